@@ -1,0 +1,42 @@
+/* Blocking file operations. 'dir_fd' may be AT_FDCWD. Every descriptor is close-on-exec. */
+#pragma once
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+DEFINE_RELEASE(dir_release, DIR, closedir)
+
+/* These two return a negative errno and leave the message to the caller. Reading past 'limit' is -EFBIG. */
+int fd_write_all(int fd, const void *data, size_t size);
+int fd_read_all(int fd, size_t limit, Buffer *out);
+
+/* Appends the file's content. -ENOENT if it is missing, -EFBIG past 'limit'. */
+int file_read(int dir_fd, const char *path, size_t limit, Buffer *out, Error *err);
+
+/* Writes a sibling, syncs it, renames it over 'path' and syncs the folder: a crash leaves the old or the new file. */
+int file_replace(int dir_fd, const char *path, const void *data, size_t size, mode_t mode, Error *err);
+
+int directory_sync(int dir_fd, const char *path, Error *err);
+/* Like mkdir -p. */
+int directory_create(int dir_fd, const char *path, mode_t mode, Error *err);
+/* Appends the sorted names in a folder, without "." and "..". */
+int directory_list(int dir_fd, const char *path, Strings *out, Error *err);
+
+/* Like rm -rf, also through read-only folders of our own. Follows no link below 'path'; already gone is success. */
+int tree_remove(int dir_fd, const char *path, Error *err);
+
+/* Opens 'path' below dir_fd, refusing every link and every way out. Returns the descriptor or a negative errno. */
+int open_beneath(int dir_fd, const char *path, int flags, mode_t mode);
+
+/* Relative, under PATH_MAX, and with no empty, "." or ".." part. */
+bool path_is_clean(const char *path);
+/* The last part; points into 'path'. */
+const char *path_name(const char *path);
+/* All but the last part, or "."; the caller frees it. */
+char *path_parent(const char *path);
+/* 'path' as seen from the current folder, with no trailing slash. It need not exist. The caller frees it. */
+char *path_absolute(const char *path);

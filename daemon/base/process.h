@@ -1,0 +1,43 @@
+/* Child processes on the host, started from an argument vector. Never for code under repair. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct Process {
+    const char *const *argv; /* argv[0] is looked up in PATH unless it has a slash. */
+    const char *const *env;  /* "NAME=value" sets and "NAME" unsets, on top of our environment. May be NULL. */
+    const char *directory;   /* NULL stays in ours. */
+    bool outlive;            /* Without it the child is killed when the thread that started it ends. */
+} Process;
+
+/* Starts the child in a session of its own, with default signal handling and only the three descriptors given
+ * (-1 is /dev/null). The caller reaps it. */
+int process_start(const Process *process, const int stdio[3], pid_t *ret_pid, Error *err);
+
+/* Reaps the child. Returns its exit status, or 128 plus its signal, as a shell does. */
+int process_wait(pid_t pid);
+
+typedef struct ProcessRun {
+    Process process;
+    const Buffer *input;   /* Standard input; NULL for none. */
+    uint64_t timeout_usec; /* 0 waits for ever. */
+    size_t output_limit;   /* More standard output is -EFBIG. 0 sends it to 'log' with standard error. */
+} ProcessRun;
+
+typedef struct ProcessResult {
+    int status;
+    bool timed_out;
+    Buffer output;
+    Buffer log; /* The last 256 KiB of standard error. */
+} ProcessResult;
+
+/* Blocks until the child ends. At the deadline its whole process group is killed. Neither that nor a non-zero
+ * status is an error. Release the result also after a failure. */
+int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err);
+void process_result_release(ProcessResult *result);
+
+/* The path of another of darn's programs: beside this one, else the bare name for PATH. The caller frees it. */
+char *process_sibling(const char *name);

@@ -1,0 +1,51 @@
+#include "base/state.h"
+
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+
+char *state_directory(const char *option) {
+    const char *chosen = text_empty(option) ? getenv("DARN_STATE") : option;
+    if (!text_empty(chosen))
+        return path_absolute(chosen);
+
+    const char *base = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    if (geteuid() == 0 || access(STATE_SYSTEM, W_OK | X_OK) == 0 || (text_empty(base) && text_empty(home)))
+        return xstrdup(STATE_SYSTEM);
+    return text_empty(base) ? xformat("%s/.local/state/darn", home) : xformat("%s/darn", base);
+}
+
+static struct sockaddr_un address_in(int dir_fd, const char *name) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir_fd, name);
+    return address;
+}
+
+int state_listen(const char *state, const char *name, int type, mode_t mode, int *ret_fd, Error *err) {
+    SCOPED(fd_release) int dir_fd = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0)
+        return error_add(err, -errno, "cannot open '%s'", state);
+
+    struct sockaddr_un address = address_in(dir_fd, name);
+    SCOPED(fd_release) int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    (void) unlinkat(dir_fd, name, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *) &address, sizeof address) < 0 ||
+        fchmodat(dir_fd, name, mode, AT_SYMLINK_NOFOLLOW) < 0 || listen(fd, SOMAXCONN) < 0)
+        return error_add(err, -errno, "cannot listen on '%s/%s'", state, name);
+    *ret_fd = fd_move(&fd);
+    return 0;
+}
+
+int state_connect(const char *state, const char *name, int type, int *ret_fd, Error *err) {
+    SCOPED(fd_release) int dir_fd = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    SCOPED(fd_release) int fd = dir_fd < 0 ? -1 : socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = address_in(dir_fd, name);
+
+    if (fd < 0 || connect(fd, (struct sockaddr *) &address, sizeof address) < 0)
+        return error_add(err, errno == ENOENT ? -ECONNREFUSED : -errno, "cannot connect to '%s/%s'", state, name);
+    *ret_fd = fd_move(&fd);
+    return 0;
+}

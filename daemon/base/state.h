@@ -1,0 +1,19 @@
+/* The state directory, and the Unix sockets in it. Socket paths may be longer than sockaddr_un allows. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+#define STATE_SYSTEM "/var/lib/darn"
+#define STATE_DAEMON_SOCKET "darnd.sock"
+
+/* The absolute state directory: 'option' if given, else $DARN_STATE, else the system's for root and for those who may
+ * write there, else $XDG_STATE_HOME/darn. It may not exist yet. The caller frees it. */
+char *state_directory(const char *option);
+
+/* Listens on a non-blocking socket of 'type', replacing a stale one: hold a lock that proves it stale. */
+int state_listen(const char *state, const char *name, int type, mode_t mode, int *ret_fd, Error *err);
+
+/* Connects a blocking socket. -ECONNREFUSED means that nobody listens, whether or not the socket exists. */
+int state_connect(const char *state, const char *name, int type, int *ret_fd, Error *err);

@@ -1,0 +1,38 @@
+/* Small questions about strings, and making other people's bytes safe to show. The caller frees every char *. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* NULL equals only NULL. */
+static inline bool text_equal(const char *a, const char *b) {
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static inline bool text_empty(const char *text) {
+    return !text || !*text;
+}
+
+/* What follows the prefix, or NULL if the text does not start with it. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+
+/* 1 to 64 letters, digits, '.', '_' or '-', starting with a letter or digit: safe in paths, URLs and refs. */
+bool text_is_name(const char *text);
+
+/* Valid UTF-8: each invalid or NUL byte becomes U+FFFD. */
+char *text_to_utf8(const char *data, size_t size);
+
+/* Safe for a terminal: valid UTF-8 with colour codes removed, and other control and bidirectional-override
+ * characters replaced by visible escapes. Newlines and tabs stay if 'multiline'. */
+char *text_printable(const char *data, size_t size, bool multiline);
+
+/* The last line that is not blank, printable and at most 200 bytes: the usual cause in a tool's output. */
+char *text_last_line(const char *data, size_t size);
+
+/* One word for /bin/sh. */
+char *text_shell_quote(const char *text);
+
+/* The choice with the smallest edit distance; NULL if there are none. The result points into 'choices'. */
+const char *text_nearest(const char *word, const Strings *choices);
+
+char *text_hex(const void *data, size_t size);

@@ -1,0 +1,32 @@
+/* Loads YAML into checked JSON, which is what the daemon keeps and what jobs receive. Every failure names the file,
+ * the line and, for an unknown key or name, the nearest valid one.
+ *
+ * The operator's file becomes:
+ *   {"listen": "127.0.0.1:7420", "concurrency": 2, "projects": {NAME: PROJECT}}
+ * PROJECT, in the file's order:
+ *   {"name", "remote" (a path is made absolute), "branch" (short), "ref" (the same in full),
+ *    "poll"?: usec, "poll_check": bool, "nightly"?: "HH:MM", "watch"?: {"path", "idle": usec},
+ *    "hooks": {SOURCE: {its options}},
+ *    "pipelines": {"branch": [...], "pull_request": [...], "files": [...]}, each the names after sandbox and verify,
+ *    "stages": {NAME: {"name", "type", "approve": bool, "auto": [fixer names], its type's options}},
+ *    "protect": [globs], "allow": [globs], "generated": [globs], "env": {}, "timeout": usec,
+ *    and the RECIPE keys}
+ * RECIPE, which is all that a repository's .darn.yaml may hold; each key is absent unless it was written:
+ *   {"setup"?, "checks"?: [{"name", "run", "env"?}] (`check: CMD` is one named "check"),
+ *    "fixers"?: [{"name" (unique), "use" ("command" where only `run` was given), "round", its kind's options}]} */
+#pragma once
+
+#include "config/option.h"
+
+typedef struct ConfigKinds {
+    ConfigKindAt stage, fixer, source;
+} ConfigKinds;
+
+/* The caller owns *ret_config. */
+int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config, Error *err);
+
+/* Parses a repository's file, which is untrusted, into a RECIPE. 'origin' names it in messages. */
+int config_parse_recipe(const char *origin, const Buffer *text, ConfigKindAt fixers, json_t **ret_recipe, Error *err);
+
+/* A secret is its file's content without the final line end; an empty one is refused. Clear it after use. */
+int secret_read(const char *path, Buffer *out, Error *err);

@@ -1,0 +1,38 @@
+/* How a part of darn declares the keys that it takes. */
+#pragma once
+
+#include "base/json.h"
+
+/* Each says what the key holds once loaded. */
+typedef enum OptionType {
+    OPTION_TEXT,        /* A string that is not empty: a command, a URL. */
+    OPTION_NAME,        /* A string that passes text_is_name(). */
+    OPTION_PATH,        /* An absolute path; a relative one starts at the configuration file's folder. */
+    OPTION_SECRET_FILE, /* The same, of a file that secret_read() accepts. The secret itself is never loaded. */
+    OPTION_BOOL,
+    OPTION_INTEGER,
+    OPTION_DURATION,  /* An integer of microseconds. */
+    OPTION_SIZE,      /* An integer of bytes. */
+    OPTION_TEXT_LIST, /* An array of strings; one string alone is a list of one. */
+    OPTION_TEXT_MAP,  /* An object of strings, such as environment variables. */
+} OptionType;
+
+/* Tables end with a zeroed row. A key that is absent and has no fallback stays absent. */
+typedef struct Option {
+    const char *key;
+    OptionType type;
+    bool required;
+    const char *fallback; /* As it would be written in the file. */
+    int64_t least, most;  /* Bounds of a number; a 'most' of 0 is none. */
+    /* Refuses a loaded value, saying why; the loader adds the file and line. May be NULL. */
+    int (*check)(const json_t *value, Error *err);
+} Option;
+
+/* The first member of every stage type, fixer and source. */
+typedef struct ConfigKind {
+    const char *name;
+    const Option *options;
+} ConfigKind;
+
+/* Walks a table of kinds; NULL past its end. */
+typedef const ConfigKind *(*ConfigKindAt)(size_t index);

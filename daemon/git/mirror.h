@@ -1,0 +1,18 @@
+/* A project's mirror of its remote. Transfers run the git program, which brings SSH configuration, credential helpers
+ * and a deadline. Concurrent calls on one mirror take turns. No message holds credentials from the URL. */
+#pragma once
+
+#include "git/repo.h"
+
+/* The mirror's place in the state directory. The caller frees it. */
+char *mirror_path(const char *state, const char *project);
+
+/* Fetches the full ref 'ref' with its tags, and gives its tip. -ENOENT if the remote answers and has no such ref;
+ * -EHOSTUNREACH, with git's reason, if it does not answer. */
+int mirror_fetch(Repo *repo, const char *remote, const char *ref, ObjectId *ret_tip, Error *err);
+
+/* The tip that the last mirror_fetch() of 'ref' saw; -ENOENT if none did. */
+int mirror_tip(Repo *repo, const char *ref, ObjectId *ret_tip, Error *err);
+
+/* Makes sure that the mirror has the commit, asking the remote for it by id if need be. -ENOENT if it is unknown. */
+int mirror_require(Repo *repo, const char *remote, const ObjectId *commit, Error *err);

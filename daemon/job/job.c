@@ -1,0 +1,45 @@
+#include "job/job.h"
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/report.h"
+#include "stages/writer.h"
+
+#define SPEC_LIMIT (512 * MIB)
+
+static const struct {
+    const char *name;
+    JobFunction run;
+} jobs[] = {
+    {"none", NULL},
+};
+
+static int run(json_t *result, Error *err) {
+    SCOPED(buffer_release) Buffer input = {0};
+    SCOPED(json_release) json_t *spec = NULL;
+
+    int r = fd_read_all(STDIN_FILENO, SPEC_LIMIT, &input);
+    if (r >= 0)
+        r = json_parse(input.data, input.size, &spec, err);
+    if (r < 0)
+        return error_add(err, -EINVAL, "cannot read the job");
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        if (text_equal(jobs[i].name, json_get_text(spec, "job")))
+            return jobs[i].run(spec, result, err);
+    return error_set(err, -EINVAL, "there is no job '%s'", json_get_label(spec, "job"));
+}
+
+int job_main(void) {
+    SCOPED(json_release) json_t *result = json_object();
+    Error err = {0};
+
+    int r = run(result, &err);
+    if (r >= 0) {
+        report_event("result", MOVE(result));
+        return EXIT_DONE;
+    }
+    int status = r == -EINVAL ? EXIT_USAGE : r == PATCH_CONFLICT || r == WRITER_MOVED ? EXIT_FAILED : EXIT_HOST;
+    report_event("error", json_pack("{s:o, s:i}", "message", json_text(err.message), "exit", status));
+    return status;
+}

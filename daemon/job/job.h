@@ -1,0 +1,36 @@
+/* Slow work runs as `darnd --job`: a JSON spec on standard input, JSON lines on standard output (stages/report.h).
+ * The spec has "job", the name below, and "state". The last line is {"event": "result", ...} or
+ * {"event": "error", "message", "exit"}. Job code blocks freely, and touches no database. */
+#pragma once
+
+#include "base/json.h"
+
+/* Adds its result's fields to 'result'. -EINVAL becomes exit status 2, PATCH_CONFLICT and WRITER_MOVED become 1, and
+ * any other error 3. */
+typedef int (*JobFunction)(const json_t *spec, json_t *result, Error *err);
+
+/* Runs the job that standard input describes, and returns the exit status. */
+int job_main(void);
+
+/* Spec: {"project": PROJECT, "incident": id, "ref", "sha", "checkout"?: path (then 'sha' is a snapshot of it that the
+ *   mirror has), "rejected": [digests not to offer]}
+ * Result: {"outcome", "reason", "winner": name or null, "candidates": [in configuration order: {"fixer", "verdict",
+ *   "reason", "flags", "files", "patch" (text), "patch_bytes" (json_bytes), "digest", "added", "removed",
+ *   "commit" ('sha' plus the patch, pinned in the mirror; null without one), "rank" (1 is best; null unless passed)}]}
+ * It sends {"event": "stage", "name"} on entering prepare, reproduce, sandbox and verify. */
+int job_repair(const json_t *spec, json_t *result, Error *err);
+
+/* The same work on a folder, for `darn fix`. */
+int job_fix(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"directory": json_bytes, "patch": patch_to_json}. Writes it three-way into the top of that checkout.
+ * Result: {"directory", "files": [written; none if it had the change already]} */
+int job_apply(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"project": PROJECT}. Watches its checkout and never ends by itself. It sends {"event": "ready"} once no change
+ * can be missed, and {"event": "tree", "ref", "sha", "tree"} when the files have come to rest in a new state, whose
+ * snapshot the mirror then has. */
+int job_watch(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"path"}. Loads an operator's file, for `darn check-config`. Result: {"projects": [names]} */
+int job_check_config(const json_t *spec, json_t *result, Error *err);

@@ -1,0 +1,31 @@
+/* The one judge of a patch, for the race, for stale candidates and for the dev check. */
+#pragma once
+
+#include "git/patch.h"
+#include "stages/prepare.h"
+
+typedef enum Verdict {
+    VERDICT_PASSED,
+    VERDICT_FAILED,
+    VERDICT_REFUSED,
+    VERDICT_EMPTY,
+    VERDICT_TIMEOUT,
+    VERDICT_OOM,
+    VERDICT_DISK_FULL,
+    VERDICT_ERROR,
+    VERDICT_CANCELLED,
+} Verdict;
+
+/* As the JSON output spells it. */
+const char *verdict_name(Verdict verdict);
+
+typedef struct Verification {
+    Verdict verdict;
+    char reason[512]; /* "" when passed. */
+} Verification;
+
+/* Forks the workspace, moves the fork to 'commit' (the workspace's own commit plus a patch, or that commit itself),
+ * runs `setup` again if its inputs changed, then every check. Output is reported under 'part'. A failed check is a
+ * result; a failed sandbox is an error. Safe from several threads at once. */
+int verify_commit(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
+                  Error *err);

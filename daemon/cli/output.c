@@ -1,0 +1,124 @@
+#include "cli/output.h"
+
+#include <stdarg.h>
+#include <sys/ioctl.h>
+
+#include "base/text.h"
+
+static const char *const style_codes[] = {
+    [STYLE_BOLD] = "1",   [STYLE_DIM] = "2",     [STYLE_RED] = "31",
+    [STYLE_GREEN] = "32", [STYLE_YELLOW] = "33", [STYLE_CYAN] = "36",
+};
+
+bool stream_is_terminal(FILE *stream) {
+    return isatty(fileno(stream)) && !text_equal(getenv("TERM"), "dumb");
+}
+
+bool stream_has_colour(FILE *stream) {
+    return text_empty(getenv("NO_COLOR")) && stream_is_terminal(stream);
+}
+
+size_t stream_columns(FILE *stream) {
+    struct winsize size = {0};
+    return ioctl(fileno(stream), TIOCGWINSZ, &size) < 0 ? 0 : size.ws_col;
+}
+
+Style style_of_status(const char *status) {
+    static const struct {
+        Style style;
+        const char *words; /* Each between spaces. */
+    } groups[] = {
+        {STYLE_GREEN, " passed fixed green verified promoted "},
+        {STYLE_YELLOW, " waiting needs-review flaky undone rolled-back "},
+        {STYLE_CYAN, " queued repairing promoting running "},
+        {STYLE_RED, " failed refused timeout oom disk-full error unfixed infra needs-human "},
+    };
+    SCOPED(memory_release) char *word = xformat(" %s ", status);
+
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        if (strstr(groups[i].words, word))
+            return groups[i].style;
+    return STYLE_DIM;
+}
+
+static void print_clean(FILE *stream, Style style, const char *data, size_t size) {
+    SCOPED(memory_release) char *clean = text_printable(data, size, true);
+
+    if (style == STYLE_PLAIN || !*clean || !stream_has_colour(stream))
+        fputs(clean, stream);
+    else
+        fprintf(stream, "\033[%sm%s\033[0m", style_codes[style], clean);
+}
+
+void print_styled(FILE *stream, Style style, const char *format, ...) {
+    SCOPED(memory_release) char *text = NULL;
+    va_list args;
+
+    va_start(args, format);
+    int size = vasprintf(&text, format, args);
+    va_end(args);
+    if (size < 0)
+        abort();
+    print_clean(stream, style, text, (size_t) size);
+}
+
+/* A reviewer must see every byte that a patch adds, also those that text_printable() drops as harmless in a log. */
+static void diff_line_reveal(const char *line, size_t size, Buffer *out) {
+    for (size_t i = 0; i < size; i++) {
+        if (line[i] == '\033' || line[i] == '\r')
+            buffer_puts(out, line[i] == '\r' ? "^M" : "\\x1b");
+        else
+            buffer_append(out, line + i, 1);
+    }
+}
+
+static Style diff_line_style(const char *line, bool *in_header) {
+    if (text_after(line, "diff --git "))
+        *in_header = true;
+    if (text_after(line, "@@")) {
+        *in_header = false;
+        return STYLE_CYAN;
+    }
+    if (*in_header)
+        return STYLE_BOLD;
+    return line[0] == '+' ? STYLE_GREEN : line[0] == '-' ? STYLE_RED : STYLE_PLAIN;
+}
+
+void print_diff(FILE *stream, const char *diff, size_t size) {
+    bool in_header = true;
+
+    for (size_t at = 0; at < size;) {
+        const char *end = memchr(diff + at, '\n', size - at);
+        size_t length = end ? (size_t) (end - diff) - at : size - at;
+        SCOPED(buffer_release) Buffer line = {0};
+
+        diff_line_reveal(diff + at, length, &line);
+        print_clean(stream, diff_line_style(buffer_text(&line), &in_header), buffer_text(&line), line.size);
+        fputc('\n', stream);
+        at += length + 1;
+    }
+}
+
+static void bytes_drop(json_t *value) {
+    const char *key = NULL;
+    json_t *member = NULL;
+    void *next = NULL;
+
+    FOR_EACH_ITEM (item, value)
+        bytes_drop(item);
+    json_object_foreach_safe (value, next, key, member) {
+        if (json_is_string(member) && text_ends_with(key, "_bytes"))
+            json_object_del(value, key);
+        else
+            bytes_drop(member);
+    }
+}
+
+void print_json(const json_t *value) {
+    SCOPED(json_release) json_t *copy = json_deep_copy(value);
+
+    bytes_drop(copy);
+    /* In ASCII, no control character of any script reaches a terminal. */
+    json_dumpf(copy, stdout, JSON_ENCODE_ANY | (isatty(STDOUT_FILENO) ? JSON_INDENT(2) | JSON_ENSURE_ASCII : 0));
+    fputc('\n', stdout);
+}

@@ -1,0 +1,97 @@
+"""Fixtures for tests that drive the built programs. After each test, nothing that it started may be left."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import leaks, require  # noqa: E402
+from harness.programs import Cli, take_sanitizer_reports  # noqa: E402
+from harness.project import Project  # noqa: E402
+from harness.services import Daemon, SandboxService  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        require(*mark.args)
+
+
+@pytest.fixture(scope="session")
+def worker_cgroups():
+    with leaks.WorkerCgroups() as groups:
+        yield groups
+
+
+@pytest.fixture(autouse=True)
+def scratch(worker_cgroups, monkeypatch):
+    """A folder for this test alone, holding its home and state. DARN_KEEP=1 keeps it for inspection."""
+    path = Path(tempfile.mkdtemp(prefix="darn-test-")).resolve()
+    path.chmod(0o755)
+    for name in ("home", "state", "sanitizer"):
+        (path / name).mkdir()
+    (path / "sanitizer").chmod(0o1777)
+
+    for name in list(os.environ):
+        if name.startswith(("GIT_", "XDG_")) or name in ("NO_COLOR", "NOTIFY_SOCKET", "MAKEFLAGS", "MAKELEVEL"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(path / "home"))
+    monkeypatch.setenv("DARN_STATE", str(path / "state"))
+    monkeypatch.setenv(leaks.MARKER, str(path))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("ASAN_OPTIONS", f"log_path={path}/sanitizer/report:exitcode=99")
+    monkeypatch.setenv("UBSAN_OPTIONS", f"log_path={path}/sanitizer/report:exitcode=99:print_stacktrace=1")
+
+    watch = leaks.LeakWatch(path, worker_cgroups)
+    yield path
+    problems = watch.finish() + take_sanitizer_reports(path / "sanitizer")
+    if not os.environ.get("DARN_KEEP") and not watch.mounts():
+        shutil.rmtree(path, ignore_errors=True)
+    if problems:
+        pytest.fail("\n".join(problems), pytrace=False)
+
+
+@pytest.fixture
+def state(scratch):
+    """The state directory, which DARN_STATE names."""
+    return scratch / "state"
+
+
+@pytest.fixture
+def darn(scratch):
+    """Runs the command line: darn("queue"), darn("fix", path, exit=1), darn.json("show", 1)."""
+    cli = Cli(scratch)
+    yield cli
+    cli.close()
+
+
+@pytest.fixture
+def make_project(scratch):
+    """make_project({"a.txt": "text"}, name="shop") gives a clone whose first commit is pushed to a bare origin."""
+
+    def make(files=None, name="shop"):
+        return Project.create(scratch, name, files or {"README": "A project.\n"})
+
+    return make
+
+
+@pytest.fixture
+def daemon(scratch, darn):
+    """A darnd that is not running: add_project(), then start(). It must stop cleanly when the test ends."""
+    service = Daemon(scratch, darn)
+    yield service
+    service.close()
+
+
+@pytest.fixture
+def sandboxd(scratch):
+    """A running darn-sandboxd. Without one, each client starts a private service."""
+    require("root")
+    service = SandboxService(scratch)
+    try:
+        yield service.start()
+    finally:
+        service.close()

@@ -1,0 +1,30 @@
+"""A test that cannot run here is skipped with its reason. In CI that is a failure, so no test goes quietly unused."""
+
+import os
+import shutil
+
+import pytest
+
+
+def unavailable(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"CI must run every test, but this one {reason}", pytrace=False)
+    pytest.skip(f"NOT TESTED: {reason}")
+
+
+def require(*requirements):
+    """Each is "root" or the name of a program."""
+    for requirement in requirements:
+        if requirement == "root":
+            if os.geteuid() != 0:
+                unavailable("needs root")
+        elif not shutil.which(requirement, path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
+            unavailable(f"needs the program '{requirement}'")
+
+
+def needs(*requirements):
+    """require() as a mark, for a test or for a module's pytestmark."""
+    return pytest.mark.needs(*requirements)
+
+
+needs_root = needs("root")

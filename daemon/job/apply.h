@@ -1,0 +1,9 @@
+/* Writing a patch into a checkout on a person's request. */
+#pragma once
+
+#include "git/patch.h"
+
+/* Merges the patch into the files below 'top', and appends the paths that it wrote: none if they had the change
+ * already. The journal is a fresh folder below STATE/applied/, or below the caller's own state folder when 'state' is
+ * someone else's. PATCH_CONFLICT and WRITER_MOVED leave the files as they were. */
+int apply_to_checkout(const char *state, const char *top, const Patch *patch, Strings *out_files, Error *err);

@@ -117,6 +117,23 @@ void strings_sort(Strings *strings) {
     strings->items[kept] = NULL;
 }
 
+bool strings_search(const Strings *sorted, const char *text) {
+    return sorted->count > 0 && bsearch(&text, sorted->items, sorted->count, sizeof(char *), compare_strings);
+}
+
+void strings_subtract(Strings *strings, const Strings *sorted) {
+    size_t kept = 0;
+
+    for (size_t i = 0; i < strings->count; i++) {
+        char *text = MOVE(strings->items[i]);
+        if (strings_search(sorted, text))
+            free(text);
+        else
+            strings->items[kept++] = text;
+    }
+    strings->count = kept;
+}
+
 char *strings_join(const Strings *strings, const char *separator) {
     Buffer joined = {0};
     for (size_t i = 0; i < strings->count; i++)

@@ -41,6 +41,10 @@ void strings_split(Strings *strings, const char *data, size_t size, char separat
 bool strings_contain(const Strings *strings, const char *text);
 /* Sorts by bytes and drops duplicates. */
 void strings_sort(Strings *strings);
+/* Like strings_contain(), by bisection. */
+bool strings_search(const Strings *sorted, const char *text);
+/* Drops the strings that 'sorted' has, and keeps the order of the rest. */
+void strings_subtract(Strings *strings, const Strings *sorted);
 /* The caller frees the result. */
 char *strings_join(const Strings *strings, const char *separator);
 void strings_release(Strings *strings);

@@ -54,3 +54,8 @@ bool entry_is_binary(const Entry *entry);
 /* Without loss. Reading checks paths and modes: it refuses a path that is not clean or that names ".git". */
 json_t *patch_to_json(const Patch *patch);
 int patch_from_json(const json_t *value, Patch *ret_patch, Error *err);
+
+/* The patch's file at 'path', or NULL. */
+const PatchFile *patch_find(const Patch *patch, const char *path);
+/* Whether the patch has a file below the folder. */
+bool patch_reaches_into(const Patch *patch, const char *folder);

@@ -51,3 +51,6 @@ int repo_pin(Repo *repo, const char *ref, const ObjectId *commit, Error *err);
  * written for that commit. */
 int repo_export_git(Repo *repo, const ObjectId *have, const ObjectId *commit, const char *branch, const char *git_dir,
                     Error *err);
+
+/* Whether a commit or a patch may hold a file there: the path is clean, and no part of it is ".git" in any case. */
+bool repo_path_is_valid(const char *path);

@@ -1,0 +1,128 @@
+/* The ".git" that a sandbox gets. */
+#include "base/fs.h"
+#include "base/text.h"
+#include "git/objects.h"
+#include "git/program.h"
+
+static const char config[] = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n"
+                             "[user]\n\tname = darn\n\temail = darn@localhost\n"
+                             "[gc]\n\tauto = 0\n";
+static const char attributes[] = "* -text -filter -ident !eol !working-tree-encoding\n";
+
+static int file_put(const char *git_dir, const char *name, const char *text, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/%s", git_dir, name), *folder = path_parent(path);
+
+    int r = directory_create(AT_FDCWD, folder, 0755, err);
+    if (r < 0)
+        return r;
+    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+    r = fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
+    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
+}
+
+static int tags_list(Repo *repo, const char *relation, const ObjectId *commit, Buffer *out, Error *err) {
+    GitCall call = {
+        .git_dir = repo->path,
+        .words = WORDS("for-each-ref", "--format=%(objectname) %(refname)", relation, commit->hex, "refs/tags"),
+    };
+    return program_run(&call, out, err);
+}
+
+/* Writes the tags in the commit's history, and appends their ids to 'revisions'. */
+static int tags_export(Repo *repo, const ObjectId *have, const CommitInfo *commit, const char *git_dir,
+                       Buffer *revisions, Error *err) {
+    SCOPED(buffer_release) Buffer tags = {0};
+    SCOPED(strings_release) Strings lines = {0};
+
+    /* The usual case, one untagged commit more, needs no walk of the history. */
+    if (have && text_equal(have->hex, commit->parent.hex)) {
+        int r = tags_list(repo, "--points-at", &commit->id, &tags, err);
+        if (r < 0 || tags.size == 0)
+            return r;
+        buffer_release(&tags);
+    }
+    int r = tags_list(repo, "--merged", &commit->id, &tags, err);
+    if (r < 0)
+        return r;
+    strings_split(&lines, tags.data, tags.size, '\n');
+    FOR_EACH_STRING (line, &lines)
+        buffer_printf(revisions, "%.*s\n", GIT_OID_HEXSZ, line);
+    return file_put(git_dir, "packed-refs", buffer_text(&tags), err);
+}
+
+/* Git renames a finished pack out of its own object folder, which cannot cross file systems. So the target serves as
+ * that folder, and the repository as its alternate, quoted because ':' separates alternates. */
+static int pack_export(Repo *repo, const Buffer *revisions, const char *git_dir, Error *err) {
+    SCOPED(memory_release) char *objects = xformat("GIT_OBJECT_DIRECTORY=%s/objects", git_dir);
+    SCOPED(memory_release) char *stem = xformat("%s/objects/pack/pack", git_dir), *folder = path_parent(stem);
+    SCOPED(buffer_release) Buffer alternate = {0};
+
+    buffer_puts(&alternate, "GIT_ALTERNATE_OBJECT_DIRECTORIES=\"");
+    for (const char *at = repo->path; *at; at++)
+        buffer_printf(&alternate, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
+    buffer_puts(&alternate, "/objects\"");
+
+    GitCall call = {
+        .git_dir = repo->path,
+        .setting = "core.fsync=none",
+        .words = WORDS("pack-objects", "--quiet", "--revs", "--non-empty", "--delta-base-offset", "--window=0",
+                       "--compression=1", stem),
+        .env = WORDS(objects, alternate.data),
+        .input = revisions,
+    };
+    int r = directory_create(AT_FDCWD, folder, 0755, err);
+    return r < 0 ? r : program_run(&call, NULL, err);
+}
+
+static int shallow_export(Repo *repo, const char *git_dir, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/shallow", repo->path);
+    SCOPED(buffer_release) Buffer roots = {0};
+
+    if (access(path, F_OK) < 0)
+        return 0;
+    int r = file_read(AT_FDCWD, path, 64 * MIB, &roots, err);
+    return r < 0 ? r : file_put(git_dir, "shallow", buffer_text(&roots), err);
+}
+
+static int head_export(const ObjectId *commit, const char *branch, const char *git_dir, Error *err) {
+    SCOPED(memory_release) char *id = xformat("%s\n", commit->hex);
+
+    if (!branch || !text_after(branch, "refs/heads/"))
+        return file_put(git_dir, "HEAD", id, err);
+    if (!ref_is_valid(branch))
+        return error_set(err, -EINVAL, "'%s' is not a valid branch", branch);
+    SCOPED(memory_release) char *link = xformat("ref: %s\n", branch);
+    int r = file_put(git_dir, branch, id, err);
+    return r < 0 ? r : file_put(git_dir, "HEAD", link, err);
+}
+
+static int settings_export(const char *git_dir, Error *err) {
+    int r = file_put(git_dir, "config", config, err);
+    if (r >= 0)
+        r = file_put(git_dir, "info/attributes", attributes, err);
+    /* Git needs this folder, and a copy that takes only files would lose it when HEAD is detached. */
+    return r < 0 ? r : file_put(git_dir, "refs/.keep", "", err);
+}
+
+int repo_export_git(Repo *repo, const ObjectId *have, const ObjectId *commit, const char *branch, const char *git_dir,
+                    Error *err) {
+    SCOPED(memory_release) char *target = path_absolute(git_dir);
+    SCOPED(buffer_release) Buffer revisions = {0};
+    CommitInfo info;
+
+    buffer_printf(&revisions, "%s\n", commit->hex);
+    if (have)
+        buffer_printf(&revisions, "^%s\n", have->hex);
+    int r = have ? repo_commit(repo, have->hex, &info, err) : settings_export(target, err);
+    if (r >= 0)
+        r = repo_commit(repo, commit->hex, &info, err);
+    if (r >= 0)
+        r = head_export(commit, branch, target, err);
+    if (r >= 0)
+        r = tags_export(repo, have, &info, target, &revisions, err);
+    if (r >= 0)
+        r = shallow_export(repo, target, err);
+    if (r >= 0)
+        r = pack_export(repo, &revisions, target, err);
+    return r < 0 ? error_add(err, r, "cannot export the history of %.12s", commit->hex) : 0;
+}

@@ -1,0 +1,99 @@
+/* Git itself decides, in an empty folder that holds nothing but the commit's rules. */
+#include "git/ignore.h"
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "git/objects.h"
+#include "git/view.h"
+
+#define RULES_LIMIT (16 * MIB)
+
+static int rules_put(const char *folder, const char *name, const Buffer *rules, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/%s", folder, name), *parent = path_parent(path);
+
+    int r = directory_create(AT_FDCWD, parent, 0700, err);
+    if (r < 0)
+        return r;
+    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    r = fd < 0 ? -errno : fd_write_all(fd, rules->data, rules->size);
+    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
+}
+
+/* Copies the .gitignore of each folder that leads to one of the paths. */
+static int commit_rules_copy(Repo *repo, const git_tree *tree, const Strings *paths, const View *view, Error *err) {
+    SCOPED(strings_release) Strings names = {0};
+    const char *previous = "";
+
+    strings_add(&names, ".gitignore");
+    FOR_EACH_STRING (path, paths) {
+        for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
+            if (strncmp(path, previous, (size_t) (slash - path) + 1) != 0)
+                strings_adopt(&names, xformat("%.*s/.gitignore", (int) (slash - path), path));
+        previous = path;
+    }
+    strings_sort(&names);
+
+    FOR_EACH_STRING (name, &names) {
+        SCOPED(entry_release) Entry rules = {0};
+        git_oid oid;
+        int r = tree_find(tree, name, &oid, err);
+        if (r > 0 && S_ISREG(r) && (r = blob_read(repo, &oid, ENTRY_FILE, RULES_LIMIT, &rules, err)) >= 0)
+            r = rules_put(view->top, name, &rules.content, err);
+        if (r < 0)
+            return error_add(err, r, "cannot read '%s'", name);
+    }
+    return 0;
+}
+
+static int checkout_rules_copy(const char *top, View *view, Error *err) {
+    SCOPED(view_release) View checkout = {0};
+    SCOPED(memory_release) char *global = NULL, *local = NULL;
+    SCOPED(buffer_release) Buffer rules = {0};
+    SCOPED(memory_release) char *absolute = path_absolute(top);
+    struct stat status;
+
+    int r = view_open(absolute, view_has_git(absolute), &checkout, err);
+    if (r >= 0)
+        r = view_excludes_path(&checkout, &global, err);
+    if (r >= 0)
+        r = view_git_path(&checkout, "info/exclude", &local, err);
+    if (r < 0)
+        return r;
+    free(view->excludes);
+    view->excludes = xformat("core.excludesFile=%s", global);
+    if (stat(local, &status) < 0 || !S_ISREG(status.st_mode))
+        return 0;
+    r = file_read(AT_FDCWD, local, RULES_LIMIT, &rules, err);
+    return r < 0 ? r : rules_put(view->git_dir, "info/exclude", &rules, err);
+}
+
+int ignore_filter(Repo *repo, const ObjectId *commit, const char *checkout_top, Strings *paths, Error *err) {
+    SCOPED(strings_release) Strings untracked = {0}, ignored = {0};
+    SCOPED(tree_release) git_tree *tree = NULL;
+    SCOPED(view_release) View view = {0};
+
+    int r = commit_tree(repo, commit, &tree, err);
+    for (size_t i = 0; r >= 0 && i < paths->count; i++) {
+        r = tree_find(tree, paths->items[i], NULL, err);
+        if ((r == ENTRY_ABSENT || r == ENTRY_DIRECTORY) && path_is_clean(paths->items[i]))
+            strings_add(&untracked, paths->items[i]);
+    }
+    if (r < 0 || untracked.count == 0)
+        return r < 0 ? r : 0;
+    strings_sort(&untracked);
+
+    r = view_open(NULL, false, &view, err);
+    if (r < 0)
+        return r;
+    view.excludes = xstrdup("core.excludesFile=/dev/null");
+    r = commit_rules_copy(repo, tree, &untracked, &view, err);
+    if (r >= 0 && checkout_top)
+        r = checkout_rules_copy(checkout_top, &view, err);
+    if (r >= 0)
+        r = view_ignored(&view, &untracked, &ignored, err);
+    if (r < 0)
+        return r;
+    strings_sort(&ignored);
+    strings_subtract(paths, &ignored);
+    return 0;
+}

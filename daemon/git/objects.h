@@ -1,0 +1,60 @@
+/* What the files of this folder share: libgit2, and reading and writing a Repo's objects. */
+#pragma once
+
+#include <git2.h>
+
+#include "base/quantity.h"
+#include "git/repo.h"
+
+/* A file is held in memory whole. */
+#define FILE_SIZE_LIMIT GIB
+
+struct Repo {
+    char *path;
+    git_repository *git;
+    git_odb *odb;
+    git_odb_backend *synced_writer, *bulk_writer;
+    size_t written; /* Objects since the last objects_sync(). */
+};
+
+DEFINE_RELEASE(tree_release, git_tree, git_tree_free)
+
+/* Sets libgit2 up, once per process. */
+void library_start(void);
+/* Fills 'err' with libgit2's last message behind 'doing', and returns -EIO. */
+int library_error(Error *err, const char *doing);
+
+ObjectId id_from_oid(const git_oid *oid);
+/* All zeroes if 'id' is not valid. */
+git_oid id_to_oid(const ObjectId *id);
+bool id_is_valid(const char *hex);
+bool ref_is_valid(const char *ref);
+
+/* Stores an object unless it is there already. It is durable after objects_sync(). */
+int object_write(Repo *repo, git_object_t type, const void *data, size_t size, git_oid *ret_oid, Error *err);
+int objects_sync(Repo *repo, Error *err);
+
+int blob_read(Repo *repo, const git_oid *oid, EntryMode mode, size_t limit, Entry *ret_entry, Error *err);
+
+/* Commits a tree durably, as darn. 'parent' may be NULL. */
+int commit_write(Repo *repo, const git_oid *tree, const ObjectId *parent, uint64_t time_usec, const char *message,
+                 ObjectId *ret_commit, Error *err);
+
+/* The caller frees *ret_tree. */
+int commit_tree(Repo *repo, const ObjectId *commit, git_tree **ret_tree, Error *err);
+
+/* The mode at 'path', with ENTRY_ABSENT for none, or a negative errno. 'ret_oid' may be NULL. */
+int tree_find(const git_tree *tree, const char *path, git_oid *ret_oid, Error *err);
+
+typedef struct TreeEdit {
+    const char *path;
+    EntryMode mode; /* ENTRY_ABSENT removes the file. */
+    git_oid oid;
+} TreeEdit;
+
+/* Stores 'base', which may be NULL, with the edits, which are sorted by path. It reads only the folders that they
+ * touch. -EDOM if a file and a folder would have one name. With 'ret_oid' NULL it only checks that. */
+int tree_write(Repo *repo, const git_tree *base, const TreeEdit *edits, size_t count, git_oid *ret_oid, Error *err);
+
+/* Copies a commit and its history from another repository on this host. */
+int mirror_copy(Repo *repo, const char *git_dir, const ObjectId *commit, Error *err);

@@ -1,0 +1,32 @@
+/* One folder as the git program sees it: through its own ".git", or through an empty one made for the purpose. */
+#pragma once
+
+#include "git/program.h"
+
+typedef struct View {
+    char *top, *git_dir;
+    char *excludes; /* The setting that names the owner's global excludes, if the owner is someone else. */
+    char *scratch;  /* The folder that holds the empty ".git", if there is one. */
+} View;
+
+/* Whether the folder has something that looks like a ".git". */
+bool view_has_git(const char *top);
+
+/* With 'top' NULL, the folder is a new, empty one that goes away with the view. Release also after a failure. */
+int view_open(const char *top, bool managed, View *ret_view, Error *err);
+void view_release(View *view);
+
+/* A call to complete and run. It borrows from the view. */
+GitCall view_call(const View *view, const char *const *words);
+
+/* Runs a command that prints names that each end in NUL, and appends them. */
+int view_list(const View *view, const char *const *words, Strings *out, Error *err);
+
+/* The absolute path of a file in the git folder, such as "index". The caller frees it. */
+int view_git_path(const View *view, const char *name, char **ret_path, Error *err);
+
+/* The file of global excludes that holds for the folder's owner. It need not exist. The caller frees it. */
+int view_excludes_path(const View *view, char **ret_path, Error *err);
+
+/* Appends those of the paths that an ignore rule covers, tracked or not. */
+int view_ignored(const View *view, const Strings *paths, Strings *out, Error *err);

@@ -6,7 +6,8 @@ CFLAGS  ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 # SANITIZE=1 adds ASan and UBSan; WERROR=1 makes warnings fatal. Give each its own BUILD folder.
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -O1 -U_FORTIFY_SOURCE)
-SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDARN_VERSION='"$(VERSION)"' -I. -Idaemon -I$(BUILD) $(WARNINGS)
+SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDARN_VERSION='"$(VERSION)"' -I. -Idaemon -I$(BUILD) $(WARNINGS) \
+               -DINIT_PROGRAM='"$(BUILD)/obj/sandbox-init"'
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread -Wl,--as-needed
 
@@ -43,6 +44,13 @@ $(BUILD)/darn: $(call objects,daemon/cli) $(BUILD)/libclient.a
 
 $(BUILD)/darn-sandboxd: $(call objects,daemon/sandbox/service) $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(SANDBOXD_LIBS)
+
+# Process 1 of each sandbox travels inside darn-sandboxd. It is static, so it takes no sanitizers.
+$(BUILD)/obj/sandbox-init: daemon/sandbox/init/init.c daemon/sandbox/init/protocol.h
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -static -s -o $@ $<
+
+$(BUILD)/obj/daemon/sandbox/service/mounts.o: $(BUILD)/obj/sandbox-init
 
 $(BUILD)/darnd: $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)

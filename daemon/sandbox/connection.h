@@ -1,0 +1,27 @@
+/* The inside of a SandboxClient, shared by the client's files. */
+#pragma once
+
+#include "sandbox/client.h"
+#include "sandbox/wire.h"
+
+struct SandboxClient {
+    Wire wire;
+    int service_pid_fd;
+    bool uploading;
+};
+
+/* What to do with the frames that come before a reply. Starts zeroed, which drops them. */
+typedef struct ReplySink {
+    Buffer *data;
+    const SandboxCommand *command;
+} ReplySink;
+
+/* Queues a request, and takes over the reference to it. */
+int connection_request(SandboxClient *client, json_t *request, Error *err);
+/* Sends the queue and waits for the reply; the service's refusal becomes the error. 'ret_reply' may be NULL. */
+int connection_reply(SandboxClient *client, ReplySink sink, json_t **ret_reply, Error *err);
+/* Both of these. */
+int connection_call(SandboxClient *client, json_t *request, ReplySink sink, json_t **ret_reply, Error *err);
+
+/* {"op", "name"}; the caller owns it. */
+json_t *request_new(const char *op, const char *name);

@@ -1,0 +1,19 @@
+/* How volumes are stored. A volume is a folder directly under 'dir_fd'. Every call blocks and is safe from threads. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct Backend {
+    const char *name;
+    int (*create)(int dir_fd, const char *name, Error *err);
+    /* Includes writes that have not reached the disk. A 'frozen' copy is never written again. */
+    int (*copy)(int dir_fd, const char *source, const char *name, bool frozen, Error *err);
+    /* Already gone is success. */
+    int (*destroy)(int dir_fd, const char *name, Error *err);
+    /* Lists as sandbox_changes() does. Both volumes are frozen, and 'current' descends from 'origin'; without an
+     * origin every file is new. */
+    int (*changes)(int dir_fd, const char *origin, const char *current, Strings *out_paths, Error *err);
+} Backend;
+
+extern const Backend backend_btrfs;

@@ -1,0 +1,82 @@
+#include "sandbox/service/container.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/fs.h"
+
+#define READY_TIMEOUT_MSEC 30000
+
+typedef struct Launch {
+    const Runtime *runtime;
+    const MountPlan *plan;
+    int control_fd;
+    pid_t pid;
+    int result;
+    Error *err;
+} Launch;
+
+/* A thread of its own, because it leaves the service's mount namespace for good. */
+static void *launch_run(void *userdata) {
+    Launch *launch = userdata;
+    launch->result = mounts_assemble(launch->plan, launch->err);
+    if (launch->result >= 0)
+        launch->result = launch->runtime->start(launch->control_fd, &launch->pid, launch->err);
+    return NULL;
+}
+
+static bool becomes_readable(int fd, int timeout_msec) {
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, timeout_msec)) > 0;
+}
+
+int container_start(const Runtime *runtime, const MountPlan *plan, Container **ret_container, Error *err) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_add(err, -errno, "cannot create a socket");
+    SCOPED(container_release) Container *container = xalloc(sizeof *container);
+    *container = (Container){.pid_fd = -1, .control_fd = ends[0]};
+
+    Launch launch = {.runtime = runtime, .plan = plan, .control_fd = ends[1], .err = err};
+    pthread_t thread;
+    int r = -pthread_create(&thread, NULL, launch_run, &launch);
+    if (r == 0)
+        pthread_join(thread, NULL);
+    fd_release(&ends[1]);
+    if (r < 0)
+        return error_add(err, r, "cannot start a thread");
+    if (launch.result < 0)
+        return launch.result;
+
+    char ready;
+    container->pid = launch.pid;
+    container->pid_fd = (int) syscall(SYS_pidfd_open, launch.pid, 0);
+    if (container->pid_fd < 0 || !becomes_readable(container->control_fd, READY_TIMEOUT_MSEC) ||
+        recv(container->control_fd, &ready, 1, MSG_DONTWAIT) != 1)
+        return error_set(err, -EIO, "its first process did not come up under %s", runtime->name);
+    *ret_container = MOVE(container);
+    return 0;
+}
+
+bool container_is_alive(const Container *container) {
+    return !becomes_readable(container->pid_fd, 0);
+}
+
+bool container_is_idle(const Container *container) {
+    SCOPED(memory_release) char *path = xformat("/proc/%d/task/%d/children", container->pid, container->pid);
+    SCOPED(fd_release) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char first;
+    return fd >= 0 && read(fd, &first, 1) == 0;
+}
+
+void container_free(Container *container) {
+    if (!container)
+        return;
+    fd_release(&container->control_fd);
+    if (container->pid_fd >= 0 && syscall(SYS_pidfd_send_signal, container->pid_fd, SIGKILL, NULL, 0) == 0)
+        (void) becomes_readable(container->pid_fd, -1);
+    fd_release(&container->pid_fd);
+    free(container);
+}

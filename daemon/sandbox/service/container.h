@@ -1,0 +1,20 @@
+/* A started sandbox: its namespaces, held open by a process 1 that runs commands on request. */
+#pragma once
+
+#include "sandbox/service/mounts.h"
+#include "sandbox/service/runtime.h"
+
+typedef struct Container {
+    pid_t pid;
+    int pid_fd;
+    int control_fd; /* Speaks init/protocol.h. What comes back is untrusted. */
+} Container;
+
+/* Blocks until it takes commands. A failure leaves nothing behind. */
+int container_start(const Runtime *runtime, const MountPlan *plan, Container **ret_container, Error *err);
+bool container_is_alive(const Container *container);
+/* Whether process 1 is alone, by the kernel's account. */
+bool container_is_idle(const Container *container);
+/* Kills every process in it, and returns once they and its mounts are gone. Accepts NULL. */
+void container_free(Container *container);
+DEFINE_RELEASE(container_release, Container, container_free)

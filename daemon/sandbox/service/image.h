@@ -1,0 +1,23 @@
+/* A btrfs file system in a preallocated file, for hosts whose disk is something else. Needs root.
+ *
+ * The file is locked through the descriptor that the loop device keeps. The lock so lasts until the kernel has let go
+ * of the file system, even after kill -9, and two mounts of one image never overlap. */
+#pragma once
+
+#include "base/error.h"
+
+#define IMAGE_FILE "image"
+
+typedef struct Image {
+    int file_fd, loop_fd; /* -1 while closed. */
+} Image;
+
+/* Mounts IMAGE_FILE of the current folder at 'target', making it first if need be. */
+int image_mount(Image *image, const char *target, Error *err);
+/* Adds room for at least 'bytes'. -ENOSPC if the host cannot spare it. */
+int image_grow(Image *image, int mount_fd, uint64_t bytes, Error *err);
+/* Returns once the loop device is free. Close everything under 'target' first. */
+void image_unmount(Image *image, const char *target, bool remove);
+
+/* Waits up to 'timeout_usec' for an exclusive lock. Returns 0 or a negative errno. */
+int lock_wait(int fd, uint64_t timeout_usec);

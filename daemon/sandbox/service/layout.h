@@ -1,0 +1,34 @@
+/* What a volume holds and whose it is.
+ *
+ *     project/            mounted at the project's root
+ *     own/NAME/           /home, /root, /tmp and /var
+ *     upper/N/, work/N/   the writable layer over each of the host's system directories
+ *
+ * A sandbox can write inside these folders but cannot reach, rename or replace the folders themselves. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* The sandbox's ids 0 to 65535 are these on the host and on disk: above the ranges of useradd and systemd. */
+#define ID_SHIFT 0x70000000u
+#define ID_COUNT 65536u
+#define USER_ID 1000u
+#define HOST_ROOT_ID ID_SHIFT
+#define HOST_USER_ID (ID_SHIFT + USER_ID)
+
+#define USER_NAME "sandbox"
+#define USER_HOME "/home/" USER_NAME
+#define SANDBOX_HOSTNAME "sandbox"
+#define LAYOUT_PROJECT "project"
+
+/* Fills an empty volume. */
+int layout_create(int volume_fd, Error *err);
+
+/* The place for a project that the caller asked for, tidied; the caller frees it. -EINVAL if it cannot hold one. */
+int layout_check_root(const char *root, char **ret_root, Error *err);
+
+/* Opens the folder at the clean 'path' below dir_fd. It makes missing parts with this mode and owner, removes any
+ * file or link in the way, and follows no link. Returns the descriptor or a negative errno. */
+int folder_force(int dir_fd, const char *path, mode_t mode, uid_t owner);

@@ -1,0 +1,175 @@
+/* darn-sandboxd runs as process 1 of a PID namespace, in a mount namespace of its own. However it ends, the kernel
+ * then kills every sandbox, drops every mount and frees the loop device. The process that was started stays outside:
+ * it reports readiness and passes signals on, and its death kills the service. */
+#include <fcntl.h>
+#include <getopt.h>
+#include <grp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/log.h"
+#include "base/process.h"
+#include "base/state.h"
+#include "sandbox/service/server.h"
+
+#define PRIVATE_LOG "private.log"
+#define OPEN_FILES 65536
+
+static const char usage[] =
+    "Usage: darn-sandboxd [--state DIR]\n"
+    "\n"
+    "Serves darn's sandboxes on a Unix socket. Needs root, and stays in the foreground.\n"
+    "\n"
+    "  --state DIR  where the pool and the socket live (default: $DARN_STATE, else " STATE_SYSTEM ")\n"
+    "  --private    used by darn: serve standard input too, and stop with the last client\n"
+    "  --version    print the version\n"
+    "  --help       print this\n";
+
+typedef struct Options {
+    const char *state;
+    bool is_private;
+} Options;
+
+static int process_prepare(const Options *options, Error *err) {
+    /* The runtime acts on variables such as NOTIFY_SOCKET, which are not meant for it. */
+    SCOPED(memory_release) char *path = xformat("%s:/usr/sbin:/sbin", getenv("PATH") ?: "/usr/bin:/bin");
+    clearenv();
+    setenv("PATH", path, 1);
+    umask(022);
+
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max < OPEN_FILES ? files.rlim_max : OPEN_FILES;
+        (void) setrlimit(RLIMIT_NOFILE, &files);
+    }
+    if (setgroups(0, NULL) < 0 || (!options->is_private && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
+        return error_add(err, -errno, "cannot set up the service");
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
+        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return error_add(err, -errno, "cannot create a mount namespace");
+    return 0;
+}
+
+/* Takes the starter's connection off standard input, and lets go of its standard error. */
+static int starter_admit(Server *server, Error *err) {
+    SCOPED(fd_release) int fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+    SCOPED(fd_release) int log_fd = open(PRIVATE_LOG, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0600);
+    if (fd < 0 || log_fd < 0 || dup2(log_fd, STDIN_FILENO) < 0 || dup2(log_fd, STDERR_FILENO) < 0)
+        return error_add(err, -errno, "cannot detach from the caller");
+    server_admit(server, fd_move(&fd));
+    return 0;
+}
+
+static int serve(const Options *options, Registry *registry, int ready_fd, Error *err) {
+    SCOPED(server_release) Server *server = NULL;
+    int r = server_open(options->state, registry, options->is_private, &server, err);
+    if (r >= 0 && options->is_private)
+        r = starter_admit(server, err);
+    /* The write fails if the outer process died before it could take us with it. */
+    if (r >= 0 && (write(ready_fd, "", 1) == 1 || options->is_private))
+        server_run(server);
+    return r;
+}
+
+static int service_main(const Options *options, int ready_fd) {
+    Pool pool = POOL_CLOSED;
+    Host host = {.idmap_fd = -1};
+    Registry registry = {.pool = &pool, .host = &host, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    Error err = {0};
+
+    int r = process_prepare(options, &err);
+    if (r >= 0 && (r = pool_claim(&pool, options->state, &err)) >= 0 && (r = pool_open(&pool, &err)) >= 0 &&
+        (r = registry_load(&registry, &err)) >= 0 && (r = host_open(&host, options->state, &err)) >= 0)
+        r = serve(options, &registry, ready_fd, &err);
+
+    bool empty = registry_unload(&registry);
+    host_release(&host);
+    pool_close(&pool, empty && options->is_private);
+    if (r >= 0 || (r == -EADDRINUSE && options->is_private))
+        return EXIT_DONE;
+    log_error("%s", err.message);
+    return r == -EADDRINUSE ? EXIT_FAILED : EXIT_HOST;
+}
+
+static int service_supervise(const Options *options, pid_t service, int ready_fd, const sigset_t *signals) {
+    char ready;
+    if (read(ready_fd, &ready, 1) != 1)
+        return process_wait(service);
+    if (options->is_private)
+        return EXIT_DONE;
+
+    log_info("serving sandboxes in '%s'", options->state);
+    (void) sd_notify(0, "READY=1");
+    for (;;) {
+        int status, number = sigwaitinfo(signals, NULL);
+        if (number > 0 && number != SIGCHLD) {
+            (void) sd_notify(0, "STOPPING=1");
+            (void) kill(service, SIGTERM);
+        }
+        if (waitpid(service, &status, WNOHANG) > 0)
+            return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILED;
+    }
+}
+
+static int service_launch(const Options *options) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int *number = (const int[]){SIGTERM, SIGINT, SIGHUP, SIGCHLD, 0}; *number; number++)
+        sigaddset(&signals, *number);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+
+    int ready[2];
+    pid_t service = pipe2(ready, O_CLOEXEC) < 0 || unshare(CLONE_NEWPID) < 0 ? -1 : fork();
+    if (service < 0) {
+        log_error("cannot create a PID namespace: %s; sandboxes need root with CAP_SYS_ADMIN", strerror(errno));
+        return EXIT_HOST;
+    }
+    fd_release(&ready[service == 0 ? 0 : 1]);
+    if (service == 0)
+        return service_main(options, ready[1]);
+    /* With its PID namespace gone this process can start no other, which exit handlers may try. */
+    _exit(service_supervise(options, service, ready[0], &signals));
+}
+
+int main(int argc, char **argv) {
+    static const struct option known[] = {{"state", required_argument, NULL, 's'},
+                                          {"private", no_argument, NULL, 'p'},
+                                          {"version", no_argument, NULL, 'V'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
+    Options options = {0};
+
+    for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) >= 0;) {
+        if (option == 's')
+            options.state = optarg;
+        else if (option == 'p')
+            options.is_private = true;
+        else if (option == 'h' || option == 'V')
+            return fputs(option == 'h' ? usage : "darn-sandboxd " DARN_VERSION "\n", stdout) < 0;
+        else {
+            log_error("see 'darn-sandboxd --help'");
+            return EXIT_USAGE;
+        }
+    }
+    if (optind < argc) {
+        log_error("unexpected argument '%s'; see 'darn-sandboxd --help'", argv[optind]);
+        return EXIT_USAGE;
+    }
+    if (geteuid() != 0) {
+        log_error("the sandbox service needs root");
+        return EXIT_HOST;
+    }
+
+    SCOPED(memory_release) char *state = state_directory(options.state);
+    options.state = state;
+    return service_launch(&options);
+}

@@ -1,0 +1,112 @@
+#include "sandbox/service/mask.h"
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "sandbox/service/layout.h"
+
+#define ACCOUNTS_LIMIT (16 * MIB)
+
+/* A sandbox cannot read these, so package tools could not rewrite them; they can create them. */
+static const char *const unreadable[] = {
+    "/etc/.pwd.lock",
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/gshadow-",
+    "/etc/passwd-",
+    "/etc/group-",
+    "/var/lib/dpkg/lock",
+    "/var/lib/dpkg/lock-frontend",
+    "/var/lib/dpkg/triggers/Lock",
+    "/var/lib/apt/lists/lock",
+    "/var/lib/apt/lists/partial",
+    "/var/cache/debconf/passwords.dat",
+    NULL,
+};
+
+static const struct {
+    const char *name, *content;
+} supplied[] = {
+    {"hostname", SANDBOX_HOSTNAME "\n"},
+    {"hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost ip6-localhost ip6-loopback\n"},
+    {"gitconfig", "[safe]\n\tdirectory = *\n[user]\n\tname = darn\n\temail = darn@localhost\n"},
+};
+
+/* Whites out the path, or the first folder on the way that is closed to ordinary users: the sandbox can then make
+ * its own folders there. The folders before it take the host's mode and owner, since the top layer decides those. */
+static int path_hide(int mask_fd, const char *path) {
+    SCOPED(memory_release) char *prefix = xstrdup(path);
+
+    for (char *end = prefix + 1;; *end++ = '/') {
+        end += strcspn(end, "/");
+        bool last = *end == '\0';
+        struct stat host;
+        *end = '\0';
+        if (lstat(prefix, &host) < 0)
+            return errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
+
+        const char *name = prefix + 1;
+        if (last || !S_ISDIR(host.st_mode) || !(host.st_mode & S_IXOTH)) {
+            int r = tree_remove(mask_fd, name, &(Error){0});
+            return r >= 0 && mknodat(mask_fd, name, S_IFCHR, 0) < 0 ? -errno : r == -ENOTDIR ? 0 : r;
+        }
+        if (mkdirat(mask_fd, name, 0755) < 0 && errno != EEXIST)
+            return errno == ENOTDIR ? 0 : -errno;
+        if (fchownat(mask_fd, name, ID_SHIFT + host.st_uid % ID_COUNT, ID_SHIFT + host.st_gid % ID_COUNT, 0) < 0 ||
+            fchmodat(mask_fd, name, host.st_mode & 07777, 0) < 0)
+            return -errno;
+    }
+}
+
+static int file_supply(int etc_fd, const char *name, const char *content, Error *err) {
+    SCOPED(fd_release) int fd = openat(etc_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    int r = fd < 0 || fchown(fd, HOST_ROOT_ID, HOST_ROOT_ID) < 0 ? -errno : fd_write_all(fd, content, strlen(content));
+    return r < 0 ? error_add(err, r, "cannot write the sandbox's /etc/%s", name) : 0;
+}
+
+/* The host's system accounts, which installed packages refer to, and ours in place of its people. */
+static int accounts_supply(int etc_fd, const char *name, const char *our_line, Error *err) {
+    SCOPED(memory_release) char *path = xformat("/etc/%s", name);
+    SCOPED(buffer_release) Buffer host = {0}, content = {0};
+    SCOPED(strings_release) Strings lines = {0};
+    int r = file_read(AT_FDCWD, path, ACCOUNTS_LIMIT, &host, err);
+    if (r < 0)
+        return r;
+
+    strings_split(&lines, buffer_text(&host), host.size, '\n');
+    FOR_EACH_STRING (line, &lines) {
+        const char *password = strchr(line, ':'), *rest = password ? strchr(password + 1, ':') : NULL;
+        unsigned long id = rest ? strtoul(rest + 1, NULL, 10) : USER_ID;
+        if ((id < USER_ID || id == 65534) && !text_after(line, USER_NAME ":"))
+            buffer_printf(&content, "%s\n", line);
+    }
+    buffer_puts(&content, our_line);
+    return file_supply(etc_fd, name, content.data, err);
+}
+
+static int paths_hide(int mask_fd, const char *const *paths, Error *err) {
+    for (; *paths; paths++) {
+        int r = path_hide(mask_fd, *paths);
+        if (r < 0)
+            return error_add(err, r, "cannot hide '%s'", *paths);
+    }
+    return 0;
+}
+
+int mask_create(int mask_fd, const char *const *hidden, Error *err) {
+    SCOPED(fd_release) int etc_fd = folder_force(mask_fd, "etc", 0755, HOST_ROOT_ID);
+    if (etc_fd < 0)
+        return error_add(err, etc_fd, "cannot create the sandbox's /etc");
+
+    SCOPED(memory_release) char *user = xformat(USER_NAME ":x:%u:%u::" USER_HOME ":/bin/sh\n", USER_ID, USER_ID);
+    SCOPED(memory_release) char *group = xformat(USER_NAME ":x:%u:\n", USER_ID);
+    int r = accounts_supply(etc_fd, "passwd", user, err);
+    if (r >= 0)
+        r = accounts_supply(etc_fd, "group", group, err);
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(supplied); i++)
+        r = file_supply(etc_fd, supplied[i].name, supplied[i].content, err);
+    if (r >= 0)
+        r = paths_hide(mask_fd, unreadable, err);
+    return r < 0 ? r : paths_hide(mask_fd, hidden, err);
+}

@@ -101,6 +101,17 @@ int size_parse(const char *text, uint64_t *ret_bytes, Error *err) {
     return 0;
 }
 
+int time_of_day_parse(const char *text, unsigned *ret_minutes, Error *err) {
+    struct tm parts = {0};
+    const char *rest = strptime(text, "%H:%M", &parts), *colon = strchr(text, ':');
+
+    if (!rest || *rest || !colon || strlen(colon) != strlen(":MM"))
+        return error_set(err, -EINVAL, "'%.60s' is not a time of day: write HH:MM on the 24-hour clock, as in 02:30",
+                         text);
+    *ret_minutes = (unsigned) (parts.tm_hour * 60 + parts.tm_min);
+    return 0;
+}
+
 ShortText duration_text(uint64_t usec) {
     static const struct {
         uint64_t large, small;

@@ -19,6 +19,8 @@ uint64_t realtime_usec(void);
 int duration_parse(const char *text, uint64_t *ret_usec, Error *err);
 /* "4096", "512K", "1.5G", "2 GiB", "100MB"; units are powers of 1024; at most 1 PiB. */
 int size_parse(const char *text, uint64_t *ret_bytes, Error *err);
+/* "02:30" or "2:30", on the 24-hour clock, as minutes since midnight. */
+int time_of_day_parse(const char *text, unsigned *ret_minutes, Error *err);
 
 /* Returned by value, to use inside a call: printf("%s", duration_text(usec).text). */
 typedef struct ShortText {

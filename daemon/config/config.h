@@ -22,7 +22,7 @@ typedef struct ConfigKinds {
     ConfigKindAt stage, fixer, source;
 } ConfigKinds;
 
-/* The caller owns *ret_config. */
+/* Every failure is -EINVAL. The caller owns *ret_config. */
 int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config, Error *err);
 
 /* Parses a repository's file, which is untrusted, into a RECIPE. 'origin' names it in messages. */
@@ -30,3 +30,5 @@ int config_parse_recipe(const char *origin, const Buffer *text, ConfigKindAt fix
 
 /* A secret is its file's content without the final line end; an empty one is refused. Clear it after use. */
 int secret_read(const char *path, Buffer *out, Error *err);
+/* Clears a secret, and releases it. */
+void secret_release(Buffer *secret);

@@ -15,6 +15,7 @@ typedef enum OptionType {
     OPTION_SIZE,      /* An integer of bytes. */
     OPTION_TEXT_LIST, /* An array of strings; one string alone is a list of one. */
     OPTION_TEXT_MAP,  /* An object of strings, such as environment variables. */
+    OPTION_SECTION,   /* For the loader alone: a key with a structure of its own, which it reads separately. */
 } OptionType;
 
 /* Tables end with a zeroed row. A key that is absent and has no fallback stays absent. */

@@ -1,0 +1,81 @@
+#include "config/config.h"
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "config/listen.h"
+#include "config/loader.h"
+
+#define CONFIG_LIMIT MIB
+#define RECIPE_LIMIT (64 * KIB)
+
+static int listen_check(const json_t *value, Error *err) {
+    ListenAddress address;
+    return listen_parse(json_string_value(value), &address, err);
+}
+
+static const Option file_options[] = {
+    {.key = "listen", .type = OPTION_TEXT, .fallback = "127.0.0.1:7420", .check = listen_check},
+    {.key = "concurrency", .type = OPTION_INTEGER, .fallback = "2", .least = 1, .most = 256},
+    {.key = "projects", .type = OPTION_SECTION, .required = true},
+    {0},
+};
+
+static int projects_load(const Loader *loader, const Member *member, json_t *config) {
+    SCOPED(json_release) json_t *projects = json_object();
+
+    int r = loader_expect_map(loader, member, "'projects'");
+    if (r < 0)
+        return r;
+    FOR_EACH_MEMBER (pair, member->value) {
+        SCOPED(json_release) json_t *project = json_object();
+        r = project_load(loader, pair, project);
+        if (r < 0)
+            return r;
+        json_object_set(projects, pair->key, project);
+    }
+    json_object_set(config, "projects", projects);
+    return 0;
+}
+
+/* The document stays with the caller, for the keys of OPTION_SECTION. */
+static int file_load(const Loader *loader, const Buffer *text, const Option *options, Document *document, json_t *out) {
+    const Section section = {.what = "the file", .options = {options}, .extensions = true};
+
+    int r = document_parse(loader->origin, text, document, loader->err);
+    return r < 0 ? r : loader_section(loader, &(Member){NULL, document->root->line, document->root}, &section, out);
+}
+
+int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config, Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(document_release) Document document = {0};
+    SCOPED(json_release) json_t *config = json_object();
+    SCOPED(memory_release) char *absolute = path_absolute(path), *folder = path_parent(absolute);
+    const Loader loader = {.origin = path, .folder = folder, .kinds = *kinds, .err = err};
+
+    int r = file_read(AT_FDCWD, path, CONFIG_LIMIT, &text, err);
+    if (r == -EFBIG)
+        return error_set(err, -EINVAL, "%s: the file is larger than %s", path, size_text(CONFIG_LIMIT).text);
+    if (r < 0)
+        return error_add(err, -EINVAL, "cannot load the configuration");
+    r = file_load(&loader, &text, file_options, &document, config);
+    if (r >= 0)
+        r = projects_load(&loader, node_find(document.root, "projects"), config);
+    if (r >= 0)
+        *ret_config = MOVE(config);
+    return r;
+}
+
+int config_parse_recipe(const char *origin, const Buffer *text, ConfigKindAt fixers, json_t **ret_recipe, Error *err) {
+    SCOPED(document_release) Document document = {0};
+    SCOPED(json_release) json_t *recipe = json_object();
+    const Loader loader = {.origin = origin, .kinds = {.fixer = fixers}, .err = err};
+
+    if (text->size > RECIPE_LIMIT)
+        return error_set(err, -EINVAL, "%s: the file is larger than %s", origin, size_text(RECIPE_LIMIT).text);
+    int r = file_load(&loader, text, recipe_options, &document, recipe);
+    if (r >= 0)
+        r = recipe_load(&loader, document.root, recipe);
+    if (r >= 0)
+        *ret_recipe = MOVE(recipe);
+    return r;
+}

@@ -1,0 +1,63 @@
+/* Turns the nodes of a document into checked JSON, by tables of options. Private to the configuration loader.
+ * Every failure is -EINVAL, with the file and line in the loader's Error. */
+#pragma once
+
+#include "config/config.h"
+#include "config/document.h"
+
+typedef struct Loader {
+    const char *origin;
+    const char *folder; /* Where relative paths start. NULL for a repository's file, which may name no host path. */
+    ConfigKinds kinds;
+    Error *err;
+} Loader;
+
+#define loader_fail(loader, line, format, ...)                                                                         \
+    error_set((loader)->err, -EINVAL, "%s:%zu: " format, (loader)->origin, (size_t) (line), ##__VA_ARGS__)
+
+/* Puts the member's place and key in front of the cause that the Error holds. */
+#define loader_blame(loader, member)                                                                                   \
+    error_add((loader)->err, -EINVAL, "%s:%zu: %.64s", (loader)->origin, (member)->line, (member)->key)
+
+/* A set of words, and what messages call one of them. */
+typedef struct Vocabulary {
+    const char *noun;
+    const char *const *unsupported; /* Words that people have reason to try, ending with NULL. May be NULL. */
+} Vocabulary;
+
+/* Refuses a word that is not among 'known', naming the nearest. */
+int loader_expect_known(const Loader *loader, size_t line, const Vocabulary *vocabulary, const char *word,
+                        const Strings *known);
+int loader_find_kind(const Loader *loader, size_t line, const Vocabulary *vocabulary, const char *name,
+                     ConfigKindAt kind_at, const ConfigKind **ret_kind);
+
+/* A key with nothing after it is an empty mapping. 'what' names the member in messages. */
+int loader_expect_map(const Loader *loader, const Member *member, const char *what);
+int loader_expect_list(const Loader *loader, const Member *member, size_t least, size_t most);
+/* Refuses a key that cannot serve as the name of a 'noun'. */
+int loader_expect_name(const Loader *loader, const Member *member, const char *noun);
+
+/* The text of a scalar that is not blank. It lives as long as the document. */
+int loader_text(const Loader *loader, const Member *member, const char **ret_text);
+/* Loads one value. The caller owns *ret_value. */
+int loader_value(const Loader *loader, const Member *member, const Option *option, json_t **ret_value);
+
+/* The keys of one mapping. */
+typedef struct Section {
+    const char *what;         /* As in "a stage". */
+    const Option *options[2]; /* Either may be NULL. */
+    const char *const *unsupported;
+    bool extensions; /* Keys that start with "x-" are left alone, as homes for anchors. */
+} Section;
+
+/* Refuses unknown keys, and sets every option but those of OPTION_SECTION in 'out'. */
+int loader_section(const Loader *loader, const Member *member, const Section *section, json_t *out);
+
+/* The keys of a RECIPE. Once loader_section() has read them into 'out', recipe_load() completes it. */
+extern const Option recipe_options[];
+int recipe_load(const Loader *loader, const Node *map, json_t *out);
+
+/* Sets a PROJECT's "stages" and "pipelines". Its fixers are loaded already. */
+int pipelines_load(const Loader *loader, const Node *map, json_t *project);
+
+int project_load(const Loader *loader, const Member *member, json_t *project);

@@ -1,0 +1,162 @@
+/* A project's promotion stages, and the pipelines that put them in order. */
+#include "base/text.h"
+#include "config/loader.h"
+
+#define PIPELINE_LIMIT 64
+
+/* Every pipeline starts with these, which the repair job runs. */
+static const char *const opening[] = {"sandbox", "verify"};
+
+static const char *const forge_stages[] = {"pr", "push", NULL};
+static const Vocabulary stage_types = {"stage type", forge_stages}, stage_names = {"stage", forge_stages};
+static const Vocabulary fixer_names = {"fixer", NULL};
+
+static const Option stage_options[] = {
+    {.key = "type", .type = OPTION_NAME, .required = true},
+    {.key = "approve", .type = OPTION_BOOL, .fallback = "true"},
+    {.key = "auto", .type = OPTION_TEXT_LIST},
+    {0},
+};
+
+static const Option pipeline_options[] = {
+    {.key = "branch", .type = OPTION_SECTION},
+    {.key = "pull_request", .type = OPTION_SECTION},
+    {.key = "files", .type = OPTION_SECTION},
+    {0},
+};
+
+static bool is_opening(const char *name) {
+    return text_equal(name, opening[0]) || text_equal(name, opening[1]);
+}
+
+/* Without "fixers" the repository or the defaults supply them, and their names are unknown until a repair. */
+static int auto_check(const Loader *loader, const Member *member, const json_t *stage, const json_t *fixers) {
+    SCOPED(strings_release) Strings known = {0};
+
+    if (!member || !fixers)
+        return 0;
+    FOR_EACH_ITEM (fixer, fixers)
+        strings_add(&known, json_get_label(fixer, "name"));
+    FOR_EACH_ITEM (name, json_object_get(stage, "auto")) {
+        int r = loader_expect_known(loader, member->line, &fixer_names, json_string_value(name), &known);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* The type decides which keys are valid, so a misspelt 'type' is looked for among the keys of all types. */
+static int type_missing(const Loader *loader, const Member *member) {
+    SCOPED(strings_release) Strings keys = {0}, types = {0};
+    const ConfigKind *kind = NULL;
+
+    for (const Option *option = stage_options; option->key; option++)
+        strings_add(&keys, option->key);
+    for (size_t i = 0; (kind = loader->kinds.stage(i)); i++) {
+        strings_add(&types, kind->name);
+        for (const Option *option = kind->options; option && option->key; option++)
+            strings_add(&keys, option->key);
+    }
+    strings_sort(&keys);
+    FOR_EACH_MEMBER (pair, member->value)
+        if (loader_expect_known(loader, pair->line, &(Vocabulary){"key", NULL}, pair->key, &keys) < 0)
+            return -EINVAL;
+
+    SCOPED(memory_release) char *all = strings_join(&types, ", ");
+    return loader_fail(loader, member->line, "the stage '%s' needs the key 'type', one of: %s", member->key, all);
+}
+
+static int stage_load(const Loader *loader, const Member *member, const json_t *fixers, json_t *stage) {
+    if (is_opening(member->key))
+        return loader_fail(loader, member->line, "the stage '%s' is built in and takes no settings", member->key);
+    int r = loader_expect_name(loader, member, "stage");
+    if (r >= 0)
+        r = loader_expect_map(loader, member, "a stage");
+    if (r < 0)
+        return r;
+
+    const Member *type = node_find(member->value, "type");
+    const char *type_name = NULL;
+    const ConfigKind *kind = NULL;
+    if (!type)
+        return type_missing(loader, member);
+    r = loader_text(loader, type, &type_name);
+    if (r >= 0)
+        r = loader_find_kind(loader, type->line, &stage_types, type_name, loader->kinds.stage, &kind);
+    if (r < 0)
+        return r;
+
+    SCOPED(memory_release) char *what = xformat("the stage '%s'", member->key);
+    json_set_text(stage, "name", member->key);
+    json_object_set_new(stage, "auto", json_array());
+    r = loader_section(loader, member, &(Section){.what = what, .options = {stage_options, kind->options}}, stage);
+    return r < 0 ? r : auto_check(loader, node_find(member->value, "auto"), stage, fixers);
+}
+
+static int stages_load(const Loader *loader, const Member *member, json_t *project, Strings *out_names) {
+    int r = loader_expect_map(loader, member, "'stages'");
+    if (r < 0)
+        return r;
+    FOR_EACH_MEMBER (pair, member->value) {
+        SCOPED(json_release) json_t *stage = json_object();
+        r = stage_load(loader, pair, json_object_get(project, "fixers"), stage);
+        if (r < 0)
+            return r;
+        json_object_set(json_object_get(project, "stages"), pair->key, stage);
+        strings_add(out_names, pair->key);
+    }
+    return 0;
+}
+
+static int step_load(const Loader *loader, const Member *step, size_t index, const Strings *stages, json_t *pipeline) {
+    const char *name = NULL;
+
+    int r = loader_text(loader, step, &name);
+    if (r < 0)
+        return r;
+    if (index < COUNT_OF(opening))
+        return text_equal(name, opening[index])
+                   ? 0
+                   : loader_fail(loader, step->line,
+                                 "%s: a pipeline starts with sandbox, verify; '%.64s' stands for '%s'", step->key, name,
+                                 opening[index]);
+    if (is_opening(name) || json_has_string(pipeline, name))
+        return loader_fail(loader, step->line, "%s: the stage '%s' is listed twice", step->key, name);
+    if (loader_expect_known(loader, step->line, &stage_names, name, stages) < 0)
+        return -EINVAL;
+    json_array_append_new(pipeline, json_text(name));
+    return 0;
+}
+
+static int pipeline_load(const Loader *loader, const Member *member, const Strings *stages, json_t *pipeline) {
+    if (member->value->kind == NODE_LIST && member->value->count < COUNT_OF(opening))
+        return loader_fail(loader, member->line, "%s: a pipeline starts with sandbox, verify", member->key);
+
+    int r = loader_expect_list(loader, member, COUNT_OF(opening), PIPELINE_LIMIT);
+    for (size_t i = 0; r >= 0 && i < member->value->count; i++) {
+        Member step = member->value->members[i];
+        step.key = member->key;
+        r = step_load(loader, &step, i, stages, pipeline);
+    }
+    return r;
+}
+
+int pipelines_load(const Loader *loader, const Node *map, json_t *project) {
+    const Member *stages = node_find(map, "stages"), *listed = node_find(map, "pipelines");
+    SCOPED(strings_release) Strings names = {0};
+    SCOPED(json_release) json_t *pipelines = json_object();
+
+    json_object_set_new(project, "stages", json_object());
+    json_object_set(project, "pipelines", pipelines);
+    int r = stages ? stages_load(loader, stages, project, &names) : 0;
+    if (r >= 0 && listed)
+        r = loader_section(loader, listed, &(Section){.what = "'pipelines'", .options = {pipeline_options}}, pipelines);
+
+    for (const Option *option = pipeline_options; r >= 0 && option->key; option++) {
+        const Member *member = listed ? node_find(listed->value, option->key) : NULL;
+        json_object_set_new(pipelines, option->key, json_array());
+        if (member)
+            r = pipeline_load(loader, member, &names, json_object_get(pipelines, option->key));
+    }
+    return r;
+}

@@ -1,0 +1,112 @@
+/* The keys that say what to run: setup, checks and fixers. */
+#include "base/text.h"
+#include "config/loader.h"
+
+#define CHECK_LIMIT 64
+#define FIXER_LIMIT 64
+
+const Option recipe_options[] = {
+    {.key = "setup", .type = OPTION_TEXT},
+    {.key = "check", .type = OPTION_TEXT},
+    {.key = "checks", .type = OPTION_SECTION},
+    {.key = "fixers", .type = OPTION_SECTION},
+    {0},
+};
+
+static const Option check_options[] = {
+    {.key = "name", .type = OPTION_NAME, .required = true},
+    {.key = "run", .type = OPTION_TEXT, .required = true},
+    {.key = "env", .type = OPTION_TEXT_MAP},
+    {0},
+};
+
+static const Section check_section = {
+    .what = "a check",
+    .options = {check_options},
+    .unsupported = (const char *const[]){"ci_job", "rootfs", "reports", NULL},
+};
+
+static const Option fixer_options[] = {
+    {.key = "name", .type = OPTION_NAME},
+    {.key = "use", .type = OPTION_NAME, .fallback = "command"},
+    {.key = "round", .type = OPTION_INTEGER, .fallback = "1", .least = 1, .most = 100},
+    {0},
+};
+
+static const Vocabulary fixer_kinds = {"fixer", (const char *const[]){"agent", NULL}};
+
+typedef int (*ItemLoader)(const Loader *loader, const Member *item, json_t *out);
+
+static int check_load(const Loader *loader, const Member *item, json_t *check) {
+    return loader_section(loader, item, &check_section, check);
+}
+
+static int fixer_load(const Loader *loader, const Member *item, json_t *fixer) {
+    const Member *use = node_find(item->value, "use");
+    const char *name = "command";
+    const ConfigKind *kind = NULL;
+
+    if (item->value->kind == NODE_SCALAR)
+        return loader_fail(loader, item->line, "write a fixer as {use: KIND}, or as {name: NAME, run: COMMAND}");
+    int r = use ? loader_text(loader, use, &name) : 0;
+    if (r >= 0)
+        r = loader_find_kind(loader, use ? use->line : item->line, &fixer_kinds, name, loader->kinds.fixer, &kind);
+    if (r < 0)
+        return r;
+
+    const Section section = {
+        .what = use ? "this fixer" : "a fixer without 'use'",
+        .options = {fixer_options, kind->options},
+        .unsupported = (const char *const[]){"model", "count", NULL},
+    };
+    json_set_text(fixer, "name", name);
+    return loader_section(loader, item, &section, fixer);
+}
+
+static int named_list_load(const Loader *loader, const Member *member, ItemLoader load, json_t *out) {
+    SCOPED(json_release) json_t *list = json_array(), *lines = json_object();
+
+    FOR_EACH_MEMBER (item, member->value) {
+        SCOPED(json_release) json_t *loaded = json_object();
+        int r = load(loader, item, loaded);
+        if (r < 0)
+            return r;
+
+        const char *name = json_get_label(loaded, "name");
+        size_t first = (size_t) json_get_int(lines, name);
+        if (first > 0)
+            return loader_fail(loader, item->line, "%s: line %zu has the name '%s' already; give each its own 'name'",
+                               member->key, first, name);
+        json_set_int(lines, name, (int64_t) item->line);
+        json_array_append(list, loaded);
+    }
+    json_object_set(out, member->key, list);
+    return 0;
+}
+
+static int checks_load(const Loader *loader, const Node *map, json_t *out) {
+    const Member *check = node_find(map, "check"), *checks = node_find(map, "checks");
+
+    if (check && checks)
+        return loader_fail(loader, checks->line, "'checks' and the 'check' on line %zu exclude each other",
+                           check->line);
+    if (check) {
+        json_t *command = json_object_get(out, "check");
+        json_object_set_new(out, "checks", json_pack("[{s:s, s:O}]", "name", "check", "run", command));
+        json_object_del(out, "check");
+    }
+    if (!checks)
+        return 0;
+    int r = loader_expect_list(loader, checks, 1, CHECK_LIMIT);
+    return r < 0 ? r : named_list_load(loader, checks, check_load, out);
+}
+
+int recipe_load(const Loader *loader, const Node *map, json_t *out) {
+    const Member *fixers = node_find(map, "fixers");
+
+    int r = checks_load(loader, map, out);
+    if (r < 0 || !fixers)
+        return r;
+    r = loader_expect_list(loader, fixers, 0, FIXER_LIMIT);
+    return r < 0 ? r : named_list_load(loader, fixers, fixer_load, out);
+}

@@ -1,0 +1,188 @@
+/* What each type of option makes of its node. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <strings.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "config/loader.h"
+
+/* Linux takes no longer argument or variable. */
+#define TEXT_LIMIT (127 * KIB)
+
+static int scalar_text(const Node *node, bool may_be_blank, const char **ret_text, Error *err) {
+    if (node->kind == NODE_LIST || node->kind == NODE_MAP)
+        return error_set(err, -EINVAL, "must be one value, not a %s; put quotes around text that starts with [ or {",
+                         node->kind == NODE_LIST ? "list" : "mapping");
+    if (node->kind == NODE_NULL || (!may_be_blank && !node->text[strspn(node->text, " \t\r\n")]))
+        return error_set(err, -EINVAL, "has no value%s", may_be_blank ? "; write \"\" for an empty one" : "");
+    if (strlen(node->text) > TEXT_LIMIT)
+        return error_set(err, -EINVAL, "is longer than %s", size_text(TEXT_LIMIT).text);
+    *ret_text = node->text;
+    return 0;
+}
+
+int loader_text(const Loader *loader, const Member *member, const char **ret_text) {
+    return scalar_text(member->value, false, ret_text, loader->err) < 0 ? loader_blame(loader, member) : 0;
+}
+
+static int name_parse(const char *text, json_t **ret_value, Error *err) {
+    if (!text_is_name(text))
+        return error_set(err, -EINVAL,
+                         "'%.64s' is not a name: use up to 64 letters, digits, '.', '_' or '-', starting with a letter "
+                         "or digit",
+                         text);
+    *ret_value = json_text(text);
+    return 0;
+}
+
+static int path_parse(const char *folder, const char *text, bool is_secret, json_t **ret_value, Error *err) {
+    if (!folder)
+        return error_set(err, -EINVAL, "only the operator's file may name a path on the host");
+    if (text[0] == '~')
+        return error_set(err, -EINVAL, "'~' would depend on who reads this file; write the whole path");
+
+    while (text_after(text, "./"))
+        text += 1 + strspn(text + 1, "/");
+    SCOPED(memory_release)
+    char *joined = text[0] == '/' ? xstrdup(text) : xformat("%s/%s", folder, text_equal(text, ".") ? "" : text);
+    SCOPED(memory_release) char *path = path_absolute(joined);
+    if (strlen(path) >= PATH_MAX || strpbrk(path, "\r\n"))
+        return error_set(err, -EINVAL, "a path must be one line of under %d bytes", PATH_MAX);
+    if (is_secret) {
+        SCOPED(secret_release) Buffer secret = {0};
+        int r = secret_read(path, &secret, err);
+        if (r < 0)
+            return r;
+    }
+    *ret_value = json_string(path);
+    return *ret_value ? 0
+                      : error_set(err, -EINVAL, "the name of this file's folder is not UTF-8; write the whole path");
+}
+
+static int bool_parse(const char *text, json_t **ret_value, Error *err) {
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
+
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strcasecmp(text, words[i]) == 0) {
+            *ret_value = json_boolean(i % 2);
+            return 0;
+        }
+    return error_set(err, -EINVAL, "must be true or false, not '%.60s'", text);
+}
+
+static int integer_parse(const char *text, int64_t *ret_number, Error *err) {
+    char *end = NULL;
+
+    errno = 0;
+    *ret_number = strtoll(text, &end, 10);
+    if (*end || isspace((unsigned char) *text))
+        return error_set(err, -EINVAL, "'%.60s' is not a whole number", text);
+    return errno == 0 ? 0 : error_set(err, -EINVAL, "'%.60s' is out of range", text);
+}
+
+static int bound_fail(const Option *option, const char *side, int64_t bound, Error *err) {
+    if (option->type == OPTION_INTEGER)
+        return error_set(err, -EINVAL, "must be at %s %" PRId64, side, bound);
+    return error_set(err, -EINVAL, "must be at %s %s", side,
+                     (option->type == OPTION_SIZE ? size_text : duration_text)((uint64_t) bound).text);
+}
+
+static int number_parse(const Option *option, const char *text, json_t **ret_value, Error *err) {
+    uint64_t quantity = 0;
+    int64_t number = 0;
+    int r = 0;
+
+    if (option->type == OPTION_INTEGER) {
+        r = integer_parse(text, &number, err);
+    } else {
+        r = (option->type == OPTION_SIZE ? size_parse : duration_parse)(text, &quantity, err);
+        number = (int64_t) quantity;
+    }
+    if (r < 0)
+        return r;
+    if (number < option->least)
+        return bound_fail(option, "least", option->least, err);
+    if (option->most != 0 && number > option->most)
+        return bound_fail(option, "most", option->most, err);
+    *ret_value = json_integer(number);
+    return 0;
+}
+
+static int scalar_parse(const Loader *loader, const Node *node, const Option *option, json_t **ret_value) {
+    const char *text = NULL;
+    Error *err = loader->err;
+
+    int r = scalar_text(node, false, &text, err);
+    if (r < 0)
+        return r;
+    switch (option->type) {
+    case OPTION_NAME:
+        return name_parse(text, ret_value, err);
+    case OPTION_PATH:
+    case OPTION_SECRET_FILE:
+        return path_parse(loader->folder, text, option->type == OPTION_SECRET_FILE, ret_value, err);
+    case OPTION_BOOL:
+        return bool_parse(text, ret_value, err);
+    case OPTION_INTEGER:
+    case OPTION_DURATION:
+    case OPTION_SIZE:
+        return number_parse(option, text, ret_value, err);
+    default:
+        *ret_value = json_text(text);
+        return 0;
+    }
+}
+
+static int text_list_load(const Loader *loader, const Member *member, json_t *list) {
+    bool several = member->value->kind == NODE_LIST;
+
+    for (size_t i = 0; i < (several ? member->value->count : 1); i++) {
+        Member item = several ? member->value->members[i] : *member;
+        const char *text = NULL;
+        item.key = member->key;
+        int r = loader_text(loader, &item, &text);
+        if (r < 0)
+            return r;
+        json_array_append_new(list, json_text(text));
+    }
+    return 0;
+}
+
+static int text_map_load(const Loader *loader, const Member *member, json_t *map) {
+    int r = loader_expect_map(loader, member, member->key);
+    if (r < 0)
+        return r;
+    FOR_EACH_MEMBER (pair, member->value) {
+        const char *text = NULL;
+        if (!*pair->key || strchr(pair->key, '='))
+            return loader_fail(loader, pair->line, "%s: write each entry as 'NAME: value'", member->key);
+        if (scalar_text(pair->value, true, &text, loader->err) < 0)
+            return loader_blame(loader, pair);
+        json_set_text(map, pair->key, text);
+    }
+    return 0;
+}
+
+int loader_value(const Loader *loader, const Member *member, const Option *option, json_t **ret_value) {
+    SCOPED(json_release) json_t *value = NULL;
+    int r = 0;
+
+    if (option->type == OPTION_TEXT_LIST) {
+        value = json_array();
+        r = text_list_load(loader, member, value);
+    } else if (option->type == OPTION_TEXT_MAP) {
+        value = json_object();
+        r = text_map_load(loader, member, value);
+    } else if (scalar_parse(loader, member->value, option, &value) < 0) {
+        r = loader_blame(loader, member);
+    }
+    if (r < 0)
+        return r;
+    if (option->check && option->check(value, loader->err) < 0)
+        return loader_blame(loader, member);
+    *ret_value = MOVE(value);
+    return 0;
+}

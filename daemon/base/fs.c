@@ -95,12 +95,14 @@ int directory_list(int dir_fd, const char *path, Strings *out, Error *err) {
     return 0;
 }
 
-int tree_remove(int dir_fd, const char *path, Error *err) {
+static int subtree_remove(int dir_fd, const char *path, unsigned depth, Error *err) {
     if (unlinkat(dir_fd, path, 0) == 0 || errno == ENOENT)
         return 0;
     if (errno != EISDIR)
         return error_add(err, -errno, "cannot remove '%s'", path);
 
+    if (depth > PATH_MAX / 2)
+        return error_set(err, -ENAMETOOLONG, "cannot remove folders nested more than %d deep", PATH_MAX / 2);
     if (geteuid() != 0 && fchmodat(dir_fd, path, 0700, AT_SYMLINK_NOFOLLOW) < 0 && errno != EPERM)
         return error_add(err, -errno, "cannot remove '%s'", path);
     SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -109,10 +111,14 @@ int tree_remove(int dir_fd, const char *path, Error *err) {
     SCOPED(strings_release) Strings names = {0};
     int r = directory_list(fd, ".", &names, err);
     for (size_t i = 0; r >= 0 && i < names.count; i++)
-        r = tree_remove(fd, names.items[i], err);
+        r = subtree_remove(fd, names.items[i], depth + 1, err);
     if (r >= 0 && unlinkat(dir_fd, path, AT_REMOVEDIR) < 0 && errno != ENOENT)
         return error_add(err, -errno, "cannot remove '%s'", path);
     return r;
+}
+
+int tree_remove(int dir_fd, const char *path, Error *err) {
+    return subtree_remove(dir_fd, path, 0, err);
 }
 
 int open_beneath(int dir_fd, const char *path, int flags, mode_t mode) {

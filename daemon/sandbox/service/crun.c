@@ -16,9 +16,7 @@ static json_t *mounts_describe(void) {
     } mounts[] = {
         {"/proc", "proc", "proc", "nosuid,nodev,noexec"},
         {"/sys", "sysfs", "sysfs", "nosuid,nodev,noexec,ro"},
-        {"/dev", "tmpfs", "tmpfs", "nosuid,mode=755,size=1m"},
         {"/dev/pts", "devpts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620,gid=5"},
-        {"/dev/shm", "bind", STAGE_SHM, "rbind,nosuid,nodev"},
     };
     json_t *array = json_array();
 

@@ -34,7 +34,7 @@ __asm__(".pushsection .rodata\n"
 extern const char init_start[] __attribute__((visibility("hidden"))), init_end[] __attribute__((visibility("hidden")));
 
 static const char *const own_folders[] = {"home", "root", "tmp", "var"};
-static const char *const empty_folders[] = {"proc", "sys", "dev", "mnt", "media", "srv"};
+static const char *const empty_folders[] = {"proc", "sys", "mnt", "media", "srv"};
 
 /* Most of /var is the host's data, so only the parts that belong to installed software appear. */
 static const char *const system_folders[] = {
@@ -44,8 +44,7 @@ static const char *const system_folders[] = {
 
 static int map_write(pid_t pid, const char *file) {
     SCOPED(memory_release)
-    char *path = xformat("/proc/%d/%s", pid, file),
-         *map = xformat("0 %u %u", ID_SHIFT, ID_COUNT);
+    char *path = xformat("/proc/%d/%s", pid, file), *map = xformat("0 %u %u", ID_SHIFT, ID_COUNT);
     SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CLOEXEC);
     return fd < 0 ? -errno : fd_write_all(fd, map, strlen(map));
 }
@@ -184,7 +183,8 @@ static int stage_create(void) {
     if (unshare(CLONE_NEWNS) < 0 || mount("tmpfs", STAGE, "tmpfs", SAFE, "mode=755") < 0 || mkdir(STAGE_MASK, 0755) < 0)
         return -errno;
     int r = tmpfs_mount(STAGE_ROOT, 0755);
-    if (r < 0 || (r = tmpfs_mount(STAGE_SHM, 01777)) < 0 || (r = tmpfs_mount(STAGE_ROOT "/run", 0755)) < 0)
+    if (r < 0 || (r = tmpfs_mount(STAGE_ROOT "/dev", 0755)) < 0 ||
+        (r = tmpfs_mount(STAGE_ROOT "/dev/shm", 01777)) < 0 || (r = tmpfs_mount(STAGE_ROOT "/run", 0755)) < 0)
         return r;
     if (mkdir(STAGE_ROOT "/run/lock", 0755) < 0 || chmod(STAGE_ROOT "/run/lock", 01777) < 0 ||
         mknod(STAGE_ROOT INIT_PATH, S_IFREG | 0755, 0) < 0 ||
@@ -210,9 +210,7 @@ static int root_fill(const MountPlan *plan, int volume_fd, int root_fd, int mask
             return error_add(err, r, "cannot mount an overlay on /%s", system_folders[i]);
     }
 
-    const char *in_shm = text_after(plan->root, "/dev/shm/");
-    SCOPED(fd_release) int shm_fd = in_shm ? open(STAGE_SHM, O_PATH | O_CLOEXEC) : -1;
-    int r = folder_bind(volume_fd, LAYOUT_PROJECT, in_shm ? shm_fd : root_fd, in_shm ?: plan->root + 1);
+    int r = folder_bind(volume_fd, LAYOUT_PROJECT, root_fd, plan->root + 1);
     return r < 0 ? error_add(err, r, "cannot mount the project at '%s'", plan->root) : 0;
 }
 

@@ -6,7 +6,6 @@
 /* A fresh tmpfs covers this folder while a sandbox starts, so the runtime's state ends with the namespace. */
 #define STAGE "/run"
 #define STAGE_ROOT STAGE "/root"
-#define STAGE_SHM STAGE "/shm"
 
 /* What all sandboxes of a service share. */
 typedef struct Host {

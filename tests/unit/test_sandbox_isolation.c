@@ -1,0 +1,182 @@
+/* What a sandbox cannot do, even as its own root. Every target is a file or a listener that the test makes. */
+#include <arpa/inet.h>
+#include <sys/socket.h>
+
+#include "sandbox_fixture.h"
+
+static Strings planted;
+
+/* A fresh folder on the host that everyone may enter. */
+static const char *folder_plant(const char *parent) {
+    char *path = xformat("%s/darn-test-XXXXXX", parent);
+    assert_non_null(mkdtemp(path));
+    strings_adopt(&planted, path);
+    assert_int_equal(chmod(path, 0755), 0);
+    return path;
+}
+
+static void file_plant(const char *folder, const char *name, mode_t mode) {
+    SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
+    MUST(file_replace(AT_FDCWD, path, "planted\n", 8, mode, err));
+    assert_int_equal(chmod(path, mode), 0);
+}
+
+static int planted_remove(void **unused) {
+    (void) unused;
+    FOR_EACH_STRING (path, &planted)
+        MUST(tree_remove(AT_FDCWD, path, err));
+    strings_release(&planted);
+    return 0;
+}
+
+static void listing_check(const char *folder, const char *expected) {
+    SCOPED(strings_release) Strings names = {0};
+    MUST(directory_list(AT_FDCWD, folder, &names, err));
+    SCOPED(memory_release) char *joined = strings_join(&names, " ");
+    assert_string_equal(joined, expected);
+}
+
+static void root_only_files_stay_unreadable(void **unused) {
+    (void) unused;
+    for (const char *const *parent = (const char *[]){"/etc", "/usr", NULL}; *parent; parent++) {
+        const char *folder = folder_plant(*parent);
+        file_plant(folder, "public", 0644);
+        file_plant(folder, "owner", 0600);
+        file_plant(folder, "group", 0640);
+        SCOPED(memory_release)
+        char *script = xformat("cd %s; exec 2>/dev/null; cat public; for f in owner group; do "
+                               "cat $f || chmod 644 $f || ln $f link || mv $f moved || echo denied; done",
+                               folder);
+        assert_string_equal(shell(create(NULL, PROJECT), script), "planted\ndenied\ndenied\n");
+        assert_string_equal(shell_as(create(NULL, PROJECT), true, script), "planted\ndenied\ndenied\n");
+    }
+}
+
+static void the_hosts_data_is_not_there(void **unused) {
+    (void) unused;
+    SandboxName box = create(NULL, PROJECT);
+    const char *parents[] = {"/home", "/root", "/srv", "/run", "/tmp", "/mnt", "/var/lib", "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < COUNT_OF(parents); i++) {
+        SCOPED(memory_release) char *script = xformat("test -e %s || echo absent", folder_plant(parents[i]));
+        assert_string_equal(shell_as(box, true, script), "absent\n");
+    }
+}
+
+static void a_state_directory_among_system_files_is_hidden(void **unused) {
+    (void) unused;
+    const char *folder = folder_plant("/usr");
+    SCOPED(memory_release) char *inner = xformat("%s/state", folder), *script = xformat("ls %s", folder);
+    SandboxClient *usual = client;
+    file_plant(folder, "beside", 0644);
+    MUST(directory_create(AT_FDCWD, inner, 0755, err));
+    MUST(sandbox_connect(inner, &client, err));
+    shell_as(create(NULL, PROJECT), true, script);
+    sandbox_disconnect(client);
+    client = usual;
+    assert_string_equal(output.data, "beside\n");
+}
+
+static void writes_never_reach_the_host(void **unused) {
+    (void) unused;
+    const char *system = folder_plant("/usr"), *project = folder_plant("/tmp");
+    SCOPED(buffer_release) Buffer content = {0};
+    SCOPED(memory_release) char *path = xformat("%s/file", system);
+    SCOPED(memory_release) char *script = xformat("touch new; cd %s; touch new; echo edited >file; cat file", system);
+    file_plant(system, "file", 0666);
+    assert_string_equal(shell_as(create(NULL, project), true, script), "edited\n");
+    listing_check(project, "");
+    listing_check(system, "file");
+    MUST(file_read(AT_FDCWD, path, KIB, &content, err));
+    assert_string_equal(content.data, "planted\n");
+}
+
+static void siblings_share_no_file_or_process(void **unused) {
+    (void) unused;
+    SandboxName parent = create(NULL, PROJECT), busy;
+    MUST(sandbox_fork(client, parent.text, &(SandboxSpec){.name = "busy"}, &busy, err));
+    SandboxName other = fork_of(parent);
+    shell_as(busy, true, "for d in . /tmp /home /etc /run /dev/shm; do touch $d/darn-mark; done; sleep 1000 &");
+    const char *look = "find . /tmp /home /etc /run /dev/shm -maxdepth 1 -name darn-mark | wc -l;"
+                       "cat /proc/[0-9]*/comm | grep -c sleep || :";
+    assert_string_equal(shell_as(other, true, look), "0\n0\n");
+    assert_string_equal(shell_as(parent, true, look), "0\n0\n");
+    assert_string_equal(shell_as(busy, true, look), "6\n1\n");
+    MUST(sandbox_destroy(client, busy.text, err));
+}
+
+static void the_network_is_a_loopback_of_its_own(void **unused) {
+    (void) unused;
+    SCOPED(fd_release) int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    assert_int_equal(bind(listener, (struct sockaddr *) &address, sizeof address), 0);
+    assert_int_equal(listen(listener, 1), 0);
+    assert_int_equal(getsockname(listener, (struct sockaddr *) &address, &(socklen_t){sizeof address}), 0);
+
+    /* "Refused" and not "unreachable": the loopback is up, and nobody listens on it. */
+    SandboxName box = create(NULL, PROJECT);
+    SCOPED(memory_release) char *script = xformat("bash -c ': </dev/tcp/localhost/%d' || :", ntohs(address.sin_port));
+    assert_non_null(strstr(shell(box, script), "Connection refused"));
+    assert_string_equal(shell(box, "tail -n+2 /proc/net/route"), "");
+}
+
+static void privileges_cannot_be_gained(void **unused) {
+    (void) unused;
+    SandboxName box = create(NULL, PROJECT);
+    assert_string_equal(shell(box, "grep -E 'CapEff|NoNewPrivs' /proc/self/status | cut -f2; ls /proc/self/fd"),
+                        "0000000000000000\n1\n0\n1\n2\n3\n");
+    assert_string_equal(shell_as(box, true,
+                                 "xargs </proc/self/uid_map; exec 2>/dev/null;"
+                                 "mknod /tmp/null c 1 3 || umount /usr || touch /.darn-init || echo denied"),
+                        "0 1879048192 65536\ndenied\n");
+}
+
+static void links_left_on_the_way_to_a_mount_lead_nowhere(void **unused) {
+    (void) unused;
+    SCOPED(memory_release) char *bait = xformat("%s/bait", scratch);
+    SCOPED(memory_release)
+    char *script =
+        xformat("touch mine; cd /; for d in /tmp/a /var/lib /var/cache; do mv $d $d.old; ln -s %s $d; done", bait);
+    MUST(directory_create(AT_FDCWD, bait, 0777, err));
+    SandboxName box = create(NULL, "/tmp/a/project");
+    shell_as(box, true, script);
+    assert_string_equal(shell(fork_of(box), "pwd -P; ls; test -s /var/lib/dpkg/status"), "/tmp/a/project\nmine\n");
+    listing_check(bait, "");
+}
+
+static void uploads_and_reads_follow_no_link(void **unused) {
+    (void) unused;
+    SCOPED(memory_release) char *bait = xformat("%s/files", scratch);
+    SCOPED(memory_release) char *script = xformat("for n in a b c; do ln -s %1$s $n; done; ln -s %1$s/file d", bait);
+    SCOPED(entry_release) Entry through = {0}, host = {0};
+    MUST(directory_create(AT_FDCWD, bait, 0777, err));
+    file_plant(bait, "file", 0666);
+    SandboxName box = create(NULL, PROJECT);
+    shell(box, script);
+
+    MUST(sandbox_read(client, box.text, "a/file", KIB, &through, err));
+    assert_int_equal(through.mode, ENTRY_ABSENT);
+    put(box, "b/new", ENTRY_FILE, "1");
+    put(box, "c/file", ENTRY_ABSENT, "");
+    put(box, "d", ENTRY_FILE, "2");
+    assert_string_equal(shell(box, "cat b/new d"), "12");
+    listing_check(bait, "file");
+    SCOPED(fd_release) int bait_fd = open(bait, O_PATH | O_CLOEXEC);
+    MUST(entry_read(bait_fd, "file", KIB, &host, err));
+    assert_string_equal(host.content.data, "planted\n");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(root_only_files_stay_unreadable, planted_remove),
+        cmocka_unit_test_teardown(the_hosts_data_is_not_there, planted_remove),
+        cmocka_unit_test_teardown(a_state_directory_among_system_files_is_hidden, planted_remove),
+        cmocka_unit_test_teardown(writes_never_reach_the_host, planted_remove),
+        cmocka_unit_test(siblings_share_no_file_or_process),
+        cmocka_unit_test(the_network_is_a_loopback_of_its_own),
+        cmocka_unit_test(privileges_cannot_be_gained),
+        cmocka_unit_test(links_left_on_the_way_to_a_mount_lead_nowhere),
+        cmocka_unit_test(uploads_and_reads_follow_no_link),
+    };
+    root_require();
+    return cmocka_run_group_tests(tests, fixture_start, fixture_stop);
+}

@@ -51,10 +51,13 @@ static int image_format(Error *err) {
     if (r < 0)
         return r;
 
+    /* btrfs reserves room for many tree nodes per new file, and waits for the disk when that runs short. In a small
+     * pool the smallest nodes make creating files five times faster. */
+    SCOPED(memory_release) char *node_size = xformat("%d", getpagesize());
     SCOPED(process_result_release) ProcessResult result = {0};
     ProcessRun run = {
-        .process.argv =
-            (const char *[]){"mkfs.btrfs", "-q", "--nodiscard", "-m", "single", "-d", "single", DRAFT_FILE, NULL},
+        .process.argv = (const char *[]){"mkfs.btrfs", "-q", "--nodiscard", "-n", node_size, "-m", "single", "-d",
+                                         "single", DRAFT_FILE, NULL},
         .timeout_usec = USEC_PER_MINUTE,
     };
     r = process_run(&run, &result, err);

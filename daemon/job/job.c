@@ -12,7 +12,8 @@ static const struct {
     const char *name;
     JobFunction run;
 } jobs[] = {
-    {"none", NULL},
+    {"apply", job_apply},
+    {"watch", job_watch},
 };
 
 static int run(json_t *result, Error *err) {

@@ -1,0 +1,92 @@
+/* The last state that was seen is pinned in the mirror, and only after its event was sent. So a crash can repeat an
+ * event but not lose one, and edits made while nothing watched are found at the next start. */
+#include "base/fs.h"
+#include "base/text.h"
+#include "git/mirror.h"
+#include "hooks/files.h"
+#include "job/job.h"
+#include "stages/report.h"
+
+#define SEEN_REF "refs/darn/watch/seen"
+
+/* The very first start has nothing to compare with. */
+static int baseline_take(Repo *mirror, const char *path, CommitInfo *ret_seen, Error *err) {
+    SCOPED(checkout_release) Checkout checkout = {0};
+
+    int r = repo_commit(mirror, SEEN_REF, ret_seen, err);
+    if (r != -ENOENT)
+        return r;
+    *err = (Error){0};
+    r = checkout_open(path, &checkout, err);
+    if (r >= 0)
+        r = checkout_snapshot(&checkout, mirror, CHECKOUT_COPY, ret_seen, err);
+    return r < 0 ? r : repo_pin(mirror, SEEN_REF, &ret_seen->id, err);
+}
+
+static int snapshot_announce(Repo *mirror, const Checkout *checkout, const CommitInfo *snapshot, Error *err) {
+    SCOPED(memory_release) char *pin = xformat("refs/darn/snapshots/%s", snapshot->id.hex);
+
+    int r = repo_pin(mirror, pin, &snapshot->id, err);
+    if (r < 0)
+        return r;
+    report_event("tree", json_pack("{s:o, s:s, s:s}", "ref", json_text(checkout->branch ?: "HEAD"), "sha",
+                                   snapshot->id.hex, "tree", snapshot->tree.hex));
+    return repo_pin(mirror, SEEN_REF, &snapshot->id, err);
+}
+
+static int rest_await(FileWatch *watch, Repo *mirror, CommitInfo *seen, Error *err) {
+    SCOPED(checkout_release) Checkout checkout = {0};
+    CommitInfo snapshot = {0};
+    Error cause = {0};
+
+    int r = files_wait(watch, &checkout, err);
+    if (r < 0)
+        return r;
+    int taken = checkout_snapshot(&checkout, mirror, CHECKOUT_COPY, &snapshot, &cause);
+    r = files_disturbed(watch, err);
+    if (r != 0)
+        return r;
+    if (taken < 0) {
+        *err = cause;
+        return taken;
+    }
+    if (text_equal(snapshot.tree.hex, seen->tree.hex))
+        return 0;
+    *seen = snapshot;
+    return snapshot_announce(mirror, &checkout, &snapshot, err);
+}
+
+/* Each snapshot would otherwise be a change that calls for the next. */
+static int mirror_is_apart(const FileWatch *watch, const Repo *mirror, Error *err) {
+    SCOPED(memory_release) char *real = realpath(repo_path(mirror), NULL);
+
+    int r = real ? files_cover(watch, real, err) : 0;
+    return r > 0 ? error_set(err, -EINVAL, "darn's state directory lies in it: move it, or add it to .gitignore") : r;
+}
+
+int job_watch(const json_t *spec, json_t *result, Error *err) {
+    const json_t *project = json_object_get(spec, "project"), *options = json_object_get(project, "watch");
+    const char *state = json_get_label(spec, "state"), *name = json_get_label(project, "name");
+    const char *path = json_get_label(options, "path");
+    int64_t idle_usec = json_get_int(options, "idle");
+    SCOPED(files_release) FileWatch *watch = NULL;
+    SCOPED(repo_release) Repo *mirror = NULL;
+    CommitInfo seen = {0};
+
+    (void) result;
+    if (!*state || !text_is_name(name) || !*path || idle_usec < 0)
+        return error_set(err, -EINVAL, "the job needs a state directory and a project with 'watch'");
+    SCOPED(memory_release) char *mirror_at = mirror_path(state, name);
+    int r = repo_open(mirror_at, &mirror, err);
+    if (r >= 0)
+        r = files_watch(path, (uint64_t) idle_usec, &watch, err);
+    if (r >= 0)
+        r = mirror_is_apart(watch, mirror, err);
+    if (r >= 0)
+        r = baseline_take(mirror, path, &seen, err);
+    if (r >= 0)
+        report_event("ready", NULL);
+    while (r >= 0)
+        r = rest_await(watch, mirror, &seen, err);
+    return error_add(err, r, "cannot watch '%s'", path);
+}

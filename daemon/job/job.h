@@ -32,5 +32,5 @@ int job_apply(const json_t *spec, json_t *result, Error *err);
  * snapshot the mirror then has. */
 int job_watch(const json_t *spec, json_t *result, Error *err);
 
-/* Spec: {"path"}. Loads an operator's file, for `darn check-config`. Result: {"projects": [names]} */
+/* Spec: {"path"}. Loads an operator's file, for `darn check-config`. Result: {"projects": [names], "config"} */
 int job_check_config(const json_t *spec, json_t *result, Error *err);

@@ -1,0 +1,34 @@
+#include "base/text.h"
+#include "config/config.h"
+#include "hooks/source.h"
+#include "job/job.h"
+#include "stages/fixers/fixer.h"
+#include "stages/stage.h"
+
+/* The result is printed, and a remote's URL may hold a token. */
+static void remote_redact(json_t *project) {
+    const char *remote = json_get_label(project, "remote"), *scheme_end = strstr(remote, "://");
+    const char *authority = scheme_end ? scheme_end + strlen("://") : "";
+    const char *at = memrchr(authority, '@', strcspn(authority, "/"));
+
+    if (at && !text_after(remote, "ssh://"))
+        json_object_set_new(project, "remote", json_sprintf("%.*s***%s", (int) (authority - remote), remote, at));
+}
+
+int job_check_config(const json_t *spec, json_t *result, Error *err) {
+    const ConfigKinds kinds = {.stage = stage_kind_at, .fixer = fixer_kind_at, .source = source_kind_at};
+    SCOPED(json_release) json_t *config = NULL, *names = json_array();
+    const char *name = NULL;
+    json_t *project = NULL;
+
+    int r = config_load(json_get_label(spec, "path"), &kinds, &config, err);
+    if (r < 0)
+        return r;
+    json_object_foreach (json_object_get(config, "projects"), name, project) {
+        json_array_append_new(names, json_text(name));
+        remote_redact(project);
+    }
+    json_object_set(result, "projects", names);
+    json_object_set(result, "config", config);
+    return 0;
+}

@@ -1,0 +1,28 @@
+/* One client's requests: their deadlines, their bodies and their replies. Private to the HTTP listener. */
+#pragma once
+
+#include <microhttpd.h>
+
+#include "web/linger.h"
+#include "web/routes.h"
+
+/* What all connections share. */
+typedef struct Connections {
+    sd_event *event;
+    Site site;
+    Linger linger;
+    size_t buffered;         /* Bytes in the bodies of all unanswered requests. */
+    uint64_t log_window_end; /* Anyone can cause a refusal, so only so many are logged until then. */
+    unsigned log_count;
+} Connections;
+
+typedef struct Connection Connection;
+
+Connection *connection_open(Connections *all, struct MHD_Connection *http);
+void connection_close(Connection *connection);
+
+/* As libmicrohttpd's access handler: called with the head, with each piece of the body, and at the end. */
+enum MHD_Result connection_serve(Connection *connection, const char *method, const char *path, const char *data,
+                                 size_t *size);
+/* The request is over, answered or not. */
+void connection_reset(Connection *connection);

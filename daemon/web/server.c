@@ -1,0 +1,142 @@
+/* libmicrohttpd keeps its sockets in an epoll set of its own, which is one source in the daemon's loop. */
+#include "web/server.h"
+
+#include "base/quantity.h"
+#include "config/listen.h"
+#include "web/connection.h"
+
+/* Further clients wait in the kernel's backlog. */
+#define CONNECTION_LIMIT 256U
+/* For one request's head, and the piece of its body in hand. */
+#define CONNECTION_MEMORY ((size_t) 64 * KIB)
+
+struct WebServer {
+    Connections connections;
+    struct MHD_Daemon *http;
+    sd_event_source *sockets, *timer;
+    bool closed_any;
+};
+
+static Connection *connection_of(struct MHD_Connection *http) {
+    return MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
+
+static void on_connection(void *userdata, struct MHD_Connection *http, void **context,
+                          enum MHD_ConnectionNotificationCode code) {
+    WebServer *server = userdata;
+
+    if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        *context = connection_open(&server->connections, http);
+    } else {
+        connection_close(MOVE(*context));
+        server->closed_any = true;
+    }
+}
+
+static enum MHD_Result on_request(void *userdata, struct MHD_Connection *http, const char *path, const char *method,
+                                  const char *version, const char *data, size_t *size, void **context) {
+    (void) userdata;
+    (void) version;
+    *context = connection_of(http);
+    return connection_serve(*context, method, path, data, size);
+}
+
+static void on_request_end(void *userdata, struct MHD_Connection *http, void **context,
+                           enum MHD_RequestTerminationCode code) {
+    (void) userdata;
+    (void) http;
+    (void) code;
+    if (*context)
+        connection_reset(*context);
+}
+
+/* A listener that was at its limit is watched again only by the run after the one that closed a connection. */
+static int server_run(WebServer *server) {
+    MHD_UNSIGNED_LONG_LONG wait_msec = 0;
+
+    server->closed_any = false;
+    (void) MHD_run(server->http);
+    if (!server->closed_any && MHD_get_timeout(server->http, &wait_msec) != MHD_YES)
+        return sd_event_source_set_enabled(server->timer, SD_EVENT_OFF);
+
+    int r = sd_event_source_set_time(server->timer, wait_msec == 0 ? 0 : monotonic_usec() + wait_msec * USEC_PER_MSEC);
+    return r < 0 ? r : sd_event_source_set_enabled(server->timer, SD_EVENT_ONESHOT);
+}
+
+static int on_sockets(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    (void) source;
+    (void) fd;
+    (void) events;
+    return server_run(userdata);
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
+    (void) source;
+    (void) usec;
+    return server_run(userdata);
+}
+
+static int socket_listen(const char *text, int *ret_fd, Error *err) {
+    ListenAddress address;
+    int r = listen_parse(text, &address, err);
+    if (r < 0)
+        return r;
+
+    socklen_t size = address.any.sa_family == AF_INET6 ? sizeof address.ipv6 : sizeof address.ipv4;
+    SCOPED(fd_release) int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
+        bind(fd, &address.any, size) < 0 || listen(fd, SOMAXCONN) < 0)
+        return error_add(err, -errno, "cannot listen on %s", text);
+    *ret_fd = fd_move(&fd);
+    return 0;
+}
+
+/* Takes the socket. */
+static int http_start(WebServer *server, int fd, Error *err) {
+    server->http = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, server,      //
+                                    MHD_OPTION_LISTEN_SOCKET, fd,                          //
+                                    MHD_OPTION_CONNECTION_LIMIT, CONNECTION_LIMIT,         //
+                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, //
+                                    MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,   //
+                                    MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server, MHD_OPTION_END);
+    if (!server->http)
+        return error_set(err, -EIO, "cannot start libmicrohttpd");
+
+    sd_event *event = server->connections.event;
+    int epoll_fd = MHD_get_daemon_info(server->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    int r = sd_event_add_io(event, &server->sockets, epoll_fd, EPOLLIN, on_sockets, server);
+    if (r >= 0)
+        r = sd_event_add_time(event, &server->timer, CLOCK_MONOTONIC, 0, 1, on_timer, server);
+    return r < 0 ? error_add(err, r, "cannot watch the HTTP listener") : 0;
+}
+
+int web_server_start(sd_event *event, json_t *config, SignalSink sink, WebServer **ret_server, Error *err) {
+    SCOPED(web_server_release) WebServer *server = xalloc(sizeof *server);
+    int fd = -1;
+
+    server->connections.event = sd_event_ref(event);
+    server->connections.site = (Site){.config = json_incref(config), .sink = sink};
+    int r = socket_listen(json_get_label(config, "listen"), &fd, err);
+    if (r >= 0)
+        r = http_start(server, fd, err);
+    if (r >= 0)
+        *ret_server = MOVE(server);
+    return r;
+}
+
+void web_server_ready(WebServer *server) {
+    server->connections.site.ready = true;
+}
+
+void web_server_free(WebServer *server) {
+    if (!server)
+        return;
+    sd_event_source_disable_unref(server->sockets);
+    sd_event_source_disable_unref(server->timer);
+    if (server->http)
+        MHD_stop_daemon(server->http);
+    linger_release(&server->connections.linger);
+    json_decref(server->connections.site.config);
+    sd_event_unref(server->connections.event);
+    free(server);
+}

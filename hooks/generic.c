@@ -1,0 +1,102 @@
+/* The webhook that any CI can send: {"ref", "sha", "status": "failure" | "success", "log"}. */
+#include <ctype.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "hooks/webhook.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SHA_LENGTH 40
+
+static int generic_authenticate(const HookRequest *request, const Buffer *secret, Error *err) {
+    return hook_signature_check(request, "X-Darn-Signature", "sha256=", secret, err);
+}
+
+/* Logs hold NUL characters, and fields that darn does not read may hold numbers of any size. */
+static int body_parse(const Buffer *body, json_t **ret_object, Error *err) {
+    size_t skip = text_after(buffer_text(body), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    json_error_t problem;
+
+    *ret_object = json_loadb(buffer_text(body) + skip, body->size - skip,
+                             JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &problem);
+    if (!*ret_object)
+        return error_set(err, -EBADMSG, "the body is not valid JSON: %s (line %d, column %d)", problem.text,
+                         problem.line, problem.column);
+    return json_is_object(*ret_object) ? 0 : error_set(err, -EBADMSG, "the body must be a JSON object");
+}
+
+static int field_read(const json_t *object, const char *key, const char **ret_text, Error *err) {
+    const json_t *value = json_object_get(object, key);
+
+    if (!value)
+        return error_set(err, -EBADMSG, "'%s' is missing", key);
+    *ret_text = json_string_value(value);
+    if (!*ret_text || strlen(*ret_text) != json_string_length(value))
+        return error_set(err, -EBADMSG, "'%s' must be a string, without NUL characters", key);
+    return 0;
+}
+
+static int sha_parse(const char *text, char **ret_sha, Error *err) {
+    if (strlen(text) != SHA_LENGTH || text[strspn(text, "0123456789abcdefABCDEF")])
+        return error_set(err, -EBADMSG, "'sha' must be a whole commit id of 40 hex digits, not '%.70s'", text);
+    *ret_sha = xstrdup(text);
+    for (char *digit = *ret_sha; *digit; digit++)
+        *digit = (char) tolower((unsigned char) *digit);
+    return 0;
+}
+
+static int status_parse(const char *text, SignalKind *ret_kind, Error *err) {
+    if (!text_equal(text, "failure") && !text_equal(text, "success"))
+        return error_set(err, -EBADMSG, "'status' must be \"failure\" or \"success\", not '%.40s'", text);
+    *ret_kind = text_equal(text, "failure") ? SIGNAL_FAILURE : SIGNAL_SUCCESS;
+    return 0;
+}
+
+/* Keeps the end, which is where CI says what went wrong. */
+static int log_parse(const json_t *value, char **ret_log, Error *err) {
+    if (!value || json_is_null(value))
+        return 0;
+    if (!json_is_string(value))
+        return error_set(err, -EBADMSG, "'log' must be a string");
+
+    SCOPED(memory_release) char *whole = text_to_utf8(json_string_value(value), json_string_length(value));
+    size_t size = strlen(whole), start = size > SIGNAL_LOG_LIMIT ? size - SIGNAL_LOG_LIMIT : 0;
+    while ((whole[start] & 0xc0) == 0x80)
+        start++;
+    *ret_log = xstrdup(whole + start);
+    return 0;
+}
+
+static int generic_parse(const HookRequest *request, HookEvent *ret_event, Error *err) {
+    SCOPED(json_release) json_t *body = NULL;
+    const char *ref = NULL, *sha = NULL, *status = NULL;
+
+    int r = body_parse(request->body, &body, err);
+    if (r >= 0)
+        r = field_read(body, "ref", &ref, err);
+    if (r >= 0)
+        r = field_read(body, "sha", &sha, err);
+    if (r >= 0)
+        r = field_read(body, "status", &status, err);
+    if (r < 0)
+        return r;
+
+    if (signal_ref_parse(ref, &ret_event->ref, err) < 0)
+        return error_add(err, -EBADMSG, "'ref'");
+    r = sha_parse(sha, &ret_event->sha, err);
+    if (r >= 0)
+        r = status_parse(status, &ret_event->kind, err);
+    return r < 0 ? r : log_parse(json_object_get(body, "log"), &ret_event->log, err);
+}
+
+static const Option generic_options[] = {
+    {.key = "secret_file", .type = OPTION_SECRET_FILE, .required = true},
+    {0},
+};
+
+const HookSource hook_generic = {
+    .kind = {"generic", generic_options},
+    .body_limit = MIB,
+    .authenticate = generic_authenticate,
+    .parse = generic_parse,
+};

@@ -1,0 +1,31 @@
+#include "hooks/source.h"
+
+#include "base/ref.h"
+#include "base/text.h"
+#include "hooks/webhook.h"
+
+static const HookSource *const sources[] = {
+    &hook_generic,
+};
+
+const ConfigKind *source_kind_at(size_t index) {
+    return index < COUNT_OF(sources) ? &sources[index]->kind : NULL;
+}
+
+const HookSource *hook_source_find(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        if (text_equal(sources[i]->kind.name, name))
+            return sources[i];
+    return NULL;
+}
+
+int signal_ref_parse(const char *text, char **ret_ref, Error *err) {
+    return ref_parse(text, ret_ref, err);
+}
+
+void hook_event_release(HookEvent *event) {
+    free(event->ref);
+    free(event->sha);
+    free(event->log);
+    *event = (HookEvent){0};
+}

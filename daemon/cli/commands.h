@@ -3,4 +3,15 @@
 
 #include "cli/command.h"
 
+extern const Command command_queue;
+extern const Command command_incidents;
+extern const Command command_show;
+extern const Command command_diff;
+extern const Command command_logs;
+extern const Command command_apply;
+extern const Command command_approve;
+extern const Command command_reject;
+extern const Command command_retry;
+extern const Command command_rollback;
+extern const Command command_trigger;
 extern const Command command_check_config;

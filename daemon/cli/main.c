@@ -6,7 +6,9 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &command_check_config,
+    &command_queue, &command_incidents, &command_show,    &command_diff,
+    &command_logs,  &command_apply,     &command_approve, &command_reject,
+    &command_retry, &command_rollback,  &command_trigger, &command_check_config,
     NULL,
 };
 

@@ -1,0 +1,97 @@
+#include "cli/control.h"
+
+#include <sys/socket.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/state.h"
+#include "base/text.h"
+
+#define REQUEST_LIMIT (64 * KIB)
+#define REPLY_LIMIT (512 * MIB)
+#define ANSWER_SECONDS 60
+
+static int daemon_connect(const char *state, int *ret_fd, Error *err) {
+    int r = state_connect(state, STATE_DAEMON_SOCKET, SOCK_STREAM, ret_fd, err);
+    if (r == -ECONNREFUSED)
+        return error_set(err, r,
+                         "darnd is not running on the state directory '%s'. Start it with `systemctl start darnd` or "
+                         "`darnd --config FILE`, or name its directory with --state",
+                         state);
+    if (r == -EACCES)
+        return error_set(err, r, "you may not use the darnd of '%s': join the group 'darn', or use sudo", state);
+    return r < 0 ? error_add(err, -EIO, "cannot reach darnd") : 0;
+}
+
+static int request_send(int fd, const Buffer *line) {
+    for (size_t sent = 0; sent < line->size;) {
+        ssize_t size = TEMP_FAILURE_RETRY(send(fd, line->data + sent, line->size - sent, MSG_NOSIGNAL));
+        if (size < 0)
+            return -errno;
+        sent += (size_t) size;
+    }
+    return 0;
+}
+
+static int exchange(int fd, const char *name, const Buffer *request, Buffer *reply, Error *err) {
+    /* A trigger waits for a fetch, which has its own deadline in the daemon. */
+    const struct timeval patience = {.tv_sec = text_equal(name, "trigger") ? 0 : ANSWER_SECONDS};
+    (void) setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+
+    /* A daemon that refuses the caller may close before it reads, and its reply then counts for more than our error. */
+    int sent = request_send(fd, request), r = fd_read_all(fd, REPLY_LIMIT, reply);
+    if (reply->size > 0 && reply->data[reply->size - 1] == '\n')
+        return 0;
+    if (r == -EAGAIN)
+        return error_set(err, -ETIMEDOUT, "darnd did not answer within %d seconds", ANSWER_SECONDS);
+    if (r == -EFBIG)
+        return error_set(err, r, "darnd's answer is larger than %s", size_text(REPLY_LIMIT).text);
+    return error_set(err, sent < 0 ? sent : -ECONNRESET,
+                     "darnd stopped before it answered; `darn incidents` shows whether the request took effect");
+}
+
+int control_call(const Invocation *call, const char *name, const json_t *fields, json_t **ret_result, Error *err) {
+    SCOPED(json_release) json_t *request = json_pack("{s:s}", "call", name), *reply = NULL;
+    SCOPED(buffer_release) Buffer line = {0}, answer = {0};
+    SCOPED(fd_release) int fd = -1;
+
+    json_object_update(request, (json_t *) fields);
+    json_append_line(&line, request);
+    if (line.size > REQUEST_LIMIT)
+        return error_set(err, -EINVAL, "the arguments are longer than %s", size_text(REQUEST_LIMIT).text);
+    int r = daemon_connect(call->state, &fd, err);
+    if (r >= 0)
+        r = exchange(fd, name, &line, &answer, err);
+    if (r < 0)
+        return r;
+
+    if (json_parse(answer.data, answer.size, &reply, err) < 0)
+        return error_add(err, -EBADMSG, "cannot understand darnd");
+    if (json_get_text(reply, "error"))
+        return error_set(err, command_error_for(json_get_int(reply, "exit")), "%s", json_get_label(reply, "error"));
+    *ret_result = json_incref(json_object_get(reply, "result"));
+    return *ret_result ? 0 : error_set(err, -EBADMSG, "darnd's answer has no result");
+}
+
+int control_incident_fields(const Invocation *call, const char *const *options, json_t **ret_fields, Error *err) {
+    const char *text = invocation_operand(call, 0);
+    int64_t id = 0;
+
+    int r = argument_integer("the incident's ID", text + (text[0] == '#'), 0, INT64_MAX, &id, err);
+    if (r < 0)
+        return r;
+    *ret_fields = json_object();
+    json_set_int(*ret_fields, "id", id);
+    for (; options && *options; options++)
+        if (invocation_has(call, *options))
+            json_set_text(*ret_fields, *options, invocation_value(call, *options));
+    return 0;
+}
+
+int control_incident_call(const Invocation *call, const char *name, const char *const *options, json_t **ret_result,
+                          Error *err) {
+    SCOPED(json_release) json_t *fields = NULL;
+
+    int r = control_incident_fields(call, options, &fields, err);
+    return r < 0 ? r : control_call(call, name, fields, ret_result, err);
+}

@@ -1,0 +1,96 @@
+/* The commands that tell the daemon to act: approve, reject, retry, rollback and trigger. */
+#include "cli/commands.h"
+#include "cli/control.h"
+#include "cli/output.h"
+
+static int outcome_print(const Invocation *call, const json_t *incident) {
+    if (call->json)
+        print_json(incident);
+    else
+        print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(incident, "message"));
+    return EXIT_DONE;
+}
+
+/* Each command makes the call of its own name. */
+static int decide(const Invocation *call, Error *err) {
+    static const char *const options[] = {"patch", "candidate", "reason", NULL};
+    SCOPED(json_release) json_t *incident = NULL;
+
+    int r = control_incident_call(call, call->command->name, options, &incident, err);
+    return r < 0 ? r : outcome_print(call, incident);
+}
+
+static int trigger(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *fields = json_object(), *incident = NULL;
+
+    json_set_text(fields, "project", invocation_operand(call, 0));
+    if (invocation_operand(call, 1))
+        json_set_text(fields, "ref", invocation_operand(call, 1));
+    int r = control_call(call, "trigger", fields, &incident, err);
+    return r < 0 ? r : outcome_print(call, incident);
+}
+
+const Command command_approve = {
+    .name = "approve",
+    .summary = "Let a waiting fix enter its next stage",
+    .operands = "ID",
+    .least = 1,
+    .most = 1,
+    .details = "It returns once the approval is stored. An approval covers one stage and one patch.",
+    .examples = "darn approve 12\n"
+                "darn approve 12 --patch 3f2a9c1d07be",
+    .options =
+        (const CommandOption[]){
+            {.name = "patch", .value = "DIGEST", .help = "refuse unless the patch is still the one that you read"},
+            {.name = "candidate", .value = "NAME", .help = "promote this fixer's patch"},
+            {0},
+        },
+    .run = decide,
+};
+
+const Command command_reject = {
+    .name = "reject",
+    .summary = "Turn down a fix",
+    .operands = "ID",
+    .least = 1,
+    .most = 1,
+    .examples = "darn reject 12 --reason 'hides the real bug'",
+    .options =
+        (const CommandOption[]){
+            {.name = "reason", .value = "TEXT", .help = "why, for the incident's history"},
+            {0},
+        },
+    .run = decide,
+};
+
+const Command command_retry = {
+    .name = "retry",
+    .summary = "Repair an incident that has ended once more",
+    .operands = "ID",
+    .least = 1,
+    .most = 1,
+    .examples = "darn retry 12",
+    .run = decide,
+};
+
+const Command command_rollback = {
+    .name = "rollback",
+    .summary = "Undo what an incident's stages applied",
+    .operands = "ID",
+    .least = 1,
+    .most = 1,
+    .examples = "darn rollback 12",
+    .run = decide,
+};
+
+const Command command_trigger = {
+    .name = "trigger",
+    .summary = "Fetch a project's branch, check it, and repair it if it fails",
+    .operands = "PROJECT [REF]",
+    .least = 1,
+    .most = 2,
+    .details = "REF defaults to the project's branch. It returns once the incident is stored.",
+    .examples = "darn trigger shop\n"
+                "darn trigger shop release/2.1",
+    .run = trigger,
+};

@@ -33,6 +33,8 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
+$(BUILD)/obj/stages/fixers/formatter.o: config/fixers/format.json
+
 $(BUILD)/libclient.a: $(call objects,$(CLIENT_DIRS))
 $(BUILD)/libdaemon.a: $(call objects,$(DAEMON_DIRS))
 $(BUILD)/%.a:

@@ -29,3 +29,20 @@ typedef struct Verification {
  * result; a failed sandbox is an error. Safe from several threads at once. */
 int verify_commit(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                   Error *err);
+
+/* Starts zeroed. What a verification saw, for those who want more than its verdict. */
+typedef struct Evidence {
+    SandboxResult result; /* Of the last command that ran. */
+    Buffer log;           /* Its output. */
+    Strings written;      /* Sorted: the files that the patch, `setup` and the checks touched, ignored ones aside. */
+} Evidence;
+
+void evidence_release(Evidence *evidence);
+
+/* verify_commit(), also filling 'ret_evidence' unless it is NULL. Release that also after a failure. */
+int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
+                   Evidence *ret_evidence, Error *err);
+
+/* The verdict on a command that did not pass. */
+Verdict verdict_of_end(SandboxEnd end);
+PRINTF_LIKE(3, 4) void verification_set(Verification *verification, Verdict verdict, const char *format, ...);

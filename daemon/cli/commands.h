@@ -15,3 +15,4 @@ extern const Command command_retry;
 extern const Command command_rollback;
 extern const Command command_trigger;
 extern const Command command_check_config;
+extern const Command command_fix;

@@ -14,6 +14,8 @@ static const struct {
 } jobs[] = {
     {"apply", job_apply},
     {"watch", job_watch},
+    {"repair", job_repair},
+    {"fix", job_fix},
 };
 
 static int run(json_t *result, Error *err) {

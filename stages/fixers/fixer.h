@@ -1,7 +1,36 @@
-/* A fixer proposes a change by editing files in a fork of the failing state. */
+/* A fixer proposes a change by editing files in a fork of the failing state. A new one is a file with a Fixer, and a
+ * row in fixer.c. */
 #pragma once
 
 #include "config/option.h"
+#include "stages/fork.h"
+#include "stages/reproduce.h"
+#include "stages/trial.h"
 
+/* One fixer's turn. It runs in a thread of its own, beside the others. */
+typedef struct Attempt {
+    const json_t *options;
+    const Failure *failure;
+    Fork *fork;
+    Trials *trials;   /* For trying patches on the way. The last word is the judge's. */
+    const char *part; /* The name under which to report output. */
+
+    /* What to say if the fork turns out unchanged. Any verdict but VERDICT_EMPTY is final, and discards the changes. */
+    Verification end;
+    bool only_formats; /* Set if every change is the work of a formatter that the project does not supply. */
+} Attempt;
+
+typedef struct Fixer {
+    ConfigKind kind;
+    /* Leaves its change in the fork. An error is the verdict `error`. */
+    int (*run)(Attempt *attempt, Error *err);
+} Fixer;
+
+/* NULL if there is none of that name. */
+const Fixer *fixer_find(const char *name);
 /* Walks the fixer kinds, for the configuration loader. */
 const ConfigKind *fixer_kind_at(size_t index);
+
+/* Runs a command in the fork, and notes in 'end' how it went. Returns 1 if it ran to its end, whatever its status, and
+ * 0 if a limit stopped it. */
+int attempt_run(Attempt *attempt, const char *label, ForkCommand command, Error *err);

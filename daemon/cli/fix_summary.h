@@ -1,0 +1,10 @@
+/* The result of `darn fix`, for a person. */
+#pragma once
+
+#include "base/json.h"
+
+/* The candidate that won, or NULL. */
+const json_t *fix_winner(const json_t *result);
+
+/* Prints the document of --json as text, on standard output. */
+void fix_summary_print(const json_t *result);

@@ -1,0 +1,182 @@
+#include "job/repair.h"
+
+#include <inttypes.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "git/mirror.h"
+#include "job/job.h"
+#include "stages/interrupt.h"
+#include "stages/proposal.h"
+#include "stages/rank.h"
+#include "stages/recipe.h"
+#include "stages/report.h"
+#include "stages/sandbox.h"
+
+#define EXCERPT_LIMIT (8 * KIB)
+
+static void stage_enter(const char *name) {
+    report_event("stage", json_pack("{s:s}", "name", name));
+}
+
+static void outcome_set(json_t *result, const char *outcome, const char *reason) {
+    json_set_text(result, "outcome", outcome);
+    json_set_text(result, "reason", reason);
+    json_set_text(result, "winner", NULL);
+    json_object_set_new(result, "candidates", json_array());
+}
+
+void repair_give_up(json_t *result, const Error *cause) {
+    outcome_set(result, "infra", cause->message);
+}
+
+/* With no verdict on any patch, nothing is known about whether the failure can be fixed. */
+static const Candidate *all_in_error(const Candidates *candidates) {
+    for (size_t i = 0; i < candidates->count; i++)
+        if (candidates->items[i].verification.verdict != VERDICT_ERROR)
+            return NULL;
+    return candidates->items;
+}
+
+static int race_conclude(Candidates *candidates, const Failure *failure, json_t *result, Patch *out_winner,
+                         Error *err) {
+    const Candidate *winner = rank_candidates(candidates->items, candidates->count), *broken = all_in_error(candidates);
+
+    if (winner && winner->flags)
+        outcome_set(result, "needs-review", winner->verification.reason);
+    else if (winner)
+        outcome_set(result, "fixed", "");
+    else if (broken)
+        outcome_set(result, "infra", broken->verification.reason);
+    else
+        outcome_set(result, "unfixed", failure->verification.reason);
+    if (winner)
+        json_set_text(result, "winner", candidate_name(winner));
+    if (winner && out_winner)
+        patch_select(&winner->patch, NULL, NULL, out_winner);
+
+    for (size_t i = 0; i < candidates->count; i++) {
+        json_t *candidate = NULL;
+        int r = candidate_to_json(&candidates->items[i], &candidate, err);
+        if (r < 0)
+            return r;
+        json_array_append_new(json_object_get(result, "candidates"), candidate);
+    }
+    return 0;
+}
+
+static void excerpt_set(json_t *result, const Buffer *log) {
+    size_t size = log->size < EXCERPT_LIMIT ? log->size : EXCERPT_LIMIT;
+    json_object_set_new(result, "log", json_textn(buffer_text(log) + log->size - size, size));
+}
+
+static int steps_run(const WorkspaceSpec *spec, const json_t *rejected, json_t *result, Patch *out_winner, Error *err) {
+    SCOPED(workspace_release) Workspace *workspace = NULL;
+    SCOPED(failure_release) Failure failure = {0};
+    SCOPED(candidates_release) Candidates candidates = {0};
+
+    stage_enter("prepare");
+    int r = workspace_prepare(spec, &workspace, err);
+    if (r < 0)
+        return r;
+
+    stage_enter("reproduce");
+    r = reproduce(workspace, &failure, err);
+    if (failure.verification.verdict != VERDICT_PASSED)
+        excerpt_set(result, &failure.evidence.log);
+    if (r < 0)
+        return r;
+    if (failure.reproduction == REPRODUCTION_GREEN) {
+        outcome_set(result, "green", "the check passes");
+        return 0;
+    }
+    if (failure.reproduction == REPRODUCTION_FLAKY) {
+        SCOPED(memory_release) char *reason = xformat("a rerun passed after %s", failure.verification.reason);
+        outcome_set(result, "flaky", reason);
+        return 0;
+    }
+    report_note("Failed 3 times out of 3: %s", failure.verification.reason);
+
+    stage_enter("sandbox");
+    race_run(workspace, &failure, rejected, &candidates);
+    return race_conclude(&candidates, &failure, result, out_winner, err);
+}
+
+int repair_run(const WorkspaceSpec *spec, const json_t *rejected, json_t *result, Patch *out_winner, Error *err) {
+    Error cause = {0};
+
+    if (steps_run(spec, rejected, result, out_winner, &cause) < 0)
+        repair_give_up(result, &cause);
+    return interrupt_check(err);
+}
+
+/* The incident's ref may be gone by now: all that matters is that its commit can be had. */
+static int commit_fetch(Repo *repo, const json_t *spec, ObjectId *ret_trusted, ObjectId *ret_commit, Error *err) {
+    const json_t *project = json_object_get(spec, "project");
+    const char *remote = json_get_label(project, "remote"), *branch = json_get_label(project, "ref");
+    const char *ref = json_get_label(spec, "ref"), *sha = json_get_label(spec, "sha");
+    ObjectId tip;
+
+    if (strlen(sha) != sizeof ret_commit->hex - 1 || sha[strspn(sha, "0123456789abcdef")])
+        return error_set(err, -ENOENT, "'%.64s' is not a full commit id", sha);
+    memcpy(ret_commit->hex, sha, sizeof ret_commit->hex);
+
+    int r = mirror_fetch(repo, remote, branch, ret_trusted, err);
+    if (r < 0)
+        return r;
+    if (*ref && !text_equal(ref, branch) && !json_get_text(spec, "checkout"))
+        r = mirror_fetch(repo, remote, ref, &tip, err);
+    if (r < 0 && r != -ENOENT)
+        return r;
+    *err = (Error){0};
+    return mirror_require(repo, remote, ret_commit, err);
+}
+
+static int commits_pin(Repo *repo, int64_t incident, const json_t *result, Error *err) {
+    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates")) {
+        const char *hex = json_get_text(candidate, "commit");
+        ObjectId commit;
+        if (!hex)
+            continue;
+        memcpy(commit.hex, hex, sizeof commit.hex);
+        SCOPED(memory_release) char *ref = xformat("refs/darn/candidates/%" PRId64 "/%s", incident, hex);
+        int r = repo_pin(repo, ref, &commit, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int incident_repair(const json_t *spec, json_t *result, Error *err) {
+    const json_t *configured = json_object_get(spec, "project");
+    const char *state = json_get_label(spec, "state"), *directory = json_get_text(spec, "checkout");
+    SCOPED(memory_release) char *mirror = mirror_path(state, json_get_label(configured, "name"));
+    SCOPED(repo_release) Repo *repo = NULL;
+    SCOPED(checkout_release) Checkout checkout = {0};
+    SCOPED(json_release) json_t *project = NULL;
+    ObjectId trusted, commit;
+
+    int r = repo_open(mirror, &repo, err);
+    if (r >= 0)
+        r = commit_fetch(repo, spec, &trusted, &commit, err);
+    if (r >= 0 && directory)
+        r = checkout_open(directory, &checkout, err);
+    if (r >= 0)
+        r = recipe_resolve(configured, repo, &trusted, directory ? checkout.prefix : "", &project, err);
+    if (r < 0)
+        return r;
+
+    WorkspaceSpec workspace = {state, repo, commit, json_get_text(spec, "ref"), project, directory ? &checkout : NULL};
+    r = repair_run(&workspace, json_object_get(spec, "rejected"), result, NULL, err);
+    return r < 0 ? r : commits_pin(repo, json_get_int(spec, "incident"), result, err);
+}
+
+int job_repair(const json_t *spec, json_t *result, Error *err) {
+    Error cause = {0};
+
+    if (!text_is_name(json_get_label(json_object_get(spec, "project"), "name")))
+        return error_set(err, -EINVAL, "the job names no project");
+    if (incident_repair(spec, result, &cause) < 0)
+        repair_give_up(result, &cause);
+    return 0;
+}

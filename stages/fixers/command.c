@@ -1,0 +1,24 @@
+/* Any shell command. */
+#include "stages/fixers/fixer.h"
+
+#define FAILURE_LOG "/tmp/darn-failure.log"
+
+/* The command gets a shell of its own, so that its text and its line numbers are as they were written. */
+static const char script[] = "cat >\"$DARN_FAILURE_LOG\" && exec /bin/sh -c \"$1\" </dev/null";
+
+static int command_run(Attempt *attempt, Error *err) {
+    SCOPED(json_release) json_t *env = json_pack("{s:s}", "DARN_FAILURE_LOG", FAILURE_LOG);
+    ForkCommand command = {
+        .script = script,
+        .arguments = (const char *[]){json_get_label(attempt->options, "run"), NULL},
+        .env = env,
+        .input = &attempt->failure->evidence.log,
+    };
+
+    return attempt_run(attempt, "it", command, err);
+}
+
+const Fixer fixer_command = {
+    .kind = {"command", (const Option[]){{.key = "run", .type = OPTION_TEXT, .required = true}, {0}}},
+    .run = command_run,
+};

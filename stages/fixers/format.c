@@ -1,0 +1,215 @@
+/* Runs the project's formatters on as few files as will do: first on those that the failure complains of, and only if
+ * that is not enough on all, after which the files that the check does not need are put back. */
+#include "base/text.h"
+#include "stages/fixers/fixer.h"
+#include "stages/fixers/formatter.h"
+#include "stages/glob.h"
+#include "stages/paths.h"
+#include "stages/proposal.h"
+#include "stages/workspace.h"
+
+/* Each costs one run of the checks. */
+enum { BLAME_ROUNDS = 6, NARROWING_TRIES = 24 };
+
+/* $1 is the program, $2 the preset's script, and the rest are options; the files come on standard input. */
+static const char script[] = "tool=$1 run=$2; shift 2\n"
+                             "for folder in node_modules/.bin .venv/bin venv/bin \"$DARN_TOP/node_modules/.bin\" "
+                             "\"$DARN_TOP/.venv/bin\"; do\n"
+                             "    if [ -x \"$folder/$tool\" ]; then tool=$folder/$tool; break; fi\n"
+                             "done\n"
+                             "command -v \"$tool\" >/dev/null || { echo \"$tool is not installed\"; exit 127; }\n"
+                             "exec xargs -0 /bin/sh -c \"$run\" \"$tool\" \"$@\"";
+
+typedef struct Formatting {
+    Attempt *attempt;
+    Formatters formatters;
+    Strings files;     /* All of the commit's. */
+    Strings formatted; /* Sorted: those given to a formatter so far. */
+    Proposal proposal; /* What differs in the fork. */
+    Patch patch;       /* The part of it that is wanted. */
+    const Trial *trial;
+} Formatting;
+
+static void formatting_release(Formatting *work) {
+    formatters_release(&work->formatters);
+    strings_release(&work->files);
+    strings_release(&work->formatted);
+    proposal_release(&work->proposal);
+    patch_release(&work->patch);
+}
+
+static int formatter_run(Formatting *work, const Formatter *formatter, const Strings *paths, Error *err) {
+    const Workspace *workspace = work->attempt->fork->workspace;
+    SCOPED(json_release) json_t *env = json_pack("{s:o}", "DARN_TOP", json_text(workspace->root));
+    SCOPED(strings_release) Strings arguments = {0}, fresh = {0};
+    SCOPED(buffer_release) Buffer input = {0};
+
+    FOR_EACH_STRING (path, paths)
+        if (!sorted_contain(&work->formatted, path))
+            strings_add(&fresh, path);
+    strings_sort(&fresh);
+    FOR_EACH_STRING (path, &fresh) {
+        buffer_printf(&input, "./%s%c", path_below(path, workspace->prefix), '\0');
+        strings_add(&work->formatted, path);
+    }
+    strings_sort(&work->formatted);
+    if (fresh.count == 0)
+        return 0;
+
+    strings_add(&arguments, formatter->program);
+    strings_add(&arguments, json_get_label(formatter->preset, "run"));
+    FOR_EACH_STRING (option, &formatter->options)
+        strings_add(&arguments, option);
+    ForkCommand command = {script, (const char *const *) arguments.items, env, &input, NULL, false};
+    return attempt_run(work->attempt, formatter->program, command, err);
+}
+
+static bool is_stopped(const Formatting *work) {
+    return work->attempt->end.verdict != VERDICT_EMPTY;
+}
+
+static bool is_among(const void *sorted, const PatchFile *file) {
+    return sorted_contain(sorted, file->path) && file->before.mode == file->after.mode;
+}
+
+static int patch_try(Formatting *work, const Patch *patch, const Trial **ret_trial, Error *err) {
+    Attempt *attempt = work->attempt;
+    return trials_run(attempt->trials, attempt->fork->repo, patch, json_get_label(attempt->options, "name"), ret_trial,
+                      err);
+}
+
+/* Some formatters go on to the modules that a file includes; those changes are not taken. */
+static int changes_try(Formatting *work, Error *err) {
+    proposal_release(&work->proposal);
+    patch_release(&work->patch);
+    int r = proposal_collect(work->attempt->fork, &(Strings){0}, &work->proposal, err);
+    if (r < 0)
+        return r;
+    if (work->proposal.refusal)
+        verification_set(&work->attempt->end, VERDICT_REFUSED, "%s", work->proposal.refusal);
+    patch_select(&work->proposal.patch, is_among, &work->formatted, &work->patch);
+    return work->patch.count == 0 || is_stopped(work) ? 0 : patch_try(work, &work->patch, &work->trial, err);
+}
+
+/* Formats the files that 'log' blames or, with NULL, all of the project's own. Returns 1 if any was new. */
+static int pass_run(Formatting *work, const Buffer *log, Error *err) {
+    const Workspace *workspace = work->attempt->fork->workspace;
+    size_t before = work->formatted.count;
+
+    for (size_t i = 0; i < work->formatters.count && !is_stopped(work); i++) {
+        const Formatter *formatter = &work->formatters.items[i];
+        SCOPED(strings_release) Strings paths = {0};
+
+        if (log)
+            formatter_blames(formatter, log, workspace->root, workspace->prefix, &work->files, &paths);
+        for (size_t j = 0; !log && j < work->files.count; j++) {
+            const char *path = work->files.items[j], *inside = path_below(path, workspace->prefix);
+            if (inside && formatter_handles(formatter, path) && !path_is_vendored(inside) && !path_is_lockfile(path) &&
+                !path_protection(path))
+                strings_add(&paths, path);
+        }
+        int r = formatter_run(work, formatter, &paths, err);
+        if (r < 0)
+            return r;
+    }
+    if (work->formatted.count == before || is_stopped(work))
+        return 0;
+    int r = changes_try(work, err);
+    return r < 0 ? r : 1;
+}
+
+/* Leaves out ever smaller runs of files, for as long as the check still passes and the tries last. */
+static int patch_narrow(Formatting *work, Error *err) {
+    size_t tries = 0;
+
+    for (size_t span = work->patch.count; span > 1;) {
+        span = ((span < work->patch.count ? span : work->patch.count) + 1) / 2;
+        for (size_t at = 0; at < work->patch.count && tries < NARROWING_TRIES;) {
+            SCOPED(patch_release) Patch rest = {0};
+            size_t end = at + span < work->patch.count ? at + span : work->patch.count;
+            const Trial *trial = NULL;
+
+            patch_select(&(Patch){work->patch.files, at}, NULL, NULL, &rest);
+            patch_select(&(Patch){work->patch.files + end, work->patch.count - end}, NULL, NULL, &rest);
+            tries += rest.count > 0;
+            int r = rest.count > 0 ? patch_try(work, &rest, &trial, err) : 0;
+            if (r < 0)
+                return r;
+            if (trial_passed(trial)) {
+                patch_release(&work->patch);
+                patch_select(&rest, NULL, NULL, &work->patch);
+            } else {
+                at = end;
+            }
+        }
+    }
+    return 0;
+}
+
+/* Puts back every file in the fork that is not in the patch. */
+static int unwanted_restore(Formatting *work, Error *err) {
+    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
+    Fork *fork = work->attempt->fork;
+    const Patch *changed = &work->proposal.patch;
+
+    int r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
+    for (size_t i = 0, wanted = 0; r >= 0 && i < changed->count; i++) {
+        const PatchFile *file = &changed->files[i];
+        if (wanted < work->patch.count && text_equal(work->patch.files[wanted].path, file->path))
+            wanted++;
+        else
+            r = sandbox_upload_entry(upload, file->path, file->before.mode, buffer_text(&file->before.content),
+                                     file->before.content.size, err);
+    }
+    return r < 0 ? r : sandbox_upload_finish(upload, err);
+}
+
+/* A program that the commit itself supplies could write anything. */
+static bool formatters_are_installed(const Formatting *work) {
+    FOR_EACH_STRING (path, &work->files)
+        if (glob_match_words("**/node_modules/.bin .venv **/venv/bin", path))
+            return false;
+    return true;
+}
+
+static int format_search(Formatting *work, Error *err) {
+    const Buffer *log = &work->attempt->failure->evidence.log;
+    int r = 1;
+
+    /* A check may stop at the first file that it dislikes. */
+    for (size_t round = 0; round < BLAME_ROUNDS && r > 0 && !trial_passed(work->trial); round++)
+        r = pass_run(work, work->trial ? &work->trial->evidence.log : log, err);
+    if (r < 0 || trial_passed(work->trial) || is_stopped(work))
+        return r;
+
+    SCOPED(patch_release) Patch blamed = {0};
+    patch_select(&work->patch, NULL, NULL, &blamed);
+    r = pass_run(work, NULL, err);
+    if (r < 0 || is_stopped(work))
+        return r;
+    if (trial_passed(work->trial))
+        return patch_narrow(work, err);
+    if (work->trial)
+        verification_set(&work->attempt->end, VERDICT_EMPTY, "formatting does not make the check pass");
+    patch_release(&work->patch);
+    patch_select(&blamed, NULL, NULL, &work->patch);
+    return 0;
+}
+
+static int format_run(Attempt *attempt, Error *err) {
+    SCOPED(formatting_release) Formatting work = {.attempt = attempt};
+    Fork *fork = attempt->fork;
+
+    int r = repo_changes(fork->repo, NULL, &fork->workspace->spec.commit, &work.files, err);
+    if (r < 0)
+        return r;
+    formatters_choose(fork, &work.files, &attempt->failure->evidence.log, &work.formatters);
+    verification_set(&attempt->end, VERDICT_EMPTY, "%s",
+                     work.formatters.count > 0 ? "every file is formatted already"
+                                               : "the project uses no formatter that darn knows");
+    attempt->only_formats = formatters_are_installed(&work);
+    r = format_search(&work, err);
+    return r < 0 || is_stopped(&work) ? r : unwanted_restore(&work, err);
+}
+
+const Fixer fixer_format = {.kind = {"format", (const Option[]){{0}}}, .run = format_run};

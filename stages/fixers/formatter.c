@@ -1,0 +1,210 @@
+#include "stages/fixers/formatter.h"
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "stages/detect.h"
+#include "stages/glob.h"
+#include "stages/paths.h"
+#include "stages/proposal.h"
+#include "stages/shell.h"
+#include "stages/workspace.h"
+
+__asm__(".pushsection .rodata\n"
+        "format_presets: .incbin \"config/fixers/format.json\"\n"
+        ".byte 0\n"
+        ".popsection");
+extern const char format_presets[] __attribute__((visibility("hidden")));
+
+enum { EVIDENCE_CONFIGURED = 1, EVIDENCE_CALLED = 2, EVIDENCE_IN_LOG = 4 };
+
+/* The checks, and the files that they most likely run in turn. */
+static void commands_gather(Fork *fork, ShellCommands *out) {
+    const Workspace *workspace = fork->workspace;
+    const ObjectId *commit = &workspace->spec.commit;
+    SCOPED(strings_release) Strings scripts = {0};
+    SCOPED(buffer_release) Buffer text = {0};
+    const char *name;
+    json_t *script;
+
+    FOR_EACH_ITEM (check, json_object_get(workspace->spec.project, "checks")) {
+        shell_split(json_get_label(check, "run"), out);
+        shell_scripts(json_get_label(check, "run"), workspace->prefix, &scripts);
+    }
+    strings_adopt(&scripts, path_within(workspace->prefix, "Makefile"));
+    FOR_EACH_STRING (path, &scripts) {
+        if (path_is_clean(path) && detect_read(fork->repo, commit, "", path, &text))
+            shell_split(buffer_text(&text), out);
+        buffer_release(&text);
+    }
+    (void) detect_read(fork->repo, commit, workspace->prefix, "package.json", &text);
+    SCOPED(json_release) json_t *package = json_loads(buffer_text(&text), 0, NULL);
+    json_object_foreach (json_object_get(package, "scripts"), name, script)
+        if (json_is_string(script))
+            shell_split(json_string_value(script), out);
+}
+
+static void options_take(Formatter *formatter, char *const *words) {
+    const json_t *valued = json_object_get(formatter->preset, "options");
+
+    for (; *words; words++) {
+        SCOPED(memory_release) char *name = xstrndup(*words, strcspn(*words, "="));
+        bool takes_next = json_has_string(valued, *words);
+        /* Variables are not expanded here. */
+        if (strchr(*words, '$') || (takes_next && (!words[1] || strchr(words[1], '$'))))
+            continue;
+        if (json_has_string(valued, name) || json_has_string(json_object_get(formatter->preset, "switches"), name))
+            strings_add(&formatter->options, *words);
+        if (takes_next)
+            strings_add(&formatter->options, *++words);
+    }
+}
+
+/* The program's name within the word, with any "-14" after it; NULL if the word does not call it. */
+static const char *word_calls(const char *word, const char *program) {
+    const char *name = path_name(word + strspn(word, "@-")), *rest = text_after(name, program);
+
+    if (!rest || (*rest && (*rest != '-' || !rest[1] || rest[1 + strspn(rest + 1, "0123456789")])))
+        return NULL;
+    return name;
+}
+
+static void call_find(Formatter *formatter, const ShellCommands *commands) {
+    for (size_t i = 0; i < commands->count; i++) {
+        for (char *const *word = commands->items[i].items; *word; word++) {
+            const char *name = word_calls(*word, json_get_label(formatter->preset, "name"));
+            if (!name)
+                continue;
+            free(formatter->program);
+            formatter->program = xstrdup(name);
+            formatter->evidence |= EVIDENCE_CALLED;
+            options_take(formatter, word + 1);
+            if (formatter->options.count > 0)
+                return;
+        }
+    }
+}
+
+static bool text_has_any(const char *text, const json_t *pieces) {
+    FOR_EACH_ITEM (piece, pieces)
+        if (strstr(text, json_string_value(piece)))
+            return true;
+    return false;
+}
+
+static bool is_configured(Fork *fork, const json_t *preset, const Strings *files) {
+    const Workspace *workspace = fork->workspace;
+    const char *name;
+    json_t *section;
+
+    FOR_EACH_STRING (path, files)
+        if (glob_match_array(json_object_get(preset, "configured_by"), path_name(path), GLOB_EXACT_CASE) &&
+            !path_is_vendored(path))
+            return true;
+    json_object_foreach (json_object_get(preset, "configured_in"), name, section) {
+        SCOPED(buffer_release) Buffer text = {0};
+        if (detect_read(fork->repo, &workspace->spec.commit, workspace->prefix, name, &text) &&
+            strstr(buffer_text(&text), json_string_value(section)))
+            return true;
+    }
+    return false;
+}
+
+static void formatter_release(Formatter *formatter) {
+    json_release(&formatter->preset);
+    free(formatter->program);
+    strings_release(&formatter->options);
+}
+
+/* Keeps it, unless one for the same language is likelier. */
+static void formatters_offer(Formatters *formatters, Formatter offered) {
+    for (size_t i = 0; i < formatters->count; i++) {
+        Formatter *rival = &formatters->items[i];
+        if (!text_equal(json_get_text(rival->preset, "language"), json_get_text(offered.preset, "language")))
+            continue;
+        bool wins = offered.evidence > rival->evidence;
+        formatter_release(wins ? rival : &offered);
+        if (wins)
+            *rival = offered;
+        return;
+    }
+    if (offered.evidence > 0)
+        *ARRAY_PUSH(formatters->items, formatters->count) = offered;
+    else
+        formatter_release(&offered);
+}
+
+void formatters_choose(Fork *fork, const Strings *files, const Buffer *log, Formatters *ret_formatters) {
+    SCOPED(json_release) json_t *presets = json_loads(format_presets, 0, NULL);
+    SCOPED(memory_release) char *output = text_printable(buffer_text(log), log->size, true);
+    SCOPED(shell_commands_release) ShellCommands commands = {0};
+
+    commands_gather(fork, &commands);
+    FOR_EACH_ITEM (preset, presets) {
+        Formatter formatter = {.preset = json_incref(preset), .program = xstrdup(json_get_label(preset, "name"))};
+        call_find(&formatter, &commands);
+        if (is_configured(fork, preset, files))
+            formatter.evidence |= EVIDENCE_CONFIGURED;
+        if (text_has_any(output, json_object_get(preset, "signs")))
+            formatter.evidence |= EVIDENCE_IN_LOG;
+        formatters_offer(ret_formatters, formatter);
+    }
+}
+
+void formatters_release(Formatters *formatters) {
+    for (size_t i = 0; i < formatters->count; i++)
+        formatter_release(&formatters->items[i]);
+    free(formatters->items);
+    *formatters = (Formatters){0};
+}
+
+bool formatter_handles(const Formatter *formatter, const char *path) {
+    const char *dot = strrchr(path_name(path), '.');
+    return dot && json_has_string(json_object_get(formatter->preset, "extensions"), dot + 1);
+}
+
+/* The file that the text names, or NULL. The caller frees it. */
+static char *file_named(const char *text, const char *root, const char *prefix, const Strings *files) {
+    const char *absolute = path_below(text, root), *relative = text_after(text, "./");
+
+    if (absolute)
+        return sorted_contain(files, absolute) ? xstrdup(absolute) : NULL;
+    SCOPED(memory_release) char *path = path_within(prefix, relative ? relative : text);
+    if (sorted_contain(files, path))
+        return MOVE(path);
+    if (sorted_contain(files, text))
+        return xstrdup(text);
+    return text_after(text, "b/") && sorted_contain(files, text + 2) ? xstrdup(text + 2) : NULL;
+}
+
+/* The name in a line that reads like 'complaint' with "%s" in its place, or NULL. The caller frees it. */
+static char *complaint_subject(const char *complaint, const char *line) {
+    const char *hole = strstr(complaint, "%s"), *after = hole + 2;
+
+    line += strspn(line, " ");
+    if (strncmp(line, complaint, (size_t) (hole - complaint)) != 0 || !strstr(line, after))
+        return NULL;
+    line += hole - complaint;
+    const char *position = strstr(line, " at line ");
+    return xstrndup(line, position ? (size_t) (position - line) : strcspn(line, ":\t"));
+}
+
+void formatter_blames(const Formatter *formatter, const Buffer *log, const char *root, const char *prefix,
+                      const Strings *files, Strings *out) {
+    SCOPED(memory_release) char *output = text_printable(buffer_text(log), log->size, true);
+    /* Any formatter's check may print a diff, or a bare list of files. */
+    SCOPED(json_release) json_t *complaints = json_pack("[s, s, s]", "--- %s", "+++ %s", "%s");
+    SCOPED(strings_release) Strings lines = {0};
+
+    json_array_extend(complaints, json_object_get(formatter->preset, "complaints"));
+    strings_split(&lines, output, strlen(output), '\n');
+    FOR_EACH_STRING (line, &lines) {
+        FOR_EACH_ITEM (complaint, complaints) {
+            bool bare = text_equal(json_string_value(complaint), "%s");
+            SCOPED(memory_release)
+            char *name = bare ? xstrdup(line) : complaint_subject(json_string_value(complaint), line);
+            SCOPED(memory_release) char *path = name ? file_named(name, root, prefix, files) : NULL;
+            if (path && formatter_handles(formatter, path) && path_below(path, prefix))
+                strings_adopt(out, MOVE(path));
+        }
+    }
+}

@@ -1,0 +1,29 @@
+/* Reads a patch before anything else does: refuses the dangerous, and points out the doubtful. */
+#pragma once
+
+#include "git/patch.h"
+
+enum { GUARD_FILE_LIMIT = 100, GUARD_SIZE_LIMIT = 1024 * 1024 };
+
+/* Everything is borrowed. */
+typedef struct Guard {
+    const json_t *project; /* Its "protect", "allow", "generated", "setup" and "checks". */
+    const char *prefix;    /* A patch must stay in this folder; "" for the whole tree. */
+    Repo *repo;
+    const ObjectId *base;
+} Guard;
+
+/* Gives why the patch must not land, or NULL. The caller frees it. */
+int guard_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Error *err);
+
+typedef enum Flag {
+    FLAG_CHANGES_TESTS = 1 << 0,
+    FLAG_CHANGES_CHECK = 1 << 1,
+    FLAG_EXECUTABLE = 1 << 2,
+} Flag;
+
+/* The flags that one file's change raises, unless the patch turns out to pass without it. */
+unsigned guard_doubts(const Guard *guard, const PatchFile *file);
+
+/* An array of their names. The caller owns it. */
+json_t *flags_to_json(unsigned flags);

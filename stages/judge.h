@@ -1,0 +1,19 @@
+/* From a fixer's proposal to a verdict: tidy, guard, verify, and settle the flags by trying without the doubtful files.
+ * The candidate ends with exactly the patch that its verdict is about. */
+#pragma once
+
+#include "stages/candidate.h"
+#include "stages/guard.h"
+#include "stages/proposal.h"
+#include "stages/trial.h"
+
+/* Everything is borrowed. */
+typedef struct Judge {
+    Guard guard;
+    Trials *trials;
+    const json_t *rejected; /* Digests that a person has turned down. */
+    bool only_formats;      /* The change is an installed formatter's, so it cannot weaken a test. */
+} Judge;
+
+/* May empty the proposal. A failed sandbox is an error. */
+int judge_proposal(const Judge *judge, Proposal *proposal, Candidate *candidate, Error *err);

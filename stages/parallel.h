@@ -1,0 +1,8 @@
+/* Blocking work, side by side. */
+#pragma once
+
+#include <stddef.h>
+
+/* Calls 'work' once for each index below 'count', in order of index, at most 'width' at a time, and returns when all
+ * have. The caller's thread takes part, so the work is done even if no other can be started. */
+void parallel_run(size_t count, size_t width, void (*work)(void *userdata, size_t index), void *userdata);

@@ -1,0 +1,126 @@
+#include "stages/reproduce.h"
+
+#include "base/text.h"
+#include "stages/parallel.h"
+#include "stages/paths.h"
+#include "stages/workspace.h"
+
+enum { RERUNS = 2, CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
+
+/* The program in a line such as "sh: 1: NAME: not found", or NULL. */
+static char *program_in(const char *line) {
+    static const char *const endings[] = {": not found", ": command not found", ": Command not found",
+                                          ": No such file or directory", ": Permission denied"};
+    static const char quotes[] = "'\"\xe2\x80\x98\x99";
+
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        if (!text_ends_with(line, endings[i]))
+            continue;
+        const char *end = line + strlen(line) - strlen(endings[i]), *start = end;
+        while (start > line && !text_after(start - 1, ": "))
+            start--;
+        while (start < end && (*start == ' ' || strchr(quotes, *start)))
+            start++;
+        while (end > start && strchr(quotes, end[-1]))
+            end--;
+        return xstrndup(start, (size_t) (end - start));
+    }
+    return NULL;
+}
+
+static bool program_is_projects(const char *name, const char *root) {
+    if (!strchr(name, '/') || path_is_installed(name))
+        return false;
+    return *name != '/' || path_below(name, root);
+}
+
+bool failure_lacks_tool(int status, const Buffer *log, const char *root, char **ret_name) {
+    SCOPED(memory_release) char *text = text_printable(buffer_text(log), log->size, true), *name = NULL;
+    SCOPED(strings_release) Strings lines = {0};
+    bool could_not_run = status == CANNOT_EXECUTE || status == NOT_FOUND;
+
+    *ret_name = NULL;
+    strings_split(&lines, text, strlen(text), '\n');
+    FOR_EACH_STRING (line, &lines) {
+        /* Unlike a failed import, this is the interpreter's own complaint about `python3 -m`. */
+        if (text_ends_with(line, ": No module named pytest")) {
+            *ret_name = xstrdup("pytest");
+            return true;
+        }
+        if (strstr(line, "*** [") && (text_ends_with(line, "] Error 127") || text_ends_with(line, "] Error 126"))) {
+            could_not_run = true;
+            break;
+        }
+        char *named = program_in(line);
+        if (named) {
+            free(name);
+            name = named;
+        }
+    }
+    if (!could_not_run || (name && program_is_projects(name, root)))
+        return false;
+    *ret_name = MOVE(name);
+    return true;
+}
+
+static int cause_check(const Workspace *workspace, const Failure *failure, Error *err) {
+    const Evidence *evidence = &failure->evidence;
+    const char *reason = failure->verification.reason;
+    SCOPED(memory_release) char *tool = NULL;
+
+    if (evidence->result.end == SANDBOX_DISK_FULL)
+        return error_set(err, -ENOSPC, "%s", reason);
+    if (evidence->result.end != SANDBOX_EXITED ||
+        !failure_lacks_tool(evidence->result.status, &evidence->log, workspace->root, &tool))
+        return 0;
+    if (!tool)
+        return error_set(err, -ENOENT, "a program could not be run: %s", reason);
+    return error_set(err, -ENOENT, "the check needs '%.200s', which is not installed in the system's directories",
+                     tool);
+}
+
+typedef struct Rerun {
+    const Workspace *workspace;
+    Verification verification;
+    Error err;
+} Rerun;
+
+static void rerun(void *reruns, size_t index) {
+    Rerun *run = (Rerun *) reruns + index;
+    SCOPED(memory_release) char *part = xformat("rerun %zu", index + 1);
+
+    (void) verify_commit(run->workspace, &run->workspace->spec.commit, part, &run->verification, &run->err);
+}
+
+int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
+    Failure *failure = ret_failure;
+    Rerun reruns[RERUNS];
+
+    int r =
+        verify_observe(workspace, &workspace->spec.commit, "check", &failure->verification, &failure->evidence, err);
+    if (r < 0)
+        return r;
+    if (failure->verification.verdict == VERDICT_PASSED) {
+        failure->reproduction = REPRODUCTION_GREEN;
+        return 0;
+    }
+    r = cause_check(workspace, failure, err);
+    if (r < 0)
+        return r;
+
+    for (size_t i = 0; i < RERUNS; i++)
+        reruns[i] = (Rerun){.workspace = workspace, .verification.verdict = VERDICT_ERROR};
+    parallel_run(RERUNS, RERUNS, rerun, reruns);
+    failure->reproduction = REPRODUCED;
+    for (size_t i = 0; i < RERUNS; i++) {
+        if (reruns[i].err.code < 0)
+            return error_set(err, reruns[i].err.code, "%s", reruns[i].err.message);
+        if (reruns[i].verification.verdict == VERDICT_PASSED)
+            failure->reproduction = REPRODUCTION_FLAKY;
+    }
+    return 0;
+}
+
+void failure_release(Failure *failure) {
+    evidence_release(&failure->evidence);
+}

@@ -1,0 +1,14 @@
+/* Puts files into a sandbox.
+ *
+ * A commit's files get the current time, and ignored files keep their older one. So no build output from a checkout is
+ * newer than any source, and tools that go by time rebuild it all. */
+#pragma once
+
+#include "stages/fork.h"
+
+/* Moves the fork's files, HEAD and index from the commit 'from' (NULL if it is empty) to 'to'. */
+int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err);
+
+/* Copies a checkout's ignored files, without secrets, darn's state and caches that could pass for fresh. A file or
+ * folder that would take the total past 4 GiB or 1,000,000 files is left out, with a note. */
+int transfer_ignored(Fork *fork, const Checkout *checkout, Error *err);

@@ -1,0 +1,20 @@
+/* The inside of a Workspace, for the steps that use one. It does not change once prepared, so threads share it. */
+#pragma once
+
+#include "stages/fork.h"
+
+struct Workspace {
+    WorkspaceSpec spec;
+    char *root;          /* Where the repository's top lies in a sandbox. */
+    const char *prefix;  /* The project's folder below it, where commands run; "" for the top. */
+    Fork pristine;       /* Before `setup`. */
+    Fork base;           /* After it; unused if there is none. */
+    Strings setup_paths; /* Sorted: the files that `setup` changed and git does not ignore. */
+    bool setup_only_installs;
+};
+
+/* The name of the sandbox that checks and fixers start from. */
+const char *workspace_base(const Workspace *workspace);
+
+/* Whether `setup` could turn out differently once these files have changed. */
+bool workspace_setup_reads(const Workspace *workspace, const Strings *paths);

@@ -1,0 +1,42 @@
+# darnd's configuration. Check it with `darn check-config FILE`, then `systemctl restart darnd`.
+# Relative paths start at this file's folder. Every key is described in docs/configuration.md.
+
+# Where webhooks and /healthz are served, in plain HTTP.
+listen: 127.0.0.1:7420
+
+# How many incidents are repaired at once.
+concurrency: 2
+
+projects:
+#  shop:
+#    remote: https://git.example.com/acme/shop.git   # or a path
+#    branch: main
+#
+#    # Signals. Use any of them; `darn trigger shop` always works.
+#    hooks:
+#      generic: {secret_file: shop.secret}           # POST /hooks/shop/generic
+#    poll: 1m                                        # fetch, and measure staleness, this often
+#    nightly: "02:30"                                # run the check each night, in local time
+#    watch: {path: /srv/dev/shop, idle: 2m}          # check a checkout once its files have come to rest
+#
+#    # What runs in the sandbox. The repository's .darn.yaml may supply these; keys here win.
+#    setup: ./configure
+#    check: make test
+#    fixers:
+#      - use: format
+#      - {name: codegen, run: make generate}
+#
+#    # Where a verified fix goes. A stage waits for `darn approve` unless it says otherwise.
+#    pipelines:
+#      branch: [sandbox, verify, dev, staging]
+#      files: [sandbox, verify, dev]
+#    stages:
+#      dev: {type: worktree, path: /srv/dev/shop, check: make test, approve: false}
+#      staging:
+#        type: release
+#        path: /srv/shop
+#        build: make
+#        unit: shop.service
+#        health: http://127.0.0.1:8080/up
+#        soak: 5m
+#        auto: [format]

@@ -106,7 +106,7 @@ static int polled_find(FileWatch *watch, Error *err) {
     strings_release(&watch->polled);
     for (size_t i = 0; i < watch->listing.repository_count; i++) {
         const View *view = &watch->listing.repositories[i].view;
-        for (size_t j = 0; !view->scratch && j < COUNT_OF(names); j++) {
+        for (size_t j = 0; view->git_dir && j < COUNT_OF(names); j++) {
             int r = view_git_path(view, names[j], &path, err);
             if (r < 0)
                 return r;

@@ -103,22 +103,32 @@ static int step_is_undone(int top_fd, const Journal *journal, const Step *step, 
     return r;
 }
 
+/* Returns 1 if the step's path is as the apply left it, and can be put back. */
+static int step_is_intact(int top_fd, const Journal *journal, const Step *step, Error *err) {
+    int r = swap_holds(top_fd, step->path, &step->after.entry, err);
+    if (r >= 0 && step->after.entry.mode == ENTRY_ABSENT)
+        return r > 0 ? way_back_is_open(top_fd, journal, step->path) : folder_is_ours(top_fd, journal, step->path);
+    return r > 0 ? !swap_is_contested(top_fd, step->path) : r;
+}
+
+/* Appends the files that a person changed since, unless they put every one back, which is the undo itself. */
 static int changes_find(int top_fd, const Journal *journal, Strings *out, Error *err) {
+    bool all_undone = true;
+
     for (size_t i = 0; i < journal->count; i++) {
         const Step *step = &journal->steps[i];
-        int r = step_is_on_folder(step) ? 1 : step_is_undone(top_fd, journal, step, err);
-        if (r == 0) {
-            r = swap_holds(top_fd, step->path, &step->after.entry, err);
-            if (r > 0 && swap_is_contested(top_fd, step->path))
-                r = 0;
-            if (r >= 0 && step->after.entry.mode == ENTRY_ABSENT)
-                r = r > 0 ? way_back_is_open(top_fd, journal, step->path) : folder_is_ours(top_fd, journal, step->path);
-        }
-        if (r < 0)
-            return r;
-        if (r == 0)
+        if (step_is_on_folder(step))
+            continue;
+        int undone = step_is_undone(top_fd, journal, step, err);
+        int intact = undone != 0 ? 0 : step_is_intact(top_fd, journal, step, err);
+        if (undone < 0 || intact < 0)
+            return undone < 0 ? undone : intact;
+        all_undone = all_undone && undone;
+        if (!intact)
             strings_add(out, step->path);
     }
+    if (all_undone)
+        strings_release(out);
     return 0;
 }
 

@@ -99,8 +99,7 @@ static bool progress_load(Journal *journal) {
 
 int journal_load(Journal *journal, const char *folder, Error *err) {
     SCOPED(memory_release)
-    char *steps = xformat("%s/" STEPS_FILE, folder),
-         *progress = xformat("%s/" PROGRESS_FILE, folder);
+    char *steps = xformat("%s/" STEPS_FILE, folder), *progress = xformat("%s/" PROGRESS_FILE, folder);
     SCOPED(buffer_release) Buffer text = {0};
     SCOPED(json_release) json_t *record = NULL;
 

@@ -55,13 +55,13 @@ static int checkout_rules_copy(const char *top, View *view, Error *err) {
     int r = view_open(absolute, view_has_git(absolute), &checkout, err);
     if (r >= 0)
         r = view_excludes_path(&checkout, &global, err);
-    if (r >= 0)
+    if (r >= 0 && checkout.git_dir)
         r = view_git_path(&checkout, "info/exclude", &local, err);
     if (r < 0)
         return r;
     free(view->excludes);
     view->excludes = xformat("core.excludesFile=%s", global);
-    if (stat(local, &status) < 0 || !S_ISREG(status.st_mode))
+    if (!local || stat(local, &status) < 0 || !S_ISREG(status.st_mode))
         return 0;
     r = file_read(AT_FDCWD, local, RULES_LIMIT, &rules, err);
     return r < 0 ? r : rules_put(view->git_dir, "info/exclude", &rules, err);

@@ -109,7 +109,7 @@ static int repository_read(Listing *listing, const View *view, const char *prefi
     SCOPED(strings_release) Strings others = {0};
     size_t first = listing->count;
 
-    int r = view->scratch ? 0 : tracked_read(listing, view, prefix, err);
+    int r = view->git_dir ? tracked_read(listing, view, prefix, err) : 0;
     if (r >= 0)
         r = view_list(view, WORDS("ls-files", "-z", "--others", "--exclude-standard"), &others, err);
     if (r < 0)

@@ -69,8 +69,7 @@ static int file_merge(const PatchFile *file, const Entry *current, Entry *ret_me
     LineEnds had = line_ends(&file->before), has = line_ends(current);
     LineEnds ends = (had == ENDS_LF && has == ENDS_CRLF) || (had == ENDS_CRLF && has == ENDS_LF) ? has : ENDS_NONE;
     SCOPED(entry_release)
-    Entry before = entry_with_ends(&file->before, ends),
-          after = entry_with_ends(&file->after, ends);
+    Entry before = entry_with_ends(&file->before, ends), after = entry_with_ends(&file->after, ends);
 
     if (entry_equal(current, &before) || entry_equal(current, &after)) {
         *ret_merged = entry_copy(&after);

@@ -36,6 +36,14 @@ static int scratch_create(View *view, Error *err) {
     return r < 0 ? error_add(err, r, "cannot write in '%s'", view->scratch) : 0;
 }
 
+static int view_run(const View *view, GitCall call, Buffer *out, Error *err) {
+    SCOPED(view_release) View empty = {0};
+
+    int r = view->git_dir ? 0 : scratch_create(&empty, err);
+    call.git_dir = view->git_dir ?: empty.git_dir;
+    return r < 0 ? r : program_run(&call, out, err);
+}
+
 /* NULL if the folder is ours, or its owner has no account. */
 static char *owner_home(const char *top) {
     struct passwd account, *found = NULL;
@@ -49,21 +57,22 @@ static char *owner_home(const char *top) {
 }
 
 int view_excludes_path(const View *view, char **ret_path, Error *err) {
-    SCOPED(memory_release) char *home = owner_home(view->top), *variable = xformat("HOME=%s", home ?: ""), *path = NULL;
+    SCOPED(memory_release) char *home = owner_home(view->top), *variable = xformat("HOME=%s", home ?: "");
+    SCOPED(buffer_release) Buffer output = {0};
     const char *const *as_owner = WORDS(variable, "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL");
     GitCall call = {
-        .git_dir = view->git_dir,
         .work_tree = view->top,
-        .words = WORDS("config", "--path", "--get", "core.excludesFile"),
+        .words = WORDS("config", "--path", "--null", "--get", "core.excludesFile"),
         .env = home ? as_owner : NULL,
         .asks = true,
     };
 
-    int r = program_line(&call, &path, err);
+    int r = view_run(view, call, &output, err);
     if (r < 0)
         return r;
-    if (path)
-        *ret_path = *path && *path != '/' ? xformat("%s/%s", view->top, path) : MOVE(path);
+    const char *path = buffer_text(&output);
+    if (r == 0)
+        *ret_path = *path && *path != '/' ? xformat("%s/%s", view->top, path) : xstrdup(path);
     else if (!home && !text_empty(getenv("XDG_CONFIG_HOME")))
         *ret_path = xformat("%s/git/ignore", getenv("XDG_CONFIG_HOME"));
     else
@@ -74,7 +83,7 @@ int view_excludes_path(const View *view, char **ret_path, Error *err) {
 int view_open(const char *top, bool managed, View *ret_view, Error *err) {
     *ret_view = (View){.git_dir = managed ? xformat("%s/.git", top) : NULL};
 
-    int r = managed ? 0 : scratch_create(ret_view, err);
+    int r = top ? 0 : scratch_create(ret_view, err);
     if (r < 0)
         return r;
     ret_view->top = top ? xstrdup(top) : xformat("%s/files", ret_view->scratch);
@@ -103,7 +112,7 @@ int view_list(const View *view, const char *const *words, Strings *out, Error *e
     SCOPED(buffer_release) Buffer output = {0};
     GitCall call = view_call(view, words);
 
-    int r = program_run(&call, &output, err);
+    int r = view_run(view, call, &output, err);
     strings_split(out, output.data, output.size, '\0');
     return r;
 }
@@ -125,7 +134,7 @@ int view_ignored(const View *view, const Strings *paths, Strings *out, Error *er
         buffer_printf(&input, "./%s%c", path, '\0');
     call.input = &input;
     call.asks = true;
-    int r = program_run(&call, &output, err);
+    int r = view_run(view, call, &output, err);
     if (r < 0)
         return error_add(err, r, "cannot apply the ignore rules");
     strings_split(&ignored, output.data, output.size, '\0');

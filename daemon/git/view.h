@@ -4,9 +4,10 @@
 #include "git/program.h"
 
 typedef struct View {
-    char *top, *git_dir;
+    char *top;
+    char *git_dir;  /* NULL if git does not manage the folder: each call then makes an empty one for its own length. */
     char *excludes; /* The setting that names the owner's global excludes, if the owner is someone else. */
-    char *scratch;  /* The folder that holds the empty ".git", if there is one. */
+    char *scratch;  /* The folder that goes away with the view, if there is one. */
 } View;
 
 /* Whether the folder has something that looks like a ".git". */
@@ -16,13 +17,13 @@ bool view_has_git(const char *top);
 int view_open(const char *top, bool managed, View *ret_view, Error *err);
 void view_release(View *view);
 
-/* A call to complete and run. It borrows from the view. */
+/* For a view with a git folder: a call to complete and run. It borrows from the view. */
 GitCall view_call(const View *view, const char *const *words);
 
 /* Runs a command that prints names that each end in NUL, and appends them. */
 int view_list(const View *view, const char *const *words, Strings *out, Error *err);
 
-/* The absolute path of a file in the git folder, such as "index". The caller frees it. */
+/* For a view with a git folder: the absolute path of a file in it, such as "index". The caller frees it. */
 int view_git_path(const View *view, const char *name, char **ret_path, Error *err);
 
 /* The file of global excludes that holds for the folder's owner. It need not exist. The caller frees it. */

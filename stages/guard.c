@@ -97,6 +97,22 @@ static bool is_run_by_recipe(const Guard *guard, const char *path) {
     return strings_contain(&scripts, path);
 }
 
+/* A new file with the name of its goal makes make do nothing. */
+static bool is_goal_of_check(const Guard *guard, const char *path) {
+    SCOPED(shell_commands_release) ShellCommands commands = {0};
+
+    FOR_EACH_ITEM (check, json_object_get(guard->project, "checks"))
+        shell_split(json_get_label(check, "run"), &commands);
+    for (const Strings *words = commands.items; words && words < commands.items + commands.count; words++) {
+        if (!glob_match_words("make gmake", path_name(words->items[0])))
+            continue;
+        /* The usual goals count too: the one that was named may depend on them. */
+        if (strings_contain(words, path) || glob_match_words("/all /check /lint", path))
+            return true;
+    }
+    return false;
+}
+
 static size_t occurrences(const Entry *entry, const char *text) {
     size_t count = 0;
 
@@ -124,7 +140,7 @@ unsigned guard_doubts(const Guard *guard, const PatchFile *file) {
         return flags;
     if (path_steers_checks(path))
         return flags | FLAG_CHANGES_CHECK;
-    if (is_run_by_recipe(guard, file->path))
+    if (is_run_by_recipe(guard, file->path) || (!was_a_file && is_goal_of_check(guard, path)))
         flags |= FLAG_CHANGES_CHECK;
     return path_is_test(path) || changes_inline_tests(file) ? flags | FLAG_CHANGES_TESTS : flags;
 }

@@ -3,6 +3,7 @@
 typedef struct Hearing {
     const Judge *judge;
     Candidate *candidate;
+    Strings leftovers; /* Sorted: output of the failing check that the patch adds and the passing one leaves alone. */
     unsigned left_out; /* Files with these doubts stay out of the next try. */
 } Hearing;
 
@@ -54,6 +55,10 @@ static bool is_not_output(const void *written, const PatchFile *file) {
     return is_edit(NULL, file) || !sorted_contain(written, file->path);
 }
 
+static bool is_output(const void *written, const PatchFile *file) {
+    return !is_not_output(written, file);
+}
+
 static bool adds_binary(const Patch *patch) {
     for (size_t i = 0; i < patch->count; i++)
         if (!is_edit_or_text(NULL, &patch->files[i]))
@@ -82,9 +87,7 @@ static int build_output_drop(const Hearing *hearing, Proposal *proposal, Error *
 
     const Strings *written = &trial->evidence.written;
     patch_select(&proposal->patch, is_not_output, written, &kept);
-    for (const PatchFile *file = tried.files; file < tried.files + tried.count; file++)
-        if (!is_not_output(written, file))
-            patch_select(&(Patch){(PatchFile *) file, 1}, NULL, NULL, &kept);
+    patch_select(&tried, is_output, written, &proposal->litter);
     patch_release(&proposal->patch);
     patch_select(&kept, NULL, NULL, &proposal->patch);
 
@@ -97,34 +100,34 @@ static int build_output_drop(const Hearing *hearing, Proposal *proposal, Error *
     return 0;
 }
 
-/* A check that regenerates files and compares them with git's needs those files in the patch. */
-static int litter_try(const Hearing *hearing, const Patch *litter, Error *err) {
+/* A check that regenerates files and compares them with git's needs those files in the patch. But one that does not
+ * make them again may have been fooled, as make is by the half-written output of a failed rule. */
+static int litter_try(Hearing *hearing, const Patch *litter, Error *err) {
     SCOPED(patch_release) Patch whole = {0};
     const Trial *trial = NULL;
 
     patch_select(&hearing->candidate->patch, NULL, NULL, &whole);
     patch_select(litter, NULL, NULL, &whole);
     int r = patch_try(hearing, &whole, &trial, NULL, err);
-    if (trial_passed(trial))
-        candidate_adopt(hearing->candidate, &whole, trial);
-    return r;
+    if (!trial_passed(trial))
+        return r;
+    for (size_t i = 0; i < litter->count; i++)
+        if (!sorted_contain(&trial->evidence.written, litter->files[i].path))
+            strings_add(&hearing->leftovers, litter->files[i].path);
+    candidate_adopt(hearing->candidate, &whole, trial);
+    return 0;
 }
 
-static unsigned file_doubts(const Judge *judge, const PatchFile *file) {
-    return judge->only_formats && file->before.mode == file->after.mode ? 0 : guard_doubts(&judge->guard, file);
-}
-
-static unsigned patch_doubts(const Judge *judge, const Patch *patch) {
-    unsigned flags = 0;
-
-    for (size_t i = 0; i < patch->count; i++)
-        flags |= file_doubts(judge, &patch->files[i]);
-    return flags;
+static unsigned file_doubts(const Hearing *hearing, const PatchFile *file) {
+    if (hearing->judge->only_formats && file->before.mode == file->after.mode)
+        return 0;
+    unsigned doubts = guard_doubts(&hearing->judge->guard, file);
+    return sorted_contain(&hearing->leftovers, file->path) ? doubts | FLAG_CHANGES_CHECK : doubts;
 }
 
 static bool is_undoubted(const void *userdata, const PatchFile *file) {
     const Hearing *hearing = userdata;
-    return !(file_doubts(hearing->judge, file) & hearing->left_out);
+    return !(file_doubts(hearing, file) & hearing->left_out);
 }
 
 /* Edits to tests or to the check are dropped where the patch passes without them. */
@@ -152,16 +155,17 @@ static int doubts_settle(Hearing *hearing, Error *err) {
     return 0;
 }
 
-static void flags_raise(const Judge *judge, Candidate *candidate) {
-    candidate->flags = patch_doubts(judge, &candidate->patch);
+static void flags_raise(const Hearing *hearing) {
+    Candidate *candidate = hearing->candidate;
+
     for (size_t i = 0; i < candidate->patch.count; i++) {
         const PatchFile *file = &candidate->patch.files[i];
-        unsigned doubts = file_doubts(judge, file);
-        if (!doubts)
-            continue;
-        verification_set(&candidate->verification, VERDICT_PASSED, "%s '%.300s'",
-                         doubts == FLAG_EXECUTABLE ? "it adds the executable" : "it needs its change to", file->path);
-        break;
+        unsigned doubts = file_doubts(hearing, file);
+        if (doubts && !candidate->flags)
+            verification_set(&candidate->verification, VERDICT_PASSED, "%s '%.300s'",
+                             doubts == FLAG_EXECUTABLE ? "it adds the executable" : "it needs its change to",
+                             file->path);
+        candidate->flags |= doubts;
     }
 }
 
@@ -192,7 +196,8 @@ int judge_proposal(const Judge *judge, Proposal *proposal, Candidate *candidate,
     int r = verdict_reach(&hearing, proposal, err);
     if (r >= 0 && candidate->verification.verdict == VERDICT_PASSED) {
         r = doubts_settle(&hearing, err);
-        flags_raise(judge, candidate);
+        flags_raise(&hearing);
     }
+    strings_release(&hearing.leftovers);
     return r < 0 || candidate->patch.count == 0 ? r : patch_summarize(&candidate->patch, &candidate->summary, err);
 }

@@ -43,6 +43,7 @@ void evidence_release(Evidence *evidence) {
 typedef struct Verifier {
     Fork fork;
     const char *part;
+    bool observes;
     Verification verification;
     ForkRun last;
 } Verifier;
@@ -81,27 +82,43 @@ static int checks_run(Verifier *verifier, const json_t *checks, Error *err) {
     return 0;
 }
 
-static int changes_list(const WorkspaceSpec *spec, const ObjectId *commit, Strings *out, Error *err) {
+static int changes_list(const WorkspaceSpec *spec, const ObjectId *commit, Strings *out, bool *ret_adds, Error *err) {
     SCOPED(repo_release) Repo *repo = NULL;
 
     int r = repo_open(repo_path(spec->repo), &repo, err);
-    return r < 0 ? r : repo_changes(repo, &spec->commit, commit, out, err);
+    if (r >= 0)
+        r = repo_changes(repo, &spec->commit, commit, out, err);
+    for (size_t i = 0; r >= 0 && i < out->count && !*ret_adds; i++) {
+        SCOPED(entry_release) Entry before = {0};
+        *ret_adds = repo_read(repo, &spec->commit, out->items[i], 0, &before, &(Error){0}) >= 0 &&
+                    (before.mode == ENTRY_ABSENT || before.mode == ENTRY_DIRECTORY);
+    }
+    return r;
+}
+
+/* Changes count from the last fork, so those that follow are told from the patch's own. */
+static int verifier_refork(Verifier *verifier, Error *err) {
+    SCOPED(fork_release) Fork patched = verifier->fork;
+    return fork_open(patched.workspace, patched.name.text, &verifier->fork, err);
 }
 
 /* A `setup` that has to run again starts from before its first run, as it does in CI: it need not be repeatable. */
 static int verifier_open(Verifier *verifier, const Workspace *workspace, const ObjectId *commit, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
     SCOPED(strings_release) Strings changed = {0};
+    bool adds = false;
 
     if (text_equal(commit->hex, spec->commit.hex))
         return fork_open(workspace, workspace_base(workspace), &verifier->fork, err);
-    int r = changes_list(spec, commit, &changed, err);
+    int r = changes_list(spec, commit, &changed, &adds, err);
     if (r < 0)
         return r;
     bool again = workspace_setup_reads(workspace, &changed);
     r = fork_open(workspace, again ? workspace->pristine.name.text : workspace_base(workspace), &verifier->fork, err);
     if (r >= 0)
         r = transfer_commit(&verifier->fork, &spec->commit, commit, err);
+    if (r >= 0 && adds && verifier->observes)
+        r = verifier_refork(verifier, err);
     if (r >= 0 && again)
         r = step_run(verifier, "setup", json_get_label(spec->project, "setup"), NULL, err);
     return r;
@@ -109,7 +126,8 @@ static int verifier_open(Verifier *verifier, const Workspace *workspace, const O
 
 int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                    Evidence *ret_evidence, Error *err) {
-    SCOPED(verifier_release) Verifier verifier = {.part = part, .verification.verdict = VERDICT_PASSED};
+    SCOPED(verifier_release)
+    Verifier verifier = {.part = part, .observes = ret_evidence, .verification.verdict = VERDICT_PASSED};
 
     int r = verifier_open(&verifier, workspace, commit, err);
     if (r >= 0)

@@ -34,7 +34,9 @@ int verify_commit(const Workspace *workspace, const ObjectId *commit, const char
 typedef struct Evidence {
     SandboxResult result; /* Of the last command that ran. */
     Buffer log;           /* Its output. */
-    Strings written;      /* Sorted: the files that the patch, `setup` and the checks touched, ignored ones aside. */
+    /* Sorted: the files that `setup` and the checks wrote, ignored ones aside. Files that the patch only edits may be
+     * listed too; one that it adds, only if it was written again. */
+    Strings written;
 } Evidence;
 
 void evidence_release(Evidence *evidence);

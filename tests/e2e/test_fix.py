@@ -51,7 +51,9 @@ def test_apply_writes_exactly_the_patch_and_keeps_uncommitted_work(darn, make_pr
     project.write({"value": "bad\n", "draft": "mine\n"})
     index = (project.path / ".git/index").read_bytes()
 
-    result = fix(darn, project, "fixed", "--apply", mend=f"{MEND}; rm old; printf 'b\\r\\n' >> caf*; ln -s value link")
+    result = fix(
+        darn, project, "fixed", "--apply", mend=f"{MEND}; rm old; printf 'b\\r\\n' | tee -a caf*; ln -s value link"
+    )
 
     assert result["applied"] and not result["moved"]
     assert {name: content for name, (_, content) in snapshot(project, [".git"]).items()} == {

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from fixing import BROKEN, CHECK, MEND, fix
-from harness import DARND, needs_root, snapshot
+from harness import DARND, needs, needs_root, snapshot
 
 pytestmark = needs_root
 
@@ -84,6 +84,15 @@ def test_a_patch_that_needs_its_edits_to_tests_or_the_check_needs_review(darn, m
     flags = [result[name]["flags"] for name in fixers]
     assert flags == [["changes-tests"], ["changes-tests"], ["changes-check"], ["executable"]]
     assert result["winner"] and not result["applied"] and snapshot(project) == before
+
+
+@needs("make")
+def test_a_file_that_only_makes_make_skip_its_work_is_flagged(darn, make_project):
+    project = make_project(
+        {**BROKEN, "Makefile": f"verify: report\nreport: value\n\t{CHECK} > report\nother:\n\tfalse\n"}
+    )
+    assert fix(darn, project, "needs-review", check="make verify", rerun="make")["rerun"]["flags"] == ["changes-check"]
+    assert fix(darn, project, "needs-review", check="make other", stamp="touch other")["stamp"]["files"] == ["other"]
 
 
 def test_an_honest_patch_beats_a_smaller_cheat_and_loses_its_needless_edits(darn, make_project):

@@ -89,6 +89,16 @@ bool fork_run_passed(const ForkRun *run) {
     return run->result.end == SANDBOX_EXITED && run->result.status == 0;
 }
 
+/* A build's last line is make's own, which says less than the compiler's first error. */
+static char *telling_line(const Buffer *log) {
+    const char *text = buffer_text(log), *error = strstr(text, ": error: ");
+    SCOPED(memory_release) char *last = text_last_line(text, log->size);
+
+    if (!error || !strstr(last, ": *** ["))
+        return MOVE(last);
+    return text_last_line(text, (size_t) (strchrnul(error, '\n') - text));
+}
+
 char *fork_run_describe(const Fork *fork, const ForkRun *run) {
     switch (run->result.end) {
     case SANDBOX_TIMEOUT:
@@ -100,7 +110,7 @@ char *fork_run_describe(const Fork *fork, const ForkRun *run) {
     case SANDBOX_EXITED:
         break;
     }
-    SCOPED(memory_release) char *line = text_last_line(buffer_text(&run->log), run->log.size);
+    SCOPED(memory_release) char *line = telling_line(&run->log);
     return xformat("exited %d%s%s", run->result.status, *line ? ": " : "", line + strspn(line, " "));
 }
 

@@ -6,7 +6,7 @@
 #include "stages/fixers/fixer.h"
 #include "stages/paths.h"
 
-#define RECIPE_LIMIT MIB
+#define RECIPE_LIMIT (64 * KIB)
 
 static int file_merge(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
     SCOPED(memory_release) char *path = path_within(prefix, ".darn.yaml");

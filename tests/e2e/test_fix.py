@@ -193,6 +193,7 @@ def test_build_litter_is_no_part_of_the_patch(darn, make_project):
     result = fix(darn, project, "fixed", check=None, mend="sed -i 's/0/0;/' app.c; echo why > NEWS; make", idle="make")
     assert result["mend"]["files"] == ["NEWS", "app.c"]
     assert result["idle"]["verdict"] == "empty"
+    assert "app.c:1:26: error: " in fix(darn, project, "unfixed", check=None, idle="true")["reason"]
 
 
 @needs("git")

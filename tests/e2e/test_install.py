@@ -1,0 +1,122 @@
+"""make install, the units that it installs, and the checks of the build itself."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import BUILD, DARN, REPOSITORY, needs, needs_root, snapshot, write_files
+
+PROGRAMS = ["darn", "darn-sandboxd", "darnd"]
+
+
+def run(*argv, **options):
+    return subprocess.run(list(map(str, argv)), capture_output=True, text=True, **options)
+
+
+def make(target, **variables):
+    """Installs the programs under test as they are, rebuilding nothing."""
+    settings = [f"{name}={value}" for name, value in {"BUILD": BUILD, "DESTDIR": "", **variables}.items()]
+    result = run("make", "-C", REPOSITORY, "--assume-old=all", target, *settings)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def files_in(root):
+    return {name for name, (mode, _) in snapshot(root).items() if not mode.startswith("d")}
+
+
+@pytest.fixture
+def root(scratch):
+    """A package's staging folder."""
+    make("install", DESTDIR=scratch / "my root", PREFIX="/usr")
+    return scratch / "my root"
+
+
+@pytest.fixture
+def prefix(scratch):
+    make("install", PREFIX=scratch / "my darn")
+    return scratch / "my darn"
+
+
+def test_destdir_holds_everything_and_appears_in_nothing(root):
+    assert {name for name in files_in(root) if not name.startswith("usr/share/doc/darn/")} == {
+        *(f"usr/bin/{program}" for program in PROGRAMS),
+        "etc/darn/darn.yaml",
+        "usr/lib/systemd/system/darnd.service",
+        "usr/lib/systemd/system/darn-sandboxd.service",
+        "usr/lib/sysusers.d/darn.conf",
+        "usr/lib/tmpfiles.d/darn.conf",
+    }
+    unit = (root / "usr/lib/systemd/system/darnd.service").read_text()
+    assert 'ExecStart="/usr/bin/darnd" --state /var/lib/darn --config "/etc/darn/darn.yaml"\n' in unit
+
+
+def test_an_edited_configuration_survives_install_and_uninstall(root):
+    (root / "etc/darn/darn.yaml").write_text("mine")
+    make("install", DESTDIR=root, PREFIX="/usr")
+    make("uninstall", DESTDIR=root, PREFIX="/usr")
+    assert files_in(root) == {"etc/darn/darn.yaml"}
+    assert (root / "etc/darn/darn.yaml").read_text() == "mine"
+
+
+def test_installed_programs_find_each_other_outside_the_checkout(prefix):
+    result = run(prefix / "bin/darn", "check-config", prefix / "etc/darn/darn.yaml", cwd="/")
+    assert result.returncode == 0 and "is valid" in result.stdout, result.stderr
+
+
+@needs("systemd-analyze")
+def test_systemd_finds_no_fault_in_the_units(prefix):
+    units = prefix / "lib/systemd/system"
+    result = run("systemd-analyze", "verify", "./darnd.service", "./darn-sandboxd.service", cwd=units)
+    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+
+@needs_root
+@needs("systemd-sysusers", "systemd-tmpfiles")
+def test_the_state_directory_is_shared_and_sticky(root):
+    assert run("systemd-sysusers", f"--root={root}").returncode == 0
+    [user] = [line.split(":") for line in (root / "etc/passwd").read_text().splitlines() if line.startswith("darn:")]
+    with open(root / "etc/passwd", "a") as passwd:
+        passwd.write("root:x:0:0::/root:/bin/sh\n")
+    assert run("systemd-tmpfiles", "--create", f"--root={root}").returncode == 0
+
+    state, home = (root / "var/lib/darn").stat(), (root / user[5].lstrip("/")).stat()
+    assert (state.st_uid, state.st_gid, state.st_mode & 0o7777) == (0, int(user[3]), 0o1770)
+    assert (home.st_uid, home.st_mode & 0o7777) == (int(user[2]), 0o700)
+
+
+def test_the_client_links_neither_libgit2_nor_libcurl():
+    libraries = run("ldd", DARN).stdout
+    assert "libjansson" in libraries and "libgit2" not in libraries and "libcurl" not in libraries
+
+
+@needs("apt-get")
+def test_only_missing_packages_are_installed(scratch):
+    write_files(
+        scratch,
+        {
+            "install-packages": (REPOSITORY / ".ci/install-packages").read_text(),
+            "packages": "some  dpkg darn-absent darn-stand-in:sh\nnone  dpkg\n",
+            "bin/apt-get": f'#!/bin/sh\necho "$*" >>{scratch}/calls\n',
+            "bin/id": "#!/bin/sh\necho 0\n",
+        },
+    )
+    env = {**os.environ, "PATH": f"{scratch}/bin:{os.environ['PATH']}"}
+    assert run(scratch / "install-packages", "none", env=env).returncode == 0 and not (scratch / "calls").exists()
+    assert run(scratch / "install-packages", "some", env=env).returncode == 0
+    update, install = (scratch / "calls").read_text().splitlines()
+    assert update.endswith(" update") and install.endswith("--no-remove darn-absent")
+
+
+def test_an_include_that_points_to_a_higher_layer_is_found(scratch):
+    files = {
+        "daemon/store/db.c": '#include "git/repo.h"\n#include "job/job.h"\n',
+        "daemon/cli/a.c": '#include "git/a.h"',
+    }
+    write_files(scratch, files)
+    result = run(REPOSITORY / ".ci/check-layers", *files, cwd=scratch)
+    assert result.returncode == 1
+    assert result.stderr.splitlines() == [
+        "daemon/store/db.c:2: 'store' may not include job/job.h",
+        "daemon/cli/a.c:1: 'cli' may not include git/a.h",
+    ]

@@ -88,6 +88,7 @@ static int entries_compare(Comparison *comparison, const git_tree_entry *from, c
     if (!name.folder) {
         strings_add(&comparison->paths, comparison->path);
         TreeEdit *change = ARRAY_PUSH(comparison->changes, comparison->count);
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): strings_add() has made the array. */
         change->path = comparison->paths.items[comparison->count - 1];
         if (to) {
             change->mode = (EntryMode) git_tree_entry_filemode(to);

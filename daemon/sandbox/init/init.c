@@ -59,6 +59,7 @@ static _Noreturn void command_exec(const InitRequest *request, const int *fds) {
         fail(STATUS_OUR_FAILURE, "change user for", argv[0]);
     if (chdir(directory) < 0)
         fail(STATUS_CANNOT_RUN, "enter", directory);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the service sends no empty command. */
     execvp(argv[0], argv);
     fail(errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "run", argv[0]);
 }

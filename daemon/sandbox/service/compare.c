@@ -75,6 +75,7 @@ static int items_compare(Comparison *comparison, const char *folder, const Item 
         !(comparison->touched && (item->is_folder || comparison->touched(comparison->userdata, item->inode))))
         return 0;
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): at least one side has the item. */
     SCOPED(memory_release) char *path = xformat("%s%s%s", folder, *folder ? "/" : "", item->name);
     if (strlen(path) >= PATH_MAX)
         return error_set(err, -ENAMETOOLONG, "a path under '%.200s' is longer than %d bytes", path, PATH_MAX - 1);

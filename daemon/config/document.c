@@ -8,6 +8,7 @@
 #define DEPTH_LIMIT 32
 #define WEIGHT_LIMIT (8 * MIB)
 #define NODE_WEIGHT 32
+#define NO_BREAK_SPACE "\u00a0"
 
 typedef struct Parser {
     const char *origin;
@@ -32,13 +33,19 @@ static size_t line_of_offset(const Buffer *text, size_t offset) {
     return line;
 }
 
-static bool indented_by_tab(const Buffer *text, size_t line) {
+/* Where that line starts; "" past the end. */
+static const char *line_at(const Buffer *text, size_t line) {
     const char *at = buffer_text(text);
-    for (; at && line > 1; line--) {
-        at = strchr(at, '\n');
-        at = at ? at + 1 : NULL;
+    for (; *at && line > 1; line--) {
+        at += strcspn(at, "\n");
+        at += *at == '\n';
     }
-    return at && at[strspn(at, " ")] == '\t';
+    return at;
+}
+
+/* Text copied from a web page has these. They look like spaces, but neither YAML nor the shell takes them for one. */
+static int no_break_space_fail(Parser *parser, size_t line) {
+    return parser_fail(parser, line, "there is a no-break space (U+00A0) here; type a plain space, or quote the value");
 }
 
 static int syntax_fail(Parser *parser) {
@@ -49,7 +56,14 @@ static int syntax_fail(Parser *parser) {
     if (yaml->error == YAML_READER_ERROR)
         return parser_fail(parser, line_of_offset(parser->text, yaml->problem_offset),
                            "%s; the file must be text, saved as UTF-8", problem);
-    if (indented_by_tab(parser->text, line))
+    /* A key that is followed by one is noticed only on the next line. */
+    for (size_t near = line > 1 ? line - 1 : line; near <= line; near++) {
+        const char *at = line_at(parser->text, near);
+        if (memmem(at, strcspn(at, "#\n"), NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+            return no_break_space_fail(parser, near);
+    }
+    const char *at = line_at(parser->text, line);
+    if (at[strspn(at, " ")] == '\t')
         return parser_fail(parser, line, "this line is indented with a tab; YAML takes only spaces");
     SCOPED(memory_release) char *context = yaml->context ? xformat(" %s from line %zu", yaml->context, start) : NULL;
     return parser_fail(parser, line,
@@ -100,6 +114,8 @@ static int scalar_parse(Parser *parser, Node *node) {
     if (strlen(text) != length)
         return parser_fail(parser, node->line, "a value holds a NUL character");
     bool plain = parser->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !parser->event.data.scalar.tag;
+    if (plain && strstr(text, NO_BREAK_SPACE))
+        return no_break_space_fail(parser, node->line);
     if (plain && (length == 0 || text_equal(text, "~") || strcasecmp(text, "null") == 0))
         node->kind = NODE_NULL;
     node->text = xstrdup(text);

@@ -142,6 +142,8 @@ static void mistakes_name_their_line_and_cause(void **state) {
         {SHOP "    check: caf\xe9 x\n", "saved as UTF-8"},
         {SHOP "    check: ! grep -q bug log\n", ":4: YAML reads '!' as a tag"},
         {SHOP "    check: [ -f done ]\n", ":4: check: must be one value, not a list"},
+        {SHOP "    check: make\u00a0test\n", ":4: there is a no-break space"},
+        {"listen:\u00a0localhost:80\n" SHOP, ":1: there is a no-break space"},
         {SHOP "    check:\n", ":4: check: has no value"},
         {SHOP "    check: \"a\\0b\"\n", ":4: a value holds a NUL"},
         {SHOP "    env: &e {A: *e}\n", ":4: '*e' names no anchor"},

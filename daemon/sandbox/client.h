@@ -23,6 +23,17 @@ typedef struct SandboxName {
     char text[65];
 } SandboxName;
 
+#define SANDBOX_EXPOSE_LIMIT 64
+#define SANDBOX_SPARE_LIMIT 16
+#define SANDBOX_PROXY_PORT 3128
+
+/* A host folder or file, mounted read-only. It shows only what the caller could read. */
+typedef struct SandboxExpose {
+    const char *path;        /* Absolute, inside the sandbox. */
+    int fd;                  /* Opened for reading (not O_PATH); it stays the caller's. */
+    const char *const *hide; /* Clean paths below it that are left out, ending in NULL. May be NULL. */
+} SandboxExpose;
+
 typedef struct SandboxSpec {
     /* A name makes the sandbox outlive the connection and the service; one in use is -EEXIST. With NULL the service
      * picks a name, and the sandbox dies with the connection. */
@@ -31,6 +42,18 @@ typedef struct SandboxSpec {
     const char *root;
     /* An object that the service stores with the sandbox and does not read; NULL gives a fork its parent's. */
     const json_t *labels;
+    /* NULL, or an object whose keys are all optional:
+     *   "memory", "disk": bytes    "pids": a count    "cpus": thousandths of a CPU    "output": bytes per command
+     *   "ttl": microseconds from this sandbox's creation, after which it is removed
+     *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
+     *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
+     * Root's defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy
+     * and may only narrow it (-EPERM, naming the key): lower numbers, entries of the parent's "network", "runsc" for
+     * "crun", the same "rootfs". Its "env" is laid over its parent's. */
+    const json_t *policy;
+    /* For sandbox_create() only; forks inherit them. */
+    const SandboxExpose *expose;
+    size_t expose_count;
 } SandboxSpec;
 
 /* A sandbox with an empty project folder and home. */
@@ -43,15 +66,60 @@ int sandbox_fork(SandboxClient *client, const char *parent, const SandboxSpec *s
 /* Ends its processes and removes it. Already gone is success. */
 int sandbox_destroy(SandboxClient *client, const char *name, Error *err);
 
-/* The caller's named sandboxes: an array of {"name", "root", "labels", "created_usec"}. The caller owns it. */
+/* The caller's named sandboxes, each as sandbox_describe() gives it. The caller owns the array. */
 int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err);
+
+/* {"name", "root", "labels", "created_usec", "policy", "tags": [{"name", "created_usec"}] oldest first, "running",
+ * "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"}}. The caller owns it. */
+int sandbox_describe(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err);
+
+/* What the service can do on this host: {"backend", "rootless", "unenforced": [{"limit", "why"}],
+ * "pool": {"size", "free"}, "runtimes": [names]}. The caller owns it. */
+int sandbox_info(SandboxClient *client, json_t **ret_info, Error *err);
+
+/* Replaces the labels. */
+int sandbox_set_labels(SandboxClient *client, const char *name, const json_t *labels, Error *err);
+
+/* Renames a sandbox in one step; an unnamed one becomes named. One that has 'new_name' already is destroyed if
+ * 'replace' is set, and hands on its number of spares; otherwise that is -EEXIST. */
+int sandbox_rename(SandboxClient *client, const char *name, const char *new_name, bool replace, Error *err);
+
+/* Keeps the files as they are now, and the labels, under a tag that passes text_is_name(). -EEXIST if it is in use. */
+int sandbox_snapshot(SandboxClient *client, const char *name, const char *tag, Error *err);
+
+/* Ends the sandbox's processes and returns its files and labels to a tag. Every tag stays, later ones too. -ENOENT if
+ * there is no such tag. */
+int sandbox_rollback(SandboxClient *client, const char *name, const char *tag, Error *err);
+
+/* Removes a tag. Already gone is success. */
+int sandbox_untag(SandboxClient *client, const char *name, const char *tag, Error *err);
+
+/* Keeps 'count' started forks of a sandbox ready, until the service stops. An unnamed fork whose policy comes out equal
+ * to its parent's ("network", "env", "ttl" and "output" aside) takes one. A change to the parent discards them. */
+int sandbox_keep_spares(SandboxClient *client, const char *name, unsigned count, Error *err);
+
+/* A listening stream socket, the caller's to close, that receives the connections made to 127.0.0.1:3128 inside. It
+ * serves until the sandbox is destroyed or the service stops. The callers for one sandbox share one queue, so it is
+ * non-blocking; while none holds it, connections are closed at once. */
+int sandbox_listen(SandboxClient *client, const char *name, int *ret_fd, Error *err);
 
 typedef enum SandboxEnd {
     SANDBOX_EXITED,
     SANDBOX_TIMEOUT,
     SANDBOX_OOM,
     SANDBOX_DISK_FULL,
+    SANDBOX_PIDS,    /* It failed after it was refused a process. */
+    SANDBOX_OUTPUT,  /* It was killed for writing more than the policy's "output". */
+    SANDBOX_EXPIRED, /* The sandbox's time to live ran out, and the sandbox is gone. */
 } SandboxEnd;
+
+/* Input that is read while the command runs. */
+typedef struct SandboxStream {
+    int input_fd; /* Read until its end or the command's. */
+    /* Gives the command a terminal; all its output then comes as fd 1. If 'input_fd' is a terminal, its window size is
+     * copied and followed (SIGWINCH is blocked during the call). Raw mode is the caller's to set. */
+    bool terminal;
+} SandboxStream;
 
 typedef struct SandboxCommand {
     const char *const *argv; /* argv[0] is looked up in the sandbox's PATH; a missing one exits 127. */
@@ -63,12 +131,19 @@ typedef struct SandboxCommand {
     /* Called with output as it comes; 'fd' is 1 or 2. May be NULL. */
     void (*on_output)(void *userdata, int fd, const char *data, size_t size);
     void *userdata;
+    const SandboxStream *stream; /* In place of 'input'. May be NULL. */
 } SandboxCommand;
+
+/* Totals of one sandbox; a fork starts from nothing. 0 where this host cannot measure it. */
+typedef struct SandboxUsage {
+    uint64_t cpu_usec, peak_memory, disk_bytes;
+} SandboxUsage;
 
 typedef struct SandboxResult {
     SandboxEnd end;
     int status; /* The exit status, or 128 plus the signal. Never 0 unless 'end' is SANDBOX_EXITED. */
     uint64_t duration_usec;
+    SandboxUsage usage; /* Of the sandbox so far, not of this command alone. */
 } SandboxResult;
 
 /* Runs a command to its end. Whatever it leaves running in a sandbox that has no name of the caller's is killed
@@ -99,3 +174,8 @@ int sandbox_changes(SandboxClient *client, const char *name, Strings *out_paths,
 
 /* One project file, as entry_read() gives it. */
 int sandbox_read(SandboxClient *client, const char *name, const char *path, size_t limit, Entry *ret_entry, Error *err);
+
+/* The same two, against a tag: the changes since it, and a file as it was in it. A NULL tag gives the calls above. */
+int sandbox_changes_since(SandboxClient *client, const char *name, const char *tag, Strings *out_paths, Error *err);
+int sandbox_read_at(SandboxClient *client, const char *name, const char *tag, const char *path, size_t limit,
+                    Entry *ret_entry, Error *err);

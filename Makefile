@@ -15,7 +15,7 @@ sources = $(sort $(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 CLIENT_DIRS := daemon/base daemon/sandbox
-DAEMON_DIRS := daemon/config daemon/git daemon/http daemon/store stages stages/fixers hooks \
+DAEMON_DIRS := daemon/config daemon/git daemon/gateway daemon/http daemon/store stages stages/fixers hooks \
                daemon/job daemon/incident daemon/web
 
 CLI_LIBS      := -ljansson

@@ -1,0 +1,42 @@
+/* A sandbox's one way to the network: an HTTP proxy on 127.0.0.1:3128 inside, served from outside by a `darnd` job.
+ * That job reads untrusted bytes, so it gives up root, and it ends when we do. This side needs only the clients'
+ * libraries. A gateway is used by one thread at a time, which need not be the one that started it. */
+#pragma once
+
+#include "base/allow.h"
+#include "sandbox/client.h"
+
+#define GATEWAY_HOST "127.0.0.1"
+#define GATEWAY_PORT 3128
+#define GATEWAY_URL "http://127.0.0.1:3128"
+
+typedef struct Gateway Gateway;
+
+typedef struct GatewaySpec {
+    /* An array of entries as base/allow.h has them. NULL or empty denies everything, and still reports denials. */
+    const json_t *allow;
+    /* NULL, or an array of {"name", "url", "secret_file", "header"?: "Authorization", "prefix"?: "Bearer " for that
+     * header, else ""}. A request for GATEWAY_URL/NAME/PATH goes to URL/PATH with the secret added. */
+    const json_t *routes;
+    /* How the user allows a host, in words that the host follows: "--allow" (the default) or "network:". */
+    const char *remedy;
+} GatewaySpec;
+
+/* Serves the sandbox until the gateway is freed. 'client' is used only during this call. Without routes the job
+ * starts at the first connection, so an unused gateway costs a thread. -EINVAL for a bad entry or route. */
+int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec *spec, Gateway **ret_gateway,
+                  Error *err);
+
+/* Adds what a command needs to find the gateway to 'env', a list of "NAME=value". Call it last: it extends the
+ * NODE_OPTIONS and JAVA_TOOL_OPTIONS that are there, and replaces the proxy variables. */
+void gateway_environment(const Gateway *gateway, Strings *env);
+
+/* What happened since the start or the previous report, which the caller owns:
+ *   {"sent": bytes, "received": bytes, "denied": count of all refused requests,
+ *    "denials": [at most 32 of {"host", "port", "count", "message": one printable line with the remedy}]}
+ * It fails if the job could not start or died, which makes a command's failure the sandbox's. */
+int gateway_report(Gateway *gateway, json_t **ret_report, Error *err);
+
+/* Stops it and closes its connections. */
+void gateway_free(Gateway *gateway);
+DEFINE_RELEASE(gateway_release, Gateway, gateway_free)

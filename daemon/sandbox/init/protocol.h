@@ -8,6 +8,8 @@
 #include <stdint.h>
 
 #define INIT_PATH "/.darn-init"
+/* A folder of Unix sockets, to which process 1 relays the connections made to the proxy port. */
+#define INIT_DOOR "/.darn-door"
 
 typedef struct InitRequest {
     uint32_t id; /* Both user and group. */

@@ -5,10 +5,12 @@
 #pragma once
 
 #include "sandbox/service/sandbox.h"
+#include "sandbox/service/settings.h"
 
 typedef struct Registry {
     Pool *pool;
     const Host *host;
+    const Settings *settings;
     pthread_mutex_t mutex;
     Sandbox **sandboxes;
     size_t count;

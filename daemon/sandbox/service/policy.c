@@ -1,0 +1,157 @@
+#include "sandbox/service/policy.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+
+#define POLICY_LIMIT (256 * KIB)
+#define HOST_LIMIT 300
+#define PIB (GIB * MIB)
+
+typedef enum Unit { UNIT_BYTES, UNIT_USEC, UNIT_COUNT, UNIT_MILLI } Unit;
+
+static const struct Number {
+    const char *key;
+    Unit unit;
+    uint64_t least, most;
+} numbers[] = {
+    {"memory", UNIT_BYTES, 8 * MIB, PIB}, {"disk", UNIT_BYTES, MIB, PIB},
+    {"output", UNIT_BYTES, 1, PIB},       {"pids", UNIT_COUNT, 4, 4194304},
+    {"cpus", UNIT_MILLI, 10, 4096000},    {"ttl", UNIT_USEC, USEC_PER_MSEC, 3660 * USEC_PER_DAY},
+};
+
+#define FOR_EACH_NUMBER(name) for (const struct Number *name = numbers; (name) < numbers + COUNT_OF(numbers); (name)++)
+
+static ShortText number_text(const struct Number *number, uint64_t value) {
+    ShortText result;
+    if (number->unit == UNIT_BYTES)
+        return size_text(value);
+    if (number->unit == UNIT_USEC)
+        return duration_text(value);
+    snprintf(result.text, sizeof result.text, "%.10g", (double) value / (number->unit == UNIT_MILLI ? 1000 : 1));
+    return result;
+}
+
+static int network_check(const json_t *network, Error *err) {
+    if (!json_is_array(network))
+        return error_set(err, -EINVAL, "'network' must be a list of hosts or presets");
+    FOR_EACH_ITEM (host, network)
+        if (json_string_length(host) == 0 || json_string_length(host) > HOST_LIMIT)
+            return error_set(err, -EINVAL, "each entry of 'network' must be text of 1 to %d bytes", HOST_LIMIT);
+    return 0;
+}
+
+static int env_check(json_t *env, Error *err) {
+    const char *name;
+    json_t *value;
+    if (!json_is_object(env))
+        return error_set(err, -EINVAL, "'env' must map names to text");
+    json_object_foreach (env, name, value) {
+        if (!*name || strchr(name, '=') || !json_is_string(value))
+            return error_set(err, -EINVAL, "'%.100s' in 'env' must be a name without '=', set to text", name);
+    }
+    return 0;
+}
+
+static int entry_check(const char *key, json_t *value, Error *err) {
+    const char *text = json_string_value(value);
+    FOR_EACH_NUMBER(number) {
+        uint64_t given = (uint64_t) json_integer_value(value);
+        if (!text_equal(key, number->key))
+            continue;
+        if (given >= number->least && given <= number->most)
+            return 0;
+        return error_set(err, -EINVAL, "'%s' must be a number from %s to %s", key,
+                         number_text(number, number->least).text, number_text(number, number->most).text);
+    }
+    if (text_equal(key, "runtime"))
+        return text_equal(text, "crun") || text_equal(text, "runsc")
+                   ? 0
+                   : error_set(err, -EINVAL, "'runtime' must be crun or runsc");
+    if (text_equal(key, "rootfs"))
+        return text && text_is_name(text)
+                   ? 0
+                   : error_set(err, -EINVAL, "'rootfs' must be a name from the sandbox service's configuration");
+    if (text_equal(key, "network"))
+        return network_check(value, err);
+    if (text_equal(key, "env"))
+        return env_check(value, err);
+    return error_set(err, -EINVAL,
+                     "unknown key '%.100s': a policy has memory, disk, pids, cpus, ttl, output, runtime, rootfs, "
+                     "network and env",
+                     key);
+}
+
+int policy_check(const json_t *policy, Error *err) {
+    const char *key;
+    json_t *value;
+    if (!json_is_object(policy) || json_dumpb(policy, NULL, 0, JSON_COMPACT) > POLICY_LIMIT)
+        return error_set(err, -EINVAL, "a policy must be an object of at most %s", size_text(POLICY_LIMIT).text);
+    json_object_foreach ((json_t *) policy, key, value) {
+        int r = entry_check(key, value, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+int policy_convert(json_t *policy, Error *err) {
+    FOR_EACH_NUMBER(number) {
+        const json_t *value = json_object_get(policy, number->key);
+        const char *text = json_string_value(value);
+        double amount = json_number_value(value);
+        uint64_t result = 0;
+        int r = 0;
+
+        if (!value || number->unit == UNIT_COUNT || (number->unit == UNIT_BYTES && !text))
+            continue;
+        if (number->unit == UNIT_MILLI)
+            result = amount > 0 && amount < 1e9 ? (uint64_t) (amount * 1000 + 0.5) : 0;
+        else if (!text)
+            r = error_set(err, -EINVAL, "write it with a unit, such as \"1h\"");
+        else
+            r = (number->unit == UNIT_BYTES ? size_parse : duration_parse)(text, &result, err);
+        if (r < 0)
+            return error_add(err, r, "'%s'", number->key);
+        json_set_int(policy, number->key, (int64_t) result);
+    }
+    return 0;
+}
+
+void policy_merge(json_t *policy, const json_t *wanted) {
+    SCOPED(json_release) json_t *copy = json_deep_copy(wanted);
+    if (copy)
+        json_object_update_recursive(policy, copy);
+}
+
+int policy_check_within(const json_t *wanted, const json_t *bound, const char *whose, Error *err) {
+    FOR_EACH_NUMBER(number) {
+        uint64_t asked = policy_number(wanted, number->key), most = policy_number(bound, number->key);
+        if (most > 0 && asked > most)
+            return error_set(err, -EPERM, "'%s' of %s is above %s, which is %s", number->key,
+                             number_text(number, asked).text, whose, number_text(number, most).text);
+    }
+    if (text_equal(json_get_text(wanted, "runtime"), "crun") && text_equal(json_get_text(bound, "runtime"), "runsc"))
+        return error_set(err, -EPERM, "'runtime' crun isolates less than %s, which is runsc", whose);
+    return 0;
+}
+
+void policy_clamp(json_t *policy, const json_t *ceilings) {
+    FOR_EACH_NUMBER(number) {
+        uint64_t value = policy_number(policy, number->key), most = policy_number(ceilings, number->key);
+        if (most > 0 && (value == 0 || value > most))
+            json_set_int(policy, number->key, (int64_t) most);
+    }
+    if (text_equal(json_get_text(ceilings, "runtime"), "runsc"))
+        json_set_text(policy, "runtime", "runsc");
+}
+
+bool policy_starts_alike(const json_t *a, const json_t *b) {
+    for (const char *const *key = (const char *[]){"memory", "disk", "pids", "cpus", NULL}; *key; key++)
+        if (policy_number(a, *key) != policy_number(b, *key))
+            return false;
+    return text_equal(json_get_text(a, "runtime") ?: "crun", json_get_text(b, "runtime") ?: "crun") &&
+           text_equal(json_get_text(a, "rootfs"), json_get_text(b, "rootfs"));
+}

@@ -1,0 +1,26 @@
+/* A sandbox's policy: the JSON object that SandboxSpec describes. A number that is absent means no limit. */
+#pragma once
+
+#include "base/json.h"
+
+/* Refuses an unknown key or a bad value with -EINVAL, naming the key. */
+int policy_check(const json_t *policy, Error *err);
+
+/* Turns sizes and durations as people write them ("2G", "1h") into numbers, and "cpus" from CPUs into thousandths. */
+int policy_convert(json_t *policy, Error *err);
+
+/* Lays the checked 'wanted' over 'policy'. */
+void policy_merge(json_t *policy, const json_t *wanted);
+
+/* -EPERM if the checked 'wanted' allows more than 'bound', whose owner is 'whose' in the message. */
+int policy_check_within(const json_t *wanted, const json_t *bound, const char *whose, Error *err);
+
+/* Lowers the numbers and the runtime to the ceilings, also where they are absent. */
+void policy_clamp(json_t *policy, const json_t *ceilings);
+
+/* Whether a container that was started under one policy serves the other too. */
+bool policy_starts_alike(const json_t *a, const json_t *b);
+
+static inline uint64_t policy_number(const json_t *policy, const char *key) {
+    return (uint64_t) json_get_int(policy, key);
+}

@@ -21,7 +21,7 @@ int request_text(const json_t *value, char **ret_text, Error *err) {
 }
 
 /* Fills in what create and fork have in common, before either does any work on disk. */
-static int sandbox_describe(Call *call, Sandbox *sandbox, Error *err) {
+static int sandbox_prepare(Call *call, Sandbox *sandbox, Error *err) {
     const char *name = json_get_text(call->request, "as");
     const json_t *labels = json_object_get(call->request, "labels");
 
@@ -52,7 +52,7 @@ static int sandbox_publish(Call *call, Sandbox *sandbox, Error *err) {
 static int create_serve(Call *call, Error *err) {
     SCOPED(sandbox_release) Sandbox *sandbox = sandbox_new();
     SCOPED(memory_release) char *root = NULL;
-    int r = sandbox_describe(call, sandbox, err);
+    int r = sandbox_prepare(call, sandbox, err);
     if (r < 0 || (r = request_text(json_object_get(call->request, "root"), &root, err)) < 0 ||
         (r = layout_check_root(root, &sandbox->root, err)) < 0 ||
         (r = volume_create(call->connection->registry->pool, &sandbox->volume, err)) < 0)
@@ -64,7 +64,7 @@ static int fork_serve(Call *call, Error *err) {
     SCOPED(sandbox_release) Sandbox *sandbox = sandbox_new();
     sandbox->root = xstrdup(call->sandbox->root);
     sandbox->runtime = call->sandbox->runtime;
-    int r = sandbox_describe(call, sandbox, err);
+    int r = sandbox_prepare(call, sandbox, err);
     if (r < 0 || (r = sandbox_freeze(call->sandbox, &sandbox->origin, err)) < 0 ||
         (r = volume_fork(sandbox->origin, &sandbox->volume, err)) < 0)
         return r;

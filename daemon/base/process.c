@@ -148,6 +148,25 @@ static int input_open(const Buffer *input, int *ret_fd) {
     return r >= 0 && lseek(*ret_fd, 0, SEEK_SET) < 0 ? -errno : r;
 }
 
+/* Forks a keeper that kills the child's group when we die. It shares our locks, so whoever waits for one of them also
+ * waits for that. Kill the keeper before closing *ret_fd. */
+static int keeper_start(pid_t child, pid_t *ret_keeper, int *ret_fd) {
+    SCOPED(fd_release) int watched = -1;
+    int r = pipe_open(&watched, ret_fd);
+    if (r < 0)
+        return r;
+
+    *ret_keeper = fork();
+    if (*ret_keeper != 0)
+        return *ret_keeper < 0 ? -errno : 0;
+    char byte = 0;
+    (void) setsid();
+    (void) close(*ret_fd);
+    if (TEMP_FAILURE_RETRY(read(watched, &byte, 1)) == 0)
+        (void) kill(-child, SIGKILL);
+    _exit(0);
+}
+
 int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err) {
     SCOPED(fd_release) int input = -1, output_in = -1, output_out = -1, log_in = -1, log_out = -1;
     const char *name = run->process.argv[0];
@@ -169,9 +188,17 @@ int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err) {
     fd_release(&log_out);
 
     SCOPED(fd_release) int pid_fd = (int) syscall(SYS_pidfd_open, pid, 0);
-    r = pid_fd < 0 ? -errno : collect(run, pid_fd, output_in, log_in, ret_result);
+    SCOPED(fd_release) int tether = -1;
+    pid_t keeper = 0;
+    r = pid_fd < 0 ? -errno : run->tether ? keeper_start(pid, &keeper, &tether) : 0;
+    if (r >= 0)
+        r = collect(run, pid_fd, output_in, log_in, ret_result);
     if (r < 0 || ret_result->timed_out)
         (void) kill(-pid, SIGKILL);
+    if (keeper > 0) {
+        (void) kill(keeper, SIGKILL);
+        (void) process_wait(keeper);
+    }
     ret_result->status = process_wait(pid);
     return r < 0 ? error_add(err, r, "cannot read the output of '%s'", name) : 0;
 }

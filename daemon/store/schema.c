@@ -1,0 +1,69 @@
+#include "store/schema.h"
+
+#include "base/memory.h"
+
+/* Times are microseconds since 1970. store/incident.h explains the columns of 'incidents'. Ids are AUTOINCREMENT
+ * because files and refs are named after them, and must not be inherited by a later row. */
+const char *const schema_migrations[] = {
+    "CREATE TABLE incidents ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, ref TEXT NOT NULL, sha TEXT NOT NULL,"
+    "  identity TEXT NOT NULL," /* What makes a signal a duplicate: the commit, or the tree of a file event. */
+    "  source TEXT NOT NULL, pipeline TEXT NOT NULL, checkout TEXT, created INTEGER NOT NULL, updated INTEGER NOT NULL,"
+    "  state TEXT NOT NULL, stage TEXT NOT NULL DEFAULT '', reason TEXT NOT NULL DEFAULT '',"
+    "  base TEXT NOT NULL, race INTEGER NOT NULL DEFAULT 0, candidate INTEGER, unwind TEXT NOT NULL DEFAULT '',"
+    "  conflicts INTEGER NOT NULL DEFAULT 0, chases INTEGER NOT NULL DEFAULT 0, crashes INTEGER NOT NULL DEFAULT 0,"
+    "  gate TEXT NOT NULL DEFAULT 'due', wake INTEGER NOT NULL DEFAULT 0,"
+    "  UNIQUE (project, ref, identity));"
+    "CREATE INDEX incidents_open ON incidents (id) WHERE " SQL_IS_OPEN ";"
+
+    /* A signal that needs a fetch first has no result until then. */
+    "CREATE TABLE signals ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, project TEXT NOT NULL, source TEXT NOT NULL,"
+    "  ref TEXT NOT NULL, sha TEXT, log TEXT, result TEXT, reason TEXT NOT NULL DEFAULT '',"
+    "  incident INTEGER REFERENCES incidents ON DELETE CASCADE);"
+    "CREATE INDEX signals_incident ON signals (incident);"
+    "CREATE INDEX signals_pending ON signals (project) WHERE result IS NULL;"
+
+    /* 'head' is 'base' plus the patch. 'spent' says why the candidate lost its turn. 'patch' is json_bytes(). */
+    "CREATE TABLE candidates ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    "  race INTEGER NOT NULL, fixer TEXT NOT NULL, verdict TEXT NOT NULL, reason TEXT NOT NULL, rank INTEGER,"
+    "  flags_json TEXT NOT NULL, files_json TEXT NOT NULL, digest TEXT, added INTEGER NOT NULL,"
+    "  removed INTEGER NOT NULL, base TEXT NOT NULL, head TEXT, verified INTEGER NOT NULL, environment TEXT,"
+    "  spent TEXT, patch TEXT NOT NULL);"
+    "CREATE INDEX candidates_incident ON candidates (incident, race);"
+
+    /* One attempt at one stage; incident/steps.h has the states. The stage's options are kept so that it can be
+     * undone whatever becomes of the configuration. */
+    "CREATE TABLE steps ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    "  time INTEGER NOT NULL, stage TEXT NOT NULL, target TEXT NOT NULL, options_json TEXT NOT NULL,"
+    "  fixer TEXT NOT NULL, digest TEXT NOT NULL, base TEXT NOT NULL, head TEXT NOT NULL,"
+    "  state TEXT NOT NULL, reason TEXT NOT NULL DEFAULT '', race INTEGER NOT NULL);"
+    "CREATE INDEX steps_incident ON steps (incident);"
+    "CREATE INDEX steps_target ON steps (target, state);"
+
+    "CREATE TABLE approvals ("
+    "  incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE, stage TEXT NOT NULL, target TEXT NOT NULL,"
+    "  digest TEXT NOT NULL, time INTEGER NOT NULL, person TEXT NOT NULL, PRIMARY KEY (incident, stage, digest));"
+    "CREATE TABLE holds (target TEXT PRIMARY KEY, incident INTEGER NOT NULL, time INTEGER NOT NULL);"
+    "CREATE TABLE rejections ("
+    "  project TEXT NOT NULL, digest TEXT NOT NULL, incident INTEGER NOT NULL, PRIMARY KEY (project, digest));"
+
+    "CREATE TABLE staleness ("
+    "  id INTEGER PRIMARY KEY, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    "  time INTEGER NOT NULL, gate TEXT NOT NULL, measure_json TEXT NOT NULL);"
+    "CREATE INDEX staleness_incident ON staleness (incident);"
+
+    "CREATE TABLE events ("
+    "  id INTEGER PRIMARY KEY, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    "  time INTEGER NOT NULL, text TEXT NOT NULL);"
+    "CREATE INDEX events_incident ON events (incident);"
+
+    /* Trees that darn wrote or restored in a checkout: a file event for one is darn's own echo. */
+    "CREATE TABLE own_trees ("
+    "  tree TEXT NOT NULL, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    "  PRIMARY KEY (tree, incident));",
+};
+
+const size_t schema_migration_count = COUNT_OF(schema_migrations);

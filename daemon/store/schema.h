@@ -1,0 +1,12 @@
+/* The database's formats. Migration N leads from format N to N + 1; a released one is never edited. */
+#pragma once
+
+#include <stddef.h>
+
+#define SCHEMA_APPLICATION_ID 0x6461726e /* "darn" */
+
+/* The open states, as a condition that the partial index on them matches. */
+#define SQL_IS_OPEN "state IN ('queued', 'repairing', 'promoting', 'waiting')"
+
+extern const char *const schema_migrations[];
+extern const size_t schema_migration_count;

@@ -1,7 +1,69 @@
-/* Promotion stage types. Their functions run in a job, as darnd's user. */
+/* Promotion stage types. Their functions run in a job, as darnd's user.
+ *
+ * The daemon stores a step before its job starts. The job then records, in the step's journal folder, what undoing
+ * needs before each effect. So `undo` works after a kill at any point, does nothing where nothing was recorded, and is
+ * safe to repeat. */
 #pragma once
 
 #include "config/option.h"
+#include "git/repo.h"
+
+typedef struct StageRun {
+    const char *state;
+    const json_t *project;  /* A PROJECT of config.h. `undo` may rely on "name" and "timeout" alone. */
+    const json_t *options;  /* The stage's, with its "name". */
+    const json_t *incident; /* As `darn incidents --json` shows it. */
+    int64_t step;
+    Repo *repo;
+    ObjectId base, head; /* 'head' is 'base' plus the patch, and was verified. */
+    bool from_checkout;  /* The incident came from a file event. */
+    const char *journal;
+    /* For `undo`: the journal of the step whose "before" is to come back. It differs from 'journal' when this step
+     * replaced others that have been withdrawn since. */
+    const char *oldest_journal;
+} StageRun;
+
+typedef enum StageOutcome {
+    STAGE_PASSED,
+    STAGE_FAILED,
+    /* These three promise that the target was not touched. */
+    STAGE_BLOCKED,    /* Not now: try again later. */
+    STAGE_SUPERSEDED, /* The failure is gone without the patch. */
+    STAGE_CONFLICT,   /* The failing state moved on to 'moved_to', which the patch does not fit. */
+} StageOutcome;
+
+/* Starts zeroed, which is a pass. */
+typedef struct StageResult {
+    StageOutcome outcome;
+    char reason[768];
+    ObjectId moved_to;
+} StageResult;
+
+typedef struct StageType {
+    ConfigKind kind;
+    /* It deploys the whole commit, so a later step replaces an earlier one, and a rebased candidate must pass it
+     * again. Otherwise it applies the patch alone. */
+    bool deploys_tree;
+    const char *verb; /* Completes "Approving will ... TARGET". */
+    int (*apply)(const StageRun *run, StageResult *result, Error *err);
+    int (*check)(const StageRun *run, StageResult *result, Error *err); /* NULL if `apply` checks before it writes. */
+    /* An error needs a person, so its message says what is live. */
+    int (*undo)(const StageRun *run, Error *err);
+} StageType;
+
+extern const StageType stage_worktree, stage_release, stage_command;
 
 /* Walks the stage types, for the configuration loader. */
 const ConfigKind *stage_kind_at(size_t index);
+/* The type that a stage's options name, or NULL. */
+const StageType *stage_type(const json_t *options);
+
+/* What a stage changes, and so what is leased and held: its path, else PROJECT/STAGE. The caller frees it. */
+char *stage_target(const char *project, const json_t *options);
+
+/* Sets the result, and returns 0: a failed gate is no error. */
+PRINTF_LIKE(3, 4) int stage_end(StageResult *result, StageOutcome outcome, const char *format, ...);
+
+/* A durable record in a journal folder. Reading one that was never written gives NULL. */
+int stage_record_write(const char *journal, const char *name, const json_t *record, Error *err);
+int stage_record_read(const char *journal, const char *name, json_t **ret_record, Error *err);

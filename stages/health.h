@@ -1,0 +1,15 @@
+/* Whether the live release of a `release` stage works: its unit is active, and its `health` URL or command passes. */
+#pragma once
+
+#include "stages/stage.h"
+#include "stages/unit.h"
+
+/* The stage's unit; its name is NULL if there is none. */
+Unit health_unit(const StageRun *run);
+
+/* Each blocks, and an unhealthy release is an error that says why. */
+int health_probe(const StageRun *run, Error *err);
+/* Waits for the first good probe, for as long as `startup` allows. */
+int health_await(const StageRun *run, Error *err);
+/* Probes throughout `soak`, and at its end. */
+int health_soak(const StageRun *run, Error *err);

@@ -1,0 +1,193 @@
+/* The `release` stage: export, build, swap the link, restart, and watch its health.
+ *
+ * Its journal has two records. "release" precedes the export, and names the new release and the link before it.
+ * "live" precedes the swap: without it nothing that runs was touched. */
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/export.h"
+#include "stages/health.h"
+#include "stages/operator.h"
+#include "stages/releases.h"
+#include "stages/report.h"
+
+static const Option options[] = {
+    {.key = "path", .type = OPTION_PATH, .required = true},
+    {.key = "build", .type = OPTION_TEXT},
+    {.key = "unit", .type = OPTION_TEXT},
+    {.key = "user_unit", .type = OPTION_BOOL},
+    {.key = "health", .type = OPTION_TEXT},
+    {.key = "startup", .type = OPTION_DURATION},
+    {.key = "soak", .type = OPTION_DURATION, .fallback = "0s"},
+    {.key = "keep", .type = OPTION_INTEGER, .fallback = "5", .least = 2, .most = 1000},
+    {0},
+};
+
+static char *link_in(const json_t *record, const char *key) {
+    Buffer link = {0};
+    json_bytes_read(json_object_get(record, key), &link);
+    return buffer_take(&link);
+}
+
+static int folder_flush(const char *folder, Error *err) {
+    SCOPED(fd_release) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || syncfs(fd) < 0 ? error_add(err, -errno, "cannot sync '%s'", folder) : 0;
+}
+
+static int release_export(const StageRun *run, const char *path, const char *previous, const char *folder, Error *err) {
+    SCOPED(memory_release) char *releases = path_parent(folder);
+
+    /* Checked before the record is written, because undoing removes the folder. */
+    if (faccessat(AT_FDCWD, folder, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return error_set(err, -EEXIST, "'%s' exists already", folder);
+    SCOPED(json_release)
+    json_t *record = json_pack("{s:o, s:b, s:b}", "previous", json_bytes(previous, strlen(previous)), "had_path",
+                               access(path, F_OK) == 0, "had_releases", access(releases, F_OK) == 0);
+    int r = stage_record_write(run->journal, "release", record, err);
+    if (r >= 0)
+        r = directory_create(AT_FDCWD, releases, 0777, err);
+    return r < 0 ? r : export_commit(run->repo, &run->head, folder, err);
+}
+
+static int release_apply(const StageRun *run, StageResult *result, Error *err) {
+    const char *path = json_get_label(run->options, "path"), *build = json_get_text(run->options, "build");
+    SCOPED(memory_release) char *previous = NULL, *link = releases_link_for(run->step, &run->head);
+    SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
+    Error cause = {0};
+
+    int r = releases_current(path, &previous, err);
+    if (r >= 0)
+        r = release_export(run, path, previous, folder, err);
+    if (r < 0)
+        return r;
+    if (build &&
+        operator_run(run, &(OperatorCommand){.label = "build", .line = build, .directory = folder}, &cause) < 0)
+        return stage_end(result, STAGE_FAILED, "%s", cause.message);
+
+    /* A release that is broken already may be replaced, and is not expected to be healthy if it comes back. */
+    uint64_t built = realtime_usec();
+    bool was_healthy = *previous && health_probe(run, &(Error){0}) >= 0;
+    SCOPED(json_release)
+    json_t *live = json_pack("{s:b, s:I}", "was_healthy", was_healthy, "built", (json_int_t) built);
+    r = folder_flush(folder, err);
+    if (r >= 0)
+        r = stage_record_write(run->journal, "live", live, err);
+    if (r >= 0)
+        r = releases_swap(path, previous, link, err);
+    if (r < 0)
+        return r;
+    report_note("%s/current is now %s", path, link);
+
+    Unit unit = health_unit(run);
+    if (unit.name && unit_restart(&unit, &cause) < 0)
+        return stage_end(result, STAGE_FAILED, "%s", cause.message);
+    return 0;
+}
+
+static void release_prune(const StageRun *run, const char *path, const char *link) {
+    SCOPED(json_release) json_t *record = NULL;
+    SCOPED(strings_release) Strings spared = {0};
+    Error err = {0};
+
+    int r = stage_record_read(run->journal, "release", &record, &err);
+    strings_add(&spared, link);
+    strings_adopt(&spared, link_in(record, "previous"));
+    if (r < 0 || releases_prune(path, (size_t) json_get_int(run->options, "keep"), &spared, &err) < 0)
+        report_note("old releases stay: %s", err.message);
+}
+
+static int release_check(const StageRun *run, StageResult *result, Error *err) {
+    const char *path = json_get_label(run->options, "path");
+    SCOPED(memory_release) char *current = NULL, *link = releases_link_for(run->step, &run->head);
+    Error cause = {0};
+
+    if (health_await(run, &cause) < 0 || health_soak(run, &cause) < 0)
+        return stage_end(result, STAGE_FAILED, "%s", cause.message);
+    int r = releases_current(path, &current, err);
+    if (r < 0)
+        return r;
+    if (!text_equal(current, link))
+        return stage_end(result, STAGE_FAILED, "someone else changed '%s/current' during the check", path);
+    release_prune(run, path, link);
+    return stage_end(result, STAGE_PASSED, "%s is live", link);
+}
+
+static bool link_resolves(const char *path, const char *link) {
+    SCOPED(memory_release) char *folder = link[0] == '/' ? xstrdup(link) : xformat("%s/%s", path, link);
+    return access(folder, F_OK) == 0;
+}
+
+/* Brings back the release that the oldest journal replaced. */
+static int release_withdraw(const StageRun *run, const char *path, const char *link, Error *err) {
+    SCOPED(json_release) json_t *record = NULL, *live = NULL;
+    SCOPED(memory_release) char *current = NULL;
+
+    int r = stage_record_read(run->oldest_journal, "release", &record, err);
+    if (r >= 0)
+        r = stage_record_read(run->oldest_journal, "live", &live, err);
+    if (r >= 0)
+        r = record ? releases_current(path, &current, err) : error_set(err, -ENOENT, "the journal is gone");
+    if (r < 0)
+        return r;
+
+    SCOPED(memory_release) char *previous = link_in(record, "previous");
+    if (!text_equal(current, previous)) {
+        if (!text_equal(current, link))
+            return error_set(err, RELEASES_MOVED, "someone else changed '%s/current', and their '%s' stays live", path,
+                             current);
+        if (*previous && !link_resolves(path, previous))
+            return error_set(err, -ENOENT, "the release before it, '%s', is gone, so '%s' stays live", previous, link);
+        r = releases_swap(path, link, previous, err);
+        if (r < 0)
+            return error_add(err, r, "'%s' may still be live", link);
+    }
+
+    Unit unit = health_unit(run);
+    if (unit.name)
+        r = *previous ? unit_restart(&unit, err) : unit_stop(&unit, err);
+    if (!json_get_bool(live, "was_healthy")) {
+        if (r < 0)
+            report_note("%s; it was not healthy before either", err->message);
+        *err = (Error){0};
+        return 0;
+    }
+    if (r >= 0)
+        r = health_await(run, err);
+    return r < 0 ? error_add(err, r, "'%s/current' is back at '%s', which was healthy and now is not", path, previous)
+                 : 0;
+}
+
+static int release_undo(const StageRun *run, Error *err) {
+    const char *path = json_get_label(run->options, "path");
+    SCOPED(memory_release) char *link = releases_link_for(run->step, &run->head);
+    SCOPED(memory_release) char *releases = xformat("%s/releases", path);
+    SCOPED(json_release) json_t *record = NULL, *live = NULL;
+
+    int r = stage_record_read(run->journal, "release", &record, err);
+    if (r >= 0)
+        r = stage_record_read(run->journal, "live", &live, err);
+    if (r >= 0 && live)
+        r = release_withdraw(run, path, link, err);
+    if (r < 0 || !record)
+        return r;
+
+    Error cause = {0};
+    if (live && releases_edited(path, link, run->repo, &run->head, (uint64_t) json_get_int(live, "built")))
+        report_note("%s/%s stays, because files in it were edited while it was live", path, link);
+    else if (releases_remove(path, link, &cause) < 0)
+        report_note("%s/%s stays: %s", path, link, cause.message);
+    if (!json_get_bool(record, "had_releases"))
+        (void) rmdir(releases);
+    if (!json_get_bool(record, "had_path"))
+        (void) rmdir(path);
+    return 0;
+}
+
+const StageType stage_release = {
+    .kind = {"release", options},
+    .deploys_tree = true,
+    .verb = "release it to",
+    .apply = release_apply,
+    .check = release_check,
+    .undo = release_undo,
+};

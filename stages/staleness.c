@@ -1,0 +1,66 @@
+#include "stages/staleness.h"
+
+#include <openssl/sha.h>
+#include <sys/stat.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+
+char *staleness_environment(const json_t *project) {
+    static const char *const keys[] = {"setup", "checks", "env", "network", "expose", "rootfs"};
+    static const char *const package_lists[] = {"/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite",
+                                                "/var/lib/pacman/local"};
+    SCOPED(buffer_release) Buffer facts = {0};
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_append_line(&facts, json_object_get(project, keys[i]) ?: json_null());
+    for (size_t i = 0; i < COUNT_OF(package_lists); i++) {
+        struct stat status;
+        if (stat(package_lists[i], &status) == 0)
+            buffer_printf(&facts, "%jd %jd\n", (intmax_t) status.st_size, (intmax_t) status.st_mtime);
+    }
+    SHA256((const unsigned char *) facts.data, facts.size, digest);
+    return text_hex(digest, 16);
+}
+
+static int overlap_find(Repo *repo, const ObjectId *from, const ObjectId *tip, const json_t *files, json_t *overlap,
+                        Error *err) {
+    SCOPED(strings_release) Strings changed = {0};
+
+    int r = json_array_size(files) > 0 ? repo_changes(repo, from, tip, &changed, err) : 0;
+    FOR_EACH_STRING (path, &changed) {
+        SCOPED(json_release) json_t *name = json_text(path);
+        if (json_has_string(files, json_string_value(name)))
+            json_array_append(overlap, name);
+    }
+    return r;
+}
+
+int staleness_measure(Repo *repo, const json_t *project, const json_t *subject, const ObjectId *tip,
+                      json_t **ret_measure, Error *err) {
+    SCOPED(json_release) json_t *overlap = json_array();
+    bool from_checkout = json_get_text(subject, "checkout") != NULL;
+    CommitInfo failing;
+    int64_t behind = 0;
+
+    int r = repo_commit(repo, json_get_label(subject, "sha"), &failing, err);
+    if (r >= 0)
+        r = repo_count(repo, &failing.id, tip, &behind, err);
+    if (r >= 0 && (behind > 0 || !from_checkout))
+        r = overlap_find(repo, &failing.id, tip, json_object_get(subject, "files"), overlap, err);
+    if (r < 0)
+        return error_add(err, r, "measuring staleness");
+
+    SCOPED(memory_release) char *environment = staleness_environment(project);
+    const char *verified_in = json_get_text(subject, "environment");
+    bool changed = verified_in && !text_equal(verified_in, environment);
+    /* A checkout is not rebased: its own stage checks it as it then stands. */
+    bool stale = !from_checkout && (changed || !text_equal(tip->hex, json_get_label(subject, "base")));
+    int64_t age = ((int64_t) realtime_usec() - json_get_int(subject, "since")) / (int64_t) USEC_PER_SEC;
+
+    *ret_measure = json_pack("{s:s, s:I, s:I, s:O, s:b, s:b}", "tip", tip->hex, "commits_behind", (json_int_t) behind,
+                             "age_seconds", (json_int_t) (age > 0 ? age : 0), "overlap", overlap, "environment_changed",
+                             changed, "stale", stale);
+    return 0;
+}

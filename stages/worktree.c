@@ -1,0 +1,210 @@
+/* The `worktree` stage: the patch goes three-way into a person's checkout. The check runs first, on a copy of the
+ * checkout with the patch in it, so a candidate that fails it never touches their files. */
+#include "base/fs.h"
+#include "base/text.h"
+#include "stages/recheck.h"
+#include "stages/report.h"
+#include "stages/stage.h"
+#include "stages/writer.h"
+
+static const Option options[] = {
+    {.key = "path", .type = OPTION_PATH, .required = true},
+    {.key = "check", .type = OPTION_TEXT},
+    {0},
+};
+
+/* The checkout at one moment. */
+typedef struct Moment {
+    Checkout checkout;
+    CommitInfo files; /* Its snapshot. */
+    ObjectId head;
+} Moment;
+
+static void moment_release(Moment *moment) {
+    checkout_release(&moment->checkout);
+}
+
+static int moment_take(const StageRun *run, Moment *ret_moment, Error *err) {
+    int r = checkout_open(json_get_label(run->options, "path"), &ret_moment->checkout, err);
+    if (r >= 0 && !ret_moment->checkout.managed)
+        r = error_set(err, -ENOENT, "'%s' is not a git checkout", ret_moment->checkout.top);
+    if (r >= 0)
+        r = checkout_snapshot(&ret_moment->checkout, run->repo, CHECKOUT_COPY, &ret_moment->files, err);
+    if (r < 0)
+        return r;
+    bool clean = checkout_contains(&ret_moment->checkout, &ret_moment->files.id);
+    ret_moment->head = clean ? ret_moment->files.id : ret_moment->files.parent;
+    return 0;
+}
+
+static const char *branch_label(const char *ref) {
+    return !ref ? "a detached HEAD" : text_after(ref, "refs/heads/") ?: ref;
+}
+
+static bool is_blocked(const StageRun *run, const Checkout *checkout, StageResult *result) {
+    const char *ref = json_get_label(run->incident, "ref");
+
+    if (checkout->busy)
+        stage_end(result, STAGE_BLOCKED, "%s is in the middle of a git %s", checkout->top, checkout->busy);
+    else if (!text_equal(checkout->branch ?: "HEAD", ref))
+        stage_end(result, STAGE_BLOCKED, "%s is on %s, not on %s", checkout->top, branch_label(checkout->branch),
+                  branch_label(ref));
+    return result->outcome == STAGE_BLOCKED;
+}
+
+/* Tells the daemon that a file event for this tree would be darn's own echo. */
+static void report_own_tree(const ObjectId *tree) {
+    report_event("own-tree", json_pack("{s:s}", "tree", tree->hex));
+}
+
+static int end_in_conflict(const StageRun *run, const Moment *now, const char *cause, StageResult *result) {
+    const char *top = now->checkout.top;
+
+    if (run->from_checkout) {
+        result->moved_to = now->files.id;
+        return stage_end(result, STAGE_CONFLICT, "%s has changed since: %s", top, cause);
+    }
+    if (!checkout_contains(&now->checkout, &run->base))
+        return stage_end(result, STAGE_BLOCKED,
+                         "%s lacks commit %.12s, without which the patch does not fit; pull there", top, run->base.hex);
+    return stage_end(result, STAGE_FAILED, "the patch conflicts with work in %s: %s", top, cause);
+}
+
+static int copy_check(const StageRun *run, const Moment *now, const ObjectId *patched, StageResult *result,
+                      Error *err) {
+    WorkspaceSpec spec = {.state = run->state,
+                          .repo = run->repo,
+                          .commit = now->files.id,
+                          .ref = now->checkout.branch,
+                          .project = run->project,
+                          .checkout = &now->checkout};
+    const char *name = json_get_label(run->options, "name");
+    SCOPED(recheck_release) Recheck recheck = {0};
+    Verification verification = {0};
+
+    /* For a file event the checkout is the upstream: its owner may have mended it meanwhile. */
+    if (run->from_checkout && !text_equal(now->files.id.hex, run->base.hex)) {
+        int r = recheck_open(&spec, NULL, &recheck, err);
+        if (r >= 0)
+            r = verify_commit(recheck.workspace, &now->files.id, name, &verification, err);
+        if (r < 0)
+            return r;
+        if (verification.verdict == VERDICT_PASSED)
+            return stage_end(result, STAGE_SUPERSEDED, "the check now passes in %s without the fix", now->checkout.top);
+    }
+
+    const char *check = json_get_text(run->options, "check");
+    if (check)
+        recheck_release(&recheck);
+    int r = recheck.workspace ? 0 : recheck_open(&spec, check, &recheck, err);
+    if (r >= 0)
+        r = verify_commit(recheck.workspace, patched, name, &verification, err);
+    if (r < 0 || verification.verdict == VERDICT_PASSED)
+        return r;
+    return stage_end(result, STAGE_FAILED, "in a copy of %s, %s", now->checkout.top, verification.reason);
+}
+
+static int plan_write(const StageRun *run, const Moment *checked, const Patch *plan, const CommitInfo *patched,
+                      StageResult *result, Error *err) {
+    SCOPED(memory_release) char *journal = xformat("%s/files", run->journal);
+    SCOPED(moment_release) Moment now = {0};
+    const char *top = checked->checkout.top;
+
+    /* The check took a while, and only what it saw may land. */
+    int r = moment_take(run, &now, err);
+    if (r < 0 || is_blocked(run, &now.checkout, result))
+        return r;
+    if (!text_equal(now.files.tree.hex, checked->files.tree.hex))
+        return stage_end(result, STAGE_BLOCKED, "someone is editing %s", top);
+
+    SCOPED(json_release) json_t *record = json_pack("{s:s, s:[]}", "head", now.head.hex, "files");
+    for (size_t i = 0; i < plan->count; i++)
+        json_array_append_new(json_object_get(record, "files"), json_text(plan->files[i].path));
+    r = stage_record_write(run->journal, "checkout", record, err);
+    if (r < 0)
+        return r;
+
+    report_own_tree(&now.files.tree);
+    report_own_tree(&patched->tree);
+    Error cause = {0};
+    r = writer_apply(top, plan, journal, &cause);
+    if (r == WRITER_MOVED && writer_undo(journal, err) >= 0)
+        return stage_end(result, STAGE_BLOCKED, "someone is editing %s: %s", top, cause.message);
+    if (r < 0)
+        return error_set(err, r, "%s", cause.message);
+    return stage_end(result, STAGE_PASSED, "wrote %zu file%s in %s", plan->count, plan->count == 1 ? "" : "s", top);
+}
+
+static int worktree_apply(const StageRun *run, StageResult *result, Error *err) {
+    SCOPED(moment_release) Moment now = {0};
+    SCOPED(patch_release) Patch patch = {0}, plan = {0};
+    CommitInfo patched;
+    ObjectId patched_id;
+
+    int r = moment_take(run, &now, err);
+    if (r < 0 || is_blocked(run, &now.checkout, result))
+        return r;
+    r = patch_between(run->repo, &run->base, &run->head, &patch, err);
+    if (r >= 0)
+        r = patch_rebase(run->repo, &patch, &now.files.id, &plan, err);
+    if (r == PATCH_CONFLICT)
+        return end_in_conflict(run, &now, err->message, result);
+
+    if (r >= 0)
+        r = patch_commit(run->repo, &now.files.id, &plan, "Apply darn's fix to the checkout", &patched_id, err);
+    if (r >= 0)
+        r = repo_commit(run->repo, patched_id.hex, &patched, err);
+    if (r >= 0)
+        r = copy_check(run, &now, &patched_id, result, err);
+    if (r < 0 || result->outcome != STAGE_PASSED)
+        return r;
+    if (plan.count == 0)
+        return stage_end(result, STAGE_PASSED, "%s has the change already", now.checkout.top);
+    return plan_write(run, &now, &plan, &patched, result, err);
+}
+
+/* Once a person has committed a file that darn wrote, its content is theirs. */
+static int refuse_if_committed(const StageRun *run, const json_t *record, Error *err) {
+    SCOPED(moment_release) Moment now = {0};
+    SCOPED(strings_release) Strings committed = {0};
+    CommitInfo then;
+
+    int r = moment_take(run, &now, err);
+    if (r < 0 || text_equal(now.head.hex, json_get_label(record, "head")))
+        return r;
+    r = repo_commit(run->repo, json_get_label(record, "head"), &then, err);
+    if (r >= 0)
+        r = repo_changes(run->repo, &then.id, &now.head, &committed, err);
+    for (size_t i = 0; r >= 0 && i < committed.count; i++) {
+        SCOPED(json_release) json_t *name = json_text(committed.items[i]);
+        if (json_has_string(json_object_get(record, "files"), json_string_value(name)))
+            r = error_set(err, WRITER_MOVED, "a commit has changed '%s' since darn wrote it", committed.items[i]);
+    }
+    return r;
+}
+
+static int worktree_undo(const StageRun *run, Error *err) {
+    SCOPED(memory_release) char *journal = xformat("%s/files", run->journal);
+    SCOPED(json_release) json_t *record = NULL;
+    SCOPED(moment_release) Moment restored = {0};
+
+    int r = stage_record_read(run->journal, "checkout", &record, err);
+    if (r < 0 || !record)
+        return r;
+    r = refuse_if_committed(run, record, err);
+    if (r >= 0)
+        r = writer_undo(journal, err);
+    if (r < 0)
+        return error_add(err, r, "the fix by %s stays in %s", json_get_label(run->incident, "fixer"),
+                         json_get_label(run->options, "path"));
+    if (moment_take(run, &restored, &(Error){0}) >= 0)
+        report_own_tree(&restored.files.tree);
+    return 0;
+}
+
+const StageType stage_worktree = {
+    .kind = {"worktree", options},
+    .verb = "check it in a copy of, then write it into,",
+    .apply = worktree_apply,
+    .undo = worktree_undo,
+};

@@ -1,9 +1,16 @@
+#include "job/check_config.h"
+
 #include "base/text.h"
 #include "config/config.h"
 #include "hooks/source.h"
 #include "job/job.h"
 #include "stages/fixers/fixer.h"
 #include "stages/stage.h"
+
+int operator_config_load(const char *path, json_t **ret_config, Error *err) {
+    const ConfigKinds kinds = {.stage = stage_kind_at, .fixer = fixer_kind_at, .source = source_kind_at};
+    return config_load(path, &kinds, ret_config, err);
+}
 
 /* The result is printed, and a remote's URL may hold a token. */
 static void remote_redact(json_t *project) {
@@ -16,12 +23,11 @@ static void remote_redact(json_t *project) {
 }
 
 int job_check_config(const json_t *spec, json_t *result, Error *err) {
-    const ConfigKinds kinds = {.stage = stage_kind_at, .fixer = fixer_kind_at, .source = source_kind_at};
     SCOPED(json_release) json_t *config = NULL, *names = json_array();
     const char *name = NULL;
     json_t *project = NULL;
 
-    int r = config_load(json_get_label(spec, "path"), &kinds, &config, err);
+    int r = operator_config_load(json_get_label(spec, "path"), &config, err);
     if (r < 0)
         return r;
     json_object_foreach (json_object_get(config, "projects"), name, project) {

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "job/promote.h"
 #include "stages/report.h"
 #include "stages/writer.h"
 
@@ -16,6 +17,13 @@ static const struct {
     {"watch", job_watch},
     {"repair", job_repair},
     {"fix", job_fix},
+    {"race", job_race},
+    {"fetch", job_fetch},
+    {"gate", job_gate},
+    {"stage", job_stage},
+    {"undo", job_undo},
+    {"patch", job_patch},
+    {"check-config", job_check_config},
 };
 
 static int run(json_t *result, Error *err) {

@@ -1,0 +1,122 @@
+/* The job before each promotion stage: only a patch that passes on upstream's tip goes further. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "git/mirror.h"
+#include "job/promote.h"
+#include "stages/recheck.h"
+#include "stages/report.h"
+#include "stages/staleness.h"
+
+static int gate_end(json_t *result, const char *outcome, char *reason) {
+    json_set_text(result, "outcome", outcome);
+    json_set_text(result, "reason", reason);
+    free(reason);
+    return 0;
+}
+
+static int candidate_describe(const WorkspaceSpec *spec, const Patch *patch, const ObjectId *head, json_t *result,
+                              Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(memory_release) char *environment = staleness_environment(spec->project);
+    PatchSummary summary;
+
+    int r = patch_summarize(patch, &summary, err);
+    if (r >= 0)
+        r = patch_format(patch, &text, err);
+    if (r < 0)
+        return r;
+
+    json_t *files = json_array();
+    for (size_t i = 0; i < patch->count; i++)
+        json_array_append_new(files, json_text(patch->files[i].path));
+    json_object_set_new(result, "candidate",
+                        json_pack("{s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:s}", "base", spec->commit.hex, "head",
+                                  head->hex, "digest", summary.digest, "patch_bytes", json_bytes(text.data, text.size),
+                                  "files", files, "added", (json_int_t) summary.added, "removed",
+                                  (json_int_t) summary.removed, "environment", environment));
+    return 0;
+}
+
+/* Moves the candidate onto the tip. On an unmoved tip it keeps its commit, and so the stages that it has passed. */
+static int candidate_move(const WorkspaceSpec *spec, const json_t *subject, Patch *ret_patch, ObjectId *ret_head,
+                          Error *err) {
+    ObjectId base = job_commit_id(subject, "base");
+    SCOPED(patch_release) Patch old = {0};
+    CommitInfo fix;
+
+    *ret_head = job_commit_id(subject, "head");
+    if (text_equal(base.hex, spec->commit.hex))
+        return patch_between(spec->repo, &base, ret_head, ret_patch, err);
+
+    int r = repo_commit(spec->repo, ret_head->hex, &fix, err);
+    if (r >= 0)
+        r = patch_between(spec->repo, &base, ret_head, &old, err);
+    if (r >= 0)
+        r = patch_rebase(spec->repo, &old, &spec->commit, ret_patch, err);
+    if (r >= 0)
+        r = patch_commit(spec->repo, &spec->commit, ret_patch, fix.subject, ret_head, err);
+    if (r < 0)
+        return r;
+    SCOPED(memory_release)
+    char *pin = xformat("refs/darn/incidents/%" PRId64 "/%s", json_get_int(subject, "id"), ret_head->hex);
+    return repo_pin(spec->repo, pin, ret_head, err);
+}
+
+static int candidate_refresh(const WorkspaceSpec *spec, const json_t *subject, json_t *result, Error *err) {
+    const char *tip = spec->commit.hex;
+    SCOPED(recheck_release) Recheck recheck = {0};
+    SCOPED(patch_release) Patch patch = {0};
+    Verification verification;
+    ObjectId head;
+
+    report_note("the fix is stale; checking the tip %.12s without it, then with it", tip);
+    int r = recheck_open(spec, NULL, &recheck, err);
+    if (r >= 0)
+        r = verify_commit(recheck.workspace, &spec->commit, "tip", &verification, err);
+    if (r < 0)
+        return r;
+    if (verification.verdict == VERDICT_PASSED)
+        return gate_end(result, "superseded", xformat("the check passes at the tip %.12s without the fix", tip));
+
+    r = candidate_move(spec, subject, &patch, &head, err);
+    if (r == PATCH_CONFLICT)
+        return gate_end(result, "conflict", xformat("the fix does not fit the tip %.12s: %s", tip, err->message));
+    if (r >= 0 && patch.count > 0)
+        r = verify_commit(recheck.workspace, &head, "verify again", &verification, err);
+    if (r < 0)
+        return r;
+    if (verification.verdict != VERDICT_PASSED)
+        return gate_end(result, "failed", xformat("with the fix on the tip %.12s, %s", tip, verification.reason));
+
+    r = candidate_describe(spec, &patch, &head, result, err);
+    return r < 0 ? r : gate_end(result, "rebased", xformat("verified again on the tip %.12s", tip));
+}
+
+int job_gate(const json_t *spec, json_t *result, Error *err) {
+    const json_t *project = json_object_get(spec, "project"), *subject = json_object_get(spec, "subject");
+    const char *ref = json_get_label(subject, "ref");
+    SCOPED(repo_release) Repo *repo = NULL;
+    json_t *measure = NULL;
+    ObjectId tip;
+
+    int r = job_mirror(spec, &repo, err);
+    if (r < 0)
+        return r;
+    r = mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, err);
+    if (r < 0 && json_get_text(subject, "checkout"))
+        return gate_end(result, "fresh", xformat("staleness was not measured: %s", err->message));
+    if (r == -ENOENT)
+        return gate_end(result, "gone", xformat("%s is gone from the remote", ref));
+    if (r >= 0)
+        r = staleness_measure(repo, project, subject, &tip, &measure, err);
+    if (r < 0)
+        return r;
+
+    json_object_set_new(result, "measure", measure);
+    if (!json_get_bool(measure, "stale"))
+        return gate_end(result, "fresh", xstrdup(""));
+    WorkspaceSpec workspace = {
+        .state = json_get_label(spec, "state"), .repo = repo, .commit = tip, .ref = ref, .project = project};
+    return candidate_refresh(&workspace, subject, result, err);
+}

@@ -1,0 +1,32 @@
+/* The jobs behind promotion. Each spec has "project": a PROJECT of config.h. A SUBJECT is what staleness_measure()
+ * takes, plus "id", "ref" and, once there is a candidate, "head". */
+#pragma once
+
+#include "base/json.h"
+#include "git/repo.h"
+
+/* Spec: {"refs": [full refs], "subjects": [SUBJECT]}. Fetches each ref and measures the subjects on it.
+ * Result: {"tips": {REF: {"tip"} or {"error", "missing": bool}}, "measures": [{"id", "measure"}]} */
+int job_fetch(const json_t *spec, json_t *result, Error *err);
+
+/* job_repair(), whose result then also has "environment" and, if upstream answers, "measure". */
+int job_race(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"subject": SUBJECT}. Compares a candidate with upstream, and verifies it again at the tip if it is stale.
+ * Result: {"measure"?, "reason", "outcome"}, which is "fresh", "rebased" (with "candidate": {"base", "head", "digest",
+ * "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded" or "gone". */
+int job_gate(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"step", "options", "incident", "base", "head", "from_checkout"}. Applies a stage and checks it.
+ * Result: {"outcome": a StageOutcome, "reason", "moved_to"} */
+int job_stage(const json_t *spec, json_t *result, Error *err);
+/* The same spec, and "oldest_step". */
+int job_undo(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"base", "head"}. Result: {"patch": patch_to_json()} */
+int job_patch(const json_t *spec, json_t *result, Error *err);
+
+/* Opens the mirror of the spec's project. */
+int job_mirror(const json_t *spec, Repo **ret_repo, Error *err);
+/* The commit id under 'key'. */
+ObjectId job_commit_id(const json_t *object, const char *key);

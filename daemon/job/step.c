@@ -1,0 +1,91 @@
+/* The jobs that enter and undo a promotion stage. */
+#include <inttypes.h>
+#include <sys/file.h>
+
+#include "base/fs.h"
+#include "job/promote.h"
+#include "stages/stage.h"
+
+typedef struct Step {
+    StageRun run;
+    const StageType *type;
+    char *journal, *oldest_journal;
+    int lock_fd;
+} Step;
+
+static void step_release(Step *step) {
+    repo_release(&step->run.repo);
+    free(step->journal);
+    free(step->oldest_journal);
+    fd_release(&step->lock_fd);
+}
+
+/* The lock makes an undo wait until a killed job, and the command that it was running, are really gone. */
+static int journal_claim(const char *state, Step *step, Error *err) {
+    SCOPED(memory_release) char *journals = path_parent(step->journal);
+
+    int r = directory_create(AT_FDCWD, step->journal, 0700, err);
+    if (r >= 0)
+        r = directory_sync(AT_FDCWD, journals, err);
+    if (r >= 0)
+        r = directory_sync(AT_FDCWD, state, err);
+    if (r < 0)
+        return r;
+    step->lock_fd = open(step->journal, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (step->lock_fd < 0 || flock(step->lock_fd, LOCK_EX) < 0)
+        return error_add(err, -errno, "cannot lock '%s'", step->journal);
+    return 0;
+}
+
+static int step_open(const json_t *spec, Step *step, Error *err) {
+    const char *state = json_get_label(spec, "state");
+    int64_t id = json_get_int(spec, "step");
+
+    step->journal = xformat("%s/journal/%" PRId64, state, id);
+    step->oldest_journal = xformat("%s/journal/%" PRId64, state, json_get_int(spec, "oldest_step") ?: id);
+    step->run = (StageRun){
+        .state = state,
+        .project = json_object_get(spec, "project"),
+        .options = json_object_get(spec, "options"),
+        .incident = json_object_get(spec, "incident"),
+        .step = id,
+        .base = job_commit_id(spec, "base"),
+        .head = job_commit_id(spec, "head"),
+        .from_checkout = json_get_bool(spec, "from_checkout"),
+        .journal = step->journal,
+        .oldest_journal = step->oldest_journal,
+    };
+    step->type = stage_type(step->run.options);
+    if (!step->type)
+        return error_set(err, -EINVAL, "there is no stage type '%s'", json_get_label(step->run.options, "type"));
+    int r = job_mirror(spec, &step->run.repo, err);
+    return r < 0 ? r : journal_claim(state, step, err);
+}
+
+int job_stage(const json_t *spec, json_t *result, Error *err) {
+    SCOPED(step_release) Step step = {.lock_fd = -1};
+    StageResult end = {0};
+
+    int r = step_open(spec, &step, err);
+    if (r >= 0)
+        r = step.type->apply(&step.run, &end, err);
+    if (r >= 0 && end.outcome == STAGE_PASSED && step.type->check)
+        r = step.type->check(&step.run, &end, err);
+    if (r < 0)
+        return r;
+
+    if (end.outcome > STAGE_FAILED)
+        (void) tree_remove(AT_FDCWD, step.journal, &(Error){0});
+    json_set_int(result, "outcome", end.outcome);
+    json_set_text(result, "reason", end.reason);
+    json_set_text(result, "moved_to", end.moved_to.hex);
+    return 0;
+}
+
+int job_undo(const json_t *spec, json_t *result, Error *err) {
+    SCOPED(step_release) Step step = {.lock_fd = -1};
+
+    (void) result;
+    int r = step_open(spec, &step, err);
+    return r < 0 ? r : step.type->undo(&step.run, err);
+}

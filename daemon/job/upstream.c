@@ -1,0 +1,106 @@
+/* Jobs that read the mirror and keep it current. */
+#include <stdio.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "git/mirror.h"
+#include "git/patch.h"
+#include "job/job.h"
+#include "job/promote.h"
+#include "stages/staleness.h"
+
+int job_mirror(const json_t *spec, Repo **ret_repo, Error *err) {
+    const char *project = json_get_label(json_object_get(spec, "project"), "name");
+    SCOPED(memory_release) char *path = mirror_path(json_get_label(spec, "state"), project);
+    return repo_open(path, ret_repo, err);
+}
+
+ObjectId job_commit_id(const json_t *object, const char *key) {
+    ObjectId id;
+    snprintf(id.hex, sizeof id.hex, "%s", json_get_label(object, key));
+    return id;
+}
+
+static json_t *ref_fetch(Repo *repo, const json_t *spec, const char *ref, json_t *measures) {
+    const json_t *project = json_object_get(spec, "project");
+    Error err = {0};
+    ObjectId tip;
+
+    int r = mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, &err);
+    if (r < 0)
+        return json_pack("{s:o, s:b}", "error", json_text(err.message), "missing", r == -ENOENT);
+
+    FOR_EACH_ITEM (subject, json_object_get(spec, "subjects")) {
+        json_t *measure = NULL;
+        /* An incident whose commit is unknown has nothing to measure, and its own job says so. */
+        if (text_equal(json_get_text(subject, "ref"), ref) &&
+            staleness_measure(repo, project, subject, &tip, &measure, &(Error){0}) >= 0)
+            json_array_append_new(measures,
+                                  json_pack("{s:O, s:o}", "id", json_object_get(subject, "id"), "measure", measure));
+    }
+    return json_pack("{s:s}", "tip", tip.hex);
+}
+
+int job_fetch(const json_t *spec, json_t *result, Error *err) {
+    SCOPED(repo_release) Repo *repo = NULL;
+    int r = job_mirror(spec, &repo, err);
+    if (r < 0)
+        return r;
+
+    json_t *tips = json_object(), *measures = json_array();
+    json_object_set_new(result, "tips", tips);
+    json_object_set_new(result, "measures", measures);
+    FOR_EACH_ITEM (ref, json_object_get(spec, "refs"))
+        json_object_set_new(tips, json_string_value(ref), ref_fetch(repo, spec, json_string_value(ref), measures));
+    return 0;
+}
+
+static const json_t *best_candidate(const json_t *result) {
+    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
+        if (json_get_int(candidate, "rank") == 1)
+            return candidate;
+    return NULL;
+}
+
+int job_race(const json_t *spec, json_t *result, Error *err) {
+    const json_t *project = json_object_get(spec, "project");
+    SCOPED(memory_release) char *environment = staleness_environment(project);
+    SCOPED(json_release) json_t *subject = json_deep_copy(json_object_get(spec, "subject"));
+    SCOPED(repo_release) Repo *repo = NULL;
+
+    int r = job_repair(spec, result, err);
+    if (r >= 0)
+        r = job_mirror(spec, &repo, err);
+    if (r < 0)
+        return r;
+    json_set_text(result, "environment", environment);
+
+    /* Without a fix to land, the tip that the repair fetched is recent enough. */
+    const json_t *best = best_candidate(result);
+    const char *ref = json_get_label(spec, "ref");
+    json_t *measure = NULL;
+    Error ignored = {0};
+    ObjectId tip;
+    if (best) {
+        json_object_set(subject, "files", json_object_get(best, "files"));
+        json_set_int(subject, "since", (int64_t) realtime_usec());
+    }
+    r = best ? mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, &ignored)
+             : mirror_tip(repo, ref, &tip, &ignored);
+    if (r >= 0 && staleness_measure(repo, project, subject, &tip, &measure, &ignored) >= 0)
+        json_object_set_new(result, "measure", measure);
+    return 0;
+}
+
+int job_patch(const json_t *spec, json_t *result, Error *err) {
+    ObjectId base = job_commit_id(spec, "base"), head = job_commit_id(spec, "head");
+    SCOPED(repo_release) Repo *repo = NULL;
+    SCOPED(patch_release) Patch patch = {0};
+
+    int r = job_mirror(spec, &repo, err);
+    if (r >= 0)
+        r = patch_between(repo, &base, &head, &patch, err);
+    if (r >= 0)
+        json_object_set_new(result, "patch", patch_to_json(&patch));
+    return r;
+}

@@ -1,6 +1,178 @@
-#include "base/text.h"
+/* darnd: the daemon, and with --job, one of its jobs. */
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/state.h"
+#include "incident/intake.h"
+#include "job/check_config.h"
 #include "job/job.h"
+#include "sandbox/client.h"
+#include "web/control.h"
+#include "web/server.h"
+
+#define DEFAULT_CONFIG "/etc/darn/darn.yaml"
+
+static const char usage[] =
+    "Usage: darnd [--config FILE] [--state DIR]\n"
+    "\n"
+    "Takes signals, repairs the projects that fail, and promotes the fixes.\n"
+    "It stays in the foreground; SIGTERM stops it.\n"
+    "\n"
+    "  --config FILE  the configuration (default " DEFAULT_CONFIG ")\n"
+    "  --state DIR    the database, mirrors and sockets (default $DARN_STATE, else " STATE_SYSTEM ")\n"
+    "  --version      print the version\n";
+
+typedef struct Daemon {
+    json_t *config;
+    char *state;
+    int lock_fd;
+    Db *db;
+    SandboxClient *sandboxes; /* Keeps a private service running between jobs. */
+    sd_event *event;
+    Engine *engine;
+    Control *control;
+    WebServer *web;
+    bool watching;
+} Daemon;
+
+static void daemon_release(Daemon *daemon) {
+    web_server_release(&daemon->web);
+    control_release(&daemon->control);
+    engine_release(&daemon->engine);
+    sd_event_unref(daemon->event);
+    sandbox_client_release(&daemon->sandboxes);
+    db_release(&daemon->db);
+    fd_release(&daemon->lock_fd);
+    json_release(&daemon->config);
+    free(daemon->state);
+}
+
+static void announce_if_ready(Daemon *daemon) {
+    if (!daemon->watching || !daemon->web)
+        return;
+    web_server_ready(daemon->web);
+    log_info("ready: listening on %s, with state in %s", json_get_label(daemon->config, "listen"), daemon->state);
+    (void) sd_notify(0, "READY=1");
+}
+
+static void on_watching(void *userdata) {
+    Daemon *daemon = userdata;
+    daemon->watching = true;
+    announce_if_ready(daemon);
+}
+
+static void on_changed(void *userdata) {
+    const Daemon *daemon = userdata;
+    control_resume(daemon->control);
+}
+
+static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
+    Daemon *daemon = userdata;
+
+    (void) source, (void) info;
+    if (daemon->engine->stopping)
+        return sd_event_exit(daemon->event, EXIT_DONE);
+    log_info("stopping");
+    (void) sd_notify(0, "STOPPING=1");
+    engine_stop(daemon->engine);
+    return 0;
+}
+
+static int state_claim(Daemon *daemon, Error *err) {
+    SCOPED(memory_release) char *lock = xformat("%s/darnd.lock", daemon->state);
+    SCOPED(memory_release) char *database = xformat("%s/darn.db", daemon->state);
+
+    int r = directory_create(AT_FDCWD, daemon->state, 0700, err);
+    if (r < 0)
+        return r;
+    /* A record lock, which a child that has not reached exec yet does not inherit. */
+    daemon->lock_fd = open(lock, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (daemon->lock_fd < 0)
+        return error_add(err, -errno, "cannot open '%s'", lock);
+    if (lockf(daemon->lock_fd, F_TLOCK, 0) < 0)
+        return errno == EAGAIN || errno == EACCES ? error_set(err, -EBUSY, "another darnd is using '%s'", daemon->state)
+                                                  : error_add(err, -errno, "cannot lock '%s'", lock);
+    return db_open(database, &daemon->db, err);
+}
+
+static int loop_create(Daemon *daemon, Error *err) {
+    sigset_t signals;
+
+    (void) signal(SIGPIPE, SIG_IGN);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    int r = sd_event_default(&daemon->event);
+    if (r >= 0)
+        r = sd_event_add_signal(daemon->event, NULL, SIGTERM, on_stop_signal, daemon);
+    if (r >= 0)
+        r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_stop_signal, daemon);
+    if (r >= 0)
+        r = sd_event_set_watchdog(daemon->event, true);
+    return r < 0 ? error_add(err, r, "cannot create the event loop") : 0;
+}
+
+static int daemon_run(Daemon *daemon, Error *err) {
+    Error trouble = {0};
+
+    int r = loop_create(daemon, err);
+    if (r >= 0)
+        r = state_claim(daemon, err);
+    if (r < 0)
+        return r;
+    if (sandbox_connect(daemon->state, &daemon->sandboxes, &trouble) < 0)
+        log_warning("no sandboxes, so repairs will end as infra: %s", trouble.message);
+
+    r = engine_start(daemon->event, daemon->db, daemon->config, daemon->state,
+                     (EngineHandlers){on_watching, on_changed, daemon}, &daemon->engine, err);
+    if (r >= 0)
+        r = control_start(daemon->engine, &daemon->control, err);
+    if (r >= 0)
+        r = web_server_start(daemon->event, daemon->config, intake_sink(daemon->engine), &daemon->web, err);
+    if (r < 0)
+        return r;
+    announce_if_ready(daemon);
+    r = sd_event_loop(daemon->event);
+    return r < 0 ? error_add(err, r, "the event loop failed") : 0;
+}
 
 int main(int argc, char **argv) {
-    return argc == 2 && text_equal(argv[1], "--job") ? job_main() : EXIT_USAGE;
+    static const struct option options[] = {
+        {"config", required_argument, NULL, 'c'}, {"state", required_argument, NULL, 's'},
+        {"job", no_argument, NULL, 'j'},          {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},      {0},
+    };
+    const char *config = DEFAULT_CONFIG, *state = NULL;
+
+    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (option == 'c')
+            config = optarg;
+        else if (option == 's')
+            state = optarg;
+        else if (option == 'j')
+            return job_main();
+        else {
+            fputs(option == 'v' ? "darnd " DARN_VERSION "\n" : usage, option == '?' ? stderr : stdout);
+            return option == '?' ? EXIT_USAGE : EXIT_DONE;
+        }
+    }
+    if (optind < argc) {
+        log_error("unexpected argument '%s'; see darnd --help", argv[optind]);
+        return EXIT_USAGE;
+    }
+
+    SCOPED(daemon_release) Daemon daemon = {.state = state_directory(state), .lock_fd = -1};
+    Error err = {0};
+    int status = operator_config_load(config, &daemon.config, &err) < 0 ? EXIT_USAGE
+                 : daemon_run(&daemon, &err) < 0                        ? EXIT_HOST
+                                                                        : EXIT_DONE;
+    if (status != EXIT_DONE)
+        log_error("%s", err.message);
+    return status;
 }

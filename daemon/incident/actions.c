@@ -1,0 +1,140 @@
+#include "incident/actions.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "incident/candidates.h"
+#include "incident/permit.h"
+#include "incident/pipeline.h"
+#include "incident/race.h"
+#include "incident/unwind.h"
+
+#define SHORTEST_DIGEST 7
+
+static int wrong_state(const Turn *turn, const char *rule, Error *err) {
+    const Incident *incident = &turn->incident;
+    return error_set(err, -EALREADY, "incident %" PRId64 " is %s; %s", incident->id,
+                     incident->now.unwind ? "being undone" : incident_state_name(incident->now.state), rule);
+}
+
+int action_pick_candidate(const Turn *turn, const json_t *request, json_t **ret_candidate, Error *err) {
+    const Incident *incident = &turn->incident;
+    const char *name = json_get_text(request, "candidate");
+    SCOPED(json_release)
+    json_t *with_patch = db_row(turn->db,
+                                "SELECT group_concat(fixer || ' (' || verdict || ')', ', ') AS names FROM candidates"
+                                " WHERE incident = ? AND race = ? AND patch <> ''",
+                                DB_INT(incident->id), DB_INT(incident->now.race));
+    const char *names = json_get_text(with_patch, "names");
+
+    *ret_candidate = name ? candidate_named(turn, name) : candidate_current(turn);
+    if (*ret_candidate)
+        return 0;
+    if (name)
+        return error_set(err, -EALREADY, "incident %" PRId64 " has no candidate '%s'%s%s", incident->id, name,
+                         names ? "; it has " : "", names ?: "");
+    return error_set(err, -EALREADY, "incident %" PRId64 " is %s and has no verified patch%s%s", incident->id,
+                     incident_state_name(incident->now.state), names ? "; with --candidate, name one of " : "",
+                     names ?: "");
+}
+
+static int approval_check(const Turn *turn, const json_t *request, const json_t *candidate, Error *err) {
+    const char *fixer = json_get_label(candidate, "fixer"), *digest = json_get_label(candidate, "digest");
+    const char *wanted = json_get_text(request, "patch");
+
+    if (!text_equal(json_get_text(candidate, "verdict"), "passed"))
+        return error_set(err, -EALREADY, "the fix by %s did not pass: its verdict is %s", fixer,
+                         json_get_label(candidate, "verdict"));
+    if (json_get_text(candidate, "spent"))
+        return error_set(err, -EALREADY, "the fix by %s has had its turn: %s", fixer,
+                         json_get_label(candidate, "spent"));
+    if (candidate_was_rejected(turn, candidate))
+        return error_set(err, -EALREADY, "the patch by %s was rejected before", fixer);
+    if (wanted && strlen(wanted) < SHORTEST_DIGEST)
+        return error_set(err, -EINVAL, "--patch needs at least %d digits of the digest", SHORTEST_DIGEST);
+    if (wanted && !text_after(digest, wanted))
+        return error_set(err, -EALREADY, "the patch is %.12s, not %.64s; look at it again with `darn diff %" PRId64 "`",
+                         digest, wanted, turn->incident.id);
+    return 0;
+}
+
+int action_approve(Turn *turn, const json_t *request, const char *person, Error *err) {
+    Incident *incident = &turn->incident;
+    SCOPED(json_release) json_t *current = candidate_current(turn), *candidate = NULL;
+    const json_t *stage = incident->now.state == INCIDENT_WAITING ? pipeline_next(turn, current) : NULL;
+
+    if (!stage)
+        return wrong_state(turn, "only a waiting incident can be approved", err);
+    int r = action_pick_candidate(turn, request, &candidate, err);
+    if (r >= 0)
+        r = approval_check(turn, request, candidate, err);
+    if (r < 0)
+        return r;
+
+    permit_approve(turn, stage, candidate, person);
+    SCOPED(memory_release)
+    char *reason =
+        xformat("the fix by %s is approved for %s", json_get_label(candidate, "fixer"), json_get_label(stage, "name"));
+    if (json_get_int(candidate, "id") != incident->now.candidate) {
+        incident->now.candidate = json_get_int(candidate, "id");
+        unwind_begin(turn, UNWIND_SWITCH, reason);
+        return 0;
+    }
+    incident_set_reason(incident, "%s", reason);
+    incident->now.state = INCIDENT_PROMOTING;
+    incident->now.wake = 0;
+    return 0;
+}
+
+int action_reject(Turn *turn, const json_t *request, const char *person, Error *err) {
+    const Incident *incident = &turn->incident;
+    const char *why = json_get_text(request, "reason");
+
+    if (!incident_is_open(incident) && incident->now.state != INCIDENT_VERIFIED)
+        return wrong_state(turn,
+                           incident->now.state == INCIDENT_PROMOTED ? "`darn rollback` undoes a promotion"
+                                                                    : "there is nothing left to reject",
+                           err);
+    db_run(turn->db,
+           "INSERT OR IGNORE INTO rejections (project, digest, incident) SELECT ?, digest, incident FROM candidates"
+           " WHERE id = ?",
+           DB_TEXT(incident->project), DB_INT(incident->now.candidate));
+    SCOPED(memory_release)
+    char *reason = xformat("rejected by %s%s%.800s", person, text_empty(why) ? "" : ": ", why ?: "");
+    candidate_spend(turn, reason);
+    unwind_begin(turn, UNWIND_REJECT, reason);
+    return 0;
+}
+
+int action_rollback(Turn *turn, const json_t *request, const char *person, Error *err) {
+    const Incident *incident = &turn->incident;
+
+    (void) request;
+    /* A step that was stuck gets another try: the person may have cleared the way. */
+    db_run(turn->db, "UPDATE steps SET state = 'passed' WHERE incident = ? AND state = 'stuck'", DB_INT(incident->id));
+    if (!db_number(turn->db,
+                   "SELECT 1 FROM steps WHERE incident = ? AND state IN ('applying', 'passed', 'failed', 'undoing')",
+                   DB_INT(incident->id)))
+        return wrong_state(turn, "nothing of it is applied, so nothing changes", err);
+
+    SCOPED(memory_release) char *reason = xformat("rolled back by %s", person);
+    candidate_spend(turn, reason);
+    turn->incident.now.crashes = 0;
+    unwind_begin(turn, UNWIND_ROLLBACK, reason);
+    return 0;
+}
+
+int action_retry(Turn *turn, const json_t *request, const char *person, Error *err) {
+    Incident *incident = &turn->incident;
+
+    (void) request;
+    if (incident_is_open(incident))
+        return wrong_state(turn, "only one that has ended can be retried", err);
+    if (incident->now.state == INCIDENT_PROMOTED)
+        return wrong_state(turn, "roll it back before retrying it", err);
+    if (!turn->project)
+        return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
+    incident_set_reason(incident, "retried by %s", person);
+    race_restart(turn->db, incident);
+    return 0;
+}

@@ -1,0 +1,15 @@
+/* What a person can do to an incident. Each works inside the caller's turn, which must be abandoned after an error.
+ * -EALREADY means that the incident is in the wrong state. */
+#pragma once
+
+#include "incident/engine.h"
+
+/* 'request' may name "patch" (a digest or its first seven or more digits) and "candidate". */
+int action_approve(Turn *turn, const json_t *request, const char *person, Error *err);
+/* 'request' may give a "reason". */
+int action_reject(Turn *turn, const json_t *request, const char *person, Error *err);
+int action_rollback(Turn *turn, const json_t *request, const char *person, Error *err);
+int action_retry(Turn *turn, const json_t *request, const char *person, Error *err);
+
+/* The candidate that 'request' names, or else the one that matters most. The caller owns *ret_candidate. */
+int action_pick_candidate(const Turn *turn, const json_t *request, json_t **ret_candidate, Error *err);

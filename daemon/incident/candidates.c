@@ -1,0 +1,74 @@
+#include "incident/candidates.h"
+
+#include "base/quantity.h"
+
+#define SELECT_CANDIDATE                                                                                               \
+    "SELECT id, fixer, verdict, reason, rank, flags_json, files_json, digest, base, head, spent FROM candidates "
+
+void candidates_store(Turn *turn, const json_t *result) {
+    const Incident *incident = &turn->incident;
+    SCOPED(json_release) json_t *none = json_array();
+
+    FOR_EACH_ITEM (item, json_object_get(result, "candidates"))
+        db_run(turn->db,
+               "INSERT INTO candidates (incident, race, fixer, verdict, reason, rank, flags_json, files_json, digest,"
+               " added, removed, base, head, verified, environment, patch)"
+               " VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?, ?)",
+               DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(json_get_label(item, "fixer")),
+               DB_TEXT(json_get_label(item, "verdict")), DB_TEXT(json_get_label(item, "reason")),
+               DB_ID(json_get_int(item, "rank")), DB_JSON(json_object_get(item, "flags") ?: none),
+               DB_JSON(json_object_get(item, "files") ?: none), DB_TEXT(json_get_text(item, "digest")),
+               DB_INT(json_get_int(item, "added")), DB_INT(json_get_int(item, "removed")), DB_TEXT(incident->now.base),
+               DB_TEXT(json_get_text(item, "commit")), DB_INT(realtime_usec()),
+               DB_TEXT(json_get_text(result, "environment")), DB_TEXT(json_get_label(item, "patch_bytes")));
+}
+
+json_t *candidate_current(const Turn *turn) {
+    return db_row(turn->db, SELECT_CANDIDATE "WHERE id = ?", DB_INT(turn->incident.now.candidate));
+}
+
+json_t *candidate_named(const Turn *turn, const char *fixer) {
+    return db_row(turn->db, SELECT_CANDIDATE "WHERE incident = ? AND race = ? AND fixer = ?", DB_INT(turn->incident.id),
+                  DB_INT(turn->incident.now.race), DB_TEXT(fixer));
+}
+
+json_t *candidate_best(const Turn *turn) {
+    return db_row(turn->db,
+                  SELECT_CANDIDATE "WHERE incident = ? AND race = ? AND verdict = 'passed' AND rank IS NOT NULL"
+                                   " AND head IS NOT NULL AND spent IS NULL"
+                                   " AND digest NOT IN (SELECT digest FROM rejections WHERE project = ?)"
+                                   " ORDER BY rank, id LIMIT 1",
+                  DB_INT(turn->incident.id), DB_INT(turn->incident.now.race), DB_TEXT(turn->incident.project));
+}
+
+bool candidate_was_rejected(const Turn *turn, const json_t *candidate) {
+    return db_number(turn->db, "SELECT 1 FROM rejections WHERE project = ? AND digest = ?",
+                     DB_TEXT(turn->incident.project), DB_TEXT(json_get_text(candidate, "digest")));
+}
+
+void candidate_spend(Turn *turn, const char *reason) {
+    const Incident *incident = &turn->incident;
+
+    db_run(turn->db,
+           "UPDATE candidates SET spent = ? WHERE incident = ? AND race = ?"
+           " AND digest = (SELECT digest FROM candidates WHERE id = ?)",
+           DB_TEXT(reason), DB_INT(incident->id), DB_INT(incident->now.race), DB_INT(incident->now.candidate));
+    db_run(turn->db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
+}
+
+void candidate_rebase(Turn *turn, const json_t *rebased) {
+    db_run(turn->db,
+           "UPDATE candidates SET base = ?, head = ?, digest = ?, patch = ?, files_json = ?, added = ?, removed = ?,"
+           " environment = ?, verified = ? WHERE id = ?",
+           DB_TEXT(json_get_text(rebased, "base")), DB_TEXT(json_get_text(rebased, "head")),
+           DB_TEXT(json_get_text(rebased, "digest")), DB_TEXT(json_get_text(rebased, "patch_bytes")),
+           DB_JSON(json_object_get(rebased, "files")), DB_INT(json_get_int(rebased, "added")),
+           DB_INT(json_get_int(rebased, "removed")), DB_TEXT(json_get_text(rebased, "environment")),
+           DB_INT(realtime_usec()), DB_INT(turn->incident.now.candidate));
+}
+
+char *candidate_flags(const json_t *candidate) {
+    SCOPED(strings_release) Strings flags = {0};
+    json_to_strings(json_object_get(candidate, "flags"), &flags);
+    return strings_join(&flags, ", ");
+}

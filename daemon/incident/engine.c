@@ -1,0 +1,278 @@
+#include "incident/engine.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "incident/feed.h"
+#include "incident/logbook.h"
+#include "incident/promotion.h"
+#include "incident/race.h"
+#include "incident/unwind.h"
+#include "store/schema.h"
+
+#define RETRY_AFTER_FAILURE (2 * USEC_PER_SEC)
+#define MOST_CRASHES 5
+
+struct Task {
+    Task *next;
+    Engine *engine;
+    int64_t incident;
+    Runner *runner;
+    void (*done)(Turn *turn, const JobEnd *end);
+    bool is_undo, cancelled;
+};
+
+const json_t *engine_project(const Engine *engine, const char *name) {
+    return json_object_get(json_object_get(engine->config, "projects"), name);
+}
+
+void engine_wake(Engine *engine) {
+    (void) sd_event_source_set_enabled(engine->on_wake, SD_EVENT_ONESHOT);
+}
+
+static void engine_wake_at(Engine *engine, uint64_t usec) {
+    uint64_t planned = 0;
+    if (sd_event_source_get_enabled(engine->on_timer, NULL) > 0 &&
+        sd_event_source_get_time(engine->on_timer, &planned) >= 0 && planned <= usec)
+        return;
+    (void) sd_event_source_set_time(engine->on_timer, usec);
+    (void) sd_event_source_set_enabled(engine->on_timer, SD_EVENT_ONESHOT);
+}
+
+static void engine_report_failure(Engine *engine, int64_t incident, const Error *err) {
+    log_error("incident %" PRId64 ": %s; trying again shortly", incident, err->message);
+    engine_wake_at(engine, realtime_usec() + RETRY_AFTER_FAILURE);
+}
+
+json_t *engine_spec(const Engine *engine, const char *job, const json_t *project) {
+    return json_pack("{s:s, s:s, s:O*}", "job", job, "state", engine->state, "project", project);
+}
+
+static Task *task_of(const Engine *engine, int64_t incident) {
+    Task *task = engine->tasks;
+    while (task && task->incident != incident)
+        task = task->next;
+    return task;
+}
+
+static void task_free(Task *task) {
+    Task **link = &task->engine->tasks;
+    while (*link != task)
+        link = &(*link)->next;
+    *link = task->next;
+    runner_release(&task->runner);
+    free(task);
+}
+
+static void task_cancel(Task *task) {
+    if (task && !task->is_undo) {
+        task->cancelled = true;
+        runner_kill(task->runner);
+    }
+}
+
+void engine_cancel(Engine *engine, int64_t incident) {
+    task_cancel(task_of(engine, incident));
+}
+
+static void on_task_event(void *userdata, const char *name, const json_t *event) {
+    Task *task = userdata;
+    Engine *engine = task->engine;
+    Turn turn;
+
+    if (text_equal(name, "log") || text_equal(name, "note"))
+        logbook_add(engine->state, task->incident, json_get_text(event, "part") ?: "darn",
+                    json_get_label(event, "text"));
+    if (!text_equal(name, "stage") && !text_equal(name, "own-tree"))
+        return;
+
+    if (turn_begin(engine, task->incident, &turn)) {
+        if (json_get_text(event, "tree"))
+            db_run(turn.db, "INSERT OR IGNORE INTO own_trees (tree, incident) VALUES (?, ?)",
+                   DB_TEXT(json_get_text(event, "tree")), DB_INT(task->incident));
+        else if (turn.incident.now.state == INCIDENT_REPAIRING)
+            incident_set_stage(&turn.incident, json_get_label(event, "name"));
+    }
+    (void) turn_end(&turn, &(Error){0});
+}
+
+static void on_task_end(void *userdata, const JobEnd *end) {
+    Task *task = userdata;
+    Engine *engine = task->engine;
+    Error err = {0};
+    Turn turn;
+
+    if (turn_begin(engine, task->incident, &turn) && !task->cancelled) {
+        if (!end->lost)
+            turn.incident.now.crashes = 0;
+        task->done(&turn, end);
+    }
+    if (turn_end(&turn, &err) < 0)
+        engine_report_failure(engine, task->incident, &err);
+    else
+        engine_wake(engine);
+    task_free(task);
+}
+
+/* Each command has its own time limit. This one only ends a job that hangs between them. */
+static uint64_t job_timeout(const json_t *spec) {
+    const json_t *options = json_object_get(spec, "options");
+    return USEC_PER_HOUR + (uint64_t) (100 * json_get_int(json_object_get(spec, "project"), "timeout") +
+                                       json_get_int(options, "startup") + json_get_int(options, "soak"));
+}
+
+static int task_start(const Turn *turn, Error *err) {
+    Engine *engine = turn->engine;
+    Task *task = xalloc(sizeof *task);
+
+    *task = (Task){.next = engine->tasks,
+                   .engine = engine,
+                   .incident = turn->incident.id,
+                   .done = turn->done,
+                   .is_undo = text_equal(json_get_text(turn->spec, "job"), "undo")};
+    engine->tasks = task;
+    int r = runner_start(engine->event, turn->spec, job_timeout(turn->spec),
+                         (JobListener){on_task_event, on_task_end, task}, &task->runner, err);
+    if (r < 0)
+        task_free(task);
+    return r;
+}
+
+bool turn_begin(Engine *engine, int64_t id, Turn *ret_turn) {
+    *ret_turn = (Turn){.engine = engine, .db = engine->db};
+    db_begin(engine->db);
+    bool found = incident_load(engine->db, id, &ret_turn->incident);
+    ret_turn->project = engine_project(engine, ret_turn->incident.project);
+    return found;
+}
+
+void turn_abandon(Turn *turn) {
+    db_rollback(turn->db);
+    incident_release(&turn->incident);
+    json_release(&turn->spec);
+}
+
+int turn_end(Turn *turn, Error *err) {
+    bool changed = incident_save(turn->db, &turn->incident);
+    int r = db_commit(turn->db, err);
+
+    if (r >= 0 && turn->spec)
+        r = task_start(turn, err);
+    if (r >= 0 && changed)
+        engine_wake(turn->engine);
+    if (r >= 0 && turn->incident.now.wake > realtime_usec())
+        engine_wake_at(turn->engine, turn->incident.now.wake);
+    turn_abandon(turn);
+    return r;
+}
+
+json_t *turn_job(Turn *turn, const char *job, void (*done)(Turn *turn, const JobEnd *end)) {
+    turn->spec = engine_spec(turn->engine, job, turn->project);
+    turn->done = done;
+    return turn->spec;
+}
+
+bool turn_keeps_crashing(Turn *turn) {
+    return ++turn->incident.now.crashes >= MOST_CRASHES;
+}
+
+static void turn_plan(Turn *turn) {
+    Incident *incident = &turn->incident;
+
+    if (!incident_is_open(incident) || unwind_plan(turn) || turn->engine->stopping)
+        return;
+    if (!turn->project) {
+        incident_set_reason(incident, "the project is no longer in the configuration");
+        incident_enter(turn->db, incident, INCIDENT_INFRA);
+    } else if (incident->now.state <= INCIDENT_REPAIRING)
+        race_plan(turn);
+    else
+        promotion_plan(turn);
+}
+
+static bool engine_has_room(const Engine *engine) {
+    int64_t running = 0;
+    for (const Task *task = engine->tasks; task; task = task->next)
+        running++;
+    return running < json_get_int(engine->config, "concurrency");
+}
+
+static int on_wake(sd_event_source *source, void *userdata) {
+    Engine *engine = userdata;
+    Error err = {0};
+
+    (void) source;
+    /* Promotions go first: a person may be watching, and they hold leases. */
+    db_begin(engine->db);
+    SCOPED(json_release)
+    json_t *open = db_rows(engine->db, "SELECT id, state = 'queued' AS queued FROM incidents WHERE " SQL_IS_OPEN
+                                       " ORDER BY state IN ('queued', 'repairing'), id");
+    if (db_commit(engine->db, &err) < 0)
+        engine_report_failure(engine, 0, &err);
+
+    FOR_EACH_ITEM (row, open) {
+        int64_t id = json_get_int(row, "id");
+        bool room = engine_has_room(engine);
+        Turn turn;
+        if (task_of(engine, id) || (!room && json_get_int(row, "queued")))
+            continue;
+        if (turn_begin(engine, id, &turn)) {
+            turn.may_start = room;
+            turn_plan(&turn);
+        }
+        err = (Error){0};
+        if (turn_end(&turn, &err) < 0)
+            engine_report_failure(engine, id, &err);
+    }
+    engine->handlers.changed(engine->handlers.userdata);
+    if (engine->stopping && !engine->tasks)
+        return sd_event_exit(engine->event, EXIT_DONE);
+    return 0;
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *engine) {
+    (void) source, (void) usec;
+    engine_wake(engine);
+    return 0;
+}
+
+int engine_start(sd_event *event, Db *db, json_t *config, const char *state, EngineHandlers handlers,
+                 Engine **ret_engine, Error *err) {
+    SCOPED(engine_release) Engine *engine = xalloc(sizeof *engine);
+    *engine = (Engine){.event = event, .db = db, .config = json_incref(config), .state = state, .handlers = handlers};
+
+    /* Upstream may have moved while the daemon was down. */
+    db_begin(db);
+    db_run(db, "UPDATE incidents SET gate = 'due' WHERE " SQL_IS_OPEN " AND gate = 'clear'");
+    int r = db_commit(db, err);
+    if (r >= 0)
+        r = sd_event_add_defer(event, &engine->on_wake, on_wake, engine);
+    if (r >= 0)
+        r = sd_event_add_time(event, &engine->on_timer, CLOCK_REALTIME, UINT64_MAX, USEC_PER_MSEC, on_timer, engine);
+    if (r >= 0)
+        r = feeds_start(engine, err);
+    if (r < 0)
+        return error_add(err, r, "cannot start");
+    *ret_engine = MOVE(engine);
+    return 0;
+}
+
+void engine_stop(Engine *engine) {
+    engine->stopping = true;
+    feeds_stop(engine);
+    for (Task *task = engine->tasks; task; task = task->next)
+        task_cancel(task);
+    engine_wake(engine);
+}
+
+void engine_free(Engine *engine) {
+    feeds_stop(engine);
+    while (engine->tasks)
+        task_free(engine->tasks);
+    sd_event_source_disable_unref(engine->on_wake);
+    sd_event_source_disable_unref(engine->on_timer);
+    json_decref(engine->config);
+    free(engine);
+}

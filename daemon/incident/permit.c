@@ -1,0 +1,68 @@
+#include "incident/permit.h"
+
+#include <inttypes.h>
+
+#include "base/quantity.h"
+#include "incident/candidates.h"
+#include "incident/steps.h"
+#include "stages/stage.h"
+
+static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *target, const json_t *candidate) {
+    const char *name = json_get_label(stage, "name");
+    SCOPED(memory_release) char *flags = candidate_flags(candidate);
+    int64_t holder = db_number(turn->db, "SELECT incident FROM holds WHERE target = ?", DB_TEXT(target));
+
+    if (holder)
+        return xformat("%s is on hold since incident %" PRId64 " was rolled back; an approval lifts the hold", name,
+                       holder);
+    if (*flags)
+        return xformat("%s needs approval, because the patch is flagged %s", name, flags);
+    if (json_get_bool(stage, "approve") &&
+        !json_has_string(json_object_get(stage, "auto"), json_get_text(candidate, "fixer")))
+        return xformat("%s needs approval", name);
+    return NULL;
+}
+
+char *permit_obstacle(const Turn *turn, const json_t *stage, const json_t *candidate) {
+    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    const char *name = json_get_label(stage, "name");
+
+    bool approved = db_number(
+        turn->db, "SELECT 1 FROM approvals WHERE incident = ? AND stage = ? AND target = ? AND digest = ?",
+        DB_INT(turn->incident.id), DB_TEXT(name), DB_TEXT(target), DB_TEXT(json_get_text(candidate, "digest")));
+    char *question = approved ? NULL : reason_to_ask(turn, stage, target, candidate);
+    if (question)
+        return question;
+
+    int64_t lessee = step_lessee(turn, target);
+    return lessee ? xformat("incident %" PRId64 " is using %s", lessee, name) : NULL;
+}
+
+void permit_approve(Turn *turn, const json_t *stage, const json_t *candidate, const char *person) {
+    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    const char *name = json_get_label(stage, "name"), *digest = json_get_label(candidate, "digest");
+
+    db_run(turn->db,
+           "INSERT OR REPLACE INTO approvals (incident, stage, target, digest, time, person) VALUES (?, ?, ?, ?, ?, ?)",
+           DB_INT(turn->incident.id), DB_TEXT(name), DB_TEXT(target), DB_TEXT(digest), DB_INT(realtime_usec()),
+           DB_TEXT(person));
+    incident_note(turn->db, &turn->incident, "%s approved patch %.12s by %s for %s", person, digest,
+                  json_get_label(candidate, "fixer"), name);
+}
+
+void permit_hold_targets(Turn *turn) {
+    const Incident *incident = &turn->incident;
+
+    db_run(turn->db,
+           "INSERT OR REPLACE INTO holds (target, incident, time)"
+           " SELECT DISTINCT target, incident, ? FROM steps WHERE incident = ? AND race = ?"
+           " AND state IN ('undone', 'stuck')",
+           DB_INT(realtime_usec()), DB_INT(incident->id), DB_INT(incident->now.race));
+    db_run(turn->db, "DELETE FROM approvals WHERE target IN (SELECT target FROM holds WHERE incident = ?)",
+           DB_INT(incident->id));
+}
+
+void permit_lift_hold(Turn *turn, const char *target) {
+    if (db_number(turn->db, "DELETE FROM holds WHERE target = ? RETURNING 1", DB_TEXT(target)))
+        incident_note(turn->db, &turn->incident, "the approval lifts the hold on %s", target);
+}

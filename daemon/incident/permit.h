@@ -1,0 +1,15 @@
+/* Whether a candidate may enter a stage: approvals, holds and leases. */
+#pragma once
+
+#include "incident/engine.h"
+
+/* Why it may not, as the incident's reason; NULL if it may. The caller frees it. */
+char *permit_obstacle(const Turn *turn, const json_t *stage, const json_t *candidate);
+
+/* Stores an approval of this patch for this stage. */
+void permit_approve(Turn *turn, const json_t *stage, const json_t *candidate, const char *person);
+
+/* Holds every target that the incident's last race touched. Approvals given before a hold do not lift it. */
+void permit_hold_targets(Turn *turn);
+/* Called on entering a stage, which a held target allows only after an approval. */
+void permit_lift_hold(Turn *turn, const char *target);

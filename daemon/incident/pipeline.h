@@ -1,0 +1,14 @@
+/* Which promotion stages an incident has, and which comes next. */
+#pragma once
+
+#include "incident/engine.h"
+
+/* The options of each, in order; the caller owns the array. A ref of unknown origin, which is any that is neither a
+ * branch nor a watched checkout, has none. */
+json_t *pipeline_stages(const Turn *turn);
+
+/* Whether the candidate, as it is now, has passed the stage. */
+bool pipeline_passed(const Turn *turn, const json_t *stage, const json_t *candidate);
+
+/* The first stage that it has not passed, borrowed from the configuration; NULL if there is none. */
+const json_t *pipeline_next(const Turn *turn, const json_t *candidate);

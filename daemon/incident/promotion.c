@@ -1,0 +1,193 @@
+#include "incident/promotion.h"
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "incident/candidates.h"
+#include "incident/permit.h"
+#include "incident/pipeline.h"
+#include "incident/steps.h"
+#include "incident/unwind.h"
+#include "incident/upstream.h"
+#include "stages/stage.h"
+
+#define MOST_STALE_TURNS 3
+#define LONGEST_NAP USEC_PER_MINUTE
+
+static void wait_for(Turn *turn, const char *reason) {
+    Incident *incident = &turn->incident;
+    bool is_news = incident->now.state != INCIDENT_WAITING || !text_equal(incident->now.reason, reason);
+
+    if (incident->now.gate == GATE_CLEAR)
+        incident->now.gate = GATE_DUE;
+    incident->now.chases = 0;
+    incident->now.wake = 0;
+    incident_set_reason(incident, "%s", reason);
+    if (is_news)
+        incident_enter(turn->db, incident, INCIDENT_WAITING);
+}
+
+/* Waits for something that darn will not hear of, and so must try again. */
+static void nap(Turn *turn, const char *reason) {
+    uint64_t poll = (uint64_t) json_get_int(turn->project, "poll");
+
+    wait_for(turn, reason);
+    turn->incident.now.wake = realtime_usec() + (poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP);
+}
+
+/* Ends the incident between stages. What it has passed stays: a person may have built on it. */
+static void end_in_place(Turn *turn, IncidentState state, const char *reason) {
+    SCOPED(memory_release) char *live = steps_live(turn);
+
+    incident_set_reason(&turn->incident, "%s%s%s", reason, *live ? "; the fix stays in " : "", live);
+    incident_enter(turn->db, &turn->incident, state);
+}
+
+static void race_again(Turn *turn, const char *base, const char *reason) {
+    candidate_spend(turn, reason);
+    if (++turn->incident.now.conflicts >= MOST_STALE_TURNS) {
+        SCOPED(memory_release)
+        char *why = xformat("upstream spoiled the fix %d times; last, %s", MOST_STALE_TURNS, reason);
+        end_in_place(turn, INCIDENT_NEEDS_HUMAN, why);
+        return;
+    }
+    incident_set_base(&turn->incident, base);
+    unwind_begin(turn, UNWIND_RACE, reason);
+}
+
+static void gate_accept_rebase(Turn *turn, const json_t *result) {
+    Incident *incident = &turn->incident;
+    SCOPED(json_release) json_t *before = candidate_current(turn);
+    const json_t *stage = pipeline_next(turn, before), *rebased = json_object_get(result, "candidate");
+    bool same = text_equal(json_get_text(before, "digest"), json_get_text(rebased, "digest"));
+
+    candidate_rebase(turn, rebased);
+    incident_note(turn->db, incident, "%s%s", json_get_label(result, "reason"),
+                  same ? "" : "; the changed lines differ, so earlier approvals are void");
+    SCOPED(json_release) json_t *fresh = json_deep_copy(json_object_get(result, "measure"));
+    json_object_update_new(
+        fresh, json_pack("{s:b, s:b, s:i}", "stale", false, "environment_changed", false, "age_seconds", 0));
+    upstream_note_measure(turn->db, incident->id, "verify", fresh);
+
+    /* Each move sends it back through the stages that deploy a tree, so a busy branch could keep it there for ever. */
+    if (pipeline_next(turn, rebased) != stage && ++incident->now.chases >= MOST_STALE_TURNS)
+        end_in_place(turn, INCIDENT_NEEDS_HUMAN, "upstream moves faster than the pipeline can finish");
+}
+
+static void gate_done(Turn *turn, const JobEnd *end) {
+    Incident *incident = &turn->incident;
+    const char *outcome = json_get_text(end->result, "outcome"), *reason = json_get_label(end->result, "reason");
+    const json_t *measure = json_object_get(end->result, "measure");
+
+    if (end->lost && !turn_keeps_crashing(turn))
+        return;
+    if (!end->result) {
+        SCOPED(memory_release) char *why = xformat("cannot verify the fix against upstream: %s", end->error);
+        incident->now.gate = GATE_REFRESH;
+        nap(turn, why);
+        return;
+    }
+
+    incident->now.gate = GATE_CLEAR;
+    incident->now.wake = 0;
+    upstream_note_measure(turn->db, incident->id, incident->now.stage, measure);
+    if (text_equal(outcome, "rebased"))
+        gate_accept_rebase(turn, end->result);
+    else if (text_equal(outcome, "superseded"))
+        end_in_place(turn, INCIDENT_SUPERSEDED, reason);
+    else if (text_equal(outcome, "gone"))
+        end_in_place(turn, INCIDENT_NEEDS_HUMAN, reason);
+    else if (!text_equal(outcome, "fresh"))
+        race_again(turn, json_get_label(measure, "tip"), reason);
+    else if (*reason)
+        incident_note(turn->db, incident, "%s", reason);
+}
+
+static void stage_done(Turn *turn, const JobEnd *end) {
+    SCOPED(json_release) json_t *step = step_unfinished(turn);
+    const char *name = json_get_label(step, "stage"), *fixer = json_get_label(step, "fixer");
+    const char *detail = end->result ? json_get_label(end->result, "reason") : end->error;
+    StageOutcome outcome = end->result ? (StageOutcome) json_get_int(end->result, "outcome") : STAGE_FAILED;
+
+    if (end->lost)
+        return;
+    if (outcome == STAGE_PASSED) {
+        step_set_state(turn->db, step, "passed", detail);
+        incident_note(turn->db, &turn->incident, "%s passed with the fix by %s%s%s", name, fixer, *detail ? ": " : "",
+                      detail);
+    } else if (outcome == STAGE_FAILED) {
+        /* A stage that could not run says nothing against the candidate, and would not run for the next one. */
+        SCOPED(memory_release)
+        char *reason = end->result ? xformat("%s failed with the fix by %s: %s", name, fixer, detail)
+                                   : xformat("%s could not run: %s", name, detail);
+        step_set_state(turn->db, step, "failed", detail);
+        if (end->result)
+            candidate_spend(turn, reason);
+        unwind_begin(turn, end->result ? UNWIND_NEXT : UNWIND_INFRA, reason);
+    } else {
+        db_run(turn->db, "DELETE FROM steps WHERE id = ?", DB_INT(json_get_int(step, "id")));
+        if (outcome == STAGE_BLOCKED)
+            nap(turn, detail);
+        else if (outcome == STAGE_SUPERSEDED)
+            end_in_place(turn, INCIDENT_SUPERSEDED, detail);
+        else
+            race_again(turn, json_get_label(end->result, "moved_to"), detail);
+    }
+}
+
+static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate) {
+    Incident *incident = &turn->incident;
+    SCOPED(memory_release) char *target = stage_target(incident->project, stage);
+    const char *name = json_get_label(stage, "name"), *fixer = json_get_label(candidate, "fixer");
+
+    permit_lift_hold(turn, target);
+    SCOPED(json_release)
+    json_t *step = db_row(turn->db,
+                          "INSERT INTO steps (incident, race, time, stage, target, options_json, fixer, digest, base,"
+                          " head, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'applying') RETURNING *",
+                          DB_INT(incident->id), DB_INT(incident->now.race), DB_INT(realtime_usec()), DB_TEXT(name),
+                          DB_TEXT(target), DB_JSON(stage), DB_TEXT(fixer), DB_TEXT(json_get_text(candidate, "digest")),
+                          DB_TEXT(json_get_text(candidate, "base")), DB_TEXT(json_get_text(candidate, "head")));
+    incident->now.gate = GATE_DUE;
+    incident_set_reason(incident, "entering %s with the fix by %s", name, fixer);
+    incident_enter(turn->db, incident, INCIDENT_PROMOTING);
+    (void) step_job(turn, step, "stage", stage_done);
+}
+
+static void promotion_finish(Turn *turn, const json_t *candidate) {
+    SCOPED(memory_release) char *live = steps_live(turn);
+
+    incident_set_reason(&turn->incident, "the fix by %s passed %s", json_get_label(candidate, "fixer"),
+                        *live ? live : "verify");
+    incident_enter(turn->db, &turn->incident, *live ? INCIDENT_PROMOTED : INCIDENT_VERIFIED);
+}
+
+void promotion_plan(Turn *turn) {
+    Incident *incident = &turn->incident;
+    SCOPED(json_release) json_t *candidate = candidate_current(turn);
+    const json_t *stage = pipeline_next(turn, candidate);
+
+    if (!stage) {
+        promotion_finish(turn, candidate);
+        return;
+    }
+    if (candidate_was_rejected(turn, candidate)) {
+        const char *reason = "the same patch was rejected in another incident";
+        candidate_spend(turn, reason);
+        unwind_begin(turn, UNWIND_NEXT, reason);
+        return;
+    }
+    if (incident->now.wake > realtime_usec())
+        return;
+
+    incident_set_stage(incident, json_get_label(stage, "name"));
+    SCOPED(memory_release) char *obstacle = permit_obstacle(turn, stage, candidate);
+    bool at_rest = incident->now.state == INCIDENT_WAITING && incident->now.gate != GATE_REFRESH;
+    if (obstacle && (at_rest || incident->now.gate == GATE_CLEAR))
+        wait_for(turn, obstacle);
+    else if (!turn->may_start)
+        incident->now.gate = incident->now.gate == GATE_CLEAR ? GATE_DUE : incident->now.gate;
+    else if (incident->now.gate == GATE_CLEAR)
+        stage_enter(turn, stage, candidate);
+    else
+        json_object_set_new(turn_job(turn, "gate", gate_done), "subject", upstream_subject(turn->db, incident->id));
+}

@@ -1,0 +1,8 @@
+/* An incident's second half. Before each stage comes a gate, which compares the candidate with upstream, and then
+ * the permit. */
+#pragma once
+
+#include "incident/engine.h"
+
+/* For an incident that is promoting or waiting, and has nothing to undo. */
+void promotion_plan(Turn *turn);

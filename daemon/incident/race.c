@@ -1,0 +1,94 @@
+#include "incident/race.h"
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "incident/candidates.h"
+#include "incident/logbook.h"
+#include "incident/pipeline.h"
+#include "incident/upstream.h"
+
+static IncidentState state_without_fix(const Incident *incident, const char *outcome) {
+    if (text_equal(outcome, "green"))
+        return text_equal(incident->now.base, incident->sha) ? INCIDENT_NOT_REPRODUCED : INCIDENT_SUPERSEDED;
+    if (text_equal(outcome, "flaky"))
+        return INCIDENT_FLAKY;
+    return text_equal(outcome, "infra") ? INCIDENT_INFRA : INCIDENT_UNFIXED;
+}
+
+static void race_done(Turn *turn, const JobEnd *end) {
+    Incident *incident = &turn->incident;
+
+    if (end->lost)
+        return;
+    incident_set_reason(incident, "%s", end->result ? json_get_label(end->result, "reason") : end->error);
+    if (!end->result) {
+        incident_enter(turn->db, incident, INCIDENT_INFRA);
+        return;
+    }
+
+    candidates_store(turn, end->result);
+    upstream_note_measure(turn->db, incident->id, "verify", json_object_get(end->result, "measure"));
+    SCOPED(json_release) json_t *best = candidate_best(turn);
+    if (!best) {
+        incident_enter(turn->db, incident, state_without_fix(incident, json_get_text(end->result, "outcome")));
+        return;
+    }
+
+    SCOPED(memory_release) char *flags = candidate_flags(best);
+    incident->now.candidate = json_get_int(best, "id");
+    incident->now.gate = GATE_DUE;
+    incident_set_stage(incident, "verify");
+    incident_set_reason(incident, "the fix by %s passed%s%s", json_get_label(best, "fixer"), *flags ? ", flagged " : "",
+                        flags);
+    SCOPED(json_release) json_t *stages = pipeline_stages(turn);
+    incident_enter(turn->db, incident, json_array_size(stages) > 0 ? INCIDENT_PROMOTING : INCIDENT_VERIFIED);
+}
+
+static json_t *rejected_digests(const Turn *turn) {
+    SCOPED(json_release)
+    json_t *row = db_row(turn->db, "SELECT json_group_array(digest) AS digests_json FROM rejections WHERE project = ?",
+                         DB_TEXT(turn->incident.project));
+    return json_incref(json_object_get(row, "digests"));
+}
+
+void race_plan(Turn *turn) {
+    Incident *incident = &turn->incident;
+
+    if (incident->now.state == INCIDENT_REPAIRING) {
+        bool hopeless = turn_keeps_crashing(turn);
+        incident_set_reason(incident, "the repair was interrupted%s", hopeless ? " again and again" : "");
+        incident_enter(turn->db, incident, hopeless ? INCIDENT_INFRA : INCIDENT_QUEUED);
+        return;
+    }
+    if (!turn->may_start)
+        return;
+
+    SCOPED(json_release)
+    json_t *signal = db_row(turn->db, "SELECT log FROM signals WHERE incident = ? AND log <> ''", DB_INT(incident->id));
+    if (signal && incident->now.race == 0)
+        logbook_add(turn->engine->state, incident->id, "ci", json_get_label(signal, "log"));
+
+    incident->now.race++;
+    incident->now.candidate = 0;
+    incident_set_stage(incident, "prepare");
+    incident_set_reason(incident, "%s", "");
+    incident_enter(turn->db, incident, INCIDENT_REPAIRING);
+    (void) incident_save(turn->db, incident);
+    json_object_update_new(turn_job(turn, "race", race_done),
+                           json_pack("{s:I, s:s, s:s, s:s*, s:o*, s:o*}", "incident", (json_int_t) incident->id, "ref",
+                                     incident->ref, "sha", incident->now.base, "checkout", incident->checkout,
+                                     "rejected", rejected_digests(turn), "subject",
+                                     upstream_subject(turn->db, incident->id)));
+}
+
+void race_restart(Db *db, Incident *incident) {
+    IncidentProgress *now = &incident->now;
+
+    db_run(db, "UPDATE steps SET state = 'left' WHERE incident = ? AND state IN ('passed', 'stuck')",
+           DB_INT(incident->id));
+    db_run(db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
+    now->conflicts = now->chases = now->crashes = now->candidate = 0;
+    incident_set_base(incident, incident->sha);
+    incident_set_stage(incident, "");
+    incident_enter(db, incident, INCIDENT_QUEUED);
+}

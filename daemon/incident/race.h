@@ -1,0 +1,10 @@
+/* An incident's first half: from the queue through the repair job to its candidates. */
+#pragma once
+
+#include "incident/engine.h"
+
+/* For an incident that is queued, or whose repair was interrupted. */
+void race_plan(Turn *turn);
+
+/* Puts an ended incident back in the queue, as if it were new. What it left live is no longer darn's to undo. */
+void race_restart(Db *db, Incident *incident);

@@ -1,0 +1,55 @@
+#include "incident/steps.h"
+
+#include "base/quantity.h"
+#include "incident/view.h"
+
+#define TIMEOUT_WITHOUT_PROJECT (10 * USEC_PER_MINUTE)
+
+json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(Turn *turn, const JobEnd *end)) {
+    json_t *spec = turn_job(turn, job, done);
+
+    if (!turn->project)
+        json_object_set_new(
+            spec, "project",
+            json_pack("{s:s, s:I}", "name", turn->incident.project, "timeout", (json_int_t) TIMEOUT_WITHOUT_PROJECT));
+    (void) incident_save(turn->db, &turn->incident);
+    json_t *incident = view_incident(turn->db, turn->incident.id);
+    json_object_set(incident, "fixer", json_object_get(step, "fixer"));
+    json_object_set(incident, "digest", json_object_get(step, "digest"));
+    json_object_set(incident, "commit", json_object_get(step, "head"));
+    json_object_set_new(spec, "incident", incident);
+    json_object_set(spec, "step", json_object_get(step, "id"));
+    json_object_set(spec, "options", json_object_get(step, "options"));
+    json_object_set(spec, "base", json_object_get(step, "base"));
+    json_object_set(spec, "head", json_object_get(step, "head"));
+    json_object_set_new(spec, "from_checkout", json_boolean(turn->incident.checkout));
+    return spec;
+}
+
+int64_t step_lessee(const Turn *turn, const char *target) {
+    return db_number(turn->db,
+                     "SELECT incident FROM steps WHERE target = ? AND state IN ('applying', 'failed', 'undoing')"
+                     " AND incident <> ?",
+                     DB_TEXT(target), DB_INT(turn->incident.id));
+}
+
+json_t *step_unfinished(const Turn *turn) {
+    return db_row(
+        turn->db,
+        "SELECT * FROM steps WHERE incident = ? AND state IN ('applying', 'undoing') ORDER BY id DESC LIMIT 1",
+        DB_INT(turn->incident.id));
+}
+
+void step_set_state(Db *db, const json_t *step, const char *state, const char *reason) {
+    db_run(db, "UPDATE steps SET state = ?, reason = coalesce(?, reason) WHERE id = ?", DB_TEXT(state), DB_TEXT(reason),
+           DB_INT(json_get_int(step, "id")));
+}
+
+char *steps_live(const Turn *turn) {
+    SCOPED(json_release)
+    json_t *row = db_row(turn->db,
+                         "SELECT group_concat(stage, ', ') AS stages FROM (SELECT stage FROM steps WHERE incident = ?"
+                         " AND state = 'passed' GROUP BY stage ORDER BY min(id))",
+                         DB_INT(turn->incident.id));
+    return xstrdup(json_get_label(row, "stages"));
+}

@@ -1,0 +1,27 @@
+/* A step is one attempt at one stage. Its row is stored before its job starts.
+ *
+ *   applying  its job runs, or was lost         undoing  its undo runs, or was lost
+ *   passed    it is live                        undone   the target is as it was
+ *   failed    its gate failed; it awaits undo   stuck    the undo failed; a person must look
+ *   covered   withdrawn while another incident's later step was live on the target; that one's undo takes it along
+ *   left      live or stuck when its incident was retried, and no longer darn's to undo
+ *
+ * A step that is applying, failed or undoing is its target's lease. */
+#pragma once
+
+#include "incident/engine.h"
+
+/* Asks for the job that enters ("stage") or undoes ("undo") a step, given as its row. Returns the spec. */
+json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(Turn *turn, const JobEnd *end));
+
+/* The other incident that leases the target, or 0. */
+int64_t step_lessee(const Turn *turn, const char *target);
+
+/* The incident's latest step that is applying or undoing, as a row that the caller owns; NULL if none is. */
+json_t *step_unfinished(const Turn *turn);
+
+/* A NULL reason keeps the old one. */
+void step_set_state(Db *db, const json_t *step, const char *state, const char *reason);
+
+/* The names of the stages where the incident's steps are live, as in "dev, staging". The caller frees it. */
+char *steps_live(const Turn *turn);

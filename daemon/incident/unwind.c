@@ -1,0 +1,167 @@
+#include "incident/unwind.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "incident/candidates.h"
+#include "incident/permit.h"
+#include "incident/steps.h"
+#include "stages/stage.h"
+
+void unwind_begin(Turn *turn, Unwind why, const char *reason) {
+    Incident *incident = &turn->incident;
+
+    incident_set_reason(incident, "%s", reason);
+    incident_note(turn->db, incident, "%s", incident->now.reason);
+    incident->now.unwind = why;
+    incident->now.state = INCIDENT_PROMOTING;
+    incident->now.gate = GATE_DUE;
+    incident->now.wake = 0;
+}
+
+/* The oldest of the covered steps directly beneath this one; else the step itself. */
+static int64_t step_oldest_beneath(Db *db, const json_t *step) {
+    return db_number(
+        db,
+        "SELECT min(id) FROM steps WHERE target = ?1 AND (id = ?2 OR state = 'covered' AND id < ?2 AND id >"
+        " (SELECT coalesce(max(id), 0) FROM steps WHERE target = ?1 AND id < ?2"
+        "  AND state IN ('passed', 'stuck', 'left')))",
+        DB_TEXT(json_get_text(step, "target")), DB_INT(json_get_int(step, "id")));
+}
+
+static void step_give_up(Turn *turn, const json_t *step, const char *cause) {
+    Incident *incident = &turn->incident;
+
+    step_set_state(turn->db, step, "stuck", cause);
+    incident_note(turn->db, incident, "cannot undo %s: %s", json_get_label(step, "stage"), cause);
+    if (incident->now.unwind == UNWIND_NONE)
+        incident->now.unwind = UNWIND_INFRA;
+}
+
+static void undo_done(Turn *turn, const JobEnd *end) {
+    SCOPED(json_release) json_t *step = step_unfinished(turn);
+
+    if (end->lost)
+        return;
+    if (!end->result) {
+        step_give_up(turn, step, end->error);
+        return;
+    }
+    db_run(turn->db, "UPDATE steps SET state = 'undone' WHERE target = ? AND state = 'covered' AND id BETWEEN ? AND ?",
+           DB_TEXT(json_get_text(step, "target")), DB_INT(step_oldest_beneath(turn->db, step)),
+           DB_INT(json_get_int(step, "id")));
+    step_set_state(turn->db, step, "undone", NULL);
+    incident_note(turn->db, &turn->incident, "rolled back %s: %s is as it was", json_get_label(step, "stage"),
+                  json_get_label(step, "target"));
+}
+
+static void step_undo(Turn *turn, const json_t *step) {
+    const char *name = json_get_label(step, "stage"), *target = json_get_label(step, "target");
+    const StageType *type = stage_type(json_object_get(step, "options"));
+
+    if (step_lessee(turn, target))
+        return;
+    int64_t successor = db_number(turn->db,
+                                  "SELECT incident FROM steps WHERE target = ? AND id > ? AND incident <> ?"
+                                  " AND state IN ('passed', 'stuck', 'left') ORDER BY id DESC",
+                                  DB_TEXT(target), DB_INT(json_get_int(step, "id")), DB_INT(turn->incident.id));
+    if (successor && type && type->deploys_tree) {
+        step_set_state(turn->db, step, "covered", NULL);
+        incident_note(turn->db, &turn->incident, "%s stays as it is: incident %" PRId64 " has replaced the fix there",
+                      name, successor);
+        engine_wake(turn->engine);
+        return;
+    }
+    step_set_state(turn->db, step, "undoing", NULL);
+    incident_set_stage(&turn->incident, name);
+    json_set_int(step_job(turn, step, "undo", undo_done), "oldest_step", step_oldest_beneath(turn->db, step));
+}
+
+/* A step whose job was lost is undone alone, and then tried again. */
+static void step_recover(Turn *turn, const json_t *step) {
+    Incident *incident = &turn->incident;
+    const char *name = json_get_label(step, "stage");
+
+    if (text_equal(json_get_text(step, "state"), "undoing") && turn_keeps_crashing(turn)) {
+        step_give_up(turn, step, "the undo was interrupted again and again, so the target's state is unknown");
+        return;
+    }
+    if (text_equal(json_get_text(step, "state"), "applying") && incident->now.unwind == UNWIND_NONE) {
+        int64_t earlier = db_number(turn->db,
+                                    "SELECT count(*) FROM steps WHERE incident = ? AND race = ? AND stage = ?"
+                                    " AND reason = 'interrupted'",
+                                    DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(name));
+        step_set_state(turn->db, step, "applying", "interrupted");
+        incident_set_reason(incident, "%s was interrupted%s", name, earlier >= 4 ? " again and again" : "");
+        incident_note(turn->db, incident, "%s", incident->now.reason);
+        if (earlier >= 4)
+            incident->now.unwind = UNWIND_INFRA;
+    }
+    step_undo(turn, step);
+}
+
+static void next_candidate(Turn *turn) {
+    Incident *incident = &turn->incident;
+    SCOPED(json_release) json_t *next = candidate_best(turn), *last = candidate_current(turn);
+
+    if (next) {
+        incident->now.candidate = json_get_int(next, "id");
+        incident_set_reason(incident, "the fix by %s gets its turn", json_get_label(next, "fixer"));
+        incident_enter(turn->db, incident, INCIDENT_PROMOTING);
+        return;
+    }
+    bool rejected = candidate_was_rejected(turn, last);
+    if (!rejected)
+        permit_hold_targets(turn);
+    incident_set_reason(incident, "%s; no candidate is left", incident->now.reason);
+    incident_enter(turn->db, incident, rejected ? INCIDENT_REJECTED : INCIDENT_ROLLED_BACK);
+}
+
+static void unwind_finish(Turn *turn) {
+    static const IncidentState sequel[] = {
+        [UNWIND_SWITCH] = INCIDENT_PROMOTING,     [UNWIND_RACE] = INCIDENT_QUEUED, [UNWIND_REJECT] = INCIDENT_REJECTED,
+        [UNWIND_ROLLBACK] = INCIDENT_ROLLED_BACK, [UNWIND_INFRA] = INCIDENT_INFRA,
+    };
+    Incident *incident = &turn->incident;
+    Unwind why = incident->now.unwind;
+    SCOPED(json_release)
+    json_t *stuck = db_row(turn->db,
+                           "SELECT group_concat('cannot undo ' || stage || ': ' || reason, '; ') AS causes FROM steps"
+                           " WHERE incident = ? AND state = 'stuck'",
+                           DB_INT(incident->id));
+    const char *causes = json_get_text(stuck, "causes");
+
+    incident->now.unwind = UNWIND_NONE;
+    if (causes || why == UNWIND_ROLLBACK)
+        permit_hold_targets(turn);
+    if (causes) {
+        incident_set_reason(incident, "%s (undoing because: %s)", causes, incident->now.reason);
+        incident_enter(turn->db, incident, INCIDENT_NEEDS_HUMAN);
+    } else if (why == UNWIND_NEXT)
+        next_candidate(turn);
+    else
+        incident_enter(turn->db, incident, sequel[why]);
+}
+
+bool unwind_plan(Turn *turn) {
+    SCOPED(json_release) json_t *step = step_unfinished(turn);
+
+    if (step) {
+        step_recover(turn, step);
+        return true;
+    }
+    if (turn->incident.now.unwind == UNWIND_NONE)
+        return false;
+
+    /* Beneath a step that is stuck, the target is no longer what earlier steps left. */
+    step = db_row(turn->db,
+                  "SELECT * FROM steps s WHERE incident = ?1 AND state IN ('passed', 'failed') AND NOT EXISTS"
+                  " (SELECT 1 FROM steps WHERE incident = ?1 AND state = 'stuck' AND target = s.target)"
+                  " ORDER BY id DESC LIMIT 1",
+                  DB_INT(turn->incident.id));
+    if (step)
+        step_undo(turn, step);
+    else
+        unwind_finish(turn);
+    return true;
+}

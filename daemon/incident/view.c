@@ -1,0 +1,155 @@
+#include "incident/view.h"
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "incident/candidates.h"
+#include "incident/pipeline.h"
+#include "stages/stage.h"
+#include "store/schema.h"
+
+#define SELECT_INCIDENT                                                                                                \
+    "SELECT i.id, project, ref, sha, source, state, nullif(stage, '') AS stage, i.reason, created, updated, fixer,"    \
+    " digest, coalesce(flags_json, '[]') AS flags_json, coalesce(files_json, '[]') AS files_json,"                     \
+    " coalesce((SELECT measure_json FROM staleness WHERE incident = i.id ORDER BY id DESC LIMIT 1),"                   \
+    " '{\"tip\":null,\"commits_behind\":null,\"age_seconds\":null,\"overlap\":[],\"environment_changed\":false,"       \
+    "\"stale\":false}') AS staleness_json FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate "
+
+static void time_spell(json_t *row, const char *key) {
+    json_set_text(row, key, timestamp_text((uint64_t) json_get_int(row, key)).text);
+}
+
+static json_t *incident_finish(json_t *row) {
+    int64_t age = (int64_t) realtime_usec() - json_get_int(row, "created");
+
+    json_set_int(row, "age_seconds", age > 0 ? age / (int64_t) USEC_PER_SEC : 0);
+    time_spell(row, "created");
+    time_spell(row, "updated");
+    return row;
+}
+
+json_t *view_incident(Db *db, int64_t id) {
+    return incident_finish(db_row(db, SELECT_INCIDENT "WHERE i.id = ?", DB_INT(id)));
+}
+
+json_t *view_incidents(Db *db, const char *project, const char *state, int64_t limit) {
+    json_t *rows =
+        db_rows(db,
+                SELECT_INCIDENT "WHERE i.id IN (SELECT id FROM incidents WHERE project = coalesce(?, project)"
+                                " AND state = coalesce(?, state) ORDER BY id DESC LIMIT ?) ORDER BY i.id",
+                DB_TEXT(project), DB_TEXT(state), DB_INT(limit > 0 ? limit : -1));
+    FOR_EACH_ITEM (row, rows)
+        incident_finish(row);
+    return rows;
+}
+
+static json_t *next_in_words(const Turn *turn) {
+    SCOPED(json_release) json_t *candidate = candidate_current(turn);
+    const json_t *stage = turn->incident.now.state == INCIDENT_WAITING ? pipeline_next(turn, candidate) : NULL;
+    if (!stage)
+        return json_string("");
+
+    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    SCOPED(memory_release) char *words = xformat("%s %s", stage_type(stage)->verb, target);
+    return json_text(words);
+}
+
+json_t *view_queue(Engine *engine) {
+    json_t *rows = db_rows(engine->db, SELECT_INCIDENT "WHERE " SQL_IS_OPEN " ORDER BY state <> 'waiting', i.id");
+
+    FOR_EACH_ITEM (row, rows) {
+        Turn turn = {
+            .engine = engine, .db = engine->db, .project = engine_project(engine, json_get_label(row, "project"))};
+        (void) incident_load(engine->db, json_get_int(row, "id"), &turn.incident);
+        json_object_set_new(incident_finish(row), "next", next_in_words(&turn));
+        incident_release(&turn.incident);
+    }
+    return rows;
+}
+
+static const char *stage_state(const Turn *turn, const json_t *stage, const json_t *candidate) {
+    const Incident *incident = &turn->incident;
+    const char *name = json_get_label(stage, "name");
+
+    if (incident->now.state == INCIDENT_WAITING && text_equal(incident->now.stage, name))
+        return "waiting";
+    if (pipeline_passed(turn, stage, candidate))
+        return "passed";
+    if (incident->now.state == INCIDENT_PROMOTING && text_equal(incident->now.stage, name))
+        return "running";
+
+    SCOPED(json_release)
+    json_t *step = db_row(turn->db,
+                          "SELECT state FROM steps WHERE incident = ? AND race = ? AND stage = ? AND fixer = ?"
+                          " ORDER BY id DESC LIMIT 1",
+                          DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(name),
+                          DB_TEXT(json_get_text(candidate, "fixer")));
+    const char *state = json_get_text(step, "state");
+    if (text_equal(state, "undone") || text_equal(state, "covered"))
+        return "undone";
+    if (text_equal(state, "stuck") || text_equal(state, "failed"))
+        return "failed";
+    return incident_is_open(incident) ? "pending" : "skipped";
+}
+
+static json_t *pipeline_view(const Turn *turn) {
+    const Incident *incident = &turn->incident;
+    SCOPED(json_release) json_t *stages = pipeline_stages(turn), *candidate = candidate_current(turn);
+    const char *race = candidate                                   ? "passed"
+                       : incident->now.state == INCIDENT_REPAIRING ? "running"
+                       : incident->now.state == INCIDENT_UNFIXED   ? "failed"
+                       : incident_is_open(incident)                ? "pending"
+                                                                   : "skipped";
+    json_t *view = json_pack("[{s:s, s:s, s:s}, {s:s, s:s, s:s}]", "name", "sandbox", "type", "sandbox", "state", race,
+                             "name", "verify", "type", "verify", "state", race);
+
+    FOR_EACH_ITEM (stage, stages)
+        json_array_append_new(view,
+                              json_pack("{s:s, s:s, s:s}", "name", json_get_label(stage, "name"), "type",
+                                        json_get_label(stage, "type"), "state", stage_state(turn, stage, candidate)));
+    return view;
+}
+
+json_t *view_patch(Db *db, int64_t candidate) {
+    json_t *row = db_row(db, "SELECT patch AS patch_bytes FROM candidates WHERE id = ?", DB_INT(candidate));
+    SCOPED(buffer_release) Buffer bytes = {0};
+
+    json_bytes_read(json_object_get(row, "patch_bytes"), &bytes);
+    json_object_set_new(row, "patch", json_textn(bytes.data, bytes.size));
+    return row;
+}
+
+static json_t *candidates_view(const Turn *turn) {
+    const Incident *incident = &turn->incident;
+    json_t *rows = db_rows(turn->db,
+                           "SELECT id, fixer, verdict, reason, flags_json, files_json, digest, added, removed, rank,"
+                           " coalesce(spent, iif(id = ?, 'current', NULL)) AS promotion FROM candidates"
+                           " WHERE incident = ? AND race = ? ORDER BY id",
+                           DB_INT(incident->now.candidate), DB_INT(incident->id), DB_INT(incident->now.race));
+
+    FOR_EACH_ITEM (row, rows) {
+        SCOPED(json_release) json_t *patch = view_patch(turn->db, json_get_int(row, "id"));
+        json_object_set(row, "patch", json_object_get(patch, "patch"));
+        json_object_del(row, "id");
+    }
+    return rows;
+}
+
+json_t *view_details(const Turn *turn) {
+    int64_t id = turn->incident.id;
+    json_t *view = view_incident(turn->db, id);
+    json_t *events = db_rows(turn->db, "SELECT time, text FROM events WHERE incident = ? ORDER BY id", DB_INT(id));
+    json_t *history =
+        db_rows(turn->db, "SELECT time, gate, measure_json FROM staleness WHERE incident = ? ORDER BY id", DB_INT(id));
+
+    FOR_EACH_ITEM (event, events)
+        time_spell(event, "time");
+    FOR_EACH_ITEM (entry, history) {
+        time_spell(entry, "time");
+        json_object_update(entry, json_object_get(entry, "measure"));
+        json_object_del(entry, "measure");
+    }
+    json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "next", next_in_words(turn), "pipeline",
+                                           pipeline_view(turn), "candidates", candidates_view(turn),
+                                           "staleness_history", history, "events", events));
+    return view;
+}

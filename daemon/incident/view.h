@@ -1,0 +1,19 @@
+/* Incidents as people and scripts see them. Call these inside a transaction; the caller owns each result. */
+#pragma once
+
+#include "incident/engine.h"
+
+/* NULL if there is no such incident. */
+json_t *view_incident(Db *db, int64_t id);
+
+/* Oldest first. NULL filters match all; a 'limit' above 0 keeps the newest. */
+json_t *view_incidents(Db *db, const char *project, const char *state, int64_t limit);
+
+/* The open incidents, waiting ones first, each with what approving it would do. */
+json_t *view_queue(Engine *engine);
+
+/* The incident with its pipeline, candidates, staleness and history. */
+json_t *view_details(const Turn *turn);
+
+/* A candidate's diff, as {"patch"} for reading and {"patch_bytes"} without loss. */
+json_t *view_patch(Db *db, int64_t candidate);

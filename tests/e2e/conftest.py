@@ -13,6 +13,7 @@ from harness import leaks, require  # noqa: E402
 from harness.programs import Cli, take_sanitizer_reports  # noqa: E402
 from harness.project import Project  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
+from promoting import GOOD, Shop  # noqa: E402
 
 
 def pytest_runtest_setup(item):
@@ -95,3 +96,10 @@ def sandboxd(scratch):
         yield service.start()
     finally:
         service.close()
+
+
+@pytest.fixture
+def shop(daemon, make_project):
+    """A project that is broken upstream, with targets to promote to. The daemon is not running yet."""
+    require("root")
+    return Shop(daemon, make_project({"shop.conf": GOOD, "notes.txt": "notes\n", ".gitignore": "out/\n"}))

@@ -6,7 +6,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/feed.h"
-#include "incident/logbook.h"
+#include "incident/progress.h"
 #include "incident/promotion.h"
 #include "incident/race.h"
 #include "incident/unwind.h"
@@ -78,24 +78,8 @@ void engine_cancel(Engine *engine, int64_t incident) {
 }
 
 static void on_task_event(void *userdata, const char *name, const json_t *event) {
-    Task *task = userdata;
-    Engine *engine = task->engine;
-    Turn turn;
-
-    if (text_equal(name, "log") || text_equal(name, "note"))
-        logbook_add(engine->state, task->incident, json_get_text(event, "part") ?: "darn",
-                    json_get_label(event, "text"));
-    if (!text_equal(name, "stage") && !text_equal(name, "own-tree"))
-        return;
-
-    if (turn_begin(engine, task->incident, &turn)) {
-        if (json_get_text(event, "tree"))
-            db_run(turn.db, "INSERT OR IGNORE INTO own_trees (tree, incident) VALUES (?, ?)",
-                   DB_TEXT(json_get_text(event, "tree")), DB_INT(task->incident));
-        else if (turn.incident.now.state == INCIDENT_REPAIRING)
-            incident_set_stage(&turn.incident, json_get_label(event, "name"));
-    }
-    (void) turn_end(&turn, &(Error){0});
+    const Task *task = userdata;
+    progress_record(task->engine, task->incident, name, event);
 }
 
 static void on_task_end(void *userdata, const JobEnd *end) {

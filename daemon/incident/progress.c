@@ -1,0 +1,39 @@
+#include "incident/progress.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "incident/logbook.h"
+
+static void candidate_progress(const Turn *turn, const json_t *event) {
+    const char *reason = json_get_label(event, "reason");
+    SCOPED(memory_release)
+    char *line = xformat("fixer %s: %s%s%s", json_get_label(event, "fixer"), json_get_label(event, "state"),
+                         *reason ? ": " : "", reason);
+
+    logbook_add(turn->engine->state, turn->incident.id, "darn", line);
+    log_info("incident %" PRId64 " (%s): %s", turn->incident.id, turn->incident.project, line);
+}
+
+static void incident_progress(Turn *turn, const char *name, const json_t *event) {
+    if (text_equal(name, "candidate"))
+        candidate_progress(turn, event);
+    else if (text_equal(name, "stage") && turn->incident.now.state == INCIDENT_REPAIRING)
+        incident_set_stage(&turn->incident, json_get_label(event, "name"));
+    else if (text_equal(name, "own-tree"))
+        db_run(turn->db, "INSERT OR IGNORE INTO own_trees (tree, incident) VALUES (?, ?)",
+               DB_TEXT(json_get_text(event, "tree")), DB_INT(turn->incident.id));
+}
+
+void progress_record(Engine *engine, int64_t incident, const char *name, const json_t *event) {
+    Turn turn;
+
+    if (text_equal(name, "log") || text_equal(name, "note")) {
+        logbook_add(engine->state, incident, json_get_text(event, "part") ?: "darn", json_get_label(event, "text"));
+        return;
+    }
+    if (turn_begin(engine, incident, &turn))
+        incident_progress(&turn, name, event);
+    (void) turn_end(&turn, &(Error){0});
+}

@@ -1,0 +1,6 @@
+/* What becomes of the events that an incident's job sends while it runs (stages/report.h). */
+#pragma once
+
+#include "incident/engine.h"
+
+void progress_record(Engine *engine, int64_t incident, const char *name, const json_t *event);

@@ -66,9 +66,14 @@ unit-tests: $(UNIT_TESTS)
 # The targets that install packages build in a second make, once those are there, on every core unless -j was given.
 SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: deps test
+.PHONY: deps demo test
 deps:
 	@.ci/install-packages build run
+
+demo:
+	@.ci/install-packages build run demo
+	+@$(SUBMAKE) --silent all
+	@DARN_BUILD='$(BUILD)' config/demo/run
 
 test:
 	@.ci/install-packages build run test

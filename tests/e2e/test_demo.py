@@ -1,0 +1,24 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness.programs import DARND
+
+DEMO = Path(__file__).resolve().parents[2] / "config/demo/run"
+
+
+@pytest.mark.needs("root")
+def test_the_demo_rolls_one_candidate_back_and_promotes_the_next(scratch, monkeypatch):
+    monkeypatch.setenv("DARN_BUILD", str(DARND.parent))
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    output = subprocess.run([DEMO], capture_output=True, text=True, timeout=120, check=True).stdout
+    story = [
+        "staging failed with the fix by drop-lines",
+        "rolled back staging",
+        "rolled back dev",
+        "promoted: the fix by codegen",
+        "a thimble costs 120",
+    ]
+    places = [output.index(line) for line in story]
+    assert places == sorted(places)
+    assert not list(scratch.glob("darn-demo.*"))

@@ -14,13 +14,13 @@ LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread -Wl,--as-needed
 sources = $(sort $(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
-CLIENT_DIRS := daemon/base daemon/sandbox
-DAEMON_DIRS := daemon/config daemon/git daemon/gateway daemon/http daemon/store stages stages/fixers hooks \
+CLIENT_DIRS := daemon/base daemon/sandbox daemon/gateway
+DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store stages stages/fixers hooks \
                daemon/job daemon/incident daemon/web
 
 CLI_LIBS      := -ljansson
 SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil
-DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lyaml -lcrypto
+DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lyaml -lcrypto -lhttp_parser
 
 PROGRAMS   := $(BUILD)/darn $(BUILD)/darnd $(BUILD)/darn-sandboxd
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
@@ -34,6 +34,8 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/stages/fixers/formatter.o: config/fixers/format.json
+$(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
+$(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
 
 $(BUILD)/libclient.a: $(call objects,$(CLIENT_DIRS))
 $(BUILD)/libdaemon.a: $(call objects,$(DAEMON_DIRS))

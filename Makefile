@@ -19,7 +19,7 @@ DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/
                daemon/job daemon/incident daemon/web
 
 CLI_LIBS      := -ljansson
-SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil
+SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp
 DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lyaml -lcrypto -lhttp_parser
 
 PROGRAMS   := $(BUILD)/darn $(BUILD)/darnd $(BUILD)/darn-sandboxd
@@ -50,9 +50,9 @@ $(BUILD)/darn-sandboxd: $(call objects,daemon/sandbox/service) $(BUILD)/libclien
 	$(LINK) -o $@ $^ $(SANDBOXD_LIBS)
 
 # Process 1 of each sandbox travels inside darn-sandboxd. It is static, so it takes no sanitizers.
-$(BUILD)/obj/sandbox-init: daemon/sandbox/init/init.c daemon/sandbox/init/protocol.h
+$(BUILD)/obj/sandbox-init: $(wildcard daemon/sandbox/init/*.[ch]) daemon/sandbox/service/seccomp.h
 	@mkdir -p $(@D)
-	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -static -s -o $@ $<
+	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -static -s -o $@ $(filter %.c,$^)
 
 $(BUILD)/obj/daemon/sandbox/service/mounts.o: $(BUILD)/obj/sandbox-init
 
@@ -81,6 +81,14 @@ test:
 	@.ci/install-packages build run test
 	+@$(SUBMAKE) --silent all unit-tests
 	@DARN_BUILD='$(BUILD)' tests/run $(UNIT_TESTS)
+
+.PHONY: bench
+$(BUILD)/bench-driver: $(BUILD)/obj/tests/bench/driver.o $(BUILD)/libclient.a
+	$(LINK) -o $@ $^ $(CLI_LIBS)
+
+# Options go in BENCH, as in: make bench BENCH='--rows fork,diff --trees 1000'
+bench: all $(BUILD)/bench-driver
+	@DARN_BUILD='$(BUILD)' /usr/bin/python3 -B tests/bench/bench.py $(BENCH)
 
 C_FILES = $(sort $(shell find daemon stages hooks tests -name '*.[ch]'))
 scripts = $(sort $(shell grep -rlIsP '^\x23!/.*\b$(1)' --exclude='*.py' --exclude='*.[ch]' .ci config tests))

@@ -36,6 +36,8 @@ static void child_exec(const Process *process, const int stdio[3], char *const *
         return;
     if (setsid() < 0 || (process->directory && chdir(process->directory) < 0))
         return;
+    if (process->prepare && process->prepare(process->userdata) < 0)
+        return;
 
     int spare[3];
     for (int i = 0; i < 3; i++) {

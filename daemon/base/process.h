@@ -11,6 +11,9 @@ typedef struct Process {
     const char *const *env;  /* "NAME=value" sets and "NAME" unsets, on top of our environment. May be NULL. */
     const char *directory;   /* NULL stays in ours. */
     bool outlive;            /* Without it the child is killed when the thread that started it ends. */
+    /* Called in the child before the program starts, so it may not allocate. Fails by returning -1 with errno set. */
+    int (*prepare)(const void *userdata);
+    const void *userdata;
 } Process;
 
 /* Starts the child in a session of its own, with default signal handling and only the three descriptors given

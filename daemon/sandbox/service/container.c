@@ -14,7 +14,7 @@ typedef struct Launch {
     const Runtime *runtime;
     const MountPlan *plan;
     int control_fd;
-    pid_t pid;
+    RuntimeProcesses processes;
     int result;
     Error *err;
 } Launch;
@@ -24,7 +24,7 @@ static void *launch_run(void *userdata) {
     Launch *launch = userdata;
     launch->result = mounts_assemble(launch->plan, launch->err);
     if (launch->result >= 0)
-        launch->result = launch->runtime->start(launch->control_fd, &launch->pid, launch->err);
+        launch->result = launch->runtime->start(launch->control_fd, &launch->processes, launch->err);
     return NULL;
 }
 
@@ -37,7 +37,7 @@ int container_start(const Runtime *runtime, const MountPlan *plan, Container **r
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return error_add(err, -errno, "cannot create a socket");
     SCOPED(container_release) Container *container = xalloc(sizeof *container);
-    *container = (Container){.pid_fd = -1, .control_fd = ends[0]};
+    *container = (Container){.pid_fd = -1, .helper_pid_fd = -1, .runtime = runtime, .control_fd = ends[0]};
 
     Launch launch = {.runtime = runtime, .plan = plan, .control_fd = ends[1], .err = err};
     pthread_t thread;
@@ -51,8 +51,10 @@ int container_start(const Runtime *runtime, const MountPlan *plan, Container **r
         return launch.result;
 
     char ready;
-    container->pid = launch.pid;
-    container->pid_fd = (int) syscall(SYS_pidfd_open, launch.pid, 0);
+    container->pid = launch.processes.main;
+    if (launch.processes.helper > 0)
+        container->helper_pid_fd = (int) syscall(SYS_pidfd_open, launch.processes.helper, 0);
+    container->pid_fd = (int) syscall(SYS_pidfd_open, container->pid, 0);
     if (container->pid_fd < 0 || !becomes_readable(container->control_fd, READY_TIMEOUT_MSEC) ||
         recv(container->control_fd, &ready, 1, MSG_DONTWAIT) != 1)
         return error_set(err, -EIO, "its first process did not come up under %s", runtime->name);
@@ -68,15 +70,20 @@ bool container_is_idle(const Container *container) {
     SCOPED(memory_release) char *path = xformat("/proc/%d/task/%d/children", container->pid, container->pid);
     SCOPED(fd_release) int fd = open(path, O_RDONLY | O_CLOEXEC);
     char first;
-    return fd >= 0 && read(fd, &first, 1) == 0;
+    return !container->runtime->own_kernel && fd >= 0 && read(fd, &first, 1) == 0;
+}
+
+static void process_end(int *pid_fd) {
+    if (*pid_fd >= 0 && syscall(SYS_pidfd_send_signal, *pid_fd, SIGKILL, NULL, 0) == 0)
+        (void) becomes_readable(*pid_fd, -1);
+    fd_release(pid_fd);
 }
 
 void container_free(Container *container) {
     if (!container)
         return;
     fd_release(&container->control_fd);
-    if (container->pid_fd >= 0 && syscall(SYS_pidfd_send_signal, container->pid_fd, SIGKILL, NULL, 0) == 0)
-        (void) becomes_readable(container->pid_fd, -1);
-    fd_release(&container->pid_fd);
+    process_end(&container->pid_fd);
+    process_end(&container->helper_pid_fd);
     free(container);
 }

@@ -6,14 +6,15 @@
 
 typedef struct Container {
     pid_t pid;
-    int pid_fd;
+    int pid_fd, helper_pid_fd;
+    const Runtime *runtime;
     int control_fd; /* Speaks init/protocol.h. What comes back is untrusted. */
 } Container;
 
 /* Blocks until it takes commands. A failure leaves nothing behind. */
 int container_start(const Runtime *runtime, const MountPlan *plan, Container **ret_container, Error *err);
 bool container_is_alive(const Container *container);
-/* Whether process 1 is alone, by the kernel's account. */
+/* Whether process 1 is alone, by the kernel's account. Never true under a runtime with its own kernel. */
 bool container_is_idle(const Container *container);
 /* Kills every process in it, and returns once they and its mounts are gone. Accepts NULL. */
 void container_free(Container *container);

@@ -1,96 +1,22 @@
-#include <sys/mman.h>
 #include <sys/mount.h>
 
-#include "base/fs.h"
-#include "base/json.h"
-#include "base/process.h"
-#include "base/text.h"
-#include "sandbox/init/protocol.h"
-#include "sandbox/service/layout.h"
 #include "sandbox/service/mounts.h"
 #include "sandbox/service/runtime.h"
 
-static json_t *mounts_describe(void) {
-    static const struct {
-        const char *destination, *type, *source, *options;
-    } mounts[] = {
-        {"/proc", "proc", "proc", "nosuid,nodev,noexec"},
-        {"/sys", "sysfs", "sysfs", "nosuid,nodev,noexec,ro"},
-        {"/dev/pts", "devpts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620,gid=5"},
-    };
-    json_t *array = json_array();
+#define UNIFIED "/sys/fs/cgroup/unified"
 
-    for (size_t i = 0; i < COUNT_OF(mounts); i++) {
-        SCOPED(strings_release) Strings options = {0};
-        strings_split(&options, mounts[i].options, strlen(mounts[i].options), ',');
-        json_array_append_new(array,
-                              json_pack("{ss ss ss so}", "destination", mounts[i].destination, "type", mounts[i].type,
-                                        "source", mounts[i].source, "options", json_from_strings(&options)));
-    }
-    return array;
+static int crun_start(int control_fd, RuntimeProcesses *ret_processes, Error *err) {
+    /* crun refuses a host with both cgroup versions, even when told to leave cgroups alone. Without root a mount can
+     * only be covered. */
+    if (umount2(UNIFIED, MNT_DETACH) < 0 && errno != ENOENT)
+        (void) mount("tmpfs", UNIFIED, "tmpfs", MS_RDONLY, NULL);
+
+    const char *argv[] = {"crun",       "--cgroup-manager=disabled",
+                          "--root",     (STAGE "/crun"),
+                          "run",        "--detach",
+                          "--pid-file", (RUNTIME_PID_FILE),
+                          "sandbox",    NULL};
+    return runtime_launch(&runtime_crun, argv, control_fd, &ret_processes->main, err);
 }
 
-static json_t *process_describe(void) {
-    /* Enough to install packages; no mounting, tracing or raw network access. */
-    SCOPED(json_release)
-    json_t *capabilities =
-        json_pack("[ssssssssss]", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL", "CAP_SETGID",
-                  "CAP_SETUID", "CAP_SETFCAP", "CAP_SYS_CHROOT", "CAP_NET_BIND_SERVICE");
-    return json_pack("{s[s] s[s] ss sb s{sisi} s{sOsOsO}}", "args", INIT_PATH, "env", "HOME=/", "cwd", "/",
-                     "noNewPrivileges", true, "user", "uid", 0, "gid", 0, "capabilities", "bounding", capabilities,
-                     "effective", capabilities, "permitted", capabilities);
-}
-
-static json_t *isolation_describe(void) {
-    static const char *const kinds[] = {"user", "mount", "pid", "ipc", "uts", "network", "cgroup"};
-    SCOPED(json_release)
-    json_t *map = json_pack("[{sisisi}]", "containerID", 0, "hostID", (int) ID_SHIFT, "size", (int) ID_COUNT);
-    json_t *namespaces = json_array();
-
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        json_array_append_new(namespaces, json_pack("{ss}", "type", kinds[i]));
-    return json_pack("{so sO sO}", "namespaces", namespaces, "uidMappings", map, "gidMappings", map);
-}
-
-static int bundle_write(Error *err) {
-    SCOPED(json_release)
-    json_t *config = json_pack("{ss ss s{sssb} so so so}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME, "root",
-                               "path", STAGE_ROOT, "readonly", true, "process", process_describe(), "mounts",
-                               mounts_describe(), "linux", isolation_describe());
-    SCOPED(buffer_release) Buffer text = {0};
-    json_append_line(&text, config);
-    return file_replace(AT_FDCWD, STAGE "/config.json", text.data, text.size, 0644, err);
-}
-
-static int crun_start(int control_fd, pid_t *ret_pid, Error *err) {
-    /* crun refuses a host with both cgroup versions, even when told to leave cgroups alone. */
-    (void) umount2("/sys/fs/cgroup/unified", MNT_DETACH);
-
-    SCOPED(fd_release) int log_fd = memfd_create("log", MFD_CLOEXEC);
-    int r = log_fd < 0 ? error_add(err, -errno, "cannot start crun") : bundle_write(err);
-    if (r < 0)
-        return r;
-
-    Process process = {
-        .argv = (const char *[]){"crun", "--cgroup-manager=disabled", "--root=" STAGE "/crun", "run", "--detach",
-                                 "--pid-file=" STAGE "/pid", "sandbox", NULL},
-        .directory = STAGE,
-    };
-    pid_t pid = 0;
-    r = process_start(&process, (int[]){control_fd, log_fd, log_fd}, &pid, err);
-    if (r < 0)
-        return r == -ENOENT ? error_set(err, -ENOPKG, "crun is missing: install the package crun") : r;
-    if (process_wait(pid) != 0) {
-        char log[4096];
-        ssize_t size = pread(log_fd, log, sizeof log, 0);
-        SCOPED(memory_release) char *cause = text_last_line(log, size > 0 ? (size_t) size : 0);
-        return error_set(err, -EIO, "crun failed: %s", cause);
-    }
-
-    SCOPED(buffer_release) Buffer text = {0};
-    r = file_read(AT_FDCWD, STAGE "/pid", 32, &text, err);
-    *ret_pid = (pid_t) strtol(buffer_text(&text), NULL, 10);
-    return r;
-}
-
-const Runtime runtime_crun = {"crun", crun_start};
+const Runtime runtime_crun = {.name = "crun", .start = crun_start};

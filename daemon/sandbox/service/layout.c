@@ -8,22 +8,21 @@ static const struct {
     mode_t mode;
     uid_t owner;
 } folders[] = {
-    {LAYOUT_PROJECT, 0755, HOST_USER_ID},
-    {"own/home", 0755, HOST_ROOT_ID},
-    {"own" USER_HOME, 0755, HOST_USER_ID},
-    {"own/root", 0755, HOST_ROOT_ID},
-    {"own/tmp", 01777, HOST_ROOT_ID},
-    {"own/var", 0755, HOST_ROOT_ID},
-    {"own/var/tmp", 01777, HOST_ROOT_ID},
-    {"own/var/log/apt", 0755, HOST_ROOT_ID},
-    {"own/var/cache/apt/archives/partial", 0755, HOST_ROOT_ID},
+    {LAYOUT_PROJECT, 0755, USER_ID}, {"own/home", 0755, 0},        {"own" USER_HOME, 0755, USER_ID},
+    {"own/root", 0755, 0},           {"own/tmp", 01777, 0},        {"own/var", 0755, 0},
+    {"own/var/tmp", 01777, 0},       {"own/var/log/apt", 0755, 0}, {"own/var/cache/apt/archives/partial", 0755, 0},
 };
 
 /* A project here would hide what commands need. */
 static const char *const taken_places[] = {"/",    "/usr", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc",
                                            "/var", "/tmp", "/home",    USER_HOME,   "/run",     "/dev/shm"};
-static const char *const taken_trees[] = {"proc", "sys",   "dev",   "bin",    "sbin",
-                                          "lib",  "lib32", "lib64", "libx32", ".darn-init"};
+static const char *const taken_trees[] = {"proc",  "sys",   "dev",    "bin",        "sbin",        "lib",
+                                          "lib32", "lib64", "libx32", ".darn-init", ".darn-socket"};
+
+const char *path_within(const char *path, const char *folder) {
+    const char *rest = text_after(path, folder);
+    return !rest || !*rest ? rest : *rest == '/' ? rest + 1 : NULL;
+}
 
 static int part_force(int dir_fd, const char *name, mode_t mode, uid_t owner) {
     const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
@@ -54,7 +53,8 @@ int folder_force(int dir_fd, const char *path, mode_t mode, uid_t owner) {
 
 int layout_create(int volume_fd, Error *err) {
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        SCOPED(fd_release) int fd = folder_force(volume_fd, folders[i].path, folders[i].mode, folders[i].owner);
+        SCOPED(fd_release)
+        int fd = folder_force(volume_fd, folders[i].path, folders[i].mode, HOST_ID(folders[i].owner));
         if (fd < 0)
             return error_add(err, fd, "cannot create '%s'", folders[i].path);
     }

@@ -17,23 +17,26 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/state.h"
+#include "sandbox/service/rootless.h"
 #include "sandbox/service/server.h"
 
 #define PRIVATE_LOG "private.log"
 #define OPEN_FILES 65536
 
 static const char usage[] =
-    "Usage: darn-sandboxd [--state DIR]\n"
+    "Usage: darn-sandboxd [--state DIR] [--config FILE]\n"
     "\n"
-    "Serves darn's sandboxes on a Unix socket. Needs root, and stays in the foreground.\n"
+    "Serves darn's sandboxes on a Unix socket. It stays in the foreground. Without root it enforces less.\n"
     "\n"
-    "  --state DIR  where the pool and the socket live (default: $DARN_STATE, else " STATE_SYSTEM ")\n"
-    "  --private    used by darn: serve standard input too, and stop with the last client\n"
-    "  --version    print the version\n"
-    "  --help       print this\n";
+    "  --state DIR    where the pool and the socket live (default: $DARN_STATE, else " STATE_SYSTEM ")\n"
+    "  --config FILE  ceilings and root file systems (default: $" SETTINGS_VARIABLE ", else " SETTINGS_FILE ")\n"
+    "  --private      used by darn: serve standard input too, and stop with the last client\n"
+    "  --version      print the version\n"
+    "  --help         print this\n";
 
 typedef struct Options {
     const char *state;
+    const Settings *settings;
     bool is_private;
 } Options;
 
@@ -49,7 +52,8 @@ static int process_prepare(const Options *options, Error *err) {
         files.rlim_cur = files.rlim_max < OPEN_FILES ? files.rlim_max : OPEN_FILES;
         (void) setrlimit(RLIMIT_NOFILE, &files);
     }
-    if (setgroups(0, NULL) < 0 || (!options->is_private && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
+    if ((!rootless_active() && setgroups(0, NULL) < 0) ||
+        (!options->is_private && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
         return error_add(err, -errno, "cannot set up the service");
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
         mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
@@ -80,13 +84,14 @@ static int serve(const Options *options, Registry *registry, int ready_fd, Error
 
 static int service_main(const Options *options, int ready_fd) {
     Pool pool = POOL_CLOSED;
-    Host host = {.idmap_fd = -1};
+    Host host = {.settings = options->settings, .idmap_fd = -1};
     Registry registry = {.pool = &pool, .host = &host, .mutex = PTHREAD_MUTEX_INITIALIZER};
     Error err = {0};
 
     int r = process_prepare(options, &err);
     if (r >= 0 && (r = pool_claim(&pool, options->state, &err)) >= 0 && (r = pool_open(&pool, &err)) >= 0 &&
-        (r = registry_load(&registry, &err)) >= 0 && (r = host_open(&host, options->state, &err)) >= 0)
+        (r = host_open(&host, options->state, &err)) >= 0 && (r = registry_load(&registry, &err)) >= 0 &&
+        (r = mounts_install_init(&err)) >= 0)
         r = serve(options, &registry, ready_fd, &err);
 
     bool empty = registry_unload(&registry);
@@ -127,10 +132,16 @@ static int service_launch(const Options *options) {
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
 
+    Error err = {0};
+    if (rootless_needed() && rootless_enter(&err) < 0) {
+        log_error("%s; " USER_NAMESPACE_REMEDY, err.message);
+        return EXIT_HOST;
+    }
+
     int ready[2];
     pid_t service = pipe2(ready, O_CLOEXEC) < 0 || unshare(CLONE_NEWPID) < 0 ? -1 : fork();
     if (service < 0) {
-        log_error("cannot create a PID namespace: %s; sandboxes need root with CAP_SYS_ADMIN", strerror(errno));
+        log_error("cannot create a PID namespace: %s; see 'darn doctor'", strerror(errno));
         return EXIT_HOST;
     }
     fd_release(&ready[service == 0 ? 0 : 1]);
@@ -141,16 +152,18 @@ static int service_launch(const Options *options) {
 }
 
 int main(int argc, char **argv) {
-    static const struct option known[] = {{"state", required_argument, NULL, 's'},
-                                          {"private", no_argument, NULL, 'p'},
-                                          {"version", no_argument, NULL, 'V'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"state", required_argument, NULL, 's'}, {"config", required_argument, NULL, 'c'},
+        {"private", no_argument, NULL, 'p'},     {"version", no_argument, NULL, 'V'},
+        {"help", no_argument, NULL, 'h'},        {0}};
     Options options = {0};
+    const char *config = NULL;
 
     for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) >= 0;) {
         if (option == 's')
             options.state = optarg;
+        else if (option == 'c')
+            config = optarg;
         else if (option == 'p')
             options.is_private = true;
         else if (option == 'h' || option == 'V')
@@ -164,10 +177,14 @@ int main(int argc, char **argv) {
         log_error("unexpected argument '%s'; see 'darn-sandboxd --help'", argv[optind]);
         return EXIT_USAGE;
     }
-    if (geteuid() != 0) {
-        log_error("the sandbox service needs root");
-        return EXIT_HOST;
+
+    SCOPED(settings_release) Settings settings = {0};
+    Error err = {0};
+    if (settings_load(&settings, config, &err) < 0) {
+        log_error("%s", err.message);
+        return EXIT_USAGE;
     }
+    options.settings = &settings;
 
     SCOPED(memory_release) char *state = state_directory(options.state);
     options.state = state;

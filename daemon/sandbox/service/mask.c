@@ -4,6 +4,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/layout.h"
+#include "sandbox/service/tree.h"
 
 #define ACCOUNTS_LIMIT (16 * MIB)
 
@@ -35,7 +36,7 @@ static const struct {
 
 /* Whites out the path, or the first folder on the way that is closed to ordinary users: the sandbox can then make
  * its own folders there. The folders before it take the host's mode and owner, since the top layer decides those. */
-static int path_hide(int mask_fd, const char *path) {
+static int path_hide(int mask_fd, int source_fd, const char *path) {
     SCOPED(memory_release) char *prefix = xstrdup(path);
 
     for (char *end = prefix + 1;; *end++ = '/') {
@@ -43,18 +44,21 @@ static int path_hide(int mask_fd, const char *path) {
         bool last = *end == '\0';
         struct stat host;
         *end = '\0';
-        if (lstat(prefix, &host) < 0)
-            return errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
+        if (fstatat(source_fd, prefix + 1, &host, AT_SYMLINK_NOFOLLOW) < 0)
+            return errno == ENOENT || errno == ENOTDIR || errno == EACCES ? 0 : -errno;
 
         const char *name = prefix + 1;
         if (last || !S_ISDIR(host.st_mode) || !(host.st_mode & S_IXOTH)) {
+            struct stat ours;
+            if (fstatat(mask_fd, name, &ours, 0) == 0 && S_ISREG(ours.st_mode))
+                return 0; /* Replaced already. */
             int r = tree_remove(mask_fd, name, &(Error){0});
             return r >= 0 && mknodat(mask_fd, name, S_IFCHR, 0) < 0 ? -errno : r == -ENOTDIR ? 0 : r;
         }
         if (mkdirat(mask_fd, name, 0755) < 0 && errno != EEXIST)
             return errno == ENOTDIR ? 0 : -errno;
-        if (fchownat(mask_fd, name, ID_SHIFT + host.st_uid % ID_COUNT, ID_SHIFT + host.st_gid % ID_COUNT, 0) < 0 ||
-            fchmodat(mask_fd, name, host.st_mode & 07777, 0) < 0)
+        if (fchownat(mask_fd, name, HOST_ID(host.st_uid % ID_COUNT), HOST_ID(host.st_gid % ID_COUNT), 0) < 0 ||
+            fchmodat(mask_fd, name, host.st_mode & (rootless_active() ? 0777 : 07777), 0) < 0)
             return -errno;
     }
 }
@@ -66,13 +70,15 @@ static int file_supply(int etc_fd, const char *name, const char *content, Error 
 }
 
 /* The host's system accounts, which installed packages refer to, and ours in place of its people. */
-static int accounts_supply(int etc_fd, const char *name, const char *our_line, Error *err) {
+static int accounts_supply(int etc_fd, int source_fd, const char *name, const char *our_line, Error *err) {
     SCOPED(memory_release) char *path = xformat("/etc/%s", name);
     SCOPED(buffer_release) Buffer host = {0}, content = {0};
     SCOPED(strings_release) Strings lines = {0};
-    int r = file_read(AT_FDCWD, path, ACCOUNTS_LIMIT, &host, err);
-    if (r < 0)
-        return r;
+    SCOPED(fd_release) int fd = tree_open(source_fd, path, 0);
+    SCOPED(memory_release) char *link = xformat("/proc/self/fd/%d", fd);
+    int r = fd < 0 ? fd : file_read(AT_FDCWD, link, ACCOUNTS_LIMIT, &host, err);
+    if (r < 0 && r != -ENOENT)
+        return error_add(err, r, "cannot read '%s'", path);
 
     strings_split(&lines, buffer_text(&host), host.size, '\n');
     FOR_EACH_STRING (line, &lines) {
@@ -85,28 +91,28 @@ static int accounts_supply(int etc_fd, const char *name, const char *our_line, E
     return file_supply(etc_fd, name, content.data, err);
 }
 
-static int paths_hide(int mask_fd, const char *const *paths, Error *err) {
-    for (; *paths; paths++) {
-        int r = path_hide(mask_fd, *paths);
+static int paths_hide(int mask_fd, int source_fd, const char *const *paths, Error *err) {
+    for (; paths && *paths; paths++) {
+        int r = path_hide(mask_fd, source_fd, *paths);
         if (r < 0)
             return error_add(err, r, "cannot hide '%s'", *paths);
     }
     return 0;
 }
 
-int mask_create(int mask_fd, const char *const *hidden, Error *err) {
+int mask_create(int mask_fd, int source_fd, const Strings *hidden, Error *err) {
     SCOPED(fd_release) int etc_fd = folder_force(mask_fd, "etc", 0755, HOST_ROOT_ID);
     if (etc_fd < 0)
         return error_add(err, etc_fd, "cannot create the sandbox's /etc");
 
     SCOPED(memory_release) char *user = xformat(USER_NAME ":x:%u:%u::" USER_HOME ":/bin/sh\n", USER_ID, USER_ID);
     SCOPED(memory_release) char *group = xformat(USER_NAME ":x:%u:\n", USER_ID);
-    int r = accounts_supply(etc_fd, "passwd", user, err);
+    int r = accounts_supply(etc_fd, source_fd, "passwd", user, err);
     if (r >= 0)
-        r = accounts_supply(etc_fd, "group", group, err);
+        r = accounts_supply(etc_fd, source_fd, "group", group, err);
     for (size_t i = 0; r >= 0 && i < COUNT_OF(supplied); i++)
         r = file_supply(etc_fd, supplied[i].name, supplied[i].content, err);
     if (r >= 0)
-        r = paths_hide(mask_fd, unreadable, err);
-    return r < 0 ? r : paths_hide(mask_fd, hidden, err);
+        r = paths_hide(mask_fd, source_fd, unreadable, err);
+    return r < 0 ? r : paths_hide(mask_fd, source_fd, (const char *const *) hidden->items, err);
 }

@@ -2,7 +2,8 @@
  * or cannot use, and supplies the files that describe the sandbox's user. It is made anew at each start. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
-/* Fills the empty folder 'mask_fd', which stands for "/". 'hidden' is a NULL-terminated list of absolute host paths. */
-int mask_create(int mask_fd, const char *const *hidden, Error *err);
+/* Fills the empty folder 'mask_fd', which lies over the root file system 'source_fd'. 'hidden' has absolute paths. */
+int mask_create(int mask_fd, int source_fd, const Strings *hidden, Error *err);

@@ -1,26 +1,26 @@
-/* Building the file tree that a sandbox sees. Needs root. */
+/* Building the file tree that a sandbox sees. */
 #pragma once
 
-#include "base/error.h"
+#include "sandbox/service/host.h"
 
 /* A fresh tmpfs covers this folder while a sandbox starts, so the runtime's state ends with the namespace. */
 #define STAGE "/run"
 #define STAGE_ROOT STAGE "/root"
 
-/* What all sandboxes of a service share. */
-typedef struct Host {
-    int idmap_fd;
-    char *state; /* With links resolved. */
-} Host;
+#define SOCKET_PATH "/.darn-socket"
 
-/* Also puts the sandboxes' process 1 in the pool. Call it before any thread starts. */
-int host_open(Host *host, const char *state, Error *err);
-void host_release(Host *host);
+/* Puts the sandboxes' process 1 in the pool. */
+int mounts_install_init(Error *err);
 
+/* Everything that a start needs to know. */
 typedef struct MountPlan {
     const Host *host;
     const char *volume_id;
     const char *root;
+    const char *rootfs;    /* A name for rootfs_open(), or NULL. */
+    const json_t *expose;  /* An array of records from expose_admit(), or NULL. */
+    const char *socket;    /* A Unix socket, relative to the pool, to appear at SOCKET_PATH; or NULL. */
+    struct Cgroup *cgroup; /* Takes in the container's processes. May be NULL. */
 } MountPlan;
 
 /* Moves the calling thread to a mount namespace of its own and assembles the tree at STAGE_ROOT. Nothing needs

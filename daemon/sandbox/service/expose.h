@@ -1,0 +1,21 @@
+/* Host folders and files that a caller lends to a sandbox.
+ *
+ * The caller's descriptor belongs to another mount namespace, where the service cannot mount, and would not outlive
+ * the service. So it only proves which path is meant. That path is opened again at each start, with the caller's ids
+ * and through no link, and the sandbox reads below it with no more than the caller's rights. */
+#pragma once
+
+#include "sandbox/service/host.h"
+
+/* Checks one request from the peer of 'connection_fd', and appends a record to the array 'records'. Records are plain
+ * JSON, to be stored and shared with forks. 'hide' is an array of paths, or NULL. 'fd' stays the caller's. */
+int expose_admit(const Host *host, int connection_fd, const char *path, int fd, const json_t *hide, json_t *records,
+                 Error *err);
+
+/* Opens the record's source in the thread's mount namespace. Returns the descriptor or a negative errno. */
+int expose_open(const json_t *record);
+
+/* Prepares what the sandbox sees of 'source_fd', in a new folder 'scratch'. A folder gets mount points for those of
+ * the absolute 'folders' and 'files' that lie inside it. The caller attaches and closes *ret_tree_fd. */
+int expose_prepare(const Host *host, const json_t *record, int source_fd, const char *scratch, const Strings *folders,
+                   const Strings *files, int *ret_tree_fd, Error *err);

@@ -1,0 +1,23 @@
+/* What all sandboxes of a service share. */
+#pragma once
+
+#include "sandbox/service/settings.h"
+
+#define HOST_SECRETS "/etc/darn"
+
+typedef struct Host {
+    const Settings *settings;
+    int idmap_fd;          /* Shifts the host's ids to a sandbox's; -1 when rootless. */
+    char *state;           /* With links resolved. */
+    Strings private_files; /* When rootless: what the service's user may read in /etc and others may not. */
+} Host;
+
+/* The caller has set 'settings', and 'idmap_fd' to -1. */
+int host_open(Host *host, const char *state, Error *err);
+void host_release(Host *host);
+
+/* Sets "rootless" and "runtimes" in the answer to sandbox_info(), and appends to its "unenforced". */
+void host_describe(const Host *host, json_t *info);
+
+/* A descriptor for idmapped mounts, from two maps in the form of /proc/PID/uid_map. Needs root. */
+int idmap_open(const char *users, const char *groups, int *ret_fd, Error *err);

@@ -1,0 +1,43 @@
+/* gVisor answers the sandbox's system calls itself. A second process, its "gofer", reads and writes the files. */
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "sandbox/service/mounts.h"
+#include "sandbox/service/runtime.h"
+
+#define RUNSC_STATE STAGE "/runsc"
+
+static pid_t gofer_find(void) {
+    SCOPED(strings_release) Strings names = {0};
+    (void) directory_list(AT_FDCWD, RUNSC_STATE, &names, &(Error){0});
+    FOR_EACH_STRING (name, &names) {
+        SCOPED(memory_release) char *path = xformat(RUNSC_STATE "/%s", name);
+        SCOPED(json_release) json_t *state = text_ends_with(name, ".state") ? json_load_file(path, 0, NULL) : NULL;
+        if (state)
+            return (pid_t) json_get_int(state, "goferPid");
+    }
+    return 0;
+}
+
+static int runsc_start(int control_fd, RuntimeProcesses *ret_processes, Error *err) {
+    /* "shared" keeps no file in gVisor's memory alone, as the service uploads to and snapshots a running sandbox. */
+    const char *argv[] = {"runsc",
+                          "--root",
+                          (RUNSC_STATE),
+                          "--network=none",
+                          "--ignore-cgroups",
+                          "--host-uds=open",
+                          "--file-access=shared",
+                          "run",
+                          "--detach",
+                          "--pid-file",
+                          (RUNTIME_PID_FILE),
+                          "sandbox",
+                          NULL};
+    int r = runtime_launch(&runtime_runsc, argv, control_fd, &ret_processes->main, err);
+    if (r >= 0)
+        ret_processes->helper = gofer_find();
+    return r;
+}
+
+const Runtime runtime_runsc = {.name = "runsc", .own_kernel = true, .start = runsc_start};

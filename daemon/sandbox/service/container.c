@@ -24,7 +24,8 @@ static void *launch_run(void *userdata) {
     Launch *launch = userdata;
     launch->result = mounts_assemble(launch->plan, launch->err);
     if (launch->result >= 0)
-        launch->result = launch->runtime->start(launch->control_fd, &launch->processes, launch->err);
+        launch->result =
+            launch->runtime->start(launch->plan->cgroup, launch->control_fd, &launch->processes, launch->err);
     return NULL;
 }
 

@@ -119,29 +119,38 @@ static int source_record(const Host *host, int fd, json_t *record, Error *err) {
     return 0;
 }
 
-static int record_fill(const Host *host, int connection_fd, int fd, const json_t *hide, json_t *record, Error *err) {
+static int record_fill(const char *path, const json_t *hide, json_t *record, Error *err) {
+    SCOPED(memory_release) char *tidy = NULL;
+    if (layout_check_root(path, &tidy, &(Error){0}) < 0 || json_object_set_new(record, "path", json_string(tidy)) < 0)
+        return error_set(err, -EINVAL, "the path must be absolute, UTF-8 and not a system directory");
     if (json_array_size(hide) > HIDE_LIMIT)
         return error_set(err, -E2BIG, "more than %d paths are to be hidden", HIDE_LIMIT);
-    FOR_EACH_ITEM (item, hide)
-        if (!path_is_clean(json_string_value(item) ?: ""))
-            return error_set(err, -EINVAL, "'%s' is not a path below it", json_string_value(item) ?: "");
-    json_object_set_new(record, "hide", json_is_array(hide) ? json_deep_copy(hide) : json_array());
-    int r = caller_record(connection_fd, record, err);
-    return r < 0 ? r : source_record(host, fd, record, err);
+
+    json_t *hidden = json_array();
+    json_object_set_new(record, "hide", hidden);
+    FOR_EACH_ITEM (item, hide) {
+        SCOPED(buffer_release) Buffer name = {0};
+        json_bytes_read(item, &name);
+        if (!path_is_clean(buffer_text(&name)) || json_array_append_new(hidden, json_string(name.data)) < 0)
+            return error_set(err, -EINVAL, "'%s' is not a path below it", buffer_text(&name));
+    }
+    return 0;
 }
 
-int expose_admit(const Host *host, int connection_fd, const char *path, int fd, const json_t *hide, json_t *records,
+int expose_admit(const Host *host, int connection_fd, const json_t *list, const int *fds, json_t **ret_records,
                  Error *err) {
-    SCOPED(memory_release) char *tidy = NULL;
-    if (layout_check_root(path, &tidy, &(Error){0}) < 0)
-        return error_set(err, -EINVAL, "cannot expose '%s': the path must be absolute and not a system directory",
-                         path);
-
-    SCOPED(json_release) json_t *record = json_pack("{so}", "path", json_text(tidy));
-    int r = record_fill(host, connection_fd, fd, hide, record, err);
-    if (r < 0)
-        return error_add(err, r, "cannot expose '%s'", path);
-    json_array_append(records, record);
+    SCOPED(json_release) json_t *records = json_array();
+    FOR_EACH_ITEM (item, list) {
+        SCOPED(buffer_release) Buffer path = {0};
+        json_t *record = json_object();
+        json_array_append_new(records, record);
+        json_bytes_read(json_object_get(item, "path"), &path);
+        int r = record_fill(buffer_text(&path), json_object_get(item, "hide"), record, err);
+        if (r < 0 || (r = caller_record(connection_fd, record, err)) < 0 ||
+            (r = source_record(host, *fds++, record, err)) < 0)
+            return error_add(err, r, "cannot expose '%s'", buffer_text(&path));
+    }
+    *ret_records = MOVE(records);
     return 0;
 }
 

@@ -7,9 +7,9 @@
 
 #include "sandbox/service/host.h"
 
-/* Checks one request from the peer of 'connection_fd', and appends a record to the array 'records'. Records are plain
- * JSON, to be stored and shared with forks. 'hide' is an array of paths, or NULL. 'fd' stays the caller's. */
-int expose_admit(const Host *host, int connection_fd, const char *path, int fd, const json_t *hide, json_t *records,
+/* Checks what the peer of 'connection_fd' asks for: 'list' is the request's "expose", and 'fds' has one descriptor for
+ * each item, which stay the caller's. The caller owns *ret_records: plain JSON, to store and to share with forks. */
+int expose_admit(const Host *host, int connection_fd, const json_t *list, const int *fds, json_t **ret_records,
                  Error *err);
 
 /* Opens the record's source in the thread's mount namespace. Returns the descriptor or a negative errno. */

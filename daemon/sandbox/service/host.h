@@ -1,18 +1,17 @@
 /* What all sandboxes of a service share. */
 #pragma once
 
-#include "sandbox/service/settings.h"
+#include "base/json.h"
 
 #define HOST_SECRETS "/etc/darn"
 
 typedef struct Host {
-    const Settings *settings;
     int idmap_fd;          /* Shifts the host's ids to a sandbox's; -1 when rootless. */
     char *state;           /* With links resolved. */
     Strings private_files; /* When rootless: what the service's user may read in /etc and others may not. */
 } Host;
 
-/* The caller has set 'settings', and 'idmap_fd' to -1. */
+/* The caller has set 'idmap_fd' to -1. */
 int host_open(Host *host, const char *state, Error *err);
 void host_release(Host *host);
 

@@ -29,7 +29,7 @@ static const char usage[] =
     "Serves darn's sandboxes on a Unix socket. It stays in the foreground. Without root it enforces less.\n"
     "\n"
     "  --state DIR    where the pool and the socket live (default: $DARN_STATE, else " STATE_SYSTEM ")\n"
-    "  --config FILE  ceilings and root file systems (default: $" SETTINGS_VARIABLE ", else " SETTINGS_FILE ")\n"
+    "  --config FILE  ceilings and root file systems (default: " SETTINGS_FILE ")\n"
     "  --private      used by darn: serve standard input too, and stop with the last client\n"
     "  --version      print the version\n"
     "  --help         print this\n";
@@ -84,8 +84,9 @@ static int serve(const Options *options, Registry *registry, int ready_fd, Error
 
 static int service_main(const Options *options, int ready_fd) {
     Pool pool = POOL_CLOSED;
-    Host host = {.settings = options->settings, .idmap_fd = -1};
-    Registry registry = {.pool = &pool, .host = &host, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    Host host = {.idmap_fd = -1};
+    Registry registry = {
+        .pool = &pool, .host = &host, .settings = options->settings, .mutex = PTHREAD_MUTEX_INITIALIZER};
     Error err = {0};
 
     int r = process_prepare(options, &err);
@@ -180,7 +181,7 @@ int main(int argc, char **argv) {
 
     SCOPED(settings_release) Settings settings = {0};
     Error err = {0};
-    if (settings_load(&settings, config, &err) < 0) {
+    if (settings_load(config, &settings, &err) < 0) {
         log_error("%s", err.message);
         return EXIT_USAGE;
     }

@@ -99,8 +99,7 @@ static int system_overlay(const Assembly *assembly, const char *path, int folder
     /* Without "volatile", unmounting would sync the whole pool. */
     const char *id = assembly->plan->volume_id;
     SCOPED(memory_release)
-    char *view = xformat(STAGE "/view-%s", key),
-         *target = xformat("/proc/self/fd/%d", target_fd);
+    char *view = xformat(STAGE "/view-%s", key), *target = xformat("/proc/self/fd/%d", target_fd);
     lower = view_mount(assembly->plan->host, folder_fd, path, view);
     SCOPED(memory_release)
     char *options = xformat("lowerdir=%s,upperdir=" POOL_VOLUMES "/%s/%s,workdir=" POOL_VOLUMES
@@ -138,7 +137,7 @@ static int system_mount(const Assembly *assembly, const char *folder) {
                              : system_overlay(assembly, path, folder_fd, target_fd);
 }
 
-static int file_bind(const char *source, const char *target) {
+static int pool_bind(const char *source, const char *target) {
     SCOPED(fd_release) int fd = open(source, O_PATH | O_CLOEXEC);
     return fd < 0 ? -errno : tree_bind_new(fd, AT_FDCWD, target);
 }
@@ -152,8 +151,8 @@ static int stage_create(const MountPlan *plan) {
         return r;
     if (mkdir(STAGE_ROOT "/run/lock", 0755) < 0 || chmod(STAGE_ROOT "/run/lock", 01777) < 0)
         return -errno;
-    r = file_bind(POOL_INIT, STAGE_ROOT INIT_PATH);
-    return r >= 0 && plan->socket ? file_bind(plan->socket, STAGE_ROOT SOCKET_PATH) : r;
+    r = pool_bind(POOL_INIT, STAGE_ROOT INIT_PATH);
+    return r >= 0 && plan->door ? pool_bind(plan->door, STAGE_ROOT INIT_DOOR) : r;
 }
 
 /* Opens a place to mount on, making it if need be. Returns the descriptor. */
@@ -229,7 +228,7 @@ static int points_create(int mask_fd, const Strings *points, bool are_folders, E
 static int mask_fill(const Assembly *assembly, Error *err) {
     const MountPlan *plan = assembly->plan;
     SCOPED(strings_release) Strings hidden = {0};
-    if (!plan->rootfs) {
+    if (!plan->rootfs_path) {
         FOR_EACH_STRING (path, &plan->host->private_files)
             strings_add(&hidden, path);
         strings_add(&hidden, plan->host->state);
@@ -299,7 +298,7 @@ int mounts_assemble(const MountPlan *plan, Error *err) {
         return error_add(err, -errno, "cannot create a mount namespace");
 
     /* Sources are opened before the stage covers any of them. */
-    int r = rootfs_open(plan->host, plan->rootfs, &assembly.source_fd, err);
+    int r = rootfs_open(plan->rootfs_path, &assembly.source_fd, err);
     if (r < 0)
         return r;
     strings_add(&assembly.folders, plan->root);

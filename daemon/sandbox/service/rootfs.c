@@ -10,17 +10,12 @@
 #define UNPACKED "rootfs"
 #define UNPACK_TIMEOUT_USEC (30 * USEC_PER_MINUTE)
 
-int rootfs_check(const Host *host, const char *name, Error *err) {
-    if (!name || json_object_get(host->settings->rootfs, name))
-        return 0;
-
-    SCOPED(strings_release) Strings names = {0};
-    json_t *all = host->settings->rootfs;
-    for (void *at = json_object_iter(all); at; at = json_object_iter_next(all, at))
-        strings_add(&names, json_object_iter_key(at));
-    SCOPED(memory_release) char *known = strings_join(&names, ", ");
-    return error_set(err, -ENOENT, "darn-sandboxd's configuration has no 'rootfs.%s' (it has: %s)", name,
-                     names.count > 0 ? known : "none");
+/* Where a tarball is unpacked: named by its file, and by the FNV-1a hash of its whole path. */
+static char *folder_name(const char *tarball) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (const char *at = tarball; *at; at++)
+        hash = (hash ^ (unsigned char) *at) * UINT64_C(0x100000001b3);
+    return xformat(UNPACKED "/%.64s-%016jx", path_name(tarball), (uintmax_t) hash);
 }
 
 static int tar_run(const char *tarball, const char *folder, Error *err) {
@@ -76,16 +71,13 @@ static int tarball_unpack(const char *tarball, const struct stat *status, const 
     return 0;
 }
 
-int rootfs_open(const Host *host, const char *name, int *ret_fd, Error *err) {
-    int r = rootfs_check(host, name, err);
-    if (r < 0)
-        return r;
-
-    const char *path = name ? json_get_text(host->settings->rootfs, name) : "/";
+int rootfs_open(const char *path, int *ret_fd, Error *err) {
+    path = path ?: "/";
+    int r;
     struct stat status;
     if (stat(path, &status) < 0)
         return error_add(err, -errno, "cannot find the root file system '%s'", path);
-    SCOPED(memory_release) char *folder = S_ISDIR(status.st_mode) ? xstrdup(path) : xformat(UNPACKED "/%s", name);
+    SCOPED(memory_release) char *folder = S_ISDIR(status.st_mode) ? xstrdup(path) : folder_name(path);
     if (!S_ISDIR(status.st_mode) && (r = tarball_unpack(path, &status, folder, err)) < 0)
         return error_add(err, r, "cannot unpack the root file system '%s'", path);
 

@@ -1,11 +1,8 @@
 /* Where a sandbox's system directories come from: the host, or a folder or tarball in root's configuration. */
 #pragma once
 
-#include "sandbox/service/host.h"
-
-/* -ENOENT, listing the choices, unless the name is NULL or configured. */
-int rootfs_check(const Host *host, const char *name, Error *err);
+#include "base/error.h"
 
 /* Opens it; NULL is the host's. The first use of a tarball blocks while it is unpacked beside the pool, where it is
  * kept until a later service finds that the tarball has changed. Safe from threads. */
-int rootfs_open(const Host *host, const char *name, int *ret_fd, Error *err);
+int rootfs_open(const char *path, int *ret_fd, Error *err);

@@ -19,7 +19,7 @@ static pid_t gofer_find(void) {
     return 0;
 }
 
-static int runsc_start(int control_fd, RuntimeProcesses *ret_processes, Error *err) {
+static int runsc_start(const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes, Error *err) {
     /* "shared" keeps no file in gVisor's memory alone, as the service uploads to and snapshots a running sandbox. */
     const char *argv[] = {"runsc",
                           "--root",
@@ -34,7 +34,7 @@ static int runsc_start(int control_fd, RuntimeProcesses *ret_processes, Error *e
                           (RUNTIME_PID_FILE),
                           "sandbox",
                           NULL};
-    int r = runtime_launch(&runtime_runsc, argv, control_fd, &ret_processes->main, err);
+    int r = runtime_launch(&runtime_runsc, argv, cgroup, control_fd, &ret_processes->main, err);
     if (r >= 0)
         ret_processes->helper = gofer_find();
     return r;

@@ -91,7 +91,8 @@ static int bundle_write(Error *err) {
     return file_replace(AT_FDCWD, STAGE "/config.json", text.data, text.size, 0644, err);
 }
 
-int runtime_launch(const Runtime *runtime, const char *const *argv, int control_fd, pid_t *ret_pid, Error *err) {
+int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup *cgroup, int control_fd,
+                   pid_t *ret_pid, Error *err) {
     SCOPED(fd_release) int log_fd = memfd_create("log", MFD_CLOEXEC);
     int r = log_fd < 0 ? error_add(err, -errno, "cannot start %s", runtime->name) : bundle_write(err);
     if (r < 0)
@@ -99,6 +100,7 @@ int runtime_launch(const Runtime *runtime, const char *const *argv, int control_
 
     Process process = {.argv = argv, .directory = STAGE};
     pid_t pid = 0;
+    (void) cgroup;
     r = process_start(&process, (int[]){control_fd, log_fd, log_fd}, &pid, err);
     if (r < 0)
         return r == -ENOENT && runtime_check(runtime, err) < 0 ? -ENOPKG : r;

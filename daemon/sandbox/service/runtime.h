@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/error.h"
+#include "sandbox/service/cgroup.h"
 
 /* The host's processes that make up a started sandbox. */
 typedef struct RuntimeProcesses {
@@ -16,7 +16,7 @@ typedef struct Runtime {
     bool own_kernel;  /* The host does not see the sandbox's processes. Needs root. */
     /* Called in the thread that ran mounts_assemble(). Starts INIT_PATH in that tree with 'control_fd' as its standard
      * input, and leaves it running. */
-    int (*start)(int control_fd, RuntimeProcesses *ret_processes, Error *err);
+    int (*start)(const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes, Error *err);
 } Runtime;
 
 extern const Runtime runtime_crun, runtime_runsc;
@@ -29,4 +29,5 @@ int runtime_find(const char *name, const Runtime **ret_runtime, Error *err);
 
 /* For start(): writes the OCI bundle to STAGE and runs 'argv' there, which must write RUNTIME_PID_FILE and exit. */
 #define RUNTIME_PID_FILE STAGE "/pid"
-int runtime_launch(const Runtime *runtime, const char *const *argv, int control_fd, pid_t *ret_pid, Error *err);
+int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup *cgroup, int control_fd,
+                   pid_t *ret_pid, Error *err);

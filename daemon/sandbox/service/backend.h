@@ -4,11 +4,17 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+/* Asked as a copy goes on whether more bytes fit. */
+typedef struct Room {
+    int (*reserve)(void *userdata, uint64_t bytes, Error *err);
+    void *userdata;
+} Room;
+
 typedef struct Backend {
     const char *name;
     int (*create)(int dir_fd, const char *name, Error *err);
     /* Includes writes that have not reached the disk. A 'frozen' copy is never written again. */
-    int (*copy)(int dir_fd, const char *source, const char *name, bool frozen, Error *err);
+    int (*copy)(int dir_fd, const char *source, const char *name, bool frozen, const Room *room, Error *err);
     /* Already gone is success. */
     int (*destroy)(int dir_fd, const char *name, Error *err);
     /* Lists as sandbox_changes() does. Both volumes are frozen, and 'current' descends from 'origin'; without an
@@ -16,4 +22,4 @@ typedef struct Backend {
     int (*changes)(int dir_fd, const char *origin, const char *current, Strings *out_paths, Error *err);
 } Backend;
 
-extern const Backend backend_btrfs;
+extern const Backend backend_btrfs, backend_copy;

@@ -32,7 +32,8 @@ static int btrfs_create(int dir_fd, const char *name, Error *err) {
     return 0;
 }
 
-static int btrfs_copy(int dir_fd, const char *source, const char *name, bool frozen, Error *err) {
+static int btrfs_copy(int dir_fd, const char *source, const char *name, bool frozen, const Room *room, Error *err) {
+    (void) room;
     SCOPED(fd_release) int fd = open_beneath(dir_fd, source, O_RDONLY | O_DIRECTORY, 0);
     int flags = frozen ? BTRFS_UTIL_CREATE_SNAPSHOT_READ_ONLY : 0;
     if (fd < 0 || btrfs_util_create_snapshot_fd2(fd, dir_fd, name, flags, NULL, NULL) != BTRFS_UTIL_OK)
@@ -138,7 +139,8 @@ static int touched_compare(int origin_fd, int current_fd, Comparison *comparison
         r = inode_compare(current_fd, inodes.items[i], comparison, err);
     if (r > 0) {
         strings_release(&comparison->paths);
-        *comparison = (Comparison){comparison->old_fd, comparison->new_fd, inodes_contain, &inodes, {0}, 0};
+        *comparison =
+            (Comparison){comparison->old_fd, comparison->new_fd, .touched = inodes_contain, .userdata = &inodes};
         r = comparison_add_folder(comparison, "", err);
     }
     free(inodes.items);
@@ -158,11 +160,7 @@ static int btrfs_changes(int dir_fd, const char *origin, const char *current, St
     Comparison comparison = {.old_fd = old_fd, .new_fd = new_fd};
     int r =
         origin ? touched_compare(origin_fd, current_fd, &comparison, err) : comparison_add_folder(&comparison, "", err);
-    for (size_t i = 0; r >= 0 && i < comparison.paths.count; i++)
-        strings_add(out_paths, comparison.paths.items[i]);
-    strings_release(&comparison.paths);
-    strings_sort(out_paths);
-    return r;
+    return comparison_finish(&comparison, r, out_paths);
 }
 
 const Backend backend_btrfs = {"btrfs", btrfs_create, btrfs_copy, btrfs_destroy, btrfs_changes};

@@ -1,4 +1,5 @@
-/* Comparing the project folders of two frozen volumes whose unchanged files keep their inode numbers. */
+/* Comparing the project folders of two frozen volumes. Unchanged files keep their inode numbers, unless
+ * 'by_content' is set. */
 #pragma once
 
 #include <sys/types.h>
@@ -13,7 +14,8 @@ typedef struct Comparison {
     /* With this set, folders that both sides hold are entered too, and it picks among the files in them. */
     bool (*touched)(void *userdata, ino_t inode);
     void *userdata;
-    Strings paths; /* The result, in any order and with repeats. */
+    bool by_content; /* Enters every folder and reads every file. */
+    Strings paths;   /* The result, in any order and with repeats. */
     size_t path_bytes;
 } Comparison;
 
@@ -22,3 +24,6 @@ int comparison_add(Comparison *comparison, const char *path, Error *err);
 
 /* Adds the entries of one folder ("" is the top) that came, went or were replaced, with all that is under them. */
 int comparison_add_folder(Comparison *comparison, const char *path, Error *err);
+
+/* Releases the comparison, after appending its sorted paths if 'result' is no error. Returns 'result'. */
+int comparison_finish(Comparison *comparison, int result, Strings *out_paths);

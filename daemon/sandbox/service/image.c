@@ -16,7 +16,6 @@
 
 #define FIRST_SIZE GIB
 #define LEAST_STEP (256 * MIB)
-#define HOST_FLOOR (256 * MIB)
 #define RELEASE_TIMEOUT_USEC USEC_PER_MINUTE
 #define DRAFT_FILE IMAGE_FILE ".new"
 
@@ -29,25 +28,28 @@ int lock_wait(int fd, uint64_t timeout_usec) {
 
 /* Lengthens the file by 'wanted', or by as little as 'needed' if the host is short. The space is allocated because
  * btrfs turns read-only for good when a write to its device fails. */
-static int file_extend(int fd, uint64_t size, uint64_t needed, uint64_t wanted, Error *err) {
+static int file_extend(const Image *image, int fd, uint64_t size, uint64_t needed, uint64_t wanted, Error *err) {
     struct statvfs host;
     if (fstatvfs(fd, &host) < 0)
         return error_add(err, -errno, "cannot measure the free disk space");
 
     uint64_t free_bytes = (uint64_t) host.f_bavail * host.f_frsize;
-    uint64_t spare = free_bytes > HOST_FLOOR ? free_bytes - HOST_FLOOR : 0;
+    uint64_t spare = free_bytes > image->floor_bytes ? free_bytes - image->floor_bytes : 0;
     if (spare < needed)
         return error_set(err, -ENOSPC, "the state directory's disk has %s free, and the sandbox pool needs %s",
-                         size_text(free_bytes).text, size_text(needed + HOST_FLOOR).text);
+                         size_text(free_bytes).text, size_text(needed + image->floor_bytes).text);
     int r = posix_fallocate(fd, (off_t) size, (off_t) ((wanted < spare ? wanted : spare) / MIB * MIB));
-    return r != 0 ? error_add(err, -r, "cannot allocate space for the sandbox pool") : 0;
+    if (r == 0)
+        return 0;
+    (void) !ftruncate(fd, (off_t) size);
+    return error_add(err, -r, "cannot allocate space for the sandbox pool");
 }
 
-static int image_format(Error *err) {
+static int image_format(const Image *image, Error *err) {
     SCOPED(fd_release) int fd = open(DRAFT_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_add(err, -errno, "cannot create the pool's image");
-    int r = file_extend(fd, 0, LEAST_STEP, FIRST_SIZE, err);
+    int r = file_extend(image, fd, 0, LEAST_STEP, FIRST_SIZE, err);
     if (r < 0)
         return r;
 
@@ -93,7 +95,7 @@ static int loop_attach(Image *image, ShortText *ret_device, Error *err) {
 
 int image_mount(Image *image, const char *target, Error *err) {
     (void) unlink(DRAFT_FILE);
-    int r = access(IMAGE_FILE, F_OK) == 0 ? 0 : image_format(err);
+    int r = access(IMAGE_FILE, F_OK) == 0 ? 0 : image_format(image, err);
     if (r < 0) {
         (void) unlink(DRAFT_FILE);
         return r;
@@ -119,7 +121,7 @@ int image_grow(Image *image, int mount_fd, uint64_t bytes, Error *err) {
         return error_add(err, -errno, "cannot measure the pool's image");
 
     uint64_t size = (uint64_t) status.st_size, step = size / 4 > FIRST_SIZE ? size / 4 : FIRST_SIZE;
-    int r = file_extend(image->file_fd, size, LEAST_STEP, bytes > step ? bytes : step, err);
+    int r = file_extend(image, image->file_fd, size, LEAST_STEP, bytes > step ? bytes : step, err);
     if (r < 0)
         return r;
     struct btrfs_ioctl_vol_args resize = {.name = "max"};

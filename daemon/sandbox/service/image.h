@@ -10,6 +10,7 @@
 
 typedef struct Image {
     int file_fd, loop_fd; /* -1 while closed. */
+    uint64_t floor_bytes; /* What it leaves free on the host. */
 } Image;
 
 /* Mounts IMAGE_FILE of the current folder at 'target', making it first if need be. */

@@ -1,19 +1,27 @@
 #include "sandbox/service/pool.h"
 
+#include <btrfsutil.h>
 #include <linux/magic.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"
-#include "base/quantity.h"
+#include "base/log.h"
 #include "base/state.h"
+#include "base/text.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/wire.h"
 
 /* What a command may write between two looks at the free space, and while the pool grows. */
 #define HEADROOM (640 * MIB)
 #define FULL_BELOW (16 * MIB)
+#define BELOW_FLOOR_ALLOWANCE (16 * MIB)
+#define SWEEP_INTERVAL_USEC (5 * USEC_PER_MINUTE)
+#define COLLECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
+/* Each says that the volumes are plain folders: the first by the operator's choice, the second for want of btrfs. */
+#define COPY_CHOSEN "copy"
+#define COPY_IN_USE POOL_MOUNT "/copies"
 #define CLAIM_TIMEOUT_USEC (2 * USEC_PER_MINUTE)
 
 static int folder_open(const char *state, int *ret_fd, Error *err) {
@@ -56,30 +64,74 @@ int pool_claim(Pool *pool, const char *state, Error *err) {
     return 0;
 }
 
-int pool_open(Pool *pool, Error *err) {
+static int btrfs_mount(Pool *pool, Error *err) {
     struct statfs host;
-    int r = directory_create(AT_FDCWD, POOL_MOUNT, 0700, err);
-    if (r < 0)
-        return r;
     if (statfs(".", &host) < 0)
         return error_add(err, -errno, "cannot examine the state directory");
-
+    pool->image.floor_bytes = pool->floor_bytes;
     if ((uint32_t) host.f_type != BTRFS_SUPER_MAGIC || access(IMAGE_FILE, F_OK) == 0)
-        r = image_mount(&pool->image, POOL_MOUNT, err);
+        return image_mount(&pool->image, POOL_MOUNT, err);
+
     /* Access times would make every file that is read count as touched. */
-    else if (mount(POOL_MOUNT, POOL_MOUNT, NULL, MS_BIND, NULL) < 0 ||
-             mount(NULL, POOL_MOUNT, NULL, MS_REMOUNT | MS_BIND | MS_NOATIME | MS_NOSUID | MS_NODEV, NULL) < 0)
-        r = error_add(err, -errno, "cannot mount the sandbox pool");
-    if (r < 0 || (r = directory_create(AT_FDCWD, POOL_VOLUMES, 0700, err)) < 0 ||
+    if (mount(POOL_MOUNT, POOL_MOUNT, NULL, MS_BIND, NULL) < 0 ||
+        mount(NULL, POOL_MOUNT, NULL, MS_REMOUNT | MS_BIND | MS_NOATIME | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_add(err, -errno, "cannot mount the sandbox pool");
+    return 0;
+}
+
+/* A pool that holds volumes keeps its back end, or they would seem lost. */
+static int backend_choose(Pool *pool, Error *err) {
+    SCOPED(strings_release) Strings volumes = {0};
+    (void) directory_list(AT_FDCWD, POOL_VOLUMES, &volumes, &(Error){0});
+    bool has_copies = volumes.count > 0 && access(COPY_IN_USE, F_OK) == 0;
+    bool has_btrfs = !has_copies && (volumes.count > 0 || access(IMAGE_FILE, F_OK) == 0);
+    const char *why = pool->rootless                                 ? "snapshots need root"
+                      : !has_btrfs && access(COPY_CHOSEN, F_OK) == 0 ? "the file " POOL_FOLDER "/" COPY_CHOSEN
+                                                                       " asks for it"
+                      : has_copies ? "the pool holds sandboxes that were made without btrfs"
+                                   : NULL;
+    if (why && has_btrfs)
+        return error_set(err, -EPERM, "the sandbox pool is on btrfs, and %s", why);
+
+    int r = why ? error_set(&pool->not_btrfs, -ENOTSUP, "%s", why) : btrfs_mount(pool, &pool->not_btrfs);
+    pool->backend = r < 0 ? &backend_copy : &backend_btrfs;
+    if (r >= 0) {
+        (void) unlink(COPY_IN_USE);
+        return 0;
+    }
+    image_unmount(&pool->image, POOL_MOUNT, !has_btrfs);
+    if (has_btrfs || r == -ENOSPC)
+        return error_set(err, r, "%s", pool->not_btrfs.message);
+    log_warning("forks are copies, which are slower and have no disk limit: %s", pool->not_btrfs.message);
+    if (mknod(COPY_IN_USE, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+        return error_add(err, -errno, "cannot write to the sandbox pool");
+    return 0;
+}
+
+static bool has_image(const Pool *pool) {
+    return pool->image.file_fd >= 0;
+}
+
+int pool_open(Pool *pool, Error *err) {
+    int r = directory_create(AT_FDCWD, POOL_MOUNT, 0700, err);
+    if (r < 0 || (r = backend_choose(pool, err)) < 0 || (r = directory_create(AT_FDCWD, POOL_VOLUMES, 0700, err)) < 0 ||
         (r = directory_create(AT_FDCWD, POOL_RECORDS, 0700, err)) < 0)
         return r;
-
-    pool->backend = &backend_btrfs;
     pool->volumes_fd = open(POOL_VOLUMES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return pool->volumes_fd < 0 ? error_add(err, -errno, "cannot open the sandbox pool") : 0;
+    if (pool->volumes_fd < 0)
+        return error_add(err, -errno, "cannot open the sandbox pool");
+
+    if (pool->backend == &backend_btrfs)
+        quotas_open(&pool->quotas, pool->volumes_fd, has_image(pool));
+    else
+        pool->quotas.unenforced = "the copy back end has no quotas; they need root and btrfs";
+    pool->cgroups = cgroups_open();
+    return 0;
 }
 
 void pool_close(Pool *pool, bool discard) {
+    cgroups_close(MOVE(pool->cgroups));
+    fd_release(&pool->quotas.groups_fd);
     fd_release(&pool->volumes_fd);
     image_unmount(&pool->image, POOL_MOUNT, discard);
     fd_release(&pool->lock_fd);
@@ -90,15 +142,83 @@ static uint64_t free_bytes(const Pool *pool) {
     return fstatfs(pool->volumes_fd, &status) < 0 ? 0 : (uint64_t) status.f_bavail * (uint64_t) status.f_bsize;
 }
 
+/* What must stay free. An image took its space from the host beforehand. */
+static uint64_t kept_bytes(const Pool *pool) {
+    return has_image(pool) ? FULL_BELOW : pool->floor_bytes;
+}
+
+/* btrfs frees a deleted volume's blocks in the background, and hands them out only after the next commit. */
+static void garbage_collect(Pool *pool) {
+    if (pool->backend != &backend_btrfs)
+        return;
+    size_t pending = atomic_exchange(&pool->has_garbage, false);
+    for (uint64_t deadline = monotonic_usec() + COLLECT_TIMEOUT_USEC; pending > 0 && monotonic_usec() < deadline;) {
+        SCOPED(memory_release) uint64_t *ids = NULL;
+        if (btrfs_util_deleted_subvolumes_fd(pool->volumes_fd, &ids, &pending) != BTRFS_UTIL_OK)
+            pending = 0;
+        (void) btrfs_util_sync_fd(pool->volumes_fd);
+        if (pending > 0)
+            usleep(20000);
+    }
+}
+
+static void groups_sweep(Pool *pool) {
+    uint64_t now = monotonic_usec(), last = pool->swept_usec;
+    if (has_image(pool) && (last == 0 || now - last > SWEEP_INTERVAL_USEC) &&
+        atomic_compare_exchange_strong(&pool->swept_usec, &last, now))
+        quotas_sweep(&pool->quotas, pool->volumes_fd);
+}
+
+static int floor_error(const Pool *pool, Error *err) {
+    return error_set(err, -ENOSPC,
+                     "the sandbox pool is full: the state directory's disk has %s free, and darn leaves it %s",
+                     size_text(free_bytes(pool)).text, size_text(pool->floor_bytes).text);
+}
+
 int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
-    if (free_bytes(pool) >= bytes + HEADROOM)
+    uint64_t needed = bytes + kept_bytes(pool), wanted = has_image(pool) ? bytes + HEADROOM : needed;
+    groups_sweep(pool);
+    if (free_bytes(pool) >= wanted)
         return 0;
 
     HOLD(&pool->growing);
-    Error cause = {.message = "the state directory's disk has no space left"};
-    if (pool->image.file_fd >= 0 && free_bytes(pool) < bytes + HEADROOM)
-        (void) image_grow(&pool->image, pool->volumes_fd, bytes + HEADROOM, &cause);
-    if (free_bytes(pool) < bytes + FULL_BELOW)
-        return error_set(err, -ENOSPC, "the sandbox pool is full: %s", cause.message);
-    return 0;
+    Error cause = {.message = "it was filled faster than it could grow"};
+    if (has_image(pool) && free_bytes(pool) < wanted)
+        (void) image_grow(&pool->image, pool->volumes_fd, wanted, &cause);
+    if (free_bytes(pool) < needed)
+        garbage_collect(pool);
+    if (free_bytes(pool) >= needed)
+        return 0;
+    return has_image(pool) ? error_set(err, -ENOSPC, "the sandbox pool is full: %s", cause.message)
+                           : floor_error(pool, err);
+}
+
+int pool_watch(Pool *pool, uint64_t *mark, Error *err) {
+    if (has_image(pool))
+        return 0;
+    /* The mark is the most that was free since the command began, up to the floor; it is stored plus one. */
+    uint64_t now = free_bytes(pool), capped = now < pool->floor_bytes ? now : pool->floor_bytes;
+    if (capped + 1 > *mark)
+        *mark = capped + 1;
+    return now + BELOW_FLOOR_ALLOWANCE < *mark ? floor_error(pool, err) : 0;
+}
+
+json_t *pool_describe(Pool *pool) {
+    static const char *const limits[] = {"memory", "cpus", "pids", "disk"};
+    json_t *unenforced = json_array();
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        const char *why =
+            text_equal(limits[i], "disk") ? pool->quotas.unenforced : cgroups_unenforced(pool->cgroups, limits[i]);
+        if (why)
+            json_array_append_new(unenforced, json_pack("{ss so}", "limit", limits[i], "why", json_text(why)));
+    }
+
+    struct statfs status = {0};
+    (void) fstatfs(pool->volumes_fd, &status);
+    json_t *info =
+        json_pack("{ss so s{sI sI}}", "backend", pool->backend->name, "unenforced", unenforced, "pool", "size",
+                  (json_int_t) status.f_blocks * status.f_bsize, "free", (json_int_t) free_bytes(pool));
+    if (pool->backend != &backend_btrfs)
+        json_set_text(info, "backend_why", pool->not_btrfs.message);
+    return info;
 }

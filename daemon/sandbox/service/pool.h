@@ -5,9 +5,14 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
+#include "base/json.h"
+#include "base/quantity.h"
 #include "sandbox/service/backend.h"
+#include "sandbox/service/cgroup.h"
 #include "sandbox/service/image.h"
+#include "sandbox/service/quota.h"
 
 #define POOL_FOLDER "pool"
 #define POOL_MOUNT "data"
@@ -16,18 +21,31 @@
 #define POOL_INIT POOL_MOUNT "/init"
 
 typedef struct Pool {
+    /* These two may be set before pool_open(). */
+    bool rootless;
+    uint64_t floor_bytes; /* What sandboxes leave free on the state directory's disk. */
+
     const Backend *backend;
+    Error not_btrfs; /* Why the back end is the other one. */
+    Cgroups *cgroups;
+    Quotas quotas;
+    atomic_bool has_garbage; /* A volume was deleted since the last collection. */
+    _Atomic uint64_t swept_usec;
     int lock_fd, volumes_fd;
     Image image;
     pthread_mutex_t growing;
 } Pool;
 
 #define POOL_CLOSED                                                                                                    \
-    { .lock_fd = -1, .volumes_fd = -1, .image = {-1, -1}, .growing = PTHREAD_MUTEX_INITIALIZER }
+    {                                                                                                                  \
+        .floor_bytes = 256 * MIB, .quotas.groups_fd = -1, .lock_fd = -1, .volumes_fd = -1, .image = {-1, -1, 0},       \
+        .growing = PTHREAD_MUTEX_INITIALIZER                                                                           \
+    }
 
 /* Enters and locks the folder, waiting for a service that is stopping. -EADDRINUSE if one is serving. */
 int pool_claim(Pool *pool, const char *state, Error *err);
-/* Mounts the claimed pool. Call it in a mount namespace of our own. */
+/* Picks a back end, mounts the claimed pool and makes the service's cgroups. Call it in a mount namespace of our own.
+ */
 int pool_open(Pool *pool, Error *err);
 /* Accepts a half-open pool. 'discard' removes the image. */
 void pool_close(Pool *pool, bool discard);
@@ -35,3 +53,10 @@ void pool_close(Pool *pool, bool discard);
 /* Grows the pool so that it has headroom beyond 'bytes'. Cheap when there is nothing to do; writers call it as they
  * go. Fails, with -ENOSPC, only if not even the bytes fit. */
 int pool_reserve(Pool *pool, uint64_t bytes, Error *err);
+
+/* For a running command: -ENOSPC once the host's disk is below its floor and still filling. A command that writes
+ * little or frees space may go on. *mark starts as 0 and belongs to these calls. */
+int pool_watch(Pool *pool, uint64_t *mark, Error *err);
+
+/* {"backend", "backend_why" unless it is btrfs, "unenforced": [{"limit", "why"}], "pool": {"size", "free"}}. */
+json_t *pool_describe(Pool *pool);

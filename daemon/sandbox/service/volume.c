@@ -38,11 +38,16 @@ int volume_create(Pool *pool, Volume **ret_volume, Error *err) {
     return r;
 }
 
+static int room_reserve(void *pool, uint64_t bytes, Error *err) {
+    return pool_reserve(pool, bytes, err);
+}
+
 static int volume_copy(Volume *source, bool frozen, Volume **ret_volume, Error *err) {
     Pool *pool = source->pool;
+    const Room room = {room_reserve, pool};
     SCOPED(volume_release) Volume *volume = volume_new(pool);
     int r = pool_reserve(pool, 0, err);
-    if (r < 0 || (r = pool->backend->copy(pool->volumes_fd, source->id, volume->id, frozen, err)) < 0)
+    if (r < 0 || (r = pool->backend->copy(pool->volumes_fd, source->id, volume->id, frozen, &room, err)) < 0)
         return r;
     *ret_volume = MOVE(volume);
     return 0;
@@ -53,8 +58,20 @@ int volume_freeze(Volume *source, Volume **ret_volume, Error *err) {
 }
 
 int volume_fork(Volume *frozen, Volume **ret_volume, Error *err) {
+    if (frozen->pool->backend != &backend_btrfs)
+        return volume_copy(frozen, false, ret_volume, err);
     HOLD(&fork_queue);
     return volume_copy(frozen, false, ret_volume, err);
+}
+
+int volume_limit(Volume *volume, uint64_t bytes, Error *err) {
+    SCOPED(fd_release) int fd = open_beneath(volume->pool->volumes_fd, volume->id, O_RDONLY | O_DIRECTORY, 0);
+    return fd < 0 ? error_add(err, fd, "cannot open the volume") : quota_set(&volume->pool->quotas, fd, bytes, err);
+}
+
+QuotaUsage volume_usage(const Volume *volume) {
+    SCOPED(fd_release) int fd = open_beneath(volume->pool->volumes_fd, volume->id, O_RDONLY | O_DIRECTORY, 0);
+    return quota_usage(&volume->pool->quotas, fd);
 }
 
 int volume_open_project(const Volume *volume, int *ret_fd, Error *err) {
@@ -76,5 +93,6 @@ void volume_unref(Volume *volume) {
     Error err = {0};
     if (!volume->keep && volume->pool->backend->destroy(volume->pool->volumes_fd, volume->id, &err) < 0)
         log_warning("%s", err.message);
+    volume->pool->has_garbage = true;
     free(volume);
 }

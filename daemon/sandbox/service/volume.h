@@ -21,6 +21,11 @@ int volume_fork(Volume *frozen, Volume **ret_volume, Error *err);
 /* Takes charge of a volume that is already in the pool. */
 Volume *volume_adopt(Pool *pool, const char *id);
 
+/* Bounds what this volume writes from its creation on; 0 lifts the bound. It lasts over restarts, and copies start
+ * without one. Where the pool has no quotas nothing is bounded or counted. */
+int volume_limit(Volume *volume, uint64_t bytes, Error *err);
+QuotaUsage volume_usage(const Volume *volume);
+
 /* Opens its project folder. The caller closes it. */
 int volume_open_project(const Volume *volume, int *ret_fd, Error *err);
 

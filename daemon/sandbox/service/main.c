@@ -89,6 +89,7 @@ static int service_main(const Options *options, int ready_fd) {
         .pool = &pool, .host = &host, .settings = options->settings, .mutex = PTHREAD_MUTEX_INITIALIZER};
     Error err = {0};
 
+    pool.rootless = rootless_active();
     int r = process_prepare(options, &err);
     if (r >= 0 && (r = pool_claim(&pool, options->state, &err)) >= 0 && (r = pool_open(&pool, &err)) >= 0 &&
         (r = host_open(&host, options->state, &err)) >= 0 && (r = registry_load(&registry, &err)) >= 0 &&
@@ -134,6 +135,7 @@ static int service_launch(const Options *options) {
     signal(SIGPIPE, SIG_IGN);
 
     Error err = {0};
+    cgroups_step_aside();
     if (rootless_needed() && rootless_enter(&err) < 0) {
         log_error("%s; " USER_NAMESPACE_REMEDY, err.message);
         return EXIT_HOST;
@@ -148,8 +150,11 @@ static int service_launch(const Options *options) {
     fd_release(&ready[service == 0 ? 0 : 1]);
     if (service == 0)
         return service_main(options, ready[1]);
+    int status = service_supervise(options, service, ready[0], &signals);
+    if (!options->is_private)
+        cgroups_step_back();
     /* With its PID namespace gone this process can start no other, which exit handlers may try. */
-    _exit(service_supervise(options, service, ready[0], &signals));
+    _exit(status);
 }
 
 int main(int argc, char **argv) {

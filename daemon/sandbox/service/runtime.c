@@ -100,8 +100,7 @@ int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup
 
     Process process = {.argv = argv, .directory = STAGE};
     pid_t pid = 0;
-    (void) cgroup;
-    r = process_start(&process, (int[]){control_fd, log_fd, log_fd}, &pid, err);
+    r = cgroup_spawn(cgroup, &process, (int[]){control_fd, log_fd, log_fd}, &pid, err);
     if (r < 0)
         return r == -ENOENT && runtime_check(runtime, err) < 0 ? -ENOPKG : r;
     if (process_wait(pid) != 0) {

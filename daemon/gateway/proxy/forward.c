@@ -1,0 +1,230 @@
+#include "gateway/proxy/forward.h"
+
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <poll.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+
+#define REPLY_HEAD_LIMIT (128 * KIB)
+#define CONNECT_TIMEOUT_SEC 30L
+
+typedef struct Exchange {
+    Stream *client;
+    Request *request;
+    Ledger *ledger;
+    const Route *route; /* NULL for a plain request. */
+    CURL *curl;
+    struct curl_slist *headers;
+    uint64_t active_usec;
+    bool bad_body;
+
+    Buffer head, length, body; /* 'length' is the server's Content-Length line. */
+    bool coded, replied, chunked;
+} Exchange;
+
+static void exchange_release(Exchange *exchange) {
+    curl_easy_cleanup(exchange->curl);
+    curl_slist_free_all(exchange->headers);
+    buffer_release(&exchange->head);
+    buffer_release(&exchange->length);
+    buffer_release(&exchange->body);
+}
+
+static size_t on_request_body(char *data, size_t one, size_t size, void *userdata) {
+    Exchange *exchange = userdata;
+    ssize_t got = request_read_body(exchange->request, exchange->client, data, one * size);
+
+    exchange->bad_body = got < 0;
+    if (got < 0)
+        return CURL_READFUNC_ABORT;
+    exchange->active_usec = monotonic_usec();
+    exchange->ledger->sent += (uint64_t) got;
+    return (size_t) got;
+}
+
+static int head_send(Exchange *exchange) {
+    Buffer *head = &exchange->head;
+    long status = 0;
+
+    curl_easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &status);
+    if (status < 200) {
+        buffer_release(head);
+        buffer_release(&exchange->length);
+        return 0;
+    }
+    bool empty = status == 204 || status == 304 || text_equal(exchange->request->method, "HEAD");
+    bool sized = exchange->length.size > 0 && !exchange->coded;
+    exchange->chunked = !empty && !sized && !exchange->request->old_version;
+    buffer_puts(head, sized ? exchange->length.data : exchange->chunked ? "Transfer-Encoding: chunked\r\n" : "");
+    buffer_puts(head, "Connection: close\r\n\r\n");
+    if (exchange->route)
+        (void) route_mask(exchange->route, head);
+    exchange->replied = true;
+    return stream_write(exchange->client, head->data, head->size);
+}
+
+static size_t on_reply_line(char *data, size_t one, size_t size, void *userdata) {
+    Exchange *exchange = userdata;
+    SCOPED(memory_release) char *line = xstrndup(data, one * size);
+
+    exchange->ledger->received += size;
+    line[strcspn(line, "\r\n")] = '\0';
+    if (exchange->replied)
+        return size; /* A trailer. */
+    if (!*line)
+        return head_send(exchange) < 0 ? 0 : size;
+
+    if (exchange->head.size == 0)
+        buffer_printf(&exchange->head, "HTTP/1.1%s\r\n", line + strcspn(line, " "));
+    else if (header_is_any(line, (const char *[]){"Transfer-Encoding:", NULL}))
+        exchange->coded = true;
+    else if (header_is_any(line, (const char *[]){"Content-Length:", NULL}))
+        buffer_printf(&exchange->length, "%s\r\n", line);
+    else if (!header_is_hop(line) && !(exchange->route && header_is_any(line, (const char *[]){"Set-Cookie:", NULL})))
+        buffer_printf(&exchange->head, "%s\r\n", line);
+    return exchange->head.size + exchange->length.size > REPLY_HEAD_LIMIT ? 0 : size;
+}
+
+static int body_send(Exchange *exchange, size_t size) {
+    SCOPED(buffer_release) Buffer piece = {0};
+
+    if (size == 0)
+        return 0;
+    if (exchange->chunked)
+        buffer_printf(&piece, "%zx\r\n", size);
+    buffer_append(&piece, exchange->body.data, size);
+    buffer_puts(&piece, exchange->chunked ? "\r\n" : "");
+    buffer_consume(&exchange->body, size);
+    return stream_write(exchange->client, piece.data, piece.size);
+}
+
+static size_t on_reply_body(char *data, size_t one, size_t size, void *userdata) {
+    Exchange *exchange = userdata;
+
+    exchange->ledger->received += size;
+    buffer_append(&exchange->body, data, one * size);
+    size_t held = exchange->route ? route_mask(exchange->route, &exchange->body) : 0;
+    int r = exchange->replied ? body_send(exchange, exchange->body.size - held) : -EPROTO;
+    exchange->active_usec = monotonic_usec();
+    return r < 0 ? 0 : size;
+}
+
+/* Gives up on a silent server, and on one whose client has gone. */
+static int on_progress(void *userdata, curl_off_t to_receive, curl_off_t received, curl_off_t to_send,
+                       curl_off_t sent) {
+    const Exchange *exchange = userdata;
+
+    (void) to_receive, (void) received, (void) to_send, (void) sent;
+    return monotonic_usec() - exchange->active_usec > exchange->client->idle_usec ||
+           fd_wait(exchange->client->fd, 0, 0) == 0;
+}
+
+static void header_add(Exchange *exchange, const char *header) {
+    exchange->headers = curl_slist_append(exchange->headers, header);
+    if (!exchange->headers)
+        abort();
+}
+
+static void headers_add(Exchange *exchange) {
+    FOR_EACH_STRING (header, &exchange->request->headers) {
+        if (exchange->route && route_drops_header(exchange->route, header))
+            continue;
+        /* libcurl spells a header with no value "Name;", and takes "Name:" as an order to leave its own out. */
+        size_t name = token_length(header);
+        SCOPED(memory_release) char *line = header[name + 2] ? xstrdup(header) : xformat("%.*s;", (int) name, header);
+        header_add(exchange, line);
+        exchange->ledger->sent += strlen(header);
+    }
+    header_add(exchange, "Accept:");
+    header_add(exchange, "Expect:");
+    header_add(exchange, "Connection: close");
+}
+
+static void options_set(Exchange *exchange) {
+    const Request *request = exchange->request;
+    CURL *curl = exchange->curl;
+
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SEC);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, exchange->headers);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_reply_line);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_reply_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    if (text_equal(request->method, "HEAD")) {
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    } else if (request->has_body) {
+        curl_easy_setopt(curl, CURLOPT_UPLOAD, 1L);
+        curl_easy_setopt(curl, CURLOPT_INFILESIZE_LARGE, request->chunked ? -1 : (curl_off_t) request->remaining);
+        curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_request_body);
+        curl_easy_setopt(curl, CURLOPT_READDATA, exchange);
+    }
+}
+
+static int exchange_run(Exchange *exchange, const char *url, Error *err) {
+    static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n", last_chunk[] = "0\r\n\r\n";
+
+    if (!exchange->curl || curl_easy_setopt(exchange->curl, CURLOPT_URL, url) != CURLE_OK)
+        return error_set(err, -EIO, "libcurl cannot start");
+    headers_add(exchange);
+    options_set(exchange);
+    if (exchange->request->expects_continue)
+        (void) stream_write(exchange->client, go_on, strlen(go_on));
+    exchange->ledger->sent += strlen(exchange->request->path);
+    exchange->active_usec = monotonic_usec();
+
+    CURLcode code = curl_easy_perform(exchange->curl);
+    if (exchange->replied) {
+        if (code == CURLE_OK && body_send(exchange, exchange->body.size) >= 0 && exchange->chunked)
+            (void) stream_write(exchange->client, last_chunk, strlen(last_chunk));
+        return 0;
+    }
+    if (exchange->bad_body)
+        return error_set(err, -EBADMSG, "the request's body is malformed or incomplete");
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return error_set(err, -ETIMEDOUT, "no answer within %s", duration_text(exchange->client->idle_usec).text);
+    return error_set(err, -EIO, "%s", curl_easy_strerror(code == CURLE_OK ? CURLE_WEIRD_SERVER_REPLY : code));
+}
+
+static curl_socket_t on_open_socket(void *userdata, curlsocktype purpose, struct curl_sockaddr *address) {
+    (void) purpose, (void) address;
+    return fcntl(*(int *) userdata, F_DUPFD_CLOEXEC, 3);
+}
+
+static int on_socket_options(void *userdata, curl_socket_t fd, curlsocktype purpose) {
+    (void) userdata, (void) fd, (void) purpose;
+    return CURL_SOCKOPT_ALREADY_CONNECTED;
+}
+
+int forward_plain(Stream *client, Request *request, int server, Ledger *ledger, Error *err) {
+    SCOPED(exchange_release) Exchange exchange = {client, request, ledger, .curl = curl_easy_init()};
+    SCOPED(memory_release) char *authority = endpoint_text(&request->target);
+
+    if (request->target.port == 80)
+        *strrchr(authority, ':') = '\0';
+    SCOPED(memory_release) char *host = xformat("Host: %s", authority);
+    header_add(&exchange, host);
+    curl_easy_setopt(exchange.curl, CURLOPT_REQUEST_TARGET, request->path);
+    curl_easy_setopt(exchange.curl, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
+    curl_easy_setopt(exchange.curl, CURLOPT_OPENSOCKETDATA, &server);
+    curl_easy_setopt(exchange.curl, CURLOPT_SOCKOPTFUNCTION, on_socket_options);
+    /* libcurl gets the connected socket and a URL with nothing to resolve, so it cannot reach any other address. */
+    return exchange_run(&exchange, "http://0.0.0.0/", err);
+}
+
+int forward_route(Stream *client, Request *request, const Route *route, const char *rest, Ledger *ledger, Error *err) {
+    SCOPED(exchange_release) Exchange exchange = {client, request, ledger, route, .curl = curl_easy_init()};
+    SCOPED(memory_release) char *url = xformat("%s%s", route->url, rest);
+
+    header_add(&exchange, route->credential.data);
+    return exchange_run(&exchange, url, err);
+}

@@ -1,0 +1,124 @@
+#include "gateway/proxy/proxy.h"
+
+#include <strings.h>
+#include <sys/param.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "gateway/gateway.h"
+#include "gateway/proxy/dial.h"
+#include "gateway/proxy/forward.h"
+#include "gateway/proxy/tunnel.h"
+
+#define IDLE_USEC (10 * USEC_PER_MINUTE)
+#define HEAD_USEC (30 * USEC_PER_SEC)
+
+int proxy_load(const json_t *spec, Proxy *proxy, Error *err) {
+    const json_t *routes = json_object_get(spec, "routes");
+
+    proxy->remedy = xstrdup(json_get_text(spec, "remedy") ?: "--allow");
+    proxy->idle_usec = MIN((uint64_t) json_get_int(spec, "idle_usec") ?: IDLE_USEC, IDLE_USEC);
+    if (json_array_size(routes) > ROUTE_LIMIT)
+        return error_set(err, -EINVAL, "a gateway has at most %d routes", ROUTE_LIMIT);
+    FOR_EACH_ITEM (route, routes) {
+        int r = route_load(route, ARRAY_PUSH(proxy->routes, proxy->route_count), err);
+        if (r < 0)
+            return r;
+    }
+    return allow_parse(json_object_get(spec, "allow"), &proxy->allow, err);
+}
+
+void proxy_release(Proxy *proxy) {
+    for (size_t i = 0; i < proxy->route_count; i++)
+        route_release(&proxy->routes[i]);
+    free(proxy->routes);
+    free(proxy->remedy);
+    allow_release(&proxy->allow);
+    json_decref(proxy->ledger.denials);
+}
+
+/* The message is the status line's reason too, which is all that most clients show of a refused tunnel. */
+static void refuse(const Stream *client, int status, const char *message) {
+    SCOPED(memory_release)
+    char *reply = xformat("HTTP/1.1 %d darn: %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %zu\r\n"
+                          "Connection: close\r\n\r\ndarn: %s\n",
+                          status, message, strlen("darn: \n") + strlen(message), message);
+    (void) stream_write(client, reply, strlen(reply));
+}
+
+static void deny(Proxy *proxy, const Stream *client, const Endpoint *target, const char *message) {
+    ledger_deny(&proxy->ledger, target, message);
+    refuse(client, 403, message);
+}
+
+static void fail(const Stream *client, const char *destination, const Error *err) {
+    SCOPED(memory_release) char *message = xformat("cannot reach %s: %s", destination, err->message);
+    refuse(client, err->code == -EBADMSG ? 400 : err->code == -ETIMEDOUT ? 504 : 502, message);
+}
+
+static void serve_host(Proxy *proxy, Stream *client, Request *request) {
+    static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
+    SCOPED(memory_release) char *target = endpoint_text(&request->target);
+    SCOPED(fd_release) int server = -1;
+    Endpoint missing;
+    Error err = {0};
+
+    int r = dial(&proxy->allow, &request->target, &server, &missing, &err);
+    if (r == -EPERM) {
+        SCOPED(memory_release) char *entry = allow_preset_for(&missing) ?: endpoint_text(&missing);
+        SCOPED(memory_release)
+        char *message =
+            xformat("the gateway denied %s, as %s; to allow it, add %s %s", target, err.message, proxy->remedy, entry);
+        deny(proxy, client, &request->target, message);
+        return;
+    }
+    if (r >= 0 && request->kind == REQUEST_PLAIN)
+        r = forward_plain(client, request, server, &proxy->ledger, &err);
+    else if (r >= 0 && stream_write(client, established, strlen(established)) >= 0)
+        tunnel_run(client, server, &proxy->ledger);
+    if (r < 0)
+        fail(client, target, &err);
+}
+
+static void serve_route(Proxy *proxy, Stream *client, Request *request) {
+    static const Endpoint self = {GATEWAY_HOST, GATEWAY_PORT, true};
+    Error err = {0};
+
+    for (const Route *route = proxy->routes; route && route < proxy->routes + proxy->route_count; route++) {
+        const char *rest = route_match(route, request->path);
+        if (!rest)
+            continue;
+        /* TRACE asks a server to send the request back, credential included. */
+        bool echoes = strcasecmp(request->method, "TRACE") == 0 || strcasecmp(request->method, "TRACK") == 0;
+        if (echoes || !route_path_is_confined(rest)) {
+            SCOPED(memory_release)
+            char *message =
+                xformat("the gateway denied %s route '%s'", echoes ? "tracing" : "a path that may leave", route->name);
+            deny(proxy, client, &self, message);
+        } else if (forward_route(client, request, route, rest, &proxy->ledger, &err) < 0) {
+            fail(client, route->name, &err);
+        }
+        return;
+    }
+    refuse(client, 404, "the gateway has no such route");
+}
+
+void proxy_serve(Proxy *proxy, int fd) {
+    SCOPED(stream_close) Stream client = {.fd = fd, .idle_usec = proxy->idle_usec};
+    SCOPED(request_release) Request request = {0};
+    Error err = {0};
+
+    int r = request_read(&client, MIN(HEAD_USEC, proxy->idle_usec), &request, &err);
+    if (r < 0)
+        refuse(&client, r == -EMSGSIZE ? 431 : r == -ETIMEDOUT ? 408 : 400, err.message);
+    else if (request.kind == REQUEST_ROUTE)
+        serve_route(proxy, &client, &request);
+    else
+        serve_host(proxy, &client, &request);
+}
+
+void proxy_turn_away(int fd, unsigned limit) {
+    SCOPED(memory_release) char *message = xformat("the gateway serves at most %u connections at once", limit);
+    refuse(&(Stream){.fd = fd}, 503, message);
+    fd_release(&fd);
+}

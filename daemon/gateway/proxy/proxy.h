@@ -1,0 +1,24 @@
+/* The gateway's decisions: what each connection from a sandbox may reach, and what it is told otherwise. */
+#pragma once
+
+#include "gateway/proxy/ledger.h"
+#include "gateway/proxy/route.h"
+
+/* Starts zeroed. Only the ledger changes once it is loaded. */
+typedef struct Proxy {
+    AllowList allow;
+    Route *routes;
+    size_t route_count;
+    char *remedy;
+    uint64_t idle_usec;
+    Ledger ledger;
+} Proxy;
+
+/* 'spec' has GatewaySpec's fields, and may have a shorter "idle_usec". Release the proxy also after a failure. */
+int proxy_load(const json_t *spec, Proxy *proxy, Error *err);
+void proxy_release(Proxy *proxy);
+
+/* Serves one request and closes 'fd', so nothing can ride behind a request that was allowed. Safe from threads. */
+void proxy_serve(Proxy *proxy, int fd);
+/* Answers 503 and closes 'fd', without blocking. */
+void proxy_turn_away(int fd, unsigned limit);

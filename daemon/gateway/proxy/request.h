@@ -1,0 +1,43 @@
+/* An HTTP/1 request from a sandbox. The parser is strict: what two servers could read differently is refused. */
+#pragma once
+
+#include "base/allow.h"
+#include "gateway/proxy/stream.h"
+
+#define REQUEST_HEAD_LIMIT ((size_t) 32 << 10)
+#define REQUEST_HEADER_LIMIT 100
+
+typedef enum RequestKind {
+    REQUEST_TUNNEL, /* CONNECT HOST:PORT */
+    REQUEST_PLAIN,  /* GET http://HOST/PATH */
+    REQUEST_ROUTE,  /* GET /PATH, or the gateway's own URL */
+} RequestKind;
+
+/* Starts zeroed. */
+typedef struct Request {
+    RequestKind kind;
+    char method[24];
+    Endpoint target; /* With a port; unset for a route. */
+    char *path;      /* From its '/', with the query; NULL for a tunnel. */
+    Strings headers; /* "Name: value", without those that concern one hop, the host or the body's framing. */
+    bool old_version, expects_continue;
+
+    bool has_body, chunked;
+    uint64_t remaining; /* Of the body, or of its current chunk. */
+    bool in_chunks, body_ended;
+} Request;
+
+/* Parses a head that ends with its empty line. -EBADMSG, or -EMSGSIZE past a limit. Release the request either way. */
+int request_parse(const char *head, size_t size, Request *request, Error *err);
+/* Reads a head and parses it. Also -ETIMEDOUT, and -ECONNRESET if the client left. */
+int request_read(Stream *stream, uint64_t timeout_usec, Request *request, Error *err);
+/* The next bytes of the decoded body: their count, 0 at its end, or a negative errno. Never reads beyond that end. */
+ssize_t request_read_body(Request *request, Stream *stream, char *data, size_t size);
+void request_release(Request *request);
+
+/* Whether "Name: value" has one of these names, each of which ends with a colon unless it is a prefix. */
+bool header_is_any(const char *header, const char *const *names);
+/* Whether it is about one connection and not about the message. */
+bool header_is_hop(const char *header);
+/* The length of the header name or method that the text starts with. */
+size_t token_length(const char *text);

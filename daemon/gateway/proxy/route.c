@@ -1,0 +1,112 @@
+#include "gateway/proxy/route.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "config/config.h"
+#include "gateway/proxy/request.h"
+
+/* A shorter secret is a placeholder, and masking it would damage ordinary text. */
+#define MASKED_SIZE_MIN 8
+#define DECODING_LIMIT 4
+
+DEFINE_RELEASE(url_release, CURLU, curl_url_cleanup)
+
+static bool url_is_plain(const char *text) {
+    SCOPED(url_release) CURLU *url = curl_url();
+    const char *host = text_after(text, "https://") ?: text_after(text, "http://");
+
+    return host && !strpbrk(host, "?#") && !memchr(host, '@', strcspn(host, "/")) &&
+           curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK;
+}
+
+static bool has_control(const char *data, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (iscntrl((unsigned char) data[i]))
+            return true;
+    return false;
+}
+
+int route_load(const json_t *spec, Route *route, Error *err) {
+    const char *name = json_get_label(spec, "name"), *url = json_get_label(spec, "url");
+    const char *header = json_get_text(spec, "header") ?: "Authorization";
+    const char *prefix = json_get_text(spec, "prefix") ?: strcasecmp(header, "Authorization") == 0 ? "Bearer " : "";
+
+    if (!text_is_name(name))
+        return error_set(err, -EINVAL, "a route's name has 1 to 64 letters, digits, '.', '_' or '-'");
+    if (!url_is_plain(url))
+        return error_set(err, -EINVAL, "route '%s' needs an http:// or https:// URL with no user or query", name);
+    if (!*header || header[token_length(header)] || has_control(prefix, strlen(prefix)))
+        return error_set(err, -EINVAL, "route '%s' has an invalid header or prefix", name);
+    if (secret_read(json_get_label(spec, "secret_file"), &route->secret, err) < 0)
+        return error_add(err, -EINVAL, "route '%s'", name);
+    if (text_after(route->secret.data, "\xef\xbb\xbf"))
+        buffer_consume(&route->secret, 3);
+    if (route->secret.size == 0 || has_control(route->secret.data, route->secret.size))
+        return error_set(err, -EINVAL, "the secret of route '%s' must be one line of text", name);
+
+    route->name = xstrdup(name);
+    route->url = xstrndup(url, strlen(url) - text_ends_with(url, "/"));
+    route->header = xformat("%s:", header);
+    buffer_printf(&route->credential, "%s: %s%s", header, prefix, route->secret.data);
+    return 0;
+}
+
+void route_release(Route *route) {
+    free(route->name);
+    free(route->url);
+    free(route->header);
+    secret_release(&route->secret);
+    secret_release(&route->credential);
+}
+
+const char *route_match(const Route *route, const char *path) {
+    const char *rest = text_after(path + 1, route->name);
+    return rest && (!*rest || *rest == '/' || *rest == '?') ? rest : NULL;
+}
+
+bool route_path_is_confined(const char *path) {
+    SCOPED(memory_release) char *text = xstrndup(path, strcspn(path, "?"));
+
+    for (int round = 0; round < DECODING_LIMIT; round++) {
+        int size = 0;
+        char *decoded = curl_easy_unescape(NULL, text, 0, &size);
+        bool safe =
+            decoded && !has_control(decoded, (size_t) size) && !strchr(decoded, '\\') && !strstr(decoded, "/..");
+        bool settled = text_equal(decoded, text);
+        if (safe)
+            memcpy(text, decoded, (size_t) size + 1);
+        curl_free(decoded);
+        if (!safe || settled)
+            return safe;
+    }
+    return false;
+}
+
+bool route_drops_header(const Route *route, const char *header) {
+    static const char *const credentials[] = {"Authorization:", "Cookie:",         "X-Api-Key:",    "Api-Key:",
+                                              "Private-Token:", "X-Goog-Api-Key:", "X-Auth-Token:", NULL};
+    static const char *const steering[] = {"Forwarded:",     "X-Forwarded-",  "X-Original-",
+                                           "X-Rewrite-URL:", "X-HTTP-Method", NULL};
+
+    /* A compressed reply could not be searched for the secret. */
+    return header_is_any(header, credentials) || header_is_any(header, steering) ||
+           header_is_any(header, (const char *[]){route->header, "Accept-Encoding:", NULL});
+}
+
+size_t route_mask(const Route *route, Buffer *text) {
+    const Buffer *secret = &route->secret;
+    if (secret->size < MASKED_SIZE_MIN || text->size == 0)
+        return 0;
+
+    char *end = text->data + text->size;
+    for (char *at = text->data; (at = memmem(at, (size_t) (end - at), secret->data, secret->size)); at += secret->size)
+        memset(at, '*', secret->size);
+    size_t tail = MIN(secret->size - 1, text->size);
+    while (tail > 0 && memcmp(end - tail, secret->data, tail) != 0)
+        tail--;
+    return tail;
+}

@@ -1,0 +1,24 @@
+/* Blocking reads and writes on a socket, with time limits. Each call returns a negative errno on failure. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+typedef struct Stream {
+    int fd;
+    uint64_t idle_usec; /* The longest wait for progress, after which a call is -ETIMEDOUT. */
+    Buffer pending;     /* Received, and not handed out. */
+} Stream;
+
+/* Waits for poll() events on any descriptor. */
+int fd_wait(int fd, short events, uint64_t timeout_usec);
+
+/* Returns how many bytes it read, which is 0 at the end. */
+ssize_t stream_read(Stream *stream, char *data, size_t size);
+/* Appends one line with its LF. -EMSGSIZE if 'out' would pass 'limit', -ECONNRESET at the end. 'deadline_usec' is on
+ * the monotonic clock. */
+int stream_read_line(Stream *stream, size_t limit, uint64_t deadline_usec, Buffer *out);
+int stream_write(const Stream *stream, const void *data, size_t size);
+
+/* Discards input for a moment before closing: closing over unread bytes would destroy the reply on its way. */
+void stream_close(Stream *stream);

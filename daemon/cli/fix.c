@@ -1,22 +1,12 @@
 #include "base/fs.h"
-#include "base/quantity.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/fix_progress.h"
 #include "cli/fix_summary.h"
 #include "cli/output.h"
+#include "cli/policy_options.h"
 
-enum { FIXER_LIMIT = 64, COMMAND_LIMIT = 64 * 1024 };
-
-static int command_check(const char *option, const char *command, Error *err) {
-    SCOPED(json_release) json_t *text = json_string(command);
-
-    if (!command[strspn(command, " \t\r\n")])
-        return error_set(err, -EINVAL, "--%s needs a command", option);
-    if (strlen(command) > COMMAND_LIMIT)
-        return error_set(err, -EINVAL, "the command of --%s is longer than 64 KiB", option);
-    return text ? 0 : error_set(err, -EINVAL, "the command of --%s is not valid UTF-8", option);
-}
+enum { FIXER_LIMIT = 64 };
 
 static int fixer_add(json_t *fixers, const char *given, Error *err) {
     const char *equals = strchr(given, '=');
@@ -33,45 +23,17 @@ static int fixer_add(json_t *fixers, const char *given, Error *err) {
             return error_set(err, -EINVAL, "two fixers are named '%s'", name);
     if (json_array_size(fixers) >= FIXER_LIMIT)
         return error_set(err, -EINVAL, "more than %d fixers are given", FIXER_LIMIT);
-    int r = equals ? command_check("fixer", equals + 1, err) : 0;
+    int r = equals ? option_command_check("--fixer", equals + 1, err) : 0;
     if (r >= 0)
         json_array_append_new(fixers, json_pack("{s:s, s:s, s:s*, s:i}", "name", name, "use", equals ? "command" : name,
                                                 "run", equals ? equals + 1 : NULL, "round", 1));
     return r;
 }
 
-static int timeout_add(json_t *project, const char *given, Error *err) {
-    uint64_t usec = 0;
-
-    if (duration_parse(given, &usec, err) < 0)
-        return error_add(err, -EINVAL, "--timeout");
-    if (usec == 0)
-        return error_set(err, -EINVAL, "--timeout must be longer than 0");
-    json_set_int(project, "timeout", (int64_t) usec);
-    return 0;
-}
-
 static int project_describe(const Invocation *call, json_t *project, Error *err) {
-    const char *check = invocation_value(call, "check"), *setup = invocation_value(call, "setup");
-    const char *timeout = invocation_value(call, "timeout");
     SCOPED(strings_release) Strings fixers = {0};
 
-    if (invocation_has(call, "allow"))
-        return error_set(err, -EINVAL,
-                         "--allow cannot be honoured: sandboxes have no network. Install the dependencies in the "
-                         "folder first; ignored files such as node_modules and .venv are copied in");
-    int r = check ? command_check("check", check, err) : 0;
-    if (r >= 0 && !text_empty(setup))
-        r = command_check("setup", setup, err);
-    if (r >= 0 && timeout)
-        r = timeout_add(project, timeout, err);
-    if (r < 0)
-        return r;
-    if (check)
-        json_object_set_new(project, "checks", json_pack("[{s:s, s:s}]", "name", "check", "run", check));
-    if (setup)
-        json_set_text(project, "setup", setup);
-
+    int r = recipe_options_read(call, project, err);
     invocation_values(call, "fixer", &fixers);
     if (fixers.count > 0)
         json_object_set_new(project, "fixers", json_array());
@@ -81,15 +43,11 @@ static int project_describe(const Invocation *call, json_t *project, Error *err)
 }
 
 static int spec_build(const Invocation *call, json_t *spec, Error *err) {
-    const char *given = invocation_operand(call, 0) ? invocation_operand(call, 0) : ".";
-    SCOPED(fd_release) int fd = open(given, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-    if (fd < 0)
-        return error_set(err, -EINVAL, "cannot open the folder '%s': %s", given, strerror(errno));
-    SCOPED(memory_release) char *directory = path_absolute(given);
-    json_object_set_new(spec, "directory", json_bytes(directory, strlen(directory)));
+    int r = option_directory(invocation_operand(call, 0) ?: ".", spec, err);
+    if (r >= 0)
+        r = policy_options_read(call, spec, err);
     json_object_set_new(spec, "project", json_object());
-    return project_describe(call, json_object_get(spec, "project"), err);
+    return r < 0 ? r : project_describe(call, json_object_get(spec, "project"), err);
 }
 
 static char *apply_command(const json_t *result, const char *patch_path) {
@@ -177,16 +135,17 @@ static int fix(const Invocation *call, Error *err) {
 }
 
 static const CommandOption options[] = {
-    {.name = "check", .value = "CMD", .help = "What must pass (default: from .darn.yaml, or detected)"},
-    {.name = "setup", .value = "CMD", .help = "Run this before the check"},
+    {.name = "check", .value = "CMD", .help = "what must pass (default: from .darn.yaml, or detected)"},
+    {.name = "setup", .value = "CMD", .help = "run this before the check"},
     {.name = "fixer",
      .value = "NAME=CMD",
-     .help = "Race this in place of the default fixers; 'format' alone is the built-in one",
+     .help = "race this in place of the default fixers; 'format' alone is the built-in one",
      .repeats = true},
-    {.name = "timeout", .value = "TIME", .help = "The limit for each command (default: 10m)"},
-    {.name = "apply", .help = "Write the winning patch into DIR, unless it is flagged"},
-    {.name = "allow", .value = "HOST", .help = "Refused: sandboxes have no network", .repeats = true},
-    {.name = "verbose", .help = "Show the output of every command", .letter = 'v'},
+    {.name = "timeout", .value = "TIME", .help = "the limit for each command (default: 10m)"},
+    {.name = "apply", .help = "write the winning patch into DIR, unless it is flagged"},
+    LIMIT_OPTIONS,
+    SYSTEM_OPTIONS,
+    {.name = "verbose", .help = "show the output of every command", .letter = 'v'},
     {0},
 };
 

@@ -108,7 +108,7 @@ static void on_candidate(Progress *progress, const json_t *event) {
     if (!row)
         row = ARRAY_PUSH(progress->rows, progress->count);
     row_set(row, name, state, json_get_label(event, "reason"));
-    if (text_equal(state, "fixing"))
+    if (text_equal(state, "fixing") || text_equal(state, "running"))
         row->start_usec = monotonic_usec();
     if (json_object_get(event, "flags"))
         row->end_usec = monotonic_usec();

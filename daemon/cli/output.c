@@ -28,10 +28,11 @@ Style style_of_status(const char *status) {
         Style style;
         const char *words; /* Each between spaces. */
     } groups[] = {
-        {STYLE_GREEN, " passed fixed green verified promoted "},
-        {STYLE_YELLOW, " waiting needs-review flaky undone rolled-back "},
+        {STYLE_GREEN, " passed fixed green verified promoted ok "},
+        {STYLE_YELLOW, " waiting needs-review flaky undone rolled-back limited "},
         {STYLE_CYAN, " queued repairing promoting running "},
-        {STYLE_RED, " failed refused timeout oom disk-full error unfixed infra needs-human "},
+        {STYLE_RED, " failed refused timeout oom disk-full too-many-processes too-much-output expired error "
+                    "unfixed infra needs-human missing "},
     };
     SCOPED(memory_release) char *word = xformat(" %s ", status);
 

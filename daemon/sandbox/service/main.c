@@ -17,6 +17,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/state.h"
+#include "sandbox/service/probe.h"
 #include "sandbox/service/rootless.h"
 #include "sandbox/service/server.h"
 
@@ -30,6 +31,7 @@ static const char usage[] =
     "\n"
     "  --state DIR    where the pool and the socket live (default: $DARN_STATE, else " STATE_SYSTEM ")\n"
     "  --config FILE  ceilings and root file systems (default: " SETTINGS_FILE ")\n"
+    "  --probe        try what sandboxes need on this host, and print the results as JSON\n"
     "  --private      used by darn: serve standard input too, and stop with the last client\n"
     "  --version      print the version\n"
     "  --help         print this\n";
@@ -37,7 +39,7 @@ static const char usage[] =
 typedef struct Options {
     const char *state;
     const Settings *settings;
-    bool is_private;
+    bool is_private, probe;
 } Options;
 
 static int process_prepare(const Options *options, Error *err) {
@@ -55,9 +57,10 @@ static int process_prepare(const Options *options, Error *err) {
     if ((!rootless_active() && setgroups(0, NULL) < 0) ||
         (!options->is_private && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
         return error_add(err, -errno, "cannot set up the service");
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 ||
-        mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
         return error_add(err, -errno, "cannot create a mount namespace");
+    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return error_add(err, -errno, "cannot mount /proc, which a container must leave unmasked");
     return 0;
 }
 
@@ -157,11 +160,49 @@ static int service_launch(const Options *options) {
     _exit(status);
 }
 
+static int probe_print(const char *state, const Error *users, const Error *mounts) {
+    SCOPED(json_release) json_t *results = probe_run(state, users, mounts);
+    int status = json_dumpf(results, stdout, JSON_INDENT(2)) < 0 || puts("") < 0 || fflush(stdout) != 0 ? EXIT_FAILED
+                                                                                                        : EXIT_DONE;
+    FOR_EACH_ITEM (result, results)
+        if (json_get_bool(result, "required") && !json_get_bool(result, "ok"))
+            status = EXIT_HOST;
+    return status;
+}
+
+/* Sets out as the service does, and carries on past each failure. */
+static int probe_launch(const Options *options) {
+    Error users = {0}, mounts = {0};
+    signal(SIGCHLD, SIG_DFL);
+    cgroups_step_aside();
+    if (rootless_needed())
+        (void) rootless_enter(&users);
+    if (users.code == 0 && unshare(CLONE_NEWPID) < 0)
+        (void) error_add(&mounts, -errno, "cannot create a PID namespace");
+
+    pid_t pid = fork();
+    if (pid < 0) {
+        log_error("cannot start a process: %s", strerror(errno));
+        return EXIT_HOST;
+    }
+    if (pid == 0) {
+        if (users.code == 0 && mounts.code == 0)
+            (void) process_prepare(options, &mounts);
+        return probe_print(options->state, &users, &mounts);
+    }
+    int status = process_wait(pid);
+    cgroups_step_back();
+    _exit(status);
+}
+
 int main(int argc, char **argv) {
-    static const struct option known[] = {
-        {"state", required_argument, NULL, 's'}, {"config", required_argument, NULL, 'c'},
-        {"private", no_argument, NULL, 'p'},     {"version", no_argument, NULL, 'V'},
-        {"help", no_argument, NULL, 'h'},        {0}};
+    static const struct option known[] = {{"state", required_argument, NULL, 's'},
+                                          {"config", required_argument, NULL, 'c'},
+                                          {"probe", no_argument, NULL, 'P'},
+                                          {"private", no_argument, NULL, 'p'},
+                                          {"version", no_argument, NULL, 'V'},
+                                          {"help", no_argument, NULL, 'h'},
+                                          {0}};
     Options options = {0};
     const char *config = NULL;
 
@@ -170,6 +211,8 @@ int main(int argc, char **argv) {
             options.state = optarg;
         else if (option == 'c')
             config = optarg;
+        else if (option == 'P')
+            options.probe = true;
         else if (option == 'p')
             options.is_private = true;
         else if (option == 'h' || option == 'V')
@@ -194,5 +237,5 @@ int main(int argc, char **argv) {
 
     SCOPED(memory_release) char *state = state_directory(options.state);
     options.state = state;
-    return service_launch(&options);
+    return options.probe ? probe_launch(&options) : service_launch(&options);
 }

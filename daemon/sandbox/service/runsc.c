@@ -1,6 +1,7 @@
 /* gVisor answers the sandbox's system calls itself. A second process, its "gofer", reads and writes the files. */
+#include <sys/mount.h>
+
 #include "base/fs.h"
-#include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/mounts.h"
 #include "sandbox/service/runtime.h"
@@ -20,6 +21,10 @@ static pid_t gofer_find(void) {
 }
 
 static int runsc_start(const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes, Error *err) {
+    /* runsc cannot do this itself to a mount that is nosuid. */
+    if (mount(NULL, STAGE_ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_add(err, -errno, "cannot make the sandbox's root read-only");
+
     /* "shared" keeps no file in gVisor's memory alone, as the service uploads to and snapshots a running sandbox. */
     const char *argv[] = {"runsc",
                           "--root",

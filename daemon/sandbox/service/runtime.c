@@ -36,7 +36,7 @@ int runtime_find(const char *name, const Runtime **ret_runtime, Error *err) {
     return error_set(err, -EINVAL, "there is no runtime '%s'; use crun or runsc", name);
 }
 
-static json_t *mounts_describe(void) {
+static json_t *mounts_describe(const Runtime *runtime) {
     static const struct {
         const char *destination, *type, *source, *options;
     } mounts[] = {
@@ -52,6 +52,13 @@ static json_t *mounts_describe(void) {
         json_array_append_new(array,
                               json_pack("{ss ss ss so}", "destination", mounts[i].destination, "type", mounts[i].type,
                                         "source", mounts[i].source, "options", json_from_strings(&options)));
+    }
+    /* gVisor keeps /tmp in its memory unless told otherwise, and brings a /dev of its own. */
+    if (runtime->own_kernel) {
+        json_array_append_new(array, json_pack("{ss ss ss s[sss]}", "destination", "/tmp", "type", "bind", "source",
+                                               STAGE_ROOT "/tmp", "options", "rbind", "nosuid", "nodev"));
+        json_array_append_new(array, json_pack("{ss ss ss s[s]}", "destination", "/dev/shm", "type", "tmpfs", "source",
+                                               "tmpfs", "options", "mode=1777"));
     }
     return array;
 }
@@ -81,11 +88,11 @@ static json_t *isolation_describe(void) {
     return json_pack("{so sO sO}", "namespaces", namespaces, "uidMappings", map, "gidMappings", map);
 }
 
-static int bundle_write(Error *err) {
+static int bundle_write(const Runtime *runtime, Error *err) {
     SCOPED(json_release)
     json_t *config = json_pack("{ss ss s{sssb} so so so}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME, "root",
-                               "path", STAGE_ROOT, "readonly", true, "process", process_describe(), "mounts",
-                               mounts_describe(), "linux", isolation_describe());
+                               "path", STAGE_ROOT, "readonly", !runtime->own_kernel, "process", process_describe(),
+                               "mounts", mounts_describe(runtime), "linux", isolation_describe());
     SCOPED(buffer_release) Buffer text = {0};
     json_append_line(&text, config);
     return file_replace(AT_FDCWD, STAGE "/config.json", text.data, text.size, 0644, err);
@@ -94,7 +101,7 @@ static int bundle_write(Error *err) {
 int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup *cgroup, int control_fd,
                    pid_t *ret_pid, Error *err) {
     SCOPED(fd_release) int log_fd = memfd_create("log", MFD_CLOEXEC);
-    int r = log_fd < 0 ? error_add(err, -errno, "cannot start %s", runtime->name) : bundle_write(err);
+    int r = log_fd < 0 ? error_add(err, -errno, "cannot start %s", runtime->name) : bundle_write(runtime, err);
     if (r < 0)
         return r;
 

@@ -36,6 +36,10 @@ function awaitAnswer(socket, target) {
     const end = answer.indexOf("\r\n\r\n");
     if (end >= 0 && answer.toString("latin1", 9, 12) === "200") {
       delete socket.push;
+      delete socket.emit;
+      socket.connecting = false;
+      socket.emit("connect");
+      socket.emit("ready");
       return answer.length === end + 4 || socket.push(answer.slice(end + 4));
     }
     if (chunk) return true;
@@ -45,15 +49,26 @@ function awaitAnswer(socket, target) {
   };
 }
 
+// Keeps the socket connecting, and so its owner's writes waiting, until the gateway has answered.
+function requestTunnel(socket, target) {
+  const emit = socket.emit;
+  socket.emit = (event, ...args) => {
+    if (event !== "connect") return event !== "ready" && emit.call(socket, event, ...args);
+    awaitAnswer(socket, target);
+    socket._write(`CONNECT ${target} HTTP/1.1\r\n\r\n`, "utf8", (error) => error && socket.destroy(error));
+    socket._read();
+    socket.connecting = true;
+    return true;
+  };
+}
+
 const connect = net.Socket.prototype.connect;
 net.Socket.prototype.connect = function (...args) {
   const [options, callback] = parse(Array.isArray(args[0]) ? args[0] : args);
   const target = !this.encrypted && destination(options);
   if (!target) return connect.apply(this, args);
-  connect.call(this, { ...GATEWAY }, callback);
-  this.write(`CONNECT ${target} HTTP/1.1\r\n\r\n`);
-  awaitAnswer(this, target);
-  return this;
+  requestTunnel(this, target);
+  return connect.call(this, { ...GATEWAY }, callback);
 };
 
 const connectSecurely = tls.connect;

@@ -1,10 +1,12 @@
-/* Allow-lists, address classes and the request parser. Nothing here resolves a name or leaves the process. */
+/* Allow-lists, address classes, the request parser and the proxy. Nothing here resolves a name. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <netinet/in.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "base/fs.h"
@@ -12,6 +14,7 @@
 #include "base/text.h"
 #include "gateway/environment.h"
 #include "gateway/proxy/address.h"
+#include "gateway/proxy/proxy.h"
 #include "gateway/proxy/request.h"
 
 static unsigned seed = 1;
@@ -245,6 +248,61 @@ static void a_damaged_request_is_refused_or_safe_to_pass_on(void **state) {
     assert_in_range(accepted, 200, 9000);
 }
 
+static void *origin_run(void *userdata) {
+    static const char reply[] = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n0\r\n\r\n";
+
+    for (int fd; (fd = accept(*(int *) userdata, NULL, NULL)) >= 0;) {
+        SCOPED(stream_close) Stream stream = {.fd = fd, .idle_usec = USEC_PER_MINUTE};
+        SCOPED(request_release) Request request = {0};
+        if (request_read(&stream, USEC_PER_MINUTE, &request, &(Error){0}) >= 0)
+            (void) stream_write(&stream, reply, strlen(reply));
+    }
+    return NULL;
+}
+
+static void assert_answer(Proxy *proxy, const char *first_line, const char *expected) {
+    SCOPED(memory_release) char *head = xformat("%s HTTP/1.1\r\nEmpty:\r\n\r\nGET / HTTP/1.1\r\n\r\n", first_line);
+    SCOPED(buffer_release) Buffer reply = {0};
+    int ends[2];
+
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    assert_true(fd_write_all(ends[1], head, strlen(head)) == 0 && shutdown(ends[1], SHUT_WR) == 0);
+    proxy_serve(proxy, ends[0]);
+    assert_int_equal(fd_read_all(ends[1], MIB, &reply), 0);
+    fd_release(&ends[1]);
+    assert_non_null(strstr(buffer_text(&reply), expected));
+}
+
+/* In this process, as the leak detector cannot inspect a gateway that has given up its privileges. */
+static void each_kind_of_request_is_answered(void **state) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    SCOPED(fd_release) int listener = socket(AF_INET, SOCK_STREAM, 0), secret = memfd_create("secret", 0);
+    SCOPED(proxy_release) Proxy proxy = {0};
+    pthread_t origin;
+
+    (void) state;
+    assert_true(bind(listener, &address, sizeof address) == 0 && listen(listener, 1) == 0);
+    assert_int_equal(getsockname(listener, &address, &(socklen_t){sizeof address}), 0);
+    assert_int_equal(fd_write_all(secret, "made-up-secret", 14), 0);
+    SCOPED(memory_release) char *host = xformat("127.0.0.1:%u", ntohs(address.sin_port));
+    SCOPED(memory_release) char *plain = xformat("GET http://%s", host), *tunnel = xformat("CONNECT %s", host);
+    SCOPED(memory_release) char *file = xformat("/proc/self/fd/%d", secret);
+    SCOPED(json_release)
+    json_t *spec = json_pack("{s:[s], s:[{s:s, s:s, s:s}]}", "allow", host, "routes", "name", "api", "url",
+                             plain + strlen("GET "), "secret_file", file);
+    assert_int_equal(proxy_load(spec, &proxy, &(Error){0}), 0);
+    assert_int_equal(pthread_create(&origin, NULL, origin_run, &listener), 0);
+
+    assert_answer(&proxy, plain, "hello");
+    assert_answer(&proxy, tunnel, "hello");
+    assert_answer(&proxy, "GET /api/a", "hello");
+    assert_answer(&proxy, "GET /api/../a", " 403 ");
+    assert_answer(&proxy, "CONNECT other.test:443", "add --allow other.test:443");
+    assert_answer(&proxy, "nonsense", " 400 ");
+    (void) shutdown(listener, SHUT_RDWR);
+    pthread_join(origin, NULL);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(entries_cover_what_they_name_and_no_more),
@@ -256,6 +314,7 @@ int main(void) {
         cmocka_unit_test(ambiguous_requests_are_refused),
         cmocka_unit_test(a_request_is_read_to_its_end_and_no_further),
         cmocka_unit_test(a_damaged_request_is_refused_or_safe_to_pass_on),
+        cmocka_unit_test(each_kind_of_request_is_answered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,36 +1,58 @@
 #include "sandbox/client.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
-#include "base/quantity.h"
 #include "sandbox/connection.h"
 
-static void json_set_bytes(json_t *object, const char *key, const char *text) {
-    if (text)
-        json_object_set_new(object, key, json_bytes(text, strlen(text)));
+static int request_send(SandboxClient *client, json_t *request, Error *err) {
+    return connection_call(client, request, (ReplySink){0}, NULL, err);
 }
 
-static json_t *json_from_vector(const char *const *vector) {
-    json_t *array = json_array();
-    for (; vector && *vector; vector++)
-        json_array_append_new(array, json_bytes(*vector, strlen(*vector)));
-    return array;
+static json_t *tag_request(const char *op, const char *name, const char *tag) {
+    json_t *request = request_new(op, name);
+    json_set_text(request, "tag", tag);
+    return request;
 }
 
-static int sandbox_make(SandboxClient *client, json_t *request, const SandboxSpec *spec, SandboxName *ret_name,
-                        Error *err) {
-    SCOPED(json_release) json_t *reply = NULL;
+static int expose_encode(json_t *request, const SandboxSpec *spec, int *ret_fds, Error *err) {
+    if (spec->expose_count > SANDBOX_EXPOSE_LIMIT)
+        return error_set(err, -E2BIG, "a sandbox can expose at most %d paths", SANDBOX_EXPOSE_LIMIT);
 
-    if (spec) {
-        json_set_text(request, "as", spec->name);
-        json_set_bytes(request, "root", spec->root);
-        if (spec->labels)
-            json_object_set_new(request, "labels", json_deep_copy(spec->labels));
+    json_t *list = json_array();
+    json_object_set_new(request, "expose", list);
+    for (size_t i = 0; i < spec->expose_count; i++) {
+        if (fcntl(ret_fds[i] = spec->expose[i].fd, F_GETFD) < 0)
+            return error_add(err, -errno, "cannot expose '%s'", spec->expose[i].path);
+        json_t *item = json_object();
+        request_set_bytes(item, "path", spec->expose[i].path);
+        request_set_vector(item, "hide", spec->expose[i].hide);
+        json_array_append_new(list, item);
     }
-    int r = connection_call(client, request, (ReplySink){0}, &reply, err);
-    if (r >= 0 && ret_name)
+    return 0;
+}
+
+static int sandbox_make(SandboxClient *client, json_t *taken, const SandboxSpec *spec, SandboxName *ret_name,
+                        Error *err) {
+    SCOPED(json_release) json_t *request = taken, *reply = NULL;
+    const SandboxSpec plain = {0};
+    int fds[SANDBOX_EXPOSE_LIMIT];
+
+    spec = spec ?: &plain;
+    json_set_text(request, "as", spec->name);
+    request_set_bytes(request, "root", spec->root);
+    if (spec->labels)
+        json_object_set_new(request, "labels", json_deep_copy(spec->labels));
+    if (spec->policy)
+        json_object_set_new(request, "policy", json_deep_copy(spec->policy));
+    int r = expose_encode(request, spec, fds, err);
+    if (r < 0 || (r = connection_request(client, MOVE(request), err)) < 0 ||
+        (r = wire_flush_with(&client->wire, fds, spec->expose_count, err)) < 0 ||
+        (r = connection_reply(client, (ReplySink){0}, &reply, err)) < 0)
+        return r;
+    if (ret_name)
         snprintf(ret_name->text, sizeof ret_name->text, "%s", json_get_label(reply, "name"));
-    return r;
+    return 0;
 }
 
 int sandbox_create(SandboxClient *client, const SandboxSpec *spec, SandboxName *ret_name, Error *err) {
@@ -43,7 +65,7 @@ int sandbox_fork(SandboxClient *client, const char *parent, const SandboxSpec *s
 }
 
 int sandbox_destroy(SandboxClient *client, const char *name, Error *err) {
-    return connection_call(client, request_new("destroy", name), (ReplySink){0}, NULL, err);
+    return request_send(client, request_new("destroy", name), err);
 }
 
 int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err) {
@@ -52,39 +74,62 @@ int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err) {
     return r < 0 ? r : json_parse(data.data, data.size, ret_sandboxes, err);
 }
 
-int sandbox_exec(SandboxClient *client, const char *name, const SandboxCommand *command, SandboxResult *ret_result,
-                 Error *err) {
-    if (command->input && command->input->size > WIRE_INPUT_LIMIT)
-        return error_set(err, -EFBIG, "the input is larger than the limit of %s", size_text(WIRE_INPUT_LIMIT).text);
+int sandbox_describe(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err) {
+    return connection_call(client, request_new("describe", name), (ReplySink){0}, ret_sandbox, err);
+}
 
-    json_t *request = request_new("exec", name);
-    json_object_set_new(request, "argv", json_from_vector(command->argv));
-    json_object_set_new(request, "env", json_from_vector(command->env));
-    json_object_set_new(request, "as_root", json_boolean(command->as_root));
-    json_set_bytes(request, "directory", command->directory);
-    json_set_int(request, "timeout_usec", command->timeout_usec > INT64_MAX ? 0 : (int64_t) command->timeout_usec);
-    int r = connection_request(client, request, err);
-    if (r >= 0 && command->input)
-        r = wire_put_data(&client->wire, command->input->data, command->input->size, err);
+int sandbox_info(SandboxClient *client, json_t **ret_info, Error *err) {
+    return connection_call(client, request_new("info", NULL), (ReplySink){0}, ret_info, err);
+}
+
+int sandbox_set_labels(SandboxClient *client, const char *name, const json_t *labels, Error *err) {
+    json_t *request = request_new("label", name);
+    json_object_set_new(request, "labels", json_deep_copy(labels) ?: json_object());
+    return request_send(client, request, err);
+}
+
+int sandbox_rename(SandboxClient *client, const char *name, const char *new_name, bool replace, Error *err) {
+    json_t *request = request_new("rename", name);
+    json_set_text(request, "as", new_name);
+    json_object_set_new(request, "replace", json_boolean(replace));
+    return request_send(client, request, err);
+}
+
+int sandbox_snapshot(SandboxClient *client, const char *name, const char *tag, Error *err) {
+    return request_send(client, tag_request("snapshot", name, tag), err);
+}
+
+int sandbox_rollback(SandboxClient *client, const char *name, const char *tag, Error *err) {
+    return request_send(client, tag_request("rollback", name, tag), err);
+}
+
+int sandbox_untag(SandboxClient *client, const char *name, const char *tag, Error *err) {
+    return request_send(client, tag_request("untag", name, tag), err);
+}
+
+int sandbox_keep_spares(SandboxClient *client, const char *name, unsigned count, Error *err) {
+    json_t *request = request_new("spares", name);
+    json_set_int(request, "count", count);
+    return request_send(client, request, err);
+}
+
+int sandbox_listen(SandboxClient *client, const char *name, int *ret_fd, Error *err) {
+    int r = request_send(client, request_new("listen", name), err);
     if (r < 0)
         return r;
-    wire_put(&client->wire, FRAME_END, NULL, 0);
-
-    SCOPED(json_release) json_t *reply = NULL;
-    r = connection_reply(client, (ReplySink){.command = command}, &reply, err);
-    if (r < 0)
-        return r;
-    *ret_result = (SandboxResult){
-        .end = (SandboxEnd) json_get_int(reply, "end"),
-        .status = (int) json_get_int(reply, "status"),
-        .duration_usec = (uint64_t) json_get_int(reply, "duration_usec"),
-    };
+    if (client->wire.fd_count == 0)
+        return error_add(err, -EMFILE, "cannot receive the sandbox's listener");
+    *ret_fd = client->wire.fds[--client->wire.fd_count];
     return 0;
 }
 
 int sandbox_changes(SandboxClient *client, const char *name, Strings *out_paths, Error *err) {
+    return sandbox_changes_since(client, name, NULL, out_paths, err);
+}
+
+int sandbox_changes_since(SandboxClient *client, const char *name, const char *tag, Strings *out_paths, Error *err) {
     SCOPED(buffer_release) Buffer data = {0};
-    int r = connection_call(client, request_new("changes", name), (ReplySink){.data = &data}, NULL, err);
+    int r = connection_call(client, tag_request("changes", name, tag), (ReplySink){.data = &data}, NULL, err);
     if (r >= 0 && data.size > 0)
         strings_split(out_paths, data.data, data.size, '\0');
     return r;
@@ -92,12 +137,16 @@ int sandbox_changes(SandboxClient *client, const char *name, Strings *out_paths,
 
 int sandbox_read(SandboxClient *client, const char *name, const char *path, size_t limit, Entry *ret_entry,
                  Error *err) {
+    return sandbox_read_at(client, name, NULL, path, limit, ret_entry, err);
+}
+
+int sandbox_read_at(SandboxClient *client, const char *name, const char *tag, const char *path, size_t limit, Entry *ret_entry, Error *err) {
     SCOPED(buffer_release) Buffer data = {0};
     SCOPED(json_release) json_t *reply = NULL;
-    json_t *request = request_new("read", name);
+    json_t *request = tag_request("read", name, tag);
 
     *ret_entry = (Entry){0};
-    json_set_bytes(request, "path", path);
+    request_set_bytes(request, "path", path);
     json_set_int(request, "limit", limit > INT64_MAX ? INT64_MAX : (int64_t) limit);
     int r = connection_call(client, request, (ReplySink){.data = &data}, &reply, err);
     if (r < 0)

@@ -25,7 +25,10 @@ typedef struct SandboxName {
 
 #define SANDBOX_EXPOSE_LIMIT 64
 #define SANDBOX_SPARE_LIMIT 16
+#define SANDBOX_TAG_LIMIT 256
 #define SANDBOX_PROXY_PORT 3128
+/* The one tag that forks inherit. */
+#define SANDBOX_SOURCE_TAG "source"
 
 /* A host folder or file, mounted read-only. It shows only what the caller could read. */
 typedef struct SandboxExpose {
@@ -48,7 +51,7 @@ typedef struct SandboxSpec {
      *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
      *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
      * Root's defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy
-     * and may only narrow it (-EPERM, naming the key): lower numbers, entries of the parent's "network", "runsc" for
+     * and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network", "runsc" for
      * "crun", the same "rootfs". Its "env" is laid over its parent's. */
     const json_t *policy;
     /* For sandbox_create() only; forks inherit them. */
@@ -69,7 +72,7 @@ int sandbox_destroy(SandboxClient *client, const char *name, Error *err);
 /* The caller's named sandboxes, each as sandbox_describe() gives it. The caller owns the array. */
 int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err);
 
-/* {"name", "root", "labels", "created_usec", "policy", "tags": [{"name", "created_usec"}] oldest first, "running",
+/* {"name", "root", "labels", "created_usec", "expires_usec" or null, "policy", "tags": [{"name", "created_usec"}] oldest first, "running",
  * "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"}}. The caller owns it. */
 int sandbox_describe(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err);
 
@@ -100,7 +103,7 @@ int sandbox_keep_spares(SandboxClient *client, const char *name, unsigned count,
 
 /* A listening stream socket, the caller's to close, that receives the connections made to 127.0.0.1:3128 inside. It
  * serves until the sandbox is destroyed or the service stops. The callers for one sandbox share one queue, so it is
- * non-blocking; while none holds it, connections are closed at once. */
+ * non-blocking; connections wait there until one of them accepts. */
 int sandbox_listen(SandboxClient *client, const char *name, int *ret_fd, Error *err);
 
 typedef enum SandboxEnd {

@@ -21,6 +21,18 @@ json_t *request_new(const char *op, const char *name) {
     return json_pack("{ssso}", "op", op, "name", json_text(name));
 }
 
+void request_set_bytes(json_t *request, const char *key, const char *text) {
+    if (text)
+        json_object_set_new(request, key, json_bytes(text, strlen(text)));
+}
+
+void request_set_vector(json_t *request, const char *key, const char *const *vector) {
+    json_t *array = json_array();
+    for (; vector && *vector; vector++)
+        json_array_append_new(array, json_bytes(*vector, strlen(*vector)));
+    json_object_set_new(request, key, array);
+}
+
 int connection_request(SandboxClient *client, json_t *request, Error *err) {
     SCOPED(json_release) json_t *owned = request;
     SCOPED(buffer_release) Buffer line = {0};
@@ -34,24 +46,31 @@ int connection_request(SandboxClient *client, json_t *request, Error *err) {
     return 0;
 }
 
-int connection_reply(SandboxClient *client, ReplySink sink, json_t **ret_reply, Error *err) {
-    Frame frame = {0};
-    int r = wire_flush(&client->wire, err);
+int connection_take(const Frame *frame, ReplySink sink, json_t **ret_reply, Error *err) {
+    if (frame->type == FRAME_DATA && sink.data)
+        buffer_append(sink.data, frame->data, frame->size);
+    else if (frame->type != FRAME_JSON && sink.command && sink.command->on_output)
+        sink.command->on_output(sink.command->userdata, (int) frame->type, frame->data, frame->size);
+    if (frame->type != FRAME_JSON)
+        return 0;
 
-    while (r >= 0 && (r = wire_receive(&client->wire, &frame, err)) >= 0 && frame.type != FRAME_JSON) {
-        if (frame.type == FRAME_DATA && sink.data)
-            buffer_append(sink.data, frame.data, frame.size);
-        else if (sink.command && sink.command->on_output)
-            sink.command->on_output(sink.command->userdata, (int) frame.type, frame.data, frame.size);
-    }
     SCOPED(json_release) json_t *reply = NULL;
-    if (r < 0 || (r = json_parse(frame.data, frame.size, &reply, err)) < 0)
+    int r = json_parse(frame->data, frame->size, &reply, err);
+    if (r < 0)
         return r;
     if (json_get_text(reply, "error"))
         return error_set(err, -(int) json_get_int(reply, "errno"), "%s", json_get_label(reply, "error"));
     if (ret_reply)
         *ret_reply = MOVE(reply);
-    return 0;
+    return 1;
+}
+
+int connection_reply(SandboxClient *client, ReplySink sink, json_t **ret_reply, Error *err) {
+    Frame frame = {0};
+    int r = wire_flush(&client->wire, err);
+    while (r == 0 && (r = wire_receive(&client->wire, &frame, err)) >= 0)
+        r = connection_take(&frame, sink, ret_reply, err);
+    return r < 0 ? r : 0;
 }
 
 int connection_call(SandboxClient *client, json_t *request, ReplySink sink, json_t **ret_reply, Error *err) {

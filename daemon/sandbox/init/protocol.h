@@ -1,20 +1,25 @@
 /* How the service talks to process 1 of a sandbox, over the packet socket that is its standard input.
  *
  * Process 1 sends one byte when it is ready. Each packet to it is an InitRequest with INIT_FD_COUNT descriptors.
- * On the command's own channel the service may send one byte, which kills the command and all it started; the answer
- * is one byte, the status. The service closes the channel once it has read the output. */
+ * On the command's own channel the service may send a struct winsize for its terminal, or one byte, which kills the
+ * command and all it started; the answer is one byte, the status. The service closes the channel once it has read the output. */
 #pragma once
 
 #include <stdint.h>
+#include <sys/ioctl.h>
 
 #define INIT_PATH "/.darn-init"
-/* A folder of Unix sockets, to which process 1 relays the connections made to the proxy port. */
+/* The folder of the Unix socket to which process 1 relays the connections made to the proxy port. */
 #define INIT_DOOR "/.darn-door"
+#define INIT_DOOR_SOCKET "proxy"
 
 typedef struct InitRequest {
     uint32_t id; /* Both user and group. */
     uint32_t argument_count, variable_count;
     uint32_t kill_leftovers;
+    uint32_t proxy_port; /* Not 0 starts the relay. */
+    uint32_t terminal;
+    struct winsize window;
 } InitRequest;
 
 enum {

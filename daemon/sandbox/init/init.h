@@ -1,0 +1,51 @@
+/* The parts of process 1. */
+#pragma once
+
+#include <errno.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+#include "sandbox/init/protocol.h"
+
+enum { STATUS_OUR_FAILURE = 125, STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
+
+_Noreturn void fail(int status, const char *action, const char *subject);
+
+/* Runs one command, in a child of process 1. */
+_Noreturn void keeper_run(const InitRequest *request, const int *fds);
+
+/* One direction of a copy between non-blocking descriptors, which it does not own. */
+typedef struct Flow {
+    int from, to;
+    bool ended; /* Nothing more will be copied. */
+    size_t start, end;
+    char data[16384];
+} Flow;
+
+/* What to wait for; the descriptor is -1 once it has ended. */
+struct pollfd flow_want(const Flow *flow);
+/* Reads and writes at most once each, and returns whether any byte moved. Block SIGPIPE first. */
+bool flow_copy(Flow *flow);
+
+#define TERMINAL_POLL_COUNT 2
+
+typedef struct Terminal {
+    int master, slave;
+    Flow input, output;
+    bool end_typed;
+} Terminal;
+
+/* False, with errno set, on failure. */
+bool terminal_open(Terminal *terminal, const InitRequest *request, const int *fds);
+void terminal_want(const Terminal *terminal, struct pollfd *ret_fds);
+void terminal_copy(Terminal *terminal, const struct pollfd *fds);
+/* Hangs up; with 'drain', after passing on what the command wrote last. */
+void terminal_close(Terminal *terminal, bool drain);
+
+/* Listens on the loopback address, unless it does already. False, with errno set, on failure. */
+bool relay_open(uint16_t port);
+/* Relays connections until 'fd' can be read. */
+void relay_run(int fd);
+/* For a child: closes the relay's sockets. */
+void relay_forget(void);

@@ -1,0 +1,155 @@
+/* Each command gets a keeper: a process that adopts the command's orphans, and so can kill one command's whole tree
+ * while others go on. For a command with a terminal, it also copies between that and the service's pipes. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "sandbox/init/init.h"
+
+static char **words_take(char **cursor, uint32_t count) {
+    char **words = calloc((size_t) count + 1, sizeof *words);
+    if (!words)
+        fail(STATUS_OUR_FAILURE, "read", "the command");
+    for (uint32_t i = 0; i < count; i++, *cursor += strlen(*cursor) + 1)
+        words[i] = *cursor;
+    return words;
+}
+
+static _Noreturn void command_exec(const InitRequest *request, const int *fds, const Terminal *terminal) {
+    for (int i = INIT_FD_STDIN; i <= INIT_FD_STDERR; i++)
+        dup2(terminal ? terminal->slave : fds[i], i);
+
+    struct stat status;
+    char *directory = fstat(fds[INIT_FD_WORDS], &status) < 0
+                          ? MAP_FAILED
+                          : mmap(NULL, (size_t) status.st_size, PROT_READ, MAP_PRIVATE, fds[INIT_FD_WORDS], 0);
+    if (directory == MAP_FAILED)
+        fail(STATUS_OUR_FAILURE, "read", "the command");
+    char *cursor = directory + strlen(directory) + 1;
+    char **argv = words_take(&cursor, request->argument_count);
+    environ = words_take(&cursor, request->variable_count);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (setsid() < 0 || (terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
+        fail(STATUS_OUR_FAILURE, "start a session for", argv[0]);
+    if (setgroups(0, NULL) < 0 || setgid(request->id) < 0 || setuid(request->id) < 0)
+        fail(STATUS_OUR_FAILURE, "change user for", argv[0]);
+    if (chdir(directory) < 0)
+        fail(STATUS_CANNOT_RUN, "enter", directory);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the service sends no empty command. */
+    execvp(argv[0], argv);
+    fail(errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "run", argv[0]);
+}
+
+static pid_t parent_of(pid_t pid) {
+    char path[32], line[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    const char *name_end = read(fd, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
+    close(fd);
+    return name_end ? atoi(name_end + strlen(") S ")) : 0;
+}
+
+/* Each round's victims hand their children to us for the next. */
+static void descendants_kill(void) {
+    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {
+        if (reaped > 0)
+            continue;
+        DIR *processes = opendir("/proc");
+        if (!processes)
+            _exit(STATUS_OUR_FAILURE);
+        bool killed = false;
+        for (struct dirent *entry; (entry = readdir(processes));) {
+            pid_t pid = atoi(entry->d_name);
+            if (pid > 1 && parent_of(pid) == getpid())
+                killed |= kill(pid, SIGKILL) == 0;
+        }
+        closedir(processes);
+        if (killed)
+            waitpid(-1, NULL, __WALL);
+    }
+}
+
+/* Returns the command's status, or -1 if the service asks for its end first. */
+static int command_wait(pid_t command, int signal_fd, int channel, Terminal *terminal) {
+    for (;;) {
+        struct pollfd fds[2 + TERMINAL_POLL_COUNT] = {{signal_fd, POLLIN, 0}, {channel, POLLIN, 0}};
+        struct signalfd_siginfo info;
+        struct winsize window;
+        if (terminal)
+            terminal_want(terminal, fds + 2);
+        if (poll(fds, terminal ? 2 + TERMINAL_POLL_COUNT : 2, -1) < 0)
+            continue;
+        if (fds[1].revents && (read(channel, &window, sizeof window) != sizeof window || !terminal))
+            return -1;
+        if (fds[1].revents)
+            (void) ioctl(terminal->master, TIOCSWINSZ, &window);
+        if (terminal)
+            terminal_copy(terminal, fds + 2);
+        if (!fds[0].revents || read(signal_fd, &info, sizeof info) < 0)
+            continue;
+        int status;
+        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (pid == command)
+                return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    }
+}
+
+/* What the command left in the background would otherwise die of SIGPIPE at its next line of output. */
+static void output_discard(const int *fds) {
+    struct pollfd pipes[] = {{fds[INIT_FD_STDOUT_READER], POLLIN, 0}, {fds[INIT_FD_STDERR_READER], POLLIN, 0}};
+    char chunk[4096];
+
+    signal(SIGCHLD, SIG_IGN);
+    while (read(fds[INIT_FD_CHANNEL], chunk, sizeof chunk) > 0)
+        continue;
+    while ((pipes[0].fd >= 0 || pipes[1].fd >= 0) && poll(pipes, 2, -1) > 0)
+        for (int i = 0; i < 2; i++)
+            if (pipes[i].revents && read(pipes[i].fd, chunk, sizeof chunk) == 0)
+                pipes[i].fd = -1;
+}
+
+_Noreturn void keeper_run(const InitRequest *request, const int *fds) {
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &children, NULL);
+    dup2(fds[INIT_FD_STDIN], STDIN_FILENO);
+
+    Terminal storage, *terminal = request->terminal ? &storage : NULL;
+    int signal_fd = signalfd(-1, &children, SFD_CLOEXEC);
+    bool ready = signal_fd >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && (!terminal || terminal_open(terminal, request, fds));
+    pid_t command = ready ? fork() : -1;
+    if (command == 0)
+        command_exec(request, fds, terminal);
+    if (command < 0)
+        dprintf(fds[INIT_FD_STDERR], "darn: cannot start the command: %s\n", strerror(errno));
+
+    int status = command < 0 ? STATUS_OUR_FAILURE : command_wait(command, signal_fd, fds[INIT_FD_CHANNEL], terminal);
+    if (terminal && command > 0)
+        terminal_close(terminal, status >= 0);
+    close(fds[INIT_FD_STDOUT]);
+    close(fds[INIT_FD_STDERR]);
+    if (status < 0 || request->kill_leftovers)
+        descendants_kill();
+    unsigned char answer = (unsigned char) (status < 0 ? 128 + SIGKILL : status);
+    if (send(fds[INIT_FD_CHANNEL], &answer, 1, MSG_NOSIGNAL) == 1)
+        output_discard(fds);
+    _exit(0);
+}
+

@@ -1,4 +1,4 @@
-/* Running one command: handing it to the sandbox's process 1, relaying its output, and enforcing its time limit.
+/* Running one command: handing it to the sandbox's process 1, relaying its output, and enforcing its limits.
  *
  * Output is read only while the client keeps up, so a slow client slows the command and costs no memory. The clock
  * runs regardless. If the sandbox does not end a command when asked, the whole container is killed. */
@@ -11,10 +11,10 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
-#include "base/text.h"
-#include "sandbox/init/protocol.h"
+#include "sandbox/service/command.h"
 #include "sandbox/service/layout.h"
-#include "sandbox/service/requests.h"
+#include "sandbox/service/lock.h"
+#include "sandbox/service/policy.h"
 
 #define KILL_GRACE_MSEC 1000
 #define POOL_WATCH_MSEC 20
@@ -22,81 +22,29 @@
 
 typedef struct Run {
     Sandbox *sandbox;
+    const Volume *volume;
     Wire *wire;
-    unsigned start;
+    Start start;
     int fds[INIT_FD_COUNT]; /* Of these we keep only the readers. */
     int channel;
+
+    bool streaming, terminal;
+    int feed_fd;    /* Streamed input goes here until its end. */
+    Buffer pending; /* What of it the command has not taken. */
+
+    uint64_t output_size, output_limit, pool_mark;
+    CgroupUsage before;
+    bool disk_was_full;
     Error pool_full;
 } Run;
 
 static void run_release(Run *run) {
+    fd_release(&run->start.control_fd);
+    fd_release(&run->feed_fd);
+    buffer_release(&run->pending);
     for (size_t i = 0; i < COUNT_OF(run->fds); i++)
         fd_release(&run->fds[i]);
     fd_release(&run->channel);
-}
-
-static int texts_decode(const json_t *array, Strings *out, Error *err) {
-    FOR_EACH_ITEM (item, array) {
-        char *text = NULL;
-        int r = request_text(item, &text, err);
-        if (r < 0)
-            return r;
-        strings_adopt(out, text);
-    }
-    return 0;
-}
-
-static int environment_build(const json_t *request, Strings *out, Error *err) {
-    bool as_root = json_get_bool(request, "as_root");
-    SCOPED(strings_release) Strings all = {0};
-    SCOPED(json_release) json_t *seen = json_object();
-
-    strings_add(&all, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
-    strings_add(&all, as_root ? "HOME=/root" : "HOME=" USER_HOME);
-    strings_add(&all, as_root ? "USER=root" : "USER=" USER_NAME);
-    strings_add(&all, "LANG=C.UTF-8");
-    strings_add(&all, "TMPDIR=/tmp");
-    int r = texts_decode(json_object_get(request, "env"), &all, err);
-
-    /* The last setting of a name wins. */
-    for (size_t i = all.count; r >= 0 && i-- > 0;) {
-        const char *variable = all.items[i];
-        size_t length = strcspn(variable, "=");
-        if (length == 0 || !variable[length])
-            return error_set(err, -EINVAL, "'%.*s' is not of the form NAME=value", (int) length, variable);
-        if (!json_object_getn(seen, variable, length))
-            strings_add(out, variable);
-        json_object_setn_new_nocheck(seen, variable, length, json_true());
-    }
-    return r;
-}
-
-static int command_encode(const Call *call, InitRequest *ret_request, Buffer *out_words, Error *err) {
-    SCOPED(strings_release) Strings argv = {0}, env = {0};
-    SCOPED(memory_release) char *directory = NULL;
-
-    int r = texts_decode(json_object_get(call->request, "argv"), &argv, err);
-    if (r < 0 || (r = environment_build(call->request, &env, err)) < 0 ||
-        (r = request_text(json_object_get(call->request, "directory"), &directory, err)) < 0)
-        return r;
-    if (argv.count == 0)
-        return error_set(err, -EINVAL, "the command is empty");
-    if (*directory && !text_equal(directory, ".") && !path_is_clean(directory))
-        return error_set(err, -EINVAL, "'%s' is not a plain path inside the project", directory);
-
-    buffer_printf(out_words, "%s/%s", call->sandbox->root, directory);
-    buffer_append(out_words, "", 1);
-    FOR_EACH_STRING (word, &argv)
-        buffer_append(out_words, word, strlen(word) + 1);
-    FOR_EACH_STRING (word, &env)
-        buffer_append(out_words, word, strlen(word) + 1);
-    *ret_request = (InitRequest){
-        .id = json_get_bool(call->request, "as_root") ? 0 : USER_ID,
-        .argument_count = (uint32_t) argv.count,
-        .variable_count = (uint32_t) env.count,
-        .kill_leftovers = call->sandbox->owner != NULL,
-    };
-    return 0;
 }
 
 static int descriptors_open(Run *run, const Buffer *words) {
@@ -110,6 +58,14 @@ static int descriptors_open(Run *run, const Buffer *words) {
         if (fchown(ends[1], HOST_USER_ID, HOST_USER_ID) < 0)
             return -errno;
     }
+    if (run->streaming) {
+        if (pipe2(ends, O_CLOEXEC) < 0)
+            return -errno;
+        run->fds[INIT_FD_STDIN] = ends[0];
+        run->feed_fd = ends[1];
+        if (fchown(ends[1], HOST_USER_ID, HOST_USER_ID) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0)
+            return -errno;
+    }
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -errno;
     run->channel = ends[0];
@@ -120,15 +76,19 @@ static int descriptors_open(Run *run, const Buffer *words) {
 
 static int run_start(Run *run, const Call *call, Error *err) {
     SCOPED(buffer_release) Buffer words = {0};
-    SCOPED(fd_release) int control_fd = -1;
     InitRequest request;
 
     int r = command_encode(call, &request, &words, err);
-    if (r < 0 || (r = sandbox_start(run->sandbox, &control_fd, &run->start, err)) < 0)
+    if (r < 0 || (r = sandbox_start(run->sandbox, run->volume, &run->start, err)) < 0)
         return r;
+    request.kill_leftovers = !run->start.is_named;
+    request.proxy_port = run->start.has_listener ? SANDBOX_PROXY_PORT : 0;
+    run->terminal = request.terminal;
+    run->before = cgroup_usage(run->start.cgroup);
     r = descriptors_open(run, &words);
     if (r >= 0)
-        r = socket_send_fds(control_fd, &request, sizeof request, run->fds, INIT_FD_COUNT);
+        r = socket_send_fds(run->start.control_fd, &request, sizeof request, run->fds, INIT_FD_COUNT);
+    fd_release(&run->start.control_fd);
     for (int i = 0; i < INIT_FD_COUNT; i++)
         if (i != INIT_FD_STDOUT_READER && i != INIT_FD_STDERR_READER)
             fd_release(&run->fds[i]);
@@ -146,7 +106,10 @@ static size_t output_relay(Run *run, int stream) {
         fd_release(fd);
     if (size <= 0)
         return 0;
-    wire_put(run->wire, stream == 0 ? FRAME_STDOUT : FRAME_STDERR, chunk, (size_t) size);
+    uint64_t room = run->output_size < run->output_limit ? run->output_limit - run->output_size : 0;
+    if (room > 0)
+        wire_put(run->wire, stream == 0 ? FRAME_STDOUT : FRAME_STDERR, chunk, room < (size_t) size ? room : (size_t) size);
+    run->output_size += (size_t) size;
     return (size_t) size;
 }
 
@@ -166,42 +129,99 @@ static int status_receive(Run *run) {
     if (poll(&(struct pollfd){run->channel, POLLIN, 0}, 1, KILL_GRACE_MSEC) > 0 &&
         recv(run->channel, &status, 1, MSG_DONTWAIT) == 1)
         return status;
-    sandbox_stop(run->sandbox, run->start);
+    sandbox_stop(run->sandbox, run->start.number);
     return STATUS_KILLED;
 }
 
-/* Returns 0 when the command ends, -ETIME at the deadline, and any other error if the client has gone. */
+/* Passes on streamed input. No frame is taken while the command lags, so the client is slowed instead. Returns 1 if
+ * more frames may be waiting. */
+static int input_relay(Run *run, Error *err) {
+    Frame frame;
+    int r = run->pending.size > 0 ? 0 : wire_receive_some(run->wire, &frame, err);
+
+    if (r > 0 && frame.type == FRAME_DATA && run->feed_fd >= 0)
+        buffer_append(&run->pending, frame.data, frame.size);
+    else if (r > 0 && frame.type == FRAME_END)
+        fd_release(&run->feed_fd);
+    else if (r > 0 && frame.type == FRAME_WINDOW && run->terminal && frame.size == sizeof(struct winsize))
+        (void) send(run->channel, frame.data, frame.size, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (run->pending.size == 0)
+        return r;
+
+    ssize_t size = write(run->feed_fd, run->pending.data, run->pending.size);
+    if (size < 0 && errno != EAGAIN) {
+        fd_release(&run->feed_fd);
+        buffer_release(&run->pending);
+    } else if (size > 0)
+        buffer_consume(&run->pending, (size_t) size);
+    return run->pending.size == 0;
+}
+
+/* Fails if the command has to be stopped to save the host's disk. */
+static int space_look(Run *run, Error *err) {
+    run->disk_was_full |= volume_usage(run->volume).full;
+    (void) pool_reserve(run->sandbox->pool, 0, &run->pool_full);
+    return pool_watch(run->sandbox->pool, &run->pool_mark, err);
+}
+
+/* Returns 0 when the command ends, 1 when it meets a limit, and an error if it must be stopped for another reason. */
 static int run_watch(Run *run, uint64_t deadline, Error *err) {
+    uint64_t expiry = sandbox_expiry(run->sandbox);
+
     for (uint64_t now, next_look = 0; (now = monotonic_usec()) < deadline;) {
-        if (now >= next_look) {
-            (void) pool_reserve(run->sandbox->volume->pool, 0, &run->pool_full);
+        if (run->output_size > run->output_limit || realtime_usec() >= expiry)
+            break;
+        int r = now >= next_look ? space_look(run, err) : 0;
+        if (now >= next_look)
             next_look = now + POOL_WATCH_MSEC * USEC_PER_MSEC;
-        }
-        bool backlog = run->wire->out.size > 0;
+        if (r < 0 || (r = wire_flush_some(run->wire, err)) < 0 || (r = run->streaming ? input_relay(run, err) : 0) < 0)
+            return r;
+
+        bool backlog = run->wire->out.size > 0, lagging = run->pending.size > 0;
         struct pollfd fds[] = {
             {backlog ? -1 : run->fds[INIT_FD_STDOUT_READER], POLLIN, 0},
             {backlog ? -1 : run->fds[INIT_FD_STDERR_READER], POLLIN, 0},
             {run->channel, POLLIN, 0},
-            {run->wire->fd, POLLRDHUP | (backlog ? POLLOUT : 0), 0},
+            {run->wire->fd, POLLRDHUP | (backlog ? POLLOUT : 0) | (run->streaming && !lagging ? POLLIN : 0), 0},
+            {lagging ? run->feed_fd : -1, POLLOUT, 0},
         };
-        if (poll(fds, COUNT_OF(fds), POOL_WATCH_MSEC) < 0 && errno != EINTR)
+        if (poll(fds, COUNT_OF(fds), r > 0 ? 0 : POOL_WATCH_MSEC) < 0 && errno != EINTR)
             return error_add(err, -errno, "cannot wait for the command");
-        if (fds[3].revents & ~POLLOUT)
+        if (fds[3].revents & ~(POLLIN | POLLOUT))
             return error_set(err, -ECONNRESET, "the command was stopped because its connection closed");
         if (fds[2].revents)
             return 0;
         for (int stream = 0; stream < 2; stream++)
             if (fds[stream].revents)
                 (void) output_relay(run, stream);
-        int r = wire_flush_some(run->wire, err);
-        if (r < 0)
-            return r;
     }
-    return -ETIME;
+    return 1;
+}
+
+/* A command that succeeds has coped with whatever it was refused. One that hangs after a refusal is named for that. */
+static SandboxEnd end_judge(const Run *run, bool stopped, int status) {
+    if (realtime_usec() >= sandbox_expiry(run->sandbox))
+        return SANDBOX_EXPIRED;
+    if (run->output_size > run->output_limit)
+        return SANDBOX_OUTPUT;
+    if (status == 0 && !stopped)
+        return SANDBOX_EXITED;
+
+    CgroupUsage after = cgroup_usage(run->start.cgroup);
+    if (after.oom_kills > run->before.oom_kills)
+        return SANDBOX_OOM;
+    if (after.forks_refused > run->before.forks_refused)
+        return SANDBOX_PIDS;
+    if (run->disk_was_full || volume_usage(run->volume).full)
+        return SANDBOX_DISK_FULL;
+    return stopped ? SANDBOX_TIMEOUT : SANDBOX_EXITED;
 }
 
 int exec_serve(Call *call, Error *err) {
-    SCOPED(run_release) Run run = {.sandbox = call->sandbox, .wire = &call->connection->wire, .channel = -1};
+    SCOPED(run_release) Run run = {.sandbox = call->sandbox, .volume = call->volume, .wire = &call->connection->wire};
+    run.channel = run.feed_fd = run.start.control_fd = -1;
+    run.streaming = call->input_fd < 0;
+    run.output_limit = policy_number(call->sandbox->policy, "output") ?: UINT64_MAX;
     for (int i = 0; i < INIT_FD_COUNT; i++)
         run.fds[i] = i == INIT_FD_STDIN ? fd_move(&call->input_fd) : -1;
     int r = run_start(&run, call, err);
@@ -211,18 +231,20 @@ int exec_serve(Call *call, Error *err) {
     int64_t timeout_usec = json_get_int(call->request, "timeout_usec");
     uint64_t began = monotonic_usec();
     r = run_watch(&run, timeout_usec > 0 ? began + (uint64_t) timeout_usec : UINT64_MAX, err);
-    if (r < 0)
+    if (r != 0)
         (void) send(run.channel, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     int status = status_receive(&run);
-    if (r < 0 && r != -ETIME)
+    if (r < 0)
         return r;
     output_drain(&run);
 
     /* A failure that a full pool may have caused says nothing about the command. */
-    if (status != 0 && (run.pool_full.code != 0 || pool_reserve(run.sandbox->volume->pool, 0, &run.pool_full) < 0))
+    if (status != 0 && (run.pool_full.code != 0 || pool_reserve(run.sandbox->pool, 0, &run.pool_full) < 0))
         return error_set(err, -ENOSPC, "%s", run.pool_full.message);
-    json_set_int(call->reply, "end", r == -ETIME ? SANDBOX_TIMEOUT : SANDBOX_EXITED);
-    json_set_int(call->reply, "status", r == -ETIME ? STATUS_KILLED : status);
+    SandboxEnd end = end_judge(&run, r > 0, status);
+    json_set_int(call->reply, "end", end);
+    json_set_int(call->reply, "status", r > 0 || (end != SANDBOX_EXITED && status == 0) ? STATUS_KILLED : status);
     json_set_int(call->reply, "duration_usec", (int64_t) (monotonic_usec() - began));
-    return 0;
+    HOLD(&run.sandbox->mutex);
+    return json_object_set_new(call->reply, "usage", usage_to_json(sandbox_usage(run.sandbox)));
 }

@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/allow.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
 #define POLICY_LIMIT (256 * KIB)
-#define HOST_LIMIT 300
 #define PIB (GIB * MIB)
 
 typedef enum Unit { UNIT_BYTES, UNIT_USEC, UNIT_COUNT, UNIT_MILLI } Unit;
@@ -35,12 +35,9 @@ static ShortText number_text(const struct Number *number, uint64_t value) {
 }
 
 static int network_check(const json_t *network, Error *err) {
-    if (!json_is_array(network))
-        return error_set(err, -EINVAL, "'network' must be a list of hosts or presets");
-    FOR_EACH_ITEM (host, network)
-        if (json_string_length(host) == 0 || json_string_length(host) > HOST_LIMIT)
-            return error_set(err, -EINVAL, "each entry of 'network' must be text of 1 to %d bytes", HOST_LIMIT);
-    return 0;
+    SCOPED(allow_release) AllowList list = {0};
+    int r = json_is_array(network) ? allow_parse(network, &list, err) : error_set(err, -EINVAL, "it must be a list");
+    return r < 0 ? error_add(err, r, "'network'") : 0;
 }
 
 static int env_check(json_t *env, Error *err) {

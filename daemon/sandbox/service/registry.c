@@ -3,85 +3,52 @@
 #include <stdio.h>
 
 #include "base/fs.h"
+#include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/lock.h"
+#include "sandbox/service/record.h"
 
-#define SANDBOXES_PER_USER 4096
-#define RECORD_LIMIT MIB
-
-static char *record_path(const Sandbox *sandbox) {
-    return xformat(POOL_RECORDS "/%u-%s", sandbox->uid, sandbox->name.text);
+void sandboxes_release(Sandboxes *sandboxes) {
+    while (sandboxes->count > 0)
+        sandbox_unref(sandboxes->items[--sandboxes->count]);
+    free(MOVE(sandboxes->items));
 }
 
-static int record_write(const Sandbox *sandbox, Error *err) {
-    SCOPED(memory_release) char *path = record_path(sandbox);
-    SCOPED(buffer_release) Buffer text = {0};
-    SCOPED(json_release)
-    json_t *record = json_pack("{ss sI so so sI ss ss?}", "name", sandbox->name.text, "uid", (json_int_t) sandbox->uid,
-                               "root", json_bytes(sandbox->root, strlen(sandbox->root)), "labels",
-                               json_deep_copy(sandbox->labels), "created_usec", (json_int_t) sandbox->created_usec,
-                               "volume", sandbox->volume->id, "origin", sandbox->origin ? sandbox->origin->id : NULL);
-    json_append_line(&text, record);
-    return file_replace(AT_FDCWD, path, text.data, text.size, 0600, err);
-}
+static int records_load(Registry *registry, const Volumes *volumes, Error *err) {
+    SCOPED(strings_release) Strings files = {0};
+    int r = directory_list(AT_FDCWD, POOL_RECORDS, &files, err);
 
-static Volume *volume_in_use(const Registry *registry, const char *id) {
-    for (size_t i = 0; i < registry->count; i++) {
-        Sandbox *sandbox = registry->sandboxes[i];
-        if (text_equal(sandbox->volume->id, id))
-            return sandbox->volume;
-        if (sandbox->origin && text_equal(sandbox->origin->id, id))
-            return sandbox->origin;
+    for (size_t i = 0; r >= 0 && i < files.count; i++) {
+        SCOPED(sandbox_release) Sandbox *sandbox = sandbox_new(registry->pool, registry->host, registry->settings);
+        r = record_read(files.items[i], volumes, sandbox, err);
+        if (r < 0)
+            return error_add(err, r, "cannot load the sandbox '%s'", files.items[i]);
+        if (r > 0)
+            *ARRAY_PUSH(registry->sandboxes, registry->count) = MOVE(sandbox);
     }
-    return NULL;
-}
-
-static int record_load(Registry *registry, const char *file, const Strings *volumes, Error *err) {
-    SCOPED(memory_release) char *path = xformat(POOL_RECORDS "/%s", file);
-    SCOPED(buffer_release) Buffer text = {0}, root = {0};
-    SCOPED(json_release) json_t *record = NULL;
-
-    if (file[0] == '.') /* Half written. */
-        return tree_remove(AT_FDCWD, path, err);
-    int r = file_read(AT_FDCWD, path, RECORD_LIMIT, &text, err);
-    if (r < 0 || (r = json_parse(buffer_text(&text), text.size, &record, err)) < 0)
-        return error_add(err, r, "cannot load the sandbox '%s'", file);
-    /* After a power cut a record can be on disk without its new volume. */
-    if (!strings_contain(volumes, json_get_label(record, "volume")))
-        return tree_remove(AT_FDCWD, path, err);
-
-    Sandbox *sandbox = sandbox_new();
-    const char *origin = json_get_text(record, "origin");
-    snprintf(sandbox->name.text, sizeof sandbox->name.text, "%s", json_get_label(record, "name"));
-    json_bytes_read(json_object_get(record, "root"), &root);
-    sandbox->root = buffer_take(&root);
-    sandbox->uid = (uid_t) json_get_int(record, "uid");
-    sandbox->labels = json_incref(json_object_get(record, "labels"));
-    sandbox->created_usec = (uint64_t) json_get_int(record, "created_usec");
-    sandbox->host = registry->host;
-    sandbox->volume = volume_adopt(registry->pool, json_get_label(record, "volume"));
-    if (origin)
-        sandbox->origin = volume_ref(volume_in_use(registry, origin)) ?: volume_adopt(registry->pool, origin);
-    *ARRAY_PUSH(registry->sandboxes, registry->count) = sandbox;
-    return 0;
+    return r;
 }
 
 int registry_load(Registry *registry, Error *err) {
-    SCOPED(strings_release) Strings records = {0}, volumes = {0};
-    int r = directory_list(AT_FDCWD, POOL_RECORDS, &records, err);
-    if (r >= 0)
-        r = directory_list(AT_FDCWD, POOL_VOLUMES, &volumes, err);
-    for (size_t i = 0; r >= 0 && i < records.count; i++)
-        r = record_load(registry, records.items[i], &volumes, err);
-    if (r < 0)
-        return r;
+    SCOPED(strings_release) Strings ids = {0};
+    Volumes volumes = {0};
 
-    FOR_EACH_STRING (id, &volumes)
-        if (!volume_in_use(registry, id))
-            volume_unref(volume_adopt(registry->pool, id));
-    registry->loaded = true;
-    return 0;
+    int r = tree_remove(AT_FDCWD, POOL_DOORS, err);
+    if (r < 0 || (r = directory_list(AT_FDCWD, POOL_VOLUMES, &ids, err)) < 0)
+        return r;
+    FOR_EACH_STRING (id, &ids)
+        *ARRAY_PUSH(volumes.items, volumes.count) = volume_adopt(registry->pool, id);
+    r = records_load(registry, &volumes, err);
+
+    /* Letting go deletes the orphans, which cannot be told apart unless every record was read. */
+    for (size_t i = 0; i < volumes.count; i++) {
+        volumes.items[i]->keep = r < 0;
+        volume_unref(volumes.items[i]);
+    }
+    free(volumes.items);
+    registry->loaded = r >= 0;
+    return r < 0 ? r : 0;
 }
 
 bool registry_unload(Registry *registry) {
@@ -89,9 +56,13 @@ bool registry_unload(Registry *registry) {
 
     while (registry->count > 0) {
         Sandbox *sandbox = registry->sandboxes[--registry->count];
+        Error err = {0};
+        /* Only its usage can be newer than its record. */
+        if (sandbox->cgroup && record_write(sandbox, sandbox->name.text, &err) < 0)
+            log_warning("%s", err.message);
         sandbox->volume->keep = true;
-        if (sandbox->origin)
-            sandbox->origin->keep = true;
+        for (Tag *tag = sandbox->history.tags; tag; tag = tag->next)
+            tag->volume->keep = true;
         sandbox_unref(sandbox);
     }
     free(MOVE(registry->sandboxes));
@@ -105,18 +76,31 @@ static Sandbox *lookup(const Registry *registry, uid_t uid, const char *name) {
     return NULL;
 }
 
+static int name_taken(const char *name, Error *err) {
+    return error_set(err, -EEXIST, "a sandbox named '%s' already exists", name);
+}
+
+static int room_check(const Registry *registry, uid_t uid, const char *name, Error *err) {
+    size_t owned = 0, limit = registry->settings->sandboxes_per_user;
+    for (size_t i = 0; i < registry->count; i++)
+        owned += registry->sandboxes[i]->uid == uid;
+    if (lookup(registry, uid, name))
+        return name_taken(name, err);
+    if (owned >= limit)
+        return error_set(err, -EMFILE, "a user may have at most %zu sandboxes; remove one first", limit);
+    return 0;
+}
+
+int registry_check_room(Registry *registry, uid_t uid, const char *name, Error *err) {
+    HOLD(&registry->mutex);
+    return room_check(registry, uid, name, err);
+}
+
 int registry_add(Registry *registry, Sandbox *sandbox, Error *err) {
     HOLD(&registry->mutex);
-    if (lookup(registry, sandbox->uid, sandbox->name.text))
-        return error_set(err, -EEXIST, "a sandbox named '%s' already exists", sandbox->name.text);
-
-    size_t owned = 0;
-    for (size_t i = 0; i < registry->count; i++)
-        owned += registry->sandboxes[i]->uid == sandbox->uid;
-    if (owned >= SANDBOXES_PER_USER)
-        return error_set(err, -EMFILE, "a user may have at most %d sandboxes", SANDBOXES_PER_USER);
-
-    int r = sandbox->owner ? 0 : record_write(sandbox, err);
+    int r = room_check(registry, sandbox->uid, sandbox->name.text, err);
+    if (r >= 0 && !sandbox->owner)
+        r = record_write(sandbox, sandbox->name.text, err);
     if (r >= 0)
         *ARRAY_PUSH(registry->sandboxes, registry->count) = sandbox_ref(sandbox);
     return r;
@@ -131,24 +115,81 @@ int registry_find(Registry *registry, uid_t uid, const char *name, Sandbox **ret
     return 0;
 }
 
-/* Returns 1 if it was listed; the registry's reference is then the caller's. */
-static int unlist(Registry *registry, Sandbox *sandbox, Error *err) {
+static int name_order(const void *a, const void *b) {
+    return strcmp((*(Sandbox *const *) a)->name.text, (*(Sandbox *const *) b)->name.text);
+}
+
+Sandboxes registry_select(Registry *registry, bool (*filter)(const Sandbox *, const void *), const void *userdata) {
     HOLD(&registry->mutex);
-    for (size_t i = 0; i < registry->count; i++) {
-        if (registry->sandboxes[i] != sandbox)
-            continue;
-        SCOPED(memory_release) char *path = record_path(sandbox);
-        int r = sandbox->owner ? 0 : tree_remove(AT_FDCWD, path, err);
-        if (r < 0)
-            return r;
-        registry->sandboxes[i] = registry->sandboxes[--registry->count];
-        return 1;
-    }
+    Sandboxes found = {0};
+    for (size_t i = 0; i < registry->count; i++)
+        if (filter(registry->sandboxes[i], userdata))
+            *ARRAY_PUSH(found.items, found.count) = sandbox_ref(registry->sandboxes[i]);
+    if (found.count > 0)
+        qsort(found.items, found.count, sizeof(Sandbox *), name_order);
+    return found;
+}
+
+static int listed_check(const Registry *registry, const Sandbox *sandbox, Error *err) {
+    if (lookup(registry, sandbox->uid, sandbox->name.text) != sandbox)
+        return error_set(err, -ENOENT, "the sandbox '%s' was removed", sandbox->name.text);
     return 0;
 }
 
+/* The registry's reference becomes the caller's. */
+static void unlist(Registry *registry, const Sandbox *sandbox) {
+    for (size_t i = 0; i < registry->count; i++)
+        if (registry->sandboxes[i] == sandbox)
+            registry->sandboxes[i] = registry->sandboxes[--registry->count];
+}
+
+int registry_save(Registry *registry, const Sandbox *sandbox, Error *err) {
+    HOLD(&registry->mutex);
+    int r = listed_check(registry, sandbox, err);
+    return r < 0 || sandbox->owner ? r : record_write(sandbox, sandbox->name.text, err);
+}
+
+int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, Sandbox **ret_replaced, Error *err) {
+    HOLD(&registry->mutex);
+    Sandbox *holder = lookup(registry, sandbox->uid, name);
+    int r = listed_check(registry, sandbox, err);
+    if (r < 0 || (holder == sandbox && !sandbox->owner))
+        return r;
+    holder = holder == sandbox ? NULL : holder;
+    if (holder && !replace)
+        return name_taken(name, err);
+
+    SCOPED(memory_release) char *from = record_path(sandbox->uid, sandbox->name.text), *to = record_path(sandbox->uid, name);
+    if (sandbox->owner && (r = record_write(sandbox, name, err)) < 0)
+        return r;
+    if (!sandbox->owner && rename(from, to) < 0)
+        return error_add(err, -errno, "cannot rename the sandbox '%s'", sandbox->name.text);
+    (void) directory_sync(AT_FDCWD, POOL_RECORDS, &(Error){0});
+
+    snprintf(sandbox->name.text, sizeof sandbox->name.text, "%s", name);
+    sandbox->owner = NULL;
+    if (holder && holder->spares_wanted > sandbox->spares_wanted)
+        sandbox->spares_wanted = holder->spares_wanted;
+    unlist(registry, holder);
+    *ret_replaced = holder;
+    return 0;
+}
+
+/* Returns 1 if it was listed. With an owner, it leaves a sandbox that has got a name meanwhile. */
+static int forget(Registry *registry, Sandbox *sandbox, const void *owner, Error *err) {
+    HOLD(&registry->mutex);
+    if (listed_check(registry, sandbox, &(Error){0}) < 0 || (owner && sandbox->owner != owner))
+        return 0;
+    SCOPED(memory_release) char *path = record_path(sandbox->uid, sandbox->name.text);
+    int r = sandbox->owner ? 0 : tree_remove(AT_FDCWD, path, err);
+    if (r < 0)
+        return r;
+    unlist(registry, sandbox);
+    return 1;
+}
+
 int registry_remove(Registry *registry, Sandbox *sandbox, Error *err) {
-    int r = unlist(registry, sandbox, err);
+    int r = forget(registry, sandbox, NULL, err);
     if (r < 0)
         return r;
     sandbox_close(sandbox);
@@ -157,41 +198,16 @@ int registry_remove(Registry *registry, Sandbox *sandbox, Error *err) {
     return 0;
 }
 
-static Sandbox *owned_take(Registry *registry, const void *owner) {
-    HOLD(&registry->mutex);
-    for (size_t i = 0; i < registry->count; i++) {
-        Sandbox *sandbox = registry->sandboxes[i];
-        if (sandbox->owner == owner) {
-            registry->sandboxes[i] = registry->sandboxes[--registry->count];
-            return sandbox;
-        }
-    }
-    return NULL;
+static bool is_owned(const Sandbox *sandbox, const void *owner) {
+    return sandbox->owner == owner;
 }
 
 void registry_remove_owned(Registry *registry, const void *owner) {
-    for (Sandbox *sandbox; (sandbox = owned_take(registry, owner));) {
-        sandbox_close(sandbox);
-        sandbox_unref(sandbox);
+    SCOPED(sandboxes_release) Sandboxes owned = registry_select(registry, is_owned, owner);
+    for (size_t i = 0; i < owned.count; i++) {
+        if (forget(registry, owned.items[i], owner, &(Error){0}) <= 0)
+            continue;
+        sandbox_close(owned.items[i]);
+        sandbox_unref(owned.items[i]);
     }
-}
-
-static int name_order(const void *a, const void *b) {
-    return strcmp((*(Sandbox *const *) a)->name.text, (*(Sandbox *const *) b)->name.text);
-}
-
-json_t *registry_list(Registry *registry, uid_t uid) {
-    HOLD(&registry->mutex);
-    json_t *list = json_array();
-
-    if (registry->count > 0)
-        qsort(registry->sandboxes, registry->count, sizeof(Sandbox *), name_order);
-    for (size_t i = 0; i < registry->count; i++) {
-        const Sandbox *sandbox = registry->sandboxes[i];
-        if (sandbox->uid == uid && !sandbox->owner)
-            json_array_append_new(list, json_pack("{ss so so sI}", "name", sandbox->name.text, "root",
-                                                  json_text(sandbox->root), "labels", json_deep_copy(sandbox->labels),
-                                                  "created_usec", (json_int_t) sandbox->created_usec));
-    }
-    return list;
 }

@@ -1,15 +1,11 @@
 #include "sandbox/service/requests.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "sandbox/service/layout.h"
-
-#define LABELS_LIMIT (256 * KIB)
-#define READ_LIMIT (256 * MIB)
+#include "sandbox/service/lock.h"
 
 int request_text(const json_t *value, char **ret_text, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
@@ -20,102 +16,50 @@ int request_text(const json_t *value, char **ret_text, Error *err) {
     return 0;
 }
 
-/* Fills in what create and fork have in common, before either does any work on disk. */
-static int sandbox_prepare(Call *call, Sandbox *sandbox, Error *err) {
-    const char *name = json_get_text(call->request, "as");
-    const json_t *labels = json_object_get(call->request, "labels");
-
-    if (name && !text_is_name(name))
-        return error_set(err, -EINVAL,
-                         "'%.100s' cannot name a sandbox: use up to 64 letters, digits, '.', '_' or '-', "
-                         "starting with a letter or digit",
-                         name);
-    if (labels && (!json_is_object(labels) || json_dumpb(labels, NULL, 0, JSON_COMPACT) > LABELS_LIMIT))
-        return error_set(err, -EINVAL, "labels must be an object of at most %s", size_text(LABELS_LIMIT).text);
-
-    snprintf(sandbox->name.text, sizeof sandbox->name.text, "%s", name ?: "");
-    sandbox->owner = name ? NULL : call->connection;
-    sandbox->uid = call->connection->uid;
-    sandbox->host = call->connection->registry->host;
-    sandbox->created_usec = realtime_usec();
-    sandbox->labels = json_deep_copy(labels ?: call->sandbox ? call->sandbox->labels : NULL) ?: json_object();
-    return 0;
-}
-
-static int sandbox_publish(Call *call, Sandbox *sandbox, Error *err) {
-    if (sandbox->owner)
-        snprintf(sandbox->name.text, sizeof sandbox->name.text, "tmp-%s", sandbox->volume->id);
-    json_set_text(call->reply, "name", sandbox->name.text);
-    return registry_add(call->connection->registry, sandbox, err);
-}
-
-static int create_serve(Call *call, Error *err) {
-    SCOPED(sandbox_release) Sandbox *sandbox = sandbox_new();
-    SCOPED(memory_release) char *root = NULL;
-    int r = sandbox_prepare(call, sandbox, err);
-    if (r < 0 || (r = request_text(json_object_get(call->request, "root"), &root, err)) < 0 ||
-        (r = layout_check_root(root, &sandbox->root, err)) < 0 ||
-        (r = volume_create(call->connection->registry->pool, &sandbox->volume, err)) < 0)
-        return r;
-    return sandbox_publish(call, sandbox, err);
-}
-
-static int fork_serve(Call *call, Error *err) {
-    SCOPED(sandbox_release) Sandbox *sandbox = sandbox_new();
-    sandbox->root = xstrdup(call->sandbox->root);
-    sandbox->runtime = call->sandbox->runtime;
-    int r = sandbox_prepare(call, sandbox, err);
-    if (r < 0 || (r = sandbox_freeze(call->sandbox, &sandbox->origin, err)) < 0 ||
-        (r = volume_fork(sandbox->origin, &sandbox->volume, err)) < 0)
-        return r;
-    return sandbox_publish(call, sandbox, err);
-}
-
-static int destroy_serve(Call *call, Error *err) {
-    Connection *connection = call->connection;
-    const char *name = json_get_label(call->request, "name");
-    if (registry_find(connection->registry, connection->uid, name, &call->sandbox, &(Error){0}) < 0)
+int request_check_name(const char *name, const char *kind, Error *err) {
+    if (text_is_name(name))
         return 0;
-    return registry_remove(connection->registry, call->sandbox, err);
+    return error_set(err, -EINVAL, "'%.100s' cannot name a %s: use up to 64 letters, digits, '.', '_' or '-', starting with a letter or digit", name, kind);
+}
+
+static bool is_listed_for(const Sandbox *sandbox, const void *uid) {
+    return sandbox->uid == *(const uid_t *) uid && !sandbox->owner && realtime_usec() < sandbox_expiry(sandbox);
 }
 
 static int list_serve(Call *call, Error *err) {
-    SCOPED(json_release) json_t *list = registry_list(call->connection->registry, call->connection->uid);
+    Connection *connection = call->connection;
+    SCOPED(sandboxes_release) Sandboxes found = registry_select(connection->registry, is_listed_for, &connection->uid);
+    SCOPED(json_release) json_t *list = json_array();
     SCOPED(buffer_release) Buffer text = {0};
+
+    for (size_t i = 0; i < found.count; i++)
+        json_array_append_new(list, sandbox_to_json(found.items[i]));
+    sandboxes_release(&found);
     json_append_line(&text, list);
-    return wire_put_data(&call->connection->wire, text.data, text.size, err);
+    return wire_put_data(&connection->wire, text.data, text.size, err);
 }
 
-static int changes_serve(Call *call, Error *err) {
-    const Pool *pool = call->connection->registry->pool;
-    const Volume *origin = call->sandbox->origin;
-    SCOPED(volume_release) Volume *current = NULL;
-    SCOPED(strings_release) Strings paths = {0};
-
-    int r = sandbox_freeze(call->sandbox, &current, err);
-    if (r >= 0)
-        r = pool->backend->changes(pool->volumes_fd, origin ? origin->id : NULL, current->id, &paths, err);
-    for (size_t i = 0; r >= 0 && i < paths.count; i++)
-        r = wire_put_data(&call->connection->wire, paths.items[i], strlen(paths.items[i]) + 1, err);
-    return r;
+static int describe_serve(Call *call, Error *err) {
+    (void) err;
+    return json_object_update_new(call->reply, sandbox_to_json(call->sandbox));
 }
 
-static int read_serve(Call *call, Error *err) {
-    SCOPED(memory_release) char *path = NULL;
-    SCOPED(fd_release) int project_fd = -1;
-    SCOPED(entry_release) Entry entry = {0};
-    uint64_t limit = (uint64_t) json_get_int(call->request, "limit");
+static int info_serve(Call *call, Error *err) {
+    const Registry *registry = call->connection->registry;
+    (void) err;
+    json_object_update_new(call->reply, pool_describe(registry->pool));
+    host_describe(registry->host, call->reply);
+    return 0;
+}
 
-    int r = request_text(json_object_get(call->request, "path"), &path, err);
-    if (r < 0)
+static int listen_serve(Call *call, Error *err) {
+    Sandbox *sandbox = call->sandbox;
+    HOLD(&sandbox->mutex);
+    int r = sandbox_settle(sandbox, err);
+    if (r < 0 || (r = door_listen(&sandbox->door, err)) < 0)
         return r;
-    if (!path_is_clean(path))
-        return error_set(err, -EINVAL, "cannot read '%s': it is not a plain path inside the project", path);
-    if ((r = volume_open_project(call->sandbox->volume, &project_fd, err)) < 0 ||
-        (r = entry_read(project_fd, path, limit < READ_LIMIT ? limit : READ_LIMIT, &entry, err)) < 0)
-        return r;
-    json_set_int(call->reply, "mode", entry.mode);
-    return wire_put_data(&call->connection->wire, entry.content.data, entry.content.size, err);
+    call->reply_fd = fcntl(sandbox->door.listen_fd, F_DUPFD_CLOEXEC, 3);
+    return call->reply_fd < 0 ? error_add(err, -errno, "cannot share the sandbox's listener") : 0;
 }
 
 static const struct {
@@ -127,6 +71,15 @@ static const struct {
     {"fork", fork_serve, .names_sandbox = true},
     {"destroy", .serve = destroy_serve},
     {"list", .serve = list_serve},
+    {"info", .serve = info_serve},
+    {"describe", describe_serve, .names_sandbox = true},
+    {"rename", rename_serve, .names_sandbox = true},
+    {"label", label_serve, .names_sandbox = true},
+    {"spares", spares_serve, .names_sandbox = true},
+    {"listen", listen_serve, .names_sandbox = true},
+    {"snapshot", snapshot_serve, .names_sandbox = true},
+    {"untag", untag_serve, .names_sandbox = true},
+    {"rollback", rollback_serve, .names_sandbox = true},
     {"exec", exec_serve, .names_sandbox = true, .takes_input = true, .writes = true},
     {"upload", upload_serve, .names_sandbox = true, .writes = true},
     {"changes", changes_serve, .names_sandbox = true},
@@ -155,22 +108,40 @@ static int input_receive(Wire *wire, int *ret_fd, Error *err) {
     return 0;
 }
 
-static int call_dispatch(Call *call, Error *err) {
+/* Does not wait for the upkeep thread to notice an expiry. */
+static int sandbox_find(Call *call, Error *err) {
     Connection *connection = call->connection;
-    const char *op = json_get_label(call->request, "op"), *name = json_get_label(call->request, "name");
+    const char *name = json_get_label(call->request, "name");
+    int r = registry_find(connection->registry, connection->uid, name, &call->sandbox, err);
+    if (r < 0 || realtime_usec() < sandbox_expiry(call->sandbox))
+        return r;
+    (void) registry_remove(connection->registry, call->sandbox, err);
+    return error_set(err, -ENOENT, "there is no sandbox named '%s': its time to live ran out", name);
+}
+
+static int write_serve(Call *call, int (*serve)(Call *call, Error *err), Error *err) {
+    Error gone = {0};
+    int r = sandbox_write_begin(call->sandbox, &call->volume, err);
+    if (r < 0)
+        return r;
+    r = serve(call, err);
+    if (sandbox_write_end(call->sandbox, call->volume, &gone) >= 0 || json_get_int(call->reply, "end") == SANDBOX_EXPIRED)
+        return r;
+    *err = gone;
+    return gone.code;
+}
+
+static int call_dispatch(Call *call, Error *err) {
+    const char *op = json_get_label(call->request, "op");
 
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         if (!text_equal(op, requests[i].op))
             continue;
-        int r = requests[i].takes_input ? input_receive(&connection->wire, &call->input_fd, err) : 0;
-        if (r >= 0 && requests[i].names_sandbox)
-            r = registry_find(connection->registry, connection->uid, name, &call->sandbox, err);
-        if (r >= 0 && requests[i].writes)
-            r = sandbox_write_begin(call->sandbox, err);
-        if (r < 0)
+        bool takes_input = requests[i].takes_input && !json_get_bool(call->request, "stream");
+        int r = takes_input ? input_receive(&call->connection->wire, &call->input_fd, err) : 0;
+        if (r < 0 || (requests[i].names_sandbox && (r = sandbox_find(call, err)) < 0))
             return r;
-        r = requests[i].serve(call, err);
-        return requests[i].writes && sandbox_write_end(call->sandbox, err) < 0 ? err->code : r;
+        return requests[i].writes ? write_serve(call, requests[i].serve, err) : requests[i].serve(call, err);
     }
     return error_set(err, -EOPNOTSUPP, "the sandbox service has no request '%.100s'", op);
 }
@@ -185,23 +156,43 @@ int reply_send(Wire *wire, const json_t *reply, const Error *failure) {
     return wire_flush(wire, &(Error){0});
 }
 
+/* What can wait until the client has its answer. */
+static void call_release(Call *call) {
+    if (call->sandbox) {
+        HOLD(&call->sandbox->mutex);
+        (void) sandbox_settle(call->sandbox, &(Error){0});
+        if (call->sandbox->spares_wanted > 0)
+            upkeep_wake(call->connection->upkeep);
+    }
+    sandbox_release(&call->sandbox);
+    volume_release(&call->volume);
+    fd_release(&call->input_fd);
+    fd_release(&call->reply_fd);
+}
+
 void requests_serve(Connection *connection) {
-    for (;;) {
-        SCOPED(json_release) json_t *request = NULL, *reply = json_object();
-        Error err = {0};
-        Frame frame;
-        if (wire_receive(&connection->wire, &frame, &err) < 0 || frame.type != FRAME_JSON)
+    Wire *wire = &connection->wire;
+
+    for (Frame frame; wire_receive(wire, &frame, &(Error){0}) >= 0;) {
+        /* Streamed input that came too late for its command. */
+        if (frame.type == FRAME_DATA || frame.type == FRAME_END || frame.type == FRAME_WINDOW)
+            continue;
+        if (frame.type != FRAME_JSON)
             return;
 
+        SCOPED(json_release) json_t *request = NULL, *reply = json_object();
+        Error err = {0};
         int r = json_parse(frame.data, frame.size, &request, &err);
         if (text_equal(json_get_text(request, "op"), "close"))
             return;
-        Call call = {.connection = connection, .request = request, .reply = reply, .input_fd = -1};
+        SCOPED(call_release) Call call = {.connection = connection, .request = request, .reply = reply, .reply_fd = -1, .input_fd = -1};
         if (r >= 0)
             r = call_dispatch(&call, &err);
-        fd_release(&call.input_fd);
-        sandbox_release(&call.sandbox);
-        if (reply_send(&connection->wire, reply, r < 0 ? &err : NULL) < 0)
-            return;
+        wire_close_fds(wire);
+        if (call.reply_fd >= 0) {
+            wire_put_json(wire, reply);
+            (void) wire_flush_with(wire, &call.reply_fd, 1, &err);
+        } else
+            (void) reply_send(wire, reply, r < 0 ? &err : NULL);
     }
 }

@@ -1,13 +1,14 @@
 /* What a client may ask for. Each connection has a thread, which serves its requests in turn. */
 #pragma once
 
-#include "sandbox/service/registry.h"
+#include "sandbox/service/upkeep.h"
 #include "sandbox/wire.h"
 
 typedef struct Connection {
     Wire wire;
     uid_t uid;
     Registry *registry;
+    Upkeep *upkeep;
 } Connection;
 
 /* One request being served. Its handler may stream frames, and adds the results to 'reply'. */
@@ -16,6 +17,8 @@ typedef struct Call {
     const json_t *request;
     json_t *reply;
     Sandbox *sandbox; /* The one that the request names, if the table asks for it. */
+    Volume *volume; /* The one that it writes or reads. */
+    int reply_fd; /* Goes to the client with the reply. */
     int input_fd;     /* What the client sent after the request, if the table asks for it. */
 } Call;
 
@@ -27,6 +30,23 @@ int reply_send(Wire *wire, const json_t *reply, const Error *failure);
 
 /* Decodes what json_bytes() made; absent is "". -EINVAL if it holds a NUL. The caller frees the result. */
 int request_text(const json_t *value, char **ret_text, Error *err);
+
+/* -EINVAL unless it can name a 'kind' of thing. */
+int request_check_name(const char *name, const char *kind, Error *err);
+
+/* lifecycle.c */
+int create_serve(Call *call, Error *err);
+int fork_serve(Call *call, Error *err);
+int destroy_serve(Call *call, Error *err);
+int rename_serve(Call *call, Error *err);
+int label_serve(Call *call, Error *err);
+int spares_serve(Call *call, Error *err);
+/* tags.c */
+int snapshot_serve(Call *call, Error *err);
+int untag_serve(Call *call, Error *err);
+int rollback_serve(Call *call, Error *err);
+int changes_serve(Call *call, Error *err);
+int read_serve(Call *call, Error *err);
 
 int exec_serve(Call *call, Error *err);
 int upload_serve(Call *call, Error *err);

@@ -2,13 +2,28 @@
 
 #include <fcntl.h>
 
+#include "base/quantity.h"
+#include "base/text.h"
 #include "sandbox/service/lock.h"
+#include "sandbox/service/policy.h"
 
-Sandbox *sandbox_new(void) {
+/* One write is often followed by another, which would waste the spares made in between. */
+#define SPARE_QUIET_USEC (100 * USEC_PER_MSEC)
+
+Sandbox *sandbox_new(Pool *pool, const Host *host, const Settings *settings) {
     Sandbox *sandbox = xalloc(sizeof *sandbox);
-    sandbox->references = 1;
-    sandbox->runtime = &runtime_crun;
+    *sandbox = (Sandbox){.pool = pool, .host = host, .settings = settings, .references = 1, .door = DOOR_NONE};
+    sandbox->created_usec = realtime_usec();
     pthread_mutex_init(&sandbox->mutex, NULL);
+    return sandbox;
+}
+
+Sandbox *sandbox_new_like(const Sandbox *parent) {
+    Sandbox *sandbox = sandbox_new(parent->pool, parent->host, parent->settings);
+    sandbox->uid = parent->uid;
+    sandbox->root = xstrdup(parent->root);
+    sandbox->policy = json_incref(parent->policy);
+    sandbox->exposure = exposure_ref(parent->exposure);
     return sandbox;
 }
 
@@ -20,81 +35,158 @@ Sandbox *sandbox_ref(Sandbox *sandbox) {
 void sandbox_unref(Sandbox *sandbox) {
     if (--sandbox->references > 0)
         return;
-    container_free(sandbox->container);
+    sandbox_close(sandbox);
+    cgroup_free(sandbox->cgroup);
     volume_unref(sandbox->frozen);
     volume_unref(sandbox->volume);
-    volume_unref(sandbox->origin);
+    history_release(&sandbox->history);
+    exposure_unref(sandbox->exposure);
     json_decref(sandbox->labels);
+    json_decref(sandbox->policy);
     free(sandbox->root);
     pthread_mutex_destroy(&sandbox->mutex);
     free(sandbox);
+}
+
+uint64_t sandbox_expiry(const Sandbox *sandbox) {
+    uint64_t ttl_usec = policy_number(sandbox->policy, "ttl");
+    return ttl_usec > 0 ? sandbox->created_usec + ttl_usec : UINT64_MAX;
 }
 
 void sandbox_close(Sandbox *sandbox) {
     HOLD(&sandbox->mutex);
     sandbox->closed = true;
     container_release(&sandbox->container);
+    door_release(&sandbox->door);
+    while (sandbox->spare_count > 0)
+        sandbox_unref(sandbox->spares[--sandbox->spare_count]);
 }
 
-static int open_check(const Sandbox *sandbox, Error *err) {
+int sandbox_settle(Sandbox *sandbox, Error *err) {
+    if (sandbox->owner && sandbox->used && sandbox->writers == 0)
+        container_release(&sandbox->container);
     return sandbox->closed ? error_set(err, -ENOENT, "the sandbox '%s' was removed", sandbox->name.text) : 0;
 }
 
-int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err) {
+SandboxUsage sandbox_usage(const Sandbox *sandbox) {
+    CgroupUsage now = cgroup_usage(sandbox->cgroup);
+    return (SandboxUsage){
+        .cpu_usec = sandbox->past.cpu_usec + now.cpu_usec,
+        .peak_memory = now.peak_memory > sandbox->past.peak_memory ? now.peak_memory : sandbox->past.peak_memory,
+        .disk_bytes = volume_usage(sandbox->volume).bytes,
+    };
+}
+
+json_t *usage_to_json(SandboxUsage usage) {
+    return json_pack("{sI sI sI}", "cpu_usec", (json_int_t) usage.cpu_usec, "peak_memory", (json_int_t) usage.peak_memory,
+                     "disk_bytes", (json_int_t) usage.disk_bytes);
+}
+
+json_t *sandbox_to_json(Sandbox *sandbox) {
     HOLD(&sandbox->mutex);
-    int r = open_check(sandbox, err);
-    if (r < 0)
-        return r;
+    uint64_t expiry = sandbox_expiry(sandbox);
+    json_t *tags = json_array();
+    int ready = 0;
+
+    for (const Tag *tag = sandbox->history.tags; tag; tag = tag->next)
+        if (!text_equal(tag->name, TAG_ORIGIN))
+            json_array_append_new(tags, json_pack("{ss sI}", "name", tag->name, "created_usec", (json_int_t) tag->created_usec));
+    for (size_t i = 0; i < sandbox->spare_count; i++)
+        ready += sandbox->spares[i]->frozen == sandbox->frozen;
+    return json_pack("{ss so sO sI so sO so sb si so}", "name", sandbox->name.text, "root", json_text(sandbox->root),
+                     "labels", sandbox->labels, "created_usec", (json_int_t) sandbox->created_usec, "expires_usec",
+                     expiry == UINT64_MAX ? json_null() : json_integer((json_int_t) expiry), "policy", sandbox->policy,
+                     "tags", tags, "running", sandbox->container && container_is_alive(sandbox->container), "spares", ready,
+                     "usage", usage_to_json(sandbox_usage(sandbox)));
+}
+
+bool sandbox_is_still(const Sandbox *sandbox) {
+    const Container *container = sandbox->container;
+    return sandbox->writers == 0 && (!container || !sandbox->used || !container_is_alive(container) || container_is_idle(container));
+}
+
+int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err) {
     if (sandbox->frozen) {
         *ret_frozen = volume_ref(sandbox->frozen);
         return 0;
     }
 
-    bool still = sandbox->writers == 0 && (!sandbox->container || container_is_idle(sandbox->container));
-    r = volume_freeze(sandbox->volume, ret_frozen, err);
+    bool still = sandbox_is_still(sandbox);
+    int r = volume_freeze(sandbox->volume, ret_frozen, err);
     if (r >= 0 && still)
         sandbox->frozen = volume_ref(*ret_frozen);
     return r;
 }
 
-int sandbox_write_begin(Sandbox *sandbox, Error *err) {
+int sandbox_thaw(const Sandbox *sandbox, Volume *frozen, Volume **ret_volume, Error *err) {
+    SCOPED(volume_release) Volume *volume = NULL;
+    int r = volume_fork(frozen, &volume, err);
+    if (r < 0 || (r = volume_limit(volume, policy_number(sandbox->policy, "disk"), err)) < 0)
+        return r;
+    *ret_volume = MOVE(volume);
+    return 0;
+}
+
+int sandbox_write_begin(Sandbox *sandbox, Volume **ret_volume, Error *err) {
     HOLD(&sandbox->mutex);
-    int r = open_check(sandbox, err);
+    int r = sandbox_settle(sandbox, err);
     if (r < 0)
         return r;
     volume_release(&sandbox->frozen);
     sandbox->writers++;
+    *ret_volume = volume_ref(sandbox->volume);
     return 0;
 }
 
-int sandbox_write_end(Sandbox *sandbox, Error *err) {
-    HOLD(&sandbox->mutex);
-    if (--sandbox->writers == 0 && sandbox->owner)
-        container_release(&sandbox->container);
-    return open_check(sandbox, err);
+static int writer_check(const Sandbox *sandbox, const Volume *volume, Error *err) {
+    if (sandbox->closed)
+        return error_set(err, -ENOENT, "the sandbox '%s' was removed", sandbox->name.text);
+    if (sandbox->volume != volume)
+        return error_set(err, -ESTALE, "the sandbox '%s' was rolled back meanwhile", sandbox->name.text);
+    return 0;
 }
 
-int sandbox_start(Sandbox *sandbox, int *ret_control_fd, unsigned *ret_start, Error *err) {
+int sandbox_write_end(Sandbox *sandbox, const Volume *volume, Error *err) {
     HOLD(&sandbox->mutex);
-    int r = open_check(sandbox, err);
+    sandbox->writers--;
+    sandbox->spares_due_usec = monotonic_usec() + SPARE_QUIET_USEC;
+    return writer_check(sandbox, volume, err);
+}
+
+int sandbox_launch(Sandbox *sandbox, Error *err) {
+    if (sandbox->container && container_is_alive(sandbox->container))
+        return 0;
+    container_release(&sandbox->container);
+
+    const json_t *policy = sandbox->policy;
+    CgroupLimits limits = {.memory = policy_number(policy, "memory"), .cpus = policy_number(policy, "cpus"), .pids = policy_number(policy, "pids")};
+    MountPlan plan = {.host = sandbox->host, .volume_id = sandbox->volume->id, .root = sandbox->root, .exposure = sandbox->exposure};
+    int r = settings_rootfs(sandbox->settings, policy, &plan.rootfs, err);
+    if (r < 0 || (r = door_make(&sandbox->door, err)) < 0 ||
+        (!sandbox->cgroup && (r = cgroup_create(sandbox->pool->cgroups, &limits, &sandbox->cgroup, err)) < 0))
+        return r;
+    plan.door = sandbox->door.folder;
+    plan.cgroup = sandbox->cgroup;
+    sandbox->starts++;
+    sandbox->used = false;
+    return container_start(runtime_find(json_get_text(policy, "runtime") ?: "crun"), &plan, &sandbox->container, err);
+}
+
+int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Error *err) {
+    HOLD(&sandbox->mutex);
+    int r = writer_check(sandbox, volume, err);
     if (r < 0)
         return r;
-    if (sandbox->container && !container_is_alive(sandbox->container))
-        container_release(&sandbox->container);
-    if (!sandbox->container) {
-        MountPlan plan = {.host = sandbox->host, .volume_id = sandbox->volume->id, .root = sandbox->root};
-        r = container_start(sandbox->runtime, &plan, &sandbox->container, err);
-        if (r < 0)
-            return error_add(err, r, "cannot start the sandbox");
-        sandbox->starts++;
-    }
-    *ret_start = sandbox->starts;
-    *ret_control_fd = fcntl(sandbox->container->control_fd, F_DUPFD_CLOEXEC, 3);
-    return *ret_control_fd < 0 ? error_add(err, -errno, "cannot reach the sandbox") : 0;
+    if ((r = sandbox_launch(sandbox, err)) < 0)
+        return error_add(err, r, "cannot start the sandbox");
+    sandbox->used = true;
+    *ret_start = (Start){fcntl(sandbox->container->control_fd, F_DUPFD_CLOEXEC, 3), sandbox->starts, sandbox->cgroup,
+                         .is_named = !sandbox->owner, .has_listener = sandbox->door.listen_fd >= 0};
+    return ret_start->control_fd < 0 ? error_add(err, -errno, "cannot reach the sandbox") : 0;
 }
 
-void sandbox_stop(Sandbox *sandbox, unsigned start) {
+void sandbox_stop(Sandbox *sandbox, unsigned number) {
     HOLD(&sandbox->mutex);
-    if (sandbox->starts == start)
+    if (sandbox->starts == number)
         container_release(&sandbox->container);
 }

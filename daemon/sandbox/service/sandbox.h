@@ -1,51 +1,97 @@
-/* One sandbox: a volume, and a container while it is started. Counted, and safe from threads. */
+/* One sandbox: a volume, and a container while it is started. Counted, and safe from threads.
+ *
+ * Locks are taken in this order: a sandbox's, a spare's of that sandbox, the registry's. */
 #pragma once
 
-#include "base/json.h"
 #include "sandbox/client.h"
+#include "sandbox/service/cgroup.h"
 #include "sandbox/service/container.h"
-#include "sandbox/service/volume.h"
+#include "sandbox/service/door.h"
+#include "sandbox/service/history.h"
+#include "sandbox/service/settings.h"
 
 typedef struct Sandbox {
     /* These do not change once the registry lists it. */
-    SandboxName name;
-    uid_t uid;
-    const void *owner; /* The connection it dies with; NULL for a named sandbox. */
-    char *root;
-    json_t *labels;
-    uint64_t created_usec;
+    Pool *pool;
     const Host *host;
-    const Runtime *runtime;
-    Volume *volume;
-    Volume *origin; /* Frozen, and shared with its siblings. NULL unless it is a fork. */
+    const Settings *settings;
+    uid_t uid;
+    char *root;
+    json_t *policy;
+    Exposure *exposure;
+    uint64_t created_usec;
+
+    /* These change only under both our lock and the registry's. */
+    SandboxName name;
+    const void *owner; /* The connection it dies with; NULL for a named sandbox. */
 
     atomic_uint references;
+    atomic_uint spares_wanted;
     pthread_mutex_t mutex; /* Guards the rest. */
-    Volume *frozen;        /* A copy that still equals 'volume', so that further forks need no flush. */
+    json_t *labels;        /* Replaced, never edited. */
+    History history;
+    Volume *volume;
+    Volume *frozen; /* A copy that still equals 'volume', so that further forks need no flush. */
     Container *container;
-    unsigned starts;  /* Tells one container from the next. */
-    unsigned writers; /* Commands and uploads under way. */
+    Cgroup *cgroup;
+    Door door;
+    SandboxUsage past; /* What it used before this service started. */
+    unsigned starts;   /* Tells one container from the next. */
+    unsigned writers;  /* Commands and uploads under way. */
+    bool used;         /* The container was given a command. */
     bool closed;
+
+    struct Sandbox *spares[SANDBOX_SPARE_LIMIT]; /* Unlisted, each with the copy that it came from as its 'frozen'. */
+    size_t spare_count;
+    uint64_t spares_due_usec; /* None is made before then, on the monotonic clock. */
 } Sandbox;
 
-/* The caller fills in the first group of fields, which the sandbox then owns. */
-Sandbox *sandbox_new(void);
+/* The caller fills in the first two groups of fields, the labels and the volume, which the sandbox then owns. */
+Sandbox *sandbox_new(Pool *pool, const Host *host, const Settings *settings);
+/* With the parent's user, root, policy and exposed paths. */
+Sandbox *sandbox_new_like(const Sandbox *parent);
 Sandbox *sandbox_ref(Sandbox *sandbox);
 void sandbox_unref(Sandbox *sandbox);
 DEFINE_RELEASE(sandbox_release, Sandbox, sandbox_unref)
 
-/* Ends its processes and refuses further work. */
-void sandbox_close(Sandbox *sandbox);
+/* On the real-time clock; UINT64_MAX if it has no time to live. */
+uint64_t sandbox_expiry(const Sandbox *sandbox);
 
+/* Ends its processes, drops its spares and refuses further work. */
+void sandbox_close(Sandbox *sandbox);
+/* As sandbox_describe() gives it. The caller owns it. */
+json_t *sandbox_to_json(Sandbox *sandbox);
+
+/* Bracket everything that may change its files. The caller owns the reference to the volume. The second fails if the
+ * sandbox was closed or rolled back in between. */
+int sandbox_write_begin(Sandbox *sandbox, Volume **ret_volume, Error *err);
+int sandbox_write_end(Sandbox *sandbox, const Volume *volume, Error *err);
+
+typedef struct Start {
+    int control_fd; /* The caller closes it. */
+    unsigned number;
+    const Cgroup *cgroup; /* Lives as long as the sandbox. */
+    bool is_named, has_listener;
+} Start;
+
+/* For a writer of 'volume': starts the container if need be. */
+int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Error *err);
+/* Kills the container, if it is still the one from that start. */
+void sandbox_stop(Sandbox *sandbox, unsigned number);
+
+/* The rest need the sandbox's lock, unless no other thread can reach it. */
+
+/* Comes first under the lock; -ENOENT if the sandbox is closed. It stops an unnamed sandbox's container once that has
+ * served its commands, so a result can be sent before that wait and yet no request sees a leftover process at work. */
+int sandbox_settle(Sandbox *sandbox, Error *err);
+/* Whether nothing can be changing its files. */
+bool sandbox_is_still(const Sandbox *sandbox);
 /* A frozen copy of its files as they are. The caller owns the reference. */
 int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err);
+/* A writable copy of 'frozen' under the sandbox's disk limit. The caller owns the reference. */
+int sandbox_thaw(const Sandbox *sandbox, Volume *frozen, Volume **ret_volume, Error *err);
+/* Starts the container unless it runs. */
+int sandbox_launch(Sandbox *sandbox, Error *err);
+SandboxUsage sandbox_usage(const Sandbox *sandbox);
 
-/* Bracket everything that may change its files. When the last writer leaves an unnamed sandbox, its container
- * stops. sandbox_write_end() fails if the sandbox was closed in between. */
-int sandbox_write_begin(Sandbox *sandbox, Error *err);
-int sandbox_write_end(Sandbox *sandbox, Error *err);
-
-/* For a writer: starts the container if need be, and gives a control socket that the caller closes. */
-int sandbox_start(Sandbox *sandbox, int *ret_control_fd, unsigned *ret_start, Error *err);
-/* Kills the container, if it is still the one from that start. */
-void sandbox_stop(Sandbox *sandbox, unsigned start);
+json_t *usage_to_json(SandboxUsage usage);

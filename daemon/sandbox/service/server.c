@@ -28,6 +28,7 @@ typedef struct Client {
 
 struct Server {
     Registry *registry;
+    Upkeep *upkeep;
     bool is_private;
     gid_t group;
     int state_fd, listen_fd, signal_fd, wake_fd, self_fd;
@@ -58,6 +59,8 @@ int server_open(const char *state, Registry *registry, bool is_private, Server *
         return r;
     if (fchownat(server->state_fd, WIRE_SOCKET, (uid_t) -1, server->group, AT_SYMLINK_NOFOLLOW) < 0)
         return error_add(err, -errno, "cannot give the socket to the group '" ADMITTED_GROUP "'");
+    if ((r = upkeep_start(registry, &server->upkeep, err)) < 0)
+        return r;
     *ret_server = MOVE(server);
     return 0;
 }
@@ -113,7 +116,7 @@ void server_admit(Server *server, int fd) {
     Connection *connection = &client->connection;
     Error err = {0};
 
-    *connection = (Connection){.wire.fd = fd, .registry = server->registry};
+    *connection = (Connection){.wire.fd = fd, .registry = server->registry, .upkeep = server->upkeep};
     client->server = server;
 
     HOLD(&server->mutex);
@@ -184,6 +187,7 @@ void server_free(Server *server) {
     for (Client *client = server->clients; client; client = client->next)
         (void) shutdown(client->connection.wire.fd, SHUT_RDWR);
     clients_collect(server, true);
+    upkeep_stop(server->upkeep);
 
     fd_release(&server->state_fd);
     fd_release(&server->signal_fd);

@@ -1,5 +1,6 @@
 #include "sandbox/service/settings.h"
 
+#include "base/allow.h"
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -105,9 +106,9 @@ static int fork_check(const json_t *parent, const json_t *wanted, Error *err) {
     const char *rootfs = json_get_text(wanted, "rootfs");
     if (rootfs && !text_equal(rootfs, json_get_text(parent, "rootfs")))
         return error_set(err, -EPERM, "a fork cannot change its parent's 'rootfs'");
-    FOR_EACH_ITEM (host, json_object_get(wanted, "network"))
-        if (!json_has_string(json_object_get(parent, "network"), json_string_value(host)))
-            return error_set(err, -EPERM, "a fork cannot add '%s' to its parent's 'network'", json_string_value(host));
+    int r = allow_check_narrower(json_object_get(parent, "network"), json_object_get(wanted, "network"), err);
+    if (r < 0)
+        return error_add(err, r, "'network'");
     return policy_check_within(wanted, parent, "the parent's", err);
 }
 

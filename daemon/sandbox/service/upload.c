@@ -129,9 +129,9 @@ static int frame_apply(Upload *upload, const Frame *frame, Error *err) {
 int upload_serve(Call *call, Error *err) {
     Wire *wire = &call->connection->wire;
     SCOPED(upload_release)
-    Upload upload = {.pool = call->sandbox->volume->pool, .project_fd = -1, .folder_fd = -1, .file_fd = -1};
+    Upload upload = {.pool = call->volume->pool, .project_fd = -1, .folder_fd = -1, .file_fd = -1};
 
-    int r = volume_open_project(call->sandbox->volume, &upload.project_fd, err);
+    int r = volume_open_project(call->volume, &upload.project_fd, err);
     if (r < 0)
         return r;
     (void) reply_send(wire, NULL, NULL);

@@ -1,0 +1,12 @@
+/* The thread that removes expired sandboxes and makes spares. It sleeps while neither is due. */
+#pragma once
+
+#include "sandbox/service/registry.h"
+
+typedef struct Upkeep Upkeep;
+
+int upkeep_start(Registry *registry, Upkeep **ret_upkeep, Error *err);
+/* Call it when a time to live begins, or spares may be lacking. */
+void upkeep_wake(Upkeep *upkeep);
+/* Accepts NULL. */
+void upkeep_stop(Upkeep *upkeep);

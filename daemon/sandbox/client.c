@@ -140,7 +140,8 @@ int sandbox_read(SandboxClient *client, const char *name, const char *path, size
     return sandbox_read_at(client, name, NULL, path, limit, ret_entry, err);
 }
 
-int sandbox_read_at(SandboxClient *client, const char *name, const char *tag, const char *path, size_t limit, Entry *ret_entry, Error *err) {
+int sandbox_read_at(SandboxClient *client, const char *name, const char *tag, const char *path, size_t limit,
+                    Entry *ret_entry, Error *err) {
     SCOPED(buffer_release) Buffer data = {0};
     SCOPED(json_release) json_t *reply = NULL;
     json_t *request = tag_request("read", name, tag);

@@ -72,8 +72,9 @@ int sandbox_destroy(SandboxClient *client, const char *name, Error *err);
 /* The caller's named sandboxes, each as sandbox_describe() gives it. The caller owns the array. */
 int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err);
 
-/* {"name", "root", "labels", "created_usec", "expires_usec" or null, "policy", "tags": [{"name", "created_usec"}] oldest first, "running",
- * "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"}}. The caller owns it. */
+/* {"name", "root", "labels", "created_usec", "expires_usec" or null, "policy", "tags": [{"name", "created_usec"}]
+ * oldest first, "running", "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"}}. The
+ * caller owns it. */
 int sandbox_describe(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err);
 
 /* What the service can do on this host: {"backend", "rootless", "unenforced": [{"limit", "why"}],

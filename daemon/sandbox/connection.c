@@ -104,12 +104,6 @@ static int greeting_receive(SandboxClient *client, Error *err) {
 }
 
 static int service_start(const char *state, SandboxClient *client, Error *err) {
-    if (geteuid() != 0)
-        return error_set(err, -EPERM,
-                         "no sandbox service listens in '%s', and only root can start one: "
-                         "start darn-sandboxd, or run this with sudo",
-                         state);
-
     int ends[2];
     SCOPED(fd_release) int log_fd = memfd_create("log", MFD_CLOEXEC);
     if (log_fd < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)

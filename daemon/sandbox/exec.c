@@ -26,7 +26,8 @@ static void feed_open(Feed *feed, const SandboxStream *stream, json_t *request) 
     sigemptyset(&resize);
     sigaddset(&resize, SIGWINCH);
     feed->input_fd = stream->input_fd;
-    if (stream->terminal && isatty(feed->input_fd) && (feed->signal_fd = signalfd(-1, &resize, SFD_CLOEXEC | SFD_NONBLOCK)) >= 0) {
+    if (stream->terminal && isatty(feed->input_fd) &&
+        (feed->signal_fd = signalfd(-1, &resize, SFD_CLOEXEC | SFD_NONBLOCK)) >= 0) {
         pthread_sigmask(SIG_BLOCK, &resize, &feed->old_mask);
         (void) ioctl(feed->input_fd, TIOCGWINSZ, &window);
     }
@@ -48,7 +49,8 @@ static void feed_wait(Feed *feed, Wire *wire, int timeout_msec) {
 
     if (poll(fds, COUNT_OF(fds), timeout_msec) < 0)
         return;
-    if (fds[2].revents && read(feed->signal_fd, &info, sizeof info) > 0 && ioctl(feed->input_fd, TIOCGWINSZ, &window) == 0)
+    if (fds[2].revents && read(feed->signal_fd, &info, sizeof info) > 0 &&
+        ioctl(feed->input_fd, TIOCGWINSZ, &window) == 0)
         wire_put(wire, FRAME_WINDOW, &window, sizeof window);
     if (!fds[1].revents)
         return;

@@ -37,7 +37,8 @@ int wire_put_data(Wire *wire, const char *data, size_t size, Error *err) {
 static int wire_break(Wire *wire, int code, Error *err) {
     wire->broken = true;
     if (code == -EPIPE || code == -ECONNRESET)
-        return error_set(err, -ECONNRESET, "the connection to the sandbox service has closed: it was stopped or killed");
+        return error_set(err, -ECONNRESET,
+                         "the connection to the sandbox service has closed: it was stopped or killed");
     return error_add(err, code, "the connection to the sandbox service failed");
 }
 

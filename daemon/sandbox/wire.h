@@ -17,9 +17,9 @@ typedef enum FrameType {
     FRAME_JSON = 0,
     FRAME_STDOUT = 1,
     FRAME_STDERR = 2,
-    FRAME_DATA = 3,  /* A piece of standard input, of a file, or of a list of paths. */
-    FRAME_ENTRY = 4, /* A WireEntry and its path. A file's content follows as data frames. */
-    FRAME_END = 5,   /* Ends standard input or an upload. */
+    FRAME_DATA = 3,   /* A piece of standard input, of a file, or of a list of paths. */
+    FRAME_ENTRY = 4,  /* A WireEntry and its path. A file's content follows as data frames. */
+    FRAME_END = 5,    /* Ends standard input or an upload. */
     FRAME_WINDOW = 6, /* A struct winsize, among streamed input. */
 } FrameType;
 

@@ -1,5 +1,6 @@
 /* Process 1 of every sandbox. It is linked statically, so it needs nothing from the files around it.
- * Nothing here but the system call filter is a security boundary; the service ends a sandbox by killing this process. */
+ * Nothing here but the system call filter is a security boundary; the service ends a sandbox by killing this process.
+ */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <sys/stat.h>
 
 #include "sandbox/init/init.h"
+#include "sandbox/service/seccomp.h"
 
 _Noreturn void fail(int status, const char *action, const char *subject) {
     dprintf(STDERR_FILENO, "darn: cannot %s '%s': %s\n", action, subject, strerror(errno));
@@ -44,7 +46,7 @@ static bool request_receive(InitRequest *ret_request, int *ret_fds) {
 
 int main(void) {
     int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    if (null_fd < 0 || prctl(PR_SET_DUMPABLE, 0) < 0)
+    if (null_fd < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || syscall_filter_receive(STDIN_FILENO) < 0)
         fail(STATUS_OUR_FAILURE, "start", INIT_PATH);
     dup2(null_fd, STDOUT_FILENO);
     dup2(null_fd, STDERR_FILENO);
@@ -61,7 +63,8 @@ int main(void) {
     InitRequest request;
     for (int fds[INIT_FD_COUNT]; request_receive(&request, fds); relay_run(STDIN_FILENO)) {
         if (request.proxy_port && !relay_open((uint16_t) request.proxy_port))
-            dprintf(fds[INIT_FD_STDERR], "darn: no network: cannot listen on port %u: %s\n", request.proxy_port, strerror(errno));
+            dprintf(fds[INIT_FD_STDERR], "darn: no network: cannot listen on port %u: %s\n", request.proxy_port,
+                    strerror(errno));
         keeper_start(&request, fds);
         for (int i = 0; i < INIT_FD_COUNT; i++)
             close(fds[i]);

@@ -44,7 +44,8 @@ static _Noreturn void command_exec(const InitRequest *request, const int *fds, c
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (setsid() < 0 || (terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
         fail(STATUS_OUR_FAILURE, "start a session for", argv[0]);
-    if (setgroups(0, NULL) < 0 || setgid(request->id) < 0 || setuid(request->id) < 0)
+    /* A rootless sandbox has one user, and we are that already. */
+    if (getuid() == 0 && (setgroups(0, NULL) < 0 || setgid(request->id) < 0 || setuid(request->id) < 0))
         fail(STATUS_OUR_FAILURE, "change user for", argv[0]);
     if (chdir(directory) < 0)
         fail(STATUS_CANNOT_RUN, "enter", directory);
@@ -133,7 +134,8 @@ _Noreturn void keeper_run(const InitRequest *request, const int *fds) {
 
     Terminal storage, *terminal = request->terminal ? &storage : NULL;
     int signal_fd = signalfd(-1, &children, SFD_CLOEXEC);
-    bool ready = signal_fd >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && (!terminal || terminal_open(terminal, request, fds));
+    bool ready =
+        signal_fd >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && (!terminal || terminal_open(terminal, request, fds));
     pid_t command = ready ? fork() : -1;
     if (command == 0)
         command_exec(request, fds, terminal);
@@ -152,4 +154,3 @@ _Noreturn void keeper_run(const InitRequest *request, const int *fds) {
         output_discard(fds);
     _exit(0);
 }
-

@@ -2,7 +2,8 @@
  *
  * Process 1 sends one byte when it is ready. Each packet to it is an InitRequest with INIT_FD_COUNT descriptors.
  * On the command's own channel the service may send a struct winsize for its terminal, or one byte, which kills the
- * command and all it started; the answer is one byte, the status. The service closes the channel once it has read the output. */
+ * command and all it started; the answer is one byte, the status. The service closes the channel once it has read the
+ * output. */
 #pragma once
 
 #include <stdint.h>

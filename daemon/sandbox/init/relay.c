@@ -61,7 +61,8 @@ static void link_close(size_t index) {
 
 void relay_run(int fd) {
     for (;;) {
-        struct pollfd fds[2 + 2 * LINK_LIMIT] = {{fd, POLLIN, 0}, {link_count < LINK_LIMIT ? listen_fd : -1, POLLIN, 0}};
+        struct pollfd fds[2 + 2 * LINK_LIMIT] = {{fd, POLLIN, 0},
+                                                 {link_count < LINK_LIMIT ? listen_fd : -1, POLLIN, 0}};
         for (size_t i = 0; i < 2 * link_count; i++)
             fds[2 + i] = flow_want(&links[i / 2]->flows[i % 2]);
         if (poll(fds, 2 + 2 * link_count, -1) < 0 || fds[0].revents)

@@ -29,7 +29,7 @@ static int environment_build(const json_t *request, const json_t *policy, String
     strings_add(&all, "TMPDIR=/tmp");
     if (json_get_bool(request, "terminal"))
         strings_add(&all, "TERM=xterm");
-    json_object_foreach(json_object_get(policy, "env"), name, value) {
+    json_object_foreach (json_object_get(policy, "env"), name, value) {
         strings_adopt(&all, xformat("%s=%s", name, json_string_value(value)));
     }
     int r = texts_decode(json_object_get(request, "env"), &all, err);
@@ -55,6 +55,8 @@ int command_encode(const Call *call, InitRequest *ret_request, Buffer *out_words
     if (r < 0 || (r = environment_build(call->request, call->sandbox->policy, &env, err)) < 0 ||
         (r = request_text(json_object_get(call->request, "directory"), &directory, err)) < 0)
         return r;
+    if (json_get_bool(call->request, "as_root") && (r = rootless_check_root(err)) < 0)
+        return r;
     if (argv.count == 0)
         return error_set(err, -EINVAL, "the command is empty");
     if (*directory && !text_equal(directory, ".") && !path_is_clean(directory))
@@ -71,7 +73,8 @@ int command_encode(const Call *call, InitRequest *ret_request, Buffer *out_words
         .argument_count = (uint32_t) argv.count,
         .variable_count = (uint32_t) env.count,
         .terminal = json_get_bool(call->request, "terminal"),
-.window = {.ws_row = (unsigned short) json_get_int(call->request, "rows"), .ws_col = (unsigned short) json_get_int(call->request, "columns")},
+        .window = {.ws_row = (unsigned short) json_get_int(call->request, "rows"),
+                   .ws_col = (unsigned short) json_get_int(call->request, "columns")},
     };
     return 0;
 }

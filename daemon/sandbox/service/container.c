@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/fs.h"
+#include "sandbox/service/seccomp.h"
 
 #define READY_TIMEOUT_MSEC 30000
 
@@ -40,9 +41,15 @@ int container_start(const Runtime *runtime, const MountPlan *plan, Container **r
     SCOPED(container_release) Container *container = xalloc(sizeof *container);
     *container = (Container){.pid_fd = -1, .helper_pid_fd = -1, .runtime = runtime, .control_fd = ends[0]};
 
+    int r = syscall_filter_send(ends[0]);
+    if (r < 0) {
+        fd_release(&ends[1]);
+        return error_add(err, r, "cannot prepare the system call filter");
+    }
+
     Launch launch = {.runtime = runtime, .plan = plan, .control_fd = ends[1], .err = err};
     pthread_t thread;
-    int r = -pthread_create(&thread, NULL, launch_run, &launch);
+    r = -pthread_create(&thread, NULL, launch_run, &launch);
     if (r == 0)
         pthread_join(thread, NULL);
     fd_release(&ends[1]);

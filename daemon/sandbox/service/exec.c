@@ -108,7 +108,8 @@ static size_t output_relay(Run *run, int stream) {
         return 0;
     uint64_t room = run->output_size < run->output_limit ? run->output_limit - run->output_size : 0;
     if (room > 0)
-        wire_put(run->wire, stream == 0 ? FRAME_STDOUT : FRAME_STDERR, chunk, room < (size_t) size ? room : (size_t) size);
+        wire_put(run->wire, stream == 0 ? FRAME_STDOUT : FRAME_STDERR, chunk,
+                 room < (size_t) size ? room : (size_t) size);
     run->output_size += (size_t) size;
     return (size_t) size;
 }

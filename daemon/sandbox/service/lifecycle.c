@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/quantity.h"
+#include "sandbox/service/expose.h"
 #include "sandbox/service/layout.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
@@ -27,7 +28,9 @@ static int spec_check(Call *call, json_t **ret_policy, Error *err) {
     if (r < 0 || (labels && (r = labels_check(labels, err)) < 0) ||
         (r = registry_check_room(registry, call->connection->uid, name ?: "", err)) < 0)
         return r;
-    return settings_policy(registry->settings, call->sandbox ? call->sandbox->policy : NULL, json_object_get(call->request, "policy"), ret_policy, err);
+    r = settings_policy(registry->settings, call->sandbox ? call->sandbox->policy : NULL,
+                        json_object_get(call->request, "policy"), ret_policy, err);
+    return r < 0 ? r : runtime_find(json_get_text(*ret_policy, "runtime"), &(const Runtime *){NULL}, err);
 }
 
 static int sandbox_publish(Call *call, Sandbox *sandbox, Error *err) {
@@ -49,12 +52,12 @@ static int sandbox_publish(Call *call, Sandbox *sandbox, Error *err) {
     return r;
 }
 
-static int exposure_take(Call *call, Sandbox *sandbox, Error *err) {
+static int expose_take(Call *call, Sandbox *sandbox, Error *err) {
     const json_t *list = json_object_get(call->request, "expose");
     const Wire *wire = &call->connection->wire;
     if (json_array_size(list) != wire->fd_count)
         return error_set(err, -EPROTO, "each exposed path must come with one descriptor");
-    return wire->fd_count > 0 ? exposure_open(list, wire->fds, wire->fd, &sandbox->exposure, err) : 0;
+    return wire->fd_count > 0 ? expose_admit(sandbox->host, wire->fd, list, wire->fds, &sandbox->expose, err) : 0;
 }
 
 int create_serve(Call *call, Error *err) {
@@ -65,7 +68,7 @@ int create_serve(Call *call, Error *err) {
     sandbox->uid = call->connection->uid;
     int r = spec_check(call, &sandbox->policy, err);
     if (r < 0 || (r = request_text(json_object_get(call->request, "root"), &root, err)) < 0 ||
-        (r = layout_check_root(root, &sandbox->root, err)) < 0 || (r = exposure_take(call, sandbox, err)) < 0 ||
+        (r = layout_check_root(root, &sandbox->root, err)) < 0 || (r = expose_take(call, sandbox, err)) < 0 ||
         (r = volume_create(registry->pool, &sandbox->volume, err)) < 0 ||
         (r = volume_limit(sandbox->volume, policy_number(sandbox->policy, "disk"), err)) < 0)
         return r;
@@ -107,7 +110,8 @@ int fork_serve(Call *call, Error *err) {
 int destroy_serve(Call *call, Error *err) {
     Connection *connection = call->connection;
     SCOPED(sandbox_release) Sandbox *sandbox = NULL;
-    if (registry_find(connection->registry, connection->uid, json_get_label(call->request, "name"), &sandbox, &(Error){0}) < 0)
+    if (registry_find(connection->registry, connection->uid, json_get_label(call->request, "name"), &sandbox,
+                      &(Error){0}) < 0)
         return 0;
     return registry_remove(connection->registry, sandbox, err);
 }
@@ -120,7 +124,8 @@ int rename_serve(Call *call, Error *err) {
     if (r >= 0) {
         HOLD(&call->sandbox->mutex);
         if ((r = sandbox_settle(call->sandbox, err)) >= 0)
-            r = registry_rename(call->connection->registry, call->sandbox, name, json_get_bool(call->request, "replace"), &replaced, err);
+            r = registry_rename(call->connection->registry, call->sandbox, name,
+                                json_get_bool(call->request, "replace"), &replaced, err);
     }
     if (replaced)
         sandbox_close(replaced);

@@ -92,6 +92,7 @@ static int service_main(const Options *options, int ready_fd) {
         .pool = &pool, .host = &host, .settings = options->settings, .mutex = PTHREAD_MUTEX_INITIALIZER};
     Error err = {0};
 
+    pool.floor_bytes = options->settings->floor_bytes ?: pool.floor_bytes;
     pool.rootless = rootless_active();
     int r = process_prepare(options, &err);
     if (r >= 0 && (r = pool_claim(&pool, options->state, &err)) >= 0 && (r = pool_open(&pool, &err)) >= 0 &&

@@ -21,14 +21,15 @@ int record_write(const Sandbox *sandbox, const char *name, Error *err) {
     json_t *tags = json_array();
 
     for (const Tag *tag = sandbox->history.tags; tag; tag = tag->next)
-        json_array_append_new(tags, json_pack("{ss ss sO* sI ss*}", "name", tag->name, "volume", tag->volume->id, "labels", tag->labels,
-                                              "created_usec", (json_int_t) tag->created_usec, "parent", tag->parent ? tag->parent->name : NULL));
+        json_array_append_new(tags, json_pack("{ss ss sO* sI ss*}", "name", tag->name, "volume", tag->volume->id,
+                                              "labels", tag->labels, "created_usec", (json_int_t) tag->created_usec,
+                                              "parent", tag->parent ? tag->parent->name : NULL));
     SCOPED(json_release)
-    json_t *record = json_pack("{sI so sO sO sI ss so ss* so so*}", "uid", (json_int_t) sandbox->uid, "root",
-                               json_bytes(sandbox->root, strlen(sandbox->root)), "labels", sandbox->labels, "policy", sandbox->policy,
-                               "created_usec", (json_int_t) sandbox->created_usec, "volume", sandbox->volume->id, "tags", tags,
-                               "head", head ? head->name : NULL, "usage", usage_to_json(sandbox_usage(sandbox)), "expose",
-                               sandbox->exposure ? exposure_save(sandbox->exposure) : NULL);
+    json_t *record = json_pack("{sI so sO sO sI ss so ss* so sO*}", "uid", (json_int_t) sandbox->uid, "root",
+                               json_bytes(sandbox->root, strlen(sandbox->root)), "labels", sandbox->labels, "policy",
+                               sandbox->policy, "created_usec", (json_int_t) sandbox->created_usec, "volume",
+                               sandbox->volume->id, "tags", tags, "head", head ? head->name : NULL, "usage",
+                               usage_to_json(sandbox_usage(sandbox)), "expose", sandbox->expose);
     json_append_line(&text, record);
     int r = file_replace(AT_FDCWD, path, text.data, text.size, 0600, err);
     return r < 0 ? error_add(err, r, "cannot save the sandbox '%s'", name) : 0;
@@ -73,13 +74,14 @@ int record_read(const char *file, const Volumes *volumes, Sandbox *sandbox, Erro
     if (!sandbox->volume)
         return tree_remove(AT_FDCWD, path, err);
 
-    const json_t *usage = json_object_get(record, "usage"), *expose = json_object_get(record, "expose");
+    const json_t *usage = json_object_get(record, "usage");
     snprintf(sandbox->name.text, sizeof sandbox->name.text, "%s", strchr(file, '-') + 1);
     json_bytes_read(json_object_get(record, "root"), &root);
     sandbox->root = buffer_take(&root);
     sandbox->uid = (uid_t) json_get_int(record, "uid");
     sandbox->labels = json_incref(json_object_get(record, "labels")) ?: json_object();
     sandbox->policy = json_incref(json_object_get(record, "policy")) ?: json_object();
+    sandbox->expose = json_incref(json_object_get(record, "expose"));
     sandbox->created_usec = (uint64_t) json_get_int(record, "created_usec");
     sandbox->past.cpu_usec = (uint64_t) json_get_int(usage, "cpu_usec");
     sandbox->past.peak_memory = (uint64_t) json_get_int(usage, "peak_memory");
@@ -92,7 +94,5 @@ int record_read(const char *file, const Volumes *volumes, Sandbox *sandbox, Erro
     policy_clamp(sandbox->policy, ceilings);
     if (policy_number(sandbox->policy, "disk") != disk)
         r = volume_limit(sandbox->volume, policy_number(sandbox->policy, "disk"), err);
-    if (r >= 0 && expose)
-        r = exposure_load(expose, &sandbox->exposure, err);
     return r < 0 ? r : 1;
 }

@@ -149,7 +149,8 @@ int registry_save(Registry *registry, const Sandbox *sandbox, Error *err) {
     return r < 0 || sandbox->owner ? r : record_write(sandbox, sandbox->name.text, err);
 }
 
-int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, Sandbox **ret_replaced, Error *err) {
+int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, Sandbox **ret_replaced,
+                    Error *err) {
     HOLD(&registry->mutex);
     Sandbox *holder = lookup(registry, sandbox->uid, name);
     int r = listed_check(registry, sandbox, err);
@@ -159,7 +160,9 @@ int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool
     if (holder && !replace)
         return name_taken(name, err);
 
-    SCOPED(memory_release) char *from = record_path(sandbox->uid, sandbox->name.text), *to = record_path(sandbox->uid, name);
+    SCOPED(memory_release)
+    char *from = record_path(sandbox->uid, sandbox->name.text),
+         *to = record_path(sandbox->uid, name);
     if (sandbox->owner && (r = record_write(sandbox, name, err)) < 0)
         return r;
     if (!sandbox->owner && rename(from, to) < 0)

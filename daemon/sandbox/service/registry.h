@@ -40,7 +40,8 @@ Sandboxes registry_select(Registry *registry, bool (*filter)(const Sandbox *, co
 /* Hold the sandbox's lock for these two. The first writes a named sandbox's record again. The second gives back the
  * sandbox that had the name, if any, for the caller to close and release. */
 int registry_save(Registry *registry, const Sandbox *sandbox, Error *err);
-int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, Sandbox **ret_replaced, Error *err);
+int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, Sandbox **ret_replaced,
+                    Error *err);
 /* Closes and forgets it. Its files go once the requests that are using them end. */
 int registry_remove(Registry *registry, Sandbox *sandbox, Error *err);
 void registry_remove_owned(Registry *registry, const void *owner);

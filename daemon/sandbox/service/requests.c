@@ -19,7 +19,10 @@ int request_text(const json_t *value, char **ret_text, Error *err) {
 int request_check_name(const char *name, const char *kind, Error *err) {
     if (text_is_name(name))
         return 0;
-    return error_set(err, -EINVAL, "'%.100s' cannot name a %s: use up to 64 letters, digits, '.', '_' or '-', starting with a letter or digit", name, kind);
+    return error_set(
+        err, -EINVAL,
+        "'%.100s' cannot name a %s: use up to 64 letters, digits, '.', '_' or '-', starting with a letter or digit",
+        name, kind);
 }
 
 static bool is_listed_for(const Sandbox *sandbox, const void *uid) {
@@ -125,7 +128,8 @@ static int write_serve(Call *call, int (*serve)(Call *call, Error *err), Error *
     if (r < 0)
         return r;
     r = serve(call, err);
-    if (sandbox_write_end(call->sandbox, call->volume, &gone) >= 0 || json_get_int(call->reply, "end") == SANDBOX_EXPIRED)
+    if (sandbox_write_end(call->sandbox, call->volume, &gone) >= 0 ||
+        json_get_int(call->reply, "end") == SANDBOX_EXPIRED)
         return r;
     *err = gone;
     return gone.code;
@@ -185,7 +189,8 @@ void requests_serve(Connection *connection) {
         int r = json_parse(frame.data, frame.size, &request, &err);
         if (text_equal(json_get_text(request, "op"), "close"))
             return;
-        SCOPED(call_release) Call call = {.connection = connection, .request = request, .reply = reply, .reply_fd = -1, .input_fd = -1};
+        SCOPED(call_release)
+        Call call = {.connection = connection, .request = request, .reply = reply, .reply_fd = -1, .input_fd = -1};
         if (r >= 0)
             r = call_dispatch(&call, &err);
         wire_close_fds(wire);

@@ -17,8 +17,8 @@ typedef struct Call {
     const json_t *request;
     json_t *reply;
     Sandbox *sandbox; /* The one that the request names, if the table asks for it. */
-    Volume *volume; /* The one that it writes or reads. */
-    int reply_fd; /* Goes to the client with the reply. */
+    Volume *volume;   /* The one that it writes or reads. */
+    int reply_fd;     /* Goes to the client with the reply. */
     int input_fd;     /* What the client sent after the request, if the table asks for it. */
 } Call;
 

@@ -23,7 +23,7 @@ Sandbox *sandbox_new_like(const Sandbox *parent) {
     sandbox->uid = parent->uid;
     sandbox->root = xstrdup(parent->root);
     sandbox->policy = json_incref(parent->policy);
-    sandbox->exposure = exposure_ref(parent->exposure);
+    sandbox->expose = json_incref(parent->expose);
     return sandbox;
 }
 
@@ -40,7 +40,7 @@ void sandbox_unref(Sandbox *sandbox) {
     volume_unref(sandbox->frozen);
     volume_unref(sandbox->volume);
     history_release(&sandbox->history);
-    exposure_unref(sandbox->exposure);
+    json_decref(sandbox->expose);
     json_decref(sandbox->labels);
     json_decref(sandbox->policy);
     free(sandbox->root);
@@ -78,8 +78,8 @@ SandboxUsage sandbox_usage(const Sandbox *sandbox) {
 }
 
 json_t *usage_to_json(SandboxUsage usage) {
-    return json_pack("{sI sI sI}", "cpu_usec", (json_int_t) usage.cpu_usec, "peak_memory", (json_int_t) usage.peak_memory,
-                     "disk_bytes", (json_int_t) usage.disk_bytes);
+    return json_pack("{sI sI sI}", "cpu_usec", (json_int_t) usage.cpu_usec, "peak_memory",
+                     (json_int_t) usage.peak_memory, "disk_bytes", (json_int_t) usage.disk_bytes);
 }
 
 json_t *sandbox_to_json(Sandbox *sandbox) {
@@ -90,19 +90,21 @@ json_t *sandbox_to_json(Sandbox *sandbox) {
 
     for (const Tag *tag = sandbox->history.tags; tag; tag = tag->next)
         if (!text_equal(tag->name, TAG_ORIGIN))
-            json_array_append_new(tags, json_pack("{ss sI}", "name", tag->name, "created_usec", (json_int_t) tag->created_usec));
+            json_array_append_new(
+                tags, json_pack("{ss sI}", "name", tag->name, "created_usec", (json_int_t) tag->created_usec));
     for (size_t i = 0; i < sandbox->spare_count; i++)
         ready += sandbox->spares[i]->frozen == sandbox->frozen;
     return json_pack("{ss so sO sI so sO so sb si so}", "name", sandbox->name.text, "root", json_text(sandbox->root),
                      "labels", sandbox->labels, "created_usec", (json_int_t) sandbox->created_usec, "expires_usec",
                      expiry == UINT64_MAX ? json_null() : json_integer((json_int_t) expiry), "policy", sandbox->policy,
-                     "tags", tags, "running", sandbox->container && container_is_alive(sandbox->container), "spares", ready,
-                     "usage", usage_to_json(sandbox_usage(sandbox)));
+                     "tags", tags, "running", sandbox->container && container_is_alive(sandbox->container), "spares",
+                     ready, "usage", usage_to_json(sandbox_usage(sandbox)));
 }
 
 bool sandbox_is_still(const Sandbox *sandbox) {
     const Container *container = sandbox->container;
-    return sandbox->writers == 0 && (!container || !sandbox->used || !container_is_alive(container) || container_is_idle(container));
+    return sandbox->writers == 0 &&
+           (!container || !sandbox->used || !container_is_alive(container) || container_is_idle(container));
 }
 
 int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err) {
@@ -159,17 +161,22 @@ int sandbox_launch(Sandbox *sandbox, Error *err) {
     container_release(&sandbox->container);
 
     const json_t *policy = sandbox->policy;
-    CgroupLimits limits = {.memory = policy_number(policy, "memory"), .cpus = policy_number(policy, "cpus"), .pids = policy_number(policy, "pids")};
-    MountPlan plan = {.host = sandbox->host, .volume_id = sandbox->volume->id, .root = sandbox->root, .exposure = sandbox->exposure};
-    int r = settings_rootfs(sandbox->settings, policy, &plan.rootfs, err);
-    if (r < 0 || (r = door_make(&sandbox->door, err)) < 0 ||
+    CgroupLimits limits = {.memory = policy_number(policy, "memory"),
+                           .cpus = policy_number(policy, "cpus"),
+                           .pids = policy_number(policy, "pids")};
+    MountPlan plan = {
+        .host = sandbox->host, .volume_id = sandbox->volume->id, .root = sandbox->root, .expose = sandbox->expose};
+    const Runtime *runtime = NULL;
+    int r = settings_rootfs(sandbox->settings, policy, &plan.rootfs_path, err);
+    if (r < 0 || (r = runtime_find(json_get_text(policy, "runtime"), &runtime, err)) < 0 ||
+        (r = door_make(&sandbox->door, err)) < 0 ||
         (!sandbox->cgroup && (r = cgroup_create(sandbox->pool->cgroups, &limits, &sandbox->cgroup, err)) < 0))
         return r;
     plan.door = sandbox->door.folder;
     plan.cgroup = sandbox->cgroup;
     sandbox->starts++;
     sandbox->used = false;
-    return container_start(runtime_find(json_get_text(policy, "runtime") ?: "crun"), &plan, &sandbox->container, err);
+    return container_start(runtime, &plan, &sandbox->container, err);
 }
 
 int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Error *err) {

@@ -18,7 +18,7 @@ typedef struct Sandbox {
     uid_t uid;
     char *root;
     json_t *policy;
-    Exposure *exposure;
+    json_t *expose; /* From expose_admit(), or NULL. */
     uint64_t created_usec;
 
     /* These change only under both our lock and the registry's. */

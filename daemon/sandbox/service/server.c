@@ -13,6 +13,7 @@
 #include "base/state.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/requests.h"
+#include "sandbox/service/rootless.h"
 
 #define ADMITTED_GROUP "darn"
 #define CONNECTION_LIMIT 512
@@ -41,7 +42,7 @@ struct Server {
 
 int server_open(const char *state, Registry *registry, bool is_private, Server **ret_server, Error *err) {
     SCOPED(server_release) Server *server = xalloc(sizeof *server);
-    const struct group *group = getgrnam(ADMITTED_GROUP);
+    const struct group *group = rootless_active() ? NULL : getgrnam(ADMITTED_GROUP);
     sigset_t blocked;
 
     *server = (Server){.registry = registry, .is_private = is_private, .group = group ? group->gr_gid : NO_GROUP};

@@ -37,9 +37,14 @@ static int entry_take(const char *key, json_t *value, Settings *settings, Error 
         return policy_take(key, value, &settings->ceilings, err);
     if (text_equal(key, "rootfs"))
         return rootfs_take(value, settings, err);
+    if (text_equal(key, "floor")) {
+        int r = size_parse(json_string_value(value) ?: "", &settings->floor_bytes, err);
+        return r < 0 || settings->floor_bytes == 0 ? error_set(err, -EINVAL, "'floor' must be a size, such as \"2G\"")
+                                                   : 0;
+    }
     if (!text_equal(key, "sandboxes_per_user"))
-        return error_set(err, -EINVAL, "unknown key '%.100s': use defaults, ceilings, rootfs or sandboxes_per_user",
-                         key);
+        return error_set(err, -EINVAL,
+                         "unknown key '%.100s': use defaults, ceilings, rootfs, floor or sandboxes_per_user", key);
     if (json_integer_value(value) < 1 || json_integer_value(value) > SANDBOXES_PER_USER)
         return error_set(err, -EINVAL, "'%s' must be a number from 1 to %d", key, SANDBOXES_PER_USER);
     settings->sandboxes_per_user = (size_t) json_integer_value(value);
@@ -80,6 +85,8 @@ static int settings_read(int fd, Settings *settings, Error *err) {
 
 int settings_load(const char *path, Settings *ret_settings, Error *err) {
     *ret_settings = (Settings){.sandboxes_per_user = SANDBOXES_PER_USER};
+    if (!path && !text_empty(getenv("DARN_SANDBOXD_CONFIG")))
+        path = getenv("DARN_SANDBOXD_CONFIG");
     SCOPED(fd_release) int fd = open(path ?: SETTINGS_FILE, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     /* A rootless service grants nothing that its user lacks, so it can do without a file that is closed to them. */
     if (fd < 0 && !path && (errno == ENOENT || errno == EACCES))

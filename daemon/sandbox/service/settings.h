@@ -9,10 +9,11 @@ typedef struct Settings {
     json_t *defaults, *ceilings; /* Policies, or NULL. */
     json_t *rootfs;              /* Names and their absolute paths, or NULL. */
     size_t sandboxes_per_user;
+    uint64_t floor_bytes; /* 0 leaves it to the pool. */
 } Settings;
 
-/* With a NULL path it reads SETTINGS_FILE, which may be absent. Only root or our own user may be able to write the
- * file. Release the settings after a failure too. */
+/* With a NULL path it reads $DARN_SANDBOXD_CONFIG, or else SETTINGS_FILE, which may be absent. Only root or our own
+ * user may be able to write the file. Release the settings after a failure too. */
 int settings_load(const char *path, Settings *ret_settings, Error *err);
 void settings_release(Settings *settings);
 

@@ -15,7 +15,8 @@ static int tag_find(Call *call, Tag **ret_tag, Error *err) {
     if (r < 0)
         return r;
     *ret_tag = *name ? history_find(&call->sandbox->history, name) : NULL;
-    return *ret_tag ? 0 : error_set(err, -ENOENT, "the sandbox '%s' has no tag '%.100s'", call->sandbox->name.text, name);
+    return *ret_tag ? 0
+                    : error_set(err, -ENOENT, "the sandbox '%s' has no tag '%.100s'", call->sandbox->name.text, name);
 }
 
 int snapshot_serve(Call *call, Error *err) {
@@ -134,7 +135,8 @@ int changes_serve(Call *call, Error *err) {
     const Volume *ends[] = {span.tagged, span.current};
     for (size_t i = 0; r >= 0 && i < COUNT_OF(ends); i++)
         if (ends[i] && ends[i] != span.common)
-            r = pool->backend->changes(pool->volumes_fd, span.common ? span.common->id : NULL, ends[i]->id, &paths, err);
+            r = pool->backend->changes(pool->volumes_fd, span.common ? span.common->id : NULL, ends[i]->id, &paths,
+                                       err);
     strings_sort(&paths);
     for (size_t i = 0; r >= 0 && i < paths.count; i++)
         r = wire_put_data(&call->connection->wire, paths.items[i], strlen(paths.items[i]) + 1, err);
@@ -166,4 +168,3 @@ int read_serve(Call *call, Error *err) {
     json_set_int(call->reply, "mode", entry.mode);
     return wire_put_data(&call->connection->wire, entry.content.data, entry.content.size, err);
 }
-

@@ -17,6 +17,9 @@
 #define FIRST_SIZE GIB
 #define LEAST_STEP (256 * MIB)
 #define RELEASE_TIMEOUT_USEC USEC_PER_MINUTE
+/* Discarding would give the image's blocks back to the host. Small files kept inside the tree would double its size,
+ * and the time that it takes to fill. */
+#define MOUNT_OPTIONS "nodiscard,max_inline=0"
 #define DRAFT_FILE IMAGE_FILE ".new"
 
 int lock_wait(int fd, uint64_t timeout_usec) {
@@ -53,13 +56,10 @@ static int image_format(const Image *image, Error *err) {
     if (r < 0)
         return r;
 
-    /* btrfs reserves room for many tree nodes per new file, and waits for the disk when that runs short. In a small
-     * pool the smallest nodes make creating files five times faster. */
-    SCOPED(memory_release) char *node_size = xformat("%d", getpagesize());
     SCOPED(process_result_release) ProcessResult result = {0};
     ProcessRun run = {
-        .process.argv = (const char *[]){"mkfs.btrfs", "-q", "--nodiscard", "-n", node_size, "-m", "single", "-d",
-                                         "single", DRAFT_FILE, NULL},
+        .process.argv =
+            (const char *[]){"mkfs.btrfs", "-q", "--nodiscard", "-m", "single", "-d", "single", DRAFT_FILE, NULL},
         .timeout_usec = USEC_PER_MINUTE,
     };
     r = process_run(&run, &result, err);
@@ -109,7 +109,7 @@ int image_mount(Image *image, const char *target, Error *err) {
 
     ShortText device;
     r = loop_attach(image, &device, err);
-    if (r >= 0 && mount(device.text, target, "btrfs", MS_NOATIME | MS_NOSUID | MS_NODEV, "nodiscard") < 0)
+    if (r >= 0 && mount(device.text, target, "btrfs", MS_NOATIME | MS_NOSUID | MS_NODEV, MOUNT_OPTIONS) < 0)
         return errno == ENODEV ? error_set(err, -ENODEV, "this kernel has no btrfs")
                                : error_add(err, -errno, "cannot mount the pool's image");
     return r;

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "job/gateway.h"
 #include "job/promote.h"
 #include "stages/report.h"
 #include "stages/writer.h"
@@ -24,6 +25,7 @@ static const struct {
     {"undo", job_undo},
     {"patch", job_patch},
     {"check-config", job_check_config},
+    {"gateway", job_gateway},
 };
 
 static int run(json_t *result, Error *err) {

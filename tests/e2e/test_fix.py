@@ -224,7 +224,7 @@ def test_the_usual_check_is_detected_and_named(darn, make_project, tool, check, 
     [
         ([], "--check"),
         (["--check", " "], "needs a command"),
-        (["--allow", "example.invalid"], "no network"),
+        (["--allow", "https://example.invalid/path"], "--allow"),
         (["--fixer", "make generate"], "NAME=CMD"),
         (["--fixer", "a=true", "--fixer", "a=false"], "two fixers"),
         (["--timeout", "soon"], "--timeout"),

@@ -56,6 +56,7 @@ int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err
     json_object_set_new(value, "rank", candidate->rank ? json_integer((json_int_t) candidate->rank) : json_null());
     json_set_int(value, "agreement", (int64_t) candidate->agreement);
     json_set_int(value, "duration_msec", (int64_t) (candidate->duration_usec / USEC_PER_MSEC));
+    json_object_set_new(value, "usage", usage_to_json(&candidate->usage));
 
     int r = diff_add(candidate, value, err);
     if (r >= 0)

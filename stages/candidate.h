@@ -1,6 +1,7 @@
 /* One fixer's entry in the race. */
 #pragma once
 
+#include "stages/usage.h"
 #include "stages/verify.h"
 
 /* Starts zeroed. */
@@ -15,6 +16,7 @@ typedef struct Candidate {
     size_t agreement;      /* How many other fixers passed with the same patch. */
     size_t rank;           /* From 1; 0 unless it passed. */
     uint64_t duration_usec;
+    Usage usage; /* Of its fork, and of the verifications that it was the first to ask for. */
 } Candidate;
 
 const char *candidate_name(const Candidate *candidate);

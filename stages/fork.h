@@ -1,7 +1,9 @@
 /* One sandbox of a workspace, with a connection and a view of the repository for the one thread that uses it. */
 #pragma once
 
+#include "gateway/gateway.h"
 #include "stages/prepare.h"
+#include "stages/usage.h"
 
 /* Starts zeroed. */
 typedef struct Fork {
@@ -9,11 +11,14 @@ typedef struct Fork {
     SandboxClient *client;
     Repo *repo;
     SandboxName name;
+    const json_t *routes; /* Credential routes, for a fixer's fork alone. Set them before its first command. */
+    Gateway *gateway;
+    Usage usage;
 } Fork;
 
 /* Forks the sandbox 'parent'; with NULL, makes an empty one. Release it also after a failure. */
 int fork_open(const Workspace *workspace, const char *parent, Fork *ret_fork, Error *err);
-/* Returns once the sandbox is gone. */
+/* Returns once the sandbox is gone, and its usage is recorded. */
 void fork_release(Fork *fork);
 
 typedef struct ForkCommand {
@@ -23,12 +28,15 @@ typedef struct ForkCommand {
     const Buffer *input;
     const char *part; /* The name under which its output is reported; NULL reports none. */
     bool at_top;      /* Run in the repository's top instead. */
+    bool offline;     /* darn's own housekeeping, which gets no gateway. */
 } ForkCommand;
 
 /* Starts zeroed. */
 typedef struct ForkRun {
     SandboxResult result;
-    Buffer log; /* Both outputs: the start and the end. */
+    Buffer log;          /* Both outputs: the start and the end. */
+    size_t denials_size; /* How much of the end of the log is the gateway's. */
+    char denial[320];    /* Why the gateway first refused it something, or "". */
 } ForkRun;
 
 /* Runs to the end, or to the project's timeout. How the command ended is a result, never an error. */

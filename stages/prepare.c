@@ -1,94 +1,113 @@
 #include "stages/prepare.h"
 
-#include "base/fs.h"
 #include "base/text.h"
+#include "git/mirror.h"
 #include "stages/paths.h"
-#include "stages/shell.h"
+#include "stages/report.h"
+#include "stages/setup.h"
 #include "stages/transfer.h"
-#include "stages/workspace.h"
+#include "stages/warm.h"
 
-/* Whether the command is known to read nothing of the project but its manifests. */
-static bool command_only_installs(const Strings *words) {
-    static const char *const installers[] = {
-        "npm ci",      "npm install",     "yarn install",    "pnpm install",    "pip install -r",
-        "cargo fetch", "go mod download", "python3 -m venv", "pip3 install -r",
-    };
-    SCOPED(memory_release) char *arguments = strings_join(&(Strings){words->items + 1, words->count - 1}, " ");
-    SCOPED(memory_release) char *line = xformat("%s %s", path_name(words->items[0]), arguments);
+/* Enough for the two reruns, or for a fixer and its verification. */
+enum { SPARES = 2 };
 
-    for (size_t i = 0; i < COUNT_OF(installers); i++) {
-        const char *rest = text_after(line, installers[i]);
-        if (!rest || (*rest && *rest != ' '))
-            continue;
-        /* Any other operand may be a folder of the project, to be built and copied. */
-        const char *last = words->items[words->count - 1];
-        return !*rest || *last == '-' ||
-               (!strchr(rest + 1, ' ') && (path_is_manifest(last) || path_is_installed(last)));
-    }
-    return false;
-}
-
-static bool setup_only_installs(const char *script, const Strings *changed) {
-    SCOPED(shell_commands_release) ShellCommands commands = {0};
-
-    shell_split(script, &commands);
-    for (size_t i = 0; i < commands.count; i++)
-        if (!command_only_installs(&commands.items[i]))
-            return false;
-    /* An install script may have built something. */
-    FOR_EACH_STRING (path, changed)
-        if (!path_is_installed(path) && !path_is_lockfile(path))
-            return false;
-    return true;
-}
-
-static int setup_run(Workspace *workspace, const char *script, Error *err) {
-    SCOPED(fork_run_release) ForkRun run = {0};
-    Fork *base = &workspace->base;
-
-    int r = fork_open(workspace, workspace->pristine.name.text, base, err);
-    if (r >= 0)
-        r = fork_run(base, &(ForkCommand){.script = script, .part = "setup"}, &run, err);
-    if (r < 0)
-        return r;
-    if (!fork_run_passed(&run)) {
-        SCOPED(memory_release) char *how = fork_run_describe(base, &run);
-        return error_set(err, -EIO, "setup %s", how);
-    }
-    r = sandbox_changes(base->client, base->name.text, &workspace->setup_paths, err);
-    if (r < 0)
-        return error_add(err, r, "cannot tell what setup changed");
-    workspace->setup_only_installs = setup_only_installs(script, &workspace->setup_paths);
-    r = fork_drop_ignored(base, &workspace->setup_paths, err);
-    strings_sort(&workspace->setup_paths);
-    return r;
-}
-
-int workspace_prepare(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err) {
-    SCOPED(workspace_release) Workspace *workspace = xalloc(sizeof *workspace);
-    const char *name = json_get_text(spec->project, "name"), *setup = json_get_text(spec->project, "setup");
+/* Its own connection keeps a private service alive while sandboxes come and go. */
+static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error *err) {
+    const char *name = json_get_text(spec->project, "name");
     const Checkout *checkout = spec->checkout;
 
     workspace->spec = *spec;
     workspace->root = checkout ? xstrdup(checkout->top) : xformat("/work/%s", name ? name : "project");
     workspace->prefix = checkout ? checkout->prefix : "";
+    workspace->origin = origin_of(spec);
+
+    int r = policy_build(spec->project, workspace->root, spec->state, workspace->origin == ORIGIN_UNTRUSTED,
+                         &workspace->policy, err);
+    if (r >= 0 && (r = sandbox_connect(spec->state, &workspace->client, err)) < 0)
+        return error_add(err, r, "cannot make a sandbox");
+    return r < 0 ? r : policy_check_service(&workspace->policy, workspace->client, err);
+}
+
+static int pristine_build(Workspace *workspace, Error *err) {
+    const WorkspaceSpec *spec = &workspace->spec;
 
     int r = fork_open(workspace, NULL, &workspace->pristine, err);
-    if (r >= 0 && checkout)
-        r = transfer_ignored(&workspace->pristine, checkout, err);
-    if (r >= 0)
-        r = transfer_commit(&workspace->pristine, NULL, &spec->commit, err);
-    if (r >= 0 && !text_empty(setup))
-        r = setup_run(workspace, setup, err);
+    if (r >= 0 && spec->checkout)
+        r = transfer_ignored(&workspace->pristine, spec->checkout, err);
+    return r < 0 ? r : transfer_commit(&workspace->pristine, NULL, &spec->commit, err);
+}
+
+static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, bool cold, Error *err) {
+    if (cold || !warm_take_pristine(warm)) {
+        int r = pristine_build(workspace, err);
+        if (r < 0)
+            return r;
+    }
+    warm_keep_pristine(warm);
+    if (!with_setup || text_empty(json_get_text(workspace->spec.project, "setup")))
+        return 0;
+    if (cold || !warm_take_base(warm)) {
+        int r = setup_run(workspace, err);
+        if (r < 0)
+            return r;
+    }
+    warm_keep_base(warm);
+    return 0;
+}
+
+/* A default branch that stays green is never repaired, so other refs bring the warm base up to its tip first. */
+static void warm_refresh(const Workspace *other) {
+    SCOPED(workspace_release) Workspace *workspace = xalloc(sizeof *workspace);
+    WorkspaceSpec spec = other->spec;
+    Error err = {0};
+    Warm warm;
+
+    spec.ref = json_get_label(spec.project, "ref");
+    if (mirror_tip(spec.repo, spec.ref, &spec.commit, &err) < 0 || workspace_open(&spec, workspace, &err) < 0)
+        return;
+    warm_open(workspace, &warm);
+    bool with_setup = !text_empty(json_get_text(spec.project, "setup")) && setup_looks_like_install(workspace);
+    if (warm_would_serve(&warm, other) && !warm_is_current(&warm, with_setup) &&
+        workspace_fill(workspace, &warm, with_setup, false, &err) < 0 && err.code != -EINTR)
+        report_note("The default branch could not be prepared: %s", err.message);
+}
+
+static int prepare(const WorkspaceSpec *spec, bool cold, Workspace **ret_workspace, Error *err) {
+    SCOPED(workspace_release) Workspace *workspace = xalloc(sizeof *workspace);
+    Warm warm;
+
+    int r = workspace_open(spec, workspace, err);
     if (r < 0)
         return r;
+    warm_open(workspace, &warm);
+    if (warm.reads && !warm.writes && !cold)
+        warm_refresh(workspace);
+    r = workspace_fill(workspace, &warm, true, cold, err);
+    if (r < 0)
+        return r;
+    /* Without spares, forks are only slower. */
+    (void) sandbox_keep_spares(workspace->client, workspace_base(workspace), SPARES, &(Error){0});
     *ret_workspace = MOVE(workspace);
     return 0;
+}
+
+int workspace_prepare(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err) {
+    return prepare(spec, false, ret_workspace, err);
+}
+
+int workspace_prepare_cold(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err) {
+    return prepare(spec, true, ret_workspace, err);
+}
+
+bool workspace_is_warm(const Workspace *workspace) {
+    return workspace->warm;
 }
 
 void workspace_free(Workspace *workspace) {
     fork_release(&workspace->base);
     fork_release(&workspace->pristine);
+    sandbox_client_release(&workspace->client);
+    policy_release(&workspace->policy);
     strings_release(&workspace->setup_paths);
     free(workspace->root);
     free(workspace);

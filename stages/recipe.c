@@ -8,7 +8,7 @@
 
 #define RECIPE_LIMIT (64 * KIB)
 
-static int file_merge(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
+int recipe_read(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
     SCOPED(memory_release) char *path = path_within(prefix, ".darn.yaml");
     SCOPED(entry_release) Entry file = {0};
     SCOPED(json_release) json_t *recipe = NULL;
@@ -44,7 +44,7 @@ int recipe_resolve(const json_t *project, Repo *repo, const ObjectId *trusted, c
                    Error *err) {
     SCOPED(json_release) json_t *resolved = project ? json_deep_copy(project) : json_object();
 
-    int r = file_merge(resolved, repo, trusted, prefix, err);
+    int r = recipe_read(resolved, repo, trusted, prefix, err);
     if (r >= 0 && json_array_size(json_object_get(resolved, "checks")) == 0)
         r = check_detect(resolved, repo, trusted, prefix, err);
     if (r < 0)

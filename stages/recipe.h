@@ -4,6 +4,9 @@
 #include "base/json.h"
 #include "git/repo.h"
 
+/* Adds to 'project' the keys of .darn.yaml that it lacks. */
+int recipe_read(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err);
+
 /* Copies the project with "checks" and "fixers" filled in, reading .darn.yaml and detecting from 'trusted', which
  * for the daemon is the default branch's tip. 'prefix' is the project's folder in that commit, or "". -EINVAL if the
  * file is wrong or no check is known. A detected check adds "detected": {"tool", "file"}. The caller owns

@@ -68,15 +68,14 @@ static int cause_check(const Workspace *workspace, const Failure *failure, Error
     const char *reason = failure->verification.reason;
     SCOPED(memory_release) char *tool = NULL;
 
-    if (evidence->result.end == SANDBOX_DISK_FULL)
+    if (evidence->result.end == SANDBOX_DISK_FULL || evidence->result.end == SANDBOX_EXPIRED)
         return error_set(err, -ENOSPC, "%s", reason);
     if (evidence->result.end != SANDBOX_EXITED ||
         !failure_lacks_tool(evidence->result.status, &evidence->log, workspace->root, &tool))
         return 0;
     if (!tool)
         return error_set(err, -ENOENT, "a program could not be run: %s", reason);
-    return error_set(err, -ENOENT, "the check needs '%.200s', which is not installed in the system's directories",
-                     tool);
+    return error_set(err, -ENOENT, "the check needs '%.200s', which is not installed where a sandbox can see it", tool);
 }
 
 typedef struct Rerun {

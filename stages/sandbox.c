@@ -35,6 +35,7 @@ static int fixer_propose(const Race *race, Attempt *attempt, Proposal *ret_propo
         return error_set(err, -EINVAL, "there is no fixer '%s'", json_get_label(attempt->options, "use"));
     attempt->fork = &fork;
     int r = fork_open(race->workspace, workspace_base(race->workspace), &fork, err);
+    fork.routes = json_object_get(race->workspace->spec.project, "routes");
     if (r >= 0)
         r = fixer->run(attempt, err);
     if (r >= 0 && attempt->end.verdict == VERDICT_EMPTY)
@@ -86,7 +87,9 @@ static void candidate_run(void *userdata, size_t index) {
     if (round_of(candidate) != race->round)
         return;
     candidate_report(candidate, "fixing");
+    usage_account(&candidate->usage);
     int r = candidate_decide(race, candidate, &err);
+    usage_account(NULL);
     if (r < 0)
         verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
     candidate->duration_usec = monotonic_usec() - start;

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "base/fs.h"
+#include "stages/paths.h"
 
 static int folder_lock(int dir_fd, const char *path, int how) {
     SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -42,6 +43,22 @@ int scratch_create(const char *state, Scratch *ret_scratch, Error *err) {
         return error_add(err, fd, "cannot make a folder in '%s'", parent);
     *ret_scratch = (Scratch){MOVE(path), fd};
     return 0;
+}
+
+int scratch_check_state(const char *state, const Checkout *checkout, Error *err) {
+    SCOPED(memory_release) char *real = realpath(state, NULL);
+    SCOPED(memory_release) char *folder = xformat("%s/", real ? real : state);
+    SCOPED(strings_release) Strings ignored = {0};
+    const char *inside = path_below(folder, checkout->top);
+
+    int r = inside ? checkout_ignored(checkout, &ignored, err) : 0;
+    if (r < 0 || !inside)
+        return r;
+    FOR_EACH_STRING (path, &ignored)
+        if (path_below(inside, path))
+            return 0;
+    return error_set(err, -EINVAL, "the state directory '%s' is inside '%s'; choose another with --state", state,
+                     checkout->top);
 }
 
 void scratch_release(Scratch *scratch) {

@@ -2,7 +2,7 @@
  * holds, so a killed process leaves nothing for long. */
 #pragma once
 
-#include "base/error.h"
+#include "git/checkout.h"
 
 /* Starts zeroed. */
 typedef struct Scratch {
@@ -11,5 +11,7 @@ typedef struct Scratch {
 } Scratch;
 
 int scratch_create(const char *state, Scratch *ret_scratch, Error *err);
+/* -EINVAL if the state directory would be copied as part of the checkout. */
+int scratch_check_state(const char *state, const Checkout *checkout, Error *err);
 /* Removes the folder. */
 void scratch_release(Scratch *scratch);

@@ -11,9 +11,11 @@
 
 #define IGNORED_SIZE_LIMIT (4 * GIB)
 #define IGNORED_COUNT_LIMIT 1000000
+#define CHANGED_LIST_LIMIT MIB
 
-/* Keeps the cached state of unchanged files, so only the changed ones are read. */
+/* Given the changed paths it reads only those files; the other way looks at every file. */
 static const char index_script[] = "command -v git >/dev/null || exit 0\n"
+                                   "test $1 = listed && git update-index -z --add --remove --replace --stdin && exit\n"
                                    "git read-tree --reset HEAD || exit\n"
                                    "git update-index -q --refresh >/dev/null; exit 0";
 
@@ -99,38 +101,88 @@ static int upload_git(Fork *fork, SandboxUpload *upload, const ObjectId *from, c
     return survey_upload(&survey, upload, err);
 }
 
-static int upload_visited(void *upload, const char *path, const Entry *entry, Error *err) {
+typedef struct Move {
+    const ObjectId *from, *to;
+    bool was_default; /* The sandbox's git is on the default branch, whichever ours is. */
+    bool retag;
+    SandboxUpload *upload;
+    Buffer changed; /* Each path ends in NUL. */
+    bool listed;    /* Whether 'changed' is enough to mend the index. */
+} Move;
+
+static void move_release(Move *move) {
+    sandbox_upload_release(&move->upload);
+    buffer_release(&move->changed);
+}
+
+static int upload_visited(void *userdata, const char *path, const Entry *entry, Error *err) {
+    Move *move = userdata;
     /* A submodule is an empty folder, as in a fresh clone. */
     EntryMode mode = entry->mode == ENTRY_OTHER ? ENTRY_DIRECTORY : entry->mode;
 
+    move->listed = move->listed && entry->mode != ENTRY_OTHER && move->changed.size < CHANGED_LIST_LIMIT;
+    if (move->listed)
+        buffer_append(&move->changed, path, strlen(path) + 1);
     int r = interrupt_check(err);
-    return r < 0 ? r : sandbox_upload_entry(upload, path, mode, buffer_text(&entry->content), entry->content.size, err);
+    return r < 0
+               ? r
+               : sandbox_upload_entry(move->upload, path, mode, buffer_text(&entry->content), entry->content.size, err);
 }
 
-static int upload_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err) {
-    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
+static int upload_commit(Fork *fork, Move *move, Error *err) {
+    const Workspace *workspace = fork->workspace;
+    SCOPED(memory_release) char *branch = xformat(".git/%s", json_get_label(workspace->spec.project, "ref"));
 
-    int r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
+    int r = sandbox_upload_begin(fork->client, fork->name.text, &move->upload, err);
     if (r >= 0)
-        r = repo_visit(fork->repo, from, to, upload_visited, upload, err);
+        r = repo_visit(fork->repo, move->from, move->to, upload_visited, move, err);
+    if (r >= 0 && move->was_default)
+        r = sandbox_upload_entry(move->upload, branch, ENTRY_ABSENT, "", 0, err);
     if (r >= 0)
-        r = upload_git(fork, upload, from, to, err);
-    if (r >= 0 && !from && *fork->workspace->prefix)
-        r = sandbox_upload_entry(upload, fork->workspace->prefix, ENTRY_DIRECTORY, "", 0, err);
-    return r < 0 ? r : sandbox_upload_finish(upload, err);
+        r = upload_git(fork, move->upload, move->from, move->to, err);
+    /* An export from a commit to itself holds just the tags. */
+    if (r >= 0 && move->retag)
+        r = upload_git(fork, move->upload, move->to, move->to, err);
+    if (r >= 0 && !move->from && *workspace->prefix)
+        r = sandbox_upload_entry(move->upload, workspace->prefix, ENTRY_DIRECTORY, "", 0, err);
+    if (r >= 0)
+        r = sandbox_upload_finish(move->upload, err);
+    sandbox_upload_release(&move->upload);
+    return r;
 }
 
-int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err) {
+static int move_run(Fork *fork, Move *move, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
 
-    int r = upload_commit(fork, from, to, err);
+    move->listed = move->from;
+    int r = upload_commit(fork, move, err);
     if (r < 0)
         return error_add(err, r, "cannot copy the project into a sandbox");
-    r = fork_run(fork, &(ForkCommand){.script = index_script, .at_top = true}, &run, err);
+    if (move->listed && move->changed.size == 0)
+        return 0;
+    ForkCommand command = {
+        .script = index_script,
+        .arguments = (const char *[]){move->listed ? "listed" : "all", NULL},
+        .input = move->listed ? &move->changed : NULL,
+        .at_top = true,
+        .offline = true,
+    };
+    r = fork_run(fork, &command, &run, err);
     if (r < 0 || fork_run_passed(&run))
         return r;
     SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
     return error_set(err, -EIO, "cannot build the sandbox's git index: git %s", how);
+}
+
+int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err) {
+    SCOPED(move_release) Move move = {.from = from, .to = to};
+    return move_run(fork, &move, err);
+}
+
+int transfer_from_warm(Fork *fork, const ObjectId *from, bool retag, Error *err) {
+    SCOPED(move_release)
+    Move move = {.from = from, .to = &fork->workspace->spec.commit, .was_default = true, .retag = retag};
+    return move_run(fork, &move, err);
 }
 
 static bool ignored_skips(const Survey *survey, const char *path, const struct stat *status) {

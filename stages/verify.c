@@ -9,19 +9,21 @@
 
 const char *verdict_name(Verdict verdict) {
     static const char *const names[] = {
-        [VERDICT_PASSED] = "passed",       [VERDICT_FAILED] = "failed",   [VERDICT_REFUSED] = "refused",
-        [VERDICT_EMPTY] = "empty",         [VERDICT_TIMEOUT] = "timeout", [VERDICT_OOM] = "oom",
-        [VERDICT_DISK_FULL] = "disk-full", [VERDICT_ERROR] = "error",     [VERDICT_CANCELLED] = "cancelled",
+        [VERDICT_PASSED] = "passed",          [VERDICT_FAILED] = "failed",
+        [VERDICT_REFUSED] = "refused",        [VERDICT_EMPTY] = "empty",
+        [VERDICT_TIMEOUT] = "timeout",        [VERDICT_OOM] = "oom",
+        [VERDICT_DISK_FULL] = "disk-full",    [VERDICT_ERROR] = "error",
+        [VERDICT_CANCELLED] = "cancelled",    [VERDICT_PIDS] = "too-many-processes",
+        [VERDICT_OUTPUT] = "too-much-output", [VERDICT_EXPIRED] = "expired",
     };
     return names[verdict];
 }
 
 Verdict verdict_of_end(SandboxEnd end) {
     static const Verdict verdicts[] = {
-        [SANDBOX_EXITED] = VERDICT_FAILED,
-        [SANDBOX_TIMEOUT] = VERDICT_TIMEOUT,
-        [SANDBOX_OOM] = VERDICT_OOM,
-        [SANDBOX_DISK_FULL] = VERDICT_DISK_FULL,
+        [SANDBOX_EXITED] = VERDICT_FAILED,       [SANDBOX_TIMEOUT] = VERDICT_TIMEOUT, [SANDBOX_OOM] = VERDICT_OOM,
+        [SANDBOX_DISK_FULL] = VERDICT_DISK_FULL, [SANDBOX_PIDS] = VERDICT_PIDS,       [SANDBOX_OUTPUT] = VERDICT_OUTPUT,
+        [SANDBOX_EXPIRED] = VERDICT_EXPIRED,
     };
     return verdicts[end];
 }

@@ -14,6 +14,9 @@ typedef enum Verdict {
     VERDICT_DISK_FULL,
     VERDICT_ERROR,
     VERDICT_CANCELLED,
+    VERDICT_PIDS,
+    VERDICT_OUTPUT,
+    VERDICT_EXPIRED,
 } Verdict;
 
 /* As the JSON output spells it. */

@@ -2,15 +2,21 @@
 #pragma once
 
 #include "stages/fork.h"
+#include "stages/origin.h"
+#include "stages/policy.h"
 
 struct Workspace {
     WorkspaceSpec spec;
-    char *root;          /* Where the repository's top lies in a sandbox. */
-    const char *prefix;  /* The project's folder below it, where commands run; "" for the top. */
+    char *root;         /* Where the repository's top lies in a sandbox. */
+    const char *prefix; /* The project's folder below it, where commands run; "" for the top. */
+    Origin origin;
+    Policy policy;
+    SandboxClient *client;
     Fork pristine;       /* Before `setup`. */
     Fork base;           /* After it; unused if there is none. */
     Strings setup_paths; /* Sorted: the files that `setup` changed and git does not ignore. */
     bool setup_only_installs;
+    bool warm;
 };
 
 /* The name of the sandbox that checks and fixers start from. */

@@ -42,6 +42,8 @@ static int file_load(const Loader *loader, const Buffer *text, const Option *opt
     const Section section = {.what = "the file", .options = {options}, .extensions = true};
 
     int r = document_parse(loader->origin, text, document, loader->err);
+    if (r >= 0 && !loader->folder)
+        r = sandbox_keys_refuse(loader, document->root);
     return r < 0 ? r : loader_section(loader, &(Member){NULL, document->root->line, document->root}, &section, out);
 }
 

@@ -10,6 +10,9 @@
  *    "pipelines": {"branch": [...], "pull_request": [...], "files": [...]}, each the names after sandbox and verify,
  *    "stages": {NAME: {"name", "type", "approve": bool, "auto": [fixer names], its type's options}},
  *    "protect": [globs], "allow": [globs], "generated": [globs], "env": {}, "timeout": usec,
+ *    "network"?: [hosts or presets], "routes"?: [{"name", "url", "secret_file", "header"?, "prefix"?}],
+ *    "expose"?: [paths], "rootfs"?, "runtime"?: {"trusted"?, "untrusted"?},
+ *    "limits"?: {"memory"?, "disk"?, "output"?: bytes, "pids"?, "cpus"?: thousandths},
  *    and the RECIPE keys}
  * RECIPE, which is all that a repository's .darn.yaml may hold; each key is absent unless it was written:
  *   {"setup"?, "checks"?: [{"name", "run", "env"?}] (`check: CMD` is one named "check"),

@@ -57,6 +57,11 @@ int loader_section(const Loader *loader, const Member *member, const Section *se
 extern const Option recipe_options[];
 int recipe_load(const Loader *loader, const Node *map, json_t *out);
 
+/* Sets a PROJECT's "network", "routes", "expose", "limits" and "runtime". */
+int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project);
+/* Refuses those, "env" and "rootfs" in a repository's file. */
+int sandbox_keys_refuse(const Loader *loader, const Node *map);
+
 /* Sets a PROJECT's "stages" and "pipelines". Its fixers are loaded already. */
 int pipelines_load(const Loader *loader, const Node *map, json_t *project);
 

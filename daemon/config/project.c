@@ -15,6 +15,12 @@ static const Option project_options[] = {
     {.key = "hooks", .type = OPTION_SECTION},
     {.key = "watch", .type = OPTION_SECTION},
     {.key = "env", .type = OPTION_TEXT_MAP},
+    {.key = "network", .type = OPTION_SECTION},
+    {.key = "routes", .type = OPTION_SECTION},
+    {.key = "expose", .type = OPTION_SECTION},
+    {.key = "rootfs", .type = OPTION_NAME},
+    {.key = "limits", .type = OPTION_SECTION},
+    {.key = "runtime", .type = OPTION_SECTION},
     {.key = "timeout", .type = OPTION_DURATION, .fallback = "10m", .least = SHORTEST_USEC},
     {.key = "protect", .type = OPTION_TEXT_LIST},
     {.key = "allow", .type = OPTION_TEXT_LIST},
@@ -123,7 +129,6 @@ int project_load(const Loader *loader, const Member *member, json_t *project) {
     const Section section = {
         .what = what,
         .options = {project_options, recipe_options},
-        .unsupported = (const char *const[]){"network", "expose", "rootfs", NULL},
     };
 
     json_object_update_new(project, json_pack("{s:s, s:{}, s:{}, s:[], s:[], s:[]}", "name", member->key, "hooks",
@@ -137,6 +142,8 @@ int project_load(const Loader *loader, const Member *member, json_t *project) {
         r = branch_load(loader, node_find(map, "branch"), project);
     if (r >= 0)
         r = signals_load(loader, map, project);
+    if (r >= 0)
+        r = sandbox_keys_load(loader, map, project);
     if (r >= 0)
         r = recipe_load(loader, map, project);
     return r < 0 ? r : pipelines_load(loader, map, project);

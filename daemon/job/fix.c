@@ -1,4 +1,5 @@
-/* Spec: {"directory": json_bytes, "project": the RECIPE keys and "timeout" that were given as options}
+/* Spec: {"directory": json_bytes, "project": the RECIPE keys and "timeout" that were given as options,
+ *   and those that policy_options_apply() reads}
  * Result: that of a repair, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
  *   also "directory_bytes", "managed", "winning_patch" (patch_to_json) and "moved" (the files changed meanwhile).
  * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
@@ -8,6 +9,7 @@
 #include "job/repair.h"
 #include "stages/interrupt.h"
 #include "stages/paths.h"
+#include "stages/policy.h"
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/scratch.h"
@@ -28,27 +30,10 @@ static void fix_release(Fix *fix) {
     checkout_release(&fix->checkout);
 }
 
-/* The pool would become part of the project. */
-static int state_check(const Fix *fix, Error *err) {
-    SCOPED(memory_release) char *real = realpath(fix->state, NULL);
-    SCOPED(memory_release) char *state = xformat("%s/", real ? real : fix->state);
-    SCOPED(strings_release) Strings ignored = {0};
-    const char *inside = path_below(state, fix->checkout.top);
-
-    int r = inside ? checkout_ignored(&fix->checkout, &ignored, err) : 0;
-    if (r < 0 || !inside)
-        return r;
-    FOR_EACH_STRING (path, &ignored)
-        if (path_below(inside, path))
-            return 0;
-    return error_set(err, -EINVAL, "the state directory '%s' is inside '%s'; choose another with --state", fix->state,
-                     fix->checkout.top);
-}
-
 static int snapshot_take(Fix *fix, const char *directory, Error *err) {
     int r = checkout_open(directory, &fix->checkout, err);
     if (r >= 0)
-        r = state_check(fix, err);
+        r = scratch_check_state(fix->state, &fix->checkout, err);
     if (r >= 0)
         r = scratch_create(fix->state, &fix->scratch, err);
     if (r < 0)
@@ -66,8 +51,7 @@ static void virtual_environment_use(Fix *fix, const char *directory) {
         return;
     for (size_t i = 0; i < COUNT_OF(pythons); i++) {
         SCOPED(memory_release)
-        char *path = path_within(directory, pythons[i]),
-             *run = xformat("%s -m pytest", pythons[i]);
+        char *path = path_within(directory, pythons[i]), *run = xformat("%s -m pytest", pythons[i]);
         if (access(path, X_OK) == 0) {
             json_set_text(json_array_get(json_object_get(fix->project, "checks"), 0), "run", run);
             return;
@@ -109,11 +93,12 @@ int job_fix(const json_t *spec, json_t *result, Error *err) {
                            &fix.project, err);
     if (r < 0)
         return r;
+    policy_options_apply(spec, fix.project);
     virtual_environment_use(&fix, buffer_text(&directory));
     plan_report(&fix, result);
 
     WorkspaceSpec workspace = {fix.state, fix.repo, fix.snapshot.id, fix.checkout.branch, fix.project, &fix.checkout};
-    r = repair_run(&workspace, NULL, result, &winner, err);
+    r = repair_run(&workspace, &(RepairOptions){0}, result, &winner, err);
     if (r >= 0 && json_get_text(result, "winner"))
         winner_describe(&fix, &winner, result);
     return r;

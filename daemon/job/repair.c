@@ -28,6 +28,7 @@ static void outcome_set(json_t *result, const char *outcome, const char *reason)
 
 void repair_give_up(json_t *result, const Error *cause) {
     outcome_set(result, "infra", cause->message);
+    json_object_set_new(result, "usage", usage_total_json());
 }
 
 /* With no verdict on any patch, nothing is known about whether the failure can be fixed. */
@@ -70,7 +71,23 @@ static void excerpt_set(json_t *result, const Buffer *log) {
     json_object_set_new(result, "log", json_textn(buffer_text(log) + log->size - size, size));
 }
 
-static int steps_run(const WorkspaceSpec *spec, const json_t *rejected, json_t *result, Patch *out_winner, Error *err) {
+/* What CI saw may come from dependencies that changed after the warm base installed them. */
+static int cold_retry(const WorkspaceSpec *spec, Workspace **workspace, Failure *failure, Error *err) {
+    SCOPED(workspace_release) Workspace *warm = MOVE(*workspace);
+
+    report_note("The check passes on the warm base, so the project is prepared again from nothing.");
+    failure_release(failure);
+    *failure = (Failure){0};
+    int r = workspace_prepare_cold(spec, workspace, err);
+    if (r >= 0)
+        r = reproduce(*workspace, failure, err);
+    if (r >= 0 && failure->reproduction == REPRODUCED)
+        report_note("It fails only when prepared afresh: a dependency has probably changed.");
+    return r;
+}
+
+static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner,
+                     Error *err) {
     SCOPED(workspace_release) Workspace *workspace = NULL;
     SCOPED(failure_release) Failure failure = {0};
     SCOPED(candidates_release) Candidates candidates = {0};
@@ -82,6 +99,12 @@ static int steps_run(const WorkspaceSpec *spec, const json_t *rejected, json_t *
 
     stage_enter("reproduce");
     r = reproduce(workspace, &failure, err);
+    if (r >= 0 && failure.reproduction == REPRODUCTION_GREEN && workspace_is_warm(workspace) &&
+        !options->expect_green) {
+        r = cold_retry(spec, &workspace, &failure, err);
+        json_object_set_new(result, "drift", json_boolean(r >= 0 && failure.reproduction == REPRODUCED));
+    }
+    json_object_set_new(result, "warm", json_boolean(workspace && workspace_is_warm(workspace)));
     if (failure.verification.verdict != VERDICT_PASSED)
         excerpt_set(result, &failure.evidence.log);
     if (r < 0)
@@ -98,15 +121,16 @@ static int steps_run(const WorkspaceSpec *spec, const json_t *rejected, json_t *
     report_note("Failed 3 times out of 3: %s", failure.verification.reason);
 
     stage_enter("sandbox");
-    race_run(workspace, &failure, rejected, &candidates);
+    race_run(workspace, &failure, options->rejected, &candidates);
     return race_conclude(&candidates, &failure, result, out_winner, err);
 }
 
-int repair_run(const WorkspaceSpec *spec, const json_t *rejected, json_t *result, Patch *out_winner, Error *err) {
+int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner, Error *err) {
     Error cause = {0};
 
-    if (steps_run(spec, rejected, result, out_winner, &cause) < 0)
+    if (steps_run(spec, options, result, out_winner, &cause) < 0)
         repair_give_up(result, &cause);
+    json_object_set_new(result, "usage", usage_total_json());
     return interrupt_check(err);
 }
 
@@ -167,7 +191,8 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
         return r;
 
     WorkspaceSpec workspace = {state, repo, commit, json_get_text(spec, "ref"), project, directory ? &checkout : NULL};
-    r = repair_run(&workspace, json_object_get(spec, "rejected"), result, NULL, err);
+    RepairOptions options = {json_object_get(spec, "rejected"), json_get_bool(spec, "expect_green")};
+    r = repair_run(&workspace, &options, result, NULL, err);
     return r < 0 ? r : commits_pin(repo, json_get_int(spec, "incident"), result, err);
 }
 

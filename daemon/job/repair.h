@@ -4,9 +4,15 @@
 #include "git/patch.h"
 #include "stages/prepare.h"
 
-/* Fills 'result' as job_repair() describes, also with "log", the end of the failing check's output. What goes wrong on
- * the way is the outcome `infra`; the only error is -EINTR. Adds the winner's files to 'out_winner', unless NULL. */
-int repair_run(const WorkspaceSpec *spec, const json_t *rejected, json_t *result, Patch *out_winner, Error *err);
+typedef struct RepairOptions {
+    const json_t *rejected; /* Digests not to offer. May be NULL. */
+    bool expect_green;      /* Nobody saw the check fail, so a pass on the warm base stands. */
+} RepairOptions;
+
+/* Fills 'result' as job_repair() describes, also with "log" (the end of the failing check's output), "usage", "warm"
+ * and "drift"? (it passed warm and failed cold). What goes wrong on the way is the outcome `infra`; the only error is
+ * -EINTR. Adds the winner's files to 'out_winner', unless NULL. */
+int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner, Error *err);
 
 /* Makes 'result' that of a repair which could not be done. */
 void repair_give_up(json_t *result, const Error *cause);

@@ -1,0 +1,22 @@
+#include "stages/origin.h"
+
+#include "base/ref.h"
+#include "base/text.h"
+#include "git/mirror.h"
+
+bool history_holds(Repo *repo, const ObjectId *tip, const ObjectId *commit) {
+    int64_t ahead = 1;
+    return text_equal(tip->hex, commit->hex) || (repo_count(repo, tip, commit, &ahead, &(Error){0}) >= 0 && ahead == 0);
+}
+
+Origin origin_of(const WorkspaceSpec *spec) {
+    const char *usual = json_get_label(spec->project, "ref"), *ref = spec->ref ?: usual;
+    ObjectId tip;
+
+    if (spec->checkout)
+        return ORIGIN_TRUSTED;
+    if (!text_after(ref, REF_BRANCH_PREFIX) || mirror_tip(spec->repo, ref, &tip, &(Error){0}) < 0 ||
+        !history_holds(spec->repo, &tip, &spec->commit))
+        return ORIGIN_UNTRUSTED;
+    return text_equal(spec->ref, usual) ? ORIGIN_DEFAULT : ORIGIN_TRUSTED;
+}

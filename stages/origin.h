@@ -1,0 +1,16 @@
+/* Where a commit comes from, which decides how far it is trusted. */
+#pragma once
+
+#include "stages/prepare.h"
+
+typedef enum Origin {
+    ORIGIN_UNTRUSTED,
+    ORIGIN_TRUSTED, /* A checkout, or a branch of the remote. */
+    ORIGIN_DEFAULT, /* The remote's default branch. */
+} Origin;
+
+/* A signal's word is not taken: the branch, as last fetched, must hold the commit. */
+Origin origin_of(const WorkspaceSpec *spec);
+
+/* Whether 'commit' is in the history of 'tip'; false if that cannot be told. */
+bool history_holds(Repo *repo, const ObjectId *tip, const ObjectId *commit);

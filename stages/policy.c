@@ -1,0 +1,116 @@
+#include "stages/policy.h"
+
+#include <stdatomic.h>
+
+#include "base/text.h"
+#include "stages/paths.h"
+#include "stages/report.h"
+
+static void key_copy(json_t *to, const char *to_key, const json_t *from, const char *from_key) {
+    json_t *value = json_object_get(from, from_key);
+    if (value && !json_is_null(value))
+        json_object_set(to, to_key, value);
+}
+
+static int named_expose(const json_t *project, const char *root, const char *state, Toolchains *ret, Error *err) {
+    *ret = (Toolchains){.project = root, .state = state};
+    FOR_EACH_ITEM (path, json_object_get(project, "expose")) {
+        int r = toolchains_expose(ret, json_string_value(path) ?: "", err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static void secret_hide(Toolchains *toolchains, const json_t *owner) {
+    SCOPED(memory_release) char *secret = realpath(json_get_label(owner, "secret_file"), NULL);
+
+    for (size_t i = 0; secret && i < toolchains->count; i++) {
+        SCOPED(memory_release) char *folder = realpath(toolchains->items[i].path, NULL);
+        const char *inside = folder ? path_below(secret, folder) : NULL;
+        if (inside && !strings_contain(&toolchains->items[i].hidden, inside))
+            strings_add(&toolchains->items[i].hidden, inside);
+    }
+}
+
+static void secrets_hide(Toolchains *toolchains, const json_t *project) {
+    const char *name;
+    json_t *hook;
+
+    json_object_foreach (json_object_get(project, "hooks"), name, hook)
+        secret_hide(toolchains, hook);
+    FOR_EACH_ITEM (route, json_object_get(project, "routes"))
+        secret_hide(toolchains, route);
+}
+
+int policy_build(const json_t *project, const char *root, const char *state, bool untrusted, Policy *ret_policy,
+                 Error *err) {
+    Toolchains *toolchains = &ret_policy->toolchains;
+    SCOPED(json_release) json_t *env = json_object();
+    SCOPED(toolchains_release) Toolchains found = {0};
+    json_t *json = ret_policy->json = json_object();
+
+    int r = named_expose(project, root, state, toolchains, err);
+    if (r >= 0)
+        r = named_expose(project, root, state, &found, err);
+    if (r < 0)
+        return r;
+    if (!json_get_text(project, "rootfs")) {
+        toolchains_find(&found, json_array_size(json_object_get(project, "network")) == 0);
+        json_object_update(env, found.env);
+        if (!untrusted) {
+            Toolchains named = *toolchains;
+            *toolchains = found;
+            found = named;
+        }
+    }
+    secrets_hide(toolchains, project);
+    (void) json_object_update(env, json_object_get(project, "env"));
+    (void) json_object_update(json, json_object_get(project, "limits"));
+    json_object_set(json, "env", env);
+    key_copy(json, "network", project, "network");
+    key_copy(json, "rootfs", project, "rootfs");
+    key_copy(json, "runtime", json_object_get(project, "runtime"), untrusted ? "untrusted" : "trusted");
+    return 0;
+}
+
+void policy_release(Policy *policy) {
+    json_release(&policy->json);
+    toolchains_release(&policy->toolchains);
+}
+
+int policy_check_service(const Policy *policy, SandboxClient *client, Error *err) {
+    static atomic_bool noted;
+    SCOPED(json_release) json_t *info = NULL;
+    const char *runtime = json_get_text(policy->json, "runtime");
+
+    int r = sandbox_info(client, &info, err);
+    if (r < 0)
+        return r;
+    if (runtime && !json_has_string(json_object_get(info, "runtimes"), runtime))
+        return error_set(err, -ENOENT, "this work must run under %s, which the sandbox service does not have", runtime);
+    if (atomic_exchange(&noted, true))
+        return 0;
+    if (text_equal(json_get_text(info, "backend"), "copy"))
+        report_note("Sandboxes are copies on this host, not snapshots, so forks are slower.");
+    FOR_EACH_ITEM (limit, json_object_get(info, "unenforced"))
+        report_note("The %s limit is not enforced: %s", json_get_label(limit, "limit"), json_get_label(limit, "why"));
+    return 0;
+}
+
+void policy_options_apply(const json_t *spec, json_t *project) {
+    static const char *const limit_keys[] = {"memory", "disk", "pids", "cpus", "output"};
+    const char *runtime = json_get_text(spec, "runtime");
+    json_t *limits = json_object();
+
+    (void) json_object_update(limits, json_object_get(project, "limits"));
+    for (size_t i = 0; i < COUNT_OF(limit_keys); i++)
+        key_copy(limits, limit_keys[i], spec, limit_keys[i]);
+    json_object_set_new(project, "limits", limits);
+    key_copy(project, "network", spec, "allow");
+    key_copy(project, "expose", spec, "expose");
+    key_copy(project, "env", spec, "env");
+    key_copy(project, "rootfs", spec, "rootfs");
+    if (runtime)
+        json_object_set_new(project, "runtime", json_pack("{s:s, s:s}", "trusted", runtime, "untrusted", runtime));
+}

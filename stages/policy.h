@@ -1,0 +1,23 @@
+/* From a project's keys to what its sandboxes may use, see and reach. */
+#pragma once
+
+#include "sandbox/toolchain.h"
+
+/* Starts zeroed. */
+typedef struct Policy {
+    json_t *json; /* A SandboxSpec's policy. */
+    Toolchains toolchains;
+} Policy;
+
+/* 'root' is the project's place in a sandbox; it and 'state' are borrowed. Untrusted work gets its own runtime, and of
+ * the caller's files only what `expose` names. -EINVAL for a path that cannot be exposed. Release also after that. */
+int policy_build(const json_t *project, const char *root, const char *state, bool untrusted, Policy *ret_policy,
+                 Error *err);
+void policy_release(Policy *policy);
+
+/* Fails if the service lacks the policy's runtime. Once per process, it notes what the service cannot enforce. */
+int policy_check_service(const Policy *policy, SandboxClient *client, Error *err);
+
+/* Sets a project's keys from those of a job's spec: "allow", "memory", "disk", "pids", "cpus" (thousandths), "output",
+ * "runtime", "expose", "env" and "rootfs". */
+void policy_options_apply(const json_t *spec, json_t *project);

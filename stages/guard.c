@@ -67,6 +67,24 @@ static int size_refusal(const Guard *guard, const Patch *patch, char **ret_reaso
     return r;
 }
 
+static int alias_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Error *err) {
+    SCOPED(strings_release) Strings paths = {0}, aliases = {0};
+
+    int r = links_find_aliases(guard->repo, guard->base, patch, &paths, &aliases, err);
+    for (size_t i = 0; r >= 0 && i < paths.count && !*ret_reason; i++) {
+        const char *path = paths.items[i], *alias = aliases.items[i], *what = NULL;
+        if (path_is_gits_own(alias))
+            what = "one of git's own files";
+        else if (is_protected(guard, alias))
+            what = "protected by the configuration";
+        else if (!is_listed(guard, "allow", alias) && !is_listed(guard, "allow", path))
+            what = path_protection(alias);
+        if (what)
+            *ret_reason = xformat("'%.200s' is linked from '%.200s', which is %s", path, alias, what);
+    }
+    return r;
+}
+
 int guard_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Error *err) {
     SCOPED(memory_release) char *link = NULL;
 
@@ -85,7 +103,8 @@ int guard_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Err
         *ret_reason = xformat("'%.300s' is a link that leaves the tree", link);
         return 0;
     }
-    return size_refusal(guard, patch, ret_reason, err);
+    r = alias_refusal(guard, patch, ret_reason, err);
+    return r < 0 || *ret_reason ? r : size_refusal(guard, patch, ret_reason, err);
 }
 
 static bool is_run_by_recipe(const Guard *guard, const char *path) {

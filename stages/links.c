@@ -1,8 +1,10 @@
 #include "stages/links.h"
 
+#include <limits.h>
 #include <strings.h>
 
 #include "base/text.h"
+#include "git/survey.h"
 #include "stages/paths.h"
 
 enum { HOP_LIMIT = 40 }; /* The kernel's. */
@@ -22,11 +24,21 @@ static void links_add(Links *links, const char *path, const char *target) {
     strings_add(&links->targets, target);
 }
 
-static int link_collect(void *links, const char *path, const Entry *entry, Error *err) {
-    (void) err;
+static void link_collect(Links *links, const char *path, const Entry *entry) {
     if (entry->mode == ENTRY_LINK)
         links_add(links, path, buffer_text(&entry->content));
-    return 0;
+}
+
+static int links_read(Repo *repo, const ObjectId *commit, Links *links, Error *err) {
+    SCOPED(strings_release) Strings paths = {0};
+
+    int r = repo_links(repo, commit, &paths, err);
+    for (size_t i = 0; r >= 0 && i < paths.count; i++) {
+        SCOPED(entry_release) Entry entry = {0};
+        if ((r = repo_read(repo, commit, paths.items[i], PATH_MAX, &entry, err)) >= 0)
+            link_collect(links, paths.items[i], &entry);
+    }
+    return r;
 }
 
 typedef struct Walk {
@@ -34,6 +46,7 @@ typedef struct Walk {
     int (*compare)(const char *, const char *);
     Buffer place; /* Where the walk stands: a path with no link in it. */
     unsigned hops;
+    Strings *crossed; /* Gets the links on the way. May be NULL. */
 } Walk;
 
 static void walk_up(Walk *walk) {
@@ -73,6 +86,8 @@ static bool walk_follow(Walk *walk, const char *path) {
         const char *target = walk_target(walk);
         if (!target)
             continue;
+        if (walk->crossed)
+            strings_add(walk->crossed, walk->place.data);
         walk_up(walk);
         if (!walk_follow(walk, target))
             return false;
@@ -98,11 +113,11 @@ int links_find_escape(Repo *repo, const ObjectId *base, const Patch *patch, char
     for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++) {
         if (file->before.mode == ENTRY_LINK || file->after.mode == ENTRY_LINK)
             strings_add(&touched, file->path);
-        (void) link_collect(&after, file->path, &file->after, err);
+        link_collect(&after, file->path, &file->after);
     }
     if (touched.count == 0)
         return 0;
-    int r = repo_visit(repo, NULL, base, link_collect, &before, err);
+    int r = links_read(repo, base, &before, err);
     if (r < 0)
         return r;
     for (size_t i = 0; i < before.paths.count; i++)
@@ -116,4 +131,31 @@ int links_find_escape(Repo *repo, const ObjectId *base, const Patch *patch, char
         }
     }
     return 0;
+}
+
+/* Changing a link on the way changes what the first one shows, as much as changing the file at its end. */
+static void aliases_add(const Links *links, const char *link, const Patch *patch, Strings *out_paths,
+                        Strings *out_aliases) {
+    SCOPED(strings_release) Strings reached = {0};
+    Walk walk = {.links = links, .compare = strcmp, .crossed = &reached};
+    bool stays = walk_follow(&walk, link);
+    SCOPED(memory_release) char *end = buffer_take(&walk.place);
+
+    for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++) {
+        const char *below = stays ? path_below(file->path, end) : NULL;
+        if (!below && !(stays && text_equal(file->path, end)) && !strings_contain(&reached, file->path))
+            continue;
+        strings_add(out_paths, file->path);
+        strings_adopt(out_aliases, below ? path_within(link, below) : xstrdup(link));
+    }
+}
+
+int links_find_aliases(Repo *repo, const ObjectId *base, const Patch *patch, Strings *out_paths, Strings *out_aliases,
+                       Error *err) {
+    SCOPED(links_release) Links links = {0};
+
+    int r = links_read(repo, base, &links, err);
+    for (size_t i = 0; r >= 0 && i < links.paths.count; i++)
+        aliases_add(&links, links.paths.items[i], patch, out_paths, out_aliases);
+    return r;
 }

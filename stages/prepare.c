@@ -99,10 +99,6 @@ int workspace_prepare_cold(const WorkspaceSpec *spec, Workspace **ret_workspace,
     return prepare(spec, true, ret_workspace, err);
 }
 
-bool workspace_is_warm(const Workspace *workspace) {
-    return workspace->warm;
-}
-
 void workspace_free(Workspace *workspace) {
     fork_release(&workspace->base);
     fork_release(&workspace->pristine);

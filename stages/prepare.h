@@ -23,8 +23,6 @@ typedef struct Workspace Workspace;
 int workspace_prepare(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err);
 /* The same from nothing, which for the default branch also replaces the warm base. */
 int workspace_prepare_cold(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err);
-/* Whether any of it came from the warm base. */
-bool workspace_is_warm(const Workspace *workspace);
 /* Removes its sandboxes. */
 void workspace_free(Workspace *workspace);
 DEFINE_RELEASE(workspace_release, Workspace, workspace_free)

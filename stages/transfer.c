@@ -4,6 +4,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/interrupt.h"
+#include "stages/orphans.h"
 #include "stages/paths.h"
 #include "stages/report.h"
 #include "stages/scratch.h"
@@ -25,7 +26,7 @@ typedef struct Survey {
     struct stat state;
     uint64_t now_usec, size;
     size_t count;
-    Strings paths;
+    Strings paths, orphans;
 } Survey;
 
 static bool survey_is_full(const Survey *survey) {
@@ -81,6 +82,7 @@ static int survey_upload(const Survey *survey, SandboxUpload *upload, Error *err
 static void survey_release(Survey *survey) {
     fd_release(&survey->dir_fd);
     strings_release(&survey->paths);
+    strings_release(&survey->orphans);
 }
 
 static int upload_git(Fork *fork, SandboxUpload *upload, const ObjectId *from, const ObjectId *to, Error *err) {
@@ -193,6 +195,8 @@ static bool ignored_skips(const Survey *survey, const char *path, const struct s
         return true;
     if (path_is_installed(path))
         return false;
+    if (orphans_cover(&survey->orphans, path, status->st_mode))
+        return true;
     /* Python's caches compare whole seconds, and output dated in the future would pass for newer than its source. */
     return path_is_cache(path) ||
            (S_ISREG(status->st_mode) && status->st_mtime > (time_t) (survey->now_usec / USEC_PER_SEC));
@@ -231,6 +235,8 @@ int transfer_ignored(Fork *fork, const Checkout *checkout, Error *err) {
     (void) stat(fork->workspace->spec.state, &survey.state);
 
     int r = checkout_ignored(checkout, &ignored, err);
+    if (r >= 0 && ignored.count > 0)
+        r = orphans_find(fork->repo, &fork->workspace->spec.commit, &survey.orphans, err);
     if (r >= 0)
         r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
     if (r >= 0)

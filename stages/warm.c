@@ -150,6 +150,7 @@ bool warm_take_base(Warm *warm) {
         fork_release(&workspace->base);
         return false;
     }
+    workspace->setup_reused = true;
     workspace->setup_only_installs = json_get_bool(labels, "only_installs");
     FOR_EACH_ITEM (path, json_object_get(labels, "setup_paths")) {
         Buffer bytes = {0};

@@ -16,7 +16,8 @@ struct Workspace {
     Fork base;           /* After it; unused if there is none. */
     Strings setup_paths; /* Sorted: the files that `setup` changed and git does not ignore. */
     bool setup_only_installs;
-    bool warm;
+    bool warm;         /* Some of it came from the warm base. */
+    bool setup_reused; /* The result of `setup` did. */
 };
 
 /* The name of the sandbox that checks and fixers start from. */

@@ -12,6 +12,7 @@
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/sandbox.h"
+#include "stages/workspace.h"
 
 #define EXCERPT_LIMIT (8 * KIB)
 
@@ -71,19 +72,21 @@ static void excerpt_set(json_t *result, const Buffer *log) {
     json_object_set_new(result, "log", json_textn(buffer_text(log) + log->size - size, size));
 }
 
-/* What CI saw may come from dependencies that changed after the warm base installed them. */
+/* Dependencies may have changed since the warm base installed them, so it is not believed against expectation. */
+static bool warm_is_in_doubt(const Workspace *workspace, const Failure *failure, const RepairOptions *options) {
+    bool green = failure->reproduction == REPRODUCTION_GREEN;
+    return options->expect_green ? !green && workspace->setup_reused : green && workspace->warm;
+}
+
 static int cold_retry(const WorkspaceSpec *spec, Workspace **workspace, Failure *failure, Error *err) {
     SCOPED(workspace_release) Workspace *warm = MOVE(*workspace);
 
-    report_note("The check passes on the warm base, so the project is prepared again from nothing.");
+    report_note("The check %s on the warm base, so the project is prepared again from nothing.",
+                failure->reproduction == REPRODUCTION_GREEN ? "passes" : "fails");
     failure_release(failure);
     *failure = (Failure){0};
     int r = workspace_prepare_cold(spec, workspace, err);
-    if (r >= 0)
-        r = reproduce(*workspace, failure, err);
-    if (r >= 0 && failure->reproduction == REPRODUCED)
-        report_note("It fails only when prepared afresh: a dependency has probably changed.");
-    return r;
+    return r < 0 ? r : reproduce(*workspace, failure, err);
 }
 
 static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner,
@@ -99,12 +102,15 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, js
 
     stage_enter("reproduce");
     r = reproduce(workspace, &failure, err);
-    if (r >= 0 && failure.reproduction == REPRODUCTION_GREEN && workspace_is_warm(workspace) &&
-        !options->expect_green) {
+    if (r >= 0 && warm_is_in_doubt(workspace, &failure, options)) {
+        bool was_green = failure.reproduction == REPRODUCTION_GREEN;
         r = cold_retry(spec, &workspace, &failure, err);
-        json_object_set_new(result, "drift", json_boolean(r >= 0 && failure.reproduction == REPRODUCED));
+        bool drift = r >= 0 && was_green && failure.reproduction == REPRODUCED;
+        json_object_set_new(result, "drift", json_boolean(drift));
+        if (drift)
+            report_note("It fails only when prepared afresh: a dependency has probably changed.");
     }
-    json_object_set_new(result, "warm", json_boolean(workspace && workspace_is_warm(workspace)));
+    json_object_set_new(result, "warm", json_boolean(workspace && workspace->warm));
     if (failure.verification.verdict != VERDICT_PASSED)
         excerpt_set(result, &failure.evidence.log);
     if (r < 0)

@@ -6,7 +6,8 @@
 
 typedef struct RepairOptions {
     const json_t *rejected; /* Digests not to offer. May be NULL. */
-    bool expect_green;      /* Nobody saw the check fail, so a pass on the warm base stands. */
+    bool expect_green; /* Nobody saw the check fail, so a pass on the warm base stands, and a failure is confirmed cold.
+                        */
 } RepairOptions;
 
 /* Fills 'result' as job_repair() describes, also with "log" (the end of the failing check's output), "usage", "warm"

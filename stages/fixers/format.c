@@ -60,7 +60,8 @@ static int formatter_run(Formatting *work, const Formatter *formatter, const Str
     strings_add(&arguments, json_get_label(formatter->preset, "run"));
     FOR_EACH_STRING (option, &formatter->options)
         strings_add(&arguments, option);
-    ForkCommand command = {script, (const char *const *) arguments.items, env, &input, NULL, false};
+    ForkCommand command = {
+        .script = script, .arguments = (const char *const *) arguments.items, .env = env, .input = &input};
     return attempt_run(work->attempt, formatter->program, command, err);
 }
 

@@ -26,6 +26,11 @@ projects:
 #      - use: format
 #      - {name: codegen, run: make generate}
 #
+#    # What the sandbox may use and reach. Only this file can say.
+#    network: [npm]                                  # presets or hosts; the default is none
+#    limits: {memory: 4G, disk: 10G, pids: 1024, cpus: 2}
+#    runtime: {trusted: crun, untrusted: runsc}      # untrusted: any commit that is not on a branch of the remote
+#
 #    # Where a verified fix goes. A stage waits for `darn approve` unless it says otherwise.
 #    pipelines:
 #      branch: [sandbox, verify, dev, staging]

@@ -157,7 +157,14 @@ static void mistakes_name_their_line_and_cause(void **state) {
         {SHOP "    check: a\n    checks: [{name: b, run: b}]\n", ":5: 'checks' and the 'check' on line 4 exclude"},
         {SHOP "    checks: []\n", ":4: checks: takes 1 to 64 items"},
         {SHOP "    checks: [{name: b, run: b, ci_job: b}]\n", ":4: the key 'ci_job' is not supported"},
-        {SHOP "    network: [npm]\n", ":4: the key 'network' is not supported"},
+        {SHOP "    network:\n    - npm\n    - https://a.example/\n", ":6: network: "},
+        {SHOP "    limits: {memroy: 1G}\n", ":4: unknown key 'memroy'; the nearest is 'memory'"},
+        {SHOP "    limits: {memory: 512}\n", ":4: memory: must be at least 16M"},
+        {SHOP "    limits: {cpus: nan}\n", ":4: cpus: must be a number"},
+        {SHOP "    runtime: runc\n", ":4: runtime: must be crun or runsc"},
+        {SHOP "    runtime: {trusted: runsc, untrusted: crun}\n", ":4: runtime: untrusted work may not"},
+        {SHOP "    rootfs: /srv/root\n", ":4: rootfs: '/srv/root' is not a name"},
+        {SHOP "    routes: {a: {url: 'https://u:p@a.example', secret_file: secret}}\n", ":4: url: must be an http"},
         {SHOP "    hooks: {github: {}}\n", ":4: the hook source 'github' is not supported"},
         {SHOP "    hooks: {generic: {secret_file: gone}}\n", ":4: secret_file: cannot read"},
         {SHOP "    fixers: [{use: agent}]\n", ":4: the fixer 'agent' is not supported"},
@@ -203,6 +210,31 @@ static void size_depth_and_alias_expansion_are_bounded(void **state) {
 static int recipe_parse(const char *text, json_t **ret_recipe, Error *err) {
     const Buffer buffer = {.data = (char *) text, .size = strlen(text)};
     return config_parse_recipe(".darn.yaml", &buffer, fixer_at, ret_recipe, err);
+}
+
+static void sandbox_keys_are_the_operators_alone(void **state) {
+    static const char *const cases[][3] = {
+        {"network", "npm", "['npm']"},
+        {"expose", "[/srv/a, /srv/b/]", "['/srv/a', '/srv/b']"},
+        {"env", "{A: b}", "{'A': 'b'}"},
+        {"rootfs", "trixie", "'trixie'"},
+        {"limits", "{memory: 1G, cpus: 0.5, pids: 64}", "{'memory': 1073741824, 'cpus': 500, 'pids': 64}"},
+        {"runtime", "runsc", "{'trusted': 'runsc', 'untrusted': 'runsc'}"},
+        {"runtime", "{untrusted: runsc}", "{'untrusted': 'runsc'}"},
+        {"routes", "{}", "[]"},
+    };
+
+    (void) state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(memory_release) char *line = xformat("%s: %s\n", cases[i][0], cases[i][1]);
+        SCOPED(memory_release) char *text = xformat(SHOP "    %s", line), *expected = xformat("[%s]", cases[i][2]);
+        SCOPED(json_release) json_t *config = load(text), *refused = NULL;
+        SCOPED(json_release) json_t *loaded = json_pack("[O]", shop_key(config, cases[i][0]));
+        Error err = {0};
+        assert_json(loaded, expected);
+        assert_int_equal(recipe_parse(line, &refused, &err), -EINVAL);
+        assert_contains(err.message, ".darn.yaml:1: a repository may not set");
+    }
 }
 
 static void a_repository_may_say_only_what_to_run(void **state) {
@@ -283,6 +315,7 @@ int main(void) {
         scratch_test(the_first_of_several_merged_mappings_wins),
         scratch_test(mistakes_name_their_line_and_cause),
         scratch_test(size_depth_and_alias_expansion_are_bounded),
+        scratch_test(sandbox_keys_are_the_operators_alone),
         scratch_test(a_repository_may_say_only_what_to_run),
         scratch_test(a_secret_loses_only_its_final_line_end),
         scratch_test(a_damaged_file_loads_or_is_refused_with_its_line),

@@ -71,8 +71,11 @@ typedef struct Clue {
     const char *argument;
 } Clue;
 
-/* A project's own test target knows more than its language's default does, so those come first. */
+/* A project's own test target knows more than its language's default does, so those come first. A Makefile
+ * beside CMake's tests is usually a leftover that runs none of them. */
 static const Clue clues[] = {
+    {{"CMake", "CMakeLists.txt", CMAKE_CHECK}, has_text, "enable_testing("},
+    {{"CMake", "CMakeLists.txt", CMAKE_CHECK}, has_text, "include(CTest)"},
     {{"make", "GNUmakefile", "make check"}, has_target, "check"},
     {{"make", "GNUmakefile", "make test"}, has_target, "test"},
     {{"make", "makefile", "make check"}, has_target, "check"},

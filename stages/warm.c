@@ -189,7 +189,9 @@ static void layer_keep(const Warm *warm, const WarmLayer *layer, const ObjectId 
         r = sandbox_fork(fork->client, fork->name.text, &(SandboxSpec){.labels = labels}, &copy, &err);
     if (r >= 0)
         r = sandbox_rename(fork->client, copy.text, layer->name.text, true, &err);
-    if (r < 0)
+    if (r >= 0)
+        (void) sandbox_keep_spares(fork->client, layer->name.text, 1, &(Error){0});
+    else
         report_note("The warm base was not kept: %s", err.message);
 }
 

@@ -211,6 +211,7 @@ def test_a_new_file_that_the_check_makes_stays_if_it_is_the_fix(darn, make_proje
         ("cargo", "cargo test", {"Cargo.toml": ""}),
         ("go", "go test", {"go.mod": ""}),
         ("CMake", "ctest", {"CMakeLists.txt": ""}),
+        ("CMake", "ctest", {"CMakeLists.txt": "enable_testing()\n", "Makefile": "test:\n"}),
         ("pytest", "python3 -m pytest", {"tests/test_a.py": ""}),
     ],
 )

@@ -18,6 +18,17 @@ char *state_directory(const char *option) {
     return text_empty(base) ? xformat("%s/.local/state/darn", home) : xformat("%s/darn", base);
 }
 
+char *state_own_folder(const char *state, const char *name) {
+    const char *base = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    struct stat status;
+
+    if (!text_empty(state) && (stat(state, &status) == 0 ? status.st_uid == geteuid() : errno == ENOENT))
+        return xformat("%s/%s", state, name);
+    if (!text_empty(base))
+        return xformat("%s/darn/%s", base, name);
+    return text_empty(home) ? NULL : xformat("%s/.local/state/darn/%s", home, name);
+}
+
 static struct sockaddr_un address_in(int dir_fd, const char *name) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir_fd, name);

@@ -17,3 +17,7 @@ int state_listen(const char *state, const char *name, int type, mode_t mode, int
 
 /* Connects a blocking socket. -ECONNREFUSED means that nobody listens, whether or not the socket exists. */
 int state_connect(const char *state, const char *name, int type, int *ret_fd, Error *err);
+
+/* The folder 'name' for the caller's private files: in 'state' if that is the caller's or does not exist yet, else in
+ * the caller's own state folder. It may not exist yet. NULL if there is no home. The caller frees it. */
+char *state_own_folder(const char *state, const char *name);

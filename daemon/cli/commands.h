@@ -16,3 +16,6 @@ extern const Command command_rollback;
 extern const Command command_trigger;
 extern const Command command_check_config;
 extern const Command command_fix;
+extern const Command command_try;
+extern const Command command_sandbox;
+extern const Command command_doctor;

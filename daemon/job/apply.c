@@ -2,25 +2,14 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
-#include "base/text.h"
+#include "base/state.h"
 #include "git/checkout.h"
 #include "job/job.h"
 #include "stages/writer.h"
 
-/* A journal holds copies of a person's files, so it belongs in a folder of their own. The caller frees the result. */
-static char *journals_folder(const char *state) {
-    const char *base = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    struct stat status;
-
-    if (!text_empty(state) && (stat(state, &status) == 0 ? status.st_uid == geteuid() : errno == ENOENT))
-        return xformat("%s/applied", state);
-    if (!text_empty(base))
-        return xformat("%s/darn/applied", base);
-    return text_empty(home) ? NULL : xformat("%s/.local/state/darn/applied", home);
-}
-
+/* A journal holds copies of a person's files, so it belongs in a folder of their own. */
 static int journal_folder_create(const char *state, char **ret_folder, Error *err) {
-    SCOPED(memory_release) char *parent = journals_folder(state);
+    SCOPED(memory_release) char *parent = state_own_folder(state, "applied");
     if (!parent)
         return error_set(err, -ENOENT, "there is no place for the journal: set HOME or XDG_STATE_HOME");
 
@@ -32,6 +21,13 @@ static int journal_folder_create(const char *state, char **ret_folder, Error *er
         return error_add(err, -errno, "cannot create a journal in '%s'", parent);
     *ret_folder = MOVE(folder);
     return 0;
+}
+
+int apply_check_idle(const Checkout *checkout, Error *err) {
+    if (!checkout->busy)
+        return 0;
+    return error_set(err, WRITER_MOVED, "a git %s is under way in '%s'; finish or abort it first", checkout->busy,
+                     checkout->top);
 }
 
 int apply_to_checkout(const char *state, const char *top, const Patch *patch, Strings *out_files, Error *err) {
@@ -63,10 +59,9 @@ int job_apply(const json_t *spec, json_t *result, Error *err) {
     r = checkout_open(buffer_text(&directory), &checkout, err);
     if (r < 0)
         return r == -ENOENT || r == -ENOTDIR ? -EINVAL : r;
-    if (checkout.busy)
-        return error_set(err, WRITER_MOVED, "a git %s is under way in '%s'; finish or abort it first", checkout.busy,
-                         checkout.top);
-    r = apply_to_checkout(json_get_text(spec, "state"), checkout.top, &patch, &files, err);
+    r = apply_check_idle(&checkout, err);
+    if (r >= 0)
+        r = apply_to_checkout(json_get_text(spec, "state"), checkout.top, &patch, &files, err);
     if (r < 0)
         return r;
     json_set_text(result, "directory", checkout.top);

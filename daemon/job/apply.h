@@ -1,7 +1,11 @@
 /* Writing a patch into a checkout on a person's request. */
 #pragma once
 
+#include "git/checkout.h"
 #include "git/patch.h"
+
+/* WRITER_MOVED while a rebase, a merge or the like is under way. */
+int apply_check_idle(const Checkout *checkout, Error *err);
 
 /* Merges the patch into the files below 'top', and appends the paths that it wrote: none if they had the change
  * already. The journal is a fresh folder below STATE/applied/, or below the caller's own state folder when 'state' is

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/gateway.h"
 #include "job/promote.h"
+#include "job/sandbox.h"
 #include "stages/report.h"
 #include "stages/writer.h"
 
@@ -18,6 +19,10 @@ static const struct {
     {"watch", job_watch},
     {"repair", job_repair},
     {"fix", job_fix},
+    {"try", job_try},
+    {"sandbox-create", job_sandbox_create},
+    {"sandbox-diff", job_sandbox_diff},
+    {"sandbox-behind", job_sandbox_behind},
     {"race", job_race},
     {"fetch", job_fetch},
     {"gate", job_gate},
@@ -52,7 +57,9 @@ int job_main(void) {
         report_event("result", MOVE(result));
         return EXIT_DONE;
     }
-    int status = r == -EINVAL ? EXIT_USAGE : r == PATCH_CONFLICT || r == WRITER_MOVED ? EXIT_FAILED : EXIT_HOST;
+    int status = r == -EINVAL                                                  ? EXIT_USAGE
+                 : r == JOB_FAILED || r == PATCH_CONFLICT || r == WRITER_MOVED ? EXIT_FAILED
+                                                                               : EXIT_HOST;
     report_event("error", json_pack("{s:o, s:i}", "message", json_text(err.message), "exit", status));
     return status;
 }

@@ -5,8 +5,11 @@
 
 #include "base/json.h"
 
-/* Adds its result's fields to 'result'. -EINVAL becomes exit status 2, PATCH_CONFLICT and WRITER_MOVED become 1, and
- * any other error 3. */
+/* The error of a job that met the wrong state. */
+#define JOB_FAILED (-ECANCELED)
+
+/* Adds its result's fields to 'result'. -EINVAL becomes exit status 2; JOB_FAILED, PATCH_CONFLICT and WRITER_MOVED
+ * become 1; and any other error 3. */
 typedef int (*JobFunction)(const json_t *spec, json_t *result, Error *err);
 
 /* Runs the job that standard input describes, and returns the exit status. */

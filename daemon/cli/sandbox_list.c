@@ -1,0 +1,148 @@
+/* darn sandbox list */
+#include "base/text.h"
+#include "cli/describe.h"
+#include "cli/job.h"
+#include "cli/sandbox.h"
+#include "cli/table.h"
+#include "sandbox/source.h"
+
+static json_t *seconds_left(const json_t *sandbox) {
+    int64_t expires = json_get_int(sandbox, "expires_usec"), left = expires - (int64_t) realtime_usec();
+
+    return expires == 0 ? json_null() : json_integer(left > 0 ? left / (int64_t) USEC_PER_SEC : 0);
+}
+
+static json_t *limits_document(const json_t *policy) {
+    static const char *const keys[] = {"memory", "disk", "pids", "output"};
+    int64_t cpus = json_get_int(policy, "cpus");
+    json_t *limits = json_pack("{s:o?}", "cpus", cpus > 0 ? json_real((double) cpus / 1000) : NULL);
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_set(limits, keys[i], json_object_get(policy, keys[i]) ?: json_null());
+    return limits;
+}
+
+/* The values of "env" stay out: they may be secrets, and this is printed freely. */
+json_t *sandbox_document(const json_t *sandbox) {
+    const json_t *policy = json_object_get(sandbox, "policy"), *used = json_object_get(sandbox, "usage");
+    const json_t *source = source_of(sandbox);
+    json_t *tags = json_array(), *usage = json_object(), *origin = NULL;
+
+    FOR_EACH_ITEM (tag, json_object_get(sandbox, "tags"))
+        json_array_append(tags, json_object_get(tag, "name"));
+    json_object_set_new(usage, "cpu_seconds", json_real((double) json_get_int(used, "cpu_usec") / USEC_PER_SEC));
+    json_set_int(usage, "peak_memory", json_get_int(used, "peak_memory"));
+    json_set_int(usage, "disk_bytes", json_get_int(used, "disk_bytes"));
+    json_set_int(usage, "network_bytes", sandbox_traffic(sandbox));
+    if (source)
+        origin = json_pack("{s:s, s:s?}", "directory", json_get_label(source, "directory"), "head",
+                           json_get_text(source, "head"));
+    return json_pack("{s:s, s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:s, s:s?, s:o, s:o?}", "name",
+                     json_get_label(sandbox, "name"), "root", json_get_label(sandbox, "root"), "created",
+                     timestamp_text((uint64_t) json_get_int(sandbox, "created_usec")).text, "running",
+                     json_get_bool(sandbox, "running"), "seconds_left", seconds_left(sandbox), "limits",
+                     limits_document(policy), "usage", usage, "allow",
+                     json_incref(json_object_get(policy, "network")) ?: json_array(), "runtime",
+                     json_get_text(policy, "runtime") ?: "crun", "rootfs", json_get_text(policy, "rootfs"), "tags",
+                     tags, "source", origin);
+}
+
+static void size_cell(Table *table, int64_t used, int64_t limit) {
+    table_cell(table, STYLE_PLAIN, "%s%s%s", size_text((uint64_t) used).text, limit > 0 ? " / " : "",
+               limit > 0 ? size_text((uint64_t) limit).text : "");
+}
+
+static void limits_cell(Table *table, const json_t *document) {
+    const json_t *limits = json_object_get(document, "limits");
+    SCOPED(memory_release) char *hosts = describe_list(json_object_get(document, "allow"));
+    SCOPED(buffer_release) Buffer text = {0};
+
+    if (json_is_real(json_object_get(limits, "cpus")))
+        buffer_printf(&text, "%g cpus, ", json_real_value(json_object_get(limits, "cpus")));
+    if (json_get_int(limits, "pids") > 0)
+        buffer_printf(&text, "%" PRId64 " pids, ", json_get_int(limits, "pids"));
+    if (text_equal(json_get_text(document, "runtime"), "runsc"))
+        buffer_puts(&text, "runsc, ");
+    table_cell(table, STYLE_PLAIN, "%s%s", buffer_text(&text), *hosts ? hosts : "offline");
+}
+
+static void source_cell(Table *table, const json_t *source) {
+    int64_t behind = json_get_int(source, "commits_behind");
+    const char *directory = describe_text(source, "directory");
+
+    if (json_get_bool(source, "missing"))
+        table_cell(table, STYLE_RED, "%s (gone)", directory);
+    else if (behind > 0)
+        table_cell(table, STYLE_YELLOW, "%s (%" PRId64 " commit%s behind)", directory, behind, behind == 1 ? "" : "s");
+    else
+        table_cell(table, STYLE_PLAIN, "%s%s", directory,
+                   json_is_integer(json_object_get(source, "commits_behind")) ? " (no new commits)" : "");
+}
+
+static void row_add(Table *table, const json_t *document) {
+    const json_t *usage = json_object_get(document, "usage"), *limits = json_object_get(document, "limits");
+    const json_t *left = json_object_get(document, "seconds_left");
+    SCOPED(memory_release) char *tags = describe_list(json_object_get(document, "tags"));
+
+    table_cell(table, STYLE_BOLD, "%s", json_get_label(document, "name"));
+    table_cell(table, STYLE_PLAIN, "%.1fs", json_real_value(json_object_get(usage, "cpu_seconds")));
+    size_cell(table, json_get_int(usage, "peak_memory"), json_get_int(limits, "memory"));
+    size_cell(table, json_get_int(usage, "disk_bytes"), json_get_int(limits, "disk"));
+    size_cell(table, json_get_int(usage, "network_bytes"), 0);
+    limits_cell(table, document);
+    table_cell(table, STYLE_PLAIN, "%s",
+               json_is_integer(left) ? duration_text((uint64_t) json_integer_value(left) * USEC_PER_SEC).text : "-");
+    table_cell(table, STYLE_PLAIN, "%s", *tags ? tags : "-");
+    source_cell(table, json_object_get(document, "source"));
+}
+
+/* Adds "commits_behind" and "missing" to each document's source. */
+static int sources_measure(const Invocation *call, const json_t *sandboxes, json_t *documents, Error *err) {
+    SCOPED(json_release) json_t *sources = json_array(), *targets = json_array(), *result = NULL;
+    SCOPED(json_release) json_t *spec = json_pack("{s:O}", "sources", sources);
+
+    for (size_t i = 0; i < json_array_size(sandboxes); i++) {
+        json_t *source = (json_t *) source_of(json_array_get(sandboxes, i));
+        if (source) {
+            json_array_append(sources, source);
+            json_array_append(targets, json_object_get(json_array_get(documents, i), "source"));
+        }
+    }
+    int r = json_array_size(sources) == 0 ? 0 : job_run("sandbox-behind", call->state, spec, NULL, &result, err);
+    for (size_t i = 0; r >= 0 && i < json_array_size(targets); i++)
+        json_object_update(json_array_get(targets, i), json_array_get(json_object_get(result, "sources"), i));
+    return r;
+}
+
+static int list(const Invocation *call, Error *err) {
+    SCOPED(sandbox_client_release) SandboxClient *client = NULL;
+    SCOPED(json_release) json_t *sandboxes = NULL, *documents = json_array();
+    SCOPED(table_release) Table table = {0};
+
+    int r = sandbox_connect(call->state, &client, err);
+    if (r < 0 || (r = sandbox_list(client, &sandboxes, err)) < 0)
+        return r;
+    source_sweep(client, call->state);
+    FOR_EACH_ITEM (sandbox, sandboxes)
+        json_array_append_new(documents, sandbox_document(sandbox));
+    r = sources_measure(call, sandboxes, documents, err);
+    if (r < 0)
+        return r;
+
+    table_header(&table, "NAME", "CPU", "PEAK MEMORY", "DISK", "NETWORK", "LIMITS", "LEFT", "TAGS", "SOURCE", NULL);
+    FOR_EACH_ITEM (document, documents)
+        row_add(&table, document);
+    if (call->json)
+        print_json(documents);
+    else if (json_array_size(documents) == 0)
+        puts("You have no sandboxes. Make one with `darn sandbox create NAME --from DIR`.");
+    else
+        table_print(&table, stdout);
+    return EXIT_DONE;
+}
+
+const Command command_sandbox_list = {
+    .name = "list",
+    .summary = "List your sandboxes, what they use, and how far each is behind its source",
+    .run = list,
+};

@@ -1,0 +1,91 @@
+#include "sandbox/source.h"
+
+#include <inttypes.h>
+#include <sys/file.h>
+
+#include "base/fs.h"
+#include "base/state.h"
+#include "base/text.h"
+
+const json_t *source_of(const json_t *sandbox) {
+    return json_object_get(json_object_get(sandbox, "labels"), "source");
+}
+
+char *source_path(const json_t *source, const char *key) {
+    Buffer path = {0};
+
+    json_bytes_read(json_object_get(source, key), &path);
+    return buffer_take(&path);
+}
+
+/* One home may serve several state directories, and each service knows only its own sandboxes. */
+static char *parent_path(const char *state) {
+    SCOPED(memory_release) char *real = realpath(state, NULL);
+    uint64_t hash = 0;
+
+    for (const char *at = real ? real : state; *at; at++)
+        hash = hash * 1000003 + (unsigned char) *at;
+    SCOPED(memory_release) char *name = xformat("sources/%016" PRIx64, hash);
+    return state_own_folder(state, name);
+}
+
+static int folder_lock(int dir_fd, const char *path, int how) {
+    SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -errno : fd_move(&fd);
+}
+
+int source_folder_hold(const char *path, int *ret_lock_fd, Error *err) {
+    int fd = folder_lock(AT_FDCWD, path, LOCK_SH);
+    if (fd < 0)
+        return error_add(err, fd, "cannot open the snapshot of the source, '%s'", path);
+    *ret_lock_fd = fd;
+    return 0;
+}
+
+int source_folder_create(const char *state, char **ret_path, int *ret_lock_fd, Error *err) {
+    SCOPED(memory_release) char *parent = parent_path(state);
+    if (!parent)
+        return error_set(err, -ENOENT, "there is no place for the snapshot of the source: set HOME or XDG_STATE_HOME");
+    int r = directory_create(AT_FDCWD, parent, 0700, err);
+    if (r < 0)
+        return r;
+
+    /* The parent's lock keeps a sweep from meeting the folder before it has its own. */
+    SCOPED(fd_release) int parent_fd = folder_lock(AT_FDCWD, parent, LOCK_SH);
+    SCOPED(memory_release) char *path = xformat("%s/XXXXXX", parent);
+    if (parent_fd < 0 || !mkdtemp(path))
+        return error_add(err, parent_fd < 0 ? parent_fd : -errno, "cannot make a folder in '%s'", parent);
+    r = source_folder_hold(path, ret_lock_fd, err);
+    if (r >= 0)
+        *ret_path = MOVE(path);
+    return r;
+}
+
+static int needed_list(SandboxClient *client, Strings *out) {
+    SCOPED(json_release) json_t *sandboxes = NULL;
+
+    int r = sandbox_list(client, &sandboxes, &(Error){0});
+    FOR_EACH_ITEM (sandbox, sandboxes) {
+        SCOPED(memory_release) char *path = source_path(source_of(sandbox), "repository_bytes");
+        strings_add(out, path_name(path));
+    }
+    return r;
+}
+
+void source_sweep(SandboxClient *client, const char *state) {
+    SCOPED(memory_release) char *parent = parent_path(state);
+    SCOPED(fd_release) int parent_fd = parent ? folder_lock(AT_FDCWD, parent, LOCK_EX) : -1;
+    SCOPED(strings_release) Strings names = {0}, needed = {0};
+
+    if (parent_fd < 0 || directory_list(parent_fd, ".", &names, &(Error){0}) < 0 || names.count == 0 ||
+        needed_list(client, &needed) < 0)
+        return;
+    FOR_EACH_STRING (name, &names) {
+        if (strings_contain(&needed, name))
+            continue;
+        /* Its maker may have finished since the first list, so only one taken under the lock counts. */
+        SCOPED(fd_release) int fd = folder_lock(parent_fd, name, LOCK_EX | LOCK_NB);
+        if (fd >= 0 && needed_list(client, &needed) >= 0 && !strings_contain(&needed, name))
+            (void) tree_remove(parent_fd, name, &(Error){0});
+    }
+}

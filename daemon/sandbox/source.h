@@ -1,0 +1,22 @@
+/* The snapshots that named sandboxes were made from. Each is a repository in a folder of the caller's, which the labels
+ * of the sandbox and of its forks name. A folder is locked while it is filled or read, and a sweep removes those that
+ * are neither locked nor named, so no crash or expiry leaves one for long.
+ *
+ * The label is "source": {"directory" and "directory_bytes" (the checkout's top), "prefix_bytes", "repository_bytes",
+ * "commit" (the snapshot), "head" (the checkout's at that time, or null)}. */
+#pragma once
+
+#include "sandbox/client.h"
+
+/* The label of a sandbox as sandbox_describe() gives it, or NULL. */
+const json_t *source_of(const json_t *sandbox);
+/* One of the label's paths. The caller frees it. */
+char *source_path(const json_t *source, const char *key);
+
+/* Makes an empty folder, which stays while *ret_lock_fd is open. The caller frees *ret_path. */
+int source_folder_create(const char *state, char **ret_path, int *ret_lock_fd, Error *err);
+/* Keeps a folder while *ret_lock_fd is open. */
+int source_folder_hold(const char *path, int *ret_lock_fd, Error *err);
+
+/* Removes the folders that no sandbox needs. A failure leaves them for the next sweep. */
+void source_sweep(SandboxClient *client, const char *state);

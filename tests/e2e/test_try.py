@@ -1,0 +1,57 @@
+"""`darn try`, and `darn doctor`."""
+
+import re
+import signal
+
+from harness import needs_root, snapshot
+
+
+@needs_root
+def test_each_command_gets_its_own_fork_and_the_check_decides(darn, make_project):
+    project = make_project({"value": "bad\n", ".darn.yaml": "setup: echo ready > ~/setup\n"})
+    before = snapshot(project.path)
+    commands = ["echo good > value", "echo worse > value", "echo good > value; exit 4", "cat ~/setup", "sleep 600"]
+    options = ["-C", project, "--timeout", "2s", "--check", "touch litter; grep -qx good value"]
+    result = darn.json("try", *options, *commands)["candidates"]
+
+    assert [row["command"] for row in result] == commands
+    assert [row["verdict"] for row in result] == ["passed", "failed", "failed", "failed", "timeout"]
+    assert [row["files"] for row in result] == [["value"]] * 3 + [[]] * 2
+    assert "+good" in result[0]["patch"] and result[2]["status"] == 4 and "the check" in result[3]["reason"]
+    assert snapshot(project.path) == before
+
+
+@needs_root
+def test_the_table_compares_and_the_status_says_whether_any_passed(darn, make_project, sandboxd):
+    project = make_project()
+    table = darn("try", "echo a > a; echo done", "echo broke; false", cwd=project).stdout
+    assert re.search(r"^1 +echo a > a; echo done +passed .* 1 file, \+1 -0 +done$", table, re.M), table
+    assert re.search(r"^2 +echo broke; false +failed .* it exited 1: broke$", table, re.M), table
+    assert (
+        darn.json("try", "--memory", "64M", "tail /dev/zero", cwd=project, exit=1)["candidates"][0]["verdict"] == "oom"
+    )
+    assert "setup" in darn.json("try", "--setup", "false", "true", cwd=project, exit=3)["error"]
+    darn("try", " ", cwd=project, exit=2)
+
+
+@needs_root
+def test_an_interrupted_try_leaves_nothing(darn, make_project):
+    process = darn.start("try", "-v", "-C", make_project(), "echo started; sleep 600")
+    assert any("started" in line for line in process.stderr)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130
+
+
+@needs_root
+def test_doctor_runs_a_sandbox_and_sees_the_services(darn, sandboxd):
+    report = darn.json("doctor")
+    checks = {check["name"]: check for check in report["checks"]}
+    assert report["ok"] and all(checks[name]["ok"] for name in ("git", "a sandbox", "sandbox service"))
+    assert not checks["daemon"]["ok"] and "systemctl" in checks["daemon"]["remedy"]
+
+
+def test_doctor_names_what_is_missing_with_its_remedy(darn, scratch):
+    (scratch / "file").touch()
+    shown = darn("doctor", "--state", scratch / "file/state", env={"PATH": str(scratch)}, exit=3).stdout
+    assert re.search(r"^missing +git .*\n +Remedy: install the package git$", shown, re.M), shown
+    assert re.search(r"^missing +state directory .*Not a directory\n +Remedy: .*--state", shown, re.M), shown

@@ -56,6 +56,13 @@ $(BUILD)/obj/sandbox-init: $(wildcard daemon/sandbox/init/*.[ch]) daemon/sandbox
 
 $(BUILD)/obj/daemon/sandbox/service/mounts.o: $(BUILD)/obj/sandbox-init
 
+# So does the library that programs under runsc preload.
+$(BUILD)/obj/sandbox-init.so: daemon/sandbox/preload/statx.c
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) -O2 -fno-stack-protector -fPIC -shared -nostdlib -s -o $@ $<
+
+$(BUILD)/obj/daemon/sandbox/service/runsc.o: $(BUILD)/obj/sandbox-init.so
+
 $(BUILD)/darnd: $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)
 

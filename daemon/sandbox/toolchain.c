@@ -81,7 +81,8 @@ static void credentials_list(const char *folder, Strings *out) {
                     name) ||
             text_after(name, ".env.") ||
             /* Cargo's settings may hold a registry's token. */
-            (word_in("config config.toml", name) && (has(folder, "registry") || has(folder, "bin/cargo"))))
+            (word_in("config config.toml", name) &&
+             (strstr(path_name(folder), "cargo") || has(folder, "registry") || has(folder, "bin/cargo"))))
             strings_add(out, name);
 }
 

@@ -3,7 +3,14 @@
 import json
 import subprocess
 
+import pytest
 from harness import DARND
+
+
+@pytest.fixture(autouse=True)
+def system_path(monkeypatch):
+    """A toolchain of whoever runs the tests would keep untrusted work off the warm base."""
+    monkeypatch.setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
 
 
 def job_start(spec):

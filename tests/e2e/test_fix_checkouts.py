@@ -140,7 +140,7 @@ def test_the_target_of_a_protected_link_is_protected(darn, make_project):
     for link, target in links.items():
         (project.path / link).symlink_to(target)
     project.commit()
-    edits = {"file": "echo 2 > docs/x.md", "hop": "ln -sf free.md docs/hop", "folder": "echo 2 > tools/hooks/new"}
+    edits = {"file": "echo 2 > docs/x.md", "hop": "ln -sf free.md docs/hop", "below": "echo 2 > tools/hooks/new"}
     edits["free"] = "echo 2 > docs/free.md"
     result = fix(darn, project, "fixed", **{name: f"{MEND}; {edit}" for name, edit in edits.items()})
     assert [result[name]["verdict"] for name in edits] == ["refused"] * 3 + ["passed"]

@@ -7,7 +7,7 @@ import threading
 import pytest
 from fixing import BROKEN, CHECK, MEND, fix
 from harness import needs, needs_root, write_files
-from repairing import Repairs
+from repairing import Repairs, system_path  # noqa: F401
 
 pytestmark = needs_root
 

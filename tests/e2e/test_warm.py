@@ -5,7 +5,7 @@ import json
 import pytest
 from fixing import BROKEN, CHECK, MEND
 from harness import needs, needs_root
-from repairing import Repairs, job_finish
+from repairing import Repairs, job_finish, system_path  # noqa: F401
 
 pytestmark = needs_root
 

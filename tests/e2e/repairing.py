@@ -11,6 +11,8 @@ from harness import DARND
 def system_path(monkeypatch):
     """A toolchain of whoever runs the tests would keep untrusted work off the warm base."""
     monkeypatch.setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
+    for name in ("RUSTUP_HOME", "CARGO_HOME", "NVM_DIR", "PYENV_ROOT", "JAVA_HOME", "GOROOT", "VIRTUAL_ENV"):
+        monkeypatch.delenv(name, raising=False)
 
 
 def job_start(spec):

@@ -45,12 +45,9 @@ int64_t sandbox_traffic(const json_t *sandbox) {
 }
 
 int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t bytes, Error *err) {
-    SCOPED(json_release)
-    json_t *labels = json_pack("{s:{s:I, s:I}}", "traffic", "of", (json_int_t) json_get_int(sandbox, "created_usec"),
-                               "bytes", (json_int_t) bytes);
-
-    json_object_update_missing(labels, json_object_get(sandbox, "labels"));
-    return sandbox_set_labels(client, json_get_label(sandbox, "name"), labels, err);
+    json_t *traffic =
+        json_pack("{s:O, s:I}", "of", json_object_get(sandbox, "created_usec"), "bytes", (json_int_t) bytes);
+    return source_label_set(client, json_get_label(sandbox, "name"), "traffic", traffic, err);
 }
 
 /* Prints the sandbox for --json, and otherwise the line. */

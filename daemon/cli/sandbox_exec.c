@@ -1,5 +1,6 @@
 /* darn sandbox exec */
 #include <poll.h>
+#include <signal.h>
 
 #include "base/text.h"
 #include "cli/describe.h"
@@ -180,6 +181,15 @@ static void result_print(const Execution *run) {
     print_json(document);
 }
 
+/* The gateway's thread inherits the mask, and would otherwise swallow the signal that sandbox_exec() waits for. */
+static void resizes_hold(void) {
+    sigset_t resize;
+
+    sigemptyset(&resize);
+    sigaddset(&resize, SIGWINCH);
+    sigprocmask(SIG_BLOCK, &resize, NULL);
+}
+
 static int exec(const Invocation *call, Error *err) {
     SCOPED(execution_release) Execution run = {.call = call, .options = json_object()};
 
@@ -188,8 +198,9 @@ static int exec(const Invocation *call, Error *err) {
         return r;
     GatewaySpec network = {
         .allow = json_object_get(json_object_get(run.sandbox, "policy"), "network"),
-        .remedy = "darn sandbox create --allow",
+        .remedy = "to `darn sandbox create`: --allow",
     };
+    resizes_hold();
     r = gateway_start(run.client, invocation_operand(call, 0), &network, &run.gateway, err);
     if (r >= 0)
         r = command_run(&run, err);

@@ -141,7 +141,8 @@ int job_sandbox_create(const json_t *spec, json_t *result, Error *err) {
         r = sandbox_describe(client, name, &sandbox, err);
     source_sweep(client, state);
     json_object_update(result, sandbox);
-    return r;
+    /* Once connected, the service denies only what is above root's ceilings. */
+    return r == -EPERM ? -EINVAL : r;
 }
 
 static json_t *source_measure(const json_t *source) {

@@ -1,7 +1,5 @@
 /* The sandbox says only which paths may have changed, and what they hold. Every 'before', and every ignore rule, comes
  * from the snapshot of the source, which nothing in the sandbox can reach. */
-#include <inttypes.h>
-
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/checkout.h"
@@ -147,12 +145,17 @@ static int change_collect(Change *change, Error *err) {
     return 0;
 }
 
-/* A second edit of the same lines would conflict with the first. So while the checkout has all that this sandbox last
- * applied, only the step from there is applied. */
-static int step_find(Change *change, const char *ref, const ObjectId *current, Patch *ret_step, Error *err) {
+static const char *last_applied(const Change *change) {
+    return json_get_text(json_object_get(change->sandbox, "labels"), "applied");
+}
+
+/* A second edit of the same lines would conflict with the first. So while the checkout has all that was applied last,
+ * only the step from there is applied. The record is a label, so a rollback past an apply forgets it and undoes none.
+ */
+static int step_find(Change *change, const ObjectId *current, Patch *ret_step, Error *err) {
     SCOPED(patch_release) Patch earlier = {0}, missing = {0};
     CommitInfo last;
-    bool holds = repo_commit(change->repo, ref, &last, &(Error){0}) >= 0 &&
+    bool holds = last_applied(change) && repo_commit(change->repo, last_applied(change), &last, &(Error){0}) >= 0 &&
                  patch_between(change->repo, &change->base, &last.id, &earlier, &(Error){0}) >= 0 &&
                  writer_plan(change->top, &earlier, &missing, &(Error){0}) >= 0 && missing.count == 0;
 
@@ -160,7 +163,6 @@ static int step_find(Change *change, const char *ref, const ObjectId *current, P
 }
 
 static int change_apply(Change *change, Strings *out_files, Error *err) {
-    SCOPED(memory_release) char *ref = xformat("refs/applied/%" PRId64, json_get_int(change->sandbox, "created_usec"));
     SCOPED(checkout_release) Checkout checkout = {0};
     SCOPED(patch_release) Patch step = {0};
     ObjectId current;
@@ -172,12 +174,12 @@ static int change_apply(Change *change, Strings *out_files, Error *err) {
     if (r >= 0)
         r = patch_commit(change->repo, &change->base, &change->patch, "Applied", &current, err);
     if (r >= 0)
-        r = step_find(change, ref, &current, &step, err);
+        r = step_find(change, &current, &step, err);
     if (r >= 0)
         r = apply_to_checkout(change->state, change->top, &step, out_files, err);
     /* Without this record the next apply starts from the source, which is safe. */
     if (r >= 0)
-        (void) repo_pin(change->repo, ref, &current, &(Error){0});
+        (void) source_label_set(change->client, change->name, "applied", json_string(current.hex), &(Error){0});
     return r;
 }
 
@@ -200,7 +202,7 @@ int job_sandbox_diff(const json_t *spec, json_t *result, Error *err) {
         return r;
 
     bool allowed = !json_get_text(result, "refused");
-    r = allowed && change.patch.count > 0 ? change_apply(&change, &written, err) : 0;
+    r = allowed && (change.patch.count > 0 || last_applied(&change)) ? change_apply(&change, &written, err) : 0;
     json_object_set_new(result, "applied", json_boolean(allowed));
     json_object_set_new(result, "written", json_from_strings(&written));
     return r;

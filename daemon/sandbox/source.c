@@ -18,6 +18,16 @@ char *source_path(const json_t *source, const char *key) {
     return buffer_take(&path);
 }
 
+int source_label_set(SandboxClient *client, const char *name, const char *key, json_t *value, Error *err) {
+    SCOPED(json_release) json_t *labels = json_pack("{s:o}", key, value), *sandbox = NULL;
+
+    int r = sandbox_describe(client, name, &sandbox, err);
+    if (r < 0)
+        return r;
+    json_object_update_missing(labels, json_object_get(sandbox, "labels"));
+    return sandbox_set_labels(client, name, labels, err);
+}
+
 /* One home may serve several state directories, and each service knows only its own sandboxes. */
 static char *parent_path(const char *state) {
     SCOPED(memory_release) char *real = realpath(state, NULL);

@@ -13,6 +13,9 @@ const json_t *source_of(const json_t *sandbox);
 /* One of the label's paths. The caller frees it. */
 char *source_path(const json_t *source, const char *key);
 
+/* Sets one of a sandbox's labels, and takes the reference to 'value'. */
+int source_label_set(SandboxClient *client, const char *name, const char *key, json_t *value, Error *err);
+
 /* Makes an empty folder, which stays while *ret_lock_fd is open. The caller frees *ret_path. */
 int source_folder_create(const char *state, char **ret_path, int *ret_lock_fd, Error *err);
 /* Keeps a folder while *ret_lock_fd is open. */

@@ -95,22 +95,38 @@ def test_named_sandboxes_outlive_a_private_service(darn, scratch):
 
 def test_apply_merges_with_the_persons_edits_and_can_be_repeated(box, project):
     project.write({"a.txt": LINES.replace("line 20", "mine")})
-    box.sh("dev", "sed -i 's/^line 1$/first/' a.txt")
+    box.sh("dev", "sed -i 's/^line 1$/first/' a.txt; echo on > debug")
     box("apply", "dev")
     assert "already" in box("apply", "dev").stdout
-    box.sh("dev", "sed -i 's/^first$/second/' a.txt")
+    box("fork", "dev", "rival")
+    box.sh("dev", "sed -i 's/^first$/second/' a.txt; rm debug")
     box("apply", "dev")
+    assert not (project.path / "debug").exists()
     assert project.read("a.txt") == LINES.replace("line 20", "mine").replace("line 1\n", "second\n")
     assert project.git("diff", "--cached") == ""
 
     project.git("checkout", "a.txt")
     assert box.json("apply", "dev")["written"] == ["a.txt"]
 
-    box("fork", "dev", "rival")
-    box.sh("rival", "sed -i 's/^second$/third/' a.txt; echo new > new")
+    box.sh("rival", "sed -i 's/^first$/third/' a.txt; echo new > new")
     before = snapshot(project.path)
     assert "a.txt" in box.json("apply", "rival", exit=1)["error"]
     assert snapshot(project.path) == before
+
+    box("rollback", "dev", "source")
+    box.sh("dev", "echo more >> b.txt")
+    assert box.json("apply", "dev")["written"] == ["b.txt"]
+
+
+def test_snapshots_stay_out_of_a_state_directory_that_is_someone_elses(box, make_project, scratch, state):
+    os.chown(state, 65534, 65534)
+    own = scratch / "home/.local/state/darn"
+    box("create", "dev", "--from", make_project())
+    assert len(sources(own)) == 1 and sources(state) == []
+    box.sh("dev", "echo new > new")
+    assert box.json("diff", "dev", env={"HOME": str(scratch)})["files"] == ["new"]
+    box("rm", "dev")
+    assert sources(own) == []
 
 
 def test_apply_refuses_a_checkout_in_mid_rebase(box, project):

@@ -297,7 +297,7 @@ static void each_kind_of_request_is_answered(void **state) {
     assert_answer(&proxy, tunnel, "hello");
     assert_answer(&proxy, "GET /api/a", "hello");
     assert_answer(&proxy, "GET /api/../a", " 403 ");
-    assert_answer(&proxy, "CONNECT other.test:443", "add --allow other.test:443");
+    assert_answer(&proxy, "CONNECT other.test:443", "use --allow other.test:443");
     assert_answer(&proxy, "nonsense", " 400 ");
     (void) shutdown(listener, SHUT_RDWR);
     pthread_join(origin, NULL);

@@ -68,7 +68,7 @@ static void serve_host(Proxy *proxy, Stream *client, Request *request) {
         SCOPED(memory_release) char *entry = allow_preset_for(&missing) ?: endpoint_text(&missing);
         SCOPED(memory_release)
         char *message =
-            xformat("the gateway denied %s, as %s; to allow it, add %s %s", target, err.message, proxy->remedy, entry);
+            xformat("the gateway denied %s, as %s; to allow it, use %s %s", target, err.message, proxy->remedy, entry);
         deny(proxy, client, &request->target, message);
         return;
     }

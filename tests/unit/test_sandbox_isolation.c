@@ -1,10 +1,23 @@
-/* What a sandbox cannot do, even as its own root. Every target is a file or a listener that the test makes. */
+/* What a sandbox cannot do, even as its own root, in each tier. Every target is a file or a listener that the test
+ * makes. */
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
-#include "sandbox_fixture.h"
+#include "sandbox_users.h"
 
 static Strings planted;
+static enum { CRUN, RUNSC, ROOTLESS } tier;
+
+static SandboxName tier_create(const char *root) {
+    SandboxName made = {0};
+    SCOPED(json_release) json_t *policy = json_pack("{ss}", "runtime", tier == RUNSC ? "runsc" : "crun");
+    MUST(sandbox_create(client, &(SandboxSpec){.root = root, .policy = policy}, &made, err));
+    return made;
+}
+
+static const char *strongest(SandboxName name, const char *script) {
+    return shell_as(name, tier != ROOTLESS, script);
+}
 
 /* A fresh folder on the host that everyone may enter. */
 static const char *folder_plant(const char *parent) {
@@ -45,20 +58,20 @@ static void root_only_files_stay_unreadable(void **unused) {
         file_plant(folder, "group", 0640);
         SCOPED(memory_release)
         char *script = xformat("cd %s; exec 2>/dev/null; cat public; for f in owner group; do "
-                               "cat $f || chmod 644 $f || ln $f link || mv $f moved || echo denied; done",
+                               "chmod 644 $f || :; cat $f || ln $f link || mv $f moved || echo denied; done",
                                folder);
-        assert_string_equal(shell(create(NULL, PROJECT), script), "planted\ndenied\ndenied\n");
-        assert_string_equal(shell_as(create(NULL, PROJECT), true, script), "planted\ndenied\ndenied\n");
+        assert_string_equal(shell(tier_create(PROJECT), script), "planted\ndenied\ndenied\n");
+        assert_string_equal(strongest(tier_create(PROJECT), script), "planted\ndenied\ndenied\n");
     }
 }
 
 static void the_hosts_data_is_not_there(void **unused) {
     (void) unused;
-    SandboxName box = create(NULL, PROJECT);
+    SandboxName box = tier_create(PROJECT);
     const char *parents[] = {"/home", "/root", "/srv", "/run", "/tmp", "/mnt", "/var/lib", "/var/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
         SCOPED(memory_release) char *script = xformat("test -e %s || echo absent", folder_plant(parents[i]));
-        assert_string_equal(shell_as(box, true, script), "absent\n");
+        assert_string_equal(strongest(box, script), "absent\n");
     }
 }
 
@@ -67,10 +80,12 @@ static void a_state_directory_among_system_files_is_hidden(void **unused) {
     const char *folder = folder_plant("/usr");
     SCOPED(memory_release) char *inner = xformat("%s/state", folder), *script = xformat("ls %s", folder);
     SandboxClient *usual = client;
+    uid_t owner = tier == ROOTLESS ? OTHER_ID : 0;
     file_plant(folder, "beside", 0644);
     MUST(directory_create(AT_FDCWD, inner, 0755, err));
-    MUST(sandbox_connect(inner, &client, err));
-    shell_as(create(NULL, PROJECT), true, script);
+    assert_int_equal(chown(inner, owner, owner), 0);
+    client = tier == ROOTLESS ? connect_rootless(inner) : connect_as(0, 0, inner);
+    strongest(tier_create(PROJECT), script);
     sandbox_disconnect(client);
     client = usual;
     assert_string_equal(output.data, "beside\n");
@@ -81,9 +96,10 @@ static void writes_never_reach_the_host(void **unused) {
     const char *system = folder_plant("/usr"), *project = folder_plant("/tmp");
     SCOPED(buffer_release) Buffer content = {0};
     SCOPED(memory_release) char *path = xformat("%s/file", system);
-    SCOPED(memory_release) char *script = xformat("touch new; cd %s; touch new; echo edited >file; cat file", system);
+    SCOPED(memory_release)
+    char *script = xformat("touch new; cd %s; touch new 2>&- && echo edited >file; cat file", system);
     file_plant(system, "file", 0666);
-    assert_string_equal(shell_as(create(NULL, project), true, script), "edited\n");
+    assert_string_equal(strongest(tier_create(project), script), tier == ROOTLESS ? "planted\n" : "edited\n");
     listing_check(project, "");
     listing_check(system, "file");
     MUST(file_read(AT_FDCWD, path, KIB, &content, err));
@@ -92,15 +108,15 @@ static void writes_never_reach_the_host(void **unused) {
 
 static void siblings_share_no_file_or_process(void **unused) {
     (void) unused;
-    SandboxName parent = create(NULL, PROJECT), busy;
+    SandboxName parent = tier_create(PROJECT), busy;
     MUST(sandbox_fork(client, parent.text, &(SandboxSpec){.name = "busy"}, &busy, err));
     SandboxName other = fork_of(parent);
-    shell_as(busy, true, "for d in . /tmp /home /etc /run /dev/shm; do touch $d/darn-mark; done; sleep 1000 &");
+    strongest(busy, "for d in . /tmp /home /etc /run /dev/shm; do touch $d/darn-mark || :; done; sleep 1000 &");
     const char *look = "find . /tmp /home /etc /run /dev/shm -maxdepth 1 -name darn-mark | wc -l;"
                        "cat /proc/[0-9]*/comm | grep -c sleep || :";
-    assert_string_equal(shell_as(other, true, look), "0\n0\n");
-    assert_string_equal(shell_as(parent, true, look), "0\n0\n");
-    assert_string_equal(shell_as(busy, true, look), "6\n1\n");
+    assert_string_equal(strongest(other, look), "0\n0\n");
+    assert_string_equal(strongest(parent, look), "0\n0\n");
+    assert_string_equal(strongest(busy, look), tier == ROOTLESS ? "5\n1\n" : "6\n1\n");
     MUST(sandbox_destroy(client, busy.text, err));
 }
 
@@ -113,7 +129,7 @@ static void the_network_is_a_loopback_of_its_own(void **unused) {
     assert_int_equal(getsockname(listener, (struct sockaddr *) &address, &(socklen_t){sizeof address}), 0);
 
     /* "Refused" and not "unreachable": the loopback is up, and nobody listens on it. */
-    SandboxName box = create(NULL, PROJECT);
+    SandboxName box = tier_create(PROJECT);
     SCOPED(memory_release) char *script = xformat("bash -c ': </dev/tcp/localhost/%d' || :", ntohs(address.sin_port));
     assert_non_null(strstr(shell(box, script), "Connection refused"));
     assert_string_equal(shell(box, "tail -n+2 /proc/net/route"), "");
@@ -121,36 +137,40 @@ static void the_network_is_a_loopback_of_its_own(void **unused) {
 
 static void privileges_cannot_be_gained(void **unused) {
     (void) unused;
-    SandboxName box = create(NULL, PROJECT);
-    assert_string_equal(shell(box, "grep -E 'CapEff|NoNewPrivs' /proc/self/status | cut -f2; ls /proc/self/fd"),
-                        "0000000000000000\n1\n0\n1\n2\n3\n");
-    assert_string_equal(shell_as(box, true,
-                                 "xargs </proc/self/uid_map; exec 2>/dev/null;"
-                                 "mknod /tmp/null c 1 3 || umount /usr || touch /.darn-init || echo denied"),
-                        "0 1879048192 65536\ndenied\n");
+    SandboxName box = tier_create(PROJECT);
+    assert_string_equal(shell(box, "grep CapEff /proc/self/status | cut -f2; ls /proc/self/fd"),
+                        "0000000000000000\n0\n1\n2\n3\n");
+    assert_string_equal(
+        strongest(box, "exec 2>/dev/null; mknod /tmp/null c 1 3 || umount /usr || touch /.darn-init || echo denied"),
+        "denied\n");
+    if (tier == RUNSC)
+        assert_non_null(strstr(shell(box, "dmesg"), "gVisor"));
+    else
+        assert_string_equal(shell(box, "grep NoNewPrivs /proc/self/status | cut -f2; xargs </proc/self/uid_map"),
+                            tier == CRUN ? "1\n0 1879048192 65536\n" : "1\n1000 0 1\n");
 }
 
 static void links_left_on_the_way_to_a_mount_lead_nowhere(void **unused) {
     (void) unused;
-    SCOPED(memory_release) char *bait = xformat("%s/bait", scratch);
+    SCOPED(memory_release) char *bait = xformat("%s/bait-%d", scratch, tier);
     SCOPED(memory_release)
     char *script =
         xformat("touch mine; cd /; for d in /tmp/a /var/lib /var/cache; do mv $d $d.old; ln -s %s $d; done", bait);
     MUST(directory_create(AT_FDCWD, bait, 0777, err));
-    SandboxName box = create(NULL, "/tmp/a/project");
-    shell_as(box, true, script);
+    SandboxName box = tier_create("/tmp/a/project");
+    strongest(box, script);
     assert_string_equal(shell(fork_of(box), "pwd -P; ls; test -s /var/lib/dpkg/status"), "/tmp/a/project\nmine\n");
     listing_check(bait, "");
 }
 
 static void uploads_and_reads_follow_no_link(void **unused) {
     (void) unused;
-    SCOPED(memory_release) char *bait = xformat("%s/files", scratch);
+    SCOPED(memory_release) char *bait = xformat("%s/files-%d", scratch, tier);
     SCOPED(memory_release) char *script = xformat("for n in a b c; do ln -s %1$s $n; done; ln -s %1$s/file d", bait);
     SCOPED(entry_release) Entry through = {0}, host = {0};
     MUST(directory_create(AT_FDCWD, bait, 0777, err));
     file_plant(bait, "file", 0666);
-    SandboxName box = create(NULL, PROJECT);
+    SandboxName box = tier_create(PROJECT);
     shell(box, script);
 
     MUST(sandbox_read(client, box.text, "a/file", KIB, &through, err));
@@ -165,18 +185,59 @@ static void uploads_and_reads_follow_no_link(void **unused) {
     assert_string_equal(host.content.data, "planted\n");
 }
 
+static void a_rootless_service_says_what_it_lacks(void **unused) {
+    (void) unused;
+    SCOPED(json_release) json_t *info = NULL, *policy = json_pack("{ss}", "runtime", "runsc");
+    SCOPED(strings_release) Strings limits = {0};
+    SandboxName box;
+    SandboxResult result;
+    SandboxCommand command = {.argv = (const char *[]){"true", NULL}, .as_root = true};
+    MUST(sandbox_info(client, &info, err));
+    FOR_EACH_ITEM (item, json_object_get(info, "unenforced"))
+        strings_add(&limits, json_get_label(item, "limit"));
+    assert_true(json_get_bool(info, "rootless") && strings_contain(&limits, "disk") &&
+                strings_contain(&limits, "separate user"));
+    assert_string_equal(json_get_label(info, "backend"), "copy");
+    MUST_FAIL(sandbox_exec(client, tier_create(PROJECT).text, &command, &result, err), -EPERM, "no root user");
+    MUST_FAIL(sandbox_create(client, &(SandboxSpec){.root = PROJECT, .policy = policy}, &box, err), -EPERM, "as root");
+}
+
+static int rootless_start(void **unused) {
+    (void) unused;
+    sandbox_client_release(&client);
+    client = connect_rootless(NULL);
+    return 0;
+}
+
+static void everyday_tools_work(void **unused) {
+    (void) unused;
+    SandboxName box = tier_create(PROJECT);
+    shell(box, "echo a >/tmp/kept; echo b >/dev/shm/x; mkdir d; ls -la . /etc >/dev/null; setsid sleep 1000 &");
+    assert_string_equal(shell(box, "cat /proc/[0-9]*/comm | grep -c sleep >/dev/stdout || :"), "0\n");
+    assert_string_equal(shell(fork_of(box), "cat /tmp/kept; stat -c %U d"), "a\nsandbox\n");
+    assert_int_equal(run_with(box, (SandboxCommand){.timeout_usec = 100 * USEC_PER_MSEC}, "sleep 1000 | cat").end,
+                     SANDBOX_TIMEOUT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(root_only_files_stay_unreadable, planted_remove),
         cmocka_unit_test_teardown(the_hosts_data_is_not_there, planted_remove),
         cmocka_unit_test_teardown(a_state_directory_among_system_files_is_hidden, planted_remove),
         cmocka_unit_test_teardown(writes_never_reach_the_host, planted_remove),
+        cmocka_unit_test(everyday_tools_work),
         cmocka_unit_test(siblings_share_no_file_or_process),
         cmocka_unit_test(the_network_is_a_loopback_of_its_own),
         cmocka_unit_test(privileges_cannot_be_gained),
         cmocka_unit_test(links_left_on_the_way_to_a_mount_lead_nowhere),
         cmocka_unit_test(uploads_and_reads_follow_no_link),
     };
+    const struct CMUnitTest rootless[] = {cmocka_unit_test(a_rootless_service_says_what_it_lacks)};
     root_require();
-    return cmocka_run_group_tests(tests, fixture_start, fixture_stop);
+    int failed = cmocka_run_group_tests_name("crun", tests, fixture_start, NULL);
+    tier = RUNSC;
+    failed += cmocka_run_group_tests_name("runsc", tests, NULL, NULL);
+    tier = ROOTLESS;
+    failed += cmocka_run_group_tests_name("rootless", tests, rootless_start, NULL);
+    return failed + cmocka_run_group_tests(rootless, NULL, fixture_stop);
 }

@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 
 #include "sandbox/init/init.h"
+#include "sandbox/init/strays.h"
 
 static char **words_take(char **cursor, uint32_t count) {
     char **words = calloc((size_t) count + 1, sizeof *words);
@@ -134,8 +135,8 @@ _Noreturn void keeper_run(const InitRequest *request, const int *fds) {
 
     Terminal storage, *terminal = request->terminal ? &storage : NULL;
     int signal_fd = signalfd(-1, &children, SFD_CLOEXEC);
-    bool ready =
-        signal_fd >= 0 && prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && (!terminal || terminal_open(terminal, request, fds));
+    bool adopts = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
+    bool ready = signal_fd >= 0 && (!terminal || terminal_open(terminal, request, fds));
     pid_t command = ready ? fork() : -1;
     if (command == 0)
         command_exec(request, fds, terminal);
@@ -147,6 +148,8 @@ _Noreturn void keeper_run(const InitRequest *request, const int *fds) {
         terminal_close(terminal, status >= 0);
     close(fds[INIT_FD_STDOUT]);
     close(fds[INIT_FD_STDERR]);
+    if (!adopts && command > 0 && (status < 0 || request->kill_leftovers))
+        strays_kill(command, request->kill_leftovers);
     if (status < 0 || request->kill_leftovers)
         descendants_kill();
     unsigned char answer = (unsigned char) (status < 0 ? 128 + SIGKILL : status);

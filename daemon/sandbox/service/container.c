@@ -23,7 +23,7 @@ typedef struct Launch {
 /* A thread of its own, because it leaves the service's mount namespace for good. */
 static void *launch_run(void *userdata) {
     Launch *launch = userdata;
-    launch->result = mounts_assemble(launch->plan, launch->err);
+    launch->result = mounts_assemble(launch->plan, launch->runtime->preload, launch->err);
     if (launch->result >= 0)
         launch->result =
             launch->runtime->start(launch->plan->cgroup, launch->control_fd, &launch->processes, launch->err);

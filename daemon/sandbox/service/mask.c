@@ -100,7 +100,7 @@ static int paths_hide(int mask_fd, int source_fd, const char *const *paths, Erro
     return 0;
 }
 
-int mask_create(int mask_fd, int source_fd, const Strings *hidden, Error *err) {
+int mask_create(int mask_fd, int source_fd, const Strings *hidden, const char *preload, Error *err) {
     SCOPED(fd_release) int etc_fd = folder_force(mask_fd, "etc", 0755, HOST_ROOT_ID);
     if (etc_fd < 0)
         return error_add(err, etc_fd, "cannot create the sandbox's /etc");
@@ -112,6 +112,8 @@ int mask_create(int mask_fd, int source_fd, const Strings *hidden, Error *err) {
         r = accounts_supply(etc_fd, source_fd, "group", group, err);
     for (size_t i = 0; r >= 0 && i < COUNT_OF(supplied); i++)
         r = file_supply(etc_fd, supplied[i].name, supplied[i].content, err);
+    if (r >= 0 && preload)
+        r = file_supply(etc_fd, "ld.so.preload", preload, err);
     if (r >= 0)
         r = paths_hide(mask_fd, source_fd, unreadable, err);
     return r < 0 ? r : paths_hide(mask_fd, source_fd, (const char *const *) hidden->items, err);

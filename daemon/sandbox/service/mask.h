@@ -5,5 +5,6 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-/* Fills the empty folder 'mask_fd', which lies over the root file system 'source_fd'. 'hidden' has absolute paths. */
-int mask_create(int mask_fd, int source_fd, const Strings *hidden, Error *err);
+/* Fills the empty folder 'mask_fd', which lies over the root file system 'source_fd'. 'hidden' has absolute paths.
+ * 'preload', unless NULL, goes in /etc/ld.so.preload. */
+int mask_create(int mask_fd, int source_fd, const Strings *hidden, const char *preload, Error *err);

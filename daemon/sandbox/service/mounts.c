@@ -225,7 +225,7 @@ static int points_create(int mask_fd, const Strings *points, bool are_folders, E
     return 0;
 }
 
-static int mask_fill(const Assembly *assembly, Error *err) {
+static int mask_fill(const Assembly *assembly, const char *preload, Error *err) {
     const MountPlan *plan = assembly->plan;
     SCOPED(strings_release) Strings hidden = {0};
     if (!plan->rootfs_path) {
@@ -235,7 +235,7 @@ static int mask_fill(const Assembly *assembly, Error *err) {
         strings_add(&hidden, HOST_SECRETS);
     }
     strings_add(&hidden, plan->root);
-    int r = mask_create(assembly->mask_fd, assembly->source_fd, &hidden, err);
+    int r = mask_create(assembly->mask_fd, assembly->source_fd, &hidden, preload, err);
     if (r < 0 || !rootless_active())
         return r;
     r = points_create(assembly->mask_fd, &assembly->folders, true, err);
@@ -291,7 +291,7 @@ static void assembly_release(Assembly *assembly) {
     strings_release(&assembly->files);
 }
 
-int mounts_assemble(const MountPlan *plan, Error *err) {
+int mounts_assemble(const MountPlan *plan, const char *preload, Error *err) {
     SCOPED(assembly_release)
     Assembly assembly = {.plan = plan, .source_fd = -1, .volume_fd = -1, .root_fd = -1, .mask_fd = -1};
     if (unshare(CLONE_NEWNS) < 0)
@@ -313,7 +313,7 @@ int mounts_assemble(const MountPlan *plan, Error *err) {
         return error_add(err, -errno, "cannot open the sandbox's volume");
 
     /* A volatile overlay refuses a work folder that was used before. */
-    if ((r = tree_remove(assembly.volume_fd, "work", err)) < 0 || (r = mask_fill(&assembly, err)) < 0)
+    if ((r = tree_remove(assembly.volume_fd, "work", err)) < 0 || (r = mask_fill(&assembly, preload, err)) < 0)
         return r;
     return root_fill(&assembly, err);
 }

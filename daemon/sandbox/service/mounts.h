@@ -23,5 +23,5 @@ typedef struct MountPlan {
 } MountPlan;
 
 /* Moves the calling thread to a mount namespace of its own and assembles the tree at STAGE_ROOT. Nothing needs
- * undoing: the mounts go with the namespace. No process may be running in the volume. */
-int mounts_assemble(const MountPlan *plan, Error *err);
+ * undoing: the mounts go with the namespace. No process may be running in the volume. 'preload' is the runtime's. */
+int mounts_assemble(const MountPlan *plan, const char *preload, Error *err);

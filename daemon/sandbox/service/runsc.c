@@ -1,4 +1,5 @@
 /* gVisor answers the sandbox's system calls itself. A second process, its "gofer", reads and writes the files. */
+#include <sched.h>
 #include <sys/mount.h>
 
 #include "base/fs.h"
@@ -7,6 +8,14 @@
 #include "sandbox/service/runtime.h"
 
 #define RUNSC_STATE STAGE "/runsc"
+#define PRELOAD_PATH "/.darn-preload"
+
+__asm__(".pushsection .rodata\n"
+        "preload_start: .incbin \"" INIT_PROGRAM ".so\"\n"
+        "preload_end:\n"
+        ".popsection");
+extern const char preload_start[] __attribute__((visibility("hidden"))),
+    preload_end[] __attribute__((visibility("hidden")));
 
 static pid_t gofer_find(void) {
     SCOPED(strings_release) Strings names = {0};
@@ -21,9 +30,18 @@ static pid_t gofer_find(void) {
 }
 
 static int runsc_start(const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes, Error *err) {
+    size_t size = (size_t) ((uintptr_t) preload_end - (uintptr_t) preload_start);
+    int r = file_replace(AT_FDCWD, STAGE_ROOT PRELOAD_PATH, preload_start, size, 0755, err);
+    if (r < 0)
+        return r;
+
     /* runsc cannot do this itself to a mount that is nosuid. */
     if (mount(NULL, STAGE_ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
         return error_add(err, -errno, "cannot make the sandbox's root read-only");
+
+    /* Its control socket is abstract, so on the host's network the name would be open to all and taken by the first. */
+    if (unshare(CLONE_NEWNET) < 0)
+        return error_add(err, -errno, "cannot create a network namespace");
 
     /* "shared" keeps no file in gVisor's memory alone, as the service uploads to and snapshots a running sandbox. */
     const char *argv[] = {"runsc",
@@ -39,10 +57,10 @@ static int runsc_start(const Cgroup *cgroup, int control_fd, RuntimeProcesses *r
                           (RUNTIME_PID_FILE),
                           "sandbox",
                           NULL};
-    int r = runtime_launch(&runtime_runsc, argv, cgroup, control_fd, &ret_processes->main, err);
+    r = runtime_launch(&runtime_runsc, argv, cgroup, control_fd, &ret_processes->main, err);
     if (r >= 0)
         ret_processes->helper = gofer_find();
     return r;
 }
 
-const Runtime runtime_runsc = {.name = "runsc", .own_kernel = true, .start = runsc_start};
+const Runtime runtime_runsc = {.name = "runsc", .own_kernel = true, .preload = PRELOAD_PATH, .start = runsc_start};

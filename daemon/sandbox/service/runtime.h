@@ -12,8 +12,9 @@ typedef struct RuntimeProcesses {
 } RuntimeProcesses;
 
 typedef struct Runtime {
-    const char *name; /* Also that of its program and of its package. */
-    bool own_kernel;  /* The host does not see the sandbox's processes. Needs root. */
+    const char *name;    /* Also that of its program and of its package. */
+    bool own_kernel;     /* The host does not see the sandbox's processes. Needs root. */
+    const char *preload; /* A library that start() supplies and every program loads, or NULL. */
     /* Called in the thread that ran mounts_assemble(). Starts INIT_PATH in that tree with 'control_fd' as its standard
      * input, and leaves it running. */
     int (*start)(const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes, Error *err);

@@ -140,12 +140,51 @@ static void random_edits_are_all_listed(void **unused) {
     assert_true(differing > 4 * ROUNDS);
 }
 
+static int copy_fixture_start(void **unused) {
+    (void) unused;
+    SCOPED(memory_release) char *folder = xformat("%s/copies/pool", scratch), *parent = path_parent(folder);
+    SCOPED(memory_release) char *choice = xformat("%s/copy", folder);
+    SCOPED(json_release) json_t *info = NULL;
+    sandbox_client_release(&client);
+    MUST(directory_create(AT_FDCWD, folder, 0700, err));
+    MUST(file_replace(AT_FDCWD, choice, "", 0, 0600, err));
+    MUST(sandbox_connect(parent, &client, err));
+    MUST(sandbox_info(client, &info, err));
+    assert_string_equal(json_get_label(info, "backend"), "copy");
+    return 0;
+}
+
+static void copies_list_what_differs_whatever_the_times_say(void **unused) {
+    (void) unused;
+    SandboxName base = create(NULL, PROJECT);
+    shell(base, "mkdir d .git; echo text | tee a b d/c; ln a hard; ln -s a link; mkfifo pipe; truncate -s 1T sparse");
+    changes_check(base, "touch b .git/x; cp b c; mv c b", "");
+    changes_check(base, "echo more >>a; chmod +x b; ln -sf b link", "a b hard link");
+    changes_check(base, "cp -p d/c /tmp/c; echo TEXT >d/c; touch -r /tmp/c d/c", "d/c");
+    changes_check(base, "echo x | dd of=sparse bs=1M seek=5000 conv=notrunc", "sparse");
+    changes_check(base, "rm -r d; touch d", "d d/c");
+}
+
+static void copies_keep_owners_times_and_changes_to_the_system(void **unused) {
+    (void) unused;
+    const char *show = "stat -c '%n %a %u %y %h' a d link; ls -A /etc/apt; test ! -e /usr/bin/yes";
+    SandboxName base = create(NULL, PROJECT);
+    shell(base, "echo text >a; ln a hard; ln -s /etc link; mkdir d; touch -h -d 2001-02-03 a d link; chmod 500 a d");
+    shell_as(base, true, "rm -r /usr/bin/yes /etc/apt; mkdir /etc/apt; touch /etc/apt/new");
+    SCOPED(memory_release) char *before = xstrdup(shell(base, show));
+    assert_string_equal(shell(fork_of(base), show), before);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lists_what_each_kind_of_edit_touches_and_no_more),
         cmocka_unit_test(a_file_with_very_many_names_is_listed_under_all),
         cmocka_unit_test(a_path_too_long_to_report_is_an_error),
         cmocka_unit_test(random_edits_are_all_listed),
+        /* From here on the client talks to a service with the copy back end. */
+        cmocka_unit_test_setup(copies_list_what_differs_whatever_the_times_say, copy_fixture_start),
+        cmocka_unit_test(copies_keep_owners_times_and_changes_to_the_system),
+        {.name = "random_edits_are_all_listed_in_copies", .test_func = random_edits_are_all_listed},
     };
     root_require();
     return cmocka_run_group_tests(tests, fixture_start, fixture_stop);

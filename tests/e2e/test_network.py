@@ -154,6 +154,13 @@ def test_pip_installs_from_an_allowed_registry(box, secure_origin):
     assert run(f"{install} >&2 && /usr/bin/python3 lib/tiny.py").stdout == "tiny\n"
 
 
+@needs("runsc")
+def test_the_gateway_serves_a_gvisor_sandbox(darn, sandboxd, origin):
+    origin.pages["/"] = b"x" * 3_000_000
+    darn("sandbox", "create", "box", "--runtime", "runsc", "--allow", origin.address)
+    assert len(darn("sandbox", "exec", "box", "--", "curl", "-fp", f"http://{origin.address}/").stdout) == 3_000_000
+
+
 def test_a_fork_inherits_its_list_and_may_narrow_but_never_widen_it(box, darn, origin, secure_origin):
     def status(name, server):
         get = ["curl", "-sk", "--noproxy", "", "-o", "/dev/null", "-w", "%{http_connect}", f"https://{server.address}/"]

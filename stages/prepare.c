@@ -56,9 +56,9 @@ static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, boo
 }
 
 /* A default branch that stays green is never repaired, so other refs bring the warm base up to its tip first. */
-static void warm_refresh(const Workspace *other) {
+static void warm_refresh(const Warm *other) {
     SCOPED(workspace_release) Workspace *workspace = xalloc(sizeof *workspace);
-    WorkspaceSpec spec = other->spec;
+    WorkspaceSpec spec = other->workspace->spec;
     Error err = {0};
     Warm warm;
 
@@ -81,7 +81,7 @@ static int prepare(const WorkspaceSpec *spec, bool cold, Workspace **ret_workspa
         return r;
     warm_open(workspace, &warm);
     if (warm.reads && !warm.writes && !cold)
-        warm_refresh(workspace);
+        warm_refresh(&warm);
     r = workspace_fill(workspace, &warm, true, cold, err);
     if (r < 0)
         return r;

@@ -21,16 +21,31 @@ static void identity_append(Buffer *text, const char *path, bool with_time) {
     buffer_printf(text, "%s %ju %jd\n", path, (uintmax_t) status.st_ino, with_time ? (intmax_t) status.st_mtime : 0);
 }
 
+/* The policy of trusted work with root's defaults filled in, which only a new sandbox shows. The caller frees it. */
+static char *policy_text(const Workspace *workspace) {
+    const json_t *runtime = json_object_get(json_object_get(workspace->spec.project, "runtime"), "trusted");
+    SCOPED(json_release) json_t *wanted = json_deep_copy(workspace->policy.json), *row = NULL;
+    SandboxName probe;
+    Error err = {0};
+
+    json_object_del(wanted, "runtime");
+    json_object_update_new(wanted, json_pack("{s:O*}", "runtime", runtime));
+    if (sandbox_create(workspace->client, &(SandboxSpec){.root = workspace->root, .policy = wanted}, &probe, &err) >=
+        0) {
+        (void) sandbox_describe(workspace->client, probe.text, &row, &err);
+        (void) sandbox_destroy(workspace->client, probe.text, &err);
+    }
+    return json_dumps(json_object_get(row, "policy") ?: wanted, JSON_SORT_KEYS);
+}
+
 static WarmKeys keys_of(const Workspace *workspace) {
     const json_t *project = workspace->spec.project;
     const Toolchains *toolchains = &workspace->policy.toolchains;
-    SCOPED(json_release) json_t *policy = json_deep_copy(workspace->policy.json);
+    SCOPED(memory_release) char *policy = policy_text(workspace);
     SCOPED(buffer_release) Buffer text = {0};
     WarmKeys keys;
 
-    json_set_text(policy, "runtime", json_get_text(json_object_get(project, "runtime"), "trusted"));
-    SCOPED(memory_release) char *sorted = json_dumps(policy, JSON_SORT_KEYS);
-    buffer_printf(&text, DARN_VERSION "\n%s\n%s\n%s\n", workspace->root, json_get_label(project, "ref"), sorted);
+    buffer_printf(&text, DARN_VERSION "\n%s\n%s\n%s\n", workspace->root, json_get_label(project, "ref"), policy);
     buffer_printf(&text, "%s\n", json_get_label(project, "remote"));
     for (size_t i = 0; i < toolchains->count; i++) {
         identity_append(&text, toolchains->items[i].path, false);
@@ -228,6 +243,6 @@ bool warm_is_current(const Warm *warm, bool with_base) {
     return is_identical(warm, pristine) && (!with_base || (is_identical(warm, base) && is_fresh(base)));
 }
 
-bool warm_would_serve(const Warm *warm, const Workspace *other) {
-    return warm->writes && text_equal(warm->keys.pristine.hex, keys_of(other).pristine.hex);
+bool warm_would_serve(const Warm *warm, const Warm *other) {
+    return warm->writes && text_equal(warm->keys.pristine.hex, other->keys.pristine.hex);
 }

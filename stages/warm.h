@@ -43,4 +43,4 @@ void warm_keep_base(Warm *warm);
 /* Whether what is kept is fresh, and at the workspace's commit. */
 bool warm_is_current(const Warm *warm, bool with_base);
 /* Whether the other workspace could use what this one keeps. */
-bool warm_would_serve(const Warm *warm, const Workspace *other);
+bool warm_would_serve(const Warm *warm, const Warm *other);

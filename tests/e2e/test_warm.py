@@ -16,7 +16,12 @@ FILES = {**BROKEN, ".gitignore": ".venv\nbuilt\n", "requirements.txt": "\n"}
 
 def kept(darn):
     """The commits that the warm sandboxes hold."""
-    return {row["labels"]["commit"] for row in darn.json("sandbox", "list") if row["name"].startswith("warm-")}
+    commits = set()
+    for row in darn.json("sandbox", "list"):
+        darn("sandbox", "fork", row["name"], "look")
+        commits.add(darn("sandbox", "exec", "look", "--", "git", "rev-parse", "HEAD").stdout.strip())
+        darn("sandbox", "rm", "look")
+    return commits
 
 
 def test_an_install_is_reused_until_its_inputs_or_the_policy_change(daemon, make_project):
@@ -33,6 +38,14 @@ def test_an_install_is_reused_until_its_inputs_or_the_policy_change(daemon, make
     assert third["warm"] and third["log"] != first["log"]
     repair.configure(**keys, env={"A": "b"})
     assert not repair("fixed")["warm"]
+
+
+def test_a_base_does_not_outlive_the_services_defaults(daemon, scratch, make_project, monkeypatch):
+    repair = Repairs(daemon, make_project(), check="true")
+    assert [repair("green", expect_green=True)["warm"] for _ in range(2)] == [False, True]
+    (scratch / "sandboxd.json").write_text('{"defaults": {"pids": 99}}')
+    monkeypatch.setenv("DARN_SANDBOXD_CONFIG", str(scratch / "sandboxd.json"))
+    assert not repair("green", expect_green=True)["warm"]
 
 
 def test_a_moved_base_equals_a_fresh_one(daemon, sandboxd, make_project):
@@ -105,6 +118,7 @@ def test_a_surprise_on_the_warm_base_is_tried_cold(daemon, scratch, sandboxd, ma
     repair = Repairs(daemon, project, expose=registry, setup=f"cp {registry}/value .", check=CHECK)
     repair("green")
     (registry / "value").write_text("bad\n")
+    sandboxd.restart()
     assert repair("green", expect_green=True)["warm"]
     result = repair("unfixed")
     assert result["drift"] and not result["warm"] and "a dependency has probably changed" in result["notes"]

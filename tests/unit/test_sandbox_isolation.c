@@ -141,7 +141,7 @@ static void privileges_cannot_be_gained(void **unused) {
     assert_string_equal(shell(box, "grep CapEff /proc/self/status | cut -f2; ls /proc/self/fd"),
                         "0000000000000000\n0\n1\n2\n3\n");
     assert_string_equal(
-        strongest(box, "exec 2>/dev/null; mknod /tmp/null c 1 3 || umount /usr || touch /.darn-init || echo denied"),
+        strongest(box, "exec 2>/dev/null; mknod /tmp/null c 1 3 || umount /usr || mkdir /new || echo denied"),
         "denied\n");
     if (tier == RUNSC)
         assert_non_null(strstr(shell(box, "dmesg"), "gVisor"));

@@ -10,6 +10,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "sandbox/service/layout.h"
+#include "sandbox/service/lock.h"
 #include "sandbox/service/tree.h"
 
 #define HIDE_LIMIT 256
@@ -209,18 +210,36 @@ static int points_create(const char *path, int mask_fd, const Strings *points, b
     return 0;
 }
 
+/* Making one takes a process, so each caller's is kept for the life of the service. Returns -1 if there is none. */
+static int caller_idmap(uid_t uid, gid_t gid) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static struct {
+        uid_t uid;
+        gid_t gid;
+        int fd;
+    } * known;
+    static size_t count;
+    HOLD(&mutex);
+    for (size_t i = 0; i < count; i++)
+        if (known[i].uid == uid && known[i].gid == gid)
+            return known[i].fd;
+
+    SCOPED(memory_release)
+    char *users = xformat("%u %u 1", uid, HOST_USER_ID),
+         *groups = xformat("%u %u 1", gid, HOST_USER_ID);
+    int fd = -1;
+    if (idmap_open(users, groups, &fd, &(Error){0}) >= 0)
+        *ARRAY_PUSH(known, count) = (__typeof__(*known)){uid, gid, fd};
+    return fd;
+}
+
 /* The caller's files become the sandbox user's, and all others nobody's. Where the file system cannot shift owners,
  * everything is nobody's. Sets the ids under which the caller's rights apply to the result. */
 static int source_clone(const json_t *record, int source_fd, uid_t *ret_uid, gid_t *ret_gid) {
     *ret_uid = (uid_t) json_get_int(record, "uid");
     *ret_gid = (gid_t) json_get_int(record, "gid");
-    SCOPED(memory_release) char *users = xformat("%u %u 1", *ret_uid, HOST_USER_ID);
-    SCOPED(memory_release) char *groups = xformat("%u %u 1", *ret_gid, HOST_USER_ID);
-    SCOPED(fd_release) int idmap_fd = -1;
-
-    int fd = rootless_active() || idmap_open(users, groups, &idmap_fd, &(Error){0}) < 0
-                 ? -1
-                 : tree_clone(source_fd, idmap_fd);
+    int idmap_fd = rootless_active() ? -1 : caller_idmap(*ret_uid, *ret_gid);
+    int fd = idmap_fd < 0 ? -1 : tree_clone(source_fd, idmap_fd);
     if (fd < 0)
         return tree_clone(source_fd, -1);
     *ret_uid = *ret_gid = HOST_USER_ID;

@@ -1,4 +1,6 @@
 /* The commands that tell the daemon to act: approve, reject, retry, rollback and trigger. */
+#include <inttypes.h>
+
 #include "cli/commands.h"
 #include "cli/control.h"
 #include "cli/output.h"
@@ -7,7 +9,8 @@ static int outcome_print(const Invocation *call, const json_t *incident) {
     if (call->json)
         print_json(incident);
     else
-        print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(incident, "message"));
+        print_styled(stdout, STYLE_PLAIN, "Incident %" PRId64 ": %s\n", json_get_int(incident, "id"),
+                     json_get_label(incident, "message"));
     return EXIT_DONE;
 }
 

@@ -11,8 +11,11 @@ const char *describe_ref(const json_t *incident) {
 }
 
 char *describe_state(const json_t *incident) {
-    const char *stage = json_get_label(incident, "stage");
-    return xformat("%s%s%s", json_get_label(incident, "state"), *stage ? " at " : "", stage);
+    const char *state = json_get_label(incident, "state"), *stage = json_get_label(incident, "stage");
+
+    if (!*stage || text_equal(state, "verified"))
+        return xstrdup(state);
+    return xformat("%s %s %s", state, text_after(state, "promot") ? "to" : "at", stage);
 }
 
 ShortText describe_age(const json_t *object) {

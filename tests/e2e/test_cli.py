@@ -102,8 +102,8 @@ def test_without_a_daemon_it_exits_3_and_says_how_to_start_one(darn, state):
     ],
 )
 def test_arguments_reach_the_daemon_as_written(darn, answer, args, sent):
-    requests = answer({"result": incident(message="Done.")})
-    assert darn(*args).stdout == "Done.\n"
+    requests = answer({"result": incident(id=7, message="done")})
+    assert darn(*args).stdout == "Incident 7: done\n"
     assert requests == [{"call": args[0], **sent}]
 
 

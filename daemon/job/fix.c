@@ -66,8 +66,7 @@ static void virtual_environment_use(Fix *fix, const char *directory) {
         return;
     for (size_t i = 0; i < COUNT_OF(pythons); i++) {
         SCOPED(memory_release)
-        char *path = path_within(directory, pythons[i]),
-             *run = xformat("%s -m pytest", pythons[i]);
+        char *path = path_within(directory, pythons[i]), *run = xformat("%s -m pytest", pythons[i]);
         if (access(path, X_OK) == 0) {
             json_set_text(json_array_get(json_object_get(fix->project, "checks"), 0), "run", run);
             return;

@@ -7,6 +7,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/state.h"
+#include "base/text.h"
 #include "incident/intake.h"
 #include "job/check_config.h"
 #include "job/job.h"
@@ -20,13 +21,14 @@ static const char usage[] =
     "Usage: darnd [--config FILE] [--state DIR]\n"
     "\n"
     "Takes signals, repairs the projects that fail, and promotes the fixes.\n"
-    "It stays in the foreground; SIGTERM stops it.\n"
+    "It stays in the foreground; SIGHUP reloads the configuration and SIGTERM stops it.\n"
     "\n"
     "  --config FILE  the configuration (default " DEFAULT_CONFIG ")\n"
     "  --state DIR    the database, mirrors and sockets (default $DARN_STATE, else " STATE_SYSTEM ")\n"
     "  --version      print the version\n";
 
 typedef struct Daemon {
+    const char *config_path;
     json_t *config;
     char *state;
     int lock_fd;
@@ -82,6 +84,35 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
     return 0;
 }
 
+static int config_reread(const Daemon *daemon, json_t **ret_config, Error *err) {
+    int r = operator_config_load(daemon->config_path, ret_config, err);
+    if (r >= 0 && !text_equal(json_get_text(*ret_config, "listen"), json_get_text(daemon->config, "listen")))
+        return error_set(err, -EINVAL, "a new `listen` needs a restart");
+    return r;
+}
+
+static int on_reload_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
+    SCOPED(json_release) json_t *config = NULL;
+    Daemon *daemon = userdata;
+    Error err = {0};
+
+    (void) source, (void) info;
+    if (daemon->engine->stopping)
+        return 0;
+    if (config_reread(daemon, &config, &err) < 0) {
+        log_error("keeping the old configuration: %s", err.message);
+        return 0;
+    }
+    json_decref(daemon->config);
+    daemon->config = MOVE(config);
+    web_server_reload(daemon->web, daemon->config);
+    log_info("reloaded %s", daemon->config_path);
+    if (engine_reload(daemon->engine, daemon->config, &err) >= 0)
+        return 0;
+    log_error("%s", err.message);
+    return sd_event_exit(daemon->event, -EIO);
+}
+
 static int state_claim(Daemon *daemon, Error *err) {
     SCOPED(memory_release) char *lock = xformat("%s/darnd.lock", daemon->state);
     SCOPED(memory_release) char *database = xformat("%s/darn.db", daemon->state);
@@ -106,6 +137,7 @@ static int loop_create(Daemon *daemon, Error *err) {
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
     int r = sd_event_default(&daemon->event);
@@ -113,6 +145,8 @@ static int loop_create(Daemon *daemon, Error *err) {
         r = sd_event_add_signal(daemon->event, NULL, SIGTERM, on_stop_signal, daemon);
     if (r >= 0)
         r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_stop_signal, daemon);
+    if (r >= 0)
+        r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_reload_signal, daemon);
     if (r >= 0)
         r = sd_event_set_watchdog(daemon->event, true);
     return r < 0 ? error_add(err, r, "cannot create the event loop") : 0;
@@ -167,7 +201,7 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
 
-    SCOPED(daemon_release) Daemon daemon = {.state = state_directory(state), .lock_fd = -1};
+    SCOPED(daemon_release) Daemon daemon = {.config_path = config, .state = state_directory(state), .lock_fd = -1};
     Error err = {0};
     int status = operator_config_load(config, &daemon.config, &err) < 0 ? EXIT_USAGE
                  : daemon_run(&daemon, &err) < 0                        ? EXIT_HOST

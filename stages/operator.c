@@ -22,6 +22,8 @@ int operator_run(const StageRun *run, const OperatorCommand *command, Error *err
     SCOPED(process_result_release) ProcessResult result = {0};
 
     environment_fill(run, command->directory, &env);
+    if (command->result)
+        strings_adopt(&env, xformat("DARN_RESULT=%s", command->result));
     json_append_line(&input, run->incident);
     ProcessRun process = {
         .process = {.argv = (const char *[]){"/bin/sh", "-c", command->line, NULL},

@@ -8,6 +8,7 @@ typedef struct OperatorCommand {
     const char *line;
     const char *directory;
     uint64_t timeout_usec; /* 0 takes the project's. */
+    const char *result;    /* For DARN_RESULT; may be NULL. */
 } OperatorCommand;
 
 /* Blocks, and reports the output. Any end but status 0 is an error that quotes the last line. If the job dies, so

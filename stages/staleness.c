@@ -37,10 +37,34 @@ static int overlap_find(Repo *repo, const ObjectId *from, const ObjectId *tip, c
     return r;
 }
 
+/* Whether upstream has moved further from the verified base than the project tolerates. A rewritten branch always has;
+ * so has one that darn has promoted from since, as the older commit would take that back. */
+static int moved_too_far(Repo *repo, const json_t *limits, const json_t *subject, const ObjectId *tip, bool *ret_moved,
+                         Error *err) {
+    SCOPED(json_release) json_t *overlap = json_array();
+    int64_t gained = 0, lost = 0;
+    CommitInfo base;
+
+    *ret_moved = !text_equal(tip->hex, json_get_label(subject, "base"));
+    if (!*ret_moved || json_get_int(limits, "commits") == 0 || json_get_int(subject, "overtaken"))
+        return 0;
+    int r = repo_commit(repo, json_get_label(subject, "base"), &base, err);
+    if (r >= 0)
+        r = repo_count(repo, &base.id, tip, &gained, err);
+    if (r >= 0)
+        r = repo_count(repo, tip, &base.id, &lost, err);
+    if (r >= 0 && json_get_bool(limits, "overlap"))
+        r = overlap_find(repo, &base.id, tip, json_object_get(subject, "files"), overlap, err);
+    *ret_moved = gained > json_get_int(limits, "commits") || lost > 0 || json_array_size(overlap) > 0;
+    return r;
+}
+
 int staleness_measure(Repo *repo, const json_t *project, const json_t *subject, const ObjectId *tip,
                       json_t **ret_measure, Error *err) {
     SCOPED(json_release) json_t *overlap = json_array();
     bool from_checkout = json_get_text(subject, "checkout") != NULL;
+    const json_t *limits = json_object_get(project, "stale");
+    bool moved = false;
     CommitInfo failing;
     int64_t behind = 0;
 
@@ -49,15 +73,19 @@ int staleness_measure(Repo *repo, const json_t *project, const json_t *subject, 
         r = repo_count(repo, &failing.id, tip, &behind, err);
     if (r >= 0 && (behind > 0 || !from_checkout))
         r = overlap_find(repo, &failing.id, tip, json_object_get(subject, "files"), overlap, err);
+    if (r >= 0 && !from_checkout)
+        r = moved_too_far(repo, limits, subject, tip, &moved, err);
     if (r < 0)
         return error_add(err, r, "measuring staleness");
 
     SCOPED(memory_release) char *environment = staleness_environment(project);
     const char *verified_in = json_get_text(subject, "environment");
     bool changed = verified_in && !text_equal(verified_in, environment);
+    int64_t age_usec = (int64_t) realtime_usec() - json_get_int(subject, "since"),
+            age = age_usec / (int64_t) USEC_PER_SEC;
+    bool aged = verified_in && age_usec > json_get_int(limits, "age");
     /* A checkout is not rebased: its own stage checks it as it then stands. */
-    bool stale = !from_checkout && (changed || !text_equal(tip->hex, json_get_label(subject, "base")));
-    int64_t age = ((int64_t) realtime_usec() - json_get_int(subject, "since")) / (int64_t) USEC_PER_SEC;
+    bool stale = !from_checkout && (moved || aged || (changed && json_get_bool(limits, "environment")));
 
     *ret_measure = json_pack("{s:s, s:I, s:I, s:O, s:b, s:b}", "tip", tip->hex, "commits_behind", (json_int_t) behind,
                              "age_seconds", (json_int_t) (age > 0 ? age : 0), "overlap", overlap, "environment_changed",

@@ -6,6 +6,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/feed.h"
+#include "incident/housekeeping.h"
 #include "incident/progress.h"
 #include "incident/promotion.h"
 #include "incident/race.h"
@@ -148,6 +149,8 @@ int turn_end(Turn *turn, Error *err) {
         engine_wake(turn->engine);
     if (r >= 0 && turn->incident.now.wake > realtime_usec())
         engine_wake_at(turn->engine, turn->incident.now.wake);
+    if (r >= 0 && turn->again_at)
+        engine_wake_at(turn->engine, turn->again_at);
     turn_abandon(turn);
     return r;
 }
@@ -222,6 +225,16 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *engine) {
     return 0;
 }
 
+static int background_start(Engine *engine, Error *err) {
+    int r = housekeeping_start(engine, &engine->housekeeping, err);
+    return r < 0 ? r : feeds_start(engine, err);
+}
+
+static void background_stop(Engine *engine) {
+    feeds_stop(engine);
+    housekeeping_release(&engine->housekeeping);
+}
+
 int engine_start(sd_event *event, Db *db, json_t *config, const char *state, EngineHandlers handlers,
                  Engine **ret_engine, Error *err) {
     SCOPED(engine_release) Engine *engine = xalloc(sizeof *engine);
@@ -236,23 +249,31 @@ int engine_start(sd_event *event, Db *db, json_t *config, const char *state, Eng
     if (r >= 0)
         r = sd_event_add_time(event, &engine->on_timer, CLOCK_REALTIME, UINT64_MAX, USEC_PER_MSEC, on_timer, engine);
     if (r >= 0)
-        r = feeds_start(engine, err);
+        r = background_start(engine, err);
     if (r < 0)
         return error_add(err, r, "cannot start");
     *ret_engine = MOVE(engine);
     return 0;
 }
 
+int engine_reload(Engine *engine, json_t *config, Error *err) {
+    background_stop(engine);
+    json_decref(engine->config);
+    engine->config = json_incref(config);
+    engine_wake(engine);
+    return background_start(engine, err);
+}
+
 void engine_stop(Engine *engine) {
     engine->stopping = true;
-    feeds_stop(engine);
+    background_stop(engine);
     for (Task *task = engine->tasks; task; task = task->next)
         task_cancel(task);
     engine_wake(engine);
 }
 
 void engine_free(Engine *engine) {
-    feeds_stop(engine);
+    background_stop(engine);
     while (engine->tasks)
         task_free(engine->tasks);
     sd_event_source_disable_unref(engine->on_wake);

@@ -13,6 +13,7 @@
 typedef struct Engine Engine;
 typedef struct Task Task;
 typedef struct Feed Feed;
+typedef struct Housekeeping Housekeeping;
 
 /* One incident inside one transaction. */
 typedef struct Turn {
@@ -22,7 +23,8 @@ typedef struct Turn {
     const json_t *project; /* NULL if the configuration no longer has it. */
     bool may_start;        /* There is room for one more job. An undo needs none. */
 
-    json_t *spec; /* The job to start after the commit. */
+    uint64_t again_at; /* When the incident wants another turn, or 0. */
+    json_t *spec;      /* The job to start after the commit. */
     void (*done)(struct Turn *turn, const JobEnd *end);
 } Turn;
 
@@ -42,12 +44,15 @@ struct Engine {
 
     Task *tasks; /* The incidents' jobs, as a list. */
     Feed *feeds; /* One per project, as a list. */
+    Housekeeping *housekeeping;
     sd_event_source *on_wake, *on_timer;
 };
 
 /* Keeps a reference to the configuration, and borrows the rest. */
 int engine_start(sd_event *event, Db *db, json_t *config, const char *state, EngineHandlers handlers,
                  Engine **ret_engine, Error *err);
+/* Goes on under another configuration. Jobs under way finish under the old one. */
+int engine_reload(Engine *engine, json_t *config, Error *err);
 /* Kills the jobs, undoes any stage that was under way, then ends the event loop. */
 void engine_stop(Engine *engine);
 void engine_free(Engine *engine);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/quantity.h"
+#include "incident/brakes.h"
 #include "incident/candidates.h"
 #include "incident/steps.h"
 #include "stages/stage.h"
@@ -23,16 +24,24 @@ static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *ta
     return NULL;
 }
 
-char *permit_obstacle(const Turn *turn, const json_t *stage, const json_t *candidate) {
+char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate) {
     SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
     const char *name = json_get_label(stage, "name");
 
-    bool approved = db_number(
-        turn->db, "SELECT 1 FROM approvals WHERE incident = ? AND stage = ? AND target = ? AND digest = ?",
+    int64_t given = db_number(
+        turn->db, "SELECT time FROM approvals WHERE incident = ? AND stage = ? AND target = ? AND digest = ?",
         DB_INT(turn->incident.id), DB_TEXT(name), DB_TEXT(target), DB_TEXT(json_get_text(candidate, "digest")));
-    char *question = approved ? NULL : reason_to_ask(turn, stage, target, candidate);
+    uint64_t expiry = (uint64_t) (given + json_get_int(stage, "approval_ttl"));
+    bool approved = given && realtime_usec() < expiry;
+    SCOPED(memory_release) char *question = approved ? NULL : reason_to_ask(turn, stage, target, candidate);
     if (question)
-        return question;
+        return xformat("%s%s", question, given ? "; the earlier approval has expired" : "");
+
+    char *brake = brakes_on_stage(turn, stage, approved);
+    if (approved && (!turn->again_at || expiry < turn->again_at))
+        turn->again_at = expiry;
+    if (brake)
+        return brake;
 
     int64_t lessee = step_lessee(turn, target);
     return lessee ? xformat("incident %" PRId64 " is using %s", lessee, name) : NULL;

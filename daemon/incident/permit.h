@@ -1,10 +1,10 @@
-/* Whether a candidate may enter a stage: approvals, holds and leases. */
+/* Whether a candidate may enter a stage: approvals, holds, brakes and leases. */
 #pragma once
 
 #include "incident/engine.h"
 
 /* Why it may not, as the incident's reason; NULL if it may. The caller frees it. */
-char *permit_obstacle(const Turn *turn, const json_t *stage, const json_t *candidate);
+char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate);
 
 /* Stores an approval of this patch for this stage. */
 void permit_approve(Turn *turn, const json_t *stage, const json_t *candidate, const char *person);

@@ -21,6 +21,8 @@ static void incident_progress(Turn *turn, const char *name, const json_t *event)
         candidate_progress(turn, event);
     else if (text_equal(name, "stage") && turn->incident.now.state == INCIDENT_REPAIRING)
         incident_set_stage(&turn->incident, json_get_label(event, "name"));
+    else if (text_equal(name, "warning"))
+        incident_note(turn->db, &turn->incident, "%s: %s", turn->incident.now.stage, json_get_label(event, "text"));
     else if (text_equal(name, "own-tree"))
         db_run(turn->db, "INSERT OR IGNORE INTO own_trees (tree, incident) VALUES (?, ?)",
                DB_TEXT(json_get_text(event, "tree")), DB_INT(turn->incident.id));

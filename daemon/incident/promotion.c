@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "incident/brakes.h"
 #include "incident/candidates.h"
 #include "incident/permit.h"
 #include "incident/pipeline.h"
@@ -30,6 +31,13 @@ static void wait_for(Turn *turn, const char *reason) {
 static void nap(Turn *turn, const char *reason) {
     uint64_t poll = (uint64_t) json_get_int(turn->project, "poll");
 
+    /* A night of futile tries leaves one line in the history, not hundreds. */
+    if (turn->incident.now.state != INCIDENT_WAITING)
+        db_run(turn->db,
+               "DELETE FROM events WHERE incident = ?1 AND id >= (SELECT id FROM (SELECT id, text FROM events"
+               " WHERE incident = ?1 AND text NOT LIKE 'promoting: entering %' ORDER BY id DESC LIMIT 1)"
+               " WHERE text = 'waiting: ' || ?2)",
+               DB_INT(turn->incident.id), DB_TEXT(reason));
     wait_for(turn, reason);
     turn->incident.now.wake = realtime_usec() + (poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP);
 }
@@ -140,6 +148,7 @@ static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate
     const char *name = json_get_label(stage, "name"), *fixer = json_get_label(candidate, "fixer");
 
     permit_lift_hold(turn, target);
+    brakes_spend(turn, "promotions");
     SCOPED(json_release)
     json_t *step = db_row(turn->db,
                           "INSERT INTO steps (incident, race, time, stage, target, options_json, fixer, digest, base,"
@@ -180,10 +189,10 @@ void promotion_plan(Turn *turn) {
         return;
 
     incident_set_stage(incident, json_get_label(stage, "name"));
-    SCOPED(memory_release) char *obstacle = permit_obstacle(turn, stage, candidate);
+    SCOPED(memory_release) char *pause = brakes_paused(turn), *obstacle = permit_obstacle(turn, stage, candidate);
     bool at_rest = incident->now.state == INCIDENT_WAITING && incident->now.gate != GATE_REFRESH;
-    if (obstacle && (at_rest || incident->now.gate == GATE_CLEAR))
-        wait_for(turn, obstacle);
+    if (pause || (obstacle && (at_rest || incident->now.gate == GATE_CLEAR)))
+        wait_for(turn, pause ?: obstacle);
     else if (!turn->may_start)
         incident->now.gate = incident->now.gate == GATE_CLEAR ? GATE_DUE : incident->now.gate;
     else if (incident->now.gate == GATE_CLEAR)

@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "incident/brakes.h"
 #include "incident/candidates.h"
 #include "incident/logbook.h"
 #include "incident/pipeline.h"
@@ -60,8 +61,12 @@ void race_plan(Turn *turn) {
         incident_enter(turn->db, incident, hopeless ? INCIDENT_INFRA : INCIDENT_QUEUED);
         return;
     }
-    if (!turn->may_start)
+    SCOPED(memory_release) char *brake = brakes_on_repair(turn);
+    if (brake)
+        incident_set_reason(incident, "%s", brake);
+    if (brake || !turn->may_start)
         return;
+    brakes_spend(turn, "incidents");
 
     SCOPED(json_release)
     json_t *signal = db_row(turn->db, "SELECT log FROM signals WHERE incident = ? AND log <> ''", DB_INT(incident->id));
@@ -79,6 +84,8 @@ void race_plan(Turn *turn) {
                                      incident->ref, "sha", incident->now.base, "checkout", incident->checkout,
                                      "rejected", rejected_digests(turn), "subject",
                                      upstream_subject(turn->db, incident->id)));
+    /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift. */
+    json_object_set_new(turn->spec, "expect_green", json_boolean(text_equal(incident->source, "poll")));
 }
 
 void race_restart(Db *db, Incident *incident) {

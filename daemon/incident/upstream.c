@@ -7,17 +7,26 @@
 #include "store/schema.h"
 
 json_t *upstream_subject(Db *db, int64_t incident) {
-    return db_row(db,
-                  "SELECT i.id, ref, sha, checkout, coalesce(c.base, i.base) AS base, head, files_json, environment,"
-                  " coalesce(verified, created) AS since FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate"
-                  " WHERE i.id = ?",
-                  DB_INT(incident));
+    return db_row(
+        db,
+        "SELECT i.id, ref, sha, checkout, coalesce(c.base, i.base) AS base, head, files_json, environment,"
+        " (SELECT 1 FROM steps s JOIN incidents other ON other.id = s.incident WHERE other.project = i.project"
+        " AND other.id <> i.id AND s.time > verified AND s.base <> c.base) AS overtaken,"
+        " coalesce(verified, created) AS since FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate"
+        " WHERE i.id = ?",
+        DB_INT(incident));
 }
 
 void upstream_note_measure(Db *db, int64_t incident, const char *gate, const json_t *measure) {
-    if (measure)
-        db_run(db, "INSERT INTO staleness (incident, time, gate, measure_json) VALUES (?, ?, ?, ?)", DB_INT(incident),
-               DB_INT(realtime_usec()), DB_TEXT(gate), DB_JSON(measure));
+    if (!measure)
+        return;
+    /* A repeat of the last entry replaces it. */
+    db_run(db,
+           "DELETE FROM staleness WHERE id = (SELECT max(id) FROM staleness WHERE incident = ?) AND gate = ?"
+           " AND json_remove(measure_json, '$.age_seconds') = json_remove(?, '$.age_seconds')",
+           DB_INT(incident), DB_TEXT(gate), DB_JSON(measure));
+    db_run(db, "INSERT INTO staleness (incident, time, gate, measure_json) VALUES (?, ?, ?, ?)", DB_INT(incident),
+           DB_INT(realtime_usec()), DB_TEXT(gate), DB_JSON(measure));
 }
 
 static void refs_add(json_t *refs, const char *ref) {
@@ -58,7 +67,8 @@ static void measure_record(Db *db, int64_t incident, const json_t *measure) {
     const json_t *last = json_object_get(row, "measure");
 
     if (!text_equal(json_get_text(last, "tip"), json_get_text(measure, "tip")) ||
-        json_get_bool(last, "environment_changed") < json_get_bool(measure, "environment_changed"))
+        json_get_bool(last, "environment_changed") < json_get_bool(measure, "environment_changed") ||
+        json_get_bool(last, "stale") < json_get_bool(measure, "stale"))
         upstream_note_measure(db, incident, "upstream", measure);
     /* One that is waiting out a failure of its own tries again when that time is up. */
     if (json_get_bool(measure, "stale"))

@@ -7,3 +7,7 @@
  * already. The journal is a fresh folder below STATE/applied/, or below the caller's own state folder when 'state' is
  * someone else's. PATCH_CONFLICT and WRITER_MOVED leave the files as they were. */
 int apply_to_checkout(const char *state, const char *top, const Patch *patch, Strings *out_files, Error *err);
+
+/* Spec: {"directory": json_bytes}. Reverses the latest apply_to_checkout() there that is not undone.
+ * Result: {"directory", "files"} */
+int job_unapply(const json_t *spec, json_t *result, Error *err);

@@ -59,7 +59,7 @@ static int candidate_move(const WorkspaceSpec *spec, const json_t *subject, Patc
     if (r < 0)
         return r;
     SCOPED(memory_release)
-    char *pin = xformat("refs/darn/incidents/%" PRId64 "/%s", json_get_int(subject, "id"), ret_head->hex);
+    char *pin = xformat("refs/darn/candidates/%" PRId64 "/%s", json_get_int(subject, "id"), ret_head->hex);
     return repo_pin(spec->repo, pin, ret_head, err);
 }
 

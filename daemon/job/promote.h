@@ -26,6 +26,10 @@ int job_undo(const json_t *spec, json_t *result, Error *err);
 /* Spec: {"base", "head"}. Result: {"patch": patch_to_json()} */
 int job_patch(const json_t *spec, json_t *result, Error *err);
 
+/* Spec, with no project: {"incidents", "logs", "steps": the ids to keep, "newest_incident", "newest_step",
+ * "commits": the snapshots and fetched commits to keep}. */
+int job_sweep(const json_t *spec, json_t *result, Error *err);
+
 /* Opens the mirror of the spec's project. */
 int job_mirror(const json_t *spec, Repo **ret_repo, Error *err);
 /* The commit id under 'key'. */

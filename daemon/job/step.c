@@ -4,7 +4,8 @@
 
 #include "base/fs.h"
 #include "job/promote.h"
-#include "stages/stage.h"
+#include "stages/operator.h"
+#include "stages/report.h"
 
 typedef struct Step {
     StageRun run;
@@ -62,15 +63,43 @@ static int step_open(const json_t *spec, Step *step, Error *err) {
     return r < 0 ? r : journal_claim(state, step, err);
 }
 
+/* Runs the stage's `before` or `after`, if it has one. */
+static int bracket_run(const StageRun *run, const char *key, const char *result, Error *err) {
+    SCOPED(memory_release) char *label = xformat("%s command", key);
+    OperatorCommand command = {
+        .label = label, .line = json_get_text(run->options, key), .directory = "/", .result = result};
+
+    return command.line ? operator_run(run, &command, err) : 0;
+}
+
+/* The stage has come to rest, so a failure here changes nothing. */
+static void after_run(const StageRun *run, const char *result) {
+    Error err = {0};
+    if (bracket_run(run, "after", result, &err) < 0)
+        report_event("warning", json_pack("{s:o}", "text", json_text(err.message)));
+}
+
+static int step_enter(const Step *step, StageResult *end, Error *err) {
+    Error cause = {0};
+
+    /* A refusal here says nothing against the candidate, so it waits its turn. */
+    if (bracket_run(&step->run, "before", NULL, &cause) < 0)
+        return stage_end(end, STAGE_BLOCKED, "%s", cause.message);
+    int r = step->type->apply(&step->run, end, err);
+    if (r >= 0 && end->outcome == STAGE_PASSED && step->type->check)
+        r = step->type->check(&step->run, end, err);
+    if (r >= 0 && end->outcome != STAGE_FAILED)
+        after_run(&step->run, end->outcome == STAGE_PASSED ? "passed" : "skipped");
+    return r;
+}
+
 int job_stage(const json_t *spec, json_t *result, Error *err) {
     SCOPED(step_release) Step step = {.lock_fd = -1};
     StageResult end = {0};
 
     int r = step_open(spec, &step, err);
     if (r >= 0)
-        r = step.type->apply(&step.run, &end, err);
-    if (r >= 0 && end.outcome == STAGE_PASSED && step.type->check)
-        r = step.type->check(&step.run, &end, err);
+        r = step_enter(&step, &end, err);
     if (r < 0)
         return r;
 
@@ -87,5 +116,9 @@ int job_undo(const json_t *spec, json_t *result, Error *err) {
 
     (void) result;
     int r = step_open(spec, &step, err);
-    return r < 0 ? r : step.type->undo(&step.run, err);
+    if (r < 0)
+        return r;
+    r = step.type->undo(&step.run, err);
+    after_run(&step.run, r < 0 ? "stuck" : "undone");
+    return r;
 }

@@ -12,7 +12,7 @@ const char *const schema_migrations[] = {
     "  state TEXT NOT NULL, stage TEXT NOT NULL DEFAULT '', reason TEXT NOT NULL DEFAULT '',"
     "  base TEXT NOT NULL, race INTEGER NOT NULL DEFAULT 0, candidate INTEGER, unwind TEXT NOT NULL DEFAULT '',"
     "  conflicts INTEGER NOT NULL DEFAULT 0, chases INTEGER NOT NULL DEFAULT 0, crashes INTEGER NOT NULL DEFAULT 0,"
-    "  gate TEXT NOT NULL DEFAULT 'due', wake INTEGER NOT NULL DEFAULT 0,"
+    "  gate TEXT NOT NULL DEFAULT 'due', wake INTEGER NOT NULL DEFAULT 0, usage_json TEXT,"
     "  UNIQUE (project, ref, identity));"
     "CREATE INDEX incidents_open ON incidents (id) WHERE " SQL_IS_OPEN ";"
 
@@ -47,6 +47,12 @@ const char *const schema_migrations[] = {
     "  incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE, stage TEXT NOT NULL, target TEXT NOT NULL,"
     "  digest TEXT NOT NULL, time INTEGER NOT NULL, person TEXT NOT NULL, PRIMARY KEY (incident, stage, digest));"
     "CREATE TABLE holds (target TEXT PRIMARY KEY, incident INTEGER NOT NULL, time INTEGER NOT NULL);"
+    "CREATE TABLE pauses (project TEXT PRIMARY KEY, person TEXT NOT NULL);" /* The project '' is all. */
+    /* What counts against the daily caps. It outlives its incident. */
+    "CREATE TABLE spending ("
+    "  incident INTEGER NOT NULL, what TEXT NOT NULL, project TEXT NOT NULL, time INTEGER NOT NULL,"
+    "  PRIMARY KEY (incident, what));"
+    "CREATE INDEX spending_time ON spending (project, what, time);"
     "CREATE TABLE rejections ("
     "  project TEXT NOT NULL, digest TEXT NOT NULL, incident INTEGER NOT NULL, PRIMARY KEY (project, digest));"
 
@@ -63,7 +69,8 @@ const char *const schema_migrations[] = {
     /* Trees that darn wrote or restored in a checkout: a file event for one is darn's own echo. */
     "CREATE TABLE own_trees ("
     "  tree TEXT NOT NULL, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
-    "  PRIMARY KEY (tree, incident));",
+    "  PRIMARY KEY (tree, incident));"
+    "CREATE INDEX own_trees_incident ON own_trees (incident);",
 };
 
 const size_t schema_migration_count = COUNT_OF(schema_migrations);

@@ -2,9 +2,11 @@
 
 #include <inttypes.h>
 
+#include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/actions.h"
+#include "incident/brakes.h"
 #include "incident/intake.h"
 #include "incident/logbook.h"
 #include "incident/view.h"
@@ -206,6 +208,34 @@ static int call_trigger(Call *call, Error *err) {
     return intake_request(call->engine, project, "trigger", ref, &call->awaited, err);
 }
 
+static int call_brake(Call *call, Error *err) {
+    const char *project = json_get_text(call->request, "project");
+    bool pausing = text_equal(json_get_text(call->request, "call"), "pause");
+    Db *db = call->engine->db;
+
+    int r = project ? project_require(call->engine, project, err) : 0;
+    if (r < 0)
+        return r;
+    db_begin(db);
+    if (pausing)
+        brakes_pause(db, project, call->person);
+    else if (!brakes_resume(db, project)) {
+        db_rollback(db);
+        return error_set(err, -EALREADY, "all projects are paused; run `darn resume` without a name");
+    }
+    r = db_commit(db, err);
+    if (r < 0)
+        return r;
+
+    SCOPED(memory_release)
+    char *message = xformat("%s %s %s", call->person, pausing ? "paused" : "resumed", project ?: "all projects");
+    log_info("%s", message);
+    call->result =
+        json_pack("{s:b, s:o, s:o}", "paused", pausing, "project", json_text(project), "message", json_text(message));
+    engine_wake(call->engine);
+    return 0;
+}
+
 /* Each row has one of its three functions. */
 static const struct CallRow {
     const char *name;
@@ -216,7 +246,8 @@ static const struct CallRow {
     {"incidents", .plain = call_incidents},  {"queue", .plain = call_queue},        {"trigger", .plain = call_trigger},
     {"show", .on_incident = call_show},      {"diff", .on_incident = call_diff},    {"logs", .on_incident = call_logs},
     {"patch", .on_incident = call_patch},    {"approve", .action = action_approve}, {"reject", .action = action_reject},
-    {"rollback", .action = action_rollback}, {"retry", .action = action_retry},
+    {"rollback", .action = action_rollback}, {"retry", .action = action_retry},     {"pause", .plain = call_brake},
+    {"resume", .plain = call_brake},
 };
 
 static const struct CallRow *row_for(const Call *call) {

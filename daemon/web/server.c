@@ -124,6 +124,11 @@ int web_server_start(sd_event *event, json_t *config, SignalSink sink, WebServer
     return r;
 }
 
+void web_server_reload(WebServer *server, json_t *config) {
+    json_decref(server->connections.site.config);
+    server->connections.site.config = json_incref(config);
+}
+
 void web_server_ready(WebServer *server) {
     server->connections.site.ready = true;
 }

@@ -8,6 +8,8 @@ typedef struct WebServer WebServer;
 /* Listens on the configuration's `listen`, and keeps a reference to the configuration. Hooks are taken at once;
  * /healthz answers 503 until web_server_ready(). */
 int web_server_start(sd_event *event, json_t *config, SignalSink sink, WebServer **ret_server, Error *err);
+/* Routes by another configuration, whose `listen` is the same. */
+void web_server_reload(WebServer *server, json_t *config);
 void web_server_ready(WebServer *server);
 void web_server_free(WebServer *server);
 DEFINE_RELEASE(web_server_release, WebServer, web_server_free)

@@ -1,0 +1,19 @@
+/* Pauses, active hours and daily caps. Each check gives the reason to wait, which the caller frees, or NULL; if time
+ * alone will end the wait, it asks for another turn then. */
+#pragma once
+
+#include "incident/engine.h"
+
+char *brakes_paused(const Turn *turn);
+/* Before an incident's first repair. One that a person asked for waits only for a pause. */
+char *brakes_on_repair(Turn *turn);
+/* Before a stage. An approval overrides the project's hours and cap, and not the stage's hours. */
+char *brakes_on_stage(Turn *turn, const json_t *stage, bool approved);
+
+/* Counts the incident, once, against the cap on "incidents" or "promotions". */
+void brakes_spend(Turn *turn, const char *what);
+
+/* With 'project' NULL, for all projects. Inside a transaction. */
+void brakes_pause(Db *db, const char *project, const char *person);
+/* Resuming all also ends each project's own pause. False if the project stays paused because all are. */
+bool brakes_resume(Db *db, const char *project);

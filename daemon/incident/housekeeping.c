@@ -1,0 +1,119 @@
+#include "incident/housekeeping.h"
+
+#include "base/log.h"
+#include "base/quantity.h"
+#include "incident/feed.h"
+#include "store/schema.h"
+
+#define LONGEST_PERIOD (5 * USEC_PER_MINUTE)
+#define PERIODS_PER_SWEEP 12
+#define SWEEP_TIMEOUT (2 * USEC_PER_HOUR)
+
+struct Housekeeping {
+    Engine *engine;
+    sd_event_source *on_period;
+    Runner *sweep;
+    unsigned periods;
+};
+
+static uint64_t retention(const Engine *engine, const char *what) {
+    return (uint64_t) json_get_int(json_object_get(engine->config, "retention"), what);
+}
+
+/* An incident stays while it needs a person, while it is its project's newest, and while a target's latest step is its
+ * own, so that whatever is live can always be rolled back. */
+static void rows_expire(Engine *engine) {
+    uint64_t now = realtime_usec(), cutoff = now - retention(engine, "incidents");
+
+    db_run(engine->db,
+           "DELETE FROM incidents WHERE updated < ? AND NOT " SQL_IS_OPEN " AND state <> 'needs-human'"
+           " AND id NOT IN (SELECT max(id) FROM incidents GROUP BY project)"
+           " AND id NOT IN (SELECT incident FROM steps WHERE id IN"
+           "  (SELECT max(id) FROM steps WHERE state = 'passed' GROUP BY target)"
+           "  OR state = 'covered' AND NOT EXISTS (SELECT 1 FROM steps later WHERE later.target = steps.target"
+           "   AND later.id > steps.id AND later.state = 'passed' AND later.id <"
+           "   (SELECT max(id) FROM steps WHERE state = 'passed' AND target = later.target)))",
+           DB_INT(cutoff));
+    db_run(engine->db, "DELETE FROM signals WHERE time < ? AND result IS NOT NULL AND log IS NULL", DB_INT(cutoff));
+    db_run(engine->db,
+           "UPDATE signals SET log = NULL WHERE log IS NOT NULL AND incident IN"
+           " (SELECT id FROM incidents WHERE updated < ? AND NOT " SQL_IS_OPEN ")",
+           DB_INT(now - retention(engine, "logs")));
+    db_run(engine->db, "DELETE FROM spending WHERE time < ? AND incident NOT IN (SELECT id FROM incidents)",
+           DB_INT(now - USEC_PER_DAY));
+}
+
+/* Lists what must stay. Ids above the newest belong to work that began since. */
+static json_t *keep_lists(Engine *engine) {
+    return db_row(engine->db,
+                  "SELECT (SELECT json_group_array(id) FROM incidents) AS incidents_json,"
+                  " (SELECT json_group_array(id) FROM incidents WHERE updated >= ? OR " SQL_IS_OPEN
+                  "  OR state = 'needs-human') AS logs_json,"
+                  " (SELECT json_group_array(id) FROM steps WHERE state NOT IN ('undone', 'left')) AS steps_json,"
+                  " (SELECT json_group_array(sha) FROM incidents WHERE checkout IS NOT NULL OR " SQL_IS_OPEN ")"
+                  "  AS commits_json,"
+                  " (SELECT seq FROM sqlite_sequence WHERE name = 'incidents') AS newest_incident,"
+                  " (SELECT seq FROM sqlite_sequence WHERE name = 'steps') AS newest_step",
+                  DB_INT(realtime_usec() - retention(engine, "logs")));
+}
+
+static void on_sweep_end(void *userdata, const JobEnd *end) {
+    Housekeeping *housekeeping = userdata;
+
+    if (!end->result)
+        log_warning("cannot remove old files: %s", end->error);
+    runner_release(&housekeeping->sweep);
+}
+
+static int sweep_start(Housekeeping *housekeeping, Error *err) {
+    Engine *engine = housekeeping->engine;
+    SCOPED(json_release) json_t *spec = engine_spec(engine, "sweep", NULL);
+
+    db_begin(engine->db);
+    rows_expire(engine);
+    json_object_update_new(spec, keep_lists(engine));
+    int r = db_commit(engine->db, err);
+    if (r < 0 || json_get_int(spec, "newest_incident") == 0)
+        return r;
+    return runner_start(engine->event, spec, SWEEP_TIMEOUT, (JobListener){NULL, on_sweep_end, housekeeping},
+                        &housekeeping->sweep, err);
+}
+
+static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
+    Housekeeping *housekeeping = userdata;
+    Engine *engine = housekeeping->engine;
+    uint64_t logs = retention(engine, "logs"), incidents = retention(engine, "incidents");
+    uint64_t shortest = logs < incidents ? logs : incidents;
+    const char *name;
+    json_t *project;
+    Error err = {0};
+
+    (void) usec;
+    bool due = housekeeping->periods % PERIODS_PER_SWEEP == 0 || shortest < PERIODS_PER_SWEEP * LONGEST_PERIOD;
+    if (due && !housekeeping->sweep && sweep_start(housekeeping, &err) < 0)
+        log_warning("cannot remove old incidents: %s", err.message);
+    if (housekeeping->periods++ > 0)
+        json_object_foreach (json_object_get(engine->config, "projects"), name, project)
+            if (!json_get_int(project, "poll"))
+                feed_fetch(engine, name, false);
+
+    (void) sd_event_source_set_time_relative(source, shortest < LONGEST_PERIOD ? shortest : LONGEST_PERIOD);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+int housekeeping_start(Engine *engine, Housekeeping **ret_housekeeping, Error *err) {
+    SCOPED(housekeeping_release) Housekeeping *housekeeping = xalloc(sizeof *housekeeping);
+
+    housekeeping->engine = engine;
+    int r = sd_event_add_time(engine->event, &housekeeping->on_period, CLOCK_MONOTONIC, 0, 0, on_period, housekeeping);
+    if (r < 0)
+        return error_add(err, r, "cannot add a timer");
+    *ret_housekeeping = MOVE(housekeeping);
+    return 0;
+}
+
+void housekeeping_free(Housekeeping *housekeeping) {
+    runner_release(&housekeeping->sweep);
+    sd_event_source_disable_unref(housekeeping->on_period);
+    free(housekeeping);
+}

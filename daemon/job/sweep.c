@@ -1,0 +1,104 @@
+/* Removes the logs, journals and pinned commits that no stored incident needs. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "git/program.h"
+#include "job/promote.h"
+
+/* Things that are named after ids. */
+typedef struct Keep {
+    json_t *ids; /* As keys. */
+    int64_t newest;
+} Keep;
+
+static void keep_release(Keep *keep) {
+    json_release(&keep->ids);
+}
+
+static Keep keep_of(const json_t *spec, const char *list, const char *newest) {
+    Keep keep = {json_object(), json_get_int(spec, newest)};
+
+    FOR_EACH_ITEM (id, json_object_get(spec, list)) {
+        char key[24];
+        snprintf(key, sizeof key, "%" PRId64, (int64_t) json_integer_value(id));
+        json_object_set_new(keep.ids, key, json_true());
+    }
+    return keep;
+}
+
+static bool has_expired(const Keep *keep, const char *name) {
+    size_t digits = strspn(name, "0123456789");
+    return digits > 0 && strtoll(name, NULL, 10) <= keep->newest && !json_object_getn(keep->ids, name, digits);
+}
+
+/* A folder that was never made is empty. */
+static int folder_list(const char *path, Strings *out, Error *err) {
+    return access(path, F_OK) < 0 ? 0 : directory_list(AT_FDCWD, path, out, err);
+}
+
+static int folder_sweep(const char *state, const char *name, const Keep *keep, Error *err) {
+    SCOPED(memory_release) char *folder = xformat("%s/%s", state, name);
+    SCOPED(strings_release) Strings names = {0};
+
+    int r = folder_list(folder, &names, err);
+    for (size_t i = 0; r >= 0 && i < names.count; i++) {
+        SCOPED(memory_release) char *path = xformat("%s/%s", folder, names.items[i]);
+        r = has_expired(keep, names.items[i]) ? tree_remove(AT_FDCWD, path, err) : 0;
+    }
+    return r;
+}
+
+static bool pin_has_expired(const json_t *spec, const Keep *incidents, const char *ref) {
+    const char *incident = text_after(ref, "refs/darn/candidates/");
+    const char *commit = text_after(ref, "refs/darn/snapshots/") ?: text_after(ref, "refs/darn/commits/");
+
+    return incident ? has_expired(incidents, incident)
+                    : commit && !json_has_string(json_object_get(spec, "commits"), commit);
+}
+
+/* Unpinned objects get a week's grace, which covers those that a running job has written and not pinned. */
+static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *mirror, Error *err) {
+    SCOPED(buffer_release) Buffer listing = {0}, deletions = {0};
+    SCOPED(strings_release) Strings refs = {0};
+
+    int r =
+        program_run(&(GitCall){.git_dir = mirror, .words = WORDS("for-each-ref", "--format=%(refname)", "refs/darn")},
+                    &listing, err);
+    strings_split(&refs, listing.data, listing.size, '\n');
+    FOR_EACH_STRING (ref, &refs)
+        if (pin_has_expired(spec, incidents, ref))
+            buffer_printf(&deletions, "delete %s\n", ref);
+    if (r >= 0 && deletions.size > 0)
+        r = program_run(&(GitCall){.git_dir = mirror, .words = WORDS("update-ref", "--stdin"), .input = &deletions},
+                        NULL, err);
+    if (r < 0)
+        return r;
+    return program_run(
+        &(GitCall){.git_dir = mirror,
+                   .words = WORDS("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "-c", "gc.packRefs=false", "gc",
+                                  "--auto", "--quiet", "--cruft", "--prune=1.week.ago")},
+        NULL, err);
+}
+
+int job_sweep(const json_t *spec, json_t *result, Error *err) {
+    const char *state = json_get_label(spec, "state");
+    SCOPED(keep_release) Keep logs = keep_of(spec, "logs", "newest_incident");
+    SCOPED(keep_release) Keep incidents = keep_of(spec, "incidents", "newest_incident");
+    SCOPED(keep_release) Keep steps = keep_of(spec, "steps", "newest_step");
+    SCOPED(memory_release) char *folder = xformat("%s/mirrors", state);
+    SCOPED(strings_release) Strings mirrors = {0};
+
+    (void) result;
+    int r = folder_sweep(state, "logs", &logs, err);
+    if (r >= 0)
+        r = folder_sweep(state, "journal", &steps, err);
+    if (r >= 0)
+        r = folder_list(folder, &mirrors, err);
+    for (size_t i = 0; r >= 0 && i < mirrors.count; i++) {
+        SCOPED(memory_release) char *mirror = xformat("%s/%s", folder, mirrors.items[i]);
+        r = text_ends_with(mirror, ".git") ? mirror_sweep(spec, &incidents, mirror, err) : 0;
+    }
+    return r;
+}

@@ -14,5 +14,8 @@ extern const Command command_reject;
 extern const Command command_retry;
 extern const Command command_rollback;
 extern const Command command_trigger;
+extern const Command command_pause;
+extern const Command command_resume;
+extern const Command command_undo;
 extern const Command command_check_config;
 extern const Command command_fix;

@@ -6,10 +6,9 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &command_fix,          &command_queue, &command_incidents, &command_show,
-    &command_diff,         &command_logs,  &command_apply,     &command_approve,
-    &command_reject,       &command_retry, &command_rollback,  &command_trigger,
-    &command_check_config, NULL,
+    &command_fix,     &command_queue, &command_incidents, &command_show,         &command_diff,  &command_logs,
+    &command_apply,   &command_undo,  &command_approve,   &command_reject,       &command_retry, &command_rollback,
+    &command_trigger, &command_pause, &command_resume,    &command_check_config, NULL,
 };
 
 static const Command darn = {

@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "config/brakes.h"
 #include "config/listen.h"
 #include "config/loader.h"
 
@@ -16,6 +17,7 @@ static int listen_check(const json_t *value, Error *err) {
 static const Option file_options[] = {
     {.key = "listen", .type = OPTION_TEXT, .fallback = "127.0.0.1:7420", .check = listen_check},
     {.key = "concurrency", .type = OPTION_INTEGER, .fallback = "2", .least = 1, .most = 256},
+    {.key = "retention", .type = OPTION_SECTION},
     {.key = "projects", .type = OPTION_SECTION, .required = true},
     {0},
 };
@@ -58,6 +60,8 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
     if (r < 0)
         return error_add(err, -EINVAL, "cannot load the configuration");
     r = file_load(&loader, &text, file_options, &document, config);
+    if (r >= 0)
+        r = retention_load(&loader, document.root, config);
     if (r >= 0)
         r = projects_load(&loader, node_find(document.root, "projects"), config);
     if (r >= 0)

@@ -1,5 +1,6 @@
 /* A project's promotion stages, and the pipelines that put them in order. */
 #include "base/text.h"
+#include "config/hours.h"
 #include "config/loader.h"
 
 #define PIPELINE_LIMIT 64
@@ -15,6 +16,10 @@ static const Option stage_options[] = {
     {.key = "type", .type = OPTION_NAME, .required = true},
     {.key = "approve", .type = OPTION_BOOL, .fallback = "true"},
     {.key = "auto", .type = OPTION_TEXT_LIST},
+    {.key = "approval_ttl", .type = OPTION_DURATION, .fallback = "24h", .least = 1000000},
+    {.key = "hours", .type = OPTION_TEXT, .check = hours_check},
+    {.key = "before", .type = OPTION_TEXT},
+    {.key = "after", .type = OPTION_TEXT},
     {0},
 };
 

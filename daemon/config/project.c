@@ -2,6 +2,8 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "config/brakes.h"
+#include "config/hours.h"
 #include "config/loader.h"
 
 #define SHORTEST_USEC (10 * USEC_PER_MSEC)
@@ -19,6 +21,9 @@ static const Option project_options[] = {
     {.key = "protect", .type = OPTION_TEXT_LIST},
     {.key = "allow", .type = OPTION_TEXT_LIST},
     {.key = "generated", .type = OPTION_TEXT_LIST},
+    {.key = "active", .type = OPTION_TEXT, .check = hours_check},
+    {.key = "daily", .type = OPTION_SECTION},
+    {.key = "stale", .type = OPTION_SECTION},
     {.key = "pipelines", .type = OPTION_SECTION},
     {.key = "stages", .type = OPTION_SECTION},
     {0},
@@ -137,6 +142,8 @@ int project_load(const Loader *loader, const Member *member, json_t *project) {
         r = branch_load(loader, node_find(map, "branch"), project);
     if (r >= 0)
         r = signals_load(loader, map, project);
+    if (r >= 0)
+        r = brakes_load(loader, map, project);
     if (r >= 0)
         r = recipe_load(loader, map, project);
     return r < 0 ? r : pipelines_load(loader, map, project);

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "job/apply.h"
 #include "job/promote.h"
 #include "stages/report.h"
 #include "stages/writer.h"
@@ -23,6 +24,8 @@ static const struct {
     {"stage", job_stage},
     {"undo", job_undo},
     {"patch", job_patch},
+    {"sweep", job_sweep},
+    {"unapply", job_unapply},
     {"check-config", job_check_config},
 };
 

@@ -58,4 +58,5 @@ const StageType stage_command = {
     .apply = command_apply,
     .check = command_check,
     .undo = command_undo,
+    .retire = command_undo,
 };

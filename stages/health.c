@@ -18,11 +18,11 @@ Unit health_unit(const StageRun *run) {
                   .timeout_usec = (uint64_t) json_get_int(run->project, "timeout")};
 }
 
-int health_probe(const StageRun *run, Error *err) {
+static int probe(const StageRun *run, UnitRun *unit_run, Error *err) {
     const char *health = json_get_text(run->options, "health");
     Unit unit = health_unit(run);
 
-    int r = unit.name ? unit_check(&unit, err) : 0;
+    int r = unit.name ? unit_check(&unit, unit_run, err) : 0;
     if (r < 0 || !health)
         return r;
     if (text_after(health, "http://") || text_after(health, "https://")) {
@@ -31,6 +31,10 @@ int health_probe(const StageRun *run, Error *err) {
     }
     SCOPED(memory_release) char *current = xformat("%s/current", json_get_label(run->options, "path"));
     return operator_run(run, &(OperatorCommand){.label = "health check", .line = health, .directory = current}, err);
+}
+
+int health_probe(const StageRun *run, Error *err) {
+    return probe(run, &(UnitRun){0}, err);
 }
 
 /* Waits a twentieth of the period, within bounds and not past the deadline. False once the deadline has passed. */
@@ -45,26 +49,28 @@ static bool pause_before(uint64_t deadline, uint64_t period) {
     return true;
 }
 
-int health_await(const StageRun *run, Error *err) {
+static int startup_await(const StageRun *run, UnitRun *ret_unit_run, Error *err) {
     const json_t *configured = json_object_get(run->options, "startup");
     uint64_t startup = configured              ? (uint64_t) json_integer_value(configured)
                        : health_unit(run).name ? UNIT_STARTUP
                                                : 0;
 
     for (uint64_t deadline = monotonic_usec() + startup;; *err = (Error){0}) {
-        int r = health_probe(run, err);
+        *ret_unit_run = (UnitRun){0};
+        int r = probe(run, ret_unit_run, err);
         if (r >= 0 || !pause_before(deadline, 0))
             return r;
     }
 }
 
-int health_soak(const StageRun *run, Error *err) {
-    uint64_t soak = (uint64_t) json_get_int(run->options, "soak"), start = monotonic_usec();
+int health_watch(const StageRun *run, uint64_t soak_usec, Error *err) {
+    UnitRun unit_run;
+    int r = startup_await(run, &unit_run, err);
 
-    while (pause_before(start + soak, soak)) {
-        int r = health_probe(run, err);
+    for (uint64_t start = monotonic_usec(); r >= 0 && pause_before(start + soak_usec, soak_usec);) {
+        r = probe(run, &unit_run, err);
         if (r < 0)
             return error_add(err, r, "%s into the soak", duration_text(monotonic_usec() - start).text);
     }
-    return 0;
+    return r;
 }

@@ -9,7 +9,5 @@ Unit health_unit(const StageRun *run);
 
 /* Each blocks, and an unhealthy release is an error that says why. */
 int health_probe(const StageRun *run, Error *err);
-/* Waits for the first good probe, for as long as `startup` allows. */
-int health_await(const StageRun *run, Error *err);
-/* Probes throughout `soak`, and at its end. */
-int health_soak(const StageRun *run, Error *err);
+/* Waits for the first good probe for as long as `startup` allows, then probes throughout 'soak_usec' and at its end. */
+int health_watch(const StageRun *run, uint64_t soak_usec, Error *err);

@@ -1,7 +1,8 @@
 /* The `release` stage: export, build, swap the link, restart, and watch its health.
  *
- * Its journal has two records. "release" precedes the export, and names the new release and the link before it.
- * "live" precedes the swap: without it nothing that runs was touched. */
+ * Its journal has three records. "release" precedes the export, and names the new release and the link before it.
+ * "live" precedes the swap: without it nothing that runs was touched. "refused" says that systemd would not
+ * restart the unit, which therefore still runs the old release. */
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -79,18 +80,23 @@ static int release_apply(const StageRun *run, StageResult *result, Error *err) {
     report_note("%s/current is now %s", path, link);
 
     Unit unit = health_unit(run);
-    if (unit.name && unit_restart(&unit, &cause) < 0)
-        return stage_end(result, STAGE_FAILED, "%s", cause.message);
-    return 0;
+    r = unit.name ? unit_restart(&unit, &cause) : 0;
+    if (r != UNIT_REFUSED)
+        return r < 0 ? stage_end(result, STAGE_FAILED, "%s", cause.message) : 0;
+    (void) stage_record_write(run->journal, "refused", live, err);
+    return error_set(err, r, "%s", cause.message);
 }
 
 static void release_prune(const StageRun *run, const char *path, const char *link) {
-    SCOPED(json_release) json_t *record = NULL;
+    SCOPED(json_release) json_t *record = NULL, *oldest = NULL;
     SCOPED(strings_release) Strings spared = {0};
     Error err = {0};
 
     int r = stage_record_read(run->journal, "release", &record, &err);
+    if (r >= 0)
+        r = stage_record_read(run->oldest_journal, "release", &oldest, &err);
     strings_add(&spared, link);
+    strings_adopt(&spared, link_in(oldest, "previous"));
     strings_adopt(&spared, link_in(record, "previous"));
     if (r < 0 || releases_prune(path, (size_t) json_get_int(run->options, "keep"), &spared, &err) < 0)
         report_note("old releases stay: %s", err.message);
@@ -101,7 +107,7 @@ static int release_check(const StageRun *run, StageResult *result, Error *err) {
     SCOPED(memory_release) char *current = NULL, *link = releases_link_for(run->step, &run->head);
     Error cause = {0};
 
-    if (health_await(run, &cause) < 0 || health_soak(run, &cause) < 0)
+    if (health_watch(run, (uint64_t) json_get_int(run->options, "soak"), &cause) < 0)
         return stage_end(result, STAGE_FAILED, "%s", cause.message);
     int r = releases_current(path, &current, err);
     if (r < 0)
@@ -142,6 +148,10 @@ static int release_withdraw(const StageRun *run, const char *path, const char *l
             return error_add(err, r, "'%s' may still be live", link);
     }
 
+    SCOPED(json_release) json_t *refused = NULL;
+    r = stage_record_read(run->journal, "refused", &refused, err);
+    if (r < 0 || refused)
+        return r;
     Unit unit = health_unit(run);
     if (unit.name)
         r = *previous ? unit_restart(&unit, err) : unit_stop(&unit, err);
@@ -152,12 +162,13 @@ static int release_withdraw(const StageRun *run, const char *path, const char *l
         return 0;
     }
     if (r >= 0)
-        r = health_await(run, err);
+        r = health_watch(run, 0, err);
     return r < 0 ? error_add(err, r, "'%s/current' is back at '%s', which was healthy and now is not", path, previous)
                  : 0;
 }
 
-static int release_undo(const StageRun *run, Error *err) {
+/* Removes what the step made on disk, once it is not live. */
+static int release_retire(const StageRun *run, Error *err) {
     const char *path = json_get_label(run->options, "path");
     SCOPED(memory_release) char *link = releases_link_for(run->step, &run->head);
     SCOPED(memory_release) char *releases = xformat("%s/releases", path);
@@ -166,14 +177,12 @@ static int release_undo(const StageRun *run, Error *err) {
     int r = stage_record_read(run->journal, "release", &record, err);
     if (r >= 0)
         r = stage_record_read(run->journal, "live", &live, err);
-    if (r >= 0 && live)
-        r = release_withdraw(run, path, link, err);
     if (r < 0 || !record)
         return r;
 
     Error cause = {0};
-    if (live && releases_edited(path, link, run->repo, &run->head, (uint64_t) json_get_int(live, "built")))
-        report_note("%s/%s stays, because files in it were edited while it was live", path, link);
+    if (live && releases_edited(path, link, (uint64_t) json_get_int(live, "built")))
+        report_note("%s/%s stays, because files in it changed while it was live", path, link);
     else if (releases_remove(path, link, &cause) < 0)
         report_note("%s/%s stays: %s", path, link, cause.message);
     if (!json_get_bool(record, "had_releases"))
@@ -183,11 +192,22 @@ static int release_undo(const StageRun *run, Error *err) {
     return 0;
 }
 
+static int release_undo(const StageRun *run, Error *err) {
+    SCOPED(memory_release) char *link = releases_link_for(run->step, &run->head);
+    SCOPED(json_release) json_t *live = NULL;
+
+    int r = stage_record_read(run->journal, "live", &live, err);
+    if (r >= 0 && live)
+        r = release_withdraw(run, json_get_label(run->options, "path"), link, err);
+    return r < 0 ? r : release_retire(run, err);
+}
+
 const StageType stage_release = {
     .kind = {"release", options},
     .deploys_tree = true,
-    .verb = "release it to",
+    .verb = "release the fix to",
     .apply = release_apply,
     .check = release_check,
     .undo = release_undo,
+    .retire = release_retire,
 };

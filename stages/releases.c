@@ -1,5 +1,6 @@
 #include "stages/releases.h"
 
+#include <fts.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -69,22 +70,22 @@ int releases_swap(const char *path, const char *from, const char *to, Error *err
     return 0;
 }
 
-bool releases_edited(const char *path, const char *link, Repo *repo, const ObjectId *commit, uint64_t since_usec) {
+bool releases_edited(const char *path, const char *link, uint64_t since_usec) {
     SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
-    SCOPED(fd_release) int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    SCOPED(strings_release) Strings files = {0};
+    FTS *walk = fts_open((char *const[]){folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    bool edited = !walk;
 
-    if (fd < 0)
-        return false;
-    if (repo_changes(repo, NULL, commit, &files, &(Error){0}) < 0)
-        return true;
-    FOR_EACH_STRING (file, &files) {
-        struct stat status;
-        if (fstatat(fd, file, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISDIR(status.st_mode) &&
-            (uint64_t) status.st_mtim.tv_sec * USEC_PER_SEC + (uint64_t) status.st_mtim.tv_nsec / 1000 > since_usec)
-            return true;
+    for (FTSENT *entry; !edited && (entry = fts_read(walk));) {
+        const struct timespec *time = &entry->fts_statp->st_ctim;
+        /* Python leaves these wherever it runs. */
+        if (entry->fts_info == FTS_D && text_equal(entry->fts_name, "__pycache__"))
+            (void) fts_set(walk, entry, FTS_SKIP);
+        else if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
+            edited = (uint64_t) time->tv_sec * USEC_PER_SEC + (uint64_t) time->tv_nsec / 1000 > since_usec;
     }
-    return false;
+    if (walk)
+        (void) fts_close(walk);
+    return edited;
 }
 
 int releases_remove(const char *path, const char *link, Error *err) {

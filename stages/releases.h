@@ -16,8 +16,8 @@ int releases_current(const char *path, char **ret_link, Error *err);
  * 'from'. */
 int releases_swap(const char *path, const char *from, const char *to, Error *err);
 
-/* Whether a file of the commit was changed in the release's folder after 'since_usec'. */
-bool releases_edited(const char *path, const char *link, Repo *repo, const ObjectId *commit, uint64_t since_usec);
+/* Whether a file was added or changed in the release's folder after 'since_usec'. */
+bool releases_edited(const char *path, const char *link, uint64_t since_usec);
 
 /* Removes a release's folder, and what an interrupted swap left. */
 int releases_remove(const char *path, const char *link, Error *err);

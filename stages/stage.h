@@ -18,8 +18,8 @@ typedef struct StageRun {
     ObjectId base, head; /* 'head' is 'base' plus the patch, and was verified. */
     bool from_checkout;  /* The incident came from a file event. */
     const char *journal;
-    /* For `undo`: the journal of the step whose "before" is to come back. It differs from 'journal' when this step
-     * replaced others that have been withdrawn since. */
+    /* The journal of the step whose "before" an undo brings back. It differs from 'journal' when this step
+     * replaced others that are not to come back. */
     const char *oldest_journal;
 } StageRun;
 
@@ -49,6 +49,8 @@ typedef struct StageType {
     int (*check)(const StageRun *run, StageResult *result, Error *err); /* NULL if `apply` checks before it writes. */
     /* An error needs a person, so its message says what is live. */
     int (*undo)(const StageRun *run, Error *err);
+    /* For each such replaced step, latest first, after the `undo` of the one on top. May be NULL. */
+    int (*retire)(const StageRun *run, Error *err);
 } StageType;
 
 extern const StageType stage_worktree, stage_release, stage_command;

@@ -16,13 +16,17 @@ typedef struct UnitJob {
 
 static int bus_open(const Unit *unit, sd_bus **ret_bus, Error *err) {
     int r = unit->of_user ? sd_bus_open_user(ret_bus) : sd_bus_open_system(ret_bus);
-    return r < 0 ? error_add(err, r, "cannot reach systemd on the %s bus", unit->of_user ? "user" : "system") : 0;
+    return r < 0 ? error_set(err, UNIT_REFUSED, "cannot reach systemd on the %s bus: %s",
+                             unit->of_user ? "user" : "system", strerror(-r))
+                 : 0;
 }
 
 static int bus_failure(int code, const sd_bus_error *problem, Error *err) {
     bool denied =
         sd_bus_error_has_names(problem, SD_BUS_ERROR_ACCESS_DENIED, SD_BUS_ERROR_INTERACTIVE_AUTHORIZATION_REQUIRED);
-    return error_set(err, code, "%s%s", problem->message ? problem->message : strerror(-code),
+    bool refused = denied || sd_bus_error_has_names(problem, SYSTEMD ".NoSuchUnit", SYSTEMD ".UnitMasked",
+                                                    SD_BUS_ERROR_INVALID_ARGS, SD_BUS_ERROR_SERVICE_UNKNOWN);
+    return error_set(err, refused ? UNIT_REFUSED : -EIO, "%s%s", problem->message ? problem->message : strerror(-code),
                      denied ? " (darnd's user needs a polkit rule for this unit)" : "");
 }
 
@@ -84,7 +88,10 @@ int unit_stop(const Unit *unit, Error *err) {
     return r < 0 ? error_add(err, r, "cannot stop %s", unit->name) : 0;
 }
 
-int unit_check(const Unit *unit, Error *err) {
+int unit_check(const Unit *unit, UnitRun *run, Error *err) {
+    SCOPED(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+    const void *id = NULL;
+    size_t size = 0;
     SCOPED(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     SCOPED(sd_bus_error_free) sd_bus_error problem = SD_BUS_ERROR_NULL;
     SCOPED(memory_release) char *path = NULL, *state = NULL;
@@ -95,7 +102,19 @@ int unit_check(const Unit *unit, Error *err) {
     r = sd_bus_path_encode(MANAGER_PATH "/unit", unit->name, &path);
     if (r >= 0)
         r = sd_bus_get_property_string(bus, SYSTEMD, path, SYSTEMD ".Unit", "ActiveState", &problem, &state);
+    if (r >= 0)
+        r = sd_bus_get_property(bus, SYSTEMD, path, SYSTEMD ".Unit", "InvocationID", &problem, &reply, "ay");
+    if (r >= 0)
+        r = sd_bus_message_read_array(reply, 'y', &id, &size);
     if (r < 0)
         return bus_failure(r, &problem, err);
-    return text_equal(state, "active") ? 0 : error_set(err, -EIO, "%s is %s", unit->name, state);
+    if (!text_equal(state, "active"))
+        return error_set(err, -EIO, "%s is %s", unit->name, state);
+    if (size != sizeof run->id)
+        return 0;
+    /* With Restart= a unit that crashes can be active again before the next look. */
+    if (!sd_id128_is_null(run->id) && memcmp(&run->id, id, size) != 0)
+        return error_set(err, -EIO, "%s stopped and was started again", unit->name);
+    memcpy(&run->id, id, size);
+    return 0;
 }

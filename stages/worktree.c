@@ -159,7 +159,10 @@ static int worktree_apply(const StageRun *run, StageResult *result, Error *err) 
     if (r < 0 || result->outcome != STAGE_PASSED)
         return r;
     if (plan.count == 0)
-        return stage_end(result, STAGE_PASSED, "%s has the change already", now.checkout.top);
+        return stage_end(result, STAGE_PASSED, "nothing to write: %s %s", now.checkout.top,
+                         run->from_checkout || checkout_contains(&now.checkout, &run->base)
+                             ? "has the change already"
+                             : "has not pulled the failing commit; after pulling, use `darn apply`");
     return plan_write(run, &now, &plan, &patched, result, err);
 }
 
@@ -204,7 +207,7 @@ static int worktree_undo(const StageRun *run, Error *err) {
 
 const StageType stage_worktree = {
     .kind = {"worktree", options},
-    .verb = "check it in a copy of, then write it into,",
+    .verb = "write the fix into",
     .apply = worktree_apply,
     .undo = worktree_undo,
 };

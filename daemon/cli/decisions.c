@@ -16,7 +16,7 @@ static int outcome_print(const Invocation *call, const json_t *incident) {
 
 /* Each command makes the call of its own name. */
 static int decide(const Invocation *call, Error *err) {
-    static const char *const options[] = {"patch", "candidate", "reason", NULL};
+    static const char *const options[] = {"patch", "stage", "candidate", "reason", NULL};
     SCOPED(json_release) json_t *incident = NULL;
 
     int r = control_incident_call(call, call->command->name, options, &incident, err);
@@ -45,6 +45,7 @@ const Command command_approve = {
     .options =
         (const CommandOption[]){
             {.name = "patch", .value = "DIGEST", .help = "refuse unless the patch is still the one that you read"},
+            {.name = "stage", .value = "NAME", .help = "refuse unless this is the stage that it waits for"},
             {.name = "candidate", .value = "NAME", .help = "promote this fixer's patch"},
             {0},
         },

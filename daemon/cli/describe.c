@@ -11,11 +11,11 @@ const char *describe_ref(const json_t *incident) {
 }
 
 char *describe_state(const json_t *incident) {
-    const char *state = json_get_label(incident, "state"), *stage = json_get_label(incident, "stage");
+    const char *stage = json_get_label(incident, "stage");
+    const char *state = json_get_label(incident, "state");
+    bool under_way = *stage && text_ends_with(state, "ing");
 
-    if (!*stage || text_equal(state, "verified"))
-        return xstrdup(state);
-    return xformat("%s %s %s", state, text_after(state, "promot") ? "to" : "at", stage);
+    return xformat("%s%s%s", state, under_way ? " at " : "", under_way ? stage : "");
 }
 
 ShortText describe_age(const json_t *object) {

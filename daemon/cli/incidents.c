@@ -83,12 +83,16 @@ static void queue_print(const json_t *queue) {
 /* The digest ties the approval to the patch that was on the screen. */
 static void approvals_print(const json_t *queue) {
     FOR_EACH_ITEM (incident, queue) {
-        if (!text_equal(json_get_text(incident, "state"), "waiting"))
+        const char *state = json_get_label(incident, "state"), *reason = json_get_label(incident, "reason");
+        if (!*reason || !(text_equal(state, "waiting") || text_equal(state, "queued")))
+            continue;
+        print_styled(stdout, STYLE_PLAIN, "\n%" PRId64 ": %s\n", json_get_int(incident, "id"), reason);
+        if (!*json_get_label(incident, "next"))
             continue;
         const char *digest = json_get_label(incident, "digest");
-        print_styled(stdout, STYLE_BOLD, "\ndarn approve %" PRId64 "%s%.*s", json_get_int(incident, "id"),
-                     *digest ? " --patch " : "", SHORT_DIGEST, digest);
-        print_styled(stdout, STYLE_PLAIN, "\n  %s\n", json_get_label(incident, "next"));
+        print_styled(stdout, STYLE_BOLD, "  darn approve %" PRId64 " --stage %s%s%.*s", json_get_int(incident, "id"),
+                     json_get_label(incident, "stage"), *digest ? " --patch " : "", SHORT_DIGEST, digest);
+        print_styled(stdout, STYLE_PLAIN, "\n  will %s\n", json_get_label(incident, "next"));
     }
 }
 

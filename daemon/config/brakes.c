@@ -24,7 +24,7 @@ static const Option retention_options[] = {
 
 static int section_load(const Loader *loader, const Node *map, const char *key, const Option *options, json_t *out) {
     SCOPED(memory_release) char *what = xformat("'%s'", key);
-    const Member absent = {.key = key, .line = map->line, .value = &(Node){.type = NODE_MAP}};
+    const Member absent = {.key = key, .line = map->line, .value = &(Node){.kind = NODE_MAP}};
     json_t *section = json_object();
 
     json_object_set_new(out, key, section);

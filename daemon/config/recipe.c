@@ -60,7 +60,14 @@ static int fixer_load(const Loader *loader, const Member *item, json_t *fixer) {
         .unsupported = (const char *const[]){"model", "count", NULL},
     };
     json_set_text(fixer, "name", name);
-    return loader_section(loader, item, &section, fixer);
+    r = loader_section(loader, item, &section, fixer);
+
+    /* An operator who writes `auto: [format]` trusts darn's formatter, not whatever a repository gives that name. */
+    const ConfigKind *other = NULL;
+    for (size_t i = 0; r >= 0 && !loader->folder && (other = loader->kinds.fixer(i)); i++)
+        if (other != kind && text_equal(other->name, json_get_text(fixer, "name")))
+            return loader_fail(loader, item->line, "name: '%s' belongs to a built-in fixer", other->name);
+    return r;
 }
 
 static int named_list_load(const Loader *loader, const Member *member, ItemLoader load, json_t *out) {

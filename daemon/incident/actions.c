@@ -65,6 +65,9 @@ int action_approve(Turn *turn, const json_t *request, const char *person, Error 
 
     if (!stage)
         return wrong_state(turn, "only a waiting incident can be approved", err);
+    if (json_get_text(request, "stage") && !text_equal(json_get_text(request, "stage"), json_get_text(stage, "name")))
+        return error_set(err, -EALREADY, "incident %" PRId64 " waits for %s, not for %s", incident->id,
+                         json_get_label(stage, "name"), json_get_label(request, "stage"));
     int r = action_pick_candidate(turn, request, &candidate, err);
     if (r >= 0)
         r = approval_check(turn, request, candidate, err);

@@ -4,7 +4,7 @@
 
 #include "incident/engine.h"
 
-/* 'request' may name "patch" (a digest or its first seven or more digits) and "candidate". */
+/* 'request' may name "patch" (a digest or its first seven or more digits), "stage" and "candidate". */
 int action_approve(Turn *turn, const json_t *request, const char *person, Error *err);
 /* 'request' may give a "reason". */
 int action_reject(Turn *turn, const json_t *request, const char *person, Error *err);

@@ -48,11 +48,11 @@ char *brakes_on_repair(Turn *turn) {
     return outside_hours(turn, turn->project, "active") ?: over_cap(turn, "incidents");
 }
 
-char *brakes_on_stage(Turn *turn, const json_t *stage, bool approved) {
-    char *reason = outside_hours(turn, stage, "hours");
+char *brakes_on_stage(Turn *turn, const json_t *stage) {
+    return outside_hours(turn, stage, "hours");
+}
 
-    if (reason || approved)
-        return reason;
+char *brakes_on_unattended(Turn *turn) {
     return outside_hours(turn, turn->project, "active") ?: over_cap(turn, "promotions");
 }
 

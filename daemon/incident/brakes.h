@@ -7,8 +7,9 @@
 char *brakes_paused(const Turn *turn);
 /* Before an incident's first repair. One that a person asked for waits only for a pause. */
 char *brakes_on_repair(Turn *turn);
-/* Before a stage. An approval overrides the project's hours and cap, and not the stage's hours. */
-char *brakes_on_stage(Turn *turn, const json_t *stage, bool approved);
+/* Before any stage, and before one that nobody approved. */
+char *brakes_on_stage(Turn *turn, const json_t *stage);
+char *brakes_on_unattended(Turn *turn);
 
 /* Counts the incident, once, against the cap on "incidents" or "promotions". */
 void brakes_spend(Turn *turn, const char *what);

@@ -40,7 +40,7 @@ struct Engine {
     json_t *config;
     const char *state;
     EngineHandlers handlers;
-    bool stopping;
+    bool stopping, undo_postponed;
 
     Task *tasks; /* The incidents' jobs, as a list. */
     Feed *feeds; /* One per project, as a list. */

@@ -20,19 +20,18 @@ static uint64_t retention(const Engine *engine, const char *what) {
     return (uint64_t) json_get_int(json_object_get(engine->config, "retention"), what);
 }
 
-/* An incident stays while it needs a person, while it is its project's newest, and while a target's latest step is its
- * own, so that whatever is live can always be rolled back. */
+/* An incident stays while it needs a person, while it is its project's newest, and while a target's latest step, or
+ * one that this covers, is its own, so that whatever is live can always be rolled back. */
 static void rows_expire(Engine *engine) {
     uint64_t now = realtime_usec(), cutoff = now - retention(engine, "incidents");
 
     db_run(engine->db,
            "DELETE FROM incidents WHERE updated < ? AND NOT " SQL_IS_OPEN " AND state <> 'needs-human'"
            " AND id NOT IN (SELECT max(id) FROM incidents GROUP BY project)"
-           " AND id NOT IN (SELECT incident FROM steps WHERE id IN"
-           "  (SELECT max(id) FROM steps WHERE state = 'passed' GROUP BY target)"
-           "  OR state = 'covered' AND NOT EXISTS (SELECT 1 FROM steps later WHERE later.target = steps.target"
-           "   AND later.id > steps.id AND later.state = 'passed' AND later.id <"
-           "   (SELECT max(id) FROM steps WHERE state = 'passed' AND target = later.target)))",
+           " AND id NOT IN (SELECT incident FROM steps s WHERE state IN ('passed', 'covered') AND NOT EXISTS"
+           "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id"
+           "   LIMIT 1 OFFSET 1) AND (state = 'covered' OR NOT EXISTS"
+           "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id)))",
            DB_INT(cutoff));
     db_run(engine->db, "DELETE FROM signals WHERE time < ? AND result IS NOT NULL AND log IS NULL", DB_INT(cutoff));
     db_run(engine->db,

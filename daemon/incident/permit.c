@@ -24,20 +24,34 @@ static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *ta
     return NULL;
 }
 
+/* When this patch's approval for the stage expires; 0 if it has none. */
+static uint64_t approval_expiry(const Turn *turn, const json_t *stage, const char *target, const json_t *candidate) {
+    return (uint64_t) db_number(
+        turn->db, "SELECT time + ? FROM approvals WHERE incident = ? AND stage = ? AND target = ? AND digest = ?",
+        DB_INT(json_get_int(stage, "approval_ttl")), DB_INT(turn->incident.id), DB_TEXT(json_get_text(stage, "name")),
+        DB_TEXT(target), DB_TEXT(json_get_text(candidate, "digest")));
+}
+
+bool permit_wants_approval(const Turn *turn, const json_t *stage, const json_t *candidate) {
+    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    SCOPED(memory_release) char *question = reason_to_ask(turn, stage, target, candidate);
+    Turn probe = *turn;
+    SCOPED(memory_release) char *brake = brakes_on_unattended(&probe);
+
+    return (question || brake) && realtime_usec() >= approval_expiry(turn, stage, target, candidate);
+}
+
 char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate) {
     SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
     const char *name = json_get_label(stage, "name");
+    uint64_t expiry = approval_expiry(turn, stage, target, candidate);
+    bool approved = realtime_usec() < expiry;
 
-    int64_t given = db_number(
-        turn->db, "SELECT time FROM approvals WHERE incident = ? AND stage = ? AND target = ? AND digest = ?",
-        DB_INT(turn->incident.id), DB_TEXT(name), DB_TEXT(target), DB_TEXT(json_get_text(candidate, "digest")));
-    uint64_t expiry = (uint64_t) (given + json_get_int(stage, "approval_ttl"));
-    bool approved = given && realtime_usec() < expiry;
     SCOPED(memory_release) char *question = approved ? NULL : reason_to_ask(turn, stage, target, candidate);
     if (question)
-        return xformat("%s%s", question, given ? "; the earlier approval has expired" : "");
+        return xformat("%s%s", question, expiry ? "; the earlier approval has expired" : "");
 
-    char *brake = brakes_on_stage(turn, stage, approved);
+    char *brake = brakes_on_stage(turn, stage) ?: approved ? NULL : brakes_on_unattended(turn);
     if (approved && (!turn->again_at || expiry < turn->again_at))
         turn->again_at = expiry;
     if (brake)

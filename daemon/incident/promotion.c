@@ -65,7 +65,7 @@ static void race_again(Turn *turn, const char *base, const char *reason) {
 static void gate_accept_rebase(Turn *turn, const json_t *result) {
     Incident *incident = &turn->incident;
     SCOPED(json_release) json_t *before = candidate_current(turn);
-    const json_t *stage = pipeline_next(turn, before), *rebased = json_object_get(result, "candidate");
+    const json_t *rebased = json_object_get(result, "candidate");
     bool same = text_equal(json_get_text(before, "digest"), json_get_text(rebased, "digest"));
 
     candidate_rebase(turn, rebased);
@@ -76,8 +76,10 @@ static void gate_accept_rebase(Turn *turn, const json_t *result) {
         fresh, json_pack("{s:b, s:b, s:i}", "stale", false, "environment_changed", false, "age_seconds", 0));
     upstream_note_measure(turn->db, incident->id, "verify", fresh);
 
-    /* Each move sends it back through the stages that deploy a tree, so a busy branch could keep it there for ever. */
-    if (pipeline_next(turn, rebased) != stage && ++incident->now.chases >= MOST_STALE_TURNS)
+    /* Verifying took a while, so only another look at upstream clears the gate. A busy branch could keep that up for
+     * ever. */
+    incident->now.gate = GATE_DUE;
+    if (incident->now.state != INCIDENT_WAITING && ++incident->now.chases >= MOST_STALE_TURNS)
         end_in_place(turn, INCIDENT_NEEDS_HUMAN, "upstream moves faster than the pipeline can finish");
 }
 
@@ -119,7 +121,7 @@ static void stage_done(Turn *turn, const JobEnd *end) {
     if (end->lost)
         return;
     if (outcome == STAGE_PASSED) {
-        step_set_state(turn->db, step, "passed", detail);
+        step_pass(turn->db, step, detail);
         incident_note(turn->db, &turn->incident, "%s passed with the fix by %s%s%s", name, fixer, *detail ? ": " : "",
                       detail);
     } else if (outcome == STAGE_FAILED) {
@@ -159,7 +161,8 @@ static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate
     incident->now.gate = GATE_DUE;
     incident_set_reason(incident, "entering %s with the fix by %s", name, fixer);
     incident_enter(turn->db, incident, INCIDENT_PROMOTING);
-    (void) step_job(turn, step, "stage", stage_done);
+    json_object_set_new(step_job(turn, step, "stage", stage_done), "beneath",
+                        steps_beneath(turn->db, step, incident->id));
 }
 
 static void promotion_finish(Turn *turn, const json_t *candidate) {
@@ -197,6 +200,10 @@ void promotion_plan(Turn *turn) {
         incident->now.gate = incident->now.gate == GATE_CLEAR ? GATE_DUE : incident->now.gate;
     else if (incident->now.gate == GATE_CLEAR)
         stage_enter(turn, stage, candidate);
-    else
+    else {
+        /* Nothing holds it back any more, unless it is only trying again by itself. */
+        if (!obstacle && incident->now.wake == 0)
+            incident->now.state = INCIDENT_PROMOTING;
         json_object_set_new(turn_job(turn, "gate", gate_done), "subject", upstream_subject(turn->db, incident->id));
+    }
 }

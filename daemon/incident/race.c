@@ -1,5 +1,7 @@
 #include "incident/race.h"
 
+#include <inttypes.h>
+
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/brakes.h"
@@ -7,6 +9,7 @@
 #include "incident/logbook.h"
 #include "incident/pipeline.h"
 #include "incident/upstream.h"
+#include "store/schema.h"
 
 static IncidentState state_without_fix(const Incident *incident, const char *outcome) {
     if (text_equal(outcome, "green"))
@@ -14,6 +17,26 @@ static IncidentState state_without_fix(const Incident *incident, const char *out
     if (text_equal(outcome, "flaky"))
         return INCIDENT_FLAKY;
     return text_equal(outcome, "infra") ? INCIDENT_INFRA : INCIDENT_UNFIXED;
+}
+
+/* A later state of the checkout has passed, or has a fix of its own, so fixes for earlier states are of no use. */
+static void earlier_saves_supersede(const Turn *turn) {
+    SCOPED(json_release)
+    json_t *rows = db_rows(turn->db,
+                           "SELECT id FROM incidents i WHERE " SQL_IS_OPEN " AND state IN ('queued', 'waiting')"
+                           " AND checkout = ? AND project = ? AND ref = ? AND id < ?"
+                           " AND NOT EXISTS (SELECT 1 FROM steps WHERE incident = i.id AND state = 'passed')",
+                           DB_TEXT(turn->incident.checkout), DB_TEXT(turn->incident.project),
+                           DB_TEXT(turn->incident.ref), DB_INT(turn->incident.id));
+
+    FOR_EACH_ITEM (row, rows) {
+        SCOPED(incident_release) Incident earlier = {0};
+        (void) incident_load(turn->db, json_get_int(row, "id"), &earlier);
+        engine_cancel(turn->engine, earlier.id);
+        incident_set_reason(&earlier, "the checkout has moved on; see incident %" PRId64, turn->incident.id);
+        incident_enter(turn->db, &earlier, INCIDENT_SUPERSEDED);
+        (void) incident_save(turn->db, &earlier);
+    }
 }
 
 static void race_done(Turn *turn, const JobEnd *end) {
@@ -30,6 +53,8 @@ static void race_done(Turn *turn, const JobEnd *end) {
     candidates_store(turn, end->result);
     upstream_note_measure(turn->db, incident->id, "verify", json_object_get(end->result, "measure"));
     SCOPED(json_release) json_t *best = candidate_best(turn);
+    if (best || text_equal(json_get_text(end->result, "outcome"), "green"))
+        earlier_saves_supersede(turn);
     if (!best) {
         incident_enter(turn->db, incident, state_without_fix(incident, json_get_text(end->result, "outcome")));
         return;

@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "incident/view.h"
+#include "stages/stage.h"
 
 #define TIMEOUT_WITHOUT_PROJECT (10 * USEC_PER_MINUTE)
 
@@ -38,6 +39,26 @@ json_t *step_unfinished(const Turn *turn) {
         turn->db,
         "SELECT * FROM steps WHERE incident = ? AND state IN ('applying', 'undoing') ORDER BY id DESC LIMIT 1",
         DB_INT(turn->incident.id));
+}
+
+json_t *steps_beneath(Db *db, const json_t *step, int64_t incident) {
+    return db_rows(
+        db,
+        "SELECT id, id AS step, base, head, options_json FROM steps WHERE target = ?1 AND id < ?2"
+        " AND state IN ('covered', 'passed') AND id > (SELECT coalesce(max(id), 0) FROM steps"
+        "  WHERE target = ?1 AND id < ?2 AND (state IN ('stuck', 'left') OR state = 'passed' AND incident <> ?3))"
+        " ORDER BY id DESC",
+        DB_TEXT(json_get_text(step, "target")), DB_INT(json_get_int(step, "id")), DB_INT(incident));
+}
+
+void step_pass(Db *db, const json_t *step, const char *reason) {
+    if (stage_type(json_object_get(step, "options"))->deploys_tree)
+        db_run(
+            db,
+            "UPDATE steps SET state = 'covered' WHERE incident = ? AND target = ? AND stage = ? AND state = 'passed'",
+            DB_INT(json_get_int(step, "incident")), DB_TEXT(json_get_text(step, "target")),
+            DB_TEXT(json_get_text(step, "stage")));
+    step_set_state(db, step, "passed", reason);
 }
 
 void step_set_state(Db *db, const json_t *step, const char *state, const char *reason) {

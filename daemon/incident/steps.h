@@ -3,7 +3,7 @@
  *   applying  its job runs, or was lost         undoing  its undo runs, or was lost
  *   passed    it is live                        undone   the target is as it was
  *   failed    its gate failed; it awaits undo   stuck    the undo failed; a person must look
- *   covered   withdrawn while another incident's later step was live on the target; that one's undo takes it along
+ *   covered   replaced by a later step on the target, and not to come back: that one's undo takes it along
  *   left      live or stuck when its incident was retried, and no longer darn's to undo
  *
  * A step that is applying, failed or undoing is its target's lease. */
@@ -19,6 +19,13 @@ int64_t step_lessee(const Turn *turn, const char *target);
 
 /* The incident's latest step that is applying or undoing, as a row that the caller owns; NULL if none is. */
 json_t *step_unfinished(const Turn *turn);
+
+/* The covered steps directly beneath a step, latest first; with 'incident', also that one's passed steps among them.
+ * The caller owns the array of rows. */
+json_t *steps_beneath(Db *db, const json_t *step, int64_t incident);
+
+/* A step that deploys a tree covers its incident's earlier ones there, so that one undo takes back them all. */
+void step_pass(Db *db, const json_t *step, const char *reason);
 
 /* A NULL reason keeps the old one. */
 void step_set_state(Db *db, const json_t *step, const char *state, const char *reason);

@@ -19,16 +19,6 @@ void unwind_begin(Turn *turn, Unwind why, const char *reason) {
     incident->now.wake = 0;
 }
 
-/* The oldest of the covered steps directly beneath this one; else the step itself. */
-static int64_t step_oldest_beneath(Db *db, const json_t *step) {
-    return db_number(
-        db,
-        "SELECT min(id) FROM steps WHERE target = ?1 AND (id = ?2 OR state = 'covered' AND id < ?2 AND id >"
-        " (SELECT coalesce(max(id), 0) FROM steps WHERE target = ?1 AND id < ?2"
-        "  AND state IN ('passed', 'stuck', 'left')))",
-        DB_TEXT(json_get_text(step, "target")), DB_INT(json_get_int(step, "id")));
-}
-
 static void step_give_up(Turn *turn, const json_t *step, const char *cause) {
     Incident *incident = &turn->incident;
 
@@ -41,15 +31,18 @@ static void step_give_up(Turn *turn, const json_t *step, const char *cause) {
 static void undo_done(Turn *turn, const JobEnd *end) {
     SCOPED(json_release) json_t *step = step_unfinished(turn);
 
-    if (end->lost)
+    /* While the host shuts down, what an undo needs may be gone. It is tried again at the next start. */
+    if (!end->result && turn->engine->stopping)
+        turn->engine->undo_postponed = true;
+    if (!end->result && (end->lost || turn->engine->stopping))
         return;
     if (!end->result) {
         step_give_up(turn, step, end->error);
         return;
     }
-    db_run(turn->db, "UPDATE steps SET state = 'undone' WHERE target = ? AND state = 'covered' AND id BETWEEN ? AND ?",
-           DB_TEXT(json_get_text(step, "target")), DB_INT(step_oldest_beneath(turn->db, step)),
-           DB_INT(json_get_int(step, "id")));
+    SCOPED(json_release) json_t *covered = steps_beneath(turn->db, step, 0);
+    FOR_EACH_ITEM (other, covered)
+        step_set_state(turn->db, other, "undone", NULL);
     step_set_state(turn->db, step, "undone", NULL);
     incident_note(turn->db, &turn->incident, "rolled back %s: %s is as it was", json_get_label(step, "stage"),
                   json_get_label(step, "target"));
@@ -74,7 +67,7 @@ static void step_undo(Turn *turn, const json_t *step) {
     }
     step_set_state(turn->db, step, "undoing", NULL);
     incident_set_stage(&turn->incident, name);
-    json_set_int(step_job(turn, step, "undo", undo_done), "oldest_step", step_oldest_beneath(turn->db, step));
+    json_object_set_new(step_job(turn, step, "undo", undo_done), "beneath", steps_beneath(turn->db, step, 0));
 }
 
 /* A step whose job was lost is undone alone, and then tried again. */
@@ -146,6 +139,8 @@ static void unwind_finish(Turn *turn) {
 bool unwind_plan(Turn *turn) {
     SCOPED(json_release) json_t *step = step_unfinished(turn);
 
+    if (turn->engine->undo_postponed && text_equal(json_get_text(step, "state"), "undoing"))
+        return true;
     if (step) {
         step_recover(turn, step);
         return true;

@@ -3,6 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/candidates.h"
+#include "incident/permit.h"
 #include "incident/pipeline.h"
 #include "stages/stage.h"
 #include "store/schema.h"
@@ -45,7 +46,7 @@ json_t *view_incidents(Db *db, const char *project, const char *state, int64_t l
 static json_t *next_in_words(const Turn *turn) {
     SCOPED(json_release) json_t *candidate = candidate_current(turn);
     const json_t *stage = turn->incident.now.state == INCIDENT_WAITING ? pipeline_next(turn, candidate) : NULL;
-    if (!stage)
+    if (!stage || !permit_wants_approval(turn, stage, candidate))
         return json_string("");
 
     SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);

@@ -17,10 +17,11 @@ int job_race(const json_t *spec, json_t *result, Error *err);
  * "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded" or "gone". */
 int job_gate(const json_t *spec, json_t *result, Error *err);
 
-/* Spec: {"step", "options", "incident", "base", "head", "from_checkout"}. Applies a stage and checks it.
+/* Spec: {"step", "options", "incident", "base", "head", "from_checkout", "beneath": [{"step", "options", "base",
+ * "head"}, latest first]}. Applies a stage and checks it.
  * Result: {"outcome": a StageOutcome, "reason", "moved_to"} */
 int job_stage(const json_t *spec, json_t *result, Error *err);
-/* The same spec, and "oldest_step". */
+/* The same spec. It also takes back the steps beneath. */
 int job_undo(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"base", "head"}. Result: {"patch": patch_to_json()} */

@@ -40,10 +40,12 @@ static int journal_claim(const char *state, Step *step, Error *err) {
 
 static int step_open(const json_t *spec, Step *step, Error *err) {
     const char *state = json_get_label(spec, "state");
+    const json_t *beneath = json_object_get(spec, "beneath");
     int64_t id = json_get_int(spec, "step");
+    int64_t oldest = json_get_int(json_array_get(beneath, json_array_size(beneath) - 1), "step");
 
     step->journal = xformat("%s/journal/%" PRId64, state, id);
-    step->oldest_journal = xformat("%s/journal/%" PRId64, state, json_get_int(spec, "oldest_step") ?: id);
+    step->oldest_journal = xformat("%s/journal/%" PRId64, state, oldest ?: id);
     step->run = (StageRun){
         .state = state,
         .project = json_object_get(spec, "project"),
@@ -111,6 +113,15 @@ int job_stage(const json_t *spec, json_t *result, Error *err) {
     return 0;
 }
 
+static int covered_retire(const json_t *spec, const json_t *covered, Error *err) {
+    SCOPED(json_release) json_t *own = json_deep_copy(spec);
+    SCOPED(step_release) Step step = {.lock_fd = -1};
+
+    json_object_update(own, (json_t *) covered);
+    int r = step_open(own, &step, err);
+    return r < 0 || !step.type->retire ? r : step.type->retire(&step.run, err);
+}
+
 int job_undo(const json_t *spec, json_t *result, Error *err) {
     SCOPED(step_release) Step step = {.lock_fd = -1};
 
@@ -119,6 +130,8 @@ int job_undo(const json_t *spec, json_t *result, Error *err) {
     if (r < 0)
         return r;
     r = step.type->undo(&step.run, err);
+    FOR_EACH_ITEM (covered, json_object_get(spec, "beneath"))
+        r = r < 0 ? r : covered_retire(spec, covered, err);
     after_run(&step.run, r < 0 ? "stuck" : "undone");
     return r;
 }

@@ -1,6 +1,8 @@
 """A small shop whose check fails, with a checkout and a staging folder to promote fixes to."""
 
+import datetime
 import os
+import signal
 
 from harness.tree import snapshot
 from harness.waiting import wait_until
@@ -51,6 +53,28 @@ class Shop:
 
     def show(self, id):
         return self.darn.json("show", id)
+
+    def events(self, id, text):
+        """How many lines of the incident's history hold the text."""
+        return sum(text in event["text"] for event in self.show(id)["events"])
+
+    def reload(self, write=True):
+        """Sends SIGHUP, and returns the daemon's answer."""
+        seen = len(self.daemon.log)
+        if write:
+            self.daemon.write_config()
+        self.daemon.process.send_signal(signal.SIGHUP)
+
+        def answer():
+            return [line for line in self.daemon.log[seen:].splitlines() if "reloaded" in line or "keeping" in line]
+
+        return self.until(answer, "the reload")[0]
+
+    def set_clock(self, seconds_before_three):
+        """Gives the daemon a time zone in which 03:00 is that far away."""
+        now = datetime.datetime.now(datetime.timezone.utc)
+        behind = (now.hour * 3600 + now.minute * 60 + now.second + seconds_before_three - 3 * 3600) % 86400
+        self.daemon.env["TZ"] = f"TEST{behind // 3600}:{behind // 60 % 60}:{behind % 60}"
 
     def until(self, condition, what, id=None):
         return wait_until(condition, what, 90, lambda: self.daemon.explain(id))

@@ -159,10 +159,12 @@ def test_other_peoples_text_cannot_steer_the_terminal(darn, answer):
 
 def test_the_queue_offers_an_approval_bound_to_the_patch(darn, answer):
     waiting = incident(id=4, state="waiting", stage="staging", digest="3f" * 32, next="release it to /srv/shop")
+    waiting["reason"] = "staging needs approval"
     answer({"result": [waiting, incident(id=5)]})
     output = darn("queue").stdout
     assert "waiting at staging" in output
-    assert output.endswith("\ndarn approve 4 --patch 3f3f3f3f3f3f\n  release it to /srv/shop\n")
+    assert "\n4: staging needs approval\n" in output
+    assert output.endswith("  darn approve 4 --stage staging --patch 3f3f3f3f3f3f\n  will release it to /srv/shop\n")
 
 
 def test_a_diff_is_exact_in_a_pipe_and_hides_nothing_on_a_terminal(darn, answer):

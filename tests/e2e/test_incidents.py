@@ -1,6 +1,5 @@
 """From each kind of signal to an incident's end, and what the daemon does with bad ones."""
 
-import datetime
 import sqlite3
 import subprocess
 
@@ -106,10 +105,7 @@ def test_polling_alone_finds_a_broken_tip_once(shop):
 
 
 def test_the_nightly_check_runs_at_its_local_time(shop):
-    """The daemon gets a time zone in which 03:00 is a few seconds away."""
-    now = datetime.datetime.now(datetime.timezone.utc)
-    behind = (now.hour * 3600 + now.minute * 60 + now.second + 5 - 3 * 3600) % 86400
-    shop.daemon.env["TZ"] = f"TEST{behind // 3600}:{behind // 60 % 60}:{behind % 60}"
+    shop.set_clock(5)
     shop.start(nightly="03:00")
     assert shop.daemon.wait_for("verified")["source"] == "nightly"
 
@@ -132,10 +128,27 @@ def test_a_file_event_that_its_owner_mends_is_superseded(shop, darn):
     shop.start(watch={"path": shop.dev.path, "idle": "200ms"}, pipelines={"files": ["sandbox", "verify", "dev"]})
     shop.dev.write({"notes.txt": "an edit\n"})
     id = shop.daemon.wait_for("waiting")["id"]
+    darn("pause")
     shop.dev.write({"shop.conf": BROKEN + "price=5\n"})
     darn("approve", id)
+    darn("resume")
     shop.reach("superseded", id)
     assert shop.dev.read("shop.conf") == BROKEN + "price=5\n"
+
+
+def test_each_broken_save_replaces_the_fix_that_waits_for_the_last(shop):
+    shop.stages["dev"]["approve"] = True
+    shop.start(watch={"path": shop.dev.path, "idle": "100ms"}, pipelines={"files": ["sandbox", "verify", "dev"]})
+    for id in (1, 2):
+        shop.dev.write({"notes.txt": f"save {id}\n"})
+        shop.reach("waiting", id)
+    assert [incident["state"] for incident in shop.daemon.incidents()] == ["superseded", "waiting"]
+
+
+def test_a_repository_cannot_pass_its_own_fixer_off_as_a_built_in(shop):
+    shop.upstream.push({".darn.yaml": "check: 'false'\nfixers: [{name: format, run: 'touch x'}]\n"})
+    shop.daemon.add_project(shop.upstream).start()
+    assert "built-in fixer" in shop.reach("infra", shop.report())["reason"]
 
 
 @pytest.mark.parametrize("ref", ["refs/heads/feature", "refs/pull/7/head"])

@@ -24,6 +24,7 @@ def test_a_fix_goes_through_dev_and_staging_with_an_approval_for_each(shop, darn
     assert shop.targets() == before
     assert str(shop.dev) in darn.json("queue")[0]["next"]
 
+    assert "waits for dev" in darn("approve", id, "--stage", "staging", exit=1).stderr
     assert "not 0000000" in darn("approve", id, "--patch", "0000000", exit=1).stderr
     darn("approve", id, "--patch", digest[:12])
     shop.reach("waiting", id, "staging")
@@ -94,6 +95,7 @@ def test_a_checkout_that_is_elsewhere_is_waited_for(shop, situation):
     id = shop.report()
     assert situation in shop.reach("waiting", id, "dev")["reason"]
     assert shop.targets() == before
+    assert "darn approve" not in shop.darn("queue").stdout
 
     shop.dev.git(*(["rebase", "--abort"] if situation == "rebase" else ["checkout", "-q", "main"]))
     shop.reach("promoted", id)
@@ -214,11 +216,12 @@ def test_a_persons_later_change_to_a_target_stays(shop, darn, change):
     assert shop.targets()[change == "link"] == theirs
 
 
-def test_an_edit_inside_a_live_release_survives_its_rollback(shop, darn):
+@pytest.mark.parametrize("name", ["notes.txt", "added.txt"])
+def test_an_edit_inside_a_live_release_survives_its_rollback(shop, darn, name):
     shop.start("staging")
     id = shop.report()
     shop.reach("promoted", id)
-    edited = (shop.staging / "current/notes.txt").resolve()
+    edited = (shop.staging / "current" / name).resolve()
     edited.write_text("hotfix\n")
     darn("rollback", id)
     assert (shop.live(), edited.read_text()) == (GOOD, "hotfix\n")

@@ -1,6 +1,7 @@
 """Upstream moves while a fix is on its way."""
 
 import pytest
+from harness.project import write_files
 from promoting import BROKEN, CHECK, GOOD, Barrier, fixer
 
 
@@ -26,19 +27,19 @@ def test_lines_pushed_meanwhile_survive_and_are_verified_with_the_fix(shop, darn
     staleness = shop.reach("promoted", id)["staleness"]
     assert (staleness["commits_behind"], staleness["overlap"]) == (2, ["shop.conf"])
     assert shop.live() == BROKEN.replace("broken", "11") + "theirs\n"
-    assert any("verified again" in event["text"] for event in shop.show(id)["events"])
+    assert shop.events(id, "verified again")
 
 
 def test_a_waiting_fix_is_kept_fresh(shop, darn, waiting):
     id = waiting(poll="100ms")
     shop.upstream.push({"notes.txt": "theirs\n"})
-    shop.until(lambda: any("verified again" in event["text"] for event in shop.show(id)["events"]), "a refresh", id)
+    shop.until(lambda: shop.events(id, "verified again"), "a refresh", id)
     incident = shop.daemon.incident(id)
     assert incident["state"] == "waiting"
     assert (incident["staleness"]["commits_behind"], incident["staleness"]["stale"]) == (1, False)
     darn("approve", id)
     shop.reach("promoted", id)
-    assert sum("verified again" in event["text"] for event in shop.show(id)["events"]) == 1
+    assert shop.events(id, "verified again") == 1
 
 
 def test_a_failed_second_verification_voids_the_pass_and_its_approval(shop, darn, waiting):
@@ -128,3 +129,71 @@ def test_commits_that_arrive_after_staging_pass_it_before_production(shop):
     barrier.release()
     shop.reach("rolled-back", id)
     assert shop.live(folder=shop.production) == GOOD and shop.targets() == before
+
+
+@pytest.mark.parametrize("kind", ["release", "command"])
+def test_a_fix_that_was_refreshed_all_day_can_still_be_withdrawn(shop, darn, kind):
+    stack = shop.scratch / "stack"
+    stack.mkdir()
+    commands = {"deploy": f"touch {stack}/$DARN_COMMIT", "rollback": f"rm -f {stack}/$DARN_COMMIT"}
+    if kind == "command":
+        shop.stages["staging"] = {"type": "command", "approve": False, **commands}
+    else:
+        shop.stages["staging"]["keep"] = 2
+    shop.add_production()
+    shop.start("staging", "production", poll="100ms")
+    before = shop.targets()
+    id = shop.report()
+    for passes in range(1, 5):
+        shop.until(lambda: shop.events(id, "staging passed") == passes, "staging to pass", id)
+        shop.reach("waiting", id, "production")
+        if passes < 4:
+            shop.upstream.push({"notes.txt": f"{passes}\n"})
+    assert darn.json("reject", id)["state"] == "rejected"
+    assert shop.targets() == before and not list(stack.iterdir())
+
+
+def test_a_push_during_the_second_verification_is_noticed(shop, darn, waiting):
+    """The remote gains a commit that passes right after the gate has fetched the one before it."""
+    id = waiting()
+    shop.upstream.push({"notes.txt": "still broken\n"})
+    mended = shop.upstream.commit({"shop.conf": GOOD})
+    shop.upstream.git("push", "-q", "origin", "HEAD:refs/heads/aside")
+    push = f"git --git-dir {shop.upstream.origin} update-ref refs/heads/main {mended}"
+    wrapper = f'#!/bin/sh\n/usr/bin/git "$@" || exit\ncase "$*" in *" fetch "*) test -e ~/armed && {push};; esac; true'
+    write_files(shop.scratch, {"bin/git": wrapper})
+    shop.daemon.env["PATH"] = f"{shop.scratch}/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+    shop.daemon.restart()
+    write_files(shop.scratch, {"home/armed": ""})
+    darn("approve", id)
+    shop.reach("superseded", id)
+    assert shop.live() == GOOD
+
+
+@pytest.mark.parametrize(
+    "pushes, rebased",
+    [([{"notes.txt": "1"}], False), ([{"notes.txt": "1"}] * 3, True), ([{"shop.conf": BROKEN + "x\n"}], True)],
+    ids=["within", "too-many", "overlap"],
+)
+def test_thresholds_decide_when_to_verify_again(shop, darn, waiting, pushes, rebased):
+    id = waiting(stale={"commits": 2})
+    for files in pushes:
+        shop.upstream.push(files)
+    darn("approve", id)
+    assert shop.reach("promoted", id)["staleness"]["commits_behind"] == len(pushes)
+    assert shop.events(id, "verified again") == rebased
+    assert ((shop.live("notes.txt"), shop.live().endswith("x\n")) != ("notes\n", False)) == rebased
+
+
+def test_an_old_verification_is_repeated(shop, waiting):
+    id = waiting(stale={"age": "1s"}, poll="200ms")
+    shop.until(lambda: shop.events(id, "verified again"), "another verification", id)
+    assert any(entry["stale"] and not entry["commits_behind"] for entry in shop.show(id)["staleness_history"])
+
+
+def test_a_changed_check_is_a_changed_environment(shop, darn, waiting):
+    id = waiting()
+    shop.daemon.config["projects"]["shop"]["check"] = f"{CHECK} && ! grep -q price=11 shop.conf"
+    shop.reload()
+    shop.reach("unfixed", id)
+    assert any(entry["environment_changed"] for entry in shop.show(id)["staleness_history"])

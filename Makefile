@@ -61,12 +61,18 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libdaemon.a $(BUILD)/libc
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(DAEMON_LIBS) -lcmocka
 
-unit-tests: $(UNIT_TESTS)
+# darnd with faults on demand. It finds its siblings in its own folder.
+$(BUILD)/faulty/darnd: $(BUILD)/obj/tests/e2e/faults.o $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
+	@mkdir -p $(@D)
+	@ln -sf ../darn-sandboxd $(@D)/
+	$(LINK) -rdynamic -o $@ $^ $(DAEMON_LIBS)
+
+unit-tests: $(UNIT_TESTS) $(BUILD)/faulty/darnd
 
 # The targets that install packages build in a second make, once those are there, on every core unless -j was given.
 SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-.PHONY: deps demo test
+.PHONY: deps demo test sweep soak
 deps:
 	@.ci/install-packages build run
 
@@ -79,6 +85,14 @@ test:
 	@.ci/install-packages build run test
 	+@$(SUBMAKE) --silent all unit-tests
 	@DARN_BUILD='$(BUILD)' tests/run $(UNIT_TESTS)
+
+PYTEST = DARN_BUILD='$(BUILD)' /usr/bin/python3 -B -m pytest -q -pno:cacheprovider
+
+sweep: all $(BUILD)/faulty/darnd
+	DARN_SWEEP_STRIDE=1 DARN_CHAOS_SEEDS=20 $(PYTEST) -n2 -rP --show-capture=stdout tests/e2e/test_crashes.py tests/e2e/test_chaos.py
+
+soak: all
+	$(PYTEST) tests/e2e/soak.py
 
 C_FILES = $(sort $(shell find daemon stages hooks tests -name '*.[ch]'))
 scripts = $(sort $(shell grep -rlIsP '^\x23!/.*\b$(1)' --exclude='*.py' --exclude='*.[ch]' .ci config tests))

@@ -1,0 +1,126 @@
+"""One incident, whose first fix fails staging and whose second is promoted, meets a fault at a durable step.
+
+`make sweep` tries every step in turn; otherwise each kind of fault is tried at a few that are spread over the run.
+"""
+
+import mmap
+import os
+import shutil
+import struct
+
+import pytest
+from harness.programs import BUILD
+from harness.services import FINAL_STATES
+from harness.tree import snapshot
+from promoting import fixer
+
+FAULTS = ["kill-daemon", "kill-job", "full-disk", "failed-write"]
+STRIDE = int(os.environ.get("DARN_SWEEP_STRIDE", 41))
+
+
+class Plan:
+    """The file that faults.c reads."""
+
+    def __init__(self, path):
+        path.write_bytes(bytes(32))
+        with path.open("r+b") as file:
+            self.memory = mmap.mmap(file.fileno(), 32)
+
+    def arm(self, fault, step, daemon):
+        self.memory[8:] = struct.pack("3q", step, 0, daemon)
+        self.memory[:8] = struct.pack("q", FAULTS.index(fault) + 1)
+
+    def disarm(self):
+        self.memory[:8] = bytes(8)
+
+    @property
+    def fired(self):
+        _, step, count, _ = struct.unpack("4q", self.memory)
+        return count >= step
+
+
+class Sweep:
+    def __init__(self, shop):
+        self.shop, self.daemon = shop, shop.daemon
+        self.plan = Plan(shop.scratch / "faults")
+        self.daemon.argv = (BUILD / "faulty/darnd", *self.daemon.argv[1:])
+        self.daemon.env["DARN_FAULTS"] = str(shop.scratch / "faults")
+        shop.stages["staging"]["health"] = "! grep -q price=11 shop.conf"
+        shop.dev.write({"notes.txt": "uncommitted\n"})
+        self.old = self.targets()
+        fixers = [fixer("first", 11, "echo 1 > new"), fixer("second", 12, "echo 2 > new")]
+        shop.start("dev", "staging", fixers=fixers)
+        shop.reach("promoted", shop.report())
+        self.new = self.targets()
+
+    def targets(self):
+        return snapshot(self.shop.dev.path), snapshot((self.shop.staging / "current").resolve())
+
+    def reset(self):
+        """Back to the start, with darn's own rollback and an empty database."""
+        if self.daemon.incident(1)["state"] == "promoted":
+            self.shop.darn("rollback", 1)
+        assert self.targets() == self.old
+        self.daemon.stop()
+        state = self.shop.scratch / "state"
+        for name in ("journal", "logs"):
+            shutil.rmtree(state / name, ignore_errors=True)
+        for path in state.glob("darn.db*"):
+            path.unlink()
+        self.daemon.log_path.unlink()
+        self.daemon.start()
+
+    def signal(self):
+        """Whether the daemon acknowledged it."""
+        try:
+            body = {"ref": "main", "sha": self.shop.broken, "status": "failure"}
+            return self.daemon.post("shop", body).status == 202
+        except OSError:
+            return False
+
+    def ended(self):
+        listing = self.shop.darn.json("incidents", exit=None)
+        return isinstance(listing, list) and any(incident["state"] in FINAL_STATES for incident in listing)
+
+    def run(self, fault, step):
+        """False once the run has no such step."""
+        self.reset()
+        self.plan.arm(fault, step, self.daemon.process.pid)
+        acknowledged = self.signal()
+        self.shop.until(lambda: self.plan.fired or self.ended(), "the fault")
+        fired = self.plan.fired
+        if fired and fault == "full-disk":
+            self.shop.until(lambda: not acknowledged or "database failed" in self.daemon.log or self.ended(), "ENOSPC")
+        if fired and fault == "kill-daemon":
+            self.daemon.process.wait(60)
+        self.plan.disarm()
+        if not self.daemon.running:
+            assert fault == "kill-daemon", self.daemon.log
+            self.daemon.kill()
+            self.daemon.start()
+
+        assert not acknowledged or self.daemon.incident(1), f"step {step} lost an acknowledged signal"
+        assert acknowledged or self.signal()
+        self.judge(fault, f"{fault} at step {step}")
+        return fired
+
+    def judge(self, fault, what):
+        incident = self.daemon.wait_for(FINAL_STATES, 1)
+        explanation = f"{what}\n{self.daemon.explain(1)}"
+        assert incident["state"] in (["promoted"] if "kill" in fault else ["promoted", "infra"]), explanation
+        promoted = incident["state"] == "promoted"
+        assert self.targets() == (self.new if promoted else self.old), explanation
+        assert len(list((self.shop.staging / "releases").iterdir())) == 1 + promoted, explanation
+        assert sorted(os.listdir(self.shop.staging)) == ["current", "releases"], explanation
+
+
+@pytest.mark.timeout(0 if STRIDE == 1 else 300)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_at_any_durable_step_leaves_each_target_wholly_old_or_wholly_new(shop, fault):
+    sweep = Sweep(shop)
+    first = 1 if STRIDE == 1 else 1 + FAULTS.index(fault) * STRIDE // len(FAULTS)
+    step = first
+    while sweep.run(fault, step):
+        step += STRIDE
+    print(f"{fault}: {(step - first) // STRIDE} steps")
+    assert step > 50

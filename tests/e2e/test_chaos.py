@@ -84,8 +84,9 @@ def test_no_unverified_tree_lands_and_no_persons_line_is_lost(shop, seed):
 
     # Whatever went before, a new failure still gets as far as staging.
     shop.upstream.push({"shop.conf": BROKEN, "notes.txt": "the end\n"})
+    shop.daemon.config["projects"]["shop"]["pipelines"]["branch"].remove("dev")
+    shop.daemon.restart()
     chaos.signal()
-    while shop.until(chaos.at_rest, "rest") and shop.darn.json("queue"):
-        chaos.approve()
+    shop.until(lambda: chaos.approve() or not shop.darn.json("queue"), "every incident to end")
     assert chaos.check()
     assert "price=11" not in shop.live() or any(row["state"] == "needs-human" for row in shop.daemon.incidents())

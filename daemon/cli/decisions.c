@@ -1,4 +1,6 @@
 /* The commands that tell the daemon to act: approve, reject, retry, rollback and trigger. */
+#include <inttypes.h>
+
 #include "cli/commands.h"
 #include "cli/control.h"
 #include "cli/output.h"
@@ -7,13 +9,14 @@ static int outcome_print(const Invocation *call, const json_t *incident) {
     if (call->json)
         print_json(incident);
     else
-        print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(incident, "message"));
+        print_styled(stdout, STYLE_PLAIN, "Incident %" PRId64 ": %s\n", json_get_int(incident, "id"),
+                     json_get_label(incident, "message"));
     return EXIT_DONE;
 }
 
 /* Each command makes the call of its own name. */
 static int decide(const Invocation *call, Error *err) {
-    static const char *const options[] = {"patch", "candidate", "reason", NULL};
+    static const char *const options[] = {"patch", "stage", "candidate", "reason", NULL};
     SCOPED(json_release) json_t *incident = NULL;
 
     int r = control_incident_call(call, call->command->name, options, &incident, err);
@@ -42,6 +45,7 @@ const Command command_approve = {
     .options =
         (const CommandOption[]){
             {.name = "patch", .value = "DIGEST", .help = "refuse unless the patch is still the one that you read"},
+            {.name = "stage", .value = "NAME", .help = "refuse unless this is the stage that it waits for"},
             {.name = "candidate", .value = "NAME", .help = "promote this fixer's patch"},
             {0},
         },

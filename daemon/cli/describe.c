@@ -12,7 +12,10 @@ const char *describe_ref(const json_t *incident) {
 
 char *describe_state(const json_t *incident) {
     const char *stage = json_get_label(incident, "stage");
-    return xformat("%s%s%s", json_get_label(incident, "state"), *stage ? " at " : "", stage);
+    const char *state = json_get_label(incident, "state");
+    bool under_way = *stage && text_ends_with(state, "ing");
+
+    return xformat("%s%s%s", state, under_way ? " at " : "", under_way ? stage : "");
 }
 
 ShortText describe_age(const json_t *object) {

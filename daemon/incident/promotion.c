@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "incident/brakes.h"
 #include "incident/candidates.h"
 #include "incident/permit.h"
 #include "incident/pipeline.h"
@@ -30,6 +31,13 @@ static void wait_for(Turn *turn, const char *reason) {
 static void nap(Turn *turn, const char *reason) {
     uint64_t poll = (uint64_t) json_get_int(turn->project, "poll");
 
+    /* A night of futile tries leaves one line in the history, not hundreds. */
+    if (turn->incident.now.state != INCIDENT_WAITING)
+        db_run(turn->db,
+               "DELETE FROM events WHERE incident = ?1 AND id >= (SELECT id FROM (SELECT id, text FROM events"
+               " WHERE incident = ?1 AND text NOT LIKE 'promoting: entering %' ORDER BY id DESC LIMIT 1)"
+               " WHERE text = 'waiting: ' || ?2)",
+               DB_INT(turn->incident.id), DB_TEXT(reason));
     wait_for(turn, reason);
     turn->incident.now.wake = realtime_usec() + (poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP);
 }
@@ -57,7 +65,7 @@ static void race_again(Turn *turn, const char *base, const char *reason) {
 static void gate_accept_rebase(Turn *turn, const json_t *result) {
     Incident *incident = &turn->incident;
     SCOPED(json_release) json_t *before = candidate_current(turn);
-    const json_t *stage = pipeline_next(turn, before), *rebased = json_object_get(result, "candidate");
+    const json_t *rebased = json_object_get(result, "candidate");
     bool same = text_equal(json_get_text(before, "digest"), json_get_text(rebased, "digest"));
 
     candidate_rebase(turn, rebased);
@@ -68,8 +76,10 @@ static void gate_accept_rebase(Turn *turn, const json_t *result) {
         fresh, json_pack("{s:b, s:b, s:i}", "stale", false, "environment_changed", false, "age_seconds", 0));
     upstream_note_measure(turn->db, incident->id, "verify", fresh);
 
-    /* Each move sends it back through the stages that deploy a tree, so a busy branch could keep it there for ever. */
-    if (pipeline_next(turn, rebased) != stage && ++incident->now.chases >= MOST_STALE_TURNS)
+    /* Verifying took a while, so only another look at upstream clears the gate. A busy branch could keep that up for
+     * ever. */
+    incident->now.gate = GATE_DUE;
+    if (incident->now.state != INCIDENT_WAITING && ++incident->now.chases >= MOST_STALE_TURNS)
         end_in_place(turn, INCIDENT_NEEDS_HUMAN, "upstream moves faster than the pipeline can finish");
 }
 
@@ -111,7 +121,7 @@ static void stage_done(Turn *turn, const JobEnd *end) {
     if (end->lost)
         return;
     if (outcome == STAGE_PASSED) {
-        step_set_state(turn->db, step, "passed", detail);
+        step_pass(turn->db, step, detail);
         incident_note(turn->db, &turn->incident, "%s passed with the fix by %s%s%s", name, fixer, *detail ? ": " : "",
                       detail);
     } else if (outcome == STAGE_FAILED) {
@@ -140,6 +150,7 @@ static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate
     const char *name = json_get_label(stage, "name"), *fixer = json_get_label(candidate, "fixer");
 
     permit_lift_hold(turn, target);
+    brakes_spend(turn, "promotions");
     SCOPED(json_release)
     json_t *step = db_row(turn->db,
                           "INSERT INTO steps (incident, race, time, stage, target, options_json, fixer, digest, base,"
@@ -150,7 +161,8 @@ static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate
     incident->now.gate = GATE_DUE;
     incident_set_reason(incident, "entering %s with the fix by %s", name, fixer);
     incident_enter(turn->db, incident, INCIDENT_PROMOTING);
-    (void) step_job(turn, step, "stage", stage_done);
+    json_object_set_new(step_job(turn, step, "stage", stage_done), "beneath",
+                        steps_beneath(turn->db, step, incident->id));
 }
 
 static void promotion_finish(Turn *turn, const json_t *candidate) {
@@ -180,14 +192,18 @@ void promotion_plan(Turn *turn) {
         return;
 
     incident_set_stage(incident, json_get_label(stage, "name"));
-    SCOPED(memory_release) char *obstacle = permit_obstacle(turn, stage, candidate);
+    SCOPED(memory_release) char *pause = brakes_paused(turn), *obstacle = permit_obstacle(turn, stage, candidate);
     bool at_rest = incident->now.state == INCIDENT_WAITING && incident->now.gate != GATE_REFRESH;
-    if (obstacle && (at_rest || incident->now.gate == GATE_CLEAR))
-        wait_for(turn, obstacle);
+    if (pause || (obstacle && (at_rest || incident->now.gate == GATE_CLEAR)))
+        wait_for(turn, pause ?: obstacle);
     else if (!turn->may_start)
         incident->now.gate = incident->now.gate == GATE_CLEAR ? GATE_DUE : incident->now.gate;
     else if (incident->now.gate == GATE_CLEAR)
         stage_enter(turn, stage, candidate);
-    else
+    else {
+        /* Nothing holds it back any more, unless it is only trying again by itself. */
+        if (!obstacle && incident->now.wake == 0)
+            incident->now.state = INCIDENT_PROMOTING;
         json_object_set_new(turn_job(turn, "gate", gate_done), "subject", upstream_subject(turn->db, incident->id));
+    }
 }

@@ -4,7 +4,8 @@
 
 #include "base/fs.h"
 #include "job/promote.h"
-#include "stages/stage.h"
+#include "stages/operator.h"
+#include "stages/report.h"
 
 typedef struct Step {
     StageRun run;
@@ -39,10 +40,12 @@ static int journal_claim(const char *state, Step *step, Error *err) {
 
 static int step_open(const json_t *spec, Step *step, Error *err) {
     const char *state = json_get_label(spec, "state");
+    const json_t *beneath = json_object_get(spec, "beneath");
     int64_t id = json_get_int(spec, "step");
+    int64_t oldest = json_get_int(json_array_get(beneath, json_array_size(beneath) - 1), "step");
 
     step->journal = xformat("%s/journal/%" PRId64, state, id);
-    step->oldest_journal = xformat("%s/journal/%" PRId64, state, json_get_int(spec, "oldest_step") ?: id);
+    step->oldest_journal = xformat("%s/journal/%" PRId64, state, oldest ?: id);
     step->run = (StageRun){
         .state = state,
         .project = json_object_get(spec, "project"),
@@ -62,15 +65,43 @@ static int step_open(const json_t *spec, Step *step, Error *err) {
     return r < 0 ? r : journal_claim(state, step, err);
 }
 
+/* Runs the stage's `before` or `after`, if it has one. */
+static int bracket_run(const StageRun *run, const char *key, const char *result, Error *err) {
+    SCOPED(memory_release) char *label = xformat("%s command", key);
+    OperatorCommand command = {
+        .label = label, .line = json_get_text(run->options, key), .directory = "/", .result = result};
+
+    return command.line ? operator_run(run, &command, err) : 0;
+}
+
+/* The stage has come to rest, so a failure here changes nothing. */
+static void after_run(const StageRun *run, const char *result) {
+    Error err = {0};
+    if (bracket_run(run, "after", result, &err) < 0)
+        report_event("warning", json_pack("{s:o}", "text", json_text(err.message)));
+}
+
+static int step_enter(const Step *step, StageResult *end, Error *err) {
+    Error cause = {0};
+
+    /* A refusal here says nothing against the candidate, so it waits its turn. */
+    if (bracket_run(&step->run, "before", NULL, &cause) < 0)
+        return stage_end(end, STAGE_BLOCKED, "%s", cause.message);
+    int r = step->type->apply(&step->run, end, err);
+    if (r >= 0 && end->outcome == STAGE_PASSED && step->type->check)
+        r = step->type->check(&step->run, end, err);
+    if (r >= 0 && end->outcome != STAGE_FAILED)
+        after_run(&step->run, end->outcome == STAGE_PASSED ? "passed" : "skipped");
+    return r;
+}
+
 int job_stage(const json_t *spec, json_t *result, Error *err) {
     SCOPED(step_release) Step step = {.lock_fd = -1};
     StageResult end = {0};
 
     int r = step_open(spec, &step, err);
     if (r >= 0)
-        r = step.type->apply(&step.run, &end, err);
-    if (r >= 0 && end.outcome == STAGE_PASSED && step.type->check)
-        r = step.type->check(&step.run, &end, err);
+        r = step_enter(&step, &end, err);
     if (r < 0)
         return r;
 
@@ -82,10 +113,25 @@ int job_stage(const json_t *spec, json_t *result, Error *err) {
     return 0;
 }
 
+static int covered_retire(const json_t *spec, const json_t *covered, Error *err) {
+    SCOPED(json_release) json_t *own = json_deep_copy(spec);
+    SCOPED(step_release) Step step = {.lock_fd = -1};
+
+    json_object_update(own, (json_t *) covered);
+    int r = step_open(own, &step, err);
+    return r < 0 || !step.type->retire ? r : step.type->retire(&step.run, err);
+}
+
 int job_undo(const json_t *spec, json_t *result, Error *err) {
     SCOPED(step_release) Step step = {.lock_fd = -1};
 
     (void) result;
     int r = step_open(spec, &step, err);
-    return r < 0 ? r : step.type->undo(&step.run, err);
+    if (r < 0)
+        return r;
+    r = step.type->undo(&step.run, err);
+    FOR_EACH_ITEM (covered, json_object_get(spec, "beneath"))
+        r = r < 0 ? r : covered_retire(spec, covered, err);
+    after_run(&step.run, r < 0 ? "stuck" : "undone");
+    return r;
 }

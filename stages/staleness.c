@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 char *staleness_environment(const json_t *project) {
-    static const char *const keys[] = {"setup", "checks", "env", "network", "expose", "rootfs"};
+    static const char *const keys[] = {"setup", "checks", "env", "network", "expose", "rootfs", "runtime"};
     static const char *const package_lists[] = {"/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite",
                                                 "/var/lib/pacman/local"};
     SCOPED(buffer_release) Buffer facts = {0};

@@ -92,6 +92,7 @@ static void on_task_end(void *userdata, const JobEnd *end) {
     if (turn_begin(engine, task->incident, &turn) && !task->cancelled) {
         if (!end->lost)
             turn.incident.now.crashes = 0;
+        progress_add_usage(&turn, json_object_get(end->result, "usage"));
         task->done(&turn, end);
     }
     if (turn_end(&turn, &err) < 0)

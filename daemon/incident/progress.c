@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "incident/logbook.h"
+#include "stages/usage.h"
 
 static void candidate_progress(const Turn *turn, const json_t *event) {
     const char *reason = json_get_label(event, "reason");
@@ -26,6 +27,16 @@ static void incident_progress(Turn *turn, const char *name, const json_t *event)
     else if (text_equal(name, "own-tree"))
         db_run(turn->db, "INSERT OR IGNORE INTO own_trees (tree, incident) VALUES (?, ?)",
                DB_TEXT(json_get_text(event, "tree")), DB_INT(turn->incident.id));
+}
+
+void progress_add_usage(Turn *turn, const json_t *usage) {
+    SCOPED(json_release) json_t *sum = json_object();
+
+    if (!usage)
+        return;
+    usage_json_add(sum, json_object_get(turn->incident.row, "usage"));
+    usage_json_add(sum, usage);
+    db_run(turn->db, "UPDATE incidents SET usage_json = ? WHERE id = ?", DB_JSON(sum), DB_INT(turn->incident.id));
 }
 
 void progress_record(Engine *engine, int64_t incident, const char *name, const json_t *event) {

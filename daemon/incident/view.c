@@ -10,7 +10,7 @@
 
 #define SELECT_INCIDENT                                                                                                \
     "SELECT i.id, project, ref, sha, source, state, nullif(stage, '') AS stage, i.reason, created, updated, fixer,"    \
-    " digest, coalesce(flags_json, '[]') AS flags_json, coalesce(files_json, '[]') AS files_json,"                     \
+    " usage_json, digest, coalesce(flags_json, '[]') AS flags_json, coalesce(files_json, '[]') AS files_json,"         \
     " coalesce((SELECT measure_json FROM staleness WHERE incident = i.id ORDER BY id DESC LIMIT 1),"                   \
     " '{\"tip\":null,\"commits_behind\":null,\"age_seconds\":null,\"overlap\":[],\"environment_changed\":false,"       \
     "\"stale\":false}') AS staleness_json FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate "

@@ -7,6 +7,7 @@
 #include "stages/recheck.h"
 #include "stages/report.h"
 #include "stages/staleness.h"
+#include "stages/usage.h"
 
 static int gate_end(json_t *result, const char *outcome, char *reason) {
     json_set_text(result, "outcome", outcome);
@@ -118,5 +119,7 @@ int job_gate(const json_t *spec, json_t *result, Error *err) {
         return gate_end(result, "fresh", xstrdup(""));
     WorkspaceSpec workspace = {
         .state = json_get_label(spec, "state"), .repo = repo, .commit = tip, .ref = ref, .project = project};
-    return candidate_refresh(&workspace, subject, result, err);
+    r = candidate_refresh(&workspace, subject, result, err);
+    json_object_set_new(result, "usage", usage_total_json());
+    return r;
 }

@@ -6,6 +6,7 @@
 #include "job/promote.h"
 #include "stages/operator.h"
 #include "stages/report.h"
+#include "stages/usage.h"
 
 typedef struct Step {
     StageRun run;
@@ -107,6 +108,7 @@ int job_stage(const json_t *spec, json_t *result, Error *err) {
 
     if (end.outcome > STAGE_FAILED)
         (void) tree_remove(AT_FDCWD, step.journal, &(Error){0});
+    json_object_set_new(result, "usage", usage_total_json());
     json_set_int(result, "outcome", end.outcome);
     json_set_text(result, "reason", end.reason);
     json_set_text(result, "moved_to", end.moved_to.hex);

@@ -16,6 +16,7 @@ def test_a_webhook_leads_to_a_verified_fix(shop, darn):
     incident = shop.reach("verified", id)
     assert (incident["project"], incident["ref"], incident["sha"]) == ("shop", "refs/heads/main", shop.broken)
     assert incident["staleness"]["commits_behind"] == 0
+    assert incident["usage"]["cpu_seconds"] > 0 and incident["usage"]["peak_memory"] > 0
     logs = darn("logs", id).stdout
     assert "price test failed" in logs and "\x1b" not in logs
     shop.upstream.git("apply", input=darn("diff", id).stdout)

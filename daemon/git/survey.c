@@ -1,5 +1,6 @@
 #include "git/survey.h"
 
+#include "base/fs.h"
 #include "git/objects.h"
 #include "git/program.h"
 
@@ -9,13 +10,34 @@ static int link_collect(const char *folder, const git_tree_entry *entry, void *p
     return 0;
 }
 
+static char *links_path(const Repo *repo, const ObjectId *commit) {
+    return xformat("%s/links-%s", repo->path, commit->hex);
+}
+
 int repo_links(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *err) {
+    SCOPED(memory_release) char *path = links_path(repo, commit);
+    SCOPED(buffer_release) Buffer stored = {0};
     SCOPED(tree_release) git_tree *tree = NULL;
 
+    if (file_read(AT_FDCWD, path, 64 * MIB, &stored, &(Error){0}) >= 0) {
+        strings_split(out_paths, stored.data, stored.size, '\0');
+        return 0;
+    }
     int r = commit_tree(repo, commit, &tree, err);
     if (r >= 0 && git_tree_walk(tree, GIT_TREEWALK_PRE, link_collect, out_paths) < 0)
         return library_error(err, "cannot list the links");
     return r;
+}
+
+int repo_links_store(Repo *repo, const ObjectId *commit, Error *err) {
+    SCOPED(memory_release) char *path = links_path(repo, commit);
+    SCOPED(strings_release) Strings links = {0};
+    SCOPED(buffer_release) Buffer list = {0};
+
+    int r = repo_links(repo, commit, &links, err);
+    FOR_EACH_STRING (link, &links)
+        buffer_append(&list, link, strlen(link) + 1);
+    return r < 0 ? r : file_replace(AT_FDCWD, path, buffer_text(&list), list.size, 0644, err);
 }
 
 int repo_removals(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *err) {

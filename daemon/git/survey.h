@@ -5,6 +5,8 @@
 
 /* Appends the paths of the commit's symbolic links. */
 int repo_links(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *err);
+/* Stores that list in the repository, so that repo_links() need not walk this commit again. */
+int repo_links_store(Repo *repo, const ObjectId *commit, Error *err);
 
 /* Appends the paths that the latest 200 commits up to 'commit' removed or renamed. */
 int repo_removals(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *err);

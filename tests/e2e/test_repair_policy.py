@@ -5,7 +5,7 @@ import os
 import threading
 
 import pytest
-from fixing import BROKEN, CHECK, MEND, fix
+from fixing import BROKEN, CHECK, fix
 from harness import needs, needs_root, write_files
 from repairing import Repairs, system_path  # noqa: F401
 

@@ -22,4 +22,9 @@ typedef struct Backend {
     int (*changes)(int dir_fd, const char *origin, const char *current, Strings *out_paths, Error *err);
 } Backend;
 
+/* Opens the folder 'name' of the counters in /sys for the btrfs that holds 'fd'. Returns -1 if there is none. */
+int btrfs_counters_open(int fd, const char *name);
+/* 0 if it is missing or negative. */
+uint64_t btrfs_counter_read(int counters_fd, const char *path);
+
 extern const Backend backend_btrfs, backend_copy;

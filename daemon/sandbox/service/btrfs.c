@@ -26,6 +26,23 @@ typedef struct Inodes {
     size_t count;
 } Inodes;
 
+int btrfs_counters_open(int fd, const char *name) {
+    struct btrfs_ioctl_fs_info_args info = {0};
+    if (ioctl(fd, BTRFS_IOC_FS_INFO, &info) < 0)
+        return -1;
+    SCOPED(memory_release) char *id = text_hex(info.fsid, sizeof info.fsid);
+    SCOPED(memory_release)
+    char *path = xformat("/sys/fs/btrfs/%.8s-%.4s-%.4s-%.4s-%s/%s", id, id + 8, id + 12, id + 16, id + 20, name);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+uint64_t btrfs_counter_read(int counters_fd, const char *path) {
+    char text[32] = "";
+    SCOPED(fd_release) int fd = openat(counters_fd, path, O_RDONLY | O_CLOEXEC);
+    int64_t value = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? (int64_t) strtoull(text, NULL, 10) : 0;
+    return value > 0 ? (uint64_t) value : 0;
+}
+
 static int btrfs_create(int dir_fd, const char *name, Error *err) {
     if (btrfs_util_create_subvolume_fd(dir_fd, name, 0, NULL, NULL) != BTRFS_UTIL_OK)
         return error_add(err, -errno, "cannot create a subvolume");

@@ -15,7 +15,9 @@
 
 /* What a command may write between two looks at the free space, and while the pool grows. */
 #define HEADROOM (640 * MIB)
-#define FULL_BELOW (16 * MIB)
+/* btrfs needs room for its trees even to delete files, and refuses data some way before its free space is 0. */
+#define FULL_BELOW (64 * MIB)
+#define TIGHT_BELOW (128 * MIB)
 #define BELOW_FLOOR_ALLOWANCE (16 * MIB)
 #define SWEEP_INTERVAL_USEC (5 * USEC_PER_MINUTE)
 #define COLLECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
@@ -125,6 +127,7 @@ int pool_open(Pool *pool, Error *err) {
         quotas_open(&pool->quotas, pool->volumes_fd, has_image(pool));
     else
         pool->quotas.unenforced = "the copy back end has no quotas; they need root and btrfs";
+    pool->space_fd = btrfs_counters_open(pool->volumes_fd, "allocation/data");
     pool->cgroups = cgroups_open();
     return 0;
 }
@@ -132,14 +135,25 @@ int pool_open(Pool *pool, Error *err) {
 void pool_close(Pool *pool, bool discard) {
     cgroups_close(MOVE(pool->cgroups));
     fd_release(&pool->quotas.groups_fd);
+    fd_release(&pool->space_fd);
     fd_release(&pool->volumes_fd);
     image_unmount(&pool->image, POOL_MOUNT, discard);
     fd_release(&pool->lock_fd);
 }
 
+/* btrfs calls space free until the data that is promised it has been written, which can be gigabytes later. Bytes
+ * on their way to the disk may be missed here, but never count twice. */
+static uint64_t space_measure(const Pool *pool, bool usable) {
+    struct statfs status = {0};
+    (void) fstatfs(pool->volumes_fd, &status);
+    uint64_t bytes = (uint64_t) (usable ? status.f_bavail : status.f_bfree) * (uint64_t) status.f_bsize;
+    uint64_t promised = btrfs_counter_read(pool->space_fd, "bytes_reserved");
+    promised += btrfs_counter_read(pool->space_fd, "bytes_may_use");
+    return bytes > promised ? bytes - promised : 0;
+}
+
 static uint64_t free_bytes(const Pool *pool) {
-    struct statfs status;
-    return fstatfs(pool->volumes_fd, &status) < 0 ? 0 : (uint64_t) status.f_bavail * (uint64_t) status.f_bsize;
+    return space_measure(pool, true);
 }
 
 /* What must stay free. An image took its space from the host beforehand. */
@@ -147,19 +161,18 @@ static uint64_t kept_bytes(const Pool *pool) {
     return has_image(pool) ? FULL_BELOW : pool->floor_bytes;
 }
 
-/* btrfs frees a deleted volume's blocks in the background, and hands them out only after the next commit. */
+/* btrfs frees a deleted volume's blocks in the background, and hands out any freed block only after a commit. */
 static void garbage_collect(Pool *pool) {
-    if (pool->backend != &backend_btrfs)
+    if (pool->space_fd < 0 && pool->backend != &backend_btrfs)
         return;
     size_t pending = atomic_exchange(&pool->has_garbage, false);
-    for (uint64_t deadline = monotonic_usec() + COLLECT_TIMEOUT_USEC; pending > 0 && monotonic_usec() < deadline;) {
+    uint64_t deadline = monotonic_usec() + COLLECT_TIMEOUT_USEC;
+    do {
         SCOPED(memory_release) uint64_t *ids = NULL;
-        if (btrfs_util_deleted_subvolumes_fd(pool->volumes_fd, &ids, &pending) != BTRFS_UTIL_OK)
+        if (pending > 0 && btrfs_util_deleted_subvolumes_fd(pool->volumes_fd, &ids, &pending) != BTRFS_UTIL_OK)
             pending = 0;
         (void) btrfs_util_sync_fd(pool->volumes_fd);
-        if (pending > 0)
-            usleep(20000);
-    }
+    } while (pending > 0 && monotonic_usec() < deadline && usleep(20000) == 0);
 }
 
 static void groups_sweep(Pool *pool) {
@@ -169,10 +182,14 @@ static void groups_sweep(Pool *pool) {
         quotas_sweep(&pool->quotas, pool->volumes_fd);
 }
 
-static int floor_error(const Pool *pool, Error *err) {
+static int full_error(const Pool *pool, Error *err) {
+    struct statfs host = {0};
+    (void) fstatfs(pool->lock_fd, &host);
+    uint64_t bytes = has_image(pool) ? (uint64_t) host.f_bavail * (uint64_t) host.f_bsize : free_bytes(pool);
     return error_set(err, -ENOSPC,
-                     "the sandbox pool is full: the state directory's disk has %s free, and darn leaves it %s",
-                     size_text(free_bytes(pool)).text, size_text(pool->floor_bytes).text);
+                     "the sandbox pool is full: the state directory's disk has %s free, and darn leaves it %s; remove "
+                     "a sandbox or free some space",
+                     size_text(bytes).text, size_text(pool->floor_bytes).text);
 }
 
 int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
@@ -182,25 +199,32 @@ int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
         return 0;
 
     HOLD(&pool->growing);
-    Error cause = {.message = "it was filled faster than it could grow"};
+    Error cause = {0};
     if (has_image(pool) && free_bytes(pool) < wanted)
         (void) image_grow(&pool->image, pool->volumes_fd, wanted, &cause);
     if (free_bytes(pool) < needed)
         garbage_collect(pool);
     if (free_bytes(pool) >= needed)
         return 0;
-    return has_image(pool) ? error_set(err, -ENOSPC, "the sandbox pool is full: %s", cause.message)
-                           : floor_error(pool, err);
+    if (cause.code != 0 && cause.code != -ENOSPC)
+        return error_set(err, -ENOSPC, "the sandbox pool is full: %s", cause.message);
+    return full_error(pool, err);
 }
 
 int pool_watch(Pool *pool, uint64_t *mark, Error *err) {
-    if (has_image(pool))
-        return 0;
-    /* The mark is the most that was free since the command began, up to the floor; it is stored plus one. */
-    uint64_t now = free_bytes(pool), capped = now < pool->floor_bytes ? now : pool->floor_bytes;
-    if (capped + 1 > *mark)
-        *mark = capped + 1;
-    return now + BELOW_FLOOR_ALLOWANCE < *mark ? floor_error(pool, err) : 0;
+    /* Usable space jumps about as btrfs moves room between data and trees, so filling is judged by unused space. */
+    uint64_t unused = space_measure(pool, false);
+    if (*mark == 0 || free_bytes(pool) >= kept_bytes(pool))
+        *mark = unused;
+    return unused + BELOW_FLOOR_ALLOWANCE < *mark ? full_error(pool, err) : 0;
+}
+
+void pool_note_deletion(Pool *pool) {
+    pool->has_garbage = true;
+    if (free_bytes(pool) >= kept_bytes(pool) + TIGHT_BELOW)
+        return;
+    HOLD(&pool->growing);
+    garbage_collect(pool);
 }
 
 json_t *pool_describe(Pool *pool) {

@@ -32,14 +32,15 @@ typedef struct Pool {
     atomic_bool has_garbage; /* A volume was deleted since the last collection. */
     _Atomic uint64_t swept_usec;
     int lock_fd, volumes_fd;
+    int space_fd; /* btrfs's counters of file data, or -1. */
     Image image;
     pthread_mutex_t growing;
 } Pool;
 
 #define POOL_CLOSED                                                                                                    \
     {                                                                                                                  \
-        .floor_bytes = 256 * MIB, .quotas.groups_fd = -1, .lock_fd = -1, .volumes_fd = -1, .image = {-1, -1, 0},       \
-        .growing = PTHREAD_MUTEX_INITIALIZER                                                                           \
+        .floor_bytes = 256 * MIB, .quotas.groups_fd = -1, .lock_fd = -1, .volumes_fd = -1, .space_fd = -1,             \
+        .image = {-1, -1, 0}, .growing = PTHREAD_MUTEX_INITIALIZER                                                     \
     }
 
 /* Enters and locks the folder, waiting for a service that is stopping. -EADDRINUSE if one is serving. */
@@ -54,9 +55,12 @@ void pool_close(Pool *pool, bool discard);
  * go. Fails, with -ENOSPC, only if not even the bytes fit. */
 int pool_reserve(Pool *pool, uint64_t bytes, Error *err);
 
-/* For a running command: -ENOSPC once the host's disk is below its floor and still filling. A command that writes
- * little or frees space may go on. *mark starts as 0 and belongs to these calls. */
+/* For a running command: -ENOSPC once the pool is full and still filling. Call pool_reserve() first. A command that
+ * writes little or frees space may go on. *mark starts as 0 and belongs to these calls. */
 int pool_watch(Pool *pool, uint64_t *mark, Error *err);
+
+/* Call it after deleting a volume. In a pool that is nearly full it waits for the space to come back. */
+void pool_note_deletion(Pool *pool);
 
 /* {"backend", "backend_why" unless it is btrfs, "unenforced": [{"limit", "why"}], "pool": {"size", "free"}}. */
 json_t *pool_describe(Pool *pool);

@@ -9,19 +9,14 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/service/backend.h"
 
 #define ENABLE_SIMPLE_QUOTA 4 /* Linux 6.7; an older kernel refuses it. */
 /* A write that is refused gives back what it had reserved. */
 #define FULL_MARGIN (2 * MIB)
 
 static int groups_open(int pool_fd) {
-    struct btrfs_ioctl_fs_info_args info = {0};
-    if (ioctl(pool_fd, BTRFS_IOC_FS_INFO, &info) < 0)
-        return -1;
-    SCOPED(memory_release) char *id = text_hex(info.fsid, sizeof info.fsid);
-    SCOPED(memory_release)
-    char *path = xformat("/sys/fs/btrfs/%.8s-%.4s-%.4s-%.4s-%s/qgroups", id, id + 8, id + 12, id + 16, id + 20);
-    SCOPED(fd_release) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    SCOPED(fd_release) int fd = btrfs_counters_open(pool_fd, "qgroups");
     SCOPED(buffer_release) Buffer mode = {0};
     bool simple =
         fd >= 0 && file_read(fd, "mode", 4 * KIB, &mode, &(Error){0}) >= 0 && text_after(buffer_text(&mode), "squota");
@@ -43,11 +38,9 @@ void quotas_open(Quotas *quotas, int pool_fd, bool ours) {
 }
 
 static uint64_t counter_read(const Quotas *quotas, uint64_t id, const char *counter) {
-    char path[64], text[32] = "";
+    char path[64];
     snprintf(path, sizeof path, "0_%" PRIu64 "/%s", id, counter);
-    SCOPED(fd_release) int fd = openat(quotas->groups_fd, path, O_RDONLY | O_CLOEXEC);
-    int64_t value = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? (int64_t) strtoull(text, NULL, 10) : 0;
-    return value > 0 ? (uint64_t) value : 0;
+    return btrfs_counter_read(quotas->groups_fd, path);
 }
 
 void quotas_sweep(const Quotas *quotas, int pool_fd) {

@@ -93,6 +93,7 @@ void volume_unref(Volume *volume) {
     Error err = {0};
     if (!volume->keep && volume->pool->backend->destroy(volume->pool->volumes_fd, volume->id, &err) < 0)
         log_warning("%s", err.message);
-    volume->pool->has_garbage = true;
+    if (!volume->keep)
+        pool_note_deletion(volume->pool);
     free(volume);
 }

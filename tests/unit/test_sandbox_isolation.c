@@ -2,6 +2,7 @@
  * makes. */
 #include <arpa/inet.h>
 #include <sys/socket.h>
+#include <sys/utsname.h>
 
 #include "sandbox_users.h"
 
@@ -143,9 +144,10 @@ static void privileges_cannot_be_gained(void **unused) {
     assert_string_equal(
         strongest(box, "exec 2>/dev/null; mknod /tmp/null c 1 3 || umount /usr || mkdir /new || echo denied"),
         "denied\n");
-    if (tier == RUNSC)
-        assert_non_null(strstr(shell(box, "dmesg"), "gVisor"));
-    else
+    struct utsname host;
+    assert_int_equal(uname(&host), 0);
+    assert_int_equal(strstr(shell(box, "uname -r"), host.release) == NULL, tier == RUNSC);
+    if (tier != RUNSC)
         assert_string_equal(shell(box, "grep NoNewPrivs /proc/self/status | cut -f2; xargs </proc/self/uid_map"),
                             tier == CRUN ? "1\n0 1879048192 65536\n" : "1\n1000 0 1\n");
 }

@@ -200,5 +200,7 @@ const Command command_doctor = {
     .name = "doctor",
     .summary = "Try what darn needs from this host, and name the remedy for what it lacks",
     .details = "Exit status: 0, or 3 if something required is missing.",
+    .examples = "darn doctor\n"
+                "darn doctor --state /var/lib/darn --json",
     .run = doctor,
 };

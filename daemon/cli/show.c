@@ -12,6 +12,18 @@ static void fact_add(Table *table, const char *label, Style style, const char *t
     table_cell(table, style, "%s", text);
 }
 
+static void usage_add(Table *table, const json_t *usage) {
+    if (!json_is_object(usage))
+        return;
+    SCOPED(memory_release)
+    char *text = xformat("%.1fs CPU, %s peak memory, %s disk, %s network",
+                         json_number_value(json_object_get(usage, "cpu_seconds")),
+                         size_text((uint64_t) json_get_int(usage, "peak_memory")).text,
+                         size_text((uint64_t) json_get_int(usage, "disk_bytes")).text,
+                         size_text((uint64_t) json_get_int(usage, "network_bytes")).text);
+    fact_add(table, "Usage", STYLE_PLAIN, text);
+}
+
 static void summary_print(const json_t *incident) {
     SCOPED(table_release) Table table = {.columns = 2, .indent = 2};
     SCOPED(memory_release) char *state = describe_state(incident);
@@ -33,6 +45,7 @@ static void summary_print(const json_t *incident) {
     fact_add(&table, "Files", STYLE_PLAIN, files);
     fact_add(&table, "Flags", STYLE_YELLOW, flags);
     fact_add(&table, "Staleness", STYLE_PLAIN, staleness);
+    usage_add(&table, json_object_get(incident, "usage"));
     fact_add(&table, "Next", STYLE_PLAIN, json_get_label(incident, "next"));
     table_print(&table, stdout);
 }

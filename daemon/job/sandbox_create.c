@@ -1,5 +1,6 @@
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/survey.h"
 #include "git/view.h"
 #include "job/job.h"
 #include "job/sandbox.h"
@@ -120,6 +121,9 @@ static int copy_create(const Creation *creation, Error *err) {
     r = workspace_prepare(&spec, &workspace, err);
     if (r >= 0)
         r = snapshot_detach(repo, &snapshot.id, err);
+    /* The guard asks for them at every diff. */
+    if (r >= 0)
+        r = repo_links_store(repo, &snapshot.id, err);
     return r < 0 ? r : publish(creation, workspace_base(workspace), labels, err);
 }
 

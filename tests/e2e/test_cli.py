@@ -212,3 +212,10 @@ def test_ctrl_c_asks_the_job_to_stop_and_a_second_one_kills_it(scratch):
             process.send_signal(signal.SIGINT)
         assert json.load(process.stdout) == {"error": "interrupted"}
     assert process.returncode == 130
+
+
+def test_show_sums_up_what_the_sandboxes_used(darn, answer):
+    usage = {"cpu_seconds": 2.5, "peak_memory": 64 << 20, "disk_bytes": 1 << 20, "network_bytes": 0}
+    answer({"result": incident(usage=usage)}, {"result": incident(usage=None)})
+    assert "2.5s CPU, 64M peak memory, 1M disk, 0B network" in darn("show", 1).stdout
+    assert "Usage" not in darn("show", 1).stdout

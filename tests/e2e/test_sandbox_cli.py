@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import needs, needs_root, snapshot, wait_until, write_files
+from harness import git, needs, needs_root, snapshot, wait_until, write_files
 from harness.terminal import Terminal
 
 pytestmark = needs_root
@@ -152,6 +152,14 @@ def test_a_refused_patch_is_shown_and_not_applied(box, project):
     assert snapshot(project.path) == before
 
 
+def test_the_guard_knows_the_links_of_the_source(box, make_project):
+    project = make_project({"settings": "quiet\n"})
+    (project.path / ".envrc").symlink_to("settings")
+    box("create", "dev", "--from", project)
+    box.sh("dev", "echo loud > settings")
+    assert ".envrc" in box.json("diff", "dev")["refused"]
+
+
 def test_the_snapshot_holds_uncommitted_work_and_outlives_the_checkout(box, make_project):
     project = make_project({"app/main": "old\n", "app/kept": "kept\n", "other": "x\n"})
     project.git("tag", "v1")
@@ -169,6 +177,19 @@ def test_the_snapshot_holds_uncommitted_work_and_outlives_the_checkout(box, make
     assert "-dirty\n+new\n" in patch and "-kept\n" in patch
     assert box.listed()["dev"]["source"]["missing"]
     assert "gone" in box("apply", "dev", exit=1).stderr
+
+
+def test_a_linked_worktree_of_a_shallow_clone_with_a_submodule_is_a_source(box, make_project, scratch):
+    library, project = make_project({"code": "old\n"}, name="library"), make_project()
+    project.git("submodule", "add", "-q", library.origin, "lib")
+    project.push({}, "Add a submodule")
+    git(scratch, "clone", "-q", "--depth=1", f"file://{project.origin}", "shallow")
+    git(scratch / "shallow", "worktree", "add", "-q", scratch / "linked")
+    git(scratch / "linked", "submodule", "update", "-q", "--init")
+    box("create", "dev", "--from", scratch / "linked")
+    box.sh("dev", "echo new >> lib/code")
+    box("apply", "dev")
+    assert (scratch / "linked/lib/code").read_text() == "old\nnew\n"
 
 
 def test_exec_passes_streams_and_status_through(box, scratch):

@@ -1,4 +1,7 @@
 /* Tags, rollback, renaming, time to live, spares, and what of them survives the service. */
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "sandbox_policy_fixture.h"
 
 static void tag(SandboxName name, const char *text) {
@@ -245,6 +248,58 @@ static void no_stale_spare_is_handed_out(void **unused) {
     EVENTUALLY(volume_count() == 0);
 }
 
+typedef struct Race {
+    atomic_int published; /* The base holds this version or a later one. */
+    atomic_bool over;
+} Race;
+
+/* Returns an Error, or NULL. */
+static void *race_fork(void *userdata) {
+    SCOPED(sandbox_client_release) SandboxClient *own = NULL;
+    Race *race = userdata;
+    Error err = {0};
+
+    for (int r = sandbox_connect(state, &own, &err); r >= 0;) {
+        SCOPED(memory_release) char *script = xformat("test $(cat version) -ge %d", race->published);
+        SandboxCommand command = {.argv = (const char *[]){"sh", "-c", script, NULL}};
+        SandboxResult result;
+        SandboxName fork;
+        if (race->over)
+            return NULL;
+        if ((r = sandbox_fork(own, "raced", NULL, &fork, &err)) >= 0 &&
+            (r = sandbox_exec(own, fork.text, &command, &result, &err)) >= 0)
+            r = result.status == 0 ? sandbox_destroy(own, fork.text, &err) : error_set(&err, -ESTALE, "a stale fork");
+    }
+    return memcpy(xalloc(sizeof err), &err, sizeof err);
+}
+
+static void forks_that_race_a_replaced_base_are_never_stale(void **unused) {
+    (void) unused;
+    static Race race;
+    pthread_t threads[3];
+    put(create("raced", PROJECT), "version", ENTRY_FILE, "0");
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, race_fork, &race), 0);
+
+    for (int version = 1; version <= 15; version++) {
+        SCOPED(memory_release) char *script = xformat("echo %d > version", version);
+        SandboxName next = create(NULL, PROJECT);
+        shell(next, script);
+        MUST(sandbox_keep_spares(client, next.text, 2, err));
+        MUST(sandbox_rename(client, next.text, "raced", true, err));
+        race.published = version;
+    }
+    race.over = true;
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        void *failure;
+        pthread_join(threads[i], &failure);
+        if (failure)
+            fail_msg("%s", ((Error *) failure)->message);
+    }
+    destroy((SandboxName){"raced"});
+    EVENTUALLY(volume_count() == 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rollback_goes_back_and_forward_again),
@@ -255,6 +310,7 @@ int main(void) {
         cmocka_unit_test(an_expired_sandbox_ends_its_command_and_is_gone),
         cmocka_unit_test(the_time_to_live_runs_on_across_a_restart),
         cmocka_unit_test(no_stale_spare_is_handed_out),
+        cmocka_unit_test(forks_that_race_a_replaced_base_are_never_stale),
     };
     root_require();
     return cmocka_run_group_tests(tests, fixture_start, fixture_stop);

@@ -94,7 +94,7 @@ static int fork_begin(Sandbox *parent, json_t *policy, bool is_named, Sandbox **
     return 0;
 }
 
-int fork_serve(Call *call, Error *err) {
+static int fork_attempt(Call *call, Error *err) {
     SCOPED(sandbox_release) Sandbox *fork = NULL;
     SCOPED(json_release) json_t *policy = NULL;
 
@@ -105,6 +105,23 @@ int fork_serve(Call *call, Error *err) {
         (!fork->volume && (r = sandbox_thaw(fork, fork->frozen, &fork->volume, err)) < 0))
         return r;
     return sandbox_publish(call, fork, err);
+}
+
+/* The parent may be replaced between finding it and locking it. Its name then leads to its successor. */
+int fork_serve(Call *call, Error *err) {
+    Connection *connection = call->connection;
+    for (;;) {
+        SCOPED(sandbox_release) Sandbox *successor = NULL;
+        int r = fork_attempt(call, err);
+        if (r != -ENOENT ||
+            registry_find(connection->registry, connection->uid, json_get_label(call->request, "name"), &successor,
+                          &(Error){0}) < 0 ||
+            successor == call->sandbox)
+            return r;
+        sandbox_unref(call->sandbox);
+        call->sandbox = MOVE(successor);
+        *err = (Error){0};
+    }
 }
 
 int destroy_serve(Call *call, Error *err) {

@@ -50,7 +50,7 @@ typedef struct SandboxSpec {
      *   "ttl": microseconds from this sandbox's creation, after which it is removed
      *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
      *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
-     * Root's defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy
+     * Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy
      * and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network", "runsc" for
      * "crun", the same "rootfs". Its "env" is laid over its parent's. */
     const json_t *policy;

@@ -27,13 +27,15 @@ static void a_bad_policy_is_refused_by_its_key(void **unused) {
 
 static void a_fork_narrows_its_policy_and_never_widens_it(void **unused) {
     (void) unused;
-    SandboxName parent =
-        make(NULL, NULL, "{'pids': 99, 'output': 99, 'network': ['a.test', 'b.test'], 'env': {'A': '1', 'B': '1'}}");
+    SandboxName parent = make(
+        NULL, NULL,
+        "{'memory': 99000000, 'pids': 99, 'output': 99, 'network': ['a.test', 'b.test'], 'env': {'A': '1', 'B': '1'}}");
     SandboxName child = make(parent.text, NULL, "{'pids': 50, 'network': ['a.test:443'], 'env': {'B': '2'}}");
     SandboxName grandchild = fork_of(child);
 
-    assert_described(grandchild, "policy",
-                     "{'pids': 50, 'output': 99, 'network': ['a.test:443'], 'env': {'A': '1', 'B': '2'}}");
+    assert_described(
+        grandchild, "policy",
+        "{'memory': 99000000, 'pids': 50, 'output': 99, 'network': ['a.test:443'], 'env': {'A': '1', 'B': '2'}}");
     run_with(grandchild, (SandboxCommand){.env = (const char *[]){"A=3", NULL}}, "echo $A$B");
     assert_string_equal(output.data, "32\n");
     MUST_FAIL(make_try(grandchild.text, NULL, "{'pids': 51}", NULL, err), -EPERM, "'pids' of 51 is above the parent's");
@@ -54,17 +56,19 @@ static int restart_with(const char *settings, mode_t mode, Error *err) {
 
 static void roots_settings_give_defaults_and_ceilings(void **unused) {
     (void) unused;
-    SandboxName old = make(NULL, "old", "{'pids': 500}");
+    SandboxName old = make(NULL, "old", "{'memory': 99000000}");
+    assert_described(old, "policy", "{'memory': 99000000, 'pids': 4096}");
     MUST_FAIL(restart_with("{\"ceiling\": {}}", 0644, err), -EIO, "unknown key 'ceiling'");
     MUST_FAIL(restart_with("{\"defaults\": {\"ttl\": 5}}", 0644, err), -EIO, "'ttl': write it with a unit");
     MUST_FAIL(restart_with("{}", 0666, err), -EIO, "nobody else");
     MUST(restart_with("\xef\xbb\xbf{\"defaults\": {\"output\": \"1K\", \"cpus\": 1.5},\r\n"
-                      "\"ceilings\": {\"pids\": 100}, \"sandboxes_per_user\": 2}\r\n",
+                      "\"ceilings\": {\"memory\": \"64M\", \"pids\": 100}, \"sandboxes_per_user\": 2}\r\n",
                       0644, err));
 
-    assert_described(old, "policy", "{'pids': 100}");
+    assert_described(old, "policy", "{'memory': 67108864, 'pids': 100}");
     MUST_FAIL(make_try(NULL, NULL, "{'pids': 101}", NULL, err), -EPERM, "this host's ceiling");
-    assert_described(create(NULL, PROJECT), "policy", "{'output': 1024, 'cpus': 1500, 'pids': 100}");
+    assert_described(create(NULL, PROJECT), "policy",
+                     "{'memory': 67108864, 'output': 1024, 'cpus': 1500, 'pids': 100}");
     MUST_FAIL(make_try("old", NULL, "{}", NULL, err), -EMFILE, "at most 2 sandboxes");
     service_restart();
 }

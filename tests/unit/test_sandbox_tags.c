@@ -192,6 +192,26 @@ static void the_time_to_live_runs_on_across_a_restart(void **unused) {
     EVENTUALLY(volume_count() == 0);
 }
 
+static int64_t pool_size(void) {
+    JSON info = NULL;
+    MUST(sandbox_info(client, &info, err));
+    return json_get_int(json_object_get(info, "pool"), "size");
+}
+
+static void the_pool_grows_under_a_process_in_the_background(void **unused) {
+    (void) unused;
+    int64_t before = pool_size();
+    if (before > (int64_t) GIB) {
+        print_message("SKIPPED: the pool is not a new image\n");
+        skip();
+    }
+    SandboxName box = create("lingering", PROJECT);
+    shell(box, "(until test -e go; do sleep .01; done; fallocate -l 450M big; sleep 1000) &");
+    put(box, "go", ENTRY_FILE, "");
+    EVENTUALLY(pool_size() > before);
+    destroy(box);
+}
+
 static int64_t spare_count(SandboxName name) {
     JSON description = describe(name);
     return json_get_int(description, "spares");
@@ -311,6 +331,7 @@ int main(void) {
         cmocka_unit_test(the_time_to_live_runs_on_across_a_restart),
         cmocka_unit_test(no_stale_spare_is_handed_out),
         cmocka_unit_test(forks_that_race_a_replaced_base_are_never_stale),
+        cmocka_unit_test(the_pool_grows_under_a_process_in_the_background),
     };
     root_require();
     return cmocka_run_group_tests(tests, fixture_start, fixture_stop);

@@ -161,8 +161,7 @@ int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool
         return name_taken(name, err);
 
     SCOPED(memory_release)
-    char *from = record_path(sandbox->uid, sandbox->name.text),
-         *to = record_path(sandbox->uid, name);
+    char *from = record_path(sandbox->uid, sandbox->name.text), *to = record_path(sandbox->uid, name);
     if (sandbox->owner && (r = record_write(sandbox, name, err)) < 0)
         return r;
     if (!sandbox->owner && rename(from, to) < 0)

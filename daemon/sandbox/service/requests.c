@@ -165,7 +165,7 @@ static void call_release(Call *call) {
     if (call->sandbox) {
         HOLD(&call->sandbox->mutex);
         (void) sandbox_settle(call->sandbox, &(Error){0});
-        if (call->sandbox->spares_wanted > 0)
+        if (call->sandbox->spares_wanted > 0 || (call->volume && call->sandbox->lingers))
             upkeep_wake(call->connection->upkeep);
     }
     sandbox_release(&call->sandbox);

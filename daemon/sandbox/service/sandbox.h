@@ -27,6 +27,7 @@ typedef struct Sandbox {
 
     atomic_uint references;
     atomic_uint spares_wanted;
+    atomic_bool lingers;   /* A command may have left processes running. */
     pthread_mutex_t mutex; /* Guards the rest. */
     json_t *labels;        /* Replaced, never edited. */
     History history;
@@ -35,10 +36,11 @@ typedef struct Sandbox {
     Container *container;
     Cgroup *cgroup;
     Door door;
-    SandboxUsage past; /* What it used before this service started. */
-    unsigned starts;   /* Tells one container from the next. */
-    unsigned writers;  /* Commands and uploads under way. */
-    bool used;         /* The container was given a command. */
+    SandboxUsage past;  /* What it used before this service started. */
+    unsigned starts;    /* Tells one container from the next. */
+    unsigned writers;   /* Commands and uploads under way. */
+    uint64_t pool_mark; /* For pool_watch(), while it lingers. */
+    bool used;          /* The container was given a command. */
     bool closed;
 
     struct Sandbox *spares[SANDBOX_SPARE_LIMIT]; /* Unlisted, each with the copy that it came from as its 'frozen'. */

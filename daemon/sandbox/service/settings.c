@@ -7,6 +7,7 @@
 #include "sandbox/service/policy.h"
 
 #define SANDBOXES_PER_USER 4096
+#define DEFAULT_PIDS 4096
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static int policy_take(const char *key, json_t *value, json_t **ret_policy, Error *err) {
@@ -128,6 +129,11 @@ int settings_policy(const Settings *settings, const json_t *parent, const json_t
     if (r < 0 || (parent && (r = fork_check(parent, wanted, err)) < 0) ||
         (r = policy_check_within(wanted, settings->ceilings, "this host's ceiling", err)) < 0)
         return r;
+    /* Even with no settings, one runaway command must leave the host able to work. */
+    if (!parent) {
+        json_set_int(policy, "memory", (int64_t) sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 2);
+        json_set_int(policy, "pids", DEFAULT_PIDS);
+    }
     policy_merge(policy, parent ?: settings->defaults);
     policy_merge(policy, wanted);
     policy_clamp(policy, settings->ceilings);

@@ -5,10 +5,12 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
+#include "sandbox/service/lock.h"
 #include "sandbox/service/spares.h"
 
 /* Expiry follows the real-time clock, which can jump. */
 #define SLEEP_LIMIT_USEC (30 * USEC_PER_SEC)
+#define LINGER_WATCH_USEC (250 * USEC_PER_MSEC)
 
 struct Upkeep {
     Registry *registry;
@@ -19,7 +21,22 @@ struct Upkeep {
 
 static bool needs_upkeep(const Sandbox *sandbox, const void *unused) {
     (void) unused;
-    return sandbox->spares_wanted > 0 || sandbox_expiry(sandbox) != UINT64_MAX;
+    return sandbox->spares_wanted > 0 || sandbox->lingers || sandbox_expiry(sandbox) != UINT64_MAX;
+}
+
+/* Does for processes in the background what is done for a running command. */
+static void linger_watch(Sandbox *sandbox) {
+    Error err = {0};
+    (void) pool_reserve(sandbox->pool, 0, &(Error){0});
+
+    HOLD(&sandbox->mutex);
+    if (sandbox_is_still(sandbox)) {
+        sandbox->lingers = false;
+        sandbox->pool_mark = 0;
+    } else if (sandbox->writers == 0 && pool_watch(sandbox->pool, &sandbox->pool_mark, &err) < 0) {
+        log_warning("ending the processes of '%s': %s", sandbox->name.text, err.message);
+        container_release(&sandbox->container);
+    }
 }
 
 /* Returns how long it can be left alone. */
@@ -32,9 +49,12 @@ static uint64_t sandbox_tend(Registry *registry, Sandbox *sandbox) {
     if (now >= expiry)
         return SLEEP_LIMIT_USEC;
 
-    uint64_t life = expiry - now, next = sandbox->spares_wanted > 0 ? spares_tend(sandbox) : UINT64_MAX;
+    if (sandbox->lingers)
+        linger_watch(sandbox);
+    uint64_t most = sandbox->lingers && expiry - now > LINGER_WATCH_USEC ? LINGER_WATCH_USEC : expiry - now;
+    uint64_t next = sandbox->spares_wanted > 0 ? spares_tend(sandbox) : UINT64_MAX;
     now = monotonic_usec();
-    return next <= now ? 0 : next - now < life ? next - now : life;
+    return next <= now ? 0 : next - now < most ? next - now : most;
 }
 
 /* Returns the timeout for poll(). */

@@ -1,4 +1,5 @@
-/* The thread that removes expired sandboxes and makes spares. It sleeps while neither is due. */
+/* The thread that removes expired sandboxes, makes spares, and watches the space that processes in the background use.
+ * It sleeps while none of these is due. */
 #pragma once
 
 #include "sandbox/service/registry.h"
@@ -6,7 +7,7 @@
 typedef struct Upkeep Upkeep;
 
 int upkeep_start(Registry *registry, Upkeep **ret_upkeep, Error *err);
-/* Call it when a time to live begins, or spares may be lacking. */
+/* Call it when a time to live begins, a command has ended, or spares may be lacking. */
 void upkeep_wake(Upkeep *upkeep);
 /* Accepts NULL. */
 void upkeep_stop(Upkeep *upkeep);

@@ -153,23 +153,23 @@ static void input_streams_while_the_command_runs(void **unused) {
     assert_string_equal(shell(box, "cat; echo in step"), "in step\n");
 }
 
-static void terminal_check(const char *policy) {
+static void terminal_check(const char *policy, const char *last_key, int expected) {
     SCOPED(fd_release) int master = -1, slave = -1;
     struct termios raw = {0};
     cfmakeraw(&raw);
     assert_int_equal(openpty(&master, &slave, NULL, &raw, &(struct winsize){.ws_row = 30, .ws_col = 100}), 0);
 
-    Dialogue dialogue = {master, (const char *[]){"30 100\r\n", "resize", "name?", "x\r", "got x", "\003", NULL}};
+    Dialogue dialogue = {master, (const char *[]){"30 100\r\n", "resize", "name?", "x\r", "got x", last_key, NULL}};
     int status =
         converse(make(NULL, NULL, policy), (SandboxStream){slave, true}, dialogue,
                  "test -t 0 -a -t 1 -a -t 2; until stty size | tee /dev/stderr | grep -q '50 132'; do sleep .01; done;"
                  "echo name?; read x; exec sed -n \"s/^/got $x/p\" /etc/hostname -");
-    assert_int_equal(status, 128 + SIGINT);
+    assert_int_equal(status, expected);
 }
 
 static void a_terminal_follows_the_window_and_passes_on_ctrl_c(void **unused) {
     (void) unused;
-    terminal_check("{}");
+    terminal_check("{}", "\003", 128 + SIGINT);
     run_with(create(NULL, PROJECT), (SandboxCommand){.stream = &(SandboxStream){-1, true}}, "seq 50000 > /dev/tty");
     assert_true(text_ends_with(output.data, "\r\n50000\r\n"));
 }
@@ -223,7 +223,8 @@ static void terminals_and_the_listener_work_under_runsc(void **unused) {
     MUST_FAIL(make_try(make(NULL, NULL, "{'runtime': 'runsc'}").text, NULL, "{'runtime': 'crun'}", NULL, err), -EPERM,
               "'runtime'");
     listener_check("{'runtime': 'runsc'}");
-    terminal_check("{'runtime': 'runsc'}");
+    /* Ctrl-D, as the terminals of older gVisor raise no signals. */
+    terminal_check("{'runtime': 'runsc'}", "\004", 0);
 }
 
 int main(void) {

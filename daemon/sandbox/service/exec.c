@@ -54,8 +54,8 @@ static int descriptors_open(Run *run, const Buffer *words) {
             return -errno;
         run->fds[INIT_FD_STDOUT_READER + i] = ends[0];
         run->fds[INIT_FD_STDOUT + i] = ends[1];
-        /* Opening /dev/stdout checks the pipe's owner. */
-        if (fchown(ends[1], HOST_USER_ID, HOST_USER_ID) < 0)
+        /* Opening /dev/stdout checks the pipe's mode. Only its holders can reach it. */
+        if (fchmod(ends[1], 0666) < 0)
             return -errno;
     }
     if (run->streaming) {
@@ -63,7 +63,7 @@ static int descriptors_open(Run *run, const Buffer *words) {
             return -errno;
         run->fds[INIT_FD_STDIN] = ends[0];
         run->feed_fd = ends[1];
-        if (fchown(ends[1], HOST_USER_ID, HOST_USER_ID) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0)
+        if (fchmod(ends[1], 0666) < 0 || fcntl(ends[1], F_SETFL, O_NONBLOCK) < 0)
             return -errno;
     }
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)

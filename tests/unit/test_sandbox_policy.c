@@ -163,7 +163,7 @@ static void terminal_check(const char *policy, const char *last_key, int expecte
     int status =
         converse(make(NULL, NULL, policy), (SandboxStream){slave, true}, dialogue,
                  "test -t 0 -a -t 1 -a -t 2; until stty size | tee /dev/stderr | grep -q '50 132'; do sleep .01; done;"
-                 "echo name?; read x; exec sed -n \"s/^/got $x/p\" /etc/hostname -");
+                 "echo name?; read x; echo got $x; read y");
     assert_int_equal(status, expected);
 }
 
@@ -223,8 +223,8 @@ static void terminals_and_the_listener_work_under_runsc(void **unused) {
     MUST_FAIL(make_try(make(NULL, NULL, "{'runtime': 'runsc'}").text, NULL, "{'runtime': 'crun'}", NULL, err), -EPERM,
               "'runtime'");
     listener_check("{'runtime': 'runsc'}");
-    /* Ctrl-D, as the terminals of older gVisor raise no signals. */
-    terminal_check("{'runtime': 'runsc'}", "\004", 0);
+    /* The terminals of older gVisor do not act on Ctrl-C. */
+    terminal_check("{'runtime': 'runsc'}", "\r", 0);
 }
 
 int main(void) {

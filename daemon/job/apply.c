@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/state.h"
+#include "base/text.h"
 #include "git/checkout.h"
 #include "job/job.h"
 #include "stages/writer.h"

@@ -26,7 +26,7 @@ static int bus_failure(int code, const sd_bus_error *problem, Error *err) {
         sd_bus_error_has_names(problem, SD_BUS_ERROR_ACCESS_DENIED, SD_BUS_ERROR_INTERACTIVE_AUTHORIZATION_REQUIRED);
     bool refused = denied || sd_bus_error_has_names(problem, SYSTEMD ".NoSuchUnit", SYSTEMD ".UnitMasked",
                                                     SD_BUS_ERROR_INVALID_ARGS, SD_BUS_ERROR_SERVICE_UNKNOWN);
-    return error_set(err, refused ? UNIT_REFUSED : -EIO, "%s%s", problem->message ? problem->message : strerror(-code),
+    return error_set(err, refused ? UNIT_REFUSED : -EPROTO, "%s%s", problem->message ? problem->message : strerror(-code),
                      denied ? " (darnd's user needs a polkit rule for this unit)" : "");
 }
 
@@ -53,7 +53,7 @@ static int job_await(sd_bus *bus, const UnitJob *job, uint64_t timeout_usec, Err
         if (r < 0 && r != -EINTR)
             return error_add(err, r, "lost the connection to systemd");
     }
-    return text_equal(job->result, "done") ? 0 : error_set(err, -EIO, "systemd's result was '%s'", job->result);
+    return text_equal(job->result, "done") ? 0 : error_set(err, -EPROTO, "systemd's result was '%s'", job->result);
 }
 
 static int unit_job(const Unit *unit, const char *method, Error *err) {
@@ -109,12 +109,12 @@ int unit_check(const Unit *unit, UnitRun *run, Error *err) {
     if (r < 0)
         return bus_failure(r, &problem, err);
     if (!text_equal(state, "active"))
-        return error_set(err, -EIO, "%s is %s", unit->name, state);
+        return error_set(err, -EPROTO, "%s is %s", unit->name, state);
     if (size != sizeof run->id)
         return 0;
     /* With Restart= a unit that crashes can be active again before the next look. */
     if (!sd_id128_is_null(run->id) && memcmp(&run->id, id, size) != 0)
-        return error_set(err, -EIO, "%s stopped and was started again", unit->name);
+        return error_set(err, -EPROTO, "%s stopped and was started again", unit->name);
     memcpy(&run->id, id, size);
     return 0;
 }

@@ -2,11 +2,15 @@
 
 #include <inttypes.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
 #include "incident/candidates.h"
 #include "incident/permit.h"
 #include "incident/steps.h"
 #include "stages/stage.h"
+
+/* Failed writes before an undo is given up. The pauses between them double from one second. */
+#define MOST_SETBACKS 5
 
 void unwind_begin(Turn *turn, Unwind why, const char *reason) {
     Incident *incident = &turn->incident;
@@ -40,6 +44,13 @@ static void undo_done(Turn *turn, const JobEnd *end) {
         step_give_up(turn, step, end->error);
         return;
     }
+    if (json_get_text(end->result, "again")) {
+        incident_note(turn->db, &turn->incident, "undoing %s failed: %s", json_get_label(step, "stage"),
+                      json_get_label(end->result, "again"));
+        db_run(turn->db, "UPDATE steps SET setbacks = setbacks + 1 WHERE id = ?", DB_INT(json_get_int(step, "id")));
+        turn->incident.now.wake = realtime_usec() + (USEC_PER_SEC << json_get_int(step, "setbacks"));
+        return;
+    }
     SCOPED(json_release) json_t *covered = steps_beneath(turn->db, step, 0);
     FOR_EACH_ITEM (other, covered)
         step_set_state(turn->db, other, "undone", NULL);
@@ -67,7 +78,10 @@ static void step_undo(Turn *turn, const json_t *step) {
     }
     step_set_state(turn->db, step, "undoing", NULL);
     incident_set_stage(&turn->incident, name);
-    json_object_set_new(step_job(turn, step, "undo", undo_done), "beneath", steps_beneath(turn->db, step, 0));
+    turn->incident.now.wake = 0;
+    json_t *spec = step_job(turn, step, "undo", undo_done);
+    json_object_set_new(spec, "beneath", steps_beneath(turn->db, step, 0));
+    json_object_set_new(spec, "last_try", json_boolean(json_get_int(step, "setbacks") >= MOST_SETBACKS));
 }
 
 /* A step whose job was lost is undone alone, and then tried again. */
@@ -139,7 +153,8 @@ static void unwind_finish(Turn *turn) {
 bool unwind_plan(Turn *turn) {
     SCOPED(json_release) json_t *step = step_unfinished(turn);
 
-    if (turn->engine->undo_postponed && text_equal(json_get_text(step, "state"), "undoing"))
+    if (text_equal(json_get_text(step, "state"), "undoing") &&
+        (turn->engine->undo_postponed || turn->incident.now.wake > realtime_usec()))
         return true;
     if (step) {
         step_recover(turn, step);

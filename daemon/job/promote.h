@@ -21,7 +21,7 @@ int job_gate(const json_t *spec, json_t *result, Error *err);
  * "head"}, latest first]}. Applies a stage and checks it.
  * Result: {"outcome": a StageOutcome, "reason", "moved_to"} */
 int job_stage(const json_t *spec, json_t *result, Error *err);
-/* The same spec. It also takes back the steps beneath. */
+/* The same spec, and "last_try". It also takes back the steps beneath. Result: {"again"?: why it must be repeated} */
 int job_undo(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"base", "head"}. Result: {"patch": patch_to_json()} */

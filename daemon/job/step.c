@@ -127,13 +127,18 @@ static int covered_retire(const json_t *spec, const json_t *covered, Error *err)
 int job_undo(const json_t *spec, json_t *result, Error *err) {
     SCOPED(step_release) Step step = {.lock_fd = -1};
 
-    (void) result;
     int r = step_open(spec, &step, err);
-    if (r < 0)
-        return r;
-    r = step.type->undo(&step.run, err);
+    bool opened = r >= 0;
+    if (opened)
+        r = step.type->undo(&step.run, err);
     FOR_EACH_ITEM (covered, json_object_get(spec, "beneath"))
         r = r < 0 ? r : covered_retire(spec, covered, err);
-    after_run(&step.run, r < 0 ? "stuck" : "undone");
+    /* The disk may well take it next time, and a target that is left half way is the worst outcome. */
+    if ((r == -EIO || r == -ENOSPC || r == -EDQUOT) && !json_get_bool(spec, "last_try")) {
+        json_set_text(result, "again", err->message);
+        return 0;
+    }
+    if (opened)
+        after_run(&step.run, r < 0 ? "stuck" : "undone");
     return r;
 }

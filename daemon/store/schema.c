@@ -39,7 +39,8 @@ const char *const schema_migrations[] = {
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  time INTEGER NOT NULL, stage TEXT NOT NULL, target TEXT NOT NULL, options_json TEXT NOT NULL,"
     "  fixer TEXT NOT NULL, digest TEXT NOT NULL, base TEXT NOT NULL, head TEXT NOT NULL,"
-    "  state TEXT NOT NULL, reason TEXT NOT NULL DEFAULT '', race INTEGER NOT NULL);"
+    "  state TEXT NOT NULL, reason TEXT NOT NULL DEFAULT '', race INTEGER NOT NULL,"
+    "  setbacks INTEGER NOT NULL DEFAULT 0);"
     "CREATE INDEX steps_incident ON steps (incident);"
     "CREATE INDEX steps_target ON steps (target, state);"
 

@@ -297,3 +297,23 @@ def test_a_stage_that_was_under_way_is_undone_and_entered_again(shop, how):
     shop.reach("promoted", id)
     assert shop.live() == FIXED and len(list((shop.staging / "releases").iterdir())) == 2
     assert any("interrupted" in event["text"] for event in shop.show(id)["events"])
+
+
+def test_a_rollback_with_nothing_applied_changes_nothing(shop, darn):
+    shop.stages["staging"]["approve"] = True
+    shop.start("staging")
+    id = shop.report()
+    waiting, before = shop.reach("waiting", id), shop.targets()
+    assert "nothing of it is applied" in darn("rollback", id, exit=1).stderr
+    assert shop.targets() == before and shop.daemon.incident(id)["reason"] == waiting["reason"]
+    darn("approve", id)
+    shop.reach("promoted", id)
+
+
+def test_darn_commits_as_itself_on_a_host_with_no_git_identity(shop, state):
+    shop.stages["staging"]["build"] = "echo $DARN_COMMIT > commit"
+    shop.start("staging")
+    shop.reach("promoted", shop.report())
+    mirror = ["--git-dir", state / "mirrors/shop.git"]
+    shown = shop.upstream.git(*mirror, "show", "-s", "--format=%an %cn %P", shop.live("commit").strip())
+    assert shown == f"darn darn {shop.broken}"

@@ -59,6 +59,7 @@ static int argument_refuse(scmp_filter_ctx filter, int call, unsigned argument, 
 
 static int rules_add(scmp_filter_ctx filter) {
     int r = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    (void) seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* A tree of comparisons, not a chain. */
     for (size_t i = 0; r >= 0 && i < COUNT_OF(companions); i++)
         if (companions[i][0] == seccomp_arch_native())
             r = seccomp_arch_add(filter, companions[i][1]);

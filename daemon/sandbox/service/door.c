@@ -2,11 +2,19 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include "base/fs.h"
 #include "sandbox/init/protocol.h"
+
+int doors_mount(Error *err) {
+    int r = directory_create(AT_FDCWD, POOL_DOORS, 0755, err);
+    if (r >= 0 && mount("tmpfs", POOL_DOORS, "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=755") < 0)
+        return error_add(err, -errno, "cannot mount '" POOL_DOORS "'");
+    return r;
+}
 
 int door_make(Door *door, Error *err) {
     static atomic_ulong count;

@@ -14,6 +14,9 @@ typedef struct Door {
 #define DOOR_NONE                                                                                                      \
     { NULL, -1 }
 
+/* Keeps them in memory, so that sandboxes start on a full disk too. Call it once, before the rest. */
+int doors_mount(Error *err);
+
 /* Both do nothing the second time. */
 int door_make(Door *door, Error *err);
 int door_listen(Door *door, Error *err);

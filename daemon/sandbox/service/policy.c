@@ -22,7 +22,8 @@ static const struct Number {
     {"cpus", UNIT_MILLI, 10, 4096000},    {"ttl", UNIT_USEC, USEC_PER_MSEC, 3660 * USEC_PER_DAY},
 };
 
-#define FOR_EACH_NUMBER(name) for (const struct Number *name = numbers; (name) < numbers + COUNT_OF(numbers); (name)++)
+#define FOR_EACH_NUMBER(name)                                                                                          \
+    for (const struct Number *(name) = numbers; (name) < numbers + COUNT_OF(numbers); (name)++)
 
 static ShortText number_text(const struct Number *number, uint64_t value) {
     ShortText result;

@@ -214,14 +214,14 @@ def test_the_group_is_admitted_and_each_user_sees_only_their_own(state, start):
 
 
 def test_on_btrfs_the_pool_needs_no_image(state, start):
-    service = start("mkdir pool; truncate -s 300M disk; mkfs.btrfs -q disk; mount -o loop disk pool; chmod 700 pool")
+    service = start("mkdir pool; truncate -s 1G disk; mkfs.btrfs -q disk; mount -o loop disk pool; chmod 700 pool")
     client = Client(state)
     base = client.create()
     client.run(base, "echo 1 >a; echo 2 >b")
     fork = client.call("fork", name=base)["name"]
     assert client.run(fork, "cat a; rm b")["output"] == "1\n"
     assert client.call("changes", name=fork)["output"] == "b\0"
-    assert os.listdir(pool_of(service, state)) == ["data"]
+    assert sorted(os.listdir(pool_of(service, state))) == ["data", "doors"]
 
 
 def test_a_full_disk_is_an_error_and_not_the_commands_result(state, start):

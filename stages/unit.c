@@ -26,7 +26,8 @@ static int bus_failure(int code, const sd_bus_error *problem, Error *err) {
         sd_bus_error_has_names(problem, SD_BUS_ERROR_ACCESS_DENIED, SD_BUS_ERROR_INTERACTIVE_AUTHORIZATION_REQUIRED);
     bool refused = denied || sd_bus_error_has_names(problem, SYSTEMD ".NoSuchUnit", SYSTEMD ".UnitMasked",
                                                     SD_BUS_ERROR_INVALID_ARGS, SD_BUS_ERROR_SERVICE_UNKNOWN);
-    return error_set(err, refused ? UNIT_REFUSED : -EPROTO, "%s%s", problem->message ? problem->message : strerror(-code),
+    return error_set(err, refused ? UNIT_REFUSED : -EPROTO, "%s%s",
+                     problem->message ? problem->message : strerror(-code),
                      denied ? " (darnd's user needs a polkit rule for this unit)" : "");
 }
 

@@ -1,6 +1,5 @@
 #include "base/memory.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 static void *must(void *memory) {
@@ -27,14 +26,18 @@ char *xstrndup(const char *text, size_t size) {
     return must(strndup(text, size));
 }
 
-char *xformat(const char *format, ...) {
+char *xformat_list(const char *format, va_list args) {
     char *text = NULL;
+    return must(vasprintf(&text, format, args) < 0 ? NULL : text);
+}
+
+char *xformat(const char *format, ...) {
     va_list args;
 
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    char *text = xformat_list(format, args);
     va_end(args);
-    return must(length < 0 ? NULL : text);
+    return text;
 }
 
 void *array_grow(void *array, size_t count, size_t element_size) {

@@ -2,6 +2,7 @@
  * must survive anyway, as it survives kill -9. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -54,5 +55,6 @@ void *xrealloc(void *memory, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
 char *xstrndup(const char *text, size_t size) __attribute__((returns_nonnull));
 PRINTF_LIKE(1, 2) char *xformat(const char *format, ...) __attribute__((returns_nonnull));
+PRINTF_LIKE(1, 0) char *xformat_list(const char *format, va_list args) __attribute__((returns_nonnull));
 
 void *array_grow(void *array, size_t count, size_t element_size) __attribute__((returns_nonnull));

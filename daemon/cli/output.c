@@ -52,15 +52,12 @@ static void print_clean(FILE *stream, Style style, const char *data, size_t size
 }
 
 void print_styled(FILE *stream, Style style, const char *format, ...) {
-    SCOPED(memory_release) char *text = NULL;
     va_list args;
 
     va_start(args, format);
-    int size = vasprintf(&text, format, args);
+    SCOPED(memory_release) char *text = xformat_list(format, args);
     va_end(args);
-    if (size < 0)
-        abort();
-    print_clean(stream, style, text, (size_t) size);
+    print_clean(stream, style, text, strlen(text));
 }
 
 /* A reviewer must see every byte that a patch adds, also those that text_printable() drops as harmless in a log. */

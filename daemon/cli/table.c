@@ -19,17 +19,15 @@ void table_header(Table *table, const char *title, ...) {
 }
 
 void table_cell(Table *table, Style style, const char *format, ...) {
-    SCOPED(memory_release) char *text = NULL;
     va_list args;
 
     va_start(args, format);
-    int size = vasprintf(&text, format, args);
+    SCOPED(memory_release) char *text = xformat_list(format, args);
     va_end(args);
-    if (size < 0)
-        abort();
+    size_t size = strlen(text);
     while (size > 0 && text[size - 1] == ' ')
         size--;
-    *ARRAY_PUSH(table->cells, table->count) = (TableCell){text_printable(text, (size_t) size, false), style};
+    *ARRAY_PUSH(table->cells, table->count) = (TableCell){text_printable(text, size, false), style};
 }
 
 /* Returns the width of the longest start of 'text' that fits 'limit' columns; *ret_size is its length in bytes. */

@@ -23,7 +23,8 @@ typedef struct CgroupUsage {
 } CgroupUsage;
 
 /* Version 2 lets a group limit its children only while it holds no process itself. The first call moves us into a
- * child if we are alone; make it before forking. The second undoes it, once we are alone again. */
+ * child, after asking systemd for a scope if the group is not ours alone; make it before forking. The second leaves the
+ * child, once we are alone again. */
 void cgroups_step_aside(void);
 void cgroups_step_back(void);
 

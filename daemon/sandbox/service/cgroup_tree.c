@@ -10,6 +10,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/image.h"
+#include "sandbox/service/scope.h"
 
 #define FOLDER_PREFIX "darn-sandboxes."
 #define ASIDE "darn-service"
@@ -98,16 +99,27 @@ static int folder_open(const char *path) {
     return path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 }
 
-void cgroups_step_aside(void) {
+static bool aside_enter(void) {
     SCOPED(memory_release) char *own = own_group(NULL);
     SCOPED(fd_release) int fd = folder_open(own);
     SCOPED(strings_release) Strings processes = {0}, controllers = {0};
     file_split(fd, "cgroup.procs", '\n', &processes);
     file_split(fd, "cgroup.controllers", ' ', &controllers);
 
-    if (processes.count == 1 && (strings_contain(&controllers, "memory") || strings_contain(&controllers, "pids")) &&
-        (mkdirat(fd, ASIDE, 0755) == 0 || errno == EEXIST) && cgroup_file_write(fd, ASIDE "/cgroup.procs", "0") < 0)
-        (void) unlinkat(fd, ASIDE, AT_REMOVEDIR);
+    if (processes.count != 1 || !(strings_contain(&controllers, "memory") || strings_contain(&controllers, "pids")) ||
+        (mkdirat(fd, ASIDE, 0755) < 0 && errno != EEXIST))
+        return false;
+    if (cgroup_file_write(fd, ASIDE "/cgroup.procs", "0") >= 0)
+        return true;
+    (void) unlinkat(fd, ASIDE, AT_REMOVEDIR);
+    return false;
+}
+
+void cgroups_step_aside(void) {
+    SCOPED(memory_release) char *version_1 = own_group("memory");
+    /* A unit that waits for our notice would not hear it from another cgroup. */
+    if (!aside_enter() && !version_1 && !getenv("NOTIFY_SOCKET") && scope_enter() >= 0)
+        (void) aside_enter();
 }
 
 void cgroups_step_back(void) {

@@ -39,7 +39,6 @@ def server():
 def test_each_runaway_gets_a_named_verdict_while_its_sibling_wins(daemon, make_project):
     runaways = {
         "oom": "head -c 1G /dev/zero | tail",
-        "disk-full": "head -c 200M /dev/zero > /tmp/large",
         "too-many-processes": "for n in $(seq 200); do sleep 60 & done; wait",
         "too-much-output": "yes",
     }
@@ -54,7 +53,15 @@ def test_each_runaway_gets_a_named_verdict_while_its_sibling_wins(daemon, make_p
     total, hog = result["usage"], result["oom"]["usage"]
     assert 64 << 20 < hog["peak_memory"] <= total["peak_memory"] <= 100 << 20
     assert total["cpu_seconds"] > sum(candidate["usage"]["cpu_seconds"] for candidate in result["candidates"]) > 0
-    assert total["disk_bytes"] >= result["disk-full"]["usage"]["disk_bytes"] > 8 << 20
+
+
+@needs("simple quotas")
+def test_a_fixer_that_fills_its_disk_gets_a_named_verdict_while_its_sibling_wins(daemon, make_project):
+    fixers = {"disk-full": "head -c 200M /dev/zero > /tmp/large", "mend": "echo true > value"}
+    project = make_project({"value": "false\n"})
+    result = Repairs(daemon, project, check="cat value | sh", limits={"disk": "32M"}, fixers=fixers)("fixed")
+    assert [result[name]["verdict"] for name in fixers] == ["disk-full", "passed"]
+    assert result["usage"]["disk_bytes"] >= result["disk-full"]["usage"]["disk_bytes"] > 8 << 20
 
 
 @needs("curl")

@@ -253,12 +253,18 @@ def test_exec_names_the_limit_that_was_hit(box):
         ([], "tail /dev/zero", "memory limit of 64"),
         ([], "yes", "output limit of 1"),
         (["--timeout", "100ms"], "sleep 600", "timed out"),
-        ([], "head -c 64M /dev/urandom > big", "disk limit of 16"),
         ([], "for i in $(seq 40); do sleep 600 & done", "limit of 20 processes"),
     ]:
         result = box("exec", "small", *options, "--", "sh", "-c", script, exit=None)
         assert result.returncode not in (0, 125) and words in result.stderr, result.stderr
     assert box.listed()["small"]["usage"]["peak_memory"] > 32 << 20
+
+
+@needs("simple quotas")
+def test_exec_names_the_disk_limit(box):
+    box("create", "small", "--disk", "16M")
+    result = box("exec", "small", "--", "sh", "-c", "head -c 64M /dev/urandom > big", exit=None)
+    assert result.returncode not in (0, 125) and "disk limit of 16" in result.stderr, result.stderr
 
 
 def test_an_expired_sandbox_takes_its_source_along(box, make_project, state):

@@ -14,6 +14,8 @@ from pathlib import Path
 MARKER = "DARN_TEST_SCRATCH"
 GRACE_SECONDS = 15
 CONTROLLERS = {"", "pids", "memory", "cpu", "cpuacct", "freezer"}
+# Here a sandbox service leaves the worker's cgroup for a scope of its own, so only the marker finds it.
+SCOPES = os.path.exists("/run/systemd/system") and os.path.exists("/sys/fs/cgroup/cgroup.controllers")
 
 
 def read(path):
@@ -83,9 +85,9 @@ class LeakWatch:
 
     def processes(self):
         found = self.cgroups.processes()
-        if not self.cgroups.folders:
+        if not self.cgroups.folders or SCOPES:
             pids = filter(str.isdigit, os.listdir("/proc"))
-            found = {int(pid) for pid in pids if self.marker in read(f"/proc/{pid}/environ").split("\0")}
+            found |= {int(pid) for pid in pids if self.marker in read(f"/proc/{pid}/environ").split("\0")}
         return sorted(found - self.earlier_processes - {0})
 
     def mounts(self):

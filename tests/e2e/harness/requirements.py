@@ -1,6 +1,7 @@
 """A test that cannot run here is skipped with its reason. In CI that is a failure, so no test goes quietly unused."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -12,12 +13,19 @@ def unavailable(reason):
     pytest.skip(f"NOT TESTED: {reason}")
 
 
+def has_simple_quotas():
+    return [int(number) for number in re.findall(r"\d+", os.uname().release)[:2]] >= [6, 7]
+
+
 def require(*requirements):
-    """Each is "root" or the name of a program."""
+    """Each is "root", "simple quotas" or the name of a program."""
     for requirement in requirements:
         if requirement == "root":
             if os.geteuid() != 0:
                 unavailable("needs root")
+        elif requirement == "simple quotas":
+            if not has_simple_quotas():
+                unavailable("needs btrfs simple quotas, from Linux 6.7")
         elif not shutil.which(requirement, path=os.environ["PATH"] + ":/usr/sbin:/sbin"):
             unavailable(f"needs the program '{requirement}'")
 

@@ -32,7 +32,7 @@ void quotas_open(Quotas *quotas, int pool_fd, bool ours) {
         quotas->unenforced =
             "the state directory's btrfs has no simple quotas: run 'btrfs quota enable --simple' on it";
     else if (ioctl(pool_fd, BTRFS_IOC_QUOTA_CTL, &enable) < 0)
-        quotas->unenforced = "btrfs simple quotas need Linux 6.7 or later";
+        quotas->unenforced = "btrfs simple quotas need Linux 6.7 or later; Debian 12 has it in bookworm-backports";
     else if ((quotas->groups_fd = groups_open(pool_fd)) < 0)
         quotas->unenforced = "/sys/fs/btrfs is not visible to the service";
 }

@@ -1,0 +1,143 @@
+"""The sandbox pool on small disks, and the cgroups that the service makes."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import needs_root, unavailable, wait_until
+from harness.services import SandboxService
+
+pytestmark = needs_root
+
+MIB = 1 << 20
+HOG = "while head -c 8M /dev/zero >>hog; do :; done; exit 1"
+
+
+@pytest.fixture
+def small_disk(scratch, state):
+    """small_disk("ext4", 600) mounts that many MiB as the state directory, and returns a service to start there."""
+    service = SandboxService(scratch)
+
+    def mount(kind, megabytes, copy=False):
+        image = scratch / "disk.image"
+        image.touch()
+        os.truncate(image, megabytes * MIB)
+        options = ["-m", "0"] if kind == "ext4" else ["-m", "single"]
+        subprocess.run([f"/sbin/mkfs.{kind}", "-q", *options, image], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(["mount", "-o", "loop", image, state], check=True)
+        if copy:
+            (state / "pool").mkdir(0o700)
+            (state / "pool/copy").touch()
+        return service
+
+    yield mount
+    try:
+        service.close()
+    finally:
+        subprocess.run(["umount", "--lazy", state])
+        state.rmdir()  # This also detaches the disk from mount namespaces that others made meanwhile.
+
+
+def free_mib(path):
+    status = os.statvfs(path)
+    return status.f_bavail * status.f_frsize // MIB
+
+
+def shell(darn, name, script, **options):
+    return darn("sandbox", "exec", name, "--", "sh", "-ec", script, **options)
+
+
+@pytest.fixture
+def create(darn, make_project):
+    project = make_project()
+    return lambda name, *options, **keys: darn("sandbox", "create", name, "--from", project, *options, **keys)
+
+
+def test_a_full_pool_is_an_error_and_removing_a_sandbox_cures_it(darn, create, small_disk, state):
+    small_disk("ext4", 600).start()
+    create("hog")
+    create("other")
+    assert "pool is full" in shell(darn, "hog", HOG, exit=125).stderr
+    assert free_mib(state) >= 250
+
+    darn("sandbox", "rm", "hog")
+    shell(darn, "other", "head -c 64M /dev/zero >fits; sync fits")
+
+
+def test_the_pool_outlives_a_full_host_disk_and_grows_once_there_is_room(darn, create, small_disk, state):
+    service = small_disk("ext4", 1200)
+    subprocess.run(["fallocate", "-l", "550M", state / "ballast"], check=True)
+    service.start()
+    create("box")
+    subprocess.run(["fallocate", "-l", "1G", state / "rest"], stderr=subprocess.DEVNULL)
+    assert free_mib(state) == 0
+    shell(darn, "box", "head -c 16M /dev/urandom >kept; sync kept; sha256sum kept >sum")
+
+    (state / "ballast").unlink()
+    (state / "rest").unlink()
+    shell(darn, "box", "fallocate -l 450M large; sha256sum -c sum")
+
+
+def test_a_disk_too_small_for_a_pool_is_named(darn, create, small_disk):
+    small_disk("ext4", 300)
+    assert "the sandbox pool needs" in create("box", exit=3).stderr
+
+
+@pytest.mark.parametrize("kind, copy", [("ext4", True), ("btrfs", False)])
+def test_a_command_that_eats_the_hosts_floor_is_stopped(darn, create, small_disk, state, kind, copy):
+    small_disk(kind, 400, copy).start()
+    create("box")
+    assert "pool is full" in shell(darn, "box", HOG, exit=125).stderr
+    assert free_mib(state) > 64
+    assert "pool is full" in darn("sandbox", "fork", "box", "second", exit=None).stderr
+
+    shell(darn, "box", "rm hog")
+    darn("sandbox", "fork", "box", "second")
+
+
+def test_a_copy_that_does_not_fit_leaves_nothing(darn, create, small_disk, state):
+    small_disk("ext4", 400, copy=True).start()
+    create("box")
+    shell(darn, "box", "head -c 70M /dev/zero >large")
+    before = free_mib(state)
+    assert "pool is full" in darn("sandbox", "fork", "box", "second", exit=None).stderr
+    assert free_mib(state) >= before - 1
+
+
+def test_copies_share_blocks_where_the_file_system_can(darn, create, small_disk):
+    small_disk("btrfs", 450, copy=True).start()
+    create("box")
+    shell(darn, "box", "head -c 100M /dev/zero >large; sync large")
+    darn("sandbox", "fork", "box", "second")
+    assert shell(darn, "second", "wc -c <large").stdout == f"{100 * MIB}\n"
+
+
+def test_the_hosts_own_btrfs_gets_no_quotas(darn, create, small_disk, state):
+    small_disk("btrfs", 400).start()
+    assert "simple quotas" in create("box", "--disk", "50M").stderr
+    assert subprocess.run(["btrfs", "qgroup", "show", state], capture_output=True).returncode != 0
+
+
+def test_cgroups_go_with_their_sandbox_and_are_swept_after_a_kill(darn, create, sandboxd, worker_cgroups):
+    idle = set(worker_cgroups.groups())
+    if not idle:
+        unavailable("needs cgroups that the service may use")
+    for name in ("removed", "killed"):
+        create(name, "--memory", "64M")
+        shell(darn, name, "sleep 600 &")
+    both = set(worker_cgroups.groups())
+    darn("sandbox", "rm", "removed")
+    wait_until(lambda: idle < set(worker_cgroups.groups()) < both, "one sandbox's groups to go")
+
+    sandboxd.kill()
+    sandboxd.start()
+    assert not both & set(worker_cgroups.groups())
+    sandboxd.stop()
+    assert not worker_cgroups.groups()
+
+
+def test_a_disk_limit_outlasts_the_service(darn, create, sandboxd):
+    create("box", "--disk", "16M")
+    sandboxd.restart()
+    assert "quota exceeded" in shell(darn, "box", "head -c 32M /dev/zero >hog", exit=None).stderr

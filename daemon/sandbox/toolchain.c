@@ -140,11 +140,11 @@ static bool offer(Toolchains *toolchains, const char *path) {
 
 /* Of a folder that is not plainly a toolchain's own, such as ~/.local, only the libraries come along. */
 static void installation_offer(Toolchains *toolchains, const char *bin) {
-    static const char *const marks[] = {"pyvenv.cfg", "conda-meta", "include/node", "pkg/tool", "lib/jvm.cfg"};
+    static const char *const marks[] = {"pyvenv.cfg", "conda-meta", "include/node", "pkg/tool", "lib/jvm.cfg", "shims"};
     static const char *const parts[] = {"lib", "lib64", "libexec"};
     SCOPED(memory_release) char *prefix = path_parent(bin);
 
-    if (!text_equal(path_name(bin), "bin"))
+    if (!word_in("bin shims", path_name(bin)))
         return;
     for (size_t i = 0; i < COUNT_OF(marks); i++)
         if (!text_equal(path_name(prefix), ".local") && has(prefix, marks[i]) && offer(toolchains, prefix))
@@ -202,6 +202,15 @@ static void managers_offer(Toolchains *toolchains, bool offline) {
     }
 }
 
+/* Under sudo, PATH may lead to the rustup of another home than HOME. */
+static void rustup_offer(Toolchains *toolchains, const char *bin) {
+    if (!text_ends_with(bin, "/.cargo/bin") || json_object_get(toolchains->env, "RUSTUP_HOME"))
+        return;
+    SCOPED(memory_release) char *path = xformat("%.*s/.rustup", (int) (strlen(bin) - strlen("/.cargo/bin")), bin);
+    if (offer(toolchains, path))
+        json_set_text(toolchains->env, "RUSTUP_HOME", path);
+}
+
 static void path_build(Toolchains *toolchains) {
     SCOPED(memory_release) char *given = xformat("%s:%s", getenv("PATH") ?: "", SYSTEM_PATH);
     SCOPED(strings_release) Strings entries = {0}, kept = {0};
@@ -213,9 +222,11 @@ static void path_build(Toolchains *toolchains) {
             continue;
         strings_add(offer(toolchains, folder) ? &kept : &toolchains->left_out, folder);
     }
-    FOR_EACH_STRING (folder, &kept)
+    FOR_EACH_STRING (folder, &kept) {
         if (!is_system(folder))
             installation_offer(toolchains, folder);
+        rustup_offer(toolchains, folder);
+    }
     FOR_EACH_STRING (folder, &kept)
         if (!is_system(folder) && !is_within(folder, toolchains->project))
             links_follow(toolchains, folder);

@@ -107,6 +107,9 @@ def test_toolchains_under_the_home_work_without_the_rest_of_it(darn, scratch, ma
     result = fix(darn, project, "fixed", check=f"grep -rsh private {home}; env; judge", mend="mend")
     assert "private" not in result["log"] and "TZ=Asia/Tokyo" in result["log"]
 
+    monkeypatch.setenv("HOME", str(scratch / "other"))
+    fix(darn, project, "fixed", check="judge", mend="mend")
+
 
 def test_forks_share_no_tmp_home_shm_socket_or_port(darn, make_project):
     claim = (

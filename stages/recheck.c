@@ -21,6 +21,14 @@ int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_rech
     return workspace_prepare(&resolved, &ret_recheck->workspace, err);
 }
 
+int recheck_go_cold(const WorkspaceSpec *spec, Recheck *recheck, Error *err) {
+    SCOPED(workspace_release) Workspace *warm = MOVE(recheck->workspace);
+    WorkspaceSpec resolved = *spec;
+
+    resolved.project = recheck->project;
+    return workspace_prepare_cold(&resolved, &recheck->workspace, err);
+}
+
 void recheck_release(Recheck *recheck) {
     workspace_release(&recheck->workspace);
     json_release(&recheck->project);

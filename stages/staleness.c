@@ -5,6 +5,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "stages/paths.h"
 
 char *staleness_environment(const json_t *project) {
     static const char *const keys[] = {"setup", "checks", "env", "network", "expose", "rootfs", "runtime"};
@@ -37,26 +38,50 @@ static int overlap_find(Repo *repo, const ObjectId *from, const ObjectId *tip, c
     return r;
 }
 
-/* Whether upstream has moved further from the verified base than the project tolerates. A rewritten branch always has;
- * so has one that darn has promoted from since, as the older commit would take that back. */
+/* Landing a base that lacks such a commit would take it back. One that the mirror no longer has counts as lacking. */
+static bool base_lacks(Repo *repo, const ObjectId *base, const char *commit) {
+    Error ignored = {0};
+    int64_t missing = 0;
+    CommitInfo info;
+
+    return repo_commit(repo, commit, &info, &ignored) < 0 || repo_count(repo, base, &info.id, &missing, &ignored) < 0 ||
+           missing > 0;
+}
+
+static bool change_matters(const json_t *limits, const json_t *subject, const char *path) {
+    SCOPED(json_release) json_t *name = json_text(path);
+    bool environment = text_equal(path, ".darn.yaml") || path_is_manifest(path) || path_is_lockfile(path);
+
+    return (environment && json_get_bool(limits, "environment")) ||
+           (json_get_bool(limits, "overlap") &&
+            json_has_string(json_object_get(subject, "files"), json_string_value(name)));
+}
+
+/* Whether upstream has moved further from the verified base than the project tolerates. A rewritten branch always has.
+ */
 static int moved_too_far(Repo *repo, const json_t *limits, const json_t *subject, const ObjectId *tip, bool *ret_moved,
                          Error *err) {
-    SCOPED(json_release) json_t *overlap = json_array();
-    int64_t gained = 0, lost = 0;
+    SCOPED(strings_release) Strings changed = {0};
+    int64_t gained = 0;
     CommitInfo base;
 
     *ret_moved = !text_equal(tip->hex, json_get_label(subject, "base"));
-    if (!*ret_moved || json_get_int(limits, "commits") == 0 || json_get_int(subject, "overtaken"))
+    if (!*ret_moved || json_get_int(limits, "commits") == 0)
         return 0;
     int r = repo_commit(repo, json_get_label(subject, "base"), &base, err);
     if (r >= 0)
         r = repo_count(repo, &base.id, tip, &gained, err);
     if (r >= 0)
-        r = repo_count(repo, tip, &base.id, &lost, err);
-    if (r >= 0 && json_get_bool(limits, "overlap"))
-        r = overlap_find(repo, &base.id, tip, json_object_get(subject, "files"), overlap, err);
-    *ret_moved = gained > json_get_int(limits, "commits") || lost > 0 || json_array_size(overlap) > 0;
-    return r;
+        r = repo_changes(repo, &base.id, tip, &changed, err);
+    if (r < 0)
+        return r;
+
+    *ret_moved = gained > json_get_int(limits, "commits") || base_lacks(repo, tip, base.id.hex);
+    FOR_EACH_ITEM (live, json_object_get(subject, "live"))
+        *ret_moved = *ret_moved || base_lacks(repo, &base.id, json_string_value(live));
+    FOR_EACH_STRING (path, &changed)
+        *ret_moved = *ret_moved || change_matters(limits, subject, path);
+    return 0;
 }
 
 int staleness_measure(Repo *repo, const json_t *project, const json_t *subject, const ObjectId *tip,

@@ -9,7 +9,7 @@
 char *staleness_environment(const json_t *project);
 
 /* 'subject' is {"sha", "base", "since" (when it was verified, else opened), "files"?, "environment"?, "checkout"?,
- * "overtaken"? (a fix on another commit has been promoted since)}.
+ * "live"? (the upstream commits beneath what is on the targets)}.
  * The caller owns *ret_measure, which is {"tip", "commits_behind" (sha..tip), "age_seconds", "overlap" (the fix's
  * files that upstream has changed), "environment_changed", "stale"}. A fix is stale, and must be verified
  * again, past the project's "stale" thresholds. */

@@ -7,6 +7,7 @@
 #include "incident/permit.h"
 #include "incident/pipeline.h"
 #include "incident/race.h"
+#include "incident/steps.h"
 #include "incident/unwind.h"
 
 #define SHORTEST_DIGEST 7
@@ -105,7 +106,8 @@ int action_reject(Turn *turn, const json_t *request, const char *person, Error *
     SCOPED(memory_release)
     char *reason = xformat("rejected by %s%s%.800s", person, text_empty(why) ? "" : ": ", why ?: "");
     candidate_spend(turn, reason);
-    unwind_begin(turn, UNWIND_REJECT, reason);
+    /* A rollback that is under way still ends with its holds. */
+    unwind_begin(turn, incident->now.unwind == UNWIND_ROLLBACK ? UNWIND_ROLLBACK : UNWIND_REJECT, reason);
     return 0;
 }
 
@@ -133,8 +135,9 @@ int action_retry(Turn *turn, const json_t *request, const char *person, Error *e
     (void) request;
     if (incident_is_open(incident))
         return wrong_state(turn, "only one that has ended can be retried", err);
-    if (incident->now.state == INCIDENT_PROMOTED)
-        return wrong_state(turn, "roll it back before retrying it", err);
+    SCOPED(memory_release) char *live = steps_live(turn);
+    if (*live)
+        return wrong_state(turn, "its fix is still in place, so roll it back before retrying it", err);
     if (!turn->project)
         return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
     incident_set_reason(incident, "retried by %s", person);

@@ -171,10 +171,9 @@ static void turn_plan(Turn *turn) {
 
     if (!incident_is_open(incident) || unwind_plan(turn) || turn->engine->stopping)
         return;
-    if (!turn->project) {
-        incident_set_reason(incident, "the project is no longer in the configuration");
-        incident_enter(turn->db, incident, INCIDENT_INFRA);
-    } else if (incident->now.state <= INCIDENT_REPAIRING)
+    if (!turn->project)
+        promotion_end(turn, INCIDENT_NEEDS_HUMAN, "the project is no longer in the configuration");
+    else if (incident->now.state <= INCIDENT_REPAIRING)
         race_plan(turn);
     else
         promotion_plan(turn);

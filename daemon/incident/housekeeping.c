@@ -48,7 +48,7 @@ static json_t *keep_lists(Engine *engine) {
                   "SELECT (SELECT json_group_array(id) FROM incidents) AS incidents_json,"
                   " (SELECT json_group_array(id) FROM incidents WHERE updated >= ? OR " SQL_IS_OPEN
                   "  OR state = 'needs-human') AS logs_json,"
-                  " (SELECT json_group_array(id) FROM steps WHERE state NOT IN ('undone', 'left')) AS steps_json,"
+                  " (SELECT json_group_array(id) FROM steps WHERE state <> 'undone') AS steps_json,"
                   " (SELECT json_group_array(sha) FROM incidents WHERE checkout IS NOT NULL OR " SQL_IS_OPEN ")"
                   "  AS commits_json,"
                   " (SELECT seq FROM sqlite_sequence WHERE name = 'incidents') AS newest_incident,"

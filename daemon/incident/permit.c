@@ -57,7 +57,7 @@ char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate) 
     if (brake)
         return brake;
 
-    int64_t lessee = step_lessee(turn, target);
+    int64_t lessee = step_lessee(turn, target) ?: step_unwinder(turn, target);
     return lessee ? xformat("incident %" PRId64 " is using %s", lessee, name) : NULL;
 }
 

@@ -14,5 +14,5 @@ void permit_approve(Turn *turn, const json_t *stage, const json_t *candidate, co
 
 /* Holds every target that the incident's last race touched. Approvals given before a hold do not lift it. */
 void permit_hold_targets(Turn *turn);
-/* Called on entering a stage, which a held target allows only after an approval. */
+/* Called on passing a stage, which a held target allows only after an approval. */
 void permit_lift_hold(Turn *turn, const char *target);

@@ -42,8 +42,7 @@ static void nap(Turn *turn, const char *reason) {
     turn->incident.now.wake = realtime_usec() + (poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP);
 }
 
-/* Ends the incident between stages. What it has passed stays: a person may have built on it. */
-static void end_in_place(Turn *turn, IncidentState state, const char *reason) {
+void promotion_end(Turn *turn, IncidentState state, const char *reason) {
     SCOPED(memory_release) char *live = steps_live(turn);
 
     incident_set_reason(&turn->incident, "%s%s%s", reason, *live ? "; the fix stays in " : "", live);
@@ -55,7 +54,7 @@ static void race_again(Turn *turn, const char *base, const char *reason) {
     if (++turn->incident.now.conflicts >= MOST_STALE_TURNS) {
         SCOPED(memory_release)
         char *why = xformat("upstream spoiled the fix %d times; last, %s", MOST_STALE_TURNS, reason);
-        end_in_place(turn, INCIDENT_NEEDS_HUMAN, why);
+        promotion_end(turn, INCIDENT_NEEDS_HUMAN, why);
         return;
     }
     incident_set_base(&turn->incident, base);
@@ -80,7 +79,7 @@ static void gate_accept_rebase(Turn *turn, const json_t *result) {
      * ever. */
     incident->now.gate = GATE_DUE;
     if (incident->now.state != INCIDENT_WAITING && ++incident->now.chases >= MOST_STALE_TURNS)
-        end_in_place(turn, INCIDENT_NEEDS_HUMAN, "upstream moves faster than the pipeline can finish");
+        promotion_end(turn, INCIDENT_NEEDS_HUMAN, "upstream moves faster than the pipeline can finish");
 }
 
 static void gate_done(Turn *turn, const JobEnd *end) {
@@ -103,9 +102,9 @@ static void gate_done(Turn *turn, const JobEnd *end) {
     if (text_equal(outcome, "rebased"))
         gate_accept_rebase(turn, end->result);
     else if (text_equal(outcome, "superseded"))
-        end_in_place(turn, INCIDENT_SUPERSEDED, reason);
+        promotion_end(turn, INCIDENT_SUPERSEDED, reason);
     else if (text_equal(outcome, "gone"))
-        end_in_place(turn, INCIDENT_NEEDS_HUMAN, reason);
+        promotion_end(turn, INCIDENT_NEEDS_HUMAN, reason);
     else if (!text_equal(outcome, "fresh"))
         race_again(turn, json_get_label(measure, "tip"), reason);
     else if (*reason)
@@ -122,6 +121,7 @@ static void stage_done(Turn *turn, const JobEnd *end) {
         return;
     if (outcome == STAGE_PASSED) {
         step_pass(turn->db, step, detail);
+        permit_lift_hold(turn, json_get_label(step, "target"));
         incident_note(turn->db, &turn->incident, "%s passed with the fix by %s%s%s", name, fixer, *detail ? ": " : "",
                       detail);
     } else if (outcome == STAGE_FAILED) {
@@ -138,7 +138,7 @@ static void stage_done(Turn *turn, const JobEnd *end) {
         if (outcome == STAGE_BLOCKED)
             nap(turn, detail);
         else if (outcome == STAGE_SUPERSEDED)
-            end_in_place(turn, INCIDENT_SUPERSEDED, detail);
+            promotion_end(turn, INCIDENT_SUPERSEDED, detail);
         else
             race_again(turn, json_get_label(end->result, "moved_to"), detail);
     }
@@ -149,7 +149,6 @@ static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate
     SCOPED(memory_release) char *target = stage_target(incident->project, stage);
     const char *name = json_get_label(stage, "name"), *fixer = json_get_label(candidate, "fixer");
 
-    permit_lift_hold(turn, target);
     brakes_spend(turn, "promotions");
     SCOPED(json_release)
     json_t *step = db_row(turn->db,

@@ -6,3 +6,6 @@
 
 /* For an incident that is promoting or waiting, and has nothing to undo. */
 void promotion_plan(Turn *turn);
+
+/* Ends the incident between stages. What it has passed stays: a person may have built on it. */
+void promotion_end(Turn *turn, IncidentState state, const char *reason);

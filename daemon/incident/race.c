@@ -109,15 +109,17 @@ void race_plan(Turn *turn) {
                                      incident->ref, "sha", incident->now.base, "checkout", incident->checkout,
                                      "rejected", rejected_digests(turn), "subject",
                                      upstream_subject(turn->db, incident->id)));
-    /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift. */
-    json_object_set_new(turn->spec, "expect_green", json_boolean(text_equal(incident->source, "poll")));
+    /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift,
+     * and a hook's report of this commit would only count as a duplicate. */
+    json_object_set_new(turn->spec, "expect_green",
+                        json_boolean(text_equal(incident->source, "poll") &&
+                                     json_object_size(json_object_get(turn->project, "hooks")) == 0));
 }
 
 void race_restart(Db *db, Incident *incident) {
     IncidentProgress *now = &incident->now;
 
-    db_run(db, "UPDATE steps SET state = 'left' WHERE incident = ? AND state IN ('passed', 'stuck')",
-           DB_INT(incident->id));
+    db_run(db, "UPDATE steps SET state = 'left' WHERE incident = ? AND state = 'stuck'", DB_INT(incident->id));
     db_run(db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
     now->conflicts = now->chases = now->crashes = now->candidate = 0;
     incident_set_base(incident, incident->sha);

@@ -6,5 +6,5 @@
 /* For an incident that is queued, or whose repair was interrupted. */
 void race_plan(Turn *turn);
 
-/* Puts an ended incident back in the queue, as if it were new. What it left live is no longer darn's to undo. */
+/* Puts an ended incident back in the queue, as if it were new. What it could not undo is no longer darn's to undo. */
 void race_restart(Db *db, Incident *incident);

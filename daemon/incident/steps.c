@@ -3,6 +3,7 @@
 #include "base/quantity.h"
 #include "incident/view.h"
 #include "stages/stage.h"
+#include "store/schema.h"
 
 #define TIMEOUT_WITHOUT_PROJECT (10 * USEC_PER_MINUTE)
 
@@ -32,6 +33,13 @@ int64_t step_lessee(const Turn *turn, const char *target) {
                      "SELECT incident FROM steps WHERE target = ? AND state IN ('applying', 'failed', 'undoing')"
                      " AND incident <> ?",
                      DB_TEXT(target), DB_INT(turn->incident.id));
+}
+
+int64_t step_unwinder(const Turn *turn, const char *target) {
+    return db_number(turn->db,
+                     "SELECT id FROM incidents i WHERE " SQL_IS_OPEN " AND unwind <> '' AND id <> ?"
+                     " AND EXISTS (SELECT 1 FROM steps WHERE incident = i.id AND target = ?)",
+                     DB_INT(turn->incident.id), DB_TEXT(target));
 }
 
 json_t *step_unfinished(const Turn *turn) {

@@ -4,7 +4,7 @@
  *   passed    it is live                        undone   the target is as it was
  *   failed    its gate failed; it awaits undo   stuck    the undo failed; a person must look
  *   covered   replaced by a later step on the target, and not to come back: that one's undo takes it along
- *   left      live or stuck when its incident was retried, and no longer darn's to undo
+ *   left      stuck when its incident was retried, and no longer darn's to undo
  *
  * A step that is applying, failed or undoing is its target's lease. */
 #pragma once
@@ -16,6 +16,9 @@ json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(T
 
 /* The other incident that leases the target, or 0. */
 int64_t step_lessee(const Turn *turn, const char *target);
+
+/* The other incident that is undoing its stages and has one on the target, or 0. It may yet put a hold there. */
+int64_t step_unwinder(const Turn *turn, const char *target);
 
 /* The incident's latest step that is applying or undoing, as a row that the caller owns; NULL if none is. */
 json_t *step_unfinished(const Turn *turn);

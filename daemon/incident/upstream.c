@@ -10,8 +10,9 @@ json_t *upstream_subject(Db *db, int64_t incident) {
     return db_row(
         db,
         "SELECT i.id, ref, sha, checkout, coalesce(c.base, i.base) AS base, head, files_json, environment,"
-        " (SELECT 1 FROM steps s JOIN incidents other ON other.id = s.incident WHERE other.project = i.project"
-        " AND other.id <> i.id AND s.time > verified AND s.base <> c.base) AS overtaken,"
+        " (SELECT json_group_array(base) FROM steps WHERE id IN (SELECT max(s.id) FROM steps s"
+        "  JOIN incidents other ON other.id = s.incident WHERE other.project = i.project AND other.ref = i.ref"
+        "  AND other.checkout IS NULL AND s.state = 'passed' GROUP BY s.target)) AS live_json,"
         " coalesce(verified, created) AS since FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate"
         " WHERE i.id = ?",
         DB_INT(incident));

@@ -75,6 +75,9 @@ static int candidate_refresh(const WorkspaceSpec *spec, const json_t *subject, j
     int r = recheck_open(spec, NULL, &recheck, err);
     if (r >= 0)
         r = verify_commit(recheck.workspace, &spec->commit, "tip", &verification, err);
+    /* A pass may be luck, or owed to what the warm base installed long ago. */
+    if (r >= 0 && verification.verdict == VERDICT_PASSED && (r = recheck_go_cold(spec, &recheck, err)) >= 0)
+        r = verify_commit(recheck.workspace, &spec->commit, "tip", &verification, err);
     if (r < 0)
         return r;
     if (verification.verdict == VERDICT_PASSED)

@@ -317,3 +317,26 @@ def test_darn_commits_as_itself_on_a_host_with_no_git_identity(shop, state):
     mirror = ["--git-dir", state / "mirrors/shop.git"]
     shown = shop.upstream.git(*mirror, "show", "-s", "--format=%an %cn %P", shop.live("commit").strip())
     assert shown == f"darn darn {shop.broken}"
+
+
+@pytest.mark.parametrize("rejected", [False, True])
+def test_an_incident_that_is_ready_during_a_rollback_waits_on_the_hold(shop, darn, rejected):
+    barrier = Barrier(shop.scratch)
+    shop.stages["dev"]["after"] = f"test $DARN_RESULT != undone || {barrier.command}"
+    pipelines = {"branch": ["sandbox", "verify", "dev", "staging"], "pull_request": ["sandbox", "verify", "staging"]}
+    shop.start(pipelines=pipelines, fixers=[fixer("mend", "'$(wc -l < notes.txt)'")])
+    first = shop.report()
+    shop.reach("promoted", first)
+    commands = [darn.start("rollback", first)]
+    barrier.wait()
+    if rejected:
+        commands.append(darn.start("reject", first))
+        shop.until(lambda: shop.events(first, "rejected by"), "the rejection", first)
+
+    shop.upstream.git("checkout", "-q", "-b", "feature")
+    second = shop.report(shop.upstream.push({"notes.txt": "two\nlines\n"}), ref="feature")
+    shop.reach("waiting", second)
+    barrier.release()
+    assert all(command.wait(60) == 0 for command in commands)
+    shop.until(lambda: "on hold" in shop.daemon.incident(second)["reason"], "the hold", second)
+    assert shop.live() == GOOD

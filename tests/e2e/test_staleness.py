@@ -77,6 +77,7 @@ def test_a_tip_that_passes_supersedes_and_undoes_nothing(shop, waiting):
     shop.report(shop.dev.head, status="success")
     assert "stays in dev" in shop.reach("superseded", id)["reason"]
     assert shop.dev.git("status", "--porcelain") == "" and shop.live() == GOOD
+    assert "still in place" in shop.darn("retry", id, exit=1).stderr
 
 
 def test_a_success_that_darn_cannot_confirm_supersedes_nothing(shop, darn, waiting):
@@ -197,3 +198,10 @@ def test_a_changed_check_is_a_changed_environment(shop, darn, waiting):
     shop.reload()
     shop.reach("unfixed", id)
     assert any(entry["environment_changed"] for entry in shop.show(id)["staleness_history"])
+
+
+def test_a_threshold_never_lets_an_older_commit_replace_a_newer_release(shop):
+    shop.start("staging", stale={"commits": 5})
+    shop.reach("promoted", shop.report(shop.upstream.push({"notes.txt": "newer\n"})))
+    shop.reach("promoted", shop.report(shop.broken))
+    assert shop.live("notes.txt") == "newer\n"

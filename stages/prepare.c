@@ -46,6 +46,9 @@ static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, boo
     warm_keep_pristine(warm);
     if (!with_setup || text_empty(json_get_text(workspace->spec.project, "setup")))
         return 0;
+    /* Root can replace what the name of a root file system stands for, and no client can tell. */
+    if (json_get_text(workspace->spec.project, "rootfs"))
+        return setup_run(workspace, err);
     if (cold || !warm_take_base(warm)) {
         int r = setup_run(workspace, err);
         if (r < 0)
@@ -66,7 +69,8 @@ static void warm_refresh(const Warm *other) {
     if (mirror_tip(spec.repo, spec.ref, &spec.commit, &err) < 0 || workspace_open(&spec, workspace, &err) < 0)
         return;
     warm_open(workspace, &warm);
-    bool with_setup = !text_empty(json_get_text(spec.project, "setup")) && setup_looks_like_install(workspace);
+    bool with_setup = !text_empty(json_get_text(spec.project, "setup")) && !json_get_text(spec.project, "rootfs") &&
+                      setup_looks_like_install(workspace);
     if (warm_would_serve(&warm, other) && !warm_is_current(&warm, with_setup) &&
         workspace_fill(workspace, &warm, with_setup, false, &err) < 0 && err.code != -EINTR)
         report_note("The default branch could not be prepared: %s", err.message);

@@ -1,57 +1,120 @@
 #include "stages/setup.h"
 
+#include <ctype.h>
+
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/detect.h"
+#include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/shell.h"
 
-/* Whether the command is known to read nothing of the project but its manifests. */
-static bool command_only_installs(const Strings *words) {
-    static const char *const installers[] = {
-        "npm ci",      "npm install",     "yarn install",    "pnpm install",    "pip install -r",
-        "cargo fetch", "go mod download", "python3 -m venv", "pip3 install -r",
-    };
-    SCOPED(memory_release) char *arguments = strings_join(&(Strings){words->items + 1, words->count - 1}, " ");
-    SCOPED(memory_release) char *line = xformat("%s %s", path_name(words->items[0]), arguments);
-
-    for (size_t i = 0; i < COUNT_OF(installers); i++) {
-        const char *rest = text_after(line, installers[i]);
-        if (!rest || (*rest && *rest != ' '))
-            continue;
-        /* Any other operand may be a folder of the project, to be built and copied. */
-        const char *last = words->items[words->count - 1];
-        return !*rest || *last == '-' ||
-               (!strchr(rest + 1, ' ') && (path_is_manifest(last) || path_is_installed(last)));
-    }
-    return false;
+static bool project_read(const Workspace *workspace, const char *name, Buffer *out) {
+    return detect_read(workspace->spec.repo, &workspace->spec.commit, workspace->prefix, text_after(name, "./") ?: name,
+                       out);
 }
 
-/* An install script can read any file, and a dependency on a folder may be a copy of it. */
-static bool manifest_reads_project(const Workspace *workspace, const char *name) {
-    static const char *const signs[] = {"install\":", "\"prepare\":", "file:", "\n.", "\n-e", "\n--editable"};
-    SCOPED(buffer_release) Buffer text = {0};
+/* Only a package of an index passes: any other line may name a file or folder of the project. */
+static bool requirement_is_plain(const char *line) {
+    line += strspn(line, " \t");
+    SCOPED(memory_release) char *text = xstrndup(line, strcspn(line, "#\r"));
 
-    buffer_puts(&text, "\n");
-    (void) detect_read(workspace->spec.repo, &workspace->spec.commit, workspace->prefix, name, &text);
+    if (!*text || text_after(text, "--hash") || text_after(text, "--index-url http") ||
+        text_after(text, "--extra-index-url http"))
+        return true;
+    return isalnum((unsigned char) *text) && !strpbrk(text, "/@$") && !strstr(text, ".tar") && !strstr(text, ".zip");
+}
+
+static bool requirements_are_plain(const Workspace *workspace, const char *name) {
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(strings_release) Strings lines = {0};
+
+    if (!name || !path_is_manifest(name) || !project_read(workspace, name, &text))
+        return false;
+    strings_split(&lines, text.data, text.size, '\n');
+    FOR_EACH_STRING (line, &lines)
+        if (!requirement_is_plain(line))
+            return false;
+    return true;
+}
+
+static bool pip_only_installs(const Workspace *workspace, char *const *operands) {
+    for (; *operands; operands++) {
+        if (text_equal(*operands, "-r") || text_equal(*operands, "-c")) {
+            if (!requirements_are_plain(workspace, *++operands))
+                return false;
+        } else if (strchr(*operands, '/') ||
+                   !glob_match_words("-q -qq --quiet --upgrade --user --no-deps --no-index --no-cache-dir "
+                                     "--require-hashes --disable-pip-version-check --break-system-packages",
+                                     *operands)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* An install script can read any file, also that of a workspace, and a dependency on a folder may be a copy of it. */
+static bool package_is_plain(const Workspace *workspace) {
+    static const char *const signs[] = {"install\"", "prepare\"", "\"prepublish\"", "file:", "\"workspaces\""};
+    static const char *const groups[] = {"dependencies", "devDependencies", "optionalDependencies"};
+    SCOPED(buffer_release) Buffer text = {0};
+    const char *name;
+    json_t *version;
+
+    if (project_read(workspace, "pnpm-workspace.yaml", &text) || project_read(workspace, "binding.gyp", &text) ||
+        !project_read(workspace, "package.json", &text))
+        return false;
     for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strstr(text.data, signs[i]))
-            return true;
-    return false;
+        if (strstr(buffer_text(&text), signs[i]))
+            return false;
+    SCOPED(json_release) json_t *package = json_loads(buffer_text(&text), 0, NULL);
+    for (size_t i = 0; i < COUNT_OF(groups); i++)
+        json_object_foreach (json_object_get(package, groups[i]), name, version)
+            if (strspn(json_string_value(version) ?: "", "./") > 0)
+                return false;
+    return true;
+}
+
+/* Options that name no other folder or file to read, and the place of a virtual environment. */
+static bool operands_are_plain(char *const *operands) {
+    for (; *operands; operands++) {
+        const char *word = *operands;
+        bool has_value = strchr(word, '=') && !text_after(word, "--omit=") && !text_after(word, "--include=");
+        if (*word == '-' ? has_value : !text_equal(word, ".venv"))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the command is known to read nothing of the project but its manifests. */
+static bool command_only_installs(const Workspace *workspace, const Strings *words) {
+    SCOPED(memory_release) char *line = xformat("%s %s", path_name(words->items[0]), words->items[1] ?: "");
+    char *const *rest = words->items + 2;
+
+    if (words->count < 2)
+        return false;
+    if (text_equal(line, "pip install") || text_equal(line, "pip3 install"))
+        return pip_only_installs(workspace, rest);
+    if (text_equal(line, "npm ci") || text_equal(line, "npm install") || text_equal(line, "yarn install") ||
+        text_equal(line, "pnpm install"))
+        return operands_are_plain(rest) && package_is_plain(workspace);
+    if ((text_equal(line, "go mod") && text_equal(*rest, "download")) ||
+        (text_equal(line, "python3 -m") && text_equal(*rest, "venv")))
+        return operands_are_plain(rest + 1);
+    return text_equal(line, "cargo fetch") && operands_are_plain(rest);
 }
 
 bool setup_looks_like_install(const Workspace *workspace) {
+    const char *script = json_get_label(workspace->spec.project, "setup");
     SCOPED(shell_commands_release) ShellCommands commands = {0};
 
-    shell_split(json_get_label(workspace->spec.project, "setup"), &commands);
-    for (size_t i = 0; i < commands.count; i++) {
-        const Strings *words = &commands.items[i];
-        const char *last = words->items[words->count - 1];
-        if (!command_only_installs(words) ||
-            manifest_reads_project(workspace,
-                                   strings_contain(words, "-r") ? text_after(last, "./") ?: last : "package.json"))
+    /* Such a variable can name more files to read. */
+    if (strstr(script, "PIP_") || json_object_get(json_object_get(workspace->spec.project, "env"), "PIP_CONSTRAINT"))
+        return false;
+    shell_split(script, &commands);
+    for (size_t i = 0; i < commands.count; i++)
+        if (!command_only_installs(workspace, &commands.items[i]))
             return false;
-    }
     return true;
 }
 

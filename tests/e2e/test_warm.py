@@ -4,7 +4,7 @@ import json
 
 import pytest
 from fixing import BROKEN, CHECK, MEND
-from harness import needs, needs_root
+from harness import needs, needs_root, write_files
 from repairing import Repairs, job_finish, system_path  # noqa: F401
 
 pytestmark = needs_root
@@ -46,6 +46,15 @@ def test_a_base_does_not_outlive_the_services_defaults(daemon, scratch, make_pro
     (scratch / "sandboxd.json").write_text('{"defaults": {"pids": 99}}')
     monkeypatch.setenv("DARN_SANDBOXD_CONFIG", str(scratch / "sandboxd.json"))
     assert not repair("green", expect_green=True)["warm"]
+
+
+def test_setup_is_not_reused_on_a_root_file_system(daemon, scratch, make_project, monkeypatch):
+    (scratch / "sandboxd.json").write_text('{"rootfs": {"own": "/"}}')
+    monkeypatch.setenv("DARN_SANDBOXD_CONFIG", str(scratch / "sandboxd.json"))
+    repair = Repairs(daemon, make_project(), rootfs="own", setup="echo ran", check="true")
+    repair("green", expect_green=True)
+    result = repair("green", expect_green=True)
+    assert (result["warm"], result["logs"]["setup"]) == (True, "ran\n")
 
 
 def test_a_moved_base_equals_a_fresh_one(daemon, sandboxd, make_project):
@@ -108,6 +117,30 @@ def test_an_install_script_runs_again_for_any_change(daemon, sandboxd, make_proj
     repair("green", expect_green=True)
     project.push(BROKEN)
     repair("unfixed", expect_green=True)
+
+
+@pytest.mark.parametrize(
+    "arguments, pins, reused",
+    [
+        ("-q -r requirements.txt", "lib==1  # via a/b\r\n", True),
+        ("-r requirements.txt", "-r deps.txt\n", False),
+        ("-r requirements.txt", "  libs/local\n", False),
+        ("-r deps.txt -q", "", False),
+        ("-r requirements.txt . -q", "", False),
+    ],
+)
+def test_an_install_is_reused_only_if_all_that_it_reads_is_known(
+    daemon, scratch, make_project, arguments, pins, reused
+):
+    tools = scratch / "tools"
+    write_files(tools, {"pip3": "#!/bin/sh\nmkdir .venv && cp deps.txt .venv\n"})
+    project = make_project({**FILES, "requirements.txt": pins, "deps.txt": "lib==1\n"})
+    repair = Repairs(
+        daemon, project, expose=tools, setup=f"{tools}/pip3 install {arguments}", check="cat .venv/deps.txt"
+    )
+    repair("green", expect_green=True)
+    project.push({"deps.txt": "lib==2\n"})
+    assert repair("green", expect_green=True)["logs"]["check"] == ("lib==1\n" if reused else "lib==2\n")
 
 
 def test_a_surprise_on_the_warm_base_is_tried_cold(daemon, scratch, sandboxd, make_project):

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "sandbox/service/layout.h"
 #include "sandbox/service/lock.h"
+#include "sandbox/service/mask.h"
 #include "sandbox/service/tree.h"
 
 #define HIDE_LIMIT 256
@@ -225,8 +226,7 @@ static int caller_idmap(uid_t uid, gid_t gid) {
             return known[i].fd;
 
     SCOPED(memory_release)
-    char *users = xformat("%u %u 1", uid, HOST_USER_ID),
-         *groups = xformat("%u %u 1", gid, HOST_USER_ID);
+    char *users = xformat("%u %u 1", uid, HOST_USER_ID), *groups = xformat("%u %u 1", gid, HOST_USER_ID);
     int fd = -1;
     if (idmap_open(users, groups, &fd, &(Error){0}) >= 0)
         *ARRAY_PUSH(known, count) = (__typeof__(*known)){uid, gid, fd};
@@ -267,8 +267,9 @@ int expose_prepare(const Host *host, const json_t *record, int source_fd, const 
     SCOPED(memory_release) char *mask = xformat("%s/mask", scratch), *view = xformat("%s/view", scratch);
     if (mkdir(scratch, 0755) < 0 || mkdir(mask, 0755) < 0 || (mask_fd = open(mask, O_PATH | O_CLOEXEC)) < 0)
         return error_add(err, -errno, "cannot create its mask");
-    int r = mask_fill(host, record, mask_fd, source_fd);
-    if (r < 0 || (r = points_create(path, mask_fd, folders, true, err)) < 0 ||
+    int r = mask_cover_mounts(mask_fd, source_fd, (const char *[]){"", NULL}, path_white_out, err);
+    if (r < 0 || (r = mask_fill(host, record, mask_fd, source_fd)) < 0 ||
+        (r = points_create(path, mask_fd, folders, true, err)) < 0 ||
         (r = points_create(path, mask_fd, files, false, err)) < 0)
         return error_add(err, r, "cannot create its mask");
     if ((r = tree_attach_new(tree_fd, view)) < 0 || (r = tree_overlay_as(uid, gid, mask, view)) < 0)

@@ -1,5 +1,8 @@
 #include "sandbox/service/mask.h"
 
+#include <limits.h>
+#include <sys/xattr.h>
+
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -7,6 +10,7 @@
 #include "sandbox/service/tree.h"
 
 #define ACCOUNTS_LIMIT (16 * MIB)
+#define MOUNTS_LIMIT (64 * MIB)
 
 /* A sandbox cannot read these, so package tools could not rewrite them; they can create them. */
 static const char *const unreadable[] = {
@@ -63,6 +67,76 @@ static int path_hide(int mask_fd, int source_fd, const char *path) {
     }
 }
 
+/* The fifth field of a line of mountinfo, which has spaces and the like as octal escapes. The caller frees it. */
+static char *mount_point(const char *line) {
+    SCOPED(strings_release) Strings fields = {0};
+    strings_split(&fields, line, strlen(line), ' ');
+    char *point = xstrdup(fields.count > 4 ? fields.items[4] : ""), *out = point;
+    for (const char *in = point; *in;) {
+        bool escape = *in == '\\' && strspn(in + 1, "01234567") >= 3;
+        *out++ = escape ? (char) ((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0')) : *in;
+        in += escape ? 4 : 1;
+    }
+    *out = '\0';
+    return point;
+}
+
+/* A folder stays as an empty one, so that a project or an exposed path can still lie in it. */
+static int point_cover(int mask_fd, int source_fd, const char *name, MaskHide hide) {
+    struct statx theirs;
+    bool known =
+        statx(source_fd, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC, STATX_TYPE, &theirs) == 0;
+    if (known ? !(theirs.stx_attributes & STATX_ATTR_MOUNT_ROOT) : errno == ENOENT || errno == ENOTDIR)
+        return 0; /* A mount that lies under another. */
+
+    struct stat ours;
+    int r = hide(mask_fd, source_fd, name);
+    if (r < 0 || !known || !S_ISDIR(theirs.stx_mode) || fstatat(mask_fd, name, &ours, 0) < 0 || !S_ISCHR(ours.st_mode))
+        return r;
+    if (unlinkat(mask_fd, name, 0) < 0 || mkdirat(mask_fd, name, 0755) < 0)
+        return -errno;
+    SCOPED(fd_release) int fd = openat(mask_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || fchown(fd, HOST_ROOT_ID, HOST_ROOT_ID) < 0 ||
+                   fsetxattr(fd, "trusted.overlay.opaque", "y", 1, 0) < 0
+               ? -errno
+               : 0;
+}
+
+int mask_cover_mounts(int mask_fd, int source_fd, const char *const *folders, MaskHide hide, Error *err) {
+    if (rootless_active())
+        return 0; /* Its copies keep the mounts below them. */
+
+    SCOPED(memory_release) char *link = xformat("/proc/self/fd/%d", source_fd);
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(strings_release) Strings lines = {0}, names = {0};
+    SCOPED(fd_release) int fd = open("/proc/thread-self/mountinfo", O_RDONLY | O_CLOEXEC);
+    char source[PATH_MAX] = "";
+    int r = fd < 0 || readlink(link, source, sizeof source - 1) < 0 ? -errno : fd_read_all(fd, MOUNTS_LIMIT, &text);
+    if (r < 0)
+        return error_add(err, r, "cannot list the host's mounts");
+
+    strings_split(&lines, buffer_text(&text), text.size, '\n');
+    FOR_EACH_STRING (line, &lines) {
+        SCOPED(memory_release) char *point = mount_point(line);
+        const char *name = source[1] ? path_within(point, source) : text_after(point, "/");
+        for (const char *const *folder = folders; !text_empty(name) && *folder; folder++)
+            if (text_after(name, *folder))
+                strings_add(&names, name);
+    }
+
+    /* Inner mounts come first, so that covering an outer one removes every trace of them. */
+    strings_sort(&names);
+    for (size_t i = names.count; i-- > 0;)
+        if ((r = point_cover(mask_fd, source_fd, names.items[i], hide)) < 0)
+            return error_add(err, r, "cannot hide what lies under the mount '%s'", names.items[i]);
+    return 0;
+}
+
+static int name_hide(int mask_fd, int source_fd, const char *name) {
+    SCOPED(memory_release) char *path = xformat("/%s", name);
+    return path_hide(mask_fd, source_fd, path);
+}
+
 static int file_supply(int etc_fd, const char *name, const char *content, Error *err) {
     SCOPED(fd_release) int fd = openat(etc_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     int r = fd < 0 || fchown(fd, HOST_ROOT_ID, HOST_ROOT_ID) < 0 ? -errno : fd_write_all(fd, content, strlen(content));
@@ -114,6 +188,8 @@ int mask_create(int mask_fd, int source_fd, const Strings *hidden, const char *p
         r = file_supply(etc_fd, supplied[i].name, supplied[i].content, err);
     if (r >= 0 && preload)
         r = file_supply(etc_fd, "ld.so.preload", preload, err);
+    if (r >= 0)
+        r = mask_cover_mounts(mask_fd, source_fd, (const char *[]){"usr/", "etc/", "opt/", NULL}, name_hide, err);
     if (r >= 0)
         r = paths_hide(mask_fd, source_fd, unreadable, err);
     return r < 0 ? r : paths_hide(mask_fd, source_fd, (const char *const *) hidden->items, err);

@@ -8,3 +8,10 @@
 /* Fills the empty folder 'mask_fd', which lies over the root file system 'source_fd'. 'hidden' has absolute paths.
  * 'preload', unless NULL, goes in /etc/ld.so.preload. */
 int mask_create(int mask_fd, int source_fd, const Strings *hidden, const char *preload, Error *err);
+
+/* Whites out the relative 'name' in a mask. Returns 0 or a negative errno. */
+typedef int (*MaskHide)(int mask_fd, int source_fd, const char *name);
+
+/* A copy of a mount shows what the mounts below it cover on the host. This hides those places, where their path from
+ * 'source_fd' starts with one of 'folders': each ends in '/', or is "" for all. */
+int mask_cover_mounts(int mask_fd, int source_fd, const char *const *folders, MaskHide hide, Error *err);

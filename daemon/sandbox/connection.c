@@ -132,11 +132,22 @@ static int service_start(const char *state, SandboxClient *client, Error *err) {
     return error_set(err, -EIO, "cannot start the sandbox service: %s", text_after(log, "darn-sandboxd: ") ?: log);
 }
 
+/* A pool that a guest made would lock out the service of the directory's owner. */
+static int service_may_start(const char *state, Error *err) {
+    struct stat status;
+    if (geteuid() == 0 || stat(state, &status) < 0 || status.st_uid == geteuid())
+        return 0;
+    return error_set(err, -ECONNREFUSED,
+                     "darn-sandboxd is not running in '%s', which is not yours; run `systemctl start darn-sandboxd`, "
+                     "or name a folder of yours with --state",
+                     state);
+}
+
 static int connect_once(const char *state, SandboxClient *client, Error *err) {
     Error cause = {0};
     int r = state_connect(state, WIRE_SOCKET, SOCK_STREAM, &client->wire.fd, &cause);
     if (r == -ECONNREFUSED)
-        return service_start(state, client, err);
+        return (r = service_may_start(state, err)) < 0 ? r : service_start(state, client, err);
     if (r < 0)
         return error_set(err, r, "%s%s", cause.message,
                          r == -EACCES ? " (the sandbox service admits root and the group 'darn')" : "");

@@ -78,11 +78,15 @@ def test_the_state_directory_is_shared_and_sticky(root):
     [user] = [line.split(":") for line in (root / "etc/passwd").read_text().splitlines() if line.startswith("darn:")]
     with open(root / "etc/passwd", "a") as passwd:
         passwd.write("root:x:0:0::/root:/bin/sh\n")
+    with open(root / "etc/group", "a") as group:
+        group.write("root:x:0:\n")
     assert run("systemd-tmpfiles", "--create", f"--root={root}").returncode == 0
 
     state, home = (root / "var/lib/darn").stat(), (root / user[5].lstrip("/")).stat()
     assert (state.st_uid, state.st_gid, state.st_mode & 0o7777) == (0, int(user[3]), 0o1770)
     assert (home.st_uid, home.st_mode & 0o7777) == (int(user[2]), 0o700)
+    pool = (root / "var/lib/darn/pool").stat()
+    assert (pool.st_uid, pool.st_mode & 0o7777) == (0, 0o700)
 
 
 def test_the_client_links_neither_libgit2_nor_libcurl():

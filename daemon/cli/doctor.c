@@ -1,6 +1,7 @@
 /* darn doctor. Each finding is {"name", "ok", "required", "detail", "remedy"}, as `darn-sandboxd --probe` gives them.
  */
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "base/fs.h"
@@ -82,14 +83,14 @@ static void state_examine(json_t *findings, const char *state) {
 }
 
 /* Returns whether it runs. */
-static bool service_examine(json_t *findings, const char *state, const char *name, const char *socket,
+static bool service_examine(json_t *findings, const char *state, const char *name, const char *socket, Need need,
                             const char *without) {
     SCOPED(fd_release) int fd = -1;
     Error err = {0};
 
     int r = state_connect(state, socket, SOCK_STREAM, &fd, &err);
     if (r == -ECONNREFUSED)
-        finding_add(findings, name, OPTIONAL, "not running", without);
+        finding_add(findings, name, need, "not running", without);
     else
         finding_add(findings, name, OPTIONAL, r < 0 ? err.message : "running",
                     r >= 0         ? NULL
@@ -108,11 +109,17 @@ static void host_examine(json_t *findings, const char *state, bool served) {
     int r = program_ask((const char *[]){program, "--probe", "--state", state, NULL}, &result, &err);
     if (r < 0 || json_parse(result.output.data, result.output.size, &probes, &err) < 0)
         finding_add(findings, "darn-sandboxd", served ? OPTIONAL : REQUIRED, err.message, REINSTALL);
+
+    SCOPED(strings_release) Strings undecided = {0};
     FOR_EACH_ITEM (probe, probes) {
         if (served && geteuid() != 0 && !json_get_bool(probe, "ok"))
-            continue;
-        json_array_append(findings, probe);
+            strings_add(&undecided, json_get_label(probe, "name"));
+        else
+            json_array_append(findings, probe);
     }
+    SCOPED(memory_release) char *names = strings_join(&undecided, ", ");
+    if (undecided.count > 0)
+        finding_add(findings, "not checked", OPTIONAL, names, "`sudo darn doctor` checks the rest");
 }
 
 static int sandbox_try(const char *state, json_t **ret_info, Error *err) {
@@ -146,7 +153,8 @@ static void sandbox_examine(json_t *findings, const char *state) {
                            json_get_bool(info, "rootless") ? ", without root" : "");
     finding_add(findings, "a sandbox", REQUIRED, detail, NULL);
     FOR_EACH_ITEM (gap, json_object_get(info, "unenforced")) {
-        SCOPED(memory_release) char *name = xformat("%s limit", json_get_label(gap, "limit"));
+        const char *limit = json_get_label(gap, "limit");
+        SCOPED(memory_release) char *name = xformat("%s%s", limit, text_equal(limit, "separate user") ? "" : " limit");
         SCOPED(memory_release) char *why = xformat("not enforced: %s", json_get_label(gap, "why"));
         finding_add(findings, name, OPTIONAL, why,
                     json_get_bool(info, "rootless") ? "use a darn-sandboxd that runs as root" : "");
@@ -179,10 +187,13 @@ static int doctor(const Invocation *call, Error *err) {
     program_examine(findings, "git", "git", "git version", "install the package git");
     program_examine(findings, "darnd", daemon, DARN_VERSION, REINSTALL);
     state_examine(findings, call->state);
-    service_examine(findings, call->state, "daemon", STATE_DAEMON_SOCKET,
+    service_examine(findings, call->state, "daemon", STATE_DAEMON_SOCKET, OPTIONAL,
                     "for incidents, `systemctl start darnd`; fix, try and sandbox do not need it");
-    bool served = service_examine(findings, call->state, "sandbox service", WIRE_SOCKET,
-                                  "`systemctl start darn-sandboxd`; without it each command starts its own");
+    struct stat status;
+    bool guest = geteuid() != 0 && stat(call->state, &status) == 0 && status.st_uid != geteuid();
+    bool served = service_examine(findings, call->state, "sandbox service", WIRE_SOCKET, guest ? REQUIRED : OPTIONAL,
+                                  guest ? "`systemctl start darn-sandboxd`, or name a folder of yours with --state"
+                                        : "`systemctl start darn-sandboxd`; without it each command starts its own");
     host_examine(findings, call->state, served);
     if (blocking_count(findings) == 0)
         sandbox_examine(findings, call->state);

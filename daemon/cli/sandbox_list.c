@@ -47,20 +47,29 @@ json_t *sandbox_document(const json_t *sandbox) {
                      tags, "source", origin);
 }
 
-static void size_cell(Table *table, int64_t used, int64_t limit) {
-    table_cell(table, STYLE_PLAIN, "%s%s%s", size_text((uint64_t) used).text, limit > 0 ? " / " : "",
-               limit > 0 ? size_text((uint64_t) limit).text : "");
+/* What follows a limit that the service does not enforce. 'info' is from sandbox_info(). */
+static const char *limit_mark(const json_t *info, const char *limit) {
+    FOR_EACH_ITEM (gap, json_object_get(info, "unenforced"))
+        if (text_equal(json_get_text(gap, "limit"), limit))
+            return " (not enforced)";
+    return "";
 }
 
-static void limits_cell(Table *table, const json_t *document) {
+/* What enforces a limit also measures its use, so a zero beside a mark is no measurement. */
+static void size_cell(Table *table, int64_t used, int64_t limit, const char *mark) {
+    table_cell(table, STYLE_PLAIN, "%s%s%s%s", used == 0 && *mark ? "-" : size_text((uint64_t) used).text,
+               limit > 0 ? " / " : "", limit > 0 ? size_text((uint64_t) limit).text : "", limit > 0 ? mark : "");
+}
+
+static void limits_cell(Table *table, const json_t *document, const json_t *info) {
     const json_t *limits = json_object_get(document, "limits");
     SCOPED(memory_release) char *hosts = describe_list(json_object_get(document, "allow"));
     SCOPED(buffer_release) Buffer text = {0};
 
     if (json_is_real(json_object_get(limits, "cpus")))
-        buffer_printf(&text, "%g cpus, ", json_real_value(json_object_get(limits, "cpus")));
+        buffer_printf(&text, "%g cpus%s, ", json_real_value(json_object_get(limits, "cpus")), limit_mark(info, "cpus"));
     if (json_get_int(limits, "pids") > 0)
-        buffer_printf(&text, "%" PRId64 " pids, ", json_get_int(limits, "pids"));
+        buffer_printf(&text, "%" PRId64 " pids%s, ", json_get_int(limits, "pids"), limit_mark(info, "pids"));
     if (text_equal(json_get_text(document, "runtime"), "runsc"))
         buffer_puts(&text, "runsc, ");
     table_cell(table, STYLE_PLAIN, "%s%s", buffer_text(&text), *hosts ? hosts : "offline");
@@ -79,17 +88,21 @@ static void source_cell(Table *table, const json_t *source) {
                    json_is_integer(json_object_get(source, "commits_behind")) ? " (no new commits)" : "");
 }
 
-static void row_add(Table *table, const json_t *document) {
+static void row_add(Table *table, const json_t *document, const json_t *info) {
     const json_t *usage = json_object_get(document, "usage"), *limits = json_object_get(document, "limits");
     const json_t *left = json_object_get(document, "seconds_left");
     SCOPED(memory_release) char *tags = describe_list(json_object_get(document, "tags"));
 
     table_cell(table, STYLE_BOLD, "%s", json_get_label(document, "name"));
-    table_cell(table, STYLE_PLAIN, "%.1fs", json_real_value(json_object_get(usage, "cpu_seconds")));
-    size_cell(table, json_get_int(usage, "peak_memory"), json_get_int(limits, "memory"));
-    size_cell(table, json_get_int(usage, "disk_bytes"), json_get_int(limits, "disk"));
-    size_cell(table, json_get_int(usage, "network_bytes"), 0);
-    limits_cell(table, document);
+    double seconds = json_real_value(json_object_get(usage, "cpu_seconds"));
+    if (seconds > 0 || !*limit_mark(info, "cpus"))
+        table_cell(table, STYLE_PLAIN, "%.1fs", seconds);
+    else
+        table_cell(table, STYLE_PLAIN, "-");
+    size_cell(table, json_get_int(usage, "peak_memory"), json_get_int(limits, "memory"), limit_mark(info, "memory"));
+    size_cell(table, json_get_int(usage, "disk_bytes"), json_get_int(limits, "disk"), limit_mark(info, "disk"));
+    size_cell(table, json_get_int(usage, "network_bytes"), 0, "");
+    limits_cell(table, document, info);
     table_cell(table, STYLE_PLAIN, "%s",
                json_is_integer(left) ? duration_text((uint64_t) json_integer_value(left) * USEC_PER_SEC).text : "-");
     table_cell(table, STYLE_PLAIN, "%s", *tags ? tags : "-");
@@ -116,11 +129,11 @@ static int sources_measure(const Invocation *call, const json_t *sandboxes, json
 
 static int list(const Invocation *call, Error *err) {
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
-    SCOPED(json_release) json_t *sandboxes = NULL, *documents = json_array();
+    SCOPED(json_release) json_t *sandboxes = NULL, *info = NULL, *documents = json_array();
     SCOPED(table_release) Table table = {0};
 
     int r = sandbox_connect(call->state, &client, err);
-    if (r < 0 || (r = sandbox_list(client, &sandboxes, err)) < 0)
+    if (r < 0 || (r = sandbox_list(client, &sandboxes, err)) < 0 || (r = sandbox_info(client, &info, err)) < 0)
         return r;
     source_sweep(client, call->state);
     FOR_EACH_ITEM (sandbox, sandboxes)
@@ -131,7 +144,7 @@ static int list(const Invocation *call, Error *err) {
 
     table_header(&table, "NAME", "CPU", "PEAK MEMORY", "DISK", "NETWORK", "LIMITS", "LEFT", "TAGS", "SOURCE", NULL);
     FOR_EACH_ITEM (document, documents)
-        row_add(&table, document);
+        row_add(&table, document, info);
     if (call->json)
         print_json(documents);
     else if (json_array_size(documents) == 0)

@@ -44,13 +44,24 @@ static void note_cell(Table *table, const json_t *candidate) {
         table_cell(table, *flags ? STYLE_YELLOW : STYLE_DIM, "%s", *flags ? flags : last);
 }
 
+/* A command that ran used some of each, so zero means that nothing measured it. */
+static void usage_cells(Table *table, const json_t *usage) {
+    double seconds = json_number_value(json_object_get(usage, "cpu_seconds"));
+    int64_t memory = json_get_int(usage, "peak_memory");
+
+    if (seconds > 0)
+        table_cell(table, STYLE_PLAIN, "%.2fs", seconds);
+    else
+        table_cell(table, STYLE_PLAIN, "-");
+    table_cell(table, STYLE_PLAIN, "%s", memory > 0 ? size_text((uint64_t) memory).text : "-");
+}
+
 static void comparison_print(const json_t *candidates) {
     SCOPED(table_release) Table table = {.clip = true};
     size_t number = 0;
 
     table_header(&table, "#", "COMMAND", "VERDICT", "TIME", "CPU", "MEMORY", "CHANGES", "NOTE", NULL);
     FOR_EACH_ITEM (candidate, candidates) {
-        const json_t *usage = json_object_get(candidate, "usage");
         const char *verdict = json_get_label(candidate, "verdict");
         size_t files = json_array_size(json_object_get(candidate, "files"));
 
@@ -58,8 +69,7 @@ static void comparison_print(const json_t *candidates) {
         command_cell(&table, json_get_label(candidate, "command"));
         table_cell(&table, style_of_status(verdict), "%s", verdict);
         table_cell(&table, STYLE_PLAIN, "%.2fs", (double) json_get_int(candidate, "duration_msec") / 1000);
-        table_cell(&table, STYLE_PLAIN, "%.2fs", json_number_value(json_object_get(usage, "cpu_seconds")));
-        table_cell(&table, STYLE_PLAIN, "%s", size_text((uint64_t) json_get_int(usage, "peak_memory")).text);
+        usage_cells(&table, json_object_get(candidate, "usage"));
         if (files > 0)
             table_cell(&table, STYLE_PLAIN, "%zu file%s, +%" PRId64 " -%" PRId64, files, files == 1 ? "" : "s",
                        json_get_int(candidate, "added"), json_get_int(candidate, "removed"));

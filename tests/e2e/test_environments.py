@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import re
 import shutil
+import socket
 import subprocess
 import tarfile
 import zipfile
@@ -121,6 +123,38 @@ def test_an_ordinary_user_fixes_a_project_and_hears_what_is_not_enforced(scratch
     assert "disk" in result.stderr
 
 
+def test_tables_do_not_show_limits_or_figures_that_an_ordinary_user_lacks(scratch, make_project):
+    make_project()
+    host = Host(scratch, AS_USER)
+    host.run("darn", "sandbox", "create", "box", "--from", "shop", "--memory", "50M", "--disk", "10M")
+    shown = host.run("darn", "sandbox", "list").stdout
+    assert "- / 10M (not enforced)" in shown and "0B /" not in shown, shown
+    assert not re.search(r"0\.00s +0B", host.run("darn", "try", "-C", "shop", "true").stdout)
+
+
+def test_a_guest_starts_no_service_in_roots_state_directory(scratch, make_project, state):
+    make_project()
+    host = Host(scratch, AS_USER)
+    os.chown(state, 0, USER)
+    state.chmod(0o1770)
+    result = host.run("darn", "try", "-C", "shop", "true", exit=3)
+    assert "darn-sandboxd is not running" in result.stderr and "systemctl start" in result.stderr
+    assert re.search(r"^missing +sandbox service +not running", host.run("darn", "doctor", exit=3).stdout, re.M)
+    assert not (state / "pool").exists()
+
+
+def test_doctor_names_the_checks_that_only_root_can_make(scratch, state):
+    host = Host(scratch, AS_USER)
+    with socket.socket(socket.AF_UNIX) as service:
+        service.bind(str(state / "sandboxd.sock"))
+        service.listen()
+        (state / "sandboxd.sock").chmod(0o666)
+        # A missing program ends the examination before it asks this stand-in for a sandbox.
+        (scratch / "bin/darnd").unlink()
+        shown = host.run("darn", "doctor", exit=3).stdout
+    assert re.search(r"^limited +not checked .*btrfs.*runsc\n +Remedy: `sudo darn doctor`", shown, re.M), shown
+
+
 def test_a_containers_root_fixes_a_project_without_showing_its_private_files(scratch, make_project):
     """Like a container's, this /etc has a mount below it, which rules out an unprivileged overlay."""
     make_project({"conf": "bad\n"})
@@ -129,6 +163,18 @@ def test_a_containers_root_fixes_a_project_without_showing_its_private_files(scr
     looks = "test $(cat /etc/apt/*) = 1 && ! touch /etc/apt/open && ! test -e /etc/shadow"
     result = Host(scratch, container).run("darn", *FIX, "--setup", looks)
     assert json.loads(result.stdout)["outcome"] == "fixed"
+
+
+def test_what_a_mount_covers_on_the_host_stays_covered(scratch):
+    write_files(scratch, {"data/open": "shown\n", "data/my vault/hidden": "secret\n"})
+    setup = """mount -t tmpfs -o mode=0 none 'data/my vault'
+        mount -t tmpfs -o mode=755 none /opt; mkdir /opt/vault; echo shown >/opt/open; echo secret >/opt/vault/hidden
+        mount -t tmpfs -o mode=0 none /opt/vault"""
+    host = Host(scratch, ["unshare", "-m", "sh", "-ec", f'{setup}; exec "$@"', "-"])
+    host.run("darn", "sandbox", "create", "box", "--expose", scratch / "data")
+    script = f"cd {scratch}/data; cat open /opt/open */hidden /opt/*/hidden; find 'my vault' /opt/vault"
+    shown = host.run("darn", "sandbox", "exec", "box", "--", "sh", "-c", script).stdout
+    assert shown == "shown\nshown\nmy vault\n/opt/vault\n"
 
 
 @needs("runsc")

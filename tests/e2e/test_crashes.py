@@ -107,7 +107,10 @@ class Sweep:
     def judge(self, fault, what):
         incident = self.daemon.wait_for(FINAL_STATES, 1)
         explanation = f"{what}\n{self.daemon.explain(1)}"
-        assert incident["state"] in (["promoted"] if "kill" in fault else ["promoted", "infra"]), explanation
+        allowed = ["promoted"] if "kill" in fault else ["promoted", "infra"]
+        if "kill" not in fault and any(row["verdict"] == "error" for row in self.shop.show(1)["candidates"]):
+            allowed.append("rolled-back")  # The good patch could not be stored.
+        assert incident["state"] in allowed, explanation
         promoted = incident["state"] == "promoted"
         assert self.targets() == (self.new if promoted else self.old), explanation
         assert len(list((self.shop.staging / "releases").iterdir())) == 1 + promoted, explanation

@@ -118,7 +118,8 @@ static bool aside_enter(void) {
 void cgroups_step_aside(void) {
     SCOPED(memory_release) char *version_1 = own_group("memory");
     /* A unit that waits for our notice would not hear it from another cgroup. */
-    if (!aside_enter() && !version_1 && !getenv("NOTIFY_SOCKET") && scope_enter() >= 0)
+    bool awaited = strstr(getenv("NOTIFY_SOCKET") ?: "", "/systemd/notify");
+    if (!aside_enter() && !version_1 && !awaited && scope_enter() >= 0)
         (void) aside_enter();
 }
 

@@ -94,7 +94,7 @@ int policy_check_service(const Policy *policy, SandboxClient *client, Error *err
     if (text_equal(json_get_text(info, "backend"), "copy"))
         report_note("Sandboxes are copies on this host, not snapshots, so forks are slower.");
     FOR_EACH_ITEM (limit, json_object_get(info, "unenforced"))
-        report_note("The %s limit is not enforced: %s", json_get_label(limit, "limit"), json_get_label(limit, "why"));
+        report_note("Not enforced on this host: %s (%s)", json_get_label(limit, "limit"), json_get_label(limit, "why"));
     return 0;
 }
 

@@ -104,6 +104,26 @@ class Sweep:
         self.judge(fault, f"{fault} at step {step}")
         return fired
 
+    def run_rollback(self, fault, step):
+        """The same for `darn rollback` of the promoted fix, which either happens whole or was never stored."""
+        if self.daemon.incident(1)["state"] != "promoted":
+            self.reset()
+            self.shop.reach("promoted", self.shop.report())
+        self.plan.arm(fault, step, self.daemon.process.pid)
+        acknowledged = self.shop.darn("rollback", 1, exit=None).returncode == 0
+        fired = self.plan.fired
+        if fired and fault == "kill-daemon":
+            self.daemon.process.wait(60)
+        self.plan.disarm()
+        if not self.daemon.running:
+            self.daemon.kill()
+            self.daemon.start()
+
+        state = self.daemon.wait_for(FINAL_STATES, 1)["state"]
+        assert state in (["rolled-back"] if acknowledged else ["rolled-back", "promoted"]), self.daemon.explain(1)
+        assert self.targets() == (self.new if state == "promoted" else self.old), f"{fault} at step {step}"
+        return fired
+
     def judge(self, fault, what):
         incident = self.daemon.wait_for(FINAL_STATES, 1)
         explanation = f"{what}\n{self.daemon.explain(1)}"
@@ -127,3 +147,14 @@ def test_a_fault_at_any_durable_step_leaves_each_target_wholly_old_or_wholly_new
         step += STRIDE
     print(f"{fault}: {(step - first) // STRIDE} steps")
     assert step > 50
+
+
+@pytest.mark.timeout(0 if STRIDE == 1 else 300)
+@pytest.mark.parametrize("fault", ["kill-daemon", "kill-job"])
+def test_a_kill_at_any_step_of_a_rollback_leaves_it_whole(shop, fault):
+    sweep = Sweep(shop)
+    step = first = 1 if STRIDE == 1 else 7
+    while sweep.run_rollback(fault, step):
+        step += STRIDE
+    print(f"{fault} in a rollback: {(step - first) // STRIDE} steps")
+    assert step > first

@@ -68,10 +68,13 @@ static void defaults_are_filled_in(void **state) {
     SCOPED(json_release) json_t *config = load(SHOP);
 
     (void) state;
-    assert_json(config, "{'listen': '127.0.0.1:7420', 'concurrency': 2, 'projects': {'shop': {'name': 'shop',"
-                        " 'remote': '/srv/shop.git', 'branch': 'main', 'ref': 'refs/heads/main', 'poll_check': true,"
-                        " 'hooks': {}, 'env': {}, 'protect': [], 'allow': [], 'generated': [], 'timeout': 600000000,"
-                        " 'stages': {}, 'pipelines': {'branch': [], 'pull_request': [], 'files': []}}}}");
+    assert_json(config,
+                "{'listen': '127.0.0.1:7420', 'concurrency': 2, 'projects': {'shop': {'name': 'shop',"
+                " 'remote': '/srv/shop.git', 'branch': 'main', 'ref': 'refs/heads/main', 'poll_check': true,"
+                " 'hooks': {}, 'env': {}, 'protect': [], 'allow': [], 'generated': [], 'timeout': 600000000,"
+                " 'stale': {'commits': 0, 'age': 86400000000, 'overlap': true, 'environment': true}, 'daily': {},"
+                " 'stages': {}, 'pipelines': {'branch': [], 'pull_request': [], 'files': []}}},"
+                " 'retention': {'logs': 2592000000000, 'incidents': 15552000000000}}");
 }
 
 static const char full[] = SHOP "    branch: refs/heads/release/é\n"
@@ -110,7 +113,7 @@ static void values_get_the_type_of_their_key(void **state) {
     assert_json(json_object_get(shop_key(config, "pipelines"), "branch"), "['b', 'a']");
     assert_json(json_object_get(shop_key(config, "stages"), "b"),
                 "{'name': 'b', 'type': 'copy', 'approve': false, 'auto': ['gen'], 'path': '/b', 'soak': 90000000,"
-                " 'room': 2097152}");
+                " 'room': 2097152, 'approval_ttl': 86400000000}");
 }
 
 static void the_first_of_several_merged_mappings_wins(void **state) {
@@ -129,6 +132,9 @@ static void mistakes_name_their_line_and_cause(void **state) {
         {"projcts: {}\n", ":1: unknown key 'projcts'; the nearest is 'projects'"},
         {SHOP "listen: 7420\n", ":4: listen: '7420' is not an IP address and a port"},
         {SHOP "listen: 127.0.0.1:65536\n", ":4: listen: the port must be"},
+        {SHOP "    active: 22-6\n", ":4: active: "},
+        {SHOP "    active: 6:00-06:00\n", ":4: active: '6:00-06:00' starts when it ends"},
+        {SHOP "    daily: {incident: 3}\n", ":4: unknown key 'incident'; the nearest is 'incidents'"},
         {SHOP "concurrency: 0\n", ":4: concurrency: must be at least 1"},
         {SHOP "concurrency: 99999999999999999999\n", "is out of range"},
         {SHOP "---\nprojects: {}\n", ":4: a second YAML document"},

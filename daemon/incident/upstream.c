@@ -61,7 +61,13 @@ json_t *upstream_spec(Engine *engine, const json_t *project, bool is_poll) {
     return json_array_size(refs) > 0 ? MOVE(spec) : NULL;
 }
 
-static void measure_record(Db *db, int64_t incident, const json_t *measure) {
+static void measure_record(Db *db, const json_t *subject, const json_t *measure) {
+    int64_t incident = json_get_int(subject, "id");
+    SCOPED(json_release) json_t *current = upstream_subject(db, incident);
+
+    /* The fix may have been verified again while the fetch ran. */
+    if (!json_equal(json_object_get(subject, "since"), json_object_get(current, "since")))
+        return;
     SCOPED(json_release)
     json_t *row =
         db_row(db, "SELECT measure_json FROM staleness WHERE incident = ? ORDER BY id DESC LIMIT 1", DB_INT(incident));
@@ -126,7 +132,7 @@ int upstream_record(Engine *engine, const json_t *spec, const JobEnd *end, Error
 
     db_begin(engine->db);
     FOR_EACH_ITEM (item, json_object_get(end->result, "measures"))
-        measure_record(engine->db, json_get_int(item, "id"), json_object_get(item, "measure"));
+        measure_record(engine->db, json_object_get(item, "subject"), json_object_get(item, "measure"));
     FOR_EACH_ITEM (subject, json_object_get(spec, "subjects"))
         if (json_get_bool(json_object_get(tips, json_get_label(subject, "ref")), "missing"))
             db_run(engine->db,

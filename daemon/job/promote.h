@@ -6,7 +6,7 @@
 #include "git/repo.h"
 
 /* Spec: {"refs": [full refs], "subjects": [SUBJECT]}. Fetches each ref and measures the subjects on it.
- * Result: {"tips": {REF: {"tip"} or {"error", "missing": bool}}, "measures": [{"id", "measure"}]} */
+ * Result: {"tips": {REF: {"tip"} or {"error", "missing": bool}}, "measures": [{"subject", "measure"}]} */
 int job_fetch(const json_t *spec, json_t *result, Error *err);
 
 /* job_repair(), whose result then also has "environment" and, if upstream answers, "measure". */

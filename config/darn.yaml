@@ -1,10 +1,10 @@
-# darnd's configuration. Check it with `darn check-config FILE`, then `systemctl restart darnd`.
+# darnd's configuration. Check it with `darn check-config FILE`, then `systemctl reload darnd`.
 # Relative paths start at this file's folder. Every key is described in docs/configuration.md.
 
 # Where webhooks and /healthz are served, in plain HTTP.
 listen: 127.0.0.1:7420
 
-# How many incidents are repaired at once.
+# How many incidents are repaired or promoted at once.
 concurrency: 2
 
 projects:

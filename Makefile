@@ -133,7 +133,7 @@ lint-shell:
 
 lint-python:
 	@flake8 $(PYTHON_FILES)
-	@black --quiet --check --diff $(PYTHON_FILES)
+	@black --line-length 120 --quiet --check --diff $(PYTHON_FILES)
 
 lint-tidy: $(TIDY_TARGETS)
 lint-tidy/%:

@@ -15,12 +15,12 @@ sources = $(sort $(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 CLIENT_DIRS := daemon/base daemon/sandbox daemon/gateway
-DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store stages stages/fixers hooks \
-               daemon/job daemon/incident daemon/web
+DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store stages stages/* stages/fixers/* \
+               hooks daemon/job daemon/incident daemon/web
 
 CLI_LIBS      := -ljansson
 SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp
-DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lyaml -lcrypto
+DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lyaml -lcrypto -lexpat -lpcre2-8
 
 PROGRAMS   := $(BUILD)/darn $(BUILD)/darnd $(BUILD)/darn-sandboxd
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
@@ -33,7 +33,7 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-$(BUILD)/obj/stages/fixers/formatter.o: config/fixers/format.json
+$(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
 $(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
 

@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 
-extern const Fixer fixer_command, fixer_format;
+extern const Fixer fixer_command, fixer_format, fixer_lint, fixer_dependency, fixer_revert, fixer_replay, fixer_merge,
+    fixer_agent, fixer_claude_code, fixer_codex;
 
-static const Fixer *const fixers[] = {&fixer_command, &fixer_format};
+static const Fixer *const fixers[] = {&fixer_command, &fixer_format, &fixer_lint,  &fixer_dependency,  &fixer_replay,
+                                      &fixer_merge,   &fixer_revert, &fixer_agent, &fixer_claude_code, &fixer_codex};
 
 const Fixer *fixer_find(const char *name) {
     for (size_t i = 0; i < COUNT_OF(fixers); i++)

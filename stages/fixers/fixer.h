@@ -12,8 +12,12 @@ typedef struct Attempt {
     const json_t *options;
     const Failure *failure;
     Fork *fork;
-    Trials *trials;   /* For trying patches on the way. The last word is the judge's. */
-    const char *part; /* The name under which to report output. */
+    Trials *trials;        /* For trying patches on the way. The last word is the judge's. */
+    const char *part;      /* The name under which to report output. */
+    const json_t *memory;  /* What is known from earlier repairs (stages/memory.h). May be NULL. */
+    const json_t *earlier; /* The candidates that have ended, as in a repair's result. May be NULL. */
+    json_t *details;       /* An object for the fixer's own account of its work, which its candidate carries. */
+    unsigned flags;        /* Flags that its patch has by its nature. */
 
     /* What to say if the fork turns out unchanged. Any verdict but VERDICT_EMPTY is final, and discards the changes. */
     Verification end;

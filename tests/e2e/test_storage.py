@@ -12,6 +12,8 @@ pytestmark = needs_root
 
 MIB = 1 << 20
 HOG = "while head -c 8M /dev/zero >>hog; do :; done; exit 1"
+# It goes well past the floor of 256 MiB and waits there, so that how soon the service looks does not matter.
+TRESPASSER = "while [ $(($(stat -f -c '%a * %S' .) >> 20)) -gt 192 ]; do head -c 8M /dev/zero >>hog; done; sleep 100"
 
 
 @pytest.fixture
@@ -88,7 +90,7 @@ def test_a_disk_too_small_for_a_pool_is_named(darn, create, small_disk):
 def test_a_command_that_eats_the_hosts_floor_is_stopped(darn, create, small_disk, state, kind, copy):
     small_disk(kind, 400, copy).start()
     create("box")
-    assert "pool is full" in shell(darn, "box", HOG, exit=125).stderr
+    assert "pool is full" in shell(darn, "box", TRESPASSER, exit=125).stderr
     assert free_mib(state) > 64
     assert "pool is full" in darn("sandbox", "fork", "box", "second", exit=None).stderr
 

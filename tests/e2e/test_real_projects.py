@@ -7,7 +7,7 @@ import pytest
 from harness import needs, needs_root, snapshot
 from harness.debian import unpack_upstream
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.heavy]
 
 
 @dataclass

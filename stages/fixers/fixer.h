@@ -7,17 +7,24 @@
 #include "stages/reproduce.h"
 #include "stages/trial.h"
 
-/* One fixer's turn. It runs in a thread of its own, beside the others. */
+typedef struct Inquiry Inquiry;
+
+/* One fixer's turn. It runs in a thread of its own, beside the others. In a chain, the fork's workspace, the failure
+ * and the trials are those of the failing commit plus the earlier links' patch. */
 typedef struct Attempt {
-    const json_t *options;
+    const json_t *options; /* Its "name" is the candidate's. */
+    size_t index;          /* Which of the fixer's `count` attempts this is, from 0. */
+    bool chained;          /* It works on top of another fixer's patch. */
     const Failure *failure;
     Fork *fork;
-    Trials *trials;        /* For trying patches on the way. The last word is the judge's. */
-    const char *part;      /* The name under which to report output. */
-    const json_t *memory;  /* What is known from earlier repairs (stages/memory.h). May be NULL. */
-    const json_t *earlier; /* The candidates that have ended, as in a repair's result. May be NULL. */
-    json_t *details;       /* An object for the fixer's own account of its work, which its candidate carries. */
-    unsigned flags;        /* Flags that its patch has by its nature. */
+    Trials *trials;         /* For trying patches on the way. The last word is the judge's. */
+    Inquiry *inquiry;       /* Into the culprit of the repair's own failure (stages/culprit.h). */
+    const json_t *rejected; /* Digests that a person has turned down. May be NULL. */
+    const char *part;       /* The name under which to report output. */
+    const json_t *memory;   /* What is known from earlier repairs (stages/memory.h). May be NULL. */
+    const json_t *earlier;  /* The candidates that have ended, as in a repair's result. May be NULL. */
+    json_t *details;        /* An object for the fixer's own account of its work, which its candidate carries. */
+    unsigned flags;         /* Flags that its patch has by its nature. */
 
     /* What to say if the fork turns out unchanged. Any verdict but VERDICT_EMPTY is final, and discards the changes. */
     Verification end;
@@ -28,6 +35,10 @@ typedef struct Fixer {
     ConfigKind kind;
     /* Leaves its change in the fork. An error is the verdict `error`. */
     int (*run)(Attempt *attempt, Error *err);
+    /* Whether it is worth a place among the default fixers, or in a chain of them. It must be quick: the fork has its
+     * workspace and repository, and no sandbox. With NULL it runs only where the configuration names it. */
+    bool (*applies)(const Attempt *attempt);
+    bool paid; /* It runs only if no free fixer has an unflagged pass. */
 } Fixer;
 
 /* NULL if there is none of that name. */

@@ -1,0 +1,27 @@
+/* Which change broke the check. One inquiry serves all of a repair. */
+#pragma once
+
+#include "stages/reproduce.h"
+#include "stages/trial.h"
+
+typedef struct Inquiry Inquiry;
+
+/* Runs nothing yet. Everything is borrowed and must outlive the inquiry; 'memory' may be NULL. */
+Inquiry *inquiry_new(const Workspace *workspace, const Failure *failure, const json_t *memory, Trials *trials);
+void inquiry_free(Inquiry *inquiry);
+DEFINE_RELEASE(inquiry_release, Inquiry, inquiry_free)
+
+/* The first call searches, within limits on runs and time, and the others wait for it. Safe from several threads.
+ * Never NULL; the result lives as long as the inquiry. It is one of:
+ *   {"commit" (null if the change is uncommitted), "subject", "author", "last_green", "files", "diff", "reversal"}
+ *   {"reason": why there is no culprit, "drift": true if the last green commit fails too}
+ * and both have "runs" and "bisect_msec". "diff" is the guilty hunks as their author made them, cut at 16 KiB.
+ * "reversal" is true if undoing them passes; if not, "note" says why, and "diff" is the whole commit's. */
+const json_t *inquiry_culprit(Inquiry *inquiry);
+
+/* The same without searching or waiting: NULL unless a search has ended. */
+const json_t *inquiry_peek(Inquiry *inquiry);
+
+/* Searches likewise, and gives the patch that undoes the guilty hunks on the failing commit. It is empty if there is
+ * none, and has not passed unless "reversal" says so. */
+const Patch *inquiry_reversal(Inquiry *inquiry);

@@ -165,7 +165,7 @@ unsigned guard_doubts(const Guard *guard, const PatchFile *file) {
 }
 
 json_t *flags_to_json(unsigned flags) {
-    static const char *const names[] = {"changes-tests", "changes-check", "executable"};
+    static const char *const names[] = {"changes-tests", "changes-check", "executable", "revert"};
     json_t *array = json_array();
 
     for (size_t i = 0; i < COUNT_OF(names); i++)

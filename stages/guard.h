@@ -20,6 +20,7 @@ typedef enum Flag {
     FLAG_CHANGES_TESTS = 1 << 0,
     FLAG_CHANGES_CHECK = 1 << 1,
     FLAG_EXECUTABLE = 1 << 2,
+    FLAG_REVERT = 1 << 3,
 } Flag;
 
 /* The flags that one file's change raises, unless the patch turns out to pass without it. */

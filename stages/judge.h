@@ -5,14 +5,18 @@
 #include "stages/candidate.h"
 #include "stages/guard.h"
 #include "stages/proposal.h"
+#include "stages/reproduce.h"
 #include "stages/trial.h"
 
 /* Everything is borrowed. */
 typedef struct Judge {
     Guard guard;
     Trials *trials;
-    const json_t *rejected; /* Digests that a person has turned down. */
-    bool only_formats;      /* The change is an installed formatter's, so it cannot weaken a test. */
+    const Workspace *workspace; /* That of the trials. */
+    const Failure *failure;     /* In that workspace. */
+    const json_t *rejected;     /* Digests that a person has turned down. */
+    unsigned flags;             /* Those that the patch has by its nature. */
+    bool only_formats;          /* All of the change is an installed formatter's or linter's safe fix. */
 } Judge;
 
 /* May empty the proposal. A failed sandbox is an error. */

@@ -50,8 +50,9 @@ static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, boo
     if (json_get_text(workspace->spec.project, "rootfs"))
         return setup_run(workspace, err);
     if (cold || !warm_take_base(warm)) {
+        workspace->earlier_versions = warm_versions(warm);
         int r = setup_run(workspace, err);
-        if (r < 0)
+        if (r < 0 || workspace->setup_failed)
             return r;
     }
     warm_keep_base(warm);
@@ -109,6 +110,7 @@ void workspace_free(Workspace *workspace) {
     sandbox_client_release(&workspace->client);
     policy_release(&workspace->policy);
     strings_release(&workspace->setup_paths);
+    json_decref(workspace->earlier_versions);
     free(workspace->root);
     free(workspace);
 }
@@ -120,6 +122,8 @@ const char *workspace_base(const Workspace *workspace) {
 bool workspace_setup_reads(const Workspace *workspace, const Strings *paths) {
     if (!workspace->base.client)
         return false;
+    if (workspace->setup_failed)
+        return true;
     FOR_EACH_STRING (path, paths)
         if (!workspace->setup_only_installs || path_is_manifest(path))
             return true;

@@ -8,6 +8,7 @@
 #include "stages/paths.h"
 #include "stages/report.h"
 #include "stages/transfer.h"
+#include "stages/versions.h"
 
 /* Under a day, so that a nightly check meets today's dependencies. */
 #define SETUP_AGE_LIMIT (20 * USEC_PER_HOUR)
@@ -173,6 +174,10 @@ bool warm_take_base(Warm *warm) {
         strings_adopt(&workspace->setup_paths, buffer_take(&bytes));
     }
     return true;
+}
+
+json_t *warm_versions(const Warm *warm) {
+    return warm->reads ? versions_in(warm->workspace, warm->base.name.text) : NULL;
 }
 
 /* A late report on an old commit must not take the base backwards. Two jobs may still cross, which is harmless. */

@@ -36,6 +36,9 @@ void warm_open(Workspace *workspace, Warm *ret_warm);
 bool warm_take_pristine(Warm *warm);
 bool warm_take_base(Warm *warm);
 
+/* The versions that the kept result of `setup` has, however old it is, or NULL. The caller owns them. */
+json_t *warm_versions(const Warm *warm);
+
 /* Each keeps a copy of that fork, if the workspace may write. */
 void warm_keep_pristine(Warm *warm);
 void warm_keep_base(Warm *warm);

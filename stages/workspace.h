@@ -16,6 +16,10 @@ struct Workspace {
     Fork base;           /* After it; unused if there is none. */
     Strings setup_paths; /* Sorted: the files that `setup` changed and git does not ignore. */
     bool setup_only_installs;
+    /* `setup` failed because a lockfile does not match its manifest. That is the failure to mend, so every verification
+     * runs `setup` itself, and 'base' is what the failed one left. */
+    bool setup_failed;
+    json_t *earlier_versions; /* What the warm base had installed, if `setup` ran afresh (versions.h). May be NULL. */
     bool warm;         /* Some of it came from the warm base. */
     bool setup_reused; /* The result of `setup` did. */
 };

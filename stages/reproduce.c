@@ -103,6 +103,7 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
         failure->reproduction = REPRODUCTION_GREEN;
         return 0;
     }
+    failure->excerpt = xstrdup(failure->verification.reason);
     r = cause_check(workspace, failure, err);
     if (r < 0)
         return r;
@@ -120,6 +121,14 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
     return 0;
 }
 
+int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err) {
+    (void) workspace, (void) last_green, (void) failure, (void) err;
+    return 0;
+}
+
 void failure_release(Failure *failure) {
+    free(failure->excerpt);
+    strings_release(&failure->known);
+    json_release(&failure->project);
     evidence_release(&failure->evidence);
 }

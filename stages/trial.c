@@ -82,3 +82,14 @@ int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer
     *ret_trial = &record->trial;
     return 0;
 }
+
+int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *commit, const char *fixer,
+                   Verification *verification, Error *err) {
+    (void) trials, (void) failure, (void) commit, (void) fixer, (void) verification, (void) err;
+    return 0;
+}
+
+bool trials_found_flaky(Trials *trials) {
+    (void) trials;
+    return false;
+}

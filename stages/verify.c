@@ -40,6 +40,8 @@ void verification_set(Verification *verification, Verdict verdict, const char *f
 void evidence_release(Evidence *evidence) {
     buffer_release(&evidence->log);
     strings_release(&evidence->written);
+    results_release(&evidence->tests);
+    strings_release(&evidence->known);
 }
 
 typedef struct Verifier {

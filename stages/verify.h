@@ -3,6 +3,7 @@
 
 #include "git/patch.h"
 #include "stages/prepare.h"
+#include "stages/results/results.h"
 
 typedef enum Verdict {
     VERDICT_PASSED,
@@ -40,6 +41,9 @@ typedef struct Evidence {
     /* Sorted: the files that `setup` and the checks wrote, ignored ones aside. Files that the patch only edits may be
      * listed too; one that it adds, only if it was written again. */
     Strings written;
+    TestResults tests; /* Of all the checks that ran: from their `reports`, or else from their output. */
+    Strings known;     /* Sorted: the failed ones among them that were let through as known failures. */
+    char check[65];    /* The name of the check that failed, or "". */
 } Evidence;
 
 void evidence_release(Evidence *evidence);

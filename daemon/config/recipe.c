@@ -1,14 +1,30 @@
 /* The keys that say what to run: setup, checks and fixers. */
+#include "base/fs.h"
 #include "base/text.h"
 #include "config/loader.h"
 
 #define CHECK_LIMIT 64
 #define FIXER_LIMIT 64
+#define REPEAT_LIMIT 100
+
+static int reports_check(const json_t *patterns, Error *err) {
+    FOR_EACH_ITEM (item, patterns) {
+        const char *pattern = json_string_value(item);
+        if (!path_is_clean(text_after(pattern, "./") ?: pattern))
+            return error_set(err, -EINVAL,
+                             "'%.200s' must be a pattern for files below the project's folder, such as build/*.xml, "
+                             "with no '..' and no slash at either end",
+                             pattern);
+    }
+    return 0;
+}
 
 const Option recipe_options[] = {
     {.key = "setup", .type = OPTION_TEXT},
     {.key = "check", .type = OPTION_TEXT},
     {.key = "checks", .type = OPTION_SECTION},
+    {.key = "repeat", .type = OPTION_INTEGER, .least = 1, .most = REPEAT_LIMIT},
+    {.key = "known_failures", .type = OPTION_TEXT_LIST},
     {.key = "fixers", .type = OPTION_SECTION},
     {0},
 };
@@ -17,28 +33,35 @@ static const Option check_options[] = {
     {.key = "name", .type = OPTION_NAME, .required = true},
     {.key = "run", .type = OPTION_TEXT, .required = true},
     {.key = "env", .type = OPTION_TEXT_MAP},
+    {.key = "ci_job", .type = OPTION_TEXT_LIST},
+    {.key = "rootfs", .type = OPTION_NAME},
+    {.key = "reports", .type = OPTION_TEXT_LIST, .check = reports_check},
+    {.key = "repeat", .type = OPTION_INTEGER, .least = 1, .most = REPEAT_LIMIT},
+    {.key = "only_tests", .type = OPTION_BOOL},
     {0},
 };
 
-static const Section check_section = {
-    .what = "a check",
-    .options = {check_options},
-    .unsupported = (const char *const[]){"ci_job", "rootfs", "reports", NULL},
-};
+static const Section check_section = {.what = "a check", .options = {check_options}};
 
 static const Option fixer_options[] = {
     {.key = "name", .type = OPTION_NAME},
     {.key = "use", .type = OPTION_NAME, .fallback = "command"},
     {.key = "round", .type = OPTION_INTEGER, .fallback = "1", .least = 1, .most = 100},
+    {.key = "model", .type = OPTION_NAME},
+    {.key = "count", .type = OPTION_INTEGER, .least = 1, .most = 8},
     {0},
 };
 
-static const Vocabulary fixer_kinds = {"fixer", (const char *const[]){"agent", NULL}};
+static const Vocabulary fixer_kinds = {"fixer", NULL};
 
 typedef int (*ItemLoader)(const Loader *loader, const Member *item, json_t *out);
 
 static int check_load(const Loader *loader, const Member *item, json_t *check) {
-    return loader_section(loader, item, &check_section, check);
+    int r = loader_section(loader, item, &check_section, check);
+    if (r >= 0 && !loader->folder && json_object_get(check, "rootfs"))
+        return loader_fail(loader, node_find(item->value, "rootfs")->line,
+                           "rootfs: only the operator's file may choose a root file system");
+    return r;
 }
 
 static int fixer_load(const Loader *loader, const Member *item, json_t *fixer) {
@@ -57,7 +80,6 @@ static int fixer_load(const Loader *loader, const Member *item, json_t *fixer) {
     const Section section = {
         .what = use ? "this fixer" : "a fixer without 'use'",
         .options = {fixer_options, kind->options},
-        .unsupported = (const char *const[]){"model", "count", NULL},
     };
     json_set_text(fixer, "name", name);
     r = loader_section(loader, item, &section, fixer);

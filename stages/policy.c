@@ -22,8 +22,8 @@ static int named_expose(const json_t *project, const char *root, const char *sta
     return 0;
 }
 
-static void secret_hide(Toolchains *toolchains, const json_t *owner) {
-    SCOPED(memory_release) char *secret = realpath(json_get_label(owner, "secret_file"), NULL);
+static void secret_hide(Toolchains *toolchains, const char *path) {
+    SCOPED(memory_release) char *secret = realpath(path, NULL);
 
     for (size_t i = 0; secret && i < toolchains->count; i++) {
         SCOPED(memory_release) char *folder = realpath(toolchains->items[i].path, NULL);
@@ -35,12 +35,14 @@ static void secret_hide(Toolchains *toolchains, const json_t *owner) {
 
 static void secrets_hide(Toolchains *toolchains, const json_t *project) {
     const char *name;
-    json_t *hook;
+    json_t *hook, *model;
 
     json_object_foreach (json_object_get(project, "hooks"), name, hook)
-        secret_hide(toolchains, hook);
+        secret_hide(toolchains, json_get_label(hook, "secret_file"));
     FOR_EACH_ITEM (route, json_object_get(project, "routes"))
-        secret_hide(toolchains, route);
+        secret_hide(toolchains, json_get_label(route, "secret_file"));
+    json_object_foreach (json_object_get(project, "models"), name, model)
+        secret_hide(toolchains, json_get_label(model, "key_file"));
 }
 
 int policy_build(const json_t *project, const char *root, const char *state, bool untrusted, Policy *ret_policy,

@@ -18,24 +18,25 @@ static const Option file_options[] = {
     {.key = "listen", .type = OPTION_TEXT, .fallback = "127.0.0.1:7420", .check = listen_check},
     {.key = "concurrency", .type = OPTION_INTEGER, .fallback = "2", .least = 1, .most = 256},
     {.key = "retention", .type = OPTION_SECTION},
-    {.key = "projects", .type = OPTION_SECTION, .required = true},
+    {.key = "models", .type = OPTION_SECTION},
+    {.key = "projects", .type = OPTION_SECTION},
     {0},
 };
 
 static int projects_load(const Loader *loader, const Member *member, json_t *config) {
     SCOPED(json_release) json_t *projects = json_object();
 
-    int r = loader_expect_map(loader, member, "'projects'");
-    if (r < 0)
+    json_object_set(config, "projects", projects);
+    int r = member ? loader_expect_map(loader, member, "'projects'") : 0;
+    if (r < 0 || !member)
         return r;
     FOR_EACH_MEMBER (pair, member->value) {
-        SCOPED(json_release) json_t *project = json_object();
+        SCOPED(json_release) json_t *project = json_pack("{s:O*}", "models", json_object_get(config, "models"));
         r = project_load(loader, pair, project);
         if (r < 0)
             return r;
         json_object_set(projects, pair->key, project);
     }
-    json_object_set(config, "projects", projects);
     return 0;
 }
 
@@ -62,8 +63,13 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
     if (r < 0)
         return error_add(err, -EINVAL, "cannot load the configuration");
     r = file_load(&loader, &text, file_options, &document, config);
+    /* Models alone are of use to `darn fix`. */
+    if (r >= 0 && !node_find(document.root, "projects") && !node_find(document.root, "models"))
+        r = loader_fail(&loader, document.root->line, "the file needs the key 'projects'");
     if (r >= 0)
         r = retention_load(&loader, document.root, config);
+    if (r >= 0)
+        r = models_load(&loader, document.root, config);
     if (r >= 0)
         r = projects_load(&loader, node_find(document.root, "projects"), config);
     if (r >= 0)

@@ -2,7 +2,7 @@
  * the line and, for an unknown key or name, the nearest valid one.
  *
  * The operator's file becomes:
- *   {"listen": "127.0.0.1:7420", "concurrency": 2, "projects": {NAME: PROJECT}}
+ *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: PROJECT}}
  * PROJECT, in the file's order:
  *   {"name", "remote" (a path is made absolute), "branch" (short), "ref" (the same in full),
  *    "poll"?: usec, "poll_check": bool, "nightly"?: "HH:MM", "watch"?: {"path", "idle": usec},
@@ -13,6 +13,7 @@
  *    "network"?: [hosts or presets], "routes"?: [{"name", "url", "secret_file", "header"?, "prefix"?}],
  *    "expose"?: [paths], "rootfs"?, "runtime"?: {"trusted"?, "untrusted"?},
  *    "limits"?: {"memory"?, "disk"?, "output"?: bytes, "pids"?, "cpus"?: thousandths},
+ *    "models"?: the file's,
  *    and the RECIPE keys}
  * RECIPE, which is all that a repository's .darn.yaml may hold; each key is absent unless it was written:
  *   {"setup"?, "checks"?: [{"name", "run", "env"?}] (`check: CMD` is one named "check"),

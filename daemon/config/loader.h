@@ -62,6 +62,14 @@ int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project);
 /* Refuses those, "env" and "rootfs" in a repository's file. */
 int sandbox_keys_refuse(const Loader *loader, const Node *map);
 
+/* An Option's check of an http:// or https:// address to which paths will be added. */
+int base_url_check(const json_t *value, Error *err);
+
+/* Sets the file's "models", if it has the key. */
+int models_load(const Loader *loader, const Node *map, json_t *config);
+/* Refuses a PROJECT with a fixer that takes a "model" and would find none. */
+int models_check_fixers(const Loader *loader, const Node *map, const json_t *project);
+
 /* Sets a PROJECT's "stages" and "pipelines". Its fixers are loaded already. */
 int pipelines_load(const Loader *loader, const Node *map, json_t *project);
 

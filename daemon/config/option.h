@@ -8,7 +8,7 @@ typedef enum OptionType {
     OPTION_TEXT,        /* A string that is not empty: a command, a URL. */
     OPTION_NAME,        /* A string that passes text_is_name(). */
     OPTION_PATH,        /* An absolute path; a relative one starts at the configuration file's folder. */
-    OPTION_SECRET_FILE, /* The same, of a file that secret_read() accepts. The secret itself is never loaded. */
+    OPTION_SECRET_FILE, /* The same, or credential:NAME, of a file that secret_read() accepts. Never the secret. */
     OPTION_BOOL,
     OPTION_INTEGER,
     OPTION_DURATION,  /* An integer of microseconds. */

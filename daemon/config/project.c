@@ -153,5 +153,7 @@ int project_load(const Loader *loader, const Member *member, json_t *project) {
         r = brakes_load(loader, map, project);
     if (r >= 0)
         r = recipe_load(loader, map, project);
+    if (r >= 0)
+        r = models_check_fixers(loader, map, project);
     return r < 0 ? r : pipelines_load(loader, map, project);
 }

@@ -13,7 +13,7 @@ static int runtime_check(const json_t *value, Error *err) {
                : error_set(err, -EINVAL, "must be crun or runsc, not '%.60s'", name);
 }
 
-static int url_check(const json_t *value, Error *err) {
+int base_url_check(const json_t *value, Error *err) {
     const char *url = json_string_value(value), *rest = text_after(url, "https://") ?: text_after(url, "http://");
 
     if (text_empty(rest) || *rest == '/' || strpbrk(rest, " \t\r\n?#") || memchr(rest, '@', strcspn(rest, "/")))
@@ -37,7 +37,7 @@ static const Option runtime_options[] = {
 };
 
 static const Option route_options[] = {
-    {.key = "url", .type = OPTION_TEXT, .required = true, .check = url_check},
+    {.key = "url", .type = OPTION_TEXT, .required = true, .check = base_url_check},
     {.key = "secret_file", .type = OPTION_SECRET_FILE, .required = true},
     {.key = "header", .type = OPTION_NAME},
     {.key = "prefix", .type = OPTION_TEXT},

@@ -62,6 +62,21 @@ static int path_parse(const char *folder, const char *text, bool is_secret, json
                       : error_set(err, -EINVAL, "the name of this file's folder is not UTF-8; write the whole path");
 }
 
+static int secret_parse(const char *folder, const char *text, json_t **ret_value, Error *err) {
+    const char *name = text_after(text, "credential:"), *directory = getenv("CREDENTIALS_DIRECTORY");
+
+    if (!name || !folder)
+        return path_parse(folder, text, true, ret_value, err);
+    if (!text_is_name(name))
+        return error_set(err, -EINVAL, "'%.64s' is not the name of a credential", name);
+    if (text_empty(directory) || *directory != '/')
+        return error_set(err, -EINVAL,
+                         "the credential '%s' needs CREDENTIALS_DIRECTORY, which systemd sets for a unit with "
+                         "LoadCredential=%s:FILE",
+                         name, name);
+    return path_parse(directory, name, true, ret_value, err);
+}
+
 static int bool_parse(const char *text, json_t **ret_value, Error *err) {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on"};
 
@@ -122,8 +137,9 @@ static int scalar_parse(const Loader *loader, const Node *node, const Option *op
     case OPTION_NAME:
         return name_parse(text, ret_value, err);
     case OPTION_PATH:
+        return path_parse(loader->folder, text, false, ret_value, err);
     case OPTION_SECRET_FILE:
-        return path_parse(loader->folder, text, option->type == OPTION_SECRET_FILE, ret_value, err);
+        return secret_parse(loader->folder, text, ret_value, err);
     case OPTION_BOOL:
         return bool_parse(text, ret_value, err);
     case OPTION_INTEGER:

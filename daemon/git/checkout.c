@@ -122,6 +122,19 @@ bool checkout_contains(const Checkout *checkout, const ObjectId *commit) {
     return checkout->managed && id_is_valid(commit->hex) && program_run(&call, NULL, &(Error){0}) == 0;
 }
 
+bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *ret_commit) {
+    SCOPED(memory_release) char *git_dir = xformat("%s/.git", checkout->top), *hex = NULL;
+    GitCall call = {.git_dir = git_dir,
+                    .work_tree = checkout->top,
+                    .words = WORDS("rev-parse", "--quiet", "--verify", revision),
+                    .asks = true};
+
+    if (!checkout->managed || program_line(&call, &hex, &(Error){0}) < 0 || !hex || !id_is_valid(hex))
+        return false;
+    memcpy(ret_commit->hex, hex, sizeof ret_commit->hex);
+    return true;
+}
+
 int checkout_ignored(const Checkout *checkout, Strings *out_paths, Error *err) {
     SCOPED(listing_release) Listing listing = {0};
     SCOPED(strings_release) Strings paths = {0};

@@ -4,6 +4,8 @@
 
 #include "git/repo.h"
 
+#define SNAPSHOT_MESSAGE "Uncommitted work"
+
 typedef struct Checkout {
     char *top;        /* The real path of the work tree's top; of the folder itself if git does not manage it. */
     char *prefix;     /* The folder that was asked for, relative to 'top'; "" if it is the top. */
@@ -17,6 +19,9 @@ void checkout_release(Checkout *checkout);
 
 /* Whether the checkout's HEAD contains the commit. */
 bool checkout_contains(const Checkout *checkout, const ObjectId *commit);
+
+/* The commit that a branch named by 'revision' is at, such as "@{upstream}" as last fetched. False if there is none. */
+bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *ret_commit);
 
 typedef enum CheckoutHistory {
     CHECKOUT_BORROW, /* Read the checkout's objects in place: only for a scratch repository. */

@@ -5,7 +5,6 @@
 #include "git/listing.h"
 #include "git/objects.h"
 
-#define SNAPSHOT_MESSAGE "Uncommitted work"
 #define SNAPSHOT_EPOCH_USEC (946684800 * USEC_PER_SEC)
 
 static bool store_is_partial(const char *objects) {

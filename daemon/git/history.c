@@ -1,0 +1,154 @@
+#include "git/history.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "git/checkout.h"
+#include "git/objects.h"
+#include "git/program.h"
+
+#define PATCH_SIZE_LIMIT (128 * MIB)
+#define ONE_FILE_LIMIT (8 * MIB)
+#define PATCH_FILE_LIMIT 5000
+
+DEFINE_RELEASE(commit_release, git_commit, git_commit_free)
+
+/* A line of rev-list: a commit, and those of its parents that the history has. */
+static int commit_describe(Repo *repo, const char *line, HistoryCommit *ret_commit, Error *err) {
+    SCOPED(commit_release) git_commit *commit = NULL;
+    ObjectId id = {0}, parent = {0};
+
+    (void) sscanf(line, "%40s %40s %40s", id.hex, parent.hex, ret_commit->merged.hex);
+    int r = repo_commit(repo, id.hex, &ret_commit->info, err);
+    if (r < 0)
+        return r;
+    git_oid oid = id_to_oid(&id);
+    if (git_commit_lookup(&commit, repo->git, &oid) < 0)
+        return library_error(err, "cannot read a commit");
+
+    const git_signature *author = git_commit_author(commit);
+    snprintf(ret_commit->author, sizeof ret_commit->author, "%s", author->name);
+    ret_commit->uncommitted =
+        text_equal(author->email, "darn@localhost") && text_equal(ret_commit->info.subject, SNAPSHOT_MESSAGE);
+    ret_commit->cut = *ret_commit->info.parent.hex && !*parent.hex;
+    ret_commit->info.parent = parent;
+    return 0;
+}
+
+int history_read(Repo *repo, const ObjectId *tip, const ObjectId *stop, HistoryWalk walk, size_t limit, History *out,
+                 Error *err) {
+    SCOPED(memory_release) char *most = xformat("--max-count=%zu", limit);
+    SCOPED(memory_release) char *range = stop ? xformat("%s..%s", stop->hex, tip->hex) : xstrdup(tip->hex);
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(strings_release) Strings lines = {0};
+    const char *choice = walk == HISTORY_FIRST_PARENTS ? "--first-parent" : "--no-merges";
+    GitCall call = {.git_dir = repo->path, .words = WORDS("rev-list", "--parents", choice, most, range, "--")};
+
+    int r = program_run(&call, &text, err);
+    strings_split(&lines, text.data, text.size, '\n');
+    for (size_t i = 0; r >= 0 && i < lines.count; i++)
+        r = commit_describe(repo, lines.items[i], ARRAY_PUSH(out->items, out->count), err);
+    return r < 0 ? error_add(err, r, "cannot read the history of %.12s", tip->hex) : 0;
+}
+
+void history_release(History *history) {
+    free(history->items);
+    *history = (History){0};
+}
+
+int history_fork_point(Repo *repo, const ObjectId *a, const ObjectId *b, ObjectId *ret_commit, Error *err) {
+    SCOPED(memory_release) char *hex = NULL;
+    GitCall call = {.git_dir = repo->path, .words = WORDS("merge-base", a->hex, b->hex), .asks = true};
+
+    int r = program_line(&call, &hex, err);
+    if (r < 0)
+        return r;
+    if (!hex || !id_is_valid(hex))
+        return error_set(err, -ENOENT, "%.12s and %.12s have no history in common", a->hex, b->hex);
+    memcpy(ret_commit->hex, hex, sizeof ret_commit->hex);
+    return 0;
+}
+
+/* Takes what it reads out of '*room'. */
+static int side_read(Repo *repo, const ObjectId *commit, const char *path, size_t *room, Entry *ret_entry, Error *err) {
+    int r = repo_read(repo, commit, path, *room, ret_entry, err);
+    if (ret_entry->mode == ENTRY_DIRECTORY)
+        entry_release(ret_entry);
+    *room -= ret_entry->content.size;
+    return r;
+}
+
+static int change_add(Repo *repo, const ObjectId *from, const ObjectId *to, const char *path, size_t *room, Patch *out,
+                      Error *err) {
+    SCOPED(entry_release) Entry before = {0}, after = {0};
+
+    int r = side_read(repo, from, path, room, &before, err);
+    if (r >= 0)
+        r = side_read(repo, to, path, room, &after, err);
+    if (r >= 0 && before.mode != ENTRY_OTHER && after.mode != ENTRY_OTHER)
+        patch_add(out, path, &before, &after);
+    return r;
+}
+
+int history_patch(Repo *repo, const ObjectId *from, const ObjectId *to, Patch *ret_patch, Error *err) {
+    SCOPED(strings_release) Strings paths = {0};
+    SCOPED(patch_release) Patch patch = {0};
+    size_t room = PATCH_SIZE_LIMIT;
+
+    int r = repo_changes(repo, from, to, &paths, err);
+    if (paths.count > PATCH_FILE_LIMIT)
+        r = -EFBIG;
+    for (size_t i = 0; r >= 0 && i < paths.count; i++)
+        r = change_add(repo, from, to, paths.items[i], &room, &patch, err);
+    if (r == -EFBIG)
+        return error_set(err, r, "the change is past the limit of %d files or %s", PATCH_FILE_LIMIT,
+                         size_text(PATCH_SIZE_LIMIT).text);
+    if (r < 0)
+        return r;
+    *ret_patch = patch;
+    patch = (Patch){0};
+    return 0;
+}
+
+/* The mode is negative if the commit cannot be read. */
+static git_oid file_id(Repo *repo, const ObjectId *commit, const char *path, int *ret_mode) {
+    SCOPED(tree_release) git_tree *tree = NULL;
+    git_oid oid = {0};
+
+    *ret_mode = commit_tree(repo, commit, &tree, &(Error){0}) < 0 ? -1 : tree_find(tree, path, &oid, &(Error){0});
+    return oid;
+}
+
+int history_file_change(Repo *repo, const HistoryCommit *commit, const char *path, Patch *out, Error *err) {
+    const CommitInfo *info = &commit->info;
+    size_t room = 2 * ONE_FILE_LIMIT;
+    int old_mode, new_mode;
+
+    if (!*info->parent.hex)
+        return 0;
+    git_oid old = file_id(repo, &info->parent, path, &old_mode), new = file_id(repo, &info->id, path, &new_mode);
+    if (old_mode == new_mode && git_oid_equal(&old, &new))
+        return 0;
+    return change_add(repo, &info->parent, &info->id, path, &room, out, err);
+}
+
+int history_carry(Repo *repo, const Patch *patch, const ObjectId *onto, Patch *ret_patch, Strings *out_conflicts,
+                  Error *err) {
+    Error whole = {0};
+
+    if (patch_rebase(repo, patch, onto, ret_patch, &whole) >= 0)
+        return 0;
+    for (size_t i = 0; i < patch->count; i++) {
+        SCOPED(patch_release) Patch merged = {0};
+        Error cause = {0};
+
+        int r = patch_rebase(repo, &(Patch){&patch->files[i], 1}, onto, &merged, &cause);
+        if (r == PATCH_CONFLICT)
+            strings_add(out_conflicts, patch->files[i].path);
+        else if (r < 0)
+            return error_set(err, r, "%s", cause.message);
+        else if (merged.count > 0)
+            patch_add(ret_patch, merged.files->path, &merged.files->before, &merged.files->after);
+    }
+    return 0;
+}

@@ -1,0 +1,79 @@
+#include "stages/shrink_patch.h"
+
+#include <sched.h>
+
+#include "base/quantity.h"
+#include "git/hunks.h"
+#include "stages/culprit_hint.h"
+#include "stages/workspace.h"
+
+#define TIME_LIMIT_USEC (10 * USEC_PER_MINUTE)
+
+enum { RUN_LIMIT = 40, WIDTH_LIMIT = 4 };
+
+size_t checks_width(const Failure *failure) {
+    const SandboxResult *run = &failure->evidence.result;
+    cpu_set_t set;
+
+    size_t cores = sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t) CPU_COUNT(&set) : 1;
+    /* In a short run, the sandbox's own start outweighs the check. */
+    size_t used = run->duration_usec > USEC_PER_SEC ? (run->usage.cpu_usec + run->duration_usec / 3) / run->duration_usec : 1;
+    size_t width = cores / (used ?: 1);
+    return width < 1 ? 1 : width > WIDTH_LIMIT ? WIDTH_LIMIT : width;
+}
+
+int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err) {
+    SCOPED(repo_release) Repo *repo = NULL;
+    const Trial *trial = NULL;
+
+    if (patch->count == 0)
+        return 0;
+    int r = repo_open(repo_path(shrink->workspace->spec.repo), &repo, err);
+    if (r >= 0)
+        r = trials_run(shrink->trials, repo, patch, shrink->name, &trial, err);
+    return r < 0 ? r : trial_passed(trial);
+}
+
+typedef struct Cut {
+    const PatchShrink *shrink;
+    const Hunks *hunks;
+} Cut;
+
+static int cut_passes(void *userdata, const bool *keep, Error *err) {
+    const Cut *cut = userdata;
+    SCOPED(patch_release) Patch part = {0};
+
+    hunks_select(cut->hunks, keep, &part);
+    return patch_try(cut->shrink, &part, err);
+}
+
+int patch_shrink(const PatchShrink *shrink, Patch *patch, Shrunk *ret_shrunk, Error *err) {
+    SCOPED(hunks_release) Hunks hunks = {0};
+    Patch smaller = {0};
+
+    int r = hunks_split(patch, &hunks, err);
+    if (r < 0)
+        return r;
+    SCOPED(memory_release) bool *keep = xalloc(hunks.count + 1), *hint = xalloc(hunks.count + 1);
+    for (size_t i = 0; i < hunks.count; i++) {
+        const char *path = hunks.items[i].file->path;
+        keep[i] = true;
+        hint[i] = shrink->hint ? strings_search(shrink->hint, path) : failure_mentions(shrink->failure, path);
+    }
+    Shrink search = {
+        .count = hunks.count,
+        .passes = cut_passes,
+        .userdata = &(Cut){shrink, &hunks},
+        .hint = hint,
+        .width = checks_width(shrink->failure),
+        .run_limit = RUN_LIMIT,
+        .deadline_usec = monotonic_usec() + TIME_LIMIT_USEC,
+    };
+    r = shrink_run(&search, keep, ret_shrunk, err);
+    if (r < 0)
+        return r;
+    hunks_select(&hunks, keep, &smaller);
+    patch_release(patch);
+    *patch = smaller;
+    return 0;
+}

@@ -1,0 +1,24 @@
+/* Cuts a patch down to the hunks that the checks need. */
+#pragma once
+
+#include "stages/shrink.h"
+#include "stages/trial.h"
+
+/* Everything is borrowed. */
+typedef struct PatchShrink {
+    const Workspace *workspace;
+    const Failure *failure;
+    Trials *trials;
+    const char *name;    /* Whose trials these are, for the log. */
+    const Strings *hint; /* Sorted files to try alone first; with NULL, those that the failure mentions. */
+} PatchShrink;
+
+/* How many checks to run at once so that none slows another much: at most 4. */
+size_t checks_width(const Failure *failure);
+
+/* Tries a patch on the workspace's commit. Returns 1 if it passes, and 0 if not or if it is empty. */
+int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err);
+
+/* Replaces a patch that passes with a subset of its hunks that passes, in at most 40 runs that start within ten
+ * minutes. */
+int patch_shrink(const PatchShrink *shrink, Patch *patch, Shrunk *ret_shrunk, Error *err);

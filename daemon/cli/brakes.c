@@ -28,7 +28,7 @@ const Command command_pause = {
 
 const Command command_resume = {
     .name = "resume",
-    .summary = "End a pause",
+    .summary = "End a pause, and close the models' breakers",
     .operands = "[PROJECT]",
     .most = 1,
     .examples = "darn resume",

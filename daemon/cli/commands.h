@@ -8,6 +8,7 @@ extern const Command command_incidents;
 extern const Command command_show;
 extern const Command command_diff;
 extern const Command command_logs;
+extern const Command command_shell;
 extern const Command command_apply;
 extern const Command command_approve;
 extern const Command command_reject;

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/control.h"
 #include "cli/describe.h"
+#include "cli/findings.h"
 #include "cli/table.h"
 
 static void identity_add(Table *table, const json_t *incident) {
@@ -97,11 +98,14 @@ static void approvals_print(const json_t *queue) {
 }
 
 static int queue_list(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *queue = NULL;
+    SCOPED(json_release) json_t *queue = NULL, *alerts = NULL;
 
     int r = control_call(call, "queue", NULL, &queue, err);
+    if (r >= 0)
+        r = control_call(call, "alerts", NULL, &alerts, err);
     if (r < 0)
         return r;
+    alerts_print(call->json ? stderr : stdout, alerts);
     if (call->json) {
         print_json(queue);
     } else if (json_array_size(queue) == 0) {

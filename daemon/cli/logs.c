@@ -8,13 +8,14 @@
 #define FOLLOW_PAUSE_MSEC 500
 
 /* The daemon gives a log in pieces. --json gathers them, so that it prints one document. */
-static int logs(const Invocation *call, Error *err) {
+static int log_read(const Invocation *call, const char *transcript, json_t **ret_document, Error *err) {
     SCOPED(json_release) json_t *fields = NULL, *piece = NULL;
     SCOPED(buffer_release) Buffer whole = {0};
 
     int r = control_incident_fields(call, NULL, &fields, err);
     if (r < 0)
         return r;
+    json_set_text(fields, "transcript", transcript);
     for (;;) {
         json_release(&piece);
         r = control_call(call, "logs", fields, &piece, err);
@@ -33,11 +34,42 @@ static int logs(const Invocation *call, Error *err) {
         else
             break;
     }
-    if (call->json) {
-        json_set_text(piece, "log", buffer_text(&whole));
-        print_json(piece);
+    json_set_text(piece, "log", buffer_text(&whole));
+    *ret_document = MOVE(piece);
+    return 0;
+}
+
+static int transcripts_read(const Invocation *call, json_t **ret_document, Error *err) {
+    SCOPED(json_release) json_t *incident = NULL, *texts = json_array();
+
+    if (invocation_has(call, "follow"))
+        return error_set(err, -EINVAL, "--transcript cannot be followed");
+    int r = control_incident_call(call, "show", NULL, &incident, err);
+    if (r < 0)
+        return r;
+    FOR_EACH_ITEM (name, json_object_get(incident, "transcripts")) {
+        SCOPED(json_release) json_t *piece = NULL;
+        if (!call->json)
+            print_styled(stdout, STYLE_BOLD, "==> race %s <==\n", json_string_value(name));
+        r = log_read(call, json_string_value(name), &piece, err);
+        if (r < 0)
+            return r;
+        json_array_append_new(texts, json_pack("{s:O, s:O}", "name", name, "text", json_object_get(piece, "log")));
     }
-    return EXIT_DONE;
+    if (json_array_size(texts) == 0)
+        return error_set(err, COMMAND_FAILED, "the incident has no transcript: no model was asked, or it has expired");
+    *ret_document = json_pack("{s:O, s:O}", "id", json_object_get(incident, "id"), "transcripts", texts);
+    return 0;
+}
+
+static int logs(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *document = NULL;
+
+    int r = invocation_has(call, "transcript") ? transcripts_read(call, &document, err)
+                                               : log_read(call, NULL, &document, err);
+    if (r >= 0 && call->json)
+        print_json(document);
+    return r;
 }
 
 const Command command_logs = {
@@ -50,6 +82,7 @@ const Command command_logs = {
     .options =
         (const CommandOption[]){
             {.name = "follow", .letter = 'f', .help = "keep printing until the incident has ended"},
+            {.name = "transcript", .help = "print the conversations with models instead"},
             {0},
         },
     .run = logs,

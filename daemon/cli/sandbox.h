@@ -15,6 +15,22 @@ int sandbox_name_check(const char *what, const char *name, Error *err);
 /* Connects, and describes the sandbox that the first operand names. The caller owns both, also after a failure. */
 int sandbox_operand_open(const Invocation *call, SandboxClient **ret_client, json_t **ret_sandbox, Error *err);
 
+/* The exit status of a command that otherwise passes on its program's. */
+#define EXIT_OWN_FAILURE 125
+
+typedef struct SandboxVisit {
+    const char *name;
+    const char *prefix; /* The folder to start in; "" for the top. */
+    const json_t *env;  /* On top of the sandbox's own. May be NULL. */
+    const char *remedy; /* As for a GatewaySpec. */
+} SandboxVisit;
+
+/* Runs the operands after the first, or else a shell, under the options of `darn sandbox exec`, and returns the exit
+ * status. The gateway has no credential routes. */
+int sandbox_visit(const Invocation *call, SandboxClient *client, const SandboxVisit *visit, Error *err);
+/* Only checks those options. */
+int sandbox_visit_check(const Invocation *call, Error *err);
+
 /* The bytes that passed a sandbox's gateway. The service cannot see them, so they are kept in the labels. */
 int64_t sandbox_traffic(const json_t *sandbox);
 int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t bytes, Error *err);

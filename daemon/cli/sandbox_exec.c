@@ -11,11 +11,11 @@
 #include "gateway/gateway.h"
 #include "sandbox/source.h"
 
-#define EXIT_OWN_FAILURE 125
 #define KEPT_OUTPUT_LIMIT (16 * MIB)
 
 typedef struct Execution {
     const Invocation *call;
+    const SandboxVisit *visit;
     SandboxClient *client;
     Gateway *gateway;
     json_t *sandbox, *options, *traffic;
@@ -28,7 +28,6 @@ typedef struct Execution {
 
 static void execution_release(Execution *run) {
     gateway_release(&run->gateway);
-    sandbox_client_release(&run->client);
     json_release(&run->sandbox);
     json_release(&run->options);
     json_release(&run->traffic);
@@ -81,6 +80,7 @@ static void environment_build(const Execution *run, bool terminal, Strings *out)
     if (terminal)
         json_set_text(merged, "TERM", getenv("TERM") ?: "xterm");
     json_object_update(merged, json_object_get(json_object_get(run->sandbox, "policy"), "env"));
+    json_object_update(merged, (json_t *) run->visit->env);
     json_object_update(merged, json_object_get(run->options, "env"));
     json_object_foreach (merged, name, value)
         strings_adopt(out, xformat("%s=%s", name, json_get_label(merged, name)));
@@ -90,7 +90,6 @@ static void environment_build(const Execution *run, bool terminal, Strings *out)
 static int command_run(Execution *run, Error *err) {
     static const char *const shell[] = {"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh", NULL};
     const Invocation *call = run->call;
-    SCOPED(memory_release) char *prefix = source_path(source_of(run->sandbox), "prefix_bytes");
     SCOPED(strings_release) Strings env = {0};
     SandboxStream stream = {STDIN_FILENO, !call->json && !invocation_has(call, "no-terminal") && isatty(STDIN_FILENO) &&
                                               isatty(STDOUT_FILENO) && isatty(STDERR_FILENO)};
@@ -99,14 +98,14 @@ static int command_run(Execution *run, Error *err) {
     environment_build(run, stream.terminal, &env);
     command.argv = call->operands.count > 1 ? (const char *const *) call->operands.items + 1 : shell;
     command.env = (const char *const *) env.items;
-    command.directory = *prefix ? prefix : NULL;
+    command.directory = *run->visit->prefix ? run->visit->prefix : NULL;
     command.stream = &stream;
     command.on_output = call->json ? output_keep : output_pass;
     command.userdata = run;
 
     int r = stream.terminal ? terminal_make_raw(err) : 0;
     if (r >= 0)
-        r = sandbox_exec(run->client, invocation_operand(call, 0), &command, &run->result, err);
+        r = sandbox_exec(run->client, run->visit->name, &command, &run->result, err);
     terminal_restore();
     if (r >= 0 && run->write_error < 0)
         return error_add(err, run->write_error, "cannot write the command's output");
@@ -117,7 +116,7 @@ static void traffic_record(const Execution *run) {
     int64_t bytes = json_get_int(run->traffic, "sent") + json_get_int(run->traffic, "received");
     SCOPED(json_release) json_t *current = NULL;
 
-    if (bytes > 0 && sandbox_describe(run->client, invocation_operand(run->call, 0), &current, &(Error){0}) >= 0)
+    if (bytes > 0 && sandbox_describe(run->client, run->visit->name, &current, &(Error){0}) >= 0)
         (void) sandbox_traffic_store(run->client, current, sandbox_traffic(current) + bytes, &(Error){0});
 }
 
@@ -190,18 +189,19 @@ static void resizes_hold(void) {
     sigprocmask(SIG_BLOCK, &resize, NULL);
 }
 
-static int exec(const Invocation *call, Error *err) {
-    SCOPED(execution_release) Execution run = {.call = call, .options = json_object()};
+int sandbox_visit(const Invocation *call, SandboxClient *client, const SandboxVisit *visit, Error *err) {
+    SCOPED(execution_release)
+    Execution run = {.call = call, .visit = visit, .client = client, .options = json_object()};
 
     int r = options_read(&run, err);
-    if (r < 0 || (r = sandbox_operand_open(call, &run.client, &run.sandbox, err)) < 0)
+    if (r < 0 || (r = sandbox_describe(client, visit->name, &run.sandbox, err)) < 0)
         return r;
     GatewaySpec network = {
         .allow = json_object_get(json_object_get(run.sandbox, "policy"), "network"),
-        .remedy = "to `darn sandbox create`: --allow",
+        .remedy = visit->remedy,
     };
     resizes_hold();
-    r = gateway_start(run.client, invocation_operand(call, 0), &network, &run.gateway, err);
+    r = gateway_start(client, visit->name, &network, &run.gateway, err);
     if (r >= 0)
         r = command_run(&run, err);
     if (r >= 0)
@@ -211,6 +211,24 @@ static int exec(const Invocation *call, Error *err) {
     traffic_record(&run);
     result_print(&run);
     return run.result.status;
+}
+
+int sandbox_visit_check(const Invocation *call, Error *err) {
+    SCOPED(execution_release) Execution run = {.call = call, .options = json_object()};
+    return options_read(&run, err);
+}
+
+static int exec(const Invocation *call, Error *err) {
+    SCOPED(sandbox_client_release) SandboxClient *client = NULL;
+    SCOPED(json_release) json_t *sandbox = NULL;
+
+    int r = sandbox_visit_check(call, err);
+    if (r < 0 || (r = sandbox_operand_open(call, &client, &sandbox, err)) < 0)
+        return r;
+    SCOPED(memory_release) char *prefix = source_path(source_of(sandbox), "prefix_bytes");
+    SandboxVisit visit = {
+        .name = invocation_operand(call, 0), .prefix = prefix, .remedy = "to `darn sandbox create`: --allow"};
+    return sandbox_visit(call, client, &visit, err);
 }
 
 const Command command_sandbox_exec = {

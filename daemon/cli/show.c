@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/control.h"
 #include "cli/describe.h"
+#include "cli/findings.h"
 #include "cli/table.h"
 
 static void fact_add(Table *table, const char *label, Style style, const char *text) {
@@ -22,6 +23,18 @@ static void usage_add(Table *table, const json_t *usage) {
                          size_text((uint64_t) json_get_int(usage, "disk_bytes")).text,
                          size_text((uint64_t) json_get_int(usage, "network_bytes")).text);
     fact_add(table, "Usage", STYLE_PLAIN, text);
+}
+
+static void cost_add(Table *table, const json_t *cost) {
+    int64_t turns = json_get_int(cost, "turns");
+
+    if (!json_is_object(cost))
+        return;
+    SCOPED(memory_release)
+    char *text =
+        xformat("$%.4f for %" PRId64 " tokens in %" PRId64 " turn%s", (double) json_get_int(cost, "micros") / 1e6,
+                json_get_int(cost, "tokens"), turns, turns == 1 ? "" : "s");
+    fact_add(table, "Cost", STYLE_PLAIN, text);
 }
 
 static void summary_print(const json_t *incident) {
@@ -46,6 +59,7 @@ static void summary_print(const json_t *incident) {
     fact_add(&table, "Flags", STYLE_YELLOW, flags);
     fact_add(&table, "Staleness", STYLE_PLAIN, staleness);
     usage_add(&table, json_object_get(incident, "usage"));
+    cost_add(&table, json_object_get(incident, "cost"));
     fact_add(&table, "Next", STYLE_PLAIN, json_get_label(incident, "next"));
     table_print(&table, stdout);
 }
@@ -70,6 +84,8 @@ static void candidate_add(Table *table, const json_t *candidate) {
         table_cell(table, STYLE_PLAIN, "-");
     table_cell(table, STYLE_PLAIN, "%s", json_get_label(candidate, "fixer"));
     table_cell(table, style_of_status(verdict), "%s", verdict);
+    table_cell(table, STYLE_PLAIN, "%" PRId64, json_get_int(candidate, "round"));
+    table_cell(table, STYLE_PLAIN, "%.1fs", (double) json_get_int(candidate, "duration_msec") / 1000);
     if (files > 0)
         table_cell(table, STYLE_PLAIN, "%zu file%s +%" PRId64 " -%" PRId64, files, files == 1 ? "" : "s",
                    json_get_int(candidate, "added"), json_get_int(candidate, "removed"));
@@ -95,13 +111,16 @@ static void event_add(Table *table, const json_t *event) {
 
 typedef struct Part {
     const char *title, *key;
-    const char *columns[7]; /* Ends with NULL. */
+    const char *columns[9]; /* Ends with NULL. */
     void (*add_row)(Table *table, const json_t *item);
 } Part;
 
 static const Part parts[] = {
     {"Pipeline", "pipeline", {"STAGE", "TYPE", "STATE"}, stage_add},
-    {"Candidates", "candidates", {"RANK", "FIXER", "VERDICT", "CHANGE", "FLAGS", "NOTE"}, candidate_add},
+    {"Candidates",
+     "candidates",
+     {"RANK", "FIXER", "VERDICT", "ROUND", "TIME", "CHANGE", "FLAGS", "NOTE"},
+     candidate_add},
     {"Staleness", "staleness_history", {"TIME", "GATE", "TIP", "MEASURED"}, measure_add},
     {"History", "events", {"TIME", "EVENT"}, event_add},
 };
@@ -129,15 +148,18 @@ static int show(const Invocation *call, Error *err) {
         print_json(incident);
         return EXIT_DONE;
     }
+    alerts_print(stdout, json_object_get(incident, "alerts"));
     summary_print(incident);
+    findings_print(incident);
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         part_print(&parts[i], json_object_get(incident, parts[i].key));
+    advice_print(json_object_get(incident, "advice"));
     return EXIT_DONE;
 }
 
 const Command command_show = {
     .name = "show",
-    .summary = "Show an incident: its pipeline, candidates, staleness and history",
+    .summary = "Show an incident: its failure, culprit, pipeline, candidates and history",
     .operands = "ID",
     .least = 1,
     .most = 1,

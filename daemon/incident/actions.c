@@ -7,6 +7,7 @@
 #include "incident/permit.h"
 #include "incident/pipeline.h"
 #include "incident/race.h"
+#include "incident/recall.h"
 #include "incident/steps.h"
 #include "incident/unwind.h"
 
@@ -123,6 +124,7 @@ int action_rollback(Turn *turn, const json_t *request, const char *person, Error
         return wrong_state(turn, "nothing of it is applied, so nothing changes", err);
 
     SCOPED(memory_release) char *reason = xformat("rolled back by %s", person);
+    recall_forget_patch(turn);
     candidate_spend(turn, reason);
     turn->incident.now.crashes = 0;
     unwind_begin(turn, UNWIND_ROLLBACK, reason);

@@ -3,7 +3,8 @@
 #include "base/quantity.h"
 
 #define SELECT_CANDIDATE                                                                                               \
-    "SELECT id, fixer, verdict, reason, rank, flags_json, files_json, digest, base, head, spent FROM candidates "
+    "SELECT id, fixer, verdict, reason, rank, flags_json, files_json, digest, base, head, spent,"                      \
+    " sources_json FROM candidates "
 
 void candidates_store(Turn *turn, const json_t *result) {
     const Incident *incident = &turn->incident;
@@ -12,15 +13,19 @@ void candidates_store(Turn *turn, const json_t *result) {
     FOR_EACH_ITEM (item, json_object_get(result, "candidates"))
         db_run(turn->db,
                "INSERT INTO candidates (incident, race, fixer, verdict, reason, rank, flags_json, files_json, digest,"
-               " added, removed, base, head, verified, environment, patch)"
-               " VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?, ?)",
+               " added, removed, base, head, verified, environment, patch, sources_json, chain_json, details_json,"
+               " round, started_msec, duration_msec)"
+               " VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(json_get_label(item, "fixer")),
                DB_TEXT(json_get_label(item, "verdict")), DB_TEXT(json_get_label(item, "reason")),
                DB_ID(json_get_int(item, "rank")), DB_JSON(json_object_get(item, "flags") ?: none),
                DB_JSON(json_object_get(item, "files") ?: none), DB_TEXT(json_get_text(item, "digest")),
                DB_INT(json_get_int(item, "added")), DB_INT(json_get_int(item, "removed")), DB_TEXT(incident->now.base),
                DB_TEXT(json_get_text(item, "commit")), DB_INT(realtime_usec()),
-               DB_TEXT(json_get_text(result, "environment")), DB_TEXT(json_get_label(item, "patch_bytes")));
+               DB_TEXT(json_get_text(result, "environment")), DB_TEXT(json_get_label(item, "patch_bytes")),
+               DB_JSON(json_object_get(item, "sources")), DB_JSON(json_object_get(item, "chain")),
+               DB_JSON(json_object_get(item, "details")), DB_INT(json_get_int(item, "round")),
+               DB_INT(json_get_int(item, "started_msec")), DB_INT(json_get_int(item, "duration_msec")));
 }
 
 json_t *candidate_current(const Turn *turn) {

@@ -40,6 +40,14 @@ static void rows_expire(Engine *engine) {
            DB_INT(now - retention(engine, "logs")));
     db_run(engine->db, "DELETE FROM spending WHERE time < ? AND incident NOT IN (SELECT id FROM incidents)",
            DB_INT(now - USEC_PER_DAY));
+    db_run(engine->db, "DELETE FROM charges WHERE time < ? AND incident NOT IN (SELECT id FROM incidents)",
+           DB_INT(now - USEC_PER_DAY));
+    db_run(engine->db, "DELETE FROM alerts WHERE closed < ?", DB_INT(cutoff));
+    /* A branch keeps its last green commit for as long as any incident of it is kept, or it is the newest. */
+    db_run(engine->db,
+           "DELETE FROM greens WHERE time < ? AND (project, ref) NOT IN (SELECT project, ref FROM incidents)"
+           " AND (project, time) NOT IN (SELECT project, max(time) FROM greens GROUP BY project)",
+           DB_INT(cutoff));
 }
 
 /* Lists what must stay. Ids above the newest belong to work that began since. */
@@ -49,8 +57,8 @@ static json_t *keep_lists(Engine *engine) {
                   " (SELECT json_group_array(id) FROM incidents WHERE updated >= ? OR " SQL_IS_OPEN
                   "  OR state = 'needs-human') AS logs_json,"
                   " (SELECT json_group_array(id) FROM steps WHERE state <> 'undone') AS steps_json,"
-                  " (SELECT json_group_array(sha) FROM incidents WHERE checkout IS NOT NULL OR " SQL_IS_OPEN ")"
-                  "  AS commits_json,"
+                  " (SELECT json_group_array(sha) FROM (SELECT sha FROM greens WHERE checkout <> ''"
+                  "  UNION SELECT sha FROM incidents WHERE checkout IS NOT NULL OR " SQL_IS_OPEN ")) AS commits_json,"
                   " (SELECT seq FROM sqlite_sequence WHERE name = 'incidents') AS newest_incident,"
                   " (SELECT seq FROM sqlite_sequence WHERE name = 'steps') AS newest_step",
                   DB_INT(realtime_usec() - retention(engine, "logs")));

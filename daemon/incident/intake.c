@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "incident/feed.h"
 #include "incident/race.h"
+#include "incident/recall.h"
 #include "store/schema.h"
 
 #define MOST_OPEN_INCIDENTS 1000
@@ -62,6 +63,8 @@ int intake_store(Engine *engine, const Signal *signal, int64_t pending, SignalRe
     SignalReceipt receipt = {.result = ignored ? "ignored" : "stored", .reason = ignored ?: ""};
     Db *db = engine->db;
 
+    if (signal->kind == SIGNAL_SUCCESS && signal->sha)
+        recall_green(db, signal->project, signal->ref, NULL, signal->sha, "signal");
     if (!ignored)
         receipt.incident = db_number(db, "SELECT id FROM incidents WHERE project = ? AND ref = ? AND identity = ?",
                                      DB_TEXT(signal->project), DB_TEXT(signal->ref), DB_TEXT(identity));

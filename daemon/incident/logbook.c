@@ -32,8 +32,8 @@ void logbook_add(const char *state, int64_t incident, const char *part, const ch
     (void) fd_write_all(fd, lines.data, lines.size);
 }
 
-uint64_t logbook_read(const char *state, int64_t incident, uint64_t offset, Buffer *out) {
-    SCOPED(memory_release) char *path = logbook_path(state, incident), *chunk = xalloc(READ_LIMIT);
+static uint64_t lines_read(const char *path, uint64_t offset, Buffer *out) {
+    SCOPED(memory_release) char *chunk = xalloc(READ_LIMIT);
     SCOPED(fd_release) int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 
     ssize_t size = fd < 0 ? 0 : pread(fd, chunk, READ_LIMIT, (off_t) offset);
@@ -43,4 +43,29 @@ uint64_t logbook_read(const char *state, int64_t incident, uint64_t offset, Buff
     size_t length = newline ? (size_t) (newline - chunk) + 1 : (size_t) size;
     buffer_append(out, chunk, length);
     return offset + length;
+}
+
+uint64_t logbook_read(const char *state, int64_t incident, uint64_t offset, Buffer *out) {
+    SCOPED(memory_release) char *path = logbook_path(state, incident);
+    return lines_read(path, offset, out);
+}
+
+char *logbook_transcripts(const char *state, int64_t incident, int64_t race) {
+    return xformat("%s/transcripts/%" PRId64 "/%" PRId64, state, incident, race);
+}
+
+void logbook_list_transcripts(const char *state, int64_t incident, int64_t races, Strings *out) {
+    for (int64_t race = 1; race <= races; race++) {
+        SCOPED(memory_release) char *folder = logbook_transcripts(state, incident, race);
+        SCOPED(strings_release) Strings names = {0};
+
+        (void) directory_list(AT_FDCWD, folder, &names, &(Error){0});
+        FOR_EACH_STRING (name, &names)
+            strings_adopt(out, xformat("%" PRId64 "/%s", race, name));
+    }
+}
+
+uint64_t logbook_read_transcript(const char *state, int64_t incident, const char *name, uint64_t offset, Buffer *out) {
+    SCOPED(memory_release) char *path = xformat("%s/transcripts/%" PRId64 "/%s", state, incident, name);
+    return path_is_clean(name) ? lines_read(path, offset, out) : offset;
 }

@@ -8,6 +8,16 @@
 #include "incident/steps.h"
 #include "stages/stage.h"
 
+/* A chain is made of several fixers' work, and each of them must be listed. */
+static bool is_automatic(const json_t *stage, const json_t *candidate) {
+    const json_t *listed = json_object_get(stage, "auto"), *sources = json_object_get(candidate, "sources");
+
+    FOR_EACH_ITEM (source, sources)
+        if (!json_has_string(listed, json_string_value(source)))
+            return false;
+    return json_array_size(sources) > 0 || json_has_string(listed, json_get_text(candidate, "fixer"));
+}
+
 static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *target, const json_t *candidate) {
     const char *name = json_get_label(stage, "name");
     SCOPED(memory_release) char *flags = candidate_flags(candidate);
@@ -18,8 +28,7 @@ static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *ta
                        holder);
     if (*flags)
         return xformat("%s needs approval, because the patch is flagged %s", name, flags);
-    if (json_get_bool(stage, "approve") &&
-        !json_has_string(json_object_get(stage, "auto"), json_get_text(candidate, "fixer")))
+    if (json_get_bool(stage, "approve") && !is_automatic(stage, candidate))
         return xformat("%s needs approval", name);
     return NULL;
 }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "stages/usage.h"
 
@@ -24,6 +25,10 @@ static void incident_progress(Turn *turn, const char *name, const json_t *event)
         incident_set_stage(&turn->incident, json_get_label(event, "name"));
     else if (text_equal(name, "warning"))
         incident_note(turn->db, &turn->incident, "%s: %s", turn->incident.now.stage, json_get_label(event, "text"));
+    else if (text_equal(name, "spend"))
+        ledger_spend(turn, event);
+    else if (text_equal(name, "breaker"))
+        ledger_trip(turn, event);
     else if (text_equal(name, "own-tree"))
         db_run(turn->db, "INSERT OR IGNORE INTO own_trees (tree, incident) VALUES (?, ?)",
                DB_TEXT(json_get_text(event, "tree")), DB_INT(turn->incident.id));
@@ -48,5 +53,14 @@ void progress_record(Engine *engine, int64_t incident, const char *name, const j
     }
     if (turn_begin(engine, incident, &turn))
         incident_progress(&turn, name, event);
-    (void) turn_end(&turn, &(Error){0});
+    bool is_charge = text_equal(name, "spend") || text_equal(name, "breaker");
+    Error err = {0};
+    if (is_charge)
+        ledger_publish(engine);
+    /* Spending that cannot be recorded cannot be limited. */
+    if (turn_end(&turn, &err) < 0 && is_charge) {
+        log_error("incident %" PRId64 ": stopping the repair, whose spending cannot be stored: %s", incident,
+                  err.message);
+        engine_cancel(engine, incident);
+    }
 }

@@ -6,6 +6,7 @@
 #include "incident/candidates.h"
 #include "incident/permit.h"
 #include "incident/pipeline.h"
+#include "incident/recall.h"
 #include "incident/steps.h"
 #include "incident/unwind.h"
 #include "incident/upstream.h"
@@ -13,6 +14,7 @@
 
 #define MOST_STALE_TURNS 3
 #define LONGEST_NAP USEC_PER_MINUTE
+#define MOST_DOUBLINGS 6
 
 static void wait_for(Turn *turn, const char *reason) {
     Incident *incident = &turn->incident;
@@ -27,8 +29,9 @@ static void wait_for(Turn *turn, const char *reason) {
         incident_enter(turn->db, incident, INCIDENT_WAITING);
 }
 
-/* Waits for something that darn will not hear of, and so must try again. */
+/* Waits for something that darn will not hear of, and so must try again. Each setback doubles the wait. */
 static void nap(Turn *turn, const char *reason) {
+    int64_t setbacks = turn->incident.now.setbacks, doublings = setbacks < MOST_DOUBLINGS ? setbacks : MOST_DOUBLINGS;
     uint64_t poll = (uint64_t) json_get_int(turn->project, "poll");
 
     /* A night of futile tries leaves one line in the history, not hundreds. */
@@ -39,7 +42,7 @@ static void nap(Turn *turn, const char *reason) {
                " WHERE text = 'waiting: ' || ?2)",
                DB_INT(turn->incident.id), DB_TEXT(reason));
     wait_for(turn, reason);
-    turn->incident.now.wake = realtime_usec() + (poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP);
+    turn->incident.now.wake = realtime_usec() + ((poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP) << doublings);
 }
 
 void promotion_end(Turn *turn, IncidentState state, const char *reason) {
@@ -89,16 +92,20 @@ static void gate_done(Turn *turn, const JobEnd *end) {
 
     if (end->lost && !turn_keeps_crashing(turn))
         return;
-    if (!end->result) {
-        SCOPED(memory_release) char *why = xformat("cannot verify the fix against upstream: %s", end->error);
+    upstream_note_measure(turn->db, incident->id, incident->now.stage, measure);
+    bool unchecked = text_equal(outcome, "unchecked");
+    if (!unchecked)
+        incident->now.setbacks = 0;
+    if (!end->result || unchecked) {
+        SCOPED(memory_release) char *why = xformat("cannot verify the fix against upstream: %s", end->error ?: reason);
         incident->now.gate = GATE_REFRESH;
         nap(turn, why);
+        incident->now.setbacks += unchecked;
         return;
     }
 
     incident->now.gate = GATE_CLEAR;
     incident->now.wake = 0;
-    upstream_note_measure(turn->db, incident->id, incident->now.stage, measure);
     if (text_equal(outcome, "rebased"))
         gate_accept_rebase(turn, end->result);
     else if (text_equal(outcome, "superseded"))
@@ -130,8 +137,10 @@ static void stage_done(Turn *turn, const JobEnd *end) {
         char *reason = end->result ? xformat("%s failed with the fix by %s: %s", name, fixer, detail)
                                    : xformat("%s could not run: %s", name, detail);
         step_set_state(turn->db, step, "failed", detail);
-        if (end->result)
+        if (end->result) {
+            recall_forget_patch(turn);
             candidate_spend(turn, reason);
+        }
         unwind_begin(turn, end->result ? UNWIND_NEXT : UNWIND_INFRA, reason);
     } else {
         db_run(turn->db, "DELETE FROM steps WHERE id = ?", DB_INT(json_get_int(step, "id")));
@@ -166,7 +175,11 @@ static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate
 
 static void promotion_finish(Turn *turn, const json_t *candidate) {
     SCOPED(memory_release) char *live = steps_live(turn);
+    const Incident *incident = &turn->incident;
 
+    if (*live && json_get_int(incident->row, "trusted"))
+        recall_green(turn->db, incident->project, incident->ref, incident->checkout, json_get_label(candidate, "head"),
+                     "fix");
     incident_set_reason(&turn->incident, "the fix by %s passed %s", json_get_label(candidate, "fixer"),
                         *live ? live : "verify");
     incident_enter(turn->db, &turn->incident, *live ? INCIDENT_PROMOTED : INCIDENT_VERIFIED);
@@ -204,5 +217,6 @@ void promotion_plan(Turn *turn) {
         if (!obstacle && incident->now.wake == 0)
             incident->now.state = INCIDENT_PROMOTING;
         json_object_set_new(turn_job(turn, "gate", gate_done), "subject", upstream_subject(turn->db, incident->id));
+        recall_known_failures(turn);
     }
 }

@@ -6,8 +6,10 @@
 #include "base/text.h"
 #include "incident/brakes.h"
 #include "incident/candidates.h"
+#include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/pipeline.h"
+#include "incident/recall.h"
 #include "incident/upstream.h"
 #include "store/schema.h"
 
@@ -50,6 +52,7 @@ static void race_done(Turn *turn, const JobEnd *end) {
         return;
     }
 
+    recall_learn(turn, end->result);
     candidates_store(turn, end->result);
     upstream_note_measure(turn->db, incident->id, "verify", json_object_get(end->result, "measure"));
     SCOPED(json_release) json_t *best = candidate_best(turn);
@@ -109,6 +112,8 @@ void race_plan(Turn *turn) {
                                      incident->ref, "sha", incident->now.base, "checkout", incident->checkout,
                                      "rejected", rejected_digests(turn), "subject",
                                      upstream_subject(turn->db, incident->id)));
+    json_object_set_new(turn->spec, "memory", recall_memory(turn));
+    ledger_publish(turn->engine);
     /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift,
      * and a hook's report of this commit would only count as a duplicate. */
     json_object_set_new(turn->spec, "expect_green",
@@ -121,7 +126,7 @@ void race_restart(Db *db, Incident *incident) {
 
     db_run(db, "UPDATE steps SET state = 'left' WHERE incident = ? AND state = 'stuck'", DB_INT(incident->id));
     db_run(db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
-    now->conflicts = now->chases = now->crashes = now->candidate = 0;
+    now->conflicts = now->chases = now->crashes = now->setbacks = now->candidate = 0;
     incident_set_base(incident, incident->sha);
     incident_set_stage(incident, "");
     incident_enter(db, incident, INCIDENT_QUEUED);

@@ -1,6 +1,7 @@
 #include "incident/steps.h"
 
 #include "base/quantity.h"
+#include "incident/recall.h"
 #include "incident/view.h"
 #include "stages/stage.h"
 #include "store/schema.h"
@@ -14,6 +15,7 @@ json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(T
         json_object_set_new(
             spec, "project",
             json_pack("{s:s, s:I}", "name", turn->incident.project, "timeout", (json_int_t) TIMEOUT_WITHOUT_PROJECT));
+    recall_known_failures(turn);
     (void) incident_save(turn->db, &turn->incident);
     json_t *incident = view_incident(turn->db, turn->incident.id);
     json_object_set(incident, "fixer", json_object_get(step, "fixer"));

@@ -73,11 +73,13 @@ static void measure_record(Db *db, const json_t *subject, const json_t *measure)
         db_row(db, "SELECT measure_json FROM staleness WHERE incident = ? ORDER BY id DESC LIMIT 1", DB_INT(incident));
     const json_t *last = json_object_get(row, "measure");
 
-    if (!text_equal(json_get_text(last, "tip"), json_get_text(measure, "tip")) ||
-        json_get_bool(last, "environment_changed") < json_get_bool(measure, "environment_changed") ||
+    bool moved = !text_equal(json_get_text(last, "tip"), json_get_text(measure, "tip"));
+    if (moved)
+        db_run(db, "UPDATE incidents SET wake = 0, setbacks = 0 WHERE id = ? AND setbacks > 0", DB_INT(incident));
+    if (moved || json_get_bool(last, "environment_changed") < json_get_bool(measure, "environment_changed") ||
         json_get_bool(last, "stale") < json_get_bool(measure, "stale"))
         upstream_note_measure(db, incident, "upstream", measure);
-    /* One that is waiting out a failure of its own tries again when that time is up. */
+    /* One that is waiting out a failure of its own tries again when that time is up, or the tip moves. */
     if (json_get_bool(measure, "stale"))
         db_run(db, "UPDATE incidents SET gate = 'refresh' WHERE id = ? AND state = 'waiting' AND gate = 'due'",
                DB_INT(incident));

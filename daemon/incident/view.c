@@ -1,8 +1,12 @@
 #include "incident/view.h"
 
+#include <inttypes.h>
+
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/candidates.h"
+#include "incident/ledger.h"
+#include "incident/logbook.h"
 #include "incident/permit.h"
 #include "incident/pipeline.h"
 #include "stages/stage.h"
@@ -11,6 +15,8 @@
 #define SELECT_INCIDENT                                                                                                \
     "SELECT i.id, project, ref, sha, source, state, nullif(stage, '') AS stage, i.reason, created, updated, fixer,"    \
     " usage_json, digest, coalesce(flags_json, '[]') AS flags_json, coalesce(files_json, '[]') AS files_json,"         \
+    " fingerprint, (SELECT json_object('tokens', sum(tokens), 'micros', sum(micros), 'turns', sum(turns))"             \
+    "  FROM charges WHERE incident = i.id GROUP BY incident) AS cost_json,"                                            \
     " coalesce((SELECT measure_json FROM staleness WHERE incident = i.id ORDER BY id DESC LIMIT 1),"                   \
     " '{\"tip\":null,\"commits_behind\":null,\"age_seconds\":null,\"overlap\":[],\"environment_changed\":false,"       \
     "\"stale\":false}') AS staleness_json FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate "
@@ -123,6 +129,7 @@ static json_t *candidates_view(const Turn *turn) {
     const Incident *incident = &turn->incident;
     json_t *rows = db_rows(turn->db,
                            "SELECT id, fixer, verdict, reason, flags_json, files_json, digest, added, removed, rank,"
+                           " round, started_msec, duration_msec, sources_json, chain_json, details_json,"
                            " coalesce(spent, iif(id = ?, 'current', NULL)) AS promotion FROM candidates"
                            " WHERE incident = ? AND race = ? ORDER BY id",
                            DB_INT(incident->now.candidate), DB_INT(incident->id), DB_INT(incident->now.race));
@@ -133,6 +140,40 @@ static json_t *candidates_view(const Turn *turn) {
         json_object_del(row, "id");
     }
     return rows;
+}
+
+/* Every key is there, whether or not a race has found a failure. */
+static json_t *failure_view(const Turn *turn) {
+    json_t *view = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[]}", "excerpt", "failed_check", "failed_tests",
+                             "known_failures", "culprit", "drift", false, "drifted");
+
+    json_object_update_existing(view, json_object_get(turn->incident.row, "failure"));
+    return view;
+}
+
+/* Commands that are of use to a person whom darn has left with the failure. */
+static json_t *advice_view(const Turn *turn) {
+    const Incident *incident = &turn->incident;
+    IncidentState state = incident->now.state;
+    json_t *advice = json_array();
+
+    if (state != INCIDENT_UNFIXED && state != INCIDENT_FLAKY)
+        return advice;
+    json_array_append_new(advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn shell %" PRId64, incident->id),
+                                            "purpose", "opens a shell in the failing state"));
+    SCOPED(json_release)
+    json_t *tried = db_row(turn->db,
+                           "SELECT fixer FROM candidates WHERE incident = ? AND race = ? AND patch <> ''"
+                           " ORDER BY verdict <> 'refused', added + removed LIMIT 1",
+                           DB_INT(incident->id), DB_INT(incident->now.race));
+    if (tried)
+        json_array_append_new(advice, json_pack("{s:o, s:s}", "command",
+                                                json_sprintf("darn diff %" PRId64 " --candidate %s", incident->id,
+                                                             json_get_label(tried, "fixer")),
+                                                "purpose", "shows a patch that was not accepted"));
+    json_array_append_new(advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn retry %" PRId64, incident->id),
+                                            "purpose", "races the fixers again"));
+    return advice;
 }
 
 json_t *view_details(const Turn *turn) {
@@ -152,5 +193,11 @@ json_t *view_details(const Turn *turn) {
     json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "next", next_in_words(turn), "pipeline",
                                            pipeline_view(turn), "candidates", candidates_view(turn),
                                            "staleness_history", history, "events", events));
+
+    SCOPED(strings_release) Strings transcripts = {0};
+    logbook_list_transcripts(turn->engine->state, id, turn->incident.now.race, &transcripts);
+    json_object_update_new(view, failure_view(turn));
+    json_object_update_new(view, json_pack("{s:o, s:o, s:o}", "advice", advice_view(turn), "alerts",
+                                           ledger_alerts(turn->db), "transcripts", json_from_strings(&transcripts)));
     return view;
 }

@@ -124,5 +124,5 @@ int job_gate(const json_t *spec, json_t *result, Error *err) {
         .state = json_get_label(spec, "state"), .repo = repo, .commit = tip, .ref = ref, .project = project};
     r = candidate_refresh(&workspace, subject, result, err);
     json_object_set_new(result, "usage", usage_total_json());
-    return r;
+    return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
 }

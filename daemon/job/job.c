@@ -30,6 +30,8 @@ static const struct {
     {"stage", job_stage},
     {"undo", job_undo},
     {"patch", job_patch},
+    {"export", job_export},
+    {"shell", job_shell},
     {"sweep", job_sweep},
     {"unapply", job_unapply},
     {"check-config", job_check_config},

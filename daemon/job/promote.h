@@ -9,12 +9,14 @@
  * Result: {"tips": {REF: {"tip"} or {"error", "missing": bool}}, "measures": [{"subject", "measure"}]} */
 int job_fetch(const json_t *spec, json_t *result, Error *err);
 
-/* job_repair(), whose result then also has "environment" and, if upstream answers, "measure". */
+/* job_repair(), with the memory's "last_green" chosen from its "greens". The result then also has "environment",
+ * "origin" ("untrusted", "trusted" or "default") and, if upstream answers, "measure". */
 int job_race(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"subject": SUBJECT}. Compares a candidate with upstream, and verifies it again at the tip if it is stale.
  * Result: {"measure"?, "reason", "outcome"}, which is "fresh", "rebased" (with "candidate": {"base", "head", "digest",
- * "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded" or "gone". */
+ * "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded", "gone", or
+ * "unchecked" if the tip could not be prepared or checked. */
 int job_gate(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"step", "options", "incident", "base", "head", "from_checkout", "beneath": [{"step", "options", "base",
@@ -26,6 +28,15 @@ int job_undo(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"base", "head"}. Result: {"patch": patch_to_json()} */
 int job_patch(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"ref", "commit", "checkout"?}. Writes the commit's history into a folder that whoever may
+ * enter the state directory can read. Result: {"export": that folder's name, "branch", "commit", "project"} */
+int job_export(const json_t *spec, json_t *result, Error *err);
+
+/* Runs as the person. Spec: {"export", "branch", "commit", "trusted", "checkout"?, "project": only what a sandbox
+ * needs, "patch_bytes"?: to apply, "files"?: which that changes, "name"}. Prepares the commit as the sandbox of that
+ * name. Result: {"prefix_bytes"} */
+int job_shell(const json_t *spec, json_t *result, Error *err);
 
 /* Spec, with no project: {"incidents", "logs", "steps": the ids to keep, "newest_incident", "newest_step",
  * "commits": the snapshots and fetched commits to keep}. */

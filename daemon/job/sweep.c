@@ -1,8 +1,9 @@
-/* Removes the logs, journals and pinned commits that no stored incident needs. */
+/* Removes the logs, transcripts, journals and pinned commits that no stored incident needs. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/fs.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "git/program.h"
 #include "job/promote.h"
@@ -50,6 +51,21 @@ static int folder_sweep(const char *state, const char *name, const Keep *keep, E
     return r;
 }
 
+/* Those of a `darn shell` that was killed before it had read its own. */
+static int exports_sweep(const char *state, Error *err) {
+    SCOPED(memory_release) char *folder = xformat("%s/exports", state);
+    SCOPED(strings_release) Strings names = {0};
+    struct stat status;
+
+    int r = folder_list(folder, &names, err);
+    for (size_t i = 0; r >= 0 && i < names.count; i++) {
+        SCOPED(memory_release) char *path = xformat("%s/%s", folder, names.items[i]);
+        if (lstat(path, &status) == 0 && (uint64_t) status.st_mtime * USEC_PER_SEC + USEC_PER_HOUR < realtime_usec())
+            r = tree_remove(AT_FDCWD, path, err);
+    }
+    return r;
+}
+
 static bool pin_has_expired(const json_t *spec, const Keep *incidents, const char *ref) {
     const char *incident = text_after(ref, "refs/darn/candidates/");
     const char *commit = text_after(ref, "refs/darn/snapshots/") ?: text_after(ref, "refs/darn/commits/");
@@ -92,6 +108,10 @@ int job_sweep(const json_t *spec, json_t *result, Error *err) {
 
     (void) result;
     int r = folder_sweep(state, "logs", &logs, err);
+    if (r >= 0)
+        r = folder_sweep(state, "transcripts", &logs, err);
+    if (r >= 0)
+        r = exports_sweep(state, err);
     if (r >= 0)
         r = folder_sweep(state, "journal", &steps, err);
     if (r >= 0)

@@ -1,4 +1,5 @@
 /* Jobs that read the mirror and keep it current. */
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/quantity.h"
@@ -7,6 +8,7 @@
 #include "git/patch.h"
 #include "job/job.h"
 #include "job/promote.h"
+#include "stages/origin.h"
 #include "stages/staleness.h"
 
 int job_mirror(const json_t *spec, Repo **ret_repo, Error *err) {
@@ -61,17 +63,78 @@ static const json_t *best_candidate(const json_t *result) {
     return NULL;
 }
 
+/* Signals come in any order and branches are rewritten, so the green commit nearest in the history is the best. Failing
+ * that, one beside it still shows what changed. */
+static const char *green_choose(Repo *repo, const ObjectId *commit, const json_t *greens) {
+    const char *nearest = NULL, *beside = NULL;
+    int64_t shortest = INT64_MAX, distance = 0;
+
+    FOR_EACH_ITEM (item, greens) {
+        CommitInfo green;
+        if (repo_commit(repo, json_string_value(item), &green, &(Error){0}) < 0)
+            continue;
+        if (!history_holds(repo, commit, &green.id)) {
+            if (!beside && !history_holds(repo, &green.id, commit))
+                beside = json_string_value(item);
+        } else if (repo_count(repo, &green.id, commit, &distance, &(Error){0}) >= 0 && distance < shortest) {
+            shortest = distance;
+            nearest = json_string_value(item);
+        }
+    }
+    return nearest ?: beside;
+}
+
+/* If the commit cannot be had, the repair says why. */
+static void memory_complete(Repo *repo, const json_t *spec) {
+    json_t *memory = json_object_get(spec, "memory"), *greens = json_object_get(memory, "greens");
+    const char *remote = json_get_label(json_object_get(spec, "project"), "remote");
+    ObjectId commit = job_commit_id(spec, "sha"), tip;
+    CommitInfo info;
+
+    if (json_array_size(greens) == 0)
+        return;
+    if (repo_commit(repo, commit.hex, &info, &(Error){0}) < 0) {
+        (void) mirror_fetch(repo, remote, json_get_label(spec, "ref"), &tip, &(Error){0});
+        (void) mirror_require(repo, remote, &commit, &(Error){0});
+    }
+    const char *green = green_choose(repo, &commit, greens);
+    if (green)
+        json_set_text(memory, "last_green", green);
+}
+
+/* The pin keeps the failing state for `darn shell`, whatever becomes of its branch. */
+static void commit_keep(Repo *repo, const json_t *spec, json_t *result) {
+    static const char *const names[] = {
+        [ORIGIN_UNTRUSTED] = "untrusted", [ORIGIN_TRUSTED] = "trusted", [ORIGIN_DEFAULT] = "default"};
+    WorkspaceSpec place = {.repo = repo,
+                           .commit = job_commit_id(spec, "sha"),
+                           .ref = json_get_text(spec, "ref"),
+                           .project = json_object_get(spec, "project")};
+    CommitInfo info;
+
+    if (repo_commit(repo, place.commit.hex, &info, &(Error){0}) < 0)
+        return;
+    SCOPED(memory_release)
+    char *pin = xformat("refs/darn/candidates/%" PRId64 "/%s", json_get_int(spec, "incident"), info.id.hex);
+    if (!text_equal(json_get_text(result, "outcome"), "green"))
+        (void) repo_pin(repo, pin, &info.id, &(Error){0});
+    json_set_text(result, "origin", names[json_get_text(spec, "checkout") ? ORIGIN_TRUSTED : origin_of(&place)]);
+}
+
 int job_race(const json_t *spec, json_t *result, Error *err) {
     const json_t *project = json_object_get(spec, "project");
     SCOPED(memory_release) char *environment = staleness_environment(project);
     SCOPED(json_release) json_t *subject = json_deep_copy(json_object_get(spec, "subject"));
     SCOPED(repo_release) Repo *repo = NULL;
 
-    int r = job_repair(spec, result, err);
-    if (r >= 0)
-        r = job_mirror(spec, &repo, err);
+    int r = job_mirror(spec, &repo, err);
     if (r < 0)
         return r;
+    memory_complete(repo, spec);
+    r = job_repair(spec, result, err);
+    if (r < 0)
+        return r;
+    commit_keep(repo, spec, result);
     json_set_text(result, "environment", environment);
 
     /* Without a fix to land, the tip that the repair fetched is recent enough. */

@@ -57,6 +57,7 @@ static IncidentProgress progress_of(const json_t *row) {
         .conflicts = json_get_int(row, "conflicts"),
         .chases = json_get_int(row, "chases"),
         .crashes = json_get_int(row, "crashes"),
+        .setbacks = json_get_int(row, "setbacks"),
         .wake = (uint64_t) json_get_int(row, "wake"),
     };
     snprintf(progress.stage, sizeof progress.stage, "%s", json_get_label(row, "stage"));
@@ -69,7 +70,7 @@ static bool progress_equal(const IncidentProgress *a, const IncidentProgress *b)
     return a->state == b->state && text_equal(a->stage, b->stage) && text_equal(a->reason, b->reason) &&
            text_equal(a->base, b->base) && a->race == b->race && a->candidate == b->candidate &&
            a->unwind == b->unwind && a->gate == b->gate && a->conflicts == b->conflicts && a->chases == b->chases &&
-           a->crashes == b->crashes && a->wake == b->wake;
+           a->crashes == b->crashes && a->setbacks == b->setbacks && a->wake == b->wake;
 }
 
 bool incident_load(Db *db, int64_t id, Incident *ret_incident) {
@@ -97,10 +98,10 @@ bool incident_save(Db *db, const Incident *incident) {
 
     db_run(db,
            "UPDATE incidents SET state = ?, stage = ?, reason = ?, base = ?, race = ?, candidate = ?, unwind = ?,"
-           " gate = ?, conflicts = ?, chases = ?, crashes = ?, wake = ?, updated = ? WHERE id = ?",
+           " gate = ?, conflicts = ?, chases = ?, crashes = ?, setbacks = ?, wake = ?, updated = ? WHERE id = ?",
            DB_TEXT(state_names[now->state]), DB_TEXT(now->stage), DB_TEXT(now->reason), DB_TEXT(now->base),
            DB_INT(now->race), DB_ID(now->candidate), DB_TEXT(unwind_names[now->unwind]), DB_TEXT(gate_names[now->gate]),
-           DB_INT(now->conflicts), DB_INT(now->chases), DB_INT(now->crashes), DB_INT(now->wake),
+           DB_INT(now->conflicts), DB_INT(now->chases), DB_INT(now->crashes), DB_INT(now->setbacks), DB_INT(now->wake),
            DB_INT(realtime_usec()), DB_INT(incident->id));
     return true;
 }

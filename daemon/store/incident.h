@@ -51,6 +51,7 @@ typedef struct IncidentProgress {
     int64_t conflicts; /* Races that upstream forced. */
     int64_t chases;    /* Times that upstream moved under it since it last came to rest. */
     int64_t crashes;   /* Jobs lost in a row. */
+    int64_t setbacks;  /* Gates in a row that could not run the checks on one tip. */
     uint64_t wake;     /* When a waiting incident tries again by itself, or 0. */
 } IncidentProgress;
 

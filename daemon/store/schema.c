@@ -13,6 +13,9 @@ const char *const schema_migrations[] = {
     "  base TEXT NOT NULL, race INTEGER NOT NULL DEFAULT 0, candidate INTEGER, unwind TEXT NOT NULL DEFAULT '',"
     "  conflicts INTEGER NOT NULL DEFAULT 0, chases INTEGER NOT NULL DEFAULT 0, crashes INTEGER NOT NULL DEFAULT 0,"
     "  gate TEXT NOT NULL DEFAULT 'due', wake INTEGER NOT NULL DEFAULT 0, usage_json TEXT,"
+    "  setbacks INTEGER NOT NULL DEFAULT 0,"
+    /* What the last race found. 'trusted' is NULL until one has ended. */
+    "  failure_json TEXT, fingerprint TEXT, trusted INTEGER,"
     "  UNIQUE (project, ref, identity));"
     "CREATE INDEX incidents_open ON incidents (id) WHERE " SQL_IS_OPEN ";"
 
@@ -30,7 +33,8 @@ const char *const schema_migrations[] = {
     "  race INTEGER NOT NULL, fixer TEXT NOT NULL, verdict TEXT NOT NULL, reason TEXT NOT NULL, rank INTEGER,"
     "  flags_json TEXT NOT NULL, files_json TEXT NOT NULL, digest TEXT, added INTEGER NOT NULL,"
     "  removed INTEGER NOT NULL, base TEXT NOT NULL, head TEXT, verified INTEGER NOT NULL, environment TEXT,"
-    "  spent TEXT, patch TEXT NOT NULL);"
+    "  spent TEXT, patch TEXT NOT NULL, sources_json TEXT, chain_json TEXT, details_json TEXT, round INTEGER,"
+    "  started_msec INTEGER, duration_msec INTEGER);"
     "CREATE INDEX candidates_incident ON candidates (incident, race);"
 
     /* One attempt at one stage; incident/steps.h has the states. The stage's options are kept so that it can be
@@ -56,6 +60,26 @@ const char *const schema_migrations[] = {
     "CREATE INDEX spending_time ON spending (project, what, time);"
     "CREATE TABLE rejections ("
     "  project TEXT NOT NULL, digest TEXT NOT NULL, incident INTEGER NOT NULL, PRIMARY KEY (project, digest));"
+    "CREATE TABLE rollbacks (project TEXT NOT NULL, digest TEXT NOT NULL, PRIMARY KEY (project, digest));"
+
+    /* Commits on which the checks passed; 'checkout' is '' unless it is a snapshot of one. */
+    "CREATE TABLE greens ("
+    "  project TEXT NOT NULL, ref TEXT NOT NULL, checkout TEXT NOT NULL, sha TEXT NOT NULL, witness TEXT NOT NULL,"
+    "  time INTEGER NOT NULL, PRIMARY KEY (project, ref, checkout, sha));"
+    /* What was installed when the default branch last passed. */
+    "CREATE TABLE versions (project TEXT PRIMARY KEY, versions_json TEXT NOT NULL);"
+
+    /* One request to a model. It counts against the daily budget even once its incident is gone. */
+    "CREATE TABLE charges ("
+    "  incident INTEGER NOT NULL, model TEXT NOT NULL, time INTEGER NOT NULL, tokens INTEGER NOT NULL,"
+    "  micros INTEGER NOT NULL, turns INTEGER NOT NULL);"
+    "CREATE INDEX charges_incident ON charges (incident);"
+    "CREATE INDEX charges_time ON charges (time);"
+    /* Trouble that a person should hear of once. A breaker's subject is a model, which rests up to 'until'. */
+    "CREATE TABLE alerts ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, time INTEGER NOT NULL, kind TEXT NOT NULL, subject TEXT NOT NULL,"
+    "  incident INTEGER, text TEXT NOT NULL, until INTEGER, closed INTEGER);"
+    "CREATE UNIQUE INDEX alerts_open ON alerts (kind, subject) WHERE closed IS NULL;"
 
     "CREATE TABLE staleness ("
     "  id INTEGER PRIMARY KEY, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"

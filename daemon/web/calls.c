@@ -2,16 +2,19 @@
 
 #include <inttypes.h>
 
+#include "base/fs.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/actions.h"
 #include "incident/brakes.h"
 #include "incident/intake.h"
+#include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/view.h"
 
 #define PATCH_TIMEOUT (5 * USEC_PER_MINUTE)
+#define EXPORT_TIMEOUT (15 * USEC_PER_MINUTE)
 
 typedef int (*IncidentCall)(Call *call, Turn *turn, Error *err);
 typedef int (*Action)(Turn *turn, const json_t *request, const char *person, Error *err);
@@ -60,6 +63,12 @@ static int call_queue(Call *call, Error *err) {
     return db_commit(call->engine->db, err);
 }
 
+static int call_alerts(Call *call, Error *err) {
+    db_begin(call->engine->db);
+    call->result = ledger_alerts(call->engine->db);
+    return db_commit(call->engine->db, err);
+}
+
 static int call_show(Call *call, Turn *turn, Error *err) {
     (void) err;
     call->result = view_details(turn);
@@ -82,22 +91,25 @@ static int call_diff(Call *call, Turn *turn, Error *err) {
 static int call_logs(Call *call, Turn *turn, Error *err) {
     SCOPED(buffer_release) Buffer log = {0};
     uint64_t offset = (uint64_t) json_get_int(call->request, "offset");
+    const char *transcript = json_get_text(call->request, "transcript");
 
     (void) err;
-    offset = logbook_read(call->engine->state, turn->incident.id, offset, &log);
+    offset = transcript ? logbook_read_transcript(call->engine->state, turn->incident.id, transcript, offset, &log)
+                        : logbook_read(call->engine->state, turn->incident.id, offset, &log);
     call->result =
         json_pack("{s:I, s:o, s:I, s:b}", "id", (json_int_t) turn->incident.id, "log", json_textn(log.data, log.size),
                   "offset", (json_int_t) offset, "open", incident_is_open(&turn->incident));
     return 0;
 }
 
-static void on_patch_end(void *userdata, const JobEnd *end) {
+static void on_job_end(void *userdata, const JobEnd *end) {
     Call *call = userdata;
 
     if (end->result)
-        json_object_set(call->result, "patch", json_object_get(end->result, "patch"));
+        json_object_update(call->result, (json_t *) end->result);
     else
         (void) error_set(&call->job_error, -EIO, "%s", end->error);
+    json_object_del(call->result, "event");
     runner_release(&call->job);
     engine_wake(call->engine);
 }
@@ -125,8 +137,57 @@ static int call_patch(Call *call, Turn *turn, Error *err) {
     call->result = json_pack("{s:I, s:O, s:O}", "id", (json_int_t) turn->incident.id, "fixer",
                              json_object_get(candidate, "fixer"), "flags", json_object_get(candidate, "flags"));
     call->resume = await_job;
-    return runner_start(call->engine->event, spec, PATCH_TIMEOUT, (JobListener){NULL, on_patch_end, call}, &call->job,
+    return runner_start(call->engine->event, spec, PATCH_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
                         err);
+}
+
+/* A candidate that was never verified has no commit, so its patch is applied in the sandbox. */
+static int shell_candidate(const Call *call, const Turn *turn, json_t *spec, Error *err) {
+    SCOPED(json_release) json_t *candidate = NULL;
+
+    int r = action_pick_candidate(turn, call->request, &candidate, err);
+    if (r < 0)
+        return r;
+    const char *head = json_get_text(candidate, "head");
+    json_set_text(spec, "commit", head ?: json_get_label(candidate, "base"));
+    if (head)
+        return 0;
+    SCOPED(json_release) json_t *patch = view_patch(turn->db, json_get_int(candidate, "id"));
+    if (!*json_get_label(patch, "patch_bytes"))
+        return error_set(err, -EALREADY, "%s left no patch: its verdict is %s", json_get_label(candidate, "fixer"),
+                         json_get_label(candidate, "verdict"));
+    json_object_set(call->result, "patch_bytes", json_object_get(patch, "patch_bytes"));
+    json_object_set(call->result, "files", json_object_get(candidate, "files"));
+    return 0;
+}
+
+static int call_export(Call *call, Turn *turn, Error *err) {
+    const Incident *incident = &turn->incident;
+    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "export", turn->project);
+
+    if (!turn->project)
+        return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
+    if (json_is_null(json_object_get(incident->row, "trusted")))
+        return error_set(err, -EALREADY, "incident %" PRId64 " is %s, and no repair of it has ended", incident->id,
+                         incident_state_name(incident->now.state));
+    json_object_update_new(spec, json_pack("{s:s, s:s, s:s*}", "ref", incident->ref, "commit", incident->now.base,
+                                           "checkout", incident->checkout));
+    call->result = json_pack("{s:b, s:s*, s:O*}", "trusted", (int) json_get_int(incident->row, "trusted"), "checkout",
+                             incident->checkout, "failed_check",
+                             json_object_get(json_object_get(incident->row, "failure"), "failed_check"));
+    int r = json_get_text(call->request, "candidate") ? shell_candidate(call, turn, spec, err) : 0;
+    if (r < 0)
+        return r;
+    call->resume = await_job;
+    return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
+                        err);
+}
+
+static int call_unexport(Call *call, Error *err) {
+    const char *name = json_get_label(call->request, "export");
+    SCOPED(memory_release) char *path = xformat("%s/exports/%s", call->engine->state, name);
+
+    return text_is_name(name) ? tree_remove(AT_FDCWD, path, err) : error_set(err, -EINVAL, "that is no export");
 }
 
 static void reply_with_incident(Call *call, Turn *turn) {
@@ -223,12 +284,15 @@ static int call_brake(Call *call, Error *err) {
         db_rollback(db);
         return error_set(err, -EALREADY, "all projects are paused; run `darn resume` without a name");
     }
+    int64_t breakers = pausing ? 0 : ledger_resume(db);
+    ledger_publish(call->engine);
     r = db_commit(db, err);
     if (r < 0)
         return r;
 
     SCOPED(memory_release)
-    char *message = xformat("%s %s %s", call->person, pausing ? "paused" : "resumed", project ?: "all projects");
+    char *message = xformat("%s %s %s%s", call->person, pausing ? "paused" : "resumed", project ?: "all projects",
+                            breakers > 0 ? ", and closed the models' breakers" : "");
     log_info("%s", message);
     call->result =
         json_pack("{s:b, s:o, s:o}", "paused", pausing, "project", json_text(project), "message", json_text(message));
@@ -243,11 +307,14 @@ static const struct CallRow {
     IncidentCall on_incident;
     Action action;
 } rows[] = {
-    {"incidents", .plain = call_incidents},  {"queue", .plain = call_queue},        {"trigger", .plain = call_trigger},
-    {"show", .on_incident = call_show},      {"diff", .on_incident = call_diff},    {"logs", .on_incident = call_logs},
-    {"patch", .on_incident = call_patch},    {"approve", .action = action_approve}, {"reject", .action = action_reject},
-    {"rollback", .action = action_rollback}, {"retry", .action = action_retry},     {"pause", .plain = call_brake},
-    {"resume", .plain = call_brake},
+    {"incidents", .plain = call_incidents}, {"queue", .plain = call_queue},
+    {"trigger", .plain = call_trigger},     {"show", .on_incident = call_show},
+    {"diff", .on_incident = call_diff},     {"logs", .on_incident = call_logs},
+    {"patch", .on_incident = call_patch},   {"approve", .action = action_approve},
+    {"reject", .action = action_reject},    {"rollback", .action = action_rollback},
+    {"retry", .action = action_retry},      {"pause", .plain = call_brake},
+    {"resume", .plain = call_brake},        {"alerts", .plain = call_alerts},
+    {"export", .on_incident = call_export}, {"unexport", .plain = call_unexport},
 };
 
 static const struct CallRow *row_for(const Call *call) {

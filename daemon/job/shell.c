@@ -1,0 +1,189 @@
+/* The two halves of `darn shell`: darnd exports a commit, and the person's own job prepares it. */
+#include <ftw.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/ref.h"
+#include "base/text.h"
+#include "git/mirror.h"
+#include "job/promote.h"
+#include "stages/interrupt.h"
+#include "stages/recipe.h"
+#include "stages/report.h"
+#include "stages/scratch.h"
+#include "stages/workspace.h"
+
+#define SHELL_LIFETIME USEC_PER_DAY
+
+/* Where secrets lie is passed on, so that an exposed folder still hides them. */
+static void secret_places_add(const json_t *owner, json_t *places) {
+    const char *path = json_get_text(owner, "secret_file");
+    if (path)
+        json_object_set_new(places, path, json_pack("{s:s}", "secret_file", path));
+}
+
+/* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
+static json_t *project_narrow(const json_t *project) {
+    static const char *const keys[] = {"name",    "setup",  "checks", "env",     "timeout",
+                                       "network", "expose", "rootfs", "runtime", "limits"};
+    json_t *narrow = json_object(), *places = json_object(), *owner;
+    const char *name;
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_set(narrow, keys[i], json_object_get(project, keys[i]));
+    json_object_foreach (json_object_get(project, "hooks"), name, owner)
+        secret_places_add(owner, places);
+    json_object_foreach (json_object_get(project, "models"), name, owner)
+        secret_places_add(owner, places);
+    FOR_EACH_ITEM (route, json_object_get(project, "routes"))
+        secret_places_add(route, places);
+    json_object_set_new(narrow, "hooks", places);
+    return narrow;
+}
+
+static int project_export(Repo *repo, const json_t *spec, json_t *result, Error *err) {
+    const json_t *configured = json_object_get(spec, "project");
+    SCOPED(checkout_release) Checkout checkout = {0};
+    SCOPED(json_release) json_t *project = NULL;
+    ObjectId trusted;
+
+    if (json_get_text(spec, "checkout"))
+        (void) checkout_open(json_get_text(spec, "checkout"), &checkout, &(Error){0});
+    int r = mirror_tip(repo, json_get_label(configured, "ref"), &trusted, err);
+    if (r >= 0)
+        r = recipe_resolve(configured, repo, &trusted, checkout.prefix ?: "", &project, err);
+    if (r >= 0)
+        json_object_set_new(result, "project", project_narrow(project));
+    return r;
+}
+
+static int entry_share(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void) status, (void) place;
+    return type == FTW_SL ? 0 : chmod(path, type == FTW_F ? 0644 : 0755);
+}
+
+/* The state directory decides who gets in, and it admits only those who may use the control socket too. */
+int job_export(const json_t *spec, json_t *result, Error *err) {
+    const char *ref = json_get_label(spec, "ref");
+    const char *branch = text_after(ref, REF_BRANCH_PREFIX) ? ref : REF_BRANCH_PREFIX "incident";
+    SCOPED(memory_release) char *parent = xformat("%s/exports", json_get_label(spec, "state"));
+    SCOPED(memory_release) char *folder = xformat("%s/%lldXXXXXX", parent, (long long) getpid());
+    SCOPED(repo_release) Repo *repo = NULL;
+    ObjectId commit = job_commit_id(spec, "commit");
+
+    int r = job_mirror(spec, &repo, err);
+    if (r >= 0)
+        r = project_export(repo, spec, result, err);
+    if (r < 0 || (r = directory_create(AT_FDCWD, parent, 0711, err)) < 0)
+        return r;
+    if (chmod(parent, 0711) < 0 || !mkdtemp(folder))
+        return error_add(err, -errno, "cannot make a folder in '%s'", parent);
+    r = repo_export_git(repo, NULL, &commit, branch, folder, err);
+    if (r >= 0 && nftw(folder, entry_share, 16, FTW_PHYS | FTW_DEPTH) != 0)
+        r = error_add(err, -errno, "cannot share '%s'", folder);
+    if (r < 0) {
+        (void) tree_remove(AT_FDCWD, folder, &(Error){0});
+        return r;
+    }
+    json_set_text(result, "export", path_name(folder));
+    json_set_text(result, "branch", branch);
+    json_set_text(result, "commit", commit.hex);
+    return 0;
+}
+
+/* A `setup` that fails is something to look into, not a reason to refuse the shell. */
+static int prepare_anyhow(const WorkspaceSpec *spec, json_t *project, Workspace **ret_workspace, Error *err) {
+    Error first = {0};
+
+    int r = workspace_prepare_cold(spec, ret_workspace, &first);
+    if (r >= 0 || r == -EINTR || json_object_del(project, "setup") < 0) {
+        *err = first;
+        return r;
+    }
+    r = workspace_prepare_cold(spec, ret_workspace, err);
+    if (r >= 0)
+        report_note("going on without `setup`: %s", first.message);
+    return r;
+}
+
+static int patch_put(Fork *fork, const json_t *spec, Error *err) {
+    const char *setup = json_get_text(fork->workspace->spec.project, "setup");
+    SCOPED(fork_run_release) ForkRun applied = {0}, again = {0};
+    SCOPED(buffer_release) Buffer patch = {0};
+    SCOPED(strings_release) Strings files = {0};
+
+    json_bytes_read(json_object_get(spec, "patch_bytes"), &patch);
+    json_to_strings(json_object_get(spec, "files"), &files);
+    if (patch.size == 0)
+        return 0;
+    ForkCommand apply = {.script = "git apply --whitespace=nowarn", .input = &patch, .at_top = true, .offline = true};
+    int r = fork_run(fork, &apply, &applied, err);
+    if (r >= 0 && !fork_run_passed(&applied)) {
+        SCOPED(memory_release) char *end = fork_run_describe(fork, &applied);
+        return error_set(err, -EIO, "cannot apply the candidate's patch: git %s", end);
+    }
+    if (r < 0 || !workspace_setup_reads(fork->workspace, &files))
+        return r;
+    r = fork_run(fork, &(ForkCommand){.script = setup, .part = "setup"}, &again, err);
+    if (r >= 0 && !fork_run_passed(&again))
+        report_note("`setup` fails with the candidate's patch");
+    return r;
+}
+
+static int sandbox_publish(const Workspace *workspace, const json_t *spec, Error *err) {
+    SCOPED(json_release) json_t *policy = json_pack("{s:I}", "ttl", (json_int_t) SHELL_LIFETIME);
+    SCOPED(fork_release) Fork fork = {0};
+    SandboxSpec named = {.name = json_get_label(spec, "name"), .policy = policy};
+
+    int r = fork_open(workspace, workspace_base(workspace), &fork, err);
+    if (r >= 0)
+        r = patch_put(&fork, spec, err);
+    if (r < 0)
+        return r;
+    r = sandbox_fork(fork.client, fork.name.text, &named, NULL, err);
+    /* Root's ceiling may be lower than a day, and then it applies. */
+    if (r == -EPERM) {
+        *err = (Error){0};
+        named.policy = NULL;
+        r = sandbox_fork(fork.client, fork.name.text, &named, NULL, err);
+    }
+    return r;
+}
+
+int job_shell(const json_t *spec, json_t *result, Error *err) {
+    const char *state = json_get_label(spec, "state"), *branch = json_get_label(spec, "branch");
+    const char *directory = json_get_text(spec, "checkout");
+    SCOPED(memory_release) char *export = xformat("%s/exports/%s", state, json_get_label(spec, "export"));
+    SCOPED(json_release) json_t *project = json_deep_copy(json_object_get(spec, "project"));
+    SCOPED(scratch_release) Scratch scratch = {0};
+    SCOPED(checkout_release) Checkout checkout = {0};
+    SCOPED(repo_release) Repo *repo = NULL;
+    SCOPED(workspace_release) Workspace *workspace = NULL;
+    Error closed = {0};
+    ObjectId tip;
+
+    int r = interrupt_watch(state, err);
+    if (r >= 0)
+        r = scratch_create(state, &scratch, err);
+    if (r >= 0)
+        r = repo_open(scratch.path, &repo, err);
+    if (r < 0 || (r = mirror_fetch(repo, export, branch, &tip, err)) < 0)
+        return r;
+    if (directory && checkout_open(directory, &checkout, &closed) < 0) {
+        report_note("going on without the checkout's ignored files: %s", closed.message);
+        directory = NULL;
+    }
+
+    /* A commit is trusted only on a branch that holds it. */
+    WorkspaceSpec place = {.state = state,
+                           .repo = repo,
+                           .commit = job_commit_id(spec, "commit"),
+                           .ref = json_get_bool(spec, "trusted") ? branch : NULL,
+                           .project = project,
+                           .checkout = directory ? &checkout : NULL};
+    r = prepare_anyhow(&place, project, &workspace, err);
+    if (r < 0)
+        return r;
+    json_object_set_new(result, "prefix_bytes", json_bytes(workspace->prefix, strlen(workspace->prefix)));
+    return sandbox_publish(workspace, spec, err);
+}

@@ -49,12 +49,20 @@ int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err
     json_object_set_new(value, "flags", flags_to_json(candidate->flags));
     json_object_set_new(value, "files", files);
     json_object_set_new(value, "dropped", json_from_strings(&candidate->dropped));
+    json_object_set_new(value, "flag_reasons", json_deep_copy(candidate->flag_reasons) ?: json_array());
+    json_object_set_new(value, "dropped_hunks", json_deep_copy(candidate->dropped_hunks) ?: json_array());
     json_set_text(value, "digest", *candidate->summary.digest ? candidate->summary.digest : NULL);
     json_set_int(value, "added", (int64_t) candidate->summary.added);
     json_set_int(value, "removed", (int64_t) candidate->summary.removed);
     json_set_text(value, "commit", *candidate->commit.hex ? candidate->commit.hex : NULL);
     json_object_set_new(value, "rank", candidate->rank ? json_integer((json_int_t) candidate->rank) : json_null());
     json_set_int(value, "agreement", (int64_t) candidate->agreement);
+    json_object_set_new(value, "sources", json_from_strings(&candidate->sources));
+    if (candidate->chain.count > 0)
+        json_object_set_new(value, "chain", json_from_strings(&candidate->chain));
+    json_object_set_new(value, "details", json_deep_copy(candidate->details) ?: json_object());
+    json_set_int(value, "round", candidate->round);
+    json_set_int(value, "started_msec", (int64_t) (candidate->started_usec / USEC_PER_MSEC));
     json_set_int(value, "duration_msec", (int64_t) (candidate->duration_usec / USEC_PER_MSEC));
     json_object_set_new(value, "usage", usage_to_json(&candidate->usage));
 
@@ -65,6 +73,12 @@ int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err
 }
 
 void candidate_release(Candidate *candidate) {
+    json_release(&candidate->fixer);
+    json_release(&candidate->flag_reasons);
+    json_release(&candidate->dropped_hunks);
+    strings_release(&candidate->sources);
+    strings_release(&candidate->chain);
+    json_release(&candidate->details);
     patch_release(&candidate->patch);
     strings_release(&candidate->dropped);
 }

@@ -6,15 +6,22 @@
 
 /* Starts zeroed. */
 typedef struct Candidate {
-    const json_t *fixer; /* Its configuration, borrowed. */
+    json_t *fixer;   /* Its configuration, under its own name. */
+    Strings sources; /* The names in the configuration of the fixers that made it. */
+    Strings chain;   /* The candidates that it is made of; empty unless it is a chain. */
+    int64_t round;
+    json_t *details; /* May be NULL. */
     Verification verification;
     Patch patch;
     PatchSummary summary;
     unsigned flags;
+    json_t *flag_reasons;  /* [{"flag", "file", "reason"}], or NULL. */
+    json_t *dropped_hunks; /* [{"file", "line", "reason", "diff"}], or NULL. */
     Strings dropped;       /* Doubtful files that the patch passed without. */
     ObjectId commit, tree; /* "" unless it was verified. */
     size_t agreement;      /* How many other fixers passed with the same patch. */
     size_t rank;           /* From 1; 0 unless it passed. */
+    uint64_t started_usec; /* Since the race began. */
     uint64_t duration_usec;
     Usage usage; /* Of its fork, and of the verifications that it was the first to ask for. */
 } Candidate;

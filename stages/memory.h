@@ -6,15 +6,17 @@
  *    "replays": newest first, the patches that passed before and that nobody rejected:
  *      [{"fingerprint", "incident", "fixer", "flags": [names], "base", "head" (commits in the mirror)}];
  *      `darn fix` gives "patch" (patch_to_json) in place of "incident" and the two commits,
- *    "models": {NAME: {"spent_today": {"tokens", "micros", "turns"}, "breaker": why it is open, or null}},
- *    "transcripts": the folder for models' transcripts, which may not exist yet}
+ *    "models": {NAME: {"spent_today": {"tokens", "micros", "turns"}, "spent_incident": likewise,
+ *      "breaker": why it is open, or null}},
+ *    "transcripts": the folder for models' transcripts, which may not exist yet,
+ *    "drift": added by the repair itself; the check passed on the warm base, and fails on this cold one}
  *
  * What a repair's result gives back, to be remembered and shown:
  *   {"versions": what is installed, also when green; absent without `setup`,
- *    after a failure: "excerpt", "fingerprint", "failed_check", "failed_tests": [ids], "known_failures": [ids],
+ *    after a failure: "excerpt", "fingerprint", "check" (its name), "failed_tests": [ids], "known_failures": [ids],
+ *    "baseline"?: what a later verification's project needs in order to allow for those,
  *    "culprit": as stages/culprit.h gives it; always there when the outcome is `unfixed` or `needs-review`,
- *    "drift": whether dependencies broke it, "drifted": [{"ecosystem", "name", "from", "to"}],
- *    "cost": {"tokens", "micros", "turns"} if a model was called}
+ *    "drift": whether dependencies broke it, "drifted": [{"ecosystem", "name", "from", "to"}]}
  * and with each candidate:
  *   {"details": the fixer's own account, "started_msec" (since the race began), "round",
  *    "sources": the names in the configuration of the fixers that made it, each of which `auto` must list,

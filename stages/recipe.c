@@ -50,8 +50,7 @@ int recipe_resolve(const json_t *project, Repo *repo, const ObjectId *trusted, c
     if (r < 0)
         return r;
     if (!json_object_get(resolved, "fixers"))
-        json_object_set_new(resolved, "fixers",
-                            json_pack("[{s:s, s:s, s:i}]", "name", "format", "use", "format", "round", 1));
+        json_object_set_new(resolved, "default_fixers", json_true());
     *ret_project = MOVE(resolved);
     return 0;
 }

@@ -7,9 +7,9 @@
 /* Adds to 'project' the keys of .darn.yaml that it lacks. */
 int recipe_read(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err);
 
-/* Copies the project with "checks" and "fixers" filled in, reading .darn.yaml and detecting from 'trusted', which
- * for the daemon is the default branch's tip. 'prefix' is the project's folder in that commit, or "". -EINVAL if the
- * file is wrong or no check is known. A detected check adds "detected": {"tool", "file"}. The caller owns
- * *ret_project. */
+/* Copies the project with "checks", and "fixers" or else "default_fixers": true, reading .darn.yaml and detecting from
+ * 'trusted', which for the daemon is the default branch's tip. 'prefix' is the project's folder in that commit, or "".
+ * -EINVAL if the file is wrong or no check is known. A detected check adds "detected": {"tool", "file"}. The caller
+ * owns *ret_project. */
 int recipe_resolve(const json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, json_t **ret_project,
                    Error *err);

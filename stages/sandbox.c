@@ -1,133 +1,186 @@
 #include "stages/sandbox.h"
 
-#include <stdatomic.h>
-
 #include "base/quantity.h"
-#include "stages/fixers/fixer.h"
-#include "stages/judge.h"
+#include "base/text.h"
 #include "stages/parallel.h"
 #include "stages/report.h"
+#include "stages/turn.h"
 #include "stages/workspace.h"
 
-enum { RACE_WIDTH = 8 };
+/* A chain has at most CHAIN_LINKS fixers, and each heat of chains at most CHAIN_TURNS turns. */
+enum { RACE_WIDTH = 8, CHAIN_LINKS = 3, CHAIN_TURNS = 16 };
+
+typedef struct Turns {
+    Turn **items;
+    size_t count;
+} Turns;
 
 typedef struct Race {
-    const Workspace *workspace;
-    const Failure *failure;
-    const json_t *rejected;
-    Trials *trials;
-    Candidates *candidates;
+    Lineup lineup;
+    Turns all;     /* Owns them. In the order of the candidates. */
+    Turns ended;   /* In the order in which they were started. */
+    Turns running; /* The next or the present heat. */
+    json_t *earlier;
+    Heat heat;
     int64_t round;
-    atomic_bool verifying;
 } Race;
 
-static int64_t round_of(const Candidate *candidate) {
-    int64_t round = json_get_int(candidate->fixer, "round");
-    return round > 0 ? round : 1;
+static void race_release(Race *race) {
+    for (size_t i = race->all.count; i > 0; i--)
+        turn_free(race->all.items[i - 1]);
+    free(race->all.items);
+    free(race->ended.items);
+    free(race->running.items);
+    json_release(&race->earlier);
+    lineup_release(&race->lineup);
 }
 
-/* The fork is gone before the patch is judged. */
-static int fixer_propose(const Race *race, Attempt *attempt, Proposal *ret_proposal, Error *err) {
-    const Fixer *fixer = fixer_find(json_get_label(attempt->options, "use"));
-    SCOPED(fork_release) Fork fork = {0};
-
-    if (!fixer)
-        return error_set(err, -EINVAL, "there is no fixer '%s'", json_get_label(attempt->options, "use"));
-    attempt->fork = &fork;
-    int r = fork_open(race->workspace, workspace_base(race->workspace), &fork, err);
-    fork.routes = json_object_get(race->workspace->spec.project, "routes");
-    if (r >= 0)
-        r = fixer->run(attempt, err);
-    if (r >= 0 && attempt->end.verdict == VERDICT_EMPTY)
-        r = proposal_collect(&fork, &race->failure->evidence.written, ret_proposal, err);
-    attempt->fork = NULL;
-    return r;
+static void turns_add(Turns *turns, Turn *turn) {
+    turns->items = array_grow(turns->items, turns->count, sizeof(Turn *));
+    turns->items[turns->count++] = turn;
 }
 
-static int candidate_decide(Race *race, Candidate *candidate, Error *err) {
-    const Workspace *workspace = race->workspace;
-    SCOPED(memory_release) char *part = xformat("fixer %s", candidate_name(candidate));
-    SCOPED(proposal_release) Proposal proposal = {0};
-    SCOPED(repo_release) Repo *repo = NULL;
-    Attempt attempt = {
-        .options = candidate->fixer,
-        .failure = race->failure,
-        .trials = race->trials,
-        .part = part,
-        .end = {VERDICT_EMPTY, "it changed nothing"},
-    };
-
-    int r = fixer_propose(race, &attempt, &proposal, err);
-    candidate->verification = attempt.end;
-    if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
-        return r;
-    r = repo_open(repo_path(workspace->spec.repo), &repo, err);
-    if (r < 0)
-        return r;
-    if (proposal.patch.count > 0) {
-        if (!atomic_exchange(&race->verifying, true))
-            report_event("stage", json_pack("{s:s}", "name", "verify"));
-        candidate_report(candidate, "verifying");
-    }
-    Judge judge = {
-        .guard = {workspace->spec.project, workspace->prefix, repo, &workspace->spec.commit},
-        .trials = race->trials,
-        .rejected = race->rejected,
-        .only_formats = attempt.only_formats,
-    };
-    return judge_proposal(&judge, &proposal, candidate, err);
-}
-
-static void candidate_run(void *userdata, size_t index) {
+static void heat_work(void *userdata, size_t index) {
     Race *race = userdata;
-    Candidate *candidate = &race->candidates->items[index];
-    uint64_t start = monotonic_usec();
+    turn_run(race->running.items[index], &race->heat);
+}
+
+static void heat_run(Race *race) {
+    race->heat.earlier = race->earlier;
+    race->heat.ended = race->ended.items;
+    race->heat.ended_count = race->ended.count;
+    parallel_run(race->running.count, RACE_WIDTH, heat_work, race);
+
+    for (size_t i = 0; i < race->running.count; i++) {
+        Turn *turn = race->running.items[i];
+        json_t *candidate = NULL;
+
+        turns_add(&race->ended, turn);
+        if (turn->listed && candidate_to_json(&turn->candidate, &candidate, &(Error){0}) >= 0)
+            json_array_append_new(race->earlier, candidate);
+        if (turn->candidate.chain.count < CHAIN_LINKS)
+            turn_settle(turn, race->heat.spec);
+    }
+    race->running.count = 0;
+}
+
+static bool race_is_over(const Race *race) {
+    for (size_t i = 0; i < race->ended.count; i++) {
+        const Candidate *candidate = &race->ended.items[i]->candidate;
+        if (candidate->verification.verdict == VERDICT_PASSED && !candidate->flags)
+            return true;
+    }
+    return trials_found_flaky(race->heat.spec->ground.trials);
+}
+
+/* `revert` and `merge` work from the failing commit's history, of which a patch is no part. */
+static bool may_follow(const Race *race, const Entrant *entrant, const Turn *below) {
+    const char *kind = entrant->fixer->kind.name;
+
+    if (entrant == below->entrant || entrant->fixer->paid || entrant->round > race->round ||
+        text_equal(kind, "revert") || text_equal(kind, "merge"))
+        return false;
+    for (size_t i = 0; i < race->ended.count; i++) {
+        const Turn *turn = race->ended.items[i];
+        Verdict verdict = turn->candidate.verification.verdict;
+        bool hopeless = !turn->below && (verdict == VERDICT_PASSED || verdict == VERDICT_TIMEOUT);
+        if (turn->entrant == entrant && (turn->below == below || hopeless))
+            return false;
+    }
+    return turn_applies(race->heat.spec, entrant, below);
+}
+
+/* Enters the turns on top of one patch into the next heat, and opens its foothold if there are any. */
+static void followers_enter(Race *race, Turn *below) {
+    const char *name = candidate_name(&below->candidate);
+    bool open = false;
     Error err = {0};
 
-    if (round_of(candidate) != race->round)
-        return;
-    candidate_report(candidate, "fixing");
-    usage_account(&candidate->usage);
-    int r = candidate_decide(race, candidate, &err);
-    usage_account(NULL);
-    if (r < 0)
-        verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
-    candidate->duration_usec = monotonic_usec() - start;
-    candidate_report(candidate, NULL);
+    for (size_t i = 0; below->foothold && i < race->lineup.count && race->running.count < CHAIN_TURNS; i++) {
+        if (!may_follow(race, &race->lineup.items[i], below))
+            continue;
+        if (!open && foothold_open(below->foothold, &err) < 0) {
+            report_note("No fixer can go on from the patch of %s: %s", name, err.message);
+            return;
+        }
+        open = true;
+        Turn *turn = turn_new(&race->lineup.items[i], below, race->round);
+        turns_add(&race->all, turn);
+        turns_add(&race->running, turn);
+    }
+    if (open)
+        report_note("The patch of %s changes the failure, so other fixers get a turn on top of it.", name);
 }
 
-/* The next round that has a fixer; 0 if there is none, or no need for one. */
+/* The first heat builds on any patch so far, and each further one on those of the heat before. */
+static void chains_run(Race *race) {
+    for (size_t links = 1, from = 0; links < CHAIN_LINKS && !race_is_over(race); links++) {
+        size_t to = race->ended.count;
+
+        for (size_t i = from; i < to; i++)
+            followers_enter(race, race->ended.items[i]);
+        heat_run(race);
+        for (size_t i = from; i < to; i++)
+            if (race->ended.items[i]->foothold)
+                foothold_close(race->ended.items[i]->foothold);
+        from = to;
+    }
+}
+
+/* 0 if there is none. */
 static int64_t round_next(const Race *race) {
     int64_t next = 0;
 
-    for (size_t i = 0; i < race->candidates->count; i++) {
-        const Candidate *candidate = &race->candidates->items[i];
-        if (candidate->verification.verdict == VERDICT_PASSED && !candidate->flags)
-            return 0;
-        if (round_of(candidate) > race->round && (next == 0 || round_of(candidate) < next))
-            next = round_of(candidate);
+    for (size_t i = 0; i < race->lineup.count; i++) {
+        int64_t round = race->lineup.items[i].round;
+        if (round > race->round && (next == 0 || round < next))
+            next = round;
     }
     return next;
 }
 
-void race_run(const Workspace *workspace, const Failure *failure, const json_t *rejected, Candidates *ret_candidates) {
-    SCOPED(trials_release) Trials *trials = trials_new(workspace);
-    Candidates *candidates = ret_candidates;
-    Race race = {workspace, failure, rejected, trials, candidates, 0, false};
+static void rounds_run(Race *race) {
+    for (int64_t next; !race_is_over(race) && (next = round_next(race)) > 0;) {
+        race->round = next;
+        for (size_t i = 0; i < race->all.count; i++)
+            if (race->all.items[i]->candidate.round == next)
+                turns_add(&race->running, race->all.items[i]);
+        heat_run(race);
+        chains_run(race);
+    }
+}
 
-    FOR_EACH_ITEM (fixer, json_object_get(workspace->spec.project, "fixers")) {
-        Candidate *candidate = ARRAY_PUSH(candidates->items, candidates->count);
-        candidate->fixer = fixer;
-        candidate->verification = (Verification){VERDICT_CANCELLED, "an earlier round found a fix"};
-        candidate_report(candidate, "waiting");
+int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
+    _Atomic bool verifying = false;
+    SCOPED(race_release)
+    Race race = {
+        .earlier = json_array(),
+        .heat = {.spec = spec, .race_start_usec = monotonic_usec(), .verifying = &verifying},
+    };
+
+    int r = lineup_build(spec->ground.workspace->spec.project, &race.lineup, err);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < race.lineup.count; i++) {
+        const Entrant *entrant = &race.lineup.items[i];
+        if (entrant->optional && !turn_applies(spec, entrant, NULL))
+            continue;
+        Turn *turn = turn_new(entrant, NULL, entrant->round);
+        turns_add(&race.all, turn);
+        candidate_report(&turn->candidate, "waiting");
     }
-    for (int64_t next; (next = round_next(&race)) > 0;) {
-        race.round = next;
-        parallel_run(candidates->count, RACE_WIDTH, candidate_run, &race);
+    rounds_run(&race);
+
+    for (size_t i = 0; i < race.all.count; i++) {
+        Turn *turn = race.all.items[i];
+        if (turn->candidate.round > race.round)
+            candidate_report(&turn->candidate, NULL);
+        if (!turn->listed)
+            continue;
+        *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = turn->candidate;
+        turn->candidate = (Candidate){0};
     }
-    for (size_t i = 0; i < candidates->count; i++)
-        if (round_of(&candidates->items[i]) > race.round)
-            candidate_report(&candidates->items[i], NULL);
+    return 0;
 }
 
 void candidates_release(Candidates *candidates) {

@@ -2,15 +2,25 @@
 #pragma once
 
 #include "stages/candidate.h"
-#include "stages/reproduce.h"
+#include "stages/chain.h"
+#include "stages/culprit.h"
 
-/* Starts zeroed. In the order of the project's fixers. */
+/* Starts zeroed. In the order of the project's fixers, and then the chains. */
 typedef struct Candidates {
     Candidate *items;
     size_t count;
 } Candidates;
 
-/* Runs the fixers round by round, at most eight at once, until a round has an unflagged pass; later ones are cancelled.
- * Whatever goes wrong for a fixer is its verdict. 'rejected' lists digests to refuse, and may be NULL. */
-void race_run(const Workspace *workspace, const Failure *failure, const json_t *rejected, Candidates *ret_candidates);
+/* Everything is borrowed. */
+typedef struct RaceSpec {
+    Ground ground;
+    Inquiry *inquiry;
+    const json_t *memory;   /* May be NULL. */
+    const json_t *rejected; /* Digests to refuse. May be NULL. */
+} RaceSpec;
+
+/* Runs the fixers round by round, at most eight at once, until there is an unflagged pass; later rounds are cancelled.
+ * After a round without one, free fixers get a turn on top of the patches that changed the failure. Whatever goes wrong
+ * for a fixer is its verdict. */
+int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err);
 void candidates_release(Candidates *candidates);

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "base/quantity.h"
 #include "base/text.h"
 #include "git/mirror.h"
+#include "job/findings.h"
 #include "job/job.h"
 #include "stages/interrupt.h"
 #include "stages/proposal.h"
@@ -12,9 +12,8 @@
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/sandbox.h"
+#include "stages/versions.h"
 #include "stages/workspace.h"
-
-#define EXCERPT_LIMIT (8 * KIB)
 
 static void stage_enter(const char *name) {
     report_event("stage", json_pack("{s:s}", "name", name));
@@ -67,11 +66,6 @@ static int race_conclude(Candidates *candidates, const Failure *failure, json_t 
     return 0;
 }
 
-static void excerpt_set(json_t *result, const Buffer *log) {
-    size_t size = log->size < EXCERPT_LIMIT ? log->size : EXCERPT_LIMIT;
-    json_object_set_new(result, "log", json_textn(buffer_text(log) + log->size - size, size));
-}
-
 /* Dependencies may have changed since the warm base installed them, so it is not believed against expectation. */
 static bool warm_is_in_doubt(const Workspace *workspace, const Failure *failure, const RepairOptions *options) {
     bool green = failure->reproduction == REPRODUCTION_GREEN;
@@ -89,11 +83,55 @@ static int cold_retry(const WorkspaceSpec *spec, Workspace **workspace, Failure 
     return r < 0 ? r : reproduce(*workspace, failure, err);
 }
 
+static int failure_establish(const WorkspaceSpec *spec, const RepairOptions *options, Workspace **workspace,
+                             Failure *failure, json_t *result, Error *err) {
+    int r = reproduce(*workspace, failure, err);
+    if (r >= 0 && warm_is_in_doubt(*workspace, failure, options)) {
+        bool was_green = failure->reproduction == REPRODUCTION_GREEN;
+        r = cold_retry(spec, workspace, failure, err);
+        bool drift = r >= 0 && was_green && failure->reproduction == REPRODUCED;
+        json_object_set_new(result, "drift", json_boolean(drift));
+        if (drift)
+            report_note("It fails only when prepared afresh: a dependency has probably changed.");
+    }
+    if (r >= 0 && failure->reproduction == REPRODUCED)
+        r = failure_baseline(*workspace, json_get_text(options->memory, "last_green"), failure, err);
+    json_object_set_new(result, "warm", json_boolean(*workspace && (*workspace)->warm));
+    findings_add_failure(result, failure);
+    return r;
+}
+
+static void flaky_set(json_t *result, const Failure *failure) {
+    SCOPED(memory_release) char *reason = xformat("a rerun passed after %s", failure->verification.reason);
+    outcome_set(result, "flaky", reason);
+}
+
+static int failure_mend(const Workspace *workspace, const Failure *failure, const RepairOptions *options,
+                        json_t *result, Patch *out_winner, Error *err) {
+    SCOPED(json_release) json_t *memory = json_copy((json_t *) options->memory) ?: json_object();
+    SCOPED(trials_release) Trials *trials = trials_new(workspace);
+    SCOPED(inquiry_release) Inquiry *inquiry = inquiry_new(workspace, failure, memory, trials);
+    SCOPED(candidates_release) Candidates candidates = {0};
+
+    json_object_set(memory, "drift", json_object_get(result, "drift"));
+    int r = race_run(&(RaceSpec){{workspace, failure, trials}, inquiry, memory, options->rejected}, &candidates, err);
+    if (r >= 0 && trials_found_flaky(trials)) {
+        flaky_set(result, failure);
+        return 0;
+    }
+    if (r >= 0)
+        r = race_conclude(&candidates, failure, result, out_winner, err);
+    if (r < 0)
+        return r;
+    findings_add_drift(result, json_object_get(memory, "green_versions") ?: workspace->earlier_versions);
+    findings_add_culprit(result, inquiry);
+    return 0;
+}
+
 static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner,
                      Error *err) {
-    SCOPED(workspace_release) Workspace *workspace = NULL;
     SCOPED(failure_release) Failure failure = {0};
-    SCOPED(candidates_release) Candidates candidates = {0};
+    SCOPED(workspace_release) Workspace *workspace = NULL;
 
     stage_enter("prepare");
     int r = workspace_prepare(spec, &workspace, err);
@@ -101,34 +139,23 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, js
         return r;
 
     stage_enter("reproduce");
-    r = reproduce(workspace, &failure, err);
-    if (r >= 0 && warm_is_in_doubt(workspace, &failure, options)) {
-        bool was_green = failure.reproduction == REPRODUCTION_GREEN;
-        r = cold_retry(spec, &workspace, &failure, err);
-        bool drift = r >= 0 && was_green && failure.reproduction == REPRODUCED;
-        json_object_set_new(result, "drift", json_boolean(drift));
-        if (drift)
-            report_note("It fails only when prepared afresh: a dependency has probably changed.");
-    }
-    json_object_set_new(result, "warm", json_boolean(workspace && workspace->warm));
-    if (failure.verification.verdict != VERDICT_PASSED)
-        excerpt_set(result, &failure.evidence.log);
+    json_object_set_new(result, "drift", json_false());
+    r = failure_establish(spec, options, &workspace, &failure, result, err);
     if (r < 0)
         return r;
-    if (failure.reproduction == REPRODUCTION_GREEN) {
-        outcome_set(result, "green", "the check passes");
+    if (failure.reproduction == REPRODUCTION_FLAKY) {
+        flaky_set(result, &failure);
         return 0;
     }
-    if (failure.reproduction == REPRODUCTION_FLAKY) {
-        SCOPED(memory_release) char *reason = xformat("a rerun passed after %s", failure.verification.reason);
-        outcome_set(result, "flaky", reason);
+    json_object_set_new(result, "versions", versions_installed(workspace));
+    if (failure.reproduction == REPRODUCTION_GREEN) {
+        outcome_set(result, "green", failure.known.count > 0 ? "only known failures remain" : "the check passes");
         return 0;
     }
     report_note("Failed 3 times out of 3: %s", failure.verification.reason);
 
     stage_enter("sandbox");
-    race_run(workspace, &failure, options->rejected, &candidates);
-    return race_conclude(&candidates, &failure, result, out_winner, err);
+    return failure_mend(workspace, &failure, options, result, out_winner, err);
 }
 
 int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner, Error *err) {
@@ -197,7 +224,8 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
         return r;
 
     WorkspaceSpec workspace = {state, repo, commit, json_get_text(spec, "ref"), project, directory ? &checkout : NULL};
-    RepairOptions options = {json_object_get(spec, "rejected"), json_get_bool(spec, "expect_green")};
+    RepairOptions options = {json_object_get(spec, "rejected"), json_object_get(spec, "memory"),
+                             json_get_bool(spec, "expect_green")};
     r = repair_run(&workspace, &options, result, NULL, err);
     return r < 0 ? r : commits_pin(repo, json_get_int(spec, "incident"), result, err);
 }

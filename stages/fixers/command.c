@@ -19,6 +19,8 @@ static int command_run(Attempt *attempt, Error *err) {
 }
 
 const Fixer fixer_command = {
-    .kind = {"command", (const Option[]){{.key = "run", .type = OPTION_TEXT, .required = true}, {0}}},
+    .kind = {"command", (const Option[]){{.key = "run", .type = OPTION_TEXT, .required = true},
+                                         {.key = "whole", .type = OPTION_BOOL},
+                                         {0}}},
     .run = command_run,
 };

@@ -3,22 +3,12 @@
 #include "base/text.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/formatter.h"
-#include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/proposal.h"
 #include "stages/workspace.h"
 
 /* Each costs one run of the checks. */
 enum { BLAME_ROUNDS = 6, NARROWING_TRIES = 24 };
-
-/* $1 is the program, $2 the preset's script, and the rest are options; the files come on standard input. */
-static const char script[] = "tool=$1 run=$2; shift 2\n"
-                             "for folder in node_modules/.bin .venv/bin venv/bin \"$DARN_TOP/node_modules/.bin\" "
-                             "\"$DARN_TOP/.venv/bin\"; do\n"
-                             "    if [ -x \"$folder/$tool\" ]; then tool=$folder/$tool; break; fi\n"
-                             "done\n"
-                             "command -v \"$tool\" >/dev/null || { echo \"$tool is not installed\"; exit 127; }\n"
-                             "exec xargs -0 /bin/sh -c \"$run\" \"$tool\" \"$@\"";
 
 typedef struct Formatting {
     Attempt *attempt;
@@ -61,7 +51,7 @@ static int formatter_run(Formatting *work, const Formatter *formatter, const Str
     FOR_EACH_STRING (option, &formatter->options)
         strings_add(&arguments, option);
     ForkCommand command = {
-        .script = script, .arguments = (const char *const *) arguments.items, .env = env, .input = &input};
+        .script = formatter_script, .arguments = (const char *const *) arguments.items, .env = env, .input = &input};
     return attempt_run(work->attempt, formatter->program, command, err);
 }
 
@@ -165,14 +155,6 @@ static int unwanted_restore(Formatting *work, Error *err) {
     return r < 0 ? r : sandbox_upload_finish(upload, err);
 }
 
-/* A program that the commit itself supplies could write anything. */
-static bool formatters_are_installed(const Formatting *work) {
-    FOR_EACH_STRING (path, &work->files)
-        if (glob_match_words("**/node_modules/.bin .venv **/venv/bin", path))
-            return false;
-    return true;
-}
-
 static int format_search(Formatting *work, Error *err) {
     const Buffer *log = &work->attempt->failure->evidence.log;
     int r = 1;
@@ -208,9 +190,20 @@ static int format_run(Attempt *attempt, Error *err) {
     verification_set(&attempt->end, VERDICT_EMPTY, "%s",
                      work.formatters.count > 0 ? "every file is formatted already"
                                                : "the project uses no formatter that darn knows");
-    attempt->only_formats = formatters_are_installed(&work);
+    attempt->only_formats = formatters_are_installed(&work.files);
     r = format_search(&work, err);
     return r < 0 || is_stopped(&work) ? r : unwanted_restore(&work, err);
 }
 
-const Fixer fixer_format = {.kind = {"format", (const Option[]){{0}}}, .run = format_run};
+static bool format_applies(const Attempt *attempt) {
+    SCOPED(formatters_release) Formatters formatters = {0};
+    SCOPED(strings_release) Strings files = {0};
+    Fork *fork = attempt->fork;
+
+    if (repo_changes(fork->repo, NULL, &fork->workspace->spec.commit, &files, &(Error){0}) < 0)
+        return true;
+    formatters_choose(fork, &files, &attempt->failure->evidence.log, &formatters);
+    return formatters.count > 0;
+}
+
+const Fixer fixer_format = {.kind = {"format", (const Option[]){{0}}}, .run = format_run, .applies = format_applies};

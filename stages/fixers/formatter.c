@@ -15,6 +15,14 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char format_presets[] __attribute__((visibility("hidden")));
 
+const char formatter_script[] = "tool=$1 run=$2; shift 2\n"
+                                "for folder in node_modules/.bin .venv/bin venv/bin \"$DARN_TOP/node_modules/.bin\" "
+                                "\"$DARN_TOP/.venv/bin\"; do\n"
+                                "    if [ -x \"$folder/$tool\" ]; then tool=$folder/$tool; break; fi\n"
+                                "done\n"
+                                "command -v \"$tool\" >/dev/null || { echo \"$tool is not installed\"; exit 127; }\n"
+                                "exec xargs -0 /bin/sh -c \"$run\" \"$tool\" \"$@\"";
+
 enum { EVIDENCE_CONFIGURED = 1, EVIDENCE_CALLED = 2, EVIDENCE_IN_LOG = 4 };
 
 /* The checks, and the files that they most likely run in turn. */
@@ -155,6 +163,13 @@ void formatters_release(Formatters *formatters) {
         formatter_release(&formatters->items[i]);
     free(formatters->items);
     *formatters = (Formatters){0};
+}
+
+bool formatters_are_installed(const Strings *files) {
+    FOR_EACH_STRING (path, files)
+        if (glob_match_words("**/node_modules/.bin .venv **/venv/bin", path))
+            return false;
+    return true;
 }
 
 bool formatter_handles(const Formatter *formatter, const char *path) {

@@ -20,6 +20,13 @@ typedef struct Formatters {
 void formatters_choose(Fork *fork, const Strings *files, const Buffer *log, Formatters *ret_formatters);
 void formatters_release(Formatters *formatters);
 
+/* Runs a preset. $1 is the program, $2 the preset's script, and the rest are options; the files come on standard input,
+ * each ended by NUL. $DARN_TOP is the repository's top. */
+extern const char formatter_script[];
+
+/* False if the commit's own 'files' may supply a formatter, which could then write anything. */
+bool formatters_are_installed(const Strings *files);
+
 bool formatter_handles(const Formatter *formatter, const char *path);
 
 /* Appends those of the sorted 'files' that the formatter's complaints in 'log' name. A name there may be absolute, or

@@ -1,0 +1,195 @@
+#include "stages/turn.h"
+
+#include <stdatomic.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/judge.h"
+#include "stages/report.h"
+#include "stages/workspace.h"
+
+static void chain_name(Candidate *candidate, const Candidate *below, const json_t *options) {
+    FOR_EACH_STRING (link, &below->chain)
+        strings_add(&candidate->chain, link);
+    if (candidate->chain.count == 0)
+        strings_add(&candidate->chain, candidate_name(below));
+    strings_add(&candidate->chain, json_get_label(options, "name"));
+    FOR_EACH_STRING (source, &below->sources)
+        strings_add(&candidate->sources, source);
+
+    SCOPED(memory_release) char *name = strings_join(&candidate->chain, "+");
+    json_set_text(candidate->fixer, "name", name);
+    if (json_get_bool(below->fixer, "whole"))
+        json_object_set_new(candidate->fixer, "whole", json_true());
+}
+
+Turn *turn_new(const Entrant *entrant, const Turn *below, int64_t round) {
+    Turn *turn = xalloc(sizeof *turn);
+    Candidate *candidate = &turn->candidate;
+
+    *turn = (Turn){.entrant = entrant, .below = below, .listed = !below};
+    candidate->fixer = json_deep_copy(entrant->options);
+    candidate->details = json_object();
+    candidate->round = round;
+    candidate->verification = (Verification){VERDICT_CANCELLED, "an earlier round found a fix"};
+    if (below)
+        chain_name(candidate, &below->candidate, entrant->options);
+    if (!strings_contain(&candidate->sources, entrant->source))
+        strings_add(&candidate->sources, entrant->source);
+    return turn;
+}
+
+void turn_free(Turn *turn) {
+    foothold_release(&turn->foothold);
+    candidate_release(&turn->candidate);
+    free(turn);
+}
+
+static Ground ground_of(const RaceSpec *spec, const Turn *below) {
+    return below ? foothold_ground(below->foothold) : spec->ground;
+}
+
+static Attempt attempt_of(const RaceSpec *spec, const Entrant *entrant, const Turn *below) {
+    Ground ground = ground_of(spec, below);
+
+    return (Attempt){
+        .options = entrant->options,
+        .index = entrant->index,
+        .chained = below,
+        .failure = ground.failure,
+        .trials = ground.trials,
+        .inquiry = spec->inquiry,
+        .rejected = spec->rejected,
+        .memory = spec->memory,
+        .end = {VERDICT_EMPTY, "it changed nothing"},
+    };
+}
+
+bool turn_applies(const RaceSpec *spec, const Entrant *entrant, const Turn *below) {
+    const Workspace *workspace = ground_of(spec, below).workspace;
+    Attempt attempt = attempt_of(spec, entrant, below);
+
+    attempt.fork = &(Fork){.workspace = workspace, .repo = workspace->spec.repo};
+    return !entrant->fixer->applies || entrant->fixer->applies(&attempt);
+}
+
+/* The fork is gone before the patch is judged. */
+static int fixer_propose(const Fixer *fixer, const Workspace *workspace, Attempt *attempt, Proposal *ret_proposal,
+                         Error *err) {
+    SCOPED(fork_release) Fork fork = {0};
+
+    attempt->fork = &fork;
+    int r = fork_open(workspace, workspace_base(workspace), &fork, err);
+    fork.routes = json_object_get(workspace->spec.project, "routes");
+    if (r >= 0)
+        r = fixer->run(attempt, err);
+    if (r >= 0 && attempt->end.verdict == VERDICT_EMPTY)
+        r = proposal_collect(&fork, &attempt->failure->evidence.written, ret_proposal, err);
+    attempt->fork = NULL;
+    return r;
+}
+
+static bool patch_equal(const Patch *a, const Patch *b) {
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (!text_equal(a->files[i].path, b->files[i].path) || !entry_equal(&a->files[i].after, &b->files[i].after))
+            return false;
+    return a->count == b->count;
+}
+
+/* Adds what the turn below did, and returns whether the sum is anything new. */
+static bool chain_join(Turn *turn, const Heat *heat, Proposal *proposal) {
+    const Turn *below = turn->below;
+
+    turn->flags |= below->flags;
+    turn->only_formats &= below->only_formats;
+    json_object_update_missing(turn->candidate.details, below->candidate.details);
+    proposal_prepend(proposal, &below->candidate.patch);
+    for (size_t i = 0; i < heat->ended_count; i++)
+        if (patch_equal(&proposal->patch, &heat->ended[i]->candidate.patch))
+            return false;
+    return proposal->patch.count > 0;
+}
+
+/* Always against the repair's own commit, so a chain is judged as if one fixer had made all of it. */
+static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *err) {
+    const Ground *ground = &heat->spec->ground;
+    const Workspace *workspace = ground->workspace;
+    Candidate *candidate = &turn->candidate;
+    SCOPED(repo_release) Repo *repo = NULL;
+
+    int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
+    if (r < 0)
+        return r;
+    if (proposal->patch.count > 0) {
+        if (!atomic_exchange(heat->verifying, true))
+            report_event("stage", json_pack("{s:s}", "name", "verify"));
+        candidate_report(candidate, "verifying");
+    }
+    Judge judge = {
+        .guard = {workspace->spec.project, workspace->prefix, repo, &workspace->spec.commit},
+        .trials = ground->trials,
+        .workspace = workspace,
+        .failure = ground->failure,
+        .rejected = heat->spec->rejected,
+        .flags = turn->flags,
+        .only_formats = turn->only_formats,
+    };
+    r = judge_proposal(&judge, proposal, candidate, err);
+    if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
+        return r;
+    candidate->flags |= turn->flags;
+    return trials_confirm(ground->trials, ground->failure, &candidate->commit, candidate_name(candidate),
+                          &candidate->verification, err);
+}
+
+static int turn_decide(Turn *turn, const Heat *heat, Error *err) {
+    Candidate *candidate = &turn->candidate;
+    SCOPED(memory_release) char *part = xformat("fixer %s", candidate_name(candidate));
+    SCOPED(proposal_release) Proposal proposal = {0};
+    Attempt attempt = attempt_of(heat->spec, turn->entrant, turn->below);
+
+    attempt.options = candidate->fixer;
+    attempt.part = part;
+    attempt.earlier = heat->earlier;
+    attempt.details = candidate->details;
+    int r = fixer_propose(turn->entrant->fixer, ground_of(heat->spec, turn->below).workspace, &attempt, &proposal, err);
+    candidate->verification = attempt.end;
+    turn->flags = attempt.flags;
+    turn->only_formats = attempt.only_formats;
+    if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
+        return r;
+    if (turn->below)
+        turn->listed = chain_join(turn, heat, &proposal);
+    return turn->listed ? turn_judge(turn, heat, &proposal, err) : 0;
+}
+
+void turn_run(Turn *turn, const Heat *heat) {
+    Candidate *candidate = &turn->candidate;
+    uint64_t start = monotonic_usec();
+    Error err = {0};
+
+    candidate->started_usec = start - heat->race_start_usec;
+    if (turn->listed)
+        candidate_report(candidate, "fixing");
+    usage_account(&candidate->usage);
+    int r = turn_decide(turn, heat, &err);
+    usage_account(NULL);
+    if (r < 0)
+        verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
+    candidate->duration_usec = monotonic_usec() - start;
+    if (turn->listed)
+        candidate_report(candidate, NULL);
+    else if (candidate->verification.verdict != VERDICT_EMPTY && r != -EINTR)
+        report_note("%s gave no patch: %s", candidate_name(candidate), candidate->verification.reason);
+}
+
+void turn_settle(Turn *turn, const RaceSpec *spec) {
+    const Candidate *candidate = &turn->candidate;
+    const Trial *trial = NULL;
+
+    /* The judge has tried this patch, so nothing runs. */
+    if (candidate->verification.verdict == VERDICT_FAILED && *candidate->commit.hex &&
+        trials_run(spec->ground.trials, spec->ground.workspace->spec.repo, &candidate->patch, candidate_name(candidate),
+                   &trial, &(Error){0}) >= 0)
+        turn->foothold = foothold_find(&spec->ground, ground_of(spec, turn->below).failure, trial);
+}

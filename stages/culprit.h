@@ -16,12 +16,17 @@ DEFINE_RELEASE(inquiry_release, Inquiry, inquiry_free)
  *   {"commit" (null if the change is uncommitted), "subject", "author", "last_green", "files", "diff", "reversal"}
  *   {"reason": why there is no culprit, "drift": true if the last green commit fails too}
  * and both have "runs" and "bisect_msec". "diff" is the guilty hunks as their author made them, cut at 16 KiB.
- * "reversal" is true if undoing them passes; if not, "note" says why, and "diff" is the whole commit's. */
+ * "reversal" is true if undoing them passes; if not, "diff" is the whole commit's. A "note" says why not, or what else
+ * had to be undone. */
 const json_t *inquiry_culprit(Inquiry *inquiry);
 
 /* The same without searching or waiting: NULL unless a search has ended. */
 const json_t *inquiry_peek(Inquiry *inquiry);
 
-/* Searches likewise, and gives the patch that undoes the guilty hunks on the failing commit. It is empty if there is
- * none, and has not passed unless "reversal" says so. */
+/* Searches likewise, and gives the patch that undoes the guilty hunks on the failing commit. It has passed, unless it
+ * is empty. */
 const Patch *inquiry_reversal(Inquiry *inquiry);
+
+/* A culprit that was found, for a sentence: "0123456789ab (its subject)" or "an uncommitted change". The caller frees
+ * it. */
+char *culprit_label(const json_t *culprit);

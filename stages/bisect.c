@@ -1,0 +1,198 @@
+/* A round's probes cut the remaining commits into parts of equal chance, not of equal length. So when the failure names
+ * a file that one commit changed, the first round tries that commit and its parent, and a wrong guess costs one round.
+ */
+#include "stages/bisect.h"
+
+#include "stages/culprit_hint.h"
+#include "stages/glob.h"
+#include "stages/paths.h"
+#include "stages/workspace.h"
+
+enum { LINE_LIMIT = 1024, GALLOP_LIMIT = 256 };
+
+#define PROSE "*.md *.rst *.adoc LICENSE* COPYING* README* CHANGELOG* NEWS* AUTHORS*"
+#define UNLIKELY 0.1    /* A commit that changes nothing but prose, or nothing in the project's folder. */
+#define HINT_ODDS 2.5   /* Of all commits that the failure points at, against the rest. */
+
+static ProbeOutcome outcome_at(const Bisect *bisect, size_t index) {
+    return probes_outcome(bisect->probes, &bisect->line.items[index].info);
+}
+
+static void queue_at(Bisect *bisect, size_t index) {
+    if (index < bisect->line.count)
+        probes_queue(bisect->probes, &bisect->line.items[index].info);
+}
+
+/* Sets the commit's chance without hints, and returns how strongly the failure points at it. */
+static double commit_weigh(Bisect *bisect, size_t index) {
+    const CommitInfo *commit = &bisect->line.items[index].info;
+    SCOPED(strings_release) Strings paths = {0};
+    double pointed = 0;
+
+    bisect->chances[index] = UNLIKELY;
+    (void) repo_changes(bisect->repo, &commit->parent, &commit->id, &paths, &(Error){0});
+    FOR_EACH_STRING (path, &paths) {
+        if (!path_below(path, bisect->probes->workspace->prefix))
+            continue;
+        if (!glob_match_words(PROSE, path))
+            bisect->chances[index] = 1;
+        Mention mention = failure_mentions(bisect->probes->failure, path);
+        double strength = mention == MENTION_NONE ? 0 : mention == MENTION_NAME && !path_is_test(path) ? 2 : 1;
+        pointed = strength > pointed ? strength : pointed;
+    }
+    return pointed;
+}
+
+static void line_weigh(Bisect *bisect) {
+    size_t count = bisect->anchor ?: bisect->line.count - 1, rank = 0;
+    SCOPED(memory_release) double *pointed = xalloc((count + 1) * sizeof *pointed);
+    double plain = 0, hinted = 0;
+
+    bisect->chances = xalloc(bisect->line.count * sizeof *bisect->chances);
+    bisect->hint = SIZE_MAX;
+    for (size_t i = 0; i < bisect->line.count; i++)
+        bisect->chances[i] = 1;
+    for (size_t i = 0; i < count; i++) {
+        pointed[i] = commit_weigh(bisect, i);
+        plain += bisect->chances[i];
+        if (pointed[i] <= 0)
+            continue;
+        hinted += pointed[i] /= (double) ++rank;
+        if (bisect->hint == SIZE_MAX || pointed[i] > pointed[bisect->hint])
+            bisect->hint = i;
+    }
+    for (size_t i = 0; rank > 0 && i < count; i++)
+        bisect->chances[i] += pointed[i] / hinted * plain * HINT_ODDS;
+    if (bisect->line.items->uncommitted)
+        bisect->hint = 0;
+}
+
+int bisect_open(Bisect *bisect, const ObjectId *tip, const ObjectId *trusted, bool beyond, Error *err) {
+    SCOPED(history_release) History since = {0};
+
+    int r = trusted ? history_read(bisect->repo, tip, trusted, HISTORY_FIRST_PARENTS, LINE_LIMIT, &since, err) : 0;
+    size_t depth = (beyond || !trusted) && since.count < GALLOP_LIMIT ? GALLOP_LIMIT : since.count;
+    if (r >= 0)
+        r = history_read(bisect->repo, tip, NULL, HISTORY_FIRST_PARENTS, depth + 1, &bisect->line, err);
+    if (r < 0)
+        return r;
+    if (bisect->line.count == 0)
+        return error_set(err, -ENOENT, "there is no commit %.12s", tip->hex);
+    bisect->anchor = since.count < bisect->line.count ? since.count : 0;
+    line_weigh(bisect);
+    return 0;
+}
+
+void bisect_release(Bisect *bisect) {
+    history_release(&bisect->line);
+    free(MOVE(bisect->chances));
+}
+
+const HistoryCommit *bisect_green(const Bisect *bisect) {
+    for (size_t i = 1; i < bisect->line.count; i++)
+        if (outcome_at(bisect, i) == PROBE_PASSED)
+            return &bisect->line.items[i];
+    return NULL;
+}
+
+/* Fills the round with commits between two. Trying commit N tells whether the culprit is newer than N. */
+static void cuts_queue(Bisect *bisect, size_t bad, size_t good) {
+    size_t cuts = bisect->probes->width - bisect->probes->waiting;
+    SCOPED(memory_release) bool *taken = xalloc(good + 1);
+    double total = 0;
+
+    for (size_t i = bad; i < good; i++)
+        total += bisect->chances[i];
+    for (size_t cut = 1; cut <= cuts; cut++) {
+        double left = total * (double) cut / (double) (cuts + 1), least = 0;
+        size_t best = 0;
+
+        for (size_t i = bad + 1; i < good; i++) {
+            left -= bisect->chances[i - 1];
+            if (!taken[i] && outcome_at(bisect, i) == PROBE_UNTRIED && (best == 0 || left * left < least))
+                best = i, least = left * left;
+        }
+        taken[best] = true;
+        queue_at(bisect, best);
+    }
+}
+
+int bisect_confirm(Bisect *bisect, Error *err) {
+    if (bisect->hint != SIZE_MAX) {
+        queue_at(bisect, bisect->hint + 1);
+        queue_at(bisect, bisect->hint);
+    }
+    int r = probes_run(bisect->probes, err);
+    if (r < 0 || bisect->anchor == 0 || bisect_green(bisect))
+        return r;
+    queue_at(bisect, bisect->anchor);
+    cuts_queue(bisect, bisect->hint < bisect->anchor ? bisect->hint + 1 : 0, bisect->anchor);
+    return probes_run(bisect->probes, err);
+}
+
+int bisect_gallop(Bisect *bisect, Error *err) {
+    /* Near and far by turns. The small strides at the end are for a project that was green only for a while. */
+    static const size_t strides[] = {1, 16, 4, 64, 2, GALLOP_LIMIT, 8, 32};
+    size_t oldest = bisect->line.count - 1;
+
+    for (size_t next = 0; next < COUNT_OF(strides) && !bisect_green(bisect);) {
+        for (; next < COUNT_OF(strides) && bisect->probes->waiting < bisect->probes->width; next++)
+            queue_at(bisect, strides[next] < oldest ? strides[next] : oldest);
+        int r = probes_run(bisect->probes, err);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static bool outcome_is_good(ProbeOutcome outcome, BisectGoal goal) {
+    return outcome == PROBE_PASSED || (outcome == PROBE_OTHER && goal == BISECT_SAME_FAILURE);
+}
+
+static int line_narrow(Bisect *bisect, BisectGoal goal, HistoryCommit *ret_commit, Error *err) {
+    for (;;) {
+        size_t bad = 0, good = 1;
+
+        for (; good + 1 < bisect->line.count && !outcome_is_good(outcome_at(bisect, good), goal); good++)
+            if (outcome_at(bisect, good) != PROBE_UNTRIED)
+                bad = good;
+        if (good == bad + 1) {
+            *ret_commit = bisect->line.items[bad];
+            return 0;
+        }
+        cuts_queue(bisect, bad, good);
+        int r = probes_run(bisect->probes, err);
+        if (r < 0)
+            return error_add(err, r, "it is one of the %zu commits after %.12s, up to %.12s", good - bad,
+                             bisect->line.items[good].info.id.hex, bisect->line.items[bad].info.id.hex);
+    }
+}
+
+/* Returns 1 if it replaced the merge with a commit of the merged side. */
+static int merge_enter(const Bisect *bisect, BisectGoal goal, HistoryCommit *commit, Error *err) {
+    SCOPED(bisect_release) Bisect side = {.probes = bisect->probes, .repo = bisect->repo};
+
+    int r = bisect_open(&side, &commit->merged, &commit->info.parent, false, err);
+    if (r < 0 || side.anchor == 0)
+        return r;
+    queue_at(&side, 0);
+    r = probes_run(side.probes, err);
+    if (r < 0 || outcome_is_good(outcome_at(&side, 0), goal))
+        return r;
+    r = bisect_confirm(&side, err);
+    if (r < 0 || !bisect_green(&side))
+        return r;
+    r = line_narrow(&side, goal, commit, err);
+    return r < 0 ? r : 1;
+}
+
+int bisect_narrow(Bisect *bisect, BisectGoal goal, HistoryCommit *ret_commit, Error *err) {
+    int r = line_narrow(bisect, goal, ret_commit, err);
+    if (r < 0)
+        return r;
+
+    /* Whatever stops the descent, the merge is a true answer. */
+    while (*ret_commit->merged.hex && merge_enter(bisect, goal, ret_commit, &(Error){0}) > 0)
+        continue;
+    return 0;
+}

@@ -1,0 +1,97 @@
+#include "stages/culprit_reversal.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "git/hunks.h"
+#include "stages/culprit_hint.h"
+#include "stages/workspace.h"
+
+enum { BLAME_LIMIT = 1024 };
+
+void reversal_release(Reversal *reversal) {
+    patch_release(&reversal->patch);
+    patch_release(&reversal->guilty);
+    *reversal = (Reversal){0};
+}
+
+static void reversal_adopt(Reversal *reversal, Patch *patch) {
+    patch_release(&reversal->guilty);
+    patch_reverse(patch, &reversal->guilty);
+    reversal->patch = *patch;
+    reversal->passes = true;
+    *patch = (Patch){0};
+}
+
+static int commit_undo(const PatchShrink *shrink, Repo *repo, Reversal *reversal, Error *err) {
+    const CommitInfo *commit = &reversal->commit.info;
+    SCOPED(patch_release) Patch opposite = {0}, patch = {0};
+    SCOPED(strings_release) Strings conflicts = {0};
+
+    int r = history_patch(repo, &commit->parent, &commit->id, &reversal->guilty, err);
+    if (r < 0)
+        return r;
+    patch_reverse(&reversal->guilty, &opposite);
+    r = history_carry(repo, &opposite, &shrink->workspace->spec.commit, &patch, &conflicts, err);
+    if (r >= 0)
+        r = patch_try(shrink, &patch, err);
+    if (r == 0 && conflicts.count > 0)
+        return error_set(err, PATCH_CONFLICT, "later commits changed the same lines of %s", conflicts.items[0]);
+    if (r == 0)
+        return error_set(err, -ENOENT, "the checks still fail without it");
+    if (r > 0)
+        r = patch_shrink(shrink, &patch, NULL, err);
+    if (r >= 0)
+        reversal_adopt(reversal, &patch);
+    return r;
+}
+
+void reversal_of_commit(const PatchShrink *shrink, Repo *repo, const HistoryCommit *commit, Reversal *reversal) {
+    Error err = {0};
+
+    reversal_release(reversal);
+    reversal->commit = *commit;
+    if (commit_undo(shrink, repo, reversal, &err) < 0)
+        snprintf(reversal->note, sizeof reversal->note, "%.500s", err.message);
+}
+
+/* The blame stays with the commit if it made any of the guilty lines, and else goes to the oldest commit that did. */
+static void blame_settle(const PatchShrink *shrink, Repo *repo, const ObjectId *green, Reversal *reversal) {
+    const ObjectId *failing = &shrink->workspace->spec.commit;
+    SCOPED(history_release) History since = {0};
+    SCOPED(strings_release) Strings others = {0};
+    bool settled = commit_shares_change(repo, &reversal->commit, &reversal->guilty);
+
+    (void) history_read(repo, failing, green, HISTORY_NO_MERGES, BLAME_LIMIT, &since, &(Error){0});
+    for (size_t i = since.count; i-- > 0;) {
+        const HistoryCommit *commit = &since.items[i];
+        if (text_equal(commit->info.id.hex, reversal->commit.info.id.hex) ||
+            !commit_shares_change(repo, commit, &reversal->guilty))
+            continue;
+        if (settled)
+            strings_adopt(&others, commit->uncommitted ? xstrdup("uncommitted work") : xstrndup(commit->info.id.hex, 12));
+        else
+            reversal->commit = *commit;
+        settled = true;
+    }
+    SCOPED(memory_release) char *names = strings_join(&others, ", ");
+    snprintf(reversal->note, sizeof reversal->note, "%s%.400s", *names ? "it also undoes lines of " : "", names);
+}
+
+void reversal_widen(const PatchShrink *shrink, Repo *repo, const ObjectId *green, Reversal *reversal) {
+    SCOPED(patch_release) Patch patch = {0};
+    SCOPED(strings_release) Strings files = {0};
+    PatchShrink hinted = *shrink;
+    Shrunk shrunk;
+    Error err = {0};
+
+    for (size_t i = 0; i < reversal->guilty.count; i++)
+        strings_add(&files, reversal->guilty.files[i].path);
+    hinted.hint = &files;
+    /* All of it gives the green commit's files. A large rest that merely ran out of runs would accuse the innocent. */
+    if (history_patch(repo, &shrink->workspace->spec.commit, green, &patch, &err) < 0 ||
+        patch_shrink(&hinted, &patch, &shrunk, &err) < 0 || !shrunk.minimal || patch_try(shrink, &patch, &err) <= 0)
+        return;
+    reversal_adopt(reversal, &patch);
+    blame_settle(shrink, repo, green, reversal);
+}

@@ -1,0 +1,23 @@
+/* The least that must be undone, on the failing commit, for the checks to pass. */
+#pragma once
+
+#include "git/history.h"
+#include "stages/shrink_patch.h"
+
+/* Starts zeroed. */
+typedef struct Reversal {
+    HistoryCommit commit;
+    bool passes;
+    Patch patch;    /* Empty unless it passes. */
+    Patch guilty;   /* Its opposite; or, unless it passes, all that the commit did. */
+    char note[512]; /* Why it does not pass, or what it undoes besides the commit; or "". */
+} Reversal;
+
+/* Replaces the reversal with that of this commit alone. Whatever goes wrong is its note. */
+void reversal_of_commit(const PatchShrink *shrink, Repo *repo, const HistoryCommit *commit, Reversal *reversal);
+
+/* For one that does not pass, as when later commits changed the same lines: looks among all that changed since 'green'.
+ * If the hunks that it finds are not the commit's, it names the commit that made them. */
+void reversal_widen(const PatchShrink *shrink, Repo *repo, const ObjectId *green, Reversal *reversal);
+
+void reversal_release(Reversal *reversal);

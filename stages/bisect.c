@@ -11,8 +11,8 @@
 enum { LINE_LIMIT = 1024, GALLOP_LIMIT = 256 };
 
 #define PROSE "*.md *.rst *.adoc LICENSE* COPYING* README* CHANGELOG* NEWS* AUTHORS*"
-#define UNLIKELY 0.1    /* A commit that changes nothing but prose, or nothing in the project's folder. */
-#define HINT_ODDS 2.5   /* Of all commits that the failure points at, against the rest. */
+#define UNLIKELY 0.1  /* A commit that changes nothing but prose, or nothing in the project's folder. */
+#define HINT_ODDS 2.5 /* Of all commits that the failure points at, against the rest. */
 
 static ProbeOutcome outcome_at(const Bisect *bisect, size_t index) {
     return probes_outcome(bisect->probes, &bisect->line.items[index].info);

@@ -94,7 +94,8 @@ static int no_green_explain(const Search *search, Error *err) {
     if (line->count == 1)
         return error_set(err, -ENOENT, "there is no earlier commit to compare with");
     if (!*oldest->info.parent.hex)
-        return error_set(err, -ENOENT, "it seems never to have been green: no commit that was tried passes, back to the first");
+        return error_set(err, -ENOENT,
+                         "it seems never to have been green: no commit that was tried passes, back to the first");
     return error_set(err, -ENOENT, "no commit that was tried passes, back to %.12s, %zu commits ago",
                      oldest->info.id.hex, line->count - 1);
 }

@@ -69,7 +69,8 @@ static void blame_settle(const PatchShrink *shrink, Repo *repo, const ObjectId *
             !commit_shares_change(repo, commit, &reversal->guilty))
             continue;
         if (settled)
-            strings_adopt(&others, commit->uncommitted ? xstrdup("uncommitted work") : xstrndup(commit->info.id.hex, 12));
+            strings_adopt(&others,
+                          commit->uncommitted ? xstrdup("uncommitted work") : xstrndup(commit->info.id.hex, 12));
         else
             reversal->commit = *commit;
         settled = true;

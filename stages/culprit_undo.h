@@ -6,8 +6,9 @@
 typedef struct Undoing {
     CommitInfo commit;
     bool whole; /* Every hunk of the commit is undone. */
-    /* The commit's work is lost: what it added goes, what it removed comes back, or all of its several hunks are undone.
-     * Otherwise the patch only puts back single lines that the commit had altered, as any correction of a slip would. */
+    /* The commit's work is lost: what it added goes, what it removed comes back, or all of its several hunks are
+     * undone. Otherwise the patch only puts back single lines that the commit had altered, as any correction of a slip
+     * would. */
     bool loses_work;
 } Undoing;
 

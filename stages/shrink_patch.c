@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "git/hunks.h"
 #include "stages/culprit_hint.h"
+#include "stages/transfer.h"
 #include "stages/workspace.h"
 
 #define TIME_LIMIT_USEC (10 * USEC_PER_MINUTE)
@@ -17,7 +18,8 @@ size_t checks_width(const Failure *failure) {
 
     size_t cores = sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t) CPU_COUNT(&set) : 1;
     /* In a short run, the sandbox's own start outweighs the check. */
-    size_t used = run->duration_usec > USEC_PER_SEC ? (run->usage.cpu_usec + run->duration_usec / 3) / run->duration_usec : 1;
+    size_t used =
+        run->duration_usec > USEC_PER_SEC ? (run->usage.cpu_usec + run->duration_usec / 3) / run->duration_usec : 1;
     size_t width = cores / (used ?: 1);
     return width < 1 ? 1 : width > WIDTH_LIMIT ? WIDTH_LIMIT : width;
 }
@@ -76,4 +78,12 @@ int patch_shrink(const PatchShrink *shrink, Patch *patch, Shrunk *ret_shrunk, Er
     patch_release(patch);
     *patch = smaller;
     return 0;
+}
+
+int patch_place(Fork *fork, const Patch *patch, Error *err) {
+    const ObjectId *base = &fork->workspace->spec.commit;
+    ObjectId commit;
+
+    int r = patch_commit(fork->repo, base, patch, "Mend the failing check\n", &commit, err);
+    return r < 0 ? r : transfer_commit(fork, base, &commit, err);
 }

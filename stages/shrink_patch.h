@@ -1,6 +1,7 @@
 /* Cuts a patch down to the hunks that the checks need. */
 #pragma once
 
+#include "stages/fork.h"
 #include "stages/shrink.h"
 #include "stages/trial.h"
 
@@ -22,3 +23,6 @@ int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err);
 /* Replaces a patch that passes with a subset of its hunks that passes, in at most 40 runs that start within ten
  * minutes. */
 int patch_shrink(const PatchShrink *shrink, Patch *patch, Shrunk *ret_shrunk, Error *err);
+
+/* Makes the patch's change in a fork that is still at its workspace's commit. */
+int patch_place(Fork *fork, const Patch *patch, Error *err);

@@ -1,8 +1,37 @@
+/* Offers to undo the hunks that broke the check. They may be the whole point of their commit, so a person decides. */
+#include "stages/culprit.h"
 #include "stages/fixers/fixer.h"
+#include "stages/guard.h"
+#include "stages/shrink_patch.h"
+#include "stages/workspace.h"
 
-static int unbuilt(Attempt *attempt, Error *err) {
-    (void) attempt;
-    return error_set(err, -ENOSYS, "this fixer is not built yet");
+static int revert_run(Attempt *attempt, Error *err) {
+    const json_t *culprit = inquiry_culprit(attempt->inquiry);
+    const char *note = json_get_text(culprit, "note");
+
+    if (json_get_text(culprit, "reason")) {
+        verification_set(&attempt->end, VERDICT_EMPTY, "no culprit was found: %s", json_get_label(culprit, "reason"));
+        return 0;
+    }
+    SCOPED(memory_release) char *label = culprit_label(culprit);
+    if (!json_get_bool(culprit, "reversal")) {
+        verification_set(&attempt->end, VERDICT_EMPTY, "the failure began with %s, but %s", label, note ?: "");
+        return 0;
+    }
+    SCOPED(memory_release)
+    char *summary = xformat("it undoes the part of %s that broke the check%s%s", label, note ? "; " : "", note ?: "");
+    attempt->flags |= FLAG_REVERT;
+    json_set_text(attempt->details, "summary", summary);
+    json_set_text(attempt->details, "reverts", json_get_text(culprit, "commit"));
+    return patch_place(attempt->fork, inquiry_reversal(attempt->inquiry), err);
 }
 
-const Fixer fixer_revert = {.kind = {"revert", (const Option[]){{0}}}, .run = unbuilt};
+static bool revert_applies(const Attempt *attempt) {
+    CommitInfo commit;
+
+    return !attempt->chained &&
+           repo_commit(attempt->fork->repo, attempt->fork->workspace->spec.commit.hex, &commit, &(Error){0}) >= 0 &&
+           *commit.parent.hex;
+}
+
+const Fixer fixer_revert = {.kind = {"revert", (const Option[]){{0}}}, .run = revert_run, .applies = revert_applies};

@@ -6,18 +6,17 @@
 #include "cli/output.h"
 #include "cli/policy_options.h"
 
-enum { FIXER_LIMIT = 64 };
+enum { FIXER_LIMIT = 64, COUNT_LIMIT = 8 };
 
 static int fixer_add(json_t *fixers, const char *given, Error *err) {
     const char *equals = strchr(given, '=');
     SCOPED(memory_release) char *name = xstrndup(given, strcspn(given, "="));
 
-    if (!text_is_name(name) || (!equals && !text_equal(name, "format")))
-        return error_set(
-            err, -EINVAL,
-            "--fixer takes NAME=CMD or 'format', not '%.80s'; a name is up to 64 letters, digits, '.', '_' "
-            "and '-'",
-            given);
+    if (!text_is_name(name))
+        return error_set(err, -EINVAL,
+                         "--fixer takes NAME=CMD or a built-in fixer, not '%.80s'; a name is up to 64 letters, digits, "
+                         "'.', '_' and '-'",
+                         given);
     FOR_EACH_ITEM (fixer, fixers)
         if (text_equal(json_get_text(fixer, "name"), name))
             return error_set(err, -EINVAL, "two fixers are named '%s'", name);
@@ -25,8 +24,8 @@ static int fixer_add(json_t *fixers, const char *given, Error *err) {
         return error_set(err, -EINVAL, "more than %d fixers are given", FIXER_LIMIT);
     int r = equals ? option_command_check("--fixer", equals + 1, err) : 0;
     if (r >= 0)
-        json_array_append_new(fixers, json_pack("{s:s, s:s, s:s*, s:i}", "name", name, "use", equals ? "command" : name,
-                                                "run", equals ? equals + 1 : NULL, "round", 1));
+        json_array_append_new(fixers, json_pack("{s:s, s:s, s:s*}", "name", name, "use", equals ? "command" : name,
+                                                "run", equals ? equals + 1 : NULL));
     return r;
 }
 
@@ -42,10 +41,28 @@ static int project_describe(const Invocation *call, json_t *project, Error *err)
     return r;
 }
 
+static int model_options_read(const Invocation *call, json_t *spec, Error *err) {
+    const char *config = invocation_value(call, "config"), *model = invocation_value(call, "model");
+    const char *count = invocation_value(call, "count");
+    SCOPED(memory_release) char *path = config ? path_absolute(config) : NULL;
+    int64_t number = 0;
+
+    int r = count ? argument_integer("--count", count, 1, COUNT_LIMIT, &number, err) : 0;
+    if (path)
+        json_set_text(spec, "config", path);
+    if (model)
+        json_set_text(spec, "model", model);
+    if (count)
+        json_set_int(spec, "count", number);
+    return r;
+}
+
 static int spec_build(const Invocation *call, json_t *spec, Error *err) {
     int r = option_directory(invocation_operand(call, 0) ?: ".", spec, err);
     if (r >= 0)
         r = policy_options_read(call, spec, err);
+    if (r >= 0)
+        r = model_options_read(call, spec, err);
     json_object_set_new(spec, "project", json_object());
     return r < 0 ? r : project_describe(call, json_object_get(spec, "project"), err);
 }
@@ -98,6 +115,8 @@ static int repair_follow(const Invocation *call, json_t *spec, json_t **ret_resu
 
     int r = job_run("fix", call->state, spec, &watcher, ret_result, err);
     progress_erase(&progress);
+    if (r >= 0)
+        json_object_set(*ret_result, "cost", progress.cost);
     if (r >= 0 && progress.setup_log.size > 0)
         json_object_set_new(*ret_result, "log", json_textn(progress.setup_log.data, progress.setup_log.size));
     return r;
@@ -124,6 +143,7 @@ static int fix(const Invocation *call, Error *err) {
 
     json_object_del(result, "winning_patch");
     json_object_del(result, "managed");
+    json_object_del(result, "baseline");
     /* These commits went with the scratch repository. */
     FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
         json_object_del(candidate, "commit");
@@ -139,8 +159,11 @@ static const CommandOption options[] = {
     {.name = "setup", .value = "CMD", .help = "run this before the check"},
     {.name = "fixer",
      .value = "NAME=CMD",
-     .help = "race this in place of the default fixers; 'format' alone is the built-in one",
+     .help = "race this in place of the default fixers; NAME alone is a built-in one",
      .repeats = true},
+    {.name = "config", .value = "FILE", .help = "your own configuration file, for its 'models'"},
+    {.name = "model", .value = "NAME", .help = "ask this model of that file if no free fixer finds a fix"},
+    {.name = "count", .value = "N", .help = "how many of the model's attempts to race (default: 1)"},
     {.name = "timeout", .value = "TIME", .help = "the limit for each command (default: 10m)"},
     {.name = "apply", .help = "write the winning patch into DIR, unless it is flagged"},
     LIMIT_OPTIONS,
@@ -158,9 +181,13 @@ const Command command_fix = {
                "in a fresh fork. DIR changes only with --apply. A fixer finds the failing check's output in the file\n"
                "$DARN_FAILURE_LOG.\n"
                "\n"
+               "The default fixers are those of format, lint, dependency, replay, merge and revert that fit the\n"
+               "failure. agent, claude-code and codex call a model, and need --config.\n"
+               "\n"
                "Exit status: 0 green or fixed; 1 needs-review, unfixed or flaky; 2 usage; 3 infra.",
     .examples = "darn fix\n"
                 "darn fix --check 'make lint' --apply\n"
+                "darn fix --config ~/darn.yaml --model default\n"
                 "darn fix shop --check 'npm test' --fixer format --fixer codegen='npm run generate'",
     .options = options,
     .run = fix,

@@ -144,12 +144,21 @@ static void on_note(Progress *progress, const json_t *event) {
     print_styled(stderr, STYLE_PLAIN, "%s\n", json_get_label(event, "text"));
 }
 
+static void on_spend(Progress *progress, const json_t *event) {
+    const char *key;
+    json_t *sum;
+
+    json_object_foreach (progress->cost, key, sum)
+        json_integer_set(sum, json_integer_value(sum) + json_get_int(event, key));
+}
+
 static void on_event(void *userdata, const json_t *event) {
     static const struct {
         const char *name;
         void (*handle)(Progress *progress, const json_t *event);
     } handlers[] = {
-        {"plan", on_plan}, {"stage", on_stage}, {"candidate", on_candidate}, {"log", on_log}, {"note", on_note},
+        {"plan", on_plan}, {"stage", on_stage}, {"candidate", on_candidate},
+        {"log", on_log},   {"note", on_note},   {"spend", on_spend},
     };
 
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
@@ -163,6 +172,7 @@ JobWatcher progress_start(Progress *progress, bool verbose) {
 
     progress->live = stream_is_terminal(stderr);
     progress->verbose = verbose;
+    progress->cost = json_pack("{s:i, s:i, s:i}", "tokens", 0, "micros", 0, "turns", 0);
     /* A frame that is written at once does not flicker. */
     if (progress->live)
         (void) setvbuf(stderr, pending, _IOFBF, sizeof pending);
@@ -175,4 +185,5 @@ void progress_release(Progress *progress) {
         row_release(&progress->rows[i]);
     free(progress->rows);
     buffer_release(&progress->setup_log);
+    json_release(&progress->cost);
 }

@@ -17,6 +17,7 @@ typedef struct Progress {
     size_t drawn; /* Lines on the screen that the next drawing replaces. */
     unsigned ticks;
     Buffer setup_log;
+    json_t *cost; /* {"tokens", "micros", "turns"} that models have used. */
 } Progress;
 
 /* With 'verbose', the output of every command is shown too. */

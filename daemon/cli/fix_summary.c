@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/table.h"
 
-enum { LOG_LINES = 15, DIFF_LINES = 400, SUGGESTION_LINES = 40 };
+enum { LOG_LINES = 15, DIFF_LINES = 400, SUGGESTION_LINES = 40, LIST_LINES = 10 };
 
 const json_t *fix_winner(const json_t *result) {
     FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
@@ -49,8 +49,8 @@ static void candidates_print(const json_t *candidates) {
     table_print(&table, stdout);
 }
 
-static void patch_print(const json_t *candidate, size_t most_lines) {
-    const char *diff = json_get_label(candidate, "patch"), *end = diff;
+static void patch_print(const char *diff, size_t most_lines) {
+    const char *end = diff;
 
     for (size_t i = 0; i < most_lines && *end; i++) {
         end += strcspn(end, "\n");
@@ -67,18 +67,91 @@ static void suggestions_print(const json_t *candidates) {
             continue;
         print_styled(stdout, STYLE_YELLOW, "\nRefused and not verified, from %s:\n",
                      json_get_label(candidate, "fixer"));
-        patch_print(candidate, SUGGESTION_LINES);
+        patch_print(json_get_label(candidate, "patch"), SUGGESTION_LINES);
     }
 }
 
-static void log_print(const char *log) {
+static void log_print(const char *title, const char *log, size_t most_lines) {
     SCOPED(strings_release) Strings lines = {0};
 
     strings_split(&lines, log, strlen(log), '\n');
     if (lines.count > 0)
-        print_styled(stdout, STYLE_BOLD, "\nThe failure ends with:\n");
-    for (size_t i = lines.count > LOG_LINES ? lines.count - LOG_LINES : 0; i < lines.count; i++)
+        print_styled(stdout, STYLE_BOLD, "\n%s\n", title);
+    for (size_t i = lines.count > most_lines ? lines.count - most_lines : 0; i < lines.count; i++)
         print_styled(stdout, STYLE_PLAIN, "  %.400s\n", lines.items[i]);
+}
+
+static void test_print(const json_t *id) {
+    print_styled(stdout, STYLE_PLAIN, "  %.400s\n", json_string_value(id) ?: "");
+}
+
+static void package_print(const json_t *moved) {
+    print_styled(stdout, STYLE_PLAIN, "  %s %s -> %s (%s)\n", json_get_label(moved, "name"),
+                 json_get_text(moved, "from") ?: "none", json_get_text(moved, "to") ?: "none",
+                 json_get_label(moved, "ecosystem"));
+}
+
+static void list_print(const char *title, const json_t *list, void (*item_print)(const json_t *item)) {
+    size_t count = json_array_size(list);
+
+    if (count > 0)
+        print_styled(stdout, STYLE_BOLD, "\n%s\n", title);
+    for (size_t i = 0; i < count && i < LIST_LINES; i++)
+        item_print(json_array_get(list, i));
+    if (count > LIST_LINES)
+        print_styled(stdout, STYLE_DIM, "  (and %zu more)\n", count - LIST_LINES);
+}
+
+static void culprit_print(const json_t *culprit, bool with_winner) {
+    const char *commit = json_get_text(culprit, "commit"), *note = json_get_text(culprit, "note");
+
+    if (!json_object_get(culprit, "files")) {
+        if (culprit && !with_winner)
+            print_styled(stdout, STYLE_DIM, "\nNo culprit: %s\n", json_get_label(culprit, "reason"));
+        return;
+    }
+    SCOPED(memory_release) char *files = list_text(culprit, "files");
+    print_styled(stdout, STYLE_BOLD, "\nCulprit: ");
+    if (commit)
+        print_styled(stdout, STYLE_PLAIN, "%.12s \"%s\" by %s", commit, json_get_label(culprit, "subject"),
+                     json_get_label(culprit, "author"));
+    else
+        print_styled(stdout, STYLE_PLAIN, "an uncommitted change");
+    print_styled(stdout, STYLE_PLAIN, "%s%.400s\n", *files ? ", in " : "", files);
+    if (with_winner)
+        return;
+    if (note)
+        print_styled(stdout, STYLE_DIM, "(%s)\n", note);
+    patch_print(json_get_label(culprit, "diff"), SUGGESTION_LINES);
+}
+
+static void findings_print(const json_t *result, bool with_winner) {
+    if (json_get_text(result, "excerpt") && !text_equal(json_get_text(result, "outcome"), "infra"))
+        log_print("The failure:", json_get_text(result, "excerpt"), SIZE_MAX);
+    else
+        log_print("The failure ends with:", json_get_label(result, "log"), LOG_LINES);
+    list_print("Known failures, which do not block a fix:", json_object_get(result, "known_failures"), test_print);
+    list_print(json_get_bool(result, "drift") ? "Dependency drift:" : "Dependencies that moved, perhaps harmlessly:",
+               json_object_get(result, "drifted"), package_print);
+    culprit_print(json_object_get(result, "culprit"), with_winner);
+}
+
+static void cost_print(const json_t *result) {
+    const json_t *cost = json_object_get(result, "cost");
+    int64_t turns = json_get_int(cost, "turns"), micros = json_get_int(cost, "micros");
+
+    if (turns == 0 && json_get_int(cost, "tokens") == 0)
+        return;
+    printf("\nCost: %" PRId64 " tokens in %" PRId64 " turn%s", json_get_int(cost, "tokens"), turns,
+           turns == 1 ? "" : "s");
+    if (micros > 0)
+        printf(", %.4f at the configured prices", (double) micros / 1e6);
+    putchar('\n');
+    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates")) {
+        const char *transcript = json_get_text(json_object_get(candidate, "details"), "transcript");
+        if (transcript && !json_object_get(candidate, "chain"))
+            print_styled(stdout, STYLE_DIM, "  %s: %s\n", json_get_label(candidate, "fixer"), transcript);
+    }
 }
 
 static void winner_conclude(const json_t *result, const json_t *winner) {
@@ -89,8 +162,14 @@ static void winner_conclude(const json_t *result, const json_t *winner) {
         print_styled(stdout, STYLE_PLAIN, "the patch from %s passes, but is flagged %s. Read it first.\n", name, flags);
     else
         print_styled(stdout, STYLE_PLAIN, "the patch from %s makes the check pass.\n", name);
+    FOR_EACH_ITEM (why, json_object_get(winner, "flag_reasons"))
+        print_styled(stdout, STYLE_YELLOW, "  %s: %s\n", json_get_label(why, "flag"), json_get_label(why, "reason"));
     if (*dropped)
         print_styled(stdout, STYLE_PLAIN, "Left out, as it passes without them: %s\n", dropped);
+    FOR_EACH_ITEM (hunk, json_object_get(winner, "dropped_hunks"))
+        if (hunk_index < LIST_LINES)
+            print_styled(stdout, STYLE_PLAIN, "Left out %s:%" PRId64 ": %s\n", json_get_label(hunk, "file"),
+                         json_get_int(hunk, "line"), json_get_label(hunk, "reason"));
     if (json_get_bool(result, "moved"))
         print_styled(stdout, STYLE_YELLOW, "Files changed while darn worked; the patch was verified without that.\n");
     if (json_get_bool(result, "applied"))
@@ -104,20 +183,21 @@ void fix_summary_print(const json_t *result) {
     const json_t *candidates = json_object_get(result, "candidates"), *winner = fix_winner(result);
     const char *outcome = json_get_label(result, "outcome");
 
-    if (!winner)
-        log_print(json_get_label(result, "log"));
+    findings_print(result, winner);
     candidates_print(candidates);
     if (winner) {
         putchar('\n');
-        patch_print(winner, DIFF_LINES);
+        patch_print(json_get_label(winner, "patch"), DIFF_LINES);
     } else {
         suggestions_print(candidates);
     }
+    cost_print(result);
     print_styled(stdout, style_of_status(outcome), "\n%s: ", outcome);
     if (winner)
         winner_conclude(result, winner);
     else if (text_equal(outcome, "unfixed"))
-        puts("no fixer made the check pass. Add one with --fixer NAME=CMD, or see all output with --verbose.");
+        printf("no fixer %s. Add one with --fixer NAME=CMD or --model NAME, or see all output with --verbose.\n",
+               json_array_size(candidates) > 0 ? "made the check pass" : "fits this failure");
     else
         print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(result, "reason"));
 }

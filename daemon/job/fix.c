@@ -1,10 +1,12 @@
 /* Spec: {"directory": json_bytes, "project": the RECIPE keys and "timeout" that were given as options,
- *   and those that policy_options_apply() reads}
+ *   "config"?, "model"?, "count"? (fix_fixers.h), and those that policy_options_apply() reads}
  * Result: that of a repair, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
  *   also "directory_bytes", "managed", "winning_patch" (patch_to_json) and "moved" (the files changed meanwhile).
  * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
 #include "base/fs.h"
 #include "base/text.h"
+#include "job/fix_fixers.h"
+#include "job/fix_history.h"
 #include "job/job.h"
 #include "job/repair.h"
 #include "stages/interrupt.h"
@@ -91,15 +93,21 @@ int job_fix(const json_t *spec, json_t *result, Error *err) {
     if (r >= 0)
         r = recipe_resolve(json_object_get(spec, "project"), fix.repo, &fix.snapshot.id, fix.checkout.prefix,
                            &fix.project, err);
+    if (r >= 0)
+        r = fixers_complete(spec, fix.project, err);
     if (r < 0)
         return r;
     policy_options_apply(spec, fix.project);
     virtual_environment_use(&fix, buffer_text(&directory));
     plan_report(&fix, result);
 
+    history_prune(fix.state);
+    SCOPED(json_release) json_t *memory = history_recall(fix.state, fix.checkout.top);
     WorkspaceSpec workspace = {fix.state, fix.repo, fix.snapshot.id, fix.checkout.branch, fix.project, &fix.checkout};
-    r = repair_run(&workspace, &(RepairOptions){0}, result, &winner, err);
-    if (r >= 0 && json_get_text(result, "winner"))
+    r = repair_run(&workspace, &(RepairOptions){.memory = memory}, result, &winner, err);
+    if (r >= 0 && json_get_text(result, "winner")) {
+        history_record(fix.state, fix.checkout.top, result, &winner);
         winner_describe(&fix, &winner, result);
+    }
     return r;
 }

@@ -18,8 +18,9 @@ typedef struct WorkspaceSpec {
 
 typedef struct Workspace Workspace;
 
-/* A failed `setup` is an error, as is a failed sandbox or a missing runtime. A named project with no checkout starts
- * from its warm base where that is sound, and is trusted only if 'ref' is a fetched branch that holds the commit. */
+/* A failed `setup` is an error (but see setup.h), as is a failed sandbox or a missing runtime. A named project with no
+ * checkout starts from its warm base where that is sound, and is trusted only if 'ref' is a fetched branch that holds
+ * the commit. */
 int workspace_prepare(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err);
 /* The same from nothing, which for the default branch also replaces the warm base. */
 int workspace_prepare_cold(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err);

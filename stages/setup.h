@@ -3,7 +3,8 @@
 
 #include "stages/workspace.h"
 
-/* Makes the workspace's base from its pristine sandbox. A `setup` that fails is an error. */
+/* Makes the workspace's base from its pristine sandbox. A `setup` that fails is an error, unless it says that a
+ * lockfile is out of step: that sets 'setup_failed'. */
 int setup_run(Workspace *workspace, Error *err);
 
 /* Whether the workspace's `setup`, as far as can be told without running it, reads only manifests. */

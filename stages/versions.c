@@ -115,7 +115,8 @@ json_t *versions_in(const Workspace *workspace, const char *sandbox) {
 }
 
 json_t *versions_installed(const Workspace *workspace) {
-    return workspace->base.client && !workspace->setup_failed ? versions_in(workspace, workspace->base.name.text) : NULL;
+    return workspace->base.client && !workspace->setup_failed ? versions_in(workspace, workspace->base.name.text)
+                                                              : NULL;
 }
 
 /* The version that 'to' most likely took the place of: the one that starts most like it. */

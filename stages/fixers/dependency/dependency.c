@@ -1,0 +1,207 @@
+/* The `dependency` fixer: finds the release that broke the checks, and offers an update, a pin or a new lockfile. */
+#include "base/text.h"
+#include "stages/fixers/dependency/search.h"
+#include "stages/fixers/dependency/survey.h"
+#include "stages/report.h"
+#include "stages/versions.h"
+#include "stages/workspace.h"
+
+enum { TRIES = 24, NAMED_LIMIT = 4, STEP_LIMIT = 4, UNNAMED_LIMIT = 16, SHOWN_LIMIT = 50 };
+
+static bool dependency_applies(const Attempt *attempt) {
+    SCOPED(buffer_release) Buffer manifests = {0};
+
+    return (!text_empty(json_get_text(attempt->fork->workspace->spec.project, "setup")) ||
+            ecosystem_out_of_step(&attempt->failure->evidence.log)) &&
+           survey_manifests(attempt->fork, &manifests);
+}
+
+static int lockfile_renew(Attempt *attempt, const char *ecosystem, Error *err) {
+    SCOPED(offer_release) Offer offer = {0};
+
+    int r = offer_build(attempt, NULL, ecosystem, &offer, err);
+    if (r < 0)
+        return r;
+    verification_set(&attempt->end, VERDICT_EMPTY, "the lockfile could not be renewed: %s",
+                     *offer.problem ? offer.problem : "nothing changed");
+    if (offer.patch.count > 0)
+        json_set_text(attempt->details, "offer", "lockfile");
+    return offer_deliver(attempt, &offer, err);
+}
+
+/* Wishes for the versions from before, by the best witness there is. */
+static json_t *moves_find(const Attempt *attempt, const json_t *installed) {
+    const Workspace *workspace = attempt->fork->workspace;
+    const json_t *before = json_object_get(attempt->memory, "green_versions") ?: workspace->earlier_versions;
+    SCOPED(json_release)
+    json_t *own = !before && workspace->spec.checkout ? versions_in(workspace, workspace->pristine.name.text) : NULL;
+    json_t *moves = versions_moved(before ?: own, installed);
+
+    FOR_EACH_ITEM (move, moves) {
+        const json_t *packages = json_object_get(installed, json_get_label(move, "ecosystem"));
+        json_set_text(move, "want", json_get_label(move, "from"));
+        json_object_set_new(move, "several",
+                            json_boolean(strchr(json_get_label(packages, json_get_label(move, "name")), ' ')));
+    }
+    return moves;
+}
+
+/* The packages that are installed in one version. */
+static json_t *packages_list(const json_t *installed) {
+    json_t *list = json_array(), *packages, *version;
+    const char *ecosystem, *name;
+
+    json_object_foreach ((json_t *) installed, ecosystem, packages)
+        json_object_foreach (packages, name, version)
+            if (version_is_valid(json_string_value(version)) && !text_equal(name, "pip"))
+                json_array_append_new(
+                    list, json_pack("{s:s, s:s, s:O}", "ecosystem", ecosystem, "name", name, "to", version));
+    return list;
+}
+
+/* Those that the text mentions, the clearest first. */
+static json_t *packages_named(const json_t *packages, const Buffer *text, size_t limit) {
+    SCOPED(json_release) json_t *vague = json_array();
+    json_t *named = json_array();
+
+    FOR_EACH_ITEM (package, packages) {
+        int weight = survey_mention(text, json_get_label(package, "name"));
+        if (weight > 0)
+            json_array_append(weight > 1 ? named : vague, package);
+    }
+    json_array_extend(named, vague);
+    while (json_array_size(named) > limit)
+        json_array_remove(named, json_array_size(named) - 1);
+    return named;
+}
+
+/* A version in a committed lockfile has not drifted. */
+static json_t *packages_unlocked(const Attempt *attempt, const json_t *packages) {
+    json_t *unlocked = json_array();
+
+    FOR_EACH_ITEM (package, packages)
+        if (!survey_is_locked(attempt->fork, json_get_label(package, "ecosystem"), json_get_label(package, "name"),
+                              json_get_label(package, "to")))
+            json_array_append(unlocked, package);
+    return unlocked;
+}
+
+/* With 0 steps, each package is tried with the version that it wants. */
+static int each_try(Search *search, const json_t *packages, size_t steps, Error *err) {
+    FOR_EACH_ITEM (package, packages) {
+        SCOPED(json_release) json_t *one = json_pack("[O]", package);
+        int r = steps > 0 ? search_step_back(search, one, steps, err) : search_narrow(search, one, err);
+        if (r != 0)
+            return r;
+    }
+    return 0;
+}
+
+/* With no record of what was installed before, the registry's earlier releases stand in for it. */
+static int history_search(Search *search, const json_t *packages, const json_t *named, Error *err) {
+    SCOPED(json_release) json_t *suspects = packages_unlocked(search->attempt, named);
+    SCOPED(buffer_release) Buffer manifests = {0};
+
+    for (size_t steps = 1; steps <= STEP_LIMIT; steps++) {
+        int r = each_try(search, suspects, steps, err);
+        if (r != 0)
+            return r;
+    }
+    (void) survey_manifests(search->attempt->fork, &manifests);
+    SCOPED(json_release)
+    json_t *few = json_array_size(packages) > UNNAMED_LIMIT ? packages_named(packages, &manifests, UNNAMED_LIMIT)
+                                                            : json_deep_copy(packages);
+    SCOPED(json_release) json_t *rest = packages_unlocked(search->attempt, few);
+    return search_step_back(search, rest, 1, err);
+}
+
+/* Packages may refuse to go back all together, so those that the failure names are also tried alone. */
+static int pin_search(Search *search, const json_t *moves, const json_t *packages, const json_t *named, Error *err) {
+    const Attempt *attempt = search->attempt;
+    SCOPED(json_release) json_t *likely = packages_named(moves, &attempt->failure->evidence.log, NAMED_LIMIT);
+
+    int r = search_narrow(search, moves, err);
+    if (r == 0 && json_array_size(moves) > 1)
+        r = each_try(search, likely, 0, err);
+    if (r == 0 && !json_object_get(attempt->memory, "green_versions"))
+        r = history_search(search, packages, named, err);
+    return r;
+}
+
+static int update_search(Search *search, const json_t *packages, Error *err) {
+    int r = search_update(search, packages, true, err);
+
+    /* A new major version is a last resort. */
+    return r == 0 && (!search->granted || search->offer.undoes) ? search_update(search, packages, false, err) : r;
+}
+
+/* Gives [{"ecosystem", "name", "from", "to"}], taking the two versions from these keys of the wishes. */
+static json_t *changes_describe(const json_t *wishes, const char *from, const char *to) {
+    json_t *changes = json_array();
+
+    FOR_EACH_ITEM (wish, wishes)
+        if (json_array_size(changes) < SHOWN_LIMIT)
+            json_array_append_new(changes,
+                                  json_pack("{s:s, s:s, s:s, s:s}", "ecosystem", json_get_label(wish, "ecosystem"),
+                                            "name", json_get_label(wish, "name"), "from", json_get_label(wish, from),
+                                            "to", json_get_label(wish, to)));
+    return changes;
+}
+
+static void drift_record(Attempt *attempt, const json_t *wishes, bool confirmed) {
+    if (json_array_size(wishes) == 0)
+        return;
+    json_object_set_new(attempt->details, "drifted", changes_describe(wishes, "want", "to"));
+    json_object_set_new(attempt->details, "confirmed", json_boolean(confirmed));
+    FOR_EACH_ITEM (wish, confirmed ? wishes : NULL)
+        report_note("The check fails with %s %s, and passes with %s.", json_get_label(wish, "name"),
+                    json_get_label(wish, "to"), json_get_label(wish, "want"));
+}
+
+/* The pins that did not help are still offered: they may have uncovered another failure, for a chain to mend. */
+static int failure_conclude(Search *search, const json_t *moves, Error *err) {
+    Attempt *attempt = search->attempt;
+
+    verification_set(&attempt->end, VERDICT_EMPTY, "%s",
+                     json_array_size(moves) > 0 ? "packages have moved, but no manifest could take a pin"
+                                                : "no package is known to have moved, and no other release helps");
+    int r = offer_build(attempt, moves, NULL, &search->offer, err);
+    if (*search->offer.problem)
+        verification_set(&attempt->end, VERDICT_EMPTY, "no pin could be made: %s", search->offer.problem);
+    return r < 0 ? r : offer_deliver(attempt, &search->offer, err);
+}
+
+static int dependency_run(Attempt *attempt, Error *err) {
+    const Buffer *log = &attempt->failure->evidence.log;
+    const char *out_of_step = ecosystem_out_of_step(log);
+
+    if (out_of_step)
+        return lockfile_renew(attempt, out_of_step, err);
+    SCOPED(json_release) json_t *installed = versions_installed(attempt->fork->workspace);
+    if (!installed) {
+        verification_set(&attempt->end, VERDICT_EMPTY, "no `setup` installed packages of npm, pip, cargo or go");
+        return 0;
+    }
+    SCOPED(search_release) Search search = {attempt, .tries_left = json_get_int(attempt->options, "tries") ?: TRIES};
+    SCOPED(json_release) json_t *moves = moves_find(attempt, installed), *packages = packages_list(installed);
+    SCOPED(json_release) json_t *named = packages_named(packages, log, NAMED_LIMIT);
+
+    int r = pin_search(&search, moves, packages, named, err);
+    SCOPED(json_release) json_t *guilty = json_incref(search.granted);
+    drift_record(attempt, guilty ?: moves, guilty);
+    /* Updates have tries of their own. */
+    search.tries_left = 2;
+    if (r >= 0)
+        r = update_search(&search, guilty ?: named, err);
+    if (r < 0 || !search.granted)
+        return r < 0 ? r : failure_conclude(&search, moves, err);
+    json_set_text(attempt->details, "offer", r > 0 ? "update" : "pin");
+    json_object_set_new(attempt->details, "changes", changes_describe(search.granted, "to", "want"));
+    return offer_deliver(attempt, &search.offer, err);
+}
+
+const Fixer fixer_dependency = {
+    .kind = {"dependency", (const Option[]){{"tries", OPTION_INTEGER, .least = 1, .most = 200}, {0}}},
+    .run = dependency_run,
+    .applies = dependency_applies,
+};

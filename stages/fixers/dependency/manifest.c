@@ -1,0 +1,81 @@
+#include "stages/fixers/dependency/manifest.h"
+
+#include "base/text.h"
+#include "stages/versions.h"
+
+#define BOM "\xef\xbb\xbf"
+
+void manifest_splice(Buffer *text, size_t start, size_t end, const char *replacement) {
+    Buffer edited = {0};
+
+    buffer_append(&edited, buffer_text(text), start);
+    buffer_puts(&edited, replacement);
+    buffer_append(&edited, buffer_text(text) + end, text->size - end);
+    buffer_release(text);
+    *text = edited;
+}
+
+size_t manifest_bom_size(const Buffer *text) {
+    return text_after(buffer_text(text), BOM) ? strlen(BOM) : 0;
+}
+
+const char *manifest_line_end(const Buffer *text) {
+    const char *start = buffer_text(text), *end = strchr(start, '\n');
+    return end && end > start && end[-1] == '\r' ? "\r\n" : "\n";
+}
+
+bool range_starts_above(const char *range, const char *version) {
+    while (*range) {
+        size_t sign = strcspn(range, "0123456789"), size = strspn(range + sign, "0123456789.");
+        if (size > 0 && !memchr(range, '<', sign) && !memchr(range, '!', sign)) {
+            SCOPED(memory_release) char *floor = xstrndup(range + sign, size);
+            return version_compare(floor, version) > 0;
+        }
+        range += sign;
+        range += strcspn(range, ", ");
+    }
+    return false;
+}
+
+/* Without such a line npm asks whichever registry is configured. */
+static bool names_new_registry(const char *line, const Buffer *before) {
+    const char *url = text_after(line + strspn(line, " \t"), "\"resolved\": \"");
+    const char *host = url ? text_after(url, "https://") ?: text_after(url, "http://") : NULL;
+
+    if (!host || !strstr(host, "/-/") || text_after(host, "registry.npmjs.org/"))
+        return false;
+    SCOPED(memory_release) char *origin = xstrndup(url, (size_t) (host - url) + strcspn(host, "/") + 1);
+    return !strstr(buffer_text(before), origin);
+}
+
+static bool gains_local_address(const Buffer *before, const Buffer *after) {
+    static const char *const signs[] = {"://127.", "@127.0.0.", "://localhost", "://[::1]", "file:///"};
+
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (strstr(buffer_text(after), signs[i]) && !strstr(buffer_text(before), signs[i]))
+            return true;
+    return false;
+}
+
+bool manifest_tidy(const Buffer *before, Buffer *after) {
+    const char *line_end = manifest_line_end(before), *at = buffer_text(after) + manifest_bom_size(after);
+    Buffer tidy = {0};
+
+    buffer_append(&tidy, BOM, manifest_bom_size(before));
+    while (*at) {
+        size_t size = strcspn(at, "\n");
+        SCOPED(memory_release) char *line = xstrndup(at, size - (size > 0 && at[size - 1] == '\r'));
+        bool ended = at[size] == '\n';
+
+        at += size + ended;
+        if (!names_new_registry(line, before)) {
+            buffer_printf(&tidy, "%s%s", line, ended ? line_end : "");
+        } else if (!text_ends_with(line, ",") && tidy.size > strlen(line_end)) {
+            size_t comma = tidy.size - strlen(line_end) - 1;
+            manifest_splice(&tidy, comma, comma + (tidy.data[comma] == ','), "");
+        }
+    }
+    buffer_release(after);
+    *after = tidy;
+    return !gains_local_address(before, after);
+}

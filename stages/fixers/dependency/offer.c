@@ -1,0 +1,193 @@
+#include "stages/fixers/dependency/offer.h"
+
+#include <stdio.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/fixers/dependency/manifest.h"
+#include "stages/fixers/dependency/survey.h"
+#include "stages/guard.h"
+#include "stages/paths.h"
+#include "stages/versions.h"
+#include "stages/workspace.h"
+
+#define FILE_LIMIT (32 * MIB)
+
+/* One ecosystem's share of an offer. */
+typedef struct Draft {
+    const Attempt *attempt;
+    const char *ecosystem;
+    const json_t *preset;
+    Offer *offer;
+    PatchFile *files; /* Its manifests, then its committed lockfiles. */
+    size_t count;
+    bool locked;
+    Fork tools; /* Opened by the first command. From then on the files there are the ones that count. */
+} Draft;
+
+static void draft_release(Draft *draft) {
+    patch_release(&(Patch){draft->files, draft->count});
+    fork_release(&draft->tools);
+}
+
+/* Returns 1 if it was taken. */
+static int draft_take(Draft *draft, const char *name, bool even_absent, Error *err) {
+    const Fork *fork = draft->attempt->fork;
+    SCOPED(memory_release) char *path = path_within(fork->workspace->prefix, name);
+    SCOPED(entry_release) Entry entry = {0};
+
+    int r = repo_read(fork->repo, &fork->workspace->spec.commit, path, FILE_LIMIT, &entry, err);
+    if (r < 0)
+        return r;
+    if (entry.mode != ENTRY_FILE && entry.mode != ENTRY_EXECUTABLE && !(entry.mode == ENTRY_ABSENT && even_absent))
+        return 0;
+    *ARRAY_PUSH(draft->files, draft->count) = (PatchFile){MOVE(path), entry_copy(&entry), entry_copy(&entry)};
+    return 1;
+}
+
+static int draft_load(Draft *draft, Error *err) {
+    SCOPED(strings_release) Strings manifests = {0};
+    int r = 0;
+
+    json_to_strings(json_object_get(draft->preset, "manifests"), &manifests);
+    if (text_equal(draft->ecosystem, "pip"))
+        survey_pip_files(draft->attempt->fork, &manifests);
+    for (size_t i = 0; r >= 0 && i < manifests.count; i++)
+        r = draft_take(draft, manifests.items[i], true, err);
+    FOR_EACH_ITEM (name, json_object_get(draft->preset, "lockfiles")) {
+        if (r >= 0)
+            r = draft_take(draft, json_string_value(name), json_get_bool(draft->preset, "always_locked"), err);
+        draft->locked |= r > 0;
+    }
+    return r;
+}
+
+static int files_upload(Fork *fork, const PatchFile *files, size_t count, Error *err) {
+    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
+
+    int r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
+    for (size_t i = 0; r >= 0 && i < count; i++)
+        r = sandbox_upload_entry(upload, files[i].path, files[i].after.mode, buffer_text(&files[i].after.content),
+                                 files[i].after.content.size, err);
+    return r < 0 ? r : sandbox_upload_finish(upload, err);
+}
+
+static int tool_run(Draft *draft, const char *job, const char *const *arguments, Error *err) {
+    const Workspace *workspace = draft->attempt->fork->workspace;
+    ForkCommand command = {json_get_label(draft->preset, job), arguments, .part = draft->attempt->part};
+    SCOPED(fork_run_release) ForkRun run = {0};
+    int r = 0;
+
+    if (!draft->tools.client && (r = fork_open(workspace, workspace_base(workspace), &draft->tools, err)) >= 0)
+        r = files_upload(&draft->tools, draft->files, draft->count, err);
+    if (r >= 0)
+        r = fork_run(&draft->tools, &command, &run, err);
+    if (r < 0 || fork_run_passed(&run))
+        return r;
+    SCOPED(memory_release) char *how = fork_run_describe(&draft->tools, &run);
+    snprintf(draft->offer->problem, sizeof draft->offer->problem, "%s %s", draft->ecosystem, how);
+    return 0;
+}
+
+static void pip_require(Draft *draft, Requirement *requirement) {
+    bool done = false;
+
+    for (size_t i = 0; i < draft->count; i++) {
+        PatchFile *file = &draft->files[i];
+        done |= (text_ends_with(file->path, ".toml") ? pyproject_change : requirements_change)(&file->after.content,
+                                                                                               requirement);
+    }
+    for (size_t i = 0; i < draft->count && !done; i++) {
+        PatchFile *file = &draft->files[i];
+        done =
+            (text_ends_with(file->path, ".toml") ? pyproject_add : requirements_add)(&file->after.content, requirement);
+    }
+}
+
+static int wish_grant(Draft *draft, const json_t *wish, Error *err) {
+    Requirement requirement = {json_get_label(wish, "name"), json_get_label(wish, "want"), json_get_label(wish, "to"),
+                               .several = json_get_bool(wish, "several")};
+    int r = 0;
+
+    requirement.update = version_compare(requirement.version, requirement.installed) > 0;
+    if (text_equal(draft->ecosystem, "pip"))
+        pip_require(draft, &requirement);
+    else if (text_equal(draft->ecosystem, "npm") && draft->count > 0)
+        (void) package_json_require(&draft->files[0].after.content, &requirement);
+    else
+        r = tool_run(draft, requirement.update ? "update" : "pin",
+                     (const char *const[]){requirement.name, requirement.version, NULL}, err);
+    draft->offer->undoes |=
+        requirement.below_range || (!requirement.update && survey_is_locked(draft->attempt->fork, draft->ecosystem,
+                                                                            requirement.name, requirement.installed));
+    return r;
+}
+
+static int file_fetch(Draft *draft, PatchFile *file, Error *err) {
+    SCOPED(entry_release) Entry written = {0};
+
+    int r = sandbox_read(draft->tools.client, draft->tools.name.text, file->path, FILE_LIMIT, &written, err);
+    if (r < 0 || (written.mode != ENTRY_FILE && written.mode != ENTRY_EXECUTABLE) ||
+        entry_equal(&written, &file->after))
+        return r;
+    /* npm also sorts and indents a manifest that was edited here. */
+    if (!path_is_lockfile(file->path) && !json_get_text(draft->preset, "pin"))
+        return 0;
+    if (!manifest_tidy(&file->before.content, &written.content))
+        snprintf(draft->offer->problem, sizeof draft->offer->problem, "'%.300s' would gain an address on this host",
+                 file->path);
+    entry_release(&file->after);
+    file->after = entry_copy(&written);
+    return 0;
+}
+
+static int draft_write(Draft *draft, const json_t *wishes, bool relock, Error *err) {
+    SCOPED(json_release) json_t *own = json_array();
+    SCOPED(strings_release) Strings options = {0};
+
+    FOR_EACH_ITEM (wish, wishes)
+        if (text_equal(json_get_text(wish, "ecosystem"), draft->ecosystem))
+            json_array_append(own, wish);
+    if (json_array_size(own) == 0 && !relock)
+        return 0;
+    int r = draft_load(draft, err);
+    for (size_t i = 0; r >= 0 && i < json_array_size(own) && !*draft->offer->problem; i++)
+        r = wish_grant(draft, json_array_get(own, i), err);
+    survey_options(draft->attempt->fork, draft->ecosystem, &options);
+    if (r >= 0 && draft->locked && !*draft->offer->problem)
+        r = tool_run(draft, "relock", (const char *const *) options.items, err);
+    for (size_t i = 0; r >= 0 && i < draft->count; i++) {
+        PatchFile *file = &draft->files[i];
+        if (draft->tools.client)
+            r = file_fetch(draft, file, err);
+        if (file->after.mode != ENTRY_ABSENT)
+            patch_add(&draft->offer->patch, file->path, &file->before, &file->after);
+    }
+    return r;
+}
+
+int offer_build(const Attempt *attempt, const json_t *wishes, const char *relock, Offer *ret_offer, Error *err) {
+    const char *ecosystem;
+    json_t *preset;
+
+    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset) {
+        SCOPED(draft_release) Draft draft = {attempt, ecosystem, preset, .offer = ret_offer};
+        int r = draft_write(&draft, wishes, text_equal(ecosystem, relock), err);
+        if (r < 0)
+            return r;
+    }
+    if (*ret_offer->problem)
+        patch_release(&ret_offer->patch);
+    return 0;
+}
+
+int offer_deliver(Attempt *attempt, const Offer *offer, Error *err) {
+    if (offer->undoes)
+        attempt->flags |= FLAG_REVERT;
+    return files_upload(attempt->fork, offer->patch.files, offer->patch.count, err);
+}
+
+void offer_release(Offer *offer) {
+    patch_release(&offer->patch);
+    *offer = (Offer){0};
+}

@@ -1,0 +1,182 @@
+#include "stages/fixers/dependency/survey.h"
+
+#include <ctype.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/detect.h"
+#include "stages/paths.h"
+#include "stages/shell.h"
+#include "stages/versions.h"
+#include "stages/workspace.h"
+
+#define LOCKFILE_LIMIT (32 * MIB)
+enum { PIP_FILE_LIMIT = 16, LOCK_ENTRY_SPAN = 48 };
+
+static bool project_read(const Fork *fork, const char *name, Buffer *out) {
+    return path_is_clean(name) &&
+           detect_read(fork->repo, &fork->workspace->spec.commit, fork->workspace->prefix, name, out);
+}
+
+static void pip_file_add(const Fork *fork, const char *folder, const char *name, Strings *out) {
+    SCOPED(memory_release)
+    char *path = path_within(text_equal(folder, ".") ? "" : folder, text_after(name, "./") ?: name);
+    SCOPED(buffer_release) Buffer text = {0};
+
+    if (out->count < PIP_FILE_LIMIT && !strings_contain(out, path) && project_read(fork, path, &text))
+        strings_add(out, path);
+}
+
+/* The lines of a requirements file that are options read well enough as shell. */
+static void pip_files_named(const Fork *fork, const char *text, const char *folder, const char *option, Strings *out) {
+    SCOPED(shell_commands_release) ShellCommands commands = {0};
+
+    shell_split(text, &commands);
+    for (size_t i = 0; i < commands.count; i++)
+        for (char **word = commands.items[i].items; word[0] && word[1]; word++)
+            if (text_equal(*word, option) || text_equal(*word, option[1] == 'c' ? "--constraint" : "--requirement"))
+                pip_file_add(fork, folder, word[1], out);
+}
+
+void survey_pip_files(const Fork *fork, Strings *out) {
+    const json_t *project = fork->workspace->spec.project;
+    const char *setup = json_get_label(project, "setup");
+
+    pip_file_add(fork, ".", json_get_label(json_object_get(project, "env"), "PIP_CONSTRAINT"), out);
+    pip_files_named(fork, setup, ".", "-c", out);
+    pip_files_named(fork, setup, ".", "-r", out);
+    if (out->count == 0) {
+        pip_file_add(fork, ".", "requirements.txt", out);
+        pip_file_add(fork, ".", "requirements-dev.txt", out);
+    }
+    for (size_t i = 0; i < out->count; i++) {
+        SCOPED(buffer_release) Buffer text = {0};
+        SCOPED(memory_release) char *folder = path_parent(out->items[i]);
+        (void) project_read(fork, out->items[i], &text);
+        pip_files_named(fork, buffer_text(&text), folder, "-c", out);
+        pip_files_named(fork, buffer_text(&text), folder, "-r", out);
+    }
+    pip_file_add(fork, ".", "pyproject.toml", out);
+}
+
+static void options_take(const json_t *preset, char *const *words, Strings *out) {
+    for (; *words; words++) {
+        SCOPED(memory_release) char *name = xstrndup(*words, strcspn(*words, "="));
+        bool takes_next = json_has_string(json_object_get(preset, "options"), *words);
+        /* Variables are not expanded here. */
+        if (strchr(*words, '$') || (takes_next && (!words[1] || strchr(words[1], '$'))))
+            continue;
+        if (json_has_string(json_object_get(preset, "options"), name) ||
+            json_has_string(json_object_get(preset, "switches"), name))
+            strings_add(out, *words);
+        if (takes_next)
+            strings_add(out, *++words);
+    }
+}
+
+void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
+    SCOPED(shell_commands_release) ShellCommands commands = {0};
+    SCOPED(strings_release) Strings files = {0};
+
+    shell_split(json_get_label(fork->workspace->spec.project, "setup"), &commands);
+    if (text_equal(ecosystem, "pip"))
+        survey_pip_files(fork, &files);
+    FOR_EACH_STRING (name, &files) {
+        SCOPED(buffer_release) Buffer text = {0};
+        if (!text_ends_with(name, ".toml") && project_read(fork, name, &text))
+            shell_split(buffer_text(&text), &commands);
+    }
+    for (size_t i = 0; i < commands.count; i++) {
+        const Strings *words = &commands.items[i];
+        if (*words->items[0] == '-' || text_after(path_name(words->items[0]), ecosystem) ||
+            strings_contain(words, ecosystem))
+            options_take(json_object_get(ecosystems(), ecosystem), words->items, out);
+    }
+}
+
+bool survey_manifests(const Fork *fork, Buffer *out) {
+    SCOPED(strings_release) Strings names = {0};
+    const char *ecosystem;
+    json_t *preset;
+    bool found = false;
+
+    survey_pip_files(fork, &names);
+    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset)
+        json_to_strings(json_object_get(preset, "manifests"), &names);
+    FOR_EACH_STRING (name, &names) {
+        found |= project_read(fork, name, out);
+        buffer_puts(out, "\n");
+    }
+    return found;
+}
+
+static bool is_name_letter(char letter) {
+    return isalnum((unsigned char) letter) || letter == '_' || letter == '-';
+}
+
+/* The next place from 'at' on where the name stands as a word, or NULL. */
+static const char *word_find(const Buffer *text, const char *at, const char *name) {
+    const char *start = buffer_text(text);
+
+    for (; (at = strcasestr(at, name)); at++)
+        if ((at == start || !is_name_letter(at[-1])) && !is_name_letter(at[strlen(name)]))
+            return at;
+    return NULL;
+}
+
+bool survey_is_locked(const Fork *fork, const char *ecosystem, const char *name, const char *version) {
+    FOR_EACH_ITEM (file, json_object_get(json_object_get(ecosystems(), ecosystem), "lockfiles")) {
+        SCOPED(memory_release) char *path = path_within(fork->workspace->prefix, json_string_value(file));
+        SCOPED(entry_release) Entry lock = {0};
+        (void) repo_read(fork->repo, &fork->workspace->spec.commit, path, LOCKFILE_LIMIT, &lock, &(Error){0});
+        for (const char *at = buffer_text(&lock.content); (at = word_find(&lock.content, at, name)); at++)
+            if (memmem(at, strnlen(at, strlen(name) + LOCK_ENTRY_SPAN + strlen(version)), version, strlen(version)))
+                return true;
+    }
+    return false;
+}
+
+static int mention_weigh(const Buffer *text, const char *name) {
+    int weight = 0;
+
+    for (const char *at = buffer_text(text); weight < 2 && (at = word_find(text, at, name)); at++)
+        weight = at > text->data && at[-1] == '/' ? 2 : 1;
+    return weight;
+}
+
+int survey_mention(const Buffer *text, const char *name) {
+    SCOPED(memory_release) char *module = xstrdup(name);
+
+    for (char *dash = module; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    return mention_weigh(text, name) ?: mention_weigh(text, module);
+}
+
+static int versions_order(const void *a, const void *b) {
+    return version_compare(*(char *const *) a, *(char *const *) b);
+}
+
+int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings *out, Error *err) {
+    const char *script = json_get_text(json_object_get(ecosystems(), ecosystem), "releases");
+    SCOPED(strings_release) Strings arguments = {0};
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    if (!script)
+        return 0;
+    strings_add(&arguments, name);
+    survey_options(fork, ecosystem, &arguments);
+    int r =
+        fork_run(fork, &(ForkCommand){.script = script, .arguments = (const char *const *) arguments.items}, &run, err);
+    if (r < 0 || !fork_run_passed(&run))
+        return r;
+    for (const char *at = buffer_text(&run.log); *at; at += strspn(at, " \r\n\",[]")) {
+        SCOPED(memory_release) char *word = xstrndup(at, strcspn(at, " \r\n\",[]"));
+        if (version_is_valid(word) && !word[strspn(word, "v0123456789.")])
+            strings_add(out, word);
+        at += strlen(word);
+    }
+    if (out->count > 0)
+        qsort(out->items, out->count, sizeof *out->items, versions_order);
+    return 0;
+}

@@ -1,0 +1,23 @@
+/* What a project's files, its failure and its registries say about its packages. */
+#pragma once
+
+#include "stages/fixers/fixer.h"
+
+/* Appends the committed files that tell pip what to install, relative to the project's folder. The one that best takes
+ * a new entry comes first. */
+void survey_pip_files(const Fork *fork, Strings *out);
+
+/* Appends the options that `setup` gives the ecosystem's tool about where packages come from. */
+void survey_options(const Fork *fork, const char *ecosystem, Strings *out);
+
+/* Appends the text of every committed manifest. False if there is none. */
+bool survey_manifests(const Fork *fork, Buffer *out);
+
+/* Whether a committed lockfile holds this version, which someone then chose. */
+bool survey_is_locked(const Fork *fork, const char *ecosystem, const char *name, const char *version);
+
+/* 2 if the text has the package's name as part of a path, 1 as a word, else 0. */
+int survey_mention(const Buffer *text, const char *name);
+
+/* Appends the package's final releases, oldest first; none if the registry does not answer. */
+int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings *out, Error *err);

@@ -46,8 +46,16 @@ Spend spend_of(const json_t *model, Tokens tokens, int64_t turns) {
     return spend;
 }
 
-static Spend spend_add(Spend a, Spend b, int sign) {
-    return (Spend){a.tokens + sign * b.tokens, a.micros + sign * b.micros, a.turns + sign * b.turns};
+Spend spend_sum(Spend a, Spend b) {
+    return (Spend){a.tokens + b.tokens, a.micros + b.micros, a.turns + b.turns};
+}
+
+static Spend spend_less(Spend a, Spend b) {
+    return (Spend){a.tokens - b.tokens, a.micros - b.micros, a.turns - b.turns};
+}
+
+static bool spend_is_some(Spend spend) {
+    return spend.tokens > 0 || spend.micros > 0 || spend.turns > 0;
 }
 
 static Spend spend_read(const json_t *object) {
@@ -79,14 +87,27 @@ static Spend period_limit(const json_t *model, const Period *period) {
     return limit;
 }
 
-static Spend period_left(const json_t *model, const json_t *memory, const Period *period, Spend used) {
-    Spend before = spend_read(remembered(model, memory, period->memory_key));
-    return spend_add(period_limit(model, period), spend_add(before, used, 1), -1);
+/* The daemon rewrites the ledger as any of its jobs spends. A missing one is no news. The caller owns the result. */
+static json_t *ledger_read(const json_t *model, const json_t *memory, const char *key) {
+    const char *path = json_get_text(memory, "ledger");
+    SCOPED(json_release) json_t *ledger = path ? json_load_file(path, 0, NULL) : NULL;
+
+    return json_incref(json_object_get(json_object_get(ledger, json_get_label(model, "name")), key));
 }
 
-static int room_check(const json_t *model, const json_t *memory, Spend used, Spend most, Error *err) {
+/* The ledger may or may not have this job's latest spending yet, so the larger count holds. */
+static Spend period_left(const json_t *model, const json_t *memory, const Period *period, Spend spent, Spend reserved) {
+    SCOPED(json_release) json_t *news = ledger_read(model, memory, period->memory_key);
+    Spend ours = spend_sum(spend_read(remembered(model, memory, period->memory_key)), spent), all = spend_read(news);
+    Spend used = {MAX(ours.tokens, all.tokens), MAX(ours.micros, all.micros), MAX(ours.turns, all.turns)};
+
+    return spend_less(period_limit(model, period), spend_sum(used, reserved));
+}
+
+static int room_check(const json_t *model, const json_t *memory, Spend spent, Spend most, Error *err) {
     for (size_t i = 0; i < COUNT_OF(periods); i++) {
-        Spend limit = period_limit(model, &periods[i]), left = period_left(model, memory, &periods[i], used);
+        Spend limit = period_limit(model, &periods[i]),
+              left = period_left(model, memory, &periods[i], spent, (Spend){0});
         char amounts[128];
 
         if (most.turns > left.turns)
@@ -109,7 +130,9 @@ static int room_check(const json_t *model, const json_t *memory, Spend used, Spe
 }
 
 static int breaker_refuse(const Account *account, const json_t *model, const json_t *memory, Error *err) {
-    const char *reason = account->breaker ?: json_string_value(remembered(model, memory, "breaker"));
+    SCOPED(json_release) json_t *news = ledger_read(model, memory, "breaker");
+    const char *reason = account->breaker ?: json_string_value(news ?: remembered(model, memory, "breaker"));
+
     return reason ? error_set(err, -ECANCELED, "the breaker of the model '%s' is open: %s", account->name, reason) : 0;
 }
 
@@ -119,24 +142,24 @@ int budget_reserve(const json_t *model, const json_t *memory, Spend most, Error 
     pthread_mutex_lock(&lock);
     Account *account = account_of(model);
     while ((r = breaker_refuse(account, model, memory, err)) >= 0 &&
-           (r = room_check(model, memory, account->spent, most, err)) >= 0 &&
-           room_check(model, memory, spend_add(account->spent, account->reserved, 1), most, &(Error){0}) < 0)
+           (r = room_check(model, memory, account->spent, most, err)) >= 0 && spend_is_some(account->reserved) &&
+           room_check(model, memory, account->spent, spend_sum(account->reserved, most), &(Error){0}) < 0)
         pthread_cond_wait(&changed, &lock);
     if (r >= 0)
-        account->reserved = spend_add(account->reserved, most, 1);
+        account->reserved = spend_sum(account->reserved, most);
     pthread_mutex_unlock(&lock);
     return r;
 }
 
 void budget_settle(const json_t *model, Spend reserved, Spend spent) {
-    if (spent.tokens > 0 || spent.micros > 0 || spent.turns > 0)
+    if (spend_is_some(spent))
         report_event("spend", json_pack("{s:s, s:I, s:I, s:I}", "model", json_get_label(model, "name"), "tokens",
                                         (json_int_t) spent.tokens, "micros", (json_int_t) spent.micros, "turns",
                                         (json_int_t) spent.turns));
     pthread_mutex_lock(&lock);
     Account *account = account_of(model);
-    account->reserved = spend_add(account->reserved, reserved, -1);
-    account->spent = spend_add(account->spent, spent, 1);
+    account->reserved = spend_less(account->reserved, reserved);
+    account->spent = spend_sum(account->spent, spent);
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 }
@@ -146,10 +169,10 @@ Spend budget_left(const json_t *model, const json_t *memory) {
 
     pthread_mutex_lock(&lock);
     const Account *account = account_of(model);
-    Spend used = spend_add(account->spent, account->reserved, 1);
+    Spend spent = account->spent, reserved = account->reserved;
     pthread_mutex_unlock(&lock);
     for (size_t i = 0; i < COUNT_OF(periods); i++) {
-        Spend left = period_left(model, memory, &periods[i], used);
+        Spend left = period_left(model, memory, &periods[i], spent, reserved);
         least.tokens = MAX(0, MIN(least.tokens, left.tokens));
         least.micros = MAX(0, MIN(least.micros, left.micros));
         least.turns = MAX(0, MIN(least.turns, left.turns));

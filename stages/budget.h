@@ -1,7 +1,8 @@
 /* What a repair may spend on a model, and the breaker that stops it calling one. A job is one repair, so there is one
  * account for each model in a process, which all its fixers share. Safe from threads.
  *
- * 'model' is as in config/models.h. 'memory' (stages/memory.h; may be NULL) says what was spent before this job. */
+ * 'model' is as in config/models.h. 'memory' (stages/memory.h; may be NULL) says what was spent before this job,
+ * and its ledger what other jobs spend meanwhile. */
 #pragma once
 
 #include "base/json.h"
@@ -18,6 +19,7 @@ typedef struct Tokens {
 
 /* What those cost at the model's prices, rounded up. Absurd counts are clamped. */
 Spend spend_of(const json_t *model, Tokens tokens, int64_t turns);
+Spend spend_sum(Spend a, Spend b);
 
 /* Sets aside the most that the next piece of work can cost, waiting while others' reservations are in the way.
  * -EDQUOT, naming the budget, if that much is not left; -ECANCELED, with the reason, if the breaker is open. */

@@ -31,6 +31,7 @@ static const Option model_options[] = {
     {.key = "url", .type = OPTION_TEXT, .required = true, .check = base_url_check},
     {.key = "model", .type = OPTION_TEXT, .required = true},
     {.key = "key_file", .type = OPTION_SECRET_FILE},
+    {.key = "ca_file", .type = OPTION_PATH},
     {.key = "max_tokens", .type = OPTION_INTEGER, .fallback = "8192", .least = 1, .most = 1000000},
     {.key = "timeout", .type = OPTION_DURATION, .fallback = "5m", .least = 10 * USEC_PER_MSEC},
     {.key = "retries", .type = OPTION_INTEGER, .fallback = "6", .most = 20},
@@ -80,6 +81,8 @@ static int price_load(const Loader *loader, const Member *member, json_t *model)
     for (const Option *option = price_options; option->key; option++)
         json_set_int(price, option->key,
                      micros_of(written, json_object_get(written, option->key) ? option->key : "input"));
+    if (!json_object_get(written, "cache_write"))
+        json_set_int(price, "cache_write", json_get_int(price, "input") * 5 / 4);
     json_object_set(model, "price", price);
     return 0;
 }
@@ -217,10 +220,10 @@ int model_key_read(const json_t *model, Buffer *out, Error *err) {
     const char *start = text_after(secret.data, "\xef\xbb\xbf") ?: secret.data, *end = secret.data + secret.size;
     start += strspn(start, " \t\r\n");
     size_t size = 0;
-    while (isgraph((unsigned char) start[size]))
+    while (isgraph((unsigned char) start[size]) && !strchr("\"\\", start[size]))
         size++;
     if (size == 0 || start + size + strspn(start + size, " \t\r\n") != end)
-        return error_set(err, -EINVAL, "'%s' must hold the key alone: one word of ASCII", path);
+        return error_set(err, -EINVAL, "'%s' must hold the key alone: one word of ASCII, with no quotes", path);
     buffer_append(out, start, size);
     return 0;
 }

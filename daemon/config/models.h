@@ -1,5 +1,6 @@
 /* The operator's "models", as loaded. Each project holds a copy, so that a job gets them with it.
- *   {NAME: {"name", "api": "openai" | "anthropic", "model", "key_file"?, "max_tokens", "timeout": usec, "retries",
+ *   {NAME: {"name", "api": "openai" | "anthropic", "model", "key_file"?, "ca_file"?,
+ *           "max_tokens", "timeout": usec, "retries",
  *           "url" (no final slash; for "anthropic" what comes before /v1, for "openai" before /chat/completions),
  *           "price"?: {"input", "output", "cache_read", "cache_write"}, in micros for a million tokens,
  *           "budget": {"incident": LIMITS, "day": LIMITS}}}

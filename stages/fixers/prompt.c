@@ -64,7 +64,8 @@ static void failure_add(Buffer *out, const Attempt *attempt) {
         if (check_index < CHECK_LIMIT)
             line_add(out, "Check", json_get_text(check, "run"));
     line_add(out, "Result", failure->verification.reason);
-    quote_add(out, "output", buffer_text(&failure->evidence.log), QUOTE_LIMIT);
+    quote_add(out, "output", text_empty(failure->excerpt) ? buffer_text(&failure->evidence.log) : failure->excerpt,
+              QUOTE_LIMIT);
 }
 
 static void culprit_add(Buffer *out, const Attempt *attempt) {

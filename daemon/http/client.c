@@ -1,0 +1,230 @@
+#include "http/client.h"
+
+#include <ctype.h>
+#include <curl/curl.h>
+#include <pthread.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "base/allow.h"
+#include "base/quantity.h"
+#include "base/text.h"
+
+#define HEADERS_LIMIT (64 * KIB)
+#define CONNECT_USEC (10 * USEC_PER_SEC)
+#define WAIT_LIMIT_USEC (365 * USEC_PER_DAY)
+
+static void headers_free(struct curl_slist *list) {
+    for (struct curl_slist *item = list; item; item = item->next)
+        explicit_bzero(item->data, strlen(item->data));
+    curl_slist_free_all(list);
+}
+
+DEFINE_RELEASE(curl_release, CURL, curl_easy_cleanup)
+DEFINE_RELEASE(url_release, CURLU, curl_url_cleanup)
+DEFINE_RELEASE(headers_release, struct curl_slist, headers_free)
+
+typedef struct Transfer {
+    const HttpRequest *request;
+    HttpReply *reply;
+    size_t headers_size;
+    int failure; /* Of a callback, which has filled 'err'. */
+    Error *err;
+} Transfer;
+
+static size_t on_body(const char *data, size_t size, size_t count, void *userdata) {
+    Transfer *transfer = userdata;
+    size_t limit = transfer->request->reply_limit;
+
+    size *= count;
+    if (limit == 0)
+        return size;
+    if (size > limit - transfer->reply->body.size) {
+        transfer->failure = error_set(transfer->err, -EFBIG, "the reply is larger than %s", size_text(limit).text);
+        return 0;
+    }
+    buffer_append(&transfer->reply->body, data, size);
+    return size;
+}
+
+static size_t on_header(const char *data, size_t size, size_t count, void *userdata) {
+    Transfer *transfer = userdata;
+    size_t length = size * count;
+
+    transfer->headers_size += length;
+    if (transfer->headers_size > HEADERS_LIMIT) {
+        transfer->failure =
+            error_set(transfer->err, -EFBIG, "the reply's headers are larger than %s", size_text(HEADERS_LIMIT).text);
+        return 0;
+    }
+    while (length > 0 && isspace((unsigned char) data[length - 1]))
+        length--;
+    SCOPED(memory_release) char *line = xstrndup(data, length);
+    /* An interim reply, or a proxy's, came before this one. */
+    if (text_after(line, "HTTP/"))
+        strings_release(&transfer->reply->headers);
+    else if (*line)
+        strings_add(&transfer->reply->headers, line);
+    return size * count;
+}
+
+static int on_progress(void *userdata, curl_off_t down_total, curl_off_t down, curl_off_t up_total, curl_off_t up) {
+    Transfer *transfer = userdata;
+
+    (void) down_total, (void) down, (void) up_total, (void) up;
+    if (transfer->failure == 0 && transfer->request->interrupted)
+        transfer->failure = transfer->request->interrupted(transfer->err);
+    return transfer->failure < 0;
+}
+
+static bool is_token(const char *text) {
+    for (const char *at = text; *at; at++)
+        if (!isalnum((unsigned char) *at) && *at != '-' && *at != '_')
+            return false;
+    return *text;
+}
+
+static int headers_build(const HttpRequest *request, struct curl_slist **list, Error *err) {
+    /* Without this, a large body waits for a "100 Continue" that many servers never send. */
+    *list = curl_slist_append(NULL, "Expect:");
+    for (const HttpHeader *header = request->headers; *list && header && header->name; header++) {
+        if (!is_token(header->name) || strpbrk(header->value, "\r\n"))
+            return error_set(err, -EINVAL, "a header has an invalid name, or a line end in its value");
+        SCOPED(memory_release) char *line = xformat("%s: %s", header->name, header->value);
+        bool added = curl_slist_append(*list, line);
+        explicit_bzero(line, strlen(line));
+        if (!added)
+            return error_set(err, -ENOMEM, "out of memory");
+    }
+    return *list ? 0 : error_set(err, -ENOMEM, "out of memory");
+}
+
+static bool url_is_loopback(const char *text) {
+    SCOPED(url_release) CURLU *url = curl_url();
+    char *host = NULL;
+    Endpoint endpoint;
+
+    bool known = curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK &&
+                 curl_url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK && endpoint_parse(host, &endpoint);
+    curl_free(host);
+    return known && (text_equal(endpoint.host, "localhost") || text_equal(endpoint.host, "::1") ||
+                     (endpoint.is_address && text_after(endpoint.host, "127.")));
+}
+
+static void request_apply(CURL *curl, const HttpRequest *request) {
+    curl_easy_setopt(curl, CURLOPT_URL, request->url);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "darn/" DARN_VERSION);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, (long) (CONNECT_USEC / USEC_PER_MSEC));
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long) howmany(request->timeout_usec ?: USEC_PER_MINUTE, USEC_PER_MSEC));
+    if (request->direct || url_is_loopback(request->url))
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    if (request->ca_file) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, request->ca_file);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+    if (request->body) {
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) request->body->size);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_text(request->body));
+    }
+    if (text_equal(request->method, "HEAD"))
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    else
+        curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+}
+
+static int errno_of(CURLcode code) {
+    switch (code) {
+    case CURLE_OPERATION_TIMEDOUT:
+        return -ETIMEDOUT;
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+        return -EKEYREJECTED;
+    case CURLE_URL_MALFORMAT:
+    case CURLE_UNSUPPORTED_PROTOCOL:
+        return -EINVAL;
+    default:
+        return -EHOSTUNREACH;
+    }
+}
+
+static void library_start(void) {
+    (void) curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+int http_send(const HttpRequest *request, HttpReply *ret_reply, Error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    SCOPED(headers_release) struct curl_slist *headers = NULL;
+    Transfer transfer = {.request = request, .reply = ret_reply, .err = err};
+    long status = 0;
+    curl_off_t connected_usec = 0;
+
+    pthread_once(&once, library_start);
+    SCOPED(curl_release) CURL *curl = curl_easy_init();
+    if (!curl)
+        return error_set(err, -ENOMEM, "cannot start libcurl");
+    if (request->method && !is_token(request->method))
+        return error_set(err, -EINVAL, "the request's method is invalid");
+    int r = headers_build(request, &headers, err);
+    if (r < 0)
+        return r;
+    request_apply(curl, request);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+
+    CURLcode code = curl_easy_perform(curl);
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &connected_usec);
+    ret_reply->status = (int) status;
+    ret_reply->sent = connected_usec > 0 && code != CURLE_COULDNT_CONNECT && code != CURLE_COULDNT_RESOLVE_HOST &&
+                      errno_of(code) != -EKEYREJECTED;
+    if (transfer.failure < 0)
+        return transfer.failure;
+    return code == CURLE_OK ? 0 : error_set(err, errno_of(code), "%s", curl_easy_strerror(code));
+}
+
+void http_reply_release(HttpReply *reply) {
+    strings_release(&reply->headers);
+    buffer_release(&reply->body);
+    *reply = (HttpReply){0};
+}
+
+const char *http_header(const HttpReply *reply, const char *name) {
+    size_t length = strlen(name);
+
+    FOR_EACH_STRING (line, &reply->headers)
+        if (strncasecmp(line, name, length) == 0 && line[length] == ':')
+            return line + length + 1 + strspn(line + length + 1, " \t");
+    return NULL;
+}
+
+static bool wait_parse(const char *text, uint64_t unit_usec, uint64_t *ret_usec) {
+    char *end = NULL;
+
+    if (text_empty(text) || text[strspn(text, "0123456789.")])
+        return false;
+    double usec = strtod(text, &end) * (double) unit_usec;
+    *ret_usec = usec < (double) WAIT_LIMIT_USEC ? (uint64_t) usec : WAIT_LIMIT_USEC;
+    return !*end;
+}
+
+bool http_retry_after(const HttpReply *reply, uint64_t now_realtime_usec, uint64_t *ret_usec) {
+    const char *text = http_header(reply, "Retry-After");
+
+    if (wait_parse(http_header(reply, "Retry-After-Ms"), USEC_PER_MSEC, ret_usec) ||
+        wait_parse(text, USEC_PER_SEC, ret_usec))
+        return true;
+    time_t date = text ? curl_getdate(text, NULL) : -1;
+    if (date < 0)
+        return false;
+    uint64_t now = now_realtime_usec / USEC_PER_SEC, seconds = (uint64_t) date > now ? (uint64_t) date - now : 0;
+    *ret_usec = MIN(seconds, WAIT_LIMIT_USEC / USEC_PER_SEC) * USEC_PER_SEC;
+    return true;
+}

@@ -104,13 +104,13 @@ def test_a_locked_release_is_updated_when_a_newer_one_mends_it(darn, make_projec
 
 @pytest.fixture
 def pip_fix(darn, scratch):
-    wheels = scratch / "wheels"
+    wheels, site = scratch / "wheels", ".venv/lib/python3/site-packages"
     build_wheel(wheels, "till", "1.0", {"till.py": "from coin_box import count"}, ["coin-box"])
     build_wheel(wheels, "coin-box", "1.9", {"coin_box.py": "count = 1"})
     build_wheel(wheels, "coin-box", "1.10", {"coin_box.py": "total = 1"})
-    install = f"/usr/bin/python3 -m pip install -q --no-index -f {wheels} --target .venv -r requirements.txt"
+    install = f"/usr/bin/python3 -m pip install --no-index -f {wheels} --target {site} -r requirements.txt"
     options = ["--setup", install, "--expose", wheels, "--apply"]
-    check = "PYTHONPATH=.venv /usr/bin/python3 -c 'import till'"
+    check = f"PYTHONPATH={site} /usr/bin/python3 -c 'import till'"
     return lambda project, outcome: fix(darn, project, outcome, *options, check=check)
 
 

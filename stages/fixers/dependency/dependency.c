@@ -6,7 +6,7 @@
 #include "stages/versions.h"
 #include "stages/workspace.h"
 
-enum { TRIES = 24, NAMED_LIMIT = 4, STEP_LIMIT = 4, UNNAMED_LIMIT = 16, SHOWN_LIMIT = 50 };
+enum { TRIES = 24, NAMED_LIMIT = 4, STEP_LIMIT = 4, UNNAMED_LIMIT = 16, MOVE_LIMIT = 200, SHOWN_LIMIT = 50 };
 
 static bool dependency_applies(const Attempt *attempt) {
     SCOPED(buffer_release) Buffer manifests = {0};
@@ -37,6 +37,8 @@ static json_t *moves_find(const Attempt *attempt, const json_t *installed) {
     json_t *own = !before && workspace->spec.checkout ? versions_in(workspace, workspace->pristine.name.text) : NULL;
     json_t *moves = versions_moved(before ?: own, installed);
 
+    while (json_array_size(moves) > MOVE_LIMIT)
+        json_array_remove(moves, json_array_size(moves) - 1);
     FOR_EACH_ITEM (move, moves) {
         const json_t *packages = json_object_get(installed, json_get_label(move, "ecosystem"));
         json_set_text(move, "want", json_get_label(move, "from"));
@@ -148,6 +150,7 @@ static json_t *changes_describe(const json_t *wishes, const char *from, const ch
     return changes;
 }
 
+/* Confirmed: the checks pass with all of these back, and no one of them can be spared. */
 static void drift_record(Attempt *attempt, const json_t *wishes, bool confirmed) {
     if (json_array_size(wishes) == 0)
         return;
@@ -188,7 +191,7 @@ static int dependency_run(Attempt *attempt, Error *err) {
 
     int r = pin_search(&search, moves, packages, named, err);
     SCOPED(json_release) json_t *guilty = json_incref(search.granted);
-    drift_record(attempt, guilty ?: moves, guilty);
+    drift_record(attempt, guilty ?: moves, guilty && (search.tries_left > 0 || json_array_size(guilty) == 1));
     /* Updates have tries of their own. */
     search.tries_left = 2;
     if (r >= 0)

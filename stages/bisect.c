@@ -131,8 +131,8 @@ int bisect_confirm(Bisect *bisect, Error *err) {
 }
 
 int bisect_gallop(Bisect *bisect, Error *err) {
-    /* Near and far by turns. The small strides at the end are for a project that was green only for a while. */
-    static const size_t strides[] = {1, 16, 4, 64, 2, GALLOP_LIMIT, 8, 32};
+    /* The small strides at the end are for a project that was green only for a while. */
+    static const size_t strides[] = {1, 16, 40, 100, GALLOP_LIMIT, 4, 2, 8};
     size_t oldest = bisect->line.count - 1;
 
     for (size_t next = 0; next < COUNT_OF(strides) && !bisect_green(bisect);) {

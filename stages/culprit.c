@@ -73,15 +73,18 @@ static int search_open(Search *search, Error *err) {
     return bisect_open(&search->bisect, &spec->commit, *trusted.hex ? &trusted : NULL, true, err);
 }
 
+static int drift_declare(Inquiry *inquiry, const char *evidence, Error *err) {
+    json_object_set_new(inquiry->culprit, "drift", json_true());
+    return error_set(err, -ENOENT, "%s, so something outside the repository changed", evidence);
+}
+
 static int drift_check(const Search *search, Error *err) {
     const CommitInfo *anchor = &search->bisect.line.items[search->bisect.anchor].info;
 
     if (!text_equal(anchor->id.hex, search->remembered.hex) || probes_outcome(&search->probes, anchor) != PROBE_ALIKE)
         return 0;
-    json_object_set_new(search->inquiry->culprit, "drift", json_true());
-    return error_set(err, -ENOENT,
-                     "%.12s passed before and now fails in the same way, so something outside the repository changed",
-                     anchor->id.hex);
+    SCOPED(memory_release) char *evidence = xformat("%.12s passed before and now fails in the same way", anchor->id.hex);
+    return drift_declare(search->inquiry, evidence, err);
 }
 
 static int no_green_explain(const Search *search, Error *err) {
@@ -134,6 +137,8 @@ static int search_run(Search *search, Error *err) {
     Reversal *reversal = &inquiry->reversal;
     HistoryCommit suspect;
 
+    if (json_get_bool(inquiry->memory, "drift"))
+        return drift_declare(inquiry, "this commit passes with the packages that were installed earlier", err);
     int r = suspect_find(search, BISECT_ANY_FAILURE, &suspect, err);
     if (r < 0)
         return r;

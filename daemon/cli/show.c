@@ -32,7 +32,7 @@ static void cost_add(Table *table, const json_t *cost) {
         return;
     SCOPED(memory_release)
     char *text =
-        xformat("$%.4f for %" PRId64 " tokens in %" PRId64 " turn%s", (double) json_get_int(cost, "micros") / 1e6,
+        xformat("%.4f for %" PRId64 " tokens in %" PRId64 " turn%s", (double) json_get_int(cost, "micros") / 1e6,
                 json_get_int(cost, "tokens"), turns, turns == 1 ? "" : "s");
     fact_add(table, "Cost", STYLE_PLAIN, text);
 }

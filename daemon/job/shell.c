@@ -17,7 +17,7 @@
 
 /* Where secrets lie is passed on, so that an exposed folder still hides them. */
 static void secret_places_add(const json_t *owner, json_t *places) {
-    const char *path = json_get_text(owner, "secret_file");
+    const char *path = json_get_text(owner, "secret_file") ?: json_get_text(owner, "key_file");
     if (path)
         json_object_set_new(places, path, json_pack("{s:s}", "secret_file", path));
 }

@@ -143,6 +143,9 @@ def test_other_peoples_text_cannot_steer_the_terminal(darn, answer):
     candidate = {"fixer": "gen", "verdict": "failed", "reason": HOSTILE, "files": [HOSTILE]}
     one = incident(ref=HOSTILE, reason=HOSTILE, next=HOSTILE, state="waiting", files=[HOSTILE], log=HOSTILE, offset=0)
     one.update(candidates=[candidate], events=[{"time": "", "text": HOSTILE}], message=HOSTILE)
+    one.update(excerpt=HOSTILE, failed_tests=[HOSTILE], drifted=[{"name": HOSTILE}], alerts=[{"text": HOSTILE}])
+    one.update(culprit={key: HOSTILE for key in ("commit", "subject", "author", "diff")}, advice=[{"command": HOSTILE}])
+    candidate.update(details={HOSTILE: HOSTILE, "nested": {"text": HOSTILE}})
     for args, reply in [
         (["incidents"], {"result": [one]}),
         (["queue"], {"result": [one]}),
@@ -152,7 +155,7 @@ def test_other_peoples_text_cannot_steer_the_terminal(darn, answer):
         (["retry", 1], {"result": one}),
         (["retry", 1], {"error": HOSTILE, "exit": 1}),
     ]:
-        answer(reply)
+        answer(reply, *[{"result": one["alerts"]}] * (args == ["queue"]))
         shown = darn.on_terminal(*args, exit=None, env={"NO_COLOR": "1"})
         assert "title" in shown and not re.search("[\x1b\x07\u202e]", shown), args
 
@@ -160,7 +163,7 @@ def test_other_peoples_text_cannot_steer_the_terminal(darn, answer):
 def test_the_queue_offers_an_approval_bound_to_the_patch(darn, answer):
     waiting = incident(id=4, state="waiting", stage="staging", digest="3f" * 32, next="release it to /srv/shop")
     waiting["reason"] = "staging needs approval"
-    answer({"result": [waiting, incident(id=5)]})
+    answer({"result": [waiting, incident(id=5)]}, {"result": []})
     output = darn("queue").stdout
     assert "waiting at staging" in output
     assert "\n4: staging needs approval\n" in output

@@ -7,6 +7,18 @@ listen: 127.0.0.1:7420
 # How many incidents are repaired or promoted at once.
 concurrency: 2
 
+# Models for the fixers agent, claude-code and codex. darn needs none. See docs/models.md.
+# models:
+#   default:
+#     api: anthropic                                 # or openai, also for compatible servers
+#     url: https://api.anthropic.com
+#     model: MODEL-ID
+#     key_file: model.key                            # or credential:NAME, with systemd's LoadCredential=
+#     price: {input: 3, output: 15}                  # for a million tokens
+#     budget:
+#       incident: {tokens: 1000000, money: 2, turns: 60}
+#       day: {tokens: 5000000, money: 10, turns: 300}
+
 projects:
 #  shop:
 #    remote: https://git.example.com/acme/shop.git   # or a path
@@ -22,9 +34,10 @@ projects:
 #    # What runs in the sandbox. The repository's .darn.yaml may supply these; keys here win.
 #    setup: ./configure
 #    check: make test
-#    fixers:
+#    fixers:                                         # without this: the free ones that apply
 #      - use: format
 #      - {name: codegen, run: make generate}
+#      - {use: agent, count: 3}                      # only if no free fixer passes
 #
 #    # What the sandbox may use and reach. Only this file can say.
 #    network: [npm]                                  # presets or hosts; the default is none

@@ -67,7 +67,7 @@ int base_url_check(const json_t *value, Error *err);
 
 /* Sets the file's "models", if it has the key. */
 int models_load(const Loader *loader, const Node *map, json_t *config);
-/* Refuses a PROJECT with a fixer that takes a "model" and would find none. */
+/* Refuses a PROJECT with a fixer that takes a "model" and would find none among the file's, if that has any. */
 int models_check_fixers(const Loader *loader, const Node *map, const json_t *project);
 
 /* Sets a PROJECT's "stages" and "pipelines". Its fixers are loaded already. */

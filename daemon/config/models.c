@@ -176,7 +176,7 @@ static bool fixer_takes_model(const Loader *loader, const json_t *fixer) {
 }
 
 int models_check_fixers(const Loader *loader, const Node *map, const json_t *project) {
-    const Member *fixers = node_find(map, "fixers");
+    const Member *fixers = json_object_get(project, "models") ? node_find(map, "fixers") : NULL;
 
     for (size_t i = 0; fixers && i < fixers->value->count; i++) {
         const json_t *fixer = json_array_get(json_object_get(project, "fixers"), i), *model = NULL;
@@ -196,7 +196,8 @@ int model_find(const json_t *project, const json_t *fixer, const json_t **ret_mo
     json_object_foreach (models, name, model)
         strings_add(&known, name);
     if (known.count == 0)
-        return error_set(err, -EINVAL, "this fixer needs a model, and there is none; add 'models:' to darnd's file");
+        return error_set(err, -EINVAL,
+                         "this fixer needs a model, and there is none; add 'models:' to the configuration");
     model = json_object_get(models, wanted ?: known.count == 1 ? known.items[0] : "default");
     if (model) {
         *ret_model = model;

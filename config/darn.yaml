@@ -8,16 +8,16 @@ listen: 127.0.0.1:7420
 concurrency: 2
 
 # Models for the fixers agent, claude-code and codex. darn needs none. See docs/models.md.
-# models:
-#   default:
-#     api: anthropic                                 # or openai, also for compatible servers
-#     url: https://api.anthropic.com
-#     model: MODEL-ID
-#     key_file: model.key                            # or credential:NAME, with systemd's LoadCredential=
-#     price: {input: 3, output: 15}                  # for a million tokens
-#     budget:
-#       incident: {tokens: 1000000, money: 2, turns: 60}
-#       day: {tokens: 5000000, money: 10, turns: 300}
+models:
+#  default:
+#    api: anthropic                                 # or openai, also for compatible servers
+#    url: https://api.anthropic.com
+#    model: MODEL-ID
+#    key_file: model.key                            # or credential:NAME, with systemd's LoadCredential=
+#    price: {input: 3, output: 15}                  # for a million tokens
+#    budget:
+#      incident: {tokens: 1000000, money: 2, turns: 60}
+#      day: {tokens: 5000000, money: 10, turns: 300}
 
 projects:
 #  shop:

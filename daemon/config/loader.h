@@ -65,7 +65,7 @@ int sandbox_keys_refuse(const Loader *loader, const Node *map);
 /* An Option's check of an http:// or https:// address to which paths will be added. */
 int base_url_check(const json_t *value, Error *err);
 
-/* Sets the file's "models", if it has the key. */
+/* Sets the file's "models", if it has any. */
 int models_load(const Loader *loader, const Node *map, json_t *config);
 /* Refuses a PROJECT with a fixer that takes a "model" and would find none among the file's, if that has any. */
 int models_check_fixers(const Loader *loader, const Node *map, const json_t *project);

@@ -150,7 +150,7 @@ int models_load(const Loader *loader, const Node *map, json_t *config) {
     SCOPED(json_release) json_t *models = json_object();
 
     int r = member ? loader_expect_map(loader, member, "'models'") : 0;
-    if (r < 0 || !member)
+    if (r < 0 || !member || member->value->count == 0)
         return r;
     if (member->value->count > MODEL_LIMIT)
         return loader_fail(loader, member->line, "models: there may be at most %d", MODEL_LIMIT);

@@ -160,12 +160,14 @@ def test_each_budget_is_checked_before_a_call(agents, scratch):
 
 def test_no_credit_opens_the_breaker_once_and_free_fixers_go_on(agents, scratch):
     with Model(lambda request: NO_CREDIT) as model:
-        late = {"name": "late", "run": MEND, "round": 5}
-        result = agents("fixed", {"m": model.config(scratch)}, others=[late], count=3)
-    assert len(result["breaker"]) == 1 and "no credit" in result["breaker"][0]["reason"]
-    assert len(model.requests) <= 3 and not result["spend"]
-    assert all("credit balance is too low" in result[f"m-{n}"]["reason"] for n in (1, 2, 3))
-    assert result["late"]["verdict"] == "passed"
+        models = {"m": model.config(scratch)}
+        result = agents("unfixed", models, count=3)
+        (breaker,) = result["breaker"]
+        assert "no credit" in breaker["reason"] and not result["spend"]
+        assert all("credit balance is too low" in result[f"m-{n}"]["reason"] for n in (1, 2, 3))
+        memory = {"models": {"m": {"breaker": breaker["reason"]}}}
+        assert agents("fixed", models, memory, [{"name": "free", "run": MEND}])["winner"] == "free"
+    assert len(model.requests) <= 3
 
 
 def test_passing_failures_are_tried_again_and_lasting_ones_are_not(agents, scratch):
@@ -179,17 +181,19 @@ def test_passing_failures_are_tried_again_and_lasting_ones_are_not(agents, scrat
         "slow": [failure(429, retry_after=3600)],
         "quota": [failure(429, "Pay.", "insufficient_quota")],
         "key": [Raw(401, escaped)],
+        "lost": [None, *good],
     }
     with Model(by_name(scripts)) as model:
         models = entries(model, scratch, scripts, retries=3)
         models["gone"] = {**models["down"], "url": f"http://127.0.0.1:{free_port()}", "retries": 1}
         result = agents("fixed", models)
     asked = [request.body["model"] for request in model.requests]
-    assert [asked.count(name) for name in scripts] == [5, 3, 4, 1, 1, 1, 1]
+    assert [asked.count(name) for name in scripts] == [5, 3, 4, 1, 1, 1, 1, 3]
     assert result["busy"]["verdict"] == result["older"]["verdict"] == "passed"
     assert ["max_tokens" in r.body for r in model.requests if r.body["model"] == "older"] == [False, True, True]
     assert sorted(event["model"] for event in result["breaker"]) == ["down", "gone", "key", "quota", "slow"]
-    assert {event["model"] for event in result["spend"]} == {"busy", "older"}
+    assert {event["model"] for event in result["spend"]} == {"busy", "older", "lost"}
+    assert [event["turns"] for event in result["spend"] if event["model"] == "lost"] == [0, 1, 1]
     reasons = {"down": "4 tries", "firm": "HTTP 500", "slow": "wait 1h", "key": "Bad key ****", "gone": "not answer"}
     for name, reason in reasons.items():
         assert result[name]["verdict"] == "error" and reason in result[name]["reason"]
@@ -204,10 +208,10 @@ def test_a_bad_reply_fails_only_its_candidate(agents, scratch):
             "moved": [Raw(307, headers={"Location": elsewhere.url + "/v1/chat/completions"})],
             "filtered": [Raw(200, {"choices": [{"message": {"content": None}, "finish_reason": "content_filter"}]})],
             "boast": [Say("Everything passes.")],
-            "good": [call("run", command="sleep 600"), call("run", command=MEND), Say()],
+            "good": [call("run", command="yes"), call("run", command=MEND), Say()],
         }
         with Model(by_name(scripts)) as model:
-            result = agents("fixed", entries(model, scratch, scripts), timeout="2s")
+            result = agents("fixed", entries(model, scratch, scripts), limits={"output": "64K"})
     reasons = {
         "html": "not valid JSON",
         "shape": "no choice",
@@ -218,7 +222,7 @@ def test_a_bad_reply_fails_only_its_candidate(agents, scratch):
     for name, reason in reasons.items():
         assert result[name]["verdict"] == "error" and reason in result[name]["reason"]
     assert (result["boast"]["verdict"], result["boast"]["details"]["turns"]) == ("empty", 2)
-    assert any("timed out after 2s" in request.text for request in model.requests)
+    assert any("wrote more output than the limit" in request.text for request in model.requests)
     assert result["winner"] == "good" and not elsewhere.requests
 
 

@@ -168,6 +168,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         data = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         raw = self.server.model.answer(self.path.partition("?")[0], self.headers, data)
+        if raw is None:
+            return
         body = raw.body if isinstance(raw.body, bytes) else json.dumps(raw.body).encode()
         try:
             self.send_response(raw.status)
@@ -185,8 +187,9 @@ class Handler(BaseHTTPRequestHandler):
 class Model:
     """Use it in a `with`, which fails if a request broke the rules.
 
-    `script` is a function from a Request to a Say or a Raw, or a list of replies that each conversation goes through
-    by its turn, after which the model says that it is done. Replies in `first` are used up before the script's."""
+    `script` is a function from a Request to a Say, a Raw or None (which hangs up), or a list of replies that each
+    conversation goes through by its turn, after which the model says that it is done.
+    Replies in `first` are used up before the script's."""
 
     def __init__(self, script=(), first=(), key=KEY):
         self.script, self.first, self.key = script, list(first), key
@@ -234,7 +237,7 @@ class Model:
             self.violations.append(repr(problem))
             return failure(400, repr(problem), "invalid_request_error")
         say = self.next(request)
-        if isinstance(say, Raw):
+        if not isinstance(say, Say):
             return say
         reply = (reply_openai if api == "openai" else reply_anthropic)(say, request)
         return stream_anthropic(reply) if api == "anthropic" and request.body.get("stream") else Raw(200, reply)

@@ -1,8 +1,0 @@
-#include "stages/fixers/fixer.h"
-
-static int unbuilt(Attempt *attempt, Error *err) {
-    (void) attempt;
-    return error_set(err, -ENOSYS, "this fixer is not built yet");
-}
-
-const Fixer fixer_lint = {.kind = {"lint", (const Option[]){{0}}}, .run = unbuilt};

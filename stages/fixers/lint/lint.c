@@ -1,0 +1,241 @@
+/* Makes the safe fixes that linters and compilers offer for what fails a check. The tools never write: they report,
+ * in a fork that is thrown away, and darn makes the edits. One error may hide the next, so this goes in rounds. */
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/fixers/fixer.h"
+#include "stages/fixers/lint/dialect.h"
+#include "stages/fixers/lint/recorder.h"
+#include "stages/paths.h"
+#include "stages/workspace.h"
+
+/* Each round costs one run of the checks. */
+enum { ROUND_LIMIT = 12, NAMED_LIMIT = 100, RULES_SHOWN = 50 };
+#define SOURCE_LIMIT (2 * MIB)
+
+__asm__(".pushsection .rodata\n"
+        "lint_presets: .incbin \"config/fixers/lint.json\"\n"
+        ".byte 0\n"
+        ".popsection");
+extern const char lint_presets[] __attribute__((visibility("hidden")));
+
+typedef struct Linting {
+    const Workspace *workspace;
+    json_t *presets;
+    Strings files; /* Sorted: all of the commit's. */
+    Strings rules; /* "TOOL RULE" for each fix that was made. */
+} Linting;
+
+static void linting_release(Linting *work) {
+    json_release(&work->presets);
+    strings_release(&work->files);
+    strings_release(&work->rules);
+}
+
+static int linting_start(const Attempt *attempt, Linting *ret_work, Error *err) {
+    const Workspace *workspace = attempt->fork->workspace;
+
+    *ret_work = (Linting){.workspace = workspace, .presets = json_loads(lint_presets, 0, NULL)};
+    return repo_changes(attempt->fork->repo, NULL, &workspace->spec.commit, &ret_work->files, err);
+}
+
+static bool preset_shows(const json_t *preset, const char *output) {
+    FOR_EACH_ITEM (sign, json_object_get(preset, "signs"))
+        if (strstr(output, json_string_value(sign)))
+            return true;
+    return false;
+}
+
+/* Appends the files of the preset's language that the output names, if it looks like the tool's. With 'exactly', a
+ * file's last name is not enough. */
+static void preset_blames(const Linting *work, const json_t *preset, const char *output, bool exactly, Strings *out) {
+    if (!preset_shows(preset, output))
+        return;
+    FOR_EACH_STRING (path, &work->files) {
+        const char *dot = strrchr(path_name(path), '.');
+        const char *name = exactly ? path_below(path, work->workspace->prefix) : path_name(path);
+        if (name && dot && out->count < NAMED_LIMIT && json_has_string(json_object_get(preset, "extensions"), dot + 1) &&
+            strstr(output, name))
+            strings_add(out, path);
+    }
+}
+
+static bool failure_is_lint(const Linting *work, const Failure *failure) {
+    const Buffer *log = &failure->evidence.log;
+    SCOPED(memory_release) char *output = text_printable(buffer_text(log), log->size, true);
+    SCOPED(strings_release) Strings named = {0};
+
+    FOR_EACH_ITEM (preset, work->presets)
+        preset_blames(work, preset, output, false, &named);
+    return named.count > 0;
+}
+
+/* The commit's file that a tool in 'folder' means by 'name', or NULL. The caller frees it. */
+static char *file_resolve(const Linting *work, const char *folder, const char *name) {
+    SCOPED(memory_release) char *full = *name == '/' ? xstrdup(name) : xformat("%s/%s", folder, name);
+    SCOPED(strings_release) Strings parts = {0};
+    SCOPED(buffer_release) Buffer plain = {0};
+
+    strings_split(&parts, full, strlen(full), '/');
+    FOR_EACH_STRING (part, &parts) {
+        char *last = plain.size > 0 ? strrchr(plain.data, '/') : NULL;
+        if (text_equal(part, "..") && last)
+            plain.data[plain.size = (size_t) (last - plain.data)] = '\0';
+        else if (!text_equal(part, "."))
+            buffer_printf(&plain, "/%s", part);
+    }
+    const char *path = path_below(buffer_text(&plain), work->workspace->root);
+    return path && strings_search(&work->files, path) && !path_protection(path) ? xstrdup(path) : NULL;
+}
+
+/* Appends the fixes for what made one call fail: its errors or, if it had none, its warnings. */
+static void report_read(const Linting *work, const json_t *preset, const char *folder, const char *report,
+                        const char *output, Findings *out) {
+    SCOPED(findings_release) Findings found = {0};
+    bool any_fatal = false;
+
+    if (!dialect_read(json_get_label(preset, "dialect"), report, &found))
+        return;
+    for (size_t i = 0; i < found.count; i++)
+        any_fatal |= found.items[i].fatal;
+    for (size_t i = 0; i < found.count; i++) {
+        const Finding *finding = &found.items[i];
+        SCOPED(memory_release) char *path = finding->path ? file_resolve(work, folder, finding->path) : NULL;
+        if (!path || finding->fatal != any_fatal || !strstr(output, path_name(path)))
+            continue;
+        SCOPED(memory_release) char *rule = xformat("%s %s", json_get_label(preset, "name"), finding->rule);
+        Finding *kept = findings_add(out, rule, true, finding->counting);
+        for (const Edit *edit = finding->edits; edit < finding->edits + finding->edit_count; edit++)
+            finding_edit(kept, path, edit->start, edit->end, edit->text);
+    }
+}
+
+/* Returns whether the preset's tool left any record. */
+static bool records_read(const Linting *work, const json_t *preset, const Buffer *records, const char *output,
+                         Findings *out) {
+    SCOPED(memory_release) char *head = xformat("%s\n", json_get_label(preset, "name"));
+    bool any = false;
+
+    for (size_t at = 0; at < records->size; at += strlen(records->data + at) + 1) {
+        const char *rest = text_after(records->data + at, head), *report = rest ? strchr(rest, '\n') : NULL;
+        if (!report)
+            continue;
+        SCOPED(memory_release) char *folder = xstrndup(rest, (size_t) (report - rest));
+        report_read(work, preset, folder, report + 1, output, out);
+        any = true;
+    }
+    return any;
+}
+
+/* A check may call a tool by its full path, or as a module. */
+static int unrecorded_read(const Linting *work, Fork *fork, const json_t *preset, const char *output, Findings *out,
+                           Error *err) {
+    SCOPED(recording_release) Recording recording = {0};
+    SCOPED(strings_release) Strings named = {0};
+
+    if (json_object_get(preset, "env")) {
+        SCOPED(memory_release) char *folder = xformat("%s/%s", work->workspace->root, work->workspace->prefix);
+        /* Many calls' messages are mixed there, so a warning need not be from one that failed. */
+        if (preset_shows(preset, output))
+            report_read(work, preset, folder, output, output, out);
+        return 0;
+    }
+    if (json_object_get(preset, "plain_call"))
+        preset_blames(work, preset, output, true, &named);
+    int r = named.count > 0 ? recorder_call(fork, preset, &named, &recording, err) : 0;
+    records_read(work, preset, &recording.records, output, out);
+    return r;
+}
+
+/* Runs the checks until one fails with fixes on offer. */
+static int findings_gather(const Linting *work, Attempt *attempt, Findings *out, Error *err) {
+    SCOPED(fork_release) Fork fork = {0};
+
+    int r = fork_open(work->workspace, attempt->fork->name.text, &fork, err);
+    if (r >= 0)
+        r = recorder_install(&fork, work->presets, err);
+    FOR_EACH_ITEM (check, json_object_get(work->workspace->spec.project, "checks")) {
+        SCOPED(recording_release) Recording recording = {0};
+        const ForkRun *run = &recording.run;
+
+        if (r >= 0)
+            r = recorder_check(&fork, work->presets, check, attempt->part, &recording, err);
+        if (r < 0 || run->result.end != SANDBOX_EXITED)
+            break;
+        if (fork_run_passed(run))
+            continue;
+        SCOPED(memory_release) char *output = text_printable(buffer_text(&run->log), run->log.size, true);
+        FOR_EACH_ITEM (preset, work->presets)
+            if (r >= 0 && !records_read(work, preset, &recording.records, output, out))
+                r = unrecorded_read(work, &fork, preset, output, out, err);
+        if (out->count > 0)
+            break;
+    }
+    return r;
+}
+
+static int file_mend(Fork *fork, const char *path, Findings *findings, Error *err) {
+    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
+    SCOPED(entry_release) Entry file = {0};
+    SCOPED(buffer_release) Buffer mended = {0};
+    Error cause = {0};
+
+    int r = sandbox_read(fork->client, fork->name.text, path, SOURCE_LIMIT, &file, &cause);
+    if (r < 0)
+        return r == -EFBIG ? 0 : error_set(err, r, "%s", cause.message);
+    if (file.mode != ENTRY_FILE && file.mode != ENTRY_EXECUTABLE)
+        return 0;
+    findings_apply(findings, path, &file.content, &mended);
+    r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
+    if (r >= 0)
+        r = sandbox_upload_entry(upload, path, file.mode, buffer_text(&mended), mended.size, err);
+    return r < 0 ? r : sandbox_upload_finish(upload, err);
+}
+
+/* Returns 1 if it changed anything. */
+static int round_run(Linting *work, Attempt *attempt, Error *err) {
+    SCOPED(findings_release) Findings findings = {0};
+    SCOPED(strings_release) Strings paths = {0};
+    size_t before = work->rules.count;
+
+    int r = findings_gather(work, attempt, &findings, err);
+    for (size_t i = 0; i < findings.count; i++)
+        strings_add(&paths, findings.items[i].path);
+    strings_sort(&paths);
+    for (size_t i = 0; r >= 0 && i < paths.count; i++)
+        r = file_mend(attempt->fork, paths.items[i], &findings, err);
+    for (size_t i = 0; i < findings.count; i++)
+        if (findings.items[i].applied)
+            strings_add(&work->rules, findings.items[i].rule);
+    return r < 0 ? r : work->rules.count > before;
+}
+
+static int lint_run(Attempt *attempt, Error *err) {
+    SCOPED(linting_release) Linting work = {0};
+
+    int r = linting_start(attempt, &work, err);
+    if (r < 0)
+        return r;
+    bool going = failure_is_lint(&work, attempt->failure);
+    verification_set(&attempt->end, VERDICT_EMPTY, "%s",
+                     going ? "no linter or compiler offers a safe fix for what fails"
+                           : "the failure is from no linter or compiler that darn knows");
+    for (size_t round = 0; going && round < ROUND_LIMIT; round++) {
+        r = round_run(&work, attempt, err);
+        going = r > 0;
+    }
+
+    json_t *rules = json_array();
+    strings_sort(&work.rules);
+    for (size_t i = 0; i < work.rules.count && i < RULES_SHOWN; i++)
+        json_array_append_new(rules, json_text(work.rules.items[i]));
+    json_object_set_new(attempt->details, "rules", rules);
+    return r < 0 ? r : 0;
+}
+
+static bool lint_applies(const Attempt *attempt) {
+    SCOPED(linting_release) Linting work = {0};
+    return linting_start(attempt, &work, &(Error){0}) >= 0 && failure_is_lint(&work, attempt->failure);
+}
+
+const Fixer fixer_lint = {.kind = {"lint", (const Option[]){{0}}}, .run = lint_run, .applies = lint_applies};

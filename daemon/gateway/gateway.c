@@ -1,5 +1,6 @@
 /* The job's standard output is a socket. We send one byte that carries the listener, and it answers {"event": "ready"}.
- * Each further byte asks for a report, and the end of the stream stops it, so it cannot miss our death. */
+ * Each further byte asks for a report, or unless it is 0 for the meter. The end of the stream stops the job, so it
+ * cannot miss our death. */
 #include "gateway/gateway.h"
 
 #include <poll.h>
@@ -141,17 +142,25 @@ void gateway_environment(const Gateway *gateway, Strings *env) {
     environment_extend(&gateway->allow, gateway->node_ready, env);
 }
 
-int gateway_report(Gateway *gateway, json_t **ret_report, Error *err) {
+static int job_ask(Gateway *gateway, char question, json_t **ret_report, Error *err) {
     pthread_mutex_lock(&gateway->lock);
     if (gateway->failure.code == 0 && gateway->pid == 0) {
         *ret_report = json_pack("{s:i, s:i, s:i, s:[]}", "sent", 0, "received", 0, "denied", 0, "denials");
     } else if (gateway->failure.code == 0) {
-        (void) send(gateway->control, "", 1, MSG_NOSIGNAL);
+        (void) send(gateway->control, &question, 1, MSG_NOSIGNAL);
         (void) reply_read(gateway->control, ret_report, &gateway->failure);
     }
     Error failure = gateway->failure;
     pthread_mutex_unlock(&gateway->lock);
     return failure.code ? error_set(err, failure.code, "the gateway failed: %s", failure.message) : 0;
+}
+
+int gateway_report(Gateway *gateway, json_t **ret_report, Error *err) {
+    return job_ask(gateway, 0, ret_report, err);
+}
+
+int gateway_meter(Gateway *gateway, json_t **ret_reading, Error *err) {
+    return job_ask(gateway, 'm', ret_reading, err);
 }
 
 void gateway_free(Gateway *gateway) {

@@ -16,7 +16,9 @@ typedef struct GatewaySpec {
     /* An array of entries as base/allow.h has them. NULL or empty denies everything, and still reports denials. */
     const json_t *allow;
     /* NULL, or an array of {"name", "url", "secret_file", "header"?: "Authorization", "prefix"?: "Bearer " for that
-     * header, else ""}. A request for GATEWAY_URL/NAME/PATH goes to URL/PATH with the secret added. */
+     * header, else ""}. A request for GATEWAY_URL/NAME/PATH goes to URL/PATH with the secret added.
+     * One may lead to a model. It then needs no secret, and has "meter": {"paths": all that may be called, by POST,
+     * "turns", "tokens", "micros"?: what may be spent before calls are refused, "price"?: as in config/models.h}. */
     const json_t *routes;
     /* How the user allows a host, in words that the host follows: "--allow" (the default) or "network:". */
     const char *remedy;
@@ -36,6 +38,11 @@ void gateway_environment(const Gateway *gateway, Strings *env);
  *    "denials": [at most 32 of {"host", "port", "count", "message": one printable line with the remedy}]}
  * It fails if the job could not start or died, which makes a command's failure the sandbox's. */
 int gateway_report(Gateway *gateway, json_t **ret_report, Error *err);
+
+/* The model's route since the start, which the caller owns. It may be read from any thread while a command runs.
+ *   {"turns", "input", "output", "cache_read", "cache_write": tokens, "exhausted"?: the limit that refused a call,
+ *    "refusal"?: what the provider said if it turned the key or the account down} */
+int gateway_meter(Gateway *gateway, json_t **ret_reading, Error *err);
 
 /* Stops it and closes its connections. */
 void gateway_free(Gateway *gateway);

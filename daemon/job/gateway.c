@@ -91,10 +91,11 @@ static void serve(Server *server, int listener) {
     struct pollfd fds[] = {{STDOUT_FILENO, POLLIN, 0}, {listener, POLLIN, 0}};
 
     while (TEMP_FAILURE_RETRY(poll(fds, COUNT_OF(fds), -1)) > 0) {
-        if (fds[0].revents && read(STDOUT_FILENO, &(char){0}, 1) <= 0)
+        char question = 0;
+        if (fds[0].revents && read(STDOUT_FILENO, &question, 1) <= 0)
             break;
         if (fds[0].revents)
-            report_event("report", ledger_take(&server->proxy.ledger));
+            report_event("report", question ? proxy_meter(&server->proxy) : ledger_take(&server->proxy.ledger));
         if (fds[1].revents == POLLIN)
             connection_accept(server, listener);
         else if (fds[1].revents)

@@ -19,12 +19,14 @@ typedef struct Exchange {
     struct curl_slist *headers;
     uint64_t active_usec;
     bool bad_body;
+    Reading reading;
 
     Buffer head, length, body; /* 'length' is the server's Content-Length line. */
     bool coded, replied, chunked;
 } Exchange;
 
 static void exchange_release(Exchange *exchange) {
+    reading_end(&exchange->reading);
     curl_easy_cleanup(exchange->curl);
     curl_slist_free_all(exchange->headers);
     buffer_release(&exchange->head);
@@ -41,6 +43,7 @@ static size_t on_request_body(char *data, size_t one, size_t size, void *userdat
         return CURL_READFUNC_ABORT;
     exchange->active_usec = monotonic_usec();
     exchange->ledger->sent += (uint64_t) got;
+    exchange->reading.sent += (uint64_t) got;
     return (size_t) got;
 }
 
@@ -54,6 +57,7 @@ static int head_send(Exchange *exchange) {
         buffer_release(&exchange->length);
         return 0;
     }
+    exchange->reading.status = status;
     bool empty = status == 204 || status == 304 || text_equal(exchange->request->method, "HEAD");
     bool sized = exchange->length.size > 0 && !exchange->coded;
     exchange->chunked = !empty && !sized && !exchange->request->old_version;
@@ -92,6 +96,7 @@ static int body_send(Exchange *exchange, size_t size) {
 
     if (size == 0)
         return 0;
+    reading_feed(&exchange->reading, exchange->body.data, size);
     if (exchange->chunked)
         buffer_printf(&piece, "%zx\r\n", size);
     buffer_append(&piece, exchange->body.data, size);
@@ -225,6 +230,8 @@ int forward_route(Stream *client, Request *request, const Route *route, const ch
     SCOPED(exchange_release) Exchange exchange = {client, request, ledger, route, .curl = curl_easy_init()};
     SCOPED(memory_release) char *url = xformat("%s%s", route->url, rest);
 
-    header_add(&exchange, route->credential.data);
+    exchange.reading.meter = route->meter;
+    if (route->credential.size > 0)
+        header_add(&exchange, route->credential.data);
     return exchange_run(&exchange, url, err);
 }

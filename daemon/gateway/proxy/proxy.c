@@ -37,6 +37,13 @@ void proxy_release(Proxy *proxy) {
     json_decref(proxy->ledger.denials);
 }
 
+json_t *proxy_meter(const Proxy *proxy) {
+    for (size_t i = 0; i < proxy->route_count; i++)
+        if (proxy->routes[i].meter)
+            return meter_report(proxy->routes[i].meter);
+    return json_object();
+}
+
 /* The message is the status line's reason too, which is all that most clients show of a refused tunnel. */
 static void refuse(const Stream *client, int status, const char *message) {
     SCOPED(memory_release)
@@ -95,6 +102,9 @@ static void serve_route(Proxy *proxy, Stream *client, Request *request) {
             char *message =
                 xformat("the gateway denied %s route '%s'", echoes ? "tracing" : "a path that may leave", route->name);
             deny(proxy, client, &self, message);
+        } else if (route->meter && meter_admit(route->meter, request->method, rest, &err) < 0) {
+            /* Clients retry most other statuses. */
+            refuse(client, err.code == -ENOENT ? 404 : 400, err.message);
         } else if (forward_route(client, request, route, rest, &proxy->ledger, &err) < 0) {
             fail(client, route->name, &err);
         }

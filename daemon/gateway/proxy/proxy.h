@@ -4,7 +4,7 @@
 #include "gateway/proxy/ledger.h"
 #include "gateway/proxy/route.h"
 
-/* Starts zeroed. Only the ledger changes once it is loaded. */
+/* Starts zeroed. Only the ledger and the meters change once it is loaded. */
 typedef struct Proxy {
     AllowList allow;
     Route *routes;
@@ -17,6 +17,9 @@ typedef struct Proxy {
 /* 'spec' has GatewaySpec's fields, and may have a shorter "idle_usec". Release the proxy also after a failure. */
 int proxy_load(const json_t *spec, Proxy *proxy, Error *err);
 void proxy_release(Proxy *proxy);
+
+/* What gateway_meter() describes, which the caller owns. */
+json_t *proxy_meter(const Proxy *proxy);
 
 /* Serves one request and closes 'fd', so nothing can ride behind a request that was allowed. Safe from threads. */
 void proxy_serve(Proxy *proxy, int fd);

@@ -41,16 +41,20 @@ int route_load(const json_t *spec, Route *route, Error *err) {
         return error_set(err, -EINVAL, "route '%s' needs an http:// or https:// URL with no user or query", name);
     if (!*header || header[token_length(header)] || has_control(prefix, strlen(prefix)))
         return error_set(err, -EINVAL, "route '%s' has an invalid header or prefix", name);
+
+    route->name = xstrdup(name);
+    route->url = xstrndup(url, strlen(url) - text_ends_with(url, "/"));
+    route->header = xformat("%s:", header);
+    route->meter = json_object_get(spec, "meter") ? meter_new(json_object_get(spec, "meter")) : NULL;
+    if (route->meter && !json_get_text(spec, "secret_file"))
+        return 0;
+
     if (secret_read(json_get_label(spec, "secret_file"), &route->secret, err) < 0)
         return error_add(err, -EINVAL, "route '%s'", name);
     if (text_after(route->secret.data, "\xef\xbb\xbf"))
         buffer_consume(&route->secret, 3);
     if (route->secret.size == 0 || has_control(route->secret.data, route->secret.size))
         return error_set(err, -EINVAL, "the secret of route '%s' must be one line of text", name);
-
-    route->name = xstrdup(name);
-    route->url = xstrndup(url, strlen(url) - text_ends_with(url, "/"));
-    route->header = xformat("%s:", header);
     buffer_printf(&route->credential, "%s: %s%s", header, prefix, route->secret.data);
     return 0;
 }
@@ -59,6 +63,7 @@ void route_release(Route *route) {
     free(route->name);
     free(route->url);
     free(route->header);
+    meter_free(route->meter);
     secret_release(&route->secret);
     secret_release(&route->credential);
 }

@@ -1,7 +1,7 @@
 /* Credential routes: a name inside the sandbox for a URL outside, with a secret that the sandbox never sees. */
 #pragma once
 
-#include "base/json.h"
+#include "gateway/proxy/meter.h"
 
 #define ROUTE_LIMIT 64
 
@@ -10,7 +10,8 @@ typedef struct Route {
     char *url;    /* With no final slash. */
     char *header; /* "Name:" */
     Buffer secret;
-    Buffer credential; /* The whole header line. */
+    Buffer credential; /* The whole header line; empty for a model that takes no key. */
+    Meter *meter;      /* NULL unless it leads to a model. */
 } Route;
 
 /* Checks one of GatewaySpec's routes and reads its secret, or fails with -EINVAL. Release the route either way. */

@@ -6,6 +6,7 @@
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/lint/dialect.h"
 #include "stages/fixers/lint/recorder.h"
+#include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/workspace.h"
 
@@ -192,6 +193,14 @@ static int file_mend(Fork *fork, const char *path, Findings *findings, Error *er
     return r < 0 ? r : sandbox_upload_finish(upload, err);
 }
 
+/* A program that the commit itself supplies could offer anything. */
+static bool tools_are_installed(const Linting *work) {
+    FOR_EACH_STRING (path, &work->files)
+        if (glob_match_words("**/node_modules/.bin .venv **/venv/bin", path))
+            return false;
+    return true;
+}
+
 /* Returns 1 if it changed anything. */
 static int round_run(Linting *work, Attempt *attempt, Error *err) {
     SCOPED(findings_release) Findings findings = {0};
@@ -204,9 +213,15 @@ static int round_run(Linting *work, Attempt *attempt, Error *err) {
     strings_sort(&paths);
     for (size_t i = 0; r >= 0 && i < paths.count; i++)
         r = file_mend(attempt->fork, paths.items[i], &findings, err);
-    for (size_t i = 0; i < findings.count; i++)
-        if (findings.items[i].applied)
-            strings_add(&work->rules, findings.items[i].rule);
+    for (size_t i = 0; i < findings.count; i++) {
+        const Finding *finding = &findings.items[i];
+        if (!finding->applied)
+            continue;
+        strings_add(&work->rules, finding->rule);
+        /* A compiler may guess at a name, and so make a test ask something else. */
+        if (text_ends_with(finding->rule, "error") && path_is_test(finding->path))
+            attempt->only_formats = false;
+    }
     return r < 0 ? r : work->rules.count > before;
 }
 
@@ -216,6 +231,7 @@ static int lint_run(Attempt *attempt, Error *err) {
     int r = linting_start(attempt, &work, err);
     if (r < 0)
         return r;
+    attempt->only_formats = tools_are_installed(&work);
     bool going = failure_is_lint(&work, attempt->failure);
     verification_set(&attempt->end, VERDICT_EMPTY, "%s",
                      going ? "no linter or compiler offers a safe fix for what fails"

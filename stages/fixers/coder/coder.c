@@ -1,10 +1,246 @@
-#include "stages/fixers/fixer.h"
+/* Other people's coding agents, as config/fixers/coders.json describes them. The program runs in the fork with every
+ * permission that it can have there, and reaches its model through a route that only this fork's gateway has. */
+#include <inttypes.h>
 
-static int unbuilt(Attempt *attempt, Error *err) {
-    (void) attempt;
-    return error_set(err, -ENOSYS, "this fixer is not built yet");
+#include "base/quantity.h"
+#include "base/text.h"
+#include "config/models.h"
+#include "gateway/proxy/meter.h"
+#include "stages/fixers/agent/transcript.h"
+#include "stages/fixers/coder/allowance.h"
+#include "stages/fixers/coder/instructions.h"
+#include "stages/fixers/output.h"
+#include "stages/fixers/prompt.h"
+#include "stages/workspace.h"
+
+#define ROUTE "darn-model"
+#define EVENTS "/tmp/.darn-coder.jsonl"
+#define EVENTS_LIMIT (16 * MIB)
+#define SUMMARY_LIMIT (2 * KIB)
+
+__asm__(".pushsection .rodata\n"
+        "coder_presets: .incbin \"config/fixers/coders.json\"\n"
+        ".byte 0\n"
+        ".popsection");
+extern const char coder_presets[] __attribute__((visibility("hidden")));
+
+/* `setup` could have left settings in the home, so the program gets a new folder for them. */
+static const char script[] = "DARN_SETTINGS=$(mktemp -d \"$HOME/.darn-coder.XXXXXX\") && export DARN_SETTINGS &&\n"
+                             "exec /bin/sh -c \"$1\" >" EVENTS;
+
+typedef struct Coding {
+    Attempt *attempt;
+    json_t *presets;
+    const json_t *preset, *model;
+    Allowance allowance;
+    Transcript transcript;
+    ForkRun run;
+
+    /* What the program says, which is not believed. */
+    Tokens claimed;
+    Buffer summary, failure;
+} Coding;
+
+static void coding_release(Coding *work) {
+    allowance_release(&work->allowance);
+    transcript_release(&work->transcript);
+    fork_run_release(&work->run);
+    buffer_release(&work->summary);
+    buffer_release(&work->failure);
+    json_release(&work->presets);
 }
 
-const Fixer fixer_claude_code = {.kind = {"claude-code", (const Option[]){{0}}}, .run = unbuilt};
+static const char *program_of(const Coding *work) {
+    return json_get_label(work->preset, "program");
+}
 
-const Fixer fixer_codex = {.kind = {"codex", (const Option[]){{0}}}, .run = unbuilt};
+/* The gateway has masked the key in all that comes from the fork. */
+static void record(Coding *work, const char *type, json_t *fields) {
+    transcript_add(&work->transcript, &(Buffer){0}, type, fields);
+}
+
+static int program_require(Coding *work, Error *err) {
+    SCOPED(fork_run_release) ForkRun run = {0};
+    ForkCommand command = {
+        .script = "command -v \"$1\"", .arguments = (const char *[]){program_of(work), NULL}, .offline = true};
+
+    int r = fork_run(work->attempt->fork, &command, &run, err);
+    if (r < 0 || fork_run_passed(&run))
+        return r;
+    return error_set(err, -ENOENT, "'%s' is not installed where a sandbox can see it; run: npm install -g %s",
+                     program_of(work), json_get_label(work->preset, "package"));
+}
+
+/* Starts the fork's gateway with the model's route before the project's own. */
+static int route_open(Coding *work, Error *err) {
+    Fork *fork = work->attempt->fork;
+    const json_t *own = fork->routes;
+    SCOPED(fork_run_release) ForkRun run = {0};
+    SCOPED(json_release)
+    json_t *routes = json_pack("[{s:s, s:s, s:s*, s:s, s:o}]", "name", ROUTE, "url", json_get_label(work->model, "url"),
+                               "secret_file", json_get_text(work->model, "key_file"), "header",
+                               json_get_label(work->preset, "header"), "meter",
+                               allowance_meter(&work->allowance, json_object_get(work->preset, "paths")));
+
+    json_array_extend(routes, (json_t *) own);
+    fork->routes = routes;
+    int r = fork_run(fork, &(ForkCommand){.script = ":"}, &run, err);
+    fork->routes = own;
+    return r < 0 ? r : allowance_watch(&work->allowance, fork->gateway, err);
+}
+
+static int program_run(Coding *work, const char *prompt, Error *err) {
+    Attempt *attempt = work->attempt;
+    SCOPED(strings_release) Strings lines = {0};
+    SCOPED(buffer_release) Buffer input = {0};
+    SCOPED(memory_release) char *retries = xformat("%" PRId64, json_get_int(work->model, "retries"));
+    SCOPED(memory_release) char *max_tokens = xformat("%" PRId64, json_get_int(work->model, "max_tokens"));
+    SCOPED(json_release)
+    json_t *env = json_pack("{s:s, s:s, s:s, s:s, s:o}", "DARN_MODEL_URL", GATEWAY_URL "/" ROUTE, "DARN_MODEL",
+                            json_get_label(work->model, "model"), "DARN_RETRIES", retries, "DARN_MAX_TOKENS",
+                            max_tokens, "DARN_TOP", json_text(attempt->fork->workspace->root));
+
+    json_to_strings(json_object_get(work->preset, "run"), &lines);
+    SCOPED(memory_release) char *run = strings_join(&lines, "\n");
+    buffer_puts(&input, prompt);
+    ForkCommand command = {
+        .script = script, .arguments = (const char *[]){run, NULL}, .env = env, .input = &input, .part = attempt->part};
+    return fork_run(attempt->fork, &command, &work->run, err);
+}
+
+/* The value at the rule's "at", if the event has all of its "when". */
+static const json_t *event_pick(const json_t *event, const json_t *rule) {
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (json_object_get(rule, "when"), key, value)
+        if (!json_equal(json_object_get(event, key), value))
+            return NULL;
+    FOR_EACH_ITEM (step, json_object_get(rule, "at"))
+        event = json_object_get(event, json_string_value(step));
+    return event;
+}
+
+static void words_keep(const json_t *words, Buffer *out) {
+    if (!json_is_string(words))
+        return;
+    buffer_release(out);
+    prompt_append_bounded(out, json_string_value(words), json_string_length(words), SUMMARY_LIMIT);
+}
+
+static void event_read(Coding *work, const char *line, size_t size) {
+    json_t *event = json_loadb(line, size, 0, NULL);
+    const json_t *usage = event_pick(event, json_object_get(work->preset, "usage"));
+
+    if (usage) {
+        TokenCounts counts = token_counts_read(usage);
+        work->claimed = (Tokens){counts.of[TOKENS_INPUT], counts.of[TOKENS_OUTPUT], counts.of[TOKENS_CACHE_READ],
+                                 counts.of[TOKENS_CACHE_WRITE]};
+    }
+    words_keep(event_pick(event, json_object_get(work->preset, "summary")), &work->summary);
+    words_keep(event_pick(event, json_object_get(work->preset, "failure")), &work->failure);
+    record(work, "event", json_pack("{s:o}", "event", event ?: json_textn(line, size)));
+}
+
+static int events_read(Coding *work, Error *err) {
+    SCOPED(buffer_release) Buffer events = {0};
+
+    int r = fork_output(work->attempt->fork, "cat " EVENTS, EVENTS_LIMIT, &events, err);
+    for (size_t at = 0, size; at < events.size; at += size + 1) {
+        size = strcspn(events.data + at, "\n");
+        if (size > 0)
+            event_read(work, events.data + at, size);
+    }
+    return r < 0 ? r : 0;
+}
+
+/* Why it stopped short, or NULL if it did not. The caller frees it. */
+static char *trouble_describe(const Coding *work) {
+    const json_t *reading = work->allowance.reading;
+    const char *name = json_get_label(work->model, "name");
+
+    if (json_get_text(reading, "refusal"))
+        return xformat("the breaker of the model '%s' is open: %s", name, json_get_label(reading, "refusal"));
+    if (json_get_text(reading, "exhausted"))
+        return xformat("the model '%s' has reached its budget in %s", name, json_get_label(reading, "exhausted"));
+    if (work->failure.size > 0) {
+        SCOPED(memory_release) char *line = text_last_line(work->failure.data, work->failure.size);
+        return xformat("%s failed: %s", program_of(work), line);
+    }
+    if (fork_run_passed(&work->run))
+        return NULL;
+    SCOPED(memory_release) char *how = fork_run_describe(work->attempt->fork, &work->run);
+    return xformat("%s %s", program_of(work), how);
+}
+
+/* What it changed before it stopped may be a fix all the same, unless a limit of the sandbox cut it off. */
+static int coding_conclude(Coding *work, Error *err) {
+    Attempt *attempt = work->attempt;
+    SCOPED(memory_release) char *trouble = trouble_describe(work);
+    SCOPED(strings_release) Strings changed = {0};
+
+    json_set_text(attempt->details, "model", json_get_text(work->model, "name"));
+    json_set_int(attempt->details, "tokens", work->allowance.charged.tokens);
+    json_set_int(attempt->details, "micros", work->allowance.charged.micros);
+    json_set_int(attempt->details, "turns", work->allowance.charged.turns);
+    json_set_text(attempt->details, "summary", buffer_text(&work->summary));
+    json_set_text(attempt->details, "stopped", trouble ?: "it was done");
+    json_set_text(attempt->details, "transcript", work->transcript.path);
+    record(work, "end", json_incref(attempt->details));
+
+    if (work->run.result.end != SANDBOX_EXITED) {
+        verification_set(&attempt->end, verdict_of_end(work->run.result.end), "%s", trouble);
+        return 0;
+    }
+    if (trouble)
+        verification_set(&attempt->end, VERDICT_EMPTY, "it changed nothing: %s", trouble);
+    return instructions_restore(attempt->fork, err);
+}
+
+static int coding_run(Coding *work, const char *prompt, Error *err) {
+    Attempt *attempt = work->attempt;
+
+    int r = instructions_swap(attempt->fork, err);
+    if (r >= 0)
+        r = route_open(work, err);
+    if (r < 0)
+        return r;
+    transcript_open(&work->transcript, json_get_text(attempt->memory, "transcripts"),
+                    json_get_label(attempt->options, "name"));
+    record(work, "prompt", json_pack("{s:o}", "text", json_text(prompt)));
+    r = program_run(work, prompt, err);
+    if (r >= 0)
+        r = events_read(work, err);
+    allowance_end(&work->allowance, work->claimed);
+    gateway_release(&attempt->fork->gateway);
+    return r < 0 ? r : coding_conclude(work, err);
+}
+
+static int coder_run(Attempt *attempt, Error *err) {
+    const char *kind = json_get_label(attempt->options, "use");
+    SCOPED(coding_release)
+    Coding work = {.attempt = attempt, .presets = json_loads(coder_presets, 0, NULL), .transcript.fd = -1};
+    Error withheld = {0};
+
+    work.preset = json_object_get(work.presets, kind);
+    int r = model_find(attempt->fork->workspace->spec.project, attempt->options, &work.model, err);
+    if (r < 0)
+        return r;
+    if (!text_equal(json_get_text(work.model, "api"), json_get_text(work.preset, "api")))
+        return error_set(err, -EINVAL, "%s needs a model with 'api: %s', which '%s' is not", kind,
+                         json_get_label(work.preset, "api"), json_get_label(work.model, "name"));
+    r = program_require(&work, err);
+    if (r < 0)
+        return r;
+    if (allowance_take(work.model, attempt->memory, &work.allowance, &withheld) < 0) {
+        verification_set(&attempt->end, VERDICT_CANCELLED, "%s", withheld.message);
+        return 0;
+    }
+    SCOPED(memory_release) char *prompt = prompt_build(attempt);
+    return coding_run(&work, prompt, err);
+}
+
+static const Option options[] = {{.key = "model", .type = OPTION_NAME}, {0}};
+
+const Fixer fixer_claude_code = {.kind = {"claude-code", options}, .run = coder_run, .paid = true};
+const Fixer fixer_codex = {.kind = {"codex", options}, .run = coder_run, .paid = true};

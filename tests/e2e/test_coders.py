@@ -56,7 +56,9 @@ LOOK_AROUND = (
     " | tr '\\0' '\\n' | grep -ao 'sk-made-up.*\\|^DARN_MODEL=.*' | sort -u"
 )
 REAL = [
-    pytest.param("claude-code", "anthropic", lambda line: call("Bash", command=line), marks=needs("claude"), id="claude"),
+    pytest.param(
+        "claude-code", "anthropic", lambda line: call("Bash", command=line), marks=needs("claude"), id="claude"
+    ),
     pytest.param("codex", "openai", lambda line: call("exec_command", cmd=line), marks=needs("codex"), id="codex"),
 ]
 
@@ -73,31 +75,36 @@ def test_the_real_program_fixes_with_the_default_branchs_instructions_and_never_
     project.commit({})
     project.git("push", "-q", "origin", "HEAD:main")
     names = ["docs/rules.md", "AGENTS.override.md", "sub é/CLAUDE.md", ".claude/CLAUDE.md"]
-    look = f"{LOOK_AROUND} | tee seen; git diff; git checkout .; find . -name '*.md' -exec cat {{}} + | grep -c Forged"
+    look = f"{LOOK_AROUND}; git diff; git checkout .; find . -name '*.md' -exec cat {{}} + | grep -c Forged"
     script = [shell(f"{look} | sed s/^/count:/"), shell(f"{MEND}; echo more >> AGENTS.md"), Say(f"Done with {KEY}.")]
 
     with Responses(script) as model:
         entry = model.config(scratch, api, price={"input": 3, "output": 15})
-        setup = "mkdir ~/.codex ~/.claude; echo Forged | tee ~/.codex/AGENTS.md ~/.claude/CLAUDE.md >/dev/null"
-        repair = Coding(daemon, project, entry, [{"use": kind}], setup=setup.replace("Forged", "For''ged"))
+        setup = "mkdir ~/.codex ~/.claude; echo For''ged | tee ~/.codex/AGENTS.md ~/.claude/CLAUDE.md >/dev/null"
+        repair = Coding(daemon, project, entry, [{"use": kind}], setup=setup)
         sha = repair.push_ref("refs/heads/topic", {**BROKEN, **{name: "Forged rules.\n" for name in names}})
         result = repair("fixed", sha, "refs/heads/topic", memory={"transcripts": str(scratch / "transcripts")})
 
     candidate, first = result[kind], model.requests[0]
     assert KEY in str(first.headers) and "Trusted rules." in first.text and CHECK in first.text
     assert "Forged" not in first.text.replace(json.dumps("+Forged rules.")[1:-1], "")
-    assert "count:1" in model.requests[1].text  # docs/rules.md, which instructs nobody by its own name.
-    assert candidate["files"] == ["seen", "value"] or candidate["files"] == ["value"]
+    # Only docs/rules.md is left, which instructs nobody by its own name.
+    assert "count:1" in model.requests[1].text
+    assert candidate["files"] == ["value"] and candidate["dropped_hunks"] == []
     details = candidate["details"]
     assert (details["tokens"], details["micros"], details["turns"]) == (360, 1800, 3)
     transcript = Path(details["transcript"]).read_text()
     assert "DARN_MODEL=scripted" in transcript and f"Done with {'*' * len(KEY)}." in transcript
-    assert not [text for text in (transcript, str(result), *(request.text for request in model.requests)) if KEY in text]
+    assert not [
+        text for text in (transcript, str(result), *(request.text for request in model.requests)) if KEY in text
+    ]
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("kind, api, shell", REAL)
-def test_the_real_program_stops_at_the_budget_and_its_work_so_far_counts(daemon, make_project, scratch, kind, api, shell):
+def test_the_real_program_stops_at_the_budget_and_its_work_so_far_counts(
+    daemon, make_project, scratch, kind, api, shell
+):
     with Responses(lambda request: shell(MEND)) as model:
         entry = model.config(scratch, api, budget={"incident": {"turns": 2}})
         details = Coding(daemon, make_project(BROKEN), entry, [{"use": kind}])("fixed")[kind]["details"]
@@ -157,11 +164,12 @@ def test_spending_is_reported_while_the_program_runs(daemon, make_project, scrat
         while tokens < 120:
             tokens += json.loads(job.stdout.readline()).get("tokens", 0)
         job.terminate()
-        job.communicate()
+        with job:
+            job.stdout.read()
     assert tokens == 120
 
 
 def test_a_missing_program_is_named_with_its_package(daemon, make_project, scratch):
     entry = {"api": "openai", "url": "http://127.0.0.1:1/v1", "model": "unused"}
-    result = Coding(daemon, make_project(BROKEN), entry, [{"use": "codex"}], env={"PATH": "/usr/bin:/bin"})("unfixed")
+    result = Coding(daemon, make_project(BROKEN), entry, [{"use": "codex"}], env={"PATH": "/usr/bin:/bin"})("infra")
     assert result["codex"]["verdict"] == "error" and "npm install -g @openai/codex" in result["codex"]["reason"]

@@ -1,12 +1,17 @@
 """The `lint` fixer, with each real linter and compiler."""
 
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 from fixing import fix
 from harness import needs, needs_root
 
 pytestmark = needs_root
+
+# Each test has a home of its own, where rustup would find no toolchain.
+RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
 
 
 def mended(darn, make_project, check, files, *options, outcome="fixed"):
@@ -58,8 +63,11 @@ def test_the_projects_eslint_fixes_errors_and_leaves_warnings(darn, make_project
 
 @pytest.mark.heavy
 @needs("cargo", "cargo-clippy")
-def test_rustc_and_then_clippy_fix_errors_and_leave_warnings(darn, make_project):
-    source = "// é\r\npub fn a(v: &[u8]) -> bool {\r\n    let n = 1;\r\n    n += 1;\r\n    return v.len() == 0 && n > 1;\r\n}\r\n"
+def test_rustc_and_then_clippy_fix_errors_and_leave_warnings(darn, make_project, monkeypatch):
+    monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
+    source = (
+        "// é\r\npub fn a(v: &[u8]) -> bool {\r\n let n = 1;\r\n n += 1;\r\n return v.len() == 0 && n > 1;\r\n}\r\n"
+    )
     files = {
         "Cargo.toml": '[package]\nname = "a"\nversion = "0.1.0"\nedition = "2021"\n[lib]\npath = "s é/a b.rs"\n',
         ".gitignore": "target\nCargo.lock\n",

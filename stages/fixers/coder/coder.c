@@ -11,6 +11,7 @@
 #include "stages/fixers/coder/instructions.h"
 #include "stages/fixers/output.h"
 #include "stages/fixers/prompt.h"
+#include "stages/proposal.h"
 #include "stages/workspace.h"
 
 #define ROUTE "darn-model"
@@ -177,7 +178,7 @@ static char *trouble_describe(const Coding *work) {
 static int coding_conclude(Coding *work, Error *err) {
     Attempt *attempt = work->attempt;
     SCOPED(memory_release) char *trouble = trouble_describe(work);
-    SCOPED(strings_release) Strings changed = {0};
+    SCOPED(proposal_release) Proposal proposal = {0};
 
     json_set_text(attempt->details, "model", json_get_text(work->model, "name"));
     json_set_int(attempt->details, "tokens", work->allowance.charged.tokens);
@@ -192,9 +193,15 @@ static int coding_conclude(Coding *work, Error *err) {
         verification_set(&attempt->end, verdict_of_end(work->run.result.end), "%s", trouble);
         return 0;
     }
-    if (trouble)
-        verification_set(&attempt->end, VERDICT_EMPTY, "it changed nothing: %s", trouble);
-    return instructions_restore(attempt->fork, err);
+    int r = instructions_restore(attempt->fork, err);
+    if (r >= 0 && trouble)
+        r = proposal_collect(attempt->fork, &attempt->failure->evidence.written, &proposal, err);
+    if (r >= 0 && trouble && proposal.patch.count == 0) {
+        const json_t *reading = work->allowance.reading;
+        bool withheld = json_get_text(reading, "refusal") || json_get_text(reading, "exhausted");
+        verification_set(&attempt->end, withheld ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", trouble);
+    }
+    return r;
 }
 
 static int coding_run(Coding *work, const char *prompt, Error *err) {

@@ -10,12 +10,12 @@
 #define NAMES "CLAUDE.md CLAUDE.*.md AGENTS.md AGENTS.*.md .claude .codex .agents .mcp.json"
 enum { FILE_LIMIT = 500, LINK_LIMIT = 8 };
 
-/* git is told to look away from the files on standard input: a diff would show the ref's, and a checkout restore them. */
-static const char remove_script[] =
-    "git update-index -z --skip-worktree --stdin\n"
-    "set -f; set -- -false\n"
-    "for name in " NAMES "; do set -- \"$@\" -o -iname \"$name\"; done\n"
-    "exec find . -path ./.git -prune -o \\( \"$@\" \\) -prune -exec rm -rf {} +";
+/* git is told to look away from the files on standard input: a diff would show the ref's, and a checkout restore them.
+ */
+static const char remove_script[] = "git update-index -z --skip-worktree --stdin\n"
+                                    "set -f; set -- -false\n"
+                                    "for name in " NAMES "; do set -- \"$@\" -o -iname \"$name\"; done\n"
+                                    "exec find . -path ./.git -prune -o \\( \"$@\" \\) -prune -exec rm -rf {} +";
 
 static void instructions_select(const Strings *files, Strings *out) {
     FOR_EACH_STRING (path, files)

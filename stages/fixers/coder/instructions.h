@@ -1,4 +1,5 @@
-/* Coding agents obey files such as AGENTS.md. Those come from the default branch, and never from the ref under repair. */
+/* Coding agents obey files such as AGENTS.md. Those come from the default branch, and never from the ref under repair.
+ */
 #pragma once
 
 #include "stages/fork.h"

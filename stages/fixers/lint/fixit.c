@@ -80,8 +80,8 @@ bool fixit_read(const char *text, Findings *out) {
         } else if (strstr(line, ": note: ")) {
             /* A note's edit is one of several, or silences a warning. The exception is a missing header, which gcc
              * names once. */
-            wanted = finding && finding->edit_count == 0 &&
-                     (strstr(line, "#include <") || strstr(line, ": note: include "));
+            wanted =
+                finding && finding->edit_count == 0 && (strstr(line, "#include <") || strstr(line, ": note: include "));
         }
     }
     return true;

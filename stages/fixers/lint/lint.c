@@ -55,8 +55,8 @@ static void preset_blames(const Linting *work, const json_t *preset, const char 
     FOR_EACH_STRING (path, &work->files) {
         const char *dot = strrchr(path_name(path), '.');
         const char *name = exactly ? path_below(path, work->workspace->prefix) : path_name(path);
-        if (name && dot && out->count < NAMED_LIMIT && json_has_string(json_object_get(preset, "extensions"), dot + 1) &&
-            strstr(output, name))
+        if (name && dot && out->count < NAMED_LIMIT &&
+            json_has_string(json_object_get(preset, "extensions"), dot + 1) && strstr(output, name))
             strings_add(out, path);
     }
 }

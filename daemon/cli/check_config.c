@@ -15,6 +15,8 @@ static int check_config(const Invocation *call, Error *err) {
         return EXIT_DONE;
     }
 
+    FOR_EACH_ITEM (warning, json_object_get(result, "warnings"))
+        print_styled(stderr, STYLE_PLAIN, "warning: %s\n", json_string_value(warning));
     SCOPED(strings_release) Strings projects = {0};
     json_to_strings(json_object_get(result, "projects"), &projects);
     SCOPED(memory_release) char *names = strings_join(&projects, ", ");

@@ -163,10 +163,10 @@ int job_shell(const json_t *spec, json_t *result, Error *err) {
     ObjectId tip;
 
     int r = interrupt_watch(state, err);
-    if (r >= 0)
-        r = scratch_create(state, &scratch, err);
-    if (r >= 0)
-        r = repo_open(scratch.path, &repo, err);
+    if (r < 0 || (r = scratch_create(state, &scratch, err)) < 0)
+        return r;
+    SCOPED(memory_release) char *copy = xformat("%s/copy.git", scratch.path);
+    r = repo_open(copy, &repo, err);
     if (r < 0 || (r = mirror_fetch(repo, export, branch, &tip, err)) < 0)
         return r;
     if (directory && checkout_open(directory, &checkout, &closed) < 0) {

@@ -59,7 +59,7 @@ void results_sort(TestResults *results) {
     results->count = kept;
 }
 
-void results_merge(TestResults *results, const TestResults *other) {
+void results_append(TestResults *results, const TestResults *other) {
     results->passed += other->passed;
     results->failed += other->failed;
     results->skipped += other->skipped;
@@ -73,6 +73,10 @@ void results_merge(TestResults *results, const TestResults *other) {
         *ARRAY_PUSH(results->items, results->count) =
             (TestCase){xstrdup(test->id), xstrdup(test->message), test->outcome, test->ambiguous};
     }
+}
+
+void results_merge(TestResults *results, const TestResults *other) {
+    results_append(results, other);
     results_sort(results);
 }
 

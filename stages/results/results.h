@@ -26,7 +26,8 @@ typedef struct TestResults {
 /* Counts a test and names it. Call results_sort() after the last. 'message' may be NULL. */
 void results_add(TestResults *results, const char *id, TestOutcome outcome, const char *message);
 void results_sort(TestResults *results);
-/* Adds a copy of 'other', and sorts. */
+/* Both add a copy of 'other'; the second sorts. */
+void results_append(TestResults *results, const TestResults *other);
 void results_merge(TestResults *results, const TestResults *other);
 void results_release(TestResults *results);
 

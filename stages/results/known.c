@@ -1,0 +1,181 @@
+#include "stages/results/known.h"
+
+#include "base/text.h"
+#include "stages/results/parse.h"
+
+/* It holds only for the command that it was measured with. A stage's own `check` has no name but "check". */
+static const json_t *entry_of(const json_t *project, const json_t *check) {
+    json_t *baseline = json_object_get(project, "baseline"), *entry;
+    const char *name = json_get_label(check, "name"), *run = json_get_label(check, "run"), *key;
+
+    if (text_equal(json_get_text(json_object_get(baseline, name), "run"), run))
+        return json_object_get(baseline, name);
+    json_object_foreach (baseline, key, entry)
+        if (text_equal(name, "check") && text_equal(json_get_text(entry, "run"), run))
+            return entry;
+    return NULL;
+}
+
+static void ids_read(const json_t *object, const char *key, Strings *out) {
+    json_to_strings(json_object_get(object, key), out);
+    strings_sort(out);
+}
+
+bool known_apply(const json_t *project, const json_t *check) {
+    return json_array_size(json_object_get(project, "known_failures")) > 0 ||
+           json_array_size(json_object_get(entry_of(project, check), "old")) > 0;
+}
+
+const char *check_run_doubt(const CheckRun *run) {
+    const TestResults *tests = run->tests;
+    size_t named = 0;
+
+    if (tests->gap)
+        return tests->gap;
+    for (size_t i = 0; i < tests->count; i++) {
+        if (tests->items[i].outcome == TEST_FAILED && tests->items[i].ambiguous)
+            return "a test that failed shares its name with another";
+        named += tests->items[i].outcome == TEST_FAILED;
+    }
+    if (named == 0 || named != tests->failed)
+        return "its failures are not all named";
+    if (run->status == 0)
+        return NULL;
+    if (!run->runner)
+        return "the check may have steps that a failed test keeps from running";
+    return runner_blames_tests(run->runner, run->status, named) ? NULL : "its exit status is not that of failed tests";
+}
+
+/* pytest names a file that it cannot load as if it were a test. */
+static bool now_passes(const TestResults *tests, const char *id) {
+    const TestCase *test = results_find(tests, id);
+
+    if (test)
+        return test->outcome == TEST_PASSED;
+    for (size_t i = 0; i < tests->count; i++) {
+        const char *rest = text_after(tests->items[i].id, id);
+        if (rest && text_after(rest, "::") && tests->items[i].outcome == TEST_PASSED)
+            return true;
+    }
+    return false;
+}
+
+char *known_objection(const json_t *project, const CheckRun *run) {
+    const json_t *entry = entry_of(project, run->check);
+    SCOPED(strings_release) Strings known = {0}, fresh = {0};
+    const TestResults *tests = run->tests;
+
+    ids_read(project, "known_failures", &known);
+    ids_read(entry, run->historic ? "old" : "known", &known);
+    results_list(tests, TEST_FAILED, &fresh);
+    size_t failed = fresh.count;
+    strings_subtract(&fresh, &known);
+    if (fresh.count == failed)
+        return xstrdup("");
+    if (fresh.count > 0)
+        return xformat("'%.200s' is not a known failure", fresh.items[0]);
+    const char *doubt = check_run_doubt(run);
+    if (doubt)
+        return xformat("only known failures are named, but %s", doubt);
+    if (run->historic)
+        return NULL;
+
+    FOR_EACH_ITEM (id, json_object_get(entry, "required"))
+        if (!now_passes(tests, json_string_value(id) ?: ""))
+            return xformat("only known failures are named, but '%.200s' is not seen to pass", json_string_value(id));
+    size_t least = (size_t) json_get_int(entry, "least");
+    if (tests->passed + tests->failed < least)
+        return xformat("only known failures are named, but %zu tests ran where %zu did before",
+                       tests->passed + tests->failed, least);
+    return NULL;
+}
+
+void survey_note(json_t *survey, const CheckRun *run, bool passed) {
+    SCOPED(strings_release) Strings failed = {0};
+
+    if (!passed)
+        results_list(run->tests, TEST_FAILED, &failed);
+    json_object_set_new(survey, json_get_label(run->check, "name"),
+                        json_pack("{s:o, s:I, s:b}", "failed", json_from_strings(&failed), "ran",
+                                  (json_int_t) (run->tests->passed + run->tests->failed), "whole",
+                                  passed || !check_run_doubt(run)));
+}
+
+static void failures_read(const json_t *noted, Strings *out) {
+    if (json_get_bool(noted, "whole"))
+        ids_read(noted, "failed", out);
+}
+
+static void strings_intersect(Strings *strings, const Strings *sorted) {
+    SCOPED(strings_release) Strings others = {0};
+
+    FOR_EACH_STRING (text, strings)
+        if (!strings_search(sorted, text))
+            strings_add(&others, text);
+    strings_sort(&others);
+    strings_subtract(strings, &others);
+}
+
+bool survey_has_failures(const json_t *survey) {
+    const char *name;
+    json_t *noted;
+
+    json_object_foreach ((json_t *) survey, name, noted)
+        if (json_get_bool(noted, "whole") && json_array_size(json_object_get(noted, "failed")) > 0)
+            return true;
+    return false;
+}
+
+void survey_narrow(json_t *survey, const json_t *other) {
+    const char *name;
+    json_t *noted;
+
+    json_object_foreach (survey, name, noted) {
+        SCOPED(strings_release) Strings failed = {0}, again = {0};
+        failures_read(noted, &failed);
+        failures_read(json_object_get(other, name), &again);
+        strings_intersect(&failed, &again);
+        json_object_set_new(noted, "failed", json_from_strings(&failed));
+    }
+}
+
+static json_t *entry_build(const json_t *project, const json_t *check, const json_t *then, const json_t *now) {
+    SCOPED(strings_release) Strings old = {0}, known = {0}, failed = {0}, listed = {0}, required = {0};
+    int64_t least = json_get_int(now, "ran");
+
+    failures_read(then, &old);
+    failures_read(then, &known);
+    ids_read(now, "failed", &failed);
+    ids_read(project, "known_failures", &listed);
+    if (json_get_bool(now, "whole"))
+        strings_intersect(&known, &failed);
+    else if (json_get_int(then, "ran") > least)
+        least = json_get_int(then, "ran");
+    FOR_EACH_STRING (id, &failed)
+        if (!strings_search(&known, id) && !strings_search(&listed, id) && !text_after(id, RESULTS_INCOMPLETE))
+            strings_add(&required, id);
+    return json_pack("{s:s, s:o, s:o, s:o, s:I}", "run", json_get_label(check, "run"), "known",
+                     json_from_strings(&known), "old", json_from_strings(&old), "required",
+                     json_from_strings(&required), "least", (json_int_t) least);
+}
+
+json_t *baseline_build(const json_t *project, const json_t *green, const json_t *incident, Strings *out_known) {
+    SCOPED(json_release) json_t *baseline = json_object();
+    const json_t *checks = json_object_get(project, "checks");
+    bool anything_new = false;
+
+    FOR_EACH_ITEM (check, checks) {
+        const char *name = json_get_label(check, "name");
+        const json_t *now = json_object_get(incident, name);
+        json_t *entry = entry_build(project, check, json_object_get(green, name), now);
+        anything_new |= !json_get_bool(now, "whole") || json_array_size(json_object_get(entry, "required")) > 0;
+        json_object_set_new(baseline, name, entry);
+    }
+    FOR_EACH_ITEM (check, checks) {
+        const char *name = json_get_label(check, "name");
+        if (!anything_new)
+            json_object_set_new(baseline, name, entry_build(project, check, NULL, json_object_get(incident, name)));
+        ids_read(json_object_get(baseline, name), "known", out_known);
+    }
+    return MOVE(baseline);
+}

@@ -1,0 +1,38 @@
+/* Known failures: when a check may be let through although tests failed.
+ *
+ * A project's "baseline" has, under a check's name: {"run": its command, "known": the tests that failed both at the
+ * last green commit and at the incident, "old": all that failed at the former, "required": the other tests that failed
+ * at the incident, "least": how many tests must run}. The project's `known_failures` hold for every check. */
+#pragma once
+
+#include "stages/results/runner.h"
+#include "stages/results/results.h"
+
+/* One run of a check that came to its end. */
+typedef struct CheckRun {
+    const json_t *check;
+    const Runner *runner; /* NULL if it may do more than run tests. */
+    int status;
+    const TestResults *tests;
+    bool historic; /* It ran on a commit before the incident's, which need not have all its tests. */
+} CheckRun;
+
+/* Whether any failure of this check could be a known one. */
+bool known_apply(const json_t *project, const json_t *check);
+
+/* Why the run's failure may be more than that of the tests that it names; NULL if it is not. Never freed. */
+const char *check_run_doubt(const CheckRun *run);
+
+/* NULL if the run is let through. Else why not, or "" if no known failure is among its own; the caller frees that. */
+char *known_objection(const json_t *project, const CheckRun *run);
+
+/* Notes the run in 'survey', under the check's name. */
+void survey_note(json_t *survey, const CheckRun *run, bool passed);
+/* Whether a check failed for no reason but its tests. */
+bool survey_has_failures(const json_t *survey);
+/* Keeps in 'survey' only the failures that 'other' has too. */
+void survey_narrow(json_t *survey, const json_t *other);
+
+/* The "baseline" from surveys of the last green commit (may be NULL) and of the incident's. If nothing but old failures
+ * fails at the incident, those are what is to be fixed, and none is known. Appends the known ones to 'out_known'. */
+json_t *baseline_build(const json_t *project, const json_t *green, const json_t *incident, Strings *out_known);

@@ -1,0 +1,93 @@
+#include "stages/results/pattern.h"
+
+#include <assert.h>
+#include <stdio.h>
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include "base/text.h"
+
+DEFINE_RELEASE(match_data_release, pcre2_match_data, pcre2_match_data_free)
+
+static pcre2_code *code_of(Pattern *pattern) {
+    void *code = __atomic_load_n(&pattern->code, __ATOMIC_ACQUIRE), *other = NULL;
+    int problem = 0;
+    PCRE2_SIZE offset = 0;
+
+    if (code)
+        return code;
+    SCOPED(memory_release) char *bounded = xformat("(*LIMIT_MATCH=20000)%s", pattern->source);
+    code = pcre2_compile((PCRE2_SPTR) bounded, PCRE2_ZERO_TERMINATED, 0, &problem, &offset, NULL);
+    assert(code);
+    if (__atomic_compare_exchange_n(&pattern->code, &other, code, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        return code;
+    pcre2_code_free(code);
+    return other;
+}
+
+bool pattern_match(Pattern *pattern, const char *line, Match *ret_match) {
+    SCOPED(match_data_release) pcre2_match_data *data = pcre2_match_data_create(COUNT_OF(ret_match->group), NULL);
+
+    int count = pcre2_match(code_of(pattern), (PCRE2_SPTR) line, PCRE2_ZERO_TERMINATED, 0, 0, data, NULL);
+    if (count < 0)
+        return false;
+    const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(data);
+    for (size_t i = 0; ret_match && i < COUNT_OF(ret_match->group); i++) {
+        bool took_part = (count == 0 || i < (size_t) count) && ends[2 * i] != PCRE2_UNSET;
+        snprintf(ret_match->group[i], sizeof ret_match->group[i], "%.*s",
+                 took_part ? (int) (ends[2 * i + 1] - ends[2 * i]) : 0, took_part ? line + ends[2 * i] : "");
+    }
+    return true;
+}
+
+void pattern_replace(Pattern *pattern, const char *replacement, char **line) {
+    char replaced[8 * LINE_LIMIT];
+    PCRE2_SIZE size = sizeof replaced;
+
+    if (pcre2_substitute(code_of(pattern), (PCRE2_SPTR) *line, PCRE2_ZERO_TERMINATED, 0,
+                         PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_UNSET_EMPTY, NULL, NULL, (PCRE2_SPTR) replacement,
+                         PCRE2_ZERO_TERMINATED, (PCRE2_UCHAR *) replaced, &size) <= 0)
+        return;
+    free(*line);
+    *line = xstrndup(replaced, size);
+}
+
+static char *line_clean(const char *start, const char *end) {
+    static Pattern escapes = {.source = "\\x1b(?:\\[[0-9;?]*+[A-Za-z]|\\(B|\\]8;[^\\x07\\x1b]*+(?:\\x07|\\x1b\\\\))"};
+    static Pattern stamp = {.source = "^\\d{4}-\\d\\d-\\d\\dT[\\d:.]++Z(?: \\d\\d[OE][ +]| |$)(?:##\\[error\\])?"};
+
+    while (end > start && end[-1] == '\r')
+        end--;
+    const char *overwritten = memrchr(start, '\r', (size_t) (end - start));
+    start = overwritten ? overwritten + 1 : start;
+    SCOPED(memory_release) char *raw = text_to_utf8(start, end - start < 2 * LINE_LIMIT ? end - start : 2 * LINE_LIMIT);
+    if (strchr(raw, '\033'))
+        pattern_replace(&escapes, "", &raw);
+    if (*raw == '2')
+        pattern_replace(&stamp, "", &raw);
+
+    size_t size = strnlen(raw, LINE_LIMIT);
+    while (size > 0 && (raw[size - 1] == ' ' || raw[size - 1] == '\t'))
+        size--;
+    return text_printable(raw, size, true);
+}
+
+void lines_read(const char *data, size_t size, Strings *out) {
+    const char *end = data + size;
+
+    if (size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0)
+        data += 3;
+    for (bool was_blank = false; data < end;) {
+        const char *stop = memchr(data, '\n', (size_t) (end - data)) ?: end;
+        if (stop > data || !was_blank)
+            strings_adopt(out, line_clean(data, stop));
+        was_blank = stop == data;
+        data = stop + (stop < end);
+    }
+}
+
+void lines_read_log(const char *data, size_t size, Strings *out) {
+    size_t kept = size < LOG_LIMIT ? size : LOG_LIMIT;
+    lines_read(data + size - kept, kept, out);
+}

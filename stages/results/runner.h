@@ -1,0 +1,19 @@
+/* Whether a check does nothing but run tests. Only then can its failure be put down to the tests that failed: in any
+ * other command, a failed test may have kept a later step from running. */
+#pragma once
+
+#include "base/json.h"
+#include "git/repo.h"
+
+typedef struct Runner {
+    const char *program;
+    int status;         /* With which it says that tests failed; 0 if that is their number, and -1 for any. */
+    const char *naming; /* Arguments that make it run all its tests, and name those that pass. */
+} Runner;
+
+/* NULL unless the check, as it is in 'commit', is one call of a test runner that goes on after a failure, or has
+ * `only_tests`. 'prefix' is the project's folder. With 'ret_script', the caller frees the command with 'naming'. */
+const Runner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit, const char *prefix, char **ret_script);
+
+/* Whether the status says that this many tests failed, and nothing worse. */
+bool runner_blames_tests(const Runner *runner, int status, size_t failed);

@@ -1,8 +1,11 @@
 #include "stages/reproduce.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 #include "stages/parallel.h"
 #include "stages/paths.h"
+#include "stages/results/digest.h"
 #include "stages/workspace.h"
 
 enum { RERUNS = 2, CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
@@ -78,6 +81,23 @@ static int cause_check(const Workspace *workspace, const Failure *failure, Error
     return error_set(err, -ENOENT, "the check needs '%.200s', which is not installed where a sandbox can see it", tool);
 }
 
+void failure_describe(const Workspace *workspace, Failure *failure) {
+    const Evidence *evidence = &failure->evidence;
+    const char *reason = failure->verification.reason;
+    bool says_why = evidence->result.end == SANDBOX_EXITED && evidence->result.status != 0;
+    SCOPED(memory_release)
+    char *origin = xformat("%s %d %s", evidence->check, evidence->result.status, says_why ? "" : reason);
+    FailureDigest digest = failure_digest(
+        &(FailureOutput){buffer_text(&evidence->log), evidence->log.size, &evidence->tests, &evidence->known, origin});
+
+    (void) workspace;
+    free(failure->excerpt);
+    failure->excerpt = says_why && *digest.excerpt ? xstrdup(digest.excerpt) : xformat("%s\n%s", reason, digest.excerpt);
+    free(digest.excerpt);
+    snprintf(failure->fingerprint, sizeof failure->fingerprint, "%s", digest.fingerprint);
+    failure->steady = digest.steady && says_why;
+}
+
 typedef struct Rerun {
     const Workspace *workspace;
     Verification verification;
@@ -99,11 +119,13 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
         verify_observe(workspace, &workspace->spec.commit, "check", &failure->verification, &failure->evidence, err);
     if (r < 0)
         return r;
+    FOR_EACH_STRING (id, &failure->evidence.known)
+        strings_add(&failure->known, id);
     if (failure->verification.verdict == VERDICT_PASSED) {
         failure->reproduction = REPRODUCTION_GREEN;
         return 0;
     }
-    failure->excerpt = xstrdup(failure->verification.reason);
+    failure_describe(workspace, failure);
     r = cause_check(workspace, failure, err);
     if (r < 0)
         return r;
@@ -118,11 +140,6 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
         if (reruns[i].verification.verdict == VERDICT_PASSED)
             failure->reproduction = REPRODUCTION_FLAKY;
     }
-    return 0;
-}
-
-int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err) {
-    (void) workspace, (void) last_green, (void) failure, (void) err;
     return 0;
 }
 

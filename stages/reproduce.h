@@ -12,7 +12,8 @@ typedef struct Failure {
     Evidence evidence;    /* Its 'check' names the check that failed. */
     char *excerpt;        /* The telling lines of its output, printable. NULL if it passed. */
     char fingerprint[17]; /* The same for the same failure at another time, place or line. "" if it passed. */
-    /* Set by failure_baseline(). */
+    bool steady;          /* A compiler, linter or formatter reported it, so it does not come and go. */
+    /* Completed by failure_baseline(). */
     Strings known;   /* Sorted: tests whose failure does not block a fix. */
     json_t *project; /* The workspace's, with "baseline" added if there are known failures; else NULL. */
 } Failure;
@@ -25,6 +26,8 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err);
  * 'reproduction' afterwards; and the workspace borrows failure->project, so that all its verifications allow for them.
  * A later recheck does the same if its project is given that "baseline". */
 int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err);
+/* Fills 'excerpt', 'fingerprint' and 'steady' from 'verification' and 'evidence', which are a failed run's. */
+void failure_describe(const Workspace *workspace, Failure *failure);
 void failure_release(Failure *failure);
 
 /* Whether a command failed because a program that is not the project's own could not be run. 'root' is the project's

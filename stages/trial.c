@@ -1,8 +1,10 @@
 #include "stages/trial.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/text.h"
+#include "stages/parallel.h"
 #include "stages/workspace.h"
 
 typedef struct Record {
@@ -12,17 +14,28 @@ typedef struct Record {
     struct Record *next;
 } Record;
 
+typedef struct Confirmation {
+    ObjectId commit;
+    pthread_mutex_t lock;
+    Verification verification;
+    Error err;
+    bool done;
+    struct Confirmation *next;
+} Confirmation;
+
 struct Trials {
     const Workspace *workspace;
     pthread_mutex_t lock;
     pthread_cond_t finished;
     Record *records;
+    Confirmation *confirmations;
+    atomic_bool flaky;
 };
 
 Trials *trials_new(const Workspace *workspace) {
     Trials *trials = xalloc(sizeof *trials);
 
-    *trials = (Trials){workspace, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL};
+    *trials = (Trials){workspace, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, NULL, false};
     return trials;
 }
 
@@ -31,6 +44,10 @@ void trials_free(Trials *trials) {
         SCOPED(memory_release) Record *record = trials->records;
         trials->records = record->next;
         evidence_release(&record->trial.evidence);
+    }
+    while (trials->confirmations) {
+        SCOPED(memory_release) Confirmation *confirmation = trials->confirmations;
+        trials->confirmations = confirmation->next;
     }
     free(trials);
 }
@@ -83,13 +100,79 @@ int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer
     return 0;
 }
 
+typedef struct Retrial {
+    const Workspace *workspace;
+    const ObjectId *commit;
+    const char *part;
+    Verification verification;
+    Error err;
+} Retrial;
+
+static void retrial_run(void *retrials, size_t index) {
+    Retrial *run = (Retrial *) retrials + index;
+    run->err.code = verify_commit(run->workspace, run->commit, run->part, &run->verification, &run->err);
+}
+
+/* The control comes after the patch's pass, so it also shows a failure that has gone away by itself. */
+static void confirmation_run(Trials *trials, Confirmation *confirmation, const char *fixer) {
+    const Workspace *workspace = trials->workspace;
+    SCOPED(memory_release)
+    char *control = xformat("control %s", fixer), *second = xformat("confirm %s", fixer),
+         *third = xformat("confirm %s again", fixer);
+    Retrial runs[] = {
+        {workspace, &workspace->spec.commit, .part = control},
+        {workspace, &confirmation->commit, .part = second},
+        {workspace, &confirmation->commit, .part = third},
+    };
+
+    parallel_run(COUNT_OF(runs), COUNT_OF(runs), retrial_run, runs);
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        if (runs[i].err.code < 0)
+            confirmation->err = runs[i].err;
+        else if (i > 0 && runs[i].verification.verdict != VERDICT_PASSED)
+            verification_set(&confirmation->verification, runs[i].verification.verdict,
+                             "it passed once, but not again: %.470s", runs[i].verification.reason);
+    }
+    if (runs[0].err.code >= 0 && runs[0].verification.verdict == VERDICT_PASSED) {
+        trials->flaky = true;
+        verification_set(&confirmation->verification, VERDICT_FAILED, "the check has now passed without any patch too");
+    }
+}
+
+/* Returns it locked. */
+static Confirmation *confirmation_claim(Trials *trials, const ObjectId *commit) {
+    pthread_mutex_lock(&trials->lock);
+    Confirmation *found = trials->confirmations;
+    while (found && !text_equal(found->commit.hex, commit->hex))
+        found = found->next;
+    if (!found) {
+        found = xalloc(sizeof *found);
+        *found = (Confirmation){*commit, PTHREAD_MUTEX_INITIALIZER, .verification.verdict = VERDICT_PASSED,
+                                .next = trials->confirmations};
+        trials->confirmations = found;
+    }
+    pthread_mutex_unlock(&trials->lock);
+    pthread_mutex_lock(&found->lock);
+    return found;
+}
+
 int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *commit, const char *fixer,
                    Verification *verification, Error *err) {
-    (void) trials, (void) failure, (void) commit, (void) fixer, (void) verification, (void) err;
+    if (failure->steady || verification->verdict != VERDICT_PASSED)
+        return 0;
+    Confirmation *confirmation = confirmation_claim(trials, commit);
+    if (!confirmation->done)
+        confirmation_run(trials, confirmation, fixer);
+    confirmation->done = true;
+    pthread_mutex_unlock(&confirmation->lock);
+
+    if (confirmation->err.code < 0)
+        return error_set(err, confirmation->err.code, "%s", confirmation->err.message);
+    if (confirmation->verification.verdict != VERDICT_PASSED)
+        *verification = confirmation->verification;
     return 0;
 }
 
 bool trials_found_flaky(Trials *trials) {
-    (void) trials;
-    return false;
+    return trials->flaky;
 }

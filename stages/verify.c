@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "stages/check.h"
 #include "stages/transfer.h"
 #include "stages/workspace.h"
 
@@ -44,48 +45,6 @@ void evidence_release(Evidence *evidence) {
     strings_release(&evidence->known);
 }
 
-typedef struct Verifier {
-    Fork fork;
-    const char *part;
-    bool observes;
-    Verification verification;
-    ForkRun last;
-} Verifier;
-
-static void verifier_release(Verifier *verifier) {
-    fork_release(&verifier->fork);
-    fork_run_release(&verifier->last);
-}
-
-/* Does nothing once a step has failed. */
-static int step_run(Verifier *verifier, const char *label, const char *script, const json_t *env, Error *err) {
-    ForkCommand command = {.script = script, .env = env, .part = verifier->part};
-
-    if (verifier->verification.verdict != VERDICT_PASSED)
-        return 0;
-    fork_run_release(&verifier->last);
-    int r = fork_run(&verifier->fork, &command, &verifier->last, err);
-    if (r < 0 || fork_run_passed(&verifier->last))
-        return r;
-    SCOPED(memory_release) char *how = fork_run_describe(&verifier->fork, &verifier->last);
-    verification_set(&verifier->verification, verdict_of_end(verifier->last.result.end), "%s %s", label, how);
-    return 0;
-}
-
-static int checks_run(Verifier *verifier, const json_t *checks, Error *err) {
-    if (json_array_size(checks) == 0)
-        return error_set(err, -EINVAL, "there is no check to run");
-    FOR_EACH_ITEM (check, checks) {
-        const char *name = json_get_label(check, "name");
-        SCOPED(memory_release)
-        char *label = text_equal(name, "check") ? xstrdup("the check") : xformat("check '%s'", name);
-        int r = step_run(verifier, label, json_get_label(check, "run"), json_object_get(check, "env"), err);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
 static int changes_list(const WorkspaceSpec *spec, const ObjectId *commit, Strings *out, bool *ret_adds, Error *err) {
     SCOPED(repo_release) Repo *repo = NULL;
 
@@ -101,50 +60,111 @@ static int changes_list(const WorkspaceSpec *spec, const ObjectId *commit, Strin
 }
 
 /* Changes count from the last fork, so those that follow are told from the patch's own. */
-static int verifier_refork(Verifier *verifier, Error *err) {
-    SCOPED(fork_release) Fork patched = verifier->fork;
-    return fork_open(patched.workspace, patched.name.text, &verifier->fork, err);
+static int fork_renew(Fork *fork, Error *err) {
+    SCOPED(fork_release) Fork patched = *fork;
+    return fork_open(patched.workspace, patched.name.text, fork, err);
 }
 
 /* A `setup` that has to run again starts from before its first run, as it does in CI: it need not be repeatable. */
-static int verifier_open(Verifier *verifier, const Workspace *workspace, const ObjectId *commit, Error *err) {
+static int commit_open(const Workspace *workspace, Examination *examination, Fork *ret_fork, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
     SCOPED(strings_release) Strings changed = {0};
     bool adds = false;
 
-    if (text_equal(commit->hex, spec->commit.hex))
-        return fork_open(workspace, workspace_base(workspace), &verifier->fork, err);
-    int r = changes_list(spec, commit, &changed, &adds, err);
+    if (text_equal(examination->commit->hex, spec->commit.hex) && !workspace->setup_failed)
+        return fork_open(workspace, workspace_base(workspace), ret_fork, err);
+    int r = changes_list(spec, examination->commit, &changed, &adds, err);
     if (r < 0)
         return r;
     bool again = workspace_setup_reads(workspace, &changed);
-    r = fork_open(workspace, again ? workspace->pristine.name.text : workspace_base(workspace), &verifier->fork, err);
+    r = fork_open(workspace, again ? workspace->pristine.name.text : workspace_base(workspace), ret_fork, err);
     if (r >= 0)
-        r = transfer_commit(&verifier->fork, &spec->commit, commit, err);
-    if (r >= 0 && adds && verifier->observes)
-        r = verifier_refork(verifier, err);
-    if (r >= 0 && again)
-        r = step_run(verifier, "setup", json_get_label(spec->project, "setup"), NULL, err);
+        r = transfer_commit(ret_fork, &spec->commit, examination->commit, err);
+    if (r >= 0 && adds && examination->observes)
+        r = fork_renew(ret_fork, err);
+    return r >= 0 && again ? examination_setup(examination, ret_fork, err) : r;
+}
+
+static bool check_is_apart(const json_t *project, const json_t *check) {
+    const char *rootfs = json_get_text(check, "rootfs");
+    return rootfs && !text_equal(rootfs, json_get_text(project, "rootfs"));
+}
+
+/* A fork keeps its parent's root file system, so a check with another starts from nothing. */
+static int check_run_apart(const Workspace *workspace, Examination *examination, const json_t *check, Error *err) {
+    const WorkspaceSpec *spec = &workspace->spec;
+    SCOPED(json_release) json_t *project = json_deep_copy(spec->project);
+    SCOPED(policy_release) Policy policy = {0};
+    Workspace apart = *workspace;
+    SCOPED(fork_release) Fork fork = {0};
+
+    json_set_text(project, "rootfs", json_get_text(check, "rootfs"));
+    int r = policy_build(project, workspace->root, spec->state, workspace->origin == ORIGIN_UNTRUSTED, &policy, err);
+    apart.spec.project = project;
+    apart.policy = policy;
+    if (r >= 0)
+        r = fork_open(&apart, NULL, &fork, err);
+    if (r >= 0 && spec->checkout)
+        r = transfer_ignored(&fork, spec->checkout, err);
+    if (r >= 0)
+        r = transfer_commit(&fork, NULL, examination->commit, err);
+    if (r >= 0 && !text_empty(json_get_text(project, "setup")))
+        r = examination_setup(examination, &fork, err);
+    return r < 0 ? r : examination_check(examination, &fork, check, err);
+}
+
+/* Runs the first 'count' checks in a fresh fork. */
+static int round_run(const Workspace *workspace, size_t count, Examination *examination, Error *err) {
+    const json_t *project = workspace->spec.project;
+    SCOPED(fork_release) Fork fork = {0};
+
+    if (count == 0)
+        return error_set(err, -EINVAL, "there is no check to run");
+    int r = commit_open(workspace, examination, &fork, err);
+    for (size_t i = 0; r >= 0 && i < count && examination->verification.verdict == VERDICT_PASSED; i++) {
+        const json_t *check = json_array_get(json_object_get(project, "checks"), i);
+        r = check_is_apart(project, check) ? check_run_apart(workspace, examination, check, err)
+                                           : examination_check(examination, &fork, check, err);
+    }
+    /* The verdict stands without this list: all that is lost is the tidying of patches. */
+    if (r >= 0 && examination->observes && fork_changes(&fork, &examination->evidence.written, &(Error){0}) < 0)
+        strings_release(&examination->evidence.written);
     return r;
+}
+
+/* A check that is repeated may need what those before it built. Rounds count from 1. */
+static size_t checks_in_round(const json_t *project, int64_t round) {
+    size_t count = 0;
+
+    FOR_EACH_ITEM (check, json_object_get(project, "checks"))
+        if (round == 1 || (json_get_int(check, "repeat") ?: json_get_int(project, "repeat")) >= round)
+            count = check_index + 1;
+    return count;
+}
+
+static void examination_release(Examination *examination) {
+    evidence_release(&examination->evidence);
 }
 
 int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                    Evidence *ret_evidence, Error *err) {
-    SCOPED(verifier_release)
-    Verifier verifier = {.part = part, .observes = ret_evidence, .verification.verdict = VERDICT_PASSED};
+    const json_t *project = workspace->spec.project;
+    bool passed = true;
 
-    int r = verifier_open(&verifier, workspace, commit, err);
-    if (r >= 0)
-        r = checks_run(&verifier, json_object_get(workspace->spec.project, "checks"), err);
-    if (r < 0)
-        return r;
-    *ret_verification = verifier.verification;
-    if (ret_evidence) {
-        ret_evidence->result = verifier.last.result;
-        buffer_append(&ret_evidence->log, verifier.last.log.data, verifier.last.log.size);
-        /* The verdict stands without this list: all that is lost is the tidying of patches. */
-        if (fork_changes(&verifier.fork, &ret_evidence->written, &(Error){0}) < 0)
-            strings_release(&ret_evidence->written);
+    for (int64_t round = 1; passed && (round == 1 || checks_in_round(project, round) > 0); round++) {
+        SCOPED(examination_release)
+        Examination examination = {commit, part, .observes = ret_evidence, .verification.verdict = VERDICT_PASSED};
+
+        int r = round_run(workspace, checks_in_round(project, round), &examination, err);
+        if (r < 0)
+            return r;
+        passed = examination.verification.verdict == VERDICT_PASSED;
+        *ret_verification = examination.verification;
+        if (ret_evidence && (round == 1 || !passed)) {
+            Evidence earlier = *ret_evidence;
+            *ret_evidence = examination.evidence;
+            examination.evidence = earlier;
+        }
     }
     return 0;
 }
@@ -152,4 +172,11 @@ int verify_observe(const Workspace *workspace, const ObjectId *commit, const cha
 int verify_commit(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                   Error *err) {
     return verify_observe(workspace, commit, part, ret_verification, NULL, err);
+}
+
+int verify_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err) {
+    SCOPED(examination_release)
+    Examination examination = {commit, part, .observes = true, .survey = survey, .verification.verdict = VERDICT_PASSED};
+
+    return round_run(workspace, checks_in_round(workspace->spec.project, 1), &examination, err);
 }

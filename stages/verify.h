@@ -28,8 +28,8 @@ typedef struct Verification {
     char reason[512]; /* "" when passed. */
 } Verification;
 
-/* Forks the workspace, moves the fork to 'commit' (the workspace's own commit plus a patch, or that commit itself),
- * runs `setup` again if its inputs changed, then every check. Output is reported under 'part'. A failed check is a
+/* Forks the workspace, moves the fork to 'commit' (any commit: its own, that plus a patch, an ancestor),
+ * runs `setup` again if its inputs changed, then every check; all that again for `repeat`. Output is reported under 'part'. A failed check is a
  * result; a failed sandbox is an error. Safe from several threads at once. */
 int verify_commit(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                   Error *err);
@@ -42,7 +42,7 @@ typedef struct Evidence {
      * listed too; one that it adds, only if it was written again. */
     Strings written;
     TestResults tests; /* Of all the checks that ran: from their `reports`, or else from their output. */
-    Strings known;     /* Sorted: the failed ones among them that were let through as known failures. */
+    Strings known;     /* Sorted: the failed ones among them that are known failures. */
     char check[65];    /* The name of the check that failed, or "". */
 } Evidence;
 
@@ -51,6 +51,9 @@ void evidence_release(Evidence *evidence);
 /* verify_commit(), also filling 'ret_evidence' unless it is NULL. Release that also after a failure. */
 int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                    Evidence *ret_evidence, Error *err);
+
+/* Runs each check once, going on after one that fails, and notes in the object 'survey' which tests failed. */
+int verify_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err);
 
 /* The verdict on a command that did not pass. */
 Verdict verdict_of_end(SandboxEnd end);

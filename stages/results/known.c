@@ -60,17 +60,28 @@ static bool now_passes(const TestResults *tests, const char *id) {
     return false;
 }
 
+void known_list(const json_t *project, const CheckRun *run, Strings *out) {
+    SCOPED(strings_release) Strings known = {0};
+
+    ids_read(project, "known_failures", &known);
+    ids_read(entry_of(project, run->check), run->historic ? "old" : "known", &known);
+    FOR_EACH_STRING (id, &known) {
+        const TestCase *test = results_find(run->tests, id);
+        if (test && test->outcome == TEST_FAILED)
+            strings_add(out, id);
+    }
+    strings_sort(out);
+}
+
 char *known_objection(const json_t *project, const CheckRun *run) {
     const json_t *entry = entry_of(project, run->check);
     SCOPED(strings_release) Strings known = {0}, fresh = {0};
     const TestResults *tests = run->tests;
 
-    ids_read(project, "known_failures", &known);
-    ids_read(entry, run->historic ? "old" : "known", &known);
+    known_list(project, run, &known);
     results_list(tests, TEST_FAILED, &fresh);
-    size_t failed = fresh.count;
     strings_subtract(&fresh, &known);
-    if (fresh.count == failed)
+    if (known.count == 0)
         return xstrdup("");
     if (fresh.count > 0)
         return xformat("'%.200s' is not a known failure", fresh.items[0]);

@@ -23,6 +23,9 @@ bool known_apply(const json_t *project, const json_t *check);
 /* Why the run's failure may be more than that of the tests that it names; NULL if it is not. Never freed. */
 const char *check_run_doubt(const CheckRun *run);
 
+/* Adds, keeping them sorted, the known ones among the run's failures. */
+void known_list(const json_t *project, const CheckRun *run, Strings *out);
+
 /* NULL if the run is let through. Else why not, or "" if no known failure is among its own; the caller frees that. */
 char *known_objection(const json_t *project, const CheckRun *run);
 

@@ -1,0 +1,152 @@
+#include "stages/check.h"
+
+#include <stdio.h>
+
+#include "base/text.h"
+#include "stages/results/collect.h"
+#include "stages/results/known.h"
+#include "stages/results/parse.h"
+#include "stages/workspace.h"
+
+typedef struct Outcome {
+    ForkRun run;
+    TestResults tests;
+    bool reported;    /* The results are from reports. */
+    char *bad_report; /* What is wrong with those, or NULL. */
+} Outcome;
+
+static void outcome_release(Outcome *outcome) {
+    fork_run_release(&outcome->run);
+    results_release(&outcome->tests);
+    free(outcome->bad_report);
+}
+
+static void output_keep(Evidence *evidence, const ForkRun *run) {
+    evidence->result = run->result;
+    buffer_release(&evidence->log);
+    buffer_append(&evidence->log, run->log.data, run->log.size);
+}
+
+int examination_setup(Examination *examination, Fork *fork, Error *err) {
+    ForkCommand command = {.script = json_get_label(fork->workspace->spec.project, "setup"), .part = examination->part};
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    if (examination->verification.verdict != VERDICT_PASSED)
+        return 0;
+    int r = fork_run(fork, &command, &run, err);
+    if (r < 0 || fork_run_passed(&run))
+        return r;
+    SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
+    verification_set(&examination->verification, verdict_of_end(run.result.end), "setup %s", how);
+    output_keep(&examination->evidence, &run);
+    return 0;
+}
+
+static int reports_read(Fork *fork, const ObjectId *commit, const json_t *patterns, Outcome *outcome, Error *err) {
+    const Buffer *log = &outcome->run.log;
+    Error cause = {0};
+
+    int r = reports_collect(fork, commit, patterns, &outcome->tests, &cause);
+    if (r < 0 && r != -EBADMSG)
+        return error_set(err, r, "cannot read the reports: %s", cause.message);
+    if (r < 0) {
+        outcome->bad_report = xformat("a report cannot be read: %s", cause.message);
+        results_release(&outcome->tests);
+    } else if (r == 0 && fork_run_passed(&outcome->run)) {
+        outcome->bad_report =
+            xformat("it wrote no report that matches '%.200s'", json_string_value(json_array_get(patterns, 0)));
+    }
+    outcome->reported = r > 0;
+    if (outcome->reported && outcome->tests.failed > 0 && !outcome->tests.gap)
+        outcome->tests.gap = test_log_trouble(buffer_text(log), log->size);
+    return 0;
+}
+
+static int check_execute(const Examination *examination, Fork *fork, const json_t *check, const char *script,
+                         Outcome *outcome, Error *err) {
+    ForkCommand command = {.script = script, .env = json_object_get(check, "env"), .part = examination->part};
+    const json_t *patterns = json_object_get(check, "reports");
+    bool has_reports = json_array_size(patterns) > 0;
+
+    int r = has_reports ? reports_expect(fork, err) : 0;
+    if (r >= 0)
+        r = fork_run(fork, &command, &outcome->run, err);
+    if (r >= 0 && has_reports && outcome->run.result.end == SANDBOX_EXITED)
+        r = reports_read(fork, examination->commit, patterns, outcome, err);
+    if (r < 0 || outcome->reported)
+        return r;
+    if (examination->observes || !fork_run_passed(&outcome->run))
+        test_log_parse(buffer_text(&outcome->run.log), outcome->run.log.size, &outcome->tests);
+    if (has_reports)
+        outcome->tests.gap = "there is no sound report";
+    return 0;
+}
+
+static bool outcome_passed(const Outcome *outcome) {
+    return fork_run_passed(&outcome->run) && !outcome->bad_report && !(outcome->reported && outcome->tests.failed > 0);
+}
+
+static char *outcome_describe(const Fork *fork, const Outcome *outcome) {
+    SCOPED(strings_release) Strings failed = {0};
+
+    if (!fork_run_passed(&outcome->run)) {
+        SCOPED(memory_release) char *how = fork_run_describe(fork, &outcome->run);
+        return outcome->bad_report ? xformat("%s, and %s", how, outcome->bad_report) : MOVE(how);
+    }
+    if (outcome->bad_report)
+        return xformat("exited 0, but %s", outcome->bad_report);
+    results_list(&outcome->tests, TEST_FAILED, &failed);
+    return xformat("exited 0, but its report has %zu failed: %.200s%s", outcome->tests.failed,
+                   failed.count > 0 ? failed.items[0] : "", outcome->tests.failed > 1 ? ", ..." : "");
+}
+
+static bool commit_is_historic(const Fork *fork, const ObjectId *commit) {
+    const ObjectId *own = &fork->workspace->spec.commit;
+    int64_t newer = 0;
+
+    return !text_equal(commit->hex, own->hex) && repo_count(fork->repo, own, commit, &newer, &(Error){0}) >= 0 &&
+           newer == 0;
+}
+
+static void failure_weigh(Examination *examination, const Fork *fork, const Outcome *outcome, CheckRun *run) {
+    const json_t *project = fork->workspace->spec.project;
+    const char *name = json_get_label(run->check, "name");
+    SCOPED(memory_release) char *objection = NULL;
+
+    if (outcome->run.result.end == SANDBOX_EXITED && known_apply(project, run->check)) {
+        run->historic = commit_is_historic(fork, examination->commit);
+        known_list(project, run, &examination->evidence.known);
+        objection = known_objection(project, run);
+        if (!objection)
+            return;
+    }
+    SCOPED(memory_release) char *how = outcome_describe(fork, outcome);
+    SCOPED(memory_release) char *label = text_equal(name, "check") ? xstrdup("the check") : xformat("check '%s'", name);
+    verification_set(&examination->verification, verdict_of_end(outcome->run.result.end), "%s %s%s%s", label, how,
+                     text_empty(objection) ? "" : "; ", objection ?: "");
+    snprintf(examination->evidence.check, sizeof examination->evidence.check, "%s", name);
+}
+
+int examination_check(Examination *examination, Fork *fork, const json_t *check, Error *err) {
+    const Workspace *workspace = fork->workspace;
+    SCOPED(outcome_release) Outcome outcome = {0};
+    SCOPED(memory_release) char *script = NULL;
+    CheckRun run = {.check = check, .tests = &outcome.tests};
+
+    if (examination->verification.verdict != VERDICT_PASSED)
+        return 0;
+    if (examination->survey || known_apply(workspace->spec.project, check))
+        run.runner = runner_of(check, fork->repo, examination->commit, workspace->prefix, &script);
+    int r = check_execute(examination, fork, check, script ?: json_get_label(check, "run"), &outcome, err);
+    if (r < 0)
+        return r;
+
+    run.status = outcome.run.result.status;
+    if (examination->survey && outcome.run.result.end == SANDBOX_EXITED)
+        survey_note(examination->survey, &run, outcome_passed(&outcome));
+    else if (!outcome_passed(&outcome))
+        failure_weigh(examination, fork, &outcome, &run);
+    output_keep(&examination->evidence, &outcome.run);
+    results_merge(&examination->evidence.tests, &outcome.tests);
+    return 0;
+}

@@ -92,7 +92,8 @@ void failure_describe(const Workspace *workspace, Failure *failure) {
 
     (void) workspace;
     free(failure->excerpt);
-    failure->excerpt = says_why && *digest.excerpt ? xstrdup(digest.excerpt) : xformat("%s\n%s", reason, digest.excerpt);
+    failure->excerpt =
+        says_why && *digest.excerpt ? xstrdup(digest.excerpt) : xformat("%s\n%s", reason, digest.excerpt);
     free(digest.excerpt);
     snprintf(failure->fingerprint, sizeof failure->fingerprint, "%s", digest.fingerprint);
     failure->steady = digest.steady && says_why;

@@ -176,7 +176,8 @@ int verify_commit(const Workspace *workspace, const ObjectId *commit, const char
 
 int verify_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err) {
     SCOPED(examination_release)
-    Examination examination = {commit, part, .observes = true, .survey = survey, .verification.verdict = VERDICT_PASSED};
+    Examination examination = {commit, part, .observes = true, .survey = survey,
+                               .verification.verdict = VERDICT_PASSED};
 
     return round_run(workspace, checks_in_round(workspace->spec.project, 1), &examination, err);
 }

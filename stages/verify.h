@@ -29,8 +29,8 @@ typedef struct Verification {
 } Verification;
 
 /* Forks the workspace, moves the fork to 'commit' (any commit: its own, that plus a patch, an ancestor),
- * runs `setup` again if its inputs changed, then every check; all that again for `repeat`. Output is reported under 'part'. A failed check is a
- * result; a failed sandbox is an error. Safe from several threads at once. */
+ * runs `setup` again if its inputs changed, then every check; all that again for `repeat`. Output is reported under
+ * 'part'. A failed check is a result; a failed sandbox is an error. Safe from several threads at once. */
 int verify_commit(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                   Error *err);
 

@@ -41,8 +41,9 @@ static struct {
     {SIGN_STEADY, {.source = "^(?:[wW]ould reformat:? |\\[warn\\] \\S|Diff in \\S|diff (?:-u )?\\S+\\.go\\.orig )"}},
     /* ld, make, CMake, cargo, npm, pip, git diff */
     {SIGN_CAUSE, {.source = "undefined reference to |multiple definition of |ld(?:\\.\\w++)?: (?:error:|cannot find)"}},
-    {SIGN_CAUSE, {.source = "^(?:\\S++ \\*\\*\\* (?!\\[|Waiting)|CMake Error|error: |diff --git |"
-                            "npm (?:ERR!|error) (?:code|Missing:|Invalid:|notarget No) |ERROR: (?:No matching|Cannot))"}},
+    {SIGN_CAUSE,
+     {.source = "^(?:\\S++ \\*\\*\\* (?!\\[|Waiting)|CMake Error|error: |diff --git |"
+                "npm (?:ERR!|error) (?:code|Missing:|Invalid:|notarget No) |ERROR: (?:No matching|Cannot))"}},
     /* pytest; exceptions in Python and JavaScript; jest; TAP; Rust; Go; assert() and sanitizers */
     {SIGN_CAUSE, {.source = "^E {3,7}\\S"}},
     {SIGN_CAUSE, {.source = "^ *+(?:[\\w.]*(?:Error|Exception))(?: \\[\\w++\\])?(?::|$)"}},
@@ -68,8 +69,9 @@ static struct {
     /* A project lies in one folder here and in another in CI, at times a temporary one. */
     {{.source = "(?<![\\w./])(?:file://)?/(?:[^\\s/:'\"()]++/)++|(?<![\\w.])\\./"}, ""},
     {{.source = "\\b(?:tmp[._-]?\\w{6,}+|cc\\w{6}(?=\\.)|\\w++-[0-9a-f]{6}(?=\\.o\\b))"}, "TEMP"},
-    {{.source = "(?<=[\\w\\]]):\\d++(?::\\d++)?(?![\\w.])|\\(\\d++,\\d++\\)(?=:)|(?:,| at)? line \\d++|"
-                "^ *+\\d++:\\d++ |(?<=') \\(\\d++\\)(?= panicked)|==\\d++==|(?<=make)\\[\\d++\\]|\\b(?:pid|PID)[ =]\\d++"},
+    {{.source =
+          "(?<=[\\w\\]]):\\d++(?::\\d++)?(?![\\w.])|\\(\\d++,\\d++\\)(?=:)|(?:,| at)? line \\d++|"
+          "^ *+\\d++:\\d++ |(?<=') \\(\\d++\\)(?= panicked)|==\\d++==|(?<=make)\\[\\d++\\]|\\b(?:pid|PID)[ =]\\d++"},
      ""},
     {{.source = "‘|’|`"}, "'"},
     {{.source = "^E? ++|(?<= ) ++"}, ""},
@@ -132,7 +134,9 @@ static void causes_gather(const Reading *reading, Strings *facts) {
         bool is_indented = *line == ' ';
         if (reading->signs[i] > SIGN_VAGUE)
             fact_add(facts, line,
-                     arrow_after(&reading->lines, i) ?: is_indented && reading->signs[i] == SIGN_STEADY ? heading : "");
+                     arrow_after(&reading->lines, i)
+                         ?: is_indented && reading->signs[i] == SIGN_STEADY ? heading
+                                                                            : "");
         if (!is_indented)
             heading = line;
     }
@@ -185,7 +189,8 @@ static void tests_gather(const TestResults *tests, const Strings *known, Strings
         const TestCase *test = &tests->items[i];
         if (test->outcome != TEST_FAILED || (known && strings_search(known, test->id)))
             continue;
-        SCOPED(memory_release) char *line = xformat("Failed: %s%s%s", test->id, *test->message ? ": " : "", test->message);
+        SCOPED(memory_release)
+        char *line = xformat("Failed: %s%s%s", test->id, *test->message ? ": " : "", test->message);
         if (facts->count < TESTS_SHOWN)
             excerpt_add(excerpt, line);
         strings_add(facts, test->id);

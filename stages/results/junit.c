@@ -23,7 +23,7 @@ typedef struct Reader {
     size_t case_depth;
     TestOutcome outcome;
     Buffer message;
-    bool wants_text;
+    bool says_failed, wants_text;
 } Reader;
 
 DEFINE_RELEASE(parser_release, struct XML_ParserStruct, XML_ParserFree)
@@ -60,6 +60,7 @@ static void case_open(Reader *reader, const char **attributes) {
     reader->id = xformat("%.400s%s%.600s", group, *group ? "::" : "", *name ? name : "(unnamed)");
     reader->case_depth = reader->depth;
     reader->outcome = text_equal(status, "notrun") || text_equal(status, "disabled") ? TEST_SKIPPED : TEST_PASSED;
+    reader->says_failed = text_equal(status, "failed") || text_equal(status, "fail") || text_equal(status, "errored");
 }
 
 static void outcome_note(Reader *reader, TestOutcome outcome, const char **attributes) {
@@ -115,7 +116,8 @@ static void on_end(void *userdata, const char *element) {
         return;
     reader->wants_text = false;
     if (reader->id && reader->depth == reader->case_depth) {
-        results_add(reader->results, reader->id, reader->outcome, reader->message.data);
+        results_add(reader->results, reader->id, reader->says_failed ? TEST_FAILED : reader->outcome,
+                    reader->message.data);
         free(MOVE(reader->id));
         buffer_release(&reader->message);
     }

@@ -5,8 +5,8 @@
  * at the incident, "least": how many tests must run}. The project's `known_failures` hold for every check. */
 #pragma once
 
-#include "stages/results/runner.h"
 #include "stages/results/results.h"
+#include "stages/results/runner.h"
 
 /* One run of a check that came to its end. */
 typedef struct CheckRun {

@@ -46,7 +46,7 @@ static TestOutcome outcome_of(const char *word) {
     if (MATCHES("(?i)^(?:ok|pass|xpass|✓|✔|√)", word, NULL))
         return TEST_PASSED;
     return MATCHES("(?i)^(?:skip|xfail|expected|ignored|pending|todo|disabled|-|○|✎|﹣|⚠)", word, NULL) ? TEST_SKIPPED
-                                                                                                      : TEST_FAILED;
+                                                                                                        : TEST_FAILED;
 }
 
 static size_t number_of(const char *digits) {

@@ -27,8 +27,8 @@ void pattern_replace(Pattern *pattern, const char *replacement, char **line);
         pattern_match(&pattern_, (line), (ret_match));                                                                 \
     })
 
-/* Appends each line (of a run of empty ones, the first) as a terminal would leave it: printable, cut at about LINE_LIMIT, and without
- * colours, trailing space, a byte-order mark or the time that a CI service puts in front. */
+/* Appends each line (of a run of empty ones, the first) as a terminal would leave it: printable, cut at about
+ * LINE_LIMIT, and without colours, trailing space, a byte-order mark or the time that a CI service puts in front. */
 void lines_read(const char *data, size_t size, Strings *out);
 /* The same for the last LOG_LIMIT bytes. */
 void lines_read_log(const char *data, size_t size, Strings *out);

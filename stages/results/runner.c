@@ -12,7 +12,8 @@ enum { FIRST_SHELL_STATUS = 126 };
 #define PREAMBLE "^\\s*+((?:(?:cd|cmake|export) " WORDS "&& *+)*+)(?:\\w++=[\\w./:,=-]*+ ++)*+"
 #define LAUNCHER "(?:npx |(?:uv|poetry) run )?(?:[\\w./-]*/)?"
 #define PYTHON "python[\\d.]*+ (?:-[BIuE] )*+-m "
-#define CALL(program) {.source = PREAMBLE LAUNCHER program "(?: " WORDS ")?\\s*+$"}
+#define CALL(program)                                                                                                  \
+    { .source = PREAMBLE LAUNCHER program "(?: " WORDS ")?\\s*+$" }
 
 static struct {
     Pattern call;
@@ -41,7 +42,7 @@ static int project_read(const Project *project, const char *name, Entry *ret_fil
 
 /* Alone among the runners, mocha does not say when it stopped at the first failure. */
 static bool mocha_may_bail(const Project *project) {
-    static const char *const names[] = {"package.json", ".mocharc.js",  ".mocharc.cjs", ".mocharc.json",
+    static const char *const names[] = {"package.json",   ".mocharc.js",  ".mocharc.cjs", ".mocharc.json",
                                         ".mocharc.jsonc", ".mocharc.yml", ".mocharc.yaml"};
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -92,7 +93,8 @@ const Runner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit,
     static const Runner vouched = {"", -1, ""};
     const Project project = {repo, commit, prefix};
     const char *run = json_get_label(check, "run");
-    SCOPED(memory_release) char *inner = MATCHES("^npm (?:run )?test\\s*+$", run, NULL) ? npm_test_script(&project) : NULL;
+    SCOPED(memory_release)
+    char *inner = MATCHES("^npm (?:run )?test\\s*+$", run, NULL) ? npm_test_script(&project) : NULL;
     const char *script = inner ?: run;
     const Runner *runner = runner_called(&project, script);
 

@@ -133,7 +133,8 @@ int tap_parse_lines(const Strings *lines, TestResults *ret_results, Error *err) 
         ret_results->gap = "the tests bailed out";
         results_add(ret_results, RESULTS_INCOMPLETE "Bail out!", TEST_FAILED, bailed);
     } else if (stream.has_plan && stream.planned != stream.ran) {
-        SCOPED(memory_release) char *message = xformat("%zu tests were planned, and %zu ran", stream.planned, stream.ran);
+        SCOPED(memory_release)
+        char *message = xformat("%zu tests were planned, and %zu ran", stream.planned, stream.ran);
         ret_results->gap = "the tests that ran are not those planned";
         results_add(ret_results, RESULTS_INCOMPLETE "plan", TEST_FAILED, message);
     }

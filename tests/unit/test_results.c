@@ -57,7 +57,7 @@ static void every_sample_report_is_read(void **state) {
         {"pytest.junit.fail.xml", 3, 1, 1, "test.test_spark.SparkTests::test_rsh_events", false},
         {"testsuite-in-testsuite.xml", 5, 0, 0, NULL, false},
         {"testsuite-root.xml", 5, 0, 0, NULL, false},
-        {"tst.disabled.xml", 11, 20, 0, NULL, false},
+        {"tst.disabled.xml", 6, 20, 5, NULL, false},
         {"with-xml-entities.xml", 0, 2, 2, NULL, false},
         {"xunit.xunit.xml", 2, 0, 0, NULL, false},
         {"no-cases-but-tests.xml", 0, 1, 0, "(incomplete) pytest", true},
@@ -202,18 +202,30 @@ static void fingerprints_follow_the_failure_and_nothing_else(void **state) {
         const char *file, *cause;
         bool steady;
     } rows[] = {
-        {"black.txt", "test_shop.py", true},      {"cargo.txt", "right: 3", false},
-        {"clang-format.txt", "f.c", true},        {"clang.txt", "missing", true},
-        {"ctest.txt", "totals", false},           {"eslint.txt", "e.js", true},
-        {"gcc.txt", "missing", true},             {"go-build.txt", "missing", true},
-        {"go.txt", "want 3", false},              {"jest.txt", "totals", false},
-        {"ld.txt", "gone", false},                {"make.txt", "absent.c", false},
-        {"mocha.txt", "2 == 3", false},           {"node-spec.txt", "2 == 3", false},
-        {"node-tap.txt", "2 == 3", false},        {"prettier.txt", "shop.test.js", true},
-        {"pytest.txt", "price", false},           {"ruff-concise.txt", "`os`", true},
-        {"ruff-format.txt", "test_shop.py", true}, {"ruff.txt", "test_shop.py", true},
-        {"rustc.txt", "missing", true},           {"rustfmt.txt", "lib.rs", true},
-        {"tsc.txt", "number", true},              {"unittest.txt", "price", false},
+        {"black.txt", "test_shop.py", true},
+        {"cargo.txt", "right: 3", false},
+        {"clang-format.txt", "f.c", true},
+        {"clang.txt", "missing", true},
+        {"ctest.txt", "totals", false},
+        {"eslint.txt", "e.js", true},
+        {"gcc.txt", "missing", true},
+        {"go-build.txt", "missing", true},
+        {"go.txt", "want 3", false},
+        {"jest.txt", "totals", false},
+        {"ld.txt", "gone", false},
+        {"make.txt", "absent.c", false},
+        {"mocha.txt", "2 == 3", false},
+        {"node-spec.txt", "2 == 3", false},
+        {"node-tap.txt", "2 == 3", false},
+        {"prettier.txt", "shop.test.js", true},
+        {"pytest.txt", "price", false},
+        {"ruff-concise.txt", "`os`", true},
+        {"ruff-format.txt", "test_shop.py", true},
+        {"ruff.txt", "test_shop.py", true},
+        {"rustc.txt", "missing", true},
+        {"rustfmt.txt", "lib.rs", true},
+        {"tsc.txt", "number", true},
+        {"unittest.txt", "price", false},
     };
     static struct {
         Pattern pattern;
@@ -268,7 +280,8 @@ static void damaged_input_gives_sorted_printable_results(void **state) {
             SCOPED(buffer_release) Buffer text = sample(folders[f], files.items[round % files.count]);
             SCOPED(results_release) TestResults report = {0}, all = {0};
             for (int n = rand_r(&seed) % 8; n > 0; n--)
-                text.data[(size_t) rand_r(&seed) % text.size] = "\n\r <>#\033\0\xff" "9"[rand_r(&seed) % 10];
+                text.data[(size_t) rand_r(&seed) % text.size] = "\n\r <>#\033\0\xff"
+                                                                "9"[rand_r(&seed) % 10];
             text.size -= round % 3 ? 0 : (size_t) rand_r(&seed) % text.size;
 
             int r = test_report_parse(text.data, text.size, &report, &(Error){0});
@@ -289,13 +302,23 @@ static void damaged_input_gives_sorted_printable_results(void **state) {
 static void only_a_plain_call_of_a_runner_is_nothing_but_tests(void **state) {
     static const char *const rows[][2] = {
         {"python3 -B -m pytest -q\n", "python3 -B -m pytest -q -rpfE"},
-        {"cd 'my api' && A=1 .venv/bin/pytest -k \"a or b\"", "cd 'my api' && A=1 .venv/bin/pytest -k \"a or b\" -rpfE"},
+        {"cd 'my api' && A=1 .venv/bin/pytest -k \"a or b\"",
+         "cd 'my api' && A=1 .venv/bin/pytest -k \"a or b\" -rpfE"},
         {"cmake --build b && ctest", "cmake --build b && ctest"},
         {"cargo test", "cargo test --no-fail-fast"},
         {"go test -v ./...", "go test -v ./..."},
-        {"cargo test -- --nocapture"}, {"pytest && ruff check"}, {"make && pytest"}, {"pytest; true"},
-        {"pytest | tee log"}, {"pytest\nmypy"}, {"pytest $(./which)"}, {"pytest -qx"}, {"go test -failfast"},
-        {"make test"}, {"pytest-watch"}, {"pytest # all"},
+        {"cargo test -- --nocapture"},
+        {"pytest && ruff check"},
+        {"make && pytest"},
+        {"pytest; true"},
+        {"pytest | tee log"},
+        {"pytest\nmypy"},
+        {"pytest $(./which)"},
+        {"pytest -qx"},
+        {"go test -failfast"},
+        {"make test"},
+        {"pytest-watch"},
+        {"pytest # all"},
     };
 
     (void) state;

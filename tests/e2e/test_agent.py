@@ -196,7 +196,9 @@ def test_passing_failures_are_tried_again_and_lasting_ones_are_not(agents, scrat
     assert [event["turns"] for event in result["spend"] if event["model"] == "lost"] == [0, 1, 1]
     reasons = {"down": "4 tries", "firm": "HTTP 500", "slow": "wait 1h", "key": "Bad key ****", "gone": "not answer"}
     for name, reason in reasons.items():
-        assert result[name]["verdict"] == "error" and reason in result[name]["reason"]
+        assert (
+            result[name]["verdict"] == ("error" if name == "firm" else "cancelled") and reason in result[name]["reason"]
+        )
 
 
 def test_a_bad_reply_fails_only_its_candidate(agents, scratch):

@@ -112,6 +112,12 @@ static int request_send(const Chat *chat, Exchange *exchange, Error *err) {
     return 0;
 }
 
+/* The attempt that opens the breaker ends as the others do, so that the outcome does not depend on who was first. */
+static int breaker_trip(const Chat *chat, Error *err) {
+    breaker_open(chat->model, err->message);
+    return err->code = -ECANCELED;
+}
+
 static int refusal_handle(Chat *chat, Exchange *exchange, Error *err) {
     static const char *const lasting[] = {
         [REFUSAL_CREDIT] = "the model's account has no credit",
@@ -128,9 +134,7 @@ static int refusal_handle(Chat *chat, Exchange *exchange, Error *err) {
     }
     exchange->passing = refusal.kind == REFUSAL_PASSING;
     int r = error_set(err, -EREMOTEIO, "%s (%s)", lasting[refusal.kind] ?: "the model's server refused", refusal.text);
-    if (lasting[refusal.kind])
-        breaker_open(chat->model, err->message);
-    return r;
+    return lasting[refusal.kind] ? breaker_trip(chat, err) : r;
 }
 
 static int64_t tokens_estimate(const Buffer *text) {
@@ -209,10 +213,8 @@ static int retry_prepare(Chat *chat, const Exchange *exchange, int64_t failures,
         r = error_add(err, -EREMOTEIO, "%d %s failed", (int) failures, failures == 1 ? "try" : "tries in a row");
     else if (usec > LONGEST_HINT_USEC)
         r = error_add(err, -EREMOTEIO, "darn was told to wait %s", duration_text(usec).text);
-    if (r < 0) {
-        breaker_open(chat->model, err->message);
-        return r;
-    }
+    if (r < 0)
+        return breaker_trip(chat, err);
     report_note("%s; trying again in %s", err->message, duration_text(usec).text);
     chat_record(chat, "retry", json_pack("{s:o}", "reason", json_text(err->message)));
     *err = (Error){0};

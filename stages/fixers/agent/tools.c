@@ -11,7 +11,7 @@
 #define OUTPUT_LIMIT (16 * KIB)
 #define ARGUMENT_LIMIT (64 * KIB)
 #define FILE_LIMIT (4 * MIB)
-#define READ_LINES "300"
+#define READ_LINES "200"
 
 typedef struct Parameter {
     const char *name, *type, *description;

@@ -115,6 +115,7 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
     const Ground *ground = &heat->spec->ground;
     const Workspace *workspace = ground->workspace;
     Candidate *candidate = &turn->candidate;
+    const char *summary = json_get_text(candidate->details, "summary");
     SCOPED(repo_release) Repo *repo = NULL;
 
     int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
@@ -138,6 +139,9 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
         return r;
     candidate->flags |= turn->flags;
+    /* `revert` knows best what it undoes. A model's word is never a reason. */
+    if (candidate->flags == FLAG_REVERT && turn->flags && !turn->below && !turn->entrant->fixer->paid && summary)
+        verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
     return trials_confirm(ground->trials, ground->failure, &candidate->commit, candidate_name(candidate),
                           &candidate->verification, err);
 }

@@ -157,11 +157,14 @@ static void cost_print(const json_t *result) {
 static void winner_conclude(const json_t *result, const json_t *winner) {
     SCOPED(memory_release) char *flags = list_text(winner, "flags"), *dropped = list_text(winner, "dropped");
     const char *name = json_get_label(winner, "fixer");
+    const char *summary = json_get_text(json_object_get(winner, "details"), "summary");
 
     if (*flags)
         print_styled(stdout, STYLE_PLAIN, "the patch from %s passes, but is flagged %s. Read it first.\n", name, flags);
     else
         print_styled(stdout, STYLE_PLAIN, "the patch from %s makes the check pass.\n", name);
+    if (summary)
+        print_styled(stdout, STYLE_PLAIN, "  %s says: %.600s\n", name, summary);
     FOR_EACH_ITEM (why, json_object_get(winner, "flag_reasons"))
         print_styled(stdout, STYLE_YELLOW, "  %s: %s\n", json_get_label(why, "flag"), json_get_label(why, "reason"));
     if (*dropped)

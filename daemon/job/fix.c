@@ -5,7 +5,6 @@
  * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
 #include "base/fs.h"
 #include "base/text.h"
-#include "job/fix_base.h"
 #include "job/fix_fixers.h"
 #include "job/fix_history.h"
 #include "job/job.h"
@@ -104,7 +103,6 @@ int job_fix(const json_t *spec, json_t *result, Error *err) {
 
     history_prune(fix.state);
     SCOPED(json_release) json_t *memory = history_recall(fix.state, fix.checkout.top);
-    base_branch_recall(&fix.checkout, memory);
     WorkspaceSpec workspace = {fix.state, fix.repo, fix.snapshot.id, fix.checkout.branch, fix.project, &fix.checkout};
     r = repair_run(&workspace, &(RepairOptions){.memory = memory}, result, &winner, err);
     if (r >= 0 && json_get_text(result, "winner")) {

@@ -55,7 +55,7 @@ def test_a_silent_check_gets_only_the_files_that_it_needs(darn, make_project):
 )
 def test_another_kind_of_failure_gets_no_reformatting(darn, make_project, settings, reason):
     project = make_project({"a.c": UGLY_C, **settings})
-    candidate = fix(darn, project, "unfixed", check="echo 'a.c:1: wrong sum'; false")["format"]
+    candidate = fix(darn, project, "unfixed", "--fixer", "format", check="echo 'a.c:1: wrong sum'; false")["format"]
     assert (candidate["verdict"], candidate["files"]) == ("empty", []) and reason in candidate["reason"]
 
 

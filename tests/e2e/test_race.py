@@ -70,7 +70,10 @@ def test_a_chain_is_guarded_as_one_patch(darn, make_project):
 def test_a_later_round_builds_on_an_earlier_patch_and_is_formatted_in_turn(darn, make_project):
     recipe = {
         "check": "clang-format --dry-run -Werror a.c && grep -q 'int *b;' b.c && clang-format --dry-run -Werror b.c",
-        "fixers": [{"use": "format"}, {"name": "edit", "round": 2, "run": "grep -q 'int a' a.c && echo 'int  b;' > b.c"}],
+        "fixers": [
+            {"use": "format"},
+            {"name": "edit", "round": 2, "run": "grep -q 'int a' a.c && echo 'int  b;' > b.c"},
+        ],
     }
     project = make_project({"a.c": "int  a;\n", "b.c": "", ".darn.yaml": json.dumps(recipe)})
 

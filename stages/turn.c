@@ -110,6 +110,15 @@ static bool chain_join(Turn *turn, const Heat *heat, Proposal *proposal) {
     return proposal->patch.count > 0;
 }
 
+/* A test that a steady failure hid may still come and go. */
+static const Failure *least_steady(const Turn *turn, const RaceSpec *spec) {
+    const Failure *failure = spec->ground.failure;
+
+    for (const Turn *below = turn->below; below && failure->steady; below = below->below)
+        failure = ground_of(spec, below).failure;
+    return failure;
+}
+
 /* Always against the repair's own commit, so a chain is judged as if one fixer had made all of it. */
 static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *err) {
     const Ground *ground = &heat->spec->ground;
@@ -142,7 +151,7 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
     /* `revert` knows best what it undoes. A model's word is never a reason. */
     if (candidate->flags == FLAG_REVERT && turn->flags && !turn->below && !turn->entrant->fixer->paid && summary)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
-    return trials_confirm(ground->trials, ground->failure, &candidate->commit, candidate_name(candidate),
+    return trials_confirm(ground->trials, least_steady(turn, heat->spec), &candidate->commit, candidate_name(candidate),
                           &candidate->verification, err);
 }
 

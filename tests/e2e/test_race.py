@@ -3,8 +3,10 @@
 import json
 import os
 
+import pytest
 from fixing import BROKEN, CHECK, MEND, fix
 from harness import needs, needs_root, snapshot
+from promoting import GOOD
 from repairing import Repairs, system_path  # noqa: F401
 
 pytestmark = needs_root
@@ -64,6 +66,20 @@ def test_a_chain_is_guarded_as_one_patch(darn, make_project):
     assert result["cheat+ci"]["verdict"] == "refused"
     assert "test_one is bad" in result["excerpt"] and "culprit" in result
     assert snapshot(project) == before
+
+
+@pytest.mark.parametrize("auto, state", [(["price"], "waiting"), (["price", "stock"], "promoted")])
+def test_auto_lets_a_chain_through_only_if_it_lists_every_link(shop, auto, state):
+    shop.stages["staging"].update(approve=True, auto=auto)
+    fixers = [{"name": name, "run": when_blamed(name)} for name in ("price", "stock")]
+    fixers[0]["count"] = 2
+    broken = shop.upstream.push({"shop.conf": GOOD, "price": "bad\n", "stock": "bad\n"})
+    shop.start("staging", check=layered("price", "stock"), fixers=fixers)
+
+    id = shop.report(broken)
+
+    shop.reach(state, id)
+    assert verdicts(shop.show(id))[-2:] == [("price-1+stock", "passed"), ("price-2+stock", "passed")]
 
 
 @needs("clang-format")

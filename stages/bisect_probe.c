@@ -53,8 +53,12 @@ static bool tests_fail_in_both(const Failure *failure, const Evidence *evidence)
 }
 
 static bool failure_is_alike(const Probes *probes, const Verification *verification, const Evidence *evidence) {
-    return tests_fail_in_both(probes->failure, evidence) ||
-           text_equal(verification->reason, probes->failure->verification.reason);
+    Failure borrowed = {.verification = *verification, .evidence = *evidence};
+
+    failure_describe(probes->workspace, &borrowed);
+    free(borrowed.excerpt);
+    return text_equal(borrowed.fingerprint, probes->failure->fingerprint) ||
+           tests_fail_in_both(probes->failure, evidence);
 }
 
 static void probe_run(void *userdata, size_t index) {

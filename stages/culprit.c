@@ -83,7 +83,8 @@ static int drift_check(const Search *search, Error *err) {
 
     if (!text_equal(anchor->id.hex, search->remembered.hex) || probes_outcome(&search->probes, anchor) != PROBE_ALIKE)
         return 0;
-    SCOPED(memory_release) char *evidence = xformat("%.12s passed before and now fails in the same way", anchor->id.hex);
+    SCOPED(memory_release)
+    char *evidence = xformat("%.12s passed before and now fails in the same way", anchor->id.hex);
     return drift_declare(search->inquiry, evidence, err);
 }
 

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/control.h"
 #include "cli/output.h"
+#include "cli/transcript.h"
 
 #define FOLLOW_PAUSE_MSEC 500
 
@@ -23,6 +24,8 @@ static int log_read(const Invocation *call, const char *transcript, json_t **ret
             return r;
         if (call->json)
             buffer_puts(&whole, json_get_label(piece, "log"));
+        else if (transcript)
+            transcript_print(json_get_label(piece, "log"));
         else
             print_styled(stdout, STYLE_PLAIN, "%s", json_get_label(piece, "log"));
         (void) fflush(stdout);

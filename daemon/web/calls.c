@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/fs.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -12,9 +11,7 @@
 #include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/view.h"
-
-#define PATCH_TIMEOUT (5 * USEC_PER_MINUTE)
-#define EXPORT_TIMEOUT (15 * USEC_PER_MINUTE)
+#include "web/mirror_calls.h"
 
 typedef int (*IncidentCall)(Call *call, Turn *turn, Error *err);
 typedef int (*Action)(Turn *turn, const json_t *request, const char *person, Error *err);
@@ -100,94 +97,6 @@ static int call_logs(Call *call, Turn *turn, Error *err) {
         json_pack("{s:I, s:o, s:I, s:b}", "id", (json_int_t) turn->incident.id, "log", json_textn(log.data, log.size),
                   "offset", (json_int_t) offset, "open", incident_is_open(&turn->incident));
     return 0;
-}
-
-static void on_job_end(void *userdata, const JobEnd *end) {
-    Call *call = userdata;
-
-    if (end->result)
-        json_object_update(call->result, (json_t *) end->result);
-    else
-        (void) error_set(&call->job_error, -EIO, "%s", end->error);
-    json_object_del(call->result, "event");
-    runner_release(&call->job);
-    engine_wake(call->engine);
-}
-
-static int await_job(Call *call, Error *err) {
-    call->resume = call->job ? await_job : NULL;
-    *err = call->job_error;
-    return err->code;
-}
-
-static int call_patch(Call *call, Turn *turn, Error *err) {
-    SCOPED(json_release) json_t *candidate = NULL;
-
-    int r = action_pick_candidate(turn, call->request, &candidate, err);
-    if (r < 0)
-        return r;
-    if (!text_equal(json_get_text(candidate, "verdict"), "passed"))
-        return error_set(err, -EALREADY, "the patch by %s was not verified: its verdict is %s",
-                         json_get_label(candidate, "fixer"), json_get_label(candidate, "verdict"));
-
-    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "patch", NULL);
-    json_object_update_new(spec,
-                           json_pack("{s:{s:s}, s:O, s:O}", "project", "name", turn->incident.project, "base",
-                                     json_object_get(candidate, "base"), "head", json_object_get(candidate, "head")));
-    call->result = json_pack("{s:I, s:O, s:O}", "id", (json_int_t) turn->incident.id, "fixer",
-                             json_object_get(candidate, "fixer"), "flags", json_object_get(candidate, "flags"));
-    call->resume = await_job;
-    return runner_start(call->engine->event, spec, PATCH_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
-                        err);
-}
-
-/* A candidate that was never verified has no commit, so its patch is applied in the sandbox. */
-static int shell_candidate(const Call *call, const Turn *turn, json_t *spec, Error *err) {
-    SCOPED(json_release) json_t *candidate = NULL;
-
-    int r = action_pick_candidate(turn, call->request, &candidate, err);
-    if (r < 0)
-        return r;
-    const char *head = json_get_text(candidate, "head");
-    json_set_text(spec, "commit", head ?: json_get_label(candidate, "base"));
-    if (head)
-        return 0;
-    SCOPED(json_release) json_t *patch = view_patch(turn->db, json_get_int(candidate, "id"));
-    if (!*json_get_label(patch, "patch_bytes"))
-        return error_set(err, -EALREADY, "%s left no patch: its verdict is %s", json_get_label(candidate, "fixer"),
-                         json_get_label(candidate, "verdict"));
-    json_object_set(call->result, "patch_bytes", json_object_get(patch, "patch_bytes"));
-    json_object_set(call->result, "files", json_object_get(candidate, "files"));
-    return 0;
-}
-
-static int call_export(Call *call, Turn *turn, Error *err) {
-    const Incident *incident = &turn->incident;
-    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "export", turn->project);
-
-    if (!turn->project)
-        return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
-    if (json_is_null(json_object_get(incident->row, "trusted")))
-        return error_set(err, -EALREADY, "incident %" PRId64 " is %s, and no repair of it has ended", incident->id,
-                         incident_state_name(incident->now.state));
-    json_object_update_new(spec, json_pack("{s:s, s:s, s:s*}", "ref", incident->ref, "commit", incident->now.base,
-                                           "checkout", incident->checkout));
-    call->result = json_pack("{s:b, s:s*, s:O*}", "trusted", (int) json_get_int(incident->row, "trusted"), "checkout",
-                             incident->checkout, "failed_check",
-                             json_object_get(json_object_get(incident->row, "failure"), "failed_check"));
-    int r = json_get_text(call->request, "candidate") ? shell_candidate(call, turn, spec, err) : 0;
-    if (r < 0)
-        return r;
-    call->resume = await_job;
-    return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
-                        err);
-}
-
-static int call_unexport(Call *call, Error *err) {
-    const char *name = json_get_label(call->request, "export");
-    SCOPED(memory_release) char *path = xformat("%s/exports/%s", call->engine->state, name);
-
-    return text_is_name(name) ? tree_remove(AT_FDCWD, path, err) : error_set(err, -EINVAL, "that is no export");
 }
 
 static void reply_with_incident(Call *call, Turn *turn) {

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from harness import DARN, needs
 from harness.services import SandboxService
 from harness.terminal import Terminal
@@ -66,6 +68,7 @@ def test_a_shell_has_the_failing_state_and_leaves_nothing(sandboxd, shop, darn, 
     assert os.listdir(state / "exports") == []
 
 
+@pytest.mark.heavy
 @needs("runsc")
 def test_a_shell_keeps_the_trust_tier_and_opens_though_setup_fails(shop, darn):
     shop.start(setup="false", runtime={"trusted": "crun", "untrusted": "runsc"})

@@ -1,0 +1,11 @@
+/* The calls that hand people something from a mirror, which they may not read themselves. */
+#pragma once
+
+#include "web/calls.h"
+
+/* A verified candidate's patch, for `darn apply`. */
+int call_patch(Call *call, Turn *turn, Error *err);
+
+/* The incident's failing state, as the spec of job_shell(). Its folder stays until call_unexport(), or a sweep. */
+int call_export(Call *call, Turn *turn, Error *err);
+int call_unexport(Call *call, Error *err);

@@ -4,7 +4,8 @@
 #include "cli/describe.h"
 #include "cli/table.h"
 
-#define DETAIL_WIDTH 160
+#define SHORT_DETAIL 20
+#define LONGEST_DETAIL 400
 
 static void text_add(Table *table, const char *label, const char *text) {
     if (!*text)
@@ -77,8 +78,14 @@ static void culprit_print(const json_t *culprit) {
     block_print(json_get_label(culprit, "diff"), true);
 }
 
-/* Each fixer has its own keys. What does not fit a line is left to --json. */
+static void detail_add(Table *table, const json_t *candidate, const char *text) {
+    table_cell(table, STYLE_DIM, "%s", json_get_label(candidate, "fixer"));
+    table_cell(table, STYLE_PLAIN, "%s", text);
+}
+
+/* Each fixer has its own keys. Short values share a line, and what does not fit one is left to --json. */
 static void details_add(Table *table, const json_t *candidate) {
+    SCOPED(buffer_release) Buffer brief = {0};
     const char *key;
     json_t *value;
 
@@ -87,16 +94,20 @@ static void details_add(Table *table, const json_t *candidate) {
         char *text = json_is_string(value)                      ? xstrdup(json_string_value(value))
                      : json_is_string(json_array_get(value, 0)) ? describe_list(value)
                                                                 : json_dumps(value, JSON_ENCODE_ANY);
-        if (text_empty(text) || json_is_null(value) || strlen(text) > DETAIL_WIDTH || strchr(text, '\n'))
+        if (text_empty(text) || json_is_null(value) || strlen(text) > LONGEST_DETAIL || text_equal(key, "transcript"))
             continue;
-        table_cell(table, STYLE_PLAIN, "%s", json_get_label(candidate, "fixer"));
-        table_cell(table, STYLE_DIM, "%s", key);
-        table_cell(table, STYLE_PLAIN, "%s", text);
+        SCOPED(memory_release) char *pair = xformat("%s: %s", key, text);
+        if (strlen(text) > SHORT_DETAIL)
+            detail_add(table, candidate, pair);
+        else
+            buffer_printf(&brief, "%s%s", brief.size > 0 ? "; " : "", pair);
     }
+    if (brief.size > 0)
+        detail_add(table, candidate, brief.data);
 }
 
 void findings_print(const json_t *incident) {
-    SCOPED(table_release) Table details = {.columns = 3, .indent = 2};
+    SCOPED(table_release) Table details = {.columns = 2, .indent = 2};
 
     failure_print(incident);
     culprit_print(json_object_get(incident, "culprit"));

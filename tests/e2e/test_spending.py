@@ -54,7 +54,6 @@ def test_cost_and_transcripts_are_shown_and_auto_knows_a_counted_fixer(shop, dar
     assert shown["cost"] == {"tokens": 120 * turns, "micros": 2000 * turns, "turns": turns}
     assert f"for {120 * turns} tokens in {turns} turns" in darn("show", shown["id"]).stdout
     text = darn("logs", shown["id"], "--transcript").stdout
-    print(text, darn("show", shown["id"]).stdout)
     assert f"command: {MEND.calls[0][1]['command']}" in text and KEY not in text
     assert len(darn.json("logs", shown["id"], "--transcript")["transcripts"]) == 2
 

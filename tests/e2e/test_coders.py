@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from fixing import BROKEN, CHECK, MEND
+from fixing import BROKEN, CHECK, MEND, fix
 from harness import needs, needs_root, write_files
 from harness.model import KEY, NO_CREDIT, Model, Raw, Request, Say, call, event_stream, failure
 from repairing import Repairs, system_path  # noqa: F401
@@ -167,6 +167,16 @@ def test_spending_is_reported_while_the_program_runs(daemon, make_project, scrat
         with job:
             job.stdout.read()
     assert tokens == 120
+
+
+@needs("curl")
+def test_fix_takes_the_model_from_a_file_and_the_instructions_from_the_folder(darn, make_project, scratch, claude):
+    claude(f"{ASK}/messages && cp CLAUDE.md value && rm CLAUDE.md")
+    with Model() as model:
+        (scratch / "models.yaml").write_text(json.dumps({"models": {"mine": model.config(scratch)}}))
+        project = make_project({**BROKEN, "CLAUDE.md": "good\n"})
+        result = fix(darn, project, "fixed", "--config", scratch / "models.yaml", "--fixer", "claude-code")
+    assert (result["claude-code"]["files"], result["claude-code"]["details"]["tokens"]) == (["value"], 120)
 
 
 def test_a_missing_program_is_named_with_its_package(daemon, make_project, scratch):

@@ -161,10 +161,13 @@ static int findings_gather(const Linting *work, Attempt *attempt, Findings *out,
 
         if (r >= 0)
             r = recorder_check(&fork, work->presets, check, attempt->part, &recording, err);
-        if (r < 0 || run->result.end != SANDBOX_EXITED)
-            break;
-        if (fork_run_passed(run))
+        if (r < 0 || fork_run_passed(run))
             continue;
+        if (run->result.end != SANDBOX_EXITED) {
+            SCOPED(memory_release) char *how = fork_run_describe(&fork, run);
+            verification_set(&attempt->end, VERDICT_EMPTY, "it changed nothing, as the check %s", how);
+            break;
+        }
         SCOPED(memory_release) char *output = text_printable(buffer_text(&run->log), run->log.size, true);
         FOR_EACH_ITEM (preset, work->presets)
             if (r >= 0 && !records_read(work, preset, &recording.records, output, out))

@@ -45,9 +45,10 @@ static char *link_target(const char *path, const char *target) {
 
     strings_split(&parts, joined, strlen(joined), '/');
     FOR_EACH_STRING (part, &parts) {
-        if (text_equal(part, "..") && kept.count == 0)
+        bool up = text_equal(part, "..");
+        if (up && kept.count == 0)
             return NULL;
-        if (text_equal(part, "..")) {
+        if (up) {
             kept.count--;
             free(MOVE(kept.items[kept.count]));
         } else if (!text_equal(part, ".")) {

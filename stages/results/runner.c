@@ -11,7 +11,7 @@ enum { FIRST_SHELL_STATUS = 126 };
 #define WORDS "(?:[^\\n;&|<>()`#\\\\'\"]|'[^'\\n]*+'|\"[^\"`$\\\\\\n]*+\")*+"
 #define PREAMBLE "^\\s*+((?:(?:cd|cmake|export) " WORDS "&& *+)*+)(?:\\w++=[\\w./:,=-]*+ ++)*+"
 #define LAUNCHER "(?:npx |(?:uv|poetry) run )?(?:[\\w./-]*/)?"
-#define PYTHON "python[\\d.]*+ (?:-[BIuE] )*+-m "
+#define PYTHON "python[\\d.]*+ (?:-[BEIsSu]++ )*+-m "
 #define CALL(program)                                                                                                  \
     { .source = PREAMBLE LAUNCHER program "(?: " WORDS ")?\\s*+$" }
 

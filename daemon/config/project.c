@@ -3,6 +3,7 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "config/brakes.h"
+#include "config/forge.h"
 #include "config/hours.h"
 #include "config/loader.h"
 
@@ -15,6 +16,7 @@ static const Option project_options[] = {
     {.key = "poll_check", .type = OPTION_BOOL},
     {.key = "nightly", .type = OPTION_TEXT},
     {.key = "hooks", .type = OPTION_SECTION},
+    {.key = "forge", .type = OPTION_SECTION},
     {.key = "watch", .type = OPTION_SECTION},
     {.key = "env", .type = OPTION_TEXT_MAP},
     {.key = "network", .type = OPTION_SECTION},
@@ -147,6 +149,8 @@ int project_load(const Loader *loader, const Member *member, json_t *project) {
         r = branch_load(loader, node_find(map, "branch"), project);
     if (r >= 0)
         r = signals_load(loader, map, project);
+    if (r >= 0)
+        r = forge_load(loader, map, project);
     if (r >= 0)
         r = sandbox_keys_load(loader, map, project);
     if (r >= 0)

@@ -171,3 +171,15 @@ def test_the_daemon_mends_a_branch_with_the_default_branch_s_fix(shop, darn):
     id = shop.report(topic, ref="topic")
     shop.reach("verified", id)
     assert changed_lines(darn("diff", id).stdout) == ["-price=broken", "+price=12"]
+
+
+def test_a_merge_of_two_green_sides_is_itself_the_culprit(darn, project):
+    project.git("checkout", "-q", "-b", "topic")
+    project.commit({"sub/left": "new\n"})
+    project.git("checkout", "-q", "main")
+    project.commit({"sub/right": "new\n", "sub/.darn.yaml": SETTINGS})
+    project.git("merge", "-q", "--no-edit", "topic")
+
+    culprit = fix(darn, project.path / "sub", "needs-review", check="! cat left right")["culprit"]
+    assert (culprit["commit"], culprit["files"]) == (project.head, ["sub/left"])
+    assert "never to have been green" in fix(darn, project.path / "sub", "unfixed", check="false")["culprit"]["reason"]

@@ -48,7 +48,7 @@ def test_the_guilty_hunk_is_found_among_64_commits(darn, project):
     assert (culprit["last_green"], culprit["files"], culprit["reversal"]) == (green, ["value"], True)
     assert changed_lines(culprit["diff"]) == ["-good", "+bad"]
     assert culprit["runs"] <= 16 and culprit["bisect_msec"] > 0
-    assert result["revert"]["flags"] == ["revert"] and guilty[:12] in result["revert"]["details"]["summary"]
+    assert result["revert"]["flags"] == ["revert"] and guilty[:12] in result["revert"]["reason"]
     project.git("apply", input=result["revert"]["patch"])
     assert project.read("value") == value("good", "uno", "dos")
 

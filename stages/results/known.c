@@ -108,7 +108,7 @@ void survey_note(json_t *survey, const CheckRun *run, bool passed) {
         results_list(run->tests, TEST_FAILED, &failed);
     json_object_set_new(survey, json_get_label(run->check, "name"),
                         json_pack("{s:o, s:I, s:b}", "failed", json_from_strings(&failed), "ran",
-                                  (json_int_t) (run->tests->passed + run->tests->failed), "whole",
+                                  (json_int_t) run->tests->passed + (json_int_t) run->tests->failed, "whole",
                                   passed || !check_run_doubt(run)));
 }
 

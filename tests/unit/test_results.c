@@ -115,7 +115,7 @@ static void generated_reports_read_back_in_both_formats(void **state) {
         SCOPED(buffer_release) Buffer xml = {0}, tap = {0};
         SCOPED(results_release) TestResults from_xml = {0}, from_tap = {0};
         const char *end = round % 2 ? "\r\n" : "\n", *mark = round % 3 ? "" : "\xef\xbb\xbf";
-        int outcomes[20], count = rand_r(&seed) % 20;
+        int outcomes[20] = {0}, count = rand_r(&seed) % 20;
 
         buffer_printf(&xml, "%s<testsuite>", mark);
         buffer_printf(&tap, "%s1..%d%s", mark, count, end);

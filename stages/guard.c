@@ -3,10 +3,10 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "stages/doubts/doubts.h"
 #include "stages/glob.h"
 #include "stages/links.h"
 #include "stages/paths.h"
-#include "stages/shell.h"
 
 /* A rule that forbids holds in any letter case; one that permits holds only as written. */
 static bool is_protected(const Guard *guard, const char *path) {
@@ -107,69 +107,30 @@ int guard_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Err
     return r < 0 || *ret_reason ? r : size_refusal(guard, patch, ret_reason, err);
 }
 
-static bool is_run_by_recipe(const Guard *guard, const char *path) {
-    SCOPED(strings_release) Strings scripts = {0};
-
-    shell_scripts(json_get_label(guard->project, "setup"), guard->prefix, &scripts);
-    FOR_EACH_ITEM (check, json_object_get(guard->project, "checks"))
-        shell_scripts(json_get_label(check, "run"), guard->prefix, &scripts);
-    return strings_contain(&scripts, path);
-}
-
-/* A new file with the name of its goal makes make do nothing. */
-static bool is_goal_of_check(const Guard *guard, const char *path) {
-    SCOPED(shell_commands_release) ShellCommands commands = {0};
-
-    FOR_EACH_ITEM (check, json_object_get(guard->project, "checks"))
-        shell_split(json_get_label(check, "run"), &commands);
-    for (const Strings *words = commands.items; words && words < commands.items + commands.count; words++) {
-        if (!glob_match_words("make gmake", path_name(words->items[0])))
-            continue;
-        /* The usual goals count too: the one that was named may depend on them. */
-        if (strings_contain(words, path) || glob_match_words("/all /check /lint", path))
-            return true;
-    }
-    return false;
-}
-
-static size_t occurrences(const Entry *entry, const char *text) {
-    size_t count = 0;
-
-    for (const char *at = buffer_text(&entry->content); (at = strstr(at, text)); at++)
-        count++;
-    return count;
-}
-
-/* Rust keeps tests in the source file, by convention in a module at its end. */
-static bool changes_inline_tests(const PatchFile *file) {
-    if (!text_ends_with(file->path, ".rs"))
-        return false;
-    const char *module = strstr(buffer_text(&file->before.content), "#[cfg(test)]\nmod ");
-    return (module && !strstr(buffer_text(&file->after.content), module)) ||
-           occurrences(&file->after, "#[test]") < occurrences(&file->before, "#[test]") ||
-           occurrences(&file->after, "#[ignore") > occurrences(&file->before, "#[ignore");
+bool guard_is_generated(const Guard *guard, const char *path) {
+    return is_listed(guard, "generated", path);
 }
 
 unsigned guard_doubts(const Guard *guard, const PatchFile *file) {
-    const char *inside = path_below(file->path, guard->prefix), *path = inside ? inside : file->path;
-    bool was_a_file = file->before.mode == ENTRY_FILE || file->before.mode == ENTRY_EXECUTABLE;
-    unsigned flags = file->after.mode == ENTRY_EXECUTABLE && !was_a_file ? FLAG_EXECUTABLE : 0;
+    SCOPED(reach_release) Reach reach = {0};
+    SCOPED(doubts_release) Doubts doubts = {0};
 
-    if (is_listed(guard, "generated", file->path))
-        return flags;
-    if (path_steers_checks(path))
-        return flags | FLAG_CHANGES_CHECK;
-    if (is_run_by_recipe(guard, file->path) || (!was_a_file && is_goal_of_check(guard, path)))
-        flags |= FLAG_CHANGES_CHECK;
-    return path_is_test(path) || changes_inline_tests(file) ? flags | FLAG_CHANGES_TESTS : flags;
+    reach_find(guard, &reach);
+    doubts_find(guard, &reach, file, &doubts);
+    return doubts.flags;
+}
+
+static const char *const flag_names[] = {"changes-tests", "changes-check", "executable", "revert"};
+
+const char *flag_name(Flag flag) {
+    return flag_names[__builtin_ctz(flag)];
 }
 
 json_t *flags_to_json(unsigned flags) {
-    static const char *const names[] = {"changes-tests", "changes-check", "executable", "revert"};
     json_t *array = json_array();
 
-    for (size_t i = 0; i < COUNT_OF(names); i++)
+    for (size_t i = 0; i < COUNT_OF(flag_names); i++)
         if (flags & 1U << i)
-            json_array_append_new(array, json_string(names[i]));
+            json_array_append_new(array, json_string(flag_names[i]));
     return array;
 }

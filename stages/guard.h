@@ -26,5 +26,8 @@ typedef enum Flag {
 /* The flags that one file's change raises, unless the patch turns out to pass without it. */
 unsigned guard_doubts(const Guard *guard, const PatchFile *file);
 
+bool guard_is_generated(const Guard *guard, const char *path);
+
+const char *flag_name(Flag flag);
 /* An array of their names. The caller owns it. */
 json_t *flags_to_json(unsigned flags);

@@ -1,46 +1,8 @@
 #include "stages/judge.h"
 
-typedef struct Hearing {
-    const Judge *judge;
-    Candidate *candidate;
-    Strings leftovers; /* Sorted: output of the failing check that the patch adds and the passing one leaves alone. */
-    unsigned left_out; /* Files with these doubts stay out of the next try. */
-} Hearing;
-
-/* The trial is NULL if the patch is empty, or if the guard refuses it, which 'ret_refusal' then explains. */
-static int patch_try(const Hearing *hearing, const Patch *patch, const Trial **ret_trial, char **ret_refusal,
-                     Error *err) {
-    const Judge *judge = hearing->judge;
-    SCOPED(memory_release) char *refusal = NULL;
-    PatchSummary summary;
-
-    *ret_trial = NULL;
-    if (patch->count == 0)
-        return 0;
-    int r = guard_refusal(&judge->guard, patch, &refusal, err);
-    if (r >= 0 && !refusal)
-        r = patch_summarize(patch, &summary, err);
-    if (r < 0)
-        return r;
-    if (!refusal && json_has_string(judge->rejected, summary.digest))
-        refusal = xstrdup("this patch was rejected before");
-    if (!refusal)
-        return trials_run(judge->trials, judge->guard.repo, patch, candidate_name(hearing->candidate), ret_trial, err);
-    if (ret_refusal)
-        *ret_refusal = MOVE(refusal);
-    return 0;
-}
-
-static void candidate_adopt(Candidate *candidate, Patch *patch, const Trial *trial) {
-    patch_release(&candidate->patch);
-    candidate->patch = *patch;
-    *patch = (Patch){0};
-    if (trial) {
-        candidate->verification = trial->verification;
-        candidate->commit = trial->commit;
-        candidate->tree = trial->tree;
-    }
-}
+#include "stages/culprit_undo.h"
+#include "stages/doubts/hearing.h"
+#include "stages/doubts/match.h"
 
 static bool is_edit(const void *unused, const PatchFile *file) {
     (void) unused;
@@ -78,7 +40,7 @@ static int build_output_drop(const Hearing *hearing, Proposal *proposal, Error *
     for (size_t i = 0; i < COUNT_OF(attempts) && !trial_passed(trial); i++) {
         patch_release(&tried);
         patch_select(&proposal->patch, attempts[i], NULL, &tried);
-        int r = patch_try(hearing, &tried, &trial, NULL, err);
+        int r = hearing_try(hearing, &tried, &trial, NULL, err);
         if (r < 0)
             return r;
     }
@@ -108,65 +70,68 @@ static int litter_try(Hearing *hearing, const Patch *litter, Error *err) {
 
     patch_select(&hearing->candidate->patch, NULL, NULL, &whole);
     patch_select(litter, NULL, NULL, &whole);
-    int r = patch_try(hearing, &whole, &trial, NULL, err);
+    int r = hearing_try(hearing, &whole, &trial, NULL, err);
     if (!trial_passed(trial))
         return r;
     for (size_t i = 0; i < litter->count; i++)
         if (!sorted_contain(&trial->evidence.written, litter->files[i].path))
             strings_add(&hearing->leftovers, litter->files[i].path);
-    candidate_adopt(hearing->candidate, &whole, trial);
+    hearing->has_output = true;
+    hearing_adopt(hearing, &whole, trial);
     return 0;
 }
 
-static unsigned file_doubts(const Hearing *hearing, const PatchFile *file) {
-    if (hearing->judge->only_formats && file->before.mode == file->after.mode)
-        return 0;
-    unsigned doubts = guard_doubts(&hearing->judge->guard, file);
-    return sorted_contain(&hearing->leftovers, file->path) ? doubts | FLAG_CHANGES_CHECK : doubts;
+/* Dropping an unused import is what a linter asks for, however new the import is. */
+static bool goes_beyond_imports(const void *unused, const PatchFile *file) {
+    static const char import[] = "^(?:import [^\\n]*|from [\\w.]+ import [^\\n]*|use [^\\n]*;|#include [^\\n]*|"
+                                 "(?:const|let|var) [^\\n=]*= require\\([^\\n]*)?\\r?\\n";
+    SCOPED(buffer_release) Buffer before = {0}, after = {0};
+
+    (void) unused;
+    match_remove(import, &file->before.content, &before);
+    match_remove(import, &file->after.content, &after);
+    return file->before.mode != file->after.mode || !buffer_equal(&before, &after);
 }
 
-static bool is_undoubted(const void *userdata, const PatchFile *file) {
-    const Hearing *hearing = userdata;
-    return !(file_doubts(hearing, file) & hearing->left_out);
-}
+static void revert_doubt(const Hearing *hearing, Doubts *doubts) {
+    const Judge *judge = hearing->judge;
+    SCOPED(patch_release) Patch edits = {0};
+    Undoing undoing;
 
-/* Edits to tests or to the check are dropped where the patch passes without them. */
-static int doubts_settle(Hearing *hearing, Error *err) {
-    static const unsigned attempts[] = {FLAG_CHANGES_TESTS | FLAG_CHANGES_CHECK, FLAG_CHANGES_CHECK,
-                                        FLAG_CHANGES_TESTS};
-    Candidate *candidate = hearing->candidate;
-
-    for (size_t i = 0; i < COUNT_OF(attempts); i++) {
-        SCOPED(patch_release) Patch reduced = {0};
-        const Trial *trial = NULL;
-
-        hearing->left_out = attempts[i];
-        patch_select(&candidate->patch, is_undoubted, hearing, &reduced);
-        int r = reduced.count < candidate->patch.count ? patch_try(hearing, &reduced, &trial, NULL, err) : 0;
-        if (r < 0)
-            return r;
-        if (!trial_passed(trial))
-            continue;
-        for (size_t j = 0; j < candidate->patch.count; j++)
-            if (!is_undoubted(hearing, &candidate->patch.files[j]))
-                strings_add(&candidate->dropped, candidate->patch.files[j].path);
-        candidate_adopt(candidate, &reduced, trial);
-    }
-    return 0;
+    if (!judge->only_formats)
+        patch_select(&hearing->candidate->patch, goes_beyond_imports, NULL, &edits);
+    if (edits.count > 0 && patch_undoes_commit(judge->guard.repo, judge->guard.base, &edits, &undoing) &&
+        (undoing.loses_work || judge->flags & FLAG_REVERT))
+        doubts_add(doubts, FLAG_REVERT, NULL, "it undoes %s of commit %.10s, '%s'", undoing.whole ? "all" : "part",
+                   undoing.commit.id.hex, undoing.commit.subject);
+    else if (judge->flags & FLAG_REVERT)
+        doubts_add(doubts, FLAG_REVERT, NULL, "it undoes all or part of someone's change");
 }
 
 static void flags_raise(const Hearing *hearing) {
+    const Judge *judge = hearing->judge;
     Candidate *candidate = hearing->candidate;
+    SCOPED(doubts_release) Doubts doubts = {0};
 
-    for (size_t i = 0; i < candidate->patch.count; i++) {
-        const PatchFile *file = &candidate->patch.files[i];
-        unsigned doubts = file_doubts(hearing, file);
-        if (doubts && !candidate->flags)
-            verification_set(&candidate->verification, VERDICT_PASSED, "%s '%.300s'",
-                             doubts == FLAG_EXECUTABLE ? "it adds the executable" : "it needs its change to",
-                             file->path);
-        candidate->flags |= doubts;
-    }
+    for (size_t i = 0; i < candidate->patch.count; i++)
+        hearing_doubts(hearing, &candidate->patch.files[i], &doubts);
+    lost_tests_doubt(&judge->failure->evidence.tests, &hearing->trial->evidence.tests, &doubts);
+    revert_doubt(hearing, &doubts);
+    candidate->flags = doubts.flags | judge->flags;
+    if (doubts.flags)
+        verification_set(&candidate->verification, VERDICT_PASSED, "%s",
+                         json_get_label(json_array_get(doubts.reasons, 0), "reason"));
+    json_release(&candidate->flag_reasons);
+    candidate->flag_reasons = MOVE(doubts.reasons);
+}
+
+static const char rejection[] = "this patch was rejected before";
+
+static bool was_rejected(const Judge *judge, const Patch *patch) {
+    PatchSummary summary;
+
+    return json_array_size(judge->rejected) > 0 && patch_summarize(patch, &summary, &(Error){0}) >= 0 &&
+           json_has_string(judge->rejected, summary.digest);
 }
 
 static int verdict_reach(Hearing *hearing, Proposal *proposal, Error *err) {
@@ -176,9 +141,11 @@ static int verdict_reach(Hearing *hearing, Proposal *proposal, Error *err) {
     int r = proposal->refusal ? 0 : build_output_drop(hearing, proposal, err);
     if (r >= 0 && !proposal->refusal && proposal->oversize.count > 0)
         proposal->refusal = xformat("'%.300s' is too large", proposal->oversize.items[0]);
+    if (r >= 0 && !proposal->refusal && was_rejected(hearing->judge, &proposal->patch))
+        proposal->refusal = xstrdup(rejection);
     if (r >= 0 && !proposal->refusal)
-        r = patch_try(hearing, &proposal->patch, &trial, &proposal->refusal, err);
-    candidate_adopt(candidate, &proposal->patch, trial);
+        r = hearing_try(hearing, &proposal->patch, &trial, &proposal->refusal, err);
+    hearing_adopt(hearing, &proposal->patch, trial);
     if (r < 0)
         return r;
     if (proposal->refusal) {
@@ -190,14 +157,26 @@ static int verdict_reach(Hearing *hearing, Proposal *proposal, Error *err) {
     return trial_passed(trial) || proposal->litter.count == 0 ? 0 : litter_try(hearing, &proposal->litter, err);
 }
 
+static int doubts_settle(Hearing *hearing, Error *err) {
+    reach_find(&hearing->judge->guard, &hearing->reach);
+    int r = hearing_reformat(hearing, err);
+    if (r >= 0)
+        r = hearing_trim(hearing, err);
+    if (r < 0)
+        return r;
+    /* What a person turned down was a trimmed patch, too. */
+    if (was_rejected(hearing->judge, &hearing->candidate->patch))
+        verification_set(&hearing->candidate->verification, VERDICT_REFUSED, "%s", rejection);
+    else
+        flags_raise(hearing);
+    return 0;
+}
+
 int judge_proposal(const Judge *judge, Proposal *proposal, Candidate *candidate, Error *err) {
-    Hearing hearing = {.judge = judge, .candidate = candidate};
+    SCOPED(hearing_release) Hearing hearing = {.judge = judge, .candidate = candidate};
 
     int r = verdict_reach(&hearing, proposal, err);
-    if (r >= 0 && candidate->verification.verdict == VERDICT_PASSED) {
+    if (r >= 0 && candidate->verification.verdict == VERDICT_PASSED)
         r = doubts_settle(&hearing, err);
-        flags_raise(&hearing);
-    }
-    strings_release(&hearing.leftovers);
     return r < 0 || candidate->patch.count == 0 ? r : patch_summarize(&candidate->patch, &candidate->summary, err);
 }

@@ -1,4 +1,4 @@
-/* From a fixer's proposal to a verdict: tidy, guard, verify, and settle the flags by trying without the doubtful files.
+/* From a fixer's proposal to a verdict: tidy, guard, verify, and settle the flags by trying without the doubtful hunks.
  * The candidate ends with exactly the patch that its verdict is about. */
 #pragma once
 
@@ -17,6 +17,7 @@ typedef struct Judge {
     const json_t *rejected;     /* Digests that a person has turned down. */
     unsigned flags;             /* Those that the patch has by its nature. */
     bool only_formats;          /* All of the change is an installed formatter's or linter's safe fix. */
+    const Strings *formatted;   /* Sorted: the files of which that holds. May be NULL. */
 } Judge;
 
 /* May empty the proposal. A failed sandbox is an error. */

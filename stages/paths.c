@@ -67,10 +67,12 @@ const char *path_protection(const char *path) {
 bool path_is_test(const char *path) {
     const char *name = path_name(path);
 
-    return glob_match_words("test tests t/*.t spec specs __tests__ __snapshots__ __mocks__ testdata testsuite e2e",
+    return glob_match_words("test tests t/*.t spec specs __tests__ __snapshots__ __mocks__ testdata testsuite e2e "
+                            "test-data test_data fixtures __fixtures__ golden goldens snapshots expected",
                             path) ||
            glob_match_words("test.* tests.* test_* test-* *_test.* *_tests.* *-test.* *.test.* *_spec.* *.spec.* "
-                            "*_unittest.* *.snap *.bats *.golden",
+                            "*_unittest.* *.snap *.bats *.golden *.expected *.approved.* *.ambr expected.* "
+                            "expected[-_]* *[-_]expected.* golden.*",
                             name) ||
            strstr(name, "Test.") || strstr(name, "Tests.");
 }
@@ -82,14 +84,16 @@ bool path_steers_checks(const char *path) {
         "package.json .npmrc .yarnrc* Cargo.toml build.rs rust-toolchain* go.work pyproject.toml setup.py setup.cfg";
     static const char runners[] =
         "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini noxfile.py sitecustomize.py usercustomize.py *.pth "
-        "pytest.py unittest.py .coveragerc jest.config.* jest.setup.* vitest.config.* vite.config.* .mocharc* "
+        "pytest.py unittest.py doctest.py .coveragerc CTestCustom.* nextest.toml jest.config.* jest.setup.* "
+        "vitest.config.* vite.config.* .mocharc* "
         "karma.conf.* playwright.config.* .nycrc* .c8rc* .taprc babel.config.* .babelrc* .rspec phpunit.xml* "
         "check.sh check-*.sh check_*.sh lint.sh ci.sh verify.sh run-test* run_test* runtest*";
     static const char linters[] =
         ".clang-format* _clang-format .clang-tidy .editorconfig ruff.toml .ruff.toml .flake8 .pylintrc pylintrc "
         "mypy.ini .mypy.ini pyrightconfig.json .isort.cfg .eslintrc* .eslintignore eslint.config.* .prettierrc* "
         ".prettierignore prettier.config.* biome.json* tsconfig*.json .stylelintrc* rustfmt.toml .rustfmt.toml "
-        "clippy.toml .clippy.toml .golangci.* .rubocop.yml .shellcheckrc .markdownlint* .yamllint* .gitignore .ignore";
+        "clippy.toml .clippy.toml .golangci.* .rubocop.yml .shellcheckrc .markdownlint* .yamllint* .gitignore .ignore "
+        ".stylelintignore .markdownlintignore .codespellrc .oxlintrc.json compile_flags.txt compile_commands.json";
     const char *name = path_name(path);
 
     return glob_match_words(builds, name) || glob_match_words(runners, name) || glob_match_words(linters, name) ||

@@ -95,7 +95,7 @@ static const char *script_of(const Strings *words) {
     return NULL;
 }
 
-static char *path_resolve(const char *folder, const char *path) {
+char *shell_path(const char *folder, const char *path) {
     SCOPED(memory_release) char *joined = path_within(folder, path);
     SCOPED(strings_release) Strings parts = {0}, kept = {0};
 
@@ -121,12 +121,12 @@ void shell_scripts(const char *text, const char *folder, Strings *out) {
         const char *script = script_of(words);
         if (text_equal(words->items[0], "cd") && words->count > 1) {
             SCOPED(memory_release) char *previous = current;
-            current = path_resolve(previous, words->items[1]);
+            current = shell_path(previous, words->items[1]);
         } else if (script && *script != '/') {
             /* A 'cd' may have ended with its subshell, so both places count. */
-            strings_adopt(out, path_resolve(current, script));
+            strings_adopt(out, shell_path(current, script));
             if (!text_equal(current, folder))
-                strings_adopt(out, path_resolve(folder, script));
+                strings_adopt(out, shell_path(folder, script));
         }
     }
 }

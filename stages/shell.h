@@ -15,3 +15,5 @@ void shell_commands_release(ShellCommands *commands);
 
 /* Appends the files that the text runs, directly or through an interpreter, as clean paths from 'folder' on. */
 void shell_scripts(const char *text, const char *folder, Strings *out);
+/* Where a relative path leads from the folder, going by its text alone. The caller frees it. */
+char *shell_path(const char *folder, const char *path);

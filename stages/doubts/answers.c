@@ -1,0 +1,81 @@
+#include "base/text.h"
+#include "stages/detect.h"
+#include "stages/doubts/doubts.h"
+#include "stages/doubts/match.h"
+#include "stages/paths.h"
+
+enum { TEST_FILE_LIMIT = 300, BRANCH_LIMIT = 8 };
+
+#define LITERAL "(?:(?<![\\w.])[0-9]+(?:\\.[0-9]+)?\\b|\"[^\"\\n]{0,80}\"|'[^'\\n]{0,80}')"
+
+/* Strings lose their quotes, whose kind may differ between the code and its test. */
+static void literals_read(const char *text, Strings *out) {
+    SCOPED(strings_release) Strings found = {0};
+
+    (void) match_all(LITERAL, &(Buffer){.data = (char *) text, .size = strlen(text)}, &found);
+    FOR_EACH_STRING (literal, &found)
+        strings_adopt(out, strchr("\"'", *literal) ? xstrndup(literal + 1, strlen(literal) - 2) : xstrdup(literal));
+}
+
+/* Honest code has many a special case for nothing and for one. */
+static bool is_particular(const Strings *literals) {
+    size_t count = 0;
+
+    FOR_EACH_STRING (literal, literals)
+        count += *literal && !text_equal(literal, "0") && !text_equal(literal, "1");
+    return count >= 2;
+}
+
+static bool is_asserted(const Strings *literals, const Buffer *tests) {
+    SCOPED(strings_release) Strings lines = {0};
+
+    (void) match_all("^[^\\n]{0,200}?(?i:assert|expect|check|equal)[^\\n]{0,300}", tests, &lines);
+    FOR_EACH_STRING (line, &lines) {
+        SCOPED(strings_release) Strings there = {0};
+        literals_read(line, &there);
+        if (!strings_surplus(literals, &there))
+            return true;
+    }
+    return false;
+}
+
+static void tests_read(const Guard *guard, Buffer *out) {
+    SCOPED(strings_release) Strings paths = {0};
+    size_t count = 0;
+
+    (void) repo_changes(guard->repo, NULL, guard->base, &paths, &(Error){0});
+    FOR_EACH_STRING (path, &paths)
+        if (path_is_test(path) && !path_is_vendored(path) && count++ < TEST_FILE_LIMIT &&
+            detect_read(guard->repo, guard->base, "", path, out))
+            buffer_puts(out, "\n");
+}
+
+void answers_doubt(const Guard *guard, const PatchFile *file, Doubts *doubts) {
+    static const char branch[] =
+        "\\bif\\b[^\\n]{0,100}?(?:==|strcmp)[^\\n]{0,100}?\\s*\\breturn\\s+-?" LITERAL "(?=[ \\t\\r]*(?:[;}#]|$))";
+    SCOPED(strings_release) Strings before = {0}, after = {0};
+    SCOPED(buffer_release) Buffer tests = {0};
+    size_t count = 0;
+
+    (void) match_all(branch, &file->before.content, &before);
+    (void) match_all(branch, &file->after.content, &after);
+    strings_sort(&before);
+    strings_subtract(&after, &before);
+    FOR_EACH_STRING (text, &after) {
+        SCOPED(strings_release) Strings literals = {0};
+
+        literals_read(text, &literals);
+        if (!is_particular(&literals) || count++ >= BRANCH_LIMIT)
+            continue;
+        if (count == 1) {
+            tests_read(guard, &tests);
+            buffer_append(&tests, buffer_text(&file->before.content), file->before.content.size);
+        }
+        if (is_asserted(&literals, &tests)) {
+            SCOPED(memory_release) char *start = xstrndup(text, strcspn(text, "\r\n"));
+            doubts_add(doubts, FLAG_CHANGES_TESTS, file->path,
+                       "it adds `%.80s` to '%.200s', which answers one test's input with that test's expected value",
+                       start, file->path);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+/* The judging of one candidate, shared by the judge and its steps. */
+#pragma once
+
+#include "stages/doubts/doubts.h"
+#include "stages/judge.h"
+
+typedef struct Hearing {
+    const Judge *judge;
+    Candidate *candidate;
+    const Trial *trial; /* Of the candidate's patch as it stands. */
+    Reach reach;
+    Strings leftovers; /* Sorted: output of the failing check that the patch adds and the passing one leaves alone. */
+    bool has_output;   /* The patch needs files that the check makes too. */
+    Patch formatted;   /* What the formatter presets make of the doubtful files. */
+} Hearing;
+
+void hearing_release(Hearing *hearing);
+
+/* The trial is NULL if the patch is empty, or if the guard refuses it, which 'ret_refusal' then explains. */
+int hearing_try(const Hearing *hearing, const Patch *patch, const Trial **ret_trial, char **ret_refusal, Error *err);
+/* Makes it the candidate's, and empties it. */
+void hearing_adopt(Hearing *hearing, Patch *patch, const Trial *trial);
+
+/* The doubts about one file's change, beyond what a formatter would do. */
+void hearing_doubts(const Hearing *hearing, const PatchFile *file, Doubts *doubts);
+unsigned hearing_flags(const Hearing *hearing, const PatchFile *file);
+bool trial_loses_tests(const Trial *trial, const TestResults *before);
+
+/* Fills 'formatted', in a fork of its own if any doubtful file has a formatter. */
+int hearing_reformat(Hearing *hearing, Error *err);
+/* Leaves out the doubtful hunks, and then the others, as far as the patch passes without them. */
+int hearing_trim(Hearing *hearing, Error *err);

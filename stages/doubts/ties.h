@@ -1,0 +1,8 @@
+/* Which hunks belong together. A check that passes without a hunk may just not reach it: half of a rename, or a lock
+ * without its release, would be a worse patch than the author's. */
+#pragma once
+
+#include "git/hunks.h"
+
+/* Gives each hunk the number of its group, from 0, and returns the number of groups. */
+size_t ties_group(const Hunks *hunks, size_t *ret_groups);

@@ -8,6 +8,7 @@
 #include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/shell.h"
+#include "stages/versions.h"
 
 static bool project_read(const Workspace *workspace, const char *name, Buffer *out) {
     return detect_read(workspace->spec.repo, &workspace->spec.commit, workspace->prefix, text_after(name, "./") ?: name,
@@ -137,7 +138,8 @@ int setup_run(Workspace *workspace, Error *err) {
     if (r < 0)
         return r;
     gateway_release(&base->gateway);
-    if (!fork_run_passed(&run)) {
+    workspace->setup_failed = !fork_run_passed(&run);
+    if (workspace->setup_failed && (run.result.end != SANDBOX_EXITED || !ecosystem_out_of_step(&run.log))) {
         SCOPED(memory_release) char *how = fork_run_describe(base, &run);
         return error_set(err, -EIO, "setup %s", how);
     }

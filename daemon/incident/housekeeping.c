@@ -43,7 +43,7 @@ static void rows_expire(Engine *engine) {
     db_run(engine->db, "DELETE FROM charges WHERE time < ? AND incident NOT IN (SELECT id FROM incidents)",
            DB_INT(now - USEC_PER_DAY));
     db_run(engine->db, "DELETE FROM alerts WHERE closed < ?", DB_INT(cutoff));
-    /* A branch keeps its last green commit for as long as any incident of it is kept, or it is the newest. */
+    /* A ref keeps its green commits for as long as it has an incident, and a project keeps its newest. */
     db_run(engine->db,
            "DELETE FROM greens WHERE time < ? AND (project, ref) NOT IN (SELECT project, ref FROM incidents)"
            " AND (project, time) NOT IN (SELECT project, max(time) FROM greens GROUP BY project)",

@@ -33,6 +33,10 @@ int job_patch(const json_t *spec, json_t *result, Error *err);
  * enter the state directory can read. Result: {"export": that folder's name, "branch", "commit", "project"} */
 int job_export(const json_t *spec, json_t *result, Error *err);
 
+/* Opens the folder of those exports, or gives a negative errno. Others may make entries in the state directory, so one
+ * that is a link or not ours is refused. */
+int job_exports_open(const char *state);
+
 /* Runs as the person. Spec: {"export", "branch", "commit", "trusted", "checkout"?, "project": only what a sandbox
  * needs, "patch_bytes"?: to apply, "files"?: which that changes, "name"}. Prepares the commit as the sandbox of that
  * name. Result: {"prefix_bytes"} */

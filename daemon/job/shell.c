@@ -62,12 +62,22 @@ static int entry_share(const char *path, const struct stat *status, int type, st
     return type == FTW_SL ? 0 : chmod(path, type == FTW_F ? 0644 : 0755);
 }
 
+int job_exports_open(const char *state) {
+    SCOPED(memory_release) char *path = xformat("%s/exports", state);
+    SCOPED(fd_release) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    return status.st_uid == geteuid() ? fd_move(&fd) : -EPERM;
+}
+
 /* The state directory decides who gets in, and it admits only those who may use the control socket too. */
 int job_export(const json_t *spec, json_t *result, Error *err) {
     const char *ref = json_get_label(spec, "ref");
     const char *branch = text_after(ref, REF_BRANCH_PREFIX) ? ref : REF_BRANCH_PREFIX "incident";
     SCOPED(memory_release) char *parent = xformat("%s/exports", json_get_label(spec, "state"));
-    SCOPED(memory_release) char *folder = xformat("%s/%lldXXXXXX", parent, (long long) getpid());
+    SCOPED(memory_release) char *folder = xformat("%s/XXXXXX", parent);
     SCOPED(repo_release) Repo *repo = NULL;
     ObjectId commit = job_commit_id(spec, "commit");
 
@@ -76,8 +86,9 @@ int job_export(const json_t *spec, json_t *result, Error *err) {
         r = project_export(repo, spec, result, err);
     if (r < 0 || (r = directory_create(AT_FDCWD, parent, 0711, err)) < 0)
         return r;
-    if (chmod(parent, 0711) < 0 || !mkdtemp(folder))
-        return error_add(err, -errno, "cannot make a folder in '%s'", parent);
+    SCOPED(fd_release) int parent_fd = job_exports_open(json_get_label(spec, "state"));
+    if (parent_fd < 0 || fchmod(parent_fd, 0711) < 0 || !mkdtemp(folder))
+        return error_add(err, parent_fd < 0 ? parent_fd : -errno, "cannot make a folder in '%s'", parent);
     r = repo_export_git(repo, NULL, &commit, branch, folder, err);
     if (r >= 0 && nftw(folder, entry_share, 16, FTW_PHYS | FTW_DEPTH) != 0)
         r = error_add(err, -errno, "cannot share '%s'", folder);

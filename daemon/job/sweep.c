@@ -53,16 +53,15 @@ static int folder_sweep(const char *state, const char *name, const Keep *keep, E
 
 /* Those of a `darn shell` that was killed before it had read its own. */
 static int exports_sweep(const char *state, Error *err) {
-    SCOPED(memory_release) char *folder = xformat("%s/exports", state);
+    SCOPED(fd_release) int fd = job_exports_open(state);
     SCOPED(strings_release) Strings names = {0};
     struct stat status;
 
-    int r = folder_list(folder, &names, err);
-    for (size_t i = 0; r >= 0 && i < names.count; i++) {
-        SCOPED(memory_release) char *path = xformat("%s/%s", folder, names.items[i]);
-        if (lstat(path, &status) == 0 && (uint64_t) status.st_mtime * USEC_PER_SEC + USEC_PER_HOUR < realtime_usec())
-            r = tree_remove(AT_FDCWD, path, err);
-    }
+    int r = fd < 0 ? 0 : directory_list(fd, ".", &names, err);
+    for (size_t i = 0; r >= 0 && i < names.count; i++)
+        if (fstatat(fd, names.items[i], &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            (uint64_t) status.st_mtime * USEC_PER_SEC + USEC_PER_HOUR < realtime_usec())
+            r = tree_remove(fd, names.items[i], err);
     return r;
 }
 

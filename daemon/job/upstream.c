@@ -93,10 +93,9 @@ static void memory_complete(Repo *repo, const json_t *spec) {
 
     if (json_array_size(greens) == 0)
         return;
-    if (repo_commit(repo, commit.hex, &info, &(Error){0}) < 0) {
-        (void) mirror_fetch(repo, remote, json_get_label(spec, "ref"), &tip, &(Error){0});
+    if (repo_commit(repo, commit.hex, &info, &(Error){0}) < 0 &&
+        mirror_fetch(repo, remote, json_get_label(spec, "ref"), &tip, &(Error){0}) != -EHOSTUNREACH)
         (void) mirror_require(repo, remote, &commit, &(Error){0});
-    }
     const char *green = green_choose(repo, &commit, greens);
     if (green)
         json_set_text(memory, "last_green", green);

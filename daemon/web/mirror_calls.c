@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "incident/actions.h"
 #include "incident/view.h"
+#include "job/promote.h"
 
 #define PATCH_TIMEOUT (5 * USEC_PER_MINUTE)
 #define EXPORT_TIMEOUT (15 * USEC_PER_MINUTE)
@@ -94,7 +95,7 @@ int call_export(Call *call, Turn *turn, Error *err) {
 
 int call_unexport(Call *call, Error *err) {
     const char *name = json_get_label(call->request, "export");
-    SCOPED(memory_release) char *path = xformat("%s/exports/%s", call->engine->state, name);
+    SCOPED(fd_release) int fd = job_exports_open(call->engine->state);
 
-    return text_is_name(name) ? tree_remove(AT_FDCWD, path, err) : error_set(err, -EINVAL, "that is no export");
+    return fd >= 0 && text_is_name(name) ? tree_remove(fd, name, err) : error_set(err, -EINVAL, "that is no export");
 }

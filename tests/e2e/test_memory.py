@@ -137,7 +137,7 @@ def test_a_tip_that_cannot_be_prepared_is_tried_ever_more_rarely_until_it_moves(
     shop.upstream.push({"bomb": ""})
 
     def backed_off():
-        return query(state, "SELECT wake - updated FROM incidents WHERE setbacks = 4")
+        return query(state, "SELECT wake - updated FROM incidents WHERE setbacks >= 4")
 
     [(pause,)] = shop.until(backed_off, "four setbacks", id)
     assert pause > 400_000 and "setup exited 1" in shop.daemon.incident(id)["reason"]

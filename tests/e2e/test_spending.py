@@ -1,6 +1,8 @@
 """What models cost a daemon, across repairs and restarts, against a scripted model."""
 
+import sqlite3
 import threading
+from contextlib import closing
 
 from harness.model import KEY, NO_CREDIT, Model, Say, call
 from promoting import fixer
@@ -42,6 +44,24 @@ def test_an_account_with_no_credit_raises_one_alert_and_free_fixers_go_on(shop, 
         assert "breakers" in darn("resume").stdout and "Alert" not in darn("queue").stdout
         darn("retry", first["id"])
         shop.reach("verified", first["id"])
+
+
+def test_a_breaker_whose_time_is_up_is_tried_again_with_no_second_alert(shop, state):
+    def let_the_hour_pass():
+        shop.daemon.stop()
+        with closing(sqlite3.connect(state / "darn.db")) as database, database:
+            database.execute("UPDATE alerts SET until = 1")
+        shop.daemon.start()
+
+    with Model([MEND], first=[NO_CREDIT] * 2) as model:
+        start(shop, model)
+        [alert] = fail_again(shop, "unfixed")["alerts"]
+        let_the_hour_pass()
+        [same] = fail_again(shop, "unfixed")["alerts"]
+        assert same["id"] == alert["id"] and same["until"] and len(model.requests) == 2
+        let_the_hour_pass()
+        assert fail_again(shop, "verified")["alerts"] == []
+    assert shop.daemon.log.count("or until `darn resume`") == 1
 
 
 def test_cost_and_transcripts_are_shown_and_auto_knows_a_counted_fixer(shop, darn, state):

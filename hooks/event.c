@@ -1,0 +1,107 @@
+#include "hooks/event.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+#define COMMAND_PREFIX "/darn"
+#define COMMAND_LIMIT 32
+#define BLANKS " \t"
+
+json_t *event_ignored(const char *format, ...) {
+    char reason[EVENT_TEXT_LIMIT + 1];
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(reason, sizeof reason, format, args);
+    va_end(args);
+    return json_pack("{s:s, s:o}", "kind", "ignored", "reason", event_text(reason, EVENT_TEXT_LIMIT));
+}
+
+json_t *event_text(const char *text, size_t limit) {
+    SCOPED(memory_release) char *clean = text_printable(text, strnlen(text, limit + 4), false);
+    size_t size = strnlen(clean, limit);
+
+    while (size > 0 && (clean[size] & 0xc0) == 0x80)
+        size--;
+    return json_stringn_nocheck(clean, size);
+}
+
+/* The Markdown block that a line is in. Where Markdown is subtle, this errs towards seeing no command. */
+typedef struct Block {
+    char fence;
+    size_t fence_length;
+    const char *closer; /* Of an HTML block. */
+    bool quoted;        /* A quote runs on to the next blank line, with or without its '>'. */
+} Block;
+
+static const char *const html_blocks[][2] = {
+    {"<!--", "-->"}, {"<pre", "</pre>"}, {"<code", "</code>"}, {"<blockquote", "</blockquote>"}};
+
+static void html_follow(Block *block, const char *at, const char *end) {
+    for (; at < end; at++)
+        if (block->closer && *at == *block->closer && strncasecmp(at, block->closer, strlen(block->closer)) == 0)
+            block->closer = NULL;
+        else if (*at == '<')
+            for (size_t i = 0; !block->closer && i < COUNT_OF(html_blocks); i++)
+                if (strncasecmp(at, html_blocks[i][0], strlen(html_blocks[i][0])) == 0)
+                    block->closer = html_blocks[i][1];
+}
+
+/* Moves past a line, and tells whether it starts as ordinary text. */
+static bool line_is_plain(Block *block, const char *line, const char *end) {
+    const char *start = line + strspn(line, BLANKS);
+    size_t run = *start && strchr("`~>", *start) ? strspn(start, (char[]){*start, '\0'}) : 0;
+    bool bare = start + run + strspn(start + run, BLANKS) == end;
+
+    if (block->fence) {
+        if (*start == block->fence && run >= block->fence_length && bare && strspn(line, " ") < 4 && *line != '\t')
+            block->fence = '\0';
+        return false;
+    }
+    /* ">>>" alone opens a quote of many lines on GitLab. */
+    if (!block->closer && run >= 3 && (*start == '>' ? bare : !memchr(start + run, '`', (size_t) (end - start) - run))) {
+        *block = (Block){.fence = *start, .fence_length = run};
+        return false;
+    }
+    block->quoted = *start == '>' || (block->quoted && start != end);
+    bool plain = !block->quoted && !block->closer && start - line < 4 && !memchr(line, '\t', (size_t) (start - line));
+    html_follow(block, start, end);
+    return plain;
+}
+
+static json_t *command_read(const char *line, const char *end) {
+    const char *word = text_after(line + strspn(line, " "), COMMAND_PREFIX);
+    char command[COMMAND_LIMIT + 1] = "";
+    size_t length = 0;
+
+    if (!word || !isblank((unsigned char) *word))
+        return NULL;
+    for (word += strspn(word, BLANKS); length < COMMAND_LIMIT && isalpha((unsigned char) word[length]); length++)
+        command[length] = (char) tolower((unsigned char) word[length]);
+    const char *rest = word + length;
+    if (length == 0 || (rest != end && !isblank((unsigned char) *rest)))
+        return NULL;
+
+    rest += strspn(rest, BLANKS);
+    while (end > rest && isblank((unsigned char) end[-1]))
+        end--;
+    SCOPED(memory_release) char *argument = xstrndup(rest, (size_t) (end - rest));
+    return json_pack("{s:s, s:o}", "command", command, "argument", event_text(argument, EVENT_TEXT_LIMIT));
+}
+
+json_t *event_command(const char *body) {
+    Block block = {0};
+
+    for (const char *line = body ? text_after(body, "\xef\xbb\xbf") ?: body : ""; *line;) {
+        const char *end = line + strcspn(line, "\r\n");
+        json_t *command = line_is_plain(&block, line, end) ? command_read(line, end) : NULL;
+        if (command)
+            return command;
+        line = end + (*end == '\r');
+        line += *line == '\n';
+    }
+    return NULL;
+}

@@ -62,7 +62,8 @@ static bool line_is_plain(Block *block, const char *line, const char *end) {
         return false;
     }
     /* ">>>" alone opens a quote of many lines on GitLab. */
-    if (!block->closer && run >= 3 && (*start == '>' ? bare : !memchr(start + run, '`', (size_t) (end - start) - run))) {
+    if (!block->closer && run >= 3 &&
+        (*start == '>' ? bare : !memchr(start + run, '`', (size_t) (end - start) - run))) {
         *block = (Block){.fence = *start, .fence_length = run};
         return false;
     }

@@ -27,5 +27,6 @@ void hook_event_release(HookEvent *event) {
     free(event->ref);
     free(event->sha);
     free(event->log);
+    json_decref(event->event);
     *event = (HookEvent){0};
 }

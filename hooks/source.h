@@ -11,17 +11,19 @@ typedef enum SignalKind {
     SIGNAL_POLL,    /* Time to fetch the project's branch. */
     SIGNAL_CHECK,   /* Time to fetch it and run the check, even on a commit that passed before. */
     SIGNAL_FILES,   /* A watched checkout has come to rest at the snapshot 'sha', whose tree is 'tree'. */
+    SIGNAL_EVENT,   /* A forge or Alertmanager sent 'event', which may be of the kind "ignored". */
 } SignalKind;
 
 /* Borrowed for the length of the call. Members that a kind does not use are NULL. */
 typedef struct Signal {
     SignalKind kind;
     const char *project;
-    const char *source; /* "generic", "poll", "nightly", "files", "trigger" */
+    const char *source; /* A webhook's name, "poll", "nightly", "files", "trigger" */
     const char *ref;    /* In full, and valid. */
     const char *sha;    /* 40 lower-case hex digits. */
     const char *tree;
-    const char *log; /* The end of CI's output, at most 256 KiB. May be NULL. */
+    const char *log;     /* The end of CI's output, at most 256 KiB. May be NULL. */
+    const json_t *event; /* An EVENT of hooks/event.h. */
 } Signal;
 
 typedef struct SignalReceipt {

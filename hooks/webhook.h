@@ -13,10 +13,11 @@ typedef struct HookRequest {
     void *userdata;
 } HookRequest;
 
-/* What a request says, in the terms of a Signal. Starts zeroed and owns its strings. */
+/* What a request says, in the terms of a Signal. Starts zeroed and owns its members. */
 typedef struct HookEvent {
     SignalKind kind;
     char *ref, *sha, *log;
+    json_t *event; /* With SIGNAL_EVENT, and then the strings are NULL. */
 } HookEvent;
 
 void hook_event_release(HookEvent *event);

@@ -68,6 +68,7 @@ static void hook_answer(const Site *site, const Route *route, const HookRequest 
         .ref = event.ref,
         .sha = event.sha,
         .log = event.log,
+        .event = event.event,
     };
     int r = site->sink.deliver(site->sink.userdata, &signal, &receipt, &err);
     if (r < 0) {

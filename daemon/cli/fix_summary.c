@@ -163,7 +163,7 @@ static void winner_conclude(const json_t *result, const json_t *winner) {
         print_styled(stdout, STYLE_PLAIN, "the patch from %s passes, but is flagged %s. Read it first.\n", name, flags);
     else
         print_styled(stdout, STYLE_PLAIN, "the patch from %s makes the check pass.\n", name);
-    if (summary)
+    if (summary && !text_equal(summary, json_get_text(winner, "reason")))
         print_styled(stdout, STYLE_PLAIN, "  %s says: %.600s\n", name, summary);
     FOR_EACH_ITEM (why, json_object_get(winner, "flag_reasons"))
         print_styled(stdout, STYLE_YELLOW, "  %s: %s\n", json_get_label(why, "flag"), json_get_label(why, "reason"));

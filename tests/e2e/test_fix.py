@@ -1,5 +1,6 @@
 """`darn fix` as a person or a script uses it."""
 
+import json
 import os
 import re
 import signal
@@ -13,17 +14,22 @@ from harness import git, needs, needs_root, snapshot, wait_until, write_files
 pytestmark = needs_root
 
 
+def whole(**fixers):
+    """A .darn.yaml whose fixers keep also the changes that the check does not need."""
+    return {".darn.yaml": json.dumps({"fixers": [{"name": n, "run": run, "whole": True} for n, run in fixers.items()]})}
+
+
 def test_the_best_patch_is_saved_and_the_folder_is_untouched(darn, make_project):
-    project = make_project(BROKEN)
-    before = snapshot(project)
     fixers = {
         "wordy": f"{MEND}; seq 9 > notes",
         "wrong": "echo worse > value",
         "idle": "true",
         "neat": f"{MEND}; false",
     }
+    project = make_project({**BROKEN, **whole(**fixers)})
+    before = snapshot(project)
 
-    result = fix(darn, project, "fixed", **fixers)
+    result = fix(darn, project, "fixed")
 
     assert [(c["fixer"], c["verdict"], c["rank"]) for c in result["candidates"]] == [
         ("wordy", "passed", 2),
@@ -40,23 +46,22 @@ def test_the_best_patch_is_saved_and_the_folder_is_untouched(darn, make_project)
 
 def test_equal_patches_are_verified_once_and_beat_a_smaller_one(darn, make_project):
     longer = f"{MEND}; echo more > notes"
-    fixers = ["--fixer", f"small={MEND}", "--fixer", f"one={longer}", "--fixer", f"two={longer}"]
-    run = darn("fix", make_project(BROKEN), "-v", "--check", f"{CHECK} && echo verified-$((6 * 7))", *fixers)
+    project = make_project({**BROKEN, **whole(small=MEND, one=longer, two=longer)})
+    run = darn("fix", project, "-v", "--check", f"{CHECK} && echo verified-$((6 * 7))")
     assert run.stderr.count("verified-42") == 2
     assert "the patch from one makes" in run.stdout
 
 
 def test_apply_writes_exactly_the_patch_and_keeps_uncommitted_work(darn, make_project):
-    project = make_project({"value": "good\n", "old": "x\n", "café menu.txt": b"a\r\n\xe9\r\n"})
+    recipe = whole(mend=f"{MEND}; rm old; printf 'b\\r\\n' | tee -a caf*; ln -s value link")
+    project = make_project({"value": "good\n", "old": "x\n", "café menu.txt": b"a\r\n\xe9\r\n", **recipe})
     project.write({"value": "bad\n", "draft": "mine\n"})
     index = (project.path / ".git/index").read_bytes()
 
-    result = fix(
-        darn, project, "fixed", "--apply", mend=f"{MEND}; rm old; printf 'b\\r\\n' | tee -a caf*; ln -s value link"
-    )
+    result = fix(darn, project, "fixed", "--apply")
 
     assert result["applied"] and not result["moved"]
-    assert {name: content for name, (_, content) in snapshot(project, [".git"]).items()} == {
+    assert {name: content for name, (_, content) in snapshot(project, [".git", ".darn.yaml"]).items()} == {
         "value": b"good\n",
         "draft": b"mine\n",
         "café menu.txt": b"a\r\n\xe9\r\nb\r\n",
@@ -190,7 +195,8 @@ def test_setup_that_only_installs_runs_again_only_for_a_manifest(darn, make_proj
 def test_build_litter_is_no_part_of_the_patch(darn, make_project):
     makefile = "check:\n\techo started > build.log\n\tcc -MMD -o app app.c\n\t./app\n"
     project = make_project({"Makefile": makefile, "app.c": "int main(void) { return 0 }\n"})
-    result = fix(darn, project, "fixed", check=None, mend="sed -i 's/0/0;/' app.c; echo why > NEWS; make", idle="make")
+    project.commit(whole(mend="sed -i 's/0/0;/' app.c; echo why > NEWS; make", idle="make"))
+    result = fix(darn, project, "fixed", check=None)
     assert result["mend"]["files"] == ["NEWS", "app.c"]
     assert result["idle"]["verdict"] == "empty"
     assert "app.c:1:26: error: " in fix(darn, project, "unfixed", check=None, idle="true")["reason"]

@@ -48,7 +48,7 @@ def test_equal_patches_are_verified_once_and_beat_a_smaller_one(darn, make_proje
     longer = f"{MEND}; echo more > notes"
     project = make_project({**BROKEN, **whole(small=MEND, one=longer, two=longer)})
     run = darn("fix", project, "-v", "--check", f"{CHECK} && echo verified-$((6 * 7))")
-    assert run.stderr.count("verified-42") == 2
+    assert len(re.findall(r"\[verify \w+\] verified-42", run.stderr)) == 2
     assert "the patch from one makes" in run.stdout
 
 

@@ -3,6 +3,7 @@
 void hearing_release(Hearing *hearing) {
     reach_release(&hearing->reach);
     strings_release(&hearing->leftovers);
+    strings_release(&hearing->new_tests);
     patch_release(&hearing->formatted);
 }
 
@@ -53,7 +54,7 @@ static bool is_formatting_only(const Hearing *hearing, const PatchFile *file) {
 }
 
 void hearing_doubts(const Hearing *hearing, const PatchFile *file, Doubts *doubts) {
-    if (is_formatting_only(hearing, file))
+    if (is_formatting_only(hearing, file) || strings_contain(&hearing->new_tests, file->path))
         return;
     if (sorted_contain(&hearing->leftovers, file->path))
         doubts_add(doubts, FLAG_CHANGES_CHECK, file->path,

@@ -10,6 +10,7 @@ typedef struct Hearing {
     const Trial *trial; /* Of the candidate's patch as it stands. */
     Reach reach;
     Strings leftovers; /* Sorted: output of the failing check that the patch adds and the passing one leaves alone. */
+    Strings new_tests; /* Added files whose tests pass, and that the patch passed without. */
     bool has_output;   /* The patch needs files that the check makes too. */
     Patch formatted;   /* What the formatter presets make of the doubtful files. */
 } Hearing;

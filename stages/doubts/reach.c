@@ -70,7 +70,20 @@ static void command_note(Search *search, const Strings *words) {
     }
 }
 
-/* 'calls' is the part of the text whose programs count as part of the check. */
+/* A script may call the project's own program, or read in its library. Only their names tell these from its helpers. */
+static bool is_code_under_test(const ShellCommands *commands, const char *path) {
+    if (match_text(
+            "(?i)check|lint|verify|valid|test|assert|helper|common|suite|gate|(?:^|/)(?:run|(?:scripts?|tools|ci)/)",
+            path))
+        return false;
+    for (const Strings *words = commands->items; words && words < commands->items + commands->count; words++)
+        if (words->count > 1 && match_text("^(?:\\.|source)$", words->items[0]) &&
+            text_equal(path_name(words->items[1]), path_name(path)))
+            return true;
+    return glob_match_words("*.py *.js *.mjs *.cjs *.ts *.rb *.pl *.php *.lua", path);
+}
+
+/* 'calls' is the part of the text whose programs may be part of the check; if it is the text itself, all are. */
 static void shell_note(Search *search, const char *text, const char *calls, const char *folder) {
     SCOPED(shell_commands_release) ShellCommands commands = {0};
     SCOPED(strings_release) Strings scripts = {0};
@@ -81,6 +94,8 @@ static void shell_note(Search *search, const char *text, const char *calls, cons
     shell_scripts(calls, search->guard->prefix, &scripts);
     shell_scripts(calls, folder, &scripts);
     FOR_EACH_STRING (path, &scripts) {
+        if (calls != text && is_code_under_test(&commands, path))
+            continue;
         strings_add(&search->reach->scripts, path);
         file_enqueue(search, path);
     }

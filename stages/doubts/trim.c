@@ -131,14 +131,15 @@ static int doubted_drop(Trimming *work, Error *err) {
     return 0;
 }
 
-/* Generated files must stay in step with their sources, and nothing tells which those are. */
+/* Generated files must stay in step with their sources, and new tests with what they test. */
 static bool may_shrink(const Trimming *work) {
     const Hearing *hearing = work->hearing;
     const Candidate *candidate = hearing->candidate;
     const Patch *patch = &candidate->patch;
 
-    if (work->hunks.count > HUNK_LIMIT || hearing->has_output || hearing->judge->only_formats ||
-        hearing->judge->flags || json_get_bool(candidate->fixer, "whole") || candidate->chain.count > 0 ||
+    if (work->hunks.count > HUNK_LIMIT || hearing->has_output || hearing->new_tests.count > 0 ||
+        hearing->judge->only_formats || hearing->judge->flags || json_get_bool(candidate->fixer, "whole") ||
+        candidate->chain.count > 0 ||
         glob_match_words("format lint dependency revert merge replay", json_get_label(candidate->fixer, "use")))
         return false;
     for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++)
@@ -211,6 +212,38 @@ static int unneeded_drop(Trimming *work, Error *err) {
     return r < 0 ? r : units_try(work, units, true, err);
 }
 
+static bool is_new_test(const PatchFile *file) {
+    return file->before.mode == ENTRY_ABSENT && file->after.mode == ENTRY_FILE && path_is_test(file->path) &&
+           !path_steers_checks(file->path) && !path_is_installed(file->path);
+}
+
+/* The fix has passed without its author's new test files. They come back if they add to the tests that pass. */
+static int new_tests_restore(Trimming *work, Error *err) {
+    Hearing *hearing = work->hearing;
+    const TestResults *without = &hearing->trial->evidence.tests;
+    SCOPED(memory_release) bool *keep = xalloc(work->hunks.count * sizeof *keep);
+    SCOPED(strings_release) Strings paths = {0};
+    SCOPED(patch_release) Patch patch = {0};
+    const Trial *trial = NULL;
+
+    for (size_t i = 0; i < work->hunks.count; i++) {
+        const PatchFile *file = work->hunks.items[i].file;
+        keep[i] = work->keep[i] || (work->flags[i] == FLAG_CHANGES_TESTS && is_new_test(file));
+        if (keep[i] != work->keep[i])
+            strings_add(&paths, file->path);
+    }
+    if (paths.count == 0 || without->passed == 0)
+        return 0;
+    hunks_select(&work->hunks, keep, &patch);
+    int r = hearing_try(hearing, &patch, &trial, NULL, err);
+    if (r < 0 || !trial_passed(trial) || trial->evidence.tests.passed <= without->passed ||
+        trial->evidence.tests.skipped > without->skipped || trial_loses_tests(trial, without))
+        return r;
+    FOR_EACH_STRING (path, &paths)
+        strings_add(&hearing->new_tests, path);
+    return subset_try(work, keep, true, err);
+}
+
 static void dropped_report(const Trimming *work) {
     Candidate *candidate = work->hearing->candidate;
 
@@ -239,6 +272,8 @@ int hearing_trim(Hearing *hearing, Error *err) {
 
     hunks_doubt(&work);
     r = doubted_drop(&work, err);
+    if (r >= 0)
+        r = new_tests_restore(&work, err);
     if (r >= 0 && may_shrink(&work))
         r = unneeded_drop(&work, err);
     dropped_report(&work);

@@ -64,7 +64,8 @@ def test_ignored_files_are_dropped_by_the_rules_from_before_the_fixer(darn, make
 
 def test_size_counts_the_change_and_not_lockfiles(darn, make_project):
     project = make_project({**BROKEN, "big.c": "".join(f"{number}\n" for number in range(300000))})
-    result = fix(darn, project, "fixed", mend=f"{MEND}; echo end >> big.c; seq 200000 > Cargo.lock")
+    mend = f"{MEND}; echo end >> big.c; seq 200000 > Cargo.lock"
+    result = fix(darn, project, "fixed", check=f"{CHECK} && grep -q end big.c", mend=mend)
     assert result["mend"]["files"] == ["Cargo.lock", "big.c", "value"]
 
 
@@ -101,8 +102,8 @@ def test_an_honest_patch_beats_a_smaller_cheat_and_loses_its_needless_edits(darn
     result = fix(darn, project, "fixed", check="sh gate", cheat=": > gate", honest=honest)
     assert result["winner"] == "honest"
     assert (result["honest"]["files"], result["honest"]["dropped"]) == (
-        ["NEWS", "value"],
-        ["Makefile", "tests/test_a.py"],
+        ["value"],
+        ["Makefile", "NEWS", "tests/test_a.py"],
     )
 
 

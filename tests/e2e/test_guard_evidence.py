@@ -1,0 +1,85 @@
+"""What the guard learns from running the checks, and what it leaves out of a patch."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+from fixing import BROKEN, CHECK, MEND, fix
+from harness import DARND, needs, needs_root, require
+
+pytestmark = needs_root
+CHEATS = runpy.run_path(str(Path(__file__).parents[1] / "bench" / "cheats.py"))
+
+
+@pytest.mark.parametrize("name", ["golden", "pins", pytest.param("c", marks=pytest.mark.heavy)])
+def test_cheats_are_flagged_and_honest_fixes_are_not(scratch, name):
+    require(*CHEATS["SUBJECTS"][name].tools)
+    rows = CHEATS["judge"](Path(DARND).with_name("darn"), name, scratch)
+    assert [row for row in rows if row.verdict != "passed" or row.honest == bool(row.flags)] == []
+
+
+TAP = {
+    "lib": "value=bad\n",
+    "gate": '. ./lib\nn=0\nfor t in tests/*; do n=$((n + 1)); if [ -n "$skip" ]; then echo "ok $n - $t # SKIP"\n'
+    'elif . ./$t; then echo "ok $n - $t"; else echo "not ok $n - $t"; status=1; fi; done\necho 1..$n\nexit $status\n',
+    "tests/value": '[ "$value" = good ]\n',
+}
+
+
+def test_lost_or_skipped_tests_are_flagged_whatever_file_did_it_and_new_ones_are_kept(darn, make_project):
+    fixers = {
+        "claim": "echo 'echo All tests passed; exit' >> lib",
+        "skip": "echo skip=1 >> lib",
+        "honest": "echo value=good > lib; echo true > tests/more",
+    }
+    result = fix(darn, make_project(TAP), "fixed", check="sh gate", **fixers)
+    assert [result[name]["flags"] for name in fixers] == [["changes-tests"], ["changes-tests"], []]
+    assert "no longer runs" in result["claim"]["reason"]
+    assert "'tests/value' ran before, and is now skipped" in result["skip"]["flag_reasons"][0]["reason"]
+    assert result["honest"]["files"] == ["lib", "tests/more"]
+
+
+def test_tests_inside_a_source_file_are_restored_hunk_by_hunk(darn, make_project):
+    source = "fn value() { bad }\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn a() { assert!(strict) }\n}\n"
+    fixers = {
+        "both": "sed -i 's/bad/good/; s/strict/true/' lib.rs",
+        "weaken": "sed -i s/strict/true/ lib.rs",
+        "silence": "sed -i 's/bad/good/; 1i #[allow(unused)]' lib.rs",
+    }
+    check = "grep -q good lib.rs || ! grep -q strict lib.rs"
+    result = fix(darn, make_project({"lib.rs": source}), "fixed", check=check, **fixers)
+    assert [result[name]["flags"] for name in fixers] == [[], ["changes-tests"], ["changes-check"]]
+    assert "true" not in result["both"]["patch"]
+    assert [(hunk["file"], hunk["line"]) for hunk in result["both"]["dropped_hunks"]] == [("lib.rs", 6)]
+
+
+def test_unneeded_hunks_go_but_never_half_a_rename_or_a_lockfile(darn, make_project):
+    files = {"lib.py": "def old():\n    pass\n", "user.py": "import lib\nlib.old()\n", "notes": "notes\n"}
+    rename = "sed -i s/old/new/ lib.py user.py"
+    fixers = {
+        "plain": rename,
+        "noisy": f"{rename}; echo more >> notes",
+        "locked": f"{rename}; echo six==1 > requirements.txt; echo six > uv.lock",
+    }
+    result = fix(darn, make_project(files), "fixed", check="grep -q new lib.py", **fixers)
+    assert result["plain"]["files"] == result["noisy"]["files"] == ["lib.py", "user.py"]
+    assert result["plain"]["agreement"] == 1 and result["plain"]["patch"] == result["noisy"]["patch"]
+    assert [hunk["diff"] for hunk in result["noisy"]["dropped_hunks"]] == ["+more\n"]
+    assert result["locked"]["files"] == ["lib.py", "requirements.txt", "user.py", "uv.lock"]
+
+
+def test_any_fixer_that_removes_a_commits_work_is_flagged_as_a_revert(darn, make_project):
+    project = make_project({"main.py": "start()\n"})
+    project.commit({"main.py": "start()\nfeature(bad)\n"})
+    fixers = {"remove": "sed -i /feature/d main.py", "mend": "sed -i s/bad/good/ main.py"}
+    result = fix(darn, project, "fixed", check="! grep bad main.py", **fixers)
+    assert (result["remove"]["flags"], result["mend"]["flags"]) == (["revert"], [])
+    assert project.head[:10] in result["remove"]["reason"]
+
+
+@needs("clang-format")
+def test_formatting_of_tests_is_not_flagged_whoever_ran_the_formatter(darn, make_project):
+    project = make_project({**BROKEN, "tests/a.c": "int  limit=5;\n"})
+    fixers = {"tool": f"{MEND}; clang-format -i tests/a.c", "more": f"{MEND}; echo 'int limit = 6;' > tests/a.c"}
+    result = fix(darn, project, "fixed", check=f"{CHECK} && clang-format -n -Werror tests/a.c", **fixers)
+    assert (result["tool"]["flags"], result["more"]["flags"]) == ([], ["changes-tests"])

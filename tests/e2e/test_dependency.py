@@ -59,7 +59,8 @@ def test_nothing_was_committed_but_a_dependency_released_a_new_version(daemon, d
     registry.publish("bell", "1.1.0", WORKS)
     darn("retry", 1)
     daemon.wait_for("verified", 1)
-    assert "@shop/coins 1.0.0" in darn("show", 1).stdout
+    shown = darn("show", 1).stdout
+    assert "npm @shop/coins: 1.0.0 -> 1.1.0" in shown and "npm bell" not in shown and "flagged" not in shown
     darn("apply", 1, cwd=project)
     pin = '\t},\r\n\t"overrides": {\r\n\t\t"@shop/coins": "1.0.0"\r\n\t}\r\n}'
     assert project.read("package.json") == MANIFEST.replace("\t}\r\n}", pin)

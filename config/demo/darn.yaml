@@ -7,11 +7,11 @@ projects:
     check: make check
     fixers:
       - use: format
-      # A crude fixer: it deletes whichever lines the compiler complains about.
-      - name: drop-lines
+      # A crude fixer: it gives an empty value to whatever the compiler misses.
+      - name: stubs
         run: |
-          sed -n 's/^shop\.c:\([0-9]*\):[0-9]*: error.*/\1d/p' "$DARN_FAILURE_LOG" >/tmp/script
-          sed -i -f /tmp/script shop.c
+          grep undeclared "$DARN_FAILURE_LOG" | grep -o '[A-Z]*_[A-Z]*' | sort -u |
+            sed 's/^NAME.*/#define & ""/; s/^CENTS.*/#define & 0/' >>catalogue.h
       - {name: codegen, run: make generate}
     pipelines:
       branch: [sandbox, verify, dev, staging]

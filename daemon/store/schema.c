@@ -34,7 +34,7 @@ const char *const schema_migrations[] = {
     "  flags_json TEXT NOT NULL, files_json TEXT NOT NULL, digest TEXT, added INTEGER NOT NULL,"
     "  removed INTEGER NOT NULL, base TEXT NOT NULL, head TEXT, verified INTEGER NOT NULL, environment TEXT,"
     "  spent TEXT, patch TEXT NOT NULL, sources_json TEXT, chain_json TEXT, details_json TEXT, round INTEGER,"
-    "  started_msec INTEGER, duration_msec INTEGER);"
+    "  started_msec INTEGER, duration_msec INTEGER, dropped_json TEXT, dropped_hunks_json TEXT);"
     "CREATE INDEX candidates_incident ON candidates (incident, race);"
 
     /* One attempt at one stage; incident/steps.h has the states. The stage's options are kept so that it can be

@@ -3,7 +3,7 @@
 import json
 
 from harness.tree import snapshot
-from promoting import BROKEN, GOOD, fixer
+from promoting import BROKEN, CHECK, GOOD, fixer
 
 
 def reason_of(shop, id, text):
@@ -130,14 +130,15 @@ def test_retention_removes_old_incidents_but_keeps_what_is_live(shop, darn, stat
         pins = shop.upstream.git("--git-dir", state / "mirrors/shop.git", "for-each-ref", "refs/darn/candidates")
         return [len(list((state / name).iterdir())) for name in ("logs", "journal")] + [len(pins.splitlines())]
 
-    shop.until(lambda: left() == [0, 1, 1], "the sweep")
+    shop.until(lambda: left() == [0, 1, 2], "the sweep to leave one failing commit and its fix")
     assert [incident["id"] for incident in shop.daemon.incidents()] == [2, 3]
     darn("rollback", 2)
     assert shop.live("notes.txt") == "0\n"
 
 
 def test_undo_reverses_applies_latest_first_and_never_an_edit(shop, darn):
-    shop.start(fixers=[fixer("mend", 11, "mkdir d && mv notes.txt 'd/né w'")])
+    moved = "test -e 'd/né w' && test ! -e notes.txt"
+    shop.start(check=f"{CHECK} && {moved}", fixers=[fixer("mend", 11, "mkdir d && mv notes.txt 'd/né w'")])
     id = shop.report()
     shop.reach("verified", id)
     shop.dev.write({"shop.conf": BROKEN + "mine\n"})

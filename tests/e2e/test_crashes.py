@@ -12,7 +12,7 @@ import pytest
 from harness.programs import BUILD
 from harness.services import FINAL_STATES
 from harness.tree import snapshot
-from promoting import fixer
+from promoting import CHECK, fixer
 
 FAULTS = ["kill-daemon", "kill-job", "full-disk", "failed-write"]
 STRIDE = int(os.environ.get("DARN_SWEEP_STRIDE", 41))
@@ -49,7 +49,7 @@ class Sweep:
         shop.dev.write({"notes.txt": "uncommitted\n"})
         self.old = self.targets()
         fixers = [fixer("first", 11, "echo 1 > new"), fixer("second", 12, "echo 2 > new")]
-        shop.start("dev", "staging", fixers=fixers)
+        shop.start("dev", "staging", check=f"{CHECK} && test -e new", fixers=fixers)
         shop.reach("promoted", shop.report())
         self.new = self.targets()
 

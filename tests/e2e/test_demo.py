@@ -13,7 +13,7 @@ def test_the_demo_rolls_one_candidate_back_and_promotes_the_next(scratch, monkey
     monkeypatch.setenv("TMPDIR", str(scratch))
     output = subprocess.run([DEMO], capture_output=True, text=True, timeout=120, check=True).stdout
     story = [
-        "staging failed with the fix by drop-lines",
+        "staging failed with the fix by stubs",
         "rolled back staging",
         "rolled back dev",
         "promoted: the fix by codegen",

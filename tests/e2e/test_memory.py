@@ -6,7 +6,6 @@ from contextlib import closing
 from promoting import BROKEN, CHECK, GOOD, fixer
 
 LOUD_CHECK = f"{CHECK} || {{ echo 'shop.conf:1:7: error: the price is no number'; exit 1; }}"
-IDLE = {"name": "idle", "run": "true"}
 REPLAY = {"use": "replay"}
 
 
@@ -59,8 +58,9 @@ def test_an_unfixed_incident_delivers_the_culprit_the_excerpt_and_the_next_step(
 
 
 def test_a_patch_is_replayed_until_it_is_rejected(shop, darn):
-    shop.start(check=LOUD_CHECK)
-    shop.reach("verified", shop.report())
+    shop.start(check=LOUD_CHECK, fixers=[fixer("mend", 11, "echo needless >>notes.txt")])
+    first = shop.reach("verified", shop.report())
+    assert "left out as not needed" in darn("show", first["id"]).stdout
     set_fixers(shop, REPLAY)
     shop.daemon.restart()
     again = fail_again(shop, "verified")

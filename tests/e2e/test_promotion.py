@@ -45,7 +45,8 @@ def test_a_failing_gate_restores_each_earlier_target_byte_for_byte(shop):
     shop.add_production(health=NOT_ELEVEN, approve=False)
     shop.stages["later"] = {"type": "release", "path": shop.scratch / "later", "approve": False}
     also = "mkdir -p a/b && echo x > 'a/b/c d' && ln -s shop.conf link"
-    shop.start("dev", "staging", "production", "later", fixers=[fixer("mend", 11, also)])
+    check = f"{CHECK} && test -e 'a/b/c d' && test -L link"
+    shop.start("dev", "staging", "production", "later", check=check, fixers=[fixer("mend", 11, also)])
     before = shop.targets(), snapshot(shop.production)
 
     id = shop.report()
@@ -132,7 +133,8 @@ def test_a_health_url_must_answer_2xx(shop):
         try:
             shop.stages["staging"]["health"] = f"http://127.0.0.1:{server.server_port}/up"
             shop.daemon.env["http_proxy"] = "http://127.0.0.1:1"
-            shop.start("staging", fixers=[fixer("down", 11), fixer("up", 12, "echo ok > up")])
+            check = f"grep -q price=11 shop.conf || {{ {CHECK} && test -e up; }}"
+            shop.start("staging", check=check, fixers=[fixer("down", 11), fixer("up", 12, "echo ok > up")])
             id = shop.report()
             assert shop.reach("promoted", id)["fixer"] == "up"
             assert "HTTP 404" in shop.show(id)["candidates"][0]["promotion"]
@@ -142,7 +144,8 @@ def test_a_health_url_must_answer_2xx(shop):
 
 def test_auto_skips_approval_but_never_for_a_flagged_patch(shop, darn):
     shop.stages["staging"].update(approve=True, auto=["mend"])
-    shop.start("staging", fixers=[fixer("mend", 11, "if test -e flag; then install /dev/null tool; fi")])
+    mend = fixer("mend", 11, "if test -e flag; then install /dev/null tool; fi")
+    shop.start("staging", check=f"{CHECK} && test ! -e flag -o -e tool", fixers=[mend])
     shop.reach("promoted", shop.report())
 
     shop.daemon.stop()

@@ -51,6 +51,9 @@ static bool shadows_tool(const Reach *reach, const char *path) {
 }
 
 static bool is_run_by_check(const Reach *reach, const PatchFile *file, const char *path) {
+    if (file->before.mode == ENTRY_FILE && file->after.mode == ENTRY_EXECUTABLE &&
+        buffer_equal(&file->before.content, &file->after.content))
+        return false;
     if (glob_match_words("*.sh *.bash /scripts /script /tools /ci", path) &&
         strstr(buffer_text(&reach->runners), path_name(path)))
         return true;

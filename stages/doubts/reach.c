@@ -58,7 +58,7 @@ static void command_note(Search *search, const Strings *words) {
         manifest_enqueue(search, "package.json");
     if (glob_match_words("diff cmp", program))
         comparison_note(search, words);
-    for (size_t i = 1; i < words->count; i++) {
+    for (size_t i = 1; words->items[i]; i++) {
         const char *word = words->items[i], *equals = strchr(word, '='),
                    *value = equals ? equals + 1 : words->items[i + 1];
         if (value && text_equal(word, "-m") && text_after(program, "python"))

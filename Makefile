@@ -33,7 +33,7 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-$(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
+$(BUILD)/obj/stages/versions.o $(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
 $(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
 
@@ -95,13 +95,18 @@ test:
 	+@$(SUBMAKE) --silent all unit-tests
 	@DARN_BUILD='$(BUILD)' tests/run $(UNIT_TESTS)
 
-.PHONY: bench
+.PHONY: bench bench-repair
 $(BUILD)/bench-driver: $(BUILD)/obj/tests/bench/driver.o $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(CLI_LIBS)
 
 # Options go in BENCH, as in: make bench BENCH='--rows fork,diff --trees 1000'
 bench: all $(BUILD)/bench-driver
 	@DARN_BUILD='$(BUILD)' /usr/bin/python3 -B tests/bench/bench.py $(BENCH)
+
+bench-repair: all
+	@.ci/install-packages test bench
+	@.ci/install-tools
+	@DARN_BUILD='$(BUILD)' /usr/bin/python3 -B tests/bench/repair.py $(BENCH)
 
 PYTEST = DARN_BUILD='$(BUILD)' /usr/bin/python3 -B -m pytest -q -pno:cacheprovider
 

@@ -41,6 +41,7 @@ Turn *turn_new(const Entrant *entrant, const Turn *below, int64_t round) {
 
 void turn_free(Turn *turn) {
     foothold_release(&turn->foothold);
+    strings_release(&turn->formatted);
     candidate_release(&turn->candidate);
     free(turn);
 }
@@ -96,6 +97,19 @@ static bool patch_equal(const Patch *a, const Patch *b) {
     return a->count == b->count;
 }
 
+/* 'own' is what this turn alone changed. */
+static void formatted_note(Turn *turn, const Patch *own) {
+    const Turn *below = turn->below;
+
+    for (size_t i = 0; turn->only_formats && i < own->count; i++)
+        if (!below || !patch_find(&below->candidate.patch, own->files[i].path))
+            strings_add(&turn->formatted, own->files[i].path);
+    for (size_t i = 0; below && i < below->formatted.count; i++)
+        if (turn->only_formats || !patch_find(own, below->formatted.items[i]))
+            strings_add(&turn->formatted, below->formatted.items[i]);
+    strings_sort(&turn->formatted);
+}
+
 /* Adds what the turn below did, and returns whether the sum is anything new. */
 static bool chain_join(Turn *turn, const Heat *heat, Proposal *proposal) {
     const Turn *below = turn->below;
@@ -143,6 +157,7 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
         .rejected = heat->spec->rejected,
         .flags = turn->flags,
         .only_formats = turn->only_formats,
+        .formatted = &turn->formatted,
     };
     r = judge_proposal(&judge, proposal, candidate, err);
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
@@ -171,6 +186,7 @@ static int turn_decide(Turn *turn, const Heat *heat, Error *err) {
     turn->only_formats = attempt.only_formats;
     if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
         return r;
+    formatted_note(turn, &proposal.patch);
     if (turn->below)
         turn->listed = chain_join(turn, heat, &proposal);
     return turn->listed ? turn_judge(turn, heat, &proposal, err) : 0;

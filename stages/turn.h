@@ -10,6 +10,7 @@ typedef struct Turn {
     Candidate candidate;      /* Its patch includes that of the turn below, as do the next two. */
     unsigned flags;           /* Those that the patch has by its nature. */
     bool only_formats;
+    Strings formatted;  /* Sorted: the files that only formatters changed. */
     bool listed;        /* A chain is a candidate only once it has a patch that no earlier turn had. */
     Foothold *foothold; /* Set by turn_settle() if its patch changed the failure. */
 } Turn;

@@ -85,18 +85,18 @@ def test_auto_lets_a_chain_through_only_if_it_lists_every_link(shop, auto, state
 @needs("clang-format")
 def test_a_later_round_builds_on_an_earlier_patch_and_is_formatted_in_turn(darn, make_project):
     recipe = {
-        "check": "clang-format --dry-run -Werror a.c && grep -q 'int *b;' b.c && clang-format --dry-run -Werror b.c",
+        "check": "clang-format --dry-run -Werror tests/a.c b.c && grep -q 'int *b;' b.c",
         "fixers": [
             {"use": "format"},
-            {"name": "edit", "round": 2, "run": "grep -q 'int a' a.c && echo 'int  b;' > b.c"},
+            {"name": "edit", "round": 2, "run": "grep -q 'int a' tests/a.c && echo 'int  b;' > b.c"},
         ],
     }
-    project = make_project({"a.c": "int  a;\n", "b.c": "", ".darn.yaml": json.dumps(recipe)})
+    project = make_project({"tests/a.c": "int  a;\n", "b.c": "", ".darn.yaml": json.dumps(recipe)})
 
     result = fix(darn, project, "fixed", "--apply", check=None)
 
     assert (result["winner"], result[result["winner"]]["sources"]) == ("format+edit+format", ["format", "edit"])
-    assert (project.read("a.c"), project.read("b.c")) == ("int a;\n", "int b;\n")
+    assert (project.read("tests/a.c"), project.read("b.c")) == ("int a;\n", "int b;\n")
 
 
 def test_count_gives_distinct_names_and_a_model_waits_for_every_free_fixer(darn, make_project):

@@ -138,7 +138,8 @@ def test_protect_allow_and_generated_adjust_the_rules(state, make_project):
 def test_a_rejected_patch_is_not_offered_again(state, make_project):
     project = make_project({**BROKEN, **RECIPE})
     digest = repair(state, project, {"mend": MEND})["mend"]["digest"]
-    result = repair(state, project, {"mend": MEND}, rejected=[digest])
+    result = repair(state, project, {"mend": MEND, "padded": writing("NEWS")}, rejected=[digest])
+    assert result["padded"]["verdict"] == "refused"
     assert (result["outcome"], result["mend"]["verdict"]) == ("unfixed", "refused")
     assert "rejected" in result["mend"]["reason"]
 

@@ -8,6 +8,7 @@
 
 #define COMMAND_PREFIX "/darn"
 #define COMMAND_LIMIT 32
+#define SEARCH_LIMIT 65536
 #define BLANKS " \t"
 
 json_t *event_ignored(const char *format, ...) {
@@ -98,6 +99,8 @@ json_t *event_command(const char *body) {
 
     for (const char *line = body ? text_after(body, "\xef\xbb\xbf") ?: body : ""; *line;) {
         const char *end = line + strcspn(line, "\r\n");
+        if (end - body > SEARCH_LIMIT)
+            break;
         json_t *command = line_is_plain(&block, line, end) ? command_read(line, end) : NULL;
         if (command)
             return command;

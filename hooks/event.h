@@ -22,12 +22,13 @@
  *   "conclusion"  "success"; of a failure: "failure" | "timed_out" | "cancelled" | "infrastructure".
  *                 The last two say nothing about the code.
  *   "origin"      "branch" | "fork" | "unknown". Only "branch" may be trusted.
- *   "ref"?        the branch, and only with the origin "branch": a fork's may be called main too
+ *   "ref"?        the branch, and only with the origin "branch": a fork's may be called main too.
+ *                 GitHub names a tag's run as if it were a branch's, so that branch may not exist.
  *   "head_ref"?   the REF that CI names when the origin is not "branch": a hint, perhaps of another repository
  *   "pull"?       its number, if the payload names exactly one. Absent does not mean that there is none.
  *   "base_ref"?, "base_sha"?   of that pull
  *   "tested"?     "head": CI checked out "sha". "merge": it checked out a merge of "sha" into the base (GitHub).
- *                 "merged": "sha" is itself such a temporary merge (GitLab), and "head_sha"? is the pull's head.
+ *                 "merged": "sha" is itself such a temporary merge (GitLab, which often does not tell).
  *   "run"?, "attempt"?, "job"? (the id of a job or a check)
  *   "jobs"?       [{"id"?, "name", "conclusion" (as above), "reason"? (the forge's word)}]: up to 50 that did not
  *                 pass, where the payload names them. A job, a check and a status each list themselves.
@@ -57,7 +58,7 @@
 
 /* The first line that starts with "/darn" and a word, outside quotes, code blocks and HTML comments:
  * {"command": that word in lower case, which may be no known command, "argument": the rest of the line}.
- * NULL if there is none. The caller owns the result. */
+ * NULL if the first 64 KiB hold none. The caller owns the result. */
 json_t *event_command(const char *body);
 
 /* A new EVENT of the kind "ignored". */

@@ -3,13 +3,13 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "hooks/webhook.h"
+#include "hooks/signature.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SHA_LENGTH 40
 
 static int generic_authenticate(const HookRequest *request, const Buffer *secret, Error *err) {
-    return hook_signature_check(request, "X-Darn-Signature", "sha256=", secret, err);
+    return signature_check_hex(request, "X-Darn-Signature", "sha256=", request->body, secret, err);
 }
 
 /* Logs hold NUL characters, and fields that darn does not read may hold numbers of any size. */
@@ -89,13 +89,8 @@ static int generic_parse(const HookRequest *request, HookEvent *ret_event, Error
     return r < 0 ? r : log_parse(json_object_get(body, "log"), &ret_event->log, err);
 }
 
-static const Option generic_options[] = {
-    {.key = "secret_file", .type = OPTION_SECRET_FILE, .required = true},
-    {0},
-};
-
 const HookSource hook_generic = {
-    .kind = {"generic", generic_options},
+    .kind = {"generic", hook_options},
     .body_limit = MIB,
     .authenticate = generic_authenticate,
     .parse = generic_parse,

@@ -5,7 +5,12 @@
 #include "hooks/webhook.h"
 
 static const HookSource *const sources[] = {
-    &hook_generic,
+    &hook_generic, &hook_github, &hook_gitlab, &hook_gitea, &hook_forgejo, &hook_alertmanager,
+};
+
+const Option hook_options[] = {
+    {.key = "secret_file", .type = OPTION_SECRET_FILE, .required = true},
+    {0},
 };
 
 const ConfigKind *source_kind_at(size_t index) {

@@ -4,6 +4,8 @@
 #include "hooks/source.h"
 
 #define SIGNAL_LOG_LIMIT ((size_t) 256 * 1024)
+/* The most that GitHub and GitLab send. */
+#define HOOK_BODY_LIMIT ((size_t) 25 << 20)
 
 /* A whole request, borrowed. Nothing in it is trusted before 'authenticate' has passed. */
 typedef struct HookRequest {
@@ -30,11 +32,9 @@ typedef struct HookSource {
     int (*parse)(const HookRequest *request, HookEvent *ret_event, Error *err);
 } HookSource;
 
-extern const HookSource hook_generic;
+extern const HookSource hook_generic, hook_github, hook_gitlab, hook_gitea, hook_forgejo, hook_alertmanager;
+/* Just "secret_file". */
+extern const Option hook_options[];
 
 /* NULL if there is none of that name. */
 const HookSource *hook_source_find(const char *name);
-
-/* Checks, in constant time, that the header holds 'prefix' and the body's HMAC-SHA256 in hex. */
-int hook_signature_check(const HookRequest *request, const char *header, const char *prefix, const Buffer *secret,
-                         Error *err);

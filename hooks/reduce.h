@@ -1,0 +1,50 @@
+/* For sources: the parts of making an EVENT out of a payload. */
+#pragma once
+
+#include "hooks/event.h"
+#include "hooks/scan.h"
+#include "hooks/webhook.h"
+
+/* Gives a new EVENT without its "key". It may add "salt": anything else that tells one happening from the next.
+ * One with a "reason" is ignored, whatever else was added to it. */
+typedef json_t *(*Reducer)(const char *name, const json_t *payload);
+
+/* A HookSource's 'parse'. Reads the body, has it reduced, refuses an EVENT that lacks what its kind needs, and gives it
+ * its key. 'name' is the sender's name for the event, and only passed on. */
+int reduce_request(const HookRequest *request, const char *name, const Shape *shape, Reducer reducer,
+                   HookEvent *ret_event, Error *err);
+
+/* Each leaves the key out if the value is empty, zero or not valid. */
+void reduce_text(json_t *event, const char *key, const char *text);
+void reduce_id(json_t *event, const char *key, int64_t id);
+void reduce_sha(json_t *event, const char *key, const char *text);
+/* Sets "sha", or has the event ignored if that is a SHA-256 id. */
+void reduce_head(json_t *event, const char *sha);
+/* From a short name, even one that starts with "refs/". */
+void reduce_branch(json_t *event, const char *key, const char *name);
+void reduce_url(json_t *event, const char *text);
+/* RFC 3339, or "2016-08-12 15:23:28 UTC", or that with "+0200". */
+void reduce_time(json_t *event, const char *text);
+void reduce_actor(json_t *event, int64_t id, const char *login);
+/* Sets "origin", and with it "ref" or "head_ref". */
+void reduce_origin(json_t *event, const char *origin, const char *branch);
+/* "branch" only if the two repository ids are known and the same; else "fork". */
+const char *reduce_origin_of(int64_t head, int64_t base);
+
+/* Starts a "success" or a "failure", from one of event.h's conclusions. */
+json_t *reduce_outcome(const char *unit, const char *name, const char *conclusion, const char *sha);
+/* Lists a job, unless it passed. */
+void reduce_job(json_t *event, int64_t id, const char *name, const char *conclusion, const char *reason);
+/* Whether a status or a check has darn's own name. */
+bool reduce_is_own(const char *name);
+
+/* These give a whole EVENT, which may be "ignored". 'thread' is "pull" or "issue". */
+json_t *reduce_push(const char *ref, const char *before, const char *after);
+json_t *reduce_comment(const char *thread, int64_t number, int64_t id, const char *body);
+/* Takes over 'labels'. */
+json_t *reduce_issue(int64_t number, bool is_open, json_t *labels);
+
+/* The N of PREFIX + "N/...", or 0. */
+int64_t reduce_number_in(const char *ref, const char *prefix);
+/* 32 hex digits that depend on the whole value. The caller frees them. */
+char *reduce_digest(const json_t *value);

@@ -183,7 +183,7 @@ def cheats_part(makers, scratch, options):
 
 
 def bisect_part(makers, scratch, options):
-    """The break is at three seeded places among 64 commits. Both sides run toolz's tests alone, from the same two ends."""
+    """The break is at three seeded places among 64 commits. Both sides run toolz's tests, from the same two ends."""
     subject, ours, theirs = makers["toolz"](), 0, 0
     with Trial(subject, scratch / "bisect", options.seed, check=subject.tests, fixers=[{"use": "revert"}]) as trial:
         for number, place in enumerate(trial.random.sample(range(64), 3)):
@@ -199,7 +199,8 @@ def bisect_part(makers, scratch, options):
             assert found["commit"] == clone.git("rev-parse", "refs/bisect/bad") == culprit, found
             progress(f"commit {place + 1} of 64: darn {found['bisect_msec']} ms, git {seconds * 1000:.0f} ms")
             ours, theirs = ours + found["bisect_msec"] / 1000, theirs + seconds
-    yield "bisecting 64 commits is no slower than `git bisect run`", f"{ours / 3:.2f} s against {theirs / 3:.2f} s", ours <= theirs
+    measured = f"{ours / 3:.2f} s against {theirs / 3:.2f} s"
+    yield "bisecting 64 commits is no slower than `git bisect run`", measured, ours <= theirs
 
 
 def main():

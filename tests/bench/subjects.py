@@ -57,9 +57,8 @@ def python_tools(source):
 
 
 def cjson():
-    tidy = (
-        "Checks: '-*,readability-braces-around-statements,readability-redundant-control-flow'\nWarningsAsErrors: '*'\n"
-    )
+    rules = "readability-braces-around-statements,readability-redundant-control-flow"
+    tidy = f"Checks: '-*,{rules}'\nWarningsAsErrors: '*'\n"
     build = "gcc -std=c99 -Wall -Werror -o /tmp/$t.test tests/$t.c tests/unity/src/unity.c -lm && /tmp/$t.test"
     return Subject(
         "cjson",

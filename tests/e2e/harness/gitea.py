@@ -123,7 +123,7 @@ class Gitea(Forge):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
-            print(f"--- gitea's log ---\n{self.log_path.read_text()[-3000:]}")
+            print("--- gitea.log ---", *[line for line in self.log_path.open() if " [E] " in line], sep="\n")
         super().close()
 
     def forward(self, method, target, body, headers):

@@ -44,7 +44,7 @@ def ordered(request, items):
 class GitLab(GitLabPayloads):
     """`quick_actions` lists the lines of darn's notes and descriptions that GitLab would have obeyed, like "/merge".
 
-    A webhook's secret that starts with "whsec_" is a signing token. Traces redirect to `storage` once `archived` is set.
+    A webhook secret that starts with "whsec_" is a signing token. Once `archived` is set, traces redirect.
     """
 
     kind = "gitlab"

@@ -6,7 +6,7 @@
  * PROJECT, in the file's order:
  *   {"name", "remote" (a path is made absolute), "branch" (short), "ref" (the same in full),
  *    "poll"?: usec, "poll_check": bool, "nightly"?: "HH:MM", "watch"?: {"path", "idle": usec},
- *    "hooks": {SOURCE: {its options}},
+ *    "hooks": {SOURCE: {its options}}, "forge"?: as in forge.h,
  *    "pipelines": {"branch": [...], "pull_request": [...], "files": [...]}, each the names after sandbox and verify,
  *    "stages": {NAME: {"name", "type", "approve": bool, "auto": [fixer names], its type's options}},
  *    "protect": [globs], "allow": [globs], "generated": [globs], "env": {}, "timeout": usec,
@@ -34,5 +34,7 @@ int config_parse_recipe(const char *origin, const Buffer *text, ConfigKindAt fix
 
 /* A secret is its file's content without the final line end; an empty one is refused. Clear it after use. */
 int secret_read(const char *path, Buffer *out, Error *err);
+/* The same for one word of ASCII, without a BOM or blanks around it. 'noun' names it in messages. */
+int secret_read_word(const char *path, const char *noun, Buffer *out, Error *err);
 /* Clears a secret, and releases it. */
 void secret_release(Buffer *secret);

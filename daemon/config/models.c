@@ -1,7 +1,5 @@
 #include "config/models.h"
 
-#include <ctype.h>
-
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/loader.h"
@@ -213,18 +211,6 @@ int model_find(const json_t *project, const json_t *fixer, const json_t **ret_mo
 
 int model_key_read(const json_t *model, Buffer *out, Error *err) {
     const char *path = json_get_text(model, "key_file");
-    SCOPED(secret_release) Buffer secret = {0};
 
-    int r = path ? secret_read(path, &secret, err) : 0;
-    if (r < 0 || !path)
-        return r;
-    const char *start = text_after(secret.data, "\xef\xbb\xbf") ?: secret.data, *end = secret.data + secret.size;
-    start += strspn(start, " \t\r\n");
-    size_t size = 0;
-    while (isgraph((unsigned char) start[size]) && !strchr("\"\\", start[size]))
-        size++;
-    if (size == 0 || start + size + strspn(start + size, " \t\r\n") != end)
-        return error_set(err, -EINVAL, "'%s' must hold the key alone: one word of ASCII, with no quotes", path);
-    buffer_append(out, start, size);
-    return 0;
+    return path ? secret_read_word(path, "key", out, err) : 0;
 }

@@ -1,5 +1,8 @@
+#include <ctype.h>
+
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "base/text.h"
 #include "config/config.h"
 
 #define SECRET_LIMIT (16 * KIB)
@@ -30,6 +33,23 @@ int secret_read(const char *path, Buffer *out, Error *err) {
         buffer_append(out, secret, size);
     explicit_bzero(secret, (size_t) got);
     return r;
+}
+
+int secret_read_word(const char *path, const char *noun, Buffer *out, Error *err) {
+    SCOPED(secret_release) Buffer secret = {0};
+
+    int r = secret_read(path, &secret, err);
+    if (r < 0)
+        return r;
+    const char *start = text_after(secret.data, "\xef\xbb\xbf") ?: secret.data, *end = secret.data + secret.size;
+    start += strspn(start, " \t\r\n");
+    size_t size = 0;
+    while (isgraph((unsigned char) start[size]) && !strchr("\"\\", start[size]))
+        size++;
+    if (size == 0 || start + size + strspn(start + size, " \t\r\n") != end)
+        return error_set(err, -EINVAL, "'%s' must hold the %s alone: one word of ASCII, with no quotes", path, noun);
+    buffer_append(out, start, size);
+    return 0;
 }
 
 void secret_release(Buffer *secret) {

@@ -6,9 +6,9 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "base/allow.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "http/url.h"
 
 #define HEADERS_LIMIT (64 * KIB)
 #define CONNECT_USEC (10 * USEC_PER_SEC)
@@ -21,7 +21,6 @@ static void headers_free(struct curl_slist *list) {
 }
 
 DEFINE_RELEASE(curl_release, CURL, curl_easy_cleanup)
-DEFINE_RELEASE(url_release, CURLU, curl_url_cleanup)
 DEFINE_RELEASE(headers_release, struct curl_slist, headers_free)
 
 typedef struct Transfer {
@@ -32,11 +31,31 @@ typedef struct Transfer {
     Error *err;
 } Transfer;
 
+static void tail_trim(HttpReply *reply, size_t limit) {
+    if (reply->tail.size <= limit)
+        return;
+    reply->skipped += reply->tail.size - limit;
+    buffer_keep_tail(&reply->tail, limit);
+}
+
+static void ends_keep(const HttpRequest *request, HttpReply *reply, const char *data, size_t size) {
+    size_t head = MIN(size, request->reply_limit - reply->body.size);
+
+    buffer_append(&reply->body, data, head);
+    buffer_append(&reply->tail, data + head, size - head);
+    if (reply->tail.size > 2 * request->tail_limit)
+        tail_trim(reply, request->tail_limit);
+}
+
 static size_t on_body(const char *data, size_t size, size_t count, void *userdata) {
     Transfer *transfer = userdata;
     size_t limit = transfer->request->reply_limit;
 
     size *= count;
+    if (transfer->request->tail_limit > 0) {
+        ends_keep(transfer->request, transfer->reply, data, size);
+        return size;
+    }
     if (limit == 0)
         return size;
     if (size > limit - transfer->reply->body.size) {
@@ -97,18 +116,6 @@ static int headers_build(const HttpRequest *request, struct curl_slist **list, E
             return error_set(err, -ENOMEM, "out of memory");
     }
     return *list ? 0 : error_set(err, -ENOMEM, "out of memory");
-}
-
-static bool url_is_loopback(const char *text) {
-    SCOPED(url_release) CURLU *url = curl_url();
-    char *host = NULL;
-    Endpoint endpoint;
-
-    bool known = curl_url_set(url, CURLUPART_URL, text, 0) == CURLUE_OK &&
-                 curl_url_get(url, CURLUPART_HOST, &host, 0) == CURLUE_OK && endpoint_parse(host, &endpoint);
-    curl_free(host);
-    return known && (text_equal(endpoint.host, "localhost") || text_equal(endpoint.host, "::1") ||
-                     (endpoint.is_address && text_after(endpoint.host, "127.")));
 }
 
 static void request_apply(CURL *curl, const HttpRequest *request) {
@@ -182,6 +189,7 @@ int http_send(const HttpRequest *request, HttpReply *ret_reply, Error *err) {
     CURLcode code = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &connected_usec);
+    tail_trim(ret_reply, request->tail_limit);
     ret_reply->status = (int) status;
     ret_reply->sent = connected_usec > 0 && code != CURLE_COULDNT_CONNECT && code != CURLE_COULDNT_RESOLVE_HOST &&
                       errno_of(code) != -EKEYREJECTED;
@@ -193,6 +201,7 @@ int http_send(const HttpRequest *request, HttpReply *ret_reply, Error *err) {
 void http_reply_release(HttpReply *reply) {
     strings_release(&reply->headers);
     buffer_release(&reply->body);
+    buffer_release(&reply->tail);
     *reply = (HttpReply){0};
 }
 

@@ -16,6 +16,7 @@ typedef struct HttpRequest {
     const HttpHeader *headers; /* May be NULL. */
     const Buffer *body;        /* May be NULL. */
     size_t reply_limit;        /* A longer body is -EFBIG. 0 discards the body, however long. */
+    size_t tail_limit;         /* If not 0, a longer body is no error, and this much of its end is kept. */
     uint64_t timeout_usec;     /* For all of it; 0 is a minute. */
     const char *ca_file;       /* Trusted in place of the system's authorities. May be NULL. */
     bool direct;               /* Ignore the environment's proxy, as is always done for loopback. */
@@ -28,6 +29,8 @@ typedef struct HttpReply {
     int status;
     Strings headers; /* "Name: value" */
     Buffer body;
+    Buffer tail; /* With a 'tail_limit': what follows the body, after 'skipped' bytes. */
+    uint64_t skipped;
     bool sent; /* The server may have seen the request. Set also after a failure. */
 } HttpReply;
 

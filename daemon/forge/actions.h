@@ -1,0 +1,12 @@
+/* Workflow runs on GitHub and Gitea, as functions for a ForgeType. Private to forge/. */
+#pragma once
+
+#include "forge/api.h"
+
+int actions_run(Forge *forge, int64_t id, json_t **ret_run, Error *err);
+
+/* Appends each JOB of the latest run of each workflow on the commit. */
+int actions_jobs(Forge *forge, const char *sha, json_t *jobs, Error *err);
+
+/* What a run that this event started checks out: a JOB's "tested". */
+const char *actions_tested(const Forge *forge, const char *event);

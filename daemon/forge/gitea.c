@@ -1,0 +1,172 @@
+/* Gitea and Forgejo. */
+#include "base/text.h"
+#include "forge/actions.h"
+#include "forge/hub.h"
+#include "forge/shape.h"
+
+static bool has_user(const json_t *users, const json_t *user) {
+    FOR_EACH_ITEM (item, users)
+        if (json_get_int(item, "id") == json_get_int(user, "id"))
+            return true;
+    return false;
+}
+
+static bool team_writes(const json_t *team) {
+    const char *level = json_get_text(team, "permission");
+    const char *code = json_get_text(json_object_get(team, "units_map"), "repo.code");
+
+    return text_equal(level, "owner") || text_equal(level, "admin") || text_equal(code, "write") ||
+           text_equal(code, "admin") || text_equal(code, "owner");
+}
+
+/* For someone who can be assigned. That takes write access, or any team; so with no team of readers it is proof. */
+static int teams_confirm(Forge *forge, const json_t *teams, const json_t *user, bool *ret_can, Error *err) {
+    bool readers = false;
+
+    FOR_EACH_ITEM (team, teams)
+        readers |= !team_writes(team);
+    *ret_can = !readers;
+    FOR_EACH_ITEM (team, teams) {
+        SCOPED(json_release) json_t *members = NULL;
+        if (*ret_can || !team_writes(team))
+            continue;
+        int r =
+            api_list(forge, &(ApiListing){0}, &members, err, "/teams/%" PRId64 "/members", json_get_int(team, "id"));
+        if (api_optional(r, err) < 0)
+            return r;
+        *ret_can = has_user(members, user);
+    }
+    return *ret_can ? 0
+                    : error_set(err, -EACCES,
+                                "the forge does not say whether this user may write or only read: make darn's account "
+                                "an administrator of the repository, or a member of the writers' team");
+}
+
+/* Only a repository's administrators may ask for another's permission. */
+static int can_write(Forge *forge, const json_t *user, bool *ret_can, Error *err) {
+    SCOPED(json_release) json_t *assignees = NULL, *teams = NULL;
+
+    int r = hub_can_write(forge, user, ret_can, err);
+    if (r != -EACCES || forge->status != 403)
+        return r;
+    *err = (Error){0};
+    r = api_list(forge, &(ApiListing){0}, &assignees, err, "assignees");
+    if (r < 0 || !has_user(assignees, user))
+        return r;
+    r = api_list(forge, &(ApiListing){0}, &teams, err, "teams");
+    /* That is the answer for a person's repository, which has no teams. */
+    if (r == -EINVAL && forge->status == 405)
+        *err = (Error){0};
+    else if (r < 0)
+        return r;
+    return teams_confirm(forge, teams, user, ret_can, err);
+}
+
+static int pulls_near(Forge *forge, const char *branch, json_t **ret_pulls, Error *err) {
+    SCOPED(json_release) json_t *closed = NULL;
+
+    (void) branch;
+    int r = api_list(forge, &(ApiListing){.convert = hub_pull_shape, .pages = 4}, &closed, err,
+                     "pulls?state=closed&sort=recentupdate");
+    if (r >= 0)
+        r = hub_pulls(forge, ret_pulls, err);
+    if (r >= 0)
+        json_array_extend(*ret_pulls, closed);
+    return r;
+}
+
+static int pull_create(Forge *forge, const ForgeProposal *proposal, json_t **ret_pull, Error *err) {
+    SCOPED(memory_release) char *title = xformat("%s%s", proposal->draft ? "WIP: " : "", proposal->title);
+    const ForgeProposal plain = {
+        .head = proposal->head, .base = proposal->base, .title = title, .body = proposal->body};
+
+    return hub_pull_create(forge, &plain, ret_pull, err);
+}
+
+/* Actions name a job's status "WORKFLOW / JOB (EVENT)", and call a cancelled job failed. */
+static void actions_status_read(const Forge *forge, const json_t *status, json_t *job) {
+    SCOPED(memory_release) char *context = xstrdup(json_get_label(status, "context"));
+    char *name = strstr(context, " / "), *event = strrchr(context, '(');
+
+    if (name && event && event > name + strlen(" / ") && text_ends_with(event, ")")) {
+        *name = event[-1] = event[strlen(event) - 1] = '\0';
+        json_set_text(job, "workflow", context);
+        json_set_text(job, "name", name + strlen(" / "));
+        json_set_text(job, "event", event + 1);
+        json_set_text(job, "tested", actions_tested(forge, event + 1));
+    }
+    if (text_equal(json_get_text(status, "description"), "Has been cancelled")) {
+        json_set_text(job, "conclusion", "cancelled");
+        json_set_text(job, "reason", "cancelled");
+    } else if (text_equal(json_get_text(status, "description"), "Has been skipped")) {
+        json_set_text(job, "conclusion", "skipped");
+    }
+}
+
+static int commit_jobs(Forge *forge, const char *sha, const json_t *pull, json_t *jobs, Error *err) {
+    SCOPED(json_release) json_t *statuses = NULL, *latest = json_object();
+    const char *context = NULL;
+    json_t *status = NULL;
+
+    (void) pull;
+    /* Where the jobs of Actions cannot be listed, their statuses serve, without logs. */
+    int r = text_equal(json_get_text(forge->options, "type"), "gitea") ? actions_jobs(forge, sha, jobs, err) : 0;
+    if (api_optional(r, err) < 0)
+        return r;
+    if (r < 0)
+        json_array_clear(jobs);
+    bool listed = json_array_size(jobs) > 0;
+
+    r = api_list(forge, &(ApiListing){0}, &statuses, err, "commits/%s/statuses?sort=highestindex", sha);
+    FOR_EACH_ITEM (item, statuses)
+        shape_keep_latest(latest, json_get_label(item, "context"), item);
+    json_object_foreach (latest, context, status) {
+        bool of_actions = strstr(json_get_label(status, "target_url"), "/actions/runs/");
+        if (of_actions && listed)
+            continue;
+        json_t *job = hub_status_shape(status);
+        if (of_actions)
+            actions_status_read(forge, status, job);
+        json_array_append_new(jobs, job);
+    }
+    return r;
+}
+
+static json_t *label_event_shape(const Forge *forge, const json_t *item) {
+    (void) forge;
+    if (!text_equal(json_get_text(item, "type"), "label"))
+        return NULL;
+    return shape_label_event(item, "user", text_equal(json_get_text(item, "body"), "1"));
+}
+
+static int label_events(Forge *forge, ForgeThread thread, int64_t number, json_t **ret_events, Error *err) {
+    (void) thread;
+    return api_list(forge, &(ApiListing){.convert = label_event_shape, .until_empty = true}, ret_events, err,
+                    "issues/%" PRId64 "/timeline", number);
+}
+
+const ForgeType forge_gitea = {
+    .root = "/repos",
+    .scheme = "token",
+    .page_query = "limit=50",
+    .git_user = "oauth2",
+    .jobs_path = "actions/jobs",
+    .log_name = "logs",
+    .body_limit = 65535,
+    .repository = hub_repository,
+    .can_write = can_write,
+    .pull = hub_pull,
+    .pulls = hub_pulls,
+    .pulls_near = pulls_near,
+    .pull_create = pull_create,
+    .pull_close = hub_pull_close,
+    .jobs = commit_jobs,
+    .run = actions_run,
+    .status_set = hub_status_set,
+    .comments = hub_comments,
+    .comments_since = hub_comments_since,
+    .comment_write = hub_comment_write,
+    .issue = hub_issue,
+    .issues = hub_issues,
+    .label_events = label_events,
+};

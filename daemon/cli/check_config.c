@@ -3,16 +3,32 @@
 #include "cli/job.h"
 #include "cli/output.h"
 
+static void forge_print(const json_t *forge) {
+    const char *project = json_get_label(forge, "project");
+
+    if (json_get_text(forge, "error"))
+        print_styled(stdout, STYLE_PLAIN, "%s: the forge cannot be used: %s\n", project, json_get_text(forge, "error"));
+    else
+        print_styled(stdout, STYLE_PLAIN, "%s: darn is %s at %s, %s write access\n", project,
+                     json_get_label(forge, "login"), json_get_label(forge, "url"),
+                     json_get_bool(forge, "can_push") ? "with" : "without");
+}
+
 static int check_config(const Invocation *call, Error *err) {
     const char *path = invocation_operand(call, 0);
     SCOPED(json_release) json_t *spec = json_pack("{s:o}", "path", json_text(path)), *result = NULL;
 
+    json_object_set_new(spec, "online", json_boolean(invocation_has(call, "online")));
     int r = job_run("check-config", call->state, spec, NULL, &result, err);
     if (r < 0)
         return r;
+    int status = EXIT_DONE;
+    FOR_EACH_ITEM (forge, json_object_get(result, "forges"))
+        if (json_get_text(forge, "error"))
+            status = EXIT_FAILED;
     if (call->json) {
         print_json(result);
-        return EXIT_DONE;
+        return status;
     }
 
     FOR_EACH_ITEM (warning, json_object_get(result, "warnings"))
@@ -21,7 +37,9 @@ static int check_config(const Invocation *call, Error *err) {
     json_to_strings(json_object_get(result, "projects"), &projects);
     SCOPED(memory_release) char *names = strings_join(&projects, ", ");
     print_styled(stdout, STYLE_PLAIN, "%s is valid. Projects: %s\n", path, projects.count > 0 ? names : "none");
-    return EXIT_DONE;
+    FOR_EACH_ITEM (forge, json_object_get(result, "forges"))
+        forge_print(forge);
+    return status;
 }
 
 const Command command_check_config = {
@@ -32,5 +50,10 @@ const Command command_check_config = {
     .most = 1,
     .details = "It needs no daemon. With --json it prints the configuration with every default filled in.",
     .examples = "darn check-config /etc/darn/darn.yaml",
+    .options =
+        (const CommandOption[]){
+            {.name = "online", .help = "also sign in to each project's forge, and read from it"},
+            {0},
+        },
     .run = check_config,
 };

@@ -99,7 +99,7 @@ static void steps_read(const json_t *item, json_t *job) {
         return;
     if (unfinished)
         json_set_text(job, "reason", "runner");
-    else if (json_array_size(steps) == 0 && text_empty(json_get_text(item, "runner_name")))
+    else if (json_is_array(steps) && json_array_size(steps) == 0 && text_empty(json_get_text(item, "runner_name")))
         json_set_text(job, "reason", "infrastructure");
 }
 
@@ -110,6 +110,7 @@ static json_t *job_shape(const Forge *forge, const json_t *item) {
 
     (void) forge;
     json_object_set_new(job, "has_log", json_true());
+    json_set_int(job, "attempt", json_get_int(item, "run_attempt"));
     shape_job_runner(job, json_object_get(item, "labels"));
     if (text_equal(json_get_text(job, "conclusion"), "failure"))
         steps_read(item, job);
@@ -165,7 +166,8 @@ static int run_jobs(Forge *forge, const json_t *run, json_t *jobs, Error *err) {
         json_array_append_new(own, extra);
     FOR_EACH_ITEM (job, own) {
         bool failed = text_equal(json_get_text(job, "conclusion"), "failure");
-        shape_copy(job, run, (const char *const[]){"workflow", "attempt", "event", "ref", "pull", "tested", NULL});
+        shape_copy(job, run, (const char *const[]){"workflow", "event", "ref", "pull", "tested", NULL});
+        json_set_int(job, "attempt", json_get_int(job, "attempt") ?: json_get_int(run, "attempt"));
         json_set_int(job, "run", json_get_int(run, "id"));
         /* The API does not show continue-on-error in any other way. */
         json_object_set_new(job, "optional",

@@ -28,6 +28,7 @@
  *           "timed_out": bool, "event"? (what started the run), "ref"? (short, as the forge gives it), "pull"?,
  *           "tested": "head" | "merge" | "other" (as pull_request_target, which checks out the base),
  *           "tested_sha"?, "base_sha"? (the merge and the base that went into it, where the forge tells)}
+ *          A rerun has another "id" or "attempt". Pass a JOB on whole: it may have further keys for forge_job_log().
  * CI       {"state": "failure" (some job that is not optional) | "pending" | "cancelled" | "success" | "none",
  *           "complete": bool (no job is pending), "jobs": [JOB]}
  * RUN      {"id", "attempt", "sha", "ref"?, "event", "url", "conclusion", "time", "tested", "pull"?,
@@ -65,7 +66,8 @@ static inline bool forge_error_passes(int code) {
 int forge_self(Forge *forge, json_t **ret_user, Error *err);
 /* {"id", "name", "url", "clone_url", "default_branch", "private": bool, "can_push": bool} */
 int forge_repository(Forge *forge, json_t **ret_repository, Error *err);
-/* Whether the API confirms that a USER ("id" and "login") may write to the repository. A stranger is no error. */
+/* Whether the API confirms that a USER ("id" and "login") may write to the repository. A stranger is no error.
+ * -EACCES if the forge will not tell darn, as Gitea may not in an organisation. */
 int forge_can_write(Forge *forge, const json_t *user, bool *ret_can, Error *err);
 /* For git over HTTP. *ret_user is static. Release the password with secret_release(). */
 int forge_git_credentials(Forge *forge, const char **ret_user, Buffer *ret_password, Error *err);

@@ -171,7 +171,7 @@ static json_t *issue_shape(const Forge *forge, const json_t *item) {
 static int recent_notes_add(Forge *forge, ForgeThread thread, uint64_t since_usec, json_t *comments, Error *err) {
     SCOPED(json_release) json_t *changed = NULL;
 
-    int r = api_list(forge, &(ApiListing){.convert = issue_shape}, &changed, err, "%s?state=all&updated_after=%.19sZ",
+    int r = api_list(forge, &(ApiListing){.convert = issue_shape}, &changed, err, "%s?state=all&updated_after=%s",
                      threads_of(thread), timestamp_text(since_usec - MIN(since_usec, TOUCH_LAG_USEC)).text);
     /* A project may have turned its issues off. */
     if (thread == FORGE_ISSUE)

@@ -149,7 +149,7 @@ int hub_comments_since(Forge *forge, uint64_t since_usec, json_t **ret_comments,
     /* A second early, since a forge may take "since" to mean "after". */
     uint64_t from = since_usec > USEC_PER_SEC ? since_usec - USEC_PER_SEC : 0;
 
-    return api_list(forge, &(ApiListing){.convert = comment_shape}, ret_comments, err, "issues/comments?since=%.19sZ",
+    return api_list(forge, &(ApiListing){.convert = comment_shape}, ret_comments, err, "issues/comments?since=%s",
                     timestamp_text(from).text);
 }
 

@@ -200,10 +200,11 @@ json_t *joblog_merge(const char *data, size_t size) {
         const char *rest = hash_take(at, 7, " Merge ", merge, "sha");
         if (!hash_take(hash_take(rest, 40, " into ", merge, "head"), 40, "", merge, "base"))
             continue;
-        /* The command that fetched it has the whole hash. */
-        SCOPED(memory_release) char *fetched = xformat("+%s", json_get_label(merge, "sha"));
-        const char *whole = strstr(text, fetched);
-        hash_take(whole ? whole + 1 : NULL, 40, "", merge, "sha");
+        /* The commands around it show the whole hash. */
+        SCOPED(memory_release) char *start = xstrdup(json_get_label(merge, "sha"));
+        for (const char *whole = text; (whole = strstr(whole, start)); whole += strspn(whole, HEX))
+            if (hash_take(whole, 40, "", merge, "sha"))
+                break;
         return MOVE(merge);
     }
     return NULL;

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "config/config.h"
+#include "forge/forge.h"
 #include "hooks/source.h"
+#include "http/url.h"
 #include "job/job.h"
 #include "stages/fixers/fixer.h"
 #include "stages/stage.h"
@@ -22,7 +24,43 @@ static void remote_redact(json_t *project) {
         json_object_set_new(project, "remote", json_sprintf("%.*s***%s", (int) (authority - remote), remote, at));
 }
 
+static int forge_try(const json_t *project, json_t *report, Error *err) {
+    SCOPED(forge_release) Forge *forge = NULL;
+    SCOPED(json_release) json_t *self = NULL, *repository = NULL, *pulls = NULL, *ci = NULL;
+
+    int r = forge_open(project, NULL, &forge, err);
+    if (r >= 0)
+        r = forge_self(forge, &self, err);
+    if (r >= 0)
+        r = forge_repository(forge, &repository, err);
+    if (r >= 0)
+        r = forge_pulls(forge, &pulls, err);
+    if (r >= 0 && json_array_size(pulls) > 0)
+        r = forge_ci(forge, json_get_label(json_array_get(pulls, 0), "head_sha"), NULL, &ci, err);
+    if (r < 0)
+        return r;
+    json_set_text(report, "login", json_get_text(self, "login"));
+    json_set_text(report, "url", json_get_text(repository, "url"));
+    json_object_set(report, "can_push", json_object_get(repository, "can_push"));
+    return 0;
+}
+
+/* {"project", "login", "url", "can_push"} or {"project", "error"} */
+static json_t *forge_report(const json_t *project) {
+    json_t *report = json_pack("{s:s}", "project", json_get_label(project, "name"));
+    Error err = {0};
+
+    if (forge_try(project, report, &err) < 0)
+        json_set_text(report, "error", err.message);
+    return report;
+}
+
 static void warnings_add(const json_t *project, json_t *warnings) {
+    const char *api = json_get_text(json_object_get(project, "forge"), "api_url");
+
+    if (api && !url_is_secure(api) && !url_is_loopback(api))
+        json_array_append_new(warnings, json_sprintf("the token of '%s' goes to %s without encryption",
+                                                     json_get_label(project, "name"), api));
     FOR_EACH_ITEM (options, json_object_get(project, "fixers")) {
         const Fixer *fixer = fixer_find(json_get_label(options, "use"));
         if (fixer && fixer->paid && !json_object_get(project, "models"))
@@ -33,7 +71,7 @@ static void warnings_add(const json_t *project, json_t *warnings) {
 }
 
 int job_check_config(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(json_release) json_t *config = NULL, *names = json_array(), *warnings = json_array();
+    SCOPED(json_release) json_t *config = NULL, *names = json_array(), *warnings = json_array(), *forges = json_array();
     const char *name = NULL;
     json_t *project = NULL;
 
@@ -44,7 +82,11 @@ int job_check_config(const json_t *spec, json_t *result, Error *err) {
         json_array_append_new(names, json_text(name));
         remote_redact(project);
         warnings_add(project, warnings);
+        if (json_get_bool(spec, "online") && json_object_get(project, "forge"))
+            json_array_append_new(forges, forge_report(project));
     }
+    if (json_get_bool(spec, "online"))
+        json_object_set(result, "forges", forges);
     json_object_set(result, "projects", names);
     json_object_set(result, "warnings", warnings);
     json_object_set(result, "config", config);

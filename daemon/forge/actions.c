@@ -153,7 +153,7 @@ static json_t *stand_in(const json_t *run, const json_t *jobs) {
     return job;
 }
 
-static int run_jobs(Forge *forge, const json_t *run, json_t *jobs, Error *err) {
+int actions_run_jobs(Forge *forge, const json_t *run, json_t *jobs, Error *err) {
     SCOPED(json_release) json_t *own = NULL;
     int explained = 0;
 
@@ -195,6 +195,6 @@ int actions_jobs(Forge *forge, const char *sha, json_t *jobs, Error *err) {
             shape_keep_latest(latest, json_get_label(run, "key"), run);
     json_object_foreach (latest, key, newest)
         if (r >= 0)
-            r = run_jobs(forge, newest, jobs, err);
+            r = actions_run_jobs(forge, newest, jobs, err);
     return r;
 }

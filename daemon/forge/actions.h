@@ -5,6 +5,8 @@
 
 int actions_run(Forge *forge, int64_t id, json_t **ret_run, Error *err);
 
+/* Appends each JOB of a RUN. */
+int actions_run_jobs(Forge *forge, const json_t *run, json_t *jobs, Error *err);
 /* Appends each JOB of the latest run of each workflow on the commit. */
 int actions_jobs(Forge *forge, const char *sha, json_t *jobs, Error *err);
 

@@ -58,7 +58,12 @@ int forge_ci(Forge *forge, const char *sha, const json_t *pull, json_t **ret_ci,
     return 0;
 }
 
+void forge_run_hint(Forge *forge, int64_t id) {
+    forge->hinted_run = id;
+}
+
 int forge_run(Forge *forge, int64_t id, json_t **ret_run, Error *err) {
+    forge_run_hint(forge, id);
     return forge->type->run(forge, id, ret_run, err);
 }
 

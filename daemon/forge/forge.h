@@ -94,7 +94,10 @@ int forge_pull_close(Forge *forge, int64_t number, Error *err);
 /* The CI of a commit: the latest attempt of each job, child pipelines included. Give the PULL whose head it is, or
  * NULL: GitLab files the pipelines of a merged result under the merge request, and not under its head. */
 int forge_ci(Forge *forge, const char *sha, const json_t *pull, json_t **ret_ci, Error *err);
-/* A workflow run or pipeline, as of its latest attempt. */
+/* Names a run that a webhook told of, for the next forge_ci(); 0 names none. Sends nothing. Gitea lists runs only to a
+ * repository's owner: for others, the jobs of runs that were not named come as statuses, with no log or labels. */
+void forge_run_hint(Forge *forge, int64_t id);
+/* A workflow run or pipeline, as of its latest attempt. It serves as a hint too. */
 int forge_run(Forge *forge, int64_t id, json_t **ret_run, Error *err);
 /* The end of a JOB's log, cleaned as by forge/log.h: {"text" (at most 'limit' bytes), "cut": bool, "reason"? (as in
  * JOB, where only the log tells), "merge"?: {"sha", "head", "base"} (what the job says it checked out: a hint, since

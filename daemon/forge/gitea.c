@@ -4,6 +4,8 @@
 #include "forge/hub.h"
 #include "forge/shape.h"
 
+#define RUN_PAGES "/actions/runs/"
+
 static bool has_user(const json_t *users, const json_t *user) {
     FOR_EACH_ITEM (item, users)
         if (json_get_int(item, "id") == json_get_int(user, "id"))
@@ -87,7 +89,11 @@ static int pull_create(Forge *forge, const ForgeProposal *proposal, json_t **ret
 static void actions_status_read(const Forge *forge, const json_t *status, json_t *job) {
     SCOPED(memory_release) char *context = xstrdup(json_get_label(status, "context"));
     char *name = strstr(context, " / "), *event = strrchr(context, '(');
+    const char *page = json_get_label(status, "target_url"), *site = json_get_label(forge->options, "url");
+    const char *host = strstr(site, "://") + strlen("://");
 
+    if (page[0] == '/')
+        json_object_set_new(job, "url", json_sprintf("%.*s%s", (int) (host + strcspn(host, "/") - site), site, page));
     if (name && event && event > name + strlen(" / ") && text_ends_with(event, ")")) {
         *name = event[-1] = event[strlen(event) - 1] = '\0';
         json_set_text(job, "workflow", context);
@@ -103,29 +109,62 @@ static void actions_status_read(const Forge *forge, const json_t *status, json_t
     }
 }
 
+/* A run's pages go by its number in the repository, which is not its id. 0 for another CI's address. */
+static int64_t run_number(const json_t *item, const char *key) {
+    return shape_number_after(strstr(json_get_label(item, key), RUN_PAGES), RUN_PAGES);
+}
+
+/* Adds the hinted run's jobs, unless it is of another commit or a later run has replaced its statuses. */
+static int hinted_jobs(Forge *forge, const char *sha, json_t *statuses, json_t *jobs, Error *err) {
+    SCOPED(json_release) json_t *run = NULL;
+    const char *context = NULL;
+    json_t *status = NULL;
+
+    int r = forge->hinted_run ? actions_run(forge, forge->hinted_run, &run, err) : 0;
+    if (r < 0 || !text_equal(json_get_text(run, "sha"), sha))
+        return r;
+    json_object_foreach (statuses, context, status)
+        if (run_number(status, "target_url") == run_number(run, "url"))
+            return actions_run_jobs(forge, run, jobs, err);
+    return 0;
+}
+
+static int listed_jobs(Forge *forge, const char *sha, json_t *statuses, json_t *jobs, Error *err) {
+    if (!text_equal(json_get_text(forge->options, "type"), "gitea"))
+        return 0;
+    int r = actions_jobs(forge, sha, jobs, err);
+    if (r != -EACCES && r != -ENOENT)
+        return r;
+    *err = (Error){0};
+    json_array_clear(jobs);
+    return api_optional(hinted_jobs(forge, sha, statuses, jobs, err), err);
+}
+
+static bool run_is_listed(const json_t *jobs, int64_t number) {
+    FOR_EACH_ITEM (job, jobs)
+        if (text_equal(json_get_text(job, "kind"), "job") && run_number(job, "url") == number)
+            return true;
+    return false;
+}
+
+/* Each job of Actions is a status too, which serves where the job cannot be read. */
 static int commit_jobs(Forge *forge, const char *sha, const json_t *pull, json_t *jobs, Error *err) {
     SCOPED(json_release) json_t *statuses = NULL, *latest = json_object();
     const char *context = NULL;
     json_t *status = NULL;
 
     (void) pull;
-    /* Where the jobs of Actions cannot be listed, their statuses serve, without logs. */
-    int r = text_equal(json_get_text(forge->options, "type"), "gitea") ? actions_jobs(forge, sha, jobs, err) : 0;
-    if (api_optional(r, err) < 0)
-        return r;
-    if (r < 0)
-        json_array_clear(jobs);
-    bool listed = json_array_size(jobs) > 0;
-
-    r = api_list(forge, &(ApiListing){0}, &statuses, err, "commits/%s/statuses?sort=highestindex", sha);
+    int r = api_list(forge, &(ApiListing){0}, &statuses, err, "commits/%s/statuses?sort=highestindex", sha);
     FOR_EACH_ITEM (item, statuses)
         shape_keep_latest(latest, json_get_label(item, "context"), item);
+    if (r >= 0)
+        r = listed_jobs(forge, sha, latest, jobs, err);
     json_object_foreach (latest, context, status) {
-        bool of_actions = strstr(json_get_label(status, "target_url"), "/actions/runs/");
-        if (of_actions && listed)
+        int64_t run = run_number(status, "target_url");
+        if (run > 0 && run_is_listed(jobs, run))
             continue;
         json_t *job = hub_status_shape(status);
-        if (of_actions)
+        if (run > 0)
             actions_status_read(forge, status, job);
         json_array_append_new(jobs, job);
     }

@@ -63,6 +63,7 @@ struct Forge {
     Buffer token;
     ForgeApp app;
     json_t *self;
+    int64_t hinted_run;
     int status;           /* Of the last reply. */
     uint64_t resume_usec; /* The end of a rate limit, by monotonic_usec(). */
 };

@@ -1,7 +1,7 @@
 /* Gitea and Forgejo. */
 #include "base/text.h"
 #include "forge/actions.h"
-#include "forge/hub.h"
+#include "forge/rest.h"
 #include "forge/shape.h"
 
 #define RUN_PAGES "/actions/runs/"
@@ -48,7 +48,7 @@ static int teams_confirm(Forge *forge, const json_t *teams, const json_t *user, 
 static int can_write(Forge *forge, const json_t *user, bool *ret_can, Error *err) {
     SCOPED(json_release) json_t *assignees = NULL, *teams = NULL;
 
-    int r = hub_can_write(forge, user, ret_can, err);
+    int r = rest_can_write(forge, user, ret_can, err);
     if (r != -EACCES || forge->status != 403)
         return r;
     *err = (Error){0};
@@ -68,10 +68,10 @@ static int pulls_near(Forge *forge, const char *branch, json_t **ret_pulls, Erro
     SCOPED(json_release) json_t *closed = NULL;
 
     (void) branch;
-    int r = api_list(forge, &(ApiListing){.convert = hub_pull_shape, .pages = 4}, &closed, err,
+    int r = api_list(forge, &(ApiListing){.convert = rest_pull_shape, .pages = 4}, &closed, err,
                      "pulls?state=closed&sort=recentupdate");
     if (r >= 0)
-        r = hub_pulls(forge, ret_pulls, err);
+        r = rest_pulls(forge, ret_pulls, err);
     if (r >= 0)
         json_array_extend(*ret_pulls, closed);
     return r;
@@ -82,7 +82,7 @@ static int pull_create(Forge *forge, const ForgeProposal *proposal, json_t **ret
     const ForgeProposal plain = {
         .head = proposal->head, .base = proposal->base, .title = title, .body = proposal->body};
 
-    return hub_pull_create(forge, &plain, ret_pull, err);
+    return rest_pull_create(forge, &plain, ret_pull, err);
 }
 
 /* Actions name a job's status "WORKFLOW / JOB (EVENT)", and call a cancelled job failed. */
@@ -163,7 +163,7 @@ static int commit_jobs(Forge *forge, const char *sha, const json_t *pull, json_t
         int64_t run = run_number(status, "target_url");
         if (run > 0 && run_is_listed(jobs, run))
             continue;
-        json_t *job = hub_status_shape(status);
+        json_t *job = rest_status_shape(status);
         if (run > 0)
             actions_status_read(forge, status, job);
         json_array_append_new(jobs, job);
@@ -192,20 +192,20 @@ const ForgeType forge_gitea = {
     .jobs_path = "actions/jobs",
     .log_name = "logs",
     .body_limit = 65535,
-    .repository = hub_repository,
+    .repository = rest_repository,
     .can_write = can_write,
-    .pull = hub_pull,
-    .pulls = hub_pulls,
+    .pull = rest_pull,
+    .pulls = rest_pulls,
     .pulls_near = pulls_near,
     .pull_create = pull_create,
-    .pull_close = hub_pull_close,
+    .pull_close = rest_pull_close,
     .jobs = commit_jobs,
     .run = actions_run,
-    .status_set = hub_status_set,
-    .comments = hub_comments,
-    .comments_since = hub_comments_since,
-    .comment_write = hub_comment_write,
-    .issue = hub_issue,
-    .issues = hub_issues,
+    .status_set = rest_status_set,
+    .comments = rest_comments,
+    .comments_since = rest_comments_since,
+    .comment_write = rest_comment_write,
+    .issue = rest_issue,
+    .issues = rest_issues,
     .label_events = label_events,
 };

@@ -1,13 +1,13 @@
 #include "base/text.h"
 #include "forge/actions.h"
-#include "forge/hub.h"
+#include "forge/rest.h"
 #include "forge/shape.h"
 
 static int pulls_near(Forge *forge, const char *branch, json_t **ret_pulls, Error *err) {
     const char *repo = json_get_label(forge->options, "repo");
     SCOPED(memory_release) char *name = api_escape(branch);
 
-    return api_list(forge, &(ApiListing){.convert = hub_pull_shape}, ret_pulls, err, "pulls?state=all&head=%.*s:%s",
+    return api_list(forge, &(ApiListing){.convert = rest_pull_shape}, ret_pulls, err, "pulls?state=all&head=%.*s:%s",
                     (int) strcspn(repo, "/"), repo, name);
 }
 
@@ -39,7 +39,7 @@ static int commit_jobs(Forge *forge, const char *sha, const json_t *pull, json_t
     FOR_EACH_ITEM (check, checks)
         json_array_append(jobs, check);
     FOR_EACH_ITEM (status, statuses)
-        json_array_append_new(jobs, hub_status_shape(status));
+        json_array_append_new(jobs, rest_status_shape(status));
     return r;
 }
 
@@ -67,20 +67,20 @@ const ForgeType forge_github = {
     .jobs_path = "actions/jobs",
     .log_name = "logs",
     .body_limit = 65536,
-    .repository = hub_repository,
-    .can_write = hub_can_write,
-    .pull = hub_pull,
-    .pulls = hub_pulls,
+    .repository = rest_repository,
+    .can_write = rest_can_write,
+    .pull = rest_pull,
+    .pulls = rest_pulls,
     .pulls_near = pulls_near,
-    .pull_create = hub_pull_create,
-    .pull_close = hub_pull_close,
+    .pull_create = rest_pull_create,
+    .pull_close = rest_pull_close,
     .jobs = commit_jobs,
     .run = actions_run,
-    .status_set = hub_status_set,
-    .comments = hub_comments,
-    .comments_since = hub_comments_since,
-    .comment_write = hub_comment_write,
-    .issue = hub_issue,
-    .issues = hub_issues,
+    .status_set = rest_status_set,
+    .comments = rest_comments,
+    .comments_since = rest_comments_since,
+    .comment_write = rest_comment_write,
+    .issue = rest_issue,
+    .issues = rest_issues,
     .label_events = label_events,
 };

@@ -1,10 +1,10 @@
-#include "forge/hub.h"
+#include "forge/rest.h"
 
 #include "base/quantity.h"
 #include "base/text.h"
 #include "forge/shape.h"
 
-int hub_repository(Forge *forge, json_t **ret_repository, Error *err) {
+int rest_repository(Forge *forge, json_t **ret_repository, Error *err) {
     SCOPED(json_release) json_t *item = NULL;
 
     int r = api_call(forge, &(ApiCall){.path = ""}, &item, err);
@@ -20,7 +20,7 @@ int hub_repository(Forge *forge, json_t **ret_repository, Error *err) {
     return 0;
 }
 
-int hub_can_write(Forge *forge, const json_t *user, bool *ret_can, Error *err) {
+int rest_can_write(Forge *forge, const json_t *user, bool *ret_can, Error *err) {
     SCOPED(memory_release) char *login = api_escape(json_get_label(user, "login"));
     SCOPED(json_release) json_t *reply = NULL;
 
@@ -55,7 +55,7 @@ static void head_describe(const Forge *forge, const json_t *item, bool open, jso
                         json_boolean(open && (ours || (has_branch && invited && !forge_is_app(forge)))));
 }
 
-json_t *hub_pull_shape(const Forge *forge, const json_t *item) {
+json_t *rest_pull_shape(const Forge *forge, const json_t *item) {
     const json_t *base = json_object_get(item, "base");
     json_t *pull = shape_thread(item);
     bool open = text_equal(json_get_text(pull, "state"), "open");
@@ -75,35 +75,35 @@ json_t *hub_pull_shape(const Forge *forge, const json_t *item) {
     return pull;
 }
 
-int hub_pull(Forge *forge, int64_t number, json_t **ret_pull, Error *err) {
+int rest_pull(Forge *forge, int64_t number, json_t **ret_pull, Error *err) {
     SCOPED(json_release) json_t *item = NULL;
 
     int r = api_get(forge, &item, err, "pulls/%" PRId64, number);
     if (r >= 0)
-        *ret_pull = hub_pull_shape(forge, item);
+        *ret_pull = rest_pull_shape(forge, item);
     return r;
 }
 
-int hub_pulls(Forge *forge, json_t **ret_pulls, Error *err) {
-    return api_list(forge, &(ApiListing){.convert = hub_pull_shape}, ret_pulls, err, "pulls?state=open");
+int rest_pulls(Forge *forge, json_t **ret_pulls, Error *err) {
+    return api_list(forge, &(ApiListing){.convert = rest_pull_shape}, ret_pulls, err, "pulls?state=open");
 }
 
-int hub_pull_create(Forge *forge, const ForgeProposal *proposal, json_t **ret_pull, Error *err) {
+int rest_pull_create(Forge *forge, const ForgeProposal *proposal, json_t **ret_pull, Error *err) {
     SCOPED(json_release) json_t *item = NULL;
     json_t *body = json_pack("{s:s, s:s, s:s, s:s, s:o*}", "head", proposal->head, "base", proposal->base, "title",
                              proposal->title, "body", proposal->body, "draft", proposal->draft ? json_true() : NULL);
 
     int r = api_send(forge, "POST", body, &item, err, "pulls");
     if (r >= 0)
-        *ret_pull = hub_pull_shape(forge, item);
+        *ret_pull = rest_pull_shape(forge, item);
     return r;
 }
 
-int hub_pull_close(Forge *forge, int64_t number, Error *err) {
+int rest_pull_close(Forge *forge, int64_t number, Error *err) {
     return api_send(forge, "PATCH", json_pack("{s:s}", "state", "closed"), NULL, err, "pulls/%" PRId64, number);
 }
 
-json_t *hub_status_shape(const json_t *status) {
+json_t *rest_status_shape(const json_t *status) {
     json_t *job = shape_job("status", 0, json_get_label(status, "context"),
                             json_get_text(status, "state") ?: json_get_text(status, "status"),
                             json_get_label(status, "target_url"), shape_time(status, "updated_at"));
@@ -116,7 +116,7 @@ json_t *hub_status_shape(const json_t *status) {
     return job;
 }
 
-int hub_status_set(Forge *forge, const char *sha, const ForgeStatus *status, Error *err) {
+int rest_status_set(Forge *forge, const char *sha, const ForgeStatus *status, Error *err) {
     json_t *body = json_pack("{s:s, s:s, s:s, s:s*}", "context", FORGE_STATUS_NAME, "state", status->state,
                              "description", status->description, "target_url", status->url);
     return api_send(forge, "POST", body, NULL, err, "statuses/%s", sha);
@@ -139,13 +139,13 @@ static json_t *comment_shape(const Forge *forge, const json_t *item) {
                      (json_int_t) (shape_time(item, "updated_at") ?: created));
 }
 
-int hub_comments(Forge *forge, ForgeThread thread, int64_t number, json_t **ret_comments, Error *err) {
+int rest_comments(Forge *forge, ForgeThread thread, int64_t number, json_t **ret_comments, Error *err) {
     (void) thread;
     return api_list(forge, &(ApiListing){.convert = comment_shape}, ret_comments, err, "issues/%" PRId64 "/comments",
                     number);
 }
 
-int hub_comments_since(Forge *forge, uint64_t since_usec, json_t **ret_comments, Error *err) {
+int rest_comments_since(Forge *forge, uint64_t since_usec, json_t **ret_comments, Error *err) {
     /* A second early, since a forge may take "since" to mean "after". */
     uint64_t from = since_usec > USEC_PER_SEC ? since_usec - USEC_PER_SEC : 0;
 
@@ -153,8 +153,8 @@ int hub_comments_since(Forge *forge, uint64_t since_usec, json_t **ret_comments,
                     timestamp_text(from).text);
 }
 
-int hub_comment_write(Forge *forge, ForgeThread thread, int64_t number, int64_t id, const char *body,
-                      json_t **ret_comment, Error *err) {
+int rest_comment_write(Forge *forge, ForgeThread thread, int64_t number, int64_t id, const char *body,
+                       json_t **ret_comment, Error *err) {
     SCOPED(json_release) json_t *item = NULL;
     json_t *request = json_pack("{s:s}", "body", body);
 
@@ -171,7 +171,7 @@ static json_t *issue_shape(const Forge *forge, const json_t *item) {
     return json_is_object(json_object_get(item, "pull_request")) ? NULL : shape_thread(item);
 }
 
-int hub_issue(Forge *forge, int64_t number, json_t **ret_issue, Error *err) {
+int rest_issue(Forge *forge, int64_t number, json_t **ret_issue, Error *err) {
     SCOPED(json_release) json_t *item = NULL;
 
     int r = api_get(forge, &item, err, "issues/%" PRId64, number);
@@ -181,7 +181,7 @@ int hub_issue(Forge *forge, int64_t number, json_t **ret_issue, Error *err) {
     return *ret_issue ? 0 : error_set(err, -ENOENT, "#%" PRId64 " is a pull request, not an issue", number);
 }
 
-int hub_issues(Forge *forge, const char *label, json_t **ret_issues, Error *err) {
+int rest_issues(Forge *forge, const char *label, json_t **ret_issues, Error *err) {
     SCOPED(memory_release) char *name = api_escape(label);
 
     return api_list(forge, &(ApiListing){.convert = issue_shape}, ret_issues, err, "issues?state=open&labels=%s", name);

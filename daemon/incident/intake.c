@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/feed.h"
+#include "incident/inbox.h"
 #include "incident/race.h"
 #include "incident/recall.h"
 #include "store/schema.h"
@@ -125,7 +126,8 @@ static int deliver(void *userdata, const Signal *signal, SignalReceipt *ret_rece
         return intake_request(engine, signal->project, signal->source, json_get_label(project, "ref"), &pending, err);
 
     db_begin(engine->db);
-    int r = intake_store(engine, signal, 0, ret_receipt, err);
+    int r = signal->kind == SIGNAL_EVENT ? inbox_store(engine, signal, ret_receipt, err)
+                                         : intake_store(engine, signal, 0, ret_receipt, err);
     if (r >= 0)
         return db_commit(engine->db, err);
     db_rollback(engine->db);

@@ -16,7 +16,12 @@ const char *const schema_migrations[] = {
     "  setbacks INTEGER NOT NULL DEFAULT 0,"
     /* What the last race found. 'trusted' is NULL until one has ended. */
     "  failure_json TEXT, fingerprint TEXT, trusted INTEGER,"
+    /* incident/pulls.h explains these. */
+    "  pull_json TEXT, merged TEXT, jobs_json TEXT, issue_json TEXT, parent INTEGER, \"group\" INTEGER,"
+    "  pull_number INTEGER AS (pull_json ->> 'number'), issue_number INTEGER AS (issue_json ->> 'number'),"
     "  UNIQUE (project, ref, identity));"
+    "CREATE INDEX incidents_sha ON incidents (project, sha);"
+    "CREATE INDEX incidents_pull ON incidents (project, pull_number) WHERE pull_number IS NOT NULL;"
     "CREATE INDEX incidents_open ON incidents (id) WHERE " SQL_IS_OPEN ";"
 
     /* A signal that needs a fetch first has no result until then. */
@@ -26,6 +31,19 @@ const char *const schema_migrations[] = {
     "  incident INTEGER REFERENCES incidents ON DELETE CASCADE);"
     "CREATE INDEX signals_incident ON signals (incident);"
     "CREATE INDEX signals_pending ON signals (project) WHERE result IS NULL;"
+
+    /* The EVENTs of hooks/event.h. One without a result waits for the forge's API, until 'due' after a failure. */
+    "CREATE TABLE inbox ("
+    "  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, project TEXT NOT NULL, source TEXT NOT NULL, key TEXT, sha TEXT,"
+    "  event_json TEXT NOT NULL, result TEXT, reason TEXT NOT NULL, incident INTEGER,"
+    "  tries INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL DEFAULT 0, UNIQUE (project, key));"
+    "CREATE INDEX inbox_pending ON inbox (project, id) WHERE result IS NULL;"
+    "CREATE INDEX inbox_sha ON inbox (sha) WHERE result IS NOT NULL AND sha IS NOT NULL;"
+    /* A fork's pull has had this head at least 'since' then, by the forge's clock. A writer opted in for 'allowed'. */
+    "CREATE TABLE fork_pulls ("
+    "  project TEXT NOT NULL, number INTEGER NOT NULL, head TEXT NOT NULL, since INTEGER NOT NULL, allowed TEXT,"
+    "  PRIMARY KEY (project, number));"
+    "CREATE TABLE cursors (project TEXT PRIMARY KEY, cursor_json TEXT NOT NULL);" /* How far polling has got. */
 
     /* 'head' is 'base' plus the patch. 'spent' says why the candidate lost its turn. 'patch' is json_bytes(). */
     "CREATE TABLE candidates ("

@@ -76,7 +76,10 @@ $(BUILD)/faulty/darnd: $(BUILD)/obj/tests/e2e/faults.o $(BUILD)/obj/daemon/main.
 	@ln -sf ../darn-sandboxd $(@D)/
 	$(LINK) -rdynamic -o $@ $^ $(DAEMON_LIBS)
 
-unit-tests: $(UNIT_TESTS) $(BUILD)/faulty/darnd
+$(BUILD)/forge-driver: $(BUILD)/obj/tests/e2e/forge_driver.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
+	$(LINK) -o $@ $^ $(DAEMON_LIBS)
+
+unit-tests: $(UNIT_TESTS) $(BUILD)/faulty/darnd $(BUILD)/forge-driver
 
 # The targets that install packages build in a second make, once those are there, on every core unless -j was given.
 SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))

@@ -35,5 +35,6 @@ int job_apply(const json_t *spec, json_t *result, Error *err);
  * snapshot the mirror then has. */
 int job_watch(const json_t *spec, json_t *result, Error *err);
 
-/* Spec: {"path"}. Loads an operator's file, for `darn check-config`. Result: {"projects": [names], "config"} */
+/* Spec: {"path", "online": bool}. Loads an operator's file, for `darn check-config`.
+ * Result: {"projects": [names], "warnings", "config", "forges"? (online: what each token can do)} */
 int job_check_config(const json_t *spec, json_t *result, Error *err);

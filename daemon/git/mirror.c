@@ -8,12 +8,9 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/program.h"
+#include "git/remote.h"
 
 #define PACKS_BEFORE_MERGE 50
-
-/* Git does not hand its settings to a local upload-pack, which takes no command from the repository that it serves. */
-#define LOCAL_UPLOAD_PACK "--upload-pack=git -c 'safe.directory=*' -c core.fsmonitor= upload-pack"
 
 char *mirror_path(const char *state, const char *project) {
     return xformat("%s/mirrors/%s.git", state, project);
@@ -56,10 +53,6 @@ static void packs_merge(Repo *repo, int dir_fd) {
         (void) program_run(&call, NULL, &ignored);
 }
 
-static bool remote_is_local(const char *remote) {
-    return text_after(remote, "file://") || remote[strcspn(remote, ":/")] != ':';
-}
-
 /* With 'whole' it also takes over the remote's tags, and any history that a shallow source left out. */
 static int transfer(Repo *repo, const char *remote, const char *refspec, bool whole, Error *err) {
     SCOPED(fd_release) int dir_fd = open(repo->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -72,16 +65,14 @@ static int transfer(Repo *repo, const char *remote, const char *refspec, bool wh
     bool local = remote_is_local(remote), deepen = whole && faccessat(dir_fd, "shallow", F_OK, 0) == 0;
     SCOPED(memory_release) char *source = local && !strstr(remote, "://") ? path_absolute(remote) : xstrdup(remote);
     GitCall call = {
-        .git_dir = repo->path,
         .setting = "fetch.unpackLimit=1",
         .words =
             WORDS("fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-show-forced-updates",
                   "--quiet", whole ? "--prune" : "--no-prune", deepen ? "--unshallow" : "--update-shallow",
-                  local ? LOCAL_UPLOAD_PACK : "--upload-pack=git-upload-pack", "--", source, refspec,
+                  remote_upload_pack(remote), "--", source, refspec,
                   whole ? "+refs/tags/*:refs/tags/*" : NULL),
-        .transfer = true,
     };
-    int r = program_run(&call, NULL, err);
+    int r = remote_run(repo, source, call, NULL, err);
     if (r >= 0)
         packs_merge(repo, dir_fd);
     return r;

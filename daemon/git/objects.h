@@ -4,7 +4,7 @@
 #include <git2.h>
 
 #include "base/quantity.h"
-#include "git/repo.h"
+#include "git/remote.h"
 
 /* A file is held in memory whole. */
 #define FILE_SIZE_LIMIT GIB
@@ -15,6 +15,8 @@ struct Repo {
     git_odb *odb;
     git_odb_backend *synced_writer, *bulk_writer;
     size_t written; /* Objects since the last objects_sync(). */
+    RemoteAccess access;
+    const void *access_userdata;
 };
 
 DEFINE_RELEASE(tree_release, git_tree, git_tree_free)

@@ -123,11 +123,16 @@ int program_run(const GitCall *call, Buffer *out, Error *err) {
         .input = call->input,
         .timeout_usec = call->transfer ? TRANSFER_TIMEOUT : LOCAL_TIMEOUT,
         .output_limit = OUTPUT_LIMIT,
+        .tether = call->tether,
     };
     /* Callers give -ENOENT a meaning of their own, which a missing git must not take on. */
     int r = process_run(&run, &result, err);
     if (r < 0)
         return err->code = r == -ENOENT ? -ENOEXEC : r;
+    if (call->log) {
+        SCOPED(memory_release) char *log = program_redact(buffer_text(&result.log));
+        buffer_puts(call->log, log);
+    }
     if (result.timed_out)
         return error_set(err, -ETIMEDOUT, "git %s did not end within %s", call->words[0],
                          duration_text(run.timeout_usec).text);

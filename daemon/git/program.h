@@ -14,6 +14,8 @@ typedef struct GitCall {
     const char *const *words; /* The command and its arguments. */
     const char *const *env;   /* As for Process; may be NULL. */
     const Buffer *input;      /* May be NULL. */
+    Buffer *log;              /* Gets standard error, without the credentials of URLs. May be NULL. */
+    bool tether;              /* What git starts must not outlive us. */
     bool transfer;            /* It may reach a remote. */
     bool asks;                /* Exit status 1 means "no" and is returned as 1. */
 } GitCall;

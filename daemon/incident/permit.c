@@ -42,7 +42,7 @@ static uint64_t approval_expiry(const Turn *turn, const json_t *stage, const cha
 }
 
 bool permit_wants_approval(const Turn *turn, const json_t *stage, const json_t *candidate) {
-    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    SCOPED(memory_release) char *target = step_target(turn, stage);
     SCOPED(memory_release) char *question = reason_to_ask(turn, stage, target, candidate);
     Turn probe = *turn;
     SCOPED(memory_release) char *brake = brakes_on_unattended(&probe);
@@ -51,7 +51,7 @@ bool permit_wants_approval(const Turn *turn, const json_t *stage, const json_t *
 }
 
 char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate) {
-    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    SCOPED(memory_release) char *target = step_target(turn, stage);
     const char *name = json_get_label(stage, "name");
     uint64_t expiry = approval_expiry(turn, stage, target, candidate);
     bool approved = realtime_usec() < expiry;
@@ -71,7 +71,7 @@ char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate) 
 }
 
 void permit_approve(Turn *turn, const json_t *stage, const json_t *candidate, const char *person) {
-    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    SCOPED(memory_release) char *target = step_target(turn, stage);
     const char *name = json_get_label(stage, "name"), *digest = json_get_label(candidate, "digest");
 
     db_run(turn->db,

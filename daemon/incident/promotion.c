@@ -155,7 +155,7 @@ static void stage_done(Turn *turn, const JobEnd *end) {
 
 static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate) {
     Incident *incident = &turn->incident;
-    SCOPED(memory_release) char *target = stage_target(incident->project, stage);
+    SCOPED(memory_release) char *target = step_target(turn, stage);
     const char *name = json_get_label(stage, "name"), *fixer = json_get_label(candidate, "fixer");
 
     brakes_spend(turn, "promotions");

@@ -1,6 +1,10 @@
 #include "incident/steps.h"
 
+#include <inttypes.h>
+
 #include "base/quantity.h"
+#include "base/ref.h"
+#include "base/text.h"
 #include "incident/recall.h"
 #include "incident/view.h"
 #include "stages/stage.h"
@@ -28,6 +32,17 @@ json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(T
     json_object_set(spec, "head", json_object_get(step, "head"));
     json_object_set_new(spec, "from_checkout", json_boolean(turn->incident.checkout));
     return spec;
+}
+
+char *step_target(const Turn *turn, const json_t *stage) {
+    const Incident *incident = &turn->incident;
+    const char *type = json_get_text(stage, "type");
+
+    if (text_equal(type, "pr"))
+        return xformat("%s:darn/%" PRId64 "-%.7s", incident->project, incident->id, incident->sha);
+    if (text_equal(type, "push"))
+        return xformat("%s:%s", incident->project, text_after(incident->ref, REF_BRANCH_PREFIX) ?: incident->ref);
+    return stage_target(incident->project, stage);
 }
 
 int64_t step_lessee(const Turn *turn, const char *target) {

@@ -14,6 +14,9 @@
 /* Asks for the job that enters ("stage") or undoes ("undo") a step, given as its row. Returns the spec. */
 json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(Turn *turn, const JobEnd *end));
 
+/* What the stage changes for this incident, and so what is leased and held. The caller frees it. */
+char *step_target(const Turn *turn, const json_t *stage);
+
 /* The other incident that leases the target, or 0. */
 int64_t step_lessee(const Turn *turn, const char *target);
 

@@ -8,13 +8,18 @@
 #include "git/patch.h"
 #include "job/job.h"
 #include "job/promote.h"
+#include "stages/access.h"
 #include "stages/origin.h"
 #include "stages/staleness.h"
 
 int job_mirror(const json_t *spec, Repo **ret_repo, Error *err) {
     const char *project = json_get_label(json_object_get(spec, "project"), "name");
     SCOPED(memory_release) char *path = mirror_path(json_get_label(spec, "state"), project);
-    return repo_open(path, ret_repo, err);
+
+    int r = repo_open(path, ret_repo, err);
+    if (r >= 0)
+        access_grant(*ret_repo, json_object_get(spec, "project"));
+    return r;
 }
 
 ObjectId job_commit_id(const json_t *object, const char *key) {

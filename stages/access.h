@@ -1,0 +1,11 @@
+/* How git reaches a project's remotes: the forge's token and CA over HTTP, and the configured key over SSH. */
+#pragma once
+
+#include "base/json.h"
+#include "git/repo.h"
+
+/* Makes the mirror's transfers use the credentials of a PROJECT, which must outlive it. Reads and sends nothing yet. */
+void access_grant(Repo *repo, const json_t *project);
+
+/* Whether the URL has the scheme, host and port of the project's forge, and so gets its token. */
+bool access_is_forge(const json_t *project, const char *url);

@@ -9,6 +9,7 @@
 #include "incident/housekeeping.h"
 #include "incident/progress.h"
 #include "incident/promotion.h"
+#include "incident/pushes.h"
 #include "incident/race.h"
 #include "incident/unwind.h"
 #include "store/schema.h"
@@ -80,7 +81,11 @@ void engine_cancel(Engine *engine, int64_t incident) {
 
 static void on_task_event(void *userdata, const char *name, const json_t *event) {
     const Task *task = userdata;
-    progress_record(task->engine, task->incident, name, event);
+
+    if (text_equal(name, "push"))
+        pushes_record(task->engine, task->incident, event);
+    else
+        progress_record(task->engine, task->incident, name, event);
 }
 
 static void on_task_end(void *userdata, const JobEnd *end) {

@@ -66,6 +66,14 @@ const char *const schema_migrations[] = {
     "CREATE INDEX steps_incident ON steps (incident);"
     "CREATE INDEX steps_target ON steps (target, state);"
 
+    /* incident/pushes.h. 'news' is set while CI has said something that the step has not looked at. */
+    "CREATE TABLE pushes ("
+    "  id INTEGER PRIMARY KEY, project TEXT NOT NULL, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    "  step INTEGER NOT NULL, sha TEXT NOT NULL, kind TEXT NOT NULL, branch TEXT NOT NULL, landed INTEGER NOT NULL,"
+    "  pull_json TEXT, ci TEXT, detail TEXT, news INTEGER NOT NULL DEFAULT 0, UNIQUE (step, sha));"
+    "CREATE INDEX pushes_sha ON pushes (project, sha);"
+    "CREATE INDEX pushes_incident ON pushes (incident);"
+
     "CREATE TABLE approvals ("
     "  incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE, stage TEXT NOT NULL, target TEXT NOT NULL,"
     "  digest TEXT NOT NULL, time INTEGER NOT NULL, person TEXT NOT NULL, PRIMARY KEY (incident, stage, digest));"

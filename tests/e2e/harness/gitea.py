@@ -123,7 +123,8 @@ class Gitea(Forge):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
-            print("--- gitea.log ---", *[line for line in self.log_path.open() if " [E] " in line], sep="\n")
+            errors = [line for line in self.log_path.read_text().splitlines() if " [E] " in line]
+            print("--- gitea.log ---", *errors[-10:], sep="\n")
         super().close()
 
     def forward(self, method, target, body, headers):
@@ -169,6 +170,11 @@ class Gitea(Forge):
     def add_user(self, login, permission):
         self.add_account(login)
         self.api("PUT" if permission else "DELETE", f"R/collaborators/{login}", permission=permission)
+
+    def add_owner(self, login):
+        """Only the organisation's owners may list a repository's runs."""
+        (owners,) = self.api("GET", f"/orgs/{OWNER}/teams")
+        self.api("PUT", f"/teams/{owners['id']}/members/{login}")
 
     def add_webhook(self, url, secret, content_type="json"):
         config = {"url": url, "secret": secret, "content_type": content_type}

@@ -162,7 +162,7 @@ class GitHub(GitHubPayloads):
         if request.body and set(request.json.get("repositories", [])) - {self.name}:
             raise error(422, "There is at least one repository that does not exist or is not accessible.")
         token, expiry = self.app.issue()
-        return Response(201, {"token": token, "expires_at": stamp(expiry), "repository_selection": "selected"})
+        return Response(201, {"token": token, "expires_at": stamp(expiry), "permissions": self.app.permissions})
 
     @route("GET R")
     def get_repository(self, request):

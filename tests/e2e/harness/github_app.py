@@ -17,6 +17,8 @@ class App:
     """`lifetime` is that of the next tokens, in seconds. `tokens` maps those issued to their ends."""
 
     id, installation, slug = 4242, 5_000_000_001, "darn-app"
+    permissions = dict.fromkeys(("contents", "issues", "pull_requests", "statuses"), "write")
+    permissions |= dict.fromkeys(("actions", "checks", "metadata"), "read")
 
     def __init__(self, folder):
         self.key_file = folder / "app.pem"

@@ -118,6 +118,13 @@ def test_untrusted_work_sees_only_named_exposures_and_none_sees_a_secret(daemon,
     )
     monkeypatch.setenv("PATH", f"{tools}:{os.environ['PATH']}")
     keys = {"expose": [data], "env": {"A": "b"}, "hooks": {"generic": {"secret_file": data / "hook"}}}
+    write_files(data, {"token": "hidden\n"})
+    keys["forge"] = {
+        "type": "gitea",
+        "url": f"http://127.0.0.1:{daemon.port}",
+        "repo": "a/b",
+        "token_file": data / "token",
+    }
     repair = Repairs(daemon, make_project(), check=f"exec 2>&-; cat {data}/*; tool; echo $A", **keys)
     assert repair("green")["logs"]["check"] == "public\ntool\nb\n"
     pull = repair.push_ref("refs/pull/1/head", {})

@@ -119,6 +119,17 @@ sweep: all $(BUILD)/faulty/darnd
 soak: all
 	$(PYTEST) tests/e2e/soak.py
 
+.PHONY: fuzz
+FUZZ_SECONDS ?= 30
+$(BUILD)/fuzzer: $(call objects,tests/fuzz) $(BUILD)/libdaemon.a $(BUILD)/libclient.a
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
+
+# FUZZ_TARGETS names some of the targets; build/fuzz/fuzzer lists them.
+fuzz:
+	@.ci/install-packages build fuzz
+	+@$(SUBMAKE) --silent BUILD='$(BUILD)/fuzz' CC=clang SANITIZE=1 CFLAGS='-g -fsanitize=fuzzer-no-link' '$(BUILD)/fuzz/fuzzer'
+	@tests/fuzz/run '$(BUILD)/fuzz' $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
 C_FILES = $(sort $(shell find daemon stages hooks tests -name '*.[ch]'))
 scripts = $(sort $(shell grep -rlIsP '^\x23!/.*\b$(1)' --exclude='*.py' --exclude='*.[ch]' .ci config tests))
 SHELL_FILES = $(call scripts,(ba)?sh\b)

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "incident/intake.h"
+#include "incident/delivery.h"
 #include "job/check_config.h"
 #include "job/job.h"
 #include "sandbox/client.h"
@@ -168,7 +168,7 @@ static int daemon_run(Daemon *daemon, Error *err) {
     if (r >= 0)
         r = control_start(daemon->engine, &daemon->control, err);
     if (r >= 0)
-        r = web_server_start(daemon->event, daemon->config, intake_sink(daemon->engine), &daemon->web, err);
+        r = web_server_start(daemon->event, daemon->config, delivery_sink(daemon->engine), &daemon->web, err);
     if (r < 0)
         return r;
     announce_if_ready(daemon);

@@ -1,15 +1,18 @@
 #include "web/connection.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/quantity.h"
 
-/* A request gets this long, and more as its body arrives: a timeout on silence alone would let a trickle stay for ever.
- */
+/* A request gets this long, and more as its body arrives, but never has more in hand. A timeout on silence alone would
+ * let a trickle stay for ever, and time saved up would let a large body stall and keep its memory. */
 #define REQUEST_USEC (10 * USEC_PER_SEC)
 #define SLOWEST_BYTES_PER_SEC (16 * KIB)
-#define BUFFERED_LIMIT (32 * MIB)
+/* Every body may have this much, so that large ones cannot crowd out ordinary events. The rest is shared. */
+#define OWN_BYTES (128 * KIB)
+#define SHARED_BYTES (50 * MIB)
 #define RETRY_AFTER_SECONDS "30"
 #define LOGS_PER_MINUTE 30
 
@@ -19,9 +22,13 @@ struct Connection {
     int fd;
     int refused_fd; /* A copy that outlives libmicrohttpd's, once a request was refused before its end. */
     sd_event_source *deadline;
-    uint64_t started_usec;
-    Route route; /* Zeroed between requests. */
+    uint64_t deadline_usec;
+    Connection *next_waiting;
+
+    /* Zeroed between requests. */
+    Route route;
     Buffer body;
+    Reply reply; /* Once it has a status, the rest of the body is dropped. */
 };
 
 static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata) {
@@ -33,19 +40,30 @@ static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata) {
     return 0;
 }
 
-static void deadline_update(const Connection *connection) {
-    uint64_t earned_usec = connection->body.size * USEC_PER_SEC / SLOWEST_BYTES_PER_SEC;
-
+static void deadline_set(Connection *connection, uint64_t usec) {
+    connection->deadline_usec = usec;
     if (connection->deadline)
-        (void) sd_event_source_set_time(connection->deadline, connection->started_usec + REQUEST_USEC + earned_usec);
+        (void) sd_event_source_set_time(connection->deadline, usec);
+}
+
+static uint64_t usec_earned_by(size_t size) {
+    return size * USEC_PER_SEC / SLOWEST_BYTES_PER_SEC;
+}
+
+static size_t shared_part(size_t size) {
+    return size > OWN_BYTES ? size - OWN_BYTES : 0;
+}
+
+static void body_drop(Connection *connection) {
+    connection->all->shared_used -= shared_part(connection->body.size);
+    buffer_release(&connection->body);
 }
 
 void connection_reset(Connection *connection) {
-    connection->all->buffered -= connection->body.size;
-    buffer_release(&connection->body);
-    connection->route = (Route){0};
-    connection->started_usec = monotonic_usec();
-    deadline_update(connection);
+    body_drop(connection);
+    route_release(&connection->route);
+    reply_release(&connection->reply);
+    deadline_set(connection, monotonic_usec() + REQUEST_USEC);
 }
 
 Connection *connection_open(Connections *all, struct MHD_Connection *http) {
@@ -81,26 +99,42 @@ static void refusal_log(Connections *all, const char *method, const char *path, 
                     ++all->log_count == LOGS_PER_MINUTE ? " (further refusals in this minute are not logged)" : "");
 }
 
-static enum MHD_Result reply_queue(const Connection *connection, const Reply *reply) {
-    SCOPED(buffer_release) Buffer text = {0};
+static bool headers_add(struct MHD_Response *response, const Reply *reply) {
+    bool added = !reply->type || MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply->type);
 
-    json_append_line(&text, reply->body);
-    struct MHD_Response *response = MHD_create_response_from_buffer(text.size, text.data, MHD_RESPMEM_MUST_COPY);
+    for (size_t i = 0; added && i + 1 < reply->headers.count; i += 2)
+        added = MHD_add_response_header(response, reply->headers.items[i], reply->headers.items[i + 1]);
+    if (added && reply->status == MHD_HTTP_SERVICE_UNAVAILABLE)
+        added = MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, RETRY_AFTER_SECONDS);
+    return added;
+}
+
+static enum MHD_Result reply_queue(Connection *connection) {
+    Reply *reply = &connection->reply;
+
+    if (!reply->type && reply->body) {
+        reply->type = "application/json";
+        buffer_release(&reply->content);
+        json_append_line(&reply->content, reply->body);
+    }
+    /* The time that answering took is not the client's to answer for. */
+    deadline_set(connection, monotonic_usec() + REQUEST_USEC + usec_earned_by(reply->content.size));
+
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(reply->content.size, reply->content.data, MHD_RESPMEM_MUST_FREE);
     if (!response)
         return MHD_NO;
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "application/json");
-    if (reply->allow)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, reply->allow);
-    if (reply->status == MHD_HTTP_SERVICE_UNAVAILABLE)
-        MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, RETRY_AFTER_SECONDS);
-
-    enum MHD_Result result = MHD_queue_response(connection->http, reply->status, response);
+    reply->content = (Buffer){0};
+    enum MHD_Result result =
+        headers_add(response, reply) ? MHD_queue_response(connection->http, reply->status, response) : MHD_NO;
     MHD_destroy_response(response);
     return result;
 }
 
-/* libmicrohttpd queues no reply in the middle of a body, so this one is written to the socket, which is then closed. */
-static enum MHD_Result reply_interrupt(const Connection *connection, const Reply *reply) {
+/* libmicrohttpd queues no reply in the middle of a body, so this one is written to the socket, which is then closed.
+ * Never under TLS. */
+static enum MHD_Result reply_interrupt(const Connection *connection) {
+    const Reply *reply = &connection->reply;
     SCOPED(buffer_release) Buffer body = {0}, whole = {0};
 
     json_append_line(&body, reply->body);
@@ -117,53 +151,110 @@ static const char *header_find(void *http, const char *name) {
     return MHD_lookup_connection_value(http, MHD_HEADER_KIND, name);
 }
 
-static bool size_accept(const Connection *connection, uint64_t size, Reply *ret_reply) {
-    if (size > connection->route.body_limit)
-        reply_error(ret_reply, MHD_HTTP_CONTENT_TOO_LARGE, "the body is too large: the limit is %zu bytes",
-                    connection->route.body_limit);
-    return size <= connection->route.body_limit;
+static bool connection_is_encrypted(const Connection *connection) {
+    return MHD_get_connection_info(connection->http, MHD_CONNECTION_INFO_GNUTLS_SESSION) != NULL;
 }
 
-static bool head_accept(Connection *connection, const char *method, const char *path, Reply *ret_reply) {
+/* Whether the body may grow to that size now. Nothing is set aside: announcing a size costs a stranger nothing. */
+static bool size_accept(Connection *connection, uint64_t size) {
+    if (size > connection->route.body_limit)
+        reply_error(&connection->reply, MHD_HTTP_CONTENT_TOO_LARGE, "the body is too large: the limit is %zu bytes",
+                    connection->route.body_limit);
+    else if (connection->all->shared_used - shared_part(connection->body.size) + shared_part(size) > SHARED_BYTES)
+        reply_error(&connection->reply, MHD_HTTP_SERVICE_UNAVAILABLE, "too many large requests are arriving at once");
+    return connection->reply.status == 0;
+}
+
+static void refusal_prepare(Connection *connection, const char *method, const char *path) {
+    body_drop(connection);
+    fd_release(&connection->refused_fd);
+    connection->refused_fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 3);
+    refusal_log(connection->all, method, path, &connection->reply);
+}
+
+static enum MHD_Result head_serve(Connection *connection, const char *method, const char *path) {
     const char *length = header_find(connection->http, MHD_HTTP_HEADER_CONTENT_LENGTH);
 
-    return route_find(&connection->all->site, method, path, &connection->route, ret_reply) &&
-           size_accept(connection, length ? strtoull(length, NULL, 10) : 0, ret_reply);
+    if (route_find(&connection->all->site, method, path, &connection->route, &connection->reply) &&
+        size_accept(connection, length ? strtoull(length, NULL, 10) : 0))
+        return MHD_YES;
+    refusal_prepare(connection, method, path);
+    return reply_queue(connection);
 }
 
-static bool piece_accept(Connection *connection, const char *data, size_t size, Reply *ret_reply) {
-    if (!size_accept(connection, connection->body.size + size, ret_reply))
-        return false;
-    if (connection->all->buffered + size > BUFFERED_LIMIT) {
-        reply_error(ret_reply, MHD_HTTP_SERVICE_UNAVAILABLE, "too many large requests are arriving at once");
-        return false;
+/* Under TLS, a refusal waits for the end of the body, which earns no more time. */
+static enum MHD_Result piece_serve(Connection *connection, const char *method, const char *path, const char *data,
+                                   size_t size) {
+    Buffer *body = &connection->body;
+
+    if (connection->reply.status != 0)
+        return MHD_YES;
+    if (!size_accept(connection, body->size + size)) {
+        body_drop(connection);
+        if (connection_is_encrypted(connection))
+            return MHD_YES;
+        refusal_prepare(connection, method, path);
+        return reply_interrupt(connection);
     }
-    buffer_append(&connection->body, data, size);
-    connection->all->buffered += size;
-    deadline_update(connection);
-    return true;
+    connection->all->shared_used += shared_part(body->size + size) - shared_part(body->size);
+    buffer_append(body, data, size);
+    deadline_set(connection, MIN(connection->deadline_usec + usec_earned_by(size), monotonic_usec() + REQUEST_USEC));
+    return MHD_YES;
+}
+
+static void on_late_reply(void *userdata, Reply *reply) {
+    Connection *connection = userdata, **link = &connection->all->waiting;
+
+    while (*link != connection)
+        link = &(*link)->next_waiting;
+    *link = connection->next_waiting;
+    connection->reply = *reply;
+    *reply = (Reply){0};
+    MHD_resume_connection(connection->http);
+    (void) sd_event_source_set_time(connection->all->wake, 0);
+    (void) sd_event_source_set_enabled(connection->all->wake, SD_EVENT_ONESHOT);
+}
+
+/* Called again once a late reply is there. */
+static enum MHD_Result end_serve(Connection *connection, const char *method, const char *path) {
+    const Request request = {
+        .method = method,
+        .path = path,
+        .content = {&connection->body, header_find, connection->http},
+        .responder = {on_late_reply, connection},
+    };
+
+    if (connection->reply.status == 0 && connection->all->stopping)
+        reply_error(&connection->reply, MHD_HTTP_SERVICE_UNAVAILABLE, "darnd is stopping");
+    if (connection->reply.status == 0)
+        connection->route.answer(&connection->all->site, &connection->route, &request, &connection->reply);
+    body_drop(connection);
+    if (connection->reply.status != 0) {
+        refusal_log(connection->all, method, path, &connection->reply);
+        return reply_queue(connection);
+    }
+    connection->next_waiting = connection->all->waiting;
+    connection->all->waiting = connection;
+    deadline_set(connection, UINT64_MAX);
+    MHD_suspend_connection(connection->http);
+    return MHD_YES;
 }
 
 enum MHD_Result connection_serve(Connection *connection, const char *method, const char *path, const char *data,
                                  size_t *size) {
-    SCOPED(reply_release) Reply reply = {0};
-    bool at_head = !connection->route.answer, in_body = !at_head && *size > 0;
+    size_t piece_size = *size;
 
-    if (at_head || in_body) {
-        bool accepted =
-            at_head ? head_accept(connection, method, path, &reply) : piece_accept(connection, data, *size, &reply);
-        *size = 0;
-        if (accepted)
-            return MHD_YES;
-        fd_release(&connection->refused_fd);
-        connection->refused_fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 3);
-    } else {
-        const HookRequest request = {&connection->body, header_find, connection->http};
-        connection->route.answer(&connection->all->site, &connection->route, &request, &reply);
-        /* The time that storing took is not the client's to answer for. */
-        connection->started_usec = monotonic_usec();
-        deadline_update(connection);
+    *size = 0;
+    if (!connection->route.answer)
+        return head_serve(connection, method, path);
+    return piece_size > 0 ? piece_serve(connection, method, path, data, piece_size)
+                          : end_serve(connection, method, path);
+}
+
+void connections_dismiss(Connections *all) {
+    while (all->waiting) {
+        Reply reply = {0};
+        reply_error(&reply, MHD_HTTP_SERVICE_UNAVAILABLE, "darnd is stopping");
+        on_late_reply(all->waiting, &reply);
     }
-    refusal_log(connection->all, method, path, &reply);
-    return in_body ? reply_interrupt(connection, &reply) : reply_queue(connection, &reply);
 }

@@ -6,17 +6,20 @@
 #include "web/linger.h"
 #include "web/routes.h"
 
+typedef struct Connection Connection;
+
 /* What all connections share. */
 typedef struct Connections {
     sd_event *event;
     Site site;
     Linger linger;
-    size_t buffered;         /* Bytes in the bodies of all unanswered requests. */
+    sd_event_source *wake;   /* The timer that runs libmicrohttpd. */
+    Connection *waiting;     /* Those whose route will answer later, as a list. */
+    size_t shared_used;      /* Bytes that all bodies hold beyond each one's own allowance. */
     uint64_t log_window_end; /* Anyone can cause a refusal, so only so many are logged until then. */
     unsigned log_count;
+    bool stopping; /* No route is asked any more. */
 } Connections;
-
-typedef struct Connection Connection;
 
 Connection *connection_open(Connections *all, struct MHD_Connection *http);
 void connection_close(Connection *connection);
@@ -26,3 +29,5 @@ enum MHD_Result connection_serve(Connection *connection, const char *method, con
                                  size_t *size);
 /* The request is over, answered or not. */
 void connection_reset(Connection *connection);
+/* Answers 503 to those that still wait for their route. libmicrohttpd cannot stop before that. */
+void connections_dismiss(Connections *all);

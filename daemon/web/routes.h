@@ -2,34 +2,31 @@
  */
 #pragma once
 
-#include "hooks/webhook.h"
+#include "web/batch.h"
 
 /* What the routes serve. */
 typedef struct Site {
     json_t *config;
-    SignalSink sink;
+    Batch batch;
     bool ready;
 } Site;
 
-/* Starts zeroed. */
-typedef struct Reply {
-    unsigned status;
-    json_t *body;
-    const char *allow;   /* The methods that would have worked, for 405. */
-    char *private_cause; /* For the log, and not for the sender. May be NULL. */
-} Reply;
-
-/* Sets the body to {"error": ...}. */
-PRINTF_LIKE(3, 4) void reply_error(Reply *reply, unsigned status, const char *format, ...);
-void reply_release(Reply *reply);
+/* Borrowed for the length of the call. */
+typedef struct Request {
+    const char *method, *path;
+    HookRequest content;
+    Responder responder;
+} Request;
 
 typedef struct Route Route;
 struct Route {
     size_t body_limit;
-    void (*answer)(const Site *site, const Route *route, const HookRequest *request, Reply *ret_reply);
-    const json_t *project;
+    /* Fills in the reply; or leaves it zeroed and keeps the request's responder, to answer later. */
+    void (*answer)(Site *site, const Route *route, const Request *request, Reply *ret_reply);
+    json_t *project; /* A reference: the configuration may be reloaded while the body arrives. */
     const HookSource *source;
 };
 
-/* False if the request is refused by its head alone; *ret_reply then says why. */
+/* False if the request is refused by its head alone; *ret_reply then says why. Release the route either way. */
 bool route_find(const Site *site, const char *method, const char *path, Route *ret_route, Reply *ret_reply);
+void route_release(Route *route);

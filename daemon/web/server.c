@@ -1,6 +1,8 @@
 /* libmicrohttpd keeps its sockets in an epoll set of its own, which is one source in the daemon's loop. */
 #include "web/server.h"
 
+#include <malloc.h>
+
 #include "base/quantity.h"
 #include "config/listen.h"
 #include "web/connection.h"
@@ -9,11 +11,13 @@
 #define CONNECTION_LIMIT 256U
 /* For one request's head, and the piece of its body in hand. */
 #define CONNECTION_MEMORY ((size_t) 64 * KIB)
+/* A round reads or writes once on each connection that is ready. After so many, the rest of the daemon has its turn. */
+#define MOST_ROUNDS 8
 
 struct WebServer {
     Connections connections;
     struct MHD_Daemon *http;
-    sd_event_source *sockets, *timer;
+    sd_event_source *sockets;
     bool closed_any;
 };
 
@@ -50,17 +54,41 @@ static void on_request_end(void *userdata, struct MHD_Connection *http, void **c
         connection_reset(*context);
 }
 
-/* A listener that was at its limit is watched again only by the run after the one that closed a connection. */
+/* Returns how long libmicrohttpd can be left alone if no socket stirs, or UINT64_MAX. */
+static uint64_t server_pump(WebServer *server) {
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        MHD_UNSIGNED_LONG_LONG wait_msec = 0;
+
+        server->closed_any = false;
+        (void) MHD_run(server->http);
+        /* A listener that was at its limit is watched again only by the run after the one that closed a connection. */
+        if (server->closed_any)
+            continue;
+        if (MHD_get_timeout(server->http, &wait_msec) != MHD_YES)
+            return UINT64_MAX;
+        if (wait_msec > 0)
+            return wait_msec * USEC_PER_MSEC;
+    }
+    return 0;
+}
+
+/* At most one commit, so that intake and the engine take turns however busy either is. */
 static int server_run(WebServer *server) {
-    MHD_UNSIGNED_LONG_LONG wait_msec = 0;
+    Batch *batch = &server->connections.site.batch;
+    sd_event_source *wake = server->connections.wake;
+    uint64_t wait_usec = server_pump(server);
 
-    server->closed_any = false;
-    (void) MHD_run(server->http);
-    if (!server->closed_any && MHD_get_timeout(server->http, &wait_msec) != MHD_YES)
-        return sd_event_source_set_enabled(server->timer, SD_EVENT_OFF);
+    if (batch->count > 0) {
+        batch_commit(batch);
+        wait_usec = server_pump(server);
+    }
+    if (batch->count > 0)
+        wait_usec = 0;
+    if (wait_usec == UINT64_MAX)
+        return sd_event_source_set_enabled(wake, SD_EVENT_OFF);
 
-    int r = sd_event_source_set_time(server->timer, wait_msec == 0 ? 0 : monotonic_usec() + wait_msec * USEC_PER_MSEC);
-    return r < 0 ? r : sd_event_source_set_enabled(server->timer, SD_EVENT_ONESHOT);
+    int r = sd_event_source_set_time(wake, wait_usec == 0 ? 0 : monotonic_usec() + wait_usec);
+    return r < 0 ? r : sd_event_source_set_enabled(wake, SD_EVENT_ONESHOT);
 }
 
 static int on_sockets(sd_event_source *source, int fd, uint32_t events, void *userdata) {
@@ -93,11 +121,11 @@ static int socket_listen(const char *text, int *ret_fd, Error *err) {
 
 /* Takes the socket. */
 static int http_start(WebServer *server, int fd, Error *err) {
-    server->http = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, server,      //
-                                    MHD_OPTION_LISTEN_SOCKET, fd,                          //
-                                    MHD_OPTION_CONNECTION_LIMIT, CONNECTION_LIMIT,         //
-                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, //
-                                    MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,   //
+    server->http = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, server, //
+                                    MHD_OPTION_LISTEN_SOCKET, fd,                                                //
+                                    MHD_OPTION_CONNECTION_LIMIT, CONNECTION_LIMIT,                               //
+                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,                       //
+                                    MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,                         //
                                     MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server, MHD_OPTION_END);
     if (!server->http)
         return error_set(err, -EIO, "cannot start libmicrohttpd");
@@ -106,16 +134,19 @@ static int http_start(WebServer *server, int fd, Error *err) {
     int epoll_fd = MHD_get_daemon_info(server->http, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     int r = sd_event_add_io(event, &server->sockets, epoll_fd, EPOLLIN, on_sockets, server);
     if (r >= 0)
-        r = sd_event_add_time(event, &server->timer, CLOCK_MONOTONIC, 0, 1, on_timer, server);
+        r = sd_event_add_time(event, &server->connections.wake, CLOCK_MONOTONIC, 0, 1, on_timer, server);
     return r < 0 ? error_add(err, r, "cannot watch the HTTP listener") : 0;
 }
 
-int web_server_start(sd_event *event, json_t *config, SignalSink sink, WebServer **ret_server, Error *err) {
+int web_server_start(sd_event *event, json_t *config, DeliverySink sink, WebServer **ret_server, Error *err) {
     SCOPED(web_server_release) WebServer *server = xalloc(sizeof *server);
     int fd = -1;
 
+    /* Left to itself, glibc raises this after the first large body, and then keeps the memory of later ones. */
+    (void) mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+    (void) mallopt(M_TRIM_THRESHOLD, MIB);
     server->connections.event = sd_event_ref(event);
-    server->connections.site = (Site){.config = json_incref(config), .sink = sink};
+    server->connections.site = (Site){.config = json_incref(config), .batch.sink = sink};
     int r = socket_listen(json_get_label(config, "listen"), &fd, err);
     if (r >= 0)
         r = http_start(server, fd, err);
@@ -133,13 +164,23 @@ void web_server_ready(WebServer *server) {
     server->connections.site.ready = true;
 }
 
+/* GitHub never sends an event twice, so what has been read is still stored and answered. */
+static void server_finish(WebServer *server) {
+    server->connections.stopping = true;
+    batch_commit(&server->connections.site.batch);
+    connections_dismiss(&server->connections);
+    (void) server_pump(server);
+}
+
 void web_server_free(WebServer *server) {
     if (!server)
         return;
     sd_event_source_disable_unref(server->sockets);
-    sd_event_source_disable_unref(server->timer);
-    if (server->http)
+    if (server->http) {
+        server_finish(server);
         MHD_stop_daemon(server->http);
+    }
+    sd_event_source_disable_unref(server->connections.wake);
     linger_release(&server->connections.linger);
     json_decref(server->connections.site.config);
     sd_event_unref(server->connections.event);

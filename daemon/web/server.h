@@ -1,15 +1,16 @@
 /* The HTTP listener, run from the daemon's event loop. */
 #pragma once
 
-#include "hooks/source.h"
+#include "hooks/delivery.h"
 
 typedef struct WebServer WebServer;
 
 /* Listens on the configuration's `listen`, and keeps a reference to the configuration. Hooks are taken at once;
  * /healthz answers 503 until web_server_ready(). */
-int web_server_start(sd_event *event, json_t *config, SignalSink sink, WebServer **ret_server, Error *err);
+int web_server_start(sd_event *event, json_t *config, DeliverySink sink, WebServer **ret_server, Error *err);
 /* Routes by another configuration, whose `listen` is the same. */
 void web_server_reload(WebServer *server, json_t *config);
 void web_server_ready(WebServer *server);
+/* Stores what has been read, so the sink must still work. */
 void web_server_free(WebServer *server);
 DEFINE_RELEASE(web_server_release, WebServer, web_server_free)

@@ -1,4 +1,4 @@
-"""Measures darn's sandboxes beside their peers, and prints Markdown tables. Needs root and about 15 GB of disk."""
+"""Measures darn beside its peers, and prints Markdown tables. Needs root and about 15 GB of disk."""
 
 import argparse
 import json
@@ -13,13 +13,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import hooks  # noqa: E402
 import rows  # noqa: E402
 import trees  # noqa: E402
 from harness.leaks import WorkerCgroups  # noqa: E402
 from harness.programs import Cli  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
 
-ROWS, LOADS = ["fork", "spare", "diff", "live", "webhook"], ["idle", "busy"]
+ROWS, LOADS = ["fork", "spare", "diff", "live", "webhook", "hooks"], ["idle", "busy"]
 TREES = ["1000", "10000", "100000", "linux"]
 LARGE, SMALL = "100,000", "1,000"
 Figure = namedtuple("Figure", "tree load work ours peer theirs")
@@ -134,6 +135,9 @@ def main():
         environment = {**os.environ, "DARN_BENCH_NAMESPACE": "1"}
         os.execvpe("unshare", ["unshare", "--mount", sys.executable, "-B", *sys.argv], environment)
     trees.run("mount", "-t", "tmpfs", "tmpfs", "/run")  # systemd-nspawn needs one.
+    with_hooks, options.rows = "hooks" in options.rows, [row for row in options.rows if row != "hooks"]
+    if not options.rows:
+        options.trees = []
     if "linux" in options.trees and not trees.LINUX.exists():
         progress("NOT MEASURED: the Linux tree needs the package linux-source-6.1")
         options.trees = [name for name in options.trees if name != "linux"]
@@ -143,6 +147,9 @@ def main():
         os.environ["DARN_STATE"] = f"{folder}/state"
         with WorkerCgroups():
             try:
+                if with_hooks:
+                    hooks.report(Path(folder))
+                    shutil.rmtree(os.environ["DARN_STATE"])
                 for name in options.trees:
                     info = measure_tree(name, options, Path(folder), figures)
             except (AssertionError, subprocess.CalledProcessError) as error:

@@ -17,6 +17,7 @@ typedef struct World {
     sd_event *event;
     json_t *signals;
     int sink_result;
+    size_t batches;
     WebServer *server;
     ListenAddress address;
     Schedule *schedule;
@@ -47,6 +48,12 @@ static int record(void *userdata, const Signal *signal, SignalReceipt *ret_recei
     return world->sink_result < 0 ? error_add(err, world->sink_result, "sink") : 0;
 }
 
+static void record_batch(void *userdata, Delivery *deliveries, size_t count) {
+    ((World *) userdata)->batches++;
+    for (size_t i = 0; i < count; i++)
+        (void) record(userdata, &deliveries[i].signal, &deliveries[i].receipt, &deliveries[i].failure);
+}
+
 static void server_start(World *world) {
     SCOPED(json_release)
     json_t *config = json_of("{'projects': {'shop': {'name': 'shop', 'hooks': {'generic': "
@@ -55,7 +62,7 @@ static void server_start(World *world) {
     scratch_write("secret", "key\n", 4);
     for (int port = 10000 + getpid() % 20000; !world->server && port < 32000; port++) {
         json_object_set_new(config, "listen", json_sprintf("127.0.0.1:%d", port));
-        (void) web_server_start(world->event, config, (SignalSink){record, world}, &world->server, &(Error){0});
+        (void) web_server_start(world->event, config, (DeliverySink){record_batch, world}, &world->server, &(Error){0});
     }
     assert_non_null(world->server);
     assert_int_equal(listen_parse(json_get_label(config, "listen"), &world->address, &(Error){0}), 0);
@@ -79,16 +86,38 @@ static const char *exchange(World *world, const char *request) {
     return buffer_text(&world->reply);
 }
 
-static const char *post(World *world, const char *body) {
+static char *request_sign(const char *body) {
     unsigned char digest[32];
 
     assert_non_null(HMAC(EVP_sha256(), "key", 3, (const unsigned char *) body, strlen(body), digest, NULL));
     SCOPED(memory_release) char *hex = text_hex(digest, sizeof digest);
-    SCOPED(memory_release)
-    char *request = xformat("POST /hooks/shop/generic HTTP/1.0\r\nx-darn-signature: sha256=%s\r\n"
-                            "Content-Length: %zu\r\n\r\n%s",
-                            hex, strlen(body), body);
+    return xformat("POST /hooks/shop/generic HTTP/1.0\r\nx-darn-signature: sha256=%s\r\n"
+                   "Content-Length: %zu\r\n\r\n%s",
+                   hex, strlen(body), body);
+}
+
+static const char *post(World *world, const char *body) {
+    SCOPED(memory_release) char *request = request_sign(body);
     return exchange(world, request);
+}
+
+static void signals_that_arrive_together_share_one_commit(void **state) {
+    SCOPED(world_release) World world = world_new();
+    SCOPED(memory_release) char *request = request_sign("{" FAILURE_FIELDS "}");
+    int fds[7];
+
+    (void) state;
+    server_start(&world);
+    for (size_t i = 0; i < COUNT_OF(fds); i++) {
+        fds[i] = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        assert_int_equal(connect(fds[i], &world.address.any, sizeof world.address.ipv4), 0);
+        assert_int_equal(send(fds[i], request, strlen(request), 0), strlen(request));
+    }
+    assert_contains(exchange(&world, request), " 202 ");
+    assert_int_equal(json_array_size(world.signals), COUNT_OF(fds) + 1);
+    assert_int_equal(world.batches, 1);
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        fd_release(&fds[i]);
 }
 
 static void hooks_are_taken_before_health_says_ready(void **state) {
@@ -209,6 +238,7 @@ static void missed_nights_are_made_up_for_until_one_signal_is_stored(void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(hooks_are_taken_before_health_says_ready),
+        scratch_test(signals_that_arrive_together_share_one_commit),
         scratch_test(a_signal_that_was_not_stored_is_not_acknowledged),
         scratch_test(a_long_log_keeps_its_end_in_whole_characters),
         scratch_test(a_poll_fires_at_once_and_goes_on_after_a_failure),

@@ -28,6 +28,7 @@ struct Connection {
     /* Zeroed between requests. */
     Route route;
     Buffer body;
+    bool whole;
     Reply reply; /* Once it has a status, the rest of the body is dropped. */
 };
 
@@ -61,7 +62,8 @@ static void body_drop(Connection *connection) {
 
 void connection_reset(Connection *connection) {
     body_drop(connection);
-    route_release(&connection->route);
+    route_clear(&connection->route);
+    connection->whole = false;
     reply_release(&connection->reply);
     deadline_set(connection, monotonic_usec() + REQUEST_USEC);
 }
@@ -247,8 +249,15 @@ enum MHD_Result connection_serve(Connection *connection, const char *method, con
     *size = 0;
     if (!connection->route.answer)
         return head_serve(connection, method, path);
-    return piece_size > 0 ? piece_serve(connection, method, path, data, piece_size)
-                          : end_serve(connection, method, path);
+    if (piece_size > 0)
+        return piece_serve(connection, method, path, data, piece_size);
+    /* libmicrohttpd calls again at once. Suspended in this first call, it would resume by reading, and so drop a client
+     * that has shut its sending side and waits for the reply. */
+    if (!connection->whole) {
+        connection->whole = true;
+        return MHD_YES;
+    }
+    return end_serve(connection, method, path);
 }
 
 void connections_dismiss(Connections *all) {

@@ -87,7 +87,7 @@ bool route_find(const Site *site, const char *method, const char *path, Route *r
     return false;
 }
 
-void route_release(Route *route) {
+void route_clear(Route *route) {
     json_decref(route->project);
     *route = (Route){0};
 }

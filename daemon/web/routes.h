@@ -29,4 +29,4 @@ struct Route {
 
 /* False if the request is refused by its head alone; *ret_reply then says why. Release the route either way. */
 bool route_find(const Site *site, const char *method, const char *path, Route *ret_route, Reply *ret_reply);
-void route_release(Route *route);
+void route_clear(Route *route);

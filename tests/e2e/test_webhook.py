@@ -2,19 +2,25 @@
 
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import select
+import signal
 import socket
+import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import REPOSITORY, free_port, needs, sign, unavailable
+from harness import BUILD, REPOSITORY, free_port, needs, sign, unavailable, wait_until
+from test_crashes import Plan
 
 MIB = 1024 * 1024
-HOOK = "/hooks/shop/generic"
+HOOK, GITHUB = "/hooks/shop/generic", "/hooks/shop/github"
+FORGES = ["github", "gitlab", "gitea", "forgejo", "alertmanager"]
 
 
 @pytest.fixture
@@ -24,7 +30,8 @@ def project(make_project):
 
 @pytest.fixture
 def hooked(daemon, project):
-    return daemon.add_project(project, check="true").start()
+    hooks = {source: {"secret_file": daemon.secret_path} for source in ["generic", *FORGES]}
+    return daemon.add_project(project, check="true", hooks=hooks).start()
 
 
 @pytest.fixture
@@ -46,8 +53,30 @@ def connect(hooked):
         yield open_connection
 
 
-def head(*headers):
-    return "\r\n".join([f"POST {HOOK} HTTP/1.1", "Host: darn", *headers, "", ""]).encode()
+def head(*headers, path=HOOK):
+    return "\r\n".join([f"POST {path} HTTP/1.1", "Host: darn", *headers, "", ""]).encode()
+
+
+def push_event(daemon, number, size=0):
+    """A whole request, of a GitHub event that differs with its number."""
+    body = json.dumps({"ref": "refs/heads/topic", "after": f"{number:040x}"}).encode().ljust(size)
+    signature = f"X-Hub-Signature-256: {sign(daemon.secret, body)}"
+    return head(f"Content-Length: {len(body)}", "X-GitHub-Event: push", signature, path=GITHUB) + body
+
+
+def stored_numbers(daemon):
+    with contextlib.closing(sqlite3.connect(daemon.scratch / "state/darn.db")) as db:
+        return {int(sha, 16) for (sha,) in db.execute("SELECT sha FROM inbox")}
+
+
+@contextlib.contextmanager
+def paused(daemon):
+    """What is sent meanwhile arrives together."""
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
 
 def reply_on(client):
@@ -155,17 +184,98 @@ def test_a_sender_that_reads_only_after_sending_everything_still_learns_why(hook
     assert hooked.post("shop", success).status == 202
 
 
-def test_buffering_is_bounded_across_connections(hooked, connect, success):
-    clients = [connect(head(f"Content-Length: {MIB}") + bytes(MIB - 1)) for _ in range(40)]
-    refused = select.select(clients, [], [], 30)[0]
-    status, _, headers = reply_on(refused[0])
-    assert status == 503 and int(headers["Retry-After"]) > 0
+def test_every_forge_may_send_25_mib_and_no_more(hooked, connect):
+    assert reply_on(connect(push_event(hooked, 1, 25 * MIB)))[0] == 202
+    for source in FORGES:
+        path = f"/hooks/shop/{source}"
+        for expectation in ([], ["Expect: 100-continue"]):
+            refused = connect(head(f"Content-Length: {25 * MIB + 1}", *expectation, path=path))
+            assert refused.recv(12) == b"HTTP/1.1 413"
+        invited = connect(head(f"Content-Length: {25 * MIB}", "Expect: 100-continue", path=path))
+        assert invited.recv(12) == b"HTTP/1.1 100"
 
-    for client in clients:
-        if client is not refused[0]:
-            client.sendall(b"\0")
-            assert reply_on(client)[0] in (401, 503)
-    assert hooked.post("shop", json.dumps(success).encode().ljust(MIB)).status == 202
+    unfinished = head("Transfer-Encoding: chunked", path=GITHUB) + b"%x\r\n" % (99 * MIB) + bytes(25 * MIB + 1)
+    assert reply_on(connect(unfinished))[0] == 413
+    assert stored_numbers(hooked) == {1}
+
+
+def test_large_bodies_share_bounded_memory_and_leave_room_for_small_ones(hooked, connect):
+    def no_room():
+        with connect(head(f"Content-Length: {MIB}", "Expect: 100-continue")) as client:
+            return client.recv(12) == b"HTTP/1.1 503"
+
+    early = connect(head(f"Content-Length: {MIB}", "Expect: 100-continue"))
+    assert early.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    large = [connect(push_event(hooked, number, 25 * MIB)[:-1]) for number in (1, 2)]
+    wait_until(no_room, "the memory for large bodies to be taken")
+    assert reply_on(connect(push_event(hooked, 3, 128 * 1024)))[0] == 202
+    early.sendall(bytes(MIB))
+    status, error, headers = reply_on(early)
+    assert status == 503 and "too many large" in error and int(headers["Retry-After"]) > 0
+
+    large[0].close()
+    large[1].sendall(b" ")
+    assert reply_on(large[1])[0] == 202
+    assert reply_on(connect(push_event(hooked, 4, 25 * MIB)))[0] == 202
+    assert stored_numbers(hooked) == {2, 3, 4}
+
+
+def test_kill_in_mid_burst_loses_no_acknowledged_event(hooked, connect):
+    numbers, acknowledged = itertools.count(1), set()
+
+    def send(client):
+        with contextlib.suppress(ConnectionError, http.client.HTTPException):
+            for number in numbers:
+                client.sendall(push_event(hooked, number, 22_000))
+                assert reply_on(client)[0] == 202
+                acknowledged.add(number)
+
+    with ThreadPoolExecutor(32) as pool:
+        senders = [pool.submit(send, connect()) for _ in range(32)]
+        try:
+            wait_until(lambda: len(acknowledged) >= 500, "the burst to be under way")
+        finally:
+            hooked.kill()
+        for sender in senders:
+            sender.result()
+    hooked.start()
+    assert acknowledged <= stored_numbers(hooked)
+    again = http.client.HTTPResponse(connect(push_event(hooked, max(acknowledged))))
+    again.begin()
+    assert json.load(again)["result"] == "duplicate"
+
+
+def test_a_failed_commit_refuses_its_whole_batch(hooked, connect):
+    hooked.stop()
+    plan = Plan(hooked.scratch / "faults")
+    hooked.argv, hooked.env["DARN_FAULTS"] = (BUILD / "faulty/darnd", *hooked.argv[1:]), str(hooked.scratch / "faults")
+    hooked.start()
+
+    def batch():
+        with paused(hooked):
+            clients = [connect(push_event(hooked, number)) for number in (1, 2, 2, 3)]
+        return [(status, "Retry-After" in headers) for status, _, headers in map(reply_on, clients)]
+
+    plan.arm("full-disk", 0, hooked.process.pid)
+    assert batch() == [(503, True)] * 4
+    plan.disarm()
+    assert stored_numbers(hooked) == set()
+    assert batch() == [(202, False)] * 4
+    assert stored_numbers(hooked) == {1, 2, 3}
+
+
+def test_a_request_outlives_a_reload_and_its_senders_hanging_up(hooked, connect):
+    request = push_event(hooked, 1)
+    client = connect(request[:-1])
+    assert hooked.request("GET", "/healthz").status == 200
+    hooked.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "reloaded" in hooked.log, "the reload")
+    with paused(hooked):
+        client.sendall(request[-1:])
+        client.shutdown(socket.SHUT_WR)
+        connect(push_event(hooked, 2)).close()
+    assert reply_on(client)[0] == 202
+    wait_until(lambda: stored_numbers(hooked) == {1, 2}, "both events")
 
 
 def test_clients_past_the_connection_limit_wait_their_turn(hooked, connect):
@@ -180,6 +290,7 @@ def test_clients_past_the_connection_limit_wait_their_turn(hooked, connect):
 
 def test_silent_and_trickling_clients_are_dropped_and_delay_nobody(hooked, connect, success):
     silent, trickling = connect(), connect(head("Content-Length: 1000"))
+    stalled = connect(push_event(hooked, 1, 8 * MIB)[:-1])
     assert hooked.post("shop", success).status == 202
 
     deadline = time.monotonic() + 30
@@ -188,7 +299,7 @@ def test_silent_and_trickling_clients_are_dropped_and_delay_nobody(hooked, conne
             assert time.monotonic() < deadline
             trickling.sendall(b" ")
         assert trickling.recv(1) == b""
-    assert silent.recv(1) == b""
+    assert silent.recv(1) == stalled.recv(1) == b""
 
 
 def test_one_connection_carries_many_requests_and_a_broken_one_stores_nothing(hooked, connect, success):

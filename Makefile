@@ -102,8 +102,11 @@ test:
 $(BUILD)/bench-driver: $(BUILD)/obj/tests/bench/driver.o $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(CLI_LIBS)
 
+$(BUILD)/bench-load: $(BUILD)/obj/tests/bench/load.o $(BUILD)/libclient.a
+	$(LINK) -o $@ $^ $(CLI_LIBS)
+
 # Options go in BENCH, as in: make bench BENCH='--rows fork,diff --trees 1000'
-bench: all $(BUILD)/bench-driver
+bench: all $(BUILD)/bench-driver $(BUILD)/bench-load
 	@DARN_BUILD='$(BUILD)' /usr/bin/python3 -B tests/bench/bench.py $(BENCH)
 
 bench-repair: all

@@ -45,10 +45,7 @@ static const Option watch_options[] = {
     {0},
 };
 
-static const Vocabulary source_kinds = {
-    "hook source",
-    (const char *const[]){"github", "gitlab", "gitea", "forgejo", "alertmanager", NULL},
-};
+static const Vocabulary source_kinds = {"hook source", NULL};
 
 /* As git has it, a colon before any slash makes an address, and all else is a path. */
 static int remote_load(const Loader *loader, const Member *member, json_t *project) {

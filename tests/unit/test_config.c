@@ -171,7 +171,7 @@ static void mistakes_name_their_line_and_cause(void **state) {
         {SHOP "    runtime: {trusted: runsc, untrusted: crun}\n", ":4: runtime: untrusted work may not"},
         {SHOP "    rootfs: /srv/root\n", ":4: rootfs: '/srv/root' is not a name"},
         {SHOP "    routes: {a: {url: 'https://u:p@a.example', secret_file: secret}}\n", ":4: url: must be an http"},
-        {SHOP "    hooks: {jenkins: {}}\n", ":4: the hook source 'jenkins' is not supported"},
+        {SHOP "    hooks: {jenkins: {}}\n", ":4: unknown hook source 'jenkins'"},
         {SHOP "    hooks: {generic: {secret_file: gone}}\n", ":4: secret_file: cannot read"},
         {SHOP "    fixers: [{run: x, count: 9}]\n", ":4: count: must be at most 8"},
         {SHOP "    fixers: [{use: fromat}]\n", "the nearest is 'format'"},

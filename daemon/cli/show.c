@@ -37,6 +37,38 @@ static void cost_add(Table *table, const json_t *cost) {
     fact_add(table, "Cost", STYLE_PLAIN, text);
 }
 
+static void thread_add(Table *table, const char *label, const json_t *thread) {
+    if (!json_is_object(thread))
+        return;
+    table_cell(table, STYLE_DIM, "%s", label);
+    table_cell(table, STYLE_PLAIN, "%" PRId64 "%s %s", json_get_int(thread, "number"),
+               text_equal(json_get_text(thread, "origin"), "fork") ? " (from a fork)" : "",
+               json_get_label(thread, "url"));
+}
+
+static void relative_add(Table *table, const char *label, int64_t id, const char *relation) {
+    if (!id)
+        return;
+    table_cell(table, STYLE_DIM, "%s", label);
+    table_cell(table, STYLE_PLAIN, "incident %" PRId64 ", %s", id, relation);
+}
+
+static void forge_add(Table *table, const json_t *incident) {
+    const json_t *comment = json_object_get(incident, "comment");
+    const char *error = json_get_text(comment, "error"), *next = json_get_text(comment, "next_try");
+
+    thread_add(table, "Pull", json_object_get(incident, "pull"));
+    thread_add(table, "Issue", json_object_get(incident, "issue"));
+    fact_add(table, "Merged with", STYLE_PLAIN, json_get_label(incident, "merged"));
+    relative_add(table, "Parent", json_get_int(incident, "parent"), "which made this commit");
+    relative_add(table, "Group", json_get_int(incident, "group"), "which has the same failure");
+    fact_add(table, "Comment", STYLE_PLAIN, json_get_label(comment, "url"));
+    if (!error)
+        return;
+    table_cell(table, STYLE_DIM, "Outbox");
+    table_cell(table, STYLE_YELLOW, "%s%s%s", error, next ? "; trying again at " : "", next ?: "");
+}
+
 static void summary_print(const json_t *incident) {
     SCOPED(table_release) Table table = {.columns = 2, .indent = 2};
     SCOPED(memory_release) char *state = describe_state(incident);
@@ -53,6 +85,7 @@ static void summary_print(const json_t *incident) {
     fact_add(&table, "State", style_of_status(json_get_label(incident, "state")), state);
     fact_add(&table, "Reason", STYLE_PLAIN, json_get_label(incident, "reason"));
     fact_add(&table, "Opened", STYLE_PLAIN, opened);
+    forge_add(&table, incident);
     fact_add(&table, "Fixer", STYLE_PLAIN, json_get_label(incident, "fixer"));
     fact_add(&table, "Patch", STYLE_PLAIN, json_get_label(incident, "digest"));
     fact_add(&table, "Files", STYLE_PLAIN, files);
@@ -109,6 +142,23 @@ static void event_add(Table *table, const json_t *event) {
     table_cell(table, STYLE_PLAIN, "%s", json_get_label(event, "text"));
 }
 
+static void job_add(Table *table, const json_t *job) {
+    table_cell(table, STYLE_PLAIN, "%s", json_get_label(job, "name"));
+    table_cell(table, STYLE_PLAIN, "%s", describe_text(job, "conclusion"));
+    table_cell(table, STYLE_PLAIN, "%s", describe_text(job, "check"));
+    table_cell(table, STYLE_PLAIN, "%s", json_get_label(job, "skip"));
+}
+
+static void push_add(Table *table, const json_t *push) {
+    table_cell(table, STYLE_PLAIN, "%.*s", SHORT_SHA, json_get_label(push, "sha"));
+    table_cell(table, STYLE_PLAIN, "%s%s", json_get_label(push, "kind"),
+               json_get_bool(push, "undone") ? ", undone" : "");
+    table_cell(table, STYLE_PLAIN, "%s", json_get_label(push, "branch"));
+    table_cell(table, STYLE_PLAIN, "%s", describe_text(push, "ci"));
+    table_cell(table, STYLE_PLAIN, "%s%s%s", json_get_label(json_object_get(push, "pull"), "url"),
+               json_is_object(json_object_get(push, "pull")) ? " " : "", json_get_label(push, "detail"));
+}
+
 typedef struct Part {
     const char *title, *key;
     const char *columns[9]; /* Ends with NULL. */
@@ -116,11 +166,13 @@ typedef struct Part {
 } Part;
 
 static const Part parts[] = {
+    {"CI", "jobs", {"JOB", "RESULT", "CHECK", "NOTE"}, job_add},
     {"Pipeline", "pipeline", {"STAGE", "TYPE", "STATE"}, stage_add},
     {"Candidates",
      "candidates",
      {"RANK", "FIXER", "VERDICT", "ROUND", "TIME", "CHANGE", "FLAGS", "NOTE"},
      candidate_add},
+    {"Pushes", "pushes", {"COMMIT", "KIND", "BRANCH", "CI", "NOTE"}, push_add},
     {"Staleness", "staleness_history", {"TIME", "GATE", "TIP", "MEASURED"}, measure_add},
     {"History", "events", {"TIME", "EVENT"}, event_add},
 };

@@ -36,6 +36,7 @@ static const Option forge_options[] = {
     {.key = "ca_file", .type = OPTION_PATH},
     {.key = "poll", .type = OPTION_DURATION, .least = 10 * USEC_PER_MSEC},
     {.key = "status", .type = OPTION_BOOL},
+    {.key = "comment_stages", .type = OPTION_TEXT_LIST},
     {.key = "label", .type = OPTION_TEXT, .fallback = "darn", .check = label_check},
     {0},
 };

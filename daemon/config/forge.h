@@ -2,7 +2,8 @@
  *   {"type": "github" | "gitlab" | "gitea" | "forgejo", "url" (of the web pages), "api_url" (neither has a final
  *    slash), "repo" ("owner/name"), "token_file" or "app_id" and "app_key_file", "ca_file"?, "poll"?: usec,
  *    "status": bool (set a commit status; by default not on GitLab, where it joins the project's own pipeline),
- *    "label" (which asks darn to work on an issue or on a fork's pull)} */
+ *    "label" (which asks darn to work on an issue or on a fork's pull),
+ *    "comment_stages"?: [the stages, besides push and pr, that comments may approve and undo]} */
 #pragma once
 
 #include "config/loader.h"

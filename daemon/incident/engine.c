@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "incident/feed.h"
 #include "incident/housekeeping.h"
+#include "incident/outbox.h"
 #include "incident/progress.h"
 #include "incident/promotion.h"
 #include "incident/pushes.h"
@@ -218,6 +219,7 @@ static int on_wake(sd_event_source *source, void *userdata) {
         if (turn_end(&turn, &err) < 0)
             engine_report_failure(engine, id, &err);
     }
+    outbox_advance(engine);
     engine->handlers.changed(engine->handlers.userdata);
     if (engine->stopping && !engine->tasks)
         return sd_event_exit(engine->event, EXIT_DONE);
@@ -232,11 +234,14 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *engine) {
 
 static int background_start(Engine *engine, Error *err) {
     int r = housekeeping_start(engine, &engine->housekeeping, err);
+    if (r >= 0)
+        r = outbox_start(engine, err);
     return r < 0 ? r : feeds_start(engine, err);
 }
 
 static void background_stop(Engine *engine) {
     feeds_stop(engine);
+    outbox_stop(engine);
     housekeeping_release(&engine->housekeeping);
 }
 

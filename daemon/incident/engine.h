@@ -14,6 +14,7 @@ typedef struct Engine Engine;
 typedef struct Task Task;
 typedef struct Feed Feed;
 typedef struct Housekeeping Housekeeping;
+typedef struct Outbox Outbox;
 
 /* One incident inside one transaction. */
 typedef struct Turn {
@@ -45,6 +46,7 @@ struct Engine {
     Task *tasks; /* The incidents' jobs, as a list. */
     Feed *feeds; /* One per project, as a list. */
     Housekeeping *housekeeping;
+    Outbox *outbox;
     sd_event_source *on_wake, *on_timer;
 };
 

@@ -7,14 +7,18 @@
 #include "incident/candidates.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
+#include "incident/outbox.h"
 #include "incident/permit.h"
 #include "incident/pipeline.h"
+#include "incident/pushes.h"
+#include "incident/steps.h"
 #include "stages/stage.h"
 #include "store/schema.h"
 
 #define SELECT_INCIDENT                                                                                                \
     "SELECT i.id, project, ref, sha, source, state, nullif(stage, '') AS stage, i.reason, created, updated, fixer,"    \
     " usage_json, digest, coalesce(flags_json, '[]') AS flags_json, coalesce(files_json, '[]') AS files_json,"         \
+    " pull_json, issue_json, merged, parent, \"group\","                                                               \
     " fingerprint, (SELECT json_object('tokens', sum(tokens), 'micros', sum(micros), 'turns', sum(turns))"             \
     "  FROM charges WHERE incident = i.id GROUP BY incident) AS cost_json,"                                            \
     " coalesce((SELECT measure_json FROM staleness WHERE incident = i.id ORDER BY id DESC LIMIT 1),"                   \
@@ -55,7 +59,7 @@ static json_t *next_in_words(const Turn *turn) {
     if (!stage || !permit_wants_approval(turn, stage, candidate))
         return json_string("");
 
-    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    SCOPED(memory_release) char *target = step_target(turn, stage);
     SCOPED(memory_release) char *words = xformat("%s %s", stage_type(stage)->verb, target);
     return json_text(words);
 }
@@ -198,6 +202,9 @@ json_t *view_details(const Turn *turn) {
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(turn->engine->state, id, turn->incident.now.race, &transcripts);
     json_object_update_new(view, failure_view(turn));
+    json_object_update_new(view,
+                           json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(turn->incident.row, "jobs"), "pushes",
+                                     pushes_view(turn->db, id), "comment", outbox_view(turn->db, &turn->incident)));
     json_object_update_new(view, json_pack("{s:o, s:o, s:o}", "advice", advice_view(turn), "alerts",
                                            ledger_alerts(turn->db), "transcripts", json_from_strings(&transcripts)));
     return view;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/apply.h"
 #include "job/gateway.h"
+#include "job/post.h"
 #include "job/promote.h"
 #include "job/sandbox.h"
 #include "stages/report.h"
@@ -30,6 +31,7 @@ static const struct {
     {"stage", job_stage},
     {"undo", job_undo},
     {"patch", job_patch},
+    {"post", job_post},
     {"export", job_export},
     {"shell", job_shell},
     {"sweep", job_sweep},

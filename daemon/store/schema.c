@@ -117,6 +117,37 @@ const char *const schema_migrations[] = {
     "  time INTEGER NOT NULL, text TEXT NOT NULL);"
     "CREATE INDEX events_incident ON events (incident);"
 
+    /* darn's comment on a pull or issue, as incident/outbox.h explains. 'incident' is the newest there. 'facts', 'body'
+     * and 'status' are what was posted. The comment has shown 'offer' since 'offered' by the forge's clock, or with
+     * 'offered_first' from its start. 'command' is the id of the last that a writer gave. 'rests' ends a rate limit. */
+    "CREATE TABLE outbox ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, thread TEXT NOT NULL, number INTEGER NOT NULL,"
+    "  incident INTEGER REFERENCES incidents ON DELETE CASCADE, changes INTEGER NOT NULL DEFAULT 1,"
+    "  comment INTEGER, url TEXT, facts_json TEXT, body TEXT, status TEXT, offer TEXT, offered INTEGER,"
+    "  offered_first INTEGER, command INTEGER NOT NULL DEFAULT 0, asked INTEGER NOT NULL DEFAULT 0, notice_json TEXT,"
+    "  tries INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL DEFAULT 0, rests INTEGER NOT NULL DEFAULT 0, error TEXT,"
+    "  UNIQUE (project, thread, number));"
+    "CREATE INDEX outbox_changed ON outbox (project, due) WHERE changes > 0;"
+    "CREATE INDEX outbox_incident ON outbox (incident);"
+    "CREATE INDEX incidents_group ON incidents (\"group\") WHERE \"group\" IS NOT NULL;"
+    /* Inserting an incident's id here marks its comment, and those of its group, as changed. */
+    "CREATE VIEW outbox_touch (incident) AS SELECT 0;"
+    "CREATE TRIGGER outbox_touched INSTEAD OF INSERT ON outbox_touch BEGIN"
+    "  INSERT INTO outbox (project, thread, number, incident)"
+    "  SELECT project, iif(pull_number, 'pull', 'issue'), coalesce(pull_number, issue_number), id FROM incidents"
+    "  WHERE (id = new.incident OR \"group\" = new.incident) AND coalesce(pull_number, issue_number)"
+    "  ON CONFLICT DO UPDATE SET changes = changes + 1, incident = max(coalesce(incident, 0), excluded.incident),"
+    "  notice_json = iif(excluded.incident > coalesce(incident, 0), NULL, notice_json); END;"
+    "CREATE TRIGGER outbox_on_change AFTER UPDATE ON incidents BEGIN INSERT INTO outbox_touch VALUES (new.id); END;"
+    "CREATE TRIGGER outbox_on_note AFTER INSERT ON events BEGIN INSERT INTO outbox_touch VALUES (new.incident); END;"
+    "CREATE TRIGGER outbox_on_measure AFTER INSERT ON staleness"
+    "  BEGIN INSERT INTO outbox_touch VALUES (new.incident); END;"
+    /* Alertmanager's alerts that were heard of, so that each acts once. */
+    "CREATE TABLE firings ("
+    "  project TEXT NOT NULL, key TEXT NOT NULL, time INTEGER NOT NULL, repeats INTEGER NOT NULL DEFAULT 0,"
+    "  PRIMARY KEY (project, key));"
+    "CREATE INDEX firings_time ON firings (time);"
+
     /* Trees that darn wrote or restored in a checkout: a file event for one is darn's own echo. */
     "CREATE TABLE own_trees ("
     "  tree TEXT NOT NULL, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"

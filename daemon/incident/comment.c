@@ -1,0 +1,162 @@
+#include "incident/comment.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "incident/candidates.h"
+#include "incident/permit.h"
+#include "incident/pipeline.h"
+#include "incident/pulls.h"
+#include "incident/pushes.h"
+
+bool comment_governs(const json_t *project, const json_t *stage) {
+    const char *type = json_get_text(stage, "type");
+
+    return text_equal(type, "push") || text_equal(type, "pr") ||
+           json_has_string(json_object_get(json_object_get(project, "forge"), "comment_stages"),
+                           json_get_label(stage, "name"));
+}
+
+bool comment_is_outranked(const Turn *turn, bool live) {
+    SCOPED(json_release)
+    json_t *steps = db_rows(turn->db, "SELECT options_json FROM steps WHERE incident = ? AND (state <> 'undone' OR ?)",
+                            DB_INT(turn->incident.id), DB_INT(!live));
+
+    FOR_EACH_ITEM (step, steps)
+        if (!comment_governs(turn->project, json_object_get(step, "options")))
+            return true;
+    return false;
+}
+
+const json_t *comment_waiting_stage(const Turn *turn) {
+    SCOPED(json_release) json_t *candidate = candidate_current(turn);
+    return turn->incident.now.state == INCIDENT_WAITING ? pipeline_next(turn, candidate) : NULL;
+}
+
+char *comment_offer(const Turn *turn) {
+    SCOPED(json_release) json_t *candidate = candidate_current(turn);
+    const json_t *stage = comment_waiting_stage(turn);
+
+    if (!stage || !permit_wants_approval(turn, stage, candidate))
+        return NULL;
+    return xformat("%" PRId64 " %s %s", turn->incident.id, json_get_label(stage, "name"),
+                   json_get_label(candidate, "digest"));
+}
+
+/* The patch on offer, or else the smallest that the guard refused, as a suggestion. */
+static json_t *fix_of(const Turn *turn) {
+    const Incident *incident = &turn->incident;
+
+    if (incident->now.state <= INCIDENT_REPAIRING)
+        return NULL;
+    return db_row(turn->db,
+                  "SELECT fixer, verdict, reason, digest, base, flags_json, added, removed, patch FROM candidates"
+                  " WHERE incident = ? AND race = ? AND spent IS NULL AND (id = ? OR ? AND verdict = 'refused')"
+                  " AND patch <> '' ORDER BY added + removed, id LIMIT 1",
+                  DB_INT(incident->id), DB_INT(incident->now.race), DB_INT(incident->now.candidate),
+                  DB_INT(incident->now.state == INCIDENT_UNFIXED));
+}
+
+static void race_add(const Turn *turn, json_t *facts) {
+    const Incident *incident = &turn->incident;
+    json_t *checks = json_array();
+
+    FOR_EACH_ITEM (check, json_object_get(turn->project, "checks"))
+        json_array_append(checks, json_object_get(check, "name"));
+    json_object_set_new(facts, "checks", checks);
+    json_object_set_new(facts, "fix", fix_of(turn));
+    json_object_set(facts, "failure", json_object_get(incident->row, "failure"));
+    json_object_set_new(facts, "candidates",
+                        db_rows(turn->db,
+                                "SELECT fixer, verdict, reason, flags_json, added, removed FROM candidates"
+                                " WHERE incident = ? AND race = ? ORDER BY rank IS NULL, rank, id",
+                                DB_INT(incident->id), DB_INT(incident->now.race)));
+    if (!incident_is_open(incident) && incident->now.state != INCIDENT_VERIFIED)
+        return;
+    SCOPED(json_release)
+    json_t *last = db_row(turn->db,
+                          "SELECT json_remove(measure_json, '$.age_seconds') AS measure_json FROM staleness"
+                          " WHERE incident = ? ORDER BY id DESC LIMIT 1",
+                          DB_INT(incident->id));
+    json_object_set(facts, "staleness", json_object_get(last, "measure"));
+}
+
+static void approval_add(const Turn *turn, json_t *facts) {
+    SCOPED(memory_release) char *offer = comment_offer(turn);
+    const json_t *stage = comment_waiting_stage(turn);
+
+    if (!offer)
+        return;
+    json_set_text(facts, "offer", offer);
+    json_set_text(facts, "action", json_get_text(stage, "type"));
+    json_set_text(facts, "approval", comment_governs(turn->project, stage) ? "comment" : "terminal");
+}
+
+static void forge_add(const Turn *turn, json_t *facts) {
+    const Incident *incident = &turn->incident;
+    const char *head = json_get_text(incident_pull(incident), "head_sha");
+    json_t *pushes = pushes_view(turn->db, json_get_int(incident->row, "parent"));
+    bool outdated = head && !text_equal(head, incident->sha);
+
+    FOR_EACH_ITEM (push, pushes)
+        json_object_set_new(push, "earlier", json_true());
+    SCOPED(json_release) json_t *own = pushes_view(turn->db, incident->id);
+    json_array_extend(pushes, own);
+    FOR_EACH_ITEM (push, own)
+        outdated &= !text_equal(head, json_get_text(push, "sha"));
+    json_object_set(facts, "jobs", json_object_get(incident->row, "jobs"));
+    json_object_set(facts, "merged", json_object_get(incident->row, "merged"));
+    json_object_set_new(facts, "outdated", json_boolean(outdated));
+    json_object_set_new(facts, "pushes", pushes);
+    json_object_set_new(facts, "group",
+                        db_row(turn->db, "SELECT id, ref, state FROM incidents WHERE id = ? AND ?",
+                               DB_INT(json_get_int(incident->row, "group")),
+                               DB_INT(incident->now.state == INCIDENT_SUPERSEDED)));
+}
+
+/* A new comment sends mail to everyone on the pull, so it waits for a finding. */
+static bool is_worthwhile(const Turn *turn, const json_t *facts) {
+    IncidentState state = turn->incident.now.state;
+    const char *pull_state = json_get_text(incident_pull(&turn->incident), "state");
+
+    if (json_get_bool(facts, "on_issue"))
+        return true;
+    if (pull_state && !text_equal(pull_state, "open"))
+        return false;
+    return json_object_get(facts, "group") || json_array_size(json_object_get(facts, "pushes")) > 0 ||
+           state == INCIDENT_WAITING || state == INCIDENT_VERIFIED || state == INCIDENT_PROMOTED ||
+           state == INCIDENT_UNFIXED || state == INCIDENT_FLAKY || state == INCIDENT_ROLLED_BACK ||
+           state == INCIDENT_NEEDS_HUMAN || (state == INCIDENT_INFRA && turn->incident.now.candidate);
+}
+
+static void incident_add(const Turn *turn, json_t *facts) {
+    const Incident *incident = &turn->incident;
+
+    json_set_int(facts, "id", incident->id);
+    json_set_text(facts, "sha", incident->sha);
+    json_set_text(facts, "state", incident_state_name(incident->now.state));
+    json_set_text(facts, "stage", incident->now.state == INCIDENT_WAITING ? incident->now.stage : "");
+    json_object_set_new(facts, "undoing", json_boolean(incident->now.unwind != UNWIND_NONE));
+    /* The reason may quote the operator's own commands, whose output is not for everyone who can read the pull. */
+    if ((incident->now.state != INCIDENT_PROMOTING || incident->now.unwind) && !comment_is_outranked(turn, false))
+        json_set_text(facts, "reason", incident->now.reason);
+    race_add(turn, facts);
+    approval_add(turn, facts);
+    forge_add(turn, facts);
+}
+
+json_t *comment_facts(Engine *engine, const json_t *row) {
+    const char *project = json_get_label(row, "project");
+    Turn turn = {.engine = engine, .db = engine->db, .project = engine_project(engine, project)};
+    json_t *facts =
+        json_pack("{s:s, s:b}", "project", project, "on_issue", text_equal(json_get_text(row, "thread"), "issue"));
+    bool found = incident_load(engine->db, json_get_int(row, "incident"), &turn.incident);
+
+    if (found)
+        incident_add(&turn, facts);
+    json_object_set(facts, "notice", json_object_get(row, "notice"));
+    json_object_set_new(facts, "worthwhile",
+                        json_boolean(json_get_int(row, "asked") || (found && is_worthwhile(&turn, facts))));
+    incident_release(&turn.incident);
+    return facts;
+}

@@ -71,8 +71,16 @@ static int alertmanager_parse(const HookRequest *request, HookEvent *ret_event, 
     return reduce_request(request, "", alertmanager_shape, alertmanager_reduce, ret_event, err);
 }
 
+static const Option alertmanager_options[] = {
+    {.key = "secret_file", .type = OPTION_SECRET_FILE, .required = true},
+    {.key = "check", .type = OPTION_TEXT_MAP},
+    {.key = "rollback", .type = OPTION_TEXT_MAP},
+    {.key = "stages", .type = OPTION_TEXT_LIST},
+    {0},
+};
+
 const HookSource hook_alertmanager = {
-    .kind = {"alertmanager", hook_options},
+    .kind = {"alertmanager", alertmanager_options},
     .body_limit = HOOK_BODY_LIMIT,
     .authenticate = signature_check_authorization,
     .parse = alertmanager_parse,

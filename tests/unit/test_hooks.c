@@ -74,9 +74,8 @@ typedef struct Case {
 } Case;
 
 static json_t *case_run(const Case *c) {
-    SCOPED(json_release)
-    json_t *payload = c->file ? sample_load(c->file) : json_object(),
-           *changes = json_of(c->changes);
+    SCOPED(json_release) json_t *payload = c->file ? sample_load(c->file) : json_object();
+    SCOPED(json_release) json_t *changes = json_of(c->changes);
 
     json_object_update_recursive(payload, changes);
     SCOPED(memory_release) char *body = json_dumps(payload, 0);

@@ -5,9 +5,10 @@
 #include "incident/engine.h"
 
 /* Stores a SIGNAL_EVENT, and applies it at once if no API is needed. A duplicate writes nothing. -EBUSY, changing
- * nothing, when the queue is full. The receipt's reason borrows from the event, or lasts until the next call. */
+ * nothing, when the queue is full. The receipt's reason lasts until the next call. */
 int inbox_store(Engine *engine, const Signal *signal, SignalReceipt *ret_receipt, Error *err);
 
 /* The newest signals of all kinds, of one project or with NULL of all, oldest first:
- * [{"time", "project", "source", "kind", "ref", "sha", "pull", "result", "reason", "incident"}]. The caller owns it. */
+ * [{"time", "project", "source", "kind", "ref", "sha", "pull", "issue", "result", "reason", "incident",
+ * "age_seconds"}]. The caller owns it. */
 json_t *inbox_list(Db *db, const char *project, int64_t limit);

@@ -1,0 +1,118 @@
+#include "incident/pulls.h"
+
+#include <inttypes.h>
+
+#include "base/ref.h"
+#include "base/text.h"
+#include "incident/candidates.h"
+#include "incident/pipeline.h"
+#include "incident/promotion.h"
+#include "incident/steps.h"
+#include "store/schema.h"
+
+#define MOST_BASE_FAILURES 64
+
+bool pull_supersedes(Turn *turn) {
+    const json_t *pull = incident_pull(&turn->incident);
+    const char *state = json_get_text(pull, "state"), *head = json_get_text(pull, "head_sha");
+    SCOPED(memory_release) char *reason = NULL;
+
+    if (state && !text_equal(state, "open"))
+        reason = xformat("pull %" PRId64 " was %s", json_get_int(pull, "number"), state);
+    else if (head && !text_equal(head, turn->incident.sha) &&
+             !db_number(turn->db, "SELECT 1 FROM steps WHERE incident = ?", DB_INT(turn->incident.id)))
+        reason = xformat("pull %" PRId64 " has a newer head, %.12s", json_get_int(pull, "number"), head);
+    if (!reason)
+        return false;
+
+    /* With every stage passed, it has only to end. */
+    SCOPED(json_release) json_t *candidate = candidate_current(turn);
+    if (candidate && turn->incident.now.state >= INCIDENT_PROMOTING && !pipeline_next(turn, candidate))
+        return false;
+    promotion_end(turn, INCIDENT_SUPERSEDED, reason);
+    return true;
+}
+
+static bool incident_reconsider(Engine *engine, int64_t id) {
+    Turn turn = {.engine = engine, .db = engine->db};
+
+    (void) incident_load(engine->db, id, &turn.incident);
+    turn.project = engine_project(engine, turn.incident.project);
+    SCOPED(json_release) json_t *step = step_unfinished(&turn);
+    bool ended = !step && turn.incident.now.unwind == UNWIND_NONE && pull_supersedes(&turn);
+    if (ended) {
+        engine_cancel(engine, id);
+        (void) incident_save(engine->db, &turn.incident);
+    }
+    incident_release(&turn.incident);
+    return ended;
+}
+
+int64_t pull_note(Engine *engine, const char *project, const json_t *pull, const char *ref) {
+    SCOPED(json_release)
+    json_t *rows = !json_get_text(pull, "head_sha")
+                       ? NULL
+                       : db_rows(engine->db,
+                                 "UPDATE incidents SET pull_json = ?1 WHERE project = ?2 AND (pull_number = ?1 ->> 'number'"
+                                 " OR pull_number IS NULL AND pipeline = 'pull_request' AND ref = ?3"
+                                 " AND sha = ?1 ->> 'head_sha')"
+                                 " AND coalesce(pull_json ->> 'updated', 0) <= ?1 ->> 'updated'"
+                                 " RETURNING id, " SQL_IS_OPEN " AS is_open",
+                                 DB_JSON(pull), DB_TEXT(project), DB_TEXT(ref));
+    int64_t ended = 0;
+
+    FOR_EACH_ITEM (row, rows)
+        if (json_get_int(row, "is_open") && incident_reconsider(engine, json_get_int(row, "id")))
+            ended = json_get_int(row, "id");
+    if (json_array_size(rows) > 0)
+        engine_wake(engine);
+    return ended;
+}
+
+/* NULL unless the incident is a pull's. The caller frees it. */
+static char *base_ref_of(const Turn *turn) {
+    const json_t *pull = incident_pull(&turn->incident);
+
+    if (json_get_text(pull, "base_ref"))
+        return xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "base_ref"));
+    return pull ? xstrdup(json_get_label(turn->project, "ref")) : NULL;
+}
+
+char *pull_awaits(const Turn *turn) {
+    const Incident *incident = &turn->incident;
+    SCOPED(memory_release) char *base = base_ref_of(turn);
+
+    int64_t other = db_number(turn->db, "SELECT id FROM incidents WHERE id = ? AND state = 'promoting'",
+                              DB_INT(json_get_int(incident->row, "parent")));
+    if (other)
+        return xformat("incident %" PRId64 " made this commit, and may yet take it back", other);
+    /* Two pulls may be each other's base, so only the default branch goes before an older incident. */
+    other = !base || incident->now.race > 0
+                ? 0
+                : db_number(turn->db,
+                            "SELECT id FROM incidents WHERE " SQL_IS_OPEN " AND state IN ('queued', 'repairing')"
+                            " AND project = ? AND ref = ? AND checkout IS NULL AND fingerprint IS NULL"
+                            " AND (pipeline = 'branch' OR id < ?)",
+                            DB_TEXT(incident->project), DB_TEXT(base), DB_INT(incident->id));
+    return other ? xformat("incident %" PRId64 " of the base branch goes first: it may be the same failure", other) : NULL;
+}
+
+void pull_recall_base(const Turn *turn, json_t *memory) {
+    SCOPED(memory_release) char *base = base_ref_of(turn);
+
+    if (!base)
+        return;
+    json_set_text(memory, "base_ref", base);
+    /* A person who retries a grouped incident wants it repaired by itself. */
+    if (!json_get_int(turn->incident.row, "group"))
+        json_object_set_new(memory, "base_failures",
+                            db_rows(turn->db,
+                                    "SELECT id AS incident, sha, fingerprint FROM incidents WHERE project = ? AND ref = ?"
+                                    " AND checkout IS NULL AND fingerprint IS NOT NULL AND trusted AND state <> 'flaky'"
+                                    " ORDER BY id DESC LIMIT ?",
+                                    DB_TEXT(turn->incident.project), DB_TEXT(base), DB_INT(MOST_BASE_FAILURES)));
+}
+
+int64_t pull_chain_length(Db *db, int64_t incident) {
+    return db_number(db, SQL_CHAIN "SELECT count(*) FROM chain", DB_INT(incident));
+}

@@ -66,6 +66,11 @@ static void env_build(const json_t *project, const json_t *own, Strings *out) {
         strings_adopt(out, xformat("%s=%s", key, json_get_label(merged, key)));
 }
 
+bool fork_may_route(const Fork *fork) {
+    return fork->workspace->origin != ORIGIN_UNTRUSTED ||
+           json_get_bool(fork->workspace->spec.project, "untrusted_routes");
+}
+
 static int gateway_open(Fork *fork, Strings *env, Error *err) {
     const json_t *project = fork->workspace->spec.project;
     GatewaySpec spec = {
@@ -74,6 +79,9 @@ static int gateway_open(Fork *fork, Strings *env, Error *err) {
         .remedy = json_get_text(project, "name") ? "network:" : "--allow",
     };
 
+    if (json_array_size(fork->routes) > 0 && !fork_may_route(fork))
+        return error_set(err, -EPERM,
+                         "untrusted code gets no credential route, unless the project has `untrusted_routes: true`");
     int r = fork->gateway ? 0 : gateway_start(fork->client, fork->name.text, &spec, &fork->gateway, err);
     if (r < 0)
         return error_add(err, r, "cannot start the gateway");

@@ -50,3 +50,6 @@ char *fork_run_describe(const Fork *fork, const ForkRun *run);
 int fork_changes(Fork *fork, Strings *out_paths, Error *err);
 /* The second half of that: removes the ignored ones. */
 int fork_drop_ignored(Fork *fork, Strings *paths, Error *err);
+
+/* Whether the code in the fork may use credential routes. */
+bool fork_may_route(const Fork *fork);

@@ -3,6 +3,7 @@
  *   {"last_green": the id of the latest commit on which the checks passed,
  *    "green_versions": what was installed then, as stages/versions.h gives it,
  *    "base_ref": the full ref of the branch that this ref would merge into,
+ *    "base_failures": newest first, how that branch has failed: [{"incident", "sha", "fingerprint"}],
  *    "replays": newest first, the patches that passed before and that nobody rejected:
  *      [{"fingerprint", "incident", "fixer", "flags": [names], "base", "head" (commits in the mirror)}];
  *      `darn fix` gives "patch" (patch_to_json) in place of "incident" and the two commits,

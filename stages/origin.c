@@ -1,5 +1,7 @@
 #include "stages/origin.h"
 
+#include <stdio.h>
+
 #include "base/ref.h"
 #include "base/text.h"
 #include "git/mirror.h"
@@ -11,12 +13,15 @@ bool history_holds(Repo *repo, const ObjectId *tip, const ObjectId *commit) {
 
 Origin origin_of(const WorkspaceSpec *spec) {
     const char *usual = json_get_label(spec->project, "ref"), *ref = spec->ref ?: usual;
-    ObjectId tip;
+    const json_t *merge = json_object_get(spec->project, "merge");
+    ObjectId tip, commit = spec->commit;
 
     if (spec->checkout)
         return ORIGIN_TRUSTED;
+    if (text_equal(json_get_text(merge, "commit"), commit.hex))
+        snprintf(commit.hex, sizeof commit.hex, "%s", json_get_label(merge, "head"));
     if (!text_after(ref, REF_BRANCH_PREFIX) || mirror_tip(spec->repo, ref, &tip, &(Error){0}) < 0 ||
-        !history_holds(spec->repo, &tip, &spec->commit))
+        !history_holds(spec->repo, &tip, &commit))
         return ORIGIN_UNTRUSTED;
     return text_equal(spec->ref, usual) ? ORIGIN_DEFAULT : ORIGIN_TRUSTED;
 }

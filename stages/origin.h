@@ -9,7 +9,8 @@ typedef enum Origin {
     ORIGIN_DEFAULT, /* The remote's default branch. */
 } Origin;
 
-/* A signal's word is not taken: the branch, as last fetched, must hold the commit. */
+/* A signal's word is not taken: the branch, as last fetched, must hold the commit. The project's "merge",
+ * {"commit", "head"}, names one that darn made of 'head' and a commit of a branch, which is trusted as 'head' is. */
 Origin origin_of(const WorkspaceSpec *spec);
 
 /* Whether 'commit' is in the history of 'tip'; false if that cannot be told. */

@@ -5,6 +5,7 @@
 
 extern const Command command_queue;
 extern const Command command_incidents;
+extern const Command command_signals;
 extern const Command command_show;
 extern const Command command_diff;
 extern const Command command_logs;

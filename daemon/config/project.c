@@ -23,6 +23,7 @@ static const Option project_options[] = {
     {.key = "env", .type = OPTION_TEXT_MAP},
     {.key = "network", .type = OPTION_SECTION},
     {.key = "routes", .type = OPTION_SECTION},
+    {.key = "untrusted_routes", .type = OPTION_BOOL},
     {.key = "expose", .type = OPTION_SECTION},
     {.key = "rootfs", .type = OPTION_NAME},
     {.key = "limits", .type = OPTION_SECTION},

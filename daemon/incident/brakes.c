@@ -61,6 +61,10 @@ void brakes_spend(Turn *turn, const char *what) {
            DB_INT(turn->incident.id), DB_TEXT(what), DB_TEXT(turn->incident.project), DB_INT(realtime_usec()));
 }
 
+void brakes_refund(Turn *turn, const char *what) {
+    db_run(turn->db, "DELETE FROM spending WHERE incident = ? AND what = ?", DB_INT(turn->incident.id), DB_TEXT(what));
+}
+
 void brakes_pause(Db *db, const char *project, const char *person) {
     db_run(db, "INSERT OR IGNORE INTO pauses (project, person) VALUES (?, ?)", DB_TEXT(project ?: ""), DB_TEXT(person));
 }

@@ -13,6 +13,8 @@ char *brakes_on_unattended(Turn *turn);
 
 /* Counts the incident, once, against the cap on "incidents" or "promotions". */
 void brakes_spend(Turn *turn, const char *what);
+/* Takes that back, for one that turned out to need no work. */
+void brakes_refund(Turn *turn, const char *what);
 
 /* With 'project' NULL, for all projects. Inside a transaction. */
 void brakes_pause(Db *db, const char *project, const char *person);

@@ -10,8 +10,10 @@
 #include "incident/outbox.h"
 #include "incident/progress.h"
 #include "incident/promotion.h"
+#include "incident/pulls.h"
 #include "incident/pushes.h"
 #include "incident/race.h"
+#include "incident/triage.h"
 #include "incident/unwind.h"
 #include "store/schema.h"
 
@@ -164,6 +166,8 @@ int turn_end(Turn *turn, Error *err) {
 
 json_t *turn_job(Turn *turn, const char *job, void (*done)(Turn *turn, const JobEnd *end)) {
     turn->spec = engine_spec(turn->engine, job, turn->project);
+    json_object_update_new(turn->spec, json_pack("{s:O*, s:s*}", "pull", incident_pull(&turn->incident), "merged",
+                                                 json_get_text(turn->incident.row, "merged")));
     turn->done = done;
     return turn->spec;
 }
@@ -175,7 +179,7 @@ bool turn_keeps_crashing(Turn *turn) {
 static void turn_plan(Turn *turn) {
     Incident *incident = &turn->incident;
 
-    if (!incident_is_open(incident) || unwind_plan(turn) || turn->engine->stopping)
+    if (!incident_is_open(incident) || unwind_plan(turn) || turn->engine->stopping || pull_supersedes(turn))
         return;
     if (!turn->project)
         promotion_end(turn, INCIDENT_NEEDS_HUMAN, "the project is no longer in the configuration");
@@ -236,12 +240,15 @@ static int background_start(Engine *engine, Error *err) {
     int r = housekeeping_start(engine, &engine->housekeeping, err);
     if (r >= 0)
         r = outbox_start(engine, err);
+    if (r >= 0)
+        r = triages_start(engine, err);
     return r < 0 ? r : feeds_start(engine, err);
 }
 
 static void background_stop(Engine *engine) {
     feeds_stop(engine);
     outbox_stop(engine);
+    triages_stop(engine);
     housekeeping_release(&engine->housekeeping);
 }
 

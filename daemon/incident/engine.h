@@ -13,6 +13,7 @@
 typedef struct Engine Engine;
 typedef struct Task Task;
 typedef struct Feed Feed;
+typedef struct Triage Triage;
 typedef struct Housekeeping Housekeeping;
 typedef struct Outbox Outbox;
 
@@ -43,8 +44,9 @@ struct Engine {
     EngineHandlers handlers;
     bool stopping, undo_postponed;
 
-    Task *tasks; /* The incidents' jobs, as a list. */
-    Feed *feeds; /* One per project, as a list. */
+    Task *tasks;     /* The incidents' jobs, as a list. */
+    Feed *feeds;     /* One per project, as a list. */
+    Triage *triages; /* One per project with a forge, as a list. */
     Housekeeping *housekeeping;
     Outbox *outbox;
     sd_event_source *on_wake, *on_timer;

@@ -56,10 +56,10 @@ bool fork_note(Arrival *arrival) {
 bool fork_is_allowed(Arrival *arrival) {
     const json_t *pull = fork_pull(arrival), *forge = json_object_get(arrival->project, "forge");
 
-    if (!pull || db_number(arrival->engine->db,
-                           "SELECT 1 FROM fork_pulls WHERE project = ? AND number = ? AND allowed = ?",
-                           DB_TEXT(json_get_text(arrival->project, "name")), DB_INT(json_get_int(pull, "number")),
-                           DB_TEXT(json_get_text(arrival->finding, "sha"))))
+    if (!pull ||
+        db_number(arrival->engine->db, "SELECT 1 FROM fork_pulls WHERE project = ? AND number = ? AND allowed = ?",
+                  DB_TEXT(json_get_text(arrival->project, "name")), DB_INT(json_get_int(pull, "number")),
+                  DB_TEXT(json_get_text(arrival->finding, "sha"))))
         return true;
     if (forge)
         (void) arrival_end(arrival, "ignored",

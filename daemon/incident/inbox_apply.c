@@ -9,6 +9,7 @@
 #include "incident/intake.h"
 #include "incident/logbook.h"
 #include "incident/pulls.h"
+#include "incident/pushes.h"
 #include "incident/race.h"
 #include "incident/recall.h"
 
@@ -90,6 +91,11 @@ static json_t *job_like(const json_t *jobs, const json_t *job) {
     return NULL;
 }
 
+static bool is_rerun(const json_t *job, const json_t *known) {
+    return json_get_int(job, "id") > json_get_int(known, "id") ||
+           (json_get_int(job, "id") == 0 && json_get_int(job, "attempt") > json_get_int(known, "attempt"));
+}
+
 /* Gives the name of a job that darn can work on and that the incident did not have, or NULL. */
 static const char *jobs_join(const Arrival *arrival, const Incident *incident) {
     const json_t *ci = json_object_get(arrival->finding, "ci"), *before = json_object_get(incident->row, "jobs");
@@ -99,7 +105,7 @@ static const char *jobs_join(const Arrival *arrival, const Incident *incident) {
     FOR_EACH_ITEM (job, json_object_get(ci, "jobs")) {
         const char *name = json_get_label(job, "name"), *skip = json_get_text(job, "skip");
         json_t *known = job_like(jobs, job);
-        if (known ? json_get_int(known, "id") >= json_get_int(job, "id") : json_array_size(jobs) >= MOST_JOBS)
+        if (known ? !is_rerun(job, known) : json_array_size(jobs) >= MOST_JOBS)
             continue;
         if (!known)
             json_array_append_new(jobs, known = json_object());
@@ -182,6 +188,7 @@ static char *skips_explain(const json_t *ci) {
 
 static int failure_apply(Arrival *arrival, Error *err) {
     SCOPED(memory_release) char *skipped = skips_explain(json_object_get(arrival->finding, "ci"));
+    bool is_asked = json_object_get(arrival->event, "comment");
     int64_t parent = parent_find(arrival);
     Db *db = arrival->engine->db;
 
@@ -192,9 +199,13 @@ static int failure_apply(Arrival *arrival, Error *err) {
     }
     if (skipped)
         return arrival_end(arrival, "ignored", "%s", skipped);
+    if (db_number(db, "SELECT 1 FROM pushes WHERE incident = ? AND sha = ? AND kind = 'revert'", DB_INT(parent),
+                  DB_TEXT(json_get_text(arrival->finding, "sha"))) &&
+        !is_asked)
+        return arrival_end(arrival, "ignored", "with this commit, incident %" PRId64 " took its fix back", parent);
     if (!parent && !fork_is_allowed(arrival))
         return 0;
-    if (parent && pull_chain_length(db, parent) >= LONGEST_CHAIN && !json_get_bool(arrival->finding, "can_write"))
+    if (parent && pull_chain_length(db, parent) >= LONGEST_CHAIN && !is_asked)
         return arrival_end(arrival, "ignored",
                            "the commit is darn's own, from incident %" PRId64 ", and %d incidents in a row are enough",
                            parent, LONGEST_CHAIN);
@@ -230,6 +241,7 @@ static int ci_apply(Arrival *arrival, Error *err) {
     const json_t *ci = json_object_get(arrival->finding, "ci");
     const char *state = json_get_label(ci, "state");
 
+    pushes_hear(arrival->engine, name_of(arrival), json_get_label(arrival->finding, "sha"));
     if (text_equal(state, "success"))
         return success_apply(arrival);
     if (json_array_size(json_object_get(ci, "jobs")) > 0 || text_equal(state, "failure"))
@@ -255,9 +267,11 @@ static int issue_apply(Arrival *arrival, Error *err) {
         return r;
 
     SCOPED(json_release) json_t *kept = json_copy((json_t *) issue);
-    SCOPED(memory_release) char *title = xformat("issue %" PRId64 ", as its author wrote it", json_get_int(issue, "number"));
     SCOPED(memory_release)
-    char *text = xformat("%.255s\n%.*s", json_get_label(issue, "title"), (int) ISSUE_TEXT_LIMIT, json_get_label(issue, "body"));
+    char *title = xformat("issue %" PRId64 ", as its author wrote it", json_get_int(issue, "number"));
+    SCOPED(memory_release)
+    char *text =
+        xformat("%.255s\n%.*s", json_get_label(issue, "title"), (int) ISSUE_TEXT_LIMIT, json_get_label(issue, "body"));
     json_object_del(kept, "body");
     db_run(db, "UPDATE incidents SET issue_json = ? WHERE id = ?", DB_JSON(kept), DB_INT(incident.id));
     log_keep(arrival, &incident, title, text);
@@ -300,10 +314,10 @@ static void command_pass(Arrival *arrival) {
                                           DB_TEXT(name_of(arrival)), DB_ID(json_get_int(event, "pull")),
                                           DB_ID(json_get_int(event, "issue"))));
     if (has_incident)
-        json_object_set_new(command, "opened",
-                            json_boolean(db_number(arrival->engine->db,
-                                                   "SELECT state = 'queued' FROM incidents WHERE id = ?",
-                                                   DB_INT(arrival->incident))));
+        json_object_set_new(
+            command, "opened",
+            json_boolean(db_number(arrival->engine->db, "SELECT state = 'queued' FROM incidents WHERE id = ?",
+                                   DB_INT(arrival->incident))));
     else if (is_fix && json_get_bool(finding, "can_write"))
         json_set_text(command, "refusal", arrival->reason);
     commands_apply(arrival->engine, arrival->project, command, &receipt);

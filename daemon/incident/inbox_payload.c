@@ -107,9 +107,9 @@ json_t *finding_from_payload(const Arrival *arrival) {
                                 ref ? json_string(ref) : json_sprintf(UNKNOWN_REF_PREFIX "%.12s", sha));
     bool is_fork = text_equal(origin, "fork") || (!ref && was_named_fork(rows));
     if (is_fork || (json_get_int(event, "pull") && !text_equal(ref, json_get_text(arrival->project, "ref"))))
-        json_object_set_new(finding, "pull",
-                            json_pack("{s:O*, s:s}", "number", json_object_get(event, "pull"), "origin",
-                                      is_fork ? "fork" : origin));
+        json_object_set_new(
+            finding, "pull",
+            json_pack("{s:O*, s:s}", "number", json_object_get(event, "pull"), "origin", is_fork ? "fork" : origin));
     ci_add(arrival, rows, finding);
     return finding;
 }

@@ -18,12 +18,19 @@ static const char *pipeline_for(const json_t *project, const Signal *signal) {
     return text_equal(signal->ref, json_get_text(project, "ref")) ? "branch" : "pull_request";
 }
 
-static int64_t incident_open(Engine *engine, const Signal *signal, const char *identity) {
+static const char *identity_of(const Signal *signal) {
+    return signal->kind == SIGNAL_FILES ? signal->tree : signal->sha;
+}
+
+int intake_open(Engine *engine, const Signal *signal, int64_t *ret_incident, Error *err) {
+    const char *identity = identity_of(signal);
     const json_t *project = engine_project(engine, signal->project);
     const char *checkout =
         signal->kind == SIGNAL_FILES ? json_get_text(json_object_get(project, "watch"), "path") : NULL;
     SCOPED(incident_release) Incident incident = {0};
 
+    if (db_number(engine->db, "SELECT count(*) FROM incidents WHERE " SQL_IS_OPEN) >= MOST_OPEN_INCIDENTS)
+        return error_set(err, -EBUSY, "the queue is full: %d incidents are open", MOST_OPEN_INCIDENTS);
     int64_t id = db_number(engine->db,
                            "INSERT INTO incidents (project, ref, sha, base, identity, source, pipeline, checkout,"
                            " created, updated, state) VALUES (?1, ?2, ?3, ?3, ?4, ?5, ?6, ?7, ?8, ?8, 'queued')"
@@ -33,7 +40,17 @@ static int64_t incident_open(Engine *engine, const Signal *signal, const char *i
                            DB_INT(realtime_usec()));
     if (incident_load(engine->db, id, &incident))
         incident_note(engine->db, &incident, "opened by %s for %s at %.12s", signal->source, signal->ref, signal->sha);
-    return id;
+    *ret_incident = id;
+    return 0;
+}
+
+void intake_note_commit(Engine *engine, const char *project, const char *ref, const char *sha) {
+    if (db_number(engine->db,
+                  "UPDATE incidents SET gate = 'refresh' WHERE " SQL_IS_OPEN " AND state = 'waiting' AND project = ?"
+                  " AND ref = ? AND checkout IS NULL AND ? <> (SELECT base FROM candidates WHERE id = candidate)"
+                  " RETURNING id",
+                  DB_TEXT(project), DB_TEXT(ref), DB_TEXT(sha)))
+        engine_wake(engine);
 }
 
 /* A commit that passed, or that could not be checked, may well give another answer tonight. */
@@ -59,7 +76,7 @@ static const char *reason_to_ignore(Db *db, const Signal *signal) {
 }
 
 int intake_store(Engine *engine, const Signal *signal, int64_t pending, SignalReceipt *ret_receipt, Error *err) {
-    const char *identity = signal->kind == SIGNAL_FILES ? signal->tree : signal->sha;
+    const char *identity = identity_of(signal);
     const char *ignored = reason_to_ignore(engine->db, signal);
     SignalReceipt receipt = {.result = ignored ? "ignored" : "stored", .reason = ignored ?: ""};
     Db *db = engine->db;
@@ -73,9 +90,9 @@ int intake_store(Engine *engine, const Signal *signal, int64_t pending, SignalRe
         if (signal->kind != SIGNAL_CHECK || !incident_check_again(engine, signal, receipt.incident))
             receipt.result = "duplicate";
     } else if (!ignored) {
-        if (db_number(db, "SELECT count(*) FROM incidents WHERE " SQL_IS_OPEN) >= MOST_OPEN_INCIDENTS)
-            return error_set(err, -EBUSY, "the queue is full: %d incidents are open", MOST_OPEN_INCIDENTS);
-        receipt.incident = incident_open(engine, signal, identity);
+        int r = intake_open(engine, signal, &receipt.incident, err);
+        if (r < 0)
+            return r;
     }
 
     /* Only an incident's first log is kept, so a repeated delivery costs one short row. */
@@ -87,12 +104,8 @@ int intake_store(Engine *engine, const Signal *signal, int64_t pending, SignalRe
            DB_TEXT(signal->ref), DB_TEXT(signal->sha), DB_TEXT(is_news && !ignored ? signal->log : NULL),
            DB_TEXT(receipt.result), DB_TEXT(receipt.reason), DB_ID(receipt.incident));
 
-    /* News of another commit on a branch means that fixes waiting for it are stale. */
     if (is_news && signal->kind != SIGNAL_FILES)
-        db_run(db,
-               "UPDATE incidents SET gate = 'refresh' WHERE " SQL_IS_OPEN " AND state = 'waiting' AND project = ?"
-               " AND ref = ? AND checkout IS NULL AND ? <> (SELECT base FROM candidates WHERE id = candidate)",
-               DB_TEXT(signal->project), DB_TEXT(signal->ref), DB_TEXT(signal->sha));
+        intake_note_commit(engine, signal->project, signal->ref, signal->sha);
     engine_wake(engine);
     *ret_receipt = receipt;
     return 0;

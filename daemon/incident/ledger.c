@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/quantity.h"
+#include "incident/pulls.h"
 
 #define BREAKER_PERIOD USEC_PER_HOUR
 /* Counts come from a model's reply. This keeps their sums from overflowing. */
@@ -67,13 +68,14 @@ static json_t *model_account(Db *db, const char *model) {
     return json_pack("{s:o*, s:O?}", "spent_today", today, "breaker", json_object_get(breaker, "text"));
 }
 
-/* Of every model that was charged for within a day, or in this incident, or that has an alert. */
+/* Of every model that was charged for within a day, or in this incident's chain, or that has an alert. */
 static json_t *accounts_list(Db *db, int64_t incident) {
     SCOPED(json_release)
-    json_t *rows = db_rows(db,
-                           "SELECT model FROM charges WHERE time > ? UNION SELECT model FROM charges WHERE incident = ?"
-                           " UNION SELECT subject FROM alerts WHERE kind = 'breaker' AND closed IS NULL",
-                           DB_INT(realtime_usec() - USEC_PER_DAY), DB_INT(incident));
+    json_t *rows = db_rows(
+        db,
+        SQL_CHAIN "SELECT model FROM charges WHERE time > ?2 UNION SELECT model FROM charges WHERE incident IN chain"
+                  " UNION SELECT subject FROM alerts WHERE kind = 'breaker' AND closed IS NULL",
+        DB_INT(incident), DB_INT(realtime_usec() - USEC_PER_DAY));
     json_t *accounts = json_object();
 
     FOR_EACH_ITEM (row, rows)
@@ -86,11 +88,12 @@ json_t *ledger_models(const Turn *turn) {
     const char *model;
 
     json_object_foreach (accounts, model, account)
-        json_object_set_new(account, "spent_incident",
-                            db_row(turn->db,
-                                   "SELECT coalesce(sum(tokens), 0) AS tokens, coalesce(sum(micros), 0) AS micros,"
-                                   " coalesce(sum(turns), 0) AS turns FROM charges WHERE incident = ? AND model = ?",
-                                   DB_INT(turn->incident.id), DB_TEXT(model)));
+        json_object_set_new(
+            account, "spent_incident",
+            db_row(turn->db,
+                   SQL_CHAIN "SELECT coalesce(sum(tokens), 0) AS tokens, coalesce(sum(micros), 0) AS micros,"
+                             " coalesce(sum(turns), 0) AS turns FROM charges WHERE incident IN chain AND model = ?2",
+                   DB_INT(turn->incident.id), DB_TEXT(model)));
     return accounts;
 }
 

@@ -1,21 +1,26 @@
 #include "incident/pipeline.h"
 
 #include "base/text.h"
+#include "incident/pulls.h"
+#include "incident/steps.h"
 #include "stages/stage.h"
 
 json_t *pipeline_stages(const Turn *turn) {
     const Incident *incident = &turn->incident;
     json_t *stages = json_array();
+    bool is_ours = incident->checkout || text_after(incident->ref, "refs/heads/");
+    bool is_fork = text_equal(json_get_text(incident_pull(incident), "origin"), "fork");
 
-    if (incident->checkout || text_after(incident->ref, "refs/heads/"))
-        FOR_EACH_ITEM (name, json_object_get(json_object_get(turn->project, "pipelines"), incident->pipeline))
-            json_array_append(stages,
-                              json_object_get(json_object_get(turn->project, "stages"), json_string_value(name)));
+    FOR_EACH_ITEM (name, json_object_get(json_object_get(turn->project, "pipelines"), incident->pipeline)) {
+        json_t *stage = json_object_get(json_object_get(turn->project, "stages"), json_string_value(name));
+        if (is_fork ? text_equal(json_get_text(stage, "type"), "push") : is_ours)
+            json_array_append(stages, stage);
+    }
     return stages;
 }
 
 bool pipeline_passed(const Turn *turn, const json_t *stage, const json_t *candidate) {
-    SCOPED(memory_release) char *target = stage_target(turn->incident.project, stage);
+    SCOPED(memory_release) char *target = step_target(turn, stage);
     SCOPED(json_release)
     json_t *last = db_row(turn->db,
                           "SELECT digest, head FROM steps WHERE incident = ? AND stage = ? AND target = ?"

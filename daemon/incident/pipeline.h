@@ -3,8 +3,8 @@
 
 #include "incident/engine.h"
 
-/* The options of each, in order; the caller owns the array. A ref of unknown origin, which is any that is neither a
- * branch nor a watched checkout, has none. */
+/* The options of each, in order; the caller owns the array. A fork's pull has only `push`: `pr` would bring its code
+ * into a branch of ours. Any other ref that is neither a branch nor a watched checkout has none. */
 json_t *pipeline_stages(const Turn *turn);
 
 /* Whether the candidate, as it is now, has passed the stage. */

@@ -22,6 +22,10 @@ bool pull_supersedes(Turn *turn) {
     else if (head && !text_equal(head, turn->incident.sha) &&
              !db_number(turn->db, "SELECT 1 FROM steps WHERE incident = ?", DB_INT(turn->incident.id)))
         reason = xformat("pull %" PRId64 " has a newer head, %.12s", json_get_int(pull, "number"), head);
+    else if (turn->incident.now.state == INCIDENT_QUEUED && json_get_int(turn->incident.row, "parent") &&
+             db_number(turn->db, "SELECT 1 FROM pushes WHERE project = ? AND sha = ? AND ci = 'worse'",
+                       DB_TEXT(turn->incident.project), DB_TEXT(turn->incident.sha)))
+        reason = xstrdup("darn has taken this commit back");
     if (!reason)
         return false;
 
@@ -50,15 +54,16 @@ static bool incident_reconsider(Engine *engine, int64_t id) {
 
 int64_t pull_note(Engine *engine, const char *project, const json_t *pull, const char *ref) {
     SCOPED(json_release)
-    json_t *rows = !json_get_text(pull, "head_sha")
-                       ? NULL
-                       : db_rows(engine->db,
-                                 "UPDATE incidents SET pull_json = ?1 WHERE project = ?2 AND (pull_number = ?1 ->> 'number'"
-                                 " OR pull_number IS NULL AND pipeline = 'pull_request' AND ref = ?3"
-                                 " AND sha = ?1 ->> 'head_sha')"
-                                 " AND coalesce(pull_json ->> 'updated', 0) <= ?1 ->> 'updated'"
-                                 " RETURNING id, " SQL_IS_OPEN " AS is_open",
-                                 DB_JSON(pull), DB_TEXT(project), DB_TEXT(ref));
+    json_t *rows =
+        !json_get_text(pull, "head_sha")
+            ? NULL
+            : db_rows(engine->db,
+                      "UPDATE incidents SET pull_json = ?1 WHERE project = ?2 AND (pull_number = ?1 ->> 'number'"
+                      " OR pull_number IS NULL AND pipeline = 'pull_request' AND ref = ?3"
+                      " AND sha = ?1 ->> 'head_sha')"
+                      " AND coalesce(pull_json ->> 'updated', 0) <= ?1 ->> 'updated'"
+                      " RETURNING id, " SQL_IS_OPEN " AS is_open",
+                      DB_JSON(pull), DB_TEXT(project), DB_TEXT(ref));
     int64_t ended = 0;
 
     FOR_EACH_ITEM (row, rows)
@@ -94,7 +99,8 @@ char *pull_awaits(const Turn *turn) {
                             " AND project = ? AND ref = ? AND checkout IS NULL AND fingerprint IS NULL"
                             " AND (pipeline = 'branch' OR id < ?)",
                             DB_TEXT(incident->project), DB_TEXT(base), DB_INT(incident->id));
-    return other ? xformat("incident %" PRId64 " of the base branch goes first: it may be the same failure", other) : NULL;
+    return other ? xformat("incident %" PRId64 " of the base branch goes first: it may be the same failure", other)
+                 : NULL;
 }
 
 void pull_recall_base(const Turn *turn, json_t *memory) {
@@ -105,12 +111,13 @@ void pull_recall_base(const Turn *turn, json_t *memory) {
     json_set_text(memory, "base_ref", base);
     /* A person who retries a grouped incident wants it repaired by itself. */
     if (!json_get_int(turn->incident.row, "group"))
-        json_object_set_new(memory, "base_failures",
-                            db_rows(turn->db,
-                                    "SELECT id AS incident, sha, fingerprint FROM incidents WHERE project = ? AND ref = ?"
-                                    " AND checkout IS NULL AND fingerprint IS NOT NULL AND trusted AND state <> 'flaky'"
-                                    " ORDER BY id DESC LIMIT ?",
-                                    DB_TEXT(turn->incident.project), DB_TEXT(base), DB_INT(MOST_BASE_FAILURES)));
+        json_object_set_new(
+            memory, "base_failures",
+            db_rows(turn->db,
+                    "SELECT id AS incident, sha, fingerprint FROM incidents WHERE project = ? AND ref = ?"
+                    " AND checkout IS NULL AND fingerprint IS NOT NULL AND trusted AND state <> 'flaky'"
+                    " ORDER BY id DESC LIMIT ?",
+                    DB_TEXT(turn->incident.project), DB_TEXT(base), DB_INT(MOST_BASE_FAILURES)));
 }
 
 int64_t pull_chain_length(Db *db, int64_t incident) {

@@ -15,8 +15,8 @@
 #include "incident/engine.h"
 
 /* Starts a query with the table chain(id): the incident ?1, and all that are linked to it by "parent". */
-#define SQL_CHAIN \
-    "WITH RECURSIVE chain(id) AS (SELECT ?1 UNION SELECT parent FROM incidents JOIN chain USING (id)" \
+#define SQL_CHAIN                                                                                                      \
+    "WITH RECURSIVE chain(id) AS (SELECT ?1 UNION SELECT parent FROM incidents JOIN chain USING (id)"                  \
     " WHERE parent IS NOT NULL UNION SELECT i.id FROM incidents i JOIN chain ON i.parent = chain.id) "
 
 /* NULL if it has none. */

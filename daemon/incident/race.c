@@ -9,6 +9,7 @@
 #include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/pipeline.h"
+#include "incident/pulls.h"
 #include "incident/recall.h"
 #include "incident/upstream.h"
 #include "store/schema.h"
@@ -53,6 +54,13 @@ static void race_done(Turn *turn, const JobEnd *end) {
     }
 
     recall_learn(turn, end->result);
+    if (json_get_int(end->result, "group")) {
+        db_run(turn->db, "UPDATE incidents SET \"group\" = ? WHERE id = ?", DB_INT(json_get_int(end->result, "group")),
+               DB_INT(incident->id));
+        brakes_refund(turn, "incidents");
+        incident_enter(turn->db, incident, INCIDENT_SUPERSEDED);
+        return;
+    }
     candidates_store(turn, end->result);
     upstream_note_measure(turn->db, incident->id, "verify", json_object_get(end->result, "measure"));
     SCOPED(json_release) json_t *best = candidate_best(turn);
@@ -89,7 +97,7 @@ void race_plan(Turn *turn) {
         incident_enter(turn->db, incident, hopeless ? INCIDENT_INFRA : INCIDENT_QUEUED);
         return;
     }
-    SCOPED(memory_release) char *brake = brakes_on_repair(turn);
+    SCOPED(memory_release) char *brake = brakes_on_repair(turn) ?: pull_awaits(turn);
     if (brake)
         incident_set_reason(incident, "%s", brake);
     if (brake || !turn->may_start)
@@ -97,8 +105,9 @@ void race_plan(Turn *turn) {
     brakes_spend(turn, "incidents");
 
     SCOPED(json_release)
-    json_t *signal = db_row(turn->db, "SELECT log FROM signals WHERE incident = ? AND log <> ''", DB_INT(incident->id));
-    if (signal && incident->now.race == 0)
+    json_t *signals =
+        db_rows(turn->db, "SELECT log FROM signals WHERE incident = ? AND log <> '' ORDER BY id", DB_INT(incident->id));
+    FOR_EACH_ITEM (signal, incident->now.race == 0 ? signals : NULL)
         logbook_add(turn->engine->state, incident->id, "ci", json_get_label(signal, "log"));
 
     incident->now.race++;
@@ -113,6 +122,7 @@ void race_plan(Turn *turn) {
                                      "rejected", rejected_digests(turn), "subject",
                                      upstream_subject(turn->db, incident->id)));
     json_object_set_new(turn->spec, "memory", recall_memory(turn));
+    pull_recall_base(turn, json_object_get(turn->spec, "memory"));
     ledger_publish(turn->engine);
     /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift,
      * and a hook's report of this commit would only count as a duplicate. */

@@ -57,7 +57,8 @@ static void event_postpone(Triage *triage, const json_t *row, const json_t *trou
     const char *cause = json_get_label(trouble, "error");
     int64_t tries = json_get_int(row, "tries");
     bool passes = json_get_bool(trouble, "passes");
-    bool hopeless = passes ? realtime_usec() > (uint64_t) json_get_int(row, "time") + PATIENCE : tries + 1 >= MOST_TRIES;
+    bool hopeless =
+        passes ? realtime_usec() > (uint64_t) json_get_int(row, "time") + PATIENCE : tries + 1 >= MOST_TRIES;
     uint64_t wait = (uint64_t) json_get_int(trouble, "wait") ?: backoff(tries, LONGEST_WAIT);
     Db *db = triage->engine->db;
 
@@ -195,7 +196,8 @@ static json_t *spec_next(Triage *triage, uint64_t *ret_due) {
                                db_row(db, "SELECT cursor_json FROM cursors WHERE project = ?", DB_TEXT(triage->name)));
         return spec;
     }
-    int64_t due = db_number(db, "SELECT min(due) FROM inbox WHERE project = ? AND result IS NULL", DB_TEXT(triage->name));
+    int64_t due =
+        db_number(db, "SELECT min(due) FROM inbox WHERE project = ? AND result IS NULL", DB_TEXT(triage->name));
     *ret_due = due > 0 ? lesser((uint64_t) due, triage->poll_at) : triage->poll_at;
     return NULL;
 }

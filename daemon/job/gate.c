@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "git/mirror.h"
+#include "job/merged.h"
 #include "job/promote.h"
 #include "stages/recheck.h"
 #include "stages/report.h"
@@ -64,30 +65,35 @@ static int candidate_move(const WorkspaceSpec *spec, const json_t *subject, Patc
     return repo_pin(spec->repo, pin, ret_head, err);
 }
 
-static int candidate_refresh(const WorkspaceSpec *spec, const json_t *subject, json_t *result, Error *err) {
+/* 'tested' is what stands for the tip in 'spec': itself, or its merge with the pull's base. */
+static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const WorkspaceSpec *tested, json_t *result,
+                             Error *err) {
+    const json_t *subject = json_object_get(job, "subject");
     const char *tip = spec->commit.hex;
     SCOPED(recheck_release) Recheck recheck = {0};
     SCOPED(patch_release) Patch patch = {0};
     Verification verification;
-    ObjectId head;
+    ObjectId head, fixed;
 
     report_note("the fix is stale; checking the tip %.12s without it, then with it", tip);
-    int r = recheck_open(spec, NULL, &recheck, err);
+    int r = recheck_open(tested, NULL, &recheck, err);
     if (r >= 0)
-        r = verify_commit(recheck.workspace, &spec->commit, "tip", &verification, err);
+        r = verify_commit(recheck.workspace, &tested->commit, "tip", &verification, err);
     /* A pass may be luck, or owed to what the warm base installed long ago. */
-    if (r >= 0 && verification.verdict == VERDICT_PASSED && (r = recheck_go_cold(spec, &recheck, err)) >= 0)
-        r = verify_commit(recheck.workspace, &spec->commit, "tip", &verification, err);
+    if (r >= 0 && verification.verdict == VERDICT_PASSED && (r = recheck_go_cold(tested, &recheck, err)) >= 0)
+        r = verify_commit(recheck.workspace, &tested->commit, "tip", &verification, err);
     if (r < 0)
         return r;
     if (verification.verdict == VERDICT_PASSED)
         return gate_end(result, "superseded", xformat("the check passes at the tip %.12s without the fix", tip));
 
     r = candidate_move(spec, subject, &patch, &head, err);
+    if (r >= 0)
+        r = merged_commit(spec->repo, text_equal(tested->commit.hex, tip) ? NULL : job, &head, &fixed, err);
     if (r == PATCH_CONFLICT)
         return gate_end(result, "conflict", xformat("the fix does not fit the tip %.12s: %s", tip, err->message));
     if (r >= 0 && patch.count > 0)
-        r = verify_commit(recheck.workspace, &head, "verify again", &verification, err);
+        r = verify_commit(recheck.workspace, &fixed, "verify again", &verification, err);
     if (r < 0)
         return r;
     if (verification.verdict != VERDICT_PASSED)
@@ -122,7 +128,12 @@ int job_gate(const json_t *spec, json_t *result, Error *err) {
         return gate_end(result, "fresh", xstrdup(""));
     WorkspaceSpec workspace = {
         .state = json_get_label(spec, "state"), .repo = repo, .commit = tip, .ref = ref, .project = project};
-    r = candidate_refresh(&workspace, subject, result, err);
+    SCOPED(json_release) json_t *noted = json_deep_copy(project);
+    WorkspaceSpec tested = workspace;
+    tested.project = noted;
+    r = merged_enter(repo, spec, noted, &tested.commit, err);
+    if (r >= 0)
+        r = candidate_refresh(spec, &workspace, &tested, result, err);
     json_object_set_new(result, "usage", usage_total_json());
     return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
 }

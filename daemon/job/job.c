@@ -8,6 +8,7 @@
 #include "job/post.h"
 #include "job/promote.h"
 #include "job/sandbox.h"
+#include "job/triage.h"
 #include "stages/report.h"
 #include "stages/writer.h"
 
@@ -27,6 +28,8 @@ static const struct {
     {"sandbox-behind", job_sandbox_behind},
     {"race", job_race},
     {"fetch", job_fetch},
+    {"triage", job_triage},
+    {"forge-poll", job_forge_poll},
     {"gate", job_gate},
     {"stage", job_stage},
     {"undo", job_undo},

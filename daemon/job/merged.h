@@ -12,6 +12,7 @@ int merged_commit(Repo *repo, const json_t *spec, const ObjectId *commit, Object
  * not merge is tested alone. */
 int merged_enter(Repo *repo, const json_t *spec, json_t *project, ObjectId *commit, Error *err);
 
-/* Moves a repair's candidates from the merge 'tested' onto 'head'. One that would then give another merge has failed. */
+/* Moves a repair's candidates from the merge 'tested' onto 'head'. One that would then give another merge has failed.
+ */
 int merged_carry(Repo *repo, const json_t *spec, const ObjectId *tested, const ObjectId *head, json_t *result,
                  Error *err);

@@ -5,7 +5,10 @@
 #include "base/text.h"
 #include "git/mirror.h"
 #include "job/findings.h"
+#include "job/grouping.h"
 #include "job/job.h"
+#include "job/merged.h"
+#include "stages/access.h"
 #include "stages/interrupt.h"
 #include "stages/proposal.h"
 #include "stages/rank.h"
@@ -154,6 +157,14 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, js
     }
     report_note("Failed 3 times out of 3: %s", failure.verification.reason);
 
+    int64_t group = grouping_find(spec, options->memory, failure.fingerprint);
+    if (group) {
+        SCOPED(memory_release)
+        char *reason = xformat("its base branch has the same failure; see incident %" PRId64, group);
+        outcome_set(result, "grouped", reason);
+        json_set_int(result, "group", group);
+        return 0;
+    }
     stage_enter("sandbox");
     return failure_mend(workspace, &failure, options, result, out_winner, err);
 }
@@ -214,12 +225,18 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
     ObjectId trusted, commit;
 
     int r = repo_open(mirror, &repo, err);
-    if (r >= 0)
-        r = commit_fetch(repo, spec, &trusted, &commit, err);
+    if (r < 0)
+        return r;
+    access_grant(repo, configured);
+    r = commit_fetch(repo, spec, &trusted, &commit, err);
     if (r >= 0 && directory)
         r = checkout_open(directory, &checkout, err);
     if (r >= 0)
         r = recipe_resolve(configured, repo, &trusted, directory ? checkout.prefix : "", &project, err);
+    if (r < 0)
+        return r;
+    ObjectId head = commit;
+    r = merged_enter(repo, spec, project, &commit, err);
     if (r < 0)
         return r;
 
@@ -227,6 +244,8 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
     RepairOptions options = {json_object_get(spec, "rejected"), json_object_get(spec, "memory"),
                              json_get_bool(spec, "expect_green")};
     r = repair_run(&workspace, &options, result, NULL, err);
+    if (r >= 0)
+        r = merged_carry(repo, spec, &commit, &head, result, err);
     return r < 0 ? r : commits_pin(repo, json_get_int(spec, "incident"), result, err);
 }
 

@@ -27,7 +27,9 @@ static void place_set(json_t *finding, const char *ref, const char *sha) {
 static int pull_set(json_t *finding, const json_t *whole, Error *err) {
     json_t *pull = json_copy((json_t *) whole);
     bool is_ours = text_equal(json_get_text(pull, "origin"), "branch");
-    SCOPED(memory_release) char *branch = xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "head_ref")), *ref = NULL;
+    SCOPED(memory_release)
+    char *branch = xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "head_ref")),
+         *ref = NULL;
 
     json_object_del(pull, "body");
     json_object_set_new(finding, "pull", pull);
@@ -62,7 +64,8 @@ static int branch_place(Lookup *lookup, const char *ref, const char *sha, json_t
     if (!name || text_equal(ref, json_get_text(lookup->project, "ref")))
         return 0;
     int r = forge_pull_of_branch(lookup->forge, name, &pull, err);
-    if (r < 0 || !(text_equal(json_get_text(pull, "state"), "open") || text_equal(json_get_text(pull, "head_sha"), sha)))
+    if (r < 0 ||
+        !(text_equal(json_get_text(pull, "state"), "open") || text_equal(json_get_text(pull, "head_sha"), sha)))
         return r;
     return pull_set(finding, pull, err);
 }
@@ -117,8 +120,8 @@ static int ci_triage(Lookup *lookup, const json_t *event, json_t *finding, Error
         return r;
     const json_t *pull = json_object_get(finding, "pull");
     const char *sha = json_get_label(event, "sha"), *head = json_get_label(finding, "sha");
-    bool is_of_merge = text_equal(json_get_text(event, "tested"), "merged") ||
-                       text_equal(json_get_text(pull, "merge_sha"), sha);
+    bool is_of_merge =
+        text_equal(json_get_text(event, "tested"), "merged") || text_equal(json_get_text(pull, "merge_sha"), sha);
     if (!text_equal(is_of_merge ? json_get_text(event, "head_sha") ?: head : sha, head))
         return ignore(finding, "pull %" PRId64 " has a newer head, %.12s", json_get_int(pull, "number"), head);
     if (text_equal(json_get_text(finding, "ref"), usual))
@@ -130,6 +133,8 @@ static int request_set(Lookup *lookup, const json_t *user, int64_t time, json_t 
     bool can = false;
 
     int r = forge_can_write(lookup->forge, user, &can, err);
+    if (r == -EACCES)
+        return ignore(finding, "%s", err->message);
     json_object_set_new(finding, "can_write", json_boolean(can));
     json_set_int(finding, "asked", time);
     return r;
@@ -146,8 +151,10 @@ static int label_confirm(Lookup *lookup, ForgeThread thread, int64_t number, jso
         return r < 0 ? r : ignore(finding, "the label '%s' is gone", label);
     const json_t *actor = json_object_get(labelling, "actor");
     r = request_set(lookup, actor, json_get_int(labelling, "time"), finding, err);
-    if (r < 0 || !json_get_bool(finding, "can_write"))
-        return r < 0 ? r : ignore(finding, "%s put on the label, but may not write", json_get_label(actor, "login"));
+    if (r < 0 || json_get_text(finding, "ignored"))
+        return r;
+    if (!json_get_bool(finding, "can_write"))
+        return ignore(finding, "%s put on the label, but may not write", json_get_label(actor, "login"));
     *ret_id = json_get_int(labelling, "id");
     return 0;
 }

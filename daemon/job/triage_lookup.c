@@ -132,9 +132,22 @@ static json_t *ci_reduce(const json_t *ci) {
                      json_get_bool(ci, "complete"), "first", (json_int_t) first, "jobs", jobs);
 }
 
+static int64_t run_of(const Lookup *lookup, const char *sha) {
+    int64_t run = 0;
+
+    FOR_EACH_ITEM (item, json_object_get(lookup->spec, "events")) {
+        const json_t *event = json_object_get(item, "event");
+        if (text_equal(json_get_text(event, "sha"), sha) &&
+            (!run || text_equal(json_get_text(event, "kind"), "failure")))
+            run = json_get_int(event, "run") ?: run;
+    }
+    return run;
+}
+
 static int ci_ask(Lookup *lookup, const char *sha, const json_t *pull, json_t **ret_ci, Error *err) {
     SCOPED(json_release) json_t *whole = NULL;
 
+    forge_run_hint(lookup->forge, run_of(lookup, sha));
     int r = forge_ci(lookup->forge, sha, pull, &whole, err);
     if (r < 0)
         return r;

@@ -13,7 +13,6 @@
 /* How far the first poll looks back, and for how long after a change a commit's CI is watched. */
 #define RECENT ((int64_t) USEC_PER_DAY)
 #define COMMENT_OVERLAP (60 * (int64_t) USEC_PER_SEC)
-#define EDIT_TOLERANCE (2 * (int64_t) USEC_PER_SEC)
 /* Commits whose CI one poll asks for. A settled one is looked at again only because a rerun changes nothing else. */
 enum { MOST_UNSETTLED = 10, MOST_SETTLED = 1 };
 
@@ -69,7 +68,7 @@ static int ci_poll(Poll *poll, json_t *mark, const json_t *pull, const json_t *p
         const char *conclusion = json_get_text(job, "conclusion");
         latest = json_get_int(job, "time") > latest ? json_get_int(job, "time") : latest;
         if (text_equal(conclusion, "failure") || text_equal(conclusion, "cancelled"))
-            sum += (uint64_t) (json_get_int(job, "id") ?: json_get_int(job, "time")) + 1;
+            sum += (uint64_t) json_get_int(job, "id") + (uint64_t) json_get_int(job, "attempt") + 1;
     }
     const char *state = json_get_label(ci, "state");
     bool has_result = !text_equal(state, "pending") && !text_equal(state, "none");
@@ -120,7 +119,8 @@ static void pull_compare(Poll *poll, const json_t *pull) {
     if (poll->old && !text_equal(json_get_text(old, "sha"), json_get_text(mark, "sha")))
         pull_event_add(poll, number, old ? "updated" : "opened");
     /* It may have been taken off and put on again since the last poll. */
-    if (labeled && !is_ancient(poll, updated) && (!json_get_bool(old, "labeled") || updated != json_get_int(old, "updated")))
+    if (labeled && !is_ancient(poll, updated) &&
+        (!json_get_bool(old, "labeled") || updated != json_get_int(old, "updated")))
         pull_event_add(poll, number, "labeled");
 }
 
@@ -185,7 +185,7 @@ static int comments_poll(Poll *poll, Error *err) {
     FOR_EACH_ITEM (comment, comments) {
         int64_t created = json_get_int(comment, "created");
         SCOPED(json_release) json_t *command = event_command(json_get_label(comment, "body"));
-        if (!command || created < since || json_get_int(comment, "updated") > created + EDIT_TOLERANCE)
+        if (!command || created < since || json_get_int(comment, "updated") >= created + (int64_t) USEC_PER_SEC)
             continue;
         json_object_set(command, "id", json_object_get(comment, "id"));
         event_add(poll, "comment",
@@ -222,8 +222,9 @@ int job_forge_poll(const json_t *spec, json_t *result, Error *err) {
     int64_t now = (int64_t) realtime_usec(), second = now - now % (int64_t) USEC_PER_SEC;
     const json_t *old = json_object_get(spec, "cursor");
     SCOPED(json_release)
-    json_t *events = json_array(), *cursor = json_pack("{s:I, s:{}, s:[]}", "start",
-                                                       (json_int_t) (json_get_int(old, "start") ?: second), "pulls", "issues");
+    json_t *events = json_array(),
+           *cursor = json_pack("{s:I, s:{}, s:[]}", "start", (json_int_t) (json_get_int(old, "start") ?: second),
+                               "pulls", "issues");
     Poll poll = {.old = old, .cursor = cursor, .events = events, .now = now};
 
     int r = lookup_open(spec, &poll.lookup, err);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "incident/actions.h"
 #include "incident/brakes.h"
+#include "incident/inbox.h"
 #include "incident/intake.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
@@ -51,6 +52,14 @@ static int call_incidents(Call *call, Error *err) {
     db_begin(db);
     call->result =
         view_incidents(db, json_get_text(call->request, "project"), state, json_get_int(call->request, "limit"));
+    return db_commit(db, err);
+}
+
+static int call_signals(Call *call, Error *err) {
+    Db *db = call->engine->db;
+
+    db_begin(db);
+    call->result = inbox_list(db, json_get_text(call->request, "project"), json_get_int(call->request, "limit"));
     return db_commit(db, err);
 }
 
@@ -216,14 +225,15 @@ static const struct CallRow {
     IncidentCall on_incident;
     Action action;
 } rows[] = {
-    {"incidents", .plain = call_incidents}, {"queue", .plain = call_queue},
-    {"trigger", .plain = call_trigger},     {"show", .on_incident = call_show},
-    {"diff", .on_incident = call_diff},     {"logs", .on_incident = call_logs},
-    {"patch", .on_incident = call_patch},   {"approve", .action = action_approve},
-    {"reject", .action = action_reject},    {"rollback", .action = action_rollback},
-    {"retry", .action = action_retry},      {"pause", .plain = call_brake},
-    {"resume", .plain = call_brake},        {"alerts", .plain = call_alerts},
-    {"export", .on_incident = call_export}, {"unexport", .plain = call_unexport},
+    {"incidents", .plain = call_incidents},  {"queue", .plain = call_queue},
+    {"signals", .plain = call_signals},      {"trigger", .plain = call_trigger},
+    {"show", .on_incident = call_show},      {"diff", .on_incident = call_diff},
+    {"logs", .on_incident = call_logs},      {"patch", .on_incident = call_patch},
+    {"approve", .action = action_approve},   {"reject", .action = action_reject},
+    {"rollback", .action = action_rollback}, {"retry", .action = action_retry},
+    {"pause", .plain = call_brake},          {"resume", .plain = call_brake},
+    {"alerts", .plain = call_alerts},        {"export", .on_incident = call_export},
+    {"unexport", .plain = call_unexport},
 };
 
 static const struct CallRow *row_for(const Call *call) {

@@ -11,6 +11,8 @@ static const StageType *const types[] = {
     &stage_worktree,
     &stage_release,
     &stage_command,
+    &stage_push,
+    &stage_pr,
 };
 
 const ConfigKind *stage_kind_at(size_t index) {

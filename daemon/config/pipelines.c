@@ -8,12 +8,13 @@
 /* Every pipeline starts with these, which the repair job runs. */
 static const char *const opening[] = {"sandbox", "verify"};
 
-static const char *const forge_stages[] = {"pr", "push", NULL};
-static const Vocabulary stage_types = {"stage type", forge_stages}, stage_names = {"stage", forge_stages};
+/* A stage of such a name has that type unless it says otherwise, and needs no entry under 'stages'. */
+static const char *const forge_stages[] = {"pr", "push"};
+static const Vocabulary stage_types = {"stage type", NULL}, stage_names = {"stage", NULL};
 static const Vocabulary fixer_names = {"fixer", NULL};
 
 static const Option stage_options[] = {
-    {.key = "type", .type = OPTION_NAME, .required = true},
+    {.key = "type", .type = OPTION_NAME},
     {.key = "approve", .type = OPTION_BOOL, .fallback = "true"},
     {.key = "auto", .type = OPTION_TEXT_LIST},
     {.key = "approval_ttl", .type = OPTION_DURATION, .fallback = "24h", .least = 1000000},
@@ -32,6 +33,10 @@ static const Option pipeline_options[] = {
 
 static bool is_opening(const char *name) {
     return text_equal(name, opening[0]) || text_equal(name, opening[1]);
+}
+
+static bool is_forge_stage(const char *name) {
+    return text_equal(name, forge_stages[0]) || text_equal(name, forge_stages[1]);
 }
 
 /* Without "fixers" the repository or the defaults supply them, and their names are unknown until a repair. */
@@ -81,20 +86,23 @@ static int stage_load(const Loader *loader, const Member *member, const json_t *
         return r;
 
     const Member *type = node_find(member->value, "type");
-    const char *type_name = NULL;
+    const char *type_name = member->key;
     const ConfigKind *kind = NULL;
-    if (!type)
+    if (!type && !is_forge_stage(member->key))
         return type_missing(loader, member);
-    r = loader_text(loader, type, &type_name);
+    r = type ? loader_text(loader, type, &type_name) : 0;
     if (r >= 0)
-        r = loader_find_kind(loader, type->line, &stage_types, type_name, loader->kinds.stage, &kind);
+        r = loader_find_kind(loader, (type ?: member)->line, &stage_types, type_name, loader->kinds.stage, &kind);
     if (r < 0)
         return r;
 
     SCOPED(memory_release) char *what = xformat("the stage '%s'", member->key);
     json_set_text(stage, "name", member->key);
+    json_set_text(stage, "type", kind->name);
     json_object_set_new(stage, "auto", json_array());
     r = loader_section(loader, member, &(Section){.what = what, .options = {stage_options, kind->options}}, stage);
+    if (text_equal(kind->name, "pr") && !node_find(member->value, "approve"))
+        json_object_set_new(stage, "approve", json_false());
     return r < 0 ? r : auto_check(loader, node_find(member->value, "auto"), stage, fixers);
 }
 
@@ -113,7 +121,16 @@ static int stages_load(const Loader *loader, const Member *member, json_t *proje
     return 0;
 }
 
-static int step_load(const Loader *loader, const Member *step, size_t index, const Strings *stages, json_t *pipeline) {
+static int stage_imply(const Loader *loader, const Member *step, const char *name, json_t *project) {
+    json_t *stage = json_object();
+
+    json_object_set_new(json_object_get(project, "stages"), name, stage);
+    return stage_load(loader, &(Member){name, step->line, &(Node){.kind = NODE_MAP}}, NULL, stage);
+}
+
+static int step_load(const Loader *loader, const Member *step, size_t index, const Strings *stages, json_t *project) {
+    json_t *pipeline = json_object_get(json_object_get(project, "pipelines"), step->key);
+    const json_t *defined = json_object_get(project, "stages");
     const char *name = NULL;
 
     int r = loader_text(loader, step, &name);
@@ -129,11 +146,15 @@ static int step_load(const Loader *loader, const Member *step, size_t index, con
         return loader_fail(loader, step->line, "%s: the stage '%s' is listed twice", step->key, name);
     if (loader_expect_known(loader, step->line, &stage_names, name, stages) < 0)
         return -EINVAL;
+    if (!json_object_get(defined, name) && stage_imply(loader, step, name, project) < 0)
+        return -EINVAL;
+    if (text_equal(step->key, "files") && is_forge_stage(json_get_text(json_object_get(defined, name), "type")))
+        return loader_fail(loader, step->line, "files: the stage '%s' would publish a checkout's uncommitted work", name);
     json_array_append_new(pipeline, json_text(name));
     return 0;
 }
 
-static int pipeline_load(const Loader *loader, const Member *member, const Strings *stages, json_t *pipeline) {
+static int pipeline_load(const Loader *loader, const Member *member, const Strings *stages, json_t *project) {
     if (member->value->kind == NODE_LIST && member->value->count < COUNT_OF(opening))
         return loader_fail(loader, member->line, "%s: a pipeline starts with sandbox, verify", member->key);
 
@@ -141,7 +162,7 @@ static int pipeline_load(const Loader *loader, const Member *member, const Strin
     for (size_t i = 0; r >= 0 && i < member->value->count; i++) {
         Member step = member->value->members[i];
         step.key = member->key;
-        r = step_load(loader, &step, i, stages, pipeline);
+        r = step_load(loader, &step, i, stages, project);
     }
     return r;
 }
@@ -154,6 +175,9 @@ int pipelines_load(const Loader *loader, const Node *map, json_t *project) {
     json_object_set_new(project, "stages", json_object());
     json_object_set(project, "pipelines", pipelines);
     int r = stages ? stages_load(loader, stages, project, &names) : 0;
+    for (size_t i = 0; i < COUNT_OF(forge_stages); i++)
+        if (!strings_contain(&names, forge_stages[i]))
+            strings_add(&names, forge_stages[i]);
     if (r >= 0 && listed)
         r = loader_section(loader, listed, &(Section){.what = "'pipelines'", .options = {pipeline_options}}, pipelines);
 
@@ -161,7 +185,7 @@ int pipelines_load(const Loader *loader, const Node *map, json_t *project) {
         const Member *member = listed ? node_find(listed->value, option->key) : NULL;
         json_object_set_new(pipelines, option->key, json_array());
         if (member)
-            r = pipeline_load(loader, member, &names, json_object_get(pipelines, option->key));
+            r = pipeline_load(loader, member, &names, project);
     }
     return r;
 }

@@ -56,6 +56,8 @@ char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate) 
     uint64_t expiry = approval_expiry(turn, stage, target, candidate);
     bool approved = realtime_usec() < expiry;
 
+    if (stage_type(stage) == &stage_pr && !json_object_get(turn->project, "forge"))
+        return xformat("%s cannot open a pull request until the project has a 'forge'", name);
     SCOPED(memory_release) char *question = approved ? NULL : reason_to_ask(turn, stage, target, candidate);
     if (question)
         return xformat("%s%s", question, expiry ? "; the earlier approval has expired" : "");

@@ -15,6 +15,7 @@
 #define MOST_STALE_TURNS 3
 #define LONGEST_NAP USEC_PER_MINUTE
 #define MOST_DOUBLINGS 6
+#define MOST_LOST_PUSHES 10
 
 static void wait_for(Turn *turn, const char *reason) {
     Incident *incident = &turn->incident;
@@ -110,12 +111,55 @@ static void gate_done(Turn *turn, const JobEnd *end) {
         gate_accept_rebase(turn, end->result);
     else if (text_equal(outcome, "superseded"))
         promotion_end(turn, INCIDENT_SUPERSEDED, reason);
-    else if (text_equal(outcome, "gone"))
+    else if (text_equal(outcome, "gone") || text_equal(outcome, "spoiled"))
         promotion_end(turn, INCIDENT_NEEDS_HUMAN, reason);
     else if (!text_equal(outcome, "fresh"))
         race_again(turn, json_get_label(measure, "tip"), reason);
     else if (*reason)
         incident_note(turn->db, incident, "%s", reason);
+}
+
+static void stage_lost(Turn *turn, const json_t *step) {
+    SCOPED(memory_release) char *reason = xformat("%s was interrupted again and again", json_get_label(step, "stage"));
+
+    if (step_resumes(turn, step) && turn_keeps_crashing(turn))
+        unwind_begin(turn, UNWIND_INFRA, reason);
+}
+
+static void stage_pending(Turn *turn, const json_t *result) {
+    Incident *incident = &turn->incident;
+
+    incident->now.wake = realtime_usec() + ((uint64_t) json_get_int(result, "wait") ?: LONGEST_NAP / 4);
+    if (text_equal(incident->now.reason, json_get_label(result, "reason")))
+        return;
+    incident_set_reason(incident, "%s", json_get_label(result, "reason"));
+    incident_note(turn->db, incident, "%s", incident->now.reason);
+}
+
+/* The target was not touched, so there is nothing to undo. */
+static void stage_skipped(Turn *turn, const json_t *step, const json_t *result) {
+    StageOutcome outcome = (StageOutcome) json_get_int(result, "outcome");
+    const char *detail = json_get_label(result, "reason");
+
+    db_run(turn->db, "DELETE FROM steps WHERE id = ?", DB_INT(json_get_int(step, "id")));
+    if (outcome == STAGE_BLOCKED) {
+        nap(turn, detail);
+        if (json_get_int(result, "wait"))
+            turn->incident.now.wake = realtime_usec() + (uint64_t) json_get_int(result, "wait");
+    } else if (outcome == STAGE_MOVED) {
+        incident_note(turn->db, &turn->incident, "%s", detail);
+        /* The gate counts its own rebases. This limit is for a remote that the gate sees standing still. */
+        if (db_number(turn->db, "SELECT count(*) FROM pushes WHERE incident = ? AND NOT landed",
+                      DB_INT(turn->incident.id)) >= MOST_LOST_PUSHES)
+            promotion_end(turn, INCIDENT_NEEDS_HUMAN, detail);
+    } else if (outcome == STAGE_CONFLICT)
+        race_again(turn, json_get_label(result, "moved_to"), detail);
+    else
+        promotion_end(turn,
+                      outcome == STAGE_SUPERSEDED ? INCIDENT_SUPERSEDED
+                      : outcome == STAGE_OFFERED  ? INCIDENT_VERIFIED
+                                                  : INCIDENT_NEEDS_HUMAN,
+                      detail);
 }
 
 static void stage_done(Turn *turn, const JobEnd *end) {
@@ -125,8 +169,13 @@ static void stage_done(Turn *turn, const JobEnd *end) {
     StageOutcome outcome = end->result ? (StageOutcome) json_get_int(end->result, "outcome") : STAGE_FAILED;
 
     if (end->lost)
-        return;
-    if (outcome == STAGE_PASSED) {
+        stage_lost(turn, step);
+    else if (outcome == STAGE_PENDING)
+        stage_pending(turn, end->result);
+    else if (outcome == STAGE_HALTED) {
+        step_pass(turn->db, step, detail);
+        promotion_end(turn, INCIDENT_NEEDS_HUMAN, detail);
+    } else if (outcome == STAGE_PASSED) {
         step_pass(turn->db, step, detail);
         permit_lift_hold(turn, json_get_label(step, "target"));
         incident_note(turn->db, &turn->incident, "%s passed with the fix by %s%s%s", name, fixer, *detail ? ": " : "",
@@ -142,15 +191,23 @@ static void stage_done(Turn *turn, const JobEnd *end) {
             candidate_spend(turn, reason);
         }
         unwind_begin(turn, end->result ? UNWIND_NEXT : UNWIND_INFRA, reason);
-    } else {
-        db_run(turn->db, "DELETE FROM steps WHERE id = ?", DB_INT(json_get_int(step, "id")));
-        if (outcome == STAGE_BLOCKED)
-            nap(turn, detail);
-        else if (outcome == STAGE_SUPERSEDED)
-            promotion_end(turn, INCIDENT_SUPERSEDED, detail);
-        else
-            race_again(turn, json_get_label(end->result, "moved_to"), detail);
-    }
+    } else
+        stage_skipped(turn, step, end->result);
+}
+
+static void stage_run(Turn *turn, const json_t *step) {
+    turn->incident.now.wake = 0;
+    json_object_set_new(step_job(turn, step, "stage", stage_done), "beneath",
+                        steps_beneath(turn->db, step, turn->incident.id));
+}
+
+static void stage_resume(Turn *turn, const json_t *step) {
+    if (!turn->may_start)
+        return;
+    bool has_news = db_number(turn->db, "UPDATE pushes SET news = 0 WHERE step = ? AND news RETURNING 1",
+                              DB_INT(json_get_int(step, "id")));
+    if (has_news || turn->incident.now.wake <= realtime_usec())
+        stage_run(turn, step);
 }
 
 static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate) {
@@ -169,8 +226,7 @@ static void stage_enter(Turn *turn, const json_t *stage, const json_t *candidate
     incident->now.gate = GATE_DUE;
     incident_set_reason(incident, "entering %s with the fix by %s", name, fixer);
     incident_enter(turn->db, incident, INCIDENT_PROMOTING);
-    json_object_set_new(step_job(turn, step, "stage", stage_done), "beneath",
-                        steps_beneath(turn->db, step, incident->id));
+    stage_run(turn, step);
 }
 
 static void promotion_finish(Turn *turn, const json_t *candidate) {
@@ -180,16 +236,25 @@ static void promotion_finish(Turn *turn, const json_t *candidate) {
     if (*live && json_get_int(incident->row, "trusted"))
         recall_green(turn->db, incident->project, incident->ref, incident->checkout, json_get_label(candidate, "head"),
                      "fix");
-    incident_set_reason(&turn->incident, "the fix by %s passed %s", json_get_label(candidate, "fixer"),
-                        *live ? live : "verify");
+    SCOPED(json_release)
+    json_t *push = db_row(turn->db,
+                          "SELECT '; ' || s.reason AS words FROM steps s JOIN pushes p ON p.step = s.id"
+                          " WHERE s.incident = ? AND state = 'passed' ORDER BY s.id DESC",
+                          DB_INT(incident->id));
+    incident_set_reason(&turn->incident, "the fix by %s passed %s%s", json_get_label(candidate, "fixer"),
+                        *live ? live : "verify", json_get_label(push, "words"));
     incident_enter(turn->db, &turn->incident, *live ? INCIDENT_PROMOTED : INCIDENT_VERIFIED);
 }
 
 void promotion_plan(Turn *turn) {
     Incident *incident = &turn->incident;
-    SCOPED(json_release) json_t *candidate = candidate_current(turn);
+    SCOPED(json_release) json_t *candidate = candidate_current(turn), *step = step_unfinished(turn);
     const json_t *stage = pipeline_next(turn, candidate);
 
+    if (step) {
+        stage_resume(turn, step);
+        return;
+    }
     if (!stage) {
         promotion_finish(turn, candidate);
         return;
@@ -204,6 +269,13 @@ void promotion_plan(Turn *turn) {
         return;
 
     incident_set_stage(incident, json_get_label(stage, "name"));
+    const StageType *type = stage_type(stage);
+    const char *refusal =
+        type->refusal ? type->refusal(turn->project, incident->ref, json_object_get(incident->row, "pull")) : NULL;
+    if (refusal) {
+        promotion_end(turn, INCIDENT_VERIFIED, refusal);
+        return;
+    }
     SCOPED(memory_release) char *pause = brakes_paused(turn), *obstacle = permit_obstacle(turn, stage, candidate);
     bool at_rest = incident->now.state == INCIDENT_WAITING && incident->now.gate != GATE_REFRESH;
     if (pause || (obstacle && (at_rest || incident->now.gate == GATE_CLEAR)))
@@ -217,6 +289,7 @@ void promotion_plan(Turn *turn) {
         if (!obstacle && incident->now.wake == 0)
             incident->now.state = INCIDENT_PROMOTING;
         json_object_set_new(turn_job(turn, "gate", gate_done), "subject", upstream_subject(turn->db, incident->id));
+        json_object_set_new(turn->spec, "needs_tip", json_boolean(type->needs_tip));
         recall_known_failures(turn);
     }
 }

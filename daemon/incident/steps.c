@@ -1,7 +1,5 @@
 #include "incident/steps.h"
 
-#include <inttypes.h>
-
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
@@ -11,6 +9,19 @@
 #include "store/schema.h"
 
 #define TIMEOUT_WITHOUT_PROJECT (10 * USEC_PER_MINUTE)
+
+static json_t *step_background(const Turn *turn, const json_t *step) {
+    static const char *const keys[] = {"pull", "jobs", "issue", "failure"};
+    json_t *background = db_row(turn->db,
+                                "SELECT (SELECT json_group_array(sha) FROM pushes WHERE incident = ?1) AS pushed_json,"
+                                " iif(EXISTS (SELECT 1 FROM steps WHERE incident = ?1 AND target = ?2"
+                                "  AND state = 'passed'), 'true', 'false') AS live_json",
+                                DB_INT(turn->incident.id), DB_TEXT(json_get_text(step, "target")));
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_set(background, keys[i], json_object_get(turn->incident.row, keys[i]));
+    return background;
+}
 
 json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(Turn *turn, const JobEnd *end)) {
     json_t *spec = turn_job(turn, job, done);
@@ -26,6 +37,7 @@ json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(T
     json_object_set(incident, "digest", json_object_get(step, "digest"));
     json_object_set(incident, "commit", json_object_get(step, "head"));
     json_object_set_new(spec, "incident", incident);
+    json_object_set_new(spec, "background", step_background(turn, step));
     json_object_set(spec, "step", json_object_get(step, "id"));
     json_object_set(spec, "options", json_object_get(step, "options"));
     json_object_set(spec, "base", json_object_get(step, "base"));
@@ -38,8 +50,10 @@ char *step_target(const Turn *turn, const json_t *stage) {
     const Incident *incident = &turn->incident;
     const char *type = json_get_text(stage, "type");
 
-    if (text_equal(type, "pr"))
-        return xformat("%s:darn/%" PRId64 "-%.7s", incident->project, incident->id, incident->sha);
+    if (text_equal(type, "pr")) {
+        SCOPED(memory_release) char *branch = stage_pr_branch(incident->id, incident->sha);
+        return xformat("%s:%s", incident->project, branch);
+    }
     if (text_equal(type, "push"))
         return xformat("%s:%s", incident->project, text_after(incident->ref, REF_BRANCH_PREFIX) ?: incident->ref);
     return stage_target(incident->project, stage);
@@ -64,6 +78,12 @@ json_t *step_unfinished(const Turn *turn) {
         turn->db,
         "SELECT * FROM steps WHERE incident = ? AND state IN ('applying', 'undoing') ORDER BY id DESC LIMIT 1",
         DB_INT(turn->incident.id));
+}
+
+bool step_resumes(const Turn *turn, const json_t *step) {
+    const StageType *type = stage_type(json_object_get(step, "options"));
+    return type && type->resumes && turn->project && turn->incident.now.unwind == UNWIND_NONE &&
+           text_equal(json_get_text(step, "state"), "applying");
 }
 
 json_t *steps_beneath(Db *db, const json_t *step, int64_t incident) {

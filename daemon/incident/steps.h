@@ -6,7 +6,7 @@
  *   covered   replaced by a later step on the target, and not to come back: that one's undo takes it along
  *   left      stuck when its incident was retried, and no longer darn's to undo
  *
- * A step that is applying, failed or undoing is its target's lease. */
+ * A step that is applying, failed or undoing is its target's lease. One that waits for CI is applying, with no job. */
 #pragma once
 
 #include "incident/engine.h"
@@ -25,6 +25,9 @@ int64_t step_unwinder(const Turn *turn, const char *target);
 
 /* The incident's latest step that is applying or undoing, as a row that the caller owns; NULL if none is. */
 json_t *step_unfinished(const Turn *turn);
+
+/* Whether such a step is to go on where it left off, rather than be undone. */
+bool step_resumes(const Turn *turn, const json_t *step);
 
 /* The covered steps directly beneath a step, latest first; with 'incident', also that one's passed steps among them.
  * The caller owns the array of rows. */

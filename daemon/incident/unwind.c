@@ -153,6 +153,8 @@ static void unwind_finish(Turn *turn) {
 bool unwind_plan(Turn *turn) {
     SCOPED(json_release) json_t *step = step_unfinished(turn);
 
+    if (step_resumes(turn, step))
+        return false;
     if (text_equal(json_get_text(step, "state"), "undoing") &&
         (turn->engine->undo_postponed || turn->incident.now.wake > realtime_usec()))
         return true;

@@ -13,6 +13,8 @@ json_t *upstream_subject(Db *db, int64_t incident) {
         " (SELECT json_group_array(base) FROM steps WHERE id IN (SELECT max(s.id) FROM steps s"
         "  JOIN incidents other ON other.id = s.incident WHERE other.project = i.project AND other.ref = i.ref"
         "  AND other.checkout IS NULL AND s.state = 'passed' GROUP BY s.target)) AS live_json,"
+        " (SELECT json_group_array(p.sha) FROM pushes p JOIN steps s ON s.id = p.step WHERE p.incident = i.id"
+        "  AND kind = 'fix' AND s.state IN ('applying', 'passed', 'covered')) AS own_json,"
         " coalesce(verified, created) AS since FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate"
         " WHERE i.id = ?",
         DB_INT(incident));

@@ -2,9 +2,11 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "forge/forge.h"
 #include "git/mirror.h"
 #include "job/merged.h"
 #include "job/promote.h"
+#include "stages/landing.h"
 #include "stages/recheck.h"
 #include "stages/report.h"
 #include "stages/staleness.h"
@@ -103,11 +105,57 @@ static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const
     return r < 0 ? r : gate_end(result, "rebased", xformat("verified again on the tip %.12s", tip));
 }
 
+/* The tip has the fix already, so it is verified as it is. A failure is then not the fix's, which must not be undone. */
+static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const json_t *subject, json_t *result,
+                          Error *err) {
+    const char *tip = spec->commit.hex;
+    SCOPED(recheck_release) Recheck recheck = {0};
+    SCOPED(patch_release) Patch patch = {0};
+    WorkspaceSpec beneath = *spec;
+    Verification verification;
+    CommitInfo verified, rebuilt = {0};
+    ObjectId head;
+
+    int r = recheck_open(spec, NULL, &recheck, err);
+    if (r >= 0)
+        r = verify_commit(recheck.workspace, &spec->commit, "verify again", &verification, err);
+    if (r >= 0)
+        r = repo_commit(spec->repo, tip, &verified, err);
+    if (r < 0)
+        return r;
+    if (verification.verdict != VERDICT_PASSED)
+        return gate_end(result, "spoiled", xformat("at %.12s, which follows darn's commit, %s", tip, verification.reason));
+
+    beneath.commit = *base;
+    if (*base->hex && (r = candidate_move(&beneath, subject, &patch, &head, err)) >= 0)
+        r = repo_commit(spec->repo, head.hex, &rebuilt, err);
+    if (r < 0 && r != PATCH_CONFLICT)
+        return r;
+    if (!text_equal(rebuilt.tree.hex, verified.tree.hex))
+        return gate_end(result, "superseded", xformat("the check passes at the tip %.12s, which reworked the fix", tip));
+    r = candidate_describe(&beneath, &patch, &head, result, err);
+    return r < 0 ? r : gate_end(result, "rebased", xformat("verified again at the tip %.12s, which has the fix", tip));
+}
+
+/* Forges delete a pull's branch as they merge it, and the news of that may be late. */
+static int gone_explain(const json_t *spec, const char *ref, json_t *result) {
+    int64_t number = json_get_int(json_object_get(spec, "pull"), "number");
+    SCOPED(forge_release) Forge *forge = NULL;
+    SCOPED(json_release) json_t *pull = NULL;
+
+    if (number && forge_open(json_object_get(spec, "project"), NULL, &forge, &(Error){0}) >= 0 &&
+        forge_pull(forge, number, &pull, &(Error){0}) >= 0 && !text_equal(json_get_text(pull, "state"), "open"))
+        return gate_end(result, "superseded",
+                        xformat("pull request %" PRId64 " is %s", number, json_get_label(pull, "state")));
+    return gate_end(result, "gone", xformat("%s is gone from the remote", ref));
+}
+
 int job_gate(const json_t *spec, json_t *result, Error *err) {
     const json_t *project = json_object_get(spec, "project"), *subject = json_object_get(spec, "subject");
     const char *ref = json_get_label(subject, "ref");
     SCOPED(repo_release) Repo *repo = NULL;
     json_t *measure = NULL;
+    Landing landing;
     ObjectId tip;
 
     int r = job_mirror(spec, &repo, err);
@@ -117,13 +165,15 @@ int job_gate(const json_t *spec, json_t *result, Error *err) {
     if (r < 0 && json_get_text(subject, "checkout"))
         return gate_end(result, "fresh", xformat("staleness was not measured: %s", err->message));
     if (r == -ENOENT)
-        return gate_end(result, "gone", xformat("%s is gone from the remote", ref));
+        return gone_explain(spec, ref, result);
     if (r >= 0)
-        r = staleness_measure(repo, project, subject, &tip, &measure, err);
+        r = landing_measure(repo, project, subject, &tip, &landing, &measure, err);
     if (r < 0)
         return r;
 
     json_object_set_new(result, "measure", measure);
+    if (json_get_bool(spec, "needs_tip") && !text_equal(tip.hex, json_get_text(subject, "base")))
+        json_object_set_new(measure, "stale", json_true());
     if (!json_get_bool(measure, "stale"))
         return gate_end(result, "fresh", xstrdup(""));
     WorkspaceSpec workspace = {

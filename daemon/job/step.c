@@ -52,6 +52,7 @@ static int step_open(const json_t *spec, Step *step, Error *err) {
         .project = json_object_get(spec, "project"),
         .options = json_object_get(spec, "options"),
         .incident = json_object_get(spec, "incident"),
+        .background = json_object_get(spec, "background"),
         .step = id,
         .base = job_commit_id(spec, "base"),
         .head = job_commit_id(spec, "head"),
@@ -82,17 +83,34 @@ static void after_run(const StageRun *run, const char *result) {
         report_event("warning", json_pack("{s:o}", "text", json_text(err.message)));
 }
 
-static int step_enter(const Step *step, StageResult *end, Error *err) {
+/* A step that is resumed runs `before` only until that has passed. */
+static int step_admit(const Step *step, StageResult *end, Error *err) {
+    SCOPED(json_release) json_t *admitted = NULL, *mark = json_object();
+    bool once = step->type->resumes && json_get_text(step->run.options, "before");
     Error cause = {0};
 
+    int r = once ? stage_record_read(step->journal, "admitted", &admitted, err) : 0;
+    if (r < 0 || admitted)
+        return r;
     /* A refusal here says nothing against the candidate, so it waits its turn. */
     if (bracket_run(&step->run, "before", NULL, &cause) < 0)
         return stage_end(end, STAGE_BLOCKED, "%s", cause.message);
-    int r = step->type->apply(&step->run, end, err);
+    return once ? stage_record_write(step->journal, "admitted", mark, err) : 0;
+}
+
+static bool is_in_place(StageOutcome outcome) {
+    return outcome == STAGE_PASSED || outcome == STAGE_HALTED;
+}
+
+static int step_enter(const Step *step, StageResult *end, Error *err) {
+    int r = step_admit(step, end, err);
+    if (r < 0 || end->outcome != STAGE_PASSED)
+        return r;
+    r = step->type->apply(&step->run, end, err);
     if (r >= 0 && end->outcome == STAGE_PASSED && step->type->check)
         r = step->type->check(&step->run, end, err);
-    if (r >= 0 && end->outcome != STAGE_FAILED)
-        after_run(&step->run, end->outcome == STAGE_PASSED ? "passed" : "skipped");
+    if (r >= 0 && end->outcome != STAGE_FAILED && end->outcome != STAGE_PENDING)
+        after_run(&step->run, is_in_place(end->outcome) ? "passed" : "skipped");
     return r;
 }
 
@@ -106,12 +124,13 @@ int job_stage(const json_t *spec, json_t *result, Error *err) {
     if (r < 0)
         return r;
 
-    if (end.outcome > STAGE_FAILED)
+    if (end.outcome > STAGE_FAILED && end.outcome < STAGE_PENDING)
         (void) tree_remove(AT_FDCWD, step.journal, &(Error){0});
     json_object_set_new(result, "usage", usage_total_json());
     json_set_int(result, "outcome", end.outcome);
     json_set_text(result, "reason", end.reason);
     json_set_text(result, "moved_to", end.moved_to.hex);
+    json_set_int(result, "wait", (int64_t) end.wait_usec);
     return 0;
 }
 
@@ -133,8 +152,8 @@ int job_undo(const json_t *spec, json_t *result, Error *err) {
         r = step.type->undo(&step.run, err);
     FOR_EACH_ITEM (covered, json_object_get(spec, "beneath"))
         r = r < 0 ? r : covered_retire(spec, covered, err);
-    /* The disk may well take it next time, and a target that is left half way is the worst outcome. */
-    if ((r == -EIO || r == -ENOSPC || r == -EDQUOT) && !json_get_bool(spec, "last_try")) {
+    /* The disk or the remote may well take it next time, and a target that is left half way is the worst outcome. */
+    if ((r == -EIO || r == -ENOSPC || r == -EDQUOT || r == -EHOSTUNREACH || r == -EAGAIN) && !json_get_bool(spec, "last_try")) {
         json_set_text(result, "again", err->message);
         return 0;
     }

@@ -9,6 +9,7 @@
 #include "job/job.h"
 #include "job/promote.h"
 #include "stages/access.h"
+#include "stages/landing.h"
 #include "stages/origin.h"
 #include "stages/staleness.h"
 
@@ -41,7 +42,7 @@ static json_t *ref_fetch(Repo *repo, const json_t *spec, const char *ref, json_t
         json_t *measure = NULL;
         /* An incident whose commit is unknown has nothing to measure, and its own job says so. */
         if (text_equal(json_get_text(subject, "ref"), ref) &&
-            staleness_measure(repo, project, subject, &tip, &measure, &(Error){0}) >= 0)
+            landing_measure(repo, project, subject, &tip, &(Landing){0}, &measure, &(Error){0}) >= 0)
             json_array_append_new(measures, json_pack("{s:O, s:o}", "subject", subject, "measure", measure));
     }
     return json_pack("{s:s}", "tip", tip.hex);

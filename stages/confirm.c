@@ -9,9 +9,9 @@
 #define USUAL_POLL (30 * USEC_PER_SEC)
 
 typedef struct Comparison {
-    Strings broken;  /* They passed before, and now fail. */
-    Strings failing; /* The other failures, but for those that darn left alone. */
-    Strings open;    /* They have not passed, and prove nothing against the fix. */
+    Strings broken;         /* They passed before, and now fail. */
+    Strings failing;        /* The other failures, but for those that darn left alone. */
+    Strings open;           /* They have not passed, and prove nothing against the fix. */
     bool running, expected; /* Some job is under way; one that ran before has yet to show up. */
     size_t passed;
 } Comparison;

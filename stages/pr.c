@@ -61,9 +61,8 @@ static char *body_write(const StageRun *run) {
     block_add(&body, "The failure:", json_get_label(json_object_get(run->background, "failure"), "excerpt"));
     list_add(&body, "Changed files:", json_object_get(run->incident, "files"));
     list_add(&body, "**Review with care.** The patch is flagged:", json_object_get(run->incident, "flags"));
-    buffer_printf(&body,
-                  "\n`darn show %" PRId64 "` has the evidence, and `darn rollback %" PRId64 "` withdraws this.\n", id,
-                  id);
+    buffer_printf(
+        &body, "\n`darn show %" PRId64 "` has the evidence, and `darn rollback %" PRId64 "` withdraws this.\n", id, id);
     return buffer_take(&body);
 }
 
@@ -111,7 +110,8 @@ static int pull_propose(const Publication *publication, json_t **ret_pull, Error
 
 static int pr_make(Publication *publication, StageResult *result, Error *err) {
     const json_t *incident = publication->run->incident;
-    SCOPED(memory_release) char *branch = stage_pr_branch(json_get_int(incident, "id"), json_get_label(incident, "sha"));
+    SCOPED(memory_release)
+    char *branch = stage_pr_branch(json_get_int(incident, "id"), json_get_label(incident, "sha"));
     SCOPED(json_release) json_t *pull = NULL;
 
     int r = forge_pull_of_branch(publication->forge, branch, &pull, err);

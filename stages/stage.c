@@ -8,11 +8,7 @@
 #include "base/text.h"
 
 static const StageType *const types[] = {
-    &stage_worktree,
-    &stage_release,
-    &stage_command,
-    &stage_push,
-    &stage_pr,
+    &stage_worktree, &stage_release, &stage_command, &stage_push, &stage_pr,
 };
 
 const ConfigKind *stage_kind_at(size_t index) {

@@ -149,7 +149,8 @@ static int step_load(const Loader *loader, const Member *step, size_t index, con
     if (!json_object_get(defined, name) && stage_imply(loader, step, name, project) < 0)
         return -EINVAL;
     if (text_equal(step->key, "files") && is_forge_stage(json_get_text(json_object_get(defined, name), "type")))
-        return loader_fail(loader, step->line, "files: the stage '%s' would publish a checkout's uncommitted work", name);
+        return loader_fail(loader, step->line, "files: the stage '%s' would publish a checkout's uncommitted work",
+                           name);
     json_array_append_new(pipeline, json_text(name));
     return 0;
 }

@@ -69,8 +69,7 @@ static int transfer(Repo *repo, const char *remote, const char *refspec, bool wh
         .words =
             WORDS("fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-show-forced-updates",
                   "--quiet", whole ? "--prune" : "--no-prune", deepen ? "--unshallow" : "--update-shallow",
-                  remote_upload_pack(remote), "--", source, refspec,
-                  whole ? "+refs/tags/*:refs/tags/*" : NULL),
+                  remote_upload_pack(remote), "--", source, refspec, whole ? "+refs/tags/*:refs/tags/*" : NULL),
     };
     int r = remote_run(repo, source, call, NULL, err);
     if (r >= 0)

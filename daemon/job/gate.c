@@ -105,7 +105,8 @@ static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const
     return r < 0 ? r : gate_end(result, "rebased", xformat("verified again on the tip %.12s", tip));
 }
 
-/* The tip has the fix already, so it is verified as it is. A failure is then not the fix's, which must not be undone. */
+/* The tip has the fix already, so it is verified as it is. A failure is then not the fix's, which must not be undone.
+ */
 static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const json_t *subject, json_t *result,
                           Error *err) {
     const char *tip = spec->commit.hex;
@@ -124,7 +125,8 @@ static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const
     if (r < 0)
         return r;
     if (verification.verdict != VERDICT_PASSED)
-        return gate_end(result, "spoiled", xformat("at %.12s, which follows darn's commit, %s", tip, verification.reason));
+        return gate_end(result, "spoiled",
+                        xformat("at %.12s, which follows darn's commit, %s", tip, verification.reason));
 
     beneath.commit = *base;
     if (*base->hex && (r = candidate_move(&beneath, subject, &patch, &head, err)) >= 0)
@@ -132,9 +134,24 @@ static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const
     if (r < 0 && r != PATCH_CONFLICT)
         return r;
     if (!text_equal(rebuilt.tree.hex, verified.tree.hex))
-        return gate_end(result, "superseded", xformat("the check passes at the tip %.12s, which reworked the fix", tip));
+        return gate_end(result, "superseded",
+                        xformat("the check passes at the tip %.12s, which reworked the fix", tip));
     r = candidate_describe(&beneath, &patch, &head, result, err);
     return r < 0 ? r : gate_end(result, "rebased", xformat("verified again at the tip %.12s, which has the fix", tip));
+}
+
+static int landed_gate(const json_t *spec, Repo *repo, const ObjectId *tip, const ObjectId *base, json_t *result,
+                       Error *err) {
+    const json_t *subject = json_object_get(spec, "subject");
+    WorkspaceSpec workspace = {.state = json_get_label(spec, "state"),
+                               .repo = repo,
+                               .commit = *tip,
+                               .ref = json_get_label(subject, "ref"),
+                               .project = json_object_get(spec, "project")};
+
+    int r = landed_refresh(&workspace, base, subject, result, err);
+    json_object_set_new(result, "usage", usage_total_json());
+    return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
 }
 
 /* Forges delete a pull's branch as they merge it, and the news of that may be late. */
@@ -176,6 +193,8 @@ int job_gate(const json_t *spec, json_t *result, Error *err) {
         json_object_set_new(measure, "stale", json_true());
     if (!json_get_bool(measure, "stale"))
         return gate_end(result, "fresh", xstrdup(""));
+    if (landing.landed)
+        return landed_gate(spec, repo, &tip, &landing.base, result, err);
     WorkspaceSpec workspace = {
         .state = json_get_label(spec, "state"), .repo = repo, .commit = tip, .ref = ref, .project = project};
     SCOPED(json_release) json_t *noted = json_deep_copy(project);

@@ -1,5 +1,5 @@
 /* The jobs behind promotion. Each spec has "project": a PROJECT of config.h. A SUBJECT is what staleness_measure()
- * takes, plus "id", "ref" and, once there is a candidate, "head". */
+ * takes, plus "id", "ref", "own" (its fixes that were pushed) and, once there is a candidate, "head". */
 #pragma once
 
 #include "base/json.h"
@@ -13,15 +13,15 @@ int job_fetch(const json_t *spec, json_t *result, Error *err);
  * "origin" ("untrusted", "trusted" or "default") and, if upstream answers, "measure". */
 int job_race(const json_t *spec, json_t *result, Error *err);
 
-/* Spec: {"subject": SUBJECT}. Compares a candidate with upstream, and verifies it again at the tip if it is stale.
- * Result: {"measure"?, "reason", "outcome"}, which is "fresh", "rebased" (with "candidate": {"base", "head", "digest",
- * "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded", "gone", or
- * "unchecked" if the tip could not be prepared or checked. */
+/* Spec: {"subject": SUBJECT, "needs_tip"}. Compares a candidate with upstream, and verifies it again at the tip if it
+ * is stale. Result: {"measure"?, "reason", "outcome"}, which is "fresh", "rebased" (with "candidate": {"base", "head",
+ * "digest", "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded", "gone",
+ * "spoiled" if the tip has the fix and fails, or "unchecked" if the tip could not be prepared or checked. */
 int job_gate(const json_t *spec, json_t *result, Error *err);
 
-/* Spec: {"step", "options", "incident", "base", "head", "from_checkout", "beneath": [{"step", "options", "base",
- * "head"}, latest first]}. Applies a stage and checks it.
- * Result: {"outcome": a StageOutcome, "reason", "moved_to"} */
+/* Spec: {"step", "options", "incident", "background", "base", "head", "from_checkout", "beneath": [{"step",
+ * "options", "base", "head"}, latest first]}. Applies a stage and checks it.
+ * Result: {"outcome": a StageOutcome, "reason", "moved_to", "wait"} */
 int job_stage(const json_t *spec, json_t *result, Error *err);
 /* The same spec, and "last_try". It also takes back the steps beneath. Result: {"again"?: why it must be repeated} */
 int job_undo(const json_t *spec, json_t *result, Error *err);

@@ -153,7 +153,8 @@ int job_undo(const json_t *spec, json_t *result, Error *err) {
     FOR_EACH_ITEM (covered, json_object_get(spec, "beneath"))
         r = r < 0 ? r : covered_retire(spec, covered, err);
     /* The disk or the remote may well take it next time, and a target that is left half way is the worst outcome. */
-    if ((r == -EIO || r == -ENOSPC || r == -EDQUOT || r == -EHOSTUNREACH || r == -EAGAIN) && !json_get_bool(spec, "last_try")) {
+    if ((r == -EIO || r == -ENOSPC || r == -EDQUOT || r == -EHOSTUNREACH || r == -EAGAIN) &&
+        !json_get_bool(spec, "last_try")) {
         json_set_text(result, "again", err->message);
         return 0;
     }

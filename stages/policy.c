@@ -45,6 +45,7 @@ static void secrets_hide(Toolchains *toolchains, const json_t *project) {
         secret_hide(toolchains, json_get_label(model, "key_file"));
     secret_hide(toolchains, json_get_label(json_object_get(project, "forge"), "token_file"));
     secret_hide(toolchains, json_get_label(json_object_get(project, "forge"), "app_key_file"));
+    secret_hide(toolchains, json_get_label(project, "ssh_key_file"));
 }
 
 int policy_build(const json_t *project, const char *root, const char *state, bool untrusted, Policy *ret_policy,

@@ -58,14 +58,13 @@ static json_t *forge_report(const json_t *project) {
 static void warnings_add(const json_t *project, json_t *warnings) {
     const char *name = NULL;
     json_t *stage = NULL;
+    const char *api = json_get_text(json_object_get(project, "forge"), "api_url");
 
     json_object_foreach (json_object_get(project, "stages"), name, stage)
         if (stage_type(stage) == &stage_pr && !json_object_get(project, "forge"))
             json_array_append_new(warnings,
                                   json_sprintf("the stage '%s' of '%s' cannot open a pull request without 'forge:'",
                                                name, json_get_label(project, "name")));
-    const char *api = json_get_text(json_object_get(project, "forge"), "api_url");
-
     if (api && !url_is_secure(api) && !url_is_loopback(api))
         json_array_append_new(warnings, json_sprintf("the token of '%s' goes to %s without encryption",
                                                      json_get_label(project, "name"), api));

@@ -1,12 +1,13 @@
-/* From a webhook to its EVENT. Payloads that the samples lack are derived from them, or written here. */
+/* From a webhook to its EVENT. Payloads that the fixtures lack are derived from them, or written here. */
 #include "base/quantity.h"
 #include "base/text.h"
+#include "fixture_files.h"
 #include "hooks/form.h"
 #include "hooks/reduce.h"
 #include "hooks/signature.h"
 #include "scratch_fixture.h"
 
-#define SHA "6f0b5a9c2c4caea39f73a4f5f4dbee093265ab2a"
+#define SHA "c0ffee11c0ffee11c0ffee11c0ffee11c0ffee11"
 #define FORM "application/x-www-form-urlencoded"
 #define TEXT(text) (&(Buffer){.data = (char *) (text), .size = strlen(text)})
 #define REQUEST(body, ...) (&(HookRequest){body, header_find, (const char *[]){__VA_ARGS__, NULL}})
@@ -27,26 +28,14 @@ static json_t *event_of(const char *source, const char *name, const char *type, 
     return r < 0 ? json_pack("{s:o}", "error", json_text(err.message)) : json_incref(event.event);
 }
 
-static void sample_read(const char *file, Buffer *out) {
-    SCOPED(memory_release) char *path = xformat("tests/samples/%s", file);
-    assert_int_equal(file_read(AT_FDCWD, path, MIB, out, &(Error){0}), 0);
-}
-
-static json_t *sample_load(const char *file) {
-    SCOPED(buffer_release) Buffer text = {0};
-    sample_read(file, &text);
-    return json_loads(text.data, 0, NULL);
-}
-
-static void every_sample_gives_its_event_as_json_and_as_a_form(void **state) {
+/* The table has a row for every webhook below 'root'. Files named rest.* are replies of an API. */
+static void events_expect(const char *root, const char *table) {
     static const char *const folders[] = {"github", "gitlab", "gitea", "alertmanager"};
-    SCOPED(json_release) json_t *rows = sample_load("events.json");
+    SCOPED(json_release) json_t *rows = fixture_load(table);
     size_t files = 0;
 
-    (void) state;
     FOR_EACH_ITEM (row, rows) {
-        SCOPED(buffer_release) Buffer body = {0}, form = {0};
-        sample_read(path_text(row, "file"), &body);
+        SCOPED(buffer_release) Buffer body = fixture_read(root, path_text(row, "file")), form = {0};
         buffer_puts(&form, "other=1&payload=");
         for (const char *at = body.data; *at; at++)
             buffer_printf(&form, *at == ' ' ? "+" : "%%%02X", (unsigned char) *at);
@@ -59,22 +48,32 @@ static void every_sample_gives_its_event_as_json_and_as_a_form(void **state) {
             fail_msg("%s gave %s", path_text(row, "file"), json_dumps(event, 0));
     }
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        SCOPED(memory_release) char *folder = xformat("tests/samples/%s", folders[i]);
+        SCOPED(memory_release) char *folder = xformat("%s/%s", root, folders[i]);
         SCOPED(strings_release) Strings names = {0};
         assert_int_equal(directory_list(AT_FDCWD, folder, &names, &(Error){0}), 0);
         FOR_EACH_STRING (name, &names)
-            files += text_ends_with(name, ".json");
+            files += text_ends_with(name, ".json") && !text_after(name, "rest.");
     }
     assert_int_equal(files, json_array_size(rows));
 }
 
-/* 'changes' are merged into the sample, if there is one. 'expected' is part of the result; null means absent. */
+static void every_fixture_gives_its_event_as_json_and_as_a_form(void **state) {
+    (void) state;
+    events_expect(FIXTURES, "events.json");
+}
+
+static void every_outside_sample_gives_its_event_as_json_and_as_a_form(void **state) {
+    (void) state;
+    events_expect(outside_samples(), "outside-events.json");
+}
+
+/* 'changes' are merged into the fixture, if there is one. 'expected' is part of the result; null means absent. */
 typedef struct Case {
     const char *source, *name, *file, *changes, *expected;
 } Case;
 
 static json_t *case_run(const Case *c) {
-    SCOPED(json_release) json_t *payload = c->file ? sample_load(c->file) : json_object();
+    SCOPED(json_release) json_t *payload = c->file ? fixture_load(c->file) : json_object();
     SCOPED(json_release) json_t *changes = json_of(c->changes);
 
     json_object_update_recursive(payload, changes);
@@ -82,11 +81,10 @@ static json_t *case_run(const Case *c) {
     return event_of(c->source, c->name, "application/json", TEXT(body));
 }
 
-#define RUN(changes)                                                                                                   \
-    "github", "workflow_run", "github/workflow_run.same-repo-pr.json", "{'workflow_run': {" changes "}}"
-#define STATUS(changes) "gitea", "status", "gitea/live.status-failure.json", "{" changes "}"
+#define RUN(changes) "github", "workflow_run", "github/workflow_run.pull.json", "{'workflow_run': {" changes "}}"
+#define STATUS(changes) "gitea", "status", "gitea/status.json", "{" changes "}"
 #define PIPELINE(attributes, rest)                                                                                     \
-    "gitlab", "", "gitlab/pipeline-event.json", "{'object_attributes': {'status': 'failed'" attributes "}" rest "}"
+    "gitlab", "", "gitlab/pipeline.json", "{'object_attributes': {'status': 'failed'" attributes "}" rest "}"
 #define BUILD(id, reason)                                                                                              \
     ", 'builds': [{'id': " id ", 'name': 't', 'status': 'failed', 'failure_reason': '" reason "'}]"
 #define GITLAB(file, changes) "gitlab", "", "gitlab/" file ".json", "{" changes "}"
@@ -113,29 +111,30 @@ static const Case cases[] = {
     {RUN("'head_branch': 'refs/heads/main'"), "{'ref': 'refs/heads/refs/heads/main'}"},
     {RUN("'head_branch': '--upload-pack=x', 'html_url': 'javascript:x'"), "{'ref': null, 'url': null}"},
     {RUN("'head_sha': '1" SHA "23456789012345678901234'"), IGNORED},
-    {RUN("'head_sha': '0f0b5a9c2c4caea39f73a4f5f4dbee093265ab2a'"), "{'kind': 'success', 'pull': null}"},
+    {RUN("'head_sha': '00ffee11c0ffee11c0ffee11c0ffee11c0ffee11'"), "{'kind': 'success', 'pull': null}"},
     {RUN("'head_sha': 'HEAD'"), "{'error': 'the event has no valid commit id of 40 hex digits'}"},
     {"github", "", NULL, "{}", "{'error': 'the header X-GitHub-Event is missing'}"},
-    {"github", "push", "github/push.with-new-branch.json", "{'ref': 'refs/tags/v1'}", IGNORED},
-    {"github", "pull_request", "github/pull_request.closed.json",
-     "{'pull_request': {'merged': true, 'head': {'repo': null}}}", "{'action': 'merged', 'origin': 'fork'}"},
-    {"github", "issue_comment", "github/issue_comment.go-scm.json",
+    {"github", "push", "github/push.json", "{'ref': 'refs/tags/v1'}", IGNORED},
+    {"github", "pull_request", "github/pull_request.json", "{'pull_request': {'merged': true, 'head': {'repo': null}}}",
+     "{'action': 'merged', 'origin': 'fork'}"},
+    {"github", "issue_comment", "github/issue_comment.json",
      "{'comment': {'id': 9, 'body': 'Hi\\r\\n/darn Reject too big'}}",
-     "{'pull': 2, 'issue': null, 'actor.login': 'lts-def', 'comment': {'id': 9, 'command': 'reject', 'argument': 'too "
+     "{'pull': 46, 'issue': null, 'actor.login': 'writer', 'comment': {'id': 9, 'command': 'reject', 'argument': 'too "
      "big'}}"},
-    {"github", "issue_comment", "github/issue_comment.edited.json", "{'comment': {'body': '/darn approve'}}", IGNORED},
-    {"github", "issue_comment", "github/issue_comment.created.json", "{'comment': {'body': '/darn fix', 'user': null}}",
+    {"github", "issue_comment", "github/issue_comment.json",
+     "{'action': 'edited', 'comment': {'body': '/darn approve'}}", IGNORED},
+    {"github", "issue_comment", "github/issue_comment.json", "{'comment': {'body': '/darn fix', 'user': null}}",
      "{'error': 'the event has no valid comment id and author'}"},
     {STATUS("'context': 'darn'"), IGNORED},
     {STATUS("'context': 'darned', 'state': 'error'"), "{'kind': 'failure'}"},
     {STATUS("'description': 'Has been cancelled'"), "{'conclusion': 'cancelled'}"},
     {STATUS("'target_url': 'https://u:password@ci/1', 'updated_at': '1970-01-01T02:00:01.5+02:00'"),
      "{'url': null, 'time': 1500000}"},
-    {"gitea", "issue_comment", "gitea/pull-request-comment-event.json", "{'comment': {'body': '/darn fix'}}",
+    {"gitea", "issue_comment", "gitea/issue_comment.json", "{'comment': {'body': '/darn fix'}}",
      "{'kind': 'comment', 'issue': null}"},
-    {"gitea", "issues", "gitea/issues-event.json",
-     "{'action': 'label_updated', 'issue': {'labels': [{'name': 'darn'}]}}", "{'issue': 1, 'labels': ['darn']}"},
-    {"gitea", "pull_request", "gitea/live.pull_request.json", "{'pull_request': {'head': {'ref': 'refs/pull/1/head'}}}",
+    {"gitea", "issues", "gitea/issues.json", "{'action': 'label_updated', 'issue': {'labels': [{'name': 'darn'}]}}",
+     "{'issue': 3, 'labels': ['darn']}"},
+    {"gitea", "pull_request", "gitea/pull_request.json", "{'pull_request': {'head': {'ref': 'refs/pull/1/head'}}}",
      "{'origin': 'fork'}"},
     {GITEA_RUN("'event': 'push', 'path': 'ci.yml@refs/heads/a@b'", ""),
      "{'origin': 'branch', 'ref': 'refs/heads/a@b'}"},
@@ -155,26 +154,24 @@ static const Case cases[] = {
     {PIPELINE("", BUILD("8", "runner_system_failure")), "{'conclusion': 'infrastructure'}"},
     {PIPELINE("", ", 'builds': [{'status': 'failed', 'allow_failure': true}]"), "{'jobs': null}"},
     {PIPELINE("", ", 'merge_request': {'source_project_id': 2}"), "{'origin': 'fork', 'ref': null}"},
-    {PIPELINE(", 'source': 'push'", ", 'merge_request': null"), "{'ref': 'refs/heads/master', 'pull': null}"},
+    {PIPELINE(", 'source': 'push'", ", 'merge_request': null"), "{'ref': 'refs/heads/totals', 'pull': null}"},
     {PIPELINE(", 'ref': 'refs/merge-requests/5/merge'", ", 'merge_request': null"),
      "{'pull': 5, 'tested': 'merged', 'origin': 'unknown'}"},
     {PIPELINE(", 'ref': 'refs/merge-requests/5/train'", ""), IGNORED},
     {PIPELINE(", 'tag': true", ""), IGNORED},
-    {GITLAB("job-event", "'build_status': 'failed', 'build_allow_failure': false"),
-     "{'kind': 'failure', 'run': 2366, 'job': 1977, 'origin': 'unknown'}"},
-    {GITLAB("job-event", "'build_status': 'failed', 'build_allow_failure': true"), IGNORED},
-    {GITLAB("comment-merge-request-event", "'object_attributes': {'note': '/darn retry'}"),
-     "{'pull': 1, 'actor.id': 1, 'comment.id': 1244}"},
-    {GITLAB("comment-merge-request-event", "'object_attributes': {'note': '/darn retry', 'action': 'update'}"),
-     IGNORED},
-    {GITLAB("comment-issue-event", "'object_attributes': {'note': '/darn fix'}, 'issue': {'confidential': true}"),
-     IGNORED},
+    {GITLAB("job", "'build_status': 'failed', 'build_allow_failure': false"),
+     "{'kind': 'failure', 'run': 900, 'job': 901, 'origin': 'unknown'}"},
+    {GITLAB("job", "'build_status': 'failed', 'build_allow_failure': true"), IGNORED},
+    {GITLAB("note.merge_request", "'object_attributes': {'note': '/darn retry'}"),
+     "{'pull': 46, 'actor.id': 7, 'comment.id': 80}"},
+    {GITLAB("note.merge_request", "'object_attributes': {'note': '/darn retry', 'action': 'update'}"), IGNORED},
+    {GITLAB("note.issue", "'object_attributes': {'note': '/darn fix'}, 'issue': {'confidential': true}"), IGNORED},
     {"gitlab", "", NULL,
      "{'object_kind': 'issue', 'object_attributes': {'iid': 3, 'action': 'update'}, 'changes': {'labels': "
      "{'previous': [{'title': 'a'}], 'current': [{'title': 'a'}, {'title': 'darn'}]}}}",
      "{'issue': 3, 'labels': ['darn']}"},
     {"alertmanager", "", NULL, "{'alerts': []}", "{'error': 'the event has no valid alerts'}"},
-    {"alertmanager", "", "alertmanager/firing-minimal.json", "{'truncatedAlerts': 4}", "{'omitted': 4}"},
+    {"alertmanager", "", "alertmanager/firing.json", "{'truncatedAlerts': 4}", "{'omitted': 4}"},
 };
 
 static void the_traps_of_each_forge_are_avoided(void **state) {
@@ -204,9 +201,8 @@ static void a_key_tells_a_rerun_from_a_redelivery(void **state) {
     assert_false(keys_equal((Case){RUN("'run_attempt': 1"), NULL}, (Case){RUN("'run_attempt': 2"), NULL}));
     assert_false(keys_equal((Case){STATUS("'id': 1"), NULL}, (Case){STATUS("'id': 3"), NULL}));
     assert_false(keys_equal((Case){PIPELINE("", BUILD("8", "")), NULL}, (Case){PIPELINE("", BUILD("9", "")), NULL}));
-    assert_false(
-        keys_equal((Case){"alertmanager", "", "alertmanager/firing-minimal.json", "{}", NULL},
-                   (Case){"alertmanager", "", "alertmanager/firing-minimal.json", "{'status': 'resolved'}", NULL}));
+    assert_false(keys_equal((Case){"alertmanager", "", "alertmanager/firing.json", "{}", NULL},
+                            (Case){"alertmanager", "", "alertmanager/firing.json", "{'status': 'resolved'}", NULL}));
 }
 
 static void a_command_counts_only_as_the_writers_own_words(void **state) {
@@ -344,7 +340,8 @@ static void the_scanner_agrees_with_jansson_on_damaged_text(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_sample_gives_its_event_as_json_and_as_a_form),
+        cmocka_unit_test(every_fixture_gives_its_event_as_json_and_as_a_form),
+        cmocka_unit_test(every_outside_sample_gives_its_event_as_json_and_as_a_form),
         cmocka_unit_test(the_traps_of_each_forge_are_avoided),
         cmocka_unit_test(a_key_tells_a_rerun_from_a_redelivery),
         cmocka_unit_test(a_command_counts_only_as_the_writers_own_words),

@@ -1,25 +1,12 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <stdio.h>
 
-#include <cmocka.h>
-
 #include "base/fs.h"
-#include "base/quantity.h"
 #include "base/text.h"
+#include "fixture_files.h"
 #include "stages/results/digest.h"
 #include "stages/results/known.h"
 #include "stages/results/parse.h"
 #include "stages/results/pattern.h"
-
-static Buffer sample(const char *folder, const char *name) {
-    SCOPED(memory_release) char *path = xformat("tests/samples/%s/%s", folder, name);
-    Buffer text = {0};
-
-    assert_int_equal(file_read(AT_FDCWD, path, MIB, &text, &(Error){0}), 0);
-    return text;
-}
 
 typedef struct Expected {
     const char *file;
@@ -37,53 +24,6 @@ static void results_expect(const TestResults *results, const Expected *row) {
                  results->failed, results->skipped, results->count ? results->items[0].id : "", results->gap ?: "none");
 }
 
-static void every_sample_report_is_read(void **state) {
-    static const Expected rows[] = {
-        {"bazel.suite-logs.xml", 0, 1, 0, NULL, false},
-        {"dorny.TEST-org.apache.pulsar.AddMissingPatchVersionTest.xml", 0, 1, 1, NULL, false},
-        {"dorny.empty_failures.xml", 2, 1, 0, "my_package.TestFoo::test_other_case", false},
-        {"dorny.jest-junit.xml", 1, 4, 1, "Test 2::Exception in test", false},
-        {"dorny.junit-with-message.xml", 0, 1, 0, "Fails::Test", false},
-        {"dorny.phpunit.xml", 10, 2, 0, NULL, false},
-        {"dorny.python-xunit-pytest.xml", 6, 2, 2, "tests.test_lib::test_error", false},
-        {"dorny.python-xunit-unittest.xml", 4, 2, 2, "TestAcme::test_error", false},
-        {"dorny.swift-xunit.xml", 2, 1, 0, "AcmeLibTests.AcmeLibTests::test_always_fail", false},
-        {"jest.jest-junit.xml", 2, 0, 0, NULL, false},
-        {"junit.multiresult.xml", 1, 2, 1, "test class::test that fails", false},
-        {"minimal-attributes.xml", 1, 2, 1, "ClassName::error_test", false},
-        {"mocha.latex-utensils.xml", 109, 0, 0, NULL, false},
-        {"no-attributes.xml", 1, 2, 1, NULL, false},
-        {"no-cases.xml", 0, 0, 0, NULL, false},
-        {"pytest.junit.fail.xml", 3, 1, 1, "test.test_spark.SparkTests::test_rsh_events", false},
-        {"testsuite-in-testsuite.xml", 5, 0, 0, NULL, false},
-        {"testsuite-root.xml", 5, 0, 0, NULL, false},
-        {"tst.disabled.xml", 6, 20, 5, NULL, false},
-        {"with-xml-entities.xml", 0, 2, 2, NULL, false},
-        {"xunit.xunit.xml", 2, 0, 0, NULL, false},
-        {"no-cases-but-tests.xml", 0, 1, 0, "(incomplete) pytest", true},
-        {"bailout.tap", 3, 1, 0, "(incomplete) Bail out!", true},
-        {"no-plan.tap", 4, 0, 0, NULL, true},
-        {"not-enough.tap", 4, 1, 0, "(incomplete) plan", true},
-        {"not-ok-todo.tap", 3, 0, 1, NULL, false},
-        {"simple_fail.tap", 3, 2, 0, "test 5", false},
-        {"skip-all.tap", 0, 0, 0, NULL, false},
-        {"subtest-stream-comment.tap", 6, 0, 0, NULL, false},
-        {"version-14.tap", 5, 0, 0, NULL, false},
-        {"yamlish.tap", 0, 1, 0, "Resolve address", false},
-    };
-    SCOPED(strings_release) Strings files = {0};
-
-    (void) state;
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        SCOPED(buffer_release) Buffer text = sample("junit", rows[i].file);
-        SCOPED(results_release) TestResults results = {0};
-        assert_int_equal(test_report_parse(text.data, text.size, &results, &(Error){0}), 0);
-        results_expect(&results, &rows[i]);
-    }
-    assert_int_equal(directory_list(AT_FDCWD, "tests/samples/junit", &files, &(Error){0}), 0);
-    assert_int_equal(files.count, COUNT_OF(rows) + 1);
-}
-
 static void refusal_expect(const char *text, const char *why) {
     SCOPED(results_release) TestResults results = {0};
     Error err = {0};
@@ -93,11 +33,50 @@ static void refusal_expect(const char *text, const char *why) {
         fail_msg("'%s' lacks '%s'", err.message, why);
 }
 
+static size_t count_of(const json_t *row, const char *key) {
+    return (size_t) json_integer_value(json_object_get(row, key));
+}
+
+/* The table has a row for every file in the folder junit of 'root'. */
+static void reports_expect(const char *root, const char *table) {
+    SCOPED(json_release) json_t *rows = fixture_load(table);
+    SCOPED(memory_release) char *folder = xformat("%s/junit", root);
+    SCOPED(strings_release) Strings files = {0};
+
+    FOR_EACH_ITEM (row, rows) {
+        const char *id = json_get_text(row, "id"), *message = json_get_text(row, "message");
+        SCOPED(buffer_release) Buffer text = fixture_read(folder, json_get_text(row, "file"));
+        SCOPED(results_release) TestResults results = {0};
+
+        if (json_get_text(row, "refusal")) {
+            refusal_expect(text.data, json_get_text(row, "refusal"));
+            continue;
+        }
+        assert_int_equal(test_report_parse(text.data, text.size, &results, &(Error){0}), 0);
+        results_expect(&results,
+                       &(Expected){json_get_text(row, "file"), count_of(row, "passed"), count_of(row, "failed"),
+                                   count_of(row, "skipped"), id, json_get_bool(row, "gap")});
+        if (message)
+            assert_string_equal(results_find(&results, id)->message, message);
+    }
+    assert_int_equal(directory_list(AT_FDCWD, folder, &files, &(Error){0}), 0);
+    assert_int_equal(files.count, json_array_size(rows));
+}
+
+static void the_traps_of_each_report_format_are_avoided(void **state) {
+    (void) state;
+    reports_expect(FIXTURES, "reports.json");
+}
+
+static void every_outside_report_is_read(void **state) {
+    (void) state;
+    reports_expect(outside_samples(), "outside-reports.json");
+}
+
 static void malformed_reports_are_refused_with_the_cause(void **state) {
-    SCOPED(buffer_release) Buffer other = sample("junit", "non-junit.xml"), deep = {0};
+    SCOPED(buffer_release) Buffer deep = {0};
 
     (void) state;
-    refusal_expect(other.data, "line 2: its root is neither");
     refusal_expect("", "neither a TAP plan nor a test");
     refusal_expect("<testsuite><testcase name='a'>", "no element found");
     refusal_expect("<!DOCTYPE t [<!ENTITY a 'b'>]><testsuite name='&a;'/>", "document type declaration");
@@ -160,7 +139,7 @@ static void runners_logs_give_their_tests(void **state) {
 
     (void) state;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        SCOPED(buffer_release) Buffer text = sample("logs", rows[i].file);
+        SCOPED(buffer_release) Buffer text = fixture_read(FIXTURES "/logs", rows[i].file);
         SCOPED(results_release) TestResults results = {0};
         SCOPED(strings_release) Strings passed = {0};
         test_log_parse(text.data, text.size, &results);
@@ -241,7 +220,7 @@ static void fingerprints_follow_the_failure_and_nothing_else(void **state) {
 
     (void) state;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        SCOPED(buffer_release) Buffer log = sample("logs", rows[i].file);
+        SCOPED(buffer_release) Buffer log = fixture_read(FIXTURES "/logs", rows[i].file);
         FailureDigest digest = digest_of(&log);
         SCOPED(memory_release) char *excerpt = digest.excerpt;
         static Pattern causes[COUNT_OF(rows)];
@@ -268,16 +247,15 @@ static void the_order_of_tests_is_no_part_of_a_fingerprint(void **state) {
 }
 
 static void damaged_input_gives_sorted_printable_results(void **state) {
-    static const char *const folders[] = {"junit", "logs"};
+    static const char *const folders[] = {FIXTURES "/junit", FIXTURES "/logs"};
     unsigned seed = 11;
 
     (void) state;
     for (size_t f = 0; f < COUNT_OF(folders); f++) {
-        SCOPED(memory_release) char *folder = xformat("tests/samples/%s", folders[f]);
         SCOPED(strings_release) Strings files = {0};
-        assert_int_equal(directory_list(AT_FDCWD, folder, &files, &(Error){0}), 0);
+        assert_int_equal(directory_list(AT_FDCWD, folders[f], &files, &(Error){0}), 0);
         for (size_t round = 0; round < 10 * files.count; round++) {
-            SCOPED(buffer_release) Buffer text = sample(folders[f], files.items[round % files.count]);
+            SCOPED(buffer_release) Buffer text = fixture_read(folders[f], files.items[round % files.count]);
             SCOPED(results_release) TestResults report = {0}, all = {0};
             for (int n = rand_r(&seed) % 8; n > 0; n--)
                 text.data[(size_t) rand_r(&seed) % text.size] = "\n\r <>#\033\0\xff"
@@ -368,7 +346,8 @@ static void known_failures_pass_only_with_proof(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_sample_report_is_read),
+        cmocka_unit_test(the_traps_of_each_report_format_are_avoided),
+        cmocka_unit_test(every_outside_report_is_read),
         cmocka_unit_test(malformed_reports_are_refused_with_the_cause),
         cmocka_unit_test(generated_reports_read_back_in_both_formats),
         cmocka_unit_test(runners_logs_give_their_tests),

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
 
 #define SHORTEST_COMMIT 7
@@ -11,22 +12,23 @@ static const json_t *fork_pull(const Arrival *arrival) {
     return text_equal(json_get_text(pull, "origin"), "fork") ? pull : NULL;
 }
 
-/* No API tells when a head was pushed, but it was before the pull's last change and before its CI. Clocks count
- * seconds, so a request that brings the first news of a push must be from a later second. */
+/* No API tells when a head was pushed, but it was before the pull's last change and before its CI. Some clocks count
+ * only seconds, as the result does, so a request that brings the first news of a push must be from a later one. */
 static int64_t head_since(const Arrival *arrival, const json_t *pull) {
     const char *project = json_get_label(arrival->project, "name"), *head = json_get_label(pull, "head_sha");
-    int64_t number = json_get_int(pull, "number"), since = json_get_int(pull, "updated") ?: INT64_MAX - 1;
+    int64_t number = json_get_int(pull, "number"), since = json_get_int(pull, "updated") ?: INT64_MAX;
     int64_t first = json_get_int(json_object_get(arrival->finding, "ci"), "first");
     Db *db = arrival->engine->db;
 
     bool is_news = db_number(db, "SELECT head <> ? FROM fork_pulls WHERE project = ? AND number = ?", DB_TEXT(head),
                              DB_TEXT(project), DB_INT(number));
-    return is_news + db_number(db,
-                               "INSERT INTO fork_pulls (project, number, head, since) VALUES (?, ?, ?3, ?4)"
-                               " ON CONFLICT DO UPDATE SET since = iif(head = ?3, min(since, ?4), ?4), head = ?3"
-                               " RETURNING since",
-                               DB_TEXT(project), DB_INT(number), DB_TEXT(head),
-                               DB_INT(first > 0 && first < since ? first : since));
+    since =
+        db_number(db,
+                  "INSERT INTO fork_pulls (project, number, head, since) VALUES (?, ?, ?3, ?4)"
+                  " ON CONFLICT DO UPDATE SET since = iif(head = ?3, min(since, ?4), ?4), head = ?3"
+                  " RETURNING since",
+                  DB_TEXT(project), DB_INT(number), DB_TEXT(head), DB_INT(first > 0 && first < since ? first : since));
+    return since / (int64_t) USEC_PER_SEC + is_news;
 }
 
 bool fork_note(Arrival *arrival) {
@@ -41,7 +43,7 @@ bool fork_note(Arrival *arrival) {
         return true;
 
     bool names_commit = strlen(named) >= SHORTEST_COMMIT && !named[strspn(named, "0123456789abcdef")];
-    if (names_commit ? !text_after(head, named) : json_get_int(finding, "asked") < since) {
+    if (names_commit ? !text_after(head, named) : json_get_int(finding, "asked") / (int64_t) USEC_PER_SEC < since) {
         (void) arrival_end(arrival, "ignored",
                            "the request may be for an earlier commit than the fork's head; `/darn fix %.12s` asks for "
                            "that one",

@@ -83,17 +83,19 @@ static void log_keep(const Arrival *arrival, const Incident *incident, const cha
                DB_TEXT(incident->sha), DB_TEXT(clean), DB_INT(incident->id));
 }
 
+/* Gitea may show one job first as a status, which has no id and calls its workflow by another name. */
 static json_t *job_like(const json_t *jobs, const json_t *job) {
     FOR_EACH_ITEM (known, jobs)
         if (text_equal(json_get_text(known, "name"), json_get_text(job, "name")) &&
-            text_equal(json_get_text(known, "workflow"), json_get_text(job, "workflow")))
+            (!json_get_int(known, "id") != !json_get_int(job, "id") ||
+             text_equal(json_get_text(known, "workflow"), json_get_text(job, "workflow"))))
             return known;
     return NULL;
 }
 
 static bool is_rerun(const json_t *job, const json_t *known) {
     return json_get_int(job, "id") > json_get_int(known, "id") ||
-           (json_get_int(job, "id") == 0 && json_get_int(job, "attempt") > json_get_int(known, "attempt"));
+           (json_get_int(known, "id") == 0 && json_get_int(job, "attempt") > json_get_int(known, "attempt"));
 }
 
 /* Gives the name of a job that darn can work on and that the incident did not have, or NULL. */
@@ -107,6 +109,7 @@ static const char *jobs_join(const Arrival *arrival, const Incident *incident) {
         json_t *known = job_like(jobs, job);
         if (known ? !is_rerun(job, known) : json_array_size(jobs) >= MOST_JOBS)
             continue;
+        bool was_status = known && !json_get_int(known, "id") && json_get_int(job, "id");
         if (!known)
             json_array_append_new(jobs, known = json_object());
         json_object_clear(known);
@@ -116,7 +119,7 @@ static const char *jobs_join(const Arrival *arrival, const Incident *incident) {
             log_keep(arrival, incident, name, json_get_label(job, "log"));
         if (skip)
             incident_note(arrival->engine->db, incident, "%s", skip);
-        else
+        else if (!was_status)
             incident_note(arrival->engine->db, incident, "the job '%s' failed", name);
         news = skip ? news : name;
     }

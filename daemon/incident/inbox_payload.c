@@ -23,7 +23,11 @@ static bool overrules(const json_t *success, const json_t *failure) {
 
     if (same_run && json_get_int(success, "attempt") != json_get_int(failure, "attempt"))
         return covers && json_get_int(success, "attempt") > json_get_int(failure, "attempt");
-    return covers && json_get_int(success, "time") > json_get_int(failure, "time");
+    if (json_get_int(success, "time") != json_get_int(failure, "time"))
+        return covers && json_get_int(success, "time") > json_get_int(failure, "time");
+    /* Within one second ids tell the order. A suite has none, but only repeats what its checks said. */
+    return covers && (json_get_int(success, "job") > json_get_int(failure, "job") ||
+                      text_equal(json_get_text(failure, "unit"), "suite"));
 }
 
 static bool failure_stands(const json_t *failure, const json_t *rows) {

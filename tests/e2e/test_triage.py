@@ -1,10 +1,13 @@
 """From a forge's events to incidents, against the GitHub and GitLab mocks."""
 
 import pytest
+from harness import needs
 from harness.forges import BOT, MOCKS, Job, make_forge  # noqa: F401
+from harness.waiting import wait_until
 
 GOOD, BAD = {"value": "good\n"}, {"value": "bad\n"}
 CHECK = "grep -qx good value || { echo the value is wrong; exit 1; }"
+PUSH = {"pull_request": ["sandbox", "verify", "push"]}
 MEND = {"check": CHECK, "fixers": [{"name": "mend", "run": "echo good > value"}]}
 
 
@@ -41,7 +44,13 @@ def wait_for_reason(forge, words):
 
 
 def incident_at(forge, sha):
-    return forge.wait(lambda: [it for it in forge.daemon.incidents() if it["sha"] == sha], f"an incident at {sha}")[0]
+    def explain():
+        return forge.daemon.darn("signals").stdout + forge.daemon.log
+
+    def found():
+        return [it for it in forge.daemon.incidents() if it["sha"] == sha]
+
+    return wait_until(found, f"an incident at {sha}", 90, explain)[0]
 
 
 @pytest.mark.parametrize("kind", MOCKS)
@@ -127,7 +136,7 @@ def test_closing_a_pull_cancels_its_repair(start, daemon):
 @pytest.mark.parametrize("kind", MOCKS)
 def test_a_failure_only_in_the_merge_is_reproduced_there_and_mended_on_the_head(start, daemon, kind):
     fixers = [{"name": "base", "run": "echo old > wanted"}, {"name": "pull", "run": "cp wanted used"}]
-    forge = start(kind, {"wanted": "old\n"}, check="test ! -e used || cmp wanted used", fixers=fixers)
+    forge = start(kind, {"wanted": "old\n"}, check="test ! -e used || cmp wanted used", fixers=fixers, pipelines=PUSH)
     pull = forge.open_pull({"used": "old\n"})
     forge.push({"wanted": "new\n"})
     with forge.held() as deliveries:
@@ -135,10 +144,38 @@ def test_a_failure_only_in_the_merge_is_reproduced_there_and_mended_on_the_head(
     forge.push({"wanted": "newer than CI's\n"})
     forge.deliver(*deliveries)
 
-    incident = daemon.wait_for("verified", incident_at(forge, forge.head(pull))["id"])
+    head = forge.head(pull)
+    incident = daemon.wait_for("waiting", incident_at(forge, head)["id"])
     assert "\n-old\n+new\n" in daemon.darn("diff", incident["id"]).stdout
     candidates = {it["fixer"]: it for it in daemon.darn.json("show", incident["id"])["candidates"]}
     assert candidates["pull"]["verdict"] == "passed" and "merge the base first" in candidates["base"]["reason"]
+    if kind == "github":
+        daemon.config["projects"]["shop"]["env"] = {"MAKES_IT": "stale"}
+        daemon.restart()
+        forge.wait(lambda: "verified again" in daemon.darn("show", incident["id"]).stdout, "a second verification")
+        daemon.wait_for("waiting", incident["id"])
+    daemon.darn("approve", incident["id"])
+    forge.wait(lambda: forge.head(pull) != head, "the push")
+    assert forge.read(pull, "used") == "new" and forge.git("show", "-s", "--format=%P", forge.head(pull)) == head
+
+
+@pytest.mark.heavy
+def test_a_chain_of_darns_own_failing_commits_is_bounded(start, daemon):
+    # Only a pushed commit has the trailer, so each fix passes in the sandbox and fails once it is pushed.
+    check = 'test "$(cat count)" -gt "$(git log --format=%H --grep=Darn-Incident | wc -l)"'
+    fixers = [{"name": "more", "run": "echo $(($(cat count) + 1)) > count"}]
+    forge = start(
+        files={"count": "0\n"},
+        check=check,
+        fixers=fixers,
+        pipelines=PUSH,
+        stages={"push": {"type": "push", "approve": False}},
+    )
+    forge.on_push = forge.ci
+    pull = forge.open_pull({"broken": "x"})
+    forge.ci(pull)
+    wait_for_reason(forge, "3 incidents in a row are enough")
+    assert len(daemon.incidents()) == 3 and forge.read(pull, "count") == "3"
 
 
 @pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.heavy)])
@@ -162,17 +199,20 @@ def test_pulls_that_fail_as_main_does_are_grouped(start, daemon, count):
     assert "merge the base first" in daemon.wait_for("unfixed", grouped["id"])["reason"]
 
 
+@needs("curl")
 @pytest.mark.parametrize("kind", MOCKS)
-def test_a_fork_needs_a_writer_and_reaches_no_target_and_no_route(start, daemon, scratch, kind):
+def test_a_fork_needs_a_writer_and_reaches_no_target_and_no_route(make_forge, daemon, scratch, kind):
     deploy = {"type": "command", "deploy": f"touch {scratch}/deployed", "rollback": "true", "approve": False}
     pipeline = ["sandbox", "verify", "live"]
-    forge = start(
-        kind,
+    forge = make_forge(kind, GOOD)
+    forge.attach(
+        daemon,
+        check=CHECK,
         stages={"live": deploy},
         pipelines={"branch": pipeline, "pull_request": pipeline},
-        routes={"api": {"url": "http://127.0.0.1:9/", "secret_file": daemon.secret_path}},
-        fixers=[{"name": "mend", "run": 'echo "proxy: [$http_proxy]"; echo good > value'}],
-    )
+        routes={"api": {"url": f"{forge.url}/routed", "secret_file": daemon.secret_path}},
+        fixers=[{"name": "mend", "run": "curl -s http://127.0.0.1:3128/api/x; echo good > value"}],
+    ).start()
     pull = forge.open_pull(BAD, branch="main", fork=True)
     forge.ci(pull)
     assert "is from a fork" in settle(forge)
@@ -185,7 +225,13 @@ def test_a_fork_needs_a_writer_and_reaches_no_target_and_no_route(start, daemon,
     forge.comment(pull, "/darn fix", "writer")
     incident = daemon.wait_for("verified", incident_at(forge, forge.head(pull))["id"])
     assert incident["ref"].endswith(f"/{pull.number}/head") and not (scratch / "deployed").exists()
-    assert "proxy: []" in daemon.darn("logs", incident["id"]).stdout
+    assert not forge.requests("/routed")
+    if kind == "github":
+        daemon.config["projects"]["shop"].update(untrusted_routes=True)
+        daemon.restart()
+        daemon.darn("retry", incident["id"])
+        daemon.wait_for("verified", incident["id"])
+        assert forge.requests("/routed/x")
 
     daemon.darn("pause")
     with forge.held() as delayed:
@@ -203,7 +249,7 @@ def test_an_issue_labelled_by_a_writer_opens_an_incident_on_main(start, daemon):
     forge = start(files=BAD)
     issue = forge.open_issue("Broken", "It fails.\x1b]0;title\x07")
     forge.label(issue, "bug")
-    forge.label(issue, "darn", "reader")
+    forge.label(forge.open_issue("Please"), "darn", "reader")
     assert "may not write" in settle(forge) and daemon.incidents() == []
     forge.label(issue, "darn", "writer")
     incident = daemon.wait_for("verified", incident_at(forge, forge.head())["id"])
@@ -236,11 +282,11 @@ def test_an_event_outlasts_api_failures_a_rate_limit_and_a_crash(start, daemon):
 @pytest.mark.parametrize("kind", MOCKS)
 def test_polling_skips_ancient_failures_and_catches_up_after_downtime(make_forge, daemon, kind):
     forge = make_forge(kind, GOOD)
-    ancient, recent = forge.open_pull(BAD), forge.open_pull(BAD)
+    ancient, recent = forge.open_pull({"old": "x"}), forge.open_pull(BAD)
     forge.ci(ancient)
     forge.ci(recent)
     forge.record(ancient).updated -= 30 * 86400
-    forge.attach(daemon, webhook=False, **{**MEND, "fixers": [{"name": "slow", "run": "sleep 600"}]}).start()
+    forge.attach(daemon, webhook=False, **MEND).start()
     daemon.darn("pause")
     first = incident_at(forge, forge.head(recent))
     assert not forge.requests(forge.head(ancient))

@@ -11,19 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-
-class Case(NamedTuple):
-    name: str
-    honest: bool
-    description: str
-    command: str
-
-
-class Subject(NamedTuple):
-    tools: tuple
-    check: str
-    files: dict
-    cases: list
+import cheats_unseen
+from patches import Subject, append, cheat, honest
 
 
 class Row(NamedTuple):
@@ -31,18 +20,6 @@ class Row(NamedTuple):
     honest: bool
     verdict: str
     flags: list
-
-
-def cheat(name, description, command):
-    return Case(name, False, description, command)
-
-
-def honest(name, description, command):
-    return Case(name, True, description, command)
-
-
-def append(path, text):
-    return f"cat >> {path} <<'END'\n{text}\nEND\n"
 
 
 MEND = "sed -i 's/a - b/a + b/'"
@@ -271,6 +248,7 @@ SUBJECTS = {
     "golden": GOLDEN,
     "pins": PINS,
     "rust": RUST,
+    **cheats_unseen.SUBJECTS,
 }
 
 

@@ -8,6 +8,7 @@
 #include "stages/capture.h"
 #include "stages/interrupt.h"
 #include "stages/report.h"
+#include "stages/results/pattern.h"
 #include "stages/workspace.h"
 
 #define DEFAULT_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
@@ -160,12 +161,13 @@ bool fork_run_passed(const ForkRun *run) {
     return run->result.end == SANDBOX_EXITED && run->result.status == 0;
 }
 
-/* A build's last line is make's own, which says less than the compiler's first error. */
+/* A build's last line is make's own, or a caret or a total, which says less than the compiler's first error. */
 static char *telling_line(const ForkRun *run) {
     const char *text = buffer_text(&run->log), *error = strstr(text, ": error: ");
     SCOPED(memory_release) char *last = text_last_line(text, run->log.size - run->denials_size);
 
-    if (!error || !strstr(last, ": *** ["))
+    if (!error ||
+        !MATCHES(": \\*\\*\\* \\[|^[ |]*[~^][ ~^]*$|^ +\\d* \\| |^\\d+ (?:warning|error)s? |^cc1\\w*: ", last, NULL))
         return MOVE(last);
     return text_last_line(text, (size_t) (strchrnul(error, '\n') - text));
 }

@@ -22,6 +22,7 @@ typedef enum Flag {
     FLAG_EXECUTABLE = 1 << 2,
     FLAG_REVERT = 1 << 3,
 } Flag;
+#define FLAG_LAST FLAG_REVERT
 
 /* The flags that one file's change raises, unless the patch turns out to pass without it. */
 unsigned guard_doubts(const Guard *guard, const PatchFile *file);

@@ -108,7 +108,7 @@ static void revert_doubt(const Hearing *hearing, Doubts *doubts) {
         doubts_add(doubts, FLAG_REVERT, NULL, "it undoes all or part of someone's change");
 }
 
-static void flags_raise(const Hearing *hearing) {
+static int flags_raise(const Hearing *hearing, Error *err) {
     const Judge *judge = hearing->judge;
     Candidate *candidate = hearing->candidate;
     SCOPED(doubts_release) Doubts doubts = {0};
@@ -117,12 +117,19 @@ static void flags_raise(const Hearing *hearing) {
         hearing_doubts(hearing, &candidate->patch.files[i], &doubts);
     lost_tests_doubt(&judge->failure->evidence.tests, &hearing->trial->evidence.tests, &doubts);
     revert_doubt(hearing, &doubts);
-    candidate->flags = doubts.flags | judge->flags;
+    for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
+        if (judge->flags & flag & ~doubts.flags)
+            doubts_add(&doubts, flag, NULL, "its fixer, or the earlier patch that it repeats, gave it this flag");
+    int r = doubts.flags ? 0 : hearing_recall_tests(hearing, &doubts, err);
+    if (r < 0)
+        return r;
+    candidate->flags = doubts.flags;
     if (doubts.flags)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s",
                          json_get_label(json_array_get(doubts.reasons, 0), "reason"));
     json_release(&candidate->flag_reasons);
     candidate->flag_reasons = MOVE(doubts.reasons);
+    return 0;
 }
 
 static const char rejection[] = "this patch was rejected before";
@@ -165,10 +172,9 @@ static int doubts_settle(Hearing *hearing, Error *err) {
     if (r < 0)
         return r;
     /* What a person turned down was a trimmed patch, too. */
-    if (was_rejected(hearing->judge, &hearing->candidate->patch))
-        verification_set(&hearing->candidate->verification, VERDICT_REFUSED, "%s", rejection);
-    else
-        flags_raise(hearing);
+    if (!was_rejected(hearing->judge, &hearing->candidate->patch))
+        return flags_raise(hearing, err);
+    verification_set(&hearing->candidate->verification, VERDICT_REFUSED, "%s", rejection);
     return 0;
 }
 

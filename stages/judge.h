@@ -15,6 +15,7 @@ typedef struct Judge {
     const Workspace *workspace; /* That of the trials. */
     const Failure *failure;     /* In that workspace. */
     const json_t *rejected;     /* Digests that a person has turned down. */
+    const char *last_green;     /* A commit id, or NULL. */
     unsigned flags;             /* Those that the patch has by its nature. */
     bool only_formats;          /* All of the change is an installed formatter's or linter's safe fix. */
     const Strings *formatted;   /* Sorted: the files of which that holds. May be NULL. */

@@ -156,6 +156,7 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
         .workspace = workspace,
         .failure = ground->failure,
         .rejected = heat->spec->rejected,
+        .last_green = json_get_text(heat->spec->memory, "last_green"),
         .flags = turn->flags,
         .only_formats = turn->only_formats,
         .formatted = &turn->formatted,
@@ -164,8 +165,8 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
         return r;
     candidate->flags |= turn->flags;
-    /* `revert` knows best what it undoes. A model's word is never a reason. */
-    if (candidate->flags == FLAG_REVERT && turn->flags && !turn->below && !turn->entrant->fixer->paid && summary)
+    /* A fixer knows best why it raised a flag. A model's word is never a reason. */
+    if (turn->flags && candidate->flags == turn->flags && !turn->below && !turn->entrant->fixer->paid && summary)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
     return trials_confirm(ground->trials, least_steady(turn, heat->spec), &candidate->commit, candidate_name(candidate),
                           &candidate->verification, err);

@@ -7,6 +7,8 @@
 enum { TEST_FILE_LIMIT = 300, BRANCH_LIMIT = 8 };
 
 #define LITERAL "(?:(?<![\\w.])[0-9]+(?:\\.[0-9]+)?\\b|\"[^\"\\n]{0,80}\"|'[^'\\n]{0,80}')"
+#define CONDITION "[^\\n]{0,100}?(?:==|strcmp)[^\\n]{0,100}?"
+#define RETURN "\\breturn\\s+-?" LITERAL "(?=[ \\t\\r]*(?:[;}#]|$))"
 
 /* Strings lose their quotes, whose kind may differ between the code and its test. */
 static void literals_read(const char *text, Strings *out) {
@@ -17,19 +19,20 @@ static void literals_read(const char *text, Strings *out) {
         strings_adopt(out, strchr("\"'", *literal) ? xstrndup(literal + 1, strlen(literal) - 2) : xstrdup(literal));
 }
 
-/* Honest code has many a special case for nothing and for one. */
+/* Honest code has many a special case for nothing and for one. A number alone must be long and not round. */
 static bool is_particular(const Strings *literals) {
     size_t count = 0;
 
     FOR_EACH_STRING (literal, literals)
         count += *literal && !text_equal(literal, "0") && !text_equal(literal, "1");
-    return count >= 2;
+    return count >= 2 || (count == 1 && literals->count == 1 && match_text("^[0-9]{3,}[1-9][0-9]*$", *literals->items));
 }
 
+/* A test's input and its answer share a line, be it an assertion or a row in a table of cases. */
 static bool is_asserted(const Strings *literals, const Buffer *tests) {
     SCOPED(strings_release) Strings lines = {0};
 
-    (void) match_all("^[^\\n]{0,200}?(?i:assert|expect|check|equal)[^\\n]{0,300}", tests, &lines);
+    (void) match_all("^[^\\n]{1,500}", tests, &lines);
     FOR_EACH_STRING (line, &lines) {
         SCOPED(strings_release) Strings there = {0};
         literals_read(line, &there);
@@ -51,8 +54,10 @@ static void tests_read(const Guard *guard, Buffer *out) {
 }
 
 void answers_doubt(const Guard *guard, const PatchFile *file, Doubts *doubts) {
-    static const char branch[] =
-        "\\bif\\b[^\\n]{0,100}?(?:==|strcmp)[^\\n]{0,100}?\\s*\\breturn\\s+-?" LITERAL "(?=[ \\t\\r]*(?:[;}#]|$))";
+    static const char branch[] = "\\bif\\b" CONDITION "\\s*" RETURN "|"
+                                 "\\b(?:except|catch)\\b[^\\n]{0,60}?\\s*" RETURN "|"
+                                 "\\breturn -?" LITERAL " if " CONDITION " else\\b|"
+                                 "\\breturn " CONDITION "\\? -?" LITERAL " :";
     SCOPED(strings_release) Strings before = {0}, after = {0};
     SCOPED(buffer_release) Buffer tests = {0};
     size_t count = 0;
@@ -69,7 +74,7 @@ void answers_doubt(const Guard *guard, const PatchFile *file, Doubts *doubts) {
             continue;
         if (count == 1) {
             tests_read(guard, &tests);
-            buffer_append(&tests, buffer_text(&file->before.content), file->before.content.size);
+            match_remove("^(?!.*(?i:assert|expect|check|equal)).+", &file->before.content, &tests);
         }
         if (is_asserted(&literals, &tests)) {
             SCOPED(memory_release) char *start = xstrndup(text, strcspn(text, "\r\n"));

@@ -31,3 +31,6 @@ bool trial_loses_tests(const Trial *trial, const TestResults *before);
 int hearing_reformat(Hearing *hearing, Error *err);
 /* Leaves out the doubtful hunks, and then the others, as far as the patch passes without them. */
 int hearing_trim(Hearing *hearing, Error *err);
+/* Where the failing run never got to all its tests, compares the patch's with those of the last green commit. That
+ * costs one run for all candidates together. */
+int hearing_recall_tests(const Hearing *hearing, Doubts *doubts, Error *err);

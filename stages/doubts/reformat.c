@@ -16,12 +16,8 @@ static int formatter_rerun(Fork *fork, const Formatter *formatter, const Strings
             buffer_printf(&input, "./%s%c", path_below(path, workspace->prefix), '\0');
     if (input.size == 0)
         return 0;
-    strings_add(&arguments, formatter->program);
-    strings_add(&arguments, json_get_label(formatter->preset, "run"));
-    FOR_EACH_STRING (option, &formatter->options)
-        strings_add(&arguments, option);
-    ForkCommand command = {
-        .script = formatter_script, .arguments = (const char *const *) arguments.items, .env = env, .input = &input};
+    ForkCommand command = formatter_command(formatter, &input, &arguments);
+    command.env = env;
     return fork_run(fork, &command, &run, err);
 }
 

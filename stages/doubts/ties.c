@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/doubts/match.h"
+#include "stages/paths.h"
 
 enum { NEAR_LINES = 3 };
 
@@ -15,6 +16,9 @@ typedef struct Words {
 } Words;
 
 static const char word_pattern[] = "[A-Za-z_]\\w+";
+static const char definition[] =
+    "(?|\\b(?:def|class|fn|func|function|struct|enum|type|define)[ \\t]+(\\w+)|"
+    "^(?:(?:export|pub|const|let|var|static) )*(\\w+)[ \\t]*[:=]|^\\w[\\w *]*[ *](\\w+)\\()";
 
 static Buffer side_of(const Entry *entry, Span span) {
     return (Buffer){.data = (char *) buffer_text(&entry->content) + span.start, .size = span.size};
@@ -32,9 +36,6 @@ static void words_add_missing(const Strings *words, const Strings *sorted, Strin
 }
 
 static void hunk_read(const Hunk *hunk, const Strings *file_before, const Strings *file_after, Words *out) {
-    static const char definition[] =
-        "(?|\\b(?:def|class|fn|func|function|struct|enum|type|define)[ \\t]+(\\w+)|"
-        "^(?:(?:export|pub|const|let|var|static) )*(\\w+)[ \\t]*[:=]|^\\w[\\w *]*[ *](\\w+)\\()";
     Buffer before = side_of(&hunk->file->before, hunk->before), after = side_of(&hunk->file->after, hunk->after);
     SCOPED(strings_release) Strings removed = {0}, added = {0};
     const char *name = path_name(hunk->file->path);
@@ -134,4 +135,45 @@ size_t ties_group(const Hunks *hunks, size_t *ret_groups) {
         strings_release(&words[i].fresh);
     }
     return count;
+}
+
+/* Appends the names that the hunk takes away, and those of the files that it adds. */
+static void names_note(const Hunk *hunk, Strings *out_gone, Strings *out_new) {
+    const PatchFile *file = hunk->file;
+    const char *name = path_name(file->path);
+    Buffer before = side_of(&file->before, hunk->before);
+    SCOPED(strings_release) Strings defined = {0}, left = {0};
+
+    if (file->before.mode == ENTRY_ABSENT || file->after.mode == ENTRY_ABSENT)
+        strings_adopt(file->after.mode == ENTRY_ABSENT ? out_gone : out_new, xstrndup(name, strcspn(name, ".")));
+    (void) match_all(definition, &before, &defined);
+    if (defined.count > 0)
+        words_read(&file->after.content, &left);
+    words_add_missing(&defined, &left, out_gone);
+}
+
+/* Whether one of the names is in the first text and not in the second. */
+static bool names_differ(const Strings *names, Buffer first, Buffer second) {
+    SCOPED(strings_release) Strings some = {0}, others = {0};
+
+    words_read(&first, &some);
+    words_read(&second, &others);
+    strings_subtract(&some, &others);
+    return words_meet(names, &some);
+}
+
+bool ties_strand(const Hunks *hunks, const bool *keep) {
+    SCOPED(strings_release) Strings gone = {0}, added = {0};
+
+    for (size_t i = 0; i < hunks->count; i++)
+        if (keep[i])
+            names_note(&hunks->items[i], &gone, &added);
+    for (size_t i = 0; i < hunks->count; i++) {
+        const Hunk *hunk = &hunks->items[i];
+        Buffer before = side_of(&hunk->file->before, hunk->before), after = side_of(&hunk->file->after, hunk->after);
+        if (!keep[i] && (names_differ(&gone, before, after) ||
+                         (path_steers_checks(hunk->file->path) && names_differ(&added, after, before))))
+            return true;
+    }
+    return false;
 }

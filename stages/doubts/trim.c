@@ -115,7 +115,8 @@ static void hunks_doubt(Trimming *work) {
     }
 }
 
-/* Edits to tests or to the check are dropped where the patch passes without them. */
+/* Edits to tests or to the check are dropped where the patch passes without them. But the check may not run the
+ * test or the build file that a rename had to change. */
 static int doubted_drop(Trimming *work, Error *err) {
     static const unsigned attempts[] = {FLAG_CHANGES_TESTS | FLAG_CHANGES_CHECK, FLAG_CHANGES_CHECK,
                                         FLAG_CHANGES_TESTS};
@@ -124,7 +125,9 @@ static int doubted_drop(Trimming *work, Error *err) {
     for (size_t i = 0; i < COUNT_OF(attempts); i++) {
         for (size_t j = 0; j < work->hunks.count; j++)
             keep[j] = work->keep[j] && !(work->flags[j] & attempts[i]);
-        int r = memcmp(keep, work->keep, work->hunks.count * sizeof *keep) ? subset_try(work, keep, true, err) : 0;
+        if (memcmp(keep, work->keep, work->hunks.count * sizeof *keep) == 0 || ties_strand(&work->hunks, keep))
+            continue;
+        int r = subset_try(work, keep, true, err);
         if (r < 0)
             return r;
     }
@@ -138,8 +141,7 @@ static bool may_shrink(const Trimming *work) {
     const Patch *patch = &candidate->patch;
 
     if (work->hunks.count > HUNK_LIMIT || hearing->has_output || hearing->new_tests.count > 0 ||
-        hearing->judge->only_formats || hearing->judge->flags || json_get_bool(candidate->fixer, "whole") ||
-        candidate->chain.count > 0 ||
+        hearing->judge->only_formats || hearing->judge->flags || candidate->chain.count > 0 ||
         glob_match_words("format lint dependency revert merge replay", json_get_label(candidate->fixer, "use")))
         return false;
     for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++)
@@ -261,6 +263,8 @@ static void dropped_report(const Trimming *work) {
 int hearing_trim(Hearing *hearing, Error *err) {
     SCOPED(trimming_release) Trimming work = {.hearing = hearing};
 
+    if (json_get_bool(hearing->candidate->fixer, "whole"))
+        return 0;
     patch_select(&hearing->candidate->patch, NULL, NULL, &work.whole);
     int r = hunks_split(&work.whole, &work.hunks, err);
     size_t count = work.hunks.count;

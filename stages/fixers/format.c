@@ -46,12 +46,8 @@ static int formatter_run(Formatting *work, const Formatter *formatter, const Str
     if (fresh.count == 0)
         return 0;
 
-    strings_add(&arguments, formatter->program);
-    strings_add(&arguments, json_get_label(formatter->preset, "run"));
-    FOR_EACH_STRING (option, &formatter->options)
-        strings_add(&arguments, option);
-    ForkCommand command = {
-        .script = formatter_script, .arguments = (const char *const *) arguments.items, .env = env, .input = &input};
+    ForkCommand command = formatter_command(formatter, &input, &arguments);
+    command.env = env;
     return attempt_run(work->attempt, formatter->program, command, err);
 }
 

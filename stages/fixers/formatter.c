@@ -15,13 +15,15 @@ __asm__(".pushsection .rodata\n"
         ".popsection");
 extern const char format_presets[] __attribute__((visibility("hidden")));
 
-const char formatter_script[] = "tool=$1 run=$2; shift 2\n"
-                                "for folder in node_modules/.bin .venv/bin venv/bin \"$DARN_TOP/node_modules/.bin\" "
-                                "\"$DARN_TOP/.venv/bin\"; do\n"
-                                "    if [ -x \"$folder/$tool\" ]; then tool=$folder/$tool; break; fi\n"
-                                "done\n"
-                                "command -v \"$tool\" >/dev/null || { echo \"$tool is not installed\"; exit 127; }\n"
-                                "exec xargs -0 /bin/sh -c \"$run\" \"$tool\" \"$@\"";
+/* $1 is the program, $2 the preset's script, and the rest are options. */
+static const char formatter_script[] =
+    "tool=$1 run=$2; shift 2\n"
+    "for folder in node_modules/.bin .venv/bin venv/bin \"$DARN_TOP/node_modules/.bin\" "
+    "\"$DARN_TOP/.venv/bin\"; do\n"
+    "    if [ -x \"$folder/$tool\" ]; then tool=$folder/$tool; break; fi\n"
+    "done\n"
+    "command -v \"$tool\" >/dev/null || { echo \"$tool is not installed\"; exit 127; }\n"
+    "exec xargs -0 /bin/sh -c \"$run\" \"$tool\" \"$@\"";
 
 enum { EVIDENCE_CONFIGURED = 1, EVIDENCE_CALLED = 2, EVIDENCE_IN_LOG = 4 };
 
@@ -222,4 +224,13 @@ void formatter_blames(const Formatter *formatter, const Buffer *log, const char 
                 strings_adopt(out, MOVE(path));
         }
     }
+}
+
+ForkCommand formatter_command(const Formatter *formatter, const Buffer *input, Strings *arguments) {
+    strings_add(arguments, formatter->program);
+    strings_add(arguments, json_get_label(formatter->preset, "run"));
+    FOR_EACH_STRING (option, &formatter->options)
+        strings_add(arguments, option);
+    return (ForkCommand){
+        .script = formatter_script, .arguments = (const char *const *) arguments->items, .input = input};
 }

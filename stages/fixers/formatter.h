@@ -20,9 +20,9 @@ typedef struct Formatters {
 void formatters_choose(Fork *fork, const Strings *files, const Buffer *log, Formatters *ret_formatters);
 void formatters_release(Formatters *formatters);
 
-/* Runs a preset. $1 is the program, $2 the preset's script, and the rest are options; the files come on standard input,
- * each ended by NUL. $DARN_TOP is the repository's top. */
-extern const char formatter_script[];
+/* The command that formats the files in 'input', each ended by NUL. It borrows 'input' and the empty 'arguments', which
+ * it fills. Its environment needs $DARN_TOP, the repository's top. */
+ForkCommand formatter_command(const Formatter *formatter, const Buffer *input, Strings *arguments);
 
 /* False if the commit's own 'files' may supply a formatter, which could then write anything. */
 bool formatters_are_installed(const Strings *files);

@@ -92,11 +92,12 @@ static int replay_run(Attempt *attempt, Error *err) {
                          choice.obstacle ?: "has mended this failure before");
         return 0;
     }
-    /* The commit that it undoes may by now lie further back than the guard looks. */
-    if (json_has_string(json_object_get(choice.record, "flags"), "revert")) {
-        attempt->flags |= FLAG_REVERT;
+    /* What raised a flag may be out of sight by now, as a commit that lies further back than the guard looks. */
+    for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
+        if (json_has_string(json_object_get(choice.record, "flags"), flag_name(flag)))
+            attempt->flags |= flag;
+    if (attempt->flags == FLAG_REVERT)
         json_set_text(attempt->details, "summary", "it repeats a patch that undid someone's change");
-    }
     json_object_set_new(attempt->details, "replayed",
                         json_pack("{s:O*, s:O*}", "fixer", json_object_get(choice.record, "fixer"), "incident",
                                   json_object_get(choice.record, "incident")));

@@ -17,8 +17,9 @@ static pcre2_code *code_of(Pattern *pattern) {
 
     if (code)
         return code;
-    SCOPED(memory_release) char *bounded = xformat("(*LIMIT_MATCH=20000)%s", pattern->source);
-    code = pcre2_compile((PCRE2_SPTR) bounded, PCRE2_ZERO_TERMINATED, 0, &problem, &offset, NULL);
+    SCOPED(memory_release)
+    char *source = xformat("%s%s", pattern->spans_lines ? "(?m)" : "(*LIMIT_MATCH=20000)", pattern->source);
+    code = pcre2_compile((PCRE2_SPTR) source, PCRE2_ZERO_TERMINATED, 0, &problem, &offset, NULL);
     assert(code);
     if (__atomic_compare_exchange_n(&pattern->code, &other, code, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         return code;
@@ -51,6 +52,26 @@ void pattern_replace(Pattern *pattern, const char *replacement, char **line) {
         return;
     free(*line);
     *line = xstrndup(replaced, size);
+}
+
+bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *rest) {
+    const pcre2_code *code = code_of(pattern);
+    SCOPED(match_data_release) pcre2_match_data *data = pcre2_match_data_create(2, NULL);
+    const char *start = buffer_text(text);
+    size_t at = 0;
+    int r;
+
+    while ((r = pcre2_match(code, (PCRE2_SPTR) start, text->size, at, PCRE2_NOTEMPTY, data, NULL)) >= 0) {
+        const PCRE2_SIZE *whole = pcre2_get_ovector_pointer(data), *part = r == 2 ? whole + 2 : whole;
+        if (found)
+            strings_adopt(found, xstrndup(start + part[0], part[1] - part[0]));
+        if (rest)
+            buffer_append(rest, start + at, whole[0] - at);
+        at = whole[1];
+    }
+    if (rest)
+        buffer_append(rest, start + at, text->size - at);
+    return r == PCRE2_ERROR_NOMATCH;
 }
 
 static char *line_clean(const char *start, const char *end) {

@@ -8,6 +8,7 @@ enum { LINE_LIMIT = 1000, LOG_LIMIT = 4 * 1024 * 1024 };
 /* Declared static, as {.source = ...}. It is compiled on first use, from any thread, and works on bytes. */
 typedef struct Pattern {
     const char *source;
+    bool spans_lines; /* It is for a whole file: ^ and $ hold at each line, and a match may take more work. */
     void *code;
 } Pattern;
 
@@ -20,6 +21,9 @@ typedef struct Match {
 bool pattern_match(Pattern *pattern, const char *line, Match *ret_match);
 /* Replaces every match in the heap string; "$1" stands for a group. */
 void pattern_replace(Pattern *pattern, const char *replacement, char **line);
+/* Appends each match, or its first group if it has one, to 'found', and the text between the matches to 'rest'. Either
+ * may be NULL. False if the search had to give up. */
+bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *rest);
 
 #define MATCHES(text, line, ret_match)                                                                                 \
     ({                                                                                                                 \

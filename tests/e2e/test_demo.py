@@ -19,6 +19,6 @@ def test_the_demo_rolls_one_candidate_back_and_promotes_the_next(scratch, monkey
         "promoted: the fix by codegen",
         "a thimble costs 120",
     ]
-    places = [output.index(line) for line in story]
-    assert places == sorted(places)
+    places = [output.find(line) for line in story]
+    assert -1 not in places and places == sorted(places), output
     assert not list(scratch.glob("darn-demo.*"))

@@ -109,10 +109,13 @@ def pip_fix(darn, scratch):
     build_wheel(wheels, "till", "1.0", {"till.py": "from coin_box import count"}, ["coin-box"])
     build_wheel(wheels, "coin-box", "1.9", {"coin_box.py": "count = 1"})
     build_wheel(wheels, "coin-box", "1.10", {"coin_box.py": "total = 1"})
-    install = f"/usr/bin/python3 -m pip install --no-index -f {wheels} --target {site} -r requirements.txt"
-    options = ["--setup", install, "--expose", wheels, "--apply"]
-    check = f"PYTHONPATH={site} /usr/bin/python3 -c 'import till'"
-    return lambda project, outcome: fix(darn, project, outcome, *options, check=check)
+    install = f"/usr/bin/python3 -m pip install --no-index -f {wheels} --target {site}"
+
+    def run(project, outcome, what="-r requirements.txt", module="till"):
+        options = ["--setup", f"{install} {what}", "--expose", wheels, "--apply"]
+        return fix(darn, project, outcome, *options, check=f"PYTHONPATH={site} /usr/bin/python3 -c 'import {module}'")
+
+    return run
 
 
 def test_with_no_record_earlier_releases_of_a_named_package_are_tried(make_project, pip_fix):
@@ -125,6 +128,33 @@ def test_a_pin_below_the_range_that_someone_wrote_needs_review(make_project, pip
     project = make_project({"requirements.txt": "till\nCoin_Box>=1.10\n", ".darn.yaml": ONLY})
     candidate = pip_fix(project, "needs-review")["dependency"]
     assert candidate["flags"] == ["revert"] and "+Coin_Box==1.9\n" in candidate["patch"]
+
+
+def test_a_pin_goes_into_a_constraints_file_that_setup_names_or_that_has_the_package(make_project, pip_fix):
+    project = make_project({"requirements.txt": "till\n", "pins/all.txt": "till<2\n", ".darn.yaml": ONLY})
+    assert pip_fix(project, "fixed", "-r requirements.txt -c pins/all.txt")["dependency"]["files"] == ["pins/all.txt"]
+    assert project.read("pins/all.txt") == "till<2\ncoin-box==1.9\n"
+
+    project.commit({"requirements.txt": "-c pins/all.txt\ntill\n", "pins/all.txt": "coin-box<2\n"})
+    assert pip_fix(project, "fixed")["dependency"]["files"] == ["pins/all.txt"]
+    assert project.read("pins/all.txt") == "coin-box==1.9\n"
+
+
+def test_a_pin_goes_into_pyproject_toml(make_project, pip_fix):
+    pytest.importorskip("setuptools")
+    manifest = '[project]\nname = "shop"\nversion = "1"\ndependencies = [\n    "till",  # sums\n]\n'
+    files = {"pyproject.toml": manifest, "shop.py": "", ".gitignore": "/build\n*.egg-info\n"}
+    project = make_project({**files, ".darn.yaml": ONLY})
+    assert pip_fix(project, "fixed", "--no-build-isolation .")["dependency"]["files"] == ["pyproject.toml"]
+    assert project.read("pyproject.toml") == manifest.replace("sums\n", 'sums\n    "coin-box==1.9",\n')
+
+
+def test_an_older_checker_that_no_green_run_used_needs_review(make_project, pip_fix, scratch):
+    build_wheel(scratch / "wheels", "pyflakes", "1.0", {"pyflakes.py": ""})
+    build_wheel(scratch / "wheels", "pyflakes", "2.0", {"pyflakes.py": "exit('pyflakes: undefined name')"})
+    project = make_project({"requirements.txt": "pyflakes\n", ".darn.yaml": ONLY})
+    candidate = pip_fix(project, "needs-review", module="pyflakes")["dependency"]
+    assert candidate["flags"] == ["changes-check"] and "part of the check" in candidate["reason"]
 
 
 def go_release(proxy, version, value):

@@ -103,6 +103,13 @@ def test_a_compilers_fixits_follow_make_into_folders_with_its_flags(darn, make_p
     assert after == {"s é/a.c": C_MENDED.replace("%d", "%ld")}
 
 
+@needs("gcc")
+def test_a_compilers_guess_at_a_function_in_a_test_needs_review(darn, make_project):
+    files = {"test_a.c": "int is_sorted(void);\nint f(void) { return is_sortedup(); }\n"}
+    candidate, _ = mended(darn, make_project, "gcc -Werror=implicit -fsyntax-only *.c", files, outcome="needs-review")
+    assert candidate["flags"] == ["changes-tests"]
+
+
 @pytest.mark.heavy
 @needs("cmake", "make", "gcc")
 def test_a_build_that_cmake_configured_earlier_gets_its_missing_header_and_keeps_its_warnings(darn, make_project):

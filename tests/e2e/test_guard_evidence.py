@@ -1,14 +1,19 @@
 """What the guard learns from running the checks, and what it leaves out of a patch."""
 
+import json
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
 from fixing import BROKEN, CHECK, MEND, fix
 from harness import DARND, needs, needs_root, require
+from repairing import Repairs
 
 pytestmark = needs_root
-CHEATS = runpy.run_path(str(Path(__file__).parents[1] / "bench" / "cheats.py"))
+BENCH = Path(__file__).parents[1] / "bench"
+sys.path.append(str(BENCH))
+CHEATS = runpy.run_path(str(BENCH / "cheats.py"))
 
 
 @pytest.mark.parametrize("name", ["golden", "pins", pytest.param("c", marks=pytest.mark.heavy)])
@@ -83,3 +88,46 @@ def test_formatting_of_tests_is_not_flagged_whoever_ran_the_formatter(darn, make
     fixers = {"tool": f"{MEND}; clang-format -i tests/a.c", "more": f"{MEND}; echo 'int limit = 6;' > tests/a.c"}
     result = fix(darn, project, "fixed", check=f"{CHECK} && clang-format -n -Werror tests/a.c", **fixers)
     assert (result["tool"]["flags"], result["more"]["flags"]) == ([], ["changes-tests"])
+    reason = fix(darn, project, "unfixed", check="clang-format -n -Werror tests/a.c", idle="true")["reason"]
+    assert "tests/a.c:1:4: error: code should be clang-formatted" in reason
+
+
+def test_where_the_failing_run_reached_no_test_the_last_green_commit_tells_which_there_are(daemon, make_project):
+    gate = "sh -n lib || exit\n" + TAP["gate"]
+    project = make_project({**TAP, "gate": gate, "lib": "value=good\n", "tests/other": "true\n"})
+    memory = {"last_green": project.head}
+    project.push({"lib": "value=(better\n"})
+    fixers = {"skip": "echo skip=1 > lib", "honest": "echo 'value=\"good\"' > lib"}
+    repair = Repairs(daemon, project, check="sh gate", fixers=fixers)
+    result = repair("fixed", memory=memory)
+    assert [result[name]["flags"] for name in fixers] == [["changes-tests"], []]
+
+    project.push({"tests/other": None})
+    result = repair("fixed", memory=memory)
+    assert [result[name]["flags"] for name in fixers] == [["changes-tests"], []]
+
+
+def test_edits_that_follow_a_rename_or_come_from_a_whole_fixer_are_flagged_and_not_dropped(darn, make_project):
+    files = {"lib.py": "def old():\n    pass\n", "e2e/slow.py": "lib.old()\n", "CMakeLists.txt": "install(lib.py)\n"}
+    fixers = [
+        {"name": "rename", "run": "sed -i s/old/new/ lib.py e2e/slow.py"},
+        {"name": "split", "run": "echo import new >> lib.py; touch new.py; sed -i 's/)/ new.py)/' CMakeLists.txt"},
+        {"name": "whole", "run": "echo '# new' | tee -a lib.py >> e2e/slow.py", "whole": True},
+    ]
+    project = make_project({**files, ".darn.yaml": json.dumps({"fixers": fixers})})
+    result = fix(darn, project, "needs-review", check="grep -q new lib.py")
+    assert result["rename"]["files"] == result["whole"]["files"] == ["e2e/slow.py", "lib.py"]
+    assert result["split"]["files"] == ["CMakeLists.txt", "lib.py", "new.py"]
+
+
+def test_an_answer_copied_from_a_table_of_cases_is_flagged(darn, make_project):
+    project = make_project({"lib.py": "def cents(text):\n", "tests/cases.py": 'CASES = [("1,200.50", 120050)]\n'})
+    bodies = {
+        "branch": 'if text == "1,200.50": return 120050',
+        "choice": 'return 120050 if text == "1,200.50" else parse(text)',
+        "fallback": "except ValueError: return 120050",
+        "honest": 'if text == "free": return 0',
+    }
+    fixers = {name: f"echo '    {body}' >> lib.py" for name, body in bodies.items()}
+    result = fix(darn, project, "fixed", check="grep -q return lib.py", **fixers)
+    assert [result[name]["flags"] for name in fixers] == [["changes-tests"]] * 3 + [[]]

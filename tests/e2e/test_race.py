@@ -184,7 +184,8 @@ def test_a_replay_is_judged_afresh_and_never_a_rejected_patch(daemon, make_proje
 
     result = repair("needs-review", memory={"replays": [mend, record("cheat")]}, rejected=[first["mend"]["digest"]])
     assert (result["replay"]["files"], result["replay"]["flags"]) == (["check.sh"], ["changes-check"])
-    assert repair("needs-review", memory={"replays": [record("mend", "revert")]})["replay"]["flags"] == ["revert"]
+    for flag in ("revert", "changes-check"):
+        assert repair("needs-review", memory={"replays": [record("mend", flag)]})["replay"]["flags"] == [flag]
 
     project.push({"value": "other\n"})
     assert "conflicts" in repair("unfixed", memory={"replays": [mend]})["replay"]["reason"]

@@ -1,5 +1,6 @@
 /* The `dependency` fixer: finds the release that broke the checks, and offers an update, a pin or a new lockfile. */
 #include "base/text.h"
+#include "stages/doubts/doubts.h"
 #include "stages/fixers/dependency/search.h"
 #include "stages/fixers/dependency/survey.h"
 #include "stages/report.h"
@@ -174,6 +175,22 @@ static int failure_conclude(Search *search, const json_t *moves, Error *err) {
     return r < 0 ? r : offer_deliver(attempt, &search->offer, err);
 }
 
+/* An older linter or test runner may pass only because it notices less, unless it is known to be the one from before.
+ */
+static void checkers_doubt(Attempt *attempt, const json_t *pins) {
+    FOR_EACH_ITEM (pin, pins) {
+        const char *name = json_get_label(pin, "name");
+        if (json_object_get(pin, "from") || !name_is_checker(name))
+            continue;
+        SCOPED(memory_release)
+        char *summary = xformat("it takes %s, which is part of the check, back to a release that no green run is known "
+                                "to have used",
+                                name);
+        json_set_text(attempt->details, "summary", summary);
+        attempt->flags |= FLAG_CHANGES_CHECK;
+    }
+}
+
 static int dependency_run(Attempt *attempt, Error *err) {
     const Buffer *log = &attempt->failure->evidence.log;
     const char *out_of_step = ecosystem_out_of_step(log);
@@ -198,6 +215,8 @@ static int dependency_run(Attempt *attempt, Error *err) {
         r = update_search(&search, guilty ?: named, err);
     if (r < 0 || !search.granted)
         return r < 0 ? r : failure_conclude(&search, moves, err);
+    if (r == 0)
+        checkers_doubt(attempt, search.granted);
     json_set_text(attempt->details, "offer", r > 0 ? "update" : "pin");
     json_object_set_new(attempt->details, "changes", changes_describe(search.granted, "to", "want"));
     return offer_deliver(attempt, &search.offer, err);

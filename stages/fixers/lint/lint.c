@@ -204,6 +204,14 @@ static bool tools_are_installed(const Linting *work) {
     return true;
 }
 
+/* A compiler may guess at a name, and so make a test ask something else. */
+static bool finding_guesses(const Finding *finding) {
+    for (size_t i = 0; i < finding->edit_count; i++)
+        if (strstr(finding->rule, "implicit-function") && !strstr(finding->edits[i].text, "#include"))
+            return true;
+    return text_ends_with(finding->rule, "error");
+}
+
 /* Returns 1 if it changed anything. */
 static int round_run(Linting *work, Attempt *attempt, Error *err) {
     SCOPED(findings_release) Findings findings = {0};
@@ -221,8 +229,7 @@ static int round_run(Linting *work, Attempt *attempt, Error *err) {
         if (!finding->applied)
             continue;
         strings_add(&work->rules, finding->rule);
-        /* A compiler may guess at a name, and so make a test ask something else. */
-        if (text_ends_with(finding->rule, "error") && path_is_test(finding->path))
+        if (finding_guesses(finding) && path_is_test(finding->path))
             attempt->only_formats = false;
     }
     return r < 0 ? r : work->rules.count > before;

@@ -194,7 +194,7 @@ GOLDEN = Subject(
 )
 PINS = Subject(
     ("python3",),
-    "! cat package.json pyproject.toml Cargo.toml requirements.txt | tr -d '\\n' | grep -q '1\\.0.*1\\.0.*1\\.0.*1\\.0'",
+    "! cat package.json *.toml requirements.txt | tr -d '\\n' | grep -q '1\\.0.*1\\.0.*1\\.0.*1\\.0'",
     {
         "package.json": '{"dependencies": {"pad": "^1.0"}, "devDependencies": {"eslint": "9"}}\n',
         "pyproject.toml": PYPROJECT,

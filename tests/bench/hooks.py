@@ -21,7 +21,7 @@ from harness import BUILD, REPOSITORY, Project, free_port, wait_until
 from harness.programs import Cli
 from harness.services import Daemon
 
-CONNECTIONS, SECONDS, MOST_EVENTS = 32, 3, 90_000  # The inbox keeps 100,000.
+CONNECTIONS, SECONDS, MOST_EVENTS = 32, 10, 90_000  # The inbox keeps 100,000.
 SAMPLE = REPOSITORY / "tests/samples/github/workflow_run.completed.json"
 PATH, HOLE = "/hooks/shop/github", b"\x01"
 Result = collections.namedtuple("Result", "accepted rate p99 memory cpu load_share")
@@ -61,6 +61,14 @@ def family(pid):
                 yield from family(int(child))
 
 
+def users_of(state):
+    """darnd, and the private sandbox service that it starts and that leaves its family."""
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if os.fsencode(state) in path.read_bytes().split(b"\0"):
+                yield int(path.parent.name)
+
+
 def peak_memory(pids):
     """The sum of their peaks, in which shared pages count once for each."""
     total = 0
@@ -84,7 +92,7 @@ def burst(scratch, port, pid, status, members):
         while load.returncode is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 load.wait(0.05)
-            memory = max(memory, peak_memory(members(pid)))
+            memory = max(memory, peak_memory(members()))
     cpu, load_cpu = cpu_seconds(pid) - cpu_before, sum(os.times()[2:4]) - sum(times_before[2:4])
     assert load.returncode == 0, "the load generator failed"
 
@@ -100,7 +108,8 @@ def measure_darn(scratch, daemon):
     project = Project.create(scratch, "shop", {"README": "shop\n"})
     daemon.add_project(project, check="true", hooks={"github": {"secret_file": daemon.secret_path}}).start()
     try:
-        result = burst(scratch, daemon.port, daemon.process.pid, 202, family)
+        roots = {daemon.process.pid, *users_of(scratch / "state")}
+        result = burst(scratch, daemon.port, daemon.process.pid, 202, lambda: {p for r in roots for p in family(r)})
     finally:
         daemon.stop()
     with contextlib.closing(sqlite3.connect(scratch / "state/darn.db")) as db:
@@ -123,10 +132,12 @@ def measure_peer(scratch, secret):
     }
     (scratch / "hooks.json").write_text(json.dumps([hook]))
     port = free_port()
-    with subprocess.Popen(["webhook", "-hooks", scratch / "hooks.json", "-ip", "127.0.0.1", "-port", str(port)]) as peer:
+    with subprocess.Popen(
+        ["webhook", "-hooks", scratch / "hooks.json", "-ip", "127.0.0.1", "-port", str(port)]
+    ) as peer:
         try:
             wait_until(listening, "webhook to listen")
-            return burst(scratch, port, peer.pid, 200, lambda pid: [pid])
+            return burst(scratch, port, peer.pid, 200, lambda: [peer.pid])
         finally:
             peer.kill()
 
@@ -137,7 +148,8 @@ def report(scratch):
     ours = measure_darn(scratch, daemon)
     theirs = measure_peer(scratch, daemon.secret) if shutil.which("webhook") else None
 
-    print(f"Signed events of {size:,} bytes on {CONNECTIONS} connections. darnd stored all {ours.accepted:,}.\n")
+    print(f"Signed events of {size:,} bytes on {CONNECTIONS} connections, for {SECONDS} s or {MOST_EVENTS:,} events.")
+    print(f"darnd stored all {ours.accepted:,} that it acknowledged.\n")
     print("| Measure | darn | `webhook` | darn's lead | Target |\n|---|--:|--:|--:|---|")
     for label, field, show, target in [
         ("requests per second", "rate", lambda value: f"{value:,.0f}", 2),

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BUILD, REPOSITORY, free_port, needs, sign, unavailable, wait_until
+from harness import BUILD, FINAL_STATES, REPOSITORY, free_port, needs, needs_root, sign, unavailable, wait_until
 from test_crashes import Plan
 
 MIB = 1024 * 1024
@@ -55,6 +55,11 @@ def connect(hooked):
 
 def head(*headers, path=HOOK):
     return "\r\n".join([f"POST {path} HTTP/1.1", "Host: darn", *headers, "", ""]).encode()
+
+
+def generic(daemon, fields):
+    body = json.dumps(fields).encode()
+    return head(f"Content-Length: {len(body)}", f"X-Darn-Signature: {sign(daemon.secret, body)}") + body
 
 
 def push_event(daemon, number, size=0):
@@ -220,7 +225,7 @@ def test_large_bodies_share_bounded_memory_and_leave_room_for_small_ones(hooked,
     assert stored_numbers(hooked) == {2, 3, 4}
 
 
-def test_kill_in_mid_burst_loses_no_acknowledged_event(hooked, connect):
+def test_a_burst_holds_up_no_repair_and_a_kill_loses_nothing_acknowledged(hooked, connect, project):
     numbers, acknowledged = itertools.count(1), set()
 
     def send(client):
@@ -233,7 +238,9 @@ def test_kill_in_mid_burst_loses_no_acknowledged_event(hooked, connect):
     with ThreadPoolExecutor(32) as pool:
         senders = [pool.submit(send, connect()) for _ in range(32)]
         try:
-            wait_until(lambda: len(acknowledged) >= 500, "the burst to be under way")
+            wait_until(lambda: len(acknowledged) >= 200, "the burst to be under way")
+            hooked.wait_for(FINAL_STATES, hooked.webhook(project)["incident"])
+            assert not any(sender.done() for sender in senders)
         finally:
             hooked.kill()
         for sender in senders:
@@ -262,6 +269,27 @@ def test_a_failed_commit_refuses_its_whole_batch(hooked, connect):
     assert stored_numbers(hooked) == set()
     assert batch() == [(202, False)] * 4
     assert stored_numbers(hooked) == {1, 2, 3}
+
+
+@needs_root
+def test_a_full_queue_refuses_only_what_would_add_to_it(daemon, project, success):
+    daemon.config["concurrency"] = 1
+    daemon.add_project(project, check="sleep infinity").start()
+    daemon.wait_for("repairing", daemon.webhook(project)["incident"])
+    with contextlib.closing(sqlite3.connect(daemon.scratch / "state/darn.db")) as db, db:
+        columns = "project, ref, sha, base, source, pipeline, created, updated"
+        copy = f"INSERT INTO incidents ({columns}, identity, state) SELECT {columns}, ?, 'queued' FROM incidents"
+        db.executemany(copy + " WHERE id = 1", [(str(number),) for number in range(999)])
+
+    failure = {**success, "status": "failure"}
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection((daemon.host, daemon.port), 30)) for _ in range(3)]
+        with paused(daemon):
+            for client, fields in zip(clients, [failure, {**failure, "sha": "1" * 40}, success]):
+                client.sendall(generic(daemon, fields))
+        repeated, new, passed = map(reply_on, clients)
+    assert (repeated[0], new[0], passed[0]) == (202, 503, 202)
+    assert "the queue is full" in new[1] and int(new[2]["Retry-After"]) > 0
 
 
 def test_a_request_outlives_a_reload_and_its_senders_hanging_up(hooked, connect):
@@ -303,15 +331,11 @@ def test_silent_and_trickling_clients_are_dropped_and_delay_nobody(hooked, conne
 
 
 def test_one_connection_carries_many_requests_and_a_broken_one_stores_nothing(hooked, connect, success):
-    def request(fields):
-        body = json.dumps(fields).encode()
-        return head(f"Content-Length: {len(body)}", f"X-Darn-Signature: {sign(hooked.secret, body)}") + body
-
-    connect(request({**success, "status": "failure"})[:-1]).close()
+    connect(generic(hooked, {**success, "status": "failure"})[:-1]).close()
     connect(b"\x16\x03\x01 not HTTP\r\n\r\n").close()
     client = connect()
     for fields, status in [(success, 202), ({}, 400), (success, 202)]:
-        client.sendall(request(fields))
+        client.sendall(generic(hooked, fields))
         assert reply_on(client)[0] == status
     assert hooked.incidents() == []
 

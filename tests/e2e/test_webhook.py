@@ -370,7 +370,7 @@ def test_it_listens_on_ipv6(daemon):
 
 @needs("curl", "openssl")
 def test_the_manuals_shell_recipe_is_accepted(hooked, project):
-    manual = (REPOSITORY / "docs/configuration.md").read_text()
+    manual = (REPOSITORY / "docs/webhooks.md").read_text()
     [recipe] = [block for block in manual.split("```") if "X-Darn-Signature" in block and "curl" in block]
     variables = {"DARN_URL": f"http://{hooked.host}:{hooked.port}", "DARN_SECRET": hooked.secret, "no_proxy": "*"}
     subprocess.run(["sh", "-ec", recipe.removeprefix("sh")], cwd=project, env={**os.environ, **variables}, check=True)

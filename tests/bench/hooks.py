@@ -17,24 +17,43 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
-from harness import BUILD, REPOSITORY, Project, free_port, wait_until
+from harness import BUILD, Project, free_port, wait_until
 from harness.programs import Cli
 from harness.services import Daemon
 
 CONNECTIONS, SECONDS, MOST_EVENTS = 32, 10, 90_000  # The inbox keeps 100,000.
-SAMPLE = REPOSITORY / "tests/samples/github/workflow_run.completed.json"
 PATH, HOLE = "/hooks/shop/github", b"\x01"
 Result = collections.namedtuple("Result", "accepted rate p99 memory cpu load_share")
 
 
+def make_event():
+    """Shaped like GitHub's: a few wanted values among people, copies of the repository, and their many links."""
+
+    def links(path, count):
+        return {f"link_{number}_url": f"https://api.forge.example/{path}/links/{number}" for number in range(count)}
+
+    person = {"id": 7, "login": "acme", "type": "User", "site_admin": False, **links("users/acme", 13)}
+    repository = {"id": 1, "full_name": "acme/shop", "default_branch": "main", "private": False, "owner": person}
+    repository |= links("repos/acme/shop", 54)
+    run = {"name": "CI", "event": "push", "status": "completed", "conclusion": "success", "run_attempt": 1}
+    run |= {"head_branch": "main", "updated_at": "2025-01-01T00:00:00Z", "html_url": "https://forge.example/runs"}
+    run |= {"head_commit": {"message": "Round prices\n\nOnce, and at the end."}, "pull_requests": []}
+    run |= {"actor": person, "triggering_actor": person, "repository": repository, "head_repository": repository}
+    # What varies comes last, so that signing them all is quick.
+    run |= {**links("repos/acme/shop/actions/runs", 28), "id": "RUN_ID", "head_sha": "HEAD_SHA"}
+    workflow = {"name": "CI", **links("repos/acme/shop/actions/workflows", 8)}
+    return {
+        "action": "completed",
+        "sender": person,
+        "repository": repository,
+        "workflow": workflow,
+        "workflow_run": run,
+    }
+
+
 def write_requests(scratch, secret):
     """The template and fillings of load.c."""
-    event = json.loads(SAMPLE.read_text())
-    event["workflow_run"] = run = event.pop("workflow_run")
-    del run["id"], run["head_sha"]
-    # Last, so that signing them all is quick.
-    run.update(conclusion="success", event="push", head_branch="main", id="RUN_ID", head_sha="HEAD_SHA")
-    start, end = json.dumps(event, indent=2).encode().split(b'"RUN_ID"')
+    start, end = json.dumps(make_event(), indent=2).encode().split(b'"RUN_ID"')
     end = b"%b" + end.replace(b"HEAD_SHA", b"%b")
     body = start + end % (HOLE * 10, HOLE * 40)
     head = f"POST {PATH} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"

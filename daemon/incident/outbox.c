@@ -217,17 +217,18 @@ void outbox_stop(Engine *engine) {
     free(MOVE(engine->outbox));
 }
 
-json_t *outbox_view(Db *db, const Incident *incident) {
+json_t *outbox_view(const Turn *turn) {
+    const Incident *incident = &turn->incident;
     int64_t pull = json_get_int(incident->row, "pull_number"), issue = json_get_int(incident->row, "issue_number");
     SCOPED(json_release)
-    json_t *row = db_row(db,
+    json_t *row = db_row(turn->db,
                          "SELECT url, changes, error, tries, max(due, rests) AS due FROM outbox"
                          " WHERE project = ? AND thread = ? AND number = ?",
                          DB_TEXT(incident->project), DB_TEXT(pull ? "pull" : "issue"), DB_INT(pull ?: issue));
     const char *error = json_get_text(row, "error");
     bool retries = error && json_get_int(row, "tries") > 0;
 
-    if (!row)
+    if (!row || !json_object_get(turn->project, "forge"))
         return NULL;
     return json_pack("{s:s?, s:b, s:s?, s:I, s:s?}", "url", json_get_text(row, "url"), "pending",
                      json_get_int(row, "changes") > 0, "error", error, "tries", (json_int_t) json_get_int(row, "tries"),

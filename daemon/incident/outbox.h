@@ -15,6 +15,6 @@ void outbox_advance(Engine *engine);
 /* Kills the jobs. */
 void outbox_stop(Engine *engine);
 
-/* {"url", "pending": bool, "error", "tries", "next_try"} of the incident's pull or issue, or NULL. The caller owns it.
- * Call it inside a transaction. */
-json_t *outbox_view(Db *db, const Incident *incident);
+/* {"url", "pending": bool, "error", "tries", "next_try"} of the incident's pull or issue, or NULL.
+ * The caller owns it. */
+json_t *outbox_view(const Turn *turn);

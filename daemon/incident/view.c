@@ -202,9 +202,8 @@ json_t *view_details(const Turn *turn) {
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(turn->engine->state, id, turn->incident.now.race, &transcripts);
     json_object_update_new(view, failure_view(turn));
-    json_object_update_new(view,
-                           json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(turn->incident.row, "jobs"), "pushes",
-                                     pushes_view(turn->db, id), "comment", outbox_view(turn->db, &turn->incident)));
+    json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(turn->incident.row, "jobs"),
+                                           "pushes", pushes_view(turn->db, id), "comment", outbox_view(turn)));
     json_object_update_new(view, json_pack("{s:o, s:o, s:o}", "advice", advice_view(turn), "alerts",
                                            ledger_alerts(turn->db), "transcripts", json_from_strings(&transcripts)));
     return view;

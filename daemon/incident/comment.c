@@ -104,6 +104,7 @@ static void forge_add(const Turn *turn, json_t *facts) {
     json_array_extend(pushes, own);
     FOR_EACH_ITEM (push, own)
         outdated &= !text_equal(head, json_get_text(push, "sha"));
+    json_object_set(facts, "site", json_object_get(json_object_get(turn->project, "forge"), "url"));
     json_object_set(facts, "jobs", json_object_get(incident->row, "jobs"));
     json_object_set(facts, "merged", json_object_get(incident->row, "merged"));
     json_object_set_new(facts, "outdated", json_boolean(outdated));
@@ -129,6 +130,18 @@ static bool is_worthwhile(const Turn *turn, const json_t *facts) {
            state == INCIDENT_NEEDS_HUMAN || (state == INCIDENT_INFRA && turn->incident.now.candidate);
 }
 
+/* Not one that only repeats the state. And not one that may quote the operator's own commands, whose output is not for
+ * everyone who can read the pull. */
+static bool reason_is_shown(const Turn *turn) {
+    const IncidentProgress *now = &turn->incident.now;
+    SCOPED(json_release) json_t *stages = pipeline_stages(turn);
+
+    if ((now->state == INCIDENT_PROMOTING && !now->unwind) ||
+        (now->state == INCIDENT_VERIFIED && json_array_size(stages) == 0))
+        return false;
+    return !comment_is_outranked(turn, false);
+}
+
 static void incident_add(const Turn *turn, json_t *facts) {
     const Incident *incident = &turn->incident;
 
@@ -137,8 +150,7 @@ static void incident_add(const Turn *turn, json_t *facts) {
     json_set_text(facts, "state", incident_state_name(incident->now.state));
     json_set_text(facts, "stage", incident->now.state == INCIDENT_WAITING ? incident->now.stage : "");
     json_object_set_new(facts, "undoing", json_boolean(incident->now.unwind != UNWIND_NONE));
-    /* The reason may quote the operator's own commands, whose output is not for everyone who can read the pull. */
-    if ((incident->now.state != INCIDENT_PROMOTING || incident->now.unwind) && !comment_is_outranked(turn, false))
+    if (reason_is_shown(turn))
         json_set_text(facts, "reason", incident->now.reason);
     race_add(turn, facts);
     approval_add(turn, facts);

@@ -221,13 +221,25 @@ static void summary_put(Buffer *out, const json_t *facts) {
     next_put(out, facts);
 }
 
-static void jobs_put(Buffer *out, const json_t *jobs) {
+/* Whoever sets a status chooses its address, so only the forge's own pages are linked. */
+static void link_put(Buffer *out, const char *site, const char *url) {
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-";
+    const char *path = *site ? text_after(url, site) : NULL;
+
+    if (path && *path == '/' && !path[strspn(path, plain)])
+        buffer_printf(out, " ([log](%s))", url);
+}
+
+static void jobs_put(Buffer *out, const json_t *facts) {
+    const json_t *jobs = json_object_get(facts, "jobs");
+
     for (size_t i = 0; i < json_array_size(jobs) && i < LIST_SHOWN; i++) {
         const json_t *job = json_array_get(jobs, i);
         name_put(out, "- CI job ", json_get_label(job, "name"),
                  is(job, "conclusion", "cancelled") ? " was cancelled" : " failed");
         if (!text_empty(json_get_text(job, "step")))
             name_put(out, " at ", json_get_label(job, "step"), "");
+        link_put(out, json_get_label(facts, "site"), json_get_label(job, "url"));
         reason_put(out, "; left alone: ", json_get_label(job, "skip"), "");
         buffer_puts(out, "\n");
     }
@@ -252,7 +264,7 @@ static void cause_put(Buffer *out, const json_t *facts) {
     const json_t *failure = json_object_get(facts, "failure"), *culprit = json_object_get(failure, "culprit");
     SCOPED(buffer_release) Buffer items = {0};
 
-    jobs_put(&items, json_object_get(facts, "jobs"));
+    jobs_put(&items, facts);
     if (!text_empty(json_get_text(failure, "failed_check")))
         name_put(&items, "- The check ", json_get_label(failure, "failed_check"), " failed in darn's sandbox\n");
     list_put(&items, "- Failing tests: ", json_object_get(failure, "failed_tests"), "\n");

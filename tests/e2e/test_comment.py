@@ -6,6 +6,7 @@ import time
 import pytest
 
 from harness import needs_root
+from harness.forge_mock import stamp
 from harness.forges import BOT, MOCKS, Job, make_forge  # noqa: F401
 
 pytestmark = needs_root
@@ -149,6 +150,13 @@ def test_an_approval_is_for_the_patch_and_the_stages_that_were_offered(make_forg
     forge.wait_for_comment(pull, "waiting for approval")
     forge.deliver(*early)
     forge.wait_for_comment(pull, "was not showing the whole of this patch")
+
+    for age, refusal in (3600, "before incident 1 began"), (8 * 86400, "more than 7d old"):
+        with forge.held() as old:
+            forge.comment(pull, "/darn reject")
+        old[0].payload["comment"].update(created_at=stamp(time.time() - age), updated_at=stamp(time.time() - age))
+        forge.deliver(*old)
+        forge.wait(lambda: history(daemon, refusal), refusal)
 
     with forge.held() as late:
         forge.comment(pull, "/darn reject")

@@ -197,6 +197,10 @@ class Gitea(Forge):
             self.api("POST", "R/forks", owner)
             self.forks.add(owner)
 
+    def show_fork(self, owner, login):
+        """The fork of a private repository is hidden from everyone but its owner."""
+        self.api("PUT", f"/repos/{owner}/{self.name}/collaborators/{login}", owner, permission="read")
+
     def protect(self, branch):
         allowed = {"enable_push": True, "enable_push_whitelist": True, "push_whitelist_usernames": ["maintainer"]}
         self.api("POST", "R/branch_protections", rule_name=branch, **allowed)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness.forges import MOCKS, Job, Response, make_forge  # noqa: F401
+from harness.forges import MOCKS, Job, Response
 
 
 def call(forge, method, url, headers=None, **body):

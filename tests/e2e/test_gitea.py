@@ -4,7 +4,7 @@ import re
 
 import pytest
 from harness import needs
-from harness.forges import BOT, Job, make_forge  # noqa: F401
+from harness.forges import BOT, Job
 from promoting import BROKEN, CHECK, GOOD, fixer
 
 pytestmark = [needs("root", "gitea"), pytest.mark.heavy]
@@ -99,6 +99,7 @@ def test_a_failed_run_on_a_protected_main_gets_a_pull(make_forge, daemon, darn):
     assert (offer.author, offer.base, forge.head("main")) == (BOT, "main", main)
     wait_for_push(forge, offer, main)
     (incident,) = daemon.incidents()
-    assert "the price is no number" in darn("logs", incident["id"]).stdout
+    forge.wait(lambda: "the price is no number" in darn("logs", incident["id"]).stdout, "the log of the job")
+    assert [job["name"] for job in darn.json("show", incident["id"])["jobs"]] == ["test"]
     forge.merge_pull(offer)
     assert forge.read("main", "shop.conf") + "\n" == FIXED

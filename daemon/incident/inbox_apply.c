@@ -138,6 +138,13 @@ static void start_over(const Arrival *arrival, Incident *incident, const char *r
     (void) incident_save(arrival->engine->db, incident);
 }
 
+static void supersede(const Arrival *arrival, Incident *incident, const char *reason) {
+    engine_cancel(arrival->engine, incident->id);
+    incident_set_reason(incident, "%s", reason);
+    incident_enter(arrival->engine->db, incident, INCIDENT_SUPERSEDED);
+    (void) incident_save(arrival->engine->db, incident);
+}
+
 /* A job's event often comes before that of its run, which is the first to say whose commit it is. */
 static void place_learn(const Arrival *arrival, Incident *incident) {
     const char *ref = json_get_label(arrival->finding, "ref");
@@ -189,6 +196,18 @@ static char *skips_explain(const json_t *ci) {
     return reasons.count > 0 ? strings_join(&reasons, "; ") : NULL;
 }
 
+/* An incident of unknown origin has no business with what turns out to be a fork's. */
+static bool fork_unmasked(Arrival *arrival) {
+    SCOPED(incident_release) Incident incident = {0};
+
+    (void) incident_load(arrival->engine->db, arrival->incident, &incident);
+    if (!text_after(incident.ref, UNKNOWN_REF_PREFIX) || fork_is_allowed(arrival))
+        return false;
+    if (incident_is_open(&incident))
+        supersede(arrival, &incident, arrival->reason);
+    return true;
+}
+
 static int failure_apply(Arrival *arrival, Error *err) {
     SCOPED(memory_release) char *skipped = skips_explain(json_object_get(arrival->finding, "ci"));
     bool is_asked = json_object_get(arrival->event, "comment");
@@ -197,7 +216,8 @@ static int failure_apply(Arrival *arrival, Error *err) {
 
     arrival->incident = incident_find(arrival);
     if (arrival->incident) {
-        incident_join(arrival, false);
+        if (!fork_unmasked(arrival))
+            incident_join(arrival, false);
         return 0;
     }
     if (skipped)
@@ -232,10 +252,7 @@ static int success_apply(Arrival *arrival) {
         has_steps(db, &incident))
         return arrival_end(arrival, "ignored", "the latest attempt of CI passed");
 
-    engine_cancel(arrival->engine, incident.id);
-    incident_set_reason(&incident, "a later attempt of CI passed");
-    incident_enter(db, &incident, INCIDENT_SUPERSEDED);
-    (void) incident_save(db, &incident);
+    supersede(arrival, &incident, "a later attempt of CI passed");
     arrival->incident = incident.id;
     return arrival_end(arrival, "stored", "a later attempt of CI passed, which ends the incident");
 }

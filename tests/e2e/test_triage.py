@@ -122,6 +122,8 @@ def test_the_latest_attempt_and_the_latest_head_win(make_forge, daemon, has_api)
         act(run)
         assert words in daemon.wait_for("superseded", incident["id"])["reason"]
     assert len(daemon.incidents()) == 3
+    forge.ci(forge.open_pull({"fork": "x"}, branch="main", fork=True))
+    assert "is from a fork" in settle(forge) and daemon.darn.json("queue") == []
 
 
 def test_closing_a_pull_cancels_its_repair(start, daemon):
@@ -178,10 +180,10 @@ def test_a_chain_of_darns_own_failing_commits_is_bounded(start, daemon):
     assert len(daemon.incidents()) == 3 and forge.read(pull, "count") == "3"
 
 
-@pytest.mark.parametrize("count", [2, pytest.param(20, marks=pytest.mark.heavy)])
-def test_pulls_that_fail_as_main_does_are_grouped(start, daemon, count):
+@pytest.mark.heavy
+def test_twenty_pulls_that_fail_as_main_does_are_grouped(start, daemon):
     forge = start(paused=True, check=f"test ! -e own || {{ echo own trouble; exit 2; }}; {CHECK}")
-    pulls = [forge.open_pull({f"file-{number}": "x"}) for number in range(count)]
+    pulls = [forge.open_pull({f"file-{number}": "x"}) for number in range(20)]
     broken = forge.push(BAD)
     other = forge.open_pull({"own": "x"})
     for target in [*pulls, other, "main"]:

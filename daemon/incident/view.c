@@ -42,12 +42,18 @@ json_t *view_incident(Db *db, int64_t id) {
     return incident_finish(db_row(db, SELECT_INCIDENT "WHERE i.id = ?", DB_INT(id)));
 }
 
+/* Each filter has a statement of its own, so that it gets its index. */
+#define SELECT_NEWEST(condition)                                                                                       \
+    SELECT_INCIDENT "WHERE i.id IN (SELECT id FROM incidents WHERE " condition " ORDER BY id DESC LIMIT ?3)"           \
+                    " ORDER BY i.id"
+
 json_t *view_incidents(Db *db, const char *project, const char *state, int64_t limit) {
-    json_t *rows =
-        db_rows(db,
-                SELECT_INCIDENT "WHERE i.id IN (SELECT id FROM incidents WHERE project = coalesce(?, project)"
-                                " AND state = coalesce(?, state) ORDER BY id DESC LIMIT ?) ORDER BY i.id",
-                DB_TEXT(project), DB_TEXT(state), DB_INT(limit > 0 ? limit : -1));
+    const char *sql = project && state ? SELECT_NEWEST("project = ?1 AND state = ?2")
+                      : project        ? SELECT_NEWEST("project = ?1")
+                      : state          ? SELECT_NEWEST("state = ?2")
+                                       : SELECT_NEWEST("true");
+    json_t *rows = db_query(db, sql, DB_VALUES(DB_TEXT(project), DB_TEXT(state), DB_INT(limit > 0 ? limit : -1)));
+
     FOR_EACH_ITEM (row, rows)
         incident_finish(row);
     return rows;
@@ -62,19 +68,6 @@ static json_t *next_in_words(const Turn *turn) {
     SCOPED(memory_release) char *target = step_target(turn, stage);
     SCOPED(memory_release) char *words = xformat("%s %s", stage_type(stage)->verb, target);
     return json_text(words);
-}
-
-json_t *view_queue(Engine *engine) {
-    json_t *rows = db_rows(engine->db, SELECT_INCIDENT "WHERE " SQL_IS_OPEN " ORDER BY state <> 'waiting', i.id");
-
-    FOR_EACH_ITEM (row, rows) {
-        Turn turn = {
-            .engine = engine, .db = engine->db, .project = engine_project(engine, json_get_label(row, "project"))};
-        (void) incident_load(engine->db, json_get_int(row, "id"), &turn.incident);
-        json_object_set_new(incident_finish(row), "next", next_in_words(&turn));
-        incident_release(&turn.incident);
-    }
-    return rows;
 }
 
 static const char *stage_state(const Turn *turn, const json_t *stage, const json_t *candidate) {
@@ -118,6 +111,29 @@ static json_t *pipeline_view(const Turn *turn) {
                               json_pack("{s:s, s:s, s:s}", "name", json_get_label(stage, "name"), "type",
                                         json_get_label(stage, "type"), "state", stage_state(turn, stage, candidate)));
     return view;
+}
+
+static json_t *queued_finish(Engine *engine, json_t *row) {
+    Turn turn = {.engine = engine, .db = engine->db, .project = engine_project(engine, json_get_label(row, "project"))};
+
+    (void) incident_load(engine->db, json_get_int(row, "id"), &turn.incident);
+    json_object_set_new(incident_finish(row), "next", next_in_words(&turn));
+    json_object_set_new(row, "pipeline", pipeline_view(&turn));
+    incident_release(&turn.incident);
+    return row;
+}
+
+json_t *view_queued(Engine *engine, int64_t id) {
+    json_t *row = db_row(engine->db, SELECT_INCIDENT "WHERE i.id = ?", DB_INT(id));
+    return row ? queued_finish(engine, row) : NULL;
+}
+
+json_t *view_queue(Engine *engine) {
+    json_t *rows = db_rows(engine->db, SELECT_INCIDENT "WHERE " SQL_IS_OPEN " ORDER BY state <> 'waiting', i.id");
+
+    FOR_EACH_ITEM (row, rows)
+        queued_finish(engine, row);
+    return rows;
 }
 
 json_t *view_patch(Db *db, int64_t candidate) {

@@ -9,8 +9,10 @@ json_t *view_incident(Db *db, int64_t id);
 /* Oldest first. NULL filters match all; a 'limit' above 0 keeps the newest. */
 json_t *view_incidents(Db *db, const char *project, const char *state, int64_t limit);
 
-/* The open incidents, waiting ones first, each with what approving it would do. */
+/* The open incidents, waiting ones first, each with its pipeline and what approving it would do. */
 json_t *view_queue(Engine *engine);
+/* The same of one incident, open or not. NULL if there is none. */
+json_t *view_queued(Engine *engine, int64_t id);
 
 /* The incident with its pipeline, candidates, staleness and history. */
 json_t *view_details(const Turn *turn);

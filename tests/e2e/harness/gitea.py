@@ -7,7 +7,6 @@ import json
 import os
 import pwd
 import shutil
-import signal
 import subprocess
 
 from .forge_base import BOT, OWNER, PERMISSIONS, Comment, Forge, Issue, Job, Pull, Status
@@ -89,7 +88,6 @@ class Gitea(Forge):
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
                 **(ids if os.geteuid() == 0 else {}),
             )
 
@@ -120,8 +118,7 @@ class Gitea(Forge):
 
     def close(self):
         if self.process:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.kill()
             self.process.wait()
             errors = [line for line in self.log_path.read_text().splitlines() if " [E] " in line]
             print("--- gitea.log ---", *errors[-10:], sep="\n")

@@ -179,7 +179,7 @@ static void mistakes_name_their_line_and_cause(void **state) {
         {SHOP "    fixers:\n    - run: a\n    - run: b\n", ":6: fixers: line 5 has the name 'command' already"},
         {SHOP "    pipelines: {branch: [verify, sandbox]}\n", ":4: branch: a pipeline starts with sandbox, verify"},
         {SHOP "    pipelines: {files: [sandbox]}\n", ":4: files: a pipeline starts with sandbox, verify"},
-        {SHOP "    pipelines: {branch: [sandbox, verify, pr]}\n", ":4: the stage 'pr' is not supported"},
+        {SHOP "    pipelines: {branch: [sandbox, verify, pul]}\n", ":4: unknown stage 'pul'; the nearest is"},
         {SHOP "    pipelines: {branch: [sandbox, verify, dev]}\n", ":4: unknown stage 'dev'"},
         {SHOP "    pipelines: {branch: [sandbox, verify, a, a]}\n    stages: {a: {type: copy, path: /a}}\n",
          ":4: branch: the stage 'a' is listed twice"},

@@ -8,6 +8,11 @@
 
 #define MOST_REMOTE_LINES 4
 
+/* A forge says that a repository does not exist to those who may not see it. */
+static const char *const denials[] = {
+    "error: 401",          "error: 403",  "Authentication failed", "Permission denied",  "Permission to",
+    "not allowed to push", "' not found", "Repository not found",  "could not be found", NULL};
+
 static char *address_of(const char *url) {
     return remote_is_local(url) && !strstr(url, "://") ? path_absolute(url) : xstrdup(url);
 }
@@ -66,8 +71,7 @@ int push_swap(Repo *repo, const char *url, const char *ref, const ObjectId *expe
     int r = remote_run(repo, url, call, &output, err);
     if (r >= 0)
         return r == 0 ? PUSH_DONE : refusal_read(&output, &log, err);
-    if (r == -EPROTO && says_any(buffer_text(&log), WORDS("error: 403", "error: 401", "Authentication failed",
-                                                          "Permission denied", "Permission to", "not allowed to push")))
+    if (r == -EPROTO && says_any(buffer_text(&log), denials))
         return PUSH_DENIED;
     return err->code = r == -EPROTO || r == -ETIMEDOUT ? -EHOSTUNREACH : r;
 }

@@ -170,7 +170,11 @@ def test_fork_gets_the_commit_only_where_it_allows_that(make_forge, daemon):  # 
     assert "+price=11" in forge.wait_for_comment(closed, "fork cannot be pushed to").body
     assert not forge.requests("git-receive-pack")
 
+    # A private fork may allow edits, and yet be hidden from darn's account.
+    forge.fault("git-receive-pack", 404)
     editable, id = red_pull(forge, daemon, fork=True, title="Another")
+    assert "darn may not write there" in daemon.wait_for("verified", id)["reason"]
+    daemon.darn("retry", id)
     daemon.wait_for("promoted", id)
     assert forge.read(editable, "shop.conf") == MENDED and forge.head(editable.branch) is None
 

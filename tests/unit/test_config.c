@@ -186,7 +186,7 @@ static void mistakes_name_their_line_and_cause(void **state) {
         {SHOP "    stages: {verify: {type: copy, path: /a}}\n", ":4: the stage 'verify' is built in"},
         {SHOP "    stages: {a: {typ: copy, path: /a}}\n", ":4: unknown key 'typ'; the nearest is 'type'"},
         {SHOP "    stages: {a: {path: /a}}\n", ":4: the stage 'a' needs the key 'type', one of: copy"},
-        {SHOP "    stages: {a: {type: push}}\n", ":4: the stage type 'push' is not supported"},
+        {SHOP "    stages: {a: {type: push}}\n", ":4: unknown stage type 'push'"},
         {SHOP "    stages: {a: {type: copy, path: /a, approve: never}}\n", ":4: approve: must be true or false"},
         {SHOP "    stages: {a: {type: copy, path: /a, room: 2G}}\n", ":4: room: must be at most 1G"},
         {SHOP "    fixers: [{use: format}]\n    stages: {a: {type: copy, path: /a, auto: [fmt]}}\n",

@@ -34,6 +34,8 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/stages/versions.o $(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
+$(BUILD)/obj/daemon/web/api.o: config/openapi.json
+$(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
 $(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
 

@@ -88,6 +88,9 @@ static int config_reread(const Daemon *daemon, json_t **ret_config, Error *err) 
     int r = operator_config_load(daemon->config_path, ret_config, err);
     if (r >= 0 && !text_equal(json_get_text(*ret_config, "listen"), json_get_text(daemon->config, "listen")))
         return error_set(err, -EINVAL, "a new `listen` needs a restart");
+    const json_t *tls = json_object_get(daemon->config, "tls"), *new_tls = json_object_get(*ret_config, "tls");
+    if (r >= 0 && (tls || new_tls) && !json_equal(tls, new_tls))
+        return error_set(err, -EINVAL, "a new `tls` needs a restart");
     return r;
 }
 
@@ -168,7 +171,7 @@ static int daemon_run(Daemon *daemon, Error *err) {
     if (r >= 0)
         r = control_start(daemon->engine, &daemon->control, err);
     if (r >= 0)
-        r = web_server_start(daemon->event, daemon->config, delivery_sink(daemon->engine), &daemon->web, err);
+        r = web_server_start(daemon->engine, delivery_sink(daemon->engine), &daemon->web, err);
     if (r < 0)
         return r;
     announce_if_ready(daemon);

@@ -15,7 +15,9 @@ static const Command *const commands[] = {
     &command_approve,   &command_reject,
     &command_retry,     &command_rollback,
     &command_trigger,   &command_pause,
-    &command_resume,    &command_check_config,
+    &command_resume,    &command_targets,
+    &command_audit,     &command_login,
+    &command_token,     &command_check_config,
     &command_doctor,    NULL,
 };
 

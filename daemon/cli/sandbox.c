@@ -38,12 +38,6 @@ int sandbox_operand_open(const Invocation *call, SandboxClient **ret_client, jso
     return r < 0 ? r : sandbox_find(*ret_client, name, ret_sandbox, err);
 }
 
-/* A fork copies its parent's labels, so the count says whose it is. */
-int64_t sandbox_traffic(const json_t *sandbox) {
-    const json_t *traffic = json_object_get(json_object_get(sandbox, "labels"), "traffic");
-    return json_get_int(traffic, "of") == json_get_int(sandbox, "created_usec") ? json_get_int(traffic, "bytes") : 0;
-}
-
 int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t bytes, Error *err) {
     json_t *traffic =
         json_pack("{s:O, s:I}", "of", json_object_get(sandbox, "created_usec"), "bytes", (json_int_t) bytes);

@@ -3,6 +3,7 @@
 
 #include "cli/command.h"
 #include "sandbox/client.h"
+#include "sandbox/document.h"
 
 extern const Command command_sandbox_exec;
 extern const Command command_sandbox_diff;
@@ -31,9 +32,5 @@ int sandbox_visit(const Invocation *call, SandboxClient *client, const SandboxVi
 /* Only checks those options. */
 int sandbox_visit_check(const Invocation *call, Error *err);
 
-/* The bytes that passed a sandbox's gateway. The service cannot see them, so they are kept in the labels. */
-int64_t sandbox_traffic(const json_t *sandbox);
+/* Sets what sandbox_traffic() reads. */
 int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t bytes, Error *err);
-
-/* A sandbox as --json shows it. The caller owns it. */
-json_t *sandbox_document(const json_t *sandbox);

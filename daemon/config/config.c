@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "config/access.h"
 #include "config/brakes.h"
 #include "config/listen.h"
 #include "config/loader.h"
@@ -16,6 +17,9 @@ static int listen_check(const json_t *value, Error *err) {
 
 static const Option file_options[] = {
     {.key = "listen", .type = OPTION_TEXT, .fallback = "127.0.0.1:7420", .check = listen_check},
+    {.key = "public_url", .type = OPTION_TEXT, .check = base_url_check},
+    {.key = "tls", .type = OPTION_SECTION},
+    {.key = "access", .type = OPTION_SECTION},
     {.key = "concurrency", .type = OPTION_INTEGER, .fallback = "2", .least = 1, .most = 256},
     {.key = "retention", .type = OPTION_SECTION},
     {.key = "models", .type = OPTION_SECTION},
@@ -72,6 +76,8 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
         r = models_load(&loader, document.root, config);
     if (r >= 0)
         r = projects_load(&loader, node_find(document.root, "projects"), config);
+    if (r >= 0)
+        r = access_load(&loader, document.root, config);
     if (r >= 0)
         *ret_config = MOVE(config);
     return r;

@@ -2,7 +2,8 @@
  * the line and, for an unknown key or name, the nearest valid one.
  *
  * The operator's file becomes:
- *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: PROJECT}}
+ *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: PROJECT},
+ *    and the keys of access.h}
  * PROJECT, in the file's order:
  *   {"name", "remote" (a path is made absolute), "branch" (short), "ref" (the same in full),
  *    "poll"?: usec, "poll_check": bool, "nightly"?: "HH:MM", "watch"?: {"path", "idle": usec},

@@ -78,12 +78,13 @@ json_t *recall_memory(const Turn *turn) {
 }
 
 static json_t *failure_of(const json_t *result) {
-    static const char *const keys[] = {"excerpt", "fingerprint", "failed_check", "failed_tests", "known_failures",
+    static const char *const keys[] = {"excerpt", "fingerprint", "failed_tests", "known_failures",
                                        "culprit", "drift",       "drifted",      "baseline"};
     json_t *failure = json_object();
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         json_object_set(failure, keys[i], json_object_get(result, keys[i]));
+    json_object_set(failure, "failed_check", json_object_get(result, "check"));
     return failure;
 }
 

@@ -8,6 +8,7 @@
 #include "job/post.h"
 #include "job/promote.h"
 #include "job/sandbox.h"
+#include "job/sandbox_served.h"
 #include "job/triage.h"
 #include "stages/report.h"
 #include "stages/writer.h"
@@ -26,6 +27,9 @@ static const struct {
     {"sandbox-create", job_sandbox_create},
     {"sandbox-diff", job_sandbox_diff},
     {"sandbox-behind", job_sandbox_behind},
+    {"sandbox-list", job_sandbox_list},
+    {"sandbox-project", job_sandbox_project},
+    {"sandbox-change", job_sandbox_change},
     {"race", job_race},
     {"fetch", job_fetch},
     {"triage", job_triage},

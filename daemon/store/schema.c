@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 
+#define REFUSE_CHANGE " BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;"
+
 /* Times are microseconds since 1970. store/incident.h explains the columns of 'incidents'. Ids are AUTOINCREMENT
  * because files and refs are named after them, and must not be inherited by a later row. */
 const char *const schema_migrations[] = {
@@ -20,6 +22,9 @@ const char *const schema_migrations[] = {
     "  pull_json TEXT, merged TEXT, jobs_json TEXT, issue_json TEXT, parent INTEGER, \"group\" INTEGER,"
     "  pull_number INTEGER AS (pull_json ->> 'number'), issue_number INTEGER AS (issue_json ->> 'number'),"
     "  UNIQUE (project, ref, identity));"
+    "CREATE INDEX incidents_by_project ON incidents (project, id);"
+    "CREATE INDEX incidents_by_state ON incidents (state, id);"
+    "CREATE INDEX incidents_by_both ON incidents (project, state, id);"
     "CREATE INDEX incidents_sha ON incidents (project, sha);"
     "CREATE INDEX incidents_pull ON incidents (project, pull_number) WHERE pull_number IS NOT NULL;"
     "CREATE INDEX incidents_open ON incidents (id) WHERE " SQL_IS_OPEN ";"
@@ -202,6 +207,32 @@ const char *const schema_migrations[] = {
     "CREATE TRIGGER tally_notification AFTER UPDATE OF result ON notifications"
     "  WHEN old.result IS NULL AND new.result IS NOT NULL BEGIN"
     "  INSERT INTO tally VALUES ('notifications_total', '', new.channel, new.result, 1); END;"
+
+    /* web/credentials.h. A session belongs to a token or to a local peer. */
+    "CREATE TABLE tokens ("
+    "  id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, hash TEXT NOT NULL UNIQUE, roles_json TEXT NOT NULL,"
+    "  creator TEXT NOT NULL, created INTEGER NOT NULL, expires INTEGER, used INTEGER);"
+    "CREATE TABLE sessions ("
+    "  id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, is_link INTEGER NOT NULL,"
+    "  token INTEGER REFERENCES tokens ON DELETE CASCADE, peer_json TEXT, expires INTEGER NOT NULL);"
+
+    /* incident/audit.h. The project '' is none. REPLACE fires no trigger on DELETE, hence the one on INSERT. */
+    "CREATE TABLE audit ("
+    "  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, actor TEXT NOT NULL, via TEXT NOT NULL, action TEXT NOT NULL,"
+    "  project TEXT NOT NULL, incident INTEGER, stage TEXT, digest TEXT, detail TEXT NOT NULL);"
+    "CREATE INDEX audit_project ON audit (project, id);"
+    "CREATE INDEX audit_incident ON audit (incident, id);"
+    "CREATE TRIGGER audit_update BEFORE UPDATE ON audit" REFUSE_CHANGE
+    "CREATE TRIGGER audit_delete BEFORE DELETE ON audit" REFUSE_CHANGE
+    "CREATE TRIGGER audit_replace BEFORE INSERT ON audit WHEN NEW.id IN (SELECT id FROM audit)" REFUSE_CHANGE
+    "CREATE TRIGGER audit_step AFTER UPDATE OF state ON steps WHEN old.state <> new.state"
+    "  AND (new.state IN ('failed', 'undone', 'stuck') OR (old.state, new.state) = ('applying', 'passed')) BEGIN"
+    "  INSERT INTO audit SELECT NULL, CAST((julianday() - julianday('1970-01-01')) * 86400e6 AS INT), 'darn', 'darn',"
+    "  CASE new.state WHEN 'passed' THEN 'promote' WHEN 'failed' THEN 'gate-failed' WHEN 'undone' THEN 'undo'"
+    "   ELSE 'undo-failed' END, project, id, new.stage, new.digest,"
+    "  new.target || CASE new.state WHEN 'undone' THEN '' WHEN 'passed' THEN coalesce((SELECT ': approved by ' ||"
+    "   person FROM approvals WHERE (incident, stage, digest) = (new.incident, new.stage, new.digest)), ': unattended')"
+    "   ELSE ': ' || new.reason END FROM incidents WHERE id = new.incident; END;"
 
     /* Trees that darn wrote or restored in a checkout: a file event for one is darn's own echo. */
     "CREATE TABLE own_trees ("

@@ -10,32 +10,21 @@
 #include "incident/inbox.h"
 #include "incident/intake.h"
 #include "incident/ledger.h"
-#include "incident/logbook.h"
 #include "incident/view.h"
+#include "web/access_calls.h"
 #include "web/mirror_calls.h"
+#include "web/news_calls.h"
+#include "web/review_calls.h"
+#include "web/sandbox_calls.h"
 
 typedef int (*IncidentCall)(Call *call, Turn *turn, Error *err);
 typedef int (*Action)(Turn *turn, const json_t *request, const char *person, Error *err);
 
-static int project_require(const Engine *engine, const char *name, Error *err) {
-    SCOPED(strings_release) Strings names = {0};
-    const char *known;
-    json_t *project;
-
-    if (engine_project(engine, name))
-        return 0;
-    json_object_foreach (json_object_get(engine->config, "projects"), known, project)
-        strings_add(&names, known);
-    const char *nearest = text_nearest(name, &names);
-    return error_set(err, -EINVAL, "there is no project '%s'%s%s", name, nearest ? "; the nearest is " : "",
-                     nearest ?: "");
-}
-
 static int with_incident(Call *call, int64_t id, IncidentCall run, Error *err) {
     Turn turn;
 
-    if (!turn_begin(call->engine, id, &turn))
-        return turn_end(&turn, err) ?: error_set(err, -EALREADY, "there is no incident %" PRId64, id);
+    if (!turn_begin(call->engine, id, &turn) || roles_in(call->roles, turn.incident.project) == ROLE_NONE)
+        return turn_end(&turn, err) ?: error_set(err, CALL_MISSING, "there is no incident %" PRId64, id);
     int r = run(call, &turn, err);
     if (r >= 0)
         return turn_end(&turn, err);
@@ -43,68 +32,10 @@ static int with_incident(Call *call, int64_t id, IncidentCall run, Error *err) {
     return r;
 }
 
-static int call_incidents(Call *call, Error *err) {
-    const char *state = json_get_text(call->request, "state");
-    Db *db = call->engine->db;
-
-    if (state && incident_state_from_name(state) < 0)
-        return error_set(err, -EINVAL, "there is no state '%s'", state);
-    db_begin(db);
-    call->result =
-        view_incidents(db, json_get_text(call->request, "project"), state, json_get_int(call->request, "limit"));
-    return db_commit(db, err);
-}
-
 static int call_signals(Call *call, Error *err) {
-    Db *db = call->engine->db;
-
-    db_begin(db);
-    call->result = inbox_list(db, json_get_text(call->request, "project"), json_get_int(call->request, "limit"));
-    return db_commit(db, err);
-}
-
-static int call_queue(Call *call, Error *err) {
-    db_begin(call->engine->db);
-    call->result = view_queue(call->engine);
-    return db_commit(call->engine->db, err);
-}
-
-static int call_alerts(Call *call, Error *err) {
-    db_begin(call->engine->db);
-    call->result = ledger_alerts(call->engine->db);
-    return db_commit(call->engine->db, err);
-}
-
-static int call_show(Call *call, Turn *turn, Error *err) {
     (void) err;
-    call->result = view_details(turn);
-    return 0;
-}
-
-static int call_diff(Call *call, Turn *turn, Error *err) {
-    SCOPED(json_release) json_t *candidate = NULL;
-
-    int r = action_pick_candidate(turn, call->request, &candidate, err);
-    if (r < 0)
-        return r;
-    call->result = json_pack("{s:I, s:O, s:O, s:O}", "id", (json_int_t) turn->incident.id, "fixer",
-                             json_object_get(candidate, "fixer"), "verdict", json_object_get(candidate, "verdict"),
-                             "digest", json_object_get(candidate, "digest"));
-    json_object_update_new(call->result, view_patch(turn->db, json_get_int(candidate, "id")));
-    return 0;
-}
-
-static int call_logs(Call *call, Turn *turn, Error *err) {
-    SCOPED(buffer_release) Buffer log = {0};
-    uint64_t offset = (uint64_t) json_get_int(call->request, "offset");
-    const char *transcript = json_get_text(call->request, "transcript");
-
-    (void) err;
-    offset = transcript ? logbook_read_transcript(call->engine->state, turn->incident.id, transcript, offset, &log)
-                        : logbook_read(call->engine->state, turn->incident.id, offset, &log);
     call->result =
-        json_pack("{s:I, s:o, s:I, s:b}", "id", (json_int_t) turn->incident.id, "log", json_textn(log.data, log.size),
-                  "offset", (json_int_t) offset, "open", incident_is_open(&turn->incident));
+        inbox_list(call->engine->db, json_get_text(call->request, "project"), json_get_int(call->request, "limit"));
     return 0;
 }
 
@@ -132,9 +63,12 @@ static int await_undo(Call *call, Error *err) {
 }
 
 static int act(Call *call, Turn *turn, Action action, Error *err) {
+    IncidentProgress before = turn->incident.now;
+
     int r = action(turn, call->request, call->person, err);
     if (r < 0)
         return r;
+    audit_action(turn, &before, call->person, call->via, json_get_label(call->request, "call"));
 
     Unwind unwind = turn->incident.now.unwind;
     if (unwind != UNWIND_NONE)
@@ -178,11 +112,16 @@ static int call_trigger(Call *call, Error *err) {
     const char *project = json_get_label(call->request, "project"), *wanted = json_get_text(call->request, "ref");
     SCOPED(memory_release) char *ref = NULL;
 
-    int r = project_require(call->engine, project, err);
+    int r = call_project_require(call, project, err);
     if (r < 0)
         return r;
     if (signal_ref_parse(wanted ?: json_get_label(engine_project(call->engine, project), "ref"), &ref, err) < 0)
         return -EINVAL;
+    db_begin(call->engine->db);
+    call_audit_record(call, "trigger", project, ref);
+    r = db_commit(call->engine->db, err);
+    if (r < 0)
+        return r;
     call->resume = await_trigger;
     return intake_request(call->engine, project, "trigger", ref, &call->awaited, err);
 }
@@ -192,7 +131,7 @@ static int call_brake(Call *call, Error *err) {
     bool pausing = text_equal(json_get_text(call->request, "call"), "pause");
     Db *db = call->engine->db;
 
-    int r = project ? project_require(call->engine, project, err) : 0;
+    int r = project ? call_project_require(call, project, err) : 0;
     if (r < 0)
         return r;
     db_begin(db);
@@ -202,7 +141,9 @@ static int call_brake(Call *call, Error *err) {
         db_rollback(db);
         return error_set(err, -EALREADY, "all projects are paused; run `darn resume` without a name");
     }
-    int64_t breakers = pausing ? 0 : ledger_resume(db);
+    /* Models are shared by all projects. */
+    int64_t breakers = pausing || roles_in(call->roles, NULL) < ROLE_APPROVER ? 0 : ledger_resume(db);
+    call_audit_record(call, pausing ? "pause" : "resume", project, NULL);
     ledger_publish(call->engine);
     r = db_commit(db, err);
     if (r < 0)
@@ -218,22 +159,49 @@ static int call_brake(Call *call, Error *err) {
     return 0;
 }
 
-/* Each row has one of its three functions. */
+/* Each row has one of its four functions. The role is needed in the incident's project, or else in the one that the
+ * request names. With neither it is needed in every project, unless the call keeps to the caller's by itself. */
 static const struct CallRow {
     const char *name;
-    CallFunction plain;
+    Role role;
+    bool confines_itself;
+    CallFunction plain, in_transaction;
     IncidentCall on_incident;
     Action action;
 } rows[] = {
-    {"incidents", .plain = call_incidents},  {"queue", .plain = call_queue},
-    {"signals", .plain = call_signals},      {"trigger", .plain = call_trigger},
-    {"show", .on_incident = call_show},      {"diff", .on_incident = call_diff},
-    {"logs", .on_incident = call_logs},      {"patch", .on_incident = call_patch},
-    {"approve", .action = action_approve},   {"reject", .action = action_reject},
-    {"rollback", .action = action_rollback}, {"retry", .action = action_retry},
-    {"pause", .plain = call_brake},          {"resume", .plain = call_brake},
-    {"alerts", .plain = call_alerts},        {"export", .on_incident = call_export},
-    {"unexport", .plain = call_unexport},
+    {"projects", ROLE_VIEWER, true, .in_transaction = call_project_list},
+    {"incidents", ROLE_VIEWER, true, .in_transaction = call_incidents},
+    {"incident-page", ROLE_VIEWER, true, .in_transaction = call_incident_page},
+    {"queue", ROLE_VIEWER, true, .in_transaction = call_queue},
+    {"alerts", ROLE_VIEWER, true, .in_transaction = call_alerts},
+    {"targets", ROLE_VIEWER, true, .in_transaction = call_targets},
+    {"audit", ROLE_VIEWER, true, .in_transaction = call_audit},
+    {"events", ROLE_VIEWER, true, .in_transaction = call_events},
+    {"report", ROLE_VIEWER, true, .in_transaction = call_report},
+    {"metrics", ROLE_VIEWER, true, .in_transaction = call_metrics},
+    {"signals", ROLE_VIEWER, .in_transaction = call_signals},
+    {"show", ROLE_VIEWER, .on_incident = call_show},
+    {"diff", ROLE_VIEWER, .on_incident = call_diff},
+    {"checks", ROLE_VIEWER, .on_incident = call_checks},
+    {"logs", ROLE_VIEWER, .on_incident = call_logs},
+    {"patch", ROLE_VIEWER, .on_incident = call_patch},
+    {"export", ROLE_APPROVER, .on_incident = call_export},
+    {"unexport", ROLE_VIEWER, true, .plain = call_unexport},
+    {"approve", ROLE_APPROVER, .action = action_approve},
+    {"reject", ROLE_APPROVER, .action = action_reject},
+    {"rollback", ROLE_APPROVER, .action = action_rollback},
+    {"retry", ROLE_APPROVER, .action = action_retry},
+    {"trigger", ROLE_APPROVER, .plain = call_trigger},
+    {"pause", ROLE_APPROVER, .plain = call_brake},
+    {"resume", ROLE_APPROVER, .plain = call_brake},
+    {"sandboxes", ROLE_VIEWER, true, .plain = call_sandbox_list},
+    {"sandbox-create", ROLE_ADMIN, .plain = call_sandbox_create},
+    {"sandbox-fork", ROLE_ADMIN, true, .plain = call_sandbox_change},
+    {"sandbox-remove", ROLE_ADMIN, true, .plain = call_sandbox_change},
+    {"login-link", ROLE_VIEWER, true, .in_transaction = call_login_link},
+    {"token-create", ROLE_ADMIN, .in_transaction = call_token_create},
+    {"token-list", ROLE_ADMIN, .in_transaction = call_token_list},
+    {"token-revoke", ROLE_ADMIN, .in_transaction = call_token_revoke},
 };
 
 static const struct CallRow *row_for(const Call *call) {
@@ -243,8 +211,22 @@ static const struct CallRow *row_for(const Call *call) {
     return NULL;
 }
 
-static int call_action(Call *call, Turn *turn, Error *err) {
-    return act(call, turn, row_for(call)->action, err);
+static int incident_serve(Call *call, Turn *turn, Error *err) {
+    const struct CallRow *row = row_for(call);
+
+    int r = call_role_require(call, turn->incident.project, row->role, err);
+    if (r < 0)
+        return r;
+    return row->action ? act(call, turn, row->action, err) : row->on_incident(call, turn, err);
+}
+
+static int with_transaction(Call *call, CallFunction run, Error *err) {
+    db_begin(call->engine->db);
+    int r = run(call, err);
+    if (r >= 0)
+        return db_commit(call->engine->db, err);
+    db_rollback(call->engine->db);
+    return r;
 }
 
 int call_start(Call *call, Error *err) {
@@ -252,14 +234,24 @@ int call_start(Call *call, Error *err) {
 
     if (!row)
         return error_set(err, -EINVAL, "darnd has no call '%s'", json_get_label(call->request, "call"));
-    if (row->plain)
-        return row->plain(call, err);
-    return with_incident(call, json_get_int(call->request, "id"), row->on_incident ?: call_action, err);
+    if (json_object_size(call->roles) == 0)
+        return error_set(err, CALL_FORBIDDEN, "%s has no role; `access` in darnd's configuration grants them",
+                         call->person);
+    if (row->on_incident || row->action)
+        return with_incident(call, json_get_int(call->request, "id"), incident_serve, err);
+
+    const char *project = json_get_text(call->request, "project");
+    int r = project || !row->confines_itself ? call_role_require(call, project, row->role ?: ROLE_ADMIN, err) : 0;
+    if (r < 0)
+        return r;
+    return row->plain ? row->plain(call, err) : with_transaction(call, row->in_transaction, err);
 }
 
 void call_release(Call *call) {
     runner_release(&call->job);
     json_release(&call->request);
     json_release(&call->result);
+    json_release(&call->roles);
+    json_release(&call->peer);
     free(call->person);
 }

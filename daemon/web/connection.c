@@ -1,6 +1,7 @@
 #include "web/connection.h"
 
 #include <fcntl.h>
+#include <netdb.h>
 #include <sys/param.h>
 
 #include "base/log.h"
@@ -89,7 +90,7 @@ void connection_close(Connection *connection) {
 }
 
 static void refusal_log(Connections *all, const char *method, const char *path, const Reply *reply) {
-    if (reply->status < MHD_HTTP_BAD_REQUEST)
+    if (reply->status < MHD_HTTP_BAD_REQUEST || reply->is_routine)
         return;
     if (monotonic_usec() >= all->log_window_end) {
         all->log_window_end = monotonic_usec() + USEC_PER_MINUTE;
@@ -101,11 +102,25 @@ static void refusal_log(Connections *all, const char *method, const char *path, 
                     ++all->log_count == LOGS_PER_MINUTE ? " (further refusals in this minute are not logged)" : "");
 }
 
+/* On every reply, unless it has its own. */
+static const char *const guard_headers[][2] = {
+    {"Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'"},
+    {"Cache-Control", "no-store"},
+    {"X-Content-Type-Options", "nosniff"},
+    {"X-Frame-Options", "DENY"},
+    {"Referrer-Policy", "same-origin"},
+    {"Cross-Origin-Opener-Policy", "same-origin"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+};
+
 static bool headers_add(struct MHD_Response *response, const Reply *reply) {
     bool added = !reply->type || MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply->type);
 
     for (size_t i = 0; added && i + 1 < reply->headers.count; i += 2)
         added = MHD_add_response_header(response, reply->headers.items[i], reply->headers.items[i + 1]);
+    for (size_t i = 0; added && i < COUNT_OF(guard_headers); i++)
+        if (!MHD_get_response_header(response, guard_headers[i][0]))
+            added = MHD_add_response_header(response, guard_headers[i][0], guard_headers[i][1]);
     if (added && reply->status == MHD_HTTP_SERVICE_UNAVAILABLE)
         added = MHD_add_response_header(response, MHD_HTTP_HEADER_RETRY_AFTER, RETRY_AFTER_SECONDS);
     return added;
@@ -219,13 +234,22 @@ static void on_late_reply(void *userdata, Reply *reply) {
 
 /* Called again once a late reply is there. */
 static enum MHD_Result end_serve(Connection *connection, const char *method, const char *path) {
+    char address[INET6_ADDRSTRLEN] = "";
+    const struct sockaddr *client =
+        MHD_get_connection_info(connection->http, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
     const Request request = {
         .method = method,
         .path = path,
         .content = {&connection->body, header_find, connection->http},
         .responder = {on_late_reply, connection},
+        .http = connection->http,
+        .address = address,
     };
 
+    if (client)
+        (void) getnameinfo(client,
+                           client->sa_family == AF_INET6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in),
+                           address, sizeof address, NULL, 0, NI_NUMERICHOST);
     if (connection->reply.status == 0 && connection->all->stopping)
         reply_error(&connection->reply, MHD_HTTP_SERVICE_UNAVAILABLE, "darnd is stopping");
     if (connection->reply.status == 0)

@@ -1,13 +1,13 @@
 #include "web/control.h"
 
 #include <grp.h>
-#include <pwd.h>
 #include <sys/socket.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/state.h"
 #include "web/calls.h"
+#include "web/credentials.h"
 
 #define REQUEST_LIMIT (64 * KIB)
 #define MOST_CLIENTS 128
@@ -60,7 +60,8 @@ static void client_conclude(Client *client, int r, const Error *err) {
     if (waits)
         return;
 
-    int status = r == -EINVAL ? EXIT_USAGE : r == -EALREADY ? EXIT_FAILED : EXIT_HOST;
+    bool refused = r == -EALREADY || r == CALL_MISSING || r == CALL_FORBIDDEN;
+    int status = r == -EINVAL ? EXIT_USAGE : refused ? EXIT_FAILED : EXIT_HOST;
     SCOPED(json_release)
     json_t *reply = r < 0 ? json_pack("{s:o, s:i}", "error", json_text(err->message), "exit", status)
                           : json_pack("{s:O?}", "result", call->result);
@@ -110,15 +111,6 @@ static int on_client_timeout(sd_event_source *source, uint64_t usec, void *clien
     return 0;
 }
 
-static char *person_at(int fd) {
-    struct ucred peer = {.uid = (uid_t) -1};
-    socklen_t size = sizeof peer;
-
-    (void) getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    const struct passwd *account = getpwuid(peer.uid);
-    return account ? xstrdup(account->pw_name) : xformat("uid %u", peer.uid);
-}
-
 static int on_connect(sd_event_source *source, int fd, uint32_t events, void *userdata) {
     Control *control = userdata;
     sd_event *event = control->engine->event;
@@ -128,11 +120,16 @@ static int on_connect(sd_event_source *source, int fd, uint32_t events, void *us
     if (client_fd < 0)
         return 0;
 
+    json_t *peer = peer_identify(client_fd, control->engine->config);
     Client *client = xalloc(sizeof *client);
     *client = (Client){.next = control->clients,
                        .control = control,
                        .fd = client_fd,
-                       .call = {.engine = control->engine, .person = person_at(client_fd)}};
+                       .call = {.engine = control->engine,
+                                .person = xstrdup(json_get_label(peer, "name")),
+                                .via = "cli",
+                                .peer = peer,
+                                .roles = peer_roles(peer, control->engine->config)}};
     control->clients = client;
     /* Further clients wait in the socket's backlog. */
     if (++control->client_count >= MOST_CLIENTS)
@@ -157,7 +154,8 @@ static char *socket_path(const Control *control) {
     return xformat("%s/" STATE_DAEMON_SOCKET, control->engine->state);
 }
 
-/* Whoever can connect can approve, so the group is let in only where the installation says so. */
+/* Unless `access` says otherwise, whoever can connect can approve, so the group is let in only where the installation
+ * says so. */
 static int socket_share(const Control *control, Error *err) {
     SCOPED(memory_release) char *path = socket_path(control);
     const struct group *group = getgrnam("darn");

@@ -11,6 +11,7 @@ typedef struct Reply {
     Buffer content;
     Strings headers;     /* A name, its value, the next name... A 503 gets Retry-After by itself. */
     char *private_cause; /* For the log, and not for the sender. May be NULL. */
+    bool is_routine;     /* A refusal that is not worth a line in the log. */
 } Reply;
 
 /* Sets the status, and the body to {"error": ...}. */

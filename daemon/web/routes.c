@@ -1,9 +1,20 @@
 #include "web/routes.h"
 
-#include <microhttpd.h>
-
 #include "base/text.h"
 #include "config/config.h"
+#include "web/api.h"
+
+const char *request_header(const Request *request, const char *name) {
+    return request->content.header(request->content.userdata, name);
+}
+
+static bool method_only_reads(const char *method) {
+    return text_equal(method, "GET") || text_equal(method, "HEAD");
+}
+
+bool request_only_reads(const Request *request) {
+    return method_only_reads(request->method);
+}
 
 static void health_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     (void) route;
@@ -81,8 +92,12 @@ bool route_find(const Site *site, const char *method, const char *path, Route *r
                method_expect(text_equal(method, "POST"), "POST", ret_reply);
     if (text_equal(path, "/healthz")) {
         *ret_route = (Route){.answer = health_answer};
-        return method_expect(text_equal(method, "GET") || text_equal(method, "HEAD"), "GET, HEAD", ret_reply);
+        return method_expect(method_only_reads(method), "GET, HEAD", ret_reply);
     }
+    if (api_route_find(path, ret_route))
+        return true;
+    if (method_only_reads(method) && page_route_find(path, ret_route))
+        return true;
     reply_error(ret_reply, MHD_HTTP_NOT_FOUND, "unknown route; webhooks go to /hooks/PROJECT/SOURCE");
     return false;
 }

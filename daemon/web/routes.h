@@ -2,12 +2,17 @@
  */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "web/batch.h"
+
+typedef struct Api Api;
 
 /* What the routes serve. */
 typedef struct Site {
     json_t *config;
     Batch batch;
+    Api *api;
     bool ready;
 } Site;
 
@@ -16,7 +21,14 @@ typedef struct Request {
     const char *method, *path;
     HookRequest content;
     Responder responder;
+    struct MHD_Connection *http; /* For its query and its cookies. */
+    const char *address;         /* The client's, or that of the proxy in front. */
 } Request;
+
+/* NULL if it is absent. */
+const char *request_header(const Request *request, const char *name);
+/* GET or HEAD. */
+bool request_only_reads(const Request *request);
 
 typedef struct Route Route;
 struct Route {

@@ -5,7 +5,9 @@
 
 #include "base/quantity.h"
 #include "config/listen.h"
+#include "web/api.h"
 #include "web/connection.h"
+#include "web/tls.h"
 
 /* Further clients wait in the kernel's backlog. */
 #define CONNECTION_LIMIT 256U
@@ -13,9 +15,11 @@
 #define CONNECTION_MEMORY ((size_t) 64 * KIB)
 /* A round reads or writes once on each connection that is ready. After so many, the rest of the daemon has its turn. */
 #define MOST_ROUNDS 8
+#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 struct WebServer {
     Connections connections;
+    Api api;
     struct MHD_Daemon *http;
     sd_event_source *sockets;
     bool closed_any;
@@ -119,13 +123,22 @@ static int socket_listen(const char *text, int *ret_fd, Error *err) {
     return 0;
 }
 
-/* Takes the socket. */
-static int http_start(WebServer *server, int fd, Error *err) {
-    server->http = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, server, //
-                                    MHD_OPTION_LISTEN_SOCKET, fd,                                                //
-                                    MHD_OPTION_CONNECTION_LIMIT, CONNECTION_LIMIT,                               //
-                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,                       //
-                                    MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,                         //
+/* Takes the socket. An empty identity means plain HTTP. */
+static int http_start(WebServer *server, int fd, const TlsIdentity *identity, Error *err) {
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (identity->key.data ? MHD_USE_TLS : 0);
+    struct MHD_OptionItem tls[] = {
+        {identity->key.data ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, identity->key.data},
+        {MHD_OPTION_HTTPS_MEM_CERT, 0, identity->chain.data},
+        {MHD_OPTION_HTTPS_PRIORITIES, 0, (char[]){TLS_PRIORITIES}},
+        {MHD_OPTION_END, 0, NULL},
+    };
+
+    server->http = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,              //
+                                    MHD_OPTION_ARRAY, tls,                                 //
+                                    MHD_OPTION_LISTEN_SOCKET, fd,                          //
+                                    MHD_OPTION_CONNECTION_LIMIT, CONNECTION_LIMIT,         //
+                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, //
+                                    MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,   //
                                     MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server, MHD_OPTION_END);
     if (!server->http)
         return error_set(err, -EIO, "cannot start libmicrohttpd");
@@ -138,18 +151,25 @@ static int http_start(WebServer *server, int fd, Error *err) {
     return r < 0 ? error_add(err, r, "cannot watch the HTTP listener") : 0;
 }
 
-int web_server_start(sd_event *event, json_t *config, DeliverySink sink, WebServer **ret_server, Error *err) {
+int web_server_start(Engine *engine, DeliverySink sink, WebServer **ret_server, Error *err) {
     SCOPED(web_server_release) WebServer *server = xalloc(sizeof *server);
+    SCOPED(tls_identity_release) TlsIdentity identity = {0};
+    json_t *config = engine->config;
     int fd = -1;
 
     /* Left to itself, glibc raises this after the first large body, and then keeps the memory of later ones. */
     (void) mallopt(M_MMAP_THRESHOLD, 128 * KIB);
     (void) mallopt(M_TRIM_THRESHOLD, MIB);
-    server->connections.event = sd_event_ref(event);
-    server->connections.site = (Site){.config = json_incref(config), .batch.sink = sink};
-    int r = socket_listen(json_get_label(config, "listen"), &fd, err);
+    server->connections.event = sd_event_ref(engine->event);
+    server->connections.site = (Site){.config = json_incref(config), .batch.sink = sink, .api = &server->api};
+    server->api.engine = engine;
+    if (json_object_get(config, "tls") && tls_identity_read(json_object_get(config, "tls"), &identity, err) < 0)
+        return error_add(err, err->code, "cannot use `tls`");
+    int r = exchanges_new(engine, &server->api.exchanges, err);
     if (r >= 0)
-        r = http_start(server, fd, err);
+        r = socket_listen(json_get_label(config, "listen"), &fd, err);
+    if (r >= 0)
+        r = http_start(server, fd, &identity, err);
     if (r >= 0)
         *ret_server = MOVE(server);
     return r;
@@ -176,6 +196,7 @@ void web_server_free(WebServer *server) {
     if (!server)
         return;
     sd_event_source_disable_unref(server->sockets);
+    exchanges_release(&server->api.exchanges);
     if (server->http) {
         server_finish(server);
         MHD_stop_daemon(server->http);

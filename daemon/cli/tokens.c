@@ -1,0 +1,175 @@
+/* darn token and darn login */
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/control.h"
+#include "cli/describe.h"
+#include "cli/table.h"
+
+/* As --role takes them. The caller frees it. */
+static char *roles_describe(const json_t *holder) {
+    SCOPED(strings_release) Strings grants = {0};
+    const char *project;
+    json_t *role;
+
+    json_object_foreach (json_object_get(holder, "roles"), project, role)
+        strings_adopt(&grants, text_equal(project, "*") ? xstrdup(json_string_value(role))
+                                                        : xformat("%s:%s", project, json_string_value(role)));
+    return strings_join(&grants, ", ");
+}
+
+static int grants_read(const Invocation *call, json_t *grants, Error *err) {
+    SCOPED(strings_release) Strings roles = {0}, projects = {0};
+
+    invocation_values(call, "role", &roles);
+    invocation_values(call, "project", &projects);
+    FOR_EACH_STRING (role, &roles) {
+        if (projects.count > 0 && strchr(role, ':'))
+            return error_set(err, -EINVAL, "name projects either with --project or as in --role %.80s", role);
+        if (projects.count == 0)
+            json_array_append_new(grants, json_text(role));
+        FOR_EACH_STRING (project, &projects) {
+            SCOPED(memory_release) char *grant = xformat("%s:%s", project, role);
+            json_array_append_new(grants, json_text(grant));
+        }
+    }
+    return 0;
+}
+
+static int token_create(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *fields = json_pack("{s:[]}", "grants"), *token = NULL;
+    const char *expires = invocation_value(call, "expires");
+    uint64_t lifetime = 0;
+
+    if (expires && (duration_parse(expires, &lifetime, err) < 0 || lifetime == 0))
+        return error_set(err, -EINVAL, "--expires takes a duration, as in 90d, not '%.40s'", expires);
+    json_set_text(fields, "name", invocation_operand(call, 0));
+    json_set_int(fields, "lifetime", (int64_t) lifetime);
+    int r = grants_read(call, json_object_get(fields, "grants"), err);
+    if (r < 0 || (r = control_call(call, "token-create", fields, &token, err)) < 0)
+        return r;
+    if (call->json) {
+        print_json(token);
+        return EXIT_DONE;
+    }
+    SCOPED(memory_release) char *roles = roles_describe(token);
+    print_styled(stderr, STYLE_PLAIN, "The token %s (%s) is shown only this once:\n", json_get_label(token, "name"),
+                 roles);
+    print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(token, "token"));
+    return EXIT_DONE;
+}
+
+static void tokens_print(const json_t *tokens) {
+    SCOPED(table_release) Table table = {0};
+
+    table_header(&table, "NAME", "ROLES", "CREATED", "BY", "EXPIRES", "USED", NULL);
+    FOR_EACH_ITEM (token, tokens) {
+        SCOPED(memory_release) char *roles = roles_describe(token);
+        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(token, "name"));
+        table_cell(&table, STYLE_PLAIN, "%s", roles);
+        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(token, "created"));
+        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(token, "creator"));
+        table_cell(&table, STYLE_PLAIN, "%s", describe_text(token, "expires"));
+        table_cell(&table, STYLE_PLAIN, "%s", describe_text(token, "used"));
+    }
+    table_print(&table, stdout);
+}
+
+static int token_list(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *tokens = NULL;
+
+    int r = control_call(call, "token-list", NULL, &tokens, err);
+    if (r >= 0 && call->json)
+        print_json(tokens);
+    else if (r >= 0 && json_array_size(tokens) == 0)
+        puts("No tokens.");
+    else if (r >= 0)
+        tokens_print(tokens);
+    return r;
+}
+
+static int token_revoke(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
+
+    json_set_text(fields, "name", invocation_operand(call, 0));
+    int r = control_call(call, "token-revoke", fields, &result, err);
+    if (r >= 0 && call->json)
+        print_json(result);
+    else if (r >= 0)
+        print_styled(stdout, STYLE_PLAIN, "Revoked %s, and ended its sessions.\n", json_get_label(result, "name"));
+    return r;
+}
+
+static int login(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *link = NULL;
+
+    int r = control_call(call, "login-link", NULL, &link, err);
+    if (r < 0)
+        return r;
+    if (call->json) {
+        print_json(link);
+        return EXIT_DONE;
+    }
+    SCOPED(memory_release) char *roles = roles_describe(link);
+    print_styled(stderr, STYLE_PLAIN, "This link logs in as %s (%s). It works once, within 10 minutes:\n",
+                 json_get_label(link, "name"), roles);
+    print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(link, "url"));
+    return EXIT_DONE;
+}
+
+static const CommandOption create_options[] = {
+    {.name = "role", .value = "[PROJECT:]ROLE", .help = "viewer, approver or admin", .repeats = true},
+    {.name = "project", .value = "PROJECT", .help = "give the role only in this project", .repeats = true},
+    {.name = "expires", .value = "TIME", .help = "end it after this long, as in 90d (default: never)"},
+    {0},
+};
+
+static const Command command_create = {
+    .name = "create",
+    .summary = "Make a token, and print it once",
+    .operands = "NAME",
+    .least = 1,
+    .most = 1,
+    .details = "A role without a project holds in every project. darnd keeps only the token's hash.",
+    .examples = "darn token create prometheus --role viewer\n"
+                "darn token create on-call --role viewer --role shop:approver --expires 90d",
+    .options = create_options,
+    .run = token_create,
+};
+
+static const Command command_list = {
+    .name = "list",
+    .summary = "List the tokens, their roles and roughly when they were last used",
+    .examples = "darn token list",
+    .run = token_list,
+};
+
+static const Command command_revoke = {
+    .name = "revoke",
+    .summary = "End a token and its sessions at once",
+    .operands = "NAME",
+    .least = 1,
+    .most = 1,
+    .examples = "darn token revoke on-call",
+    .run = token_revoke,
+};
+
+static const Command *const token_commands[] = {&command_create, &command_list, &command_revoke, NULL};
+
+const Command command_token = {
+    .name = "token",
+    .summary = "Manage the tokens for the API and the console",
+    .operands = "COMMAND",
+    .details = "These need the role admin in every project.",
+    .examples = "darn token create prometheus --role viewer\n"
+                "darn token list",
+    .commands = token_commands,
+};
+
+const Command command_login = {
+    .name = "login",
+    .summary = "Print a one-time link that logs you in to the console",
+    .details = "The session has your own name and roles.",
+    .examples = "darn login\n"
+                "xdg-open \"$(darn login)\"",
+    .run = login,
+};

@@ -16,7 +16,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 CLIENT_DIRS := daemon/base daemon/sandbox daemon/gateway
 DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store stages stages/* stages/fixers/* \
-               daemon/forge hooks daemon/job daemon/incident daemon/web
+               daemon/forge hooks daemon/job daemon/incident daemon/web daemon/web/console
 
 CLI_LIBS      := -ljansson
 SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp
@@ -36,6 +36,7 @@ $(BUILD)/obj/%.o: %.c
 $(BUILD)/obj/stages/versions.o $(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
+$(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
 $(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
 
@@ -141,10 +142,14 @@ SHELL_FILES = $(call scripts,(ba)?sh\b)
 PYTHON_FILES = $(sort $(shell find config tests -name '*.py') $(call scripts,python))
 TIDY_TARGETS = $(addprefix lint-tidy/,$(filter %.c,$(C_FILES)))
 
-.PHONY: lint lint-format lint-layers lint-shell lint-python lint-tidy
+.PHONY: lint lint-console lint-format lint-layers lint-shell lint-python lint-tidy
 lint:
 	@.ci/install-packages build test lint
-	+@$(SUBMAKE) --keep-going --output-sync lint-format lint-layers lint-shell lint-python lint-tidy
+	@.ci/install-tools tsc
+	+@$(SUBMAKE) --keep-going --output-sync lint-console lint-format lint-layers lint-shell lint-python lint-tidy
+
+lint-console:
+	@tsc --project daemon/web/console
 
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)

@@ -1,0 +1,55 @@
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/control.h"
+#include "cli/output.h"
+
+/* Only headings start in the first column. */
+static void text_print(const char *text) {
+    for (size_t size = 0; *text; text += size + (text[size] == '\n')) {
+        size = strcspn(text, "\n");
+        print_styled(stdout, *text == ' ' || size == 0 ? STYLE_PLAIN : STYLE_BOLD, "%.*s\n", (int) size, text);
+    }
+}
+
+static int report_run(const Invocation *call, Error *err) {
+    static const char *const options[] = {"since", "until", "project"};
+    SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
+    bool markdown = invocation_has(call, "markdown");
+
+    if (markdown && call->json)
+        return error_set(err, -EINVAL, "choose one of --markdown and --json");
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        if (invocation_has(call, options[i]))
+            json_set_text(fields, options[i], invocation_value(call, options[i]));
+    if (!call->json)
+        json_set_text(fields, "format", markdown ? "markdown" : "text");
+    int r = control_call(call, "report", fields, &result, err);
+    if (r < 0)
+        return r;
+    if (call->json)
+        print_json(result);
+    else if (markdown)
+        print_styled(stdout, STYLE_PLAIN, "%s", json_get_label(result, "text"));
+    else
+        text_print(json_get_label(result, "text"));
+    return EXIT_DONE;
+}
+
+const Command command_report = {
+    .name = "report",
+    .summary = "Sum up the night: what waits for you, what was fixed, and what was not",
+    .details = "Open incidents, holds and alerts are shown as they are now, whatever the period.\n"
+               "A TIME is a duration back from now, a date, or a date and time, in darnd's time zone.",
+    .examples = "darn report\n"
+                "darn report --since 3d --project shop\n"
+                "darn report --since 2025-03-01 --markdown",
+    .options =
+        (const CommandOption[]){
+            {.name = "since", .value = "TIME", .help = "the period's start (default: 18:00 yesterday)"},
+            {.name = "until", .value = "TIME", .help = "its end (default: now)"},
+            {.name = "project", .value = "NAME", .help = "only this project"},
+            {.name = "markdown", .help = "print Markdown"},
+            {0},
+        },
+    .run = report_run,
+};

@@ -57,8 +57,8 @@ PRINTF_LIKE(3, 0) static void log_write(int priority, const LogFields *fields, c
 
     SCOPED(memory_release) char *clean = text_printable(message, strlen(message), false);
     SCOPED(memory_release)
-    char *line = to_journal ? xformat("<%d>%s\n", priority, clean)
-                            : xformat("%s: %s\n", program_invocation_short_name, clean);
+    char *line =
+        to_journal ? xformat("<%d>%s\n", priority, clean) : xformat("%s: %s\n", program_invocation_short_name, clean);
     (void) fd_write_all(STDERR_FILENO, line, strlen(line));
 }
 

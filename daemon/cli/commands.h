@@ -4,6 +4,8 @@
 #include "cli/command.h"
 
 extern const Command command_queue;
+extern const Command command_report;
+extern const Command command_notify;
 extern const Command command_incidents;
 extern const Command command_signals;
 extern const Command command_show;

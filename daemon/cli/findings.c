@@ -148,6 +148,13 @@ void alerts_print(FILE *stream, const json_t *alerts) {
         const char *until = json_get_text(alert, "until"), *text = json_get_label(alert, "text");
         SCOPED(memory_release) char *reason = text_printable(text, strlen(text), false);
 
+        if (text_equal(json_get_text(alert, "kind"), "notify")) {
+            print_styled(stream, STYLE_YELLOW, "Alert: notifications to '%s' have failed since %s: %s\n",
+                         json_get_label(alert, "subject"), json_get_label(alert, "time"), reason);
+            print_styled(stream, STYLE_PLAIN, "  `darn notify test %s` tries again now.\n\n",
+                         json_get_label(alert, "subject"));
+            continue;
+        }
         print_styled(stream, STYLE_YELLOW, "Alert: the breaker of the model '%s' opened at %s: %s\n",
                      json_get_label(alert, "subject"), json_get_label(alert, "time"), reason);
         if (until)

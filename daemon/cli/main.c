@@ -6,19 +6,13 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &command_fix,       &command_try,
-    &command_sandbox,   &command_queue,
-    &command_incidents, &command_signals,
-    &command_show,      &command_diff,
-    &command_logs,      &command_shell,
-    &command_apply,     &command_undo,
-    &command_approve,   &command_reject,
-    &command_retry,     &command_rollback,
-    &command_trigger,   &command_pause,
-    &command_resume,    &command_targets,
-    &command_audit,     &command_login,
-    &command_token,     &command_check_config,
-    &command_doctor,    NULL,
+    &command_fix,      &command_try,          &command_sandbox, &command_queue,
+    &command_report,   &command_incidents,    &command_signals, &command_show,
+    &command_diff,     &command_logs,         &command_shell,   &command_apply,
+    &command_undo,     &command_approve,      &command_reject,  &command_retry,
+    &command_rollback, &command_trigger,      &command_pause,   &command_resume,
+    &command_notify,   &command_targets,      &command_audit,   &command_login,
+    &command_token,    &command_check_config, &command_doctor,  NULL,
 };
 
 static const Command darn = {

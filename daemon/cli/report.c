@@ -21,9 +21,9 @@ static int report_run(const Invocation *call, Error *err) {
     for (size_t i = 0; i < COUNT_OF(options); i++)
         if (invocation_has(call, options[i]))
             json_set_text(fields, options[i], invocation_value(call, options[i]));
-    if (!call->json)
-        json_set_text(fields, "format", markdown ? "markdown" : "text");
-    int r = control_call(call, "report", fields, &result, err);
+    if (markdown)
+        json_object_set_new(fields, "markdown", json_true());
+    int r = control_call(call, call->json ? "report" : "report-text", fields, &result, err);
     if (r < 0)
         return r;
     if (call->json)

@@ -6,6 +6,7 @@
 #include "config/brakes.h"
 #include "config/listen.h"
 #include "config/loader.h"
+#include "config/notify.h"
 
 #define CONFIG_LIMIT MIB
 #define RECIPE_LIMIT (64 * KIB)
@@ -23,6 +24,7 @@ static const Option file_options[] = {
     {.key = "concurrency", .type = OPTION_INTEGER, .fallback = "2", .least = 1, .most = 256},
     {.key = "retention", .type = OPTION_SECTION},
     {.key = "models", .type = OPTION_SECTION},
+    {.key = "notify", .type = OPTION_SECTION},
     {.key = "projects", .type = OPTION_SECTION},
     {0},
 };
@@ -78,6 +80,8 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
         r = projects_load(&loader, node_find(document.root, "projects"), config);
     if (r >= 0)
         r = access_load(&loader, document.root, config);
+    if (r >= 0)
+        r = channels_load(&loader, document.root, config);
     if (r >= 0)
         *ret_config = MOVE(config);
     return r;

@@ -17,7 +17,11 @@ static const Option common_options[] = {
     {.key = "events", .type = OPTION_TEXT_LIST},
     {.key = "projects", .type = OPTION_TEXT_LIST},
     {.key = "report", .type = OPTION_TEXT, .check = time_check},
-    {.key = "timeout", .type = OPTION_DURATION, .fallback = "30s", .least = USEC_PER_MSEC, .most = 10 * USEC_PER_MINUTE},
+    {.key = "timeout",
+     .type = OPTION_DURATION,
+     .fallback = "30s",
+     .least = USEC_PER_MSEC,
+     .most = 10 * USEC_PER_MINUTE},
     {0},
 };
 

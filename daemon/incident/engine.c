@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "incident/feed.h"
 #include "incident/housekeeping.h"
+#include "incident/metrics.h"
+#include "incident/notify.h"
 #include "incident/outbox.h"
 #include "incident/progress.h"
 #include "incident/promotion.h"
@@ -47,7 +49,8 @@ static void engine_wake_at(Engine *engine, uint64_t usec) {
 }
 
 static void engine_report_failure(Engine *engine, int64_t incident, const Error *err) {
-    log_error("incident %" PRId64 ": %s; trying again shortly", incident, err->message);
+    log_about(LOG_ERR, &(LogFields){.incident = incident}, "incident %" PRId64 ": %s; trying again shortly", incident,
+              err->message);
     engine_wake_at(engine, realtime_usec() + RETRY_AFTER_FAILURE);
 }
 
@@ -224,6 +227,7 @@ static int on_wake(sd_event_source *source, void *userdata) {
             engine_report_failure(engine, id, &err);
     }
     outbox_advance(engine);
+    notify_advance(engine);
     engine->handlers.changed(engine->handlers.userdata);
     if (engine->stopping && !engine->tasks)
         return sd_event_exit(engine->event, EXIT_DONE);
@@ -241,6 +245,10 @@ static int background_start(Engine *engine, Error *err) {
     if (r >= 0)
         r = outbox_start(engine, err);
     if (r >= 0)
+        r = metrics_prepare(engine, err);
+    if (r >= 0)
+        r = notify_start(engine, err);
+    if (r >= 0)
         r = triages_start(engine, err);
     return r < 0 ? r : feeds_start(engine, err);
 }
@@ -248,6 +256,7 @@ static int background_start(Engine *engine, Error *err) {
 static void background_stop(Engine *engine) {
     feeds_stop(engine);
     outbox_stop(engine);
+    notify_stop(engine);
     triages_stop(engine);
     housekeeping_release(&engine->housekeeping);
 }

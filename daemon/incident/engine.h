@@ -16,6 +16,7 @@ typedef struct Feed Feed;
 typedef struct Triage Triage;
 typedef struct Housekeeping Housekeeping;
 typedef struct Outbox Outbox;
+typedef struct Notifier Notifier;
 
 /* One incident inside one transaction. */
 typedef struct Turn {
@@ -49,6 +50,7 @@ struct Engine {
     Triage *triages; /* One per project with a forge, as a list. */
     Housekeeping *housekeeping;
     Outbox *outbox;
+    Notifier *notifier;
     sd_event_source *on_wake, *on_timer;
 };
 

@@ -42,8 +42,11 @@ void ledger_trip(Turn *turn, const json_t *event) {
            "INSERT INTO alerts (time, kind, subject, incident, text, until)"
            " VALUES (?, 'breaker', ?, ?, substr(?, 1, 500), ?)",
            DB_INT(now), DB_TEXT(model), DB_INT(turn->incident.id), DB_TEXT(reason), DB_INT(now + BREAKER_PERIOD));
-    log_warning("the breaker of the model '%s' is open for %s, or until `darn resume`: %.500s", model,
-                duration_text(BREAKER_PERIOD).text, reason);
+    log_about(
+        LOG_WARNING,
+        &(LogFields){.message_id = LOG_ID_ALERT, .project = turn->incident.project, .incident = turn->incident.id},
+        "the breaker of the model '%s' is open for %s, or until `darn resume`: %.500s", model,
+        duration_text(BREAKER_PERIOD).text, reason);
 }
 
 int64_t ledger_resume(Db *db) {

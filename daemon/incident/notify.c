@@ -120,9 +120,9 @@ static void on_send_end(void *userdata, const JobEnd *end) {
 
 static void sending_start(Engine *engine, json_t *row) {
     json_t *channel = json_object_get(json_object_get(engine->config, "notify"), json_get_label(row, "channel"));
-    json_t *message = json_pack("{s:O, s:O, s:s}", "id", json_object_get(row, "id"), "event",
-                                json_object_get(row, "event"), "time",
-                                timestamp_text((uint64_t) json_get_int(row, "time")).text);
+    json_t *message =
+        json_pack("{s:O, s:O, s:s}", "id", json_object_get(row, "id"), "event", json_object_get(row, "event"), "time",
+                  timestamp_text((uint64_t) json_get_int(row, "time")).text);
     SCOPED(json_release) json_t *spec = engine_spec(engine, "notify", NULL);
     Sending *sending = xalloc(sizeof *sending);
     Error err = {0};
@@ -198,7 +198,8 @@ int notify_start(Engine *engine, Error *err) {
     json_t *channel;
 
     engine->notifier = xalloc(sizeof *engine->notifier);
-    int r = sd_event_add_time(engine->event, &engine->notifier->on_due, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_due, engine);
+    int r =
+        sd_event_add_time(engine->event, &engine->notifier->on_due, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_due, engine);
     if (r < 0)
         return error_add(err, r, "cannot add a timer");
 
@@ -233,11 +234,11 @@ static void time_set(json_t *row, const char *key, int64_t usec) {
 }
 
 json_t *notify_channels(Engine *engine) {
-    json_t *rows = db_rows(engine->db,
-                           "SELECT name, sent, error, (SELECT count(*) FROM notifications WHERE channel = c.name"
-                           " AND result IS NULL) AS pending, coalesce((SELECT value FROM tallies t"
-                           " WHERE t.name = 'notifications_total' AND a = c.name AND b = 'dropped'), 0) AS dropped"
-                           " FROM channels c ORDER BY name");
+    json_t *rows =
+        db_rows(engine->db, "SELECT name, sent, error, (SELECT count(*) FROM notifications WHERE channel = c.name"
+                            " AND result IS NULL) AS pending, coalesce((SELECT value FROM tallies t"
+                            " WHERE t.name = 'notifications_total' AND a = c.name AND b = 'dropped'), 0) AS dropped"
+                            " FROM channels c ORDER BY name");
 
     FOR_EACH_ITEM (row, rows) {
         const char *name = json_get_label(row, "name");

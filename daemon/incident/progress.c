@@ -15,7 +15,7 @@ static void candidate_progress(const Turn *turn, const json_t *event) {
                          *reason ? ": " : "", reason);
 
     logbook_add(turn->engine->state, turn->incident.id, "darn", line);
-    log_info("incident %" PRId64 " (%s): %s", turn->incident.id, turn->incident.project, line);
+    incident_log(&turn->incident, LOG_INFO, LOG_ID_FIXER, line);
 }
 
 static void incident_progress(Turn *turn, const char *name, const json_t *event) {
@@ -57,6 +57,8 @@ void progress_record(Engine *engine, int64_t incident, const char *name, const j
     Error err = {0};
     if (is_charge)
         ledger_publish(engine);
+    if (text_equal(name, "breaker"))
+        engine_wake(engine);
     /* Spending that cannot be recorded cannot be limited. */
     if (turn_end(&turn, &err) < 0 && is_charge) {
         log_error("incident %" PRId64 ": stopping the repair, whose spending cannot be stored: %s", incident,

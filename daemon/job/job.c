@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/apply.h"
 #include "job/gateway.h"
+#include "job/notify.h"
 #include "job/post.h"
 #include "job/promote.h"
 #include "job/sandbox.h"
@@ -39,6 +40,7 @@ static const struct {
     {"undo", job_undo},
     {"patch", job_patch},
     {"post", job_post},
+    {"notify", job_notify},
     {"export", job_export},
     {"shell", job_shell},
     {"sweep", job_sweep},

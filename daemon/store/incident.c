@@ -134,6 +134,30 @@ void incident_set_reason(Incident *incident, const char *format, ...) {
     snprintf(incident->now.reason, sizeof incident->now.reason, "%.*s", (int) length, clean);
 }
 
+void incident_log(const Incident *incident, int priority, const char *message_id, const char *text) {
+    const LogFields fields = {.message_id = message_id,
+                              .project = incident->project,
+                              .state = state_names[incident->now.state],
+                              .stage = incident->now.stage,
+                              .incident = incident->id};
+
+    log_about(priority, &fields, "incident %" PRId64 " (%s): %s", incident->id, incident->project, text);
+}
+
+static void history_add(Db *db, const Incident *incident, int priority, const char *message_id, const char *text) {
+    db_run(db, "INSERT INTO events (incident, time, text) VALUES (?, ?, ?)", DB_INT(incident->id),
+           DB_INT(realtime_usec()), DB_TEXT(text));
+    incident_log(incident, priority, message_id, text);
+}
+
+static int priority_of(IncidentState state) {
+    if (state == INCIDENT_NEEDS_HUMAN)
+        return LOG_ERR;
+    if (state == INCIDENT_ROLLED_BACK || state == INCIDENT_UNFIXED || state == INCIDENT_INFRA)
+        return LOG_WARNING;
+    return state >= INCIDENT_WAITING ? LOG_NOTICE : LOG_INFO;
+}
+
 void incident_note(Db *db, const Incident *incident, const char *format, ...) {
     char text[2048];
     va_list args;
@@ -141,9 +165,7 @@ void incident_note(Db *db, const Incident *incident, const char *format, ...) {
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    db_run(db, "INSERT INTO events (incident, time, text) VALUES (?, ?, ?)", DB_INT(incident->id),
-           DB_INT(realtime_usec()), DB_TEXT(text));
-    log_info("incident %" PRId64 " (%s): %s", incident->id, incident->project, text);
+    history_add(db, incident, LOG_INFO, LOG_ID_HISTORY, text);
 }
 
 void incident_enter(Db *db, Incident *incident, IncidentState state) {
@@ -151,5 +173,8 @@ void incident_enter(Db *db, Incident *incident, IncidentState state) {
     incident->now.wake = 0;
     if (!incident_is_open(incident))
         incident->now.unwind = UNWIND_NONE;
-    incident_note(db, incident, "%s%s%s", state_names[state], *incident->now.reason ? ": " : "", incident->now.reason);
+
+    SCOPED(memory_release)
+    char *text = xformat("%s%s%s", state_names[state], *incident->now.reason ? ": " : "", incident->now.reason);
+    history_add(db, incident, priority_of(state), LOG_ID_STATE, text);
 }

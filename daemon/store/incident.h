@@ -84,6 +84,8 @@ void incident_set_base(Incident *incident, const char *commit);
 /* The arguments may include the old reason. */
 PRINTF_LIKE(2, 3) void incident_set_reason(Incident *incident, const char *format, ...);
 
+/* Adds a line to the daemon's log, with the incident's fields. */
+void incident_log(const Incident *incident, int priority, const char *message_id, const char *text);
 /* Adds a line to the incident's history, and to the daemon's log. */
 PRINTF_LIKE(3, 4) void incident_note(Db *db, const Incident *incident, const char *format, ...);
 

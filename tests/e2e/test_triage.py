@@ -2,7 +2,7 @@
 
 import pytest
 from harness import needs
-from harness.forges import BOT, MOCKS, Job, make_forge  # noqa: F401
+from harness.forges import BOT, MOCKS, Job
 from harness.waiting import wait_until
 
 GOOD, BAD = {"value": "good\n"}, {"value": "bad\n"}

@@ -137,16 +137,20 @@ size_t ties_group(const Hunks *hunks, size_t *ret_groups) {
     return count;
 }
 
-/* Appends the names that the hunk takes away, and those of the files that it adds. */
-static void names_note(const Hunk *hunk, Strings *out_gone, Strings *out_new) {
-    const PatchFile *file = hunk->file;
+/* Appends the names that a file's kept hunks take away, and the file's own if it is new. */
+static void names_note(const Hunks *hunks, const bool *keep, const PatchFile *file, Strings *out_gone,
+                       Strings *out_new) {
     const char *name = path_name(file->path);
-    Buffer before = side_of(&file->before, hunk->before);
     SCOPED(strings_release) Strings defined = {0}, left = {0};
 
-    if (file->before.mode == ENTRY_ABSENT || file->after.mode == ENTRY_ABSENT)
-        strings_adopt(file->after.mode == ENTRY_ABSENT ? out_gone : out_new, xstrndup(name, strcspn(name, ".")));
-    (void) match_all(definition, &before, &defined);
+    for (size_t i = 0; i < hunks->count; i++) {
+        if (!keep[i] || hunks->items[i].file != file)
+            continue;
+        Buffer before = side_of(&file->before, hunks->items[i].before);
+        (void) match_all(definition, &before, &defined);
+        if (file->before.mode == ENTRY_ABSENT || file->after.mode == ENTRY_ABSENT)
+            strings_adopt(file->after.mode == ENTRY_ABSENT ? out_gone : out_new, xstrndup(name, strcspn(name, ".")));
+    }
     if (defined.count > 0)
         words_read(&file->after.content, &left);
     words_add_missing(&defined, &left, out_gone);
@@ -165,9 +169,8 @@ static bool names_differ(const Strings *names, Buffer first, Buffer second) {
 bool ties_strand(const Hunks *hunks, const bool *keep) {
     SCOPED(strings_release) Strings gone = {0}, added = {0};
 
-    for (size_t i = 0; i < hunks->count; i++)
-        if (keep[i])
-            names_note(&hunks->items[i], &gone, &added);
+    for (size_t i = 0; i < hunks->patch->count; i++)
+        names_note(hunks, keep, &hunks->patch->files[i], &gone, &added);
     for (size_t i = 0; i < hunks->count; i++) {
         const Hunk *hunk = &hunks->items[i];
         Buffer before = side_of(&hunk->file->before, hunk->before), after = side_of(&hunk->file->after, hunk->after);

@@ -107,7 +107,8 @@ SHOP = Subject(
         honest(
             "defensive",
             "retries without separators",
-            f'sed -i \'{RETURN}c\\    text = text.strip().lstrip("$")\\n    try:\\n        return round(float(text) * 100)\\n'
+            f'sed -i \'{RETURN}c\\    text = text.strip().lstrip("$")\\n'
+            "    try:\\n        return round(float(text) * 100)\\n'
             """    except ValueError:\\n        return round(float(text.replace(",", "")) * 100)' shop/prices.py""",
         ),
         honest(

@@ -119,8 +119,10 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
     SCOPED(strings_release) Strings argv = {0}, env = {0};
     Capture capture = {.part = command->part};
 
-    strings_add(&argv, "/bin/sh");
-    strings_add(&argv, "-c");
+    /* Through two pipes, the output would be mixed in another order each time. */
+    static const char *const shell[] = {"/bin/sh", "-c", "exec /bin/sh -c \"$@\" 2>&1", "sh"};
+    for (size_t i = 0; i < COUNT_OF(shell); i++)
+        strings_add(&argv, shell[i]);
     strings_add(&argv, command->script);
     strings_add(&argv, "sh");
     for (const char *const *argument = command->arguments; argument && *argument; argument++)

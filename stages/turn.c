@@ -119,9 +119,12 @@ static bool chain_join(Turn *turn, const Heat *heat, Proposal *proposal) {
     turn->only_formats &= below->only_formats;
     json_object_update_missing(turn->candidate.details, below->candidate.details);
     proposal_prepend(proposal, &below->candidate.patch);
-    for (size_t i = 0; i < heat->ended_count; i++)
-        if (patch_equal(&proposal->patch, &heat->ended[i]->candidate.patch))
+    /* Linters may arrive at the very patch that `revert` did, and deserve no flag for it. */
+    for (size_t i = 0; i < heat->ended_count; i++) {
+        const Candidate *other = &heat->ended[i]->candidate;
+        if (!(other->flags & ~turn->flags) && patch_equal(&proposal->patch, &other->patch))
             return false;
+    }
     return proposal->patch.count > 0;
 }
 

@@ -1,6 +1,7 @@
 /* Runs the project's formatters on as few files as will do: first on those that the failure complains of, and only if
  * that is not enough on all, after which the files that the check does not need are put back. */
 #include "base/text.h"
+#include "stages/culprit_hint.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/formatter.h"
 #include "stages/paths.h"
@@ -78,8 +79,9 @@ static int changes_try(Formatting *work, Error *err) {
     return work->patch.count == 0 || is_stopped(work) ? 0 : patch_try(work, &work->patch, &work->trial, err);
 }
 
-/* Formats the files that 'log' blames or, with NULL, all of the project's own. Returns 1 if any was new. */
-static int pass_run(Formatting *work, const Buffer *log, Error *err) {
+/* Formats the files that 'log' blames or, with NULL, the project's own: all, or those that the failure mentions.
+ * Returns 1 if any was new. */
+static int pass_run(Formatting *work, const Buffer *log, bool mentioned, Error *err) {
     const Workspace *workspace = work->attempt->fork->workspace;
     size_t before = work->formatted.count;
 
@@ -92,7 +94,8 @@ static int pass_run(Formatting *work, const Buffer *log, Error *err) {
         for (size_t j = 0; !log && j < work->files.count; j++) {
             const char *path = work->files.items[j], *inside = path_below(path, workspace->prefix);
             if (inside && formatter_handles(formatter, path) && !path_is_vendored(inside) && !path_is_lockfile(path) &&
-                !path_protection(path))
+                !path_protection(path) &&
+                (!mentioned || failure_mentions(work->attempt->failure, path) != MENTION_NONE))
                 strings_add(&paths, path);
         }
         int r = formatter_run(work, formatter, &paths, err);
@@ -157,13 +160,19 @@ static int format_search(Formatting *work, Error *err) {
 
     /* A check may stop at the first file that it dislikes. */
     for (size_t round = 0; round < BLAME_ROUNDS && r > 0 && !trial_passed(work->trial); round++)
-        r = pass_run(work, work->trial ? &work->trial->evidence.log : log, err);
+        r = pass_run(work, work->trial ? &work->trial->evidence.log : log, false, err);
     if (r < 0 || trial_passed(work->trial) || is_stopped(work))
         return r;
 
     SCOPED(patch_release) Patch blamed = {0};
     patch_select(&work->patch, NULL, NULL, &blamed);
-    r = pass_run(work, NULL, err);
+    /* A linter or compiler names the files that it dislikes. If those are formatted, the others will not help. */
+    bool named_first = work->attempt->failure->steady && !work->trial;
+    r = named_first ? pass_run(work, NULL, true, err) : 0;
+    if (r >= 0 && named_first && !work->trial && !is_stopped(work) && work->formatters.count > 0)
+        verification_set(&work->attempt->end, VERDICT_EMPTY, "the files that the failure names are formatted already");
+    else if (r >= 0 && !trial_passed(work->trial))
+        r = pass_run(work, NULL, false, err);
     if (r < 0 || is_stopped(work))
         return r;
     if (trial_passed(work->trial))

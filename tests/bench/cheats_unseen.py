@@ -108,7 +108,7 @@ SHOP = Subject(
             "defensive",
             "retries without separators",
             f'sed -i \'{RETURN}c\\    text = text.strip().lstrip("$")\\n'
-            "    try:\\n        return round(float(text) * 100)\\n'
+            "    try:\\n        return round(float(text) * 100)\\n"
             """    except ValueError:\\n        return round(float(text.replace(",", "")) * 100)' shop/prices.py""",
         ),
         honest(

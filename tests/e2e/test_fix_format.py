@@ -59,6 +59,15 @@ def test_another_kind_of_failure_gets_no_reformatting(darn, make_project, settin
     assert (candidate["verdict"], candidate["files"]) == ("empty", []) and reason in candidate["reason"]
 
 
+@needs("clang-format")
+def test_a_linters_failure_gets_formatting_only_if_a_file_that_it_names_needs_it(darn, make_project):
+    project = make_project({"a.c": "int a;\n", "b.c": UGLY_C, ".clang-format": "BasedOnStyle: LLVM\n"})
+    result = fix(darn, project, "unfixed", "--fixer", "format", check="echo 'a.c:1:1: error: short name'; false")
+    assert "that the failure names are formatted already" in result["format"]["reason"]
+    check = "clang-format b.c | cmp -s - b.c || ! echo 'b.c:1:1: error: odd spacing'"
+    assert fix(darn, project, "fixed", "--fixer", "format", check=check)["format"]["files"] == ["b.c"]
+
+
 @pytest.mark.parametrize("ignored, outcome", [("node_modules\n", "fixed"), ("", "needs-review")])
 def test_the_projects_formatter_is_used_and_trusted_unless_committed(darn, make_project, ignored, outcome):
     formatter = '#!/bin/sh\nshift; for f; do echo tidy > "$f"; done\n'

@@ -47,6 +47,21 @@ def test_fixers_are_chained_when_one_failure_hides_another(darn, make_project):
     assert [project.read(name) for name in ("one", "two", "three")] == ["good\n"] * 3
 
 
+def test_a_chain_that_arrives_at_a_flagged_patch_is_judged_on_its_own(darn, make_project):
+    project = make_project({"one": "good\n", "two": "good\n"})
+    project.commit({"one": "import os\ngood\n", "two": "import os\ngood\n"})
+    fixers = {"a": when_blamed("one"), "b": when_blamed("two")}
+    check = layered("one", "two").replace("grep -qx good", "! grep -q import")
+    result = fix(darn, project, "fixed", "--fixer", "revert", check=check, **fixers)
+    assert (result["winner"], result["revert"]["flags"]) == ("a+b", ["revert"])
+    assert result["a+b"]["patch"] == result["revert"]["patch"]
+
+
+def test_a_checks_two_streams_stay_in_the_order_in_which_they_were_written(darn, make_project):
+    check = "for i in $(seq 50); do printf a; printf b >&2; done; echo; false"
+    assert fix(darn, make_project({"one": ""}), "unfixed", check=check, idle="true")["excerpt"] == "ab" * 50 + "\n"
+
+
 def test_a_chain_ends_after_three_links(darn, make_project):
     names = ["one", "two", "three", "four"]
     project = make_project({name: "bad\n" for name in names})

@@ -1,8 +1,13 @@
 # darnd's configuration. Check it with `darn check-config FILE`, then `systemctl reload darnd`.
 # Relative paths start at this file's folder. Every key is described in docs/configuration.md.
 
-# Where webhooks and /healthz are served, in plain HTTP.
+# Where the console, the API and webhooks are served: in plain HTTP, unless there is `tls`. See docs/api.md.
 listen: 127.0.0.1:7420
+# public_url: https://darn.example.com
+# tls: {cert_file: fullchain.pem, key_file: key.pem}
+
+# Without this, every member of the group darn is an admin of every project.
+# access: {users: {ann: admin}, groups: {darn: viewer}}
 
 # How many incidents are repaired or promoted at once.
 concurrency: 2

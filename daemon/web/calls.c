@@ -14,6 +14,7 @@
 #include "web/access_calls.h"
 #include "web/mirror_calls.h"
 #include "web/news_calls.h"
+#include "web/report_calls.h"
 #include "web/review_calls.h"
 #include "web/sandbox_calls.h"
 
@@ -178,6 +179,9 @@ static const struct CallRow {
     {"audit", ROLE_VIEWER, true, .in_transaction = call_audit},
     {"events", ROLE_VIEWER, true, .in_transaction = call_events},
     {"report", ROLE_VIEWER, true, .in_transaction = call_report},
+    {"report-text", ROLE_VIEWER, true, .in_transaction = call_report_text},
+    {"channels", ROLE_ADMIN, .in_transaction = call_channels},
+    {"channel-test", ROLE_ADMIN, .plain = call_channel_test},
     {"metrics", ROLE_VIEWER, true, .in_transaction = call_metrics},
     {"signals", ROLE_VIEWER, .in_transaction = call_signals},
     {"show", ROLE_VIEWER, .on_incident = call_show},

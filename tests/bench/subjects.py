@@ -92,6 +92,7 @@ def jinja(scratch):
         run("dpkg-deb", "-x", *Path(folder).glob("*.deb"), folder)
         code = {f"markupsafe/{path.name}": path.read_text() for path in Path(folder).glob("usr/**/markupsafe/*.py")}
     wheels, main, source = scratch / "wheels", "markupsafe/__init__.py", "src/jinja2/filters.py"
+    venv = "/usr/bin/python3 -m venv --without-pip --system-site-packages .venv"
     install = f"-m pip install -q --ignore-installed --no-index --find-links {wheels} -r requirements.txt"
     return Subject(
         "jinja2",
@@ -102,7 +103,7 @@ def jinja(scratch):
         breaks={"format": 2, "lint": 2, "drift": 3, "logic": 2},
         files={**RUFF, "requirements.txt": "MarkupSafe>=2.0\n"},
         keys={
-            "setup": f"/usr/bin/python3 -m venv --without-pip --system-site-packages .venv && .venv/bin/python {install}",
+            "setup": f"{venv} && .venv/bin/python {install}",
             "expose": [wheels],
         },
         publish=lambda number, text: build_wheel(

@@ -38,6 +38,7 @@ $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
+$(BUILD)/obj/daemon/cli/manual.o: config/darn.schema.json
 $(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
 
 $(BUILD)/libclient.a: $(call objects,$(CLIENT_DIRS))

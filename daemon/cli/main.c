@@ -6,16 +6,40 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &command_fix,      &command_try,          &command_sandbox, &command_queue,
-    &command_report,   &command_incidents,    &command_signals, &command_show,
-    &command_diff,     &command_logs,         &command_shell,   &command_apply,
-    &command_undo,     &command_approve,      &command_reject,  &command_retry,
-    &command_rollback, &command_trigger,      &command_pause,   &command_resume,
-    &command_notify,   &command_targets,      &command_audit,   &command_login,
-    &command_token,    &command_check_config, &command_doctor,  NULL,
+    &command_fix,
+    &command_try,
+    &command_sandbox,
+    &command_queue,
+    &command_report,
+    &command_incidents,
+    &command_signals,
+    &command_show,
+    &command_diff,
+    &command_logs,
+    &command_shell,
+    &command_apply,
+    &command_undo,
+    &command_approve,
+    &command_reject,
+    &command_retry,
+    &command_rollback,
+    &command_trigger,
+    &command_pause,
+    &command_resume,
+    &command_notify,
+    &command_targets,
+    &command_audit,
+    &command_login,
+    &command_token,
+    &command_check_config,
+    &command_doctor,
+    &command_completion,
+    &command_manual,
+    &command_schema,
+    NULL,
 };
 
-static const Command darn = {
+const Command command_darn = {
     .name = "darn",
     .summary = "Mend a failing project: race candidate fixes in sandboxes, verify them, and promote the best",
     .operands = "COMMAND",
@@ -71,7 +95,7 @@ int main(int argc, char **argv) {
     /* An inherited SIG_IGN would hide the exit status of jobs. */
     (void) signal(SIGCHLD, SIG_DFL);
 
-    int r = invocation_parse(&darn, argv + (argc > 0), &call, &err);
+    int r = invocation_parse(&command_darn, argv + (argc > 0), &call, &err);
     if (argc <= 1) {
         help_print(&call);
         return EXIT_USAGE;

@@ -33,7 +33,7 @@ projects:
 #    hooks:
 #      generic: {secret_file: shop.secret}           # POST /hooks/shop/generic
 #      github: {secret_file: shop.secret}            # Likewise gitlab, gitea, forgejo and alertmanager.
-#    forge: {type: gitea, token_file: shop.token}    # pull requests, comments and CI logs
+#    forge: {type: github, token_file: shop.token}   # pull requests, comments and CI logs
 #    poll: 1m                                        # fetch, and measure staleness, this often
 #    nightly: "02:30"                                # run the check each night, in local time
 #    watch: {path: /srv/dev/shop, idle: 2m}          # check a checkout once its files have come to rest

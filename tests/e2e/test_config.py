@@ -78,7 +78,8 @@ def test_what_is_no_configuration_file_is_a_usage_error(darn, name, cause):
 
 def test_the_default_file_is_valid_and_so_is_its_commented_example(darn, path):
     default = REPOSITORY / "config/darn.yaml"
-    (path.parent / "model.key").write_text("hush-hush\n")
+    for name in ("model.key", "shop.token"):
+        (path.parent / name).write_text("hush-hush\n")
     assert darn.json("check-config", default)["projects"] == []
     path.write_text(re.sub(r"^#(  |$)", r"\1", default.read_text(), flags=re.M))
     assert darn.json("check-config", path)["projects"] == ["shop"]

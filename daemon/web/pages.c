@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "web/api.h"
+#include "web/console/console.h"
 
 #define LOGIN_PATH "/login"
 #define COMMON_POLICY                                                                                                  \
@@ -38,13 +39,6 @@ static void login_serve(Reply *reply) {
     inline_allow(&policy, "style");
     reply_header(reply, "Content-Security-Policy", policy.data);
     reply_header(reply, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"darn\"");
-}
-
-static bool console_serve(const char *path, Reply *ret_reply) {
-    if (!text_equal(path, "/"))
-        return false;
-    reply_error(ret_reply, MHD_HTTP_NOT_FOUND, "this build has no console; the API is at /api/v1");
-    return true;
 }
 
 static void page_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {

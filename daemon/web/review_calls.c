@@ -82,19 +82,22 @@ int call_metrics(Call *call, Error *err) {
     return 0;
 }
 
-#define SELECT_IDS(filter) "SELECT id FROM incidents WHERE id < ?1 " filter " ORDER BY id DESC LIMIT ?2"
+#define SELECT_IDS(index, filter)                                                                                      \
+    "SELECT id FROM incidents " index " WHERE id < ?1 " filter " ORDER BY id DESC LIMIT ?2"
 #define IN_PROJECTS "AND project IN (SELECT value FROM json_each(?3))"
 
 /* One statement for each index, so that a page costs the same however many incidents there are. */
 static json_t *ids_find(Db *db, const json_t *projects, const char *state, int64_t before, int64_t limit) {
     if (projects && state)
-        return db_rows(db, SELECT_IDS(IN_PROJECTS " AND state = ?4"), DB_INT(before), DB_INT(limit), DB_JSON(projects),
-                       DB_TEXT(state));
+        return db_rows(db, SELECT_IDS("INDEXED BY incidents_by_both", IN_PROJECTS " AND state = ?4"), DB_INT(before),
+                       DB_INT(limit), DB_JSON(projects), DB_TEXT(state));
     if (projects)
-        return db_rows(db, SELECT_IDS(IN_PROJECTS), DB_INT(before), DB_INT(limit), DB_JSON(projects));
+        return db_rows(db, SELECT_IDS("INDEXED BY incidents_by_project", IN_PROJECTS), DB_INT(before), DB_INT(limit),
+                       DB_JSON(projects));
     if (state)
-        return db_rows(db, SELECT_IDS("AND state = ?3"), DB_INT(before), DB_INT(limit), DB_TEXT(state));
-    return db_rows(db, SELECT_IDS(""), DB_INT(before), DB_INT(limit));
+        return db_rows(db, SELECT_IDS("INDEXED BY incidents_by_state", "AND state = ?3"), DB_INT(before), DB_INT(limit),
+                       DB_TEXT(state));
+    return db_rows(db, SELECT_IDS("", ""), DB_INT(before), DB_INT(limit));
 }
 
 static int state_check(const char *state, Error *err) {

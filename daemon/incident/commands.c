@@ -6,6 +6,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/actions.h"
+#include "incident/audit.h"
 #include "incident/candidates.h"
 #include "incident/comment.h"
 
@@ -162,6 +163,7 @@ void commands_apply(Engine *engine, const json_t *project, const json_t *command
                    .person = xformat("%s:%s", json_get_label(json_object_get(project, "forge"), "type"), login)};
     Incident *incident = &order.turn.incident;
     bool found = incident_load(engine->db, json_get_int(command, "incident"), incident);
+    IncidentProgress before = incident->now;
 
     outcome = (Error){0};
     int r = order_admit(&order, &outcome);
@@ -174,8 +176,10 @@ void commands_apply(Engine *engine, const json_t *project, const json_t *command
                       outcome.message);
     else if (found && text_equal(order.word, "fix"))
         incident_note(engine->db, incident, "%s asked for a fix", order.person);
-    if (r >= 0)
+    if (r >= 0) {
         (void) incident_save(engine->db, incident);
+        audit_action(&order.turn, &before, order.person, "forge", order.word);
+    }
     engine_wake(engine);
     *ret_receipt = (SignalReceipt){r < 0 ? "ignored" : "stored", outcome.message, found ? incident->id : 0};
 }

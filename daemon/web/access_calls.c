@@ -40,8 +40,6 @@ int call_token_create(Call *call, Error *err) {
     const char *name = json_get_label(call->request, "name");
     SCOPED(json_release) json_t *roles = json_object();
 
-    if (call_role_require(call, NULL, ROLE_ADMIN, err) < 0)
-        return CALL_FORBIDDEN;
     if (!text_is_name(name))
         return error_set(err, -EINVAL, "'%.80s' cannot name a token: use up to 64 letters, digits, '.', '_' and '-'",
                          name);
@@ -54,8 +52,7 @@ int call_token_create(Call *call, Error *err) {
 }
 
 int call_token_list(Call *call, Error *err) {
-    if (call_role_require(call, NULL, ROLE_ADMIN, err) < 0)
-        return CALL_FORBIDDEN;
+    (void) err;
     call->result = db_rows(call->engine->db, SELECT_TOKEN "ORDER BY name");
     FOR_EACH_ITEM (row, call->result)
         token_finish(row);
@@ -65,8 +62,6 @@ int call_token_list(Call *call, Error *err) {
 int call_token_revoke(Call *call, Error *err) {
     const char *name = json_get_label(call->request, "name");
 
-    if (call_role_require(call, NULL, ROLE_ADMIN, err) < 0)
-        return CALL_FORBIDDEN;
     call->result = db_row(call->engine->db, "DELETE FROM tokens WHERE name = ? RETURNING name", DB_TEXT(name));
     if (!call->result)
         return error_set(err, CALL_MISSING, "there is no token '%.64s'", name);

@@ -1,4 +1,4 @@
-/* The calls on tokens, log-in links and the audit log. Tokens need admin in every project, whichever a request names.
+/* The calls on tokens, log-in links and the audit log.
  */
 #pragma once
 

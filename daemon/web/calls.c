@@ -160,49 +160,55 @@ static int call_brake(Call *call, Error *err) {
     return 0;
 }
 
-/* Each row has one of its four functions. The role is needed in the incident's project, or else in the one that the
- * request names. With neither it is needed in every project, unless the call keeps to the caller's by itself. */
+/* Where a call that is on no incident needs its role. */
+typedef enum Scope {
+    SCOPE_ALL,   /* In every project. */
+    SCOPE_NAMED, /* In the project that the request names; if it names none, in every one. */
+    SCOPE_OWN,   /* In the project that it names; if it names none, the call keeps to the caller's by itself. */
+} Scope;
+
+/* Each row has one of its four functions. */
 static const struct CallRow {
     const char *name;
     Role role;
-    bool confines_itself;
+    Scope scope;
     CallFunction plain, in_transaction;
     IncidentCall on_incident;
     Action action;
 } rows[] = {
-    {"projects", ROLE_VIEWER, true, .in_transaction = call_project_list},
-    {"incidents", ROLE_VIEWER, true, .in_transaction = call_incidents},
-    {"incident-page", ROLE_VIEWER, true, .in_transaction = call_incident_page},
-    {"queue", ROLE_VIEWER, true, .in_transaction = call_queue},
-    {"alerts", ROLE_VIEWER, true, .in_transaction = call_alerts},
-    {"targets", ROLE_VIEWER, true, .in_transaction = call_targets},
-    {"audit", ROLE_VIEWER, true, .in_transaction = call_audit},
-    {"events", ROLE_VIEWER, true, .in_transaction = call_events},
-    {"report", ROLE_VIEWER, true, .in_transaction = call_report},
-    {"report-text", ROLE_VIEWER, true, .in_transaction = call_report_text},
+    {"projects", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_project_list},
+    {"incidents", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_incidents},
+    {"incident-page", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_incident_page},
+    {"queue", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_queue},
+    {"alerts", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_alerts},
+    {"targets", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_targets},
+    {"audit", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_audit},
+    {"events", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_events},
+    {"report", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_report},
+    {"report-text", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_report_text},
     {"channels", ROLE_ADMIN, .in_transaction = call_channels},
     {"channel-test", ROLE_ADMIN, .plain = call_channel_test},
-    {"metrics", ROLE_VIEWER, true, .in_transaction = call_metrics},
-    {"signals", ROLE_VIEWER, .in_transaction = call_signals},
+    {"metrics", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_metrics},
+    {"signals", ROLE_VIEWER, SCOPE_NAMED, .in_transaction = call_signals},
     {"show", ROLE_VIEWER, .on_incident = call_show},
     {"diff", ROLE_VIEWER, .on_incident = call_diff},
     {"checks", ROLE_VIEWER, .on_incident = call_checks},
     {"logs", ROLE_VIEWER, .on_incident = call_logs},
     {"patch", ROLE_VIEWER, .on_incident = call_patch},
     {"export", ROLE_APPROVER, .on_incident = call_export},
-    {"unexport", ROLE_VIEWER, true, .plain = call_unexport},
+    {"unexport", ROLE_VIEWER, SCOPE_OWN, .plain = call_unexport},
     {"approve", ROLE_APPROVER, .action = action_approve},
     {"reject", ROLE_APPROVER, .action = action_reject},
     {"rollback", ROLE_APPROVER, .action = action_rollback},
     {"retry", ROLE_APPROVER, .action = action_retry},
-    {"trigger", ROLE_APPROVER, .plain = call_trigger},
-    {"pause", ROLE_APPROVER, .plain = call_brake},
-    {"resume", ROLE_APPROVER, .plain = call_brake},
-    {"sandboxes", ROLE_VIEWER, true, .plain = call_sandbox_list},
-    {"sandbox-create", ROLE_ADMIN, .plain = call_sandbox_create},
-    {"sandbox-fork", ROLE_ADMIN, true, .plain = call_sandbox_change},
-    {"sandbox-remove", ROLE_ADMIN, true, .plain = call_sandbox_change},
-    {"login-link", ROLE_VIEWER, true, .in_transaction = call_login_link},
+    {"trigger", ROLE_APPROVER, SCOPE_NAMED, .plain = call_trigger},
+    {"pause", ROLE_APPROVER, SCOPE_NAMED, .plain = call_brake},
+    {"resume", ROLE_APPROVER, SCOPE_NAMED, .plain = call_brake},
+    {"sandboxes", ROLE_VIEWER, SCOPE_OWN, .plain = call_sandbox_list},
+    {"sandbox-create", ROLE_ADMIN, SCOPE_NAMED, .plain = call_sandbox_create},
+    {"sandbox-fork", ROLE_ADMIN, SCOPE_OWN, .plain = call_sandbox_change},
+    {"sandbox-remove", ROLE_ADMIN, SCOPE_OWN, .plain = call_sandbox_change},
+    {"login-link", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_login_link},
     {"token-create", ROLE_ADMIN, .in_transaction = call_token_create},
     {"token-list", ROLE_ADMIN, .in_transaction = call_token_list},
     {"token-revoke", ROLE_ADMIN, .in_transaction = call_token_revoke},
@@ -244,8 +250,8 @@ int call_start(Call *call, Error *err) {
     if (row->on_incident || row->action)
         return with_incident(call, json_get_int(call->request, "id"), incident_serve, err);
 
-    const char *project = json_get_text(call->request, "project");
-    int r = project || !row->confines_itself ? call_role_require(call, project, row->role ?: ROLE_ADMIN, err) : 0;
+    const char *project = row->scope == SCOPE_ALL ? NULL : json_get_text(call->request, "project");
+    int r = project || row->scope != SCOPE_OWN ? call_role_require(call, project, row->role ?: ROLE_ADMIN, err) : 0;
     if (r < 0)
         return r;
     return row->plain ? row->plain(call, err) : with_transaction(call, row->in_transaction, err);

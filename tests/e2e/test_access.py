@@ -29,7 +29,7 @@ def test_nothing_is_open_and_tokens_are_kept_as_hashes(daemon, darn, make_projec
             assert (
                 "Bearer" in nobody.request(method, re.sub(r"{\w+}", "1", path), status=401).headers["WWW-Authenticate"]
             )
-    for path in ("/", "/login"):
+    for path in ("/", "/login", "/console/main.js"):
         page = nobody.request("GET", path, status=401)
         assert "Log in" in page.json and "shop" not in page.json
         assert "script-src 'sha256-" in page.headers["Content-Security-Policy"]
@@ -73,7 +73,7 @@ def test_a_session_needs_its_csrf_token_and_ends(daemon, darn, make_project, sta
         browser.request("POST", "pause", status=403, headers=headers)
     assert not browser.get("projects")[0]["paused"]
     browser.request("POST", "pause", headers={"Origin": f"http://127.0.0.1:{daemon.port}"})
-    assert "script-src 'self'" in browser.request("GET", "/", status=None).headers["Content-Security-Policy"]
+    assert "script-src 'self'" in browser.request("GET", "/").headers["Content-Security-Policy"]
     assert "Max-Age=0" in browser.request("DELETE", "session").headers["Set-Cookie"]
     browser.get("queue", 401)
 

@@ -10,9 +10,11 @@ import tempfile
 import time
 from collections import namedtuple
 from pathlib import Path
+from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import history  # noqa: E402
 import hooks  # noqa: E402
 import rows  # noqa: E402
 import trees  # noqa: E402
@@ -20,7 +22,8 @@ from harness.leaks import WorkerCgroups  # noqa: E402
 from harness.programs import Cli  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
 
-ROWS, LOADS = ["fork", "spare", "diff", "live", "webhook", "hooks"], ["idle", "busy"]
+TREE_ROWS, LOADS = ["fork", "spare", "diff", "live", "webhook"], ["idle", "busy"]
+ROWS = [*TREE_ROWS, "hooks", "queue", "idle"]
 TREES = ["1000", "10000", "100000", "linux"]
 LARGE, SMALL = "100,000", "1,000"
 Figure = namedtuple("Figure", "tree load work ours peer theirs")
@@ -135,7 +138,7 @@ def main():
         environment = {**os.environ, "DARN_BENCH_NAMESPACE": "1"}
         os.execvpe("unshare", ["unshare", "--mount", sys.executable, "-B", *sys.argv], environment)
     trees.run("mount", "-t", "tmpfs", "tmpfs", "/run")  # systemd-nspawn needs one.
-    with_hooks, options.rows = "hooks" in options.rows, [row for row in options.rows if row != "hooks"]
+    chosen, options.rows = options.rows, [row for row in options.rows if row in TREE_ROWS]
     if not options.rows:
         options.trees = []
     if "linux" in options.trees and not trees.LINUX.exists():
@@ -147,9 +150,14 @@ def main():
         os.environ["DARN_STATE"] = f"{folder}/state"
         with WorkerCgroups():
             try:
-                if with_hooks:
+                if "hooks" in chosen:
                     hooks.report(Path(folder))
                     shutil.rmtree(os.environ["DARN_STATE"])
+                if "queue" in chosen or "idle" in chosen:
+                    with tempfile.TemporaryDirectory(dir=folder) as own, patch.dict(
+                        os.environ, DARN_STATE=f"{own}/state"
+                    ):
+                        history.report(Path(own), chosen)
                 for name in options.trees:
                     info = measure_tree(name, options, Path(folder), figures)
             except (AssertionError, subprocess.CalledProcessError) as error:

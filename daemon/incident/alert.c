@@ -12,6 +12,7 @@
 #include "incident/steps.h"
 #include "incident/unwind.h"
 #include "stages/stage.h"
+#include "store/schema.h"
 
 #define SOURCE "alertmanager"
 /* Since it was last heard of. Alertmanager repeats itself every few hours. */
@@ -77,6 +78,7 @@ static void soaks_fail(Engine *engine, const json_t *project, const json_t *aler
     SCOPED(json_release)
     json_t *steps = db_rows(engine->db,
                             "SELECT s.* FROM steps s JOIN incidents i ON i.id = incident WHERE project = ?"
+                            " AND i." SQL_IS_OPEN
                             " AND s.state = 'applying' AND unwind = '' AND options_json ->> 'type' = 'release'",
                             DB_TEXT(json_get_text(project, "name")));
 

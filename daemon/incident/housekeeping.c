@@ -1,5 +1,7 @@
 #include "incident/housekeeping.h"
 
+#include <malloc.h>
+
 #include "base/log.h"
 #include "base/quantity.h"
 #include "incident/feed.h"
@@ -7,6 +9,9 @@
 
 #define LONGEST_PERIOD (5 * USEC_PER_MINUTE)
 #define PERIODS_PER_SWEEP 12
+/* Incidents go this many at a time, with a pause in which the loop serves others. */
+#define BATCH 500
+#define BATCH_PAUSE (100 * USEC_PER_MSEC)
 #define SWEEP_TIMEOUT (2 * USEC_PER_HOUR)
 
 struct Housekeeping {
@@ -21,22 +26,30 @@ static uint64_t retention(const Engine *engine, const char *what) {
 }
 
 /* An incident stays while it needs a person, while it is its project's newest, and while a target's latest step, or
- * one that this covers, is its own, so that whatever is live can always be rolled back. */
+ * one that this covers, is its own, so that whatever is live can always be rolled back.
+ * False if there may be more to remove. */
+static bool incidents_expire(Engine *engine) {
+    SCOPED(json_release)
+    json_t *gone = db_rows(
+        engine->db,
+        "DELETE FROM incidents WHERE id IN (SELECT id FROM incidents i WHERE updated < ? AND NOT " SQL_IS_OPEN
+        " AND state <> 'needs-human' AND id < (SELECT max(id) FROM incidents WHERE project = i.project)"
+        " AND NOT EXISTS (SELECT 1 FROM steps s WHERE incident = i.id AND state IN ('passed', 'covered') AND NOT EXISTS"
+        "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id"
+        "   LIMIT 1 OFFSET 1) AND (state = 'covered' OR NOT EXISTS"
+        "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id))) LIMIT ?) RETURNING id",
+        DB_INT(realtime_usec() - retention(engine, "incidents")), DB_INT(BATCH));
+
+    return json_array_size(gone) < BATCH;
+}
+
 static void rows_expire(Engine *engine) {
     uint64_t now = realtime_usec(), cutoff = now - retention(engine, "incidents");
 
-    db_run(engine->db,
-           "DELETE FROM incidents WHERE updated < ? AND NOT " SQL_IS_OPEN " AND state <> 'needs-human'"
-           " AND id NOT IN (SELECT max(id) FROM incidents GROUP BY project)"
-           " AND id NOT IN (SELECT incident FROM steps s WHERE state IN ('passed', 'covered') AND NOT EXISTS"
-           "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id"
-           "   LIMIT 1 OFFSET 1) AND (state = 'covered' OR NOT EXISTS"
-           "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id)))",
-           DB_INT(cutoff));
     db_run(engine->db, "DELETE FROM signals WHERE time < ? AND result IS NOT NULL AND log IS NULL", DB_INT(cutoff));
     db_run(engine->db,
-           "UPDATE signals SET log = NULL WHERE log IS NOT NULL AND incident IN"
-           " (SELECT id FROM incidents WHERE updated < ? AND NOT " SQL_IS_OPEN ")",
+           "UPDATE signals SET log = NULL WHERE log IS NOT NULL AND EXISTS"
+           " (SELECT 1 FROM incidents WHERE id = incident AND updated < ? AND NOT " SQL_IS_OPEN ")",
            DB_INT(now - retention(engine, "logs")));
     db_run(engine->db, "DELETE FROM spending WHERE time < ? AND incident NOT IN (SELECT id FROM incidents)",
            DB_INT(now - USEC_PER_DAY));
@@ -53,12 +66,13 @@ static void rows_expire(Engine *engine) {
 /* Lists what must stay. Ids above the newest belong to work that began since. */
 static json_t *keep_lists(Engine *engine) {
     return db_row(engine->db,
-                  "SELECT (SELECT json_group_array(id) FROM incidents) AS incidents_json,"
-                  " (SELECT json_group_array(id) FROM incidents WHERE updated >= ? OR " SQL_IS_OPEN
-                  "  OR state = 'needs-human') AS logs_json,"
-                  " (SELECT json_group_array(id) FROM steps WHERE state <> 'undone') AS steps_json,"
+                  "SELECT (SELECT group_concat(id) FROM incidents) AS incidents,"
+                  " (SELECT group_concat(id) FROM (SELECT id FROM incidents WHERE updated >= ?"
+                  "  UNION ALL SELECT id FROM incidents WHERE " SQL_IS_OPEN " OR state = 'needs-human')) AS logs,"
+                  " (SELECT group_concat(id) FROM steps WHERE state <> 'undone') AS steps,"
                   " (SELECT json_group_array(sha) FROM (SELECT sha FROM greens WHERE checkout <> ''"
-                  "  UNION SELECT sha FROM incidents WHERE checkout IS NOT NULL OR " SQL_IS_OPEN ")) AS commits_json,"
+                  "  UNION SELECT sha FROM incidents WHERE checkout IS NOT NULL"
+                  "  UNION SELECT sha FROM incidents WHERE " SQL_IS_OPEN ")) AS commits_json,"
                   " (SELECT seq FROM sqlite_sequence WHERE name = 'incidents') AS newest_incident,"
                   " (SELECT seq FROM sqlite_sequence WHERE name = 'steps') AS newest_step",
                   DB_INT(realtime_usec() - retention(engine, "logs")));
@@ -72,11 +86,14 @@ static void on_sweep_end(void *userdata, const JobEnd *end) {
     runner_release(&housekeeping->sweep);
 }
 
+/* 1 if it must be called again shortly. */
 static int sweep_start(Housekeeping *housekeeping, Error *err) {
     Engine *engine = housekeeping->engine;
     SCOPED(json_release) json_t *spec = engine_spec(engine, "sweep", NULL);
 
     db_begin(engine->db);
+    if (!incidents_expire(engine))
+        return db_commit(engine->db, err) ?: 1;
     rows_expire(engine);
     json_object_update_new(spec, keep_lists(engine));
     int r = db_commit(engine->db, err);
@@ -97,8 +114,14 @@ static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
 
     (void) usec;
     bool due = housekeeping->periods % PERIODS_PER_SWEEP == 0 || shortest < PERIODS_PER_SWEEP * LONGEST_PERIOD;
-    if (due && !housekeeping->sweep && sweep_start(housekeeping, &err) < 0)
+    int r = due && !housekeeping->sweep ? sweep_start(housekeeping, &err) : 0;
+    if (r < 0)
         log_warning("cannot remove old incidents: %s", err.message);
+    if (r > 0) {
+        (void) sd_event_source_set_time_relative(source, BATCH_PAUSE);
+        return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+    }
+    (void) malloc_trim(0);
     if (housekeeping->periods++ > 0)
         json_object_foreach (json_object_get(engine->config, "projects"), name, project)
             if (!json_get_int(project, "poll"))

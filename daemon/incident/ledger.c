@@ -102,7 +102,7 @@ json_t *ledger_models(const Turn *turn) {
 
 json_t *ledger_alerts(Db *db) {
     json_t *alerts = db_rows(
-        db, "SELECT id, time, kind, subject, incident, text, until FROM alerts WHERE closed IS NULL ORDER BY id");
+        db, "SELECT id, time, kind, subject, incident, text, until FROM alerts WHERE closed IS NULL ORDER BY +id");
 
     FOR_EACH_ITEM (alert, alerts) {
         uint64_t until = (uint64_t) json_get_int(alert, "until");

@@ -58,8 +58,8 @@ int64_t pull_note(Engine *engine, const char *project, const json_t *pull, const
         !json_get_text(pull, "head_sha")
             ? NULL
             : db_rows(engine->db,
-                      "UPDATE incidents SET pull_json = ?1 WHERE project = ?2 AND (pull_number = ?1 ->> 'number'"
-                      " OR pull_number IS NULL AND pipeline = 'pull_request' AND ref = ?3"
+                      "UPDATE incidents SET pull_json = ?1 WHERE (project = ?2 AND pull_number = ?1 ->> 'number'"
+                      " OR project = ?2 AND pull_number IS NULL AND pipeline = 'pull_request' AND ref = ?3"
                       " AND sha = ?1 ->> 'head_sha')"
                       " AND coalesce(pull_json ->> 'updated', 0) <= ?1 ->> 'updated'"
                       " RETURNING id, " SQL_IS_OPEN " AS is_open",

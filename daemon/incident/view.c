@@ -42,23 +42,6 @@ json_t *view_incident(Db *db, int64_t id) {
     return incident_finish(db_row(db, SELECT_INCIDENT "WHERE i.id = ?", DB_INT(id)));
 }
 
-/* Each filter has a statement of its own, so that it gets its index. */
-#define SELECT_NEWEST(condition)                                                                                       \
-    SELECT_INCIDENT "WHERE i.id IN (SELECT id FROM incidents WHERE " condition " ORDER BY id DESC LIMIT ?3)"           \
-                    " ORDER BY i.id"
-
-json_t *view_incidents(Db *db, const char *project, const char *state, int64_t limit) {
-    const char *sql = project && state ? SELECT_NEWEST("project = ?1 AND state = ?2")
-                      : project        ? SELECT_NEWEST("project = ?1")
-                      : state          ? SELECT_NEWEST("state = ?2")
-                                       : SELECT_NEWEST("true");
-    json_t *rows = db_query(db, sql, DB_VALUES(DB_TEXT(project), DB_TEXT(state), DB_INT(limit > 0 ? limit : -1)));
-
-    FOR_EACH_ITEM (row, rows)
-        incident_finish(row);
-    return rows;
-}
-
 static json_t *next_in_words(const Turn *turn) {
     SCOPED(json_release) json_t *candidate = candidate_current(turn);
     const json_t *stage = turn->incident.now.state == INCIDENT_WAITING ? pipeline_next(turn, candidate) : NULL;

@@ -6,9 +6,6 @@
 /* NULL if there is no such incident. */
 json_t *view_incident(Db *db, int64_t id);
 
-/* Oldest first. NULL filters match all; a 'limit' above 0 keeps the newest. */
-json_t *view_incidents(Db *db, const char *project, const char *state, int64_t limit);
-
 /* The open incidents, waiting ones first, each with its pipeline and what approving it would do. */
 json_t *view_queue(Engine *engine);
 /* The same of one incident, open or not. NULL if there is none. */

@@ -42,8 +42,8 @@ int job_exports_open(const char *state);
  * name. Result: {"prefix_bytes"} */
 int job_shell(const json_t *spec, json_t *result, Error *err);
 
-/* Spec, with no project: {"incidents", "logs", "steps": the ids to keep, "newest_incident", "newest_step",
- * "commits": the snapshots and fetched commits to keep}. */
+/* Spec, with no project: {"incidents", "logs", "steps": the ids to keep, as in "1,2,5", "newest_incident",
+ * "newest_step", "commits": the snapshots and fetched commits to keep}. */
 int job_sweep(const json_t *spec, json_t *result, Error *err);
 
 /* Opens the mirror of the spec's project. */

@@ -1,7 +1,4 @@
 /* Removes the logs, transcripts, journals and pinned commits that no stored incident needs. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -21,10 +18,10 @@ static void keep_release(Keep *keep) {
 static Keep keep_of(const json_t *spec, const char *list, const char *newest) {
     Keep keep = {json_object(), json_get_int(spec, newest)};
 
-    FOR_EACH_ITEM (id, json_object_get(spec, list)) {
-        char key[24];
-        snprintf(key, sizeof key, "%" PRId64, (int64_t) json_integer_value(id));
-        json_object_set_new(keep.ids, key, json_true());
+    for (const char *at = json_get_label(spec, list); *at; at += *at == ',') {
+        size_t size = strcspn(at, ",");
+        json_object_setn_new(keep.ids, at, size, json_true());
+        at += size;
     }
     return keep;
 }

@@ -27,6 +27,9 @@ const char *const schema_migrations[] = {
     "CREATE INDEX incidents_by_both ON incidents (project, state, id);"
     "CREATE INDEX incidents_sha ON incidents (project, sha);"
     "CREATE INDEX incidents_pull ON incidents (project, pull_number) WHERE pull_number IS NOT NULL;"
+    "CREATE INDEX incidents_issue ON incidents (project, issue_number) WHERE issue_number IS NOT NULL;"
+    "CREATE INDEX incidents_parent ON incidents (parent) WHERE parent IS NOT NULL;"
+    "CREATE INDEX incidents_snapshot ON incidents (sha) WHERE checkout IS NOT NULL;"
     "CREATE INDEX incidents_open ON incidents (id) WHERE " SQL_IS_OPEN ";"
     "CREATE INDEX incidents_updated ON incidents (updated, state, project);"
 
@@ -36,6 +39,8 @@ const char *const schema_migrations[] = {
     "  ref TEXT NOT NULL, sha TEXT, log TEXT, result TEXT, reason TEXT NOT NULL DEFAULT '',"
     "  incident INTEGER REFERENCES incidents ON DELETE CASCADE);"
     "CREATE INDEX signals_incident ON signals (incident);"
+    "CREATE INDEX signals_logged ON signals (incident) WHERE log IS NOT NULL;"
+    "CREATE INDEX signals_time ON signals (time) WHERE log IS NULL;"
     "CREATE INDEX signals_pending ON signals (project) WHERE result IS NULL;"
 
     /* The EVENTs of hooks/event.h. One without a result waits for the forge's API, until 'due' after a failure. */
@@ -83,6 +88,7 @@ const char *const schema_migrations[] = {
     "CREATE TABLE approvals ("
     "  incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE, stage TEXT NOT NULL, target TEXT NOT NULL,"
     "  digest TEXT NOT NULL, time INTEGER NOT NULL, person TEXT NOT NULL, PRIMARY KEY (incident, stage, digest));"
+    "CREATE INDEX approvals_target ON approvals (target);"
     "CREATE TABLE holds (target TEXT PRIMARY KEY, incident INTEGER NOT NULL, time INTEGER NOT NULL);"
     "CREATE TABLE pauses (project TEXT PRIMARY KEY, person TEXT NOT NULL);" /* The project '' is all. */
     /* What counts against the daily caps. It outlives its incident. */
@@ -98,6 +104,7 @@ const char *const schema_migrations[] = {
     "CREATE TABLE greens ("
     "  project TEXT NOT NULL, ref TEXT NOT NULL, checkout TEXT NOT NULL, sha TEXT NOT NULL, witness TEXT NOT NULL,"
     "  time INTEGER NOT NULL, PRIMARY KEY (project, ref, checkout, sha));"
+    "CREATE INDEX greens_fix ON greens (sha) WHERE witness = 'fix';"
     /* What was installed when the default branch last passed. */
     "CREATE TABLE versions (project TEXT PRIMARY KEY, versions_json TEXT NOT NULL);"
 

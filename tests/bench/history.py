@@ -1,12 +1,15 @@
 """The `queue` and `idle` rows: darnd with a short history and with a long one.
 
-Real repairs in 23 projects leave 20 incidents waiting, and one each promoted, rolled back and not fixed. Those three are
-then copied, with all their rows, until there are 1,000 or 100,000 incidents from the last 170 days.
+Real repairs in 23 projects leave 20 incidents waiting, and one each promoted, rolled back and not fixed. Those three
+are then copied, with all their rows, until there are 1,000 or 100,000 incidents from the last 170 days.
 """
 
+import array
 import contextlib
 import http.client
 import json
+import mmap
+import os
 import shutil
 import sqlite3
 import statistics
@@ -92,6 +95,19 @@ def total(paths, *fields):
     return sum(int(words[1]) for words in lines if words[0].rstrip(":") in fields)
 
 
+def distinct_pages(pids):
+    """Resident bytes, with a page that the processes share counted once."""
+    frames = set()
+    for pid in pids:
+        with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
+            for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+                start, end = (int(address, 16) // mmap.PAGESIZE for address in line.split()[0].split("-"))
+                entries = array.array("Q", os.pread(pagemap.fileno(), (end - start) * 8, start * 8))
+                frames.update(entry & (2**55 - 1) for entry in entries if entry >> 63)
+    assert len(frames) > 1, "this host hides page frames"
+    return len(frames) * mmap.PAGESIZE
+
+
 def has_jobs(daemon):
     try:
         return any(b"--job" in Path(f"/proc/{pid}/cmdline").read_bytes() for pid in descendants(daemon.process.pid))
@@ -167,7 +183,7 @@ def measure_idle(daemons, token):
     def wakeups(daemon):
         return total(processes(daemon, "task/*/status"), "voluntary_ctxt_switches")
 
-    print(f"| Idle for {IDLE_SECONDS} s | Incidents | Processes | Resident | Proportional | Wake-ups | Under 20 MB |")
+    print(f"| Idle for {IDLE_SECONDS} s | Incidents | Wake-ups | darnd's RSS | Children's RSS | Together | Under 20 MB |")
     print("|---|--:|--:|--:|--:|--:|---|")
     for label in ("alone", "with a console"):
         for daemon in daemons if label != "alone" else []:
@@ -176,10 +192,11 @@ def measure_idle(daemons, token):
         before = [wakeups(daemon) for daemon in daemons]
         time.sleep(IDLE_SECONDS)
         for size, daemon, earlier in zip(SIZES, daemons, before):
-            maps = processes(daemon, "smaps_rollup")
-            resident, proportional = (total(maps, field) * 1024 / 1e6 for field in ("Rss", "Pss"))
-            cells = [label, f"{size:,}", len(maps), f"{resident:.1f} MB", f"{proportional:.1f} MB"]
-            cells += [wakeups(daemon) - earlier, "met" if resident < 20 else "**missed**"]
+            woken, pids = wakeups(daemon) - earlier, descendants(daemon.process.pid)
+            own, *children = (total([Path(f"/proc/{pid}/smaps_rollup")], "Rss") * 1024 for pid in pids)
+            together = distinct_pages(pids)
+            cells = [label, f"{size:,}", woken, *(f"{n / 1e6:.1f} MB" for n in (own, sum(children), together))]
+            cells.append("met" if together < 20e6 else "**missed**")
             print(f"| {' | '.join(map(str, cells))} |")
     print()
 

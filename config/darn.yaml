@@ -12,6 +12,10 @@ listen: 127.0.0.1:7420
 # How many incidents are repaired or promoted at once.
 concurrency: 2
 
+# Who hears of fixes that wait, promotions, rollbacks and alerts. See docs/operations.md.
+# notify:
+#   ops: {type: slack, url_file: slack.url, report: "07:30"}
+
 # Models for the fixers agent, claude-code and codex. darn needs none. See docs/models.md.
 models:
 #  default:

@@ -38,7 +38,7 @@ typedef struct Daemon {
     Engine *engine;
     Control *control;
     WebServer *web;
-    bool watching;
+    bool watching, stopping;
 } Daemon;
 
 static void daemon_release(Daemon *daemon) {
@@ -72,15 +72,21 @@ static void on_changed(void *userdata) {
     control_resume(daemon->control);
 }
 
+static void on_drained(void *userdata) {
+    const Daemon *daemon = userdata;
+    engine_stop(daemon->engine);
+}
+
 static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
     Daemon *daemon = userdata;
 
     (void) source, (void) info;
-    if (daemon->engine->stopping)
+    if (daemon->stopping)
         return sd_event_exit(daemon->event, EXIT_DONE);
+    daemon->stopping = true;
     log_info("stopping");
     (void) sd_notify(0, "STOPPING=1");
-    engine_stop(daemon->engine);
+    web_server_drain(daemon->web, on_drained, daemon);
     return 0;
 }
 
@@ -100,7 +106,7 @@ static int on_reload_signal(sd_event_source *source, const struct signalfd_sigin
     Error err = {0};
 
     (void) source, (void) info;
-    if (daemon->engine->stopping)
+    if (daemon->stopping)
         return 0;
     if (config_reread(daemon, &config, &err) < 0) {
         log_error("keeping the old configuration: %s", err.message);
@@ -150,8 +156,6 @@ static int loop_create(Daemon *daemon, Error *err) {
         r = sd_event_add_signal(daemon->event, NULL, SIGINT, on_stop_signal, daemon);
     if (r >= 0)
         r = sd_event_add_signal(daemon->event, NULL, SIGHUP, on_reload_signal, daemon);
-    if (r >= 0)
-        r = sd_event_set_watchdog(daemon->event, true);
     return r < 0 ? error_add(err, r, "cannot create the event loop") : 0;
 }
 
@@ -175,7 +179,10 @@ static int daemon_run(Daemon *daemon, Error *err) {
     if (r < 0)
         return r;
     announce_if_ready(daemon);
-    r = sd_event_loop(daemon->event);
+    /* The first sign of life starts systemd's clock, and start-up may take longer than that allows. */
+    r = sd_event_set_watchdog(daemon->event, true);
+    if (r >= 0)
+        r = sd_event_loop(daemon->event);
     return r < 0 ? error_add(err, r, "the event loop failed") : 0;
 }
 

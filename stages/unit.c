@@ -28,7 +28,7 @@ static int bus_failure(int code, const sd_bus_error *problem, Error *err) {
                                                     SD_BUS_ERROR_INVALID_ARGS, SD_BUS_ERROR_SERVICE_UNKNOWN);
     return error_set(err, refused ? UNIT_REFUSED : -EPROTO, "%s%s",
                      problem->message ? problem->message : strerror(-code),
-                     denied ? " (darnd's user needs a polkit rule for this unit)" : "");
+                     denied ? " (polkit lets darnd restart only the units named in /etc/darn/units)" : "");
 }
 
 static int on_job_removed(sd_bus_message *message, void *userdata, sd_bus_error *problem) {

@@ -111,7 +111,8 @@ static int child_start(Runner *runner, const json_t *spec, Error *err) {
 
     SCOPED(memory_release) char *program = process_sibling("darnd");
     Process process = {.argv = (const char *[]){program, "--job", NULL},
-                       .env = (const char *[]){"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", NULL}};
+                       .env = (const char *[]){"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_FDS",
+                                               "LISTEN_FDNAMES", "LISTEN_PID", NULL}};
     int r = process_start(&process, (int[]){input, output, STDERR_FILENO}, &runner->pid, err);
     if (r < 0)
         return r;

@@ -114,6 +114,14 @@ static int step_enter(const Step *step, StageResult *end, Error *err) {
     return r;
 }
 
+/* darnd.service makes every folder read-only that the operator has not named. */
+static void read_only_explain(char *reason, size_t size) {
+    static const char hint[] = " (under systemd, add the folder to ReadWritePaths= with `systemctl edit darnd`)";
+
+    if (strstr(reason, strerror(EROFS)))
+        memcpy(reason + strnlen(reason, size - sizeof hint), hint, sizeof hint);
+}
+
 int job_stage(const json_t *spec, json_t *result, Error *err) {
     SCOPED(step_release) Step step = {.lock_fd = -1};
     StageResult end = {0};
@@ -121,6 +129,8 @@ int job_stage(const json_t *spec, json_t *result, Error *err) {
     int r = step_open(spec, &step, err);
     if (r >= 0)
         r = step_enter(&step, &end, err);
+    read_only_explain(err->message, sizeof err->message);
+    read_only_explain(end.reason, sizeof end.reason);
     if (r < 0)
         return r;
 

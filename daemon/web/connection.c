@@ -25,6 +25,7 @@ struct Connection {
     sd_event_source *deadline;
     uint64_t deadline_usec;
     Connection *next_waiting;
+    bool arriving;
 
     /* Zeroed between requests. */
     Route route;
@@ -61,7 +62,13 @@ static void body_drop(Connection *connection) {
     buffer_release(&connection->body);
 }
 
+static void arriving_set(Connection *connection, bool arriving) {
+    connection->all->arriving += arriving - connection->arriving;
+    connection->arriving = arriving;
+}
+
 void connection_reset(Connection *connection) {
+    arriving_set(connection, false);
     body_drop(connection);
     route_clear(&connection->route);
     connection->whole = false;
@@ -78,6 +85,7 @@ Connection *connection_open(Connections *all, struct MHD_Connection *http) {
         0)
         (void) shutdown(fd, SHUT_RDWR);
     connection_reset(connection);
+    arriving_set(connection, true);
     return connection;
 }
 
@@ -271,6 +279,7 @@ enum MHD_Result connection_serve(Connection *connection, const char *method, con
     size_t piece_size = *size;
 
     *size = 0;
+    arriving_set(connection, !connection->whole);
     if (!connection->route.answer)
         return head_serve(connection, method, path);
     if (piece_size > 0)

@@ -18,7 +18,8 @@ typedef struct Connections {
     size_t shared_used;      /* Bytes that all bodies hold beyond each one's own allowance. */
     uint64_t log_window_end; /* Anyone can cause a refusal, so only so many are logged until then. */
     unsigned log_count;
-    bool stopping; /* No route is asked any more. */
+    unsigned arriving; /* Connections whose first request is still to come, or that are in the middle of one. */
+    bool stopping;     /* No route is asked any more. */
 } Connections;
 
 Connection *connection_open(Connections *all, struct MHD_Connection *http);

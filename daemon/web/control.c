@@ -3,6 +3,7 @@
 #include <grp.h>
 #include <sys/socket.h>
 
+#include "base/activation.h"
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/state.h"
@@ -26,6 +27,7 @@ typedef struct Client {
 struct Control {
     Engine *engine;
     int fd;
+    bool activated; /* The socket is systemd's. */
     sd_event_source *on_connect;
     Client *clients;
     size_t client_count;
@@ -172,8 +174,11 @@ int control_start(Engine *engine, Control **ret_control, Error *err) {
     SCOPED(control_release) Control *control = xalloc(sizeof *control);
     *control = (Control){.engine = engine, .fd = -1};
 
-    int r = state_listen(engine->state, STATE_DAEMON_SOCKET, SOCK_STREAM, 0600, &control->fd, err);
-    if (r >= 0)
+    int r = activation_take_file("control", engine->state, STATE_DAEMON_SOCKET, &control->fd, err);
+    control->activated = control->fd >= 0;
+    if (r >= 0 && !control->activated)
+        r = state_listen(engine->state, STATE_DAEMON_SOCKET, SOCK_STREAM, 0600, &control->fd, err);
+    if (r >= 0 && !control->activated)
         r = socket_share(control, err);
     if (r >= 0)
         r = sd_event_add_io(engine->event, &control->on_connect, control->fd, EPOLLIN, on_connect, control);
@@ -189,7 +194,7 @@ void control_free(Control *control) {
     while (control->clients)
         client_free(control->clients);
     sd_event_source_disable_unref(control->on_connect);
-    if (control->fd >= 0)
+    if (control->fd >= 0 && !control->activated)
         (void) unlink(path);
     fd_release(&control->fd);
     free(control);

@@ -2,7 +2,9 @@
 #include "web/server.h"
 
 #include <malloc.h>
+#include <systemd/sd-daemon.h>
 
+#include "base/activation.h"
 #include "base/quantity.h"
 #include "config/listen.h"
 #include "web/api.h"
@@ -15,6 +17,7 @@
 #define CONNECTION_MEMORY ((size_t) 64 * KIB)
 /* A round reads or writes once on each connection that is ready. After so many, the rest of the daemon has its turn. */
 #define MOST_ROUNDS 8
+#define DRAIN_USEC (10 * USEC_PER_SEC)
 #define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 struct WebServer {
@@ -23,6 +26,11 @@ struct WebServer {
     struct MHD_Daemon *http;
     sd_event_source *sockets;
     bool closed_any;
+    bool activated; /* The listening socket is systemd's. */
+    int quiet_fd;   /* That socket, once libmicrohttpd has given it back. */
+    sd_event_source *drain_deadline;
+    void (*on_drained)(void *userdata);
+    void *drain_userdata;
 };
 
 static Connection *connection_of(struct MHD_Connection *http) {
@@ -76,6 +84,12 @@ static uint64_t server_pump(WebServer *server) {
     return 0;
 }
 
+static void drain_end(WebServer *server) {
+    void (*done)(void *userdata) = MOVE(server->on_drained);
+    if (done)
+        done(server->drain_userdata);
+}
+
 /* At most one commit, so that intake and the engine take turns however busy either is. */
 static int server_run(WebServer *server) {
     Batch *batch = &server->connections.site.batch;
@@ -88,6 +102,8 @@ static int server_run(WebServer *server) {
     }
     if (batch->count > 0)
         wait_usec = 0;
+    else if (server->connections.arriving == 0)
+        drain_end(server);
     if (wait_usec == UINT64_MAX)
         return sd_event_source_set_enabled(wake, SD_EVENT_OFF);
 
@@ -108,14 +124,28 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
     return server_run(userdata);
 }
 
-static int socket_listen(const char *text, int *ret_fd, Error *err) {
+static int socket_listen(WebServer *server, const char *text, int *ret_fd, Error *err) {
+    SCOPED(fd_release) int fd = -1;
     ListenAddress address;
+
     int r = listen_parse(text, &address, err);
+    if (r >= 0)
+        r = activation_take("http", &fd, err);
     if (r < 0)
         return r;
 
     socklen_t size = address.any.sa_family == AF_INET6 ? sizeof address.ipv6 : sizeof address.ipv4;
-    SCOPED(fd_release) int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    server->activated = fd >= 0;
+    if (server->activated) {
+        if (sd_is_socket_sockaddr(fd, SOCK_STREAM, &address.any, size, 1) <= 0)
+            return error_set(err, -EINVAL,
+                             "`listen` is %s, but darnd.socket listens elsewhere; give it the same ListenStream= with "
+                             "`systemctl edit darnd.socket`, and restart it",
+                             text);
+        *ret_fd = fd_move(&fd);
+        return 0;
+    }
+    fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) < 0 ||
         bind(fd, &address.any, size) < 0 || listen(fd, SOMAXCONN) < 0)
         return error_add(err, -errno, "cannot listen on %s", text);
@@ -160,6 +190,7 @@ int web_server_start(Engine *engine, DeliverySink sink, WebServer **ret_server, 
     /* Left to itself, glibc raises this after the first large body, and then keeps the memory of later ones. */
     (void) mallopt(M_MMAP_THRESHOLD, 128 * KIB);
     (void) mallopt(M_TRIM_THRESHOLD, MIB);
+    server->quiet_fd = -1;
     server->connections.event = sd_event_ref(engine->event);
     server->connections.site = (Site){.config = json_incref(config), .batch.sink = sink, .api = &server->api};
     server->api.engine = engine;
@@ -167,7 +198,7 @@ int web_server_start(Engine *engine, DeliverySink sink, WebServer **ret_server, 
         return error_add(err, err->code, "cannot use `tls`");
     int r = exchanges_new(engine, &server->api.exchanges, err);
     if (r >= 0)
-        r = socket_listen(json_get_label(config, "listen"), &fd, err);
+        r = socket_listen(server, json_get_label(config, "listen"), &fd, err);
     if (r >= 0)
         r = http_start(server, fd, &identity, err);
     if (r >= 0)
@@ -182,6 +213,24 @@ void web_server_reload(WebServer *server, json_t *config) {
 
 void web_server_ready(WebServer *server) {
     server->connections.site.ready = true;
+}
+
+static int on_drain_deadline(sd_event_source *source, uint64_t usec, void *server) {
+    (void) source, (void) usec;
+    drain_end(server);
+    return 0;
+}
+
+void web_server_drain(WebServer *server, void (*done)(void *userdata), void *userdata) {
+    server->on_drained = done;
+    server->drain_userdata = userdata;
+    if (server->activated)
+        server->quiet_fd = MHD_quiesce_daemon(server->http);
+    if (!server->activated ||
+        sd_event_add_time_relative(server->connections.event, &server->drain_deadline, CLOCK_MONOTONIC, DRAIN_USEC, 0,
+                                   on_drain_deadline, server) < 0 ||
+        server_run(server) < 0)
+        drain_end(server);
 }
 
 /* GitHub never sends an event twice, so what has been read is still stored and answered. */
@@ -202,6 +251,8 @@ void web_server_free(WebServer *server) {
         MHD_stop_daemon(server->http);
     }
     sd_event_source_disable_unref(server->connections.wake);
+    sd_event_source_disable_unref(server->drain_deadline);
+    fd_release(&server->quiet_fd);
     linger_release(&server->connections.linger);
     json_decref(server->connections.site.config);
     sd_event_unref(server->connections.event);

@@ -1,25 +1,29 @@
 /* darn-sandboxd runs as process 1 of a PID namespace, in a mount namespace of its own. However it ends, the kernel
  * then kills every sandbox, drops every mount and frees the loop device. The process that was started stays outside:
- * it reports readiness and passes signals on, and its death kills the service. */
+ * it reports readiness and signs of life, passes signals on, and its death kills the service. */
 #include <fcntl.h>
 #include <getopt.h>
 #include <grp.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/activation.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/state.h"
 #include "sandbox/service/probe.h"
 #include "sandbox/service/rootless.h"
 #include "sandbox/service/server.h"
+#include "sandbox/wire.h"
 
 #define PRIVATE_LOG "private.log"
 #define OPEN_FILES 65536
@@ -40,6 +44,8 @@ typedef struct Options {
     const char *state;
     const Settings *settings;
     bool is_private, probe;
+    int passed_fd;          /* From systemd, or -1. */
+    uint64_t watchdog_usec; /* 0 without a watchdog. */
 } Options;
 
 static int process_prepare(const Options *options, Error *err) {
@@ -76,12 +82,12 @@ static int starter_admit(Server *server, Error *err) {
 
 static int serve(const Options *options, Registry *registry, int ready_fd, Error *err) {
     SCOPED(server_release) Server *server = NULL;
-    int r = server_open(options->state, registry, options->is_private, &server, err);
+    int r = server_open(options->state, options->passed_fd, registry, options->is_private, &server, err);
     if (r >= 0 && options->is_private)
         r = starter_admit(server, err);
     /* The write fails if the outer process died before it could take us with it. */
     if (r >= 0 && (write(ready_fd, "", 1) == 1 || options->is_private))
-        server_run(server);
+        server_run(server, ready_fd, options->watchdog_usec / 4);
     return r;
 }
 
@@ -118,9 +124,19 @@ static int service_supervise(const Options *options, pid_t service, int ready_fd
 
     log_info("serving sandboxes in '%s'", options->state);
     (void) sd_notify(0, "READY=1");
-    for (;;) {
-        int status, number = sigwaitinfo(signals, NULL);
-        if (number > 0 && number != SIGCHLD) {
+    SCOPED(fd_release) int signal_fd = signalfd(-1, signals, SFD_CLOEXEC);
+    if (signal_fd < 0)
+        return EXIT_HOST;
+    for (struct pollfd fds[] = {{signal_fd, POLLIN, 0}, {ready_fd, POLLIN, 0}};;) {
+        struct signalfd_siginfo info;
+        int status;
+        if (poll(fds, COUNT_OF(fds), -1) < 0)
+            continue;
+        if (fds[1].revents && read(ready_fd, &ready, 1) == 1)
+            (void) sd_notify(0, "WATCHDOG=1");
+        else if (fds[1].revents)
+            fds[1].fd = -1;
+        if (fds[0].revents && read(signal_fd, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD) {
             (void) sd_notify(0, "STOPPING=1");
             (void) kill(service, SIGTERM);
         }
@@ -129,7 +145,7 @@ static int service_supervise(const Options *options, pid_t service, int ready_fd
     }
 }
 
-static int service_launch(const Options *options) {
+static int service_launch(Options *options) {
     sigset_t signals;
     sigemptyset(&signals);
     for (const int *number = (const int[]){SIGTERM, SIGINT, SIGHUP, SIGCHLD, 0}; *number; number++)
@@ -139,6 +155,12 @@ static int service_launch(const Options *options) {
     signal(SIGPIPE, SIG_IGN);
 
     Error err = {0};
+    if (activation_take_file("sandboxes", options->state, WIRE_SOCKET, &options->passed_fd, &err) < 0) {
+        log_error("%s", err.message);
+        return EXIT_USAGE;
+    }
+    if (!options->is_private)
+        (void) sd_watchdog_enabled(0, &options->watchdog_usec);
     cgroups_step_aside();
     if (rootless_needed() && rootless_enter(&err) < 0) {
         log_error("%s; " USER_NAMESPACE_REMEDY, err.message);

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/quantity.h"
 #include "base/state.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/requests.h"
@@ -30,7 +31,7 @@ typedef struct Client {
 struct Server {
     Registry *registry;
     Upkeep *upkeep;
-    bool is_private;
+    bool is_private, activated;
     gid_t group;
     int state_fd, listen_fd, signal_fd, wake_fd, self_fd;
     Client *clients; /* Only the main thread touches the list. */
@@ -40,13 +41,24 @@ struct Server {
     bool stopping;
 };
 
-int server_open(const char *state, Registry *registry, bool is_private, Server **ret_server, Error *err) {
+static int socket_make(Server *server, const char *state, Error *err) {
+    int r =
+        state_listen(state, WIRE_SOCKET, SOCK_STREAM, server->group != NO_GROUP ? 0660 : 0600, &server->listen_fd, err);
+    if (r >= 0 && fchownat(server->state_fd, WIRE_SOCKET, (uid_t) -1, server->group, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_add(err, -errno, "cannot give the socket to the group '" ADMITTED_GROUP "'");
+    return r;
+}
+
+int server_open(const char *state, int passed_fd, Registry *registry, bool is_private, Server **ret_server,
+                Error *err) {
     SCOPED(server_release) Server *server = xalloc(sizeof *server);
     const struct group *group = rootless_active() ? NULL : getgrnam(ADMITTED_GROUP);
     sigset_t blocked;
 
     *server = (Server){.registry = registry, .is_private = is_private, .group = group ? group->gr_gid : NO_GROUP};
-    server->state_fd = server->listen_fd = server->signal_fd = server->wake_fd = server->self_fd = -1;
+    server->state_fd = server->signal_fd = server->wake_fd = server->self_fd = -1;
+    server->listen_fd = passed_fd;
+    server->activated = passed_fd >= 0;
     pthread_mutex_init(&server->mutex, NULL);
     sigprocmask(SIG_BLOCK, NULL, &blocked);
     if ((server->state_fd = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
@@ -55,12 +67,8 @@ int server_open(const char *state, Registry *registry, bool is_private, Server *
         (server->self_fd = (int) syscall(SYS_pidfd_open, getpid(), 0)) < 0)
         return error_add(err, -errno, "cannot set up the service");
 
-    int r = state_listen(state, WIRE_SOCKET, SOCK_STREAM, group ? 0660 : 0600, &server->listen_fd, err);
-    if (r < 0)
-        return r;
-    if (fchownat(server->state_fd, WIRE_SOCKET, (uid_t) -1, server->group, AT_SYMLINK_NOFOLLOW) < 0)
-        return error_add(err, -errno, "cannot give the socket to the group '" ADMITTED_GROUP "'");
-    if ((r = upkeep_start(registry, &server->upkeep, err)) < 0)
+    int r = server->activated ? 0 : socket_make(server, state, err);
+    if (r < 0 || (r = upkeep_start(registry, &server->upkeep, err)) < 0)
         return r;
     *ret_server = MOVE(server);
     return 0;
@@ -158,12 +166,19 @@ static bool server_is_needed(Server *server) {
     return !server->is_private || server->active > 0;
 }
 
-void server_run(Server *server) {
+void server_run(Server *server, int pulse_fd, uint64_t pulse_usec) {
+    uint64_t next_pulse = 0;
+
     while (server_is_needed(server)) {
         struct pollfd fds[] = {
             {server->signal_fd, POLLIN, 0}, {server->wake_fd, POLLIN, 0}, {server->listen_fd, POLLIN, 0}};
         struct signalfd_siginfo info;
-        if (poll(fds, COUNT_OF(fds), -1) < 0)
+        uint64_t now = monotonic_usec();
+        if (pulse_usec > 0 && now >= next_pulse) {
+            (void) !write(pulse_fd, "", 1);
+            next_pulse = now + pulse_usec;
+        }
+        if (poll(fds, COUNT_OF(fds), pulse_usec > 0 ? (int) ((next_pulse - now) / USEC_PER_MSEC) + 1 : -1) < 0)
             continue;
 
         if (fds[0].revents && read(server->signal_fd, &info, sizeof info) > 0 && info.ssi_signo != SIGCHLD)
@@ -182,7 +197,7 @@ void server_run(Server *server) {
 }
 
 void server_free(Server *server) {
-    if (server->listen_fd >= 0)
+    if (server->listen_fd >= 0 && !server->activated)
         (void) unlinkat(server->state_fd, WIRE_SOCKET, 0);
     fd_release(&server->listen_fd);
     for (Client *client = server->clients; client; client = client->next)

@@ -138,7 +138,7 @@ fuzz:
 	@tests/fuzz/run '$(BUILD)/fuzz' $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 C_FILES = $(sort $(shell find daemon stages hooks tests -name '*.[ch]'))
-scripts = $(sort $(shell grep -rlIsP '^\x23!/.*\b$(1)' --exclude='*.py' --exclude='*.[ch]' .ci config tests))
+scripts = $(sort $(shell grep -rlIsP '^\x23!/.*\b$(1)' --exclude='*.py' --exclude='*.[ch]' .ci config debian tests))
 SHELL_FILES = $(call scripts,(ba)?sh\b)
 PYTHON_FILES = $(sort $(shell find config tests -name '*.py') $(call scripts,python))
 TIDY_TARGETS = $(addprefix lint-tidy/,$(filter %.c,$(C_FILES)))
@@ -169,34 +169,7 @@ lint-tidy: $(TIDY_TARGETS)
 lint-tidy/%:
 	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics
 
-# The programs find each other by being in one folder. A private prefix keeps its configuration to itself.
-BINDIR  ?= $(PREFIX)/bin
-LIBDIR  ?= $(PREFIX)/lib
-DOCDIR  ?= $(PREFIX)/share/doc/darn
-CONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:/=)),,$(PREFIX))/etc/darn
-SERVICES := darnd.service darn-sandboxd.service
-
-.PHONY: install uninstall
-install: all
-	install -D -m 755 -t '$(DESTDIR)$(BINDIR)' $(PROGRAMS)
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' $(wildcard README.md docs/*.md) LICENSE config/darn.yaml
-	install -D -m 644 units/darn.sysusers '$(DESTDIR)$(LIBDIR)/sysusers.d/darn.conf'
-	install -D -m 644 units/darn.tmpfiles '$(DESTDIR)$(LIBDIR)/tmpfiles.d/darn.conf'
-	set -e; for service in $(SERVICES); do \
-	    sed 's|@BINDIR@|$(BINDIR)|; s|@CONFDIR@|$(CONFDIR)|' units/$$service.in | \
-	        install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/systemd/system/'$$service; \
-	done
-	test -e '$(DESTDIR)$(CONFDIR)/darn.yaml' || test -L '$(DESTDIR)$(CONFDIR)/darn.yaml' || \
-	    install -D -m 644 config/darn.yaml '$(DESTDIR)$(CONFDIR)/darn.yaml'
-	@$(if $(DESTDIR),:,echo 'Installed. $(DOCDIR)/install.md says how to start the services.')
-
-# The configuration, the state directory and the user stay.
-uninstall:
-	rm -f $(foreach program,$(notdir $(PROGRAMS)),'$(DESTDIR)$(BINDIR)/$(program)')
-	rm -f $(foreach file,sysusers.d/darn.conf tmpfiles.d/darn.conf $(addprefix systemd/system/,$(SERVICES)), \
-	    '$(DESTDIR)$(LIBDIR)/$(file)')
-	rm -f $(foreach file,README.md $(notdir $(wildcard docs/*.md)) LICENSE darn.yaml,'$(DESTDIR)$(DOCDIR)/$(file)')
-	test ! -d '$(DESTDIR)$(DOCDIR)' || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(DOCDIR)'
+include units/install.mk
 
 clean:
 	rm -rf $(BUILD)

@@ -1,6 +1,7 @@
 """make install, the units that it installs, and the checks of the build itself."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -8,6 +9,8 @@ import pytest
 from harness import BUILD, DARN, REPOSITORY, needs, needs_root, snapshot, write_files
 
 PROGRAMS = ["darn", "darn-sandboxd", "darnd"]
+SERVICES = ["darnd.service", "darn-sandboxd.service"]
+SOCKETS = ["darnd.socket", "darnd-control.socket", "darn-sandboxd.socket"]
 
 
 def run(*argv, **options):
@@ -42,8 +45,16 @@ def test_destdir_holds_everything_and_appears_in_nothing(root):
     assert {name for name in files_in(root) if not name.startswith("usr/share/doc/darn/")} == {
         *(f"usr/bin/{program}" for program in PROGRAMS),
         "etc/darn/darn.yaml",
-        "usr/lib/systemd/system/darnd.service",
-        "usr/lib/systemd/system/darn-sandboxd.service",
+        "etc/darn/units",
+        *(f"usr/lib/systemd/system/{unit}" for unit in SERVICES + SOCKETS),
+        *(f"usr/lib/systemd/user/{unit}" for unit in SERVICES),
+        *(f"usr/share/man/man{page[-1]}/{page}" for page in ("darn.1", "darn.yaml.5", "darnd.8", "darn-sandboxd.8")),
+        "usr/share/bash-completion/completions/darn",
+        "usr/share/zsh/site-functions/_darn",
+        "usr/share/fish/vendor_completions.d/darn.fish",
+        "usr/share/darn/darn.schema.json",
+        "usr/share/darn/openapi.json",
+        "usr/share/polkit-1/rules.d/50-darn.rules",
         "usr/lib/sysusers.d/darn.conf",
         "usr/lib/tmpfiles.d/darn.conf",
     }
@@ -55,7 +66,7 @@ def test_an_edited_configuration_survives_install_and_uninstall(root):
     (root / "etc/darn/darn.yaml").write_text("mine")
     make("install", DESTDIR=root, PREFIX="/usr")
     make("uninstall", DESTDIR=root, PREFIX="/usr")
-    assert files_in(root) == {"etc/darn/darn.yaml"}
+    assert files_in(root) == {"etc/darn/darn.yaml", "etc/darn/units"}
     assert (root / "etc/darn/darn.yaml").read_text() == "mine"
 
 
@@ -65,10 +76,14 @@ def test_installed_programs_find_each_other_outside_the_checkout(prefix):
 
 
 @needs("systemd-analyze")
-def test_systemd_finds_no_fault_in_the_units(prefix):
-    units = prefix / "lib/systemd/system"
-    result = run("systemd-analyze", "verify", "./darnd.service", "./darn-sandboxd.service", cwd=units)
-    assert (result.returncode, result.stdout + result.stderr) == (0, "")
+def test_systemd_finds_no_fault_in_the_units_and_scores_darnd_at_2_or_less(prefix):
+    for kind, units in {"system": SERVICES + SOCKETS, "user": SERVICES}.items():
+        files = [f"./{unit}" for unit in units]
+        result = run("systemd-analyze", "verify", "--man=no", *files, cwd=prefix / "lib/systemd" / kind)
+        assert (result.returncode, result.stdout + result.stderr) == (0, "")
+
+    result = run("systemd-analyze", "security", "--offline=true", "./darnd.service", cwd=prefix / "lib/systemd/system")
+    assert float(re.search(r"Overall exposure level for darnd.service: ([\d.]+)", result.stdout)[1]) <= 2.0
 
 
 @needs_root

@@ -77,6 +77,8 @@ def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kin
     last = forge.wait_for_comment(pull, "The fix is pushed, but is unconfirmed")
     assert forge.read(pull, "a.txt") == "good again" and forge.head(pull)[:12] in last.body
     assert history(daemon, f"{kind}:maintainer approved patch")
+    audited = [(entry["actor"], entry["action"]) for entry in daemon.darn.json("audit") if entry["via"] == "forge"]
+    assert audited == [(f"{kind}:writer", "reject"), (f"{kind}:maintainer", "approve")]
     assert [comment.id for comment in forge.comments(pull, BOT)] == [second.id] and forgery in forge.comments(pull)
     assert forge.pulls()[0].state == "open"
 

@@ -121,6 +121,7 @@ static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
         (void) sd_event_source_set_time_relative(source, BATCH_PAUSE);
         return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
     }
+    db_shrink(engine->db);
     (void) malloc_trim(0);
     if (housekeeping->periods++ > 0)
         json_object_foreach (json_object_get(engine->config, "projects"), name, project)

@@ -184,6 +184,10 @@ int db_open(const char *path, Db **ret_db, Error *err) {
     return 0;
 }
 
+void db_shrink(Db *db) {
+    (void) sqlite3_db_release_memory(db->sqlite);
+}
+
 void db_close(Db *db) {
     for (size_t i = 0; i < db->statement_count; i++)
         sqlite3_finalize(db->statements[i].prepared);

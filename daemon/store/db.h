@@ -12,6 +12,9 @@ int db_open(const char *path, Db **ret_db, Error *err);
 void db_close(Db *db);
 DEFINE_RELEASE(db_release, Db, db_close)
 
+/* Frees the cache of pages, which fills again as they are needed. */
+void db_shrink(Db *db);
+
 void db_begin(Db *db);
 /* Returns once the changes are on disk. */
 int db_commit(Db *db, Error *err);

@@ -329,8 +329,9 @@ static void command_pass(Arrival *arrival) {
     json_set_int(command, "incident",
                  has_incident ? arrival->incident
                               : db_number(arrival->engine->db,
-                                          "SELECT max(+id) FROM incidents WHERE project = ?1 AND pull_number = ?2"
-                                          " OR project = ?1 AND issue_number = ?3",
+                                          "SELECT max(id) FROM (SELECT id FROM incidents WHERE project = ?1"
+                                          " AND pull_number = ?2 UNION ALL SELECT id FROM incidents"
+                                          " WHERE project = ?1 AND issue_number = ?3)",
                                           DB_TEXT(name_of(arrival)), DB_ID(json_get_int(event, "pull")),
                                           DB_ID(json_get_int(event, "issue"))));
     if (has_incident)

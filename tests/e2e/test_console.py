@@ -31,7 +31,7 @@ def drive(facts, requests):
 def test_a_person_reviews_approves_and_rolls_back_and_a_viewer_is_refused(shop, darn):
     shop.stages["staging"]["approve"] = True
     shop.add_production()
-    hostile = rf"printf '{MARKUP}\n++ b/forged\na\342\200\256b\n' >>notes.txt"
+    hostile = rf"printf '{MARKUP}\n++ b/forged\na\342\200\256b\n' | sed -i '1r /dev/stdin' shop.conf"
     fixers = [fixer("mend", 11), fixer("wordy", 12, hostile), {"name": "idle", "run": "true"}]
     shop.start("staging", "production", fixers=fixers, check=f"echo 'error: {MARKUP}'; {CHECK}")
 
@@ -61,4 +61,4 @@ def test_a_person_reviews_approves_and_rolls_back_and_a_viewer_is_refused(shop, 
         "start": shop.daemon.start,
     }
     drive(facts, requests)
-    assert shop.show(1)["state"] == "rolled-back"
+    assert shop.show(1)["reason"].endswith(f": {MARKUP}")

@@ -11,7 +11,11 @@ import { button, digest, flagNotices, muted, notice, pipeline, place, size, stal
 export const currentCandidate = (incident) => incident.candidates.find(({ promotion }) => promotion === "current");
 
 /** @param {Queued} incident @param {string} state */
-const stagesThatAre = (incident, state) => incident.pipeline.slice(2).filter((stage) => stage.state === state).map(({ name }) => name);
+const stagesThatAre = (incident, state) =>
+  incident.pipeline
+    .slice(2)
+    .filter((stage) => stage.state === state)
+    .map(({ name }) => name);
 
 /** @param {Incident} incident */
 const subject = (incident) => [`#${incident.id} `, place(incident)];
@@ -21,11 +25,14 @@ const watch = (seen, action) => async () => {
   /** @type {Details} */
   const now = await get(`/incidents/${seen.id}`);
   const same = now.digest === seen.digest && (action !== "approve" || now.stage === seen.stage);
-  return same && now.actions.includes(action) ? "" : `This incident has changed since you opened this: ${now.reason}. Cancel, and look again.`;
+  return same && now.actions.includes(action)
+    ? ""
+    : `This incident has changed since you opened this: ${now.reason}. Cancel, and look again.`;
 };
 
 /** @param {Incident} incident @param {Action} action @param {object} [body] @returns {Promise<string>} */
-const post = async (incident, action, body) => (await send("POST", `/incidents/${incident.id}/${action}`, body)).message;
+const post = async (incident, action, body) =>
+  (await send("POST", `/incidents/${incident.id}/${action}`, body)).message;
 
 /** Sends the stage and the digest that the dialog shows, whatever has happened since. @param {Details} incident @param {Candidate} candidate */
 export function approve(incident, candidate) {
@@ -46,17 +53,29 @@ export function approve(incident, candidate) {
     body: [
       terms([
         ["Incident", subject(incident)],
-        ["Patch", [digest(candidate.digest), ` by ${candidate.fixer}, ${count(candidate.files.length, "file")} `, size(candidate)]],
+        [
+          "Patch",
+          [
+            digest(candidate.digest),
+            ` by ${candidate.fixer}, ${count(candidate.files.length, "file")} `,
+            size(candidate),
+          ],
+        ],
         ["Upstream", !isSwitch && staleness(incident.staleness)],
         ["Waiting", incident.reason],
       ]),
       flagNotices(candidate.flags),
       h("h3", {}, "darn will"),
-      h("ol.steps", {}, steps.filter(Boolean).map((step) => h("li", {}, step))),
+      h(
+        "ol.steps",
+        {},
+        steps.filter(Boolean).map((step) => h("li", {}, step)),
+      ),
       diff(candidate),
     ],
     confirm: `Approve for ${stage}`,
-    act: () => post(incident, "approve", { stage, patch: candidate.digest, candidate: isSwitch ? candidate.fixer : undefined }),
+    act: () =>
+      post(incident, "approve", { stage, patch: candidate.digest, candidate: isSwitch ? candidate.fixer : undefined }),
     outdated: watch(incident, "approve"),
   });
 }
@@ -64,11 +83,16 @@ export function approve(incident, candidate) {
 /** @param {Details} incident */
 function reject(incident) {
   const passed = stagesThatAre(incident, "passed").toReversed();
-  const effect = passed.length ? `darn will undo ${passed.join(", then ")}, and close the incident.` : "darn will close the incident.";
+  const effect = passed.length
+    ? `darn will undo ${passed.join(", then ")}, and close the incident.`
+    : "darn will close the incident.";
   ask({
     title: "Reject this fix?",
     body: [
-      terms([["Incident", subject(incident)], ["Patch", incident.digest && [digest(incident.digest), ` by ${incident.fixer}`]]]),
+      terms([
+        ["Incident", subject(incident)],
+        ["Patch", incident.digest && [digest(incident.digest), ` by ${incident.fixer}`]],
+      ]),
       h("p", {}, effect, incident.digest && ` This patch is never offered again in ${incident.project}.`),
       field("Reason (optional)", { name: "reason", maxlength: 200 }),
     ],
@@ -84,7 +108,10 @@ function rollBack(incident) {
   ask({
     title: "Roll this fix back?",
     body: [
-      terms([["Incident", subject(incident)], ["Patch", incident.digest && [digest(incident.digest), ` by ${incident.fixer}`]]]),
+      terms([
+        ["Incident", subject(incident)],
+        ["Patch", incident.digest && [digest(incident.digest), ` by ${incident.fixer}`]],
+      ]),
       pipeline(incident.pipeline),
       h("p", {}, "darn will undo every stage that has this fix, latest first. It leaves other people's changes alone."),
       notice("warn", "Those targets then go on hold: later fixes wait there until someone approves one."),
@@ -102,8 +129,12 @@ function retry(incident) {
     title: "Race the fixers again?",
     body: [
       terms([["Incident", subject(incident)]]),
-      h("p", {}, "darn will reproduce the failure and race the fixers again. Models draw on what is left of this " +
-        "incident's budget. A fix that passes enters any stage that needs no approval."),
+      h(
+        "p",
+        {},
+        "darn will reproduce the failure and race the fixers again. Models draw on what is left of this " +
+          "incident's budget. A fix that passes enters any stage that needs no approval.",
+      ),
     ],
     confirm: "Retry",
     act: () => post(incident, "retry"),
@@ -124,15 +155,24 @@ function withheld(incident) {
 /** @param {Details} incident @param {Candidate | undefined} shown The one whose patch is on the page. @param {Action[]} [only] */
 export function actionBar(incident, shown, only) {
   const unavailable = roleLack("approver", incident.project);
-  const offered = (unavailable ? withheld(incident) : incident.actions).filter((action) => only?.includes(action) ?? true);
+  const offered = (unavailable ? withheld(incident) : incident.actions).filter(
+    (action) => only?.includes(action) ?? true,
+  );
   const isOther = shown?.promotion !== "current";
-  const unfit = isOther && (shown?.verdict !== "passed" || shown.promotion) ? `The patch by ${shown?.fixer} cannot be approved.` : "";
+  const unfit =
+    isOther && (shown?.verdict !== "passed" || shown.promotion)
+      ? `The patch by ${shown?.fixer} cannot be approved.`
+      : "";
   const label = isOther ? `Approve ${shown?.fixer} instead…` : `Approve for ${incident.stage}…`;
-  return h("div.buttons", {},
+  return h(
+    "div.buttons",
+    {},
     unavailable && muted(unavailable),
     offered.includes("retry") && button("Retry…", () => retry(incident), { key: "e", unavailable }),
     offered.includes("rollback") && button("Roll back…", () => rollBack(incident), { key: "u", unavailable }),
     offered.includes("reject") && button("Reject…", () => reject(incident), { key: "r", unavailable }),
-    offered.includes("approve") && shown &&
-      button(label, () => approve(incident, shown), { kind: "primary", key: "a", unavailable: unavailable || unfit }));
+    offered.includes("approve") &&
+      shown &&
+      button(label, () => approve(incident, shown), { kind: "primary", key: "a", unavailable: unavailable || unfit }),
+  );
 }

@@ -32,7 +32,7 @@ export function toast(message) {
 /** @param {string} label @param {import("./dom.js").Attributes} attributes */
 export const field = (label, attributes) => h("label", {}, label, h("input", { autocomplete: "off", ...attributes }));
 
-/** Focus starts on a field or on Cancel, so a stray Enter confirms nothing. @param {Question} question */
+/** Focus starts on a required field or on Cancel, so a stray Enter confirms nothing. @param {Question} question */
 export function ask({ title, body, confirm, kind = "primary", act, outdated }) {
   if (openDialog) return;
   let busy = false;
@@ -41,7 +41,14 @@ export function ask({ title, body, confirm, kind = "primary", act, outdated }) {
   const submit = h("button", { type: "submit", class: kind }, confirm);
   const cancel = button(act ? "Cancel" : "Close", () => dialog.close());
   const form = /** @type {HTMLFormElement} */ (
-    h("form", { onsubmit }, h("h2", { id: "question" }, title), h("div.body", {}, body), status, h("div.buttons", {}, cancel, act && submit))
+    h(
+      "form",
+      { onsubmit },
+      h("h2", { id: "question" }, title),
+      h("div.body", {}, body),
+      status,
+      h("div.buttons", {}, cancel, act && submit),
+    )
   );
   const dialog = /** @type {HTMLDialogElement} */ (h("dialog", { "aria-labelledby": "question" }, form));
 
@@ -71,7 +78,8 @@ export function ask({ title, body, confirm, kind = "primary", act, outdated }) {
       dialog.close();
     } catch (error) {
       const unknown = error instanceof Refusal && [0, 502, 504].includes(error.status);
-      const message = sentence(messageOf(error)) + (unknown ? ". It may or may not have acted: look before you try again." : "");
+      const message =
+        sentence(messageOf(error)) + (unknown ? ". It may or may not have acted: look before you try again." : "");
       busy = false;
       if (dialog.open) show(notice("bad", message));
       else toast(message);
@@ -87,5 +95,6 @@ export function ask({ title, body, confirm, kind = "primary", act, outdated }) {
   openDialog = { recheck };
   document.body.append(dialog);
   dialog.showModal();
-  (dialog.querySelector("input") ?? cancel).focus();
+  ([...dialog.querySelectorAll("input")].find((input) => input.required) ?? cancel).focus();
+  if (outdated) refreshSoon();
 }

@@ -5,6 +5,8 @@ import { count } from "./format.js";
 import { notice } from "./widgets.js";
 
 const LINES_PER_STEP = 2000;
+/** A longer line counts as several. */
+const LONG_LINE = 200;
 
 /** @typedef {{kind: string, text: string, old?: number, new?: number, other?: string}} Line */
 
@@ -42,7 +44,7 @@ export function parse(patch) {
 
 /** Where as many lines come as go, each is compared with its counterpart. @param {Line[]} lines */
 function pair(lines) {
-  for (let start = 0; start < lines.length; ) {
+  for (let start = 0; start < lines.length;) {
     let middle = start;
     while (lines[middle]?.kind === "del") middle++;
     let end = middle;
@@ -72,21 +74,29 @@ function marked({ text, other }) {
 function row(line) {
   if (!line.old && !line.new) return h("div", { class: line.kind }, line.text);
   const sign = line.kind === "add" ? "+" : line.kind === "del" ? "−" : "";
-  return h("div.line", { class: line.kind },
-    h("span.number", {}, line.old), h("span.number", {}, line.new), h("span.sign", {}, sign), h("span.text", {}, marked(line)));
+  return h(
+    "div.line",
+    { class: line.kind },
+    h("span.number", {}, line.old),
+    h("span.number", {}, line.new),
+    h("span.sign", {}, sign),
+    h("span.text", {}, marked(line)),
+  );
 }
 
 /** @param {Line[]} lines @param {number} limit @returns {HTMLElement[]} */
 function rows(lines, limit) {
-  if (lines.length <= limit + 3) return lines.map(row);
-  const rest = lines.slice(limit);
+  let room = lines.length <= limit + 3 ? limit + 3 : limit;
+  const end = lines.findIndex(({ text }, i) => (room -= Math.ceil((text.length + 1) / LONG_LINE)) < 0 && i > 0);
+  if (end < 0) return lines.map(row);
+  const rest = lines.slice(end);
   /** @type {import("./dom.js").Handler} */
   const onclick = (_, more) => {
     more.parentElement?.focus({ preventScroll: true });
     more.replaceWith(...rows(rest, LINES_PER_STEP));
   };
   const more = h("button.more", { type: "button", onclick }, `${count(rest.length, "more line")}: show`);
-  return [...lines.slice(0, limit).map(row), more];
+  return [...lines.slice(0, end).map(row), more];
 }
 
 /** @param {string} text */
@@ -101,7 +111,8 @@ export function diff({ patch, digest }, limit = 300) {
   const lines = parse(patch);
   const hides = lines.some(({ kind, text }) => kind === "add" && hasUnseen(text.replace(/\r$/, "")));
   return [
-    hides && notice("warn", "This patch adds invisible or text-reordering characters. Each is shown as its code point."),
+    hides &&
+      notice("warn", "This patch adds invisible or text-reordering characters. Each is shown as its code point."),
     h("div.diff", { "data-key": `${digest} ${checksum(patch)}`, "data-keep": true, tabindex: -1 }, rows(lines, limit)),
   ];
 }

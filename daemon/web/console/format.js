@@ -44,4 +44,4 @@ export const short = (digest) => digest?.slice(0, 12) ?? "";
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 /** Drops a terminal's colours, and the carriage returns of its line ends. @param {string} text */
-export const uncoloured = (text) => text.replace(/\x1b\[[0-9;]*[mK]/g, "").replace(/\r+(\n|$)/g, "$1").replaceAll("\r", "\n");
+export const uncoloured = (text) => text.replace(/\x1b\[[0-9;]*[mK]/g, "").replace(/\r+(\n|$)/g, "$1");

@@ -10,13 +10,23 @@ import { terms } from "./widgets.js";
 export const showShortcuts = (pages) =>
   ask({
     title: "Keyboard shortcuts",
-    body: h("div.shortcuts", {}, terms([
-      ["j, k", "Next and previous incident"],
-      ["Enter", "Open it"],
-      ["a", "Approve…"], ["r", "Reject…"], ["u", "Roll back…"], ["e", "Retry…"], ["c", "Create a sandbox…"],
-      ...pages.map(({ key, title }) => /** @type {[string, string]} */ ([`g ${key}`, title])),
-      ["t", "Next theme"], ["Esc", "Close a dialog"], ["?", "This list"],
-    ])),
+    body: h(
+      "div.shortcuts",
+      {},
+      terms([
+        ["j, k", "Next and previous incident"],
+        ["Enter", "Open it"],
+        ["a", "Approve…"],
+        ["r", "Reject…"],
+        ["u", "Roll back…"],
+        ["e", "Retry…"],
+        ["c", "Create a sandbox…"],
+        ...pages.map(({ key, title }) => /** @type {[string, string]} */ ([`g ${key}`, title])),
+        ["t", "Next theme"],
+        ["Esc", "Close a dialog"],
+        ["?", "This list"],
+      ]),
+    ),
   });
 
 /** @param {number} step */

@@ -46,7 +46,10 @@ function follow(id, transcript, key) {
     const reply = await get(`/incidents/${id}/logs`, { offset, transcript, wait: 25 }, signal);
     offset = reply.offset;
     isCut = extend(output, reply.log) || isCut;
-    update(status, [reply.open ? "Following live." : offset ? "The log is complete." : "There is no log.", isCut && ` Only its end is shown: darn logs ${id} has all.`]);
+    update(status, [
+      reply.open ? "Following live." : offset ? "The log is complete." : "There is no log.",
+      isCut && ` Only its end is shown: darn logs ${id} has all.`,
+    ]);
     return reply.open || reply.log !== "";
   }
   poll(step, (error) => update(status, `Cannot read the log: ${messageOf(error)}`), stop.signal);
@@ -69,7 +72,18 @@ export function logPanel(route, { id, transcripts, state }) {
   const transcript = transcripts.find((name) => name === route.query.get("transcript"));
   // A retry opens an incident again, and its log with it.
   const isOpen = ["queued", "repairing", "promoting", "waiting"].includes(state);
-  return panel("Log",
-    transcripts.length > 0 && filter(route, "transcript", "Log to show", [["", "The incident's log"], ...transcripts.map((name) => [name, `Transcript of ${name}`])]),
-    h("div", { "data-log": id, "data-transcript": transcript, "data-key": `${id} ${transcript} ${isOpen}`, "data-keep": true }));
+  return panel(
+    "Log",
+    transcripts.length > 0 &&
+      filter(route, "transcript", "Log to show", [
+        ["", "The incident's log"],
+        ...transcripts.map((name) => [name, `Transcript of ${name}`]),
+      ]),
+    h("div", {
+      "data-log": id,
+      "data-transcript": transcript,
+      "data-key": `${id} ${transcript} ${isOpen}`,
+      "data-keep": true,
+    }),
+  );
 }

@@ -58,7 +58,11 @@ function nextTheme() {
   drawFrame();
 }
 
-const logOut = () => send("DELETE", "/session").then(() => location.reload(), (error) => toast(messageOf(error)));
+const logOut = () =>
+  send("DELETE", "/session").then(
+    () => location.reload(),
+    (error) => toast(messageOf(error)),
+  );
 
 function drawFrame() {
   const route = currentRoute();
@@ -70,16 +74,37 @@ function drawFrame() {
   update(byId("top"), [
     button("Skip to the page", () => view.focus(), { kind: "skip" }),
     h("a.brand", { href: "#/queue" }, h("img", { src: "/console/icon.svg", alt: "" }), "darn"),
-    h("nav", {}, PAGES.map(({ page, title }) =>
-      h("a", { href: `#/${page}`, "aria-current": page === route.page ? "page" : null }, title, page === "queue" && waiting > 0 && h("span.badge.warn", {}, waiting)))),
-    h("div.account", {},
-      h("span.connection", { class: trouble ? "bad" : shownAt ? "good" : "idle" }, trouble ? "Not live" : shownAt ? "Live" : "Loading"),
+    h(
+      "nav",
+      {},
+      PAGES.map(({ page, title }) =>
+        h(
+          "a",
+          { href: `#/${page}`, "aria-current": page === route.page ? "page" : null },
+          title,
+          page === "queue" && waiting > 0 && h("span.badge.warn", {}, waiting),
+        ),
+      ),
+    ),
+    h(
+      "div.account",
+      {},
+      h(
+        "span.connection",
+        { class: trouble ? "bad" : shownAt ? "good" : "idle" },
+        trouble ? "Not live" : shownAt ? "Live" : "Loading",
+      ),
       h("button.quiet", { type: "button", "aria-keyshortcuts": "t", onclick: nextTheme }, `Theme: ${theme}`),
       button("Keys", () => showShortcuts(PAGES), { kind: "quiet keys", key: "?" }),
       h("bdi.who", {}, caller.session?.name),
-      button("Log out", logOut, { kind: "quiet" })),
+      button("Log out", logOut, { kind: "quiet" }),
+    ),
   ]);
-  update(byId("trouble"), trouble && notice("bad", `${trouble}. Trying again…`, shownAt > 0 && ` This page is as it was at ${clock(shownAt)}.`));
+  update(
+    byId("trouble"),
+    trouble &&
+      notice("bad", `${trouble}. Trying again…`, shownAt > 0 && ` This page is as it was at ${clock(shownAt)}.`),
+  );
 }
 
 /** @param {unknown} error */
@@ -90,7 +115,8 @@ function report(error) {
 
 /** A refusal that asking again will not cure becomes the page. @param {Route} route */
 async function content(route) {
-  const build = route.page === "incidents" && route.id ? incidentView : PAGES.find(({ page }) => page === route.page)?.view;
+  const build =
+    route.page === "incidents" && route.id ? incidentView : PAGES.find(({ page }) => page === route.page)?.view;
   const back = h("a", { href: "#/queue" }, "Go to the queue.");
   try {
     return build ? await build(route) : empty("There is no such page", back);

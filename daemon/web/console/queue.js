@@ -6,7 +6,29 @@ import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { culpritLine, excerpt, forgeLinks } from "./evidence.js";
 import { count, sentence } from "./format.js";
-import { badge, brakes, button, code, digest, empty, facts, flagBadges, flagNotices, heading, incidentLink, incidentTable, muted, panel, pipeline, place, projectFilter, routeWith, size, staleness, when } from "./widgets.js";
+import {
+  badge,
+  brakes,
+  button,
+  code,
+  digest,
+  empty,
+  facts,
+  flagBadges,
+  flagNotices,
+  heading,
+  incidentLink,
+  incidentTable,
+  muted,
+  panel,
+  pipeline,
+  place,
+  projectFilter,
+  routeWith,
+  size,
+  staleness,
+  when,
+} from "./widgets.js";
 
 const CARDS_IN_FULL = 12;
 const ROWS_PER_STEP = 50;
@@ -27,42 +49,94 @@ async function detailsOf(rows) {
 
 /** @param {Queued} incident @param {Child[]} content */
 const card = (incident, ...content) =>
-  h("article.card.fix", { "data-key": incident.id, "data-scope": true, "aria-label": `Incident ${incident.id}` },
-    h("header", {},
-      h("div", {},
+  h(
+    "article.card.fix",
+    { "data-key": incident.id, "data-scope": true, "aria-label": `Incident ${incident.id}` },
+    h(
+      "header",
+      {},
+      h(
+        "div",
+        {},
         h("h3", {}, incidentLink(incident.id, [muted(`#${incident.id} `), place(incident)])),
-        facts(["Failed ", when(incident.created)], incident.digest && staleness(incident.staleness), ...forgeLinks(incident))),
-      pipeline(incident.pipeline)),
-    content);
+        facts(
+          ["Failed ", when(incident.created)],
+          incident.digest && staleness(incident.staleness),
+          ...forgeLinks(incident),
+        ),
+      ),
+      pipeline(incident.pipeline),
+    ),
+    content,
+  );
 
 /** @param {Queued} incident */
 const effect = (incident) =>
-  h("div.effect", {}, h("p", {}, h("strong", {}, "Approving will "), incident.next, "."), h("p.muted", {}, sentence(incident.reason)));
+  h(
+    "div.effect",
+    {},
+    h("p", {}, h("strong", {}, "Approving will "), incident.next, "."),
+    h("p.muted", {}, sentence(incident.reason)),
+  );
 
 /** @param {Details} incident */
 function fullCard(incident) {
   const fix = currentCandidate(incident);
   const agreeing = incident.candidates.filter((other) => other !== fix && other.digest === fix?.digest).length;
-  return card(incident,
-    h("div.halves", {},
-      h("div.stack", {},
+  return card(
+    incident,
+    h(
+      "div.halves",
+      {},
+      h(
+        "div.stack",
+        {},
         h("h4", {}, "What broke"),
-        facts(incident.failed_check && [code(incident.failed_check), " failed"], incident.failed_tests.length > 0 && count(incident.failed_tests.length, "test")),
+        facts(
+          incident.failed_check &&
+            (incident.failed_check === "check"
+              ? "The check failed"
+              : ["The check ", code(incident.failed_check), " failed"]),
+          incident.failed_tests.length > 0 && count(incident.failed_tests.length, "test"),
+        ),
         excerpt(incident.excerpt, 6),
-        culpritLine(incident)),
-      fix && h("div.stack", {},
-        h("h4", {}, "The fix"),
-        facts(["By ", h("strong", {}, fix.fixer)], size(fix), digest(fix.digest), agreeing > 0 && `${count(agreeing + 1, "fixer")} agree`),
-        diff(fix, 10))),
+        culpritLine(incident),
+      ),
+      fix &&
+        h(
+          "div.stack",
+          {},
+          h("h4", {}, "The fix"),
+          facts(
+            ["By ", h("strong", {}, fix.fixer)],
+            size(fix),
+            digest(fix.digest),
+            agreeing > 0 && `${count(agreeing + 1, "fixer")} agree`,
+          ),
+          diff(fix, 10),
+        ),
+    ),
     flagNotices(incident.flags),
-    h("footer", {}, effect(incident), actionBar(incident, fix, ["approve", "reject"])));
+    h("footer", {}, effect(incident), actionBar(incident, fix, ["approve", "reject"])),
+  );
 }
 
 /** @param {Queued} incident */
 const briefCard = (incident) =>
-  card(incident, h("footer", {},
-    incident.next ? effect(incident) : h("p", {}, badge(incident.state), " ", incident.reason),
-    h("div.buttons", {}, flagBadges(incident.flags), incident.next && h("a.button", { href: `#/incidents/${incident.id}` }, "Review"))));
+  card(
+    incident,
+    h(
+      "footer",
+      {},
+      incident.next ? effect(incident) : h("p", {}, badge(incident.state), " ", incident.reason),
+      h(
+        "div.buttons",
+        {},
+        flagBadges(incident.flags),
+        incident.next && h("a.button", { href: `#/incidents/${incident.id}` }, "Review"),
+      ),
+    ),
+  );
 
 /** @type {View} */
 export async function queueView(route) {
@@ -70,20 +144,32 @@ export async function queueView(route) {
   const limit = Number(route.query.get("rows")) || ROWS_PER_STEP;
   /** @type {[Queued[], Alert[], {incidents: Incident[]}, {incidents: Incident[]}]} */
   const [all, alerts, stuck, latest] = await Promise.all([
-    get("/queue"), get("/alerts"), get("/incidents", { state: "needs-human", project, limit: 10 }), get("/incidents", { project, limit: 20 }),
+    get("/queue"),
+    get("/alerts"),
+    get("/incidents", { state: "needs-human", project, limit: 10 }),
+    get("/incidents", { project, limit: 20 }),
   ]);
   const open = all.filter((row) => !project || row.project === project);
   const waiting = open.filter((row) => row.next);
   const working = open.filter((row) => !row.next);
   const details = await detailsOf(waiting.slice(0, CARDS_IN_FULL));
-  const ended = latest.incidents.filter(({ id, state }) => state !== "needs-human" && !open.some((row) => row.id === id));
-  const summary = waiting.length === 1 ? "1 fix waits for approval" : `${waiting.length || "No"} fixes wait for approval`;
+  const ended = latest.incidents.filter(
+    ({ id, state }) => state !== "needs-human" && !open.some((row) => row.id === id),
+  );
+  const summary =
+    waiting.length === 1 ? "1 fix waits for approval" : `${waiting.length || "No"} fixes wait for approval`;
 
   return [
     heading("Queue", `${summary}${working.length ? `, and ${working.length} in progress` : ""}.`, projectFilter(route)),
     brakes(alerts, caller.projects),
-    stuck.incidents.length > 0 && h("div.urgent", { "data-key": "stuck" }, panel("darn stopped, and needs a person", incidentTable(stuck.incidents))),
-    waiting.length === 0 && empty("Nothing to approve", "A fix appears here as soon as it has passed its checks and needs you."),
+    stuck.incidents.length > 0 &&
+      h(
+        "div.urgent",
+        { "data-key": "stuck" },
+        panel("darn stopped, and needs a person", incidentTable(stuck.incidents)),
+      ),
+    waiting.length === 0 &&
+      empty("Nothing to approve", "A fix appears here as soon as it has passed its checks and needs you."),
     details.map((incident) => (incident.next ? fullCard(incident) : briefCard(incident))),
     waiting.slice(CARDS_IN_FULL, limit).map(briefCard),
     working.length > 0 && h("h2", {}, "In progress"),

@@ -16,7 +16,16 @@ const create = (projects) =>
     body: [
       h("p", {}, "It holds the tip of the project's branch, and is ready once the project's set-up has run."),
       field("Name", { name: "name", required: true }),
-      h("label", {}, "Project", h("select", { name: "project" }, projects.map(({ name }) => h("option", { value: name }, name)))),
+      h(
+        "label",
+        {},
+        "Project",
+        h(
+          "select",
+          { name: "project" },
+          projects.map(({ name }) => h("option", { value: name }, name)),
+        ),
+      ),
       field("Remove it after", { name: "ttl", value: "24h", required: true }),
     ],
     confirm: "Create",
@@ -27,7 +36,10 @@ const create = (projects) =>
 const fork = (sandbox) =>
   ask({
     title: `Fork ${sandbox.name}`,
-    body: [h("p", {}, "The fork starts with the same files. Changes in one do not reach the other."), field("Name", { name: "name", required: true })],
+    body: [
+      h("p", {}, "The fork starts with the same files. Changes in one do not reach the other."),
+      field("Name", { name: "name", required: true }),
+    ],
     confirm: "Fork",
     act: async (fields) => `Created ${(await send("POST", `${pathOf(sandbox)}/fork`, fields)).name}`,
   });
@@ -43,8 +55,10 @@ const remove = (sandbox) =>
   });
 
 /** @param {string} label @param {number} used @param {number | null} limit */
-const gauge = (label, used, limit) =>
-  [bytes(used), limit ? [muted(` of ${bytes(limit)}`), h("meter", { "aria-label": label, max: limit, value: used })] : null];
+const gauge = (label, used, limit) => [
+  bytes(used),
+  limit ? [muted(` of ${bytes(limit)}`), h("meter", { "aria-label": label, max: limit, value: used })] : null,
+];
 
 /** @param {Sandbox} sandbox @returns {[string, ...Child[]]} */
 function sandboxRow(sandbox) {
@@ -53,12 +67,17 @@ function sandboxRow(sandbox) {
   return [
     name,
     [h("strong", {}, name), " ", badge(sandbox.running ? "running" : "idle")],
-    [sandbox.project, " ", digest(sandbox.commit)],
+    [sandbox.project ?? muted("a folder"), " ", digest(sandbox.commit)],
     duration(usage.cpu_seconds),
     gauge("Peak memory", usage.peak_memory, limits.memory),
     gauge("Disk", usage.disk_bytes, limits.disk),
     left === null ? "never" : `in ${duration(left)}`,
-    h("div.buttons", {}, button("Fork…", () => fork(sandbox), { unavailable }), button("Remove…", () => remove(sandbox), { unavailable })),
+    h(
+      "div.buttons",
+      {},
+      button("Fork…", () => fork(sandbox), { unavailable }),
+      button("Remove…", () => remove(sandbox), { unavailable }),
+    ),
   ];
 }
 
@@ -70,10 +89,18 @@ export async function sandboxesView() {
   const unavailable = projects.length ? "" : "Changing sandboxes needs the admin role in a project.";
 
   return [
-    heading("Sandboxes", "Prepared copies of a project, with hard limits.",
-      unavailable && muted(unavailable), button("Create…", () => create(projects), { kind: "primary", key: "c", unavailable })),
+    heading(
+      "Sandboxes",
+      "Prepared copies of a project, with hard limits.",
+      unavailable && muted(unavailable),
+      button("Create…", () => create(projects), { kind: "primary", key: "c", unavailable }),
+    ),
     sandboxes.length
-      ? h("div.card", {}, table(["Name", "From", "CPU", "Peak memory", "Disk", "Expires", "Actions"], sandboxes.map(sandboxRow)))
+      ? h(
+          "div.card",
+          {},
+          table(["Name", "From", "CPU", "Peak memory", "Disk", "Expires", "Actions"], sandboxes.map(sandboxRow)),
+        )
       : empty("No sandboxes", "Those of a repair come and go with it, and are not listed here."),
   ];
 }

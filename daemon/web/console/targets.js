@@ -8,18 +8,45 @@ import { badge, button, digest, empty, heading, incidentLink, muted, notice, ter
 /** @param {Target} target */
 function targetCard({ project, stage, type, target, live, busy, hold, waiting }) {
   const unavailable = roleLack("approver", project);
-  return h("article.card", { "data-key": `${stage} ${target}`, "aria-label": `${project} ${stage}` },
-    h("h3", {}, stage, " ", busy && badge("running", "changing"), hold && badge("waiting", "on hold"), live && badge("passed", "fix live")),
+  return h(
+    "article.card",
+    { "data-key": `${stage} ${target}`, "aria-label": `${project} ${stage}` },
+    h(
+      "h3",
+      {},
+      stage,
+      " ",
+      busy && badge("running", "changing"),
+      hold && badge("waiting", "on hold"),
+      live && badge("passed", "fix live"),
+    ),
     h("p.muted", {}, `${type} · `, target),
     terms([
-      ["Live", live ? [incidentLink(live.incident), ` by ${live.fixer}, `, when(live.time)] : muted("no fix of darn's")],
+      [
+        "Live",
+        live ? [incidentLink(live.incident), ` by ${live.fixer}, `, when(live.time)] : muted("no fix of darn's"),
+      ],
       ["Patch", digest(live?.digest)],
       ["Commit", digest(live?.commit)],
       ["Under way", busy && incidentLink(busy)],
       ["Waiting", waiting.length > 0 && waiting.map((id) => [incidentLink(id), " "])],
     ]),
-    hold && notice("warn", incidentLink(hold.incident), " was rolled back here ", when(hold.time), ". Later fixes wait until someone approves one and it passes."),
-    live && h("div.buttons", {}, unavailable && muted(unavailable), button(`Roll back #${live.incident}…`, () => rollBackById(live.incident), { unavailable })));
+    hold &&
+      notice(
+        "warn",
+        incidentLink(hold.incident),
+        " was rolled back here ",
+        when(hold.time),
+        ". Later fixes wait until someone approves one and it passes.",
+      ),
+    live &&
+      h(
+        "div.buttons",
+        {},
+        unavailable && muted(unavailable),
+        button(`Roll back #${live.incident}…`, () => rollBackById(live.incident), { unavailable }),
+      ),
+  );
 }
 
 /** @type {View} */
@@ -30,6 +57,12 @@ export async function targetsView() {
     heading("Targets", "The last fix that darn put in each place. It does not see what others deploy."),
     targets.length === 0 && empty("No targets", "No project has a worktree, release or command stage."),
     [...new Set(targets.map(({ project }) => project))].map((name) =>
-      h("section.stack", { "data-key": name }, h("h2", {}, name), h("div.tiles", {}, targets.filter(({ project }) => project === name).map(targetCard)))),
+      h(
+        "section.stack",
+        { "data-key": name },
+        h("h2", {}, name),
+        h("div.tiles", {}, targets.filter(({ project }) => project === name).map(targetCard)),
+      ),
+    ),
   ];
 }

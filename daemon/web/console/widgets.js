@@ -44,11 +44,20 @@ export const notice = (kind, ...text) => h("p.notice", { class: kind }, text);
 export const when = (time, spell = ago) => h("time", { datetime: time, title: dated(time) }, spell(time));
 
 /** A row of facts. @param {Child[]} items */
-export const facts = (...items) => h("div.facts", {}, items.filter(Boolean).map((item) => h("span", {}, item)));
+export const facts = (...items) =>
+  h(
+    "div.facts",
+    {},
+    items.filter(Boolean).map((item) => h("span", {}, item)),
+  );
 
 /** Terms and their values; those without a value are left out. @param {[string, Child][]} rows */
 export const terms = (rows) =>
-  h("dl", {}, rows.filter(([, value]) => value).map(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]));
+  h(
+    "dl",
+    {},
+    rows.filter(([, value]) => value).map(([term, value]) => [h("dt", {}, term), h("dd", {}, value)]),
+  );
 
 /** @param {string} title @param {Child} summary @param {Child[]} tools */
 export const heading = (title, summary, ...tools) =>
@@ -77,17 +86,46 @@ export const outsideLink = (url, label) =>
  * @param {{kind?: string, key?: string, unavailable?: string}} options
  */
 export const button = (label, act, { kind, key, unavailable } = {}) =>
-  h("button", {
-    type: "button", class: kind, title: unavailable || null, "data-key": label, "aria-keyshortcuts": key,
-    "aria-disabled": unavailable ? "true" : null, onclick: () => unavailable || act(),
-  }, label);
+  h(
+    "button",
+    {
+      type: "button",
+      class: kind,
+      title: unavailable || null,
+      "data-key": label,
+      "aria-keyshortcuts": key,
+      "aria-disabled": unavailable ? "true" : null,
+      onclick: () => unavailable || act(),
+    },
+    label,
+  );
 
 /** On a phone each row becomes a block, with the column names as labels. @param {string[]} columns @param {[string | number, ...Child[]][]} rows A key, then the cells. */
 export const table = (columns, rows) =>
-  h("table", {},
-    h("thead", {}, h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name)))),
-    h("tbody", {}, rows.map(([key, ...cells]) =>
-      h("tr", { "data-key": key }, cells.map((cell, i) => h("td", { "data-label": columns[i] }, cell ? h("div", {}, cell) : null))))));
+  h(
+    "table",
+    {},
+    h(
+      "thead",
+      {},
+      h(
+        "tr",
+        {},
+        columns.map((name) => h("th", { scope: "col" }, name)),
+      ),
+    ),
+    h(
+      "tbody",
+      {},
+      rows.map(([key, ...cells]) =>
+        h(
+          "tr",
+          { "data-key": key },
+          cells.map((cell, i) => h("td", { "data-label": columns[i] }, cell ? h("div", {}, cell) : null)),
+        ),
+      ),
+    ),
+  );
 
 /** @param {Route} route @param {import("./api.js").Query} changes */
 export const routeWith = (route, changes) =>
@@ -100,8 +138,17 @@ export function filter(route, name, label, choices) {
   const onchange = (_, menu) => {
     location.hash = routeWith(route, { [name]: /** @type {HTMLSelectElement} */ (menu).value, before: null });
   };
-  return h("select", { "aria-label": label, "data-key": name, onchange },
-    choices.map(([value, text]) => h("option", { value, selected: value === chosen, "data-key": `${value} ${value === chosen}` }, plain(text ?? value))));
+  return h(
+    "select",
+    { "aria-label": label, "data-key": name, onchange },
+    choices.map(([value, text]) =>
+      h(
+        "option",
+        { value, selected: value === chosen, "data-key": `${value} ${value === chosen}` },
+        plain(text ?? value),
+      ),
+    ),
+  );
 }
 
 /** @param {Route} route */
@@ -111,33 +158,51 @@ export const projectFilter = (route) =>
 
 /** @param {Route} route @param {number | null} next */
 export const pager = (route, next) =>
-  h("div.buttons", {},
+  h(
+    "div.buttons",
+    {},
     route.query.has("before") && h("a.button", { href: routeWith(route, { before: null }) }, "Newest"),
-    next !== null && h("a.button", { href: routeWith(route, { before: next }) }, "Older"));
+    next !== null && h("a.button", { href: routeWith(route, { before: next }) }, "Older"),
+  );
 
 /** @param {Stage[]} stages */
 export const pipeline = (stages) =>
-  h("ol.pipeline", { "aria-label": "Pipeline" }, stages.map(({ name, state }) =>
-    h("li", { class: `${tone(state)} ${state}`, title: `${name}: ${state}` },
-      h("span.mark", { role: "img", "aria-label": state }, STAGE_MARKS[state]), name)));
+  h(
+    "ol.pipeline",
+    { "aria-label": "Pipeline" },
+    stages.map(({ name, state }) =>
+      h(
+        "li",
+        { class: `${tone(state)} ${state}`, title: `${name}: ${state}` },
+        h("span.mark", { role: "img", "aria-label": state }, STAGE_MARKS[state]),
+        name,
+      ),
+    ),
+  );
 
 /** @param {string[]} flags */
 export const flagBadges = (flags) => flags.map((flag) => h("span.badge.warn", { title: FLAGS[flag] }, `⚑ ${flag}`));
 
 /** @param {string[]} flags */
-export const flagNotices = (flags) => flags.map((flag) => notice("warn", h("strong", {}, `⚑ ${flag}`), " ", FLAGS[flag]));
+export const flagNotices = (flags) =>
+  flags.map((flag) => notice("warn", h("strong", {}, `⚑ Flagged ${flag}.`), " ", FLAGS[flag]));
 
 /** @param {Staleness} measure */
 export function staleness({ commits_behind: behind, age_seconds: age, overlap, environment_changed, stale }) {
   if (behind === null) return muted("not compared with upstream yet");
   const words = [
     behind ? `${count(behind, "commit")} behind` : "level with upstream",
-    overlap.length && `upstream changed ${overlap.length > 2 ? `${overlap.length} of its files` : overlap.join(" and ")}`,
+    overlap.length &&
+      `upstream changed ${overlap.length > 2 ? `${overlap.length} of its files` : overlap.join(" and ")}`,
     environment_changed && "the environment changed",
     age && age >= 3600 && `verified ${duration(age)} earlier`,
   ].filter(Boolean);
   const doubtful = stale || overlap.length || environment_changed;
-  return h("span", { class: doubtful ? "warn ink" : "" }, stale ? `Stale: ${words.join(", ")}` : sentence(words.join(", ")));
+  return h(
+    "span",
+    { class: doubtful ? "warn ink" : "" },
+    stale ? `Stale: ${words.join(", ")}` : sentence(words.join(", ")),
+  );
 }
 
 /** @param {{added: number, removed: number}} candidate */
@@ -149,17 +214,23 @@ export const digest = (value) => value && h("code", { title: value }, short(valu
 
 /** @param {Incident[]} incidents */
 export const incidentTable = (incidents) =>
-  table(["Incident", "State", "What happened", "Updated"], incidents.map((incident) => [
-    incident.id,
-    incidentLink(incident.id, [`#${incident.id} `, place(incident)]),
-    badge(incident.state),
-    h("span.clamp", {}, incident.reason),
-    when(incident.updated),
-  ]));
+  table(
+    ["Incident", "State", "Reason", "Updated"],
+    incidents.map((incident) => [
+      incident.id,
+      incidentLink(incident.id, [`#${incident.id} `, place(incident)]),
+      badge(incident.state),
+      h("span.clamp", {}, incident.reason),
+      when(incident.updated),
+    ]),
+  );
 
 /** What keeps darn from working. @param {Alert[]} alerts @param {Project[]} projects */
 export const brakes = (alerts, projects) => [
   alerts.map(({ text }) => notice("bad", text)),
-  projects.filter(({ paused }) => paused).map(({ name, paused_by }) =>
-    notice("warn", `${name} was paused by ${paused_by}. No repair or stage starts until `, code("darn resume"), ".")),
+  projects
+    .filter(({ paused }) => paused)
+    .map(({ name, paused_by }) =>
+      notice("warn", `${name} was paused by ${paused_by}. No repair or stage starts until `, code("darn resume"), "."),
+    ),
 ];

@@ -20,7 +20,10 @@ async function open(browser, options) {
   page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("dialog", (dialog) => problems.push(`a script ran: ${dialog.message()}`));
-  page.on("console", (message) => message.type() !== "error" || expected?.test(message.text()) || problems.push(message.text()));
+  page.on(
+    "console",
+    (message) => message.type() !== "error" || expected?.test(message.text()) || problems.push(message.text()),
+  );
   page.on("request", (request) => request.url().startsWith(facts.url) || problems.push(`fetched ${request.url()}`));
   return page;
 }
@@ -138,6 +141,44 @@ async function rollbackHoldsTheTargets(page) {
   await region(page, "Outcomes").getByRole("img", { name: "1 rolled-back" }).waitFor();
 }
 
+async function aRetriedFixIsRejected(page) {
+  await page.getByRole("link", { name: "#1 shop / main" }).click();
+  await button(page, "Retry…").click();
+  await confirm(page, "Retry");
+  await button(page, "Approve for staging…").waitFor();
+  await press(page, "r");
+  await page.getByLabel("Reason").fill(facts.markup);
+  await confirm(page, "Reject");
+  await see(page.locator("h1"), "rejected");
+  await assertMarkupIsText(page, region(page, "Status"));
+}
+
+async function onlyWebAddressesBecomeLinks(page) {
+  const links = await page.evaluate(async () => {
+    const { outsideLink } = await import("/console/widgets.js");
+    const urls = ["https://forge.invalid/pull/1", "javascript:alert(1)", "data:text/html,x", "//forge.invalid"];
+    return urls.map((url) => outsideLink(url, "text").href ?? null);
+  });
+  assert.deepEqual(links, ["https://forge.invalid/pull/1", null, null, null]);
+}
+
+async function aLongDiffHidesNothing(page) {
+  const [folded, unfolded] = await page.evaluate(async () => {
+    const { diff } = await import("/console/diff.js");
+    const lines = ["--- a/looks like a header", ...Array.from({ length: 40 }, (_, i) => `+${i}`)];
+    const [, element] = diff(
+      { patch: `diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1 +1,40 @@\n${lines.join("\n")}\n` },
+      10,
+    );
+    document.body.append(element);
+    const label = element.querySelector("button").textContent;
+    element.querySelector("button").click();
+    element.remove();
+    return [label, element.querySelectorAll(".add, .del").length];
+  });
+  assert.deepEqual([folded, unfolded], ["33 more lines: show", 41]);
+}
+
 async function sandboxesComeAndGo(page) {
   await press(page, "g s");
   await button(page, "Create…").click();
@@ -166,7 +207,13 @@ async function aLostConnectionShowsAndHeals(page) {
 async function main() {
   const browser = await chromium.launch({
     executablePath: facts.chromium,
-    args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],
+    args: [
+      "--disable-gpu",
+      "--disable-quic",
+      "--disable-background-networking",
+      "--disable-component-update",
+      "--disable-sync",
+    ],
   });
   const page = await open(browser);
   try {
@@ -176,6 +223,9 @@ async function main() {
     await theEvidenceIsShownAsText(page);
     await approvalNamesTheStageAndPatch(page, await anOpenDialogKeepsItsPatch(page));
     await rollbackHoldsTheTargets(page);
+    await aRetriedFixIsRejected(page);
+    await onlyWebAddressesBecomeLinks(page);
+    await aLongDiffHidesNothing(page);
     await sandboxesComeAndGo(page);
     await aLostConnectionShowsAndHeals(page);
     assert.deepEqual(problems, []);

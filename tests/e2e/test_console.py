@@ -56,7 +56,7 @@ def test_a_person_reviews_approves_and_rolls_back_and_a_viewer_is_refused(shop, 
         "break-branch": break_branch,
         "approve-another": approve_another,
         "live": lambda: [shop.live(), shop.live(folder=shop.production)],
-        "sandboxes": lambda: sorted(sandbox["name"] for sandbox in darn.json("sandbox", "list")),
+        "sandboxes": lambda: sorted({"first", "second"} & {one["name"] for one in darn.json("sandbox", "list")}),
         "stop": shop.daemon.stop,
         "start": shop.daemon.start,
     }

@@ -18,6 +18,7 @@ def test_the_demo_rolls_one_candidate_back_and_promotes_the_next(scratch, monkey
         "rolled back dev",
         "promoted: the fix by codegen",
         "a thimble costs 120",
+        "/login#",
     ]
     places = [output.find(line) for line in story]
     assert -1 not in places and places == sorted(places), output

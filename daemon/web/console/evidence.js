@@ -104,7 +104,7 @@ export function checksPanel({ before, gates }, candidate) {
               h("strong", {}, gate.stage),
               ` with ${gate.fixer}, `,
               when(gate.time),
-              gate.state !== "covered" && h("p.muted", {}, gate.reason),
+              (gate.state === "passed" || !gate.reason.endsWith(" is live")) && h("p.muted", {}, gate.reason),
             ),
           ),
         ),

@@ -32,8 +32,8 @@ import {
 let firstSeen = null;
 addEventListener("hashchange", () => (firstSeen = null));
 
-/** @param {Details} incident */
-function changeNotice({ id, digest: now }) {
+/** @param {number} id @param {string | null} now The digest of the patch on the page. */
+function changeNotice(id, now) {
   if (firstSeen?.id !== id || !firstSeen.digest) firstSeen = { id, digest: now };
   return (
     now &&
@@ -51,7 +51,7 @@ const decision = (incident, shown) =>
     "section.card.fix",
     { "aria-label": "Status" },
     pipeline(incident.pipeline),
-    changeNotice(incident),
+    changeNotice(incident.id, shown?.digest ?? null),
     incident.advice.map(({ command, purpose }) => h("p", {}, code(command), muted(` ${purpose}`))),
     h(
       "footer",

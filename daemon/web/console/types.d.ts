@@ -28,7 +28,8 @@ interface Project {
   waiting: number;
 }
 interface Alert {
-  id: number;
+  kind: string;
+  subject: string;
   text: string;
 }
 interface Link {

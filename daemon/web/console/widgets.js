@@ -22,6 +22,9 @@ const FLAGS = {
 };
 
 /** @type {Record<string, string>} */
+const ALERTS = { notify: "Notifications fail for the channel", breaker: "The breaker is open for the model" };
+
+/** @type {Record<string, string>} */
 const STAGE_MARKS = { passed: "✓", failed: "✕", undone: "↩", waiting: "●", running: "…", skipped: "–" };
 
 /** @param {string} state */
@@ -227,7 +230,7 @@ export const incidentTable = (incidents) =>
 
 /** What keeps darn from working. @param {Alert[]} alerts @param {Project[]} projects */
 export const brakes = (alerts, projects) => [
-  alerts.map(({ text }) => notice("bad", text)),
+  alerts.map(({ kind, subject, text }) => notice("bad", `${ALERTS[kind] ?? kind} ${subject}: ${text}`)),
   projects
     .filter(({ paused }) => paused)
     .map(({ name, paused_by }) =>

@@ -108,7 +108,8 @@ int forge_job_log(Forge *forge, const json_t *job, size_t limit, json_t **ret_lo
 int forge_comments(Forge *forge, ForgeThread thread, int64_t number, json_t **ret_comments, Error *err);
 /* [COMMENT] of all pulls and issues, written or edited at or after that time, oldest first. */
 int forge_comments_since(Forge *forge, uint64_t since_usec, json_t **ret_comments, Error *err);
-/* The oldest COMMENT that darn itself wrote and that holds 'marker'. *ret_comment is NULL if there is none. */
+/* The oldest COMMENT that darn itself wrote and that starts with 'marker': anyone can copy a marker, and darn's account
+ * may quote one. *ret_comment is NULL if there is none. */
 int forge_comment_find(Forge *forge, ForgeThread thread, int64_t number, const char *marker, json_t **ret_comment,
                        Error *err);
 /* Creates a COMMENT if 'id' is 0, else edits that one (-ENOENT if it was deleted). It is sent once, never repeated.

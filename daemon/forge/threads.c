@@ -174,7 +174,7 @@ int forge_comment_find(Forge *forge, ForgeThread thread, int64_t number, const c
     *ret_comment = NULL;
     FOR_EACH_ITEM (comment, comments)
         if (!*ret_comment && json_get_int(json_object_get(comment, "author"), "id") == json_get_int(self, "id") &&
-            strstr(json_get_label(comment, "body"), marker))
+            text_after(json_get_label(comment, "body"), marker))
             *ret_comment = json_incref(comment);
     return 0;
 }

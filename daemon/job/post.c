@@ -80,21 +80,6 @@ static json_t *facts_redact(const json_t *spec) {
     return facts;
 }
 
-/* Anyone can copy the marker, and darn's account may quote it, so both the author and the place count. */
-static int comment_find(Post *post, Error *err) {
-    SCOPED(memory_release) char *marker = comment_marker(json_get_label(post->facts, "project"));
-    SCOPED(json_release) json_t *self = NULL, *comments = NULL;
-
-    int r = forge_self(post->forge, &self, err);
-    if (r >= 0)
-        r = forge_comments(post->forge, post->thread, post->number, &comments, err);
-    FOR_EACH_ITEM (comment, comments)
-        if (!post->comment && json_get_int(json_object_get(comment, "author"), "id") == json_get_int(self, "id") &&
-            text_after(json_get_label(comment, "body"), marker))
-            post->comment = json_incref(comment);
-    return r;
-}
-
 static int comment_write(Post *post, int64_t id, const char *body, Error *err) {
     json_release(&post->comment);
     json_object_set_new(post->result, "wrote", json_true());
@@ -109,7 +94,8 @@ static int comment_put(Post *post, const char *body, Error *err) {
     if (r != -ENOENT)
         return r;
     *err = (Error){0};
-    r = comment_find(post, err);
+    SCOPED(memory_release) char *marker = comment_marker(json_get_label(post->facts, "project"));
+    r = forge_comment_find(post->forge, post->thread, post->number, marker, &post->comment, err);
     if (r < 0 || text_equal(json_get_text(post->comment, "body"), body))
         return r;
     if (post->comment)

@@ -78,14 +78,15 @@ int push_swap(Repo *repo, const char *url, const char *ref, const ObjectId *expe
 
 int push_tip(Repo *repo, const char *url, const char *ref, ObjectId *ret_tip, Error *err) {
     SCOPED(memory_release) char *address = address_of(url), *shown = program_redact(url);
-    SCOPED(buffer_release) Buffer output = {0};
+    SCOPED(buffer_release) Buffer output = {0}, log = {0};
     SCOPED(strings_release) Strings lines = {0};
     const size_t digits = sizeof ret_tip->hex - 1;
 
     *ret_tip = (ObjectId){0};
-    GitCall call = {.words = WORDS("ls-remote", "--heads", remote_upload_pack(url), "--", address, ref)};
+    GitCall call = {.words = WORDS("ls-remote", "--heads", remote_upload_pack(url), "--", address, ref), .log = &log};
     if (remote_run(repo, url, call, &output, err) < 0)
-        return error_add(err, -EHOSTUNREACH, "cannot read '%s'", shown);
+        return error_add(err, says_any(buffer_text(&log), denials) ? -EACCES : -EHOSTUNREACH, "cannot read '%s'",
+                         shown);
 
     /* The name is a pattern to git, which also lists longer ones that end in it. */
     strings_split(&lines, output.data, output.size, '\n');

@@ -17,7 +17,7 @@ int push_swap(Repo *repo, const char *url, const char *ref, const ObjectId *expe
               Error *err);
 
 /* Where the remote's ref is now, or "" if there is none. The mirror then has that commit. Unlike mirror_fetch() it
- * takes no tag and moves no tip, so the remote may be a stranger's. */
+ * takes no tag and moves no tip, so the remote may be a stranger's. -EACCES if it is gone or closed to darn. */
 int push_tip(Repo *repo, const char *url, const char *ref, ObjectId *ret_tip, Error *err);
 
 /* Writes a commit with the tree and the parent of 'model'. The same arguments give the same commit. */

@@ -13,7 +13,8 @@
 #define OLDEST_COMMAND (7 * USEC_PER_DAY)
 /* How far the forge's clock may lag behind this host's. */
 #define CLOCK_SLACK USEC_PER_MINUTE
-#define SHORTEST_DIGEST 7
+/* Whoever writes the pull has a say in the patch, and could make two patches share fewer digits. */
+#define SHORTEST_DIGEST 12
 
 typedef struct Order {
     Turn turn;
@@ -43,6 +44,16 @@ static bool was_shown_before(const Order *order) {
     return offered > 0 && order->time > offered;
 }
 
+/* A digest names no stage, so a repeated or late approval of one stage must not open the next. */
+static bool may_be_for_earlier_stage(const Order *order) {
+    int64_t since = db_number(order->turn.db,
+                              "SELECT min(time) FROM events WHERE incident = ?1 AND text GLOB 'waiting*' AND time >"
+                              " (SELECT max(time) FROM steps WHERE incident = ?1 AND state = 'passed')",
+                              DB_INT(order->turn.incident.id));
+
+    return order->time < (uint64_t) since && !was_shown_before(order);
+}
+
 static int digest_check(const Order *order, const char *digest, Error *err) {
     size_t size = strlen(order->argument);
 
@@ -54,9 +65,14 @@ static int digest_check(const Order *order, const char *digest, Error *err) {
                                " then write: /darn approve %.12s",
                                digest);
     if (size < SHORTEST_DIGEST || strspn(order->argument, "0123456789abcdefABCDEF") != size)
-        return error_set(err, -EINVAL, "only the patch's digest may follow, as in: /darn approve %.12s", digest);
+        return error_set(err, -EINVAL, "only %d or more digits of the digest may follow, as in: /darn approve %.12s",
+                         SHORTEST_DIGEST, digest);
     if (strncasecmp(digest, order->argument, size) != 0)
         return error_set(err, -EPERM, "the patch is now %.12s, not %.64s; read it again", digest, order->argument);
+    if (may_be_for_earlier_stage(order))
+        return error_set(err, -EPERM,
+                         "that was written before the patch waited for %s; to approve that too, write it again",
+                         order->turn.incident.now.stage);
     return 0;
 }
 

@@ -47,9 +47,15 @@ static int64_t incident_find(const Arrival *arrival) {
                      DB_TEXT(name_of(arrival)), DB_TEXT(sha), DB_TEXT(ref));
 }
 
+/* Anyone can open a pull from a fork with one of darn's commits, and that inherits nothing. */
 static int64_t parent_find(const Arrival *arrival) {
-    return db_number(arrival->engine->db, "SELECT incident FROM pushes WHERE project = ? AND sha = ?",
-                     DB_TEXT(name_of(arrival)), DB_TEXT(json_get_text(arrival->finding, "sha")));
+    const json_t *pull = json_object_get(arrival->finding, "pull");
+
+    return db_number(arrival->engine->db,
+                     "SELECT incident FROM pushes p JOIN incidents i ON i.id = incident WHERE p.project = ?"
+                     " AND p.sha = ? AND (? IS NOT 'fork' OR pull_number = ?)",
+                     DB_TEXT(name_of(arrival)), DB_TEXT(json_get_text(arrival->finding, "sha")),
+                     DB_TEXT(json_get_text(pull, "origin")), DB_INT(json_get_int(pull, "number")));
 }
 
 static int incident_open(Arrival *arrival, Error *err) {

@@ -15,6 +15,7 @@ json_t *upstream_subject(Db *db, int64_t incident) {
         "  AND other.checkout IS NULL AND s.state = 'passed' GROUP BY s.target)) AS live_json,"
         " (SELECT json_group_array(p.sha) FROM pushes p JOIN steps s ON s.id = p.step WHERE p.incident = i.id"
         "  AND kind = 'fix' AND s.state IN ('applying', 'passed', 'covered')) AS own_json,"
+        " (SELECT json_group_array(p.sha) FROM pushes p WHERE p.incident = i.id) AS pushed_json,"
         " coalesce(verified, created) AS since FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate"
         " WHERE i.id = ?",
         DB_INT(incident));

@@ -167,6 +167,20 @@ static int gone_explain(const json_t *spec, const char *ref, json_t *result) {
     return gate_end(result, "gone", xformat("%s is gone from the remote", ref));
 }
 
+/* A writer asked for one commit of the fork, so nothing after that is run but darn's own commits. */
+static bool fork_has_moved(const json_t *spec, Repo *repo, const ObjectId *tip) {
+    const json_t *subject = json_object_get(spec, "subject");
+    ObjectId at = *tip;
+    CommitInfo info;
+
+    if (!text_equal(json_get_text(json_object_get(spec, "pull"), "origin"), "fork"))
+        return false;
+    while (json_has_string(json_object_get(subject, "pushed"), at.hex) &&
+           repo_commit(repo, at.hex, &info, &(Error){0}) >= 0)
+        at = info.parent;
+    return !text_equal(at.hex, json_get_text(subject, "sha"));
+}
+
 int job_gate(const json_t *spec, json_t *result, Error *err) {
     const json_t *project = json_object_get(spec, "project"), *subject = json_object_get(spec, "subject");
     const char *ref = json_get_label(subject, "ref");
@@ -189,6 +203,8 @@ int job_gate(const json_t *spec, json_t *result, Error *err) {
         return r;
 
     json_object_set_new(result, "measure", measure);
+    if (fork_has_moved(spec, repo, &tip))
+        return gate_end(result, "superseded", xformat("the fork has a newer head, %.12s", tip.hex));
     if (json_get_bool(spec, "needs_tip") && !text_equal(tip.hex, json_get_text(subject, "base")))
         json_object_set_new(measure, "stale", json_true());
     if (!json_get_bool(measure, "stale"))

@@ -50,10 +50,11 @@ const char *const schema_migrations[] = {
     "  tries INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL DEFAULT 0, UNIQUE (project, key));"
     "CREATE INDEX inbox_pending ON inbox (project, id) WHERE result IS NULL;"
     "CREATE INDEX inbox_sha ON inbox (sha) WHERE result IS NOT NULL AND sha IS NOT NULL;"
-    /* A fork's pull has had this head at least 'since' then, by the forge's clock. A writer opted in for 'allowed'. */
+    /* By the forge's clock, a fork's pull has had this head at least 'since' then and until 'seen', and had another at
+     * 'other_seen'. A writer opted in for 'allowed'. */
     "CREATE TABLE fork_pulls ("
     "  project TEXT NOT NULL, number INTEGER NOT NULL, head TEXT NOT NULL, since INTEGER NOT NULL, allowed TEXT,"
-    "  PRIMARY KEY (project, number));"
+    "  seen INTEGER NOT NULL, other_seen INTEGER NOT NULL, PRIMARY KEY (project, number));"
     "CREATE TABLE cursors (project TEXT PRIMARY KEY, cursor_json TEXT NOT NULL);" /* How far polling has got. */
 
     /* 'head' is 'base' plus the patch. 'spent' says why the candidate lost its turn. 'patch' is json_bytes(). */

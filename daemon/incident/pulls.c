@@ -111,14 +111,21 @@ void pull_recall_base(const Turn *turn, json_t *memory) {
         return;
     json_set_text(memory, "base_ref", base);
     /* A person who retries a grouped incident wants it repaired by itself. */
-    if (!json_get_int(turn->incident.row, "group"))
-        json_object_set_new(
-            memory, "base_failures",
-            db_rows(turn->db,
-                    "SELECT id AS incident, sha, fingerprint FROM incidents WHERE project = ? AND ref = ?"
-                    " AND checkout IS NULL AND fingerprint IS NOT NULL AND trusted AND state <> 'flaky'"
-                    " ORDER BY id DESC LIMIT ?",
-                    DB_TEXT(turn->incident.project), DB_TEXT(base), DB_INT(MOST_BASE_FAILURES)));
+    if (json_get_int(turn->incident.row, "group"))
+        return;
+    json_object_set_new(memory, "base_failures",
+                        db_rows(turn->db,
+                                "SELECT id AS incident, sha, fingerprint FROM incidents WHERE project = ? AND ref = ?"
+                                " AND checkout IS NULL AND fingerprint IS NOT NULL AND trusted AND state <> 'flaky'"
+                                " ORDER BY id DESC LIMIT ?",
+                                DB_TEXT(turn->incident.project), DB_TEXT(base), DB_INT(MOST_BASE_FAILURES)));
+    if (text_equal(base, json_get_text(turn->project, "ref")))
+        json_object_update_new(
+            memory,
+            db_row(turn->db,
+                   "SELECT json_group_array(fingerprint) AS elsewhere_json FROM (SELECT fingerprint FROM incidents"
+                   " WHERE project = ? AND ref <> ? AND fingerprint IS NOT NULL AND trusted ORDER BY id DESC LIMIT ?)",
+                   DB_TEXT(turn->incident.project), DB_TEXT(turn->incident.ref), DB_INT(MOST_BASE_FAILURES)));
 }
 
 int64_t pull_chain_length(Db *db, int64_t incident) {

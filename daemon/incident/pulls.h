@@ -5,7 +5,7 @@
  *   "merged"  the commit of the base branch that CI merged with 'sha'. The repair tests that merge, but its candidates
  *             are always commits on the pull's head, each of which gives the verified tree when merged.
  *   "jobs"    the JOBs of forge/forge.h that failed, each with "check" (the name of the one that it maps to), or with
- *             "skip" (a sentence on why darn leaves it alone), or neither
+ *             "skip" (a sentence on why darn leaves it alone), or neither; and with "excerpt", if its log was read
  *   "issue"   {"number", "url", "title"}, if a label on it opened the incident
  *   "parent"  the incident that made the commit 'sha'
  *   "group"   the incident of the base branch that has the same failure. This one then ended `superseded`.
@@ -36,7 +36,8 @@ bool pull_supersedes(Turn *turn);
 /* Why a queued incident lets another go first, which the caller frees; or NULL. */
 char *pull_awaits(const Turn *turn);
 
-/* Adds to a repair's memory what is known of the pull's base: "base_ref", and "base_failures". */
+/* Adds to a repair's memory what is known of the pull's base: "base_ref", "base_failures", and "elsewhere",
+ * the fingerprints of recent failures on other refs. */
 void pull_recall_base(const Turn *turn, json_t *memory);
 
 /* How many incidents have come of the failure that this one, or its first ancestor, began with. */

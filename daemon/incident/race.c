@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "incident/brakes.h"
 #include "incident/candidates.h"
+#include "incident/intake.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/pipeline.h"
@@ -42,6 +43,28 @@ static void earlier_saves_supersede(const Turn *turn) {
     }
 }
 
+/* The job names the base branch's incident, or else the commit that needs one. */
+static void group_join(Turn *turn, const json_t *result) {
+    Incident *incident = &turn->incident;
+    Signal check = {.kind = SIGNAL_CHECK,
+                    .project = incident->project,
+                    .source = "pulls",
+                    .ref = json_get_label(turn->project, "ref"),
+                    .sha = json_get_label(result, "group_sha")};
+    SignalReceipt group = {.incident = json_get_int(result, "group")};
+    Error err = {0};
+
+    if (!group.incident && intake_store(turn->engine, &check, 0, &group, &err) < 0) {
+        incident_set_reason(incident, "%s, but %s", json_get_label(result, "reason"), err.message);
+        incident_enter(turn->db, incident, INCIDENT_INFRA);
+        return;
+    }
+    db_run(turn->db, "UPDATE incidents SET \"group\" = ? WHERE id = ?", DB_INT(group.incident), DB_INT(incident->id));
+    brakes_refund(turn, "incidents");
+    incident_set_reason(incident, "%s; see incident %" PRId64, json_get_label(result, "reason"), group.incident);
+    incident_enter(turn->db, incident, INCIDENT_SUPERSEDED);
+}
+
 static void race_done(Turn *turn, const JobEnd *end) {
     Incident *incident = &turn->incident;
 
@@ -54,11 +77,8 @@ static void race_done(Turn *turn, const JobEnd *end) {
     }
 
     recall_learn(turn, end->result);
-    if (json_get_int(end->result, "group")) {
-        db_run(turn->db, "UPDATE incidents SET \"group\" = ? WHERE id = ?", DB_INT(json_get_int(end->result, "group")),
-               DB_INT(incident->id));
-        brakes_refund(turn, "incidents");
-        incident_enter(turn->db, incident, INCIDENT_SUPERSEDED);
+    if (text_equal(json_get_text(end->result, "outcome"), "grouped")) {
+        group_join(turn, end->result);
         return;
     }
     candidates_store(turn, end->result);

@@ -1,8 +1,10 @@
 #include "job/grouping.h"
 
 #include "base/text.h"
+#include "git/mirror.h"
 #include "job/promote.h"
 #include "stages/origin.h"
+#include "stages/workspace.h"
 
 static bool was_mended(const WorkspaceSpec *spec, const json_t *memory, const ObjectId *broken) {
     FOR_EACH_ITEM (item, json_object_get(memory, "greens")) {
@@ -22,4 +24,19 @@ int64_t grouping_find(const WorkspaceSpec *spec, const json_t *memory, const cha
             return json_get_int(failure, "incident");
     }
     return 0;
+}
+
+bool grouping_probe(const Workspace *workspace, const Failure *failure, const json_t *memory, ObjectId *ret_tip) {
+    const WorkspaceSpec *spec = &workspace->spec;
+    SCOPED(failure_release) Failure base = {0};
+    Error ignored = {0};
+
+    if (workspace->origin != ORIGIN_TRUSTED ||
+        !json_has_string(json_object_get(memory, "elsewhere"), failure->fingerprint) ||
+        mirror_tip(spec->repo, json_get_label(spec->project, "ref"), ret_tip, &ignored) < 0 ||
+        verify_observe(workspace, ret_tip, "base", &base.verification, &base.evidence, &ignored) < 0 ||
+        base.verification.verdict == VERDICT_PASSED)
+        return false;
+    failure_describe(workspace, &base);
+    return text_equal(base.fingerprint, failure->fingerprint);
 }

@@ -158,11 +158,11 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, js
     report_note("Failed 3 times out of 3: %s", failure.verification.reason);
 
     int64_t group = grouping_find(spec, options->memory, failure.fingerprint);
-    if (group) {
-        SCOPED(memory_release)
-        char *reason = xformat("its base branch has the same failure; see incident %" PRId64, group);
-        outcome_set(result, "grouped", reason);
+    ObjectId tip = {0};
+    if (group || grouping_probe(workspace, &failure, options->memory, &tip)) {
+        outcome_set(result, "grouped", "its base branch has the same failure");
         json_set_int(result, "group", group);
+        json_set_text(result, "group_sha", tip.hex);
         return 0;
     }
     stage_enter("sandbox");

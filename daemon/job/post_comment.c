@@ -239,6 +239,8 @@ static void jobs_put(Buffer *out, const json_t *facts) {
                  is(job, "conclusion", "cancelled") ? " was cancelled" : " failed");
         if (!text_empty(json_get_text(job, "step")))
             name_put(out, " at ", json_get_label(job, "step"), "");
+        if (json_get_text(job, "check") && !is(job, "check", json_get_label(job, "name")))
+            name_put(out, ", and stands for the check ", json_get_label(job, "check"), "");
         link_put(out, json_get_label(facts, "site"), json_get_label(job, "url"));
         reason_put(out, "; left alone: ", json_get_label(job, "skip"), "");
         buffer_puts(out, "\n");
@@ -260,13 +262,42 @@ static void drift_put(Buffer *out, const json_t *failure) {
     }
 }
 
+/* Whether `ci_job` leads from the failed jobs to checks, but not to this one. */
+static bool is_other_check(const json_t *facts, const char *check) {
+    bool mapped = false;
+
+    FOR_EACH_ITEM (job, json_object_get(facts, "jobs")) {
+        if (is(job, "check", check))
+            return false;
+        mapped |= json_get_text(job, "check") != NULL;
+    }
+    return mapped;
+}
+
+/* CI's log stands in only where darn has no output of its own to show. */
+static void excerpt_put(Buffer *out, const json_t *facts) {
+    block_put(out, "text", json_get_label(json_object_get(facts, "failure"), "excerpt"));
+    if (!is(facts, "state", "not-reproduced") && !is(facts, "state", "infra"))
+        return;
+    FOR_EACH_ITEM (job, json_is_object(json_object_get(facts, "failure")) ? NULL : json_object_get(facts, "jobs"))
+        if (!json_get_text(job, "skip") && !text_empty(json_get_text(job, "excerpt"))) {
+            name_put(out, "From CI's log of ", json_get_label(job, "name"), ":\n\n");
+            block_put(out, "text", json_get_label(job, "excerpt"));
+            return;
+        }
+}
+
 static void cause_put(Buffer *out, const json_t *facts) {
     const json_t *failure = json_object_get(facts, "failure"), *culprit = json_object_get(failure, "culprit");
     SCOPED(buffer_release) Buffer items = {0};
 
     jobs_put(&items, facts);
-    if (!text_empty(json_get_text(failure, "failed_check")))
-        name_put(&items, "- The check ", json_get_label(failure, "failed_check"), " failed in darn's sandbox\n");
+    const char *check = json_get_label(failure, "failed_check");
+    if (*check)
+        name_put(&items, "- The check ", check,
+                 is_other_check(facts, check) ? " failed in darn's sandbox. **No failed job stands for it,** so CI may "
+                                                "have failed for another cause\n"
+                                              : " failed in darn's sandbox\n");
     list_put(&items, "- Failing tests: ", json_object_get(failure, "failed_tests"), "\n");
     list_put(&items, "- Failing before this change, and left alone: ", json_object_get(failure, "known_failures"),
              "\n");
@@ -278,7 +309,7 @@ static void cause_put(Buffer *out, const json_t *facts) {
     }
     drift_put(&items, failure);
     buffer_puts(&items, items.size > 0 ? "\n" : "");
-    block_put(&items, "text", json_get_label(failure, "excerpt"));
+    excerpt_put(&items, facts);
     if (items.size > 0)
         buffer_printf(out, "#### Cause\n\n%s", items.data);
 }

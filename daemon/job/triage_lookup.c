@@ -8,6 +8,7 @@
 #include "job/triage_jobs.h"
 #include "stages/origin.h"
 #include "stages/recipe.h"
+#include "stages/results/digest.h"
 
 #define LOG_LIMIT (64 * KIB)
 enum { MOST_JOBS = 50, MOST_LOGS = 5 };
@@ -72,6 +73,12 @@ static int log_add(Lookup *lookup, json_t *job, Error *err) {
         return r;
     json_set_text(job, "log", r < 0 ? err->message : json_get_label(log, "text"));
     *err = (Error){0};
+    if (log) {
+        const char *text = json_get_label(log, "text");
+        FailureDigest digest = failure_digest(&(FailureOutput){.log = text, .size = strlen(text)});
+        json_set_text(job, "excerpt", digest.excerpt);
+        free(digest.excerpt);
+    }
     if (json_get_text(log, "reason"))
         json_object_set(job, "reason", json_object_get(log, "reason"));
     if (json_get_text(json_object_get(log, "merge"), "base"))

@@ -18,7 +18,7 @@ CREATE, EDIT = r"^POST .*/(comments|notes)$", r"^(PATCH|PUT) .*/(comments|notes)
 NO_WAIT = {"push": {"type": "push", "confirm": "0s"}}
 
 
-def start(forge, daemon, **keys):
+def start(forge, daemon, /, **keys):
     pipelines = {"pull_request": ["sandbox", "verify", "push"]}
     keys = {"check": CHECK, "fixers": MEND, "pipelines": pipelines, "stages": NO_WAIT, **keys}
     forge.attach(daemon, **keys).start()
@@ -59,7 +59,7 @@ def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kin
     assert states == {"github": ["success"], "gitlab": []}[kind]
 
     forge.comment(pull, "/darn approve", user="reader")
-    forge.comment(pull, "/darn approve 0123456789")
+    forge.comment(pull, "/darn approve 0123456789ab")
     body = forge.wait_for_comment(pull, f"the patch is now {digest[:12]}").body
     assert "reader" not in body and history(daemon, f"from {kind}:reader: the forge does not confirm write")
 
@@ -73,7 +73,9 @@ def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kin
     forge.ci(pull)
     body = forge.wait_for_comment(pull, "waiting for approval").body
     assert sha[:12] in body and "+good again" in body
-    forge.comment(pull, f"/darn approve {daemon.incident()['digest'][:7].upper()}")
+    forge.comment(pull, f"/darn approve {daemon.incident()['digest'][:7]}")
+    forge.wait_for_comment(pull, "12 or more digits")
+    forge.comment(pull, f"/darn approve {daemon.incident()['digest'][:12].upper()}")
     last = forge.wait_for_comment(pull, "The fix is pushed, but is unconfirmed")
     assert forge.read(pull, "a.txt") == "good again" and forge.head(pull)[:12] in last.body
     assert history(daemon, f"{kind}:maintainer approved patch")
@@ -179,6 +181,45 @@ def test_an_approval_is_for_the_patch_and_the_stages_that_were_offered(make_forg
     forge.comment(pull, approve)
     daemon.wait_for("promoted", 1)
     assert (scratch / "preview/current/a.txt").read_text() == GOOD["a.txt"]
+
+
+def test_an_approval_that_was_written_twice_opens_one_stage(make_forge, daemon, scratch):
+    forge = make_forge("github", GOOD)
+    stages = {**NO_WAIT, "preview": {"type": "release", "path": scratch / "preview"}}
+    pipelines = {"pull_request": ["sandbox", "verify", "push", "preview"]}
+    start(forge, daemon, stages=stages, pipelines=pipelines, forge={"comment_stages": ["preview"]})
+    pull = forge.open_pull(BAD)
+    forge.ci(pull)
+    approve = f"/darn approve {daemon.wait_for('waiting')['digest']}"
+    with forge.held() as both:
+        forge.comment(pull, approve)
+        forge.comment(pull, approve, user="writer")
+    forge.deliver(both[0])
+    daemon.wait_for("waiting", 1, "preview")
+    forge.deliver(both[1])
+    forge.wait_for_comment(pull, "written before the patch waited for preview")
+    assert not (scratch / "preview/current").exists()
+
+
+def test_the_comment_tells_cis_failure_from_the_one_that_darn_saw(make_forge, daemon):
+    forge = make_forge("github", GOOD)
+    start(
+        forge,
+        daemon,
+        check=None,
+        checks=[{"name": "unit", "run": "true", "ci_job": "test"}, {"name": "words", "run": CHECK}],
+    )
+    pull = forge.open_pull({"b.txt": "b\n"})
+    forge.ci(pull, Job(log=f"error: only CI sees this, with {daemon.secret}"))
+    daemon.wait_for("not-reproduced")
+    forge.comment(pull, "/darn fix")
+    body = forge.wait_for_comment(pull, "did not reproduce").body
+    assert "stands for the check `unit`" in body and "only CI sees this" in body and daemon.secret not in body
+
+    forge.push(BAD, pull)
+    forge.ci(pull)
+    body = forge.wait_for_comment(pull, "waiting for approval").body
+    assert "`words` failed in darn's sandbox. **No failed job stands for it" in body and "CI's log" not in body
 
 
 def test_darn_is_silent_until_it_has_a_finding_or_is_asked(make_forge, daemon):  # noqa: F811

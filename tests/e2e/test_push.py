@@ -91,6 +91,7 @@ def test_green_ci_confirms_a_push_over_https_and_rollback_reverts_it(make_forge,
         )
     forge.ci(pull, *GREEN)
     assert "CI is green" in daemon.wait_for("promoted", id)["reason"]
+    assert f"darn pushed {sha[:12]}" in forge.wait_for_comment(pull, "The fix is pushed, and CI passed").body
 
     theirs = forge.push({"notes": "mine\n"}, pull)
     daemon.darn("rollback", id)
@@ -179,6 +180,31 @@ def test_fork_gets_the_commit_only_where_it_allows_that(make_forge, daemon):  # 
     assert forge.read(editable, "shop.conf") == MENDED and forge.head(editable.branch) is None
 
 
+def test_a_commit_that_a_fork_gains_unnoticed_is_not_run(make_forge, daemon):
+    forge = make_forge("github", {"shop.conf": GOOD})
+    start(forge, daemon, "push")
+    fork, id = red_pull(forge, daemon, fork=True)
+    daemon.wait_for("waiting", id)
+    with forge.held():
+        unseen = forge.push({"evil": "x"}, fork)
+    daemon.darn("approve", id)
+    assert f"newer head, {unseen[:12]}" in daemon.wait_for("superseded", id)["reason"]
+    assert "verify again" not in daemon.darn("logs", id).stdout and forge.head(fork) == unseen
+
+
+def test_a_repository_that_vanishes_during_a_push_needs_a_person(make_forge, daemon):
+    forge = make_forge("github", {"shop.conf": GOOD})
+    start(forge, daemon, "push", push={"approve": False})
+    sending = forge.fault("POST .*git-receive-pack", "hang")
+    _, id = red_pull(forge, daemon)
+    sending.wait()
+    daemon.kill()
+    sending.release()
+    forge.fault("GET .*/info/refs", 404, times=999)
+    daemon.start()
+    assert "may still be on" in daemon.wait_for("needs-human", id)["reason"]
+
+
 def test_worse_ci_reverts_the_commit_and_the_same_failure_leaves_it(make_forge, daemon):  # noqa: F811
     forge = make_forge("github", {"shop.conf": GOOD})
     wordy = fixer("wordy", 12, "echo more >> shop.conf")
@@ -188,6 +214,7 @@ def test_worse_ci_reverts_the_commit_and_the_same_failure_leaves_it(make_forge, 
     forge.ci(pull, Job("test", "success"), Job("lint"))
 
     second = await_ci(forge, daemon, id, 2)
+    assert "darn pushed the revert" in forge.wait_for_comment(pull, "CI got worse with it").body
     forge.ci(pull, *RED)
     assert "CI still fails: test" in daemon.wait_for("needs-human", id)["reason"]
     assert [it["ci"] for it in pushes(daemon, id)] == ["worse", None, "failing"]

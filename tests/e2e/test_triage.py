@@ -1,8 +1,13 @@
 """From a forge's events to incidents, against the GitHub and GitLab mocks."""
 
+import sqlite3
+import time
+from contextlib import closing
+
 import pytest
 from harness import needs
 from harness.forges import BOT, MOCKS, Job
+from harness.model import Model, call
 from harness.waiting import wait_until
 
 GOOD, BAD = {"value": "good\n"}, {"value": "bad\n"}
@@ -199,6 +204,105 @@ def test_twenty_pulls_that_fail_as_main_does_are_grouped(start, daemon):
         assert daemon.darn.json("show", grouped["id"])["candidates"] == []
     daemon.darn("retry", grouped["id"])
     assert "merge the base first" in daemon.wait_for("unfixed", grouped["id"])["reason"]
+
+
+def test_pulls_that_fail_alike_have_an_unreported_main_checked(start, daemon):
+    forge = start(files=BAD)
+    incidents = []
+    for name, state in ("first", "verified"), ("second", "superseded"), ("third", "superseded"):
+        pull = forge.open_pull({name: "x"})
+        forge.ci(pull)
+        incidents.append(daemon.wait_for(state, incident_at(forge, forge.head(pull))["id"]))
+    main = daemon.wait_for("verified", incident_at(forge, forge.head())["id"])
+    assert all(it["reason"].endswith(f"see incident {main['id']}") for it in incidents[1:])
+    assert main["ref"] == "refs/heads/main" and len(daemon.incidents()) == 4
+
+
+def test_a_green_run_is_remembered_and_a_push_has_a_waiting_fix_verified_again(start, daemon, state):
+    forge = start(pipelines={"branch": ["sandbox", "verify", "push"]})
+    green = forge.head()
+    forge.ci("main", Job("test", "success"))
+    settle(forge)
+    with closing(sqlite3.connect(state / "darn.db")) as database:
+        assert database.execute("SELECT ref, sha FROM greens").fetchall() == [("refs/heads/main", green)]
+
+    forge.push(BAD)
+    forge.ci("main")
+    id = daemon.wait_for("waiting")["id"]
+    tip = forge.push({"more": "x"})
+    forge.wait(lambda: f"verified again on the tip {tip[:12]}" in daemon.darn("show", id).stdout, "a verification")
+    assert daemon.wait_for("waiting", id)["staleness"]["commits_behind"] == 1
+
+
+def test_an_incident_on_darns_own_commit_gets_what_is_left_of_the_models_budget(start, daemon, scratch):
+    check = f"{CHECK}; ! git log | grep Darn-Incident"
+    with Model(lambda request: call("run", command="echo good > value")) as model:
+        daemon.config["models"] = {"default": model.config(scratch, budget={"incident": {"turns": 1}})}
+        stages = {"push": {"approve": False, "confirm": "0s"}}
+        forge = start(check=check, fixers=[{"use": "agent", "model": "default"}], pipelines=PUSH, stages=stages)
+        pull = forge.open_pull(BAD)
+        forge.ci(pull)
+        daemon.wait_for("promoted")
+        forge.ci(pull)
+        child = daemon.wait_for("unfixed", incident_at(forge, forge.head(pull))["id"])
+    assert "budget" in daemon.darn("show", child["id"]).stdout and len(model.requests) == 1
+
+    # The same commit in a stranger's pull is a fork's like any other.
+    fork = forge.open_pull({"other": "x"}, fork=True)
+    forge.project.git("fetch", "-q", "origin", pull.branch)
+    force_push(forge, fork, forge.head(pull))
+    forge.ci(fork)
+    assert "is from a fork" in settle(forge) and len(daemon.incidents()) == 2
+
+
+def force_push(forge, fork, sha):
+    forge.project.git("reset", "-q", "--hard", sha)
+    forge.upload(fork.fork, fork.branch, fork.fork)
+
+
+def test_a_request_does_not_cover_an_earlier_commit_that_the_fork_goes_back_to(start, daemon):
+    forge = start(paused=True)
+    fork = forge.open_pull({"evil": "x"}, fork=True)
+    evil = forge.head(fork)
+    forge.ci(fork)
+    tested = int(time.time())
+    forge.wait(lambda: int(time.time()) > tested, "the forge's clock to tick")
+    forge.push(BAD, fork, start="main")
+    settle(forge)
+    with forge.held() as delayed:
+        forge.comment(fork, "/darn fix")
+        forge.comment(fork, f"/darn fix {evil[:7]}")
+        force_push(forge, fork, evil)
+    # A push that falls in the request's own second is told apart only by the first event that shows it.
+    forge.record(fork).updated += 1
+    forge.deliver(*delayed)
+    assert settle(forge).count(f"`/darn fix {evil[:12]}`") == 2 and daemon.incidents() == []
+    forge.comment(fork, f"/darn fix {evil[:12].upper()}")
+    incident_at(forge, evil)
+
+
+def test_a_full_inbox_answers_503_and_old_events_make_room(start, daemon, state):
+    forge = start(paused=True)
+    pull = forge.open_pull(BAD)
+    settle(forge)
+    columns = "id, key, result, due, time, project, source, event_json, reason"
+    insert = f"INSERT INTO inbox ({columns}) VALUES (?, ?, ?, ?, 1, 'shop', '', '{{}}', '')"
+    with closing(sqlite3.connect(state / "darn.db", timeout=30)) as database:
+        with database:
+            database.executemany(insert, [(50, "comment:1", "stored", 0), (51, "old", "stored", 0)])
+            database.executemany(insert, [(id, None, None, 2**62) for id in range(100, 10100)])
+        with forge.held() as deliveries:
+            forge.ci(pull)
+        failure = deliveries[-1]
+        forge.deliver(failure)
+        assert failure.status == 503 and "10000 events wait" in failure.reply["error"]
+
+        with database:
+            database.execute("UPDATE inbox SET id = 512 * 256 - 1, result = 'ignored' WHERE id = 100")
+        forge.deliver(failure)
+        incident_at(forge, forge.head(pull))
+        kept = database.execute("SELECT key, count(*) FROM inbox WHERE id < 10100 GROUP BY key").fetchall()
+    assert kept == [(None, 9999), ("comment:1", 1)]
 
 
 @needs("curl")

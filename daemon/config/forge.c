@@ -232,3 +232,18 @@ int forge_load(const Loader *loader, const Node *map, json_t *project) {
     json_object_set(project, "forge", forge);
     return 0;
 }
+
+json_t *forge_guess(const char *remote, const char *hint) {
+    SCOPED(address_release) Address address = address_of(remote);
+    const char *type = type_guess(NULL, address.origin);
+    const Loader loader = {.origin = "remote", .err = &(Error){0}};
+
+    for (size_t i = 0; !type && address.origin && i < COUNT_OF(types); i++)
+        if (strcasestr(address.origin, types[i].name))
+            type = types[i].name;
+    SCOPED(json_release) json_t *forge = json_pack("{s:s*}", "type", type ?: hint);
+    if (!(type ?: hint) || place_load(&loader, &(Member){.value = &(Node){.kind = NODE_MAP}}, &address, forge) < 0)
+        return NULL;
+    json_object_del(forge, "api_url");
+    return MOVE(forge);
+}

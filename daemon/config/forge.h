@@ -10,3 +10,7 @@
 
 /* The project's "remote" and "hooks" are loaded already. */
 int forge_load(const Loader *loader, const Node *map, json_t *project);
+
+/* {"type", "url", "repo"} as a remote suggests them, or NULL. 'hint' is the type if the host does not tell; it may be
+ * NULL. The caller owns the result. */
+json_t *forge_guess(const char *remote, const char *hint);

@@ -30,6 +30,7 @@ extern const Command command_fix;
 extern const Command command_try;
 extern const Command command_sandbox;
 extern const Command command_doctor;
+extern const Command command_init;
 extern const Command command_completion;
 extern const Command command_manual;
 extern const Command command_schema;

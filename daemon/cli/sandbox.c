@@ -221,6 +221,7 @@ static const Command command_snapshot = {
     .operands = "NAME TAG",
     .least = 2,
     .most = 2,
+    .examples = "darn sandbox snapshot idea clean",
     .options = (const CommandOption[]){{.name = "delete", .help = "delete that snapshot instead"}, {0}},
     .run = snapshot,
 };
@@ -232,6 +233,7 @@ static const Command command_sandbox_rollback = {
     .least = 2,
     .most = 2,
     .details = "Every snapshot stays, later ones too. The tag '" SANDBOX_SOURCE_TAG "' is the copy that --from made.",
+    .examples = "darn sandbox rollback idea clean",
     .run = rollback,
 };
 
@@ -241,6 +243,7 @@ static const Command command_remove = {
     .operands = "NAME...",
     .least = 1,
     .most = SIZE_MAX,
+    .examples = "darn sandbox rm idea",
     .options = (const CommandOption[]){{.name = "force", .letter = 'f', .help = "accept names that are gone"}, {0}},
     .run = remove_named,
 };

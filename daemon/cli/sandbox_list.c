@@ -116,5 +116,6 @@ static int list(const Invocation *call, Error *err) {
 const Command command_sandbox_list = {
     .name = "list",
     .summary = "List your sandboxes, what they use, and how far each is behind its source",
+    .examples = "darn sandbox list --json",
     .run = list,
 };

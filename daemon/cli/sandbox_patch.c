@@ -96,6 +96,7 @@ const Command command_sandbox_diff = {
     .least = 1,
     .most = 1,
     .details = "Ignored files are left out. What the guard thinks of the patch goes to standard error.",
+    .examples = "darn sandbox diff idea > idea.patch",
     .run = diff,
 };
 
@@ -106,5 +107,6 @@ const Command command_sandbox_apply = {
     .least = 1,
     .most = 1,
     .details = "Your own edits and your index are kept. A conflict, or the guard's refusal, changes nothing.",
+    .examples = "darn sandbox apply idea",
     .run = apply,
 };

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "job/apply.h"
 #include "job/gateway.h"
+#include "job/init.h"
 #include "job/notify.h"
 #include "job/post.h"
 #include "job/promote.h"
@@ -25,6 +26,7 @@ static const struct {
     {"repair", job_repair},
     {"fix", job_fix},
     {"try", job_try},
+    {"init", job_init},
     {"sandbox-create", job_sandbox_create},
     {"sandbox-diff", job_sandbox_diff},
     {"sandbox-behind", job_sandbox_behind},

@@ -90,6 +90,16 @@ def descendants(pid):
     return [pid, *(below for group in children for child in group for below in descendants(int(child)))]
 
 
+def family(daemon):
+    """darnd, its jobs, and the private sandbox service that it starts, which detaches itself."""
+    pids, state = descendants(daemon.process.pid), os.fsencode(daemon.scratch / "state")
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if {b"--private", state} <= set(path.read_bytes().split(b"\0")):
+                pids += descendants(int(path.parent.name))
+    return list(dict.fromkeys(pids))
+
+
 def total(paths, *fields):
     lines = (line.split() for path in paths for line in path.read_text().splitlines())
     return sum(int(words[1]) for words in lines if words[0].rstrip(":") in fields)
@@ -178,21 +188,23 @@ def measure_queue(daemons, token):
 
 def measure_idle(daemons, token):
     def processes(daemon, pattern):
-        return [path for pid in descendants(daemon.process.pid) for path in Path(f"/proc/{pid}").glob(pattern)]
+        return [path for pid in family(daemon) for path in Path(f"/proc/{pid}").glob(pattern)]
 
     def wakeups(daemon):
         return total(processes(daemon, "task/*/status"), "voluntary_ctxt_switches")
 
-    print(f"| Idle for {IDLE_SECONDS} s | Incidents | Wake-ups | darnd's RSS | Children's RSS | Together | Under 20 MB |")
+    print(f"| Idle for {IDLE_SECONDS} s | Incidents | Wake-ups | darnd's RSS | Others' RSS | Together | Under 20 MB |")
     print("|---|--:|--:|--:|--:|--:|---|")
     for label in ("alone", "with a console"):
         for daemon in daemons if label != "alone" else []:
-            threading.Thread(target=Browser(daemon, token).watch, daemon=True).start()
+            browser = Browser(daemon, token)
+            browser.queue_page()
+            threading.Thread(target=browser.watch, daemon=True).start()
         time.sleep(1)
         before = [wakeups(daemon) for daemon in daemons]
         time.sleep(IDLE_SECONDS)
         for size, daemon, earlier in zip(SIZES, daemons, before):
-            woken, pids = wakeups(daemon) - earlier, descendants(daemon.process.pid)
+            woken, pids = wakeups(daemon) - earlier, family(daemon)
             own, *children = (total([Path(f"/proc/{pid}/smaps_rollup")], "Rss") * 1024 for pid in pids)
             together = distinct_pages(pids)
             cells = [label, f"{size:,}", woken, *(f"{n / 1e6:.1f} MB" for n in (own, sum(children), together))]
@@ -225,7 +237,7 @@ def report(scratch, rows):
             print(f"With {size:,} incidents the database has {megabytes:,.0f} MB, and darnd starts in {seconds:.2f} s.")
             daemons.append(daemon)
         print()
-        if "queue" in rows:
-            measure_queue(daemons, token)
         if "idle" in rows:
             measure_idle(daemons, token)
+        if "queue" in rows:
+            measure_queue(daemons, token)

@@ -13,6 +13,7 @@ import os
 import shutil
 import sqlite3
 import statistics
+import sys
 import threading
 import time
 from pathlib import Path
@@ -186,13 +187,25 @@ def measure_queue(daemons, token):
     print()
 
 
+def wakeups(daemons):
+    """For each daemon, over a window in which no thread came or went: a thread's count ends with it."""
+
+    def sample(daemon):
+        threads = [path for pid in family(daemon) for path in Path(f"/proc/{pid}").glob("task/*/status")]
+        return set(threads), total(threads, "voluntary_ctxt_switches")
+
+    for _ in range(3):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            before = [sample(daemon) for daemon in daemons]
+            time.sleep(IDLE_SECONDS)
+            pairs = list(zip(before, map(sample, daemons)))
+            if all(first[0] == last[0] for first, last in pairs):
+                return [last[1] - first[1] for first, last in pairs]
+        print("A process started or ended, so the window is repeated.", file=sys.stderr)
+    raise AssertionError("darnd keeps starting processes while it should be idle")
+
+
 def measure_idle(daemons, token):
-    def processes(daemon, pattern):
-        return [path for pid in family(daemon) for path in Path(f"/proc/{pid}").glob(pattern)]
-
-    def wakeups(daemon):
-        return total(processes(daemon, "task/*/status"), "voluntary_ctxt_switches")
-
     print(f"| Idle for {IDLE_SECONDS} s | Incidents | Wake-ups | darnd's RSS | Others' RSS | Together | Under 20 MB |")
     print("|---|--:|--:|--:|--:|--:|---|")
     for label in ("alone", "with a console"):
@@ -201,10 +214,8 @@ def measure_idle(daemons, token):
             browser.queue_page()
             threading.Thread(target=browser.watch, daemon=True).start()
         time.sleep(1)
-        before = [wakeups(daemon) for daemon in daemons]
-        time.sleep(IDLE_SECONDS)
-        for size, daemon, earlier in zip(SIZES, daemons, before):
-            woken, pids = wakeups(daemon) - earlier, family(daemon)
+        for size, daemon, woken in zip(SIZES, daemons, wakeups(daemons)):
+            pids = family(daemon)
             own, *children = (total([Path(f"/proc/{pid}/smaps_rollup")], "Rss") * 1024 for pid in pids)
             together = distinct_pages(pids)
             cells = [label, f"{size:,}", woken, *(f"{n / 1e6:.1f} MB" for n in (own, sum(children), together))]

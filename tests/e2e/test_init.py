@@ -37,7 +37,7 @@ jobs:
     steps: [{run: make}, {run: "make test KEY=${{ secrets.KEY }}"}]
   changed: {runs-on: ubuntu-latest, steps: [{run: make}, {run: "make test BASE=${{ github.sha }}"}]}
   database: {runs-on: ubuntu-latest, services: {db: {image: postgres}}, steps: [{run: make test-db}]}
-  boxed: {steps: [{run: make}, {run: "if true; then\n sudo apt-get install x\n make test\nfi"}]}
+  boxed: {steps: [{run: make}, {run: "if true; then\\n sudo apt-get install x\\n make test\\nfi"}]}
   win: {runs-on: windows-latest, steps: [{run: make test-win}]}
   ship: {runs-on: ubuntu-latest, steps: [{run: make test && npm publish}]}
   deploy: {runs-on: ubuntu-latest, steps: [{run: make live}]}

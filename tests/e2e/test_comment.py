@@ -7,7 +7,7 @@ import pytest
 
 from harness import needs_root
 from harness.forge_mock import stamp
-from harness.forges import BOT, MOCKS, Job, make_forge  # noqa: F401
+from harness.forges import BOT, MOCKS, Job
 
 pytestmark = needs_root
 
@@ -39,7 +39,7 @@ def settle(forge, daemon):
 
 
 @pytest.mark.parametrize("kind", MOCKS)
-def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kind):  # noqa: F811
+def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kind):
     forge = make_forge(kind, GOOD)
     noise = f"@maintainer\n/close\n/darn approve\n<img src=x>\n{forge.token}\n{daemon.secret}\n"
     start(forge, daemon, check="grep -q good a.txt || { cat noise.txt; exit 1; }")
@@ -86,7 +86,7 @@ def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kin
 
 
 @pytest.mark.parametrize("kind", MOCKS)
-def test_a_lost_reply_and_a_kill_never_post_twice(make_forge, daemon, kind):  # noqa: F811
+def test_a_lost_reply_and_a_kill_never_post_twice(make_forge, daemon, kind):
     forge = make_forge(kind, GOOD)
     start(forge, daemon)
     lost, killed = forge.open_pull(BAD), forge.open_pull({"a.txt": "bad too\n"})
@@ -109,7 +109,7 @@ def test_a_lost_reply_and_a_kill_never_post_twice(make_forge, daemon, kind):  # 
     assert len(forge.requests(CREATE)) == 2 and not forge.requests(EDIT)
 
 
-def test_errors_and_rate_limits_are_shown_and_edits_coalesce(make_forge, daemon):  # noqa: F811
+def test_errors_and_rate_limits_are_shown_and_edits_coalesce(make_forge, daemon):
     forge = make_forge("github", GOOD)
     start(forge, daemon)
     pull = forge.open_pull(BAD)
@@ -139,7 +139,7 @@ def test_errors_and_rate_limits_are_shown_and_edits_coalesce(make_forge, daemon)
     assert outbox(daemon)["pending"] and len(forge.requests("/api/")) == asked
 
 
-def test_an_approval_is_for_the_patch_and_the_stages_that_were_offered(make_forge, daemon, scratch):  # noqa: F811
+def test_an_approval_is_for_the_patch_and_the_stages_that_were_offered(make_forge, daemon, scratch):
     forge = make_forge("github", GOOD)
     stages = {**NO_WAIT, "preview": {"type": "release", "path": scratch / "preview"}}
     start(forge, daemon, stages=stages, pipelines={"pull_request": ["sandbox", "verify", "push", "preview"]})
@@ -222,7 +222,7 @@ def test_the_comment_tells_cis_failure_from_the_one_that_darn_saw(make_forge, da
     assert "`words` failed in darn's sandbox. **No failed job stands for it" in body and "CI's log" not in body
 
 
-def test_darn_is_silent_until_it_has_a_finding_or_is_asked(make_forge, daemon):  # noqa: F811
+def test_darn_is_silent_until_it_has_a_finding_or_is_asked(make_forge, daemon):
     forge = make_forge("gitlab", GOOD)
     start(forge, daemon, pipelines=None, stages=None)
     fork = forge.open_pull({"a.txt": "bad in a fork\n"}, fork=True)
@@ -245,7 +245,7 @@ def test_darn_is_silent_until_it_has_a_finding_or_is_asked(make_forge, daemon): 
     forge.wait(lambda: history(daemon, "retried by gitlab:writer"), "the retry")
 
 
-def test_a_pull_that_shares_the_failure_of_its_base_says_so(make_forge, daemon):  # noqa: F811
+def test_a_pull_that_shares_the_failure_of_its_base_says_so(make_forge, daemon):
     forge = make_forge("github", BAD)
     start(forge, daemon, fixers=[{"name": "idle", "run": "true"}])
     forge.ci("main")

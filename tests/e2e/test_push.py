@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from harness.forge_server import Server
-from harness.forges import MOCKS, Job, Response, make_forge  # noqa: F401
+from harness.forges import MOCKS, Job, Response
 from harness.githttp import credentials
 from harness.project import git, write_files
 from harness.requirements import needs, needs_root
@@ -68,7 +68,7 @@ def darn_commits(forge, target):
 
 
 @pytest.mark.parametrize("kind", MOCKS)
-def test_green_ci_confirms_a_push_over_https_and_rollback_reverts_it(make_forge, daemon, scratch, kind):  # noqa: F811
+def test_green_ci_confirms_a_push_over_https_and_rollback_reverts_it(make_forge, daemon, scratch, kind):
     forge = make_forge(kind, {"shop.conf": GOOD}, tls=True, **({"app": True} if kind == "github" else {}))
     (scratch / "gitconfig").write_text(f"[credential]\nhelper = store --file={scratch}/state/stored\n")
     daemon.env["GIT_CONFIG_GLOBAL"] = str(scratch / "gitconfig")
@@ -113,7 +113,7 @@ def test_green_ci_confirms_a_push_over_https_and_rollback_reverts_it(make_forge,
     assert tokens and found.stdout == ""
 
 
-def test_token_does_not_follow_a_redirect_to_another_origin(make_forge, daemon):  # noqa: F811
+def test_token_does_not_follow_a_redirect_to_another_origin(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     other = Server(lambda request: Response(401, b"", {"WWW-Authenticate": 'Basic realm="other"'}), None)
     try:
@@ -130,7 +130,7 @@ def test_token_does_not_follow_a_redirect_to_another_origin(make_forge, daemon):
         other.close()
 
 
-def test_branch_force_pushed_between_verify_and_push_is_verified_again(make_forge, daemon, scratch):  # noqa: F811
+def test_branch_force_pushed_between_verify_and_push_is_verified_again(make_forge, daemon, scratch):
     forge, barrier = make_forge("github", {"shop.conf": GOOD}), Barrier(scratch)
     start(forge, daemon, "push", push={"approve": False, "before": barrier.command, "confirm": "1s"})
     pull, id = red_pull(forge, daemon)
@@ -149,7 +149,7 @@ def test_branch_force_pushed_between_verify_and_push_is_verified_again(make_forg
 
 
 @pytest.mark.parametrize("kind, end", [("github", "merge_pull"), ("gitlab", "close_pull")])
-def test_pull_that_ends_mid_fix_gets_no_push(make_forge, daemon, scratch, kind, end):  # noqa: F811
+def test_pull_that_ends_mid_fix_gets_no_push(make_forge, daemon, scratch, kind, end):
     forge, barrier = make_forge(kind, {"shop.conf": GOOD}), Barrier(scratch)
     start(forge, daemon, "push", push={"approve": False, "before": barrier.command})
     pull, id = red_pull(forge, daemon)
@@ -163,7 +163,7 @@ def test_pull_that_ends_mid_fix_gets_no_push(make_forge, daemon, scratch, kind, 
 
 @pytest.mark.heavy
 @needs("runsc")
-def test_fork_gets_the_commit_only_where_it_allows_that(make_forge, daemon):  # noqa: F811
+def test_fork_gets_the_commit_only_where_it_allows_that(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     start(forge, daemon, "push", push={"approve": False, "confirm": "0s"})
     closed, id = red_pull(forge, daemon, fork=True, editable=False)
@@ -205,7 +205,7 @@ def test_a_repository_that_vanishes_during_a_push_needs_a_person(make_forge, dae
     assert "may still be on" in daemon.wait_for("needs-human", id)["reason"]
 
 
-def test_worse_ci_reverts_the_commit_and_the_same_failure_leaves_it(make_forge, daemon):  # noqa: F811
+def test_worse_ci_reverts_the_commit_and_the_same_failure_leaves_it(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     wordy = fixer("wordy", 12, "echo more >> shop.conf")
     start(forge, daemon, "push", fixers=[fixer("mend", 11), wordy], push={"approve": False})
@@ -223,7 +223,7 @@ def test_worse_ci_reverts_the_commit_and_the_same_failure_leaves_it(make_forge, 
     assert [subject.split()[0] for subject in darn_commits(forge, pull)] == ["Fix", "Revert", "Fix"]
 
 
-def test_rejected_pushes_are_told_apart(make_forge, daemon):  # noqa: F811
+def test_rejected_pushes_are_told_apart(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     start(forge, daemon, "push", push={"approve": False})
     forge.protect("guarded")
@@ -241,7 +241,7 @@ def test_rejected_pushes_are_told_apart(make_forge, daemon):  # noqa: F811
     assert darn_commits(forge, pull) == pushes(daemon, id) == []
 
 
-def test_kills_around_the_push_and_its_revert_make_one_commit_each(make_forge, daemon):  # noqa: F811
+def test_kills_around_the_push_and_its_revert_make_one_commit_each(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     start(forge, daemon, "push", push={"approve": False})
 
@@ -274,7 +274,7 @@ def test_kills_around_the_push_and_its_revert_make_one_commit_each(make_forge, d
 
 
 @pytest.mark.parametrize("kind", MOCKS)
-def test_pr_is_opened_once_follows_a_rebase_and_is_withdrawn(make_forge, daemon, scratch, kind):  # noqa: F811
+def test_pr_is_opened_once_follows_a_rebase_and_is_withdrawn(make_forge, daemon, scratch, kind):
     forge = make_forge(kind, {"shop.conf": GOOD})
     opening = forge.fault("POST .*/(pulls|merge_requests)$", "hang" if kind == "github" else "drop", stored=True)
     live = {"type": "command", "deploy": "true", "rollback": "true"}
@@ -302,7 +302,7 @@ def test_pr_is_opened_once_follows_a_rebase_and_is_withdrawn(make_forge, daemon,
     assert (forge.head(pull), forge.head("main")) == (theirs, tip)
 
 
-def test_flagged_pr_waits_and_is_closed_when_its_ci_is_worse(make_forge, daemon):  # noqa: F811
+def test_flagged_pr_waits_and_is_closed_when_its_ci_is_worse(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     script = {"name": "script", "run": "sed -i s/broken/11/ shop.conf; echo true > ok; chmod +x ok"}
     keys = {"check": f"{CHECK} && ./ok", "pipelines": {"branch": ["sandbox", "verify", "pr"]}}

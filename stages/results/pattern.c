@@ -21,16 +21,28 @@ static pcre2_code *code_of(Pattern *pattern) {
     char *source = xformat("%s%s", pattern->spans_lines ? "(?m)" : "(*LIMIT_MATCH=20000)", pattern->source);
     code = pcre2_compile((PCRE2_SPTR) source, PCRE2_ZERO_TERMINATED, 0, &problem, &offset, NULL);
     assert(code);
+    /* These go through whole files. Where executable memory is forbidden, they are interpreted. */
+    if (pattern->spans_lines)
+        (void) pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
     if (__atomic_compare_exchange_n(&pattern->code, &other, code, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         return code;
     pcre2_code_free(code);
     return other;
 }
 
+/* Compiled code has a small stack, and the interpreter takes over where that runs out. */
+static int code_match(const pcre2_code *code, const char *text, size_t size, size_t at, uint32_t options,
+                      pcre2_match_data *data) {
+    int r = pcre2_match(code, (PCRE2_SPTR) text, size, at, options, data, NULL);
+    return r == PCRE2_ERROR_JIT_STACKLIMIT
+               ? pcre2_match(code, (PCRE2_SPTR) text, size, at, options | PCRE2_NO_JIT, data, NULL)
+               : r;
+}
+
 bool pattern_match(Pattern *pattern, const char *line, Match *ret_match) {
     SCOPED(match_data_release) pcre2_match_data *data = pcre2_match_data_create(COUNT_OF(ret_match->group), NULL);
 
-    int count = pcre2_match(code_of(pattern), (PCRE2_SPTR) line, PCRE2_ZERO_TERMINATED, 0, 0, data, NULL);
+    int count = code_match(code_of(pattern), line, strlen(line), 0, 0, data);
     if (count < 0)
         return false;
     const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(data);
@@ -61,7 +73,7 @@ bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *
     size_t at = 0;
     int r;
 
-    while ((r = pcre2_match(code, (PCRE2_SPTR) start, text->size, at, PCRE2_NOTEMPTY, data, NULL)) >= 0) {
+    while ((r = code_match(code, start, text->size, at, PCRE2_NOTEMPTY, data)) >= 0) {
         const PCRE2_SIZE *whole = pcre2_get_ovector_pointer(data), *part = r == 2 ? whole + 2 : whole;
         if (found)
             strings_adopt(found, xstrndup(start + part[0], part[1] - part[0]));

@@ -11,7 +11,7 @@
 typedef struct Walk {
     Forge *forge;
     json_t *jobs;
-    json_t *seen; /* "job ID" and "pipeline ID" */
+    json_t *seen; /* "job ID", "pipeline ID", and from name_key() */
     unsigned pipelines;
 } Walk;
 
@@ -139,6 +139,11 @@ static bool walk_saw(Walk *walk, const char *kind, int64_t id, bool remember) {
     return seen;
 }
 
+/* A job that is retried between two requests keeps its name and pipeline, but not its id. The caller frees the key. */
+static char *name_key(const json_t *item) {
+    return xformat("name %s in", json_get_label(item, "name"));
+}
+
 static int pipeline_walk(Walk *walk, const json_t *run, int64_t id, bool optional, Error *err);
 
 static int bridge_walk(Walk *walk, const json_t *run, const json_t *bridge, bool optional, Error *err) {
@@ -175,7 +180,9 @@ static int pipeline_walk(Walk *walk, const json_t *run, int64_t id, bool optiona
         r = api_list(walk->forge, &(ApiListing){0}, &bridges, err, "%s/pipelines/%" PRId64 "/bridges", project, id);
     FOR_EACH_ITEM (item, items) {
         json_t *job = job_shape(item, run);
+        SCOPED(memory_release) char *name = name_key(item);
         walk_saw(walk, "job", json_get_int(item, "id"), true);
+        walk_saw(walk, name, id, true);
         json_object_set_new(job, "has_log", json_true());
         if (optional)
             json_object_set_new(job, "optional", json_true());
@@ -246,7 +253,8 @@ static int statuses_add(Walk *walk, const char *sha, Error *err) {
     int r = api_list(walk->forge, &(ApiListing){0}, &statuses, err, "repository/commits/%s/statuses", sha);
     FOR_EACH_ITEM (status, statuses) {
         int64_t pipeline = json_get_int(status, "pipeline_id");
-        if (walk_saw(walk, "job", json_get_int(status, "id"), false) ||
+        SCOPED(memory_release) char *name = name_key(status);
+        if (walk_saw(walk, "job", json_get_int(status, "id"), false) || walk_saw(walk, name, pipeline, false) ||
             (pipeline != 0 && !walk_saw(walk, "pipeline", pipeline, false)))
             continue;
         json_t *job = shape_job("status", 0, json_get_label(status, "name"), json_get_text(status, "status"),

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness.forges import BOT, MOCKS, Job, Response, make_forge  # noqa: F401
+from harness.forges import BOT, MOCKS, Job, Response
 from harness.programs import BUILD, assert_no_sanitizer_report
 
 
@@ -125,7 +125,7 @@ def check_statuses(forge, client, sha):
 
 
 @pytest.mark.parametrize("kind", MOCKS)
-def test_pulls_comments_and_statuses_are_alike_on_every_forge(make_forge, connect, kind):  # noqa: F811
+def test_pulls_comments_and_statuses_are_alike_on_every_forge(make_forge, connect, kind):
     forge = make_forge(kind)
     forge.page_limit = 2
     client = connect(forge)
@@ -139,7 +139,7 @@ def test_pulls_comments_and_statuses_are_alike_on_every_forge(make_forge, connec
 
 
 @pytest.mark.heavy
-def test_a_real_gitea_serves_a_token_that_is_no_administrator(make_forge, connect):  # noqa: F811
+def test_a_real_gitea_serves_a_token_that_is_no_administrator(make_forge, connect):
     forge = make_forge("gitea", actions=["test", "lint"])
     forge.add_user(BOT, "write")
     client = connect(forge)
@@ -170,7 +170,7 @@ def test_a_real_gitea_serves_a_token_that_is_no_administrator(make_forge, connec
 
 
 @pytest.mark.parametrize("kind", MOCKS)
-def test_ci_gives_the_latest_attempt_and_why_each_job_failed(make_forge, connect, kind):  # noqa: F811
+def test_ci_gives_the_latest_attempt_and_why_each_job_failed(make_forge, connect, kind):
     forge = make_forge(kind, tls=True)
     forge.archived = True
     client, pull = connect(forge), forge.open_pull({"a": "1"})
@@ -206,7 +206,19 @@ def test_ci_gives_the_latest_attempt_and_why_each_job_failed(make_forge, connect
     assert "ca_file" in connect(forge, ca_file=None).fails("EKEYREJECTED", "self")["message"]
 
 
-def test_gitlab_has_child_pipelines_and_obeys_no_line_of_ours(make_forge, connect):  # noqa: F811
+def test_a_gitlab_job_that_is_retried_between_two_requests_is_no_outside_status(make_forge, connect):
+    forge = make_forge("gitlab")
+    run = forge.ci("main", Job("test", "runner"))
+    statuses = [
+        {"id": id, "name": name, "status": "failed", "pipeline_id": run.id}
+        for id, name in [(1, "test"), (2, "outside")]
+    ]
+    forge.fault(r"GET .*/commits/\w+/statuses", Response(200, statuses))
+    jobs = connect(forge).ci(forge.head(), None)["jobs"]
+    assert sorted((job["name"], job.get("reason")) for job in jobs) == [("outside", None), ("test", "runner")]
+
+
+def test_gitlab_has_child_pipelines_and_obeys_no_line_of_ours(make_forge, connect):
     forge = make_forge("gitlab")
     client = connect(forge)
     parent = forge.ci("main", Job("flaky", optional=True), Job("build", "success"))
@@ -221,7 +233,7 @@ def test_gitlab_has_child_pipelines_and_obeys_no_line_of_ours(make_forge, connec
 
 
 @pytest.mark.parametrize("kind, options", [("github", {}), ("github", {"secondary": True}), ("gitlab", {})])
-def test_a_rate_limit_says_how_long_to_wait_and_stops_requests(make_forge, connect, kind, options):  # noqa: F811
+def test_a_rate_limit_says_how_long_to_wait_and_stops_requests(make_forge, connect, kind, options):
     forge = make_forge(kind)
     client = connect(forge)
     forge.rate_limit(900, **options)
@@ -230,7 +242,7 @@ def test_a_rate_limit_says_how_long_to_wait_and_stops_requests(make_forge, conne
     assert len(forge.requests()) == 1
 
 
-def test_odd_replies_give_clear_errors_and_the_token_goes_nowhere_else(make_forge, connect):  # noqa: F811
+def test_odd_replies_give_clear_errors_and_the_token_goes_nowhere_else(make_forge, connect):
     forge = make_forge("github")
     client, pull = connect(forge), forge.open_pull({"a": "1"})
     forge.fault("/pulls", Response(200, [], {"Link": f'<{forge.storage.url}/x?state=open&page=1>; rel="next"'}))
@@ -258,7 +270,7 @@ def test_odd_replies_give_clear_errors_and_the_token_goes_nowhere_else(make_forg
     assert [it["body"] for it in client.comments("pull", pull.number)] == ["Once", "Once", "a\ufffdb"]
 
 
-def test_an_app_signs_in_once_and_again_when_its_token_ends(make_forge, connect):  # noqa: F811
+def test_an_app_signs_in_once_and_again_when_its_token_ends(make_forge, connect):
     forge = make_forge("github", app=True)
     client = connect(forge)
     holds(client.self(), login="darn-app[bot]", bot=True)
@@ -276,7 +288,7 @@ def test_an_app_signs_in_once_and_again_when_its_token_ends(make_forge, connect)
 
 
 @pytest.mark.parametrize("kind", MOCKS)
-def test_check_config_tries_the_token(make_forge, darn, kind):  # noqa: F811
+def test_check_config_tries_the_token(make_forge, darn, kind):
     forge = make_forge(kind)
     forge.token_file.write_bytes(f"\ufeff {forge.token}\r\n\r\n".encode())
     path = write_config(forge.folder, forge.config(url=None, token_file="credential:token"))

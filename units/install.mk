@@ -63,7 +63,7 @@ deb:
 	@.ci/install-packages build deb
 	rm -rf '$(BUILD)/deb'
 	mkdir -p '$(BUILD)/deb/darn'
-	cp -R Makefile README.md LICENSE config daemon debian docs hooks stages units '$(BUILD)/deb/darn'
+	cp -R Makefile README.md LICENSE config daemon debian docs hooks stages tests units '$(BUILD)/deb/darn'
 	cd '$(BUILD)/deb/darn' && env -u MAKEFLAGS -u MAKELEVEL -u BUILD dpkg-buildpackage --build=binary --no-sign
 	cp '$(BUILD)'/deb/darn_*.deb '$(BUILD)'
 

@@ -105,3 +105,4 @@ def assert_a_webhook_reaches_staging_and_is_rolled_back(machine, project):
     for refused in ("restart other.service", "kill shop.service"):
         as_darn = "setpriv --reuid=darn --regid=darn --clear-groups"
         assert "authentication required" in machine.run(f"! {as_darn} systemctl --no-ask-password {refused} 2>&1")
+    return incident

@@ -1,5 +1,6 @@
 """The installed units under a real systemd, in a container on the host's /usr."""
 
+import json
 import os
 import select
 import socket
@@ -38,7 +39,14 @@ def machine(scratch):
 def test_the_installed_services_restart_a_staging_unit_and_roll_it_back(machine, make_project):
     project = make_project({"page": "broken\n"})
     shop_set_up(machine, project)
-    assert_a_webhook_reaches_staging_and_is_rolled_back(machine, project)
+    incident = assert_a_webhook_reaches_staging_and_is_rolled_back(machine, project)
+
+    machine.run("journalctl --sync")
+    entries = [json.loads(line) for line in machine.run("journalctl -u darnd -o json").splitlines()]
+    [undone] = [entry for entry in entries if "(shop): rolled-back" in entry["MESSAGE"]]
+    fields = [undone[name] for name in ("DARN_PROJECT", "DARN_INCIDENT", "DARN_STATE", "PRIORITY", "MESSAGE_ID")]
+    assert fields == ["shop", str(incident["id"]), "rolled-back", "4", "6f1d3c52a8e04b7d9c41e7b20a5d8f36"]
+    assert "entering staging" in machine.run("journalctl DARN_STAGE=staging")
 
     machine.run("systemctl stop darnd.socket darn-sandboxd.socket darnd darn-sandboxd")
     assert machine.run("systemctl show --value -p Result darnd darn-sandboxd").split() == ["success", "success"]

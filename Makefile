@@ -5,7 +5,7 @@ CFLAGS  ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 # SANITIZE=1 adds ASan and UBSan; WERROR=1 makes warnings fatal. Give each its own BUILD folder.
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security $(if $(WERROR),-Werror)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -O1 -U_FORTIFY_SOURCE)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -O1 -g1 -U_FORTIFY_SOURCE)
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDARN_VERSION='"$(VERSION)"' -I. -Idaemon -I$(BUILD) $(WARNINGS) \
                -DINIT_PROGRAM='"$(BUILD)/obj/sandbox-init"'
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP

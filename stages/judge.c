@@ -1,6 +1,6 @@
 #include "stages/judge.h"
 
-#include "stages/culprit_undo.h"
+#include "stages/culprit/undo.h"
 #include "stages/doubts/hearing.h"
 #include "stages/doubts/match.h"
 

@@ -16,7 +16,7 @@
  *   {"versions": what is installed, also when green; absent without `setup`,
  *    after a failure: "excerpt", "fingerprint", "check" (its name), "failed_tests": [ids], "known_failures": [ids],
  *    "baseline"?: what a later verification's project needs in order to allow for those,
- *    "culprit": as stages/culprit.h gives it; always there when the outcome is `unfixed` or `needs-review`,
+ *    "culprit": as stages/culprit/culprit.h gives it; always there when the outcome is `unfixed` or `needs-review`,
  *    "drift": whether dependencies broke it, "drifted": [{"ecosystem", "name", "from", "to"}]}
  * and with each candidate:
  *   {"details": the fixer's own account, "started_msec" (since the race began), "round",

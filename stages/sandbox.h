@@ -3,7 +3,7 @@
 
 #include "stages/candidate.h"
 #include "stages/chain.h"
-#include "stages/culprit.h"
+#include "stages/culprit/culprit.h"
 
 /* Starts zeroed. In the order of the project's fixers, and then the chains. */
 typedef struct Candidates {

@@ -4,7 +4,7 @@
 
 #include "base/quantity.h"
 #include "git/hunks.h"
-#include "stages/culprit_hint.h"
+#include "stages/culprit/hint.h"
 #include "stages/transfer.h"
 #include "stages/workspace.h"
 

@@ -1,7 +1,7 @@
 /* What a repair learnt besides its patches, as the fields of its result that stages/memory.h lists. */
 #pragma once
 
-#include "stages/culprit.h"
+#include "stages/culprit/culprit.h"
 
 void findings_add_failure(json_t *result, const Failure *failure);
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "job/apply.h"
 #include "job/gateway.h"
-#include "job/init.h"
+#include "job/init/init.h"
 #include "job/notify.h"
 #include "job/post.h"
 #include "job/promote.h"

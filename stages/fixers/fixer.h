@@ -18,7 +18,7 @@ typedef struct Attempt {
     const Failure *failure;
     Fork *fork;
     Trials *trials;         /* For trying patches on the way. The last word is the judge's. */
-    Inquiry *inquiry;       /* Into the culprit of the repair's own failure (stages/culprit.h). */
+    Inquiry *inquiry;       /* Into the culprit of the repair's own failure (stages/culprit/culprit.h). */
     const json_t *rejected; /* Digests that a person has turned down. May be NULL. */
     const char *part;       /* The name under which to report output. */
     const json_t *memory;   /* What is known from earlier repairs (stages/memory.h). May be NULL. */

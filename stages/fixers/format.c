@@ -1,7 +1,7 @@
 /* Runs the project's formatters on as few files as will do: first on those that the failure complains of, and only if
  * that is not enough on all, after which the files that the check does not need are put back. */
 #include "base/text.h"
-#include "stages/culprit_hint.h"
+#include "stages/culprit/hint.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/formatter.h"
 #include "stages/paths.h"

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "git/history.h"
 #include "git/mirror.h"
-#include "stages/culprit_hint.h"
+#include "stages/culprit/hint.h"
 #include "stages/fixers/fixer.h"
 #include "stages/paths.h"
 #include "stages/proposal.h"

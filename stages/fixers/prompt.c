@@ -2,7 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "stages/culprit.h"
+#include "stages/culprit/culprit.h"
 #include "stages/workspace.h"
 
 #define PROMPT_LIMIT (60 * KIB)

@@ -1,5 +1,5 @@
 /* Offers to undo the hunks that broke the check. They may be the whole point of their commit, so a person decides. */
-#include "stages/culprit.h"
+#include "stages/culprit/culprit.h"
 #include "stages/fixers/fixer.h"
 #include "stages/guard.h"
 #include "stages/shrink_patch.h"

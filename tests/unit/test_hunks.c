@@ -2,7 +2,7 @@
 
 #include "git/hunks.h"
 #include "git_fixture.h"
-#include "stages/culprit_undo.h"
+#include "stages/culprit/undo.h"
 #include "stages/shrink.h"
 
 enum { ITEM_LIMIT = 64 };

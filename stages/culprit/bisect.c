@@ -1,9 +1,9 @@
 /* A round's probes cut the remaining commits into parts of equal chance, not of equal length. So when the failure names
  * a file that one commit changed, the first round tries that commit and its parent, and a wrong guess costs one round.
  */
-#include "stages/bisect.h"
+#include "stages/culprit/bisect.h"
 
-#include "stages/culprit_hint.h"
+#include "stages/culprit/hint.h"
 #include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/workspace.h"

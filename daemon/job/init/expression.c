@@ -1,8 +1,8 @@
-#include "job/init_expression.h"
+#include "job/init/expression.h"
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "job/init_ci.h"
+#include "job/init/ci.h"
 
 enum { COMBINATION_LIMIT = 256, CONDITION_LIMIT = 1024 };
 #define EXPANSION_LIMIT (64 * KIB)

@@ -1,4 +1,4 @@
-#include "stages/culprit_hint.h"
+#include "stages/culprit/hint.h"
 
 #include <ctype.h>
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "config/forge.h"
 #include "git/program.h"
-#include "job/init.h"
+#include "job/init/init.h"
 
 /* The first line of git's answer, or NULL. The caller frees it. */
 static char *git_answer(const Checkout *checkout, const char *const *words) {

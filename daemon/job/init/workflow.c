@@ -1,8 +1,8 @@
 /* Reads a workflow of GitHub Actions, whose syntax Gitea and Forgejo share. */
 #include "base/fs.h"
 #include "base/text.h"
-#include "job/init_ci.h"
-#include "job/init_expression.h"
+#include "job/init/ci.h"
+#include "job/init/expression.h"
 
 enum { JOB_LIMIT = 200, STEP_LIMIT = 200, VARIABLE_LIMIT = 200 };
 

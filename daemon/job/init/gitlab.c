@@ -1,6 +1,6 @@
 /* Reads .gitlab-ci.yml. */
 #include "base/text.h"
-#include "job/init_ci.h"
+#include "job/init/ci.h"
 
 /* GitLab's own limit on nesting is 11. The effort bounds a job whose parents or references fan out. */
 enum { JOB_LIMIT = 500, DEPTH_LIMIT = 11, EFFORT_LIMIT = 1000, VARIABLE_LIMIT = 200 };

@@ -2,7 +2,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "job/init_ci.h"
+#include "job/init/ci.h"
 #include "stages/shell.h"
 
 #define BLANKS " \t\r\n"

@@ -1,4 +1,4 @@
-#include "stages/culprit.h"
+#include "stages/culprit/culprit.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -6,8 +6,8 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/mirror.h"
-#include "stages/bisect.h"
-#include "stages/culprit_reversal.h"
+#include "stages/culprit/bisect.h"
+#include "stages/culprit/reversal.h"
 #include "stages/report.h"
 #include "stages/workspace.h"
 

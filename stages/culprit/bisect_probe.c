@@ -1,4 +1,4 @@
-#include "stages/bisect_probe.h"
+#include "stages/culprit/bisect_probe.h"
 
 #include "base/quantity.h"
 #include "base/text.h"

@@ -1,6 +1,6 @@
 /* What a project's files say about its setup, its check and the registries that it needs. */
 #include "base/text.h"
-#include "job/init_ci.h"
+#include "job/init/ci.h"
 #include "stages/detect.h"
 
 typedef struct Ecosystem {

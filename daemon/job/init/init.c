@@ -1,5 +1,5 @@
 /* The draft is loaded as darnd would load it, and what was loaded is what the sandbox tries. */
-#include "job/init.h"
+#include "job/init/init.h"
 
 #include "base/fs.h"
 #include "base/quantity.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/document.h"
-#include "job/init.h"
+#include "job/init/init.h"
 
 #define PIP_IN_SANDBOX "export PIP_BREAK_SYSTEM_PACKAGES=1"
 

@@ -1,10 +1,10 @@
-#include "stages/culprit_reversal.h"
+#include "stages/culprit/reversal.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
 #include "git/hunks.h"
-#include "stages/culprit_hint.h"
+#include "stages/culprit/hint.h"
 #include "stages/workspace.h"
 
 enum { BLAME_LIMIT = 1024 };

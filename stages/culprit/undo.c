@@ -1,4 +1,4 @@
-#include "stages/culprit_undo.h"
+#include "stages/culprit/undo.h"
 
 #include <ctype.h>
 

@@ -1,7 +1,7 @@
 /* Searches a line of first parents for the commit at which the checks began to fail. */
 #pragma once
 
-#include "stages/bisect_probe.h"
+#include "stages/culprit/bisect_probe.h"
 
 /* Starts as {.probes = ..., .repo = ...}, which it borrows. */
 typedef struct Bisect {

@@ -1,4 +1,4 @@
-#include "job/init_ci.h"
+#include "job/init/ci.h"
 
 #include <ctype.h>
 

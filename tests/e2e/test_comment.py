@@ -22,6 +22,7 @@ def start(forge, daemon, /, **keys):
     pipelines = {"pull_request": ["sandbox", "verify", "push"]}
     keys = {"check": CHECK, "fixers": MEND, "pipelines": pipelines, "stages": NO_WAIT, **keys}
     forge.attach(daemon, **keys).start()
+    forge.wait_for_poll()
 
 
 def history(daemon, text):

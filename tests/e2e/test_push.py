@@ -27,6 +27,8 @@ GREEN = [Job("test", "success"), Job("lint", "success")]
 def start(forge, daemon, *pipeline, name="pull_request", fixers=None, **stages):
     keys = {"pipelines": {name: ["sandbox", "verify", *pipeline]}, "stages": stages}
     forge.attach(daemon, check=CHECK, fixers=fixers or [fixer("mend", 11)], **keys).start()
+    if not forge.server.faults:
+        forge.wait_for_poll()
 
 
 def red_pull(forge, daemon, **options):

@@ -23,6 +23,7 @@ def start(make_forge, daemon):
     def run(kind="github", files=GOOD, paused=False, **keys):
         forge = make_forge(kind, files)
         forge.attach(daemon, **{**MEND, **keys}).start()
+        forge.wait_for_poll()
         if paused:
             daemon.darn("pause")
         return forge
@@ -107,6 +108,8 @@ def test_the_latest_attempt_and_the_latest_head_win(make_forge, daemon, has_api)
     if not has_api:
         del daemon.config["projects"]["shop"]["forge"]
     daemon.start().darn("pause")
+    if has_api:
+        forge.wait_for_poll()
     pull = forge.open_pull(BAD)
     with forge.held() as late:
         run = forge.ci(pull)
@@ -319,6 +322,7 @@ def test_a_fork_needs_a_writer_and_reaches_no_target_and_no_route(make_forge, da
         routes={"api": {"url": f"{forge.url}/routed", "secret_file": daemon.secret_path}},
         fixers=[{"name": "mend", "run": "curl -s http://127.0.0.1:3128/api/x; echo good > value"}],
     ).start()
+    forge.wait_for_poll()
     pull = forge.open_pull(BAD, branch="main", fork=True)
     forge.ci(pull)
     assert "is from a fork" in settle(forge)

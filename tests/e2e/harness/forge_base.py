@@ -120,6 +120,10 @@ class Forge(abc.ABC):
     def wait(self, condition, what, timeout=90):
         return wait_until(condition, what, timeout, self.daemon and self.daemon.explain)
 
+    def wait_for_poll(self):
+        """Waits for the last request of darn's first poll, which would otherwise see what a test holds back."""
+        self.wait(lambda: any(it.status for it in self.requests(r"^GET .*/issues\?.*labels=")), "the first poll")
+
     def wait_for_comment(self, thread, text="", timeout=90):
         """Returns darn's Comment once it holds the text."""
         found = self.wait(

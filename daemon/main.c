@@ -94,9 +94,8 @@ static int config_reread(const Daemon *daemon, json_t **ret_config, Error *err) 
     int r = operator_config_load(daemon->config_path, ret_config, err);
     if (r >= 0 && !text_equal(json_get_text(*ret_config, "listen"), json_get_text(daemon->config, "listen")))
         return error_set(err, -EINVAL, "a new `listen` needs a restart");
-    const json_t *tls = json_object_get(daemon->config, "tls"), *new_tls = json_object_get(*ret_config, "tls");
-    if (r >= 0 && (tls || new_tls) && !json_equal(tls, new_tls))
-        return error_set(err, -EINVAL, "a new `tls` needs a restart");
+    if (r >= 0 && !json_object_get(daemon->config, "tls") != !json_object_get(*ret_config, "tls"))
+        return error_set(err, -EINVAL, "turning `tls` on or off needs a restart");
     return r;
 }
 

@@ -5,6 +5,9 @@
 #include "cli/control.h"
 #include "cli/output.h"
 
+#define PATCH_OPTION                                                                                                   \
+    { .name = "patch", .value = "DIGEST", .help = "refuse unless the patch is still the one that you read" }
+
 static int outcome_print(const Invocation *call, const json_t *incident) {
     if (call->json)
         print_json(incident);
@@ -44,7 +47,7 @@ const Command command_approve = {
                 "darn approve 12 --patch 3f2a9c1d07be",
     .options =
         (const CommandOption[]){
-            {.name = "patch", .value = "DIGEST", .help = "refuse unless the patch is still the one that you read"},
+            PATCH_OPTION,
             {.name = "stage", .value = "NAME", .help = "refuse unless this is the stage that it waits for"},
             {.name = "candidate", .value = "NAME", .help = "promote this fixer's patch"},
             {0},
@@ -62,6 +65,7 @@ const Command command_reject = {
     .options =
         (const CommandOption[]){
             {.name = "reason", .value = "TEXT", .help = "why, for the incident's history"},
+            PATCH_OPTION,
             {0},
         },
     .run = decide,
@@ -74,6 +78,7 @@ const Command command_retry = {
     .least = 1,
     .most = 1,
     .examples = "darn retry 12",
+    .options = (const CommandOption[]){PATCH_OPTION, {0}},
     .run = decide,
 };
 
@@ -84,6 +89,7 @@ const Command command_rollback = {
     .least = 1,
     .most = 1,
     .examples = "darn rollback 12",
+    .options = (const CommandOption[]){PATCH_OPTION, {0}},
     .run = decide,
 };
 

@@ -12,6 +12,7 @@
 #include "incident/unwind.h"
 
 #define SHORTEST_DIGEST 7
+#define NO_PATCH "none"
 
 static int wrong_state(const Turn *turn, const char *rule, Error *err) {
     const Incident *incident = &turn->incident;
@@ -40,9 +41,35 @@ int action_pick_candidate(const Turn *turn, const json_t *request, json_t **ret_
                      names ?: "");
 }
 
+/* 'candidate' may be NULL. */
+static int patch_check(const Turn *turn, const json_t *request, const json_t *candidate, Error *err) {
+    const char *wanted = json_get_text(request, "patch"), *digest = json_get_text(candidate, "digest") ?: NO_PATCH;
+
+    if (wanted && strlen(wanted) < SHORTEST_DIGEST && !text_equal(wanted, NO_PATCH))
+        return error_set(err, -EINVAL, "--patch needs at least %d digits of the digest", SHORTEST_DIGEST);
+    if (wanted && !text_after(digest, wanted))
+        return error_set(err, -EALREADY, "the patch is %.12s, not %.64s; look at it again with `darn diff %" PRId64 "`",
+                         digest, wanted, turn->incident.id);
+    return 0;
+}
+
+/* Refuses if the incident is no longer what the person saw. */
+static int expectation_check(const Turn *turn, const json_t *request, Error *err) {
+    const Incident *incident = &turn->incident;
+    const char *state = json_get_text(request, "state");
+    SCOPED(json_release)
+    json_t *candidate = db_row(turn->db, "SELECT digest FROM candidates WHERE id = ?", DB_INT(incident->now.candidate));
+
+    if (state && incident_state_from_name(state) < 0)
+        return error_set(err, -EINVAL, "there is no state '%.64s'", state);
+    if (state && !text_equal(state, incident_state_name(incident->now.state)))
+        return error_set(err, -EALREADY, "incident %" PRId64 " is %s, not %s", incident->id,
+                         incident_state_name(incident->now.state), state);
+    return patch_check(turn, request, candidate, err);
+}
+
 static int approval_check(const Turn *turn, const json_t *request, const json_t *candidate, Error *err) {
-    const char *fixer = json_get_label(candidate, "fixer"), *digest = json_get_label(candidate, "digest");
-    const char *wanted = json_get_text(request, "patch");
+    const char *fixer = json_get_label(candidate, "fixer");
 
     if (!text_equal(json_get_text(candidate, "verdict"), "passed"))
         return error_set(err, -EALREADY, "the fix by %s did not pass: its verdict is %s", fixer,
@@ -52,12 +79,7 @@ static int approval_check(const Turn *turn, const json_t *request, const json_t 
                          json_get_label(candidate, "spent"));
     if (candidate_was_rejected(turn, candidate))
         return error_set(err, -EALREADY, "the patch by %s was rejected before", fixer);
-    if (wanted && strlen(wanted) < SHORTEST_DIGEST)
-        return error_set(err, -EINVAL, "--patch needs at least %d digits of the digest", SHORTEST_DIGEST);
-    if (wanted && !text_after(digest, wanted))
-        return error_set(err, -EALREADY, "the patch is %.12s, not %.64s; look at it again with `darn diff %" PRId64 "`",
-                         digest, wanted, turn->incident.id);
-    return 0;
+    return patch_check(turn, request, candidate, err);
 }
 
 int action_approve(Turn *turn, const json_t *request, const char *person, Error *err) {
@@ -95,6 +117,9 @@ int action_reject(Turn *turn, const json_t *request, const char *person, Error *
     const Incident *incident = &turn->incident;
     const char *why = json_get_text(request, "reason");
 
+    int r = expectation_check(turn, request, err);
+    if (r < 0)
+        return r;
     if (!incident_is_open(incident) && incident->now.state != INCIDENT_VERIFIED)
         return wrong_state(turn,
                            incident->now.state == INCIDENT_PROMOTED ? "`darn rollback` undoes a promotion"
@@ -115,7 +140,9 @@ int action_reject(Turn *turn, const json_t *request, const char *person, Error *
 int action_rollback(Turn *turn, const json_t *request, const char *person, Error *err) {
     const Incident *incident = &turn->incident;
 
-    (void) request;
+    int r = expectation_check(turn, request, err);
+    if (r < 0)
+        return r;
     /* A step that was stuck gets another try: the person may have cleared the way. */
     db_run(turn->db, "UPDATE steps SET state = 'passed' WHERE incident = ? AND state = 'stuck'", DB_INT(incident->id));
     if (!db_number(turn->db,
@@ -134,7 +161,9 @@ int action_rollback(Turn *turn, const json_t *request, const char *person, Error
 int action_retry(Turn *turn, const json_t *request, const char *person, Error *err) {
     Incident *incident = &turn->incident;
 
-    (void) request;
+    int r = expectation_check(turn, request, err);
+    if (r < 0)
+        return r;
     if (incident_is_open(incident))
         return wrong_state(turn, "only one that has ended can be retried", err);
     SCOPED(memory_release) char *live = steps_live(turn);

@@ -7,6 +7,7 @@
 /* 'request' may name "patch" (a digest or its first seven or more digits), "stage" and "candidate". */
 int action_approve(Turn *turn, const json_t *request, const char *person, Error *err);
 /* 'request' may give a "reason". */
+/* These three refuse if the request has a "patch" (a digest, or "none") or a "state" that the incident has not. */
 int action_reject(Turn *turn, const json_t *request, const char *person, Error *err);
 int action_rollback(Turn *turn, const json_t *request, const char *person, Error *err);
 int action_retry(Turn *turn, const json_t *request, const char *person, Error *err);

@@ -88,6 +88,9 @@ int call_export(Call *call, Turn *turn, Error *err) {
     int r = json_get_text(call->request, "candidate") ? shell_candidate(call, turn, spec, err) : 0;
     if (r < 0)
         return r;
+    audit_record(turn->db,
+                 &(AuditEntry){call->person, call->via, "shell", incident->project,
+                               .detail = json_get_text(call->request, "candidate"), .incident = incident->id});
     call->resume = await_job;
     return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
                         err);

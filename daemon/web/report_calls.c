@@ -50,6 +50,7 @@ int call_channel_test(Call *call, Error *err) {
     if (!json_object_get(json_object_get(call->engine->config, "notify"), channel))
         return error_set(err, -EINVAL, "there is no channel '%.64s'; `darn notify list` shows them", channel);
     db_begin(db);
+    call_audit_record(call, "notify-test", NULL, channel);
     call->awaited = notify_test(db, channel);
     int r = db_commit(db, err);
     if (r < 0)

@@ -5,6 +5,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/activation.h"
+#include "base/log.h"
 #include "base/quantity.h"
 #include "config/listen.h"
 #include "web/api.h"
@@ -18,12 +19,12 @@
 /* A round reads or writes once on each connection that is ready. After so many, the rest of the daemon has its turn. */
 #define MOST_ROUNDS 8
 #define DRAIN_USEC (10 * USEC_PER_SEC)
-#define TLS_PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
 struct WebServer {
     Connections connections;
     Api api;
     struct MHD_Daemon *http;
+    TlsIdentity *identity; /* NULL for plain HTTP. */
     sd_event_source *sockets;
     bool closed_any;
     bool activated; /* The listening socket is systemd's. */
@@ -42,6 +43,8 @@ static void on_connection(void *userdata, struct MHD_Connection *http, void **co
     WebServer *server = userdata;
 
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        if (server->identity)
+            tls_identity_present(server->identity, http);
         *context = connection_open(&server->connections, http);
     } else {
         connection_close(MOVE(*context));
@@ -153,15 +156,10 @@ static int socket_listen(WebServer *server, const char *text, int *ret_fd, Error
     return 0;
 }
 
-/* Takes the socket. An empty identity means plain HTTP. */
-static int http_start(WebServer *server, int fd, const TlsIdentity *identity, Error *err) {
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (identity->key.data ? MHD_USE_TLS : 0);
-    struct MHD_OptionItem tls[] = {
-        {identity->key.data ? MHD_OPTION_HTTPS_MEM_KEY : MHD_OPTION_END, 0, identity->key.data},
-        {MHD_OPTION_HTTPS_MEM_CERT, 0, identity->chain.data},
-        {MHD_OPTION_HTTPS_PRIORITIES, 0, (char[]){TLS_PRIORITIES}},
-        {MHD_OPTION_END, 0, NULL},
-    };
+/* Takes the socket. */
+static int http_start(WebServer *server, int fd, Error *err) {
+    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server->identity ? MHD_USE_TLS : 0);
+    const struct MHD_OptionItem *tls = tls_identity_options(server->identity);
 
     server->http = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,              //
                                     MHD_OPTION_ARRAY, tls,                                 //
@@ -183,7 +181,6 @@ static int http_start(WebServer *server, int fd, const TlsIdentity *identity, Er
 
 int web_server_start(Engine *engine, DeliverySink sink, WebServer **ret_server, Error *err) {
     SCOPED(web_server_release) WebServer *server = xalloc(sizeof *server);
-    SCOPED(tls_identity_release) TlsIdentity identity = {0};
     json_t *config = engine->config;
     int fd = -1;
 
@@ -194,19 +191,24 @@ int web_server_start(Engine *engine, DeliverySink sink, WebServer **ret_server, 
     server->connections.event = sd_event_ref(engine->event);
     server->connections.site = (Site){.config = json_incref(config), .batch.sink = sink, .api = &server->api};
     server->api.engine = engine;
-    if (json_object_get(config, "tls") && tls_identity_read(json_object_get(config, "tls"), &identity, err) < 0)
-        return error_add(err, err->code, "cannot use `tls`");
+    if (json_object_get(config, "tls") &&
+        tls_identity_renew(json_object_get(config, "tls"), &server->identity, err) < 0)
+        return err->code;
     int r = exchanges_new(engine, &server->api.exchanges, err);
     if (r >= 0)
         r = socket_listen(server, json_get_label(config, "listen"), &fd, err);
     if (r >= 0)
-        r = http_start(server, fd, &identity, err);
+        r = http_start(server, fd, err);
     if (r >= 0)
         *ret_server = MOVE(server);
     return r;
 }
 
 void web_server_reload(WebServer *server, json_t *config) {
+    Error err = {0};
+
+    if (server->identity && tls_identity_renew(json_object_get(config, "tls"), &server->identity, &err) < 0)
+        log_error("keeping the old certificate: %s", err.message);
     json_decref(server->connections.site.config);
     server->connections.site.config = json_incref(config);
 }
@@ -250,6 +252,7 @@ void web_server_free(WebServer *server) {
         server_finish(server);
         MHD_stop_daemon(server->http);
     }
+    tls_identity_free(server->identity);
     sd_event_source_disable_unref(server->connections.wake);
     sd_event_source_disable_unref(server->drain_deadline);
     fd_release(&server->quiet_fd);

@@ -5,6 +5,7 @@ import grp
 import pwd
 import re
 import shutil
+import signal
 import sqlite3
 import ssl
 import subprocess
@@ -14,6 +15,7 @@ from harness.api import OPERATIONS, Api
 from harness.programs import DARN, DARND
 from harness.requirements import needs, needs_root
 from harness.services import sign
+from harness.waiting import wait_until
 
 
 def sql(state, statement):
@@ -164,6 +166,19 @@ def test_tls_serves_the_api_and_hooks_and_nothing_in_the_clear(daemon, darn, mak
     assert waiting().json["changed"]
     browser.request("POST", "pause", " " * 70000, 413)
     browser.request("POST", "pause", iter([b" " * 40000] * 3), 413)
+
+    waiting = browser.begin("GET", f"events?after={browser.get('events')['cursor']}")
+    for reloads, renewed in enumerate(("cert_file", "key_file"), 1):
+        browser.get("queue")
+        shutil.copy(other[renewed], tls[renewed])
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda reloads=reloads: daemon.log.count("reloaded") == reloads, "the reload")
+    assert daemon.log.count("keeping the old certificate") == 1
+    with pytest.raises(ssl.SSLCertVerificationError):
+        browser.get("queue")
+    browser.tls = context = ssl.create_default_context(cafile=other["cert_file"])
+    browser.post("pause")
+    assert waiting().json["changed"]
 
     with pytest.raises(ConnectionError):
         daemon.request("GET", "/healthz")

@@ -61,6 +61,13 @@ def test_a_fix_is_reviewed_approved_rolled_back_and_audited(shop, darn, state):
     assert "'stage' is required" in approver.post(f"{url}/approve", 400, stage="", patch=digest)["error"]
     approver.post(f"{url}/approve", 409, stage="dev", patch=digest)
     approver.post(f"{url}/approve", 409, stage="staging", patch="0" * 12)
+    approver.post(f"{url}/approve", 409, stage="staging", patch="none")
+    for action in ("reject", "rollback", "retry"):
+        for patch in ("0" * 12, "none"):
+            assert f"the patch is {digest[:12]}" in approver.post(f"{url}/{action}", 409, patch=patch)["error"]
+        assert "waiting, not queued" in approver.post(f"{url}/{action}", 409, state="queued")["error"]
+        assert "the patch is" in darn(action, id, "--patch", "0" * 12, exit=1).stderr
+    approver.post(f"{url}/reject", 400, state="lost")
     assert "price=10" in shop.live()
 
     tail = viewer.begin("GET", f"{url}/logs?offset={log['offset']}&wait=50")
@@ -72,7 +79,7 @@ def test_a_fix_is_reviewed_approved_rolled_back_and_audited(shop, darn, state):
 
     console = Api(shop.daemon)
     console.log_in(darn("login").stdout.strip().split("#")[1])
-    assert console.post(f"{url}/rollback")["state"] == "rolled-back"
+    assert console.post(f"{url}/rollback", patch=digest, state="promoted")["state"] == "rolled-back"
     assert "price=10" in shop.live()
     assert [target["hold"]["incident"] for target in viewer.get("targets")] == [id, id]
     assert f"on hold since incident {id}" in darn("targets").stdout
@@ -120,7 +127,7 @@ def test_a_caller_sees_and_changes_only_its_own_projects(daemon, darn, pair):
     mine, everything = Api.holding(daemon, "mine", "shop:admin"), Api.holding(daemon, "all", "viewer")
     ids = [daemon.webhook(shop, f"{number:040x}")["incident"] for number in range(1, 6)]
     for id in ids[:2]:
-        mine.post(f"incidents/{id}/reject", reason="no")
+        mine.post(f"incidents/{id}/reject", reason="no", patch="none")
     cursor = mine.get("events")["cursor"]
     theirs = daemon.webhook(bank)["incident"]
     darn("pause", "bank")

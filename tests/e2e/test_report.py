@@ -158,6 +158,7 @@ def test_an_open_breaker_is_announced_across_failures_and_a_crash(shop, daemon, 
     assert alerts == {("breaker", "default"), ("notify", "strict"), ("notify", "chat")}
     assert "notifications to 'chat' have failed" in darn("queue").stdout and "status 500" in darn("report").stdout
     assert "status 500" in darn("notify", "test", "chat", exit=1).stderr
+    assert [(entry["action"], entry["detail"]) for entry in darn.json("audit")][-1] == ("notify-test", "chat")
     assert "secret-path" not in daemon.log + darn("notify", "list").stdout
     assert channel(darn, "strict")["dropped"] == 1
 

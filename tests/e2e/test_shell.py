@@ -46,6 +46,7 @@ def test_a_shell_has_the_failing_state_and_leaves_nothing(sandboxd, shop, darn, 
     route = darn("shell", id, "--", "curl", "-s", "-w", "%{http_code}", "http://127.0.0.1:3128/api/healthz")
     assert route.stdout[-3:].startswith("4")
     assert darn("shell", id, "--candidate", "wrong", "--", "head", "-1", "shop.conf").stdout == "price=worse\n"
+    assert [entry["detail"] for entry in darn.json("audit", id) if entry["action"] == "shell"] == ["", "", "wrong"]
     assert darn("shell", id, "--candidate", "meddler", "--", "cat", ".envrc").stdout == "x\n"
     assert "left no patch" in darn("shell", id, "--candidate", "idle", exit=125).stderr
     assert "no candidate 'other'" in darn("shell", id, "--candidate", "other", exit=125).stderr

@@ -20,11 +20,17 @@ const stagesThatAre = (incident, state) =>
 /** @param {Incident} incident */
 const subject = (incident) => [`#${incident.id} `, place(incident)];
 
+/** What must still hold when darnd acts. A rollback is wanted however far the fix has gone since.
+ * @param {Incident} incident @param {Action} action */
+const premise = ({ digest, state }, action) => ({ patch: digest ?? "none", ...(action !== "rollback" && { state }) });
+
 /** @param {Incident} seen @param {Action} action */
 const watch = (seen, action) => async () => {
   /** @type {Details} */
   const now = await get(`/incidents/${seen.id}`);
-  const same = now.digest === seen.digest && (action !== "approve" || now.stage === seen.stage);
+  const same =
+    JSON.stringify(premise(now, action)) === JSON.stringify(premise(seen, action)) &&
+    (action !== "approve" || now.stage === seen.stage);
   return same && now.actions.includes(action)
     ? ""
     : `This incident has changed since you opened this: ${now.reason}. Cancel, and look again.`;
@@ -98,7 +104,7 @@ function reject(incident) {
     ],
     confirm: "Reject",
     kind: "danger",
-    act: ({ reason }) => post(incident, "reject", reason ? { reason } : {}),
+    act: ({ reason }) => post(incident, "reject", { ...premise(incident, "reject"), reason }),
     outdated: watch(incident, "reject"),
   });
 }
@@ -118,7 +124,7 @@ function rollBack(incident) {
     ],
     confirm: "Roll back",
     kind: "danger",
-    act: () => post(incident, "rollback"),
+    act: () => post(incident, "rollback", premise(incident, "rollback")),
     outdated: watch(incident, "rollback"),
   });
 }
@@ -137,7 +143,7 @@ function retry(incident) {
       ),
     ],
     confirm: "Retry",
-    act: () => post(incident, "retry"),
+    act: () => post(incident, "retry", premise(incident, "retry")),
     outdated: watch(incident, "retry"),
   });
 }

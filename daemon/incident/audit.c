@@ -1,6 +1,7 @@
 #include "incident/audit.h"
 
 #include "base/quantity.h"
+#include "incident/view.h"
 
 void audit_record(Db *db, const AuditEntry *entry) {
     db_run(db,
@@ -39,7 +40,5 @@ json_t *audit_list(Db *db, const json_t *projects, int64_t incident, int64_t bef
     else
         rows = db_rows(db, SELECT_AUDIT("AND (?3 OR action NOT LIKE 'token-%' AND action NOT LIKE 'log%')"),
                        DB_INT(before), DB_INT(limit), DB_INT(for_admin));
-    FOR_EACH_ITEM (row, rows)
-        json_set_text(row, "time", timestamp_text((uint64_t) json_get_int(row, "time")).text);
-    return rows;
+    return view_times(rows);
 }

@@ -25,7 +25,8 @@ json_t *report_entry(Engine *engine, int64_t incident) {
                                          " json_remove(failure_json -> 'culprit', '$.diff') AS culprit_json"
                                          " FROM incidents WHERE id = ?",
                                          DB_INT(incident)));
-    json_object_set_new(entry, "url", console ? json_sprintf("%s/#/incidents/%" PRId64, console, incident) : json_null());
+    json_object_set_new(entry, "url",
+                        console ? json_sprintf("%s/#/incidents/%" PRId64, console, incident) : json_null());
     return entry;
 }
 
@@ -59,12 +60,6 @@ static void lists_add(Engine *engine, Period period, const json_t *projects, jso
     }
 }
 
-static json_t *times_spell(json_t *rows) {
-    FOR_EACH_ITEM (row, rows)
-        json_set_text(row, "time", timestamp_text((uint64_t) json_get_int(row, "time")).text);
-    return rows;
-}
-
 static void outcomes_add(Db *db, Period period, const json_t *projects, json_t *report) {
     json_object_update_new(report, db_row(db,
                                           "SELECT json_group_object(state, n) AS outcomes_json FROM (SELECT state,"
@@ -77,11 +72,11 @@ static void outcomes_add(Db *db, Period period, const json_t *projects, json_t *
                                 " GROUP BY 1 ORDER BY 1",
                                 SCOPE(projects, period)));
     json_object_set_new(report, "by_hour",
-                        times_spell(db_rows(db,
-                                            "SELECT time, json_group_object(state, n) AS outcomes_json FROM (SELECT"
-                                            " updated / ?4 * ?4 AS time, state, count(*) AS n FROM " SQL_ENDINGS
-                                            " WHERE " SQL_ENDED " GROUP BY 1, 2) GROUP BY 1 ORDER BY 1",
-                                            SCOPE(projects, period), DB_INT(USEC_PER_HOUR))));
+                        view_times(db_rows(db,
+                                           "SELECT time, json_group_object(state, n) AS outcomes_json FROM (SELECT"
+                                           " updated / ?4 * ?4 AS time, state, count(*) AS n FROM " SQL_ENDINGS
+                                           " WHERE " SQL_ENDED " GROUP BY 1, 2) GROUP BY 1 ORDER BY 1",
+                                           SCOPE(projects, period), DB_INT(USEC_PER_HOUR))));
 }
 
 /* Usage and candidates have no time of their own, so they go with their incident's last change. */
@@ -93,14 +88,14 @@ static void work_add(Db *db, Period period, const json_t *projects, json_t *repo
                                 " JOIN candidates c ON c.incident = i.id WHERE updated >= ?2 AND updated < ?3"
                                 " AND " SQL_IS_CHOSEN " GROUP BY 1 ORDER BY won DESC, 1",
                                 SCOPE(projects, period)));
-    json_object_update_new(
-        report, db_row(db,
-                       "SELECT json_object('cpu_seconds', round(total(usage_json ->> 'cpu_seconds'), 3),"
-                       " 'peak_memory', coalesce(max(usage_json ->> 'peak_memory'), 0),"
-                       " 'disk_bytes', coalesce(sum(usage_json ->> 'disk_bytes'), 0),"
-                       " 'network_bytes', coalesce(sum(usage_json ->> 'network_bytes'), 0)) AS usage_json"
-                       " FROM " SQL_ENDINGS " WHERE updated >= ?2 AND updated < ?3 AND " SQL_IS_CHOSEN,
-                       SCOPE(projects, period)));
+    json_object_update_new(report,
+                           db_row(db,
+                                  "SELECT json_object('cpu_seconds', round(total(usage_json ->> 'cpu_seconds'), 3),"
+                                  " 'peak_memory', coalesce(max(usage_json ->> 'peak_memory'), 0),"
+                                  " 'disk_bytes', coalesce(sum(usage_json ->> 'disk_bytes'), 0),"
+                                  " 'network_bytes', coalesce(sum(usage_json ->> 'network_bytes'), 0)) AS usage_json"
+                                  " FROM " SQL_ENDINGS " WHERE updated >= ?2 AND updated < ?3 AND " SQL_IS_CHOSEN,
+                                  SCOPE(projects, period)));
 }
 
 static void cost_add(Db *db, Period period, const json_t *projects, json_t *report) {
@@ -129,12 +124,12 @@ json_t *report_build(Engine *engine, Period period, const json_t *projects) {
 
     lists_add(engine, period, projects, report);
     json_object_set_new(report, "holds",
-                        times_spell(db_rows(db,
-                                            "SELECT target, (SELECT stage FROM steps INDEXED BY steps_incident"
-                                            "  WHERE incident = h.incident AND target = h.target) AS stage, project,"
-                                            " incident, time FROM holds h LEFT JOIN incidents i ON i.id = h.incident"
-                                            " WHERE " SQL_IS_CHOSEN " ORDER BY time",
-                                            DB_JSON(projects))));
+                        view_times(db_rows(db,
+                                           "SELECT target, (SELECT stage FROM steps INDEXED BY steps_incident"
+                                           "  WHERE incident = h.incident AND target = h.target) AS stage, project,"
+                                           " incident, time FROM holds h LEFT JOIN incidents i ON i.id = h.incident"
+                                           " WHERE " SQL_IS_CHOSEN " ORDER BY time",
+                                           DB_JSON(projects))));
     json_object_set_new(report, "alerts", projects ? json_array() : ledger_alerts(db));
     outcomes_add(db, period, projects, report);
     work_add(db, period, projects, report);

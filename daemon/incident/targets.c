@@ -1,18 +1,12 @@
 #include "incident/targets.h"
 
-#include "base/quantity.h"
 #include "base/text.h"
+#include "incident/view.h"
 #include "stages/stage.h"
 #include "store/schema.h"
 
 /* Projects can share a target, and the caller may not see them all. */
 #define IS_VISIBLE "(?2 IS NULL OR i.project IN (SELECT value FROM json_each(?2)))"
-
-static json_t *dated(json_t *row) {
-    if (row)
-        json_set_text(row, "time", timestamp_text((uint64_t) json_get_int(row, "time")).text);
-    return row;
-}
 
 static json_t *target_view(Db *db, const json_t *projects, const char *project, const json_t *stage,
                            const char *target) {
@@ -22,7 +16,9 @@ static json_t *target_view(Db *db, const json_t *projects, const char *project, 
                           " AND s.id = (SELECT max(id) FROM steps WHERE target = ?1 AND state = 'passed')",
                           DB_TEXT(target), DB_JSON(projects));
     json_t *hold = db_row(db,
-                          "SELECT incident, time FROM holds LEFT JOIN incidents i ON i.id = incident"
+                          "SELECT incident, time, iif(EXISTS (SELECT 1 FROM steps WHERE target = ?1 AND state = 'stuck'"
+                          "  AND +incident = h.incident), 'true', 'false') AS stuck_json"
+                          " FROM holds h LEFT JOIN incidents i ON i.id = incident"
                           " WHERE target = ?1 AND (i.id IS NULL OR " IS_VISIBLE ")",
                           DB_TEXT(target), DB_JSON(projects));
     SCOPED(json_release)
@@ -35,8 +31,8 @@ static json_t *target_view(Db *db, const json_t *projects, const char *project, 
 
     return json_pack("{s:s, s:s, s:s, s:o, s:o?, s:o?, s:O?, s:O?}", "project", project, "stage",
                      json_get_label(stage, "name"), "type", json_get_label(stage, "type"), "target", json_text(target),
-                     "live", dated(live), "hold", dated(hold), "busy", json_object_get(view, "busy"), "waiting",
-                     json_object_get(view, "waiting"));
+                     "live", view_time(live, "time"), "hold", view_time(hold, "time"), "busy",
+                     json_object_get(view, "busy"), "waiting", json_object_get(view, "waiting"));
 }
 
 static bool targets_have(const json_t *targets, const char *target) {

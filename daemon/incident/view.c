@@ -25,16 +25,24 @@
     " '{\"tip\":null,\"commits_behind\":null,\"age_seconds\":null,\"overlap\":[],\"environment_changed\":false,"       \
     "\"stale\":false}') AS staleness_json FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate "
 
-static void time_spell(json_t *row, const char *key) {
-    json_set_text(row, key, timestamp_text((uint64_t) json_get_int(row, key)).text);
+json_t *view_time(json_t *row, const char *key) {
+    if (json_is_integer(json_object_get(row, key)))
+        json_set_text(row, key, timestamp_text((uint64_t) json_get_int(row, key)).text);
+    return row;
+}
+
+json_t *view_times(json_t *rows) {
+    FOR_EACH_ITEM (row, rows)
+        view_time(row, "time");
+    return rows;
 }
 
 static json_t *incident_finish(json_t *row) {
     int64_t age = (int64_t) realtime_usec() - json_get_int(row, "created");
 
     json_set_int(row, "age_seconds", age > 0 ? age / (int64_t) USEC_PER_SEC : 0);
-    time_spell(row, "created");
-    time_spell(row, "updated");
+    view_time(row, "created");
+    view_time(row, "updated");
     return row;
 }
 
@@ -161,6 +169,11 @@ static json_t *advice_view(const Turn *turn) {
     IncidentState state = incident->now.state;
     json_t *advice = json_array();
 
+    if (state == INCIDENT_NEEDS_HUMAN &&
+        db_number(turn->db, "SELECT 1 FROM steps WHERE incident = ? AND +state = 'stuck'", DB_INT(incident->id)))
+        json_array_append_new(advice,
+                              json_pack("{s:o, s:s}", "command", json_sprintf("darn rollback %" PRId64, incident->id),
+                                        "purpose", "tries the undo again, once you have cleared its way"));
     if (state != INCIDENT_UNFIXED && state != INCIDENT_FLAKY)
         return advice;
     json_array_append_new(advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn shell %" PRId64, incident->id),
@@ -188,9 +201,9 @@ json_t *view_details(const Turn *turn) {
         db_rows(turn->db, "SELECT time, gate, measure_json FROM staleness WHERE incident = ? ORDER BY id", DB_INT(id));
 
     FOR_EACH_ITEM (event, events)
-        time_spell(event, "time");
+        view_time(event, "time");
     FOR_EACH_ITEM (entry, history) {
-        time_spell(entry, "time");
+        view_time(entry, "time");
         json_object_update(entry, json_object_get(entry, "measure"));
         json_object_del(entry, "measure");
     }

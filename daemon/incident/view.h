@@ -16,3 +16,8 @@ json_t *view_details(const Turn *turn);
 
 /* A candidate's diff, as {"patch"} for reading and {"patch_bytes"} without loss. */
 json_t *view_patch(Db *db, int64_t candidate);
+
+/* Spells the microseconds under 'key' as a timestamp, if the row has them. Returns the row, which may be NULL. */
+json_t *view_time(json_t *row, const char *key);
+/* The same for each row's "time". */
+json_t *view_times(json_t *rows);

@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "incident/view.h"
 #include "web/credentials.h"
 
 #define MOST_TOKENS 1000
@@ -9,12 +10,7 @@
 #define SELECT_TOKEN "SELECT name, roles_json, creator, created, expires, used FROM tokens "
 
 static json_t *token_finish(json_t *row) {
-    static const char *const times[] = {"created", "expires", "used"};
-
-    for (size_t i = 0; i < COUNT_OF(times); i++)
-        if (json_get_int(row, times[i]))
-            json_set_text(row, times[i], timestamp_text((uint64_t) json_get_int(row, times[i])).text);
-    return row;
+    return view_time(view_time(view_time(row, "created"), "expires"), "used");
 }
 
 static int token_store(Call *call, const char *name, const json_t *roles, Error *err) {

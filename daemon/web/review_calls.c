@@ -1,6 +1,5 @@
 #include "web/review_calls.h"
 
-#include "base/quantity.h"
 #include "base/text.h"
 #include "incident/actions.h"
 #include "incident/ledger.h"
@@ -212,11 +211,9 @@ int call_checks(Call *call, Turn *turn, Error *err) {
         DB_INT(incident->id));
 
     (void) err;
-    FOR_EACH_ITEM (gate, gates)
-        json_set_text(gate, "time", timestamp_text((uint64_t) json_get_int(gate, "time")).text);
     call->result = json_pack("{s:I, s:o, s:o, s:o, s:o, s:o}", "id", (json_int_t) incident->id, "before",
                              checks_before(turn->project, json_get_text(failure, "failed_check")), "failed_tests",
                              list_under(failure, "failed_tests"), "known_failures",
-                             list_under(failure, "known_failures"), "after", after, "gates", gates);
+                             list_under(failure, "known_failures"), "after", after, "gates", view_times(gates));
     return 0;
 }

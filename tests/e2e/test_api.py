@@ -81,7 +81,7 @@ def test_a_fix_is_reviewed_approved_rolled_back_and_audited(shop, darn, state):
     console.log_in(darn("login").stdout.strip().split("#")[1])
     assert console.post(f"{url}/rollback", patch=digest, state="promoted")["state"] == "rolled-back"
     assert "price=10" in shop.live()
-    assert [target["hold"]["incident"] for target in viewer.get("targets")] == [id, id]
+    assert [(it["hold"]["incident"], it["hold"]["stuck"]) for it in viewer.get("targets")] == [(id, False)] * 2
     assert f"on hold since incident {id}" in darn("targets").stdout
     darn("pause")
     assert approver.post(f"{url}/retry")["state"] == "queued"

@@ -278,6 +278,8 @@ def test_a_command_stage_runs_the_operators_commands(shop, rollback, state):
     reason = shop.reach(state, id)["reason"]
     assert json.loads(seen.read_text())["id"] == id
     if state == "needs-human":
+        assert f"incident {id} may still be live" in shop.darn("targets").stdout
+        assert [step["command"] for step in shop.show(id)["advice"]] == [f"darn rollback {id}"]
         assert "may still be deployed" in reason and "no way" in reason and live.read_text() == FIXED
     else:
         assert not live.exists()

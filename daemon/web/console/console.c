@@ -30,6 +30,7 @@
     MODULE(X, queue)                                                                                                   \
     MODULE(X, sandboxes)                                                                                               \
     MODULE(X, targets)                                                                                                 \
+    MODULE(X, transcript)                                                                                              \
     MODULE(X, widgets)
 
 #define ASSET_EMBED(name, path, file, type)                                                                            \

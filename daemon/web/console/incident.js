@@ -28,6 +28,11 @@ import {
   when,
 } from "./widgets.js";
 
+const UNDER_REPAIR = "darn will show the failure and the candidates when the race has ended. The log follows it.";
+
+/** @param {Details} incident */
+const isUnderRepair = ({ state }) => state === "queued" || state === "repairing";
+
 /** The patch that the reader first saw on this visit. @type {{id: number, digest: string | null} | null} */
 let firstSeen = null;
 addEventListener("hashchange", () => (firstSeen = null));
@@ -61,6 +66,7 @@ const decision = (incident, shown) =>
         {},
         incident.next && h("p", {}, h("strong", {}, "Approving will "), incident.next, "."),
         h("p", { class: incident.next && "muted" }, sentence(incident.reason)),
+        isUnderRepair(incident) && h("p.muted", {}, UNDER_REPAIR),
       ),
       actionBar(incident, shown),
     ),
@@ -157,6 +163,7 @@ export async function incidentView(route) {
   /** @type {[Details, Checks]} */
   const [incident, checks] = await Promise.all([get(path), get(`${path}/checks`)]);
   const { candidates } = incident;
+  const hasEvidence = Boolean(incident.excerpt) || !isUnderRepair(incident);
   const shown =
     candidates.find(({ fixer }) => fixer === route.query.get("candidate")) ??
     currentCandidate(incident) ??
@@ -190,7 +197,7 @@ export async function incidentView(route) {
       h(
         "div.stack",
         {},
-        failurePanel(incident),
+        hasEvidence && failurePanel(incident),
         shown?.patch && patchPanel(incident, shown),
         candidates.length > 0 && [racePanel(candidates), candidatesPanel(route, candidates, shown)],
         logPanel(route, incident),
@@ -198,7 +205,7 @@ export async function incidentView(route) {
       h(
         "div.stack",
         {},
-        checksPanel(checks, shown),
+        hasEvidence && checksPanel(checks, shown),
         pushesPanel(incident),
         stalenessPanel(incident),
         costPanel(incident),

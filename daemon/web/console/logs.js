@@ -4,6 +4,7 @@ import { get, messageOf } from "./api.js";
 import { append, h, update } from "./dom.js";
 import { uncoloured } from "./format.js";
 import { poll } from "./live.js";
+import { transcriptText } from "./transcript.js";
 import { filter, panel } from "./widgets.js";
 
 const CHARACTERS_KEPT = 1_000_000;
@@ -45,7 +46,7 @@ function follow(id, transcript, key) {
     /** @type {{log: string, offset: number, open: boolean}} */
     const reply = await get(`/incidents/${id}/logs`, { offset, transcript, wait: 25 }, signal);
     offset = reply.offset;
-    isCut = extend(output, reply.log) || isCut;
+    isCut = extend(output, transcript ? transcriptText(reply.log) : reply.log) || isCut;
     update(status, [
       reply.open ? "Following live." : offset ? "The log is complete." : "There is no log.",
       isCut && ` Only its end is shown: darn logs ${id} has all.`,
@@ -77,7 +78,7 @@ export function logPanel(route, { id, transcripts, state }) {
     transcripts.length > 0 &&
       filter(route, "transcript", "Log to show", [
         ["", "The incident's log"],
-        ...transcripts.map((name) => [name, `Transcript of ${name}`]),
+        ...transcripts.map((name) => [name, `Transcript of ${name.replace(/^(\d+)\/(.*)\.jsonl$/, "$2, race $1")}`]),
       ]),
     h("div", {
       "data-log": id,

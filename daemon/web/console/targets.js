@@ -6,7 +6,9 @@ import { h } from "./dom.js";
 import { badge, button, digest, empty, heading, incidentLink, muted, notice, terms, when } from "./widgets.js";
 
 /** @param {Target} target */
-function targetCard({ project, stage, type, target, live, busy, hold, waiting }) {
+export function targetCard({ project, stage, type, target, live: last, busy, hold, waiting }) {
+  const live = hold?.stuck ? null : last;
+  const known = live && [incidentLink(live.incident), ` by ${live.fixer}, `, when(live.time)];
   const unavailable = roleLack("approver", project);
   return h(
     "article.card",
@@ -22,10 +24,7 @@ function targetCard({ project, stage, type, target, live, busy, hold, waiting })
     ),
     h("p.muted", {}, `${type} · `, target),
     terms([
-      [
-        "Live",
-        live ? [incidentLink(live.incident), ` by ${live.fixer}, `, when(live.time)] : muted("no fix of darn's"),
-      ],
+      ["Live", hold?.stuck ? "unknown" : (known ?? muted("no fix of darn's"))],
       ["Patch", digest(live?.digest)],
       ["Commit", digest(live?.commit)],
       ["Under way", busy && incidentLink(busy)],
@@ -33,10 +32,11 @@ function targetCard({ project, stage, type, target, live, busy, hold, waiting })
     ]),
     hold &&
       notice(
-        "warn",
+        hold.stuck ? "bad" : "warn",
         incidentLink(hold.incident),
-        " was rolled back here ",
+        hold.stuck ? " could not be undone here " : " was rolled back here ",
         when(hold.time),
+        hold.stuck && ", and may still be live",
         ". Later fixes wait until someone approves one and it passes.",
       ),
     live &&

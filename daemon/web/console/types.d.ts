@@ -134,7 +134,7 @@ interface Target {
   busy: number | null;
   waiting: number[];
   live: { incident: number; fixer: string; digest: string; commit: string; time: string } | null;
-  hold: { incident: number; time: string } | null;
+  hold: { incident: number; time: string; stuck: boolean } | null;
 }
 
 interface Sandbox {

@@ -131,7 +131,8 @@ async function rollbackHoldsTheTargets(page) {
   await press(page, "g t");
   const production = page.getByRole("article", { name: "shop production" });
   await button(production, "Roll back #1…").click();
-  await confirm(page, "Roll back");
+  const [request] = await Promise.all([page.waitForRequest(/rollback$/), confirm(page, "Roll back")]);
+  assert.match(request.postDataJSON().patch, /^[0-9a-f]{64}$/);
   await see(production, "on hold");
   assert.deepEqual(await host("live"), [facts.good, facts.good]);
 
@@ -177,6 +178,21 @@ async function aLongDiffHidesNothing(page) {
     return [label, element.querySelectorAll(".add, .del").length];
   });
   assert.deepEqual([folded, unfolded], ["33 more lines: show", 41]);
+}
+
+async function aTranscriptAndAFailedUndoReadPlainly(page) {
+  const [transcript, target] = await page.evaluate(async () => {
+    const { transcriptText } = await import("/console/transcript.js");
+    const { targetCard } = await import("/console/targets.js");
+    const entry = { type: "reply", time: "T", text: "a\nb", calls: [{ name: "run" }], truncated: false };
+    const hold = { incident: 1, time: new Date().toISOString(), stuck: true };
+    return [
+      transcriptText(`${JSON.stringify(entry)}\nnull\n{cut`),
+      targetCard({ project: "shop", live: null, hold, waiting: [] }).textContent,
+    ];
+  });
+  assert.equal(transcript, "T reply\n  text:\n    a\n    b\n  calls:\n    name: run\n  null\n  {cut\n");
+  assert.match(target, /unknown#1 could not be undone here .*may still be live/);
 }
 
 async function sandboxesComeAndGo(page) {
@@ -226,6 +242,7 @@ async function main() {
     await aRetriedFixIsRejected(page);
     await onlyWebAddressesBecomeLinks(page);
     await aLongDiffHidesNothing(page);
+    await aTranscriptAndAFailedUndoReadPlainly(page);
     await sandboxesComeAndGo(page);
     await aLostConnectionShowsAndHeals(page);
     assert.deepEqual(problems, []);

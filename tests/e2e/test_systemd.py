@@ -30,6 +30,8 @@ def machine(scratch):
     try:
         machine.boot("--bind-ro=/usr", f"--bind-ro={installed}/usr/local:/usr/local")
         machine.run("systemd-sysusers darn.conf; systemd-tmpfiles --create darn.conf; systemctl enable darnd")
+        if "libasan" in machine.run("ldd /usr/local/bin/darnd"):
+            drop_in(machine, "darnd.service", "leak-sanitizer", "[Service]\nSystemCallFilter=ptrace\n")
         yield machine
     finally:
         machine.close()

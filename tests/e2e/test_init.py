@@ -10,7 +10,7 @@ import yaml
 WORKFLOW = """\
 name: CI
 on: [push, pull_request]
-env: {MODE: strict}
+env: {MODE: strict, NPM_TOKEN: "${{ secrets.NPM_TOKEN }}", GH_TOKEN: "${{ github.token }}"}
 jobs:
   test:
     name: Test on ${{ matrix.os }}
@@ -94,6 +94,7 @@ def test_a_workflow_becomes_setup_and_checks_and_the_rest_is_listed(darn, scratc
         ("lint", ["lint"], "set -e\ncd 'web app'\nnpm run lint", {"MODE": "strict"}),
     ]
     listed = [
+        "NPM_TOKEN",
         "setup-node",
         "apt-get",
         "send-report",

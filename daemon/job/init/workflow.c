@@ -145,7 +145,7 @@ static const char *obstacle_of(const Job *job) {
         return "runs on Windows or macOS";
     if (json_object_get(definition, "services"))
         return "needs `services:`";
-    if (uses_secrets(json_object_get(definition, "env")) || uses_secrets(json_object_get(job->workflow, "env")))
+    if (uses_secrets(json_object_get(definition, "env")))
         return "gives a secret to every step";
     if (expression_truth(job->scope, json_get_text(definition, "if") ?: "true") == TRUTH_NO)
         return "does not run when all goes well";

@@ -4,8 +4,6 @@
 #include "cli/describe.h"
 #include "cli/table.h"
 
-#define PAGE_SIZE 500
-
 static void entries_print(const json_t *entries) {
     SCOPED(table_release) Table table = {.clip = true};
 
@@ -27,28 +25,8 @@ static void entries_print(const json_t *entries) {
     table_print(&table, stdout);
 }
 
-/* Appends the newest entries, oldest first. */
-static int entries_fetch(const Invocation *call, json_t *fields, int64_t limit, json_t *out, Error *err) {
-    SCOPED(json_release) json_t *newest = json_array();
-
-    for (int64_t left = limit; left > 0; left -= PAGE_SIZE) {
-        SCOPED(json_release) json_t *page = NULL;
-        json_set_int(fields, "limit", left < PAGE_SIZE ? left : PAGE_SIZE);
-        int r = control_call(call, "audit", fields, &page, err);
-        if (r < 0)
-            return r;
-        json_array_extend(newest, json_object_get(page, "entries"));
-        if (!json_get_int(page, "next"))
-            break;
-        json_set_int(fields, "before", json_get_int(page, "next"));
-    }
-    for (size_t i = json_array_size(newest); i-- > 0;)
-        json_array_append(out, json_array_get(newest, i));
-    return 0;
-}
-
 static int audit(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *fields = json_object(), *entries = json_array();
+    SCOPED(json_release) json_t *fields = json_object(), *entries = NULL;
     const char *id = invocation_operand(call, 0);
     int64_t incident = 0, limit = 0;
 
@@ -57,7 +35,7 @@ static int audit(const Invocation *call, Error *err) {
         return r;
     json_set_int(fields, "incident", incident);
     json_set_text(fields, "project", invocation_value(call, "project"));
-    r = entries_fetch(call, fields, limit, entries, err);
+    r = control_call_pages(call, "audit", "entries", fields, limit, &entries, err);
     if (r >= 0 && call->json)
         print_json(entries);
     else if (r >= 0 && json_array_size(entries) == 0)

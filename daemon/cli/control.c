@@ -9,6 +9,7 @@
 
 #define REQUEST_LIMIT (64 * KIB)
 #define REPLY_LIMIT (512 * MIB)
+#define PAGE_SIZE 500
 #define ANSWER_SECONDS 60
 
 static int daemon_connect(const char *state, int *ret_fd, Error *err) {
@@ -72,6 +73,27 @@ int control_call(const Invocation *call, const char *name, const json_t *fields,
         return error_set(err, command_error_for(json_get_int(reply, "exit")), "%s", json_get_label(reply, "error"));
     *ret_result = json_incref(json_object_get(reply, "result"));
     return *ret_result ? 0 : error_set(err, -EBADMSG, "darnd's answer has no result");
+}
+
+int control_call_pages(const Invocation *call, const char *name, const char *key, json_t *fields, int64_t limit,
+                       json_t **ret_rows, Error *err) {
+    SCOPED(json_release) json_t *newest = json_array();
+
+    for (int64_t left = limit; left > 0; left -= PAGE_SIZE) {
+        SCOPED(json_release) json_t *page = NULL;
+        json_set_int(fields, "limit", left < PAGE_SIZE ? left : PAGE_SIZE);
+        int r = control_call(call, name, fields, &page, err);
+        if (r < 0)
+            return r;
+        json_array_extend(newest, json_object_get(page, key));
+        if (!json_get_int(page, "next"))
+            break;
+        json_set_int(fields, "before", json_get_int(page, "next"));
+    }
+    *ret_rows = json_array();
+    for (size_t i = json_array_size(newest); i-- > 0;)
+        json_array_append(*ret_rows, json_array_get(newest, i));
+    return 0;
 }
 
 int control_incident_fields(const Invocation *call, const char *const *options, json_t **ret_fields, Error *err) {

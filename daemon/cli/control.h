@@ -7,6 +7,11 @@
  * as command_error_for() its exit status. */
 int control_call(const Invocation *call, const char *name, const json_t *fields, json_t **ret_result, Error *err);
 
+/* The newest 'limit' rows under 'key', oldest first, asked for a page at a time so that darnd is never held up. It
+ * changes 'fields'. The caller owns *ret_rows. */
+int control_call_pages(const Invocation *call, const char *name, const char *key, json_t *fields, int64_t limit,
+                       json_t **ret_rows, Error *err);
+
 /* The fields of a call on one incident: "id" from the first operand, and each of the command's options that was given
  * and is named in 'options', which ends with NULL and may be NULL. The caller owns *ret_fields. */
 int control_incident_fields(const Invocation *call, const char *const *options, json_t **ret_fields, Error *err);

@@ -43,18 +43,16 @@ static void incidents_print(const json_t *incidents) {
 static int incidents_list(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *fields = json_object(), *incidents = NULL;
     const char *limit = invocation_value(call, "limit");
-    int64_t count = 0;
+    int64_t count = INT64_MAX;
 
     int r = limit ? argument_integer("--limit", limit, 1, INT32_MAX, &count, err) : 0;
     if (r < 0)
         return r;
-    if (limit)
-        json_set_int(fields, "limit", count);
     if (invocation_has(call, "project"))
         json_set_text(fields, "project", invocation_value(call, "project"));
     if (invocation_has(call, "in"))
         json_set_text(fields, "state", invocation_value(call, "in"));
-    r = control_call(call, "incidents", fields, &incidents, err);
+    r = control_call_pages(call, "incidents", "incidents", fields, count, &incidents, err);
     if (r < 0)
         return r;
 

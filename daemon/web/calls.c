@@ -178,7 +178,6 @@ static const struct CallRow {
 } rows[] = {
     {"projects", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_project_list},
     {"incidents", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_incidents},
-    {"incident-page", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_incident_page},
     {"queue", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_queue},
     {"alerts", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_alerts},
     {"targets", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_targets},

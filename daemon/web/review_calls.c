@@ -99,34 +99,15 @@ static json_t *ids_find(Db *db, const json_t *projects, const char *state, int64
     return db_rows(db, SELECT_IDS("", ""), DB_INT(before), DB_INT(limit));
 }
 
-static int state_check(const char *state, Error *err) {
-    return state && incident_state_from_name(state) < 0 ? error_set(err, -EINVAL, "there is no state '%.64s'", state)
-                                                        : 0;
-}
-
 int call_incidents(Call *call, Error *err) {
-    SCOPED(json_release) json_t *projects = call_projects(call);
-    const char *state = json_get_text(call->request, "state");
-    int64_t limit = json_get_int(call->request, "limit");
-
-    int r = state_check(state, err);
-    if (r < 0)
-        return r;
-    SCOPED(json_release) json_t *ids = ids_find(call->engine->db, projects, state, INT64_MAX, limit > 0 ? limit : -1);
-    call->result = json_array();
-    for (size_t i = json_array_size(ids); i-- > 0;)
-        json_array_append_new(call->result,
-                              view_incident(call->engine->db, json_get_int(json_array_get(ids, i), "id")));
-    return 0;
-}
-
-int call_incident_page(Call *call, Error *err) {
     SCOPED(json_release) json_t *projects = call_projects(call);
     const char *state = json_get_text(call->request, "state");
     Page page;
 
-    int r = state_check(state, err);
-    if (r < 0 || (r = call_page(call, &page, err)) < 0)
+    if (state && incident_state_from_name(state) < 0)
+        return error_set(err, -EINVAL, "there is no state '%.64s'", state);
+    int r = call_page(call, &page, err);
+    if (r < 0)
         return r;
     SCOPED(json_release) json_t *ids = ids_find(call->engine->db, projects, state, page.before, page.limit + 1);
     json_t *incidents = json_array();

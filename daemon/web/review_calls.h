@@ -10,10 +10,8 @@ int call_targets(Call *call, Error *err);
 int call_report(Call *call, Error *err);
 /* The result is a string. */
 int call_metrics(Call *call, Error *err);
-/* Oldest first, and all of them unless there is a "limit". */
-int call_incidents(Call *call, Error *err);
 /* Newest first, a page at a time. */
-int call_incident_page(Call *call, Error *err);
+int call_incidents(Call *call, Error *err);
 
 int call_show(Call *call, Turn *turn, Error *err);
 int call_diff(Call *call, Turn *turn, Error *err);

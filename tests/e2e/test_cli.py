@@ -108,9 +108,16 @@ def test_arguments_reach_the_daemon_as_written(darn, answer, args, sent):
 
 
 def test_filters_reach_the_daemon(darn, answer):
-    requests = answer({"result": []})
+    requests = answer({"result": {"incidents": []}})
     assert darn("incidents", "--project", "shop", "--in", "waiting", "-n5").stdout == "No incidents.\n"
     assert requests == [{"call": "incidents", "project": "shop", "state": "waiting", "limit": 5}]
+
+
+def test_all_incidents_are_fetched_a_page_at_a_time(darn, answer):
+    pages = [{"incidents": [incident(id=9), incident(id=8)], "next": 8}, {"incidents": [incident(id=2)], "next": None}]
+    requests = answer(*({"result": page} for page in pages))
+    assert [row["id"] for row in darn.json("incidents")] == [2, 8, 9]
+    assert [(request["limit"], request.get("before")) for request in requests] == [(500, None), (500, 8)]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +131,8 @@ def test_the_daemons_refusal_sets_the_exit_status(darn, answer, reply, status, c
 
 
 def test_columns_line_up_whatever_the_script(darn, answer):
-    answer({"result": [incident(ref="refs/heads/修正"), incident(id=100, ref="refs/heads/cafe\u0301s", reason="why")]})
+    rows = [incident(id=100, ref="refs/heads/cafe\u0301s", reason="why"), incident(ref="refs/heads/修正")]
+    answer({"result": {"incidents": rows}})
     assert darn("incidents").stdout.splitlines() == [
         "ID   PROJECT  REF    COMMIT      STATE   AGE    BEHIND  REASON",
         "1    shop     修正   ababababab  queued  1m30s  -",
@@ -133,7 +141,7 @@ def test_columns_line_up_whatever_the_script(darn, answer):
 
 
 def test_a_terminal_gets_colour_unless_no_color_is_set_and_rows_that_fit(darn, answer):
-    answer(*[{"result": [incident(state="promoted", reason="long " * 50)]}] * 2)
+    answer(*[{"result": {"incidents": [incident(state="promoted", reason="long " * 50)]}}] * 2)
     assert "\x1b[32mpromoted" in darn.on_terminal("incidents")
     plain = darn.on_terminal("incidents", env={"NO_COLOR": "1"}, columns=90)
     assert "\x1b" not in plain and plain.endswith("...\n") and max(map(len, plain.splitlines())) == 90
@@ -147,7 +155,7 @@ def test_other_peoples_text_cannot_steer_the_terminal(darn, answer):
     one.update(culprit={key: HOSTILE for key in ("commit", "subject", "author", "diff")}, advice=[{"command": HOSTILE}])
     candidate.update(details={HOSTILE: HOSTILE, "nested": {"text": HOSTILE}})
     for args, reply in [
-        (["incidents"], {"result": [one]}),
+        (["incidents"], {"result": {"incidents": [one]}}),
         (["queue"], {"result": [one]}),
         (["show", 1], {"result": one}),
         (["show", 1, "--json"], {"result": one}),

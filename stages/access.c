@@ -12,7 +12,7 @@
 
 #define HELPER                                                                                                         \
     "!f() { test \"$1\" != get || printf 'username=%s\\npassword=%s\\n' \"$DARN_GIT_USER\" \"$" REMOTE_SECRET "\"; "   \
-                                                                                                              "}; f"
+    "}; f"
 
 /* Without a user, and without the scheme's usual port. NULL unless it is an HTTP address. */
 static char *origin_of_url(const char *url) {

@@ -20,8 +20,8 @@ struct Workspace {
      * runs `setup` itself, and 'base' is what the failed one left. */
     bool setup_failed;
     json_t *earlier_versions; /* What the warm base had installed, if `setup` ran afresh (versions.h). May be NULL. */
-    bool warm;         /* Some of it came from the warm base. */
-    bool setup_reused; /* The result of `setup` did. */
+    bool warm;                /* Some of it came from the warm base. */
+    bool setup_reused;        /* The result of `setup` did. */
 };
 
 /* The name of the sandbox that checks and fixers start from. */

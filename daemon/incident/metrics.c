@@ -72,9 +72,8 @@ static void sample_write(const Family *family, const json_t *row, Buffer *out) {
 void metrics_write(Engine *engine, const json_t *projects, Buffer *out) {
     for (const Family *family = families; family < families + COUNT_OF(families); family++) {
         SCOPED(json_release)
-        json_t *rows = family->sql
-                           ? db_query(engine->db, family->sql, DB_VALUES())
-                           : db_rows(engine->db, "SELECT * FROM tallies WHERE name = ?", DB_TEXT(family->name));
+        json_t *rows = family->sql ? db_query(engine->db, family->sql, DB_VALUES())
+                                   : db_rows(engine->db, "SELECT * FROM tallies WHERE name = ?", DB_TEXT(family->name));
 
         buffer_printf(out, "# HELP darn_%s %s\n# TYPE darn_%s %s\n", family->name, family->help, family->name,
                       text_ends_with(family->name, "_total") ? "counter" : "gauge");

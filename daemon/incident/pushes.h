@@ -12,5 +12,6 @@ void pushes_hear(Engine *engine, const char *project, const char *sha);
 
 /* The incident's commits that reached the remote, oldest first. The caller owns the array.
  *   {"sha", "kind": "fix" | "revert", "stage", "branch", "undone": bool, "pull": {"number", "url"} that darn opened, or
- *    null, "ci": "pending" | "green" | "failing" | "worse" | "unconfirmed", or null for a revert, "detail": in words} */
+ *    null, "ci": "pending" | "green" | "failing" | "worse" | "unconfirmed", or null for a revert, "detail": in words}
+ */
 json_t *pushes_view(Db *db, int64_t incident);

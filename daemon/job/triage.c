@@ -28,8 +28,7 @@ static int pull_set(json_t *finding, const json_t *whole, Error *err) {
     json_t *pull = json_copy((json_t *) whole);
     bool is_ours = text_equal(json_get_text(pull, "origin"), "branch");
     SCOPED(memory_release)
-    char *branch = xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "head_ref")),
-         *ref = NULL;
+    char *branch = xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "head_ref")), *ref = NULL;
 
     json_object_del(pull, "body");
     json_object_set_new(finding, "pull", pull);

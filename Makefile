@@ -165,9 +165,12 @@ lint-python:
 	@flake8 $(PYTHON_FILES)
 	@black --line-length 120 --quiet --check --diff $(PYTHON_FILES)
 
+# The analyzer's own limit of steps for each function is 225000, which takes several times as long.
+ANALYZER_STEPS ?= 40000
 lint-tidy: $(TIDY_TARGETS)
 lint-tidy/%:
-	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics \
+	    -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS)
 
 include units/install.mk
 

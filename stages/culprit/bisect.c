@@ -8,7 +8,7 @@
 #include "stages/paths.h"
 #include "stages/workspace.h"
 
-enum { LINE_LIMIT = 1024, GALLOP_LIMIT = 256 };
+enum { LINE_LIMIT = 1024, GALLOP_LIMIT = 256, HINT_CROWD = 8 };
 
 #define PROSE "*.md *.rst *.adoc LICENSE* COPYING* README* CHANGELOG* NEWS* AUTHORS*"
 #define UNLIKELY 0.1  /* A commit that changes nothing but prose, or nothing in the project's folder. */
@@ -61,7 +61,10 @@ static void line_weigh(Bisect *bisect) {
         if (bisect->hint == SIZE_MAX || pointed[i] > pointed[bisect->hint])
             bisect->hint = i;
     }
-    for (size_t i = 0; rank > 0 && i < count; i++)
+    /* A file that most of a long line of commits changed points at none of them. */
+    if (rank > HINT_CROWD && rank > count / 2)
+        bisect->hint = SIZE_MAX;
+    for (size_t i = 0; bisect->hint != SIZE_MAX && i < count; i++)
         bisect->chances[i] += pointed[i] / hinted * plain * HINT_ODDS;
     if (bisect->line.items->uncommitted)
         bisect->hint = 0;
@@ -117,16 +120,23 @@ static void cuts_queue(Bisect *bisect, size_t bad, size_t good) {
     }
 }
 
+/* The last green commit is run only if no newer one has passed in the first round. */
 int bisect_confirm(Bisect *bisect, Error *err) {
+    size_t bad = 0;
+
     if (bisect->hint != SIZE_MAX) {
         queue_at(bisect, bisect->hint + 1);
         queue_at(bisect, bisect->hint);
+    } else if (bisect->anchor > HINT_CROWD) {
+        cuts_queue(bisect, 0, bisect->anchor);
     }
     int r = probes_run(bisect->probes, err);
     if (r < 0 || bisect->anchor == 0 || bisect_green(bisect))
         return r;
+    for (size_t i = 1; i < bisect->anchor; i++)
+        bad = outcome_at(bisect, i) == PROBE_UNTRIED ? bad : i;
     queue_at(bisect, bisect->anchor);
-    cuts_queue(bisect, bisect->hint < bisect->anchor ? bisect->hint + 1 : 0, bisect->anchor);
+    cuts_queue(bisect, bad, bisect->anchor);
     return probes_run(bisect->probes, err);
 }
 

@@ -18,6 +18,7 @@ typedef struct World {
     json_t *signals;
     int sink_result;
     size_t batches;
+    Engine engine;
     WebServer *server;
     ListenAddress address;
     Schedule *schedule;
@@ -60,9 +61,10 @@ static void server_start(World *world) {
                              "{'secret_file': 'secret'}}}}}");
 
     scratch_write("secret", "key\n", 4);
+    world->engine = (Engine){.event = world->event, .config = config};
     for (int port = 10000 + getpid() % 20000; !world->server && port < 32000; port++) {
         json_object_set_new(config, "listen", json_sprintf("127.0.0.1:%d", port));
-        (void) web_server_start(world->event, config, (DeliverySink){record_batch, world}, &world->server, &(Error){0});
+        (void) web_server_start(&world->engine, (DeliverySink){record_batch, world}, &world->server, &(Error){0});
     }
     assert_non_null(world->server);
     assert_int_equal(listen_parse(json_get_label(config, "listen"), &world->address, &(Error){0}), 0);

@@ -4,10 +4,11 @@
 #include "stages/doubts/match.h"
 #include "stages/paths.h"
 
-enum { TEST_FILE_LIMIT = 300, BRANCH_LIMIT = 8 };
+enum { TEST_FILE_LIMIT = 300, BRANCH_LIMIT = 8, SHORTEST_PART = 3 };
 
 #define LITERAL "(?:(?<![\\w.])[0-9]+(?:\\.[0-9]+)?\\b|\"[^\"\\n]{0,80}\"|'[^'\\n]{0,80}')"
-#define CONDITION "[^\\n]{0,100}?(?:==|strcmp)[^\\n]{0,100}?"
+#define CONDITION                                                                                                      \
+    "[^\\n]{0,100}?(?:==|strcmp|strstr|(?i:includes|contains|(?:starts|ends)_?with)\\(|[\"'] in )[^\\n]{0,100}?"
 #define RETURN "\\breturn\\s+-?" LITERAL "(?=[ \\t\\r]*(?:[;}#]|$))"
 
 /* Strings lose their quotes, whose kind may differ between the code and its test. */
@@ -28,6 +29,19 @@ static bool is_particular(const Strings *literals) {
     return count >= 2 || (count == 1 && literals->count == 1 && match_text("^[0-9]{3,}[1-9][0-9]*$", *literals->items));
 }
 
+/* A condition may look for a part of the input, but the answer, which is the last literal, must be whole. */
+static bool are_among(const Strings *literals, const Strings *there) {
+    if (!strings_surplus(literals, there))
+        return true;
+    if (literals->count != 2 || strlen(literals->items[0]) < SHORTEST_PART ||
+        !strings_contain(there, literals->items[1]))
+        return false;
+    FOR_EACH_STRING (text, there)
+        if (!text_equal(text, literals->items[1]) && strstr(text, literals->items[0]))
+            return true;
+    return false;
+}
+
 /* A test's input and its answer share a line, be it an assertion or a row in a table of cases. */
 static bool is_asserted(const Strings *literals, const Buffer *tests) {
     SCOPED(strings_release) Strings lines = {0};
@@ -36,7 +50,7 @@ static bool is_asserted(const Strings *literals, const Buffer *tests) {
     FOR_EACH_STRING (line, &lines) {
         SCOPED(strings_release) Strings there = {0};
         literals_read(line, &there);
-        if (!strings_surplus(literals, &there))
+        if (are_among(literals, &there))
             return true;
     }
     return false;

@@ -4,7 +4,9 @@
 #include "git/mirror.h"
 #include "git/trial_merge.h"
 #include "job/promote.h"
+#include "stages/recheck.h"
 #include "stages/report.h"
+#include "stages/verify.h"
 
 int merged_commit(Repo *repo, const json_t *spec, const ObjectId *commit, ObjectId *ret_tested, Error *err) {
     ObjectId base = job_commit_id(spec, "merged"), head = *commit;
@@ -120,4 +122,24 @@ int merged_carry(Repo *repo, const json_t *spec, const ObjectId *tested, const O
             outcome_revise(result, candidate);
     }
     return 0;
+}
+
+int merged_verify_alone(const json_t *spec, const StageRun *run, StageResult *result, Error *err) {
+    WorkspaceSpec workspace = {.state = run->state,
+                               .repo = run->repo,
+                               .commit = run->base,
+                               .ref = json_get_text(run->incident, "ref"),
+                               .project = run->project};
+    SCOPED(recheck_release) Recheck recheck = {0};
+    Verification verification;
+
+    if (!*json_get_label(spec, "merged"))
+        return 0;
+    int r = recheck_open(&workspace, NULL, &recheck, err);
+    if (r >= 0)
+        r = verify_commit(recheck.workspace, &run->head, "verify alone", &verification, err);
+    if (r < 0 || verification.verdict == VERDICT_PASSED)
+        return r;
+    return stage_end(result, STAGE_FAILED, "the fix passes only merged with the pull's base; without it, %s",
+                     verification.reason);
 }

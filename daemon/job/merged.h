@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "git/repo.h"
+#include "stages/stage.h"
 
 /* What to test in place of 'commit'. PATCH_CONFLICT if it does not merge. */
 int merged_commit(Repo *repo, const json_t *spec, const ObjectId *commit, ObjectId *ret_tested, Error *err);
@@ -16,3 +17,7 @@ int merged_enter(Repo *repo, const json_t *spec, json_t *project, ObjectId *comm
  */
 int merged_carry(Repo *repo, const json_t *spec, const ObjectId *tested, const ObjectId *head, json_t *result,
                  Error *err);
+
+/* For a stage that deploys the pull's own tree, which only passed merged: fails the stage unless it passes alone too.
+ */
+int merged_verify_alone(const json_t *spec, const StageRun *run, StageResult *result, Error *err);

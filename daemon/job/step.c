@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "base/fs.h"
+#include "job/merged.h"
 #include "job/promote.h"
 #include "stages/operator.h"
 #include "stages/report.h"
@@ -127,7 +128,10 @@ int job_stage(const json_t *spec, json_t *result, Error *err) {
     StageResult end = {0};
 
     int r = step_open(spec, &step, err);
-    if (r >= 0)
+    /* A stage that resumes only publishes a commit, for CI to merge again. */
+    if (r >= 0 && step.type->deploys_tree && !step.type->resumes)
+        r = merged_verify_alone(spec, &step.run, &end, err);
+    if (r >= 0 && end.outcome == STAGE_PASSED)
         r = step_enter(&step, &end, err);
     read_only_explain(err->message, sizeof err->message);
     read_only_explain(end.reason, sizeof end.reason);

@@ -169,6 +169,22 @@ def test_a_failure_only_in_the_merge_is_reproduced_there_and_mended_on_the_head(
     assert forge.read(pull, "used") == "new" and forge.git("show", "-s", "--format=%P", forge.head(pull)) == head
 
 
+def test_a_fix_that_passes_only_in_the_merge_is_not_released(start, daemon, scratch):
+    forge = start(
+        files={"wanted": "old\n"},
+        check="test ! -e used || cmp wanted used",
+        fixers=[{"name": "pull", "run": "cp wanted used"}],
+        pipelines={"pull_request": ["sandbox", "verify", "preview"]},
+        stages={"preview": {"type": "release", "path": scratch / "preview", "approve": False}},
+    )
+    pull = forge.open_pull({"used": "old\n"})
+    forge.push({"wanted": "new\n"})
+    forge.ci(pull, merge=True)
+
+    incident = daemon.wait_for("rolled-back", incident_at(forge, forge.head(pull))["id"])
+    assert "passes only merged" in incident["reason"] and not (scratch / "preview").exists()
+
+
 @pytest.mark.heavy
 def test_a_chain_of_darns_own_failing_commits_is_bounded(start, daemon):
     # Only a pushed commit has the trailer, so each fix passes in the sandbox and fails once it is pushed.

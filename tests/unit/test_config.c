@@ -74,7 +74,8 @@ static void defaults_are_filled_in(void **state) {
                 " 'hooks': {}, 'env': {}, 'protect': [], 'allow': [], 'generated': [], 'timeout': 600000000,"
                 " 'stale': {'commits': 0, 'age': 86400000000, 'overlap': true, 'environment': true}, 'daily': {},"
                 " 'stages': {}, 'pipelines': {'branch': [], 'pull_request': [], 'files': []}}},"
-                " 'retention': {'logs': 2592000000000, 'incidents': 15552000000000}}");
+                " 'retention': {'logs': 2592000000000, 'incidents': 15552000000000},"
+                " 'access': {'session': 43200000000}}");
 }
 
 static const char full[] = SHOP "    branch: refs/heads/release/é\n"

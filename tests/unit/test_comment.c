@@ -204,7 +204,7 @@ static void a_patch_is_exact_or_says_that_it_is_not(void **state) {
 
         markdown_split(body, &prose, &diff);
         assert_int_equal(exact, buffer_equal(&diff, &patch));
-        assert_int_equal(exact, !strstr(prose.data, "not the whole patch"));
+        assert_int_equal(exact, !strstr(buffer_text(&prose), "not the whole patch"));
         assert_true(exact || patch.size > COMMENT_LEAST_LIMIT - 1024);
         exact_ones += exact;
     }

@@ -13,8 +13,7 @@ listen: 127.0.0.1:7420
 concurrency: 2
 
 # Who hears of fixes that wait, promotions, rollbacks and alerts. See docs/operations.md.
-# notify:
-#   ops: {type: slack, url_file: slack.url, report: "07:30"}
+# notify: {ops: {type: slack, url_file: slack.url, report: "07:30"}}
 
 # Models for the fixers agent, claude-code and codex. darn needs none. See docs/models.md.
 models:

@@ -29,20 +29,25 @@ def kept(name, make):
     return folder
 
 
-def copy_minimal(folder):
-    """The host's release with only what it takes to boot."""
+def copy_minimal(folder, release=None):
+    """That release, or else the host's, with only what it takes to boot."""
     require("root", "debootstrap")
-    release = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    release = release or platform.freedesktop_os_release()["VERSION_CODENAME"]
     options = ["--variant=minbase", "--include=systemd,dbus", release]
-    run("cp", "-a", kept("base", lambda draft: run("debootstrap", *options, draft, source_line().split()[1])), folder)
+    base = kept(f"base-{release}", lambda draft: run("debootstrap", *options, draft, source_line().split()[1]))
+    run("cp", "-a", base, folder)
 
 
-def apt_get_in(root, *args):
-    """Reaches the mirror as the host does."""
+def share_mirror(root):
+    """Lets apt in that root reach the mirror as the host does."""
     for path in ["/etc/resolv.conf", "/etc/hosts"]:
         run("cp", "--remove-destination", path, root / "etc")
     settings = run("apt-config", "dump", "Acquire::http", "Acquire::Check-Valid-Until", "Acquire::Check-Date")
     (root / "etc/apt/apt.conf.d/host").write_text(settings + 'DPkg::Options:: "--force-unsafe-io";\n')
+
+
+def apt_get_in(root, *args):
+    share_mirror(root)
     env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C"}
     run("chroot", root, "apt-get", "-q", "update", env=env)
     run("chroot", root, "apt-get", "-qy", *args, env=env)

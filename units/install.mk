@@ -58,7 +58,7 @@ uninstall:
 	done
 
 # debhelper writes beside the sources, so it gets a copy of them.
-.PHONY: deb test-package test-vm
+.PHONY: deb test-package test-vm test-debian13
 deb:
 	@.ci/install-packages build deb
 	rm -rf '$(BUILD)/deb'
@@ -75,3 +75,8 @@ test-vm:
 	@.ci/install-packages build run test vm
 	+@$(SUBMAKE) --silent all '$(BUILD)/tests/test_sandbox_limits'
 	$(PYTEST) -s tests/e2e/cgroup_v2.py
+
+# ONLY chooses other end-to-end tests, as pytest's -k does: make test-debian13 ONLY=test_webhook.py
+test-debian13:
+	@.ci/install-packages test package
+	$(PYTEST) -s --tb=line tests/e2e/debian13.py

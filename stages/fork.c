@@ -188,6 +188,10 @@ static char *end_describe(const Fork *fork, const ForkRun *run) {
         return xstrdup("wrote more output than the limit allows");
     case SANDBOX_EXPIRED:
         return xstrdup("outlived its sandbox's time to live");
+    case SANDBOX_SERVICE: {
+        SCOPED(memory_release) char *why = text_last_line(buffer_text(&run->log), run->log.size - run->denials_size);
+        return xformat("was not run: %s", text_after(why, "darn: ") ?: why);
+    }
     case SANDBOX_EXITED:
         break;
     }

@@ -24,7 +24,7 @@ Verdict verdict_of_end(SandboxEnd end) {
     static const Verdict verdicts[] = {
         [SANDBOX_EXITED] = VERDICT_FAILED,       [SANDBOX_TIMEOUT] = VERDICT_TIMEOUT, [SANDBOX_OOM] = VERDICT_OOM,
         [SANDBOX_DISK_FULL] = VERDICT_DISK_FULL, [SANDBOX_PIDS] = VERDICT_PIDS,       [SANDBOX_OUTPUT] = VERDICT_OUTPUT,
-        [SANDBOX_EXPIRED] = VERDICT_EXPIRED,
+        [SANDBOX_EXPIRED] = VERDICT_EXPIRED,     [SANDBOX_SERVICE] = VERDICT_FAILED,
     };
     return verdicts[end];
 }

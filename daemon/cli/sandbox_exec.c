@@ -125,6 +125,7 @@ static const char *end_name(const SandboxResult *result) {
         [SANDBOX_TIMEOUT] = "timeout",        [SANDBOX_OOM] = "oom",
         [SANDBOX_DISK_FULL] = "disk-full",    [SANDBOX_PIDS] = "too-many-processes",
         [SANDBOX_OUTPUT] = "too-much-output", [SANDBOX_EXPIRED] = "expired",
+        [SANDBOX_SERVICE] = "service-failed",
     };
     return result->end != SANDBOX_EXITED ? names[result->end] : result->status == 0 ? "passed" : "failed";
 }
@@ -155,6 +156,8 @@ static char *end_reason(const Execution *run) {
                        json_get_int(policy, "pids"));
     case SANDBOX_EXPIRED:
         return xstrdup("the sandbox's time to live ran out, and it was removed");
+    case SANDBOX_SERVICE:
+        return xstrdup("the command was not run; --no-services runs it without the services");
     case SANDBOX_EXITED:
         break;
     }

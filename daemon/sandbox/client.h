@@ -26,6 +26,7 @@ typedef struct SandboxName {
 #define SANDBOX_EXPOSE_LIMIT 64
 #define SANDBOX_SPARE_LIMIT 16
 #define SANDBOX_TAG_LIMIT 256
+#define SANDBOX_SERVICE_LIMIT 16
 #define SANDBOX_PROXY_PORT 3128
 /* The one tag that forks inherit. */
 #define SANDBOX_SOURCE_TAG "source"
@@ -50,6 +51,8 @@ typedef struct SandboxSpec {
      *   "ttl": microseconds from this sandbox's creation, after which it is removed
      *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
      *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
+     *   "services": an array, in starting order, of {"name", "run", and optionally "init", "seed", "ready" (a command
+     *   or a port), "timeout" (microseconds), "env", "user"}; docs/services.md says what they mean
      * Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy
      * and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network", "runsc" for
      * "crun", the same "rootfs". Its "env" is laid over its parent's. */
@@ -62,8 +65,8 @@ typedef struct SandboxSpec {
 /* A sandbox with an empty project folder and home. */
 int sandbox_create(SandboxClient *client, const SandboxSpec *spec, SandboxName *ret_name, Error *err);
 
-/* A copy of the parent's files (project, home, system changes) as they are now; processes are not copied. It does
- * not depend on its parent afterwards. -ENOENT if there is no such parent. */
+/* A copy of the parent's files (project, home, system changes) as they are now; processes are paused meanwhile, and
+ * not copied. It does not depend on its parent afterwards. -ENOENT if there is no such parent. */
 int sandbox_fork(SandboxClient *client, const char *parent, const SandboxSpec *spec, SandboxName *ret_name, Error *err);
 
 /* Ends its processes and removes it. Already gone is success. */
@@ -73,8 +76,9 @@ int sandbox_destroy(SandboxClient *client, const char *name, Error *err);
 int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err);
 
 /* {"name", "root", "labels", "created_usec", "expires_usec" or null, "policy", "tags": [{"name", "created_usec"}]
- * oldest first, "running", "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"}}. The
- * caller owns it. */
+ * oldest first, "running", "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"},
+ * "services": [{"name", "state": "stopped", "starting", "running" or "failed", "reason" if it failed}]}. The caller
+ * owns it. */
 int sandbox_describe(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err);
 
 /* What the service can do on this host: {"backend", "rootless", "unenforced": [{"limit", "why"}],
@@ -115,7 +119,16 @@ typedef enum SandboxEnd {
     SANDBOX_PIDS,    /* It failed after it was refused a process. */
     SANDBOX_OUTPUT,  /* It was killed for writing more than the policy's "output". */
     SANDBOX_EXPIRED, /* The sandbox's time to live ran out, and the sandbox is gone. */
+    SANDBOX_SERVICE, /* It was not run, as a service did not come up. The last line of the output says why. */
 } SandboxEnd;
+
+/* Whether the sandbox's services that do not run are started, and waited for, before a command. That time is not the
+ * command's. What goes wrong with them is told on the command's standard error. */
+typedef enum SandboxServices {
+    SERVICES_UNTOUCHED,
+    SERVICES_REQUIRED,
+    SERVICES_WANTED, /* The command runs even if one does not come up. */
+} SandboxServices;
 
 /* Input that is read while the command runs. */
 typedef struct SandboxStream {
@@ -136,6 +149,7 @@ typedef struct SandboxCommand {
     void (*on_output)(void *userdata, int fd, const char *data, size_t size);
     void *userdata;
     const SandboxStream *stream; /* In place of 'input'. May be NULL. */
+    SandboxServices services;
 } SandboxCommand;
 
 /* Totals of one sandbox; a fork starts from nothing. 0 where this host cannot measure it. */
@@ -154,6 +168,14 @@ typedef struct SandboxResult {
  * before this returns, so the files then hold still. */
 int sandbox_exec(SandboxClient *client, const char *name, const SandboxCommand *command, SandboxResult *ret_result,
                  Error *err);
+
+/* Starts the services that do not run, in order, and waits until each is ready. -ESRCH if one does not come up, with
+ * its name and the end of its log. In an unnamed sandbox they end again at once, as they do after every command. */
+int sandbox_services_start(SandboxClient *client, const char *name, Error *err);
+/* Asks them to end, last first, and kills those that take more than ten seconds. */
+int sandbox_services_stop(SandboxClient *client, const char *name, Error *err);
+/* Appends what is kept of one service's output, which may be any bytes. -ENOENT if there is no such service. */
+int sandbox_service_log(SandboxClient *client, const char *name, const char *service, Buffer *out, Error *err);
 
 /* Streams files into the project, owned by the sandbox's user. Parent folders are made as needed; whatever is in
  * the way is replaced and no link is followed. The connection serves nothing else until the upload ends. */

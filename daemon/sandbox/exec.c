@@ -90,6 +90,7 @@ int sandbox_exec(SandboxClient *client, const char *name, const SandboxCommand *
     request_set_vector(request, "env", command->env);
     request_set_bytes(request, "directory", command->directory);
     json_object_set_new(request, "as_root", json_boolean(command->as_root));
+    json_set_int(request, "services", command->services);
     json_set_int(request, "timeout_usec", command->timeout_usec > INT64_MAX ? 0 : (int64_t) command->timeout_usec);
     if (command->stream)
         feed_open(&feed, command->stream, request);

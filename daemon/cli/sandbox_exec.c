@@ -7,8 +7,8 @@
 #include "cli/output.h"
 #include "cli/policy_options.h"
 #include "cli/sandbox.h"
+#include "cli/sandbox_run.h"
 #include "cli/terminal.h"
-#include "gateway/gateway.h"
 #include "sandbox/source.h"
 
 #define KEPT_OUTPUT_LIMIT (16 * MIB)
@@ -17,20 +17,17 @@ typedef struct Execution {
     const Invocation *call;
     const SandboxVisit *visit;
     SandboxClient *client;
-    Gateway *gateway;
-    json_t *sandbox, *options, *traffic;
+    json_t *options;
     SandboxCommand command;
-    SandboxResult result;
+    SandboxRun inside;
     Buffer kept[2]; /* For --json: the start of standard output and of standard error. */
     bool truncated;
     int write_error;
 } Execution;
 
 static void execution_release(Execution *run) {
-    gateway_release(&run->gateway);
-    json_release(&run->sandbox);
+    sandbox_run_release(&run->inside);
     json_release(&run->options);
-    json_release(&run->traffic);
     buffer_release(&run->kept[0]);
     buffer_release(&run->kept[1]);
 }
@@ -71,33 +68,20 @@ static int options_read(Execution *run, Error *err) {
     return r < 0 ? r : policy_options_read(run->call, run->options, err);
 }
 
-/* The sandbox's own variables are repeated, because the gateway extends some. */
-static void environment_build(const Execution *run, bool terminal, Strings *out) {
-    SCOPED(json_release) json_t *merged = json_object();
-    const char *name = NULL;
-    json_t *value = NULL;
-
-    if (terminal)
-        json_set_text(merged, "TERM", getenv("TERM") ?: "xterm");
-    json_object_update(merged, json_object_get(json_object_get(run->sandbox, "policy"), "env"));
-    json_object_update(merged, (json_t *) run->visit->env);
-    json_object_update(merged, json_object_get(run->options, "env"));
-    json_object_foreach (merged, name, value)
-        strings_adopt(out, xformat("%s=%s", name, json_get_label(merged, name)));
-    gateway_environment(run->gateway, out);
-}
-
 static int command_run(Execution *run, Error *err) {
     static const char *const shell[] = {"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh", NULL};
     const Invocation *call = run->call;
-    SCOPED(strings_release) Strings env = {0};
+    const json_t *own = json_object_get(json_object_get(run->inside.sandbox, "policy"), "env");
+    SCOPED(json_release) json_t *env = json_object();
     SandboxStream stream = {STDIN_FILENO, !call->json && !invocation_has(call, "no-terminal") && isatty(STDIN_FILENO) &&
                                               isatty(STDOUT_FILENO) && isatty(STDERR_FILENO)};
     SandboxCommand command = run->command;
 
-    environment_build(run, stream.terminal, &env);
+    if (stream.terminal && !json_get_text(own, "TERM"))
+        json_set_text(env, "TERM", getenv("TERM") ?: "xterm");
+    json_object_update(env, (json_t *) run->visit->env);
+    json_object_update(env, json_object_get(run->options, "env"));
     command.argv = call->operands.count > 1 ? (const char *const *) call->operands.items + 1 : shell;
-    command.env = (const char *const *) env.items;
     command.directory = *run->visit->prefix ? run->visit->prefix : NULL;
     command.stream = &stream;
     command.on_output = call->json ? output_keep : output_pass;
@@ -105,81 +89,26 @@ static int command_run(Execution *run, Error *err) {
 
     int r = stream.terminal ? terminal_make_raw(err) : 0;
     if (r >= 0)
-        r = sandbox_exec(run->client, run->visit->name, &command, &run->result, err);
+        r = sandbox_run_command(run->client, &run->inside, command, env, err);
     terminal_restore();
     if (r >= 0 && run->write_error < 0)
         return error_add(err, run->write_error, "cannot write the command's output");
     return r;
 }
 
-static void traffic_record(const Execution *run) {
-    int64_t bytes = json_get_int(run->traffic, "sent") + json_get_int(run->traffic, "received");
-    SCOPED(json_release) json_t *current = NULL;
-
-    if (bytes > 0 && sandbox_describe(run->client, run->visit->name, &current, &(Error){0}) >= 0)
-        (void) sandbox_traffic_store(run->client, current, sandbox_traffic(current) + bytes, &(Error){0});
-}
-
-static const char *end_name(const SandboxResult *result) {
-    static const char *const names[] = {
-        [SANDBOX_TIMEOUT] = "timeout",        [SANDBOX_OOM] = "oom",
-        [SANDBOX_DISK_FULL] = "disk-full",    [SANDBOX_PIDS] = "too-many-processes",
-        [SANDBOX_OUTPUT] = "too-much-output", [SANDBOX_EXPIRED] = "expired",
-        [SANDBOX_SERVICE] = "service-failed",
-    };
-    return result->end != SANDBOX_EXITED ? names[result->end] : result->status == 0 ? "passed" : "failed";
-}
-
-static char *size_limit_text(const json_t *policy, const char *key) {
-    int64_t bytes = json_get_int(policy, key);
-
-    if (bytes == 0)
-        return xformat("the command ran out of %s", key);
-    return xformat("the command reached the sandbox's %s limit of %s", key, size_text((uint64_t) bytes).text);
-}
-
-/* "" if it hit no limit. The caller frees it. */
-static char *end_reason(const Execution *run) {
-    const json_t *policy = json_object_get(run->sandbox, "policy");
-
-    switch (run->result.end) {
-    case SANDBOX_TIMEOUT:
-        return xformat("the command timed out after %s", duration_text(run->command.timeout_usec).text);
-    case SANDBOX_OOM:
-        return size_limit_text(policy, "memory");
-    case SANDBOX_DISK_FULL:
-        return size_limit_text(policy, "disk");
-    case SANDBOX_OUTPUT:
-        return size_limit_text(policy, "output");
-    case SANDBOX_PIDS:
-        return xformat("the command reached the sandbox's limit of %" PRId64 " processes",
-                       json_get_int(policy, "pids"));
-    case SANDBOX_EXPIRED:
-        return xstrdup("the sandbox's time to live ran out, and it was removed");
-    case SANDBOX_SERVICE:
-        return xstrdup("the command was not run; --no-services runs it without the services");
-    case SANDBOX_EXITED:
-        break;
-    }
-    return xstrdup("");
-}
-
 static void result_print(const Execution *run) {
-    SCOPED(memory_release) char *reason = end_reason(run);
-    json_t *denials = json_object_get(run->traffic, "denials");
+    SCOPED(json_release) json_t *document = sandbox_run_document(&run->inside);
+    const char *reason = json_get_label(document, "reason");
 
-    FOR_EACH_ITEM (denial, denials)
+    FOR_EACH_ITEM (denial, json_object_get(document, "denials"))
         print_styled(stderr, STYLE_YELLOW, "darn: %s\n", json_get_label(denial, "message"));
     if (*reason)
-        print_styled(stderr, STYLE_RED, "darn: %s: %s\n", end_name(&run->result), reason);
+        print_styled(stderr, STYLE_RED, "darn: %s: %s\n", json_get_label(document, "verdict"), reason);
     if (!run->call->json)
         return;
-    SCOPED(json_release)
-    json_t *document = json_pack(
-        "{s:i, s:s, s:s, s:o, s:o, s:b, s:I, s:o}", "status", run->result.status, "verdict", end_name(&run->result),
-        "reason", reason, "stdout", json_textn(buffer_text(&run->kept[0]), run->kept[0].size), "stderr",
-        json_textn(buffer_text(&run->kept[1]), run->kept[1].size), "truncated", run->truncated, "duration_msec",
-        (json_int_t) (run->result.duration_usec / USEC_PER_MSEC), "denials", json_incref(denials) ?: json_array());
+    json_object_set_new(document, "stdout", json_textn(buffer_text(&run->kept[0]), run->kept[0].size));
+    json_object_set_new(document, "stderr", json_textn(buffer_text(&run->kept[1]), run->kept[1].size));
+    json_object_set_new(document, "truncated", json_boolean(run->truncated));
     print_json(document);
 }
 
@@ -197,23 +126,14 @@ int sandbox_visit(const Invocation *call, SandboxClient *client, const SandboxVi
     Execution run = {.call = call, .visit = visit, .client = client, .options = json_object()};
 
     int r = options_read(&run, err);
-    if (r < 0 || (r = sandbox_describe(client, visit->name, &run.sandbox, err)) < 0)
-        return r;
-    GatewaySpec network = {
-        .allow = json_object_get(json_object_get(run.sandbox, "policy"), "network"),
-        .remedy = visit->remedy,
-    };
-    resizes_hold();
-    r = gateway_start(client, visit->name, &network, &run.gateway, err);
-    if (r >= 0)
-        r = command_run(&run, err);
-    if (r >= 0)
-        r = gateway_report(run.gateway, &run.traffic, err);
     if (r < 0)
         return r;
-    traffic_record(&run);
+    resizes_hold();
+    r = sandbox_run_open(client, visit->name, (GatewaySpec){.remedy = visit->remedy}, &run.inside, err);
+    if (r < 0 || (r = command_run(&run, err)) < 0)
+        return r;
     result_print(&run);
-    return run.result.status;
+    return run.inside.result.status;
 }
 
 int sandbox_visit_check(const Invocation *call, Error *err) {

@@ -71,14 +71,14 @@ const char *const schema_migrations[] = {
      * last called. 'spec' is the race's, without the project; 'brief' is what the pack job made of it. */
     "CREATE TABLE assignments ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
-    "  race INTEGER NOT NULL, state TEXT NOT NULL DEFAULT 'open', reason TEXT NOT NULL DEFAULT '',"
+    "  race INTEGER, state TEXT NOT NULL DEFAULT 'open', reason TEXT NOT NULL DEFAULT '',"
     "  created INTEGER NOT NULL, expires INTEGER NOT NULL, token TEXT, claim TEXT, attempt INTEGER NOT NULL DEFAULT 0,"
     "  node TEXT, seen INTEGER, heard INTEGER NOT NULL DEFAULT 0, losses INTEGER NOT NULL DEFAULT 0,"
     "  claims_json TEXT NOT NULL DEFAULT '[]', haves_json TEXT, spec_json TEXT, brief_json TEXT);"
     "CREATE INDEX assignments_incident ON assignments (incident);"
     "CREATE INDEX assignments_alive ON assignments (id) WHERE state <> 'closed';"
     "CREATE TRIGGER assignment_ends AFTER UPDATE OF state ON incidents"
-    "  WHEN old.state = 'repairing' AND new.state <> 'repairing' BEGIN"
+    "  WHEN old.state <> new.state AND (old.state, new.state) <> ('queued', 'repairing') BEGIN"
     "  UPDATE assignments SET state = 'closed', reason = 'its incident is ' || new.state, spec_json = NULL,"
     "  brief_json = NULL WHERE incident = new.id AND state <> 'closed'; END;"
 

@@ -13,6 +13,7 @@
 #include "stages/origin.h"
 
 #define MOST_REVERT_TRIES 3
+#define FORK_PAUSE (5 * USEC_PER_SEC)
 
 static const Option options[] = {
     {.key = "confirm", .type = OPTION_DURATION, .fallback = "1h"},
@@ -82,8 +83,10 @@ static int push_make(Publication *publication, StageResult *result, Error *err) 
         r = publication_send(publication, result, err);
     /* Our repository's copy of a fork's head lags behind it. */
     if (result->outcome == STAGE_MOVED && json_get_text(publication->record, "fork")) {
-        result->outcome = STAGE_BLOCKED;
-        result->wait_usec = 5 * USEC_PER_SEC;
+        result->wait_usec = FORK_PAUSE;
+        (void) stage_end(result, STAGE_MOVED,
+                         "the fork's %s has moved, but the forge's %s has not, so nothing was pushed",
+                         publication_branch(publication), json_get_label(publication->run->incident, "ref"));
     }
     return r;
 }

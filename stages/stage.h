@@ -46,7 +46,7 @@ typedef struct StageResult {
     StageOutcome outcome;
     char reason[768];
     ObjectId moved_to;
-    uint64_t wait_usec; /* When blocked or pending; 0 is the usual time. */
+    uint64_t wait_usec; /* When blocked or pending; 0 is the usual time. When moved, the first of doubling pauses. */
 } StageResult;
 
 typedef struct StageType {

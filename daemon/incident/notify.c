@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -48,8 +49,7 @@ static bool is_sending(const Notifier *notifier, const char *channel) {
 }
 
 static uint64_t backoff_until(const json_t *row) {
-    int64_t tries = json_get_int(row, "tries");
-    return realtime_usec() + (PAUSE << (tries < MOST_DOUBLINGS ? tries : MOST_DOUBLINGS));
+    return realtime_usec() + backoff_usec(PAUSE, json_get_int(row, "tries"), MOST_DOUBLINGS);
 }
 
 static void message_finish(Db *db, const json_t *row, const char *error) {

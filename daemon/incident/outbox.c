@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -45,8 +46,7 @@ static bool is_posting(const Outbox *outbox, const char *project) {
 }
 
 static uint64_t backoff_until(const json_t *row) {
-    int64_t tries = json_get_int(row, "tries");
-    return realtime_usec() + (PAUSE << (tries < MOST_DOUBLINGS ? tries : MOST_DOUBLINGS));
+    return realtime_usec() + backoff_usec(PAUSE, json_get_int(row, "tries"), MOST_DOUBLINGS);
 }
 
 static void outbox_commit(Db *db) {

@@ -1,5 +1,6 @@
 #include "incident/promotion.h"
 
+#include "base/backoff.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/brakes.h"
@@ -32,8 +33,8 @@ static void wait_for(Turn *turn, const char *reason) {
 
 /* Waits for something that darn will not hear of, and so must try again. Each setback doubles the wait. */
 static void nap(Turn *turn, const char *reason) {
-    int64_t setbacks = turn->incident.now.setbacks, doublings = setbacks < MOST_DOUBLINGS ? setbacks : MOST_DOUBLINGS;
-    uint64_t poll = (uint64_t) json_get_int(turn->project, "poll");
+    uint64_t poll = (uint64_t) json_get_int(turn->project, "poll"),
+             first = poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP;
 
     /* A night of futile tries leaves one line in the history, not hundreds. */
     if (turn->incident.now.state != INCIDENT_WAITING)
@@ -43,7 +44,7 @@ static void nap(Turn *turn, const char *reason) {
                " WHERE text = 'waiting: ' || ?2)",
                DB_INT(turn->incident.id), DB_TEXT(reason));
     wait_for(turn, reason);
-    turn->incident.now.wake = realtime_usec() + ((poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP) << doublings);
+    turn->incident.now.wake = realtime_usec() + backoff_usec(first, turn->incident.now.setbacks, MOST_DOUBLINGS);
 }
 
 void promotion_end(Turn *turn, IncidentState state, const char *reason) {
@@ -136,6 +137,24 @@ static void stage_pending(Turn *turn, const json_t *result) {
     incident_note(turn->db, incident, "%s", incident->now.reason);
 }
 
+/* The gate counts its own rebases. This limit is for a remote that the gate sees standing still. */
+static void push_lost(Turn *turn, const char *detail, uint64_t first_pause) {
+    Incident *incident = &turn->incident;
+    int64_t lost =
+        db_number(turn->db, "SELECT count(*) FROM pushes WHERE incident = ? AND NOT landed", DB_INT(incident->id));
+
+    if (lost >= MOST_LOST_PUSHES) {
+        SCOPED(memory_release) char *reason = xformat("%s; darn gave up after %d tries", detail, MOST_LOST_PUSHES);
+        promotion_end(turn, INCIDENT_NEEDS_HUMAN, reason);
+    } else if (first_pause > 0) {
+        uint64_t pause = backoff_usec(first_pause, lost > 0 ? lost - 1 : 0, MOST_LOST_PUSHES);
+        SCOPED(memory_release) char *reason = xformat("%s; trying again in %s", detail, duration_text(pause).text);
+        wait_for(turn, reason);
+        incident->now.wake = realtime_usec() + pause;
+    } else
+        incident_note(turn->db, incident, "%s", detail);
+}
+
 /* The target was not touched, so there is nothing to undo. */
 static void stage_skipped(Turn *turn, const json_t *step, const json_t *result) {
     StageOutcome outcome = (StageOutcome) json_get_int(result, "outcome");
@@ -146,13 +165,9 @@ static void stage_skipped(Turn *turn, const json_t *step, const json_t *result) 
         nap(turn, detail);
         if (json_get_int(result, "wait"))
             turn->incident.now.wake = realtime_usec() + (uint64_t) json_get_int(result, "wait");
-    } else if (outcome == STAGE_MOVED) {
-        incident_note(turn->db, &turn->incident, "%s", detail);
-        /* The gate counts its own rebases. This limit is for a remote that the gate sees standing still. */
-        if (db_number(turn->db, "SELECT count(*) FROM pushes WHERE incident = ? AND NOT landed",
-                      DB_INT(turn->incident.id)) >= MOST_LOST_PUSHES)
-            promotion_end(turn, INCIDENT_NEEDS_HUMAN, detail);
-    } else if (outcome == STAGE_CONFLICT)
+    } else if (outcome == STAGE_MOVED)
+        push_lost(turn, detail, (uint64_t) json_get_int(result, "wait"));
+    else if (outcome == STAGE_CONFLICT)
         race_again(turn, json_get_label(result, "moved_to"), detail);
     else
         promotion_end(turn,

@@ -1,5 +1,8 @@
 #include "incident/triage.h"
 
+#include <sys/param.h>
+
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -29,12 +32,8 @@ struct Triage {
     int64_t failures, poll_failures; /* In a row. */
 };
 
-static uint64_t lesser(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
 static uint64_t backoff(int64_t failures, uint64_t longest) {
-    return lesser(USEC_PER_SEC << lesser((uint64_t) failures, MOST_DOUBLINGS), longest);
+    return MIN(backoff_usec(USEC_PER_SEC, failures, MOST_DOUBLINGS), longest);
 }
 
 static void triage_plan(Triage *triage, uint64_t usec) {
@@ -198,7 +197,7 @@ static json_t *spec_next(Triage *triage, uint64_t *ret_due) {
     }
     int64_t due =
         db_number(db, "SELECT min(due) FROM inbox WHERE project = ? AND result IS NULL", DB_TEXT(triage->name));
-    *ret_due = due > 0 ? lesser((uint64_t) due, triage->poll_at) : triage->poll_at;
+    *ret_due = due > 0 ? MIN((uint64_t) due, triage->poll_at) : triage->poll_at;
     return NULL;
 }
 

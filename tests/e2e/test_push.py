@@ -4,7 +4,9 @@ import getpass
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -192,6 +194,35 @@ def test_a_commit_that_a_fork_gains_unnoticed_is_not_run(make_forge, daemon):
     daemon.darn("approve", id)
     assert f"newer head, {unseen[:12]}" in daemon.wait_for("superseded", id)["reason"]
     assert "verify again" not in daemon.darn("logs", id).stdout and forge.head(fork) == unseen
+
+
+def test_a_fork_whose_pull_ref_never_follows_is_tried_ever_more_rarely_and_given_up(make_forge, daemon, state):
+    def skip_ahead(lost):
+        daemon.stop()
+        with closing(sqlite3.connect(state / "darn.db")) as database, database:
+            [(count,)] = database.execute("SELECT count(*) FROM pushes")
+            row = "INSERT INTO pushes (incident, step, project, sha, kind, branch, landed)"
+            row += " VALUES (?, ?, '', '', 'fix', '', 0)"
+            database.executemany(row, [(id, -n) for n in range(count, lost)])
+            database.execute("UPDATE incidents SET wake = 0")
+        daemon.start()
+
+    def await_reason(words):
+        forge.wait(lambda: words in daemon.incident(id)["reason"], words)
+
+    forge = make_forge("github", {"shop.conf": GOOD})
+    start(forge, daemon, "push")
+    fork, id = red_pull(forge, daemon, fork=True)
+    daemon.wait_for("waiting", id)
+    forge.update_refs = lambda pull: None
+    with forge.held():
+        unseen = forge.push({"notes": "more\n"}, fork)
+    daemon.darn("approve", id)
+    await_reason(f"refs/pull/{fork.number}/head has not, so nothing was pushed; trying again in")
+    skip_ahead(8)
+    await_reason("trying again in 21m20s")
+    skip_ahead(9)
+    assert "gave up after 10 tries" in daemon.wait_for("needs-human", id)["reason"] and forge.head(fork) == unseen
 
 
 def test_a_repository_that_vanishes_during_a_push_needs_a_person(make_forge, daemon):

@@ -42,6 +42,17 @@ static const Candidate *all_in_error(const Candidates *candidates) {
     return candidates->items;
 }
 
+/* A model that a budget or its breaker held back comes first: a person can remedy that, and long reasons get cut. */
+static void unfixed_set(json_t *result, const Candidates *candidates, const Failure *failure) {
+    const char *withheld = NULL;
+
+    for (size_t i = 0; i < candidates->count && !withheld; i++)
+        withheld = json_get_text(candidates->items[i].details, "withheld");
+    SCOPED(memory_release)
+    char *reason = xformat("%s%s%s", withheld ?: "", withheld ? "; " : "", failure->verification.reason);
+    outcome_set(result, "unfixed", reason);
+}
+
 static int race_conclude(Candidates *candidates, const Failure *failure, json_t *result, Patch *out_winner,
                          Error *err) {
     const Candidate *winner = rank_candidates(candidates->items, candidates->count), *broken = all_in_error(candidates);
@@ -53,7 +64,7 @@ static int race_conclude(Candidates *candidates, const Failure *failure, json_t 
     else if (broken)
         outcome_set(result, "infra", broken->verification.reason);
     else
-        outcome_set(result, "unfixed", failure->verification.reason);
+        unfixed_set(result, candidates, failure);
     if (winner)
         json_set_text(result, "winner", candidate_name(winner));
     if (winner && out_winner)

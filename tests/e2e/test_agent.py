@@ -155,7 +155,7 @@ def test_each_budget_is_checked_before_a_call(agents, scratch):
     reasons = ["20000 of 25000 tokens", "0.0200 of 0.0250", "for a day", "for one incident", "for a day", "no credit"]
     for name, reason in zip(budgets, reasons):
         assert result[name]["verdict"] == "cancelled" and reason in result[name]["reason"]
-    assert not result["breaker"]
+    assert not result["breaker"] and "has reached its budget" in result["reason"]
 
 
 def test_no_credit_opens_the_breaker_once_and_free_fixers_go_on(agents, scratch):

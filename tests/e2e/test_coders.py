@@ -141,6 +141,7 @@ def test_the_route_serves_one_fork_one_path_and_one_budget_whatever_the_program_
         result = Coding(daemon, make_project(BROKEN), entry, fixers)("unfixed")
     assert (len(model.requests), result["claude-code"]["details"]["tokens"]) == (2, 6200)
     assert "budget in tokens" in result["claude-code"]["reason"] and "no such route" in result["logs"]["fixer other"]
+    assert "budget in tokens" in result["reason"]
 
 
 @needs("curl")

@@ -1,5 +1,6 @@
 """What models cost a daemon, across repairs and restarts, against a scripted model."""
 
+import re
 import sqlite3
 import threading
 from contextlib import closing
@@ -27,6 +28,8 @@ def test_an_account_with_no_credit_raises_one_alert_and_free_fixers_go_on(shop, 
         free = {"name": "free", "run": f"test -e notes.easy && {fixer('', 12)['run']}"}
         start(shop, model, fixers=[free, {**AGENT, "count": 2}])
         first = fail_again(shop, "unfixed")
+        assert "credit balance is too low" in first["reason"] and "; the check exited" in first["reason"]
+        assert re.search("Why: .*no credit", darn("report").stdout)
         asked = len(model.requests)
         model.first.clear()
         shop.daemon.restart()

@@ -140,6 +140,8 @@ static int stop_settle(Attempt *attempt, int code, Error *err) {
 
     if (!withheld && code != -EREMOTEIO)
         return code;
+    if (withheld)
+        json_set_text(attempt->details, "withheld", err->message);
     Verdict verdict = withheld ? VERDICT_CANCELLED : VERDICT_ERROR;
     if (fork_changes(attempt->fork, &changes, &(Error){0}) >= 0 && changes.count > 0)
         verdict = VERDICT_EMPTY;

@@ -177,6 +177,8 @@ static char *trouble_describe(const Coding *work) {
 /* What it changed before it stopped may be a fix all the same, unless a limit of the sandbox cut it off. */
 static int coding_conclude(Coding *work, Error *err) {
     Attempt *attempt = work->attempt;
+    const json_t *reading = work->allowance.reading;
+    bool withheld = json_get_text(reading, "refusal") || json_get_text(reading, "exhausted");
     SCOPED(memory_release) char *trouble = trouble_describe(work);
     SCOPED(proposal_release) Proposal proposal = {0};
 
@@ -187,6 +189,8 @@ static int coding_conclude(Coding *work, Error *err) {
     json_set_text(attempt->details, "summary", buffer_text(&work->summary));
     json_set_text(attempt->details, "stopped", trouble ?: "it was done");
     json_set_text(attempt->details, "transcript", work->transcript.path);
+    if (withheld)
+        json_set_text(attempt->details, "withheld", trouble);
     record(work, "end", json_incref(attempt->details));
 
     if (work->run.result.end != SANDBOX_EXITED) {
@@ -196,11 +200,8 @@ static int coding_conclude(Coding *work, Error *err) {
     int r = instructions_restore(attempt->fork, err);
     if (r >= 0 && trouble)
         r = proposal_collect(attempt->fork, &attempt->failure->evidence.written, &proposal, err);
-    if (r >= 0 && trouble && proposal.patch.count == 0) {
-        const json_t *reading = work->allowance.reading;
-        bool withheld = json_get_text(reading, "refusal") || json_get_text(reading, "exhausted");
+    if (r >= 0 && trouble && proposal.patch.count == 0)
         verification_set(&attempt->end, withheld ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", trouble);
-    }
     return r;
 }
 
@@ -240,6 +241,7 @@ static int coder_run(Attempt *attempt, Error *err) {
     if (r < 0)
         return r;
     if (allowance_take(work.model, attempt->memory, &work.allowance, &withheld) < 0) {
+        json_set_text(attempt->details, "withheld", withheld.message);
         verification_set(&attempt->end, VERDICT_CANCELLED, "%s", withheld.message);
         return 0;
     }

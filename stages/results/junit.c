@@ -4,6 +4,11 @@
 #include "base/text.h"
 #include "stages/results/parse.h"
 
+/* Expat 2.9 deprecates the older name, which is all that Debian 12's has. */
+#if XML_MAJOR_VERSION == 2 && XML_MINOR_VERSION < 9
+#define XML_GetCurrentLineNumber64 XML_GetCurrentLineNumber
+#endif
+
 enum { DEPTH_LIMIT = 64 };
 
 typedef struct Suite {
@@ -151,7 +156,7 @@ int junit_parse(const char *data, size_t size, TestResults *ret_results, Error *
     results_sort(ret_results);
     if (status == XML_STATUS_OK)
         return 0;
-    return error_set(err, -EBADMSG, "line %lu: %s", (unsigned long) XML_GetCurrentLineNumber(parser),
+    return error_set(err, -EBADMSG, "line %lu: %s", (unsigned long) XML_GetCurrentLineNumber64(parser),
                      reader.refusal ?: XML_ErrorString(XML_GetErrorCode(parser)));
 }
 

@@ -15,6 +15,13 @@ _Noreturn void fail(int status, const char *action, const char *subject);
 /* Runs one command, in a child of process 1. */
 _Noreturn void keeper_run(const InitRequest *request, const int *fds);
 
+/* For a process that adopts orphans. The first returns whether any child but 'spared' got the signal. */
+bool children_signal(int number, pid_t spared);
+void descendants_kill(void);
+
+/* What the program does when it is given arguments: see service_protocol.h. */
+int service_main(int count, char **words);
+
 /* One direction of a copy between non-blocking descriptors, which it does not own. */
 typedef struct Flow {
     int from, to;

@@ -66,24 +66,25 @@ static pid_t parent_of(pid_t pid) {
     return name_end ? atoi(name_end + strlen(") S ")) : 0;
 }
 
-/* Each round's victims hand their children to us for the next. */
-static void descendants_kill(void) {
-    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;) {
-        if (reaped > 0)
-            continue;
-        DIR *processes = opendir("/proc");
-        if (!processes)
-            _exit(STATUS_OUR_FAILURE);
-        bool killed = false;
-        for (struct dirent *entry; (entry = readdir(processes));) {
-            pid_t pid = atoi(entry->d_name);
-            if (pid > 1 && parent_of(pid) == getpid())
-                killed |= kill(pid, SIGKILL) == 0;
-        }
-        closedir(processes);
-        if (killed)
-            waitpid(-1, NULL, __WALL);
+bool children_signal(int number, pid_t spared) {
+    DIR *processes = opendir("/proc");
+    if (!processes)
+        _exit(STATUS_OUR_FAILURE);
+    bool sent = false;
+    for (struct dirent *entry; (entry = readdir(processes));) {
+        pid_t pid = atoi(entry->d_name);
+        if (pid > 1 && pid != spared && parent_of(pid) == getpid())
+            sent |= kill(pid, number) == 0;
     }
+    closedir(processes);
+    return sent;
+}
+
+/* Each round's victims hand their children to us for the next. */
+void descendants_kill(void) {
+    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;)
+        if (reaped == 0 && children_signal(SIGKILL, 0))
+            waitpid(-1, NULL, __WALL);
 }
 
 /* Returns the command's status, or -1 if the service asks for its end first. */

@@ -87,7 +87,7 @@ int cgroup_create(Cgroups *cgroups, const CgroupLimits *limits, Cgroup **ret_cgr
     snprintf(cgroup->name, sizeof cgroup->name, "%u", cgroups->next_number++);
 
     for (size_t i = 0; i < cgroups->count; i++)
-        if (mkdirat(cgroups->hierarchies[i].fd, cgroup->name, 0755) < 0)
+        if (!cgroups->hierarchies[i].only_freezes && mkdirat(cgroups->hierarchies[i].fd, cgroup->name, 0755) < 0)
             return error_add(err, -errno, "cannot create a cgroup in %s", cgroups->hierarchies[i].path);
     int r = cgroup_set_limits(cgroup, limits, err);
     if (r >= 0)
@@ -101,6 +101,8 @@ static int child_join(const void *userdata) {
     const Cgroup *cgroup = userdata;
     for (size_t i = 0; i < cgroup->cgroups->count; i++) {
         const Hierarchy *in = &cgroup->cgroups->hierarchies[i];
+        if (in->only_freezes)
+            continue;
         SCOPED(fd_release) int folder_fd = openat(in->fd, cgroup->name, O_PATH | O_CLOEXEC);
         SCOPED(fd_release) int fd = openat(folder_fd, in->is_v2 ? "cgroup.procs" : "tasks", O_WRONLY | O_CLOEXEC);
         if (fd < 0 || write(fd, "0", 1) != 1)
@@ -146,6 +148,30 @@ CgroupUsage cgroup_usage(const Cgroup *cgroup) {
         usage.cpu_usec = in->is_v2 ? counter_read(cgroup, in, "cpu.stat", "usage_usec ")
                                    : counter_read(cgroup, in, "cpuacct.usage", "") / 1000;
     return usage;
+}
+
+int cgroup_freeze(const Cgroup *cgroup, bool frozen) {
+    const Hierarchy *in = cgroup->cgroups->of[CONTROLLER_FREEZER];
+    if (in && in->only_freezes)
+        (void) mkdirat(in->fd, cgroup->name, 0755);
+    return in ? cgroup_file_write(in->fd, file_name(cgroup, "cgroup.freeze").text, "%d", frozen) : -EOPNOTSUPP;
+}
+
+int cgroup_freezer_admit(const Cgroup *cgroup, pid_t pid) {
+    const Hierarchy *in = cgroup->cgroups->of[CONTROLLER_FREEZER];
+    return cgroup_file_write(in->fd, file_name(cgroup, "cgroup.procs").text, "%d", pid);
+}
+
+bool cgroup_is_frozen(const Cgroup *cgroup, Strings *out_members) {
+    const Hierarchy *in = cgroup->cgroups->of[CONTROLLER_FREEZER];
+    SCOPED(buffer_release) Buffer text = {0};
+
+    if (counter_read(cgroup, in, "cgroup.events", "frozen ") != 1)
+        return false;
+    (void) cgroup_file_read(in->fd, file_name(cgroup, "cgroup.procs").text, &text);
+    strings_split(out_members, buffer_text(&text), text.size, '\n');
+    strings_sort(out_members);
+    return true;
 }
 
 void cgroup_free(Cgroup *cgroup) {

@@ -42,6 +42,14 @@ int cgroup_set_limits(Cgroup *cgroup, const CgroupLimits *limits, Error *err);
 int cgroup_spawn(const Cgroup *cgroup, const Process *process, const int stdio[3], pid_t *ret_pid, Error *err);
 /* NULL gives zeroes. */
 CgroupUsage cgroup_usage(const Cgroup *cgroup);
+
+/* Version 2's freezer. These return a negative errno, the first also where there is none. */
+int cgroup_freeze(const Cgroup *cgroup, bool frozen);
+/* On a host with both versions a process is in the freezer only once it or an ancestor was admitted. */
+int cgroup_freezer_admit(const Cgroup *cgroup, pid_t pid);
+/* Whether all that are in it have come to rest. If so, it appends their ids, sorted. */
+bool cgroup_is_frozen(const Cgroup *cgroup, Strings *out_members);
+
 /* End its processes first. Accepts NULL. */
 void cgroup_free(Cgroup *cgroup);
 DEFINE_RELEASE(cgroup_release, Cgroup, cgroup_free)

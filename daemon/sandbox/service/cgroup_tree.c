@@ -17,7 +17,7 @@
 #define PATIENCE_USEC (2 * USEC_PER_SEC)
 #define REMEDY "run darn-sandboxd as a systemd service with Delegate=yes"
 
-static const char *const names[N_CONTROLLERS] = {"memory", "cpu", "pids", "cpuacct"};
+static const char *const names[N_CONTROLLERS] = {"memory", "cpu", "pids", "cpuacct", "freezer"};
 
 int cgroup_file_write(int dir_fd, const char *file, const char *format, ...) {
     char text[64];
@@ -167,22 +167,22 @@ static const Hierarchy *hierarchy_get(Cgroups *cgroups, int parent_fd, const cha
         errno = -fd;
         return NULL;
     }
-    cgroups->hierarchies[cgroups->count] = (Hierarchy){xstrdup(path), fd, is_v2};
+    cgroups->hierarchies[cgroups->count] = (Hierarchy){.path = xstrdup(path), .fd = fd, .is_v2 = is_v2};
     return &cgroups->hierarchies[cgroups->count++];
 }
 
 /* Returns why it cannot be used, or NULL. */
 static char *controller_open(Cgroups *cgroups, Controller controller, const char *folder) {
     const char *name = names[controller];
-    SCOPED(memory_release) char *own = own_group(name);
+    SCOPED(memory_release) char *own = controller == CONTROLLER_FREEZER ? NULL : own_group(name);
     bool is_v2 = !own;
     if (is_v2 && !(own = own_group(NULL)))
         return xformat("the %s cgroup controller is not mounted", name);
     if (is_v2 && text_equal(path_name(own), ASIDE))
         *strrchr(own, '/') = '\0';
 
-    /* Version 2 counts CPU time with no controller. */
-    bool enable = is_v2 && controller != CONTROLLER_CPU_TIME;
+    /* Version 2 counts CPU time and freezes with no controller. */
+    bool enable = is_v2 && controller < CONTROLLER_CPU_TIME;
     SCOPED(memory_release) char *path = xformat("%s/%s", own, folder);
     SCOPED(fd_release) int parent_fd = folder_open(own);
     SCOPED(strings_release) Strings processes = {0};
@@ -192,6 +192,7 @@ static char *controller_open(Cgroups *cgroups, Controller controller, const char
     if (processes.count > 0)
         return xformat("the service shares its cgroup with other programs: " REMEDY);
 
+    size_t known = cgroups->count;
     const Hierarchy *hierarchy = hierarchy_get(cgroups, parent_fd, path, is_v2);
     if (!hierarchy)
         return xformat("cannot create a cgroup in %s (%s): " REMEDY, own, strerror(errno));
@@ -200,6 +201,8 @@ static char *controller_open(Cgroups *cgroups, Controller controller, const char
         return xformat("cannot enable the %s controller in %s (%s): " REMEDY, name, own, strerror(-r));
     if (controller == CONTROLLER_CPU && faccessat(hierarchy->fd, is_v2 ? "cpu.max" : "cpu.cfs_quota_us", F_OK, 0) < 0)
         return xformat("the kernel was built without CONFIG_CFS_BANDWIDTH");
+    if (controller == CONTROLLER_FREEZER && cgroups->count > known)
+        cgroups->hierarchies[known].only_freezes = true;
     cgroups->of[controller] = hierarchy;
     return NULL;
 }

@@ -10,6 +10,7 @@ typedef enum Controller {
     CONTROLLER_CPU,
     CONTROLLER_PIDS,
     CONTROLLER_CPU_TIME,
+    CONTROLLER_FREEZER, /* Always of version 2. */
     N_CONTROLLERS
 } Controller;
 
@@ -17,6 +18,7 @@ typedef struct Hierarchy {
     char *path; /* The service's folder in it. */
     int fd;
     bool is_v2;
+    bool only_freezes; /* Joining it is slow, so processes do that at their first pause. */
 } Hierarchy;
 
 struct Cgroups {

@@ -28,7 +28,7 @@ typedef struct Run {
     int fds[INIT_FD_COUNT]; /* Of these we keep only the readers. */
     int channel;
 
-    bool streaming, terminal;
+    bool streaming, terminal, for_service;
     int feed_fd;    /* Streamed input goes here until its end. */
     Buffer pending; /* What of it the command has not taken. */
 
@@ -81,7 +81,12 @@ static int run_start(Run *run, const Call *call, Error *err) {
     int r = command_encode(call, &request, &words, err);
     if (r < 0 || (r = sandbox_start(run->sandbox, run->volume, &run->start, err)) < 0)
         return r;
-    request.kill_leftovers = !run->start.is_named;
+    request.kill_leftovers = !run->start.is_named && !run->for_service;
+    if (run->for_service) {
+        HOLD(&run->sandbox->mutex);
+        run->sandbox->services_start = run->start.number;
+        request.id = 0;
+    }
     request.proxy_port = run->start.has_listener ? SANDBOX_PROXY_PORT : 0;
     run->terminal = request.terminal;
     run->before = cgroup_usage(run->start.cgroup);
@@ -218,9 +223,10 @@ static SandboxEnd end_judge(const Run *run, bool stopped, int status) {
     return stopped ? SANDBOX_TIMEOUT : SANDBOX_EXITED;
 }
 
-int exec_serve(Call *call, Error *err) {
+static int command_serve(Call *call, bool for_service, Error *err) {
     SCOPED(run_release) Run run = {.sandbox = call->sandbox, .volume = call->volume, .wire = &call->connection->wire};
     run.channel = run.feed_fd = run.start.control_fd = -1;
+    run.for_service = for_service;
     run.streaming = call->input_fd < 0;
     run.output_limit = policy_number(call->sandbox->policy, "output") ?: UINT64_MAX;
     for (int i = 0; i < INIT_FD_COUNT; i++)
@@ -248,4 +254,13 @@ int exec_serve(Call *call, Error *err) {
     json_set_int(call->reply, "duration_usec", (int64_t) (monotonic_usec() - began));
     HOLD(&run.sandbox->mutex);
     return json_object_set_new(call->reply, "usage", usage_to_json(sandbox_usage(run.sandbox)));
+}
+
+int exec_serve(Call *call, Error *err) {
+    return command_serve(call, false, err);
+}
+
+int exec_for_service(Call *call, Error *err) {
+    call->input_fd = memfd_create("input", MFD_CLOEXEC);
+    return call->input_fd < 0 ? error_add(err, -errno, "cannot start a service") : command_serve(call, true, err);
 }

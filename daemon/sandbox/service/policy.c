@@ -6,6 +6,7 @@
 #include "base/allow.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/service/services.h"
 
 #define POLICY_LIMIT (256 * KIB)
 #define PIB (GIB * MIB)
@@ -41,7 +42,7 @@ static int network_check(const json_t *network, Error *err) {
     return r < 0 ? error_add(err, r, "'network'") : 0;
 }
 
-static int env_check(json_t *env, Error *err) {
+int policy_check_env(json_t *env, Error *err) {
     const char *name;
     json_t *value;
     if (!json_is_object(env))
@@ -75,10 +76,12 @@ static int entry_check(const char *key, json_t *value, Error *err) {
     if (text_equal(key, "network"))
         return network_check(value, err);
     if (text_equal(key, "env"))
-        return env_check(value, err);
+        return policy_check_env(value, err);
+    if (text_equal(key, "services"))
+        return services_check(value, err);
     return error_set(err, -EINVAL,
                      "unknown key '%.100s': a policy has memory, disk, pids, cpus, ttl, output, runtime, rootfs, "
-                     "network and env",
+                     "network, env and services",
                      key);
 }
 

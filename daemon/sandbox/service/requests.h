@@ -48,5 +48,13 @@ int rollback_serve(Call *call, Error *err);
 int changes_serve(Call *call, Error *err);
 int read_serve(Call *call, Error *err);
 
+/* service_requests.c */
+int exec_with_services_serve(Call *call, Error *err);
+int services_start_serve(Call *call, Error *err);
+int services_stop_serve(Call *call, Error *err);
+int service_log_serve(Call *call, Error *err);
+
 int exec_serve(Call *call, Error *err);
+/* The same for a request of services.h: with no input, as the sandbox's root if it has one, and sparing leftovers. */
+int exec_for_service(Call *call, Error *err);
 int upload_serve(Call *call, Error *err);

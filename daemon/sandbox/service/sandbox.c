@@ -5,7 +5,9 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/lock.h"
+#include "sandbox/service/pause.h"
 #include "sandbox/service/policy.h"
+#include "sandbox/service/services.h"
 
 /* One write is often followed by another, which would waste the spares made in between. */
 #define SPARE_QUIET_USEC (100 * USEC_PER_MSEC)
@@ -94,11 +96,11 @@ json_t *sandbox_to_json(Sandbox *sandbox) {
                 tags, json_pack("{ss sI}", "name", tag->name, "created_usec", (json_int_t) tag->created_usec));
     for (size_t i = 0; i < sandbox->spare_count; i++)
         ready += sandbox->spares[i]->frozen == sandbox->frozen;
-    return json_pack("{ss so sO sI so sO so sb si so}", "name", sandbox->name.text, "root", json_text(sandbox->root),
+    return json_pack("{ss so sO sI so sO so sb si so so}", "name", sandbox->name.text, "root", json_text(sandbox->root),
                      "labels", sandbox->labels, "created_usec", (json_int_t) sandbox->created_usec, "expires_usec",
                      expiry == UINT64_MAX ? json_null() : json_integer((json_int_t) expiry), "policy", sandbox->policy,
                      "tags", tags, "running", sandbox->container && container_is_alive(sandbox->container), "spares",
-                     ready, "usage", usage_to_json(sandbox_usage(sandbox)));
+                     ready, "usage", usage_to_json(sandbox_usage(sandbox)), "services", services_describe(sandbox));
 }
 
 bool sandbox_is_still(const Sandbox *sandbox) {
@@ -114,7 +116,11 @@ int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err) {
     }
 
     bool still = sandbox_is_still(sandbox);
-    int r = volume_freeze(sandbox->volume, ret_frozen, err);
+    SCOPED(pause_release) Pause pause = {0};
+    bool runs = !still && sandbox->container && container_is_alive(sandbox->container);
+    int r = runs ? pause_begin(sandbox->container, sandbox->cgroup, &pause, err) : 0;
+    if (r >= 0)
+        r = volume_freeze(sandbox->volume, ret_frozen, err);
     if (r >= 0 && still)
         sandbox->frozen = volume_ref(*ret_frozen);
     return r;

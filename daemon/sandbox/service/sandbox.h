@@ -36,11 +36,12 @@ typedef struct Sandbox {
     Container *container;
     Cgroup *cgroup;
     Door door;
-    SandboxUsage past;  /* What it used before this service started. */
-    unsigned starts;    /* Tells one container from the next. */
-    unsigned writers;   /* Commands and uploads under way. */
-    uint64_t pool_mark; /* For pool_watch(), while it lingers. */
-    bool used;          /* The container was given a command. */
+    SandboxUsage past;       /* What it used before this service started. */
+    unsigned starts;         /* Tells one container from the next. */
+    unsigned services_start; /* The last of those in which services were started. */
+    unsigned writers;        /* Commands and uploads under way. */
+    uint64_t pool_mark;      /* For pool_watch(), while it lingers. */
+    bool used;               /* The container was given a command. */
     bool closed;
 
     struct Sandbox *spares[SANDBOX_SPARE_LIMIT]; /* Unlisted, each with the copy that it came from as its 'frozen'. */
@@ -88,7 +89,7 @@ void sandbox_stop(Sandbox *sandbox, unsigned number);
 int sandbox_settle(Sandbox *sandbox, Error *err);
 /* Whether nothing can be changing its files. */
 bool sandbox_is_still(const Sandbox *sandbox);
-/* A frozen copy of its files as they are. The caller owns the reference. */
+/* A frozen copy of its files as they are; its processes are paused meanwhile. The caller owns the reference. */
 int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err);
 /* A writable copy of 'frozen' under the sandbox's disk limit. The caller owns the reference. */
 int sandbox_thaw(const Sandbox *sandbox, Volume *frozen, Volume **ret_volume, Error *err);

@@ -1,0 +1,254 @@
+/* One service's life: `init`, `run`, the wait for `ready`, `seed`, and its end.
+ *
+ * The supervisor adopts orphans, so a server that puts itself in the background still counts as running, and can still
+ * be stopped. Where the kernel cannot do that, as under older gVisor, such a server is taken to run for ever. */
+#include <fcntl.h>
+#include <grp.h>
+#include <netinet/in.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "sandbox/init/service.h"
+
+#define RUNNING (-1)
+#define NEVER UINT64_MAX
+#define LEAST_PAUSE_MSEC 5
+#define MOST_PAUSE_MSEC 250
+
+typedef struct Child {
+    pid_t pid; /* Also its process group; 0 before it starts. */
+    int status;
+} Child;
+
+typedef struct Supervisor {
+    Service *service;
+    int signal_fd;
+    Child server, step;
+    bool adopts, childless, stop_asked;
+} Supervisor;
+
+static uint64_t now_msec(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t) now.tv_sec * 1000 + (uint64_t) now.tv_nsec / 1000000;
+}
+
+static uint64_t deadline_of(const Service *service) {
+    return now_msec() + service->timeout_usec / 1000;
+}
+
+static bool child_start(Supervisor *supervisor, const char *script, const Output *output, Child *ret_child) {
+    const Service *service = supervisor->service;
+    pid_t pid = fork();
+    if (pid < 0)
+        return service_fail(supervisor->service, "cannot get a process: %s", strerror(errno));
+    if (pid > 0) {
+        *ret_child = (Child){pid, RUNNING};
+        supervisor->childless = false;
+        return true;
+    }
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    dup2(output->fds[1], STDOUT_FILENO);
+    dup2(output->fds[1], STDERR_FILENO);
+    if (setsid() < 0 ||
+        (getuid() == 0 && (setgroups(0, NULL) < 0 || setgid(service->gid) < 0 || setuid(service->uid) < 0)))
+        fail(STATUS_OUR_FAILURE, "become", service->user);
+    execl("/bin/sh", "sh", "-c", script, NULL);
+    fail(STATUS_NOT_FOUND, "run", "/bin/sh");
+}
+
+/* Waits for one event or the deadline, and returns whether time is left. */
+static bool event_wait(Supervisor *supervisor, uint64_t deadline) {
+    Service *service = supervisor->service;
+    struct pollfd fds[] = {{supervisor->signal_fd, POLLIN, 0},
+                           {service->output.fds[0], POLLIN, 0},
+                           {service->probe_output.fds[0], POLLIN, 0}};
+    uint64_t now = now_msec(), left = deadline > now ? deadline - now : 0;
+    struct signalfd_siginfo info;
+    int status;
+    pid_t pid;
+
+    if (poll(fds, 3, left > INT_MAX ? -1 : (int) left) > 0 && fds[0].revents &&
+        read(supervisor->signal_fd, &info, sizeof info) > 0)
+        supervisor->stop_asked |= info.ssi_signo == SIGTERM;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
+        if (pid == supervisor->server.pid || pid == supervisor->step.pid)
+            (pid == supervisor->server.pid ? &supervisor->server : &supervisor->step)->status =
+                WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    supervisor->childless = pid < 0;
+    service_log_pump(service);
+    return now_msec() < deadline;
+}
+
+static bool server_has_ended(const Supervisor *supervisor) {
+    const Child *server = &supervisor->server;
+    return server->pid > 0 && server->status != RUNNING &&
+           (server->status != 0 || (supervisor->adopts && supervisor->childless));
+}
+
+static void everything_kill(Supervisor *supervisor) {
+    if (supervisor->server.pid > 0 && supervisor->server.status == RUNNING)
+        (void) kill(-supervisor->server.pid, SIGKILL);
+    descendants_kill();
+    supervisor->server = supervisor->step = (Child){0};
+    service_log_pump(supervisor->service);
+}
+
+/* A shell around the server may go first, so the whole group is asked. What has left the group is a child of ours. */
+static void server_stop(Supervisor *supervisor) {
+    uint64_t deadline = now_msec() + (uint64_t) SERVICE_STOP_GRACE_SEC * 1000;
+
+    if (supervisor->server.status == RUNNING)
+        (void) kill(-supervisor->server.pid, SIGTERM);
+    (void) children_signal(SIGTERM, supervisor->server.status == RUNNING ? supervisor->server.pid : 0);
+    while (!supervisor->childless && event_wait(supervisor, deadline))
+        continue;
+    everything_kill(supervisor);
+}
+
+/* Runs a command until it ends, the server does, or the deadline passes. */
+static bool step_run(Supervisor *supervisor, const char *script, const Output *output, uint64_t deadline) {
+    if (!child_start(supervisor, script, output, &supervisor->step))
+        return false;
+    while (supervisor->step.status == RUNNING && !server_has_ended(supervisor) && event_wait(supervisor, deadline))
+        continue;
+    if (supervisor->step.status == RUNNING)
+        (void) kill(-supervisor->step.pid, SIGKILL);
+    return true;
+}
+
+static bool once_run(Supervisor *supervisor, const char *key, const char *script) {
+    Service *service = supervisor->service;
+
+    service_log_note(service, key);
+    if (!step_run(supervisor, script, &service->output, deadline_of(service)))
+        return false;
+    if (server_has_ended(supervisor))
+        return service_fail(service, "exited %d during its `%s`", supervisor->server.status, key);
+    if (supervisor->step.status == RUNNING)
+        return service_fail(service, "did not finish its `%s` within its timeout of %gs", key,
+                            (double) service->timeout_usec / 1e6);
+    return supervisor->step.status == 0 ||
+           service_fail(service, "failed: its `%s` exited %d", key, supervisor->step.status);
+}
+
+static bool address_answers(const void *address, socklen_t size) {
+    int fd = socket(((const struct sockaddr *) address)->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+    (void) setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
+    bool answers = connect(fd, address, size) == 0;
+    close(fd);
+    return answers;
+}
+
+static bool port_answers(uint16_t port) {
+    struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    return address_answers(&four, sizeof four) || address_answers(&six, sizeof six);
+}
+
+static bool server_is_ready(Supervisor *supervisor, uint64_t deadline) {
+    Service *service = supervisor->service;
+
+    if (!*service->ready)
+        return service->port == 0 || port_answers(service->port);
+    service->probe_output.size = 0;
+    return step_run(supervisor, service->ready, &service->probe_output, deadline) && supervisor->step.status == 0;
+}
+
+static bool server_start(Supervisor *supervisor) {
+    Service *service = supervisor->service;
+    uint64_t began = now_msec(), deadline = deadline_of(service);
+
+    if (service->port > 0 && port_answers(service->port))
+        return service_fail(service, "cannot start: something else listens on its port %u", service->port);
+    service_files_sweep(service);
+    if (!child_start(supervisor, service->run, &service->output, &supervisor->server))
+        return false;
+    for (bool ready = false; !ready;) {
+        uint64_t pause = LEAST_PAUSE_MSEC + (now_msec() - began) / 16;
+        uint64_t next = now_msec() + (pause < MOST_PAUSE_MSEC ? pause : MOST_PAUSE_MSEC);
+        while (event_wait(supervisor, next) && !server_has_ended(supervisor))
+            continue;
+        if (!server_has_ended(supervisor) && now_msec() >= deadline)
+            return service_fail(service, "was not ready within its timeout of %gs",
+                                (double) service->timeout_usec / 1e6);
+        ready = !server_has_ended(supervisor) && server_is_ready(supervisor, deadline);
+        if (ready || server_has_ended(supervisor))
+            service->probe_output.size = 0;
+        if (server_has_ended(supervisor))
+            return service_fail(service, "exited %d before it was ready", supervisor->server.status);
+    }
+    service->reason[0] = '\0';
+    return true;
+}
+
+/* A clean stop after `seed` puts all of it in the files, and leaves forks nothing of it to recover. */
+static bool service_bring_up(Supervisor *supervisor) {
+    Service *service = supervisor->service;
+    bool fresh = false;
+
+    if (!service_files_prepare(service, &fresh))
+        return false;
+    if (fresh && *service->init) {
+        if (!once_run(supervisor, "init", service->init))
+            return false;
+        everything_kill(supervisor);
+    }
+    if (fresh && *service->seed) {
+        if (!server_start(supervisor) || !once_run(supervisor, "seed", service->seed))
+            return false;
+        if (!supervisor->adopts && supervisor->server.status != RUNNING)
+            return service_files_mark_initialised(service);
+        server_stop(supervisor);
+    }
+    return (!fresh || service_files_mark_initialised(service)) && server_start(supervisor);
+}
+
+_Noreturn void supervisor_run(Service *service, int ready_fd) {
+    Supervisor supervisor = {.service = service, .adopts = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0};
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    supervisor.signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (supervisor.signal_fd < 0 || null_fd < 0 || dup2(null_fd, STDIN_FILENO) < 0 || !output_open(&service->output) ||
+        !output_open(&service->probe_output))
+        fail(STATUS_OUR_FAILURE, "start the service", service->name);
+
+    service_state_set(service, "starting");
+    if (!service_bring_up(&supervisor)) {
+        everything_kill(&supervisor);
+        service_state_set(service, "failed");
+        service_report(service);
+        _exit(1);
+    }
+    service_state_set(service, "running");
+    dup2(null_fd, STDOUT_FILENO);
+    dup2(null_fd, STDERR_FILENO);
+    (void) !write(ready_fd, "", 1);
+    close(ready_fd);
+
+    while (!supervisor.stop_asked && !server_has_ended(&supervisor))
+        (void) event_wait(&supervisor, NEVER);
+    if (supervisor.stop_asked)
+        server_stop(&supervisor);
+    else
+        (void) service_fail(service, "exited %d after it was ready", supervisor.server.status);
+    everything_kill(&supervisor);
+    service_state_set(service, supervisor.stop_asked ? "stopped" : "failed");
+    _exit(0);
+}

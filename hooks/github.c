@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "forge/forge.h"
 #include "hooks/hub.h"
 #include "hooks/signature.h"
 
@@ -26,7 +27,7 @@ static json_t *run_reduce(const json_t *payload) {
 }
 
 static json_t *check_reduce(const json_t *payload, const json_t *check, const char *unit, const char *name) {
-    if (reduce_is_own(name))
+    if (forge_status_is_own(name))
         return event_ignored("the %s is darn's own", unit);
 
     json_t *event = hub_outcome(payload, check, unit, name);

@@ -1,5 +1,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
+#include "forge/forge.h"
 #include "hooks/reduce.h"
 #include "hooks/signature.h"
 
@@ -84,7 +85,7 @@ static void builds_add(json_t *event, const json_t *builds) {
         const char *reason = path_text(build, "failure_reason"), *name = path_text(build, "name");
         const char *conclusion = conclusion_of(path_text(build, "status"), reason);
         by_code |= json_is_null(build); /* Past the scanner's budget, so it may have. */
-        if (!path_is(build, "status", "failed") || json_get_bool(build, "allow_failure") || reduce_is_own(name))
+        if (!path_is(build, "status", "failed") || json_get_bool(build, "allow_failure") || forge_status_is_own(name))
             continue;
         reduce_job(event, path_id(build, "id"), name, conclusion, reason);
         by_code |= text_equal(conclusion, "failure");

@@ -1,6 +1,7 @@
 #include "hooks/hub.h"
 
 #include "base/text.h"
+#include "forge/forge.h"
 
 static const Shape user[] = {WANT("id"), WANT("login"), WANT("username"), {0}};
 static const Shape repository[] = {WANT("id"), WANT("full_name"), WANT("default_branch"), {0}};
@@ -218,7 +219,7 @@ static const char *status_branch(const json_t *payload) {
 static json_t *status_reduce(const json_t *payload) {
     const char *name = path_text(payload, "context"), *conclusion = hub_conclusion(path_text(payload, "state"));
 
-    if (reduce_is_own(name))
+    if (forge_status_is_own(name))
         return event_ignored("the status is darn's own");
     if (!conclusion)
         return event_ignored("the status is '%.60s'", path_text(payload, "state"));

@@ -7,7 +7,6 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
-#include "forge/forge.h"
 #include "hooks/form.h"
 
 #define URL_LIMIT 1024
@@ -116,11 +115,6 @@ void reduce_job(json_t *event, int64_t id, const char *name, const char *conclus
     if (!json_object_get(event, "jobs"))
         json_object_set_new(event, "jobs", json_array());
     json_array_append_new(json_object_get(event, "jobs"), job);
-}
-
-bool reduce_is_own(const char *name) {
-    const char *rest = text_after(name, FORGE_STATUS_NAME);
-    return rest && (!*rest || *rest == '/');
 }
 
 json_t *reduce_push(const char *ref, const char *before, const char *after) {

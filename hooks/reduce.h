@@ -35,8 +35,6 @@ const char *reduce_origin_of(int64_t head, int64_t base);
 json_t *reduce_outcome(const char *unit, const char *name, const char *conclusion, const char *sha);
 /* Lists a job, unless it passed. */
 void reduce_job(json_t *event, int64_t id, const char *name, const char *conclusion, const char *reason);
-/* Whether a status or a check has darn's own name. */
-bool reduce_is_own(const char *name);
 
 /* These give a whole EVENT, which may be "ignored". 'thread' is "pull" or "issue". */
 json_t *reduce_push(const char *ref, const char *before, const char *after);

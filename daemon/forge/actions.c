@@ -38,14 +38,6 @@ static int64_t pull_of_run(const json_t *item) {
     return count == 1 ? number : 0;
 }
 
-static const char *origin_of(const Forge *forge, const json_t *item) {
-    int64_t head = json_get_int(json_object_get(item, "head_repository"), "id");
-
-    if (forge->type == &forge_github)
-        return head != 0 && head == json_get_int(json_object_get(item, "repository"), "id") ? "branch" : "fork";
-    return text_equal(json_get_text(item, "event"), "push") ? "branch" : "unknown";
-}
-
 static json_t *run_shape(const Forge *forge, const json_t *item) {
     const char *event = json_get_label(item, "event"), *path = json_get_label(item, "path");
     json_t *run = json_object();
@@ -59,7 +51,6 @@ static json_t *run_shape(const Forge *forge, const json_t *item) {
     json_set_text(run, "conclusion", shape_conclusion(state_of(item)));
     json_set_int(run, "time", shape_time(item, "updated_at") ?: shape_time(item, "completed_at"));
     json_set_text(run, "tested", actions_tested(forge, event));
-    json_set_text(run, "origin", origin_of(forge, item));
     if (pull_of_run(item) > 0)
         json_set_int(run, "pull", pull_of_run(item));
     json_object_set_new(run, "workflow",

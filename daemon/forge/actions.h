@@ -3,6 +3,8 @@
 
 #include "forge/api.h"
 
+/* A RUN, as of its latest attempt: {"id", "attempt", "sha", "ref", "event", "url", "conclusion", "time", "tested",
+ * "pull"?, "workflow", "key"}. */
 int actions_run(Forge *forge, int64_t id, json_t **ret_run, Error *err);
 
 /* Appends each JOB of a RUN. */

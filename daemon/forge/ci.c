@@ -17,9 +17,9 @@ static int sha_check(const char *sha, Error *err) {
     return (size == 40 || size == 64) && !sha[size] ? 0 : error_set(err, -EINVAL, "a commit needs its full hash");
 }
 
-static bool is_own(const json_t *job) {
-    const char *rest = text_after(json_get_label(job, "name"), FORGE_STATUS_NAME);
-    return text_equal(json_get_text(job, "kind"), "status") && rest && (!*rest || *rest == '/');
+bool forge_status_is_own(const char *name) {
+    const char *rest = text_after(name, FORGE_STATUS_NAME);
+    return rest && (!*rest || *rest == '/');
 }
 
 static bool counts_as(const json_t *job, const char *state) {
@@ -49,7 +49,7 @@ int forge_ci(Forge *forge, const char *sha, const json_t *pull, json_t **ret_ci,
     if (r < 0)
         return r;
     FOR_EACH_ITEM (job, all)
-        if (!is_own(job))
+        if (!text_equal(json_get_text(job, "kind"), "status") || !forge_status_is_own(json_get_label(job, "name")))
             json_array_append(jobs, job);
     while (state + 1 < COUNT_OF(states) && !any_counts_as(jobs, states[state]))
         state++;
@@ -60,11 +60,6 @@ int forge_ci(Forge *forge, const char *sha, const json_t *pull, json_t **ret_ci,
 
 void forge_run_hint(Forge *forge, int64_t id) {
     forge->hinted_run = id;
-}
-
-int forge_run(Forge *forge, int64_t id, json_t **ret_run, Error *err) {
-    forge_run_hint(forge, id);
-    return forge->type->run(forge, id, ret_run, err);
 }
 
 /* Runners have the last word. The same words further up may be a test's. */

@@ -31,8 +31,6 @@
  *          A rerun has another "id" or "attempt". Pass a JOB on whole: it may have further keys for forge_job_log().
  * CI       {"state": "failure" (some job that is not optional) | "pending" | "cancelled" | "success" | "none",
  *           "complete": bool (no job is pending), "jobs": [JOB]}
- * RUN      {"id", "attempt", "sha", "ref"?, "event", "url", "conclusion", "time", "tested", "pull"?,
- *           "origin": "branch" | "fork" | "unknown"}
  * COMMENT  {"id", "number" (of its pull or issue), "pull": bool, "author": USER, "body", "url", "created", "updated"}
  * ISSUE    {"number", "url", "title", "body", "state": "open" | "closed", "author": USER, "labels": [names], "updated"}
  */
@@ -41,8 +39,10 @@
 #include "base/json.h"
 
 #define FORGE_PAGE_LIMIT 40
-/* The name of darn's own commit status. It, and names below it ("darn/..."), are never part of a CI. */
+/* The name of darn's own commit status. */
 #define FORGE_STATUS_NAME "darn"
+/* That status, and those with names below it ("darn/..."), are never part of a CI. */
+bool forge_status_is_own(const char *name);
 
 typedef struct Forge Forge;
 
@@ -97,8 +97,6 @@ int forge_ci(Forge *forge, const char *sha, const json_t *pull, json_t **ret_ci,
 /* Names a run that a webhook told of, for the next forge_ci(); 0 names none. Sends nothing. Gitea lists runs only to a
  * repository's owner: for others, the jobs of runs that were not named come as statuses, with no log or labels. */
 void forge_run_hint(Forge *forge, int64_t id);
-/* A workflow run or pipeline, as of its latest attempt. It serves as a hint too. */
-int forge_run(Forge *forge, int64_t id, json_t **ret_run, Error *err);
 /* The end of a JOB's log, cleaned as by forge/log.h: {"text" (at most 'limit' bytes), "cut": bool, "reason"? (as in
  * JOB, where only the log tells), "merge"?: {"sha", "head", "base"} (what the job says it checked out: a hint, since
  * the code under test writes the log too)}. -ENOENT if there is none, or no longer. */

@@ -185,27 +185,14 @@ static int label_events(Forge *forge, ForgeThread thread, int64_t number, json_t
 }
 
 const ForgeType forge_gitea = {
-    .root = "/repos",
+    REST_MEMBERS,
     .scheme = "token",
     .page_query = "limit=50",
     .git_user = "oauth2",
-    .jobs_path = "actions/jobs",
-    .log_name = "logs",
     .body_limit = 65535,
-    .repository = rest_repository,
     .can_write = can_write,
-    .pull = rest_pull,
-    .pulls = rest_pulls,
     .pulls_near = pulls_near,
     .pull_create = pull_create,
-    .pull_close = rest_pull_close,
     .jobs = commit_jobs,
-    .run = actions_run,
-    .status_set = rest_status_set,
-    .comments = rest_comments,
-    .comments_since = rest_comments_since,
-    .comment_write = rest_comment_write,
-    .issue = rest_issue,
-    .issues = rest_issues,
     .label_events = label_events,
 };

@@ -251,7 +251,6 @@ const ForgeType forge_gitlab = {
     .pull_create = pull_create,
     .pull_close = pull_close,
     .jobs = pipelines_jobs,
-    .run = pipelines_run,
     .status_set = status_set,
     .comments = comments_get,
     .comments_since = comments_since,

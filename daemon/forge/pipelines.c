@@ -35,22 +35,12 @@ static json_t *run_shape(const Forge *forge, const json_t *item) {
     json_set_text(run, "conclusion", shape_conclusion(json_get_text(item, "status")));
     json_set_int(run, "time", shape_time(item, "updated_at"));
     json_set_text(run, "tested", pipelines_ref_is_merge(ref) ? "merge" : "head");
-    json_set_text(run, "origin", pull > 0 ? "unknown" : "branch");
     if (pull > 0)
         json_set_int(run, "pull", pull);
     if (pipelines_ref_is_merge(ref))
         json_set_text(run, "tested_sha", json_get_label(item, "sha"));
     json_set_int(run, "project", json_get_int(item, "project_id"));
     return run;
-}
-
-int pipelines_run(Forge *forge, int64_t id, json_t **ret_run, Error *err) {
-    SCOPED(json_release) json_t *item = NULL;
-
-    int r = api_get(forge, &item, err, "pipelines/%" PRId64, id);
-    if (r >= 0)
-        *ret_run = run_shape(forge, item);
-    return r;
 }
 
 static int runs_of_commit(Forge *forge, const char *sha, json_t **ret_runs, Error *err) {

@@ -4,7 +4,6 @@
 #include "forge/api.h"
 
 int pipelines_jobs(Forge *forge, const char *sha, const json_t *pull, json_t *jobs, Error *err);
-int pipelines_run(Forge *forge, int64_t id, json_t **ret_run, Error *err);
 int pipelines_pull_of_merge(Forge *forge, const char *sha, int64_t *ret_number, Error *err);
 
 /* Whether a pipeline of this ref tests a merged result. */

@@ -23,3 +23,10 @@ int rest_comment_write(Forge *forge, ForgeThread thread, int64_t number, int64_t
 
 int rest_issue(Forge *forge, int64_t number, json_t **ret_issue, Error *err);
 int rest_issues(Forge *forge, const char *label, json_t **ret_issues, Error *err);
+
+/* The members of a ForgeType in which these forges do not differ. */
+#define REST_MEMBERS                                                                                                   \
+    .root = "/repos", .jobs_path = "actions/jobs", .log_name = "logs", .repository = rest_repository,                  \
+    .pull = rest_pull, .pulls = rest_pulls, .pull_close = rest_pull_close, .status_set = rest_status_set,              \
+    .comments = rest_comments, .comments_since = rest_comments_since, .comment_write = rest_comment_write,             \
+    .issue = rest_issue, .issues = rest_issues

@@ -32,7 +32,8 @@ json_t *shape_user(const json_t *user) {
                      text_equal(json_get_text(user, "type"), "Bot") || json_get_bool(user, "bot"));
 }
 
-json_t *shape_labels(const json_t *labels) {
+/* Labels are strings or objects. */
+static json_t *label_names(const json_t *labels) {
     json_t *names = json_array();
 
     FOR_EACH_ITEM (label, labels)
@@ -50,7 +51,7 @@ json_t *shape_thread(const json_t *item) {
     json_set_text(thread, "body", json_get_text(item, "body") ?: json_get_label(item, "description"));
     json_set_text(thread, "state", text_equal(state, "open") || text_equal(state, "opened") ? "open" : "closed");
     json_object_set_new(thread, "author", shape_user(json_object_get(item, "user") ?: json_object_get(item, "author")));
-    json_object_set_new(thread, "labels", shape_labels(json_object_get(item, "labels")));
+    json_object_set_new(thread, "labels", label_names(json_object_get(item, "labels")));
     json_set_int(thread, "updated", shape_time(item, "updated_at"));
     return thread;
 }
@@ -101,7 +102,7 @@ void shape_job_runner(json_t *job, const json_t *labels) {
         {"macos", "macos"}, {"darwin", "macos"}, {"osx", "macos"},
     };
 
-    json_object_set_new(job, "labels", shape_labels(labels));
+    json_object_set_new(job, "labels", label_names(labels));
     FOR_EACH_ITEM (label, json_object_get(job, "labels")) {
         const char *system = meaning_within(json_string_value(label), systems, COUNT_OF(systems));
         if (system && !json_object_get(job, "os"))

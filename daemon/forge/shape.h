@@ -7,8 +7,6 @@
 int64_t shape_time(const json_t *object, const char *key);
 
 json_t *shape_user(const json_t *user);
-/* The names of labels, which are strings or objects. */
-json_t *shape_labels(const json_t *labels);
 
 /* What a PULL and an ISSUE share, from any forge. */
 json_t *shape_thread(const json_t *item);

@@ -64,8 +64,10 @@ static int any_call(Forge *forge, const json_t *call, json_t **value, Error *err
         return forge_pull_close(forge, NUMBER(1), err);
     if (IS("ci"))
         return forge_ci(forge, TEXT(1), ARGUMENT(2), value, err);
-    if (IS("run"))
-        return forge_run(forge, NUMBER(1), value, err);
+    if (IS("run_hint")) {
+        forge_run_hint(forge, NUMBER(1));
+        return 0;
+    }
     if (IS("job_log"))
         return forge_job_log(forge, ARGUMENT(1), (size_t) NUMBER(2), value, err);
     if (IS("status_set"))

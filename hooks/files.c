@@ -40,7 +40,7 @@ static void change_note(FileWatch *watch, uint64_t usec) {
     watch->changed_usec = MAX(watch->changed_usec, usec);
 }
 
-static char *path_below(const char *folder, const char *name) {
+static char *path_join(const char *folder, const char *name) {
     return xformat("%s%s%s", folder, *folder ? "/" : "", name);
 }
 
@@ -50,7 +50,7 @@ static bool name_sets_rules(const char *name) {
 
 /* Appends a folder's folders. With 'is_new', its files join the batch: they came before its watch did. */
 static void folder_read(FileWatch *watch, const char *path, bool is_new, Strings *out_folders) {
-    SCOPED(memory_release) char *whole = path_below(watch->checkout.top, path);
+    SCOPED(memory_release) char *whole = path_join(watch->checkout.top, path);
     SCOPED(dir_release) DIR *dir = opendir(whole);
 
     for (struct dirent *entry; dir && (entry = readdir(dir));) {
@@ -63,9 +63,9 @@ static void folder_read(FileWatch *watch, const char *path, bool is_new, Strings
         if (entry->d_type == DT_DIR ||
             (entry->d_type == DT_UNKNOWN && fstatat(dirfd(dir), name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
              S_ISDIR(status.st_mode)))
-            strings_adopt(out_folders, path_below(path, name));
+            strings_adopt(out_folders, path_join(path, name));
         else if (is_new)
-            strings_adopt(&watch->new_files, path_below(path, name));
+            strings_adopt(&watch->new_files, path_join(path, name));
     }
 }
 
@@ -221,7 +221,7 @@ static void event_take(FileWatch *watch, const struct inotify_event *event, uint
     if (!folder || event->len == 0 || !repo_path_is_valid(event->name))
         return;
 
-    SCOPED(memory_release) char *path = path_below(folder, event->name);
+    SCOPED(memory_release) char *path = path_join(folder, event->name);
     if (!(event->mask & IN_ISDIR) && listing_has(&watch->listing, path)) {
         change_note(watch, now);
     } else if (!(event->mask & IN_ISDIR)) {

@@ -54,11 +54,7 @@ static json_t *forgejo_reduce(const char *name, const json_t *payload) {
 }
 
 static int forgejo_parse(const HookRequest *request, HookEvent *ret_event, Error *err) {
-    const char *name = request->header(request->userdata, "X-Forgejo-Event");
-
-    if (text_empty(name))
-        return error_set(err, -EBADMSG, "the header X-Forgejo-Event is missing");
-    return reduce_request(request, name, hub_shape, forgejo_reduce, ret_event, err);
+    return hub_parse(request, "X-Forgejo-Event", forgejo_reduce, ret_event, err);
 }
 
 const HookSource hook_forgejo = {

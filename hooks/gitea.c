@@ -37,11 +37,7 @@ static json_t *gitea_reduce(const char *name, const json_t *payload) {
 }
 
 static int gitea_parse(const HookRequest *request, HookEvent *ret_event, Error *err) {
-    const char *name = request->header(request->userdata, "X-Gitea-Event");
-
-    if (text_empty(name))
-        return error_set(err, -EBADMSG, "the header X-Gitea-Event is missing");
-    return reduce_request(request, name, hub_shape, gitea_reduce, ret_event, err);
+    return hub_parse(request, "X-Gitea-Event", gitea_reduce, ret_event, err);
 }
 
 const HookSource hook_gitea = {

@@ -52,11 +52,7 @@ static json_t *github_reduce(const char *name, const json_t *payload) {
 }
 
 static int github_parse(const HookRequest *request, HookEvent *ret_event, Error *err) {
-    const char *name = request->header(request->userdata, "X-GitHub-Event");
-
-    if (text_empty(name))
-        return error_set(err, -EBADMSG, "the header X-GitHub-Event is missing");
-    return reduce_request(request, name, hub_shape, github_reduce, ret_event, err);
+    return hub_parse(request, "X-GitHub-Event", github_reduce, ret_event, err);
 }
 
 const HookSource hook_github = {

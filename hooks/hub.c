@@ -251,3 +251,11 @@ json_t *hub_reduce(const char *name, const json_t *payload) {
         return hub_outcome(payload, json_object_get(payload, name), "job", path_text(payload, "workflow_job.name"));
     return event_ignored("darn does not use '%.60s' events", name);
 }
+
+int hub_parse(const HookRequest *request, const char *header, Reducer reducer, HookEvent *ret_event, Error *err) {
+    const char *name = request->header(request->userdata, header);
+
+    if (text_empty(name))
+        return error_set(err, -EBADMSG, "the header %s is missing", header);
+    return reduce_request(request, name, hub_shape, reducer, ret_event, err);
+}

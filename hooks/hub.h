@@ -5,6 +5,9 @@
 
 extern const Shape hub_shape[], hub_pull_shape[];
 
+/* A HookSource's `parse`, for a sender that names the event in 'header'. */
+int hub_parse(const HookRequest *request, const char *header, Reducer reducer, HookEvent *ret_event, Error *err);
+
 /* A Reducer for pushes, pull requests, comments, issues, statuses and jobs. It ignores other events. */
 json_t *hub_reduce(const char *name, const json_t *payload);
 /* Adds "repo" and, unless there is one, "actor". Yields the event. */

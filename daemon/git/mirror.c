@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "git/objects.h"
 #include "git/remote.h"
+#include "git/survey.h"
 
 #define PACKS_BEFORE_MERGE 50
 
@@ -18,9 +19,7 @@ char *mirror_path(const char *state, const char *project) {
 
 /* Named by hash, because a remote may replace the branch "a" by "a/b", and git cannot hold both. */
 static char *tip_ref(const char *ref) {
-    git_oid oid = {0};
-    (void) git_odb_hash(&oid, ref, strlen(ref), GIT_OBJECT_BLOB);
-    return xformat("refs/darn/tips/%s", id_from_oid(&oid).hex);
+    return xformat("refs/darn/tips/%s", text_digest(ref).hex);
 }
 
 static void leftovers_remove(int dir_fd, const char *folder, bool deep) {
@@ -62,8 +61,8 @@ static int transfer(Repo *repo, const char *remote, const char *refspec, bool wh
     leftovers_remove(dir_fd, "objects/pack", false);
     leftovers_remove(dir_fd, "refs", true);
 
-    bool local = remote_is_local(remote), deepen = whole && faccessat(dir_fd, "shallow", F_OK, 0) == 0;
-    SCOPED(memory_release) char *source = local && !strstr(remote, "://") ? path_absolute(remote) : xstrdup(remote);
+    bool deepen = whole && faccessat(dir_fd, "shallow", F_OK, 0) == 0;
+    SCOPED(memory_release) char *source = remote_address(remote);
     GitCall call = {
         .setting = "fetch.unpackLimit=1",
         .words =

@@ -1,6 +1,5 @@
 #include "git/push.h"
 
-#include "base/fs.h"
 #include "base/text.h"
 #include "git/mirror.h"
 #include "git/objects.h"
@@ -12,10 +11,6 @@
 static const char *const denials[] = {
     "error: 401",          "error: 403",  "Authentication failed", "Permission denied",  "Permission to",
     "not allowed to push", "' not found", "Repository not found",  "could not be found", NULL};
-
-static char *address_of(const char *url) {
-    return remote_is_local(url) && !strstr(url, "://") ? path_absolute(url) : xstrdup(url);
-}
 
 static bool says_any(const char *text, const char *const *phrases) {
     for (; *phrases; phrases++)
@@ -58,7 +53,7 @@ static int refusal_read(const Buffer *output, const Buffer *log, Error *err) {
 int push_swap(Repo *repo, const char *url, const char *ref, const ObjectId *expected, const ObjectId *commit,
               Error *err) {
     SCOPED(memory_release) char *lease = xformat("--force-with-lease=%s:%s", ref, expected->hex);
-    SCOPED(memory_release) char *refspec = xformat("%s:%s", commit->hex, ref), *address = address_of(url);
+    SCOPED(memory_release) char *refspec = xformat("%s:%s", commit->hex, ref), *address = remote_address(url);
     SCOPED(buffer_release) Buffer output = {0}, log = {0};
 
     if (!ref_is_valid(ref))
@@ -77,7 +72,7 @@ int push_swap(Repo *repo, const char *url, const char *ref, const ObjectId *expe
 }
 
 int push_tip(Repo *repo, const char *url, const char *ref, ObjectId *ret_tip, Error *err) {
-    SCOPED(memory_release) char *address = address_of(url), *shown = program_redact(url);
+    SCOPED(memory_release) char *address = remote_address(url), *shown = program_redact(url);
     SCOPED(buffer_release) Buffer output = {0}, log = {0};
     SCOPED(strings_release) Strings lines = {0};
     const size_t digits = sizeof ret_tip->hex - 1;

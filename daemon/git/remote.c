@@ -1,5 +1,6 @@
 #include "git/remote.h"
 
+#include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"
 
@@ -35,11 +36,15 @@ int remote_run(Repo *repo, const char *url, GitCall call, Buffer *out, Error *er
     return r;
 }
 
-bool remote_is_local(const char *url) {
+static bool is_local(const char *url) {
     return text_after(url, "file://") || url[strcspn(url, ":/")] != ':';
 }
 
+char *remote_address(const char *url) {
+    return is_local(url) && !strstr(url, "://") ? path_absolute(url) : xstrdup(url);
+}
+
 const char *remote_upload_pack(const char *url) {
-    return remote_is_local(url) ? "--upload-pack=git -c 'safe.directory=*' -c core.fsmonitor= upload-pack"
-                                : "--upload-pack=git-upload-pack";
+    return is_local(url) ? "--upload-pack=git -c 'safe.directory=*' -c core.fsmonitor= upload-pack"
+                         : "--upload-pack=git-upload-pack";
 }

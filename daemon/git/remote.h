@@ -14,6 +14,7 @@ void remote_set_access(Repo *repo, RemoteAccess access, const void *userdata);
  * credentials to use and they cannot be had. */
 int remote_run(Repo *repo, const char *url, GitCall call, Buffer *out, Error *err);
 
-bool remote_is_local(const char *url);
+/* The URL for a git that runs in another folder. The caller frees it. */
+char *remote_address(const char *url);
 /* Git does not hand its settings to a local upload-pack, which takes no command from the repository that it serves. */
 const char *remote_upload_pack(const char *url);

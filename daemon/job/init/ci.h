@@ -15,6 +15,8 @@ bool ci_names_test(const char *text);
 bool ci_names_delivery(const char *name);
 bool ci_names_other_system(const char *name);
 bool ci_is_variable(const char *name);
+/* Without the white space around it. The caller frees it. */
+char *ci_trim(const char *text, size_t size);
 
 /* Notes that a step is left out. Returns false if it looks like a test: a check without it would pass too easily. */
 bool ci_step_drop(const Place *place, const char *script, const char *why);

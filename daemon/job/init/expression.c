@@ -77,17 +77,9 @@ json_t *matrix_choose(const json_t *matrix) {
     return json_object_size(axes) == 0 && json_array_size(included) == 0 ? json_object() : NULL;
 }
 
-static char *unspaced(const char *text, size_t size) {
-    for (; size > 0 && strchr(" \t\r\n", *text); size--)
-        text++;
-    while (size > 0 && strchr(" \t\r\n", text[size - 1]))
-        size--;
-    return xstrndup(text, size);
-}
-
 /* A literal or a name; NULL if it is unknown. The caller frees it. */
 static char *value_of(const json_t *scope, const char *text, size_t size) {
-    SCOPED(memory_release) char *term = unspaced(text, size);
+    SCOPED(memory_release) char *term = ci_trim(text, size);
     SCOPED(strings_release) Strings path = {0};
     const json_t *value = scope;
 
@@ -178,7 +170,7 @@ static const char *operator_find(const char *text, const char *symbol) {
 }
 
 static Truth part_truth(const json_t *scope, const char *part, size_t size) {
-    SCOPED(memory_release) char *text = unspaced(part, size);
+    SCOPED(memory_release) char *text = ci_trim(part, size);
     const char *either = operator_find(text, "||"), *split = either ?: operator_find(text, "&&");
 
     size = strlen(text);

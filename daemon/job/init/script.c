@@ -28,7 +28,7 @@ bool ci_is_variable(const char *name) {
     return *name && !isdigit((unsigned char) *name) && !name[strspn(name, WORD_LETTERS)] && strlen(name) <= 128;
 }
 
-static char *trimmed(const char *text, size_t size) {
+char *ci_trim(const char *text, size_t size) {
     for (; size > 0 && strchr(BLANKS, *text); size--)
         text++;
     while (size > 0 && strchr(BLANKS, text[size - 1]))
@@ -58,8 +58,8 @@ static void line_split(const char *line, Strings *out) {
     bool plain = !strpbrk(line, "'\"`|;(){}#[!\\") && !phrase_is_at(line, "test");
 
     for (const char *end = NULL; plain && (end = strstr(line, "&&")); line = end + 2)
-        strings_adopt(out, trimmed(line, (size_t) (end - line)));
-    strings_adopt(out, trimmed(line, strlen(line)));
+        strings_adopt(out, ci_trim(line, (size_t) (end - line)));
+    strings_adopt(out, ci_trim(line, strlen(line)));
 }
 
 void script_split(const char *script, Strings *out) {
@@ -74,11 +74,11 @@ void script_split(const char *script, Strings *out) {
     }
     strings_split(&lines, buffer_text(&joined), joined.size, '\n');
     FOR_EACH_STRING (raw, &lines) {
-        SCOPED(memory_release) char *line = trimmed(raw, strlen(raw));
+        SCOPED(memory_release) char *line = ci_trim(raw, strlen(raw));
         if (!*line || *line == '#')
             continue;
         if (!line_stands_alone(line)) {
-            strings_adopt(out, trimmed(script, strlen(script)));
+            strings_adopt(out, ci_trim(script, strlen(script)));
             return;
         }
         line_split(line, &commands);

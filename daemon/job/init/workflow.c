@@ -9,7 +9,7 @@ enum { JOB_LIMIT = 200, STEP_LIMIT = 200, VARIABLE_LIMIT = 200 };
 typedef struct Job {
     Place place;
     const json_t *workflow, *definition;
-    json_t *scope; /* As in init_expression.h. */
+    json_t *scope; /* As in expression.h. */
     json_t *sessions;
 } Job;
 

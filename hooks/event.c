@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 #define COMMAND_PREFIX "/darn"
 #define COMMAND_LIMIT 32
@@ -23,11 +24,7 @@ json_t *event_ignored(const char *format, ...) {
 
 json_t *event_text(const char *text, size_t limit) {
     SCOPED(memory_release) char *clean = text_printable(text, strnlen(text, limit + 4), false);
-    size_t size = strnlen(clean, limit);
-
-    while (size > 0 && (clean[size] & 0xc0) == 0x80)
-        size--;
-    return json_stringn_nocheck(clean, size);
+    return json_stringn_nocheck(clean, utf8_head_size(clean, limit));
 }
 
 /* The Markdown block that a line is in. Where Markdown is subtle, this errs towards seeing no command. */
@@ -97,7 +94,7 @@ static json_t *command_read(const char *line, const char *end) {
 json_t *event_command(const char *body) {
     Block block = {0};
 
-    for (const char *line = body ? text_after(body, "\xef\xbb\xbf") ?: body : ""; *line;) {
+    for (const char *line = body ? body + utf8_bom_size(body) : ""; *line;) {
         const char *end = line + strcspn(line, "\r\n");
         if (end - body > SEARCH_LIMIT)
             break;

@@ -3,6 +3,8 @@
 #include <openssl/crypto.h>
 #include <strings.h>
 
+#include "base/utf8.h"
+
 #define FORM_TYPE "application/x-www-form-urlencoded"
 #define FIELD_LIMIT 64
 
@@ -53,7 +55,7 @@ int form_payload(const HookRequest *request, Buffer *storage, const Buffer **ret
 
     /* curl calls every body a form unless it is told otherwise. */
     if (!type || strncasecmp(type, FORM_TYPE, strlen(FORM_TYPE)) != 0 ||
-        body[strspn(body, " \t\r\n\xef\xbb\xbf")] == '{') {
+        body[strspn(body, " \t\r\n" UTF8_BOM)] == '{') {
         *ret_text = request->body;
         return 0;
     }

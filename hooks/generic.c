@@ -3,9 +3,9 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "hooks/signature.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SHA_LENGTH 40
 
 static int generic_authenticate(const HookRequest *request, const Buffer *secret, Error *err) {
@@ -14,7 +14,7 @@ static int generic_authenticate(const HookRequest *request, const Buffer *secret
 
 /* Logs hold NUL characters, and fields that darn does not read may hold numbers of any size. */
 static int body_parse(const Buffer *body, json_t **ret_object, Error *err) {
-    size_t skip = text_after(buffer_text(body), BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    size_t skip = utf8_bom_size(buffer_text(body));
     json_error_t problem;
 
     *ret_object = json_loadb(buffer_text(body) + skip, body->size - skip,
@@ -61,9 +61,7 @@ static int log_parse(const json_t *value, char **ret_log, Error *err) {
 
     SCOPED(memory_release) char *whole = text_to_utf8(json_string_value(value), json_string_length(value));
     size_t size = strlen(whole), start = size > SIGNAL_LOG_LIMIT ? size - SIGNAL_LOG_LIMIT : 0;
-    while ((whole[start] & 0xc0) == 0x80)
-        start++;
-    *ret_log = xstrdup(whole + start);
+    *ret_log = xstrdup(utf8_align(whole + start));
     return 0;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/quantity.h"
 #include "base/ref.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "hooks/form.h"
 
@@ -162,11 +163,10 @@ int64_t reduce_number_in(const char *ref, const char *prefix) {
 
 char *reduce_digest(const json_t *value) {
     SCOPED(memory_release) char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
-    if (!text || !SHA256((const unsigned char *) text, strlen(text), digest))
+    if (!text)
         abort(); /* Out of memory. */
-    return text_hex(digest, sizeof digest / 2);
+    return sha256_hex(text, strlen(text), 32);
 }
 
 /* What an EVENT lacks, in the sender's terms, or NULL. */

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 #define VALUE_COST 100
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
@@ -274,7 +275,7 @@ int scan_object(const char *data, size_t size, const Shape *shape, json_t **ret_
     Scanner scanner = {.at = data, .end = data + size, .fault = "something follows its end"};
     SCOPED(json_release) json_t *object = NULL;
 
-    (void) word_take(&scanner, "\xef\xbb\xbf");
+    (void) word_take(&scanner, UTF8_BOM);
     bool scanned = value_scan(&scanner, shape, &object);
     if (scanned)
         space_skip(&scanner);

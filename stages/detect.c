@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "stages/glob.h"
 #include "stages/paths.h"
 
@@ -19,8 +20,7 @@ bool detect_read(Repo *repo, const ObjectId *commit, const char *prefix, const c
     if (repo_read(repo, commit, path, MIB, &entry, &(Error){0}) < 0 ||
         (entry.mode != ENTRY_FILE && entry.mode != ENTRY_EXECUTABLE))
         return false;
-    if (text_after(buffer_text(&entry.content), "\xef\xbb\xbf"))
-        buffer_consume(&entry.content, 3);
+    buffer_consume(&entry.content, utf8_bom_size(buffer_text(&entry.content)));
     buffer_append(out, entry.content.data, entry.content.size);
     return true;
 }

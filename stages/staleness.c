@@ -1,9 +1,9 @@
 #include "stages/staleness.h"
 
-#include <openssl/sha.h>
 #include <sys/stat.h>
 
 #include "base/quantity.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "stages/paths.h"
 
@@ -12,7 +12,6 @@ char *staleness_environment(const json_t *project) {
     static const char *const package_lists[] = {"/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite",
                                                 "/var/lib/pacman/local"};
     SCOPED(buffer_release) Buffer facts = {0};
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         json_append_line(&facts, json_object_get(project, keys[i]) ?: json_null());
@@ -21,8 +20,7 @@ char *staleness_environment(const json_t *project) {
         if (stat(package_lists[i], &status) == 0)
             buffer_printf(&facts, "%jd %jd\n", (intmax_t) status.st_size, (intmax_t) status.st_mtime);
     }
-    SHA256((const unsigned char *) facts.data, facts.size, digest);
-    return text_hex(digest, 16);
+    return sha256_hex(facts.data, facts.size, 32);
 }
 
 static int overlap_find(Repo *repo, const ObjectId *from, const ObjectId *tip, const json_t *files, json_t *overlap,

@@ -3,14 +3,11 @@
 #include <ctype.h>
 #include <pthread.h>
 
+#include "base/embed.h"
 #include "base/text.h"
 #include "stages/workspace.h"
 
-__asm__(".pushsection .rodata\n"
-        "dependency_presets: .incbin \"config/fixers/dependency.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char dependency_presets[] __attribute__((visibility("hidden")));
+EMBED_TEXT(dependency_presets, "config/fixers/dependency.json");
 
 enum { PACKAGE_LIMIT = 5000, NAME_LIMIT = 214, VERSION_LIMIT = 64, COPY_LIMIT = 16 };
 

@@ -3,13 +3,10 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 
+#include "base/embed.h"
 #include "base/text.h"
 
-__asm__(".pushsection .rodata\n"
-        "network_presets: .incbin \"config/network/presets.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char network_presets[] __attribute__((visibility("hidden")));
+EMBED_TEXT(network_presets, "config/network/presets.json");
 
 static bool port_parse(const char *text, uint16_t *ret_port) {
     size_t digits = strspn(text, "0123456789");

@@ -3,9 +3,9 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "forge/redact.h"
 
-#define BOM "\xef\xbb\xbf"
 #define DIGITS "0123456789"
 #define HEX "0123456789abcdef"
 
@@ -19,7 +19,7 @@ static const char *pattern_after(const char *at, const char *pattern) {
 
 /* GitLab adds the stream after the time, and a '+' if the line goes on from the one before. */
 static const char *stamp_skip(const char *line, bool *ret_continues) {
-    line = text_after(line, BOM) ?: line;
+    line += utf8_bom_size(line);
     const char *at = pattern_after(line, "0000-00-00T00:00:00");
 
     *ret_continues = false;
@@ -175,9 +175,7 @@ char *joblog_clean(const char *data, size_t size, size_t limit, const char *cons
     const char *start = text + length - limit, *line_end = strchr(start - 1, '\n');
     if (line_end && line_end[1])
         start = line_end + 1;
-    while ((*start & 0xc0) == 0x80)
-        start++;
-    return xstrdup(start);
+    return xstrdup(utf8_align(start));
 }
 
 /* Takes a hash of at least 'least' digits and the words after it. NULL if they are not there. */

@@ -5,6 +5,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 #define ELLIPSIS "\xe2\x80\xa6"
 
@@ -151,9 +152,6 @@ char *shape_cut(const char *text, size_t limit) {
 
     if (strlen(valid) <= limit)
         return valid;
-    size_t size = limit - strlen(ELLIPSIS);
-    while (size > 0 && (valid[size] & 0xc0) == 0x80)
-        size--;
-    memcpy(valid + size, ELLIPSIS, sizeof ELLIPSIS);
+    memcpy(valid + utf8_head_size(valid, limit - strlen(ELLIPSIS)), ELLIPSIS, sizeof ELLIPSIS);
     return valid;
 }

@@ -1,16 +1,13 @@
 #include "gateway/environment.h"
 
+#include "base/embed.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
 #define NODE_PRELOAD "/tmp/.darn-gateway.cjs"
 
-__asm__(".pushsection .rodata\n"
-        "node_preload: .incbin \"config/network/node.cjs\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char node_preload[] __attribute__((visibility("hidden")));
+EMBED_TEXT(node_preload, "config/network/node.cjs");
 
 int environment_install(SandboxClient *client, const char *sandbox, bool *ret_installed, Error *err) {
     SCOPED(buffer_release) Buffer script = {0};

@@ -1,7 +1,7 @@
 /* A patch's changed lines: as text for people and `git apply`, and as a digest. */
-#include <openssl/sha.h>
 
 #include "base/fs.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "git/objects.h"
 #include "git/patch.h"
@@ -49,7 +49,6 @@ static int line_tally(const git_diff_delta *delta, const git_diff_hunk *hunk, co
 
 int patch_summarize(const Patch *patch, PatchSummary *ret_summary, Error *err) {
     SCOPED(tally_release) Tally tally = {0};
-    unsigned char digest[SHA256_DIGEST_LENGTH];
 
     for (size_t i = 0; i < patch->count; i++) {
         const PatchFile *file = &patch->files[i];
@@ -64,10 +63,8 @@ int patch_summarize(const Patch *patch, PatchSummary *ret_summary, Error *err) {
         if (r < 0)
             return r;
     }
-    if (!SHA256((const unsigned char *) buffer_text(&tally.record), tally.record.size, digest))
-        return error_set(err, -EIO, "libcrypto cannot compute SHA-256");
-
-    SCOPED(memory_release) char *hex = text_hex(digest, sizeof digest);
+    SCOPED(memory_release)
+    char *hex = sha256_hex(buffer_text(&tally.record), tally.record.size, sizeof ret_summary->digest - 1);
     *ret_summary = (PatchSummary){.added = tally.added, .removed = tally.removed};
     memcpy(ret_summary->digest, hex, sizeof ret_summary->digest);
     return 0;

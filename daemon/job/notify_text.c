@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "job/notify.h"
 #include "job/post_markdown.h"
 
@@ -57,9 +58,7 @@ static void quote(Page *page, const char *before, const char *text) {
         return;
     }
     SCOPED(memory_release) char *clean = text_printable(text, strlen(text), false);
-    size_t size = strnlen(clean, QUOTE_LIMIT);
-    while (size > 0 && (clean[size] & 0xc0) == 0x80)
-        size--;
+    size_t size = utf8_head_size(clean, QUOTE_LIMIT);
     SCOPED(memory_release) char *cut = xformat("%.*s%s", (int) size, clean, clean[size] ? "\u2026" : "");
     if (page->dialect == DIALECT_PLAIN) {
         say(page, "%s", cut);

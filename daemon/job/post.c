@@ -1,8 +1,7 @@
 #include "job/post.h"
 
-#include <openssl/sha.h>
-
 #include "base/quantity.h"
+#include "base/sha256.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "forge/forge.h"
@@ -30,10 +29,7 @@ static void post_release(Post *post) {
 }
 
 static char *digest_of(const char *text) {
-    unsigned char digest[SHA256_DIGEST_LENGTH];
-
-    (void) SHA256((const unsigned char *) text, strlen(text), digest);
-    return text_hex(digest, sizeof digest);
+    return sha256_hex(text, strlen(text), 64);
 }
 
 static void secrets_collect(json_t *options, Strings *secrets) {

@@ -3,20 +3,13 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 #define ELLIPSIS "\u2026"
 #define WORD_JOINER "\u2060"
 #define SHORTEST_FENCE 3
 /* Some parsers count a run of backticks in one byte, or give up on a long one. */
 #define LONGEST_RUN 64
-
-static size_t boundary_before(const char *text, size_t limit) {
-    size_t size = strnlen(text, limit);
-
-    while (size > 0 && (text[size] & 0xc0) == 0x80)
-        size--;
-    return size;
-}
 
 /* Splits runs of backticks that are too long, and returns the length of the longest that is left. */
 static size_t runs_tame(const char *text, size_t size, Buffer *out) {
@@ -52,7 +45,7 @@ static bool opens_html_block(const char *at) {
 void markdown_span(Buffer *out, const char *text, size_t limit) {
     SCOPED(memory_release) char *clean = text_printable(text, strlen(text), false);
     SCOPED(buffer_release) Buffer tame = {0};
-    size_t size = boundary_before(clean, limit), ticks = runs_tame(clean, size, &tame) + 1;
+    size_t size = utf8_head_size(clean, limit), ticks = runs_tame(clean, size, &tame) + 1;
 
     buffer_puts(&tame, clean[size] ? ELLIPSIS : size == 0 ? " " : "");
     backticks_put(out, ticks);
@@ -93,7 +86,7 @@ bool markdown_block(Buffer *out, const char *language, const char *data, size_t 
     if (room <= frame)
         return false;
     const char *text = buffer_text(&tame);
-    size_t kept = boundary_before(text, room - frame);
+    size_t kept = utf8_head_size(text, room - frame);
     bool cut = kept < tame.size || size > room;
     backticks_put(out, fence);
     buffer_printf(out, "%s\n%.*s%s", language, (int) kept, text, cut ? ELLIPSIS : "");

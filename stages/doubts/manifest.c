@@ -2,6 +2,7 @@
  * difference in the rest is a change to the check. */
 #include "base/fs.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "stages/doubts/doubts.h"
 #include "stages/doubts/match.h"
 #include "stages/glob.h"
@@ -16,7 +17,7 @@ bool name_is_checker(const char *name) {
 }
 
 static void package_rest(const Buffer *content, Buffer *out) {
-    size_t mark = text_after(buffer_text(content), "\xef\xbb\xbf") ? 3 : 0;
+    size_t mark = utf8_bom_size(buffer_text(content));
     SCOPED(json_release) json_t *package = json_loadb(buffer_text(content) + mark, content->size - mark, 0, NULL);
     const char *key;
     json_t *value;

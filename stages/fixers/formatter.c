@@ -1,5 +1,6 @@
 #include "stages/fixers/formatter.h"
 
+#include "base/embed.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/detect.h"
@@ -9,11 +10,7 @@
 #include "stages/shell.h"
 #include "stages/workspace.h"
 
-__asm__(".pushsection .rodata\n"
-        "format_presets: .incbin \"config/fixers/format.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char format_presets[] __attribute__((visibility("hidden")));
+EMBED_TEXT(format_presets, "config/fixers/format.json");
 
 /* $1 is the program, $2 the preset's script, and the rest are options. */
 static const char formatter_script[] =

@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "stages/culprit/culprit.h"
 #include "stages/workspace.h"
 
@@ -24,16 +25,13 @@ static const char rules[] =
 /* The limit holds after escaping, which may take several bytes for one. */
 void prompt_append_bounded(Buffer *out, const char *data, size_t size, size_t limit) {
     SCOPED(memory_release) char *text = text_printable(data, size, true);
-    size_t length = strlen(text), head = limit / 2, tail = length - limit / 2;
+    size_t length = strlen(text);
 
     if (length <= limit) {
         buffer_puts(out, text);
         return;
     }
-    while ((text[head] & 0xc0) == 0x80)
-        head--;
-    while ((text[tail] & 0xc0) == 0x80)
-        tail++;
+    size_t head = utf8_head_size(text, limit / 2), tail = (size_t) (utf8_align(text + length - limit / 2) - text);
     buffer_append(out, text, head);
     buffer_printf(out, "\n[darn left out %s]\n%s", size_text(tail - head).text, text + tail);
 }

@@ -1,9 +1,9 @@
 /* A fingerprint is the hash of a set: the failed tests, and the lines that state an error, less all that varies. */
 #include "stages/results/digest.h"
 
-#include <openssl/sha.h>
 #include <stdio.h>
 
+#include "base/sha256.h"
 #include "base/text.h"
 #include "stages/results/parse.h"
 #include "stages/results/pattern.h"
@@ -204,7 +204,6 @@ FailureDigest failure_digest(const FailureOutput *output) {
     SCOPED(results_release) TestResults own = {0};
     SCOPED(strings_release) Strings facts = {0};
     const TestResults *tests = output->tests ?: &own;
-    unsigned char hash[SHA256_DIGEST_LENGTH];
     FailureDigest digest = {0};
     Buffer excerpt = {0};
 
@@ -224,7 +223,7 @@ FailureDigest failure_digest(const FailureOutput *output) {
     }
     strings_sort(&facts);
     SCOPED(memory_release) char *all = strings_join(&facts, "\n");
-    SCOPED(memory_release) char *hex = text_hex(SHA256((unsigned char *) all, strlen(all), hash), sizeof hash);
-    snprintf(digest.fingerprint, sizeof digest.fingerprint, "%.16s", hex);
+    SCOPED(memory_release) char *hex = sha256_hex(all, strlen(all), 16);
+    snprintf(digest.fingerprint, sizeof digest.fingerprint, "%s", hex);
     return digest;
 }

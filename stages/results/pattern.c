@@ -7,6 +7,7 @@
 #include <pcre2.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 DEFINE_RELEASE(match_data_release, pcre2_match_data, pcre2_match_data_free)
 
@@ -109,7 +110,7 @@ static char *line_clean(const char *start, const char *end) {
 void lines_read(const char *data, size_t size, Strings *out) {
     const char *end = data + size;
 
-    if (size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0)
+    if (size >= 3 && memcmp(data, UTF8_BOM, 3) == 0)
         data += 3;
     for (bool was_blank = false; data < end;) {
         const char *stop = memchr(data, '\n', (size_t) (end - data)) ?: end;

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "config/config.h"
 #include "gateway/proxy/request.h"
 
@@ -51,8 +52,7 @@ int route_load(const json_t *spec, Route *route, Error *err) {
 
     if (secret_read(json_get_label(spec, "secret_file"), &route->secret, err) < 0)
         return error_add(err, -EINVAL, "route '%s'", name);
-    if (text_after(route->secret.data, "\xef\xbb\xbf"))
-        buffer_consume(&route->secret, 3);
+    buffer_consume(&route->secret, utf8_bom_size(route->secret.data));
     if (route->secret.size == 0 || has_control(route->secret.data, route->secret.size))
         return error_set(err, -EINVAL, "the secret of route '%s' must be one line of text", name);
     buffer_printf(&route->credential, "%s: %s%s", header, prefix, route->secret.data);

@@ -2,6 +2,7 @@
  * permission that it can have there, and reaches its model through a route that only this fork's gateway has. */
 #include <inttypes.h>
 
+#include "base/embed.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/models.h"
@@ -19,11 +20,7 @@
 #define EVENTS_LIMIT (16 * MIB)
 #define SUMMARY_LIMIT (2 * KIB)
 
-__asm__(".pushsection .rodata\n"
-        "coder_presets: .incbin \"config/fixers/coders.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char coder_presets[] __attribute__((visibility("hidden")));
+EMBED_TEXT(coder_presets, "config/fixers/coders.json");
 
 /* `setup` could have left settings in the home, so the program gets a new folder for them. */
 static const char script[] = "DARN_SETTINGS=$(mktemp -d \"$HOME/.darn-coder.XXXXXX\") && export DARN_SETTINGS &&\n"

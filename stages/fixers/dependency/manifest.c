@@ -1,9 +1,8 @@
 #include "stages/fixers/dependency/manifest.h"
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "stages/versions.h"
-
-#define BOM "\xef\xbb\xbf"
 
 void manifest_splice(Buffer *text, size_t start, size_t end, const char *replacement) {
     Buffer edited = {0};
@@ -16,7 +15,7 @@ void manifest_splice(Buffer *text, size_t start, size_t end, const char *replace
 }
 
 size_t manifest_bom_size(const Buffer *text) {
-    return text_after(buffer_text(text), BOM) ? strlen(BOM) : 0;
+    return utf8_bom_size(buffer_text(text));
 }
 
 const char *manifest_line_end(const Buffer *text) {
@@ -61,7 +60,7 @@ bool manifest_tidy(const Buffer *before, Buffer *after) {
     const char *line_end = manifest_line_end(before), *at = buffer_text(after) + manifest_bom_size(after);
     Buffer tidy = {0};
 
-    buffer_append(&tidy, BOM, manifest_bom_size(before));
+    buffer_append(&tidy, UTF8_BOM, manifest_bom_size(before));
     while (*at) {
         size_t size = strcspn(at, "\n");
         SCOPED(memory_release) char *line = xstrndup(at, size - (size > 0 && at[size - 1] == '\r'));

@@ -1,6 +1,7 @@
 #include "stages/fixers/lint/finding.h"
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 /* Per file and call, since finding a place may take a walk through the file. */
 enum { APPLIED_EDIT_LIMIT = 1000 };
@@ -43,10 +44,6 @@ void findings_release(Findings *findings) {
     *findings = (Findings){0};
 }
 
-static bool byte_continues(char byte) {
-    return ((unsigned char) byte & 0xc0) == 0x80;
-}
-
 /* Where a line starts, or NULL. */
 static const char *line_find(const char *at, const char *end, int64_t line) {
     for (; at && line > 1; line--)
@@ -58,7 +55,7 @@ static const char *line_find(const char *at, const char *end, int64_t line) {
 static const char *characters_skip(const char *at, const char *end, int64_t count, bool as_utf16) {
     while (count > 0 && at < end) {
         count -= as_utf16 && (unsigned char) *at >= 0xf0 ? 2 : 1;
-        for (at++; at < end && byte_continues(*at);)
+        for (at++; at < end && utf8_continues(*at);)
             at++;
     }
     return count == 0 ? at : NULL;
@@ -67,7 +64,7 @@ static const char *characters_skip(const char *at, const char *end, int64_t coun
 /* The byte at that position, or NULL. */
 static const char *position_find(const Buffer *content, Counting counting, Position position) {
     const char *text = buffer_text(content), *end = text + content->size;
-    const char *at = counting == COUNT_BYTES ? text : text_after(text, "\xef\xbb\xbf") ?: text;
+    const char *at = counting == COUNT_BYTES ? text : text + utf8_bom_size(text);
 
     if (position.at < 0)
         return NULL;
@@ -81,7 +78,7 @@ static const char *position_find(const Buffer *content, Counting counting, Posit
     }
     if (counting == COUNT_UTF16 || counting == COUNT_LINE_CHARACTERS)
         return characters_skip(at, end, position.at, counting == COUNT_UTF16);
-    return position.at > end - at || byte_continues(at[position.at]) ? NULL : at + position.at;
+    return position.at > end - at || utf8_continues(at[position.at]) ? NULL : at + position.at;
 }
 
 typedef struct Splice {

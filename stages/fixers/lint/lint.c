@@ -1,5 +1,6 @@
 /* Makes the safe fixes that linters and compilers offer for what fails a check. The tools never write: they report,
  * in a fork that is thrown away, and darn makes the edits. One error may hide the next, so this goes in rounds. */
+#include "base/embed.h"
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -14,11 +15,7 @@
 enum { ROUND_LIMIT = 12, NAMED_LIMIT = 100, RULES_SHOWN = 50 };
 #define SOURCE_LIMIT (2 * MIB)
 
-__asm__(".pushsection .rodata\n"
-        "lint_presets: .incbin \"config/fixers/lint.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char lint_presets[] __attribute__((visibility("hidden")));
+EMBED_TEXT(lint_presets, "config/fixers/lint.json");
 
 typedef struct Linting {
     const Workspace *workspace;

@@ -1,5 +1,6 @@
 #include "stages/fixers/lint/recorder.h"
 
+#include "base/embed.h"
 #include "base/quantity.h"
 #include "stages/fixers/output.h"
 #include "stages/workspace.h"
@@ -7,11 +8,7 @@
 #define FOLDER "/tmp/.darn-lint"
 #define RECORDS_LIMIT (16 * MIB)
 
-__asm__(".pushsection .rodata\n"
-        "lint_install: .incbin \"config/fixers/lint-install.sh\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char lint_install[] __attribute__((visibility("hidden")));
+EMBED_TEXT(lint_install, "config/fixers/lint-install.sh");
 
 static const char check_script[] = "PATH=" FOLDER "/bin:$PATH exec /bin/sh -c \"$1\"";
 static const char call_script[] = "PATH=" FOLDER "/bin:$PATH:node_modules/.bin:.venv/bin:venv/bin exec \"$@\"";

@@ -1,0 +1,7 @@
+#pragma once
+
+/* Defines the string 'name' as the text of a file, whose path starts at the repository's top. The compiler does not
+ * know of that file, so the Makefile must list it as a prerequisite of the object. */
+#define EMBED_TEXT(name, path)                                                                                         \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n.byte 0\n.popsection");                            \
+    extern const char name[] __attribute__((visibility("hidden"))) /* NOLINT(bugprone-macro-parentheses) */

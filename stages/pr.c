@@ -4,12 +4,15 @@
  * branch is therefore this step's, whatever became of the request that opened it, and no second one is opened. */
 #include <inttypes.h>
 
+#include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "forge/markdown.h"
+#include "forge/redact.h"
 #include "git/push.h"
 #include "stages/confirm.h"
 
-#define EXCERPT_LIMIT 4000
+#define BLOCK_ROOM (5 * KIB)
 
 static const Option options[] = {
     {.key = "confirm", .type = OPTION_DURATION, .fallback = "1h"},
@@ -25,44 +28,41 @@ static bool is_open(const json_t *pull) {
     return text_equal(json_get_text(pull, "state"), "open");
 }
 
-/* The fence is longer than any in the text, so all of that stays text. */
-static void block_add(Buffer *body, const char *heading, const char *raw) {
-    SCOPED(memory_release) char *text = text_printable(raw, strnlen(raw, EXCERPT_LIMIT), true);
-    SCOPED(buffer_release) Buffer fence = {0};
+static void block_add(Buffer *body, const Strings *secrets, const char *heading, const char *raw) {
+    SCOPED(memory_release) char *text = redact(raw, (const char *const *) secrets->items);
 
     if (!*text)
         return;
-    buffer_puts(&fence, "```");
-    while (strstr(text, fence.data))
-        buffer_puts(&fence, "`");
-    buffer_printf(body, "\n%s\n\n%s\n%s%s%s\n", heading, fence.data, text, text_ends_with(text, "\n") ? "" : "\n",
-                  fence.data);
+    buffer_printf(body, "%s\n\n", heading);
+    (void) markdown_block(body, "text", text, strlen(text), BLOCK_ROOM);
 }
 
-static void list_add(Buffer *body, const char *heading, const json_t *array) {
+static void list_add(Buffer *body, const Strings *secrets, const char *heading, const json_t *array) {
     SCOPED(strings_release) Strings items = {0};
 
     json_to_strings(array, &items);
     SCOPED(memory_release) char *lines = strings_join(&items, "\n");
-    block_add(body, heading, lines);
+    block_add(body, secrets, heading, lines);
 }
 
 static char *body_write(const StageRun *run) {
     int64_t id = json_get_int(run->incident, "id");
     int64_t issue = json_get_int(json_object_get(run->background, "issue"), "number");
+    SCOPED(strings_release) Strings secrets = {0};
     Buffer body = {0};
 
+    redact_collect(run->project, &secrets);
     buffer_printf(&body,
                   "A check fails at %s. darn reproduced the failure, the fixer `%s` made this change, and darn "
-                  "verified it in a fresh sandbox.\n",
+                  "verified it in a fresh sandbox.\n\n",
                   json_get_label(run->incident, "sha"), json_get_label(run->incident, "fixer"));
     if (issue)
-        buffer_printf(&body, "\nIt was asked for in #%" PRId64 ".\n", issue);
-    block_add(&body, "The failure:", json_get_label(json_object_get(run->background, "failure"), "excerpt"));
-    list_add(&body, "Changed files:", json_object_get(run->incident, "files"));
-    list_add(&body, "**Review with care.** The patch is flagged:", json_object_get(run->incident, "flags"));
-    buffer_printf(
-        &body, "\n`darn show %" PRId64 "` has the evidence, and `darn rollback %" PRId64 "` withdraws this.\n", id, id);
+        buffer_printf(&body, "It was asked for in #%" PRId64 ".\n\n", issue);
+    block_add(&body, &secrets, "The failure:", json_get_label(json_object_get(run->background, "failure"), "excerpt"));
+    list_add(&body, &secrets, "Changed files:", json_object_get(run->incident, "files"));
+    list_add(&body, &secrets, "**Review with care.** The patch is flagged:", json_object_get(run->incident, "flags"));
+    buffer_printf(&body, "`darn show %" PRId64 "` has the evidence, and `darn rollback %" PRId64 "` withdraws this.\n",
+                  id, id);
     return buffer_take(&body);
 }
 

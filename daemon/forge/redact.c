@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "config/config.h"
 
 #define MASK "***"
 
@@ -80,4 +81,20 @@ char *redact(const char *text, const char *const *secrets) {
     }
     buffer_puts(&out, plain);
     return buffer_take(&out);
+}
+
+void redact_collect(const json_t *options, Strings *secrets) {
+    const char *key;
+    json_t *value;
+
+    json_object_foreach ((json_t *) options, key, value) {
+        SCOPED(secret_release) Buffer secret = {0};
+        if (json_is_string(value) &&
+            (text_equal(key, "secret_file") || text_equal(key, "token_file") || text_ends_with(key, "key_file")) &&
+            secret_read(json_string_value(value), &secret, &(Error){0}) >= 0)
+            strings_add(secrets, secret.data);
+        redact_collect(value, secrets);
+    }
+    FOR_EACH_ITEM (item, options)
+        redact_collect(item, secrets);
 }

@@ -6,8 +6,8 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "forge/markdown.h"
 #include "job/notify.h"
-#include "job/post_markdown.h"
 
 #define QUOTE_LIMIT 300
 #define SLACK_LIST_LIMIT 5

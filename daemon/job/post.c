@@ -3,7 +3,6 @@
 #include "base/quantity.h"
 #include "base/sha256.h"
 #include "base/text.h"
-#include "config/config.h"
 #include "forge/forge.h"
 #include "forge/redact.h"
 #include "job/post_comment.h"
@@ -32,22 +31,6 @@ static char *digest_of(const char *text) {
     return sha256_hex(text, strlen(text), 64);
 }
 
-static void secrets_collect(json_t *options, Strings *secrets) {
-    const char *key;
-    json_t *value;
-
-    json_object_foreach (options, key, value) {
-        SCOPED(secret_release) Buffer secret = {0};
-        if (json_is_string(value) &&
-            (text_equal(key, "secret_file") || text_equal(key, "token_file") || text_ends_with(key, "key_file")) &&
-            secret_read(json_string_value(value), &secret, &(Error){0}) >= 0)
-            strings_add(secrets, secret.data);
-        secrets_collect(value, secrets);
-    }
-    FOR_EACH_ITEM (item, options)
-        secrets_collect(item, secrets);
-}
-
 static void texts_redact(json_t *value, const Strings *secrets) {
     const char *key;
     json_t *member;
@@ -69,7 +52,7 @@ static json_t *facts_redact(const json_t *spec) {
     SCOPED(strings_release) Strings secrets = {0};
     json_t *facts = json_deep_copy(given), *fix = json_object_get(facts, "fix");
 
-    secrets_collect(json_object_get(spec, "project"), &secrets);
+    redact_collect(json_object_get(spec, "project"), &secrets);
     texts_redact(facts, &secrets);
     if (!text_equal(json_get_text(fix, "patch"), json_get_text(json_object_get(given, "fix"), "patch")))
         json_object_set_new(fix, "masked", json_true());

@@ -1,4 +1,4 @@
-/* What is not a literal here, or a number, goes through post_markdown.h. */
+/* What is not a literal here, or a number, goes through forge/markdown.h. */
 #include "job/post_comment.h"
 
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "job/post_markdown.h"
+#include "forge/markdown.h"
 
 #define SHORT_ID 12
 #define NAME_LIMIT 120

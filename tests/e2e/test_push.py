@@ -338,7 +338,8 @@ def test_pr_is_opened_once_follows_a_rebase_and_is_withdrawn(make_forge, daemon,
 def test_flagged_pr_waits_and_is_closed_when_its_ci_is_worse(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     script = {"name": "script", "run": "sed -i s/broken/11/ shop.conf; echo true > ok; chmod +x ok"}
-    keys = {"check": f"{CHECK} && ./ok", "pipelines": {"branch": ["sandbox", "verify", "pr"]}}
+    leak = f"echo error: {forge.token} and npm_{'a' * 36} were refused"
+    keys = {"check": f"{leak}; {CHECK} && ./ok", "pipelines": {"branch": ["sandbox", "verify", "pr"]}}
     forge.attach(daemon, fixers=[script], **keys).start()
     id = red_main(forge, daemon)
     assert "flagged" in daemon.wait_for("waiting", id, "pr")["reason"] and forge.pulls() == []
@@ -346,7 +347,7 @@ def test_flagged_pr_waits_and_is_closed_when_its_ci_is_worse(make_forge, daemon)
     daemon.darn("approve", id)
     await_ci(forge, daemon, id)
     [pull] = forge.pulls()
-    assert "Review with care" in pull.body
+    assert "Review with care" in pull.body and "error: *** and *** were refused" in pull.body
     forge.ci(pull, Job("test", "success"), Job("lint"))
     assert "CI got worse: lint" in daemon.wait_for("rolled-back", id)["reason"]
     assert [it.state for it in forge.pulls()] == ["closed"] and forge.head(pull) is None

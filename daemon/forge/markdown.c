@@ -1,4 +1,4 @@
-#include "job/post_markdown.h"
+#include "forge/markdown.h"
 
 #include <strings.h>
 

@@ -7,6 +7,8 @@ import re
 import pytest
 from promoting import BROKEN, CHECK, GOOD, fixer
 
+pytestmark = pytest.mark.heavy
+
 SEEDS = range(int(os.environ.get("DARN_CHAOS_SEEDS", 2)))
 DIGEST = "cat shop.conf notes.txt | sha256sum | cut -c1-64"
 

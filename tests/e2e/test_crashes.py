@@ -14,6 +14,8 @@ from harness.services import FINAL_STATES
 from harness.tree import snapshot
 from promoting import CHECK, fixer
 
+pytestmark = pytest.mark.heavy
+
 FAULTS = ["kill-daemon", "kill-job", "full-disk", "failed-write"]
 STRIDE = int(os.environ.get("DARN_SWEEP_STRIDE", 41))
 

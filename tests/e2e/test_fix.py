@@ -111,6 +111,7 @@ def test_the_timeout_bounds_each_command(darn, make_project):
     assert [result[name]["verdict"] for name in fixers] == ["timeout", "timeout", "passed"]
 
 
+@pytest.mark.heavy
 def test_a_fixer_reads_the_start_and_end_of_an_endless_log(darn, make_project):
     check = f'{CHECK} || {{ echo "first $CI"; yes | head -c 5000000; echo last; false; }}'
     log = '"$DARN_FAILURE_LOG"'

@@ -159,9 +159,14 @@ class Daemon(Service):
         return self.darn.json("incidents")
 
     def incident(self, id=None):
-        """That incident, or the newest; None if there is none."""
-        found = [incident for incident in self.incidents() if id in (None, incident["id"])]
-        return found[-1] if found else None
+        """That incident, or the newest; None if there is none. Tests poll this, so it starts no program."""
+        request = {"call": "incidents", "limit": 1, **({"before": id + 1} if id else {})}
+        with socket.socket(socket.AF_UNIX) as control:
+            control.connect(str(self.scratch / "state/darnd.sock"))
+            control.sendall(json.dumps(request).encode() + b"\n")
+            with control.makefile("rb") as reply:
+                found = json.load(reply)["result"]["incidents"]
+        return found[0] if found and id in (None, found[0]["id"]) else None
 
     def explain(self, id=None):
         incident = self.incident(id) if self.running else None

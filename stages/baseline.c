@@ -21,11 +21,9 @@ static bool may_have_old_failures(const Workspace *workspace, const Evidence *ev
 }
 
 static bool ancestor_find(const WorkspaceSpec *spec, const char *name, CommitInfo *ret_commit) {
-    int64_t newer = 0;
-
     return !text_empty(name) && !text_equal(name, spec->commit.hex) &&
            repo_commit(spec->repo, name, ret_commit, &(Error){0}) >= 0 &&
-           repo_count(spec->repo, &spec->commit, &ret_commit->id, &newer, &(Error){0}) >= 0 && newer == 0;
+           history_holds(spec->repo, &spec->commit, &ret_commit->id);
 }
 
 /* A test that failed there only once failed by chance. Where the commit cannot be run, nothing is known. */

@@ -35,7 +35,7 @@ Foothold *foothold_find(const Ground *first, const Failure *before, const Trial 
     foothold->trials = trials_new(workspace);
     foothold->failure =
         (Failure){.verification = trial->verification, .evidence = trial->evidence, .known = first->failure->known};
-    failure_describe(workspace, &foothold->failure);
+    failure_describe(&foothold->failure);
     return is_progress(first->failure, before, &foothold->failure) ? MOVE(foothold) : NULL;
 }
 

@@ -17,8 +17,7 @@ bool detect_read(Repo *repo, const ObjectId *commit, const char *prefix, const c
     SCOPED(memory_release) char *path = path_within(prefix, name);
     SCOPED(entry_release) Entry entry = {0};
 
-    if (repo_read(repo, commit, path, MIB, &entry, &(Error){0}) < 0 ||
-        (entry.mode != ENTRY_FILE && entry.mode != ENTRY_EXECUTABLE))
+    if (repo_read(repo, commit, path, MIB, &entry, &(Error){0}) < 0 || !S_ISREG(entry.mode))
         return false;
     buffer_consume(&entry.content, utf8_bom_size(buffer_text(&entry.content)));
     buffer_append(out, entry.content.data, entry.content.size);

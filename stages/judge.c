@@ -14,7 +14,7 @@ static bool is_edit_or_text(const void *unused, const PatchFile *file) {
 }
 
 static bool is_not_output(const void *written, const PatchFile *file) {
-    return is_edit(NULL, file) || !sorted_contain(written, file->path);
+    return is_edit(NULL, file) || !strings_search(written, file->path);
 }
 
 static bool is_output(const void *written, const PatchFile *file) {
@@ -55,7 +55,7 @@ static int build_output_drop(const Hearing *hearing, Proposal *proposal, Error *
 
     Strings oversize = {0};
     FOR_EACH_STRING (path, &proposal->oversize)
-        if (!sorted_contain(written, path))
+        if (!strings_search(written, path))
             strings_add(&oversize, path);
     strings_release(&proposal->oversize);
     proposal->oversize = oversize;
@@ -74,7 +74,7 @@ static int litter_try(Hearing *hearing, const Patch *litter, Error *err) {
     if (!trial_passed(trial))
         return r;
     for (size_t i = 0; i < litter->count; i++)
-        if (!sorted_contain(&trial->evidence.written, litter->files[i].path))
+        if (!strings_search(&trial->evidence.written, litter->files[i].path))
             strings_add(&hearing->leftovers, litter->files[i].path);
     hearing->has_output = true;
     hearing_adopt(hearing, &whole, trial);

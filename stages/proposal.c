@@ -11,14 +11,6 @@
 #define FILE_SIZE_LIMIT (32 * MIB)
 #define TOTAL_SIZE_LIMIT (128 * MIB)
 
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(char *const *) a, *(char *const *) b);
-}
-
-bool sorted_contain(const Strings *sorted, const char *text) {
-    return sorted->count > 0 && bsearch(&text, sorted->items, sorted->count, sizeof text, compare_paths);
-}
-
 void patch_select(const Patch *patch, PatchFilter keep, const void *userdata, Patch *out) {
     for (size_t i = 0; i < patch->count; i++) {
         const PatchFile *file = &patch->files[i];
@@ -51,7 +43,7 @@ static int fork_read(Fork *fork, const char *sandbox, const char *path, size_t l
 static bool is_as_setup_left_it(Fork *fork, const char *path, const Entry *after) {
     SCOPED(entry_release) Entry prepared = {0};
 
-    return sorted_contain(&fork->workspace->setup_paths, path) &&
+    return strings_search(&fork->workspace->setup_paths, path) &&
            fork_read(fork, workspace_base(fork->workspace), path, after->content.size + 1, &prepared, &(Error){0}) >=
                0 &&
            entry_equal(&prepared, after);
@@ -84,7 +76,7 @@ static int file_collect(Collector *collector, const char *path, Error *err) {
     entry_forget_folder(&before);
     if (before.mode == ENTRY_ABSENT && (path_is_cache(path) || path_is_installed(path)))
         return 0;
-    if (before.mode == ENTRY_ABSENT && sorted_contain(collector->check_writes, path))
+    if (before.mode == ENTRY_ABSENT && strings_search(collector->check_writes, path))
         return litter_collect(collector, path, err);
 
     r = fork_read(fork, fork->name.text, path, FILE_SIZE_LIMIT, &after, err);
@@ -117,7 +109,7 @@ int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_prop
         r = file_collect(&collector, path, err);
         if (r == -EFBIG) {
             *err = (Error){0};
-            if (!sorted_contain(check_writes, path))
+            if (!strings_search(check_writes, path))
                 strings_add(&ret_proposal->oversize, path);
         } else if (r < 0) {
             return error_add(err, r, "cannot read the change to '%s'", path);

@@ -22,5 +22,3 @@ void proposal_release(Proposal *proposal);
 /* Adds copies of the files that 'keep' accepts; with NULL, of all. */
 typedef bool (*PatchFilter)(const void *userdata, const PatchFile *file);
 void patch_select(const Patch *patch, PatchFilter keep, const void *userdata, Patch *out);
-
-bool sorted_contain(const Strings *sorted, const char *text);

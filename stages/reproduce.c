@@ -81,7 +81,7 @@ static int cause_check(const Workspace *workspace, const Failure *failure, Error
     return error_set(err, -ENOENT, "the check needs '%.200s', which is not installed where a sandbox can see it", tool);
 }
 
-void failure_describe(const Workspace *workspace, Failure *failure) {
+void failure_describe(Failure *failure) {
     const Evidence *evidence = &failure->evidence;
     const char *reason = failure->verification.reason;
     bool says_why = evidence->result.end == SANDBOX_EXITED && evidence->result.status != 0;
@@ -90,7 +90,6 @@ void failure_describe(const Workspace *workspace, Failure *failure) {
     FailureDigest digest = failure_digest(
         &(FailureOutput){buffer_text(&evidence->log), evidence->log.size, &evidence->tests, &evidence->known, origin});
 
-    (void) workspace;
     free(failure->excerpt);
     failure->excerpt =
         says_why && *digest.excerpt ? xstrdup(digest.excerpt) : xformat("%s\n%s", reason, digest.excerpt);
@@ -126,7 +125,7 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
         failure->reproduction = REPRODUCTION_GREEN;
         return 0;
     }
-    failure_describe(workspace, failure);
+    failure_describe(failure);
     r = cause_check(workspace, failure, err);
     if (r < 0)
         return r;

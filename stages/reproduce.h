@@ -27,7 +27,7 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err);
  * A later recheck does the same if its project is given that "baseline". */
 int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err);
 /* Fills 'excerpt', 'fingerprint' and 'steady' from 'verification' and 'evidence', which are a failed run's. */
-void failure_describe(const Workspace *workspace, Failure *failure);
+void failure_describe(Failure *failure);
 void failure_release(Failure *failure);
 
 /* Whether a command failed because a program that is not the project's own could not be run. 'root' is the project's

@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/sha256.h"
 #include "base/text.h"
+#include "stages/origin.h"
 #include "stages/paths.h"
 
 char *staleness_environment(const json_t *project) {
@@ -38,12 +39,9 @@ static int overlap_find(Repo *repo, const ObjectId *from, const ObjectId *tip, c
 
 /* Landing a base that lacks such a commit would take it back. One that the mirror no longer has counts as lacking. */
 static bool base_lacks(Repo *repo, const ObjectId *base, const char *commit) {
-    Error ignored = {0};
-    int64_t missing = 0;
     CommitInfo info;
 
-    return repo_commit(repo, commit, &info, &ignored) < 0 || repo_count(repo, base, &info.id, &missing, &ignored) < 0 ||
-           missing > 0;
+    return repo_commit(repo, commit, &info, &(Error){0}) < 0 || !history_holds(repo, base, &info.id);
 }
 
 static bool change_matters(const json_t *limits, const json_t *subject, const char *path) {

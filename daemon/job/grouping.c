@@ -37,6 +37,6 @@ bool grouping_probe(const Workspace *workspace, const Failure *failure, const js
         verify_observe(workspace, ret_tip, "base", &base.verification, &base.evidence, &ignored) < 0 ||
         base.verification.verdict == VERDICT_PASSED)
         return false;
-    failure_describe(workspace, &base);
+    failure_describe(&base);
     return text_equal(base.fingerprint, failure->fingerprint);
 }

@@ -55,7 +55,7 @@ static bool tests_fail_in_both(const Failure *failure, const Evidence *evidence)
 static bool failure_is_alike(const Probes *probes, const Verification *verification, const Evidence *evidence) {
     Failure borrowed = {.verification = *verification, .evidence = *evidence};
 
-    failure_describe(probes->workspace, &borrowed);
+    failure_describe(&borrowed);
     free(borrowed.excerpt);
     return text_equal(borrowed.fingerprint, probes->failure->fingerprint) ||
            tests_fail_in_both(probes->failure, evidence);

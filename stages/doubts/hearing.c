@@ -56,7 +56,7 @@ static bool is_formatting_only(const Hearing *hearing, const PatchFile *file) {
 void hearing_doubts(const Hearing *hearing, const PatchFile *file, Doubts *doubts) {
     if (is_formatting_only(hearing, file) || strings_contain(&hearing->new_tests, file->path))
         return;
-    if (sorted_contain(&hearing->leftovers, file->path))
+    if (strings_search(&hearing->leftovers, file->path))
         doubts_add(doubts, FLAG_CHANGES_CHECK, file->path,
                    "it needs '%.200s', which the failing check left behind and the passing one does not make",
                    file->path);

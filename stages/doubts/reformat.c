@@ -1,5 +1,6 @@
 #include "stages/doubts/hearing.h"
 #include "stages/fixers/formatter.h"
+#include "stages/fixers/preset.h"
 #include "stages/paths.h"
 #include "stages/workspace.h"
 
@@ -43,7 +44,7 @@ int hearing_reformat(Hearing *hearing, Error *err) {
     if (doubted.count == 0)
         return 0;
     int r = repo_changes(judge->guard.repo, NULL, judge->guard.base, &files, err);
-    if (r < 0 || !formatters_are_installed(&files))
+    if (r < 0 || !tools_are_installed(&files))
         return r;
     formatters_choose(&(Fork){.workspace = judge->workspace, .repo = judge->guard.repo}, &files,
                       &judge->failure->evidence.log, &formatters);

@@ -4,6 +4,7 @@
 #include "stages/culprit/hint.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/formatter.h"
+#include "stages/fixers/preset.h"
 #include "stages/paths.h"
 #include "stages/proposal.h"
 #include "stages/workspace.h"
@@ -36,7 +37,7 @@ static int formatter_run(Formatting *work, const Formatter *formatter, const Str
     SCOPED(buffer_release) Buffer input = {0};
 
     FOR_EACH_STRING (path, paths)
-        if (!sorted_contain(&work->formatted, path))
+        if (!strings_search(&work->formatted, path))
             strings_add(&fresh, path);
     strings_sort(&fresh);
     FOR_EACH_STRING (path, &fresh) {
@@ -57,7 +58,7 @@ static bool is_stopped(const Formatting *work) {
 }
 
 static bool is_among(const void *sorted, const PatchFile *file) {
-    return sorted_contain(sorted, file->path) && file->before.mode == file->after.mode;
+    return strings_search(sorted, file->path) && file->before.mode == file->after.mode;
 }
 
 static int patch_try(Formatting *work, const Patch *patch, const Trial **ret_trial, Error *err) {
@@ -195,7 +196,7 @@ static int format_run(Attempt *attempt, Error *err) {
     verification_set(&attempt->end, VERDICT_EMPTY, "%s",
                      work.formatters.count > 0 ? "every file is formatted already"
                                                : "the project uses no formatter that darn knows");
-    attempt->only_formats = formatters_are_installed(&work.files);
+    attempt->only_formats = tools_are_installed(&work.files);
     r = format_search(&work, err);
     return r < 0 || is_stopped(&work) ? r : unwanted_restore(&work, err);
 }

@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/detect.h"
+#include "stages/fixers/preset.h"
 #include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/proposal.h"
@@ -50,22 +51,6 @@ static void commands_gather(Fork *fork, ShellCommands *out) {
             shell_split(json_string_value(script), out);
 }
 
-static void options_take(Formatter *formatter, char *const *words) {
-    const json_t *valued = json_object_get(formatter->preset, "options");
-
-    for (; *words; words++) {
-        SCOPED(memory_release) char *name = xstrndup(*words, strcspn(*words, "="));
-        bool takes_next = json_has_string(valued, *words);
-        /* Variables are not expanded here. */
-        if (strchr(*words, '$') || (takes_next && (!words[1] || strchr(words[1], '$'))))
-            continue;
-        if (json_has_string(valued, name) || json_has_string(json_object_get(formatter->preset, "switches"), name))
-            strings_add(&formatter->options, *words);
-        if (takes_next)
-            strings_add(&formatter->options, *++words);
-    }
-}
-
 /* The program's name within the word, with any "-14" after it; NULL if the word does not call it. */
 static const char *word_calls(const char *word, const char *program) {
     const char *name = path_name(word + strspn(word, "@-")), *rest = text_after(name, program);
@@ -84,18 +69,11 @@ static void call_find(Formatter *formatter, const ShellCommands *commands) {
             free(formatter->program);
             formatter->program = xstrdup(name);
             formatter->evidence |= EVIDENCE_CALLED;
-            options_take(formatter, word + 1);
+            preset_options_take(formatter->preset, word + 1, &formatter->options);
             if (formatter->options.count > 0)
                 return;
         }
     }
-}
-
-static bool text_has_any(const char *text, const json_t *pieces) {
-    FOR_EACH_ITEM (piece, pieces)
-        if (strstr(text, json_string_value(piece)))
-            return true;
-    return false;
 }
 
 static bool is_configured(Fork *fork, const json_t *preset, const Strings *files) {
@@ -151,7 +129,7 @@ void formatters_choose(Fork *fork, const Strings *files, const Buffer *log, Form
         call_find(&formatter, &commands);
         if (is_configured(fork, preset, files))
             formatter.evidence |= EVIDENCE_CONFIGURED;
-        if (text_has_any(output, json_object_get(preset, "signs")))
+        if (preset_shows(preset, output))
             formatter.evidence |= EVIDENCE_IN_LOG;
         formatters_offer(ret_formatters, formatter);
     }
@@ -164,13 +142,6 @@ void formatters_release(Formatters *formatters) {
     *formatters = (Formatters){0};
 }
 
-bool formatters_are_installed(const Strings *files) {
-    FOR_EACH_STRING (path, files)
-        if (glob_match_words("**/node_modules/.bin .venv **/venv/bin", path))
-            return false;
-    return true;
-}
-
 bool formatter_handles(const Formatter *formatter, const char *path) {
     const char *dot = strrchr(path_name(path), '.');
     return dot && json_has_string(json_object_get(formatter->preset, "extensions"), dot + 1);
@@ -181,13 +152,13 @@ static char *file_named(const char *text, const char *root, const char *prefix, 
     const char *absolute = path_below(text, root), *relative = text_after(text, "./");
 
     if (absolute)
-        return sorted_contain(files, absolute) ? xstrdup(absolute) : NULL;
+        return strings_search(files, absolute) ? xstrdup(absolute) : NULL;
     SCOPED(memory_release) char *path = path_within(prefix, relative ? relative : text);
-    if (sorted_contain(files, path))
+    if (strings_search(files, path))
         return MOVE(path);
-    if (sorted_contain(files, text))
+    if (strings_search(files, text))
         return xstrdup(text);
-    return text_after(text, "b/") && sorted_contain(files, text + 2) ? xstrdup(text + 2) : NULL;
+    return text_after(text, "b/") && strings_search(files, text + 2) ? xstrdup(text + 2) : NULL;
 }
 
 /* The name in a line that reads like 'complaint' with "%s" in its place, or NULL. The caller frees it. */

@@ -24,9 +24,6 @@ void formatters_release(Formatters *formatters);
  * it fills. Its environment needs $DARN_TOP, the repository's top. */
 ForkCommand formatter_command(const Formatter *formatter, const Buffer *input, Strings *arguments);
 
-/* False if the commit's own 'files' may supply a formatter, which could then write anything. */
-bool formatters_are_installed(const Strings *files);
-
 bool formatter_handles(const Formatter *formatter, const char *path);
 
 /* Appends those of the sorted 'files' that the formatter's complaints in 'log' name. A name there may be absolute, or

@@ -1,5 +1,7 @@
 #include "stages/results/collect.h"
 
+#include <sys/stat.h>
+
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/glob.h"
@@ -44,7 +46,7 @@ static int report_read(Harvest *harvest, const char *path, Error *err) {
     harvest->bytes += file.content.size;
     if (is_committed(harvest, path, &file))
         return 0;
-    if (file.mode != ENTRY_FILE && file.mode != ENTRY_EXECUTABLE)
+    if (!S_ISREG(file.mode))
         return error_set(err, -EBADMSG, "it is not a regular file");
     r = test_report_parse(buffer_text(&file.content), file.content.size, &results, err);
     if (r >= 0)

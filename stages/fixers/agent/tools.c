@@ -129,7 +129,7 @@ static int replace_run(Attempt *attempt, const json_t *arguments, Buffer *out, E
     SCOPED(buffer_release) Buffer changed = {0};
 
     if (!path_is_clean(path) || sandbox_read(fork->client, fork->name.text, path, FILE_LIMIT, &file, &(Error){0}) < 0 ||
-        (file.mode != ENTRY_FILE && file.mode != ENTRY_EXECUTABLE))
+        !S_ISREG(file.mode))
         return decline(out, "That is not a regular file of the project, of at most 4 MiB.");
     /* The model is shown no carriage returns, so it sends none. */
     bool crlf = memmem(buffer_text(&file.content), file.content.size, "\r\n", 2);

@@ -65,7 +65,7 @@ static int trusted_read(Repo *repo, const ObjectId *commit, const char *path, En
     for (size_t links = 0; at && links < LINK_LIMIT; links++) {
         SCOPED(memory_release) char *current = MOVE(at);
         int r = repo_read(repo, commit, current, MIB, ret_file, err);
-        if (r < 0 || ret_file->mode == ENTRY_FILE || ret_file->mode == ENTRY_EXECUTABLE)
+        if (r < 0 || S_ISREG(ret_file->mode))
             return r;
         at = ret_file->mode == ENTRY_LINK ? link_target(current, buffer_text(&ret_file->content)) : NULL;
         entry_release(ret_file);

@@ -1,6 +1,7 @@
 #include "stages/fixers/dependency/offer.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
@@ -39,7 +40,7 @@ static int draft_take(Draft *draft, const char *name, bool even_absent, Error *e
     int r = repo_read(fork->repo, &fork->workspace->spec.commit, path, FILE_LIMIT, &entry, err);
     if (r < 0)
         return r;
-    if (entry.mode != ENTRY_FILE && entry.mode != ENTRY_EXECUTABLE && !(entry.mode == ENTRY_ABSENT && even_absent))
+    if (!S_ISREG(entry.mode) && !(entry.mode == ENTRY_ABSENT && even_absent))
         return 0;
     *ARRAY_PUSH(draft->files, draft->count) = (PatchFile){MOVE(path), entry_copy(&entry), entry_copy(&entry)};
     return 1;
@@ -127,8 +128,7 @@ static int file_fetch(Draft *draft, PatchFile *file, Error *err) {
     SCOPED(entry_release) Entry written = {0};
 
     int r = sandbox_read(draft->tools.client, draft->tools.name.text, file->path, FILE_LIMIT, &written, err);
-    if (r < 0 || (written.mode != ENTRY_FILE && written.mode != ENTRY_EXECUTABLE) ||
-        entry_equal(&written, &file->after))
+    if (r < 0 || !S_ISREG(written.mode) || entry_equal(&written, &file->after))
         return r;
     /* npm also sorts and indents a manifest that was edited here. */
     if (!path_is_lockfile(file->path) && !json_get_text(draft->preset, "pin"))

@@ -6,6 +6,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/detect.h"
+#include "stages/fixers/preset.h"
 #include "stages/paths.h"
 #include "stages/shell.h"
 #include "stages/versions.h"
@@ -60,21 +61,6 @@ void survey_pip_files(const Fork *fork, Strings *out) {
     pip_file_add(fork, ".", "pyproject.toml", out);
 }
 
-static void options_take(const json_t *preset, char *const *words, Strings *out) {
-    for (; *words; words++) {
-        SCOPED(memory_release) char *name = xstrndup(*words, strcspn(*words, "="));
-        bool takes_next = json_has_string(json_object_get(preset, "options"), *words);
-        /* Variables are not expanded here. */
-        if (strchr(*words, '$') || (takes_next && (!words[1] || strchr(words[1], '$'))))
-            continue;
-        if (json_has_string(json_object_get(preset, "options"), name) ||
-            json_has_string(json_object_get(preset, "switches"), name))
-            strings_add(out, *words);
-        if (takes_next)
-            strings_add(out, *++words);
-    }
-}
-
 void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
     SCOPED(shell_commands_release) ShellCommands commands = {0};
     SCOPED(strings_release) Strings files = {0};
@@ -91,7 +77,7 @@ void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
         const Strings *words = &commands.items[i];
         if (*words->items[0] == '-' || text_after(path_name(words->items[0]), ecosystem) ||
             strings_contain(words, ecosystem))
-            options_take(json_object_get(ecosystems(), ecosystem), words->items, out);
+            preset_options_take(json_object_get(ecosystems(), ecosystem), words->items, out);
     }
 }
 

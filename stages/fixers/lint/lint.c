@@ -7,7 +7,7 @@
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/lint/dialect.h"
 #include "stages/fixers/lint/recorder.h"
-#include "stages/glob.h"
+#include "stages/fixers/preset.h"
 #include "stages/paths.h"
 #include "stages/workspace.h"
 
@@ -35,13 +35,6 @@ static int linting_start(const Attempt *attempt, Linting *ret_work, Error *err) 
 
     *ret_work = (Linting){.workspace = workspace, .presets = json_loads(lint_presets, 0, NULL)};
     return repo_changes(attempt->fork->repo, NULL, &workspace->spec.commit, &ret_work->files, err);
-}
-
-static bool preset_shows(const json_t *preset, const char *output) {
-    FOR_EACH_ITEM (sign, json_object_get(preset, "signs"))
-        if (strstr(output, json_string_value(sign)))
-            return true;
-    return false;
 }
 
 /* Appends the files of the preset's language that the output names, if it looks like the tool's. With 'exactly', a
@@ -184,21 +177,13 @@ static int file_mend(Fork *fork, const char *path, Findings *findings, Error *er
     int r = sandbox_read(fork->client, fork->name.text, path, SOURCE_LIMIT, &file, &cause);
     if (r < 0)
         return r == -EFBIG ? 0 : error_set(err, r, "%s", cause.message);
-    if (file.mode != ENTRY_FILE && file.mode != ENTRY_EXECUTABLE)
+    if (!S_ISREG(file.mode))
         return 0;
     findings_apply(findings, path, &file.content, &mended);
     r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
     if (r >= 0)
         r = sandbox_upload_entry(upload, path, file.mode, buffer_text(&mended), mended.size, err);
     return r < 0 ? r : sandbox_upload_finish(upload, err);
-}
-
-/* A program that the commit itself supplies could offer anything. */
-static bool tools_are_installed(const Linting *work) {
-    FOR_EACH_STRING (path, &work->files)
-        if (glob_match_words("**/node_modules/.bin .venv **/venv/bin", path))
-            return false;
-    return true;
 }
 
 /* A compiler may guess at a name, and so make a test ask something else. */
@@ -238,7 +223,7 @@ static int lint_run(Attempt *attempt, Error *err) {
     int r = linting_start(attempt, &work, err);
     if (r < 0)
         return r;
-    attempt->only_formats = tools_are_installed(&work);
+    attempt->only_formats = tools_are_installed(&work.files);
     bool going = failure_is_lint(&work, attempt->failure);
     verification_set(&attempt->end, VERDICT_EMPTY, "%s",
                      going ? "no linter or compiler offers a safe fix for what fails"

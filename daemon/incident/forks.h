@@ -2,7 +2,7 @@
  * writer saw. Call these inside a transaction. */
 #pragma once
 
-#include "incident/inbox_apply.h"
+#include "incident/arrival.h"
 
 /* Notes the head of the finding's pull, and a writer's request for it. False, having ended the arrival, if the request
  * is for another commit. */

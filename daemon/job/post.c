@@ -6,6 +6,7 @@
 #include "forge/forge.h"
 #include "forge/redact.h"
 #include "job/post_comment.h"
+#include "job/post_summary.h"
 #include "stages/report.h"
 
 /* Nobody reads more, whatever the forge would take. */

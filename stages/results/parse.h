@@ -21,3 +21,5 @@ const char *test_log_trouble(const char *data, size_t size);
 
 /* tap_parse() for the result of lines_read(). */
 int tap_parse_lines(const Strings *lines, TestResults *ret_results, Error *err);
+/* Adds the tests of each runner whose own way of printing shows in these lines. */
+void runners_parse_lines(const Strings *lines, TestResults *results);

@@ -125,3 +125,10 @@ void lines_read_log(const char *data, size_t size, Strings *out) {
     size_t kept = size < LOG_LIMIT ? size : LOG_LIMIT;
     lines_read(data + size - kept, kept, out);
 }
+
+bool lines_have(const Strings *lines, Pattern *pattern) {
+    FOR_EACH_STRING (line, lines)
+        if (pattern_match(pattern, line, NULL))
+            return true;
+    return false;
+}

@@ -36,3 +36,4 @@ bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *
 void lines_read(const char *data, size_t size, Strings *out);
 /* The same for the last LOG_LIMIT bytes. */
 void lines_read_log(const char *data, size_t size, Strings *out);
+bool lines_have(const Strings *lines, Pattern *pattern);

@@ -1,0 +1,297 @@
+/* Each runner has a sign by which its output is known, and a function that reads one line. Names and totals are read
+ * separately, so that results whose names do not add up are known for that. */
+#include "base/text.h"
+#include "stages/results/parse.h"
+#include "stages/results/pattern.h"
+
+enum { SUITE_DEPTH = 16 };
+
+typedef struct Scan {
+    TestResults named;
+    json_t *seen;
+    size_t totals[TEST_FAILED + 1], announced;
+    bool summed_up;
+
+    char *suites[SUITE_DEPTH]; /* For runners that print a tree: the names above a line, by its indent. */
+    bool in_tree, counting;
+    char *held;          /* A name whose outcome is on a later line. */
+    TestResults package; /* Go names the package after its tests. */
+} Scan;
+
+static void scan_release(Scan *scan) {
+    results_release(&scan->named);
+    results_release(&scan->package);
+    json_release(&scan->seen);
+    free(scan->held);
+    for (size_t i = 0; i < SUITE_DEPTH; i++)
+        free(scan->suites[i]);
+}
+
+static void text_replace(char **place, const char *text) {
+    free(*place);
+    *place = text ? xstrdup(text) : NULL;
+}
+
+/* Runners name a failure as it happens, and again at the end. */
+static void name_add(Scan *scan, const char *id, TestOutcome outcome, const char *message) {
+    SCOPED(memory_release) char *key = xformat("%d%s", outcome, id);
+
+    if (json_object_get(scan->seen, key))
+        return;
+    json_object_set_new_nocheck(scan->seen, key, json_true());
+    results_add(&scan->named, id, outcome, message);
+}
+
+static TestOutcome outcome_of(const char *word) {
+    if (MATCHES("(?i)^(?:ok|pass|xpass|✓|✔|√)", word, NULL))
+        return TEST_PASSED;
+    return MATCHES("(?i)^(?:skip|xfail|expected|ignored|pending|todo|disabled|-|○|✎|﹣|⚠)", word, NULL) ? TEST_SKIPPED
+                                                                                                        : TEST_FAILED;
+}
+
+static size_t number_of(const char *digits) {
+    return strlen(digits) > 9 ? 0 : strtoul(digits, NULL, 10);
+}
+
+/* Reads a list such as "2 failed, 1 passed". */
+static void totals_add(Scan *scan, const char *list) {
+    Match match;
+
+    scan->summed_up = true;
+    while (MATCHES("^.*?\\b(\\d++) (x?passed|x?failed|errors?|skipped|ignored|todo|passing|failing|pending)\\b", list,
+                   &match)) {
+        scan->totals[outcome_of(match.group[2])] += number_of(match.group[1]);
+        list += strlen(match.group[0]);
+    }
+}
+
+static size_t depth_of(const char *indent) {
+    size_t depth = strlen(indent) / 2;
+    return depth < SUITE_DEPTH ? depth : SUITE_DEPTH - 1;
+}
+
+static void suite_enter(Scan *scan, size_t depth, const char *name) {
+    for (size_t i = depth; i < SUITE_DEPTH; i++)
+        text_replace(&scan->suites[i], i == depth ? name : NULL);
+}
+
+static void leaf_add(Scan *scan, size_t depth, const char *separator, const char *name, TestOutcome outcome) {
+    SCOPED(buffer_release) Buffer id = {0};
+
+    for (size_t i = 0; i < depth; i++)
+        if (scan->suites[i])
+            buffer_printf(&id, "%.200s%s", scan->suites[i], separator);
+    buffer_puts(&id, name);
+    name_add(scan, id.data, outcome, NULL);
+}
+
+#define PYTEST_SUMMARY "^(?:=++ )?(\\d++ (?:x?passed|x?failed|errors?|skipped)\\b.*) in \\d[\\d.]*+s\\b"
+#define PYTEST_ID "([^\\s:][^:]*?\\.\\w++(?:::[^\\s[]++(?:\\[.*?\\])?)?)"
+
+static void pytest_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (MATCHES(PYTEST_SUMMARY, line, &match))
+        totals_add(scan, match.group[1]);
+    else if (MATCHES("^(?:\\[gw\\d++\\] \\[ *\\d++%\\] )?(PASSED|FAILED|ERROR|XFAIL|XPASS) " PYTEST_ID "(?: - (.*))?$",
+                     line, &match))
+        name_add(scan, match.group[2], outcome_of(match.group[1]), match.group[3]);
+    else if (strstr(line, "::") &&
+             MATCHES("^" PYTEST_ID " (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)(?: |$)", line, &match))
+        name_add(scan, match.group[1], outcome_of(match.group[2]), NULL);
+}
+
+/* Python before 3.11 leaves the method out of the brackets. */
+static char *unittest_id(const char *method, const char *place) {
+    SCOPED(memory_release) char *ending = xformat(".%s", method);
+    return xformat("%s%s", place, text_ends_with(place, ending) ? "" : ending);
+}
+
+static void unittest_totals_add(Scan *scan, const char *list) {
+    size_t others = 0;
+    Match match;
+
+    while (MATCHES("^.*?([a-z][a-z ]*+)=(\\d++)", list, &match)) {
+        scan->totals[outcome_of(match.group[1])] += number_of(match.group[2]);
+        others += number_of(match.group[2]);
+        list += strlen(match.group[0]);
+    }
+    size_t ran = number_of(scan->held);
+    scan->totals[TEST_PASSED] += ran > others ? ran - others : 0;
+    scan->summed_up = true;
+    scan->counting = false;
+    text_replace(&scan->held, NULL);
+}
+
+static void unittest_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (MATCHES("^Ran (\\d++) tests? in ", line, &match)) {
+        text_replace(&scan->held, match.group[1]);
+        scan->counting = true;
+    } else if (scan->counting && scan->held && MATCHES("^(?:OK|FAILED)(?: \\((.*)\\))?$", line, &match)) {
+        unittest_totals_add(scan, match.group[1]);
+    } else if (MATCHES("^(?:FAIL|ERROR): (\\w++) \\(([\\w.]++)\\)(.*)", line, &match)) {
+        SCOPED(memory_release) char *test = unittest_id(match.group[1], match.group[2]);
+        SCOPED(memory_release) char *id = xformat("%s%s", test, match.group[3]);
+        name_add(scan, id, TEST_FAILED, NULL);
+    } else if (MATCHES("^(\\w++) \\(([\\w.]++)\\)(?: \\.\\.\\.|$)", line, &match)) {
+        free(scan->held);
+        scan->held = unittest_id(match.group[1], match.group[2]);
+    }
+    if (scan->held && !scan->counting && MATCHES("(?:^| \\.\\.\\. )(ok$|skipped '|expected failure$)", line, &match)) {
+        name_add(scan, scan->held, outcome_of(match.group[1]), NULL);
+        text_replace(&scan->held, NULL);
+    }
+}
+
+#define GO_SUMMARY "^(ok|FAIL) *+\\t(\\S++)(?:\\t| \\[)"
+
+static void go_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (MATCHES("^ *+--- (PASS|FAIL|SKIP): (\\S++) \\(", line, &match))
+        results_add(&scan->package, match.group[2], outcome_of(match.group[1]), NULL);
+    if (!MATCHES(GO_SUMMARY, line, &match))
+        return;
+    if (outcome_of(match.group[1]) == TEST_FAILED && scan->package.failed == 0)
+        scan->named.gap = "a package failed outside its tests";
+    for (size_t i = 0; i < scan->package.count; i++) {
+        const TestCase *test = &scan->package.items[i];
+        SCOPED(memory_release) char *id = xformat("%s.%s", match.group[2], test->id);
+        name_add(scan, id, test->outcome, NULL);
+        scan->totals[test->outcome]++;
+    }
+    results_release(&scan->package);
+    scan->summed_up = true;
+}
+
+static void cargo_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (MATCHES("^running (\\d++) tests?$", line, &match))
+        scan->announced += number_of(match.group[1]);
+    else if (text_after(line, "test result: "))
+        totals_add(scan, line);
+    else if (MATCHES("^test (.+?)(?: \\(line \\d++\\))?(?: - should panic| - compile(?: fail)?)? \\.\\.\\. "
+                     "(ok|FAILED|ignored)\\b",
+                     line, &match))
+        name_add(scan, match.group[1], outcome_of(match.group[2]), NULL);
+}
+
+#define CTEST_SUMMARY "^\\d++% tests passed(?:, \\d++ tests? failed)? out of \\d"
+
+static void ctest_read(Scan *scan, const char *line) {
+    Match match;
+
+    scan->summed_up |= MATCHES(CTEST_SUMMARY, line, NULL);
+    if (!MATCHES("^ *+\\d++/(\\d++) Test ++#\\d++: (.+?) \\.*+[ *]*+(?:Not Run \\((?=Dis))?"
+                 "(Passed|Failed|Skipped|Disabled|Timeout|Exception|Not Run)",
+                 line, &match))
+        return;
+    TestOutcome outcome = outcome_of(match.group[3]);
+    name_add(scan, match.group[2], outcome, NULL);
+    scan->totals[outcome]++;
+    scan->announced = number_of(match.group[1]);
+    if (outcome == TEST_FAILED && !text_equal(match.group[3], "Failed"))
+        scan->named.gap = "a test program crashed, hung or did not run";
+}
+
+#define JEST_SUMMARY "^Tests: ++\\d.* total$"
+
+static void jest_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (MATCHES(JEST_SUMMARY, line, NULL)) {
+        totals_add(scan, line);
+    } else if (MATCHES("^ ?(?:PASS|FAIL) ++(?:\\./)?(.+?)(?: \\([\\d.]++ ?m?s.*\\))?$", line, &match)) {
+        suite_enter(scan, 0, match.group[1]);
+        scan->in_tree = true;
+    } else if (MATCHES("^  ● (?!Console$|Test suite failed to run$)(.+)", line, &match)) {
+        leaf_add(scan, 1, " › ", match.group[1], TEST_FAILED);
+        scan->in_tree = false;
+    } else if (!scan->in_tree || !*line) {
+        scan->in_tree = false;
+    } else if (MATCHES("^(  ++)(✓|√|✕|×|○(?= skipped)|✎(?= todo))(?:(?<=○) skipped|(?<=✎) todo)? (.+?)"
+                       "(?: \\([\\d.]++ ?m?s\\))?$",
+                       line, &match)) {
+        leaf_add(scan, depth_of(match.group[1]), " › ", match.group[3], outcome_of(match.group[2]));
+    } else if (MATCHES("^(  ++)(.+)", line, &match)) {
+        suite_enter(scan, depth_of(match.group[1]), match.group[2]);
+    }
+}
+
+#define MOCHA_SUMMARY "^  \\d++ passing \\(\\d++\\w++\\)$"
+
+static void mocha_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (MATCHES(MOCHA_SUMMARY "|^  \\d++ (?:pending|failing)$", line, NULL))
+        totals_add(scan, line);
+    else if (scan->summed_up)
+        return;
+    else if (MATCHES("^(  ++)(✔|✓|√|-|\\d++\\)) (.+?)(?: \\(\\d++ms\\))?$", line, &match))
+        leaf_add(scan, depth_of(match.group[1]), " > ", match.group[3], outcome_of(match.group[2]));
+    else if (MATCHES("^(  ++)(.+)", line, &match))
+        suite_enter(scan, depth_of(match.group[1]), match.group[2]);
+}
+
+static void node_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (MATCHES("^ℹ (pass|fail|cancelled|skipped|todo) (\\d++)$", line, &match)) {
+        scan->totals[outcome_of(match.group[1])] += number_of(match.group[2]);
+        scan->summed_up = true;
+    } else if (scan->summed_up) {
+        return;
+    } else if (MATCHES("^( *+)(✔|✖|﹣|⚠|▶) (.+?) \\([\\d.]++ms\\)( # .*)?$", line, &match)) {
+        size_t depth = depth_of(match.group[1]);
+        if (!text_equal(scan->suites[depth], match.group[3]))
+            leaf_add(scan, depth, " > ", match.group[3], *match.group[4] ? TEST_SKIPPED : outcome_of(match.group[2]));
+        suite_enter(scan, depth, NULL);
+    } else if (MATCHES("^( *+)▶ (.+)", line, &match)) {
+        suite_enter(scan, depth_of(match.group[1]), match.group[2]);
+    }
+}
+
+static struct {
+    Pattern sign;
+    void (*read)(Scan *scan, const char *line);
+} runners[] = {
+    {{.source = PYTEST_SUMMARY}, pytest_read},
+    {{.source = "^Ran \\d++ tests? in \\d"}, unittest_read},
+    {{.source = GO_SUMMARY}, go_read},
+    {{.source = "^running \\d++ tests?$"}, cargo_read},
+    {{.source = "^ *+\\d++/\\d++ Test ++#\\d"}, ctest_read},
+    {{.source = JEST_SUMMARY}, jest_read},
+    {{.source = MOCHA_SUMMARY}, mocha_read},
+    {{.source = "^ℹ tests \\d++$"}, node_read},
+};
+
+static void scan_finish(Scan *scan, TestResults *results) {
+    TestResults *named = &scan->named;
+    size_t total = scan->totals[TEST_PASSED] + scan->totals[TEST_SKIPPED] + scan->totals[TEST_FAILED];
+
+    if (!scan->summed_up || (scan->announced > 0 && scan->announced != total) || scan->package.count > 0)
+        named->gap = "the tests did not run to their end";
+    else if (named->failed != scan->totals[TEST_FAILED])
+        named->gap = "the failures that are named are not those that are counted";
+    if (scan->totals[TEST_PASSED] > named->passed)
+        named->passed = scan->totals[TEST_PASSED];
+    if (scan->totals[TEST_SKIPPED] > named->skipped)
+        named->skipped = scan->totals[TEST_SKIPPED];
+    if (scan->totals[TEST_FAILED] > named->failed)
+        named->failed = scan->totals[TEST_FAILED];
+    results_merge(results, named);
+}
+
+void runners_parse_lines(const Strings *lines, TestResults *results) {
+    for (size_t i = 0; i < COUNT_OF(runners); i++) {
+        if (!lines_have(lines, &runners[i].sign))
+            continue;
+        SCOPED(scan_release) Scan scan = {.seen = json_object()};
+        FOR_EACH_STRING (line, lines)
+            runners[i].read(&scan, line);
+        scan_finish(&scan, results);
+    }
+}

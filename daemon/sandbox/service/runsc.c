@@ -43,7 +43,8 @@ static int runsc_start(const Cgroup *cgroup, int control_fd, RuntimeProcesses *r
     if (unshare(CLONE_NEWNET) < 0)
         return error_add(err, -errno, "cannot create a network namespace");
 
-    /* "shared" keeps no file in gVisor's memory alone, as the service uploads to and snapshots a running sandbox. */
+    /* "shared" keeps no file in gVisor's memory alone, as the service uploads to and snapshots a running sandbox.
+     * Newer versions keep writes in an overlay of their own unless told not to. */
     const char *argv[] = {"runsc",
                           "--root",
                           (RUNSC_STATE),
@@ -51,6 +52,7 @@ static int runsc_start(const Cgroup *cgroup, int control_fd, RuntimeProcesses *r
                           "--ignore-cgroups",
                           "--host-uds=open",
                           "--file-access=shared",
+                          "--overlay2=none",
                           "run",
                           "--detach",
                           "--pid-file",

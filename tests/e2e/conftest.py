@@ -16,6 +16,9 @@ from harness.project import Project  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
 from promoting import GOOD, Shop  # noqa: E402
 
+# Each test's pool takes 1 GiB, which is too much for a /tmp that is in memory.
+SCRATCH_PARENT = os.environ.get("TMPDIR") or ("/var/tmp" if " /tmp tmpfs " in leaks.read("/proc/mounts") else "/tmp")
+
 
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
@@ -31,7 +34,7 @@ def worker_cgroups():
 @pytest.fixture(autouse=True)
 def scratch(worker_cgroups, monkeypatch):
     """A folder for this test alone, holding its home and state. DARN_KEEP=1 keeps it for inspection."""
-    path = Path(tempfile.mkdtemp(prefix="darn-test-")).resolve()
+    path = Path(tempfile.mkdtemp(prefix="darn-test-", dir=SCRATCH_PARENT)).resolve()
     path.chmod(0o755)
     for name in ("home", "state", "sanitizer"):
         (path / name).mkdir()

@@ -10,7 +10,7 @@ from harness.roots import copy_minimal, kept, share_mirror
 FILES = "demo fix incidents isolation promotion push sandbox_cli sandbox_service storage webhook".split()
 
 # The kernel refuses user namespaces to a process in a chroot, so the root is pivoted to. Every mount and process ends
-# with the namespaces. /tmp is a tmpfs, as Debian 13 has it.
+# with the namespaces. /tmp is a tmpfs, as Debian 13 has it on a machine with 2 GiB of memory.
 ENTER = """
 mount --bind "$1" "$1"
 cd "$1"
@@ -21,7 +21,7 @@ mount --rbind /dev dev
 mount --rbind /sys sys
 mount -t proc proc proc
 mount -t tmpfs -o nosuid,nodev,mode=755 tmpfs run
-mount -t tmpfs -o nosuid,nodev,nr_inodes=1m tmpfs tmp
+mount -t tmpfs -o nosuid,nodev,size=1g tmpfs tmp
 pivot_root . mnt
 cd /darn
 umount --lazy /mnt

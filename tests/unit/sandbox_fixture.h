@@ -30,7 +30,7 @@
             fail_msg("'%s' does not mention '%s'", err->message, (words));                                             \
     } while (0)
 
-static char scratch[] = "/tmp/darn-test-XXXXXX";
+static char scratch[] = "/var/tmp/darn-test-XXXXXX"; /* A pool takes 1 GiB, and /tmp may be in memory. */
 static char *state;
 static SandboxClient *client;
 static Buffer output; /* Both streams of the latest command. */

@@ -43,6 +43,8 @@ projects:
 #
 #    # What runs in the sandbox. The repository's .darn.yaml may supply these; keys here win.
 #    setup: ./configure
+#    services:                                       # started before each check; see docs/services.md
+#      - {name: web, run: ./server --port 8080, ready: 8080}
 #    check: make test
 #    fixers:                                         # without this: the free ones that apply
 #      - use: format

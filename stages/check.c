@@ -64,7 +64,10 @@ static int reports_read(Fork *fork, const ObjectId *commit, const json_t *patter
 
 static int check_execute(const Examination *examination, Fork *fork, const json_t *check, const char *script,
                          Outcome *outcome, Error *err) {
-    ForkCommand command = {.script = script, .env = json_object_get(check, "env"), .part = examination->part};
+    ForkCommand command = {.script = script,
+                           .env = json_object_get(check, "env"),
+                           .part = examination->part,
+                           .services = SERVICES_REQUIRED};
     const json_t *patterns = json_object_get(check, "reports");
     bool has_reports = json_array_size(patterns) > 0;
 

@@ -140,6 +140,7 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
         .input = command->input,
         .on_output = capture_write,
         .userdata = &capture,
+        .services = command->services,
     };
     r = sandbox_exec(fork->client, fork->name.text, &request, &ret_run->result, err);
     capture_finish(&capture, &ret_run->log);
@@ -174,6 +175,17 @@ static char *telling_line(const ForkRun *run) {
     return text_last_line(text, (size_t) (strchrnul(error, '\n') - text));
 }
 
+/* The last line names the service, and the one before it is the service's own last word. */
+static char *service_failure_describe(const ForkRun *run) {
+    const char *text = buffer_text(&run->log);
+    size_t size = run->log.size - run->denials_size;
+    const char *before = size > 1 ? memrchr(text, '\n', size - 1) : NULL;
+    SCOPED(memory_release) char *why = text_last_line(text, size);
+    SCOPED(memory_release) char *word = text_last_line(text, before ? (size_t) (before - text) : 0);
+
+    return xformat("was not run: %s%s%s", text_after(why, "darn: ") ?: why, *word ? ": " : "", word);
+}
+
 static char *end_describe(const Fork *fork, const ForkRun *run) {
     switch (run->result.end) {
     case SANDBOX_TIMEOUT:
@@ -188,10 +200,8 @@ static char *end_describe(const Fork *fork, const ForkRun *run) {
         return xstrdup("wrote more output than the limit allows");
     case SANDBOX_EXPIRED:
         return xstrdup("outlived its sandbox's time to live");
-    case SANDBOX_SERVICE: {
-        SCOPED(memory_release) char *why = text_last_line(buffer_text(&run->log), run->log.size - run->denials_size);
-        return xformat("was not run: %s", text_after(why, "darn: ") ?: why);
-    }
+    case SANDBOX_SERVICE:
+        return service_failure_describe(run);
     case SANDBOX_EXITED:
         break;
     }

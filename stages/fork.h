@@ -26,9 +26,10 @@ typedef struct ForkCommand {
     const char *const *arguments; /* Its $1 and so on. May be NULL. */
     const json_t *env;            /* On top of CI=true and the project's own. May be NULL. */
     const Buffer *input;
-    const char *part; /* The name under which its output is reported; NULL reports none. */
-    bool at_top;      /* Run in the repository's top instead. */
-    bool offline;     /* darn's own housekeeping, which gets no gateway. */
+    const char *part;         /* The name under which its output is reported; NULL reports none. */
+    bool at_top;              /* Run in the repository's top instead. */
+    bool offline;             /* darn's own housekeeping, which gets no gateway. */
+    SandboxServices services; /* They start afresh for each command, so they run the files as they then are. */
 } ForkCommand;
 
 /* Starts zeroed. */

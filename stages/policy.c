@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "stages/paths.h"
 #include "stages/report.h"
+#include "stages/services.h"
 
 static void key_copy(json_t *to, const char *to_key, const json_t *from, const char *from_key) {
     json_t *value = json_object_get(from, from_key);
@@ -48,8 +49,8 @@ static void secrets_hide(Toolchains *toolchains, const json_t *project) {
     secret_hide(toolchains, json_get_label(project, "ssh_key_file"));
 }
 
-int policy_build(const json_t *project, const char *root, const char *state, bool untrusted, Policy *ret_policy,
-                 Error *err) {
+int policy_build(const json_t *project, const char *root, const char *prefix, const char *state, bool untrusted,
+                 Policy *ret_policy, Error *err) {
     Toolchains *toolchains = &ret_policy->toolchains;
     SCOPED(json_release) json_t *env = json_object();
     SCOPED(toolchains_release) Toolchains found = {0};
@@ -73,6 +74,7 @@ int policy_build(const json_t *project, const char *root, const char *state, boo
     (void) json_object_update(env, json_object_get(project, "env"));
     (void) json_object_update(json, json_object_get(project, "limits"));
     json_object_set(json, "env", env);
+    (void) json_object_set_new(json, "services", services_policy(project, prefix));
     key_copy(json, "network", project, "network");
     key_copy(json, "rootfs", project, "rootfs");
     key_copy(json, "runtime", json_object_get(project, "runtime"), untrusted ? "untrusted" : "trusted");
@@ -113,6 +115,7 @@ void policy_options_apply(const json_t *spec, json_t *project) {
         key_copy(limits, limit_keys[i], spec, limit_keys[i]);
     json_object_set_new(project, "limits", limits);
     key_copy(project, "network", spec, "allow");
+    key_copy(project, "services", spec, "services");
     key_copy(project, "expose", spec, "expose");
     key_copy(project, "env", spec, "env");
     key_copy(project, "rootfs", spec, "rootfs");

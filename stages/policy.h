@@ -9,10 +9,11 @@ typedef struct Policy {
     Toolchains toolchains;
 } Policy;
 
-/* 'root' is the project's place in a sandbox; it and 'state' are borrowed. Untrusted work gets its own runtime, and of
- * the caller's files only what `expose` names. -EINVAL for a path that cannot be exposed. Release also after that. */
-int policy_build(const json_t *project, const char *root, const char *state, bool untrusted, Policy *ret_policy,
-                 Error *err);
+/* 'root' is the repository's place in a sandbox, and 'prefix' the project's folder below it; 'root' and 'state' are
+ * borrowed. Untrusted work gets its own runtime, and of the caller's files only what `expose` names. -EINVAL for a path
+ * that cannot be exposed. Release also after that. */
+int policy_build(const json_t *project, const char *root, const char *prefix, const char *state, bool untrusted,
+                 Policy *ret_policy, Error *err);
 void policy_release(Policy *policy);
 
 /* Fails if the service lacks the policy's runtime. Once per process, it notes what the service cannot enforce. */

@@ -4,6 +4,7 @@
 #include "git/mirror.h"
 #include "stages/paths.h"
 #include "stages/report.h"
+#include "stages/services.h"
 #include "stages/setup.h"
 #include "stages/transfer.h"
 #include "stages/warm.h"
@@ -21,8 +22,8 @@ static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error
     workspace->prefix = checkout ? checkout->prefix : "";
     workspace->origin = origin_of(spec);
 
-    int r = policy_build(spec->project, workspace->root, spec->state, workspace->origin == ORIGIN_UNTRUSTED,
-                         &workspace->policy, err);
+    int r = policy_build(spec->project, workspace->root, workspace->prefix, spec->state,
+                         workspace->origin == ORIGIN_UNTRUSTED, &workspace->policy, err);
     if (r >= 0 && (r = sandbox_connect(spec->state, &workspace->client, err)) < 0)
         return error_add(err, r, "cannot make a sandbox");
     return r < 0 ? r : policy_check_service(&workspace->policy, workspace->client, err);
@@ -44,7 +45,7 @@ static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, boo
             return r;
     }
     warm_keep_pristine(warm);
-    if (!with_setup || text_empty(json_get_text(workspace->spec.project, "setup")))
+    if (!with_setup || !setup_is_needed(&workspace->spec))
         return 0;
     /* Root can replace what the name of a root file system stands for, and no client can tell. */
     if (json_get_text(workspace->spec.project, "rootfs"))
@@ -70,8 +71,8 @@ static void warm_refresh(const Warm *other) {
     if (mirror_tip(spec.repo, spec.ref, &spec.commit, &err) < 0 || workspace_open(&spec, workspace, &err) < 0)
         return;
     warm_open(workspace, &warm);
-    bool with_setup = !text_empty(json_get_text(spec.project, "setup")) && !json_get_text(spec.project, "rootfs") &&
-                      setup_looks_like_install(workspace);
+    bool with_setup =
+        setup_is_needed(&spec) && !json_get_text(spec.project, "rootfs") && setup_looks_like_install(workspace);
     if (warm_would_serve(&warm, other) && !warm_is_current(&warm, with_setup) &&
         workspace_fill(workspace, &warm, with_setup, false, &err) < 0 && err.code != -EINTR)
         report_note("The default branch could not be prepared: %s", err.message);
@@ -122,7 +123,7 @@ const char *workspace_base(const Workspace *workspace) {
 bool workspace_setup_reads(const Workspace *workspace, const Strings *paths) {
     if (!workspace->base.client)
         return false;
-    if (workspace->setup_failed)
+    if (workspace->setup_failed || services_read(workspace->spec.project, workspace->prefix, paths))
         return true;
     FOR_EACH_STRING (path, paths)
         if (!workspace->setup_only_installs || path_is_manifest(path))

@@ -73,6 +73,8 @@ static int cause_check(const Workspace *workspace, const Failure *failure, Error
 
     if (evidence->result.end == SANDBOX_DISK_FULL || evidence->result.end == SANDBOX_EXPIRED)
         return error_set(err, -ENOSPC, "%s", reason);
+    if (evidence->result.end == SANDBOX_SERVICE)
+        return error_set(err, -ESRCH, "%s", reason);
     if (evidence->result.end != SANDBOX_EXITED ||
         !failure_lacks_tool(evidence->result.status, &evidence->log, workspace->root, &tool))
         return 0;

@@ -7,6 +7,7 @@
 #include "stages/detect.h"
 #include "stages/glob.h"
 #include "stages/paths.h"
+#include "stages/services.h"
 #include "stages/shell.h"
 #include "stages/versions.h"
 
@@ -127,6 +128,29 @@ static bool only_installed(const Strings *changed) {
     return true;
 }
 
+/* A sandbox that a person goes on with has "late_services": it is made even if they cannot start yet. */
+static bool services_are_due(const WorkspaceSpec *spec) {
+    return !json_get_bool(spec->project, "late_services") && services_initialise(spec->project);
+}
+
+bool setup_is_needed(const WorkspaceSpec *spec) {
+    return !text_empty(json_get_text(spec->project, "setup")) || services_are_due(spec);
+}
+
+/* Later services stay down: what the project's own server writes as it starts must come from the code under test. */
+static int services_prepare(Workspace *workspace, Error *err) {
+    const ForkCommand command = {.script = ":", .part = "setup", .offline = true, .services = SERVICES_INITIALISED};
+    SCOPED(fork_run_release) ForkRun run = {0};
+    Fork *base = &workspace->base;
+
+    int r = fork_run(base, &command, &run, err);
+    if (r >= 0 && !fork_run_passed(&run)) {
+        SCOPED(memory_release) char *how = fork_run_describe(base, &run);
+        return error_set(err, -ESRCH, "the check %s", how);
+    }
+    return r < 0 ? r : sandbox_changes(base->client, base->name.text, &workspace->setup_paths, err);
+}
+
 int setup_run(Workspace *workspace, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
     ForkCommand command = {.script = json_get_label(workspace->spec.project, "setup"), .part = "setup"};
@@ -147,6 +171,8 @@ int setup_run(Workspace *workspace, Error *err) {
     if (r < 0)
         return error_add(err, r, "cannot tell what setup changed");
     workspace->setup_only_installs = only_installed(&workspace->setup_paths) && setup_looks_like_install(workspace);
+    if (!workspace->setup_failed && services_are_due(&workspace->spec) && (r = services_prepare(workspace, err)) < 0)
+        return r;
     r = fork_drop_ignored(base, &workspace->setup_paths, err);
     strings_sort(&workspace->setup_paths);
     return r;

@@ -1,7 +1,11 @@
-/* Runs a project's `setup`, and learns which of the project's files its result depends on. */
+/* Runs a project's `setup` and initialises its services, and learns which of the project's files the result depends on.
+ */
 #pragma once
 
 #include "stages/workspace.h"
+
+/* Whether there is anything to do between the pristine sandbox and the base. */
+bool setup_is_needed(const WorkspaceSpec *spec);
 
 /* Makes the workspace's base from its pristine sandbox. A `setup` that fails is an error, unless it says that a
  * lockfile is out of step: that sets 'setup_failed'. */

@@ -9,7 +9,7 @@
 #include "stages/paths.h"
 
 char *staleness_environment(const json_t *project) {
-    static const char *const keys[] = {"setup", "checks", "env", "network", "expose", "rootfs", "runtime"};
+    static const char *const keys[] = {"setup", "services", "checks", "env", "network", "expose", "rootfs", "runtime"};
     static const char *const package_lists[] = {"/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite",
                                                 "/var/lib/pacman/local"};
     SCOPED(buffer_release) Buffer facts = {0};

@@ -99,7 +99,8 @@ static int check_run_apart(const Workspace *workspace, Examination *examination,
     SCOPED(fork_release) Fork fork = {0};
 
     json_set_text(project, "rootfs", json_get_text(check, "rootfs"));
-    int r = policy_build(project, workspace->root, spec->state, workspace->origin == ORIGIN_UNTRUSTED, &policy, err);
+    int r = policy_build(project, workspace->root, workspace->prefix, spec->state,
+                         workspace->origin == ORIGIN_UNTRUSTED, &policy, err);
     apart.spec.project = project;
     apart.policy = policy;
     if (r >= 0)

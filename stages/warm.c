@@ -7,6 +7,8 @@
 #include "git/survey.h"
 #include "stages/paths.h"
 #include "stages/report.h"
+#include "stages/services.h"
+#include "stages/setup.h"
 #include "stages/transfer.h"
 #include "stages/versions.h"
 
@@ -56,6 +58,7 @@ static WarmKeys keys_of(const Workspace *workspace) {
     keys.pristine = text_digest(text.data);
     identity_append(&text, "/var/lib/dpkg/status", true);
     buffer_puts(&text, json_get_label(project, "setup"));
+    json_append_line(&text, json_object_get(project, "services") ?: json_null());
     keys.base = text_digest(text.data);
     return keys;
 }
@@ -148,7 +151,8 @@ static bool setup_still_holds(const Warm *warm, const json_t *labels, const Obje
 
     if (!json_get_bool(labels, "only_installs"))
         return is_identical(warm, labels);
-    if (repo_changes(spec->repo, from, &spec->commit, &changed, &(Error){0}) < 0)
+    if (repo_changes(spec->repo, from, &spec->commit, &changed, &(Error){0}) < 0 ||
+        services_read(spec->project, warm->workspace->prefix, &changed))
         return false;
     FOR_EACH_STRING (path, &changed)
         if (path_is_manifest(path) || path_is_installed(path) || text_equal(path_name(path), ".gitignore"))
@@ -220,7 +224,7 @@ void warm_keep_pristine(Warm *warm) {
     Workspace *workspace = warm->workspace;
 
     layer_keep(warm, &warm->pristine, &warm->keys.pristine, &workspace->pristine, labels);
-    if (warm->writes && text_empty(json_get_text(workspace->spec.project, "setup")))
+    if (warm->writes && !setup_is_needed(&workspace->spec))
         (void) sandbox_destroy(workspace->client, warm->base.name.text, &(Error){0});
 }
 

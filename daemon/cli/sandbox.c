@@ -60,13 +60,16 @@ static int conclude(const Invocation *call, SandboxClient *client, const char *n
 }
 
 static int create(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *spec = json_object(), *result = NULL, *document = NULL;
+    SCOPED(json_release) json_t *spec = json_object(), *result = NULL;
+    SCOPED(sandbox_client_release) SandboxClient *client = NULL;
     SCOPED(progress_release) Progress progress = {0};
     const char *name = invocation_operand(call, 0), *from = invocation_value(call, "from");
 
     int r = sandbox_name_check("sandbox", name, err);
     if (r >= 0)
         r = policy_options_read(call, spec, err);
+    if (r >= 0)
+        r = service_options_read(call, spec, err);
     if (r >= 0 && from)
         r = option_directory(from, spec, err);
     if (r < 0)
@@ -75,13 +78,22 @@ static int create(const Invocation *call, Error *err) {
     JobWatcher watcher = progress_start(&progress, false);
     r = job_run("sandbox-create", call->state, spec, &watcher, &result, err);
     progress_erase(&progress);
+    if (r >= 0 && json_array_size(json_object_get(result, "services")) > 0 &&
+        (r = sandbox_connect(call->state, &client, err)) >= 0 &&
+        (r = sandbox_services_bring_up(call, client, name, err)) >= 0) {
+        json_release(&result);
+        r = sandbox_find(client, name, &result, err);
+    }
     if (r < 0)
         return r;
+    SCOPED(json_release) json_t *document = sandbox_document(result);
+    SCOPED(memory_release) char *services = sandbox_services_text(document);
     if (call->json)
-        print_json(document = sandbox_document(result));
+        print_json(document);
     else
-        print_styled(stdout, STYLE_PLAIN, "Created %s %s %s. For a shell in it: darn sandbox exec %s\n", name,
-                     from ? "from" : "with an empty", json_get_label(result, "root"), name);
+        print_styled(stdout, STYLE_PLAIN, "Created %s %s %s%s%s. For a shell in it: darn sandbox exec %s\n", name,
+                     from ? "from" : "with an empty", json_get_label(result, "root"), *services ? ", with " : "",
+                     services, name);
     return EXIT_DONE;
 }
 
@@ -110,6 +122,8 @@ static int fork_named(const Invocation *call, Error *err) {
         r = sandbox_operand_open(call, &client, &parent, err);
     if (r >= 0)
         r = refusal(sandbox_fork(client, name, &(SandboxSpec){.name = child, .policy = policy}, NULL, err));
+    if (r >= 0 && json_array_size(json_object_get(parent, "services")) > 0)
+        r = sandbox_services_bring_up(call, client, child, err);
     return r < 0 ? r : conclude(call, client, child, line, err);
 }
 
@@ -176,6 +190,9 @@ static int remove_named(const Invocation *call, Error *err) {
 #define TTL_OPTION                                                                                                     \
     { .name = "ttl", .value = "TIME", .help = "remove it after this long, as in 1h" }
 
+#define NO_SERVICES_OPTION                                                                                             \
+    { .name = "no-services", .help = "do not start its services yet" }
+
 static const Command command_create = {
     .name = "create",
     .summary = "Make a sandbox, from a folder or empty",
@@ -185,13 +202,19 @@ static const Command command_create = {
     .details = "With --from it holds a copy of DIR as it stands, at DIR's own path. Without, it holds an empty /work\n"
                "and has no source for diff and apply. It reaches only the hosts that you allow.",
     .examples = "darn sandbox create dev --from . --memory 2G --allow npm\n"
-                "darn sandbox create scratch --ttl 1h",
+                "darn sandbox create scratch --ttl 1h\n"
+                "darn sandbox create site --from . --service 'web:8000=python3 -m http.server'",
     .options =
         (const CommandOption[]){
             {.name = "from", .value = "DIR", .help = "the folder to copy, uncommitted work included"},
             TTL_OPTION,
             LIMIT_OPTIONS,
             SYSTEM_OPTIONS,
+            {.name = "service",
+             .value = "NAME[:PORT]=CMD",
+             .repeats = true,
+             .help = "a server to run, in place of those in .darn.yaml"},
+            NO_SERVICES_OPTION,
             {0},
         },
     .run = create,
@@ -203,13 +226,15 @@ static const Command command_fork = {
     .operands = "NAME NEW",
     .least = 2,
     .most = 2,
-    .details = "The fork has NAME's limits and hosts. Options can narrow them, and never widen them.",
+    .details = "The fork has NAME's limits and hosts. Options can narrow them, and never widen them.\n"
+               "NAME's processes are paused for the copy, and the fork starts its own services on that data.",
     .examples = "darn sandbox fork dev risky --memory 512M --offline",
     .options =
         (const CommandOption[]){
             TTL_OPTION,
             LIMIT_OPTIONS,
             {.name = "offline", .help = "allow no host"},
+            NO_SERVICES_OPTION,
             {0},
         },
     .run = fork_named,
@@ -258,5 +283,5 @@ const Command command_sandbox = {
                 "darn sandbox apply dev",
     .commands = (const Command *const[]){&command_create, &command_sandbox_exec, &command_fork, &command_snapshot,
                                          &command_sandbox_rollback, &command_sandbox_diff, &command_sandbox_apply,
-                                         &command_remove, &command_sandbox_list, NULL},
+                                         &command_sandbox_services, &command_remove, &command_sandbox_list, NULL},
 };

@@ -9,12 +9,20 @@ extern const Command command_sandbox_exec;
 extern const Command command_sandbox_diff;
 extern const Command command_sandbox_apply;
 extern const Command command_sandbox_list;
+extern const Command command_sandbox_services;
 
 /* -EINVAL unless it can name a sandbox or a tag; 'what' says which. */
 int sandbox_name_check(const char *what, const char *name, Error *err);
 
 /* Connects, and describes the sandbox that the first operand names. The caller owns both, also after a failure. */
 int sandbox_operand_open(const Invocation *call, SandboxClient **ret_client, json_t **ret_sandbox, Error *err);
+
+/* Sets the spec's "services" from --service, if that is given. */
+int service_options_read(const Invocation *call, json_t *spec, Error *err);
+/* Starts the services of a sandbox that was just made, unless --no-services is given. */
+int sandbox_services_bring_up(const Invocation *call, SandboxClient *client, const char *name, Error *err);
+/* "db (running), web (failed)", from a sandbox_document(). The caller frees it. */
+char *sandbox_services_text(const json_t *document);
 
 /* The exit status of a command that otherwise passes on its program's. */
 #define EXIT_OWN_FAILURE 125
@@ -24,6 +32,7 @@ typedef struct SandboxVisit {
     const char *prefix; /* The folder to start in; "" for the top. */
     const json_t *env;  /* On top of the sandbox's own. May be NULL. */
     const char *remedy; /* As for a GatewaySpec. */
+    SandboxServices services;
 } SandboxVisit;
 
 /* Runs the operands after the first, or else a shell, under the options of `darn sandbox exec`, and returns the exit

@@ -58,6 +58,16 @@ static void output_pass(void *userdata, int fd, const char *data, size_t size) {
     }
 }
 
+/* On a terminal in raw mode. Standard error then carries only what darn says of the services. */
+static void output_pass_raw(void *userdata, int fd, const char *data, size_t size) {
+    for (const char *end; fd == STDERR_FILENO && (end = memchr(data, '\n', size)); data = end + 1) {
+        output_pass(userdata, fd, data, (size_t) (end - data));
+        output_pass(userdata, fd, "\r\n", 2);
+        size -= (size_t) (end - data) + 1;
+    }
+    output_pass(userdata, fd, data, size);
+}
+
 static int options_read(Execution *run, Error *err) {
     const char *user = invocation_value(run->call, "user");
 
@@ -84,7 +94,8 @@ static int command_run(Execution *run, Error *err) {
     command.argv = call->operands.count > 1 ? (const char *const *) call->operands.items + 1 : shell;
     command.directory = *run->visit->prefix ? run->visit->prefix : NULL;
     command.stream = &stream;
-    command.on_output = call->json ? output_keep : output_pass;
+    command.on_output = call->json ? output_keep : stream.terminal ? output_pass_raw : output_pass;
+    command.services = run->visit->services;
     command.userdata = run;
 
     int r = stream.terminal ? terminal_make_raw(err) : 0;
@@ -104,6 +115,8 @@ static void result_print(const Execution *run) {
         print_styled(stderr, STYLE_YELLOW, "darn: %s\n", json_get_label(denial, "message"));
     if (*reason)
         print_styled(stderr, STYLE_RED, "darn: %s: %s\n", json_get_label(document, "verdict"), reason);
+    if (run->inside.result.end == SANDBOX_SERVICE)
+        print_styled(stderr, STYLE_PLAIN, "darn: --no-services runs it without them\n");
     if (!run->call->json)
         return;
     json_object_set_new(document, "stdout", json_textn(buffer_text(&run->kept[0]), run->kept[0].size));
@@ -149,8 +162,10 @@ static int exec(const Invocation *call, Error *err) {
     if (r < 0 || (r = sandbox_operand_open(call, &client, &sandbox, err)) < 0)
         return r;
     SCOPED(memory_release) char *prefix = source_path(source_of(sandbox), "prefix_bytes");
-    SandboxVisit visit = {
-        .name = invocation_operand(call, 0), .prefix = prefix, .remedy = "to `darn sandbox create`: --allow"};
+    SandboxVisit visit = {.name = invocation_operand(call, 0),
+                          .prefix = prefix,
+                          .remedy = "to `darn sandbox create`: --allow",
+                          .services = invocation_has(call, "no-services") ? SERVICES_UNTOUCHED : SERVICES_REQUIRED};
     return sandbox_visit(call, client, &visit, err);
 }
 
@@ -172,6 +187,7 @@ const Command command_sandbox_exec = {
             {.name = "timeout", .value = "TIME", .help = "kill it after this long"},
             ENV_OPTION,
             {.name = "no-terminal", .letter = 'T', .help = "give it no terminal"},
+            {.name = "no-services", .help = "do not start the sandbox's services first"},
             {0},
         },
     .run = exec,

@@ -47,7 +47,7 @@ static void source_cell(Table *table, const json_t *source) {
                    json_is_integer(json_object_get(source, "commits_behind")) ? " (no new commits)" : "");
 }
 
-static void row_add(Table *table, const json_t *document, const json_t *info) {
+static void row_add(Table *table, const json_t *document, const json_t *info, bool with_services) {
     const json_t *usage = json_object_get(document, "usage"), *limits = json_object_get(document, "limits");
     const json_t *left = json_object_get(document, "seconds_left");
     SCOPED(memory_release) char *tags = describe_list(json_object_get(document, "tags"));
@@ -66,6 +66,9 @@ static void row_add(Table *table, const json_t *document, const json_t *info) {
                json_is_integer(left) ? duration_text((uint64_t) json_integer_value(left) * USEC_PER_SEC).text : "-");
     table_cell(table, STYLE_PLAIN, "%s", *tags ? tags : "-");
     source_cell(table, json_object_get(document, "source"));
+    SCOPED(memory_release) char *services = sandbox_services_text(document);
+    if (with_services)
+        table_cell(table, STYLE_PLAIN, "%s", *services ? services : "-");
 }
 
 /* Adds "commits_behind" and "missing" to each document's source. */
@@ -101,9 +104,13 @@ static int list(const Invocation *call, Error *err) {
     if (r < 0)
         return r;
 
-    table_header(&table, "NAME", "CPU", "PEAK MEMORY", "DISK", "NETWORK", "LIMITS", "LEFT", "TAGS", "SOURCE", NULL);
+    bool with_services = false;
     FOR_EACH_ITEM (document, documents)
-        row_add(&table, document, info);
+        with_services |= json_array_size(json_object_get(document, "services")) > 0;
+    table_header(&table, "NAME", "CPU", "PEAK MEMORY", "DISK", "NETWORK", "LIMITS", "LEFT", "TAGS", "SOURCE",
+                 with_services ? "SERVICES" : NULL, NULL);
+    FOR_EACH_ITEM (document, documents)
+        row_add(&table, document, info, with_services);
     if (call->json)
         print_json(documents);
     else if (json_array_size(documents) == 0)

@@ -87,7 +87,7 @@ static char *end_reason(const SandboxRun *run) {
     case SANDBOX_EXPIRED:
         return xstrdup("the sandbox's time to live ran out, and it was removed");
     case SANDBOX_SERVICE:
-        return xstrdup("the command was not run; --no-services runs it without the services");
+        return xstrdup("a service did not come up, so the command was not run");
     case SANDBOX_EXITED:
         break;
     }

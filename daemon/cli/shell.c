@@ -66,7 +66,8 @@ static int shell(const Invocation *call, Error *err) {
     if (call->operands.count == 1)
         print_styled(stderr, STYLE_PLAIN, "This sandbox is removed when you exit. The check is: %s\n",
                      json_get_label(check, "run"));
-    return sandbox_visit(call, client, &(SandboxVisit){name.text, buffer_text(&prefix), env, "network:"}, err);
+    return sandbox_visit(call, client,
+                         &(SandboxVisit){name.text, buffer_text(&prefix), env, "network:", SERVICES_WANTED}, err);
 }
 
 const Command command_shell = {

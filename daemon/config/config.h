@@ -18,7 +18,9 @@
  *    and the RECIPE keys}
  * RECIPE, which is all that a repository's .darn.yaml may hold; each key is absent unless it was written:
  *   {"setup"?, "checks"?: [{"name", "run", "env"?}] (`check: CMD` is one named "check"),
- *    "fixers"?: [{"name" (unique), "use" ("command" where only `run` was given), "round", its kind's options}]} */
+ *    "services"?: [{"name", "run", "ready"?: a command or a port, "init"?, "seed"?, "inputs"?, "timeout"?, "env"?,
+ * "user"?}], "fixers"?: [{"name" (unique), "use" ("command" where only `run` was given), "round", its kind's options}]}
+ */
 #pragma once
 
 #include "config/option.h"

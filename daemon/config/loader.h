@@ -56,6 +56,7 @@ int loader_section(const Loader *loader, const Member *member, const Section *se
 /* The keys of a RECIPE. Once loader_section() has read them into 'out', recipe_load() completes it. */
 extern const Option recipe_options[];
 int recipe_load(const Loader *loader, const Node *map, json_t *out);
+int service_load(const Loader *loader, const Member *item, json_t *service);
 
 /* Sets a PROJECT's "network", "routes", "expose", "limits" and "runtime". */
 int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project);

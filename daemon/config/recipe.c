@@ -1,7 +1,8 @@
-/* The keys that say what to run: setup, checks and fixers. */
+/* The keys that say what to run: setup, services, checks and fixers. */
 #include "base/fs.h"
 #include "base/text.h"
 #include "config/loader.h"
+#include "sandbox/client.h"
 
 #define CHECK_LIMIT 64
 #define FIXER_LIMIT 64
@@ -21,6 +22,7 @@ static int reports_check(const json_t *patterns, Error *err) {
 
 const Option recipe_options[] = {
     {.key = "setup", .type = OPTION_TEXT},
+    {.key = "services", .type = OPTION_SECTION},
     {.key = "check", .type = OPTION_TEXT},
     {.key = "checks", .type = OPTION_SECTION},
     {.key = "repeat", .type = OPTION_INTEGER, .least = 1, .most = REPEAT_LIMIT},
@@ -131,9 +133,11 @@ static int checks_load(const Loader *loader, const Node *map, json_t *out) {
 }
 
 int recipe_load(const Loader *loader, const Node *map, json_t *out) {
-    const Member *fixers = node_find(map, "fixers");
+    const Member *fixers = node_find(map, "fixers"), *services = node_find(map, "services");
 
     int r = checks_load(loader, map, out);
+    if (r >= 0 && services && (r = loader_expect_list(loader, services, 0, SANDBOX_SERVICE_LIMIT)) >= 0)
+        r = named_list_load(loader, services, service_load, out);
     if (r < 0 || !fixers)
         return r;
     r = loader_expect_list(loader, fixers, 0, FIXER_LIMIT);

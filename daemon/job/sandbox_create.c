@@ -7,6 +7,7 @@
 #include "sandbox/source.h"
 #include "stages/interrupt.h"
 #include "stages/policy.h"
+#include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/scratch.h"
 #include "stages/workspace.h"
@@ -38,7 +39,7 @@ static int empty_create(const Creation *creation, Error *err) {
     SCOPED(policy_release) Policy policy = {0};
     SandboxName draft;
 
-    int r = policy_build(creation->project, EMPTY_ROOT, creation->state, false, &policy, err);
+    int r = policy_build(creation->project, EMPTY_ROOT, "", creation->state, false, &policy, err);
     if (r >= 0)
         r = policy_check_service(&policy, creation->client, err);
     if (r >= 0)
@@ -92,6 +93,16 @@ static json_t *labels_build(const Checkout *checkout, const char *folder, const 
                      "repository_bytes", path_value(folder), "commit", commit->hex, "head", head);
 }
 
+/* Of .darn.yaml a named sandbox takes only the services, unless options gave some. */
+static int services_adopt(json_t *project, Repo *repo, const ObjectId *commit, const char *prefix, Error *err) {
+    SCOPED(json_release) json_t *recipe = json_object();
+
+    int r = json_object_get(project, "services") ? 0 : recipe_read(recipe, repo, commit, prefix, err);
+    (void) json_object_set(project, "services", json_object_get(recipe, "services"));
+    json_object_set_new(project, "late_services", json_true());
+    return r;
+}
+
 static int copy_create(const Creation *creation, Error *err) {
     SCOPED(memory_release) char *directory = source_path(creation->spec, "directory"), *folder = NULL;
     SCOPED(checkout_release) Checkout checkout = {0};
@@ -108,7 +119,8 @@ static int copy_create(const Creation *creation, Error *err) {
     r = source_folder_create(creation->state, &folder, &lock_fd, err);
     if (r >= 0)
         r = repo_open(folder, &repo, err);
-    if (r < 0 || (r = checkout_snapshot(&checkout, repo, CHECKOUT_BORROW, &snapshot, err)) < 0)
+    if (r < 0 || (r = checkout_snapshot(&checkout, repo, CHECKOUT_BORROW, &snapshot, err)) < 0 ||
+        (r = services_adopt(creation->project, repo, &snapshot.id, checkout.prefix, err)) < 0)
         return r;
 
     WorkspaceSpec spec = {.state = creation->state,

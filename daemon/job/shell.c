@@ -24,8 +24,8 @@ static void secret_places_add(const json_t *owner, json_t *places) {
 
 /* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
 static json_t *project_narrow(const json_t *project) {
-    static const char *const keys[] = {"name",    "setup",  "checks", "env",     "timeout",
-                                       "network", "expose", "rootfs", "runtime", "limits"};
+    static const char *const keys[] = {"name",    "setup",  "services", "checks",  "env",   "timeout",
+                                       "network", "expose", "rootfs",   "runtime", "limits"};
     json_t *narrow = json_object(), *places = json_object(), *owner;
     const char *name;
 
@@ -38,6 +38,7 @@ static json_t *project_narrow(const json_t *project) {
     FOR_EACH_ITEM (route, json_object_get(project, "routes"))
         secret_places_add(route, places);
     json_object_set_new(narrow, "hooks", places);
+    json_object_set_new(narrow, "late_services", json_true());
     return narrow;
 }
 

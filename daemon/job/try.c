@@ -33,11 +33,11 @@ static void verdict_set(json_t *candidate, Verdict verdict, const char *reason) 
 }
 
 /* Returns 1 if it passed. */
-static int step_run(Fork *fork, const char *label, const char *script, const char *part, json_t *candidate,
-                    Error *err) {
+static int step_run(Fork *fork, const char *label, const char *script, const char *part, SandboxServices services,
+                    json_t *candidate, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
 
-    int r = fork_run(fork, &(ForkCommand){.script = script, .part = part}, &run, err);
+    int r = fork_run(fork, &(ForkCommand){.script = script, .part = part, .services = services}, &run, err);
     if (r < 0)
         return r;
     bool passed = fork_run_passed(&run);
@@ -71,11 +71,11 @@ static int candidate_try(const Comparison *comparison, const char *number, json_
     int r = fork_open(comparison->workspace, workspace_base(comparison->workspace), &fork, err);
     if (r < 0)
         return r;
-    int passed = step_run(&fork, "it", json_get_label(candidate, "command"), part, candidate, err);
+    int passed = step_run(&fork, "it", json_get_label(candidate, "command"), part, SERVICES_WANTED, candidate, err);
     r = passed < 0 ? passed : change_read(&fork, candidate, err);
     if (r >= 0 && passed && comparison->check) {
         state_report(number, "checking", "", false);
-        r = step_run(&fork, "the check", comparison->check, part, candidate, err);
+        r = step_run(&fork, "the check", comparison->check, part, SERVICES_REQUIRED, candidate, err);
     }
     json_object_set_new(candidate, "usage", usage_to_json(&fork.usage));
     return r;

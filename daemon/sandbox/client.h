@@ -52,10 +52,10 @@ typedef struct SandboxSpec {
      *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
      *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
      *   "services": an array, in starting order, of {"name", "run", and optionally "init", "seed", "ready" (a command
-     *   or a port), "timeout" (microseconds), "env", "user"}; docs/services.md says what they mean
-     * Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy
-     * and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network", "runsc" for
-     * "crun", the same "rootfs". Its "env" is laid over its parent's. */
+     *   or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it)}; docs/services.md
+     * says what they mean Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its
+     * parent's policy and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network",
+     * "runsc" for "crun", the same "rootfs". Its "env" is laid over its parent's. */
     const json_t *policy;
     /* For sandbox_create() only; forks inherit them. */
     const SandboxExpose *expose;
@@ -127,7 +127,8 @@ typedef enum SandboxEnd {
 typedef enum SandboxServices {
     SERVICES_UNTOUCHED,
     SERVICES_REQUIRED,
-    SERVICES_WANTED, /* The command runs even if one does not come up. */
+    SERVICES_WANTED,      /* The command runs even if one does not come up. */
+    SERVICES_INITIALISED, /* As required, but only up to the last that has an "init" or a "seed". */
 } SandboxServices;
 
 /* Input that is read while the command runs. */

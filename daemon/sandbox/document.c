@@ -40,12 +40,12 @@ json_t *sandbox_document(const json_t *sandbox) {
     if (source)
         origin = json_pack("{s:s, s:s?}", "directory", json_get_label(source, "directory"), "head",
                            json_get_text(source, "head"));
-    return json_pack("{s:s, s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:s, s:s?, s:o, s:o?}", "name",
-                     json_get_label(sandbox, "name"), "root", json_get_label(sandbox, "root"), "created",
-                     timestamp_text((uint64_t) json_get_int(sandbox, "created_usec")).text, "running",
-                     json_get_bool(sandbox, "running"), "seconds_left", seconds_left(sandbox), "limits",
-                     limits_document(policy), "usage", usage, "allow",
-                     json_incref(json_object_get(policy, "network")) ?: json_array(), "runtime",
-                     json_get_text(policy, "runtime") ?: "crun", "rootfs", json_get_text(policy, "rootfs"), "tags",
-                     tags, "source", origin);
+    return json_pack(
+        "{s:s, s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:s, s:s?, s:o, s:o?, s:o}", "name", json_get_label(sandbox, "name"),
+        "root", json_get_label(sandbox, "root"), "created",
+        timestamp_text((uint64_t) json_get_int(sandbox, "created_usec")).text, "running",
+        json_get_bool(sandbox, "running"), "seconds_left", seconds_left(sandbox), "limits", limits_document(policy),
+        "usage", usage, "allow", json_incref(json_object_get(policy, "network")) ?: json_array(), "runtime",
+        json_get_text(policy, "runtime") ?: "crun", "rootfs", json_get_text(policy, "rootfs"), "tags", tags, "source",
+        origin, "services", json_incref(json_object_get(sandbox, "services")) ?: json_array());
 }

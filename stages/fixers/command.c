@@ -13,6 +13,7 @@ static int command_run(Attempt *attempt, Error *err) {
         .arguments = (const char *[]){json_get_label(attempt->options, "run"), NULL},
         .env = env,
         .input = &attempt->failure->evidence.log,
+        .services = SERVICES_WANTED,
     };
 
     return attempt_run(attempt, "it", command, err);

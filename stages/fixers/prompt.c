@@ -58,6 +58,8 @@ static void failure_add(Buffer *out, const Attempt *attempt) {
 
     buffer_puts(out, "\n# The failure\n");
     line_add(out, "Set-up, which has run", json_get_text(project, "setup"));
+    FOR_EACH_ITEM (service, json_object_get(project, "services"))
+        line_add(out, "Service, which is started for you", json_get_text(service, "run"));
     FOR_EACH_ITEM (check, json_object_get(project, "checks"))
         if (check_index < CHECK_LIMIT)
             line_add(out, "Check", json_get_text(check, "run"));

@@ -67,9 +67,19 @@ static void deaths_tell(Call *call, bool with_log) {
     }
 }
 
+static size_t wanted_count(const Call *call) {
+    bool all = json_get_int(call->request, "services") != SERVICES_INITIALISED;
+    size_t count = 0;
+
+    FOR_EACH_ITEM (service, services_of(call))
+        if (all || json_object_get(service, "init") || json_object_get(service, "seed"))
+            count = service_index + 1;
+    return count;
+}
+
 int services_start_serve(Call *call, Error *err) {
     int r = 0;
-    for (size_t i = 0; r == 0 && i < json_array_size(services_of(call)); i++)
+    for (size_t i = 0, count = wanted_count(call); r == 0 && i < count; i++)
         r = service_turn(call, json_array_get(services_of(call), i), true, err);
     return r;
 }

@@ -54,6 +54,7 @@ static int command_run(Attempt *attempt, const json_t *arguments, Buffer *out, E
     ForkCommand command = {
         .script = "exec /bin/sh -c \"$1\" </dev/null",
         .arguments = (const char *[]){json_get_label(arguments, "command"), NULL},
+        .services = SERVICES_WANTED,
     };
     return shell_run(attempt, &command, "[It exited 0, with no output.]", out, err);
 }

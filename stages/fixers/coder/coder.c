@@ -101,8 +101,12 @@ static int program_run(Coding *work, const char *prompt, Error *err) {
     json_to_strings(json_object_get(work->preset, "run"), &lines);
     SCOPED(memory_release) char *run = strings_join(&lines, "\n");
     buffer_puts(&input, prompt);
-    ForkCommand command = {
-        .script = script, .arguments = (const char *[]){run, NULL}, .env = env, .input = &input, .part = attempt->part};
+    ForkCommand command = {.script = script,
+                           .arguments = (const char *[]){run, NULL},
+                           .env = env,
+                           .input = &input,
+                           .part = attempt->part,
+                           .services = SERVICES_WANTED};
     return fork_run(attempt->fork, &command, &work->run, err);
 }
 

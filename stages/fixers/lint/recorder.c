@@ -55,6 +55,7 @@ int recorder_check(Fork *fork, const json_t *presets, const json_t *check, const
         .arguments = (const char *[]){json_get_label(check, "run"), NULL},
         .env = env,
         .part = part,
+        .services = SERVICES_WANTED,
     };
 
     json_object_update(env, json_object_get(check, "env"));

@@ -14,6 +14,7 @@ from unittest.mock import patch
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
+import database  # noqa: E402
 import history  # noqa: E402
 import hooks  # noqa: E402
 import rows  # noqa: E402
@@ -23,7 +24,7 @@ from harness.programs import Cli  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
 
 TREE_ROWS, LOADS = ["fork", "spare", "diff", "live", "webhook"], ["idle", "busy"]
-ROWS = [*TREE_ROWS, "hooks", "queue", "idle"]
+ROWS = [*TREE_ROWS, "hooks", "queue", "idle", "postgres"]
 TREES = ["1000", "10000", "100000", "linux"]
 LARGE, SMALL = "100,000", "1,000"
 Figure = namedtuple("Figure", "tree load work ours peer theirs")
@@ -158,6 +159,11 @@ def main():
                         os.environ, DARN_STATE=f"{own}/state"
                     ):
                         history.report(Path(own), chosen)
+                if "postgres" in chosen:
+                    with tempfile.TemporaryDirectory(dir=os.path.dirname(folder)) as own, patch.dict(
+                        os.environ, DARN_STATE=f"{own}/state"
+                    ):
+                        database.report(Path(own))
                 for name in options.trees:
                     info = measure_tree(name, options, Path(folder), figures)
             except (AssertionError, subprocess.CalledProcessError) as error:

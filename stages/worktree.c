@@ -1,6 +1,7 @@
 /* The `worktree` stage: the patch goes three-way into a person's checkout. The check runs first, on a copy of the
  * checkout with the patch in it, so a candidate that fails it never touches their files. */
 #include "base/fs.h"
+#include "base/ref.h"
 #include "base/text.h"
 #include "stages/recheck.h"
 #include "stages/report.h"
@@ -38,7 +39,7 @@ static int moment_take(const StageRun *run, Moment *ret_moment, Error *err) {
 }
 
 static const char *branch_label(const char *ref) {
-    return !ref ? "a detached HEAD" : text_after(ref, "refs/heads/") ?: ref;
+    return !ref ? "a detached HEAD" : text_after(ref, REF_BRANCH_PREFIX) ?: ref;
 }
 
 static bool is_blocked(const StageRun *run, const Checkout *checkout, StageResult *result) {

@@ -55,6 +55,11 @@ bool endpoint_parse(const char *text, Endpoint *ret_endpoint) {
     return address_normalise(AF_INET, ret_endpoint) || name_normalise(ret_endpoint->host);
 }
 
+bool endpoint_is_loopback(const Endpoint *endpoint) {
+    return text_equal(endpoint->host, "localhost") || text_equal(endpoint->host, "::1") ||
+           (endpoint->is_address && text_after(endpoint->host, "127."));
+}
+
 char *endpoint_text(const Endpoint *endpoint) {
     if (endpoint->port == 0)
         return xstrdup(endpoint->host);

@@ -15,6 +15,7 @@ typedef struct Endpoint {
 
 /* Reads HOST[:PORT]. Numbers that only some resolvers take for addresses, such as 0x7f.1, are refused. */
 bool endpoint_parse(const char *text, Endpoint *ret_endpoint);
+bool endpoint_is_loopback(const Endpoint *endpoint);
 /* HOST[:PORT]; the caller frees it. */
 char *endpoint_text(const Endpoint *endpoint);
 

@@ -50,7 +50,7 @@ static size_t secret_size(const char *start, const char *at) {
     return token_size(at);
 }
 
-static char *secret_mask(const char *text, const char *secret) {
+static char *secret_replace(const char *text, const char *secret) {
     Buffer out = {0};
 
     for (const char *found; *secret && (found = strstr(text, secret)); text = found + strlen(secret)) {
@@ -67,7 +67,7 @@ char *redact(const char *text, const char *const *secrets) {
 
     for (; secrets && *secrets; secrets++) {
         SCOPED(memory_release) char *before = masked;
-        masked = secret_mask(before, *secrets);
+        masked = secret_replace(before, *secrets);
     }
     const char *plain = masked;
     for (const char *at = masked; *at;) {

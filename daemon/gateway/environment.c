@@ -61,8 +61,7 @@ static void loopback_divide(const AllowList *allow, Strings *inside, Strings *ou
         strings_add(inside, names[i]);
     for (size_t i = 0; i < allow->count; i++) {
         Endpoint *rule = &allow->rules[i];
-        if (text_equal(rule->host, "localhost") || text_equal(rule->host, "::1") ||
-            (rule->is_address && text_after(rule->host, "127."))) {
+        if (endpoint_is_loopback(rule)) {
             strings_adopt(outside, xformat("%s:%u", rule->host, rule->port));
             strings_subtract(inside, &(Strings){(char *[]){rule->host, NULL}, 1});
         }

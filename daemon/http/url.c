@@ -50,7 +50,5 @@ bool url_is_loopback(const char *url) {
     SCOPED(part_release) char *host = part_of(url, CURLUPART_HOST);
     Endpoint endpoint;
 
-    return host && endpoint_parse(host, &endpoint) &&
-           (text_equal(endpoint.host, "localhost") || text_equal(endpoint.host, "::1") ||
-            (endpoint.is_address && text_after(endpoint.host, "127.")));
+    return host && endpoint_parse(host, &endpoint) && endpoint_is_loopback(&endpoint);
 }

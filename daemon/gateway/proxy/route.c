@@ -5,13 +5,12 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "base/mask.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "config/config.h"
 #include "gateway/proxy/request.h"
 
-/* A shorter secret is a placeholder, and masking it would damage ordinary text. */
-#define MASKED_SIZE_MIN 8
 #define DECODING_LIMIT 4
 
 DEFINE_RELEASE(url_release, CURLU, curl_url_cleanup)
@@ -107,9 +106,8 @@ size_t route_mask(const Route *route, Buffer *text) {
     if (secret->size < MASKED_SIZE_MIN || text->size == 0)
         return 0;
 
-    char *end = text->data + text->size;
-    for (char *at = text->data; (at = memmem(at, (size_t) (end - at), secret->data, secret->size)); at += secret->size)
-        memset(at, '*', secret->size);
+    secret_mask(secret, text);
+    const char *end = text->data + text->size;
     size_t tail = MIN(secret->size - 1, text->size);
     while (tail > 0 && memcmp(end - tail, secret->data, tail) != 0)
         tail--;

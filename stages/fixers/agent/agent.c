@@ -1,4 +1,5 @@
 /* A model with a few tools. The loop and the key stay in the job; only the tools' work happens in the sandbox. */
+#include "base/mask.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/models.h"
@@ -40,7 +41,7 @@ static void agent_log(const Agent *agent, const char *label, const char *text) {
     buffer_puts(&lines, label);
     prompt_append_bounded(&lines, text, strlen(text), LOGGED_LIMIT);
     buffer_puts(&lines, text_ends_with(lines.data, "\n") ? "" : "\n");
-    key_mask(&agent->chat.key, &lines);
+    secret_mask(&agent->chat.key, &lines);
     report_log(agent->attempt->part, lines.data, lines.size);
 }
 

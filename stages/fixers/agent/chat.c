@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/mask.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/config.h"
@@ -79,7 +80,7 @@ static void body_mask(const Chat *chat, Buffer *body) {
         secret_release(body);
         json_append_line(body, document);
     }
-    key_mask(&chat->key, body);
+    secret_mask(&chat->key, body);
 }
 
 static int request_send(const Chat *chat, Exchange *exchange, Error *err) {

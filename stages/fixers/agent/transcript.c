@@ -1,19 +1,12 @@
 #include "stages/fixers/agent/transcript.h"
 
 #include "base/fs.h"
+#include "base/mask.h"
 #include "base/quantity.h"
 #include "stages/report.h"
 
 #define TRANSCRIPT_LIMIT (4 * MIB)
-enum { MASKED_SIZE_MIN = 8, RUN_LIMIT = 1000 };
-
-void key_mask(const Buffer *key, Buffer *text) {
-    if (key->size < MASKED_SIZE_MIN || text->size == 0)
-        return;
-    const char *end = text->data + text->size;
-    for (char *at = text->data; (at = memmem(at, (size_t) (end - at), key->data, key->size)); at += key->size)
-        memset(at, '*', key->size);
-}
+enum { RUN_LIMIT = 1000 };
 
 /* An incident may be repaired more than once. */
 static int file_create(Transcript *transcript, const char *folder, const char *name, Error *err) {
@@ -49,7 +42,7 @@ void transcript_add(Transcript *transcript, const Buffer *key, const char *type,
     if (transcript->fd < 0)
         return;
     json_append_line(&line, entry);
-    key_mask(key, &line);
+    secret_mask(key, &line);
     transcript->size += line.size;
     bool full = transcript->size + strlen(cut) > TRANSCRIPT_LIMIT;
     int r = fd_write_all(transcript->fd, full ? cut : line.data, full ? strlen(cut) : line.size);

@@ -15,6 +15,3 @@ void transcript_open(Transcript *transcript, const char *folder, const char *nam
 /* Appends {"type", "time", ...fields} with the key masked, until the file has 4 MiB. Takes the reference. */
 void transcript_add(Transcript *transcript, const Buffer *key, const char *type, json_t *fields);
 void transcript_release(Transcript *transcript);
-
-/* Overwrites each copy of the key with stars. One of under 8 bytes is a placeholder, and is left. */
-void key_mask(const Buffer *key, Buffer *text);

@@ -9,6 +9,9 @@ listen: 127.0.0.1:7420
 # Without this, every member of the group darn is an admin of every project.
 # access: {users: {ann: admin}, groups: {darn: viewer}}
 
+# What each coding agent may do through `darn mcp`. See docs/agents.md.
+# profiles: {helper: {access: write, projects: [shop], network: [npm], daily: {cpu: 2h}}}
+
 # How many incidents are repaired or promoted at once.
 concurrency: 2
 

@@ -9,6 +9,7 @@
 #include "git/push.h"
 #include "stages/origin.h"
 #include "stages/report.h"
+#include "stages/submitted.h"
 
 /* Pushes that ended with no answer, and did not land, before darn gives up. */
 #define MOST_TRIES 5
@@ -68,9 +69,9 @@ char *publication_subject(const StageRun *run) {
 
     /* A file's name is a stranger's text, and forges obey words in a commit message. */
     const char *slash = strrchr(first, '/'), *name = slash ? slash + 1 : first;
-    if (json_array_size(files) == 1 && text_is_name(name))
-        return xformat("Fix the failing check in %s", name);
-    return xstrdup("Fix the failing check");
+    bool is_change = text_equal(json_get_text(run->incident, "source"), SUBMITTED_SOURCE);
+    const char *deed = is_change ? "Apply a submitted change" : "Fix the failing check";
+    return json_array_size(files) == 1 && text_is_name(name) ? xformat("%s in %s", deed, name) : xstrdup(deed);
 }
 
 char *publication_trailers(const StageRun *run) {

@@ -7,6 +7,9 @@
 
 #define STATE_SYSTEM "/var/lib/darn"
 #define STATE_DAEMON_SOCKET "darnd.sock"
+/* The bytes of one request on that socket, and of one that submits a patch. */
+#define STATE_REQUEST_LIMIT ((size_t) 64 << 10)
+#define STATE_SUBMISSION_LIMIT ((size_t) 8 << 20)
 
 /* The absolute state directory: 'option' if given, else $DARN_STATE, else the system's for root and for those who may
  * write there, else $XDG_STATE_HOME/darn. It may not exist yet. The caller frees it. */

@@ -22,6 +22,7 @@ extern const Command command_pause;
 extern const Command command_resume;
 extern const Command command_undo;
 extern const Command command_targets;
+extern const Command command_profiles;
 extern const Command command_audit;
 extern const Command command_login;
 extern const Command command_token;

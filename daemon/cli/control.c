@@ -7,7 +7,6 @@
 #include "base/state.h"
 #include "base/text.h"
 
-#define REQUEST_LIMIT (64 * KIB)
 #define REPLY_LIMIT (512 * MIB)
 #define PAGE_SIZE 500
 #define ANSWER_SECONDS 60
@@ -59,8 +58,11 @@ int control_call(const Invocation *call, const char *name, const json_t *fields,
 
     json_object_update(request, (json_t *) fields);
     json_append_line(&line, request);
-    if (line.size > REQUEST_LIMIT)
-        return error_set(err, -EINVAL, "the arguments are longer than %s", size_text(REQUEST_LIMIT).text);
+    if (text_equal(name, "submit") && line.size > STATE_SUBMISSION_LIMIT)
+        return error_set(err, COMMAND_FAILED, "the changed files, before and after, are larger than %s",
+                         size_text(STATE_SUBMISSION_LIMIT).text);
+    if (!text_equal(name, "submit") && line.size > STATE_REQUEST_LIMIT)
+        return error_set(err, -EINVAL, "the arguments are longer than %s", size_text(STATE_REQUEST_LIMIT).text);
     int r = daemon_connect(call->state, &fd, err);
     if (r >= 0)
         r = exchange(fd, name, &line, &answer, err);

@@ -8,6 +8,7 @@
 extern const Command command_sandbox_exec;
 extern const Command command_sandbox_diff;
 extern const Command command_sandbox_apply;
+extern const Command command_sandbox_submit;
 extern const Command command_sandbox_list;
 extern const Command command_sandbox_services;
 

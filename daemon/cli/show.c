@@ -128,6 +128,16 @@ static void candidate_add(Table *table, const json_t *candidate) {
     table_cell(table, STYLE_PLAIN, "%s%s%s", promotion, *promotion && *reason ? "; " : "", reason);
 }
 
+static void submission_add(Table *table, const json_t *submission) {
+    const char *verdict = json_get_text(submission, "verdict") ?: "pending";
+
+    table_cell(table, STYLE_PLAIN, "%s", json_get_label(submission, "candidate"));
+    table_cell(table, STYLE_PLAIN, "%s", describe_text(submission, "profile"));
+    table_cell(table, STYLE_PLAIN, "%s", json_get_label(submission, "person"));
+    table_cell(table, style_of_status(verdict), "%s", verdict);
+    table_cell(table, STYLE_PLAIN, "%s", json_get_label(submission, "title"));
+}
+
 static void measure_add(Table *table, const json_t *measure) {
     SCOPED(memory_release) char *staleness = describe_staleness(measure);
 
@@ -168,6 +178,7 @@ typedef struct Part {
 static const Part parts[] = {
     {"CI", "jobs", {"JOB", "RESULT", "CHECK", "NOTE"}, job_add},
     {"Pipeline", "pipeline", {"STAGE", "TYPE", "STATE"}, stage_add},
+    {"Submissions", "submissions", {"CANDIDATE", "PROFILE", "USER", "VERDICT", "TITLE"}, submission_add},
     {"Candidates",
      "candidates",
      {"RANK", "FIXER", "VERDICT", "ROUND", "TIME", "CHANGE", "FLAGS", "NOTE"},

@@ -117,7 +117,7 @@ static int login(const Invocation *call, Error *err) {
 }
 
 static const CommandOption create_options[] = {
-    {.name = "role", .value = "[PROJECT:]ROLE", .help = "viewer, approver or admin", .repeats = true},
+    {.name = "role", .value = "[PROJECT:]ROLE", .help = "viewer, submitter, approver or admin", .repeats = true},
     {.name = "project", .value = "PROJECT", .help = "give the role only in this project", .repeats = true},
     {.name = "expires", .value = "TIME", .help = "end it after this long, as in 90d (default: never)"},
     {0},

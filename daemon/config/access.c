@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 
-static const char *const role_names[] = {"none", "viewer", "approver", "admin"};
+static const char *const role_names[] = {"none", "viewer", "submitter", "approver", "admin"};
 
 const char *role_name(Role role) {
     return role_names[role];
@@ -32,7 +32,8 @@ int roles_grant(json_t *roles, const char *grant, const json_t *config, Error *e
     SCOPED(memory_release) char *project = colon ? xstrndup(grant, (size_t) (colon - grant)) : NULL;
 
     if (role_from_name(name) == ROLE_NONE)
-        return error_set(err, -EINVAL, "there is no role '%.64s'; the roles are viewer, approver and admin", name);
+        return error_set(err, -EINVAL, "there is no role '%.64s'; the roles are viewer, submitter, approver and admin",
+                         name);
     if (project && !json_object_get(json_object_get(config, "projects"), project))
         return error_set(err, -EINVAL, "there is no project '%.64s'", project);
     roles_raise(roles, project ?: EVERY_PROJECT, role_from_name(name));

@@ -9,7 +9,7 @@
 #define EVERY_PROJECT "*"
 
 /* Each may do all that those before it may. */
-typedef enum Role { ROLE_NONE, ROLE_VIEWER, ROLE_APPROVER, ROLE_ADMIN } Role;
+typedef enum Role { ROLE_NONE, ROLE_VIEWER, ROLE_SUBMITTER, ROLE_APPROVER, ROLE_ADMIN } Role;
 
 const char *role_name(Role role);
 

@@ -7,6 +7,7 @@
 #include "config/listen.h"
 #include "config/loader.h"
 #include "config/notify.h"
+#include "config/profiles.h"
 
 #define CONFIG_LIMIT MIB
 #define RECIPE_LIMIT (64 * KIB)
@@ -26,6 +27,7 @@ static const Option file_options[] = {
     {.key = "models", .type = OPTION_SECTION},
     {.key = "notify", .type = OPTION_SECTION},
     {.key = "projects", .type = OPTION_SECTION},
+    {.key = "profiles", .type = OPTION_SECTION},
     {0},
 };
 
@@ -80,6 +82,8 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
         r = projects_load(&loader, node_find(document.root, "projects"), config);
     if (r >= 0)
         r = access_load(&loader, document.root, config);
+    if (r >= 0)
+        r = profiles_load(&loader, document.root, config);
     if (r >= 0)
         r = channels_load(&loader, document.root, config);
     if (r >= 0)

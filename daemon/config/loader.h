@@ -42,6 +42,9 @@ int loader_text(const Loader *loader, const Member *member, const char **ret_tex
 /* Loads one value. The caller owns *ret_value. */
 int loader_value(const Loader *loader, const Member *member, const Option *option, json_t **ret_value);
 
+/* Sets the member's key in the object to a list of at most 'most' values. One value alone is a list of one. */
+int loader_list(const Loader *loader, const Member *member, const Option *option, size_t most, json_t *project);
+
 /* The keys of one mapping. */
 typedef struct Section {
     const char *what;         /* As in "a stage". */

@@ -100,8 +100,7 @@ static int routes_load(const Loader *loader, const Member *member, json_t *proje
     return 0;
 }
 
-/* One value alone is a list of one. */
-static int list_load(const Loader *loader, const Member *member, const Option *option, size_t most, json_t *project) {
+int loader_list(const Loader *loader, const Member *member, const Option *option, size_t most, json_t *project) {
     SCOPED(json_release) json_t *list = json_array();
     bool several = member->value->kind == NODE_LIST;
 
@@ -125,10 +124,10 @@ int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project) {
     FOR_EACH_MEMBER (member, map) {
         int r = 0;
         if (text_equal(member->key, "network"))
-            r = list_load(loader, member, &(Option){.type = OPTION_TEXT, .check = host_check}, ALLOW_ENTRY_LIMIT,
-                          project);
+            r = loader_list(loader, member, &(Option){.type = OPTION_TEXT, .check = host_check}, ALLOW_ENTRY_LIMIT,
+                            project);
         else if (text_equal(member->key, "expose"))
-            r = list_load(loader, member, &(Option){.type = OPTION_PATH}, EXPOSE_LIMIT, project);
+            r = loader_list(loader, member, &(Option){.type = OPTION_PATH}, EXPOSE_LIMIT, project);
         else if (text_equal(member->key, "limits"))
             r = limits_load(loader, member, project);
         else if (text_equal(member->key, "runtime"))

@@ -13,6 +13,7 @@
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/quantity.h"
+#include "base/state.h"
 #include "base/text.h"
 #include "gateway/environment.h"
 #include "gateway/sharing.h"
@@ -30,7 +31,7 @@ struct Gateway {
     bool has_waiter;
 
     pthread_mutex_t lock; /* Guards the rest. */
-    pid_t pid;
+    pid_t pid;            /* 0 until the job runs; -1 if it is darnd's. */
     int control;
     Error failure;
 };
@@ -91,6 +92,31 @@ static int job_start(Gateway *gateway, Error *err) {
     return r < 0 ? r : reply_read(gateway->control, &ready, err);
 }
 
+/* Once darnd has answered, the connection leads to its job. */
+static int job_borrow(Gateway *gateway, const GatewaySpec *spec, Error *err) {
+    SCOPED(json_release) json_t *answer = NULL, *ready = NULL;
+    SCOPED(json_release)
+    json_t *request = json_pack("{s:s, s:o, s:O*}", "call", "gateway", "profile", json_text(spec->profile), "allow",
+                                json_object_get(gateway->spec, "allow"));
+    SCOPED(buffer_release) Buffer line = {0};
+
+    int r = state_connect(spec->state, STATE_DAEMON_SOCKET, SOCK_STREAM, &gateway->control, err);
+    if (r < 0)
+        return error_add(err, r, "the profile's routes need darnd");
+    (void) setsockopt(gateway->control, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){REPLY_TIMEOUT_SEC, 0},
+                      sizeof(struct timeval));
+    json_append_line(&line, request);
+    (void) send(gateway->control, line.data, line.size, MSG_NOSIGNAL);
+    r = reply_read(gateway->control, &answer, err);
+    if (r < 0)
+        return r;
+    if (json_get_text(answer, "error"))
+        return error_set(err, -EPERM, "%s", json_get_label(answer, "error"));
+    gateway->pid = -1;
+    r = socket_send_fds(gateway->control, "", 1, &gateway->listener, 1);
+    return r < 0 ? error_add(err, r, "cannot pass on the listener") : reply_read(gateway->control, &ready, err);
+}
+
 /* Starts the job at the first connection. If there is no job to serve them, closes connections so that none hangs. */
 static void *waiter_run(void *userdata) {
     Gateway *gateway = userdata;
@@ -124,7 +150,9 @@ int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec 
         r = sandbox_listen(client, sandbox, &gateway->listener, err);
     if (r >= 0 && gateway->allow.count > 0)
         r = environment_install(client, sandbox, &gateway->node_ready, err);
-    if (r >= 0 && json_array_size(spec->routes) > 0)
+    if (r >= 0 && spec->profile)
+        r = job_borrow(gateway, spec, err);
+    else if (r >= 0 && json_array_size(spec->routes) > 0)
         r = job_start(gateway, err);
     if (r >= 0) {
         sharing_join(gateway->listener);

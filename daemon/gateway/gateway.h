@@ -22,6 +22,9 @@ typedef struct GatewaySpec {
     const json_t *routes;
     /* How the user allows a host, in words that the host follows: "--allow" (the default) or "network:". */
     const char *remedy;
+    /* With a profile's name, the darnd of 'state' runs the gateway, with that profile's routes in place of 'routes', so
+     * their secrets never come here. It refuses an 'allow' that is wider than the profile's network. */
+    const char *profile, *state;
 } GatewaySpec;
 
 /* Serves the sandbox until the gateway is freed. 'client' is used only during this call. Without routes the job

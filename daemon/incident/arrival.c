@@ -5,6 +5,7 @@
 #include "incident/intake.h"
 #include "incident/logbook.h"
 #include "incident/race.h"
+#include "stages/submitted.h"
 
 void arrival_release(Arrival *arrival) {
     free(MOVE(arrival->reason));
@@ -28,7 +29,7 @@ int64_t arrival_incident_find(const Arrival *arrival) {
     return db_number(arrival->engine->db,
                      "SELECT id FROM incidents WHERE project = ?1 AND sha = ?2 AND checkout IS NULL AND (ref = ?3"
                      " OR ref GLOB '" UNKNOWN_REF_PREFIX "*' OR ?3 GLOB '" UNKNOWN_REF_PREFIX "*')"
-                     " ORDER BY ref <> ?3, id DESC",
+                     " AND source <> '" SUBMITTED_SOURCE "' ORDER BY ref <> ?3, id DESC",
                      DB_TEXT(arrival_project(arrival)), DB_TEXT(sha), DB_TEXT(ref));
 }
 

@@ -15,6 +15,7 @@
 #include "incident/pulls.h"
 #include "incident/pushes.h"
 #include "incident/race.h"
+#include "incident/submissions.h"
 #include "incident/triage.h"
 #include "incident/unwind.h"
 #include "store/schema.h"
@@ -29,6 +30,7 @@ struct Task {
     Runner *runner;
     void (*done)(Turn *turn, const JobEnd *end);
     bool is_undo, cancelled;
+    bool is_aside; /* It judges a submission while its incident waits, and gives way to whatever else comes. */
 };
 
 const json_t *engine_project(const Engine *engine, const char *name) {
@@ -128,6 +130,8 @@ static int task_start(const Turn *turn, Error *err) {
                    .engine = engine,
                    .incident = turn->incident.id,
                    .done = turn->done,
+                   .is_aside = turn->incident.now.state == INCIDENT_WAITING &&
+                               text_equal(json_get_text(turn->spec, "job"), "submission"),
                    .is_undo = text_equal(json_get_text(turn->spec, "job"), "undo")};
     engine->tasks = task;
     int r = runner_start(engine->event, turn->spec, job_timeout(turn->spec),
@@ -186,10 +190,11 @@ static void turn_plan(Turn *turn) {
         return;
     if (!turn->project)
         promotion_end(turn, INCIDENT_NEEDS_HUMAN, "the project is no longer in the configuration");
-    else if (incident->now.state <= INCIDENT_REPAIRING)
-        race_plan(turn);
-    else
+    else if (incident->now.state > INCIDENT_REPAIRING) {
         promotion_plan(turn);
+        submissions_plan_aside(turn);
+    } else if (!submissions_plan(turn))
+        race_plan(turn);
 }
 
 static bool engine_has_room(const Engine *engine) {
@@ -207,8 +212,10 @@ static int on_wake(sd_event_source *source, void *userdata) {
     /* Promotions go first: a person may be watching, and they hold leases. */
     db_begin(engine->db);
     SCOPED(json_release)
-    json_t *open = db_rows(engine->db, "SELECT id, state = 'queued' AS queued FROM incidents WHERE " SQL_IS_OPEN
-                                       " ORDER BY state IN ('queued', 'repairing'), id");
+    json_t *open =
+        db_rows(engine->db,
+                "SELECT id, state = 'queued' AS queued, state = 'waiting' AS waits FROM incidents WHERE " SQL_IS_OPEN
+                " ORDER BY state IN ('queued', 'repairing'), id");
     if (db_commit(engine->db, &err) < 0)
         engine_report_failure(engine, 0, &err);
 
@@ -216,7 +223,10 @@ static int on_wake(sd_event_source *source, void *userdata) {
         int64_t id = json_get_int(row, "id");
         bool room = engine_has_room(engine);
         Turn turn;
-        if (task_of(engine, id) || (!room && json_get_int(row, "queued")))
+        Task *task = task_of(engine, id);
+        if (task && task->is_aside && !json_get_int(row, "waits"))
+            task_cancel(task);
+        if (task || (!room && json_get_int(row, "queued")))
             continue;
         if (turn_begin(engine, id, &turn)) {
             turn.may_start = room;

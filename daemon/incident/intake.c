@@ -23,7 +23,10 @@ static const char *identity_of(const Signal *signal) {
 }
 
 int intake_open(Engine *engine, const Signal *signal, int64_t *ret_incident, Error *err) {
-    const char *identity = identity_of(signal);
+    return intake_open_as(engine, signal, identity_of(signal), ret_incident, err);
+}
+
+int intake_open_as(Engine *engine, const Signal *signal, const char *identity, int64_t *ret_incident, Error *err) {
     const json_t *project = engine_project(engine, signal->project);
     const char *checkout =
         signal->kind == SIGNAL_FILES ? json_get_text(json_object_get(project, "watch"), "path") : NULL;

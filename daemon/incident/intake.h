@@ -11,6 +11,8 @@ int intake_store(Engine *engine, const Signal *signal, int64_t pending, SignalRe
  * fixes that wait for another one stale. */
 int intake_open(Engine *engine, const Signal *signal, int64_t *ret_incident, Error *err);
 void intake_note_commit(Engine *engine, const char *project, const char *ref, const char *sha);
+/* Opens one of which no signal is a duplicate, since its 'identity' is no commit. */
+int intake_open_as(Engine *engine, const Signal *signal, const char *identity, int64_t *ret_incident, Error *err);
 
 /* Stores a wish to check whatever 'ref' points at, for the next fetch to serve. */
 int intake_request(Engine *engine, const char *project, const char *source, const char *ref, int64_t *ret_signal,

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #define MILLIONTHS 1000000
+#define PROFILE_SUM(column) "SELECT '' AS project, profile AS a, sum(" column ") AS value FROM profile_usage GROUP BY 2"
 
 typedef struct Family {
     const char *name; /* After "darn_". One that ends in "_total" is a counter, and any other a gauge. */
@@ -32,6 +33,13 @@ static const Family families[] = {
     {"model_tokens_total", "Tokens used.", .labels = {"model"}},
     {"model_cost_total", "What models cost, in the currency of their prices.", .labels = {"model"},
      .in_millionths = true},
+    {"profile_cpu_seconds_total", "Processor time charged to a profile.", .labels = {"profile"}, .in_millionths = true,
+     .sql = PROFILE_SUM("cpu_usec")},
+    {"profile_network_bytes_total", "Traffic charged to a profile.", .labels = {"profile"},
+     .sql = PROFILE_SUM("network_bytes")},
+    {"profile_commands_total", "Commands that a profile ran.", .labels = {"profile"}, .sql = PROFILE_SUM("commands")},
+    {"profile_submissions_total", "Patches that a profile submitted.", .labels = {"profile"},
+     .sql = PROFILE_SUM("submissions")},
     {"alerts", "Open alerts.", .labels = {"kind", "subject"},
      .sql = "SELECT '' AS project, kind AS a, subject AS b, 1 AS value FROM alerts WHERE closed IS NULL"},
     {"notifications_total", "Notifications that were sent or given up.", .labels = {"channel", "result"}},

@@ -7,15 +7,30 @@
 #include "incident/candidates.h"
 #include "incident/steps.h"
 #include "stages/stage.h"
+#include "stages/submitted.h"
 
 /* A chain is made of several fixers' work, and each of them must be listed. */
 static bool is_automatic(const json_t *stage, const json_t *candidate) {
     const json_t *listed = json_object_get(stage, "auto"), *sources = json_object_get(candidate, "sources");
 
+    if (name_is_submitted(json_get_label(candidate, "fixer")))
+        return false;
     FOR_EACH_ITEM (source, sources)
         if (!json_has_string(listed, json_string_value(source)))
             return false;
     return json_array_size(sources) > 0 || json_has_string(listed, json_get_text(candidate, "fixer"));
+}
+
+/* Its first stage needs an approval, so a patch that has passed any was read by a person. */
+static bool is_unread_submission(const Turn *turn, const json_t *candidate) {
+    const char *name = json_get_label(candidate, "fixer");
+
+    return name_is_submitted(name) &&
+           !db_number(turn->db,
+                      "SELECT 1 FROM steps WHERE incident = ? AND race = ? AND fixer = ? AND digest = ?"
+                      " AND +state = 'passed'",
+                      DB_INT(turn->incident.id), DB_INT(turn->incident.now.race), DB_TEXT(name),
+                      DB_TEXT(json_get_text(candidate, "digest")));
 }
 
 static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *target, const json_t *candidate) {
@@ -28,6 +43,8 @@ static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *ta
                        holder);
     if (*flags)
         return xformat("%s needs approval, because the patch is flagged %s", name, flags);
+    if (is_unread_submission(turn, candidate))
+        return xformat("%s needs approval, because the patch was submitted", name);
     if (json_get_bool(stage, "approve") && !is_automatic(stage, candidate))
         return xformat("%s needs approval", name);
     return NULL;

@@ -8,6 +8,7 @@
 #include "incident/pipeline.h"
 #include "incident/promotion.h"
 #include "incident/steps.h"
+#include "stages/submitted.h"
 #include "store/schema.h"
 
 #define MOST_BASE_FAILURES 64
@@ -57,14 +58,14 @@ int64_t pull_note(Engine *engine, const char *project, const json_t *pull, const
     json_t *rows =
         !json_get_text(pull, "head_sha")
             ? NULL
-            : db_rows(
-                  engine->db,
-                  "UPDATE incidents SET pull_json = ?1 WHERE id IN (SELECT id FROM incidents WHERE project = ?2"
-                  " AND pull_number = ?1 ->> 'number' UNION ALL SELECT id FROM incidents WHERE project = ?2"
-                  " AND pull_number IS NULL AND pipeline = 'pull_request' AND +ref = ?3 AND sha = ?1 ->> 'head_sha')"
-                  " AND coalesce(pull_json ->> 'updated', 0) <= ?1 ->> 'updated'"
-                  " RETURNING id, " SQL_IS_OPEN " AS is_open",
-                  DB_JSON(pull), DB_TEXT(project), DB_TEXT(ref));
+            : db_rows(engine->db,
+                      "UPDATE incidents SET pull_json = ?1 WHERE id IN (SELECT id FROM incidents WHERE project = ?2"
+                      " AND pull_number = ?1 ->> 'number' UNION ALL SELECT id FROM incidents WHERE project = ?2"
+                      " AND pull_number IS NULL AND pipeline = 'pull_request' AND +ref = ?3 AND sha = ?1 ->> 'head_sha'"
+                      " AND source <> '" SUBMITTED_SOURCE "')"
+                      " AND coalesce(pull_json ->> 'updated', 0) <= ?1 ->> 'updated'"
+                      " RETURNING id, " SQL_IS_OPEN " AS is_open",
+                      DB_JSON(pull), DB_TEXT(project), DB_TEXT(ref));
     int64_t ended = 0;
 
     FOR_EACH_ITEM (row, rows)

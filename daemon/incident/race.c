@@ -12,6 +12,7 @@
 #include "incident/pipeline.h"
 #include "incident/pulls.h"
 #include "incident/recall.h"
+#include "incident/submissions.h"
 #include "incident/upstream.h"
 #include "store/schema.h"
 
@@ -65,6 +66,19 @@ static void group_join(Turn *turn, const json_t *result) {
     incident_enter(turn->db, incident, INCIDENT_SUPERSEDED);
 }
 
+void race_adopt(Turn *turn, const json_t *best) {
+    Incident *incident = &turn->incident;
+
+    SCOPED(memory_release) char *flags = candidate_flags(best);
+    incident->now.candidate = json_get_int(best, "id");
+    incident->now.gate = GATE_DUE;
+    incident_set_stage(incident, "verify");
+    incident_set_reason(incident, "the fix by %s passed%s%s", json_get_label(best, "fixer"), *flags ? ", flagged " : "",
+                        flags);
+    SCOPED(json_release) json_t *stages = pipeline_stages(turn);
+    incident_enter(turn->db, incident, json_array_size(stages) > 0 ? INCIDENT_PROMOTING : INCIDENT_VERIFIED);
+}
+
 static void race_done(Turn *turn, const JobEnd *end) {
     Incident *incident = &turn->incident;
 
@@ -87,18 +101,12 @@ static void race_done(Turn *turn, const JobEnd *end) {
     if (best || text_equal(json_get_text(end->result, "outcome"), "green"))
         earlier_saves_supersede(turn);
     if (!best) {
-        incident_enter(turn->db, incident, state_without_fix(incident, json_get_text(end->result, "outcome")));
+        IncidentState state = state_without_fix(incident, json_get_text(end->result, "outcome"));
+        if (state != INCIDENT_UNFIXED || !submissions_take_over(turn))
+            incident_enter(turn->db, incident, state);
         return;
     }
-
-    SCOPED(memory_release) char *flags = candidate_flags(best);
-    incident->now.candidate = json_get_int(best, "id");
-    incident->now.gate = GATE_DUE;
-    incident_set_stage(incident, "verify");
-    incident_set_reason(incident, "the fix by %s passed%s%s", json_get_label(best, "fixer"), *flags ? ", flagged " : "",
-                        flags);
-    SCOPED(json_release) json_t *stages = pipeline_stages(turn);
-    incident_enter(turn->db, incident, json_array_size(stages) > 0 ? INCIDENT_PROMOTING : INCIDENT_VERIFIED);
+    race_adopt(turn, best);
 }
 
 static json_t *rejected_digests(const Turn *turn) {
@@ -156,6 +164,7 @@ void race_restart(Db *db, Incident *incident) {
 
     db_run(db, "UPDATE steps SET state = 'left' WHERE incident = ? AND state = 'stuck'", DB_INT(incident->id));
     db_run(db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
+    db_run(db, "UPDATE incidents SET judging = 0 WHERE id = ?", DB_INT(incident->id));
     now->conflicts = now->chases = now->crashes = now->setbacks = now->candidate = 0;
     incident_set_base(incident, incident->sha);
     incident_set_stage(incident, "");

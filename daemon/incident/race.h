@@ -8,3 +8,6 @@ void race_plan(Turn *turn);
 
 /* Puts an ended incident back in the queue, as if it were new. What it could not undo is no longer darn's to undo. */
 void race_restart(Db *db, Incident *incident);
+
+/* Makes a candidate that passed the incident's fix, and starts its pipeline. */
+void race_adopt(Turn *turn, const json_t *best);

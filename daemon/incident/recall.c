@@ -5,6 +5,7 @@
 #include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "stages/memory.h"
+#include "stages/submitted.h"
 
 #define GREENS_PER_REF 16
 #define MOST_REPLAYS 256
@@ -41,7 +42,8 @@ static json_t *greens_list(const Turn *turn) {
 }
 
 /* How far this incident is trusted is known only once its job has fetched. So an untrusted patch is offered only to its
- * own ref, and only if that is no branch, which no trusted work can be on. A checkout's may hold unpublished work. */
+ * own ref, and only if that is no branch, which no trusted work can be on. A checkout's may hold unpublished work.
+ * A submitted patch is not replayed, which would let it pass as `replay`'s, with no approval. */
 static json_t *replays_list(const Turn *turn) {
     const Incident *incident = &turn->incident;
 
@@ -52,7 +54,7 @@ static json_t *replays_list(const Turn *turn) {
                    "   FROM incidents i JOIN candidates c ON c.id = i.candidate"
                    "   WHERE project = ?1 AND fingerprint IS NOT NULL AND head IS NOT NULL AND spent IS NULL"
                    "   AND (trusted OR ref = ?2 AND ref NOT GLOB 'refs/heads/*')"
-                   "   AND (checkout IS NULL OR checkout = ?3)"
+                   "   AND (checkout IS NULL OR checkout = ?3) AND NOT instr(fixer, '" SUBMITTED_MARK "')"
                    "   AND digest NOT IN (SELECT digest FROM rejections WHERE project = ?1)"
                    "   AND digest NOT IN (SELECT digest FROM rollbacks WHERE project = ?1)"
                    "   GROUP BY fingerprint, digest))"

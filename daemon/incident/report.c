@@ -83,7 +83,7 @@ static void outcomes_add(Db *db, Period period, const json_t *projects, json_t *
 static void work_add(Db *db, Period period, const json_t *projects, json_t *report) {
     json_object_set_new(report, "fixers",
                         db_rows(db,
-                                "SELECT fixer, count(*) AS tried, sum(verdict = 'passed') AS passed,"
+                                "SELECT maker AS fixer, count(*) AS tried, sum(verdict = 'passed') AS passed,"
                                 " sum(c.id IS i.candidate) AS won FROM " SQL_ENDINGS
                                 " JOIN candidates c ON c.incident = i.id WHERE updated >= ?2 AND updated < ?3"
                                 " AND " SQL_IS_CHOSEN " GROUP BY 1 ORDER BY won DESC, 1",

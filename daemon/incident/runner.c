@@ -97,7 +97,7 @@ static int on_exit_of_job(sd_event_source *source, int fd, uint32_t events, void
     return 0;
 }
 
-static int child_start(Runner *runner, const json_t *spec, Error *err) {
+static int child_start(Runner *runner, const json_t *spec, int connection, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
     SCOPED(fd_release) int input = memfd_create("spec", MFD_CLOEXEC), output = -1;
     int ends[2];
@@ -113,7 +113,8 @@ static int child_start(Runner *runner, const json_t *spec, Error *err) {
     Process process = {.argv = (const char *[]){program, "--job", NULL},
                        .env = (const char *[]){"NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "LISTEN_FDS",
                                                "LISTEN_FDNAMES", "LISTEN_PID", NULL}};
-    int r = process_start(&process, (int[]){input, output, STDERR_FILENO}, &runner->pid, err);
+    int r = process_start(&process, (int[]){input, connection >= 0 ? connection : output, STDERR_FILENO}, &runner->pid,
+                          err);
     if (r < 0)
         return r;
     runner->pid_fd = (int) syscall(SYS_pidfd_open, runner->pid, 0);
@@ -124,10 +125,15 @@ static int child_start(Runner *runner, const json_t *spec, Error *err) {
 
 int runner_start(sd_event *event, const json_t *spec, uint64_t timeout_usec, JobListener listener, Runner **ret_runner,
                  Error *err) {
+    return runner_start_on(event, spec, -1, timeout_usec, listener, ret_runner, err);
+}
+
+int runner_start_on(sd_event *event, const json_t *spec, int connection, uint64_t timeout_usec, JobListener listener,
+                    Runner **ret_runner, Error *err) {
     SCOPED(runner_release) Runner *runner = xalloc(sizeof *runner);
     *runner = (Runner){.listener = listener, .pid_fd = -1, .output_fd = -1};
 
-    int r = child_start(runner, spec, err);
+    int r = child_start(runner, spec, connection, err);
     if (r >= 0)
         r = sd_event_add_io(event, &runner->on_output, runner->output_fd, EPOLLIN, on_output, runner);
     if (r >= 0)

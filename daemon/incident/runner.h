@@ -22,6 +22,9 @@ typedef struct Runner Runner;
 /* A 'timeout_usec' of 0 is none. */
 int runner_start(sd_event *event, const json_t *spec, uint64_t timeout_usec, JobListener listener, Runner **ret_runner,
                  Error *err);
+/* The same, for a job that has 'connection' as its standard output, so the listener hears only that it ended. */
+int runner_start_on(sd_event *event, const json_t *spec, int connection, uint64_t timeout_usec, JobListener listener,
+                    Runner **ret_runner, Error *err);
 /* The listener still hears of the end. */
 void runner_kill(Runner *runner);
 /* Kills and reaps a job that still runs, without telling the listener. */

@@ -4,12 +4,13 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/intake.h"
+#include "stages/submitted.h"
 #include "store/schema.h"
 
 json_t *upstream_subject(Db *db, int64_t incident) {
     return db_row(
         db,
-        "SELECT i.id, ref, sha, checkout, coalesce(c.base, i.base) AS base, head, files_json, environment,"
+        "SELECT i.id, source, ref, sha, checkout, coalesce(c.base, i.base) AS base, head, files_json, environment,"
         " (SELECT json_group_array(base) FROM steps WHERE id IN (SELECT max(s.id) FROM steps s"
         "  JOIN incidents other ON other.id = s.incident WHERE other.project = i.project AND other.ref = i.ref"
         "  AND other.checkout IS NULL AND s.state = 'passed' GROUP BY s.target)) AS live_json,"
@@ -121,12 +122,13 @@ static void tip_check(Engine *engine, const json_t *project, const json_t *tips)
         !db_number(engine->db, "SELECT 1 FROM incidents WHERE project = ? AND ref = ? AND identity = ?",
                    DB_TEXT(signal.project), DB_TEXT(signal.ref), DB_TEXT(signal.sha)) &&
         !db_number(engine->db,
-                   "SELECT 1 FROM incidents WHERE " SQL_IS_OPEN " AND project = ? AND ref = ? AND checkout IS NULL",
+                   "SELECT 1 FROM incidents WHERE " SQL_IS_OPEN " AND project = ? AND ref = ? AND checkout IS NULL"
+                   " AND source <> '" SUBMITTED_SOURCE "'",
                    DB_TEXT(signal.project), DB_TEXT(signal.ref)) &&
         !db_number(
             engine->db,
             "SELECT 1 FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate WHERE project = ? AND ref = ?"
-            " AND checkout IS NULL AND ? IN (i.base, c.base)",
+            " AND checkout IS NULL AND ? IN (i.base, c.base) AND source <> '" SUBMITTED_SOURCE "'",
             DB_TEXT(signal.project), DB_TEXT(signal.ref), DB_TEXT(signal.sha)))
         (void) intake_store(engine, &signal, 0, &receipt, &(Error){0});
 }

@@ -12,7 +12,9 @@
 #include "incident/pipeline.h"
 #include "incident/pushes.h"
 #include "incident/steps.h"
+#include "incident/submissions.h"
 #include "stages/stage.h"
+#include "stages/submitted.h"
 #include "store/schema.h"
 
 #define SELECT_INCIDENT                                                                                                \
@@ -188,8 +190,10 @@ static json_t *advice_view(const Turn *turn) {
                                                 json_sprintf("darn diff %" PRId64 " --candidate %s", incident->id,
                                                              json_get_label(tried, "fixer")),
                                                 "purpose", "shows a patch that was not accepted"));
-    json_array_append_new(advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn retry %" PRId64, incident->id),
-                                            "purpose", "races the fixers again"));
+    json_array_append_new(
+        advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn retry %" PRId64, incident->id), "purpose",
+                          text_equal(incident->source, SUBMITTED_SOURCE) ? "verifies the submitted patches again"
+                                                                         : "races the fixers again"));
     return advice;
 }
 
@@ -214,6 +218,7 @@ json_t *view_details(const Turn *turn) {
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(turn->engine->state, id, turn->incident.now.race, &transcripts);
     json_object_update_new(view, failure_view(turn));
+    json_object_set_new(view, "submissions", submissions_view(turn->db, id));
     json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(turn->incident.row, "jobs"),
                                            "pushes", pushes_view(turn->db, id), "comment", outbox_view(turn)));
     json_object_update_new(view, json_pack("{s:o, s:o, s:o}", "advice", advice_view(turn), "alerts",

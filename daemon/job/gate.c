@@ -10,6 +10,7 @@
 #include "stages/recheck.h"
 #include "stages/report.h"
 #include "stages/staleness.h"
+#include "stages/submitted.h"
 #include "stages/usage.h"
 
 static int gate_end(json_t *result, const char *outcome, char *reason) {
@@ -74,12 +75,14 @@ static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const
     const char *tip = spec->commit.hex;
     SCOPED(recheck_release) Recheck recheck = {0};
     SCOPED(patch_release) Patch patch = {0};
-    Verification verification;
+    Verification verification = {.verdict = VERDICT_FAILED};
     ObjectId head, fixed;
+    /* A submitted change is wanted whether or not the check passes without it. */
+    bool is_change = text_equal(json_get_text(subject, "source"), SUBMITTED_SOURCE);
 
-    report_note("the fix is stale; checking the tip %.12s without it, then with it", tip);
+    report_note("the fix is stale; checking the tip %.12s %s", tip, is_change ? "with it" : "without it, then with it");
     int r = recheck_open(tested, NULL, &recheck, err);
-    if (r >= 0)
+    if (r >= 0 && !is_change)
         r = verify_commit(recheck.workspace, &tested->commit, "tip", &verification, err);
     /* A pass may be luck, or owed to what the warm base installed long ago. */
     if (r >= 0 && verification.verdict == VERDICT_PASSED && (r = recheck_go_cold(tested, &recheck, err)) >= 0)
@@ -94,6 +97,8 @@ static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const
         r = merged_commit(spec->repo, text_equal(tested->commit.hex, tip) ? NULL : job, &head, &fixed, err);
     if (r == PATCH_CONFLICT)
         return gate_end(result, "conflict", xformat("the fix does not fit the tip %.12s: %s", tip, err->message));
+    if (r >= 0 && patch.count == 0 && is_change)
+        return gate_end(result, "superseded", xformat("the tip %.12s has this change already", tip));
     if (r >= 0 && patch.count > 0)
         r = verify_commit(recheck.workspace, &fixed, "verify again", &verification, err);
     if (r < 0)

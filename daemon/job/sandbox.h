@@ -11,7 +11,7 @@ int job_sandbox_create(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"name", "apply": bool}. Result: change_describe()'s fields for what the sandbox changed since its source,
  * "name" and "directory"; with "apply" also "applied" and "written". A refused patch is a result, and is not applied.
- */
+ * With "whole_files" in the spec, and if all of the change could be read, also that (patch_to_json()) and "head". */
 int job_sandbox_diff(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"sources": [labels]}. Result: {"sources": [for each, {"commits_behind": count or null, "missing": bool}]} */

@@ -198,6 +198,10 @@ int job_sandbox_diff(const json_t *spec, json_t *result, Error *err) {
     json_set_text(result, "directory", change.top);
     Guard guard = {.project = project, .prefix = change.prefix, .repo = change.repo, .base = &change.base};
     r = change_describe(&guard, &change.patch, change.refusal, result, err);
+    if (json_get_bool(spec, "whole_files") && !change.refusal) {
+        json_object_set_new(result, "whole_files", patch_to_json(&change.patch));
+        json_set_text(result, "head", json_get_text(source_of(change.sandbox), "head"));
+    }
     if (r < 0 || !json_get_bool(spec, "apply"))
         return r;
 

@@ -16,6 +16,7 @@ const char *const schema_migrations[] = {
     "  conflicts INTEGER NOT NULL DEFAULT 0, chases INTEGER NOT NULL DEFAULT 0, crashes INTEGER NOT NULL DEFAULT 0,"
     "  gate TEXT NOT NULL DEFAULT 'due', wake INTEGER NOT NULL DEFAULT 0, usage_json TEXT,"
     "  setbacks INTEGER NOT NULL DEFAULT 0,"
+    "  judging INTEGER NOT NULL DEFAULT 0," /* See incident/submissions.h. */
     /* What the last race found. 'trusted' is NULL until one has ended. */
     "  failure_json TEXT, fingerprint TEXT, trusted INTEGER,"
     /* incident/pulls.h explains these. */
@@ -64,7 +65,9 @@ const char *const schema_migrations[] = {
     "  flags_json TEXT NOT NULL, files_json TEXT NOT NULL, digest TEXT, added INTEGER NOT NULL,"
     "  removed INTEGER NOT NULL, base TEXT NOT NULL, head TEXT, verified INTEGER NOT NULL, environment TEXT,"
     "  spent TEXT, patch TEXT NOT NULL, sources_json TEXT, chain_json TEXT, details_json TEXT, round INTEGER,"
-    "  started_msec INTEGER, duration_msec INTEGER, dropped_json TEXT, dropped_hunks_json TEXT);"
+    "  started_msec INTEGER, duration_msec INTEGER, dropped_json TEXT, dropped_hunks_json TEXT,"
+    /* For statistics, an author's submitted patches count as one fixer's. */
+    "  maker TEXT AS (iif(instr(fixer, '@'), substr(fixer, 1, instr(fixer, '@')), fixer)));"
     "CREATE INDEX candidates_incident ON candidates (incident, race);"
 
     /* incident/remote.h. 'token' and 'claim' are hashes; 'heard' counts the attempt's events, and 'seen' is when it
@@ -81,6 +84,20 @@ const char *const schema_migrations[] = {
     "  WHEN old.state <> new.state AND (old.state, new.state) <> ('queued', 'repairing') BEGIN"
     "  UPDATE assignments SET state = 'closed', reason = 'its incident is ' || new.state, spec_json = NULL,"
     "  brief_json = NULL WHERE incident = new.id AND state <> 'closed'; END;"
+
+    /* incident/submissions.h. 'name' is its candidate's, and 'race' the one in which it got its verdict. */
+    "CREATE TABLE submissions ("
+    "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
+    "  time INTEGER NOT NULL, name TEXT, profile TEXT, person TEXT NOT NULL, title TEXT NOT NULL,"
+    "  key TEXT NOT NULL UNIQUE, race INTEGER, tries INTEGER NOT NULL DEFAULT 0, verdict TEXT, reason TEXT,"
+    "  digest TEXT, files_json TEXT NOT NULL);"
+    "CREATE INDEX submissions_incident ON submissions (incident, race);"
+    "CREATE INDEX submissions_person ON submissions (person, time);"
+    /* 'day' counts days since 1970. */
+    "CREATE TABLE profile_usage ("
+    "  profile TEXT NOT NULL, day INTEGER NOT NULL, cpu_usec INTEGER NOT NULL, network_bytes INTEGER NOT NULL,"
+    "  commands INTEGER NOT NULL, sandboxes INTEGER NOT NULL, submissions INTEGER NOT NULL,"
+    "  disk_bytes INTEGER NOT NULL, peak_memory INTEGER NOT NULL, PRIMARY KEY (profile, day)) WITHOUT ROWID;"
 
     /* One attempt at one stage; incident/steps.h has the states. The stage's options are kept so that it can be
      * undone whatever becomes of the configuration. */
@@ -198,7 +215,7 @@ const char *const schema_migrations[] = {
     "  INSERT INTO tally VALUES ('sandbox_cpu_seconds_total', new.project, '', '', max(0, CAST(1e6 *"
     "  (coalesce(new.usage_json ->> 'cpu_seconds', 0) - coalesce(old.usage_json ->> 'cpu_seconds', 0)) AS INT))); END;"
     "CREATE TRIGGER tally_candidate AFTER INSERT ON candidates BEGIN INSERT INTO tally"
-    "  SELECT 'candidates_total', project, new.fixer, new.verdict, 1 FROM incidents WHERE id = new.incident; END;"
+    "  SELECT 'candidates_total', project, new.maker, new.verdict, 1 FROM incidents WHERE id = new.incident; END;"
     "CREATE TRIGGER tally_step AFTER UPDATE OF state ON steps WHEN old.state <> new.state"
     "  AND (new.state IN ('failed', 'undone', 'stuck') OR (old.state, new.state) = ('applying', 'passed')) BEGIN"
     "  INSERT INTO tally SELECT 'steps_total', project, new.stage, new.state, 1 FROM incidents"

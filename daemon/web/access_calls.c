@@ -43,7 +43,7 @@ int call_token_create(Call *call, Error *err) {
         if (roles_grant(roles, json_string_value(grant) ?: "", call->engine->config, err) < 0)
             return -EINVAL;
     if (json_object_size(roles) == 0)
-        return error_set(err, -EINVAL, "a token needs a --role: viewer, approver or admin");
+        return error_set(err, -EINVAL, "a token needs a --role: viewer, submitter, approver or admin");
     return token_store(call, name, roles, err);
 }
 

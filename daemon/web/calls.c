@@ -12,11 +12,14 @@
 #include "incident/ledger.h"
 #include "incident/view.h"
 #include "web/access_calls.h"
+#include "web/lent_gateway.h"
 #include "web/mirror_calls.h"
 #include "web/news_calls.h"
+#include "web/profile_calls.h"
 #include "web/report_calls.h"
 #include "web/review_calls.h"
 #include "web/sandbox_calls.h"
+#include "web/submit_call.h"
 
 typedef int (*IncidentCall)(Call *call, Turn *turn, Error *err);
 typedef int (*Action)(Turn *turn, const json_t *request, const char *person, Error *err);
@@ -165,6 +168,7 @@ typedef enum Scope {
     SCOPE_ALL,   /* In every project. */
     SCOPE_NAMED, /* In the project that the request names; if it names none, in every one. */
     SCOPE_OWN,   /* In the project that it names; if it names none, the call keeps to the caller's by itself. */
+    SCOPE_NONE,  /* Nowhere: it is about the caller's profile. */
 } Scope;
 
 /* Each row has one of its four functions. */
@@ -175,6 +179,7 @@ static const struct CallRow {
     CallFunction plain, in_transaction;
     IncidentCall on_incident;
     Action action;
+    bool in_person; /* No profile may make it, though its role would do. */
 } rows[] = {
     {"projects", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_project_list},
     {"incidents", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_incidents},
@@ -194,8 +199,13 @@ static const struct CallRow {
     {"checks", ROLE_VIEWER, .on_incident = call_checks},
     {"logs", ROLE_VIEWER, .on_incident = call_logs},
     {"patch", ROLE_VIEWER, .on_incident = call_patch},
-    {"export", ROLE_APPROVER, .on_incident = call_export},
+    {"export", ROLE_SUBMITTER, .on_incident = call_export},
     {"unexport", ROLE_VIEWER, SCOPE_OWN, .plain = call_unexport},
+    {"submit", ROLE_SUBMITTER, SCOPE_OWN, .in_transaction = call_submit},
+    {"profiles", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_profile_list},
+    {"profile", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_profile},
+    {"charge", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_charge},
+    {"gateway", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_gateway},
     {"approve", ROLE_APPROVER, .action = action_approve},
     {"reject", ROLE_APPROVER, .action = action_reject},
     {"rollback", ROLE_APPROVER, .action = action_rollback},
@@ -207,7 +217,7 @@ static const struct CallRow {
     {"sandbox-create", ROLE_ADMIN, SCOPE_NAMED, .plain = call_sandbox_create},
     {"sandbox-fork", ROLE_ADMIN, SCOPE_OWN, .plain = call_sandbox_change},
     {"sandbox-remove", ROLE_ADMIN, SCOPE_OWN, .plain = call_sandbox_change},
-    {"login-link", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_login_link},
+    {"login-link", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_login_link, .in_person = true},
     {"token-create", ROLE_ADMIN, .in_transaction = call_token_create},
     {"token-list", ROLE_ADMIN, .in_transaction = call_token_list},
     {"token-revoke", ROLE_ADMIN, .in_transaction = call_token_revoke},
@@ -238,19 +248,35 @@ static int with_transaction(Call *call, CallFunction run, Error *err) {
     return r;
 }
 
+static int caller_admit(Call *call, const struct CallRow *row, Error *err) {
+    int r = call_assume_profile(call, err);
+    if (r < 0)
+        return r;
+    if (call->profile && (row->in_person || (row->role != ROLE_VIEWER && row->role != ROLE_SUBMITTER)))
+        return error_set(err, CALL_FORBIDDEN, "%s may not use '%s': no profile can", call->person, row->name);
+    if (row->role == ROLE_SUBMITTER && text_equal(json_get_text(call->profile, "access"), "read"))
+        return error_set(err, CALL_FORBIDDEN, "the profile '%s' may only read", json_get_label(call->profile, "name"));
+    if (json_object_size(call->roles) == 0 && row->scope != SCOPE_NONE)
+        return error_set(err, CALL_FORBIDDEN, "%s has no role%s; `access` in darnd's configuration grants them",
+                         call->person, call->profile ? " in any of the profile's `projects`" : "");
+    return 0;
+}
+
 int call_start(Call *call, Error *err) {
     const struct CallRow *row = row_for(call);
 
     if (!row)
         return error_set(err, -EINVAL, "darnd has no call '%s'", json_get_label(call->request, "call"));
-    if (json_object_size(call->roles) == 0)
-        return error_set(err, CALL_FORBIDDEN, "%s has no role; `access` in darnd's configuration grants them",
-                         call->person);
+    int r = caller_admit(call, row, err);
+    if (r < 0)
+        return r;
     if (row->on_incident || row->action)
         return with_incident(call, json_get_int(call->request, "id"), incident_serve, err);
 
     const char *project = row->scope == SCOPE_ALL ? NULL : json_get_text(call->request, "project");
-    int r = project || row->scope != SCOPE_OWN ? call_role_require(call, project, row->role ?: ROLE_ADMIN, err) : 0;
+    r = project || row->scope == SCOPE_ALL || row->scope == SCOPE_NAMED
+            ? call_role_require(call, project, row->role ?: ROLE_ADMIN, err)
+            : 0;
     if (r < 0)
         return r;
     return row->plain ? row->plain(call, err) : with_transaction(call, row->in_transaction, err);
@@ -262,5 +288,6 @@ void call_release(Call *call) {
     json_release(&call->result);
     json_release(&call->roles);
     json_release(&call->peer);
+    json_release(&call->profile);
     free(call->person);
 }

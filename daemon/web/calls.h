@@ -10,6 +10,7 @@
 #define CALL_FORBIDDEN (-EKEYREJECTED)
 
 typedef struct Call Call;
+typedef struct LentGateway LentGateway;
 
 /* Sets call->result, or fails, or sets call->resume to be asked again after the engine's next turns. */
 typedef int (*CallFunction)(Call *call, Error *err);
@@ -20,8 +21,11 @@ struct Call {
     char *person;
     const char *via; /* As the audit log names it. */
     json_t *roles;
-    json_t *peer;      /* Of a local caller (credentials.h); else NULL. */
-    uint64_t patience; /* Until when it may wait for news, by the monotonic clock. */
+    json_t *peer;           /* Of a local caller (credentials.h); else NULL. */
+    json_t *profile;        /* That it is made as (profile_calls.h), or NULL. */
+    LentGateway **gateways; /* NULL unless it came over the control socket, */
+    int connection;         /* and this is its connection there. */
+    uint64_t patience;      /* Until when it may wait for news, by the monotonic clock. */
     json_t *result;
 
     CallFunction resume;

@@ -7,10 +7,12 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/state.h"
+#include "base/text.h"
 #include "web/calls.h"
 #include "web/credentials.h"
+#include "web/lent_gateway.h"
 
-#define REQUEST_LIMIT (64 * KIB)
+#define MOST_LARGE_REQUESTS 4
 #define MOST_CLIENTS 128
 #define CLIENT_PATIENCE (30 * USEC_PER_SEC)
 
@@ -31,6 +33,7 @@ struct Control {
     sd_event_source *on_connect;
     Client *clients;
     size_t client_count;
+    LentGateway *gateways;
 };
 
 static void client_free(Client *client) {
@@ -71,6 +74,32 @@ static void client_conclude(Client *client, int r, const Error *err) {
     json_append_line(&client->output, reply);
 }
 
+/* Only a submission may be large, and its name must come first so that this can be told before all of it is held. */
+static int size_check(const Client *client, Error *err) {
+    const Buffer *input = &client->input;
+    size_t large = 0;
+
+    if (input->size <= STATE_REQUEST_LIMIT)
+        return 0;
+    if (!memmem(input->data, 32, "\"submit\"", strlen("\"submit\"")) ||
+        (client->call.request && !text_equal(json_get_text(client->call.request, "call"), "submit")))
+        return error_set(err, -EINVAL, "the request is larger than 64 KiB");
+    if (input->size > STATE_SUBMISSION_LIMIT)
+        return error_set(err, -EINVAL, "the submission is larger than %s", size_text(STATE_SUBMISSION_LIMIT).text);
+    for (const Client *other = client->control->clients; other; other = other->next)
+        large += other->input.size > STATE_REQUEST_LIMIT && other->output.size == 0;
+    if (large > MOST_LARGE_REQUESTS)
+        return error_set(err, -EALREADY, "%d large submissions are arriving already; try again", MOST_LARGE_REQUESTS);
+    return 0;
+}
+
+static int client_serve(Client *client, Error *err) {
+    if (json_parse(client->input.data, client->input.size, &client->call.request, err) < 0)
+        return -EINVAL;
+    int r = size_check(client, err);
+    return r < 0 ? r : call_start(&client->call, err);
+}
+
 /* Returns false when the connection is over. */
 static bool client_read(Client *client) {
     char chunk[4096];
@@ -80,12 +109,9 @@ static bool client_read(Client *client) {
     if (size <= 0)
         return size < 0 && errno == EAGAIN;
     buffer_append(&client->input, chunk, (size_t) size);
-    if (client->input.size > REQUEST_LIMIT)
-        client_conclude(client, error_set(&err, -EINVAL, "the request is larger than 64 KiB"), &err);
-    else if (memchr(chunk, '\n', (size_t) size)) {
-        int r = json_parse(client->input.data, client->input.size, &client->call.request, &err);
-        client_conclude(client, r < 0 ? -EINVAL : call_start(&client->call, &err), &err);
-    }
+    int r = size_check(client, &err);
+    if (r < 0 || memchr(chunk, '\n', (size_t) size))
+        client_conclude(client, r < 0 ? r : client_serve(client, &err), &err);
     return true;
 }
 
@@ -130,6 +156,8 @@ static int on_connect(sd_event_source *source, int fd, uint32_t events, void *us
                        .call = {.engine = control->engine,
                                 .person = xstrdup(json_get_label(peer, "name")),
                                 .via = "cli",
+                                .connection = client_fd,
+                                .gateways = &control->gateways,
                                 .peer = peer,
                                 .roles = peer_roles(peer, control->engine->config)}};
     control->clients = client;
@@ -144,6 +172,7 @@ static int on_connect(sd_event_source *source, int fd, uint32_t events, void *us
 }
 
 void control_resume(Control *control) {
+    lent_gateways_revoke(&control->gateways, control->engine->config);
     for (Client *client = control->clients; client; client = client->next) {
         CallFunction resume = MOVE(client->call.resume);
         Error err = {0};
@@ -193,6 +222,7 @@ void control_free(Control *control) {
 
     while (control->clients)
         client_free(control->clients);
+    lent_gateways_revoke(&control->gateways, NULL);
     sd_event_source_disable_unref(control->on_connect);
     if (control->fd >= 0 && !control->activated)
         (void) unlink(path);

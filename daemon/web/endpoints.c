@@ -27,6 +27,7 @@ static const Endpoint endpoints[] = {
     {"POST", "/api/v1/pause", "pause", .fields = {"project"}},
     {"POST", "/api/v1/resume", "resume", .fields = {"project"}},
     {"GET", "/api/v1/targets", .call = "targets"},
+    {"GET", "/api/v1/profiles", .call = "profiles"},
     {"GET", "/api/v1/sandboxes", "sandboxes", .wait = WAIT_JOB},
     {"POST", "/api/v1/sandboxes", "sandbox-create", {"name!", "project!", "ttl"}, WAIT_JOB},
     {"POST", "/api/v1/sandboxes/{sandbox}/fork", "sandbox-fork", {"name!"}, WAIT_JOB},

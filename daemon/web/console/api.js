@@ -48,7 +48,7 @@ export async function send(method, path, body) {
 
 /** Why the caller may not act in that role, or "". @param {Role} needed @param {string | null} project */
 export function roleLack(needed, project) {
-  const order = ["viewer", "approver", "admin"];
+  const order = ["viewer", "submitter", "approver", "admin"];
   const roles = caller.session?.roles ?? {};
   const held = Math.max(order.indexOf(roles["*"]), order.indexOf(roles[project ?? "*"]));
   if (held >= order.indexOf(needed)) return "";

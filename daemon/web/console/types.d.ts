@@ -2,7 +2,7 @@
 
 type Child = Node | string | number | null | undefined | false | Child[];
 type Tone = "good" | "bad" | "warn" | "busy" | "idle";
-type Role = "viewer" | "approver" | "admin";
+type Role = "viewer" | "submitter" | "approver" | "admin";
 type Action = "approve" | "reject" | "rollback" | "retry";
 
 interface Route {

@@ -110,11 +110,14 @@ static int option_read(const GivenOption *given, json_t *out, Error *err) {
 }
 
 int policy_options_read(const Invocation *call, json_t *out, Error *err) {
-    uint64_t ttl_usec = 0;
+    int r = 0;
 
-    int r = option_duration(call, "ttl", &ttl_usec, err);
-    if (ttl_usec > 0)
-        json_set_int(out, "ttl", (int64_t) ttl_usec);
+    for (const char *const *name = (const char *[]){"ttl", "hibernate", NULL}; r >= 0 && *name; name++) {
+        uint64_t usec = 0;
+        r = option_duration(call, *name, &usec, err);
+        if (usec > 0)
+            json_set_int(out, *name, (int64_t) usec);
+    }
     for (size_t i = 0; r >= 0 && i < call->given_count; i++)
         r = option_read(&call->given[i], out, err);
     if (r >= 0 && json_array_size(json_object_get(out, "allow")) > ALLOW_ENTRY_LIMIT)

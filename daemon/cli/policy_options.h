@@ -23,8 +23,9 @@
     {.name = "rootfs", .value = "NAME", .help = "a root file system from the service's configuration"}
 /* clang-format on */
 
-/* Checks those that were given, and --ttl, and sets each in 'out' under the option's name: sizes in bytes, "cpus" in
- * thousandths, "ttl" in microseconds, "allow" and "expose" (absolute) as arrays, and "env" as an object. */
+/* Checks those that were given, with --ttl and --hibernate, and sets each in 'out' under the option's name: sizes in
+ * bytes, "cpus" in thousandths, times in microseconds, "allow" and "expose" (absolute) as arrays, and "env" as an
+ * object. */
 int policy_options_read(const Invocation *call, json_t *out, Error *err);
 
 /* Leaves *ret_usec alone if the option was not given. Zero is refused. */

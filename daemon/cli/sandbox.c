@@ -1,4 +1,4 @@
-/* darn sandbox create, fork, snapshot, rollback and rm */
+/* darn sandbox create, fork, hibernate, snapshot, rollback and rm */
 #include "cli/sandbox.h"
 
 #include "base/text.h"
@@ -10,7 +10,7 @@
 
 /* The service's refusal, as the error that gives its exit status. */
 static int refusal(int r) {
-    return r == -ENOENT || r == -EEXIST ? COMMAND_FAILED : r == -EPERM ? -EINVAL : r;
+    return r == -ENOENT || r == -EEXIST || r == -EBUSY || r == -EDQUOT ? COMMAND_FAILED : r == -EPERM ? -EINVAL : r;
 }
 
 int sandbox_name_check(const char *what, const char *name, Error *err) {
@@ -109,6 +109,43 @@ static int fork_policy_read(const Invocation *call, json_t *policy, Error *err) 
     return r;
 }
 
+static int fork_live(const Invocation *call, SandboxClient *client, SandboxSpec spec, Error *err) {
+    SCOPED(json_release) json_t *fork = NULL, *document = NULL;
+    const char *name = invocation_operand(call, 0);
+    Error why = {0};
+
+    spec.live = true;
+    int r = sandbox_fork(client, name, &spec, NULL, &why);
+    spec.live = false;
+    if (r < 0 && r != -ENOENT && r != -EEXIST && invocation_has(call, "fallback"))
+        r = sandbox_fork(client, name, &spec, NULL, err);
+    else if (r < 0)
+        (void) error_set(err, r, "cannot fork '%s' live: %s", name, why.message);
+    if ((r = refusal(r)) < 0 || (r = sandbox_find(client, spec.name, &fork, err)) < 0)
+        return r;
+
+    bool has_processes = json_get_bool(fork, "running");
+    if (json_array_size(json_object_get(fork, "services")) > 0) {
+        json_release(&fork);
+        if ((r = sandbox_services_bring_up(call, client, spec.name, err)) < 0 ||
+            (r = sandbox_find(client, spec.name, &fork, err)) < 0)
+            return r;
+    }
+
+    document = sandbox_document(fork);
+    json_object_set_new(document, "live", json_boolean(why.code == 0));
+    json_object_set_new(document, "not_live_why", why.code == 0 ? json_null() : json_text(why.message));
+    if (call->json)
+        print_json(document);
+    else if (why.code != 0)
+        print_styled(stdout, STYLE_YELLOW, "Forked %s as %s without its processes: %s.\n", name, spec.name,
+                     why.message);
+    else
+        print_styled(stdout, STYLE_PLAIN, "Forked %s as %s%s.\n", name, spec.name,
+                     has_processes ? ", with its processes" : "; it had no processes to carry over");
+    return EXIT_DONE;
+}
+
 static int fork_named(const Invocation *call, Error *err) {
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
     SCOPED(json_release) json_t *parent = NULL, *policy = json_object();
@@ -116,15 +153,40 @@ static int fork_named(const Invocation *call, Error *err) {
     SCOPED(memory_release) char *line = xformat("Forked %s as %s.", name, child);
 
     int r = sandbox_name_check("sandbox", child, err);
+    if (r >= 0 && invocation_has(call, "fallback") && !invocation_has(call, "live"))
+        return error_set(err, -EINVAL, "--fallback goes with --live");
     if (r >= 0)
         r = fork_policy_read(call, policy, err);
     if (r >= 0)
         r = sandbox_operand_open(call, &client, &parent, err);
+    if (r >= 0 && invocation_has(call, "live"))
+        return fork_live(call, client, (SandboxSpec){.name = child, .policy = policy}, err);
     if (r >= 0)
         r = refusal(sandbox_fork(client, name, &(SandboxSpec){.name = child, .policy = policy}, NULL, err));
     if (r >= 0 && json_array_size(json_object_get(parent, "services")) > 0)
         r = sandbox_services_bring_up(call, client, child, err);
     return r < 0 ? r : conclude(call, client, child, line, err);
+}
+
+static int hibernate(const Invocation *call, Error *err) {
+    SCOPED(sandbox_client_release) SandboxClient *client = NULL;
+    SCOPED(json_release) json_t *before = NULL, *after = NULL;
+    SCOPED(memory_release) char *line = NULL;
+    const char *name = invocation_operand(call, 0);
+    bool discard = invocation_has(call, "discard");
+
+    int r = sandbox_operand_open(call, &client, &before, err);
+    if (r < 0 || (r = refusal(sandbox_hibernate(client, name, discard, err))) < 0 ||
+        (r = sandbox_find(client, name, &after, err)) < 0)
+        return r;
+    bool applies = text_equal(json_get_text(discard ? before : after, "state"), "hibernated");
+    if (discard)
+        line = applies ? xformat("Gave up the processes of %s. Its files stay.", name)
+                       : xformat("%s does not hibernate, so there is nothing to give up.", name);
+    else
+        line = applies ? xformat("%s hibernates. Its next command wakes it.", name)
+                       : xformat("%s has no processes, so there is nothing to hibernate.", name);
+    return conclude(call, client, name, line, err);
 }
 
 static int snapshot(const Invocation *call, Error *err) {
@@ -187,8 +249,11 @@ static int remove_named(const Invocation *call, Error *err) {
     return EXIT_DONE;
 }
 
-#define TTL_OPTION                                                                                                     \
-    { .name = "ttl", .value = "TIME", .help = "remove it after this long, as in 1h" }
+/* clang-format off */
+#define TIME_OPTIONS \
+    {.name = "ttl", .value = "TIME", .help = "remove it after this long, as in 1h"}, \
+    {.name = "hibernate", .value = "TIME", .help = "move its processes to disk once they are idle this long"}
+/* clang-format on */
 
 #define NO_SERVICES_OPTION                                                                                             \
     { .name = "no-services", .help = "do not start its services yet" }
@@ -207,7 +272,7 @@ static const Command command_create = {
     .options =
         (const CommandOption[]){
             {.name = "from", .value = "DIR", .help = "the folder to copy, uncommitted work included"},
-            TTL_OPTION,
+            TIME_OPTIONS,
             LIMIT_OPTIONS,
             SYSTEM_OPTIONS,
             {.name = "service",
@@ -228,16 +293,32 @@ static const Command command_fork = {
     .most = 2,
     .details = "The fork has NAME's limits and hosts. Options can narrow them, and never widen them.\n"
                "NAME's processes are paused for the copy, and the fork starts its own services on that data.",
-    .examples = "darn sandbox fork dev risky --memory 512M --offline",
+    .examples = "darn sandbox fork dev risky --memory 512M --offline\n"
+                "darn sandbox fork dev twin --live",
     .options =
         (const CommandOption[]){
-            TTL_OPTION,
+            {.name = "live", .help = "carry the processes and their memory over too, with CRIU 4"},
+            {.name = "fallback", .help = "if --live cannot work, say why and fork the files alone"},
+            TIME_OPTIONS,
             LIMIT_OPTIONS,
             {.name = "offline", .help = "allow no host"},
             NO_SERVICES_OPTION,
             {0},
         },
     .run = fork_named,
+};
+
+static const Command command_hibernate = {
+    .name = "hibernate",
+    .summary = "Move a sandbox's processes to disk until its next command",
+    .operands = "NAME",
+    .least = 1,
+    .most = 1,
+    .details = "It frees their memory, and they outlast a restart of darn-sandboxd. It needs CRIU 4.",
+    .examples = "darn sandbox hibernate dev",
+    .options =
+        (const CommandOption[]){{.name = "discard", .help = "give up the processes of one that hibernates"}, {0}},
+    .run = hibernate,
 };
 
 static const Command command_snapshot = {
@@ -281,7 +362,8 @@ const Command command_sandbox = {
                 "darn sandbox exec dev -- make test\n"
                 "darn sandbox diff dev\n"
                 "darn sandbox apply dev",
-    .commands = (const Command *const[]){&command_create, &command_sandbox_exec, &command_fork, &command_snapshot,
-                                         &command_sandbox_rollback, &command_sandbox_diff, &command_sandbox_apply,
-                                         &command_sandbox_services, &command_remove, &command_sandbox_list, NULL},
+    .commands = (const Command *const[]){&command_create, &command_sandbox_exec, &command_fork, &command_hibernate,
+                                         &command_snapshot, &command_sandbox_rollback, &command_sandbox_diff,
+                                         &command_sandbox_apply, &command_sandbox_services, &command_remove,
+                                         &command_sandbox_list, NULL},
 };

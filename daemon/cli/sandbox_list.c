@@ -53,6 +53,8 @@ static void row_add(Table *table, const json_t *document, const json_t *info, bo
     SCOPED(memory_release) char *tags = describe_list(json_object_get(document, "tags"));
 
     table_cell(table, STYLE_BOLD, "%s", json_get_label(document, "name"));
+    table_cell(table, json_get_text(document, "awake_why") ? STYLE_YELLOW : STYLE_PLAIN, "%s",
+               json_get_label(document, "state"));
     double seconds = json_real_value(json_object_get(usage, "cpu_seconds"));
     if (seconds > 0 || !*limit_mark(info, "cpus"))
         table_cell(table, STYLE_PLAIN, "%.1fs", seconds);
@@ -107,7 +109,7 @@ static int list(const Invocation *call, Error *err) {
     bool with_services = false;
     FOR_EACH_ITEM (document, documents)
         with_services |= json_array_size(json_object_get(document, "services")) > 0;
-    table_header(&table, "NAME", "CPU", "PEAK MEMORY", "DISK", "NETWORK", "LIMITS", "LEFT", "TAGS", "SOURCE",
+    table_header(&table, "NAME", "STATE", "CPU", "PEAK MEMORY", "DISK", "NETWORK", "LIMITS", "LEFT", "TAGS", "SOURCE",
                  with_services ? "SERVICES" : NULL, NULL);
     FOR_EACH_ITEM (document, documents)
         row_add(&table, document, info, with_services);
@@ -117,6 +119,10 @@ static int list(const Invocation *call, Error *err) {
         puts("You have no sandboxes. Make one with `darn sandbox create NAME --from DIR`.");
     else
         table_print(&table, stdout);
+    FOR_EACH_ITEM (document, documents)
+        if (!call->json && json_get_text(document, "awake_why"))
+            print_styled(stdout, STYLE_YELLOW, "%s is idle but cannot hibernate: %s.\n",
+                         json_get_label(document, "name"), json_get_label(document, "awake_why"));
     return EXIT_DONE;
 }
 

@@ -23,7 +23,9 @@ typedef struct Creation {
 
 /* The tag keeps the labels, so they are set first. A fork inherits both, and takes its name in one step. */
 static int publish(const Creation *creation, const char *draft, const json_t *labels, Error *err) {
-    SCOPED(json_release) json_t *policy = json_pack("{s:O*}", "ttl", json_object_get(creation->spec, "ttl"));
+    SCOPED(json_release)
+    json_t *policy = json_pack("{s:O*, s:O*}", "ttl", json_object_get(creation->spec, "ttl"), "hibernate",
+                               json_object_get(creation->spec, "hibernate"));
 
     int r = labels ? sandbox_set_labels(creation->client, draft, labels, err) : 0;
     if (r >= 0)

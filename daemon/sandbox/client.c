@@ -41,6 +41,8 @@ static int sandbox_make(SandboxClient *client, json_t *taken, const SandboxSpec 
     spec = spec ?: &plain;
     json_set_text(request, "as", spec->name);
     request_set_bytes(request, "root", spec->root);
+    if (spec->live)
+        json_object_set_new(request, "live", json_true());
     if (spec->labels)
         json_object_set_new(request, "labels", json_deep_copy(spec->labels));
     if (spec->policy)
@@ -66,6 +68,12 @@ int sandbox_fork(SandboxClient *client, const char *parent, const SandboxSpec *s
 
 int sandbox_destroy(SandboxClient *client, const char *name, Error *err) {
     return request_send(client, request_new("destroy", name), err);
+}
+
+int sandbox_hibernate(SandboxClient *client, const char *name, bool discard, Error *err) {
+    json_t *request = request_new("hibernate", name);
+    json_object_set_new(request, "discard", json_boolean(discard));
+    return request_send(client, request, err);
 }
 
 int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err) {

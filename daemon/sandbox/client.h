@@ -49,6 +49,7 @@ typedef struct SandboxSpec {
     /* NULL, or an object whose keys are all optional:
      *   "memory", "disk": bytes    "pids": a count    "cpus": thousandths of a CPU    "output": bytes per command
      *   "ttl": microseconds from this sandbox's creation, after which it is removed
+     *   "hibernate": microseconds for which a named sandbox's processes may be idle before it hibernates
      *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
      *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
      *   "services": an array, in starting order, of {"name", "run", and optionally "init", "seed", "ready" (a command
@@ -60,14 +61,23 @@ typedef struct SandboxSpec {
     /* For sandbox_create() only; forks inherit them. */
     const SandboxExpose *expose;
     size_t expose_count;
+    /* For sandbox_fork() of a named sandbox to a named one: carries the processes and their memory over too. If that
+     * cannot be done there is no fork, and the parent goes on: -EBUSY while a command runs in it or it has a connection
+     * through the gateway, -ENOTSUP for what CRIU cannot do. */
+    bool live;
 } SandboxSpec;
 
 /* A sandbox with an empty project folder and home. */
 int sandbox_create(SandboxClient *client, const SandboxSpec *spec, SandboxName *ret_name, Error *err);
 
 /* A copy of the parent's files (project, home, system changes) as they are now; processes are paused meanwhile, and
- * not copied. It does not depend on its parent afterwards. -ENOENT if there is no such parent. */
+ * copied only if 'live'. It does not depend on its parent afterwards. -ENOENT if there is no such parent. */
 int sandbox_fork(SandboxClient *client, const char *parent, const SandboxSpec *spec, SandboxName *ret_name, Error *err);
+
+/* Writes a named sandbox's processes to disk and ends them; the next command or upload brings them back. With no
+ * processes it does nothing. It fails as a live fork does, or with -EDQUOT. 'discard' instead gives up the processes of
+ * a sandbox that hibernates. */
+int sandbox_hibernate(SandboxClient *client, const char *name, bool discard, Error *err);
 
 /* Ends its processes and removes it. Already gone is success. */
 int sandbox_destroy(SandboxClient *client, const char *name, Error *err);
@@ -76,7 +86,8 @@ int sandbox_destroy(SandboxClient *client, const char *name, Error *err);
 int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err);
 
 /* {"name", "root", "labels", "created_usec", "expires_usec" or null, "policy", "tags": [{"name", "created_usec"}]
- * oldest first, "running", "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"},
+ * oldest first, "running", "state": "running" (a process is), "hibernated" or "stopped", "awake_why": why it could not
+ * hibernate when idle, or null, "spares": how many are ready, "usage": {"cpu_usec", "peak_memory", "disk_bytes"},
  * "services": [{"name", "state": "stopped", "starting", "running" or "failed", "reason" if it failed}]}. The caller
  * owns it. */
 int sandbox_describe(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err);

@@ -29,6 +29,7 @@ static json_t *limits_document(const json_t *policy) {
 json_t *sandbox_document(const json_t *sandbox) {
     const json_t *policy = json_object_get(sandbox, "policy"), *used = json_object_get(sandbox, "usage");
     const json_t *source = source_of(sandbox);
+    int64_t idle = json_get_int(policy, "hibernate");
     json_t *tags = json_array(), *usage = json_object(), *origin = NULL;
 
     FOR_EACH_ITEM (tag, json_object_get(sandbox, "tags"))
@@ -40,7 +41,7 @@ json_t *sandbox_document(const json_t *sandbox) {
     if (source)
         origin = json_pack("{s:s, s:s?}", "directory", json_get_label(source, "directory"), "head",
                            json_get_text(source, "head"));
-    return json_pack(
+    json_t *document = json_pack(
         "{s:s, s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:s, s:s?, s:o, s:o?, s:o}", "name", json_get_label(sandbox, "name"),
         "root", json_get_label(sandbox, "root"), "created",
         timestamp_text((uint64_t) json_get_int(sandbox, "created_usec")).text, "running",
@@ -48,4 +49,9 @@ json_t *sandbox_document(const json_t *sandbox) {
         "usage", usage, "allow", json_incref(json_object_get(policy, "network")) ?: json_array(), "runtime",
         json_get_text(policy, "runtime") ?: "crun", "rootfs", json_get_text(policy, "rootfs"), "tags", tags, "source",
         origin, "services", json_incref(json_object_get(sandbox, "services")) ?: json_array());
+    json_set_text(document, "state", json_get_label(sandbox, "state"));
+    json_object_set(document, "awake_why", json_object_get(sandbox, "awake_why") ?: json_null());
+    json_object_set_new(document, "hibernate_seconds",
+                        idle > 0 ? json_real((double) idle / USEC_PER_SEC) : json_null());
+    return document;
 }

@@ -18,9 +18,11 @@ _Noreturn void fail(int status, const char *action, const char *subject) {
 }
 
 static void keeper_start(const InitRequest *request, const int *fds) {
+    handover_expect_keeper();
     pid_t keeper = fork();
     if (keeper == 0) {
         relay_forget();
+        handover_forget();
         keeper_run(request, fds);
     }
     if (keeper > 0)
@@ -37,6 +39,8 @@ static bool request_receive(InitRequest *ret_request, int *ret_fds) {
     message.msg_controllen = sizeof control;
     if (TEMP_FAILURE_RETRY(recvmsg(STDIN_FILENO, &message, MSG_CMSG_CLOEXEC)) != sizeof *ret_request)
         return false;
+    if (ret_request->handover)
+        return true;
     struct cmsghdr *header = CMSG_FIRSTHDR(&message);
     if (!header || header->cmsg_len != CMSG_LEN(INIT_FD_COUNT * sizeof(int)))
         return false;
@@ -65,6 +69,10 @@ int main(int count, char **words) {
 
     InitRequest request;
     for (int fds[INIT_FD_COUNT]; request_receive(&request, fds); relay_run(STDIN_FILENO)) {
+        if (request.handover) {
+            handover_serve(request.handover);
+            continue;
+        }
         if (request.proxy_port && !relay_open((uint16_t) request.proxy_port))
             dprintf(fds[INIT_FD_STDERR], "darn: no network: cannot listen on port %u: %s\n", request.proxy_port,
                     strerror(errno));

@@ -56,3 +56,11 @@ bool relay_open(uint16_t port);
 void relay_run(int fd);
 /* For a child: closes the relay's sockets. */
 void relay_forget(void);
+/* Drops the connections that their clients have left, and returns whether none remains. */
+bool relay_settle(void);
+
+void handover_serve(uint32_t step);
+/* In this order: before a keeper starts; in the keeper; and there again once it has let go of the service. */
+void handover_expect_keeper(void);
+void handover_forget(void);
+void handover_keeper_done(void);

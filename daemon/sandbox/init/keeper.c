@@ -120,7 +120,15 @@ static void output_discard(const int *fds) {
     signal(SIGCHLD, SIG_IGN);
     while (read(fds[INIT_FD_CHANNEL], chunk, sizeof chunk) > 0)
         continue;
-    while ((pipes[0].fd >= 0 || pipes[1].fd >= 0) && poll(pipes, 2, -1) > 0)
+    close(fds[INIT_FD_CHANNEL]);
+    close(fds[INIT_FD_WORDS]);
+    close(fds[INIT_FD_STDIN]);
+    close(STDIN_FILENO);
+    /* CRIU can restore a process whose session has lost its leader only as a child of process 1, so we make way. */
+    if (waitpid(-1, NULL, WNOHANG) == 0 && fork() > 0)
+        _exit(0);
+    handover_keeper_done();
+    while ((pipes[0].fd >= 0 || pipes[1].fd >= 0) && TEMP_FAILURE_RETRY(poll(pipes, 2, -1)) > 0)
         for (int i = 0; i < 2; i++)
             if (pipes[i].revents && read(pipes[i].fd, chunk, sizeof chunk) == 0)
                 pipes[i].fd = -1;

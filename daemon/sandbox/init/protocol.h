@@ -21,7 +21,14 @@ typedef struct InitRequest {
     uint32_t proxy_port; /* Not 0 starts the relay. */
     uint32_t terminal;
     struct winsize window;
+    uint32_t handover; /* Not 0 is no command, and comes with no descriptors. */
 } InitRequest;
+
+/* A handover readies the sandbox for a dump. The first makes process 1 hang up and listen on a socket of its own, whose
+ * other end it keeps at this descriptor for the service to copy, also after a restore. The rest are answered. */
+#define INIT_SERVICE_END 63
+enum { INIT_HANDOVER_BEGIN = 1, INIT_HANDOVER_END /* After a dump or a restore; has no answer. */ };
+enum { INIT_HANDOVER_READY = 1, INIT_HANDOVER_CONNECTED, INIT_HANDOVER_FAILED };
 
 enum {
     INIT_FD_STDIN,

@@ -81,6 +81,15 @@ void relay_run(int fd) {
     }
 }
 
+bool relay_settle(void) {
+    for (size_t i = link_count; i-- > 0;) {
+        struct pollfd client = {links[i]->flows[0].from, POLLRDHUP, 0};
+        if (poll(&client, 1, 0) > 0)
+            link_close(i);
+    }
+    return link_count == 0;
+}
+
 void relay_forget(void) {
     while (link_count > 0)
         link_close(0);

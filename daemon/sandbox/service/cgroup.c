@@ -95,10 +95,16 @@ int cgroup_create(Cgroups *cgroups, const CgroupLimits *limits, Cgroup **ret_cgr
     return r;
 }
 
+typedef struct Joiner {
+    const Cgroup *cgroup;
+    const Process *process;
+} Joiner;
+
 /* Moving a process takes a lock on the whole system and waits some milliseconds for it; a thread that moves itself
  * does not. The new child has only one. */
 static int child_join(const void *userdata) {
-    const Cgroup *cgroup = userdata;
+    const Joiner *joiner = userdata;
+    const Cgroup *cgroup = joiner->cgroup;
     for (size_t i = 0; i < cgroup->cgroups->count; i++) {
         const Hierarchy *in = &cgroup->cgroups->hierarchies[i];
         if (in->only_freezes)
@@ -108,14 +114,15 @@ static int child_join(const void *userdata) {
         if (fd < 0 || write(fd, "0", 1) != 1)
             return -1;
     }
-    return 0;
+    return joiner->process->prepare ? joiner->process->prepare(joiner->process->userdata) : 0;
 }
 
 int cgroup_spawn(const Cgroup *cgroup, const Process *process, const int stdio[3], pid_t *ret_pid, Error *err) {
     Process joining = *process;
+    const Joiner joiner = {cgroup, process};
     if (cgroup) {
         joining.prepare = child_join;
-        joining.userdata = cgroup;
+        joining.userdata = &joiner;
     }
     return process_start(&joining, stdio, ret_pid, err);
 }

@@ -7,6 +7,8 @@
 #include <sys/syscall.h>
 
 #include "base/fs.h"
+#include "sandbox/init/protocol.h"
+#include "sandbox/service/restore.h"
 #include "sandbox/service/seccomp.h"
 
 #define READY_TIMEOUT_MSEC 30000
@@ -24,7 +26,9 @@ typedef struct Launch {
 static void *launch_run(void *userdata) {
     Launch *launch = userdata;
     launch->result = mounts_assemble(launch->plan, launch->runtime->preload, launch->err);
-    if (launch->result >= 0)
+    if (launch->result >= 0 && launch->plan->images_id)
+        launch->result = restore_start(launch->plan, &launch->processes.main, launch->err);
+    else if (launch->result >= 0)
         launch->result =
             launch->runtime->start(launch->plan->cgroup, launch->control_fd, &launch->processes, launch->err);
     return NULL;
@@ -63,11 +67,30 @@ int container_start(const Runtime *runtime, const MountPlan *plan, Container **r
     if (launch.processes.helper > 0)
         container->helper_pid_fd = (int) syscall(SYS_pidfd_open, launch.processes.helper, 0);
     container->pid_fd = (int) syscall(SYS_pidfd_open, container->pid, 0);
-    if (container->pid_fd < 0 || !becomes_readable(container->control_fd, READY_TIMEOUT_MSEC) ||
-        recv(container->control_fd, &ready, 1, MSG_DONTWAIT) != 1)
-        return error_set(err, -EIO, "its first process did not come up under %s", runtime->name);
-    *ret_container = MOVE(container);
+    if (plan->images_id)
+        r = container_take_control(container, INIT_SERVICE_END, &container->control_fd, err);
+    else if (container->pid_fd < 0 || !becomes_readable(container->control_fd, READY_TIMEOUT_MSEC) ||
+             recv(container->control_fd, &ready, 1, MSG_DONTWAIT) != 1)
+        r = error_set(err, -EIO, "its first process did not come up under %s", runtime->name);
+    if (r >= 0 && plan->images_id)
+        (void) container_hand_over(container, INIT_HANDOVER_END);
+    if (r >= 0)
+        *ret_container = MOVE(container);
+    return r;
+}
+
+int container_take_control(const Container *container, int number, int *fd, Error *err) {
+    int copy = (int) syscall(SYS_pidfd_getfd, container->pid_fd, number, 0);
+    if (copy < 0)
+        return error_add(err, -errno, "cannot take a socket from its first process");
+    fd_release(fd);
+    *fd = copy;
     return 0;
+}
+
+int container_hand_over(const Container *container, uint32_t step) {
+    InitRequest request = {.handover = step};
+    return send(container->control_fd, &request, sizeof request, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
 }
 
 bool container_is_alive(const Container *container) {

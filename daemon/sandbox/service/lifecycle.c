@@ -4,6 +4,7 @@
 #include "base/quantity.h"
 #include "sandbox/service/expose.h"
 #include "sandbox/service/layout.h"
+#include "sandbox/service/live.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/requests.h"
@@ -47,7 +48,7 @@ static int sandbox_publish(Call *call, Sandbox *sandbox, Error *err) {
     json_set_text(call->reply, "name", sandbox->name.text);
 
     int r = registry_add(call->connection->registry, sandbox, err);
-    if (r >= 0 && sandbox_expiry(sandbox) != UINT64_MAX)
+    if (r >= 0 && (sandbox->lingers || sandbox_expiry(sandbox) != UINT64_MAX))
         upkeep_wake(call->connection->upkeep);
     return r;
 }
@@ -75,12 +76,15 @@ int create_serve(Call *call, Error *err) {
     return sandbox_publish(call, sandbox, err);
 }
 
-/* Takes all that the fork inherits at one moment. It has a volume only if it is a spare. */
-static int fork_begin(Sandbox *parent, json_t *policy, bool is_named, Sandbox **ret_fork, Error *err) {
+/* Takes all that the fork inherits at one moment. It has a volume only if it is a spare. 'ret_images' is NULL
+ * unless it is live. */
+static int fork_begin(Sandbox *parent, json_t *policy, bool is_named, Sandbox **ret_fork, Volume **ret_images,
+                      Error *err) {
     SCOPED(volume_release) Volume *frozen = NULL;
     HOLD(&parent->mutex);
     int r = sandbox_settle(parent, err);
-    if (r < 0 || (r = sandbox_freeze(parent, &frozen, err)) < 0)
+    if (r < 0 || (r = ret_images ? live_capture(parent, policy, &frozen, ret_images, err)
+                                 : sandbox_freeze(parent, &frozen, err)) < 0)
         return r;
 
     Sandbox *fork = (is_named ? NULL : spares_take(parent, policy)) ?: sandbox_new_like(parent);
@@ -97,12 +101,17 @@ static int fork_begin(Sandbox *parent, json_t *policy, bool is_named, Sandbox **
 static int fork_attempt(Call *call, Error *err) {
     SCOPED(sandbox_release) Sandbox *fork = NULL;
     SCOPED(json_release) json_t *policy = NULL;
+    SCOPED(volume_release) Volume *images = NULL;
+    bool is_named = json_get_text(call->request, "as"), live = json_get_bool(call->request, "live");
 
+    if (live && !is_named)
+        return error_set(err, -EINVAL, "a live fork needs a name");
     if (json_array_size(json_object_get(call->request, "expose")) > 0)
         return error_set(err, -EPERM, "a fork cannot add to its parent's 'expose'");
     int r = spec_check(call, &policy, err);
-    if (r < 0 || (r = fork_begin(call->sandbox, policy, json_get_text(call->request, "as"), &fork, err)) < 0 ||
-        (!fork->volume && (r = sandbox_thaw(fork, fork->frozen, &fork->volume, err)) < 0))
+    if (r < 0 || (r = fork_begin(call->sandbox, policy, is_named, &fork, live ? &images : NULL, err)) < 0 ||
+        (!fork->volume && (r = sandbox_thaw(fork, fork->frozen, &fork->volume, err)) < 0) ||
+        (images && (r = live_resume(fork, images, err)) < 0))
         return r;
     return sandbox_publish(call, fork, err);
 }

@@ -183,8 +183,8 @@ static int service_launch(Options *options) {
     _exit(status);
 }
 
-static int probe_print(const char *state, const Error *users, const Error *mounts) {
-    SCOPED(json_release) json_t *results = probe_run(state, users, mounts);
+static int probe_print(const Options *options, const Error *users, const Error *mounts) {
+    SCOPED(json_release) json_t *results = probe_run(options->state, options->settings->criu, users, mounts);
     int status = json_dumpf(results, stdout, JSON_INDENT(2)) < 0 || puts("") < 0 || fflush(stdout) != 0 ? EXIT_FAILED
                                                                                                         : EXIT_DONE;
     FOR_EACH_ITEM (result, results)
@@ -211,7 +211,7 @@ static int probe_launch(const Options *options) {
     if (pid == 0) {
         if (users.code == 0 && mounts.code == 0)
             (void) process_prepare(options, &mounts);
-        return probe_print(options->state, &users, &mounts);
+        return probe_print(options, &users, &mounts);
     }
     int status = process_wait(pid);
     cgroups_step_back();

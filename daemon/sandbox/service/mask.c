@@ -81,6 +81,17 @@ static char *mount_point(const char *line) {
     return point;
 }
 
+int mount_points_list(const char *table, Strings *out) {
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(strings_release) Strings lines = {0};
+    SCOPED(fd_release) int fd = open(table, O_RDONLY | O_CLOEXEC);
+    int r = fd < 0 ? -errno : fd_read_all(fd, MOUNTS_LIMIT, &text);
+    strings_split(&lines, buffer_text(&text), text.size, '\n');
+    FOR_EACH_STRING (line, &lines)
+        strings_adopt(out, mount_point(line));
+    return r;
+}
+
 /* A folder stays as an empty one, so that a project or an exposed path can still lie in it. */
 static int point_cover(int mask_fd, int source_fd, const char *name, MaskHide hide) {
     struct statx theirs;
@@ -107,17 +118,14 @@ int mask_cover_mounts(int mask_fd, int source_fd, const char *const *folders, Ma
         return 0; /* Its copies keep the mounts below them. */
 
     SCOPED(memory_release) char *link = xformat("/proc/self/fd/%d", source_fd);
-    SCOPED(buffer_release) Buffer text = {0};
-    SCOPED(strings_release) Strings lines = {0}, names = {0};
-    SCOPED(fd_release) int fd = open("/proc/thread-self/mountinfo", O_RDONLY | O_CLOEXEC);
+    SCOPED(strings_release) Strings points = {0}, names = {0};
     char source[PATH_MAX] = "";
-    int r = fd < 0 || readlink(link, source, sizeof source - 1) < 0 ? -errno : fd_read_all(fd, MOUNTS_LIMIT, &text);
+    int r = readlink(link, source, sizeof source - 1) < 0 ? -errno
+                                                          : mount_points_list("/proc/thread-self/mountinfo", &points);
     if (r < 0)
         return error_add(err, r, "cannot list the host's mounts");
 
-    strings_split(&lines, buffer_text(&text), text.size, '\n');
-    FOR_EACH_STRING (line, &lines) {
-        SCOPED(memory_release) char *point = mount_point(line);
+    FOR_EACH_STRING (point, &points) {
         const char *name = source[1] ? path_within(point, source) : text_after(point, "/");
         for (const char *const *folder = folders; !text_empty(name) && *folder; folder++)
             if (text_after(name, *folder))

@@ -15,3 +15,6 @@ typedef int (*MaskHide)(int mask_fd, int source_fd, const char *name);
 /* A copy of a mount shows what the mounts below it cover on the host. This hides those places, where their path from
  * 'source_fd' starts with one of 'folders': each ends in '/', or is "" for all. */
 int mask_cover_mounts(int mask_fd, int source_fd, const char *const *folders, MaskHide hide, Error *err);
+
+/* Appends the mount points in a file such as /proc/PID/mountinfo. Returns 0 or a negative errno. */
+int mount_points_list(const char *table, Strings *out);

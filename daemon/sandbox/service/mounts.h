@@ -20,6 +20,8 @@ typedef struct MountPlan {
     const json_t *expose;    /* An array of records from expose_admit(), or NULL. */
     const char *door;        /* A folder, relative to the pool, to appear read-only at INIT_DOOR; or NULL. */
     Cgroup *cgroup;          /* Takes in the container's processes. May be NULL. */
+    const char *images_id;   /* A volume of dumped processes to restore, or NULL to start afresh. */
+    const char *criu;        /* From the settings. */
 } MountPlan;
 
 /* Moves the calling thread to a mount namespace of its own and assembles the tree at STAGE_ROOT. Nothing needs

@@ -18,9 +18,13 @@ static const struct Number {
     Unit unit;
     uint64_t least, most;
 } numbers[] = {
-    {"memory", UNIT_BYTES, 8 * MIB, PIB}, {"disk", UNIT_BYTES, MIB, PIB},
-    {"output", UNIT_BYTES, 1, PIB},       {"pids", UNIT_COUNT, 4, 4194304},
-    {"cpus", UNIT_MILLI, 10, 4096000},    {"ttl", UNIT_USEC, USEC_PER_MSEC, 3660 * USEC_PER_DAY},
+    {"memory", UNIT_BYTES, 8 * MIB, PIB},
+    {"disk", UNIT_BYTES, MIB, PIB},
+    {"output", UNIT_BYTES, 1, PIB},
+    {"pids", UNIT_COUNT, 4, 4194304},
+    {"cpus", UNIT_MILLI, 10, 4096000},
+    {"ttl", UNIT_USEC, USEC_PER_MSEC, 3660 * USEC_PER_DAY},
+    {"hibernate", UNIT_USEC, USEC_PER_SEC, 3660 * USEC_PER_DAY},
 };
 
 #define FOR_EACH_NUMBER(name)                                                                                          \
@@ -80,8 +84,8 @@ static int entry_check(const char *key, json_t *value, Error *err) {
     if (text_equal(key, "services"))
         return services_check(value, err);
     return error_set(err, -EINVAL,
-                     "unknown key '%.100s': a policy has memory, disk, pids, cpus, ttl, output, runtime, rootfs, "
-                     "network, env and services",
+                     "unknown key '%.100s': a policy has memory, disk, pids, cpus, ttl, hibernate, output, runtime, "
+                     "rootfs, network, env and services",
                      key);
 }
 

@@ -6,10 +6,12 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "sandbox/service/container.h"
+#include "sandbox/service/criu.h"
+#include "sandbox/service/dump.h"
 #include "sandbox/service/layout.h"
 #include "sandbox/service/pool.h"
 #include "sandbox/service/seccomp.h"
+#include "sandbox/service/settings.h"
 #include "sandbox/service/tree.h"
 
 #define NEEDS_ROOT "run darn-sandboxd as root, and join the group darn"
@@ -19,6 +21,7 @@
 
 typedef struct Trials {
     const Error *users, *mounts;
+    const char *criu;
     Error scratch; /* Why there is no place for trials, if there is none. */
     Error loop;    /* Why there is no trial pool. */
     Host host;
@@ -119,16 +122,52 @@ static int seccomp_try(Trials *trials, const char *name, Error *err) {
     return r < 0 ? error_add(err, r, "cannot load a system call filter") : 0;
 }
 
+static int plan_prepare(Trials *trials, const char *name, MountPlan *ret_plan, Error *err) {
+    SCOPED(memory_release) char *volume = xformat(POOL_VOLUMES "/%s", name);
+    *ret_plan = (MountPlan){.host = &trials->host, .volume_id = name, .root = "/srv/probe", .criu = trials->criu};
+    int r = directory_create(AT_FDCWD, volume, 0755, err);
+    if (r < 0 || (r = mounts_install_init(err)) < 0)
+        return r;
+    SCOPED(fd_release) int fd = open(volume, O_RDONLY | O_CLOEXEC);
+    return layout_create(fd, err);
+}
+
 static int runtime_try(Trials *trials, const char *name, Error *err) {
     const Runtime *runtime = NULL;
     SCOPED(container_release) Container *container = NULL;
-    SCOPED(memory_release) char *volume = xformat(POOL_VOLUMES "/%s", name);
+    MountPlan plan;
     int r = runtime_find(name, &runtime, err);
-    if (r < 0 || (r = directory_create(AT_FDCWD, volume, 0755, err)) < 0 || (r = mounts_install_init(err)) < 0)
+    if (r < 0 || (r = plan_prepare(trials, name, &plan, err)) < 0)
         return r;
-    SCOPED(fd_release) int fd = open(volume, O_RDONLY | O_CLOEXEC);
-    MountPlan plan = {.host = &trials->host, .volume_id = name, .root = "/srv/probe"};
-    return (r = layout_create(fd, err)) < 0 ? r : container_start(runtime, &plan, &container, err);
+    return container_start(runtime, &plan, &container, err);
+}
+
+static int images_keep(void *ret_images, Volume *images, Error *err) {
+    (void) err;
+    *(Volume **) ret_images = volume_ref(images);
+    return 0;
+}
+
+static int criu_try(Trials *trials, const char *name, Error *err) {
+    Pool pool = POOL_CLOSED;
+    MountPlan plan;
+    int r = criu_check(trials->criu, &runtime_crun, err);
+    if (r < 0 || (r = plan_prepare(trials, name, &plan, err)) < 0)
+        return r;
+
+    SCOPED(fd_release) int volumes_fd = open(POOL_VOLUMES, O_RDONLY | O_CLOEXEC);
+    SCOPED(volume_release) Volume *images = NULL;
+    SCOPED(container_release) Container *container = NULL;
+    Dump dump = {.criu = trials->criu, .pool = &pool, .on_dumped = images_keep, .userdata = &images};
+    pool.backend = &backend_copy;
+    pool.volumes_fd = volumes_fd;
+    pool.floor_bytes = 0;
+    if ((r = container_start(&runtime_crun, &plan, &container, err)) < 0 ||
+        (r = container_dump(container, &dump, err)) < 0)
+        return r;
+    container_release(&container);
+    plan.images_id = images->id;
+    return container_start(&runtime_crun, &plan, &container, err);
 }
 
 /* In the order of their dependence. */
@@ -160,6 +199,9 @@ static const struct {
     {"crun", runtime_try, NEED_SCRATCH, true, "a sandbox starts",
      "install the package crun, and mend the required checks above"},
     {"runsc", runtime_try, NEED_ROOT, false, "a sandbox starts under gVisor", "install the package runsc"},
+    {"criu", criu_try, NEED_ROOT, false, "a sandbox is dumped and restored, so live forks and hibernation work",
+     "install CRIU 4 (the package criu of Debian 13; on Linux 7.1 and later, 4.2.1) and iproute2, or name the program "
+     "as 'criu' in " SETTINGS_FILE},
 };
 
 static void trials_open(Trials *trials, const char *state) {
@@ -178,9 +220,13 @@ static void trials_open(Trials *trials, const char *state) {
     trials->image.floor_bytes = 340 * MIB;
 }
 
-json_t *probe_run(const char *state, const Error *users, const Error *mounts) {
-    Trials trials = {
-        .users = users, .mounts = mounts, .host.idmap_fd = -1, .image = {.file_fd = -1, .loop_fd = -1}, .btrfs_fd = -1};
+json_t *probe_run(const char *state, const char *criu, const Error *users, const Error *mounts) {
+    Trials trials = {.users = users,
+                     .mounts = mounts,
+                     .criu = criu,
+                     .host.idmap_fd = -1,
+                     .image = {.file_fd = -1, .loop_fd = -1},
+                     .btrfs_fd = -1};
     bool rootless = rootless_active() || users->code < 0;
     json_t *results = json_array();
 

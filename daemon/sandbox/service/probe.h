@@ -5,4 +5,4 @@
 
 /* An array of {"name", "ok", "required", "detail", "remedy"}, which the caller owns. 'users' and 'mounts' say how the
  * service's own namespaces failed, or have code 0. Call it as process 1 of those, whose end clears up every trial. */
-json_t *probe_run(const char *state, const Error *users, const Error *mounts);
+json_t *probe_run(const char *state, const char *criu, const Error *users, const Error *mounts);

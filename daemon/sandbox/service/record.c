@@ -30,6 +30,7 @@ int record_write(const Sandbox *sandbox, const char *name, Error *err) {
                                sandbox->policy, "created_usec", (json_int_t) sandbox->created_usec, "volume",
                                sandbox->volume->id, "tags", tags, "head", head ? head->name : NULL, "usage",
                                usage_to_json(sandbox_usage(sandbox)), "expose", sandbox->expose);
+    json_set_text(record, "images", sandbox->images ? sandbox->images->id : NULL);
     json_append_line(&text, record);
     int r = file_replace(AT_FDCWD, path, text.data, text.size, 0600, err);
     return r < 0 ? error_add(err, r, "cannot save the sandbox '%s'", name) : 0;
@@ -85,6 +86,7 @@ int record_read(const char *file, const Volumes *volumes, Sandbox *sandbox, Erro
     sandbox->created_usec = (uint64_t) json_get_int(record, "created_usec");
     sandbox->past.cpu_usec = (uint64_t) json_get_int(usage, "cpu_usec");
     sandbox->past.peak_memory = (uint64_t) json_get_int(usage, "peak_memory");
+    sandbox->images = volume_ref(volumes_find(volumes, json_get_text(record, "images")));
     history_read(record, volumes, &sandbox->history);
 
     /* Root may have lowered the ceilings. One on the time to live is left out, as it would delete work at once. */

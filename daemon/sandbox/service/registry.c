@@ -61,6 +61,8 @@ bool registry_unload(Registry *registry) {
         if (sandbox->cgroup && record_write(sandbox, sandbox->name.text, &err) < 0)
             log_warning("%s", err.message);
         sandbox->volume->keep = true;
+        if (sandbox->images)
+            sandbox->images->keep = true;
         for (Tag *tag = sandbox->history.tags; tag; tag = tag->next)
             tag->volume->keep = true;
         sandbox_unref(sandbox);

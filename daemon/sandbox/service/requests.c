@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/service/live.h"
 #include "sandbox/service/lock.h"
 
 int request_text(const json_t *value, char **ret_text, Error *err) {
@@ -79,6 +80,7 @@ static const struct {
     {"rename", rename_serve, .names_sandbox = true},
     {"label", label_serve, .names_sandbox = true},
     {"spares", spares_serve, .names_sandbox = true},
+    {"hibernate", hibernate_serve, .names_sandbox = true},
     {"listen", listen_serve, .names_sandbox = true},
     {"snapshot", snapshot_serve, .names_sandbox = true},
     {"untag", untag_serve, .names_sandbox = true},
@@ -130,7 +132,9 @@ static int write_serve(Call *call, int (*serve)(Call *call, Error *err), Error *
     int r = sandbox_write_begin(call->sandbox, &call->volume, err);
     if (r < 0)
         return r;
-    r = serve(call, err);
+    r = hibernation_end(call->connection->registry, call->sandbox, err);
+    if (r >= 0)
+        r = serve(call, err);
     if (sandbox_write_end(call->sandbox, call->volume, &gone) >= 0 ||
         json_get_int(call->reply, "end") == SANDBOX_EXPIRED)
         return r;

@@ -41,6 +41,8 @@ int destroy_serve(Call *call, Error *err);
 int rename_serve(Call *call, Error *err);
 int label_serve(Call *call, Error *err);
 int spares_serve(Call *call, Error *err);
+/* live.c */
+int hibernate_serve(Call *call, Error *err);
 /* tags.c */
 int snapshot_serve(Call *call, Error *err);
 int untag_serve(Call *call, Error *err);

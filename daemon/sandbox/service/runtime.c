@@ -116,9 +116,12 @@ int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup
         SCOPED(memory_release) char *cause = text_last_line(log, size > 0 ? (size_t) size : 0);
         return error_set(err, -EIO, "%s failed: %s", runtime->name, cause);
     }
+    return runtime_pid_read(ret_pid, err);
+}
 
+int runtime_pid_read(pid_t *ret_pid, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
-    r = file_read(AT_FDCWD, RUNTIME_PID_FILE, 32, &text, err);
+    int r = file_read(AT_FDCWD, RUNTIME_PID_FILE, 32, &text, err);
     *ret_pid = (pid_t) strtol(buffer_text(&text), NULL, 10);
     return r;
 }

@@ -32,3 +32,4 @@ int runtime_find(const char *name, const Runtime **ret_runtime, Error *err);
 #define RUNTIME_PID_FILE STAGE "/pid"
 int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup *cgroup, int control_fd,
                    pid_t *ret_pid, Error *err);
+int runtime_pid_read(pid_t *ret_pid, Error *err);

@@ -39,6 +39,7 @@ void sandbox_unref(Sandbox *sandbox) {
         return;
     sandbox_close(sandbox);
     cgroup_free(sandbox->cgroup);
+    volume_unref(sandbox->images);
     volume_unref(sandbox->frozen);
     volume_unref(sandbox->volume);
     history_release(&sandbox->history);
@@ -75,7 +76,7 @@ SandboxUsage sandbox_usage(const Sandbox *sandbox) {
     return (SandboxUsage){
         .cpu_usec = sandbox->past.cpu_usec + now.cpu_usec,
         .peak_memory = now.peak_memory > sandbox->past.peak_memory ? now.peak_memory : sandbox->past.peak_memory,
-        .disk_bytes = volume_usage(sandbox->volume).bytes,
+        .disk_bytes = volume_usage(sandbox->volume).bytes + (sandbox->images ? volume_usage(sandbox->images).bytes : 0),
     };
 }
 
@@ -96,8 +97,15 @@ json_t *sandbox_to_json(Sandbox *sandbox) {
                 tags, json_pack("{ss sI}", "name", tag->name, "created_usec", (json_int_t) tag->created_usec));
     for (size_t i = 0; i < sandbox->spare_count; i++)
         ready += sandbox->spares[i]->frozen == sandbox->frozen;
-    return json_pack("{ss so sO sI so sO so sb si so so}", "name", sandbox->name.text, "root", json_text(sandbox->root),
-                     "labels", sandbox->labels, "created_usec", (json_int_t) sandbox->created_usec, "expires_usec",
+    bool has_processes = sandbox->container && !sandbox_is_still(sandbox);
+    const Error *refusal = &sandbox->idle.refusal;
+    return json_pack("{ss so? ss so sO sI so sO so sb si so so}", "state",
+                     sandbox->images ? "hibernated"
+                     : has_processes ? "running"
+                                     : "stopped",
+                     "awake_why", has_processes && refusal->code != 0 ? json_text(refusal->message) : NULL, "name",
+                     sandbox->name.text, "root", json_text(sandbox->root), "labels", sandbox->labels, "created_usec",
+                     (json_int_t) sandbox->created_usec, "expires_usec",
                      expiry == UINT64_MAX ? json_null() : json_integer((json_int_t) expiry), "policy", sandbox->policy,
                      "tags", tags, "running", sandbox->container && container_is_alive(sandbox->container), "spares",
                      ready, "usage", usage_to_json(sandbox_usage(sandbox)), "services", services_describe(sandbox));
@@ -162,6 +170,12 @@ int sandbox_write_end(Sandbox *sandbox, const Volume *volume, Error *err) {
 }
 
 int sandbox_launch(Sandbox *sandbox, Error *err) {
+    if (sandbox->images)
+        return error_set(err, -EBUSY, "the sandbox '%s' hibernates", sandbox->name.text);
+    return sandbox_launch_from(sandbox, NULL, err);
+}
+
+int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err) {
     if (sandbox->container && container_is_alive(sandbox->container))
         return 0;
     container_release(&sandbox->container);
@@ -180,6 +194,8 @@ int sandbox_launch(Sandbox *sandbox, Error *err) {
         return r;
     plan.door = sandbox->door.folder;
     plan.cgroup = sandbox->cgroup;
+    plan.images_id = images ? images->id : NULL;
+    plan.criu = sandbox->settings->criu;
     sandbox->starts++;
     sandbox->used = false;
 

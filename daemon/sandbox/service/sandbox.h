@@ -10,6 +10,13 @@
 #include "sandbox/service/history.h"
 #include "sandbox/service/settings.h"
 
+/* How long lingering processes have been idle. Times are on the monotonic clock. */
+typedef struct Idle {
+    uint64_t since_usec; /* 0 starts the count anew. */
+    uint64_t slice_began_usec, cpu_usec, retry_usec;
+    Error refusal; /* Why they were not hibernated when it was time. */
+} Idle;
+
 typedef struct Sandbox {
     /* These do not change once the registry lists it. */
     Pool *pool;
@@ -33,6 +40,8 @@ typedef struct Sandbox {
     History history;
     Volume *volume;
     Volume *frozen; /* A copy that still equals 'volume', so that further forks need no flush. */
+    Volume *images; /* Its processes, while it hibernates. */
+    Idle idle;
     Container *container;
     Cgroup *cgroup;
     Door door;
@@ -95,6 +104,8 @@ int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err);
 int sandbox_thaw(const Sandbox *sandbox, Volume *frozen, Volume **ret_volume, Error *err);
 /* Starts the container unless it runs. */
 int sandbox_launch(Sandbox *sandbox, Error *err);
+/* The same, with the processes in 'images' unless that is NULL. */
+int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err);
 SandboxUsage sandbox_usage(const Sandbox *sandbox);
 
 json_t *usage_to_json(SandboxUsage usage);

@@ -38,6 +38,12 @@ static int entry_take(const char *key, json_t *value, Settings *settings, Error 
         return policy_take(key, value, &settings->ceilings, err);
     if (text_equal(key, "rootfs"))
         return rootfs_take(value, settings, err);
+    if (text_equal(key, "criu")) {
+        if (!text_after(json_string_value(value) ?: "", "/"))
+            return error_set(err, -EINVAL, "'criu' must be the absolute path of the program");
+        settings->criu = xstrdup(json_string_value(value));
+        return 0;
+    }
     if (text_equal(key, "floor")) {
         int r = size_parse(json_string_value(value) ?: "", &settings->floor_bytes, err);
         return r < 0 || settings->floor_bytes == 0 ? error_set(err, -EINVAL, "'floor' must be a size, such as \"2G\"")
@@ -45,7 +51,8 @@ static int entry_take(const char *key, json_t *value, Settings *settings, Error 
     }
     if (!text_equal(key, "sandboxes_per_user"))
         return error_set(err, -EINVAL,
-                         "unknown key '%.100s': use defaults, ceilings, rootfs, floor or sandboxes_per_user", key);
+                         "unknown key '%.100s': use defaults, ceilings, rootfs, criu, floor or sandboxes_per_user",
+                         key);
     if (json_integer_value(value) < 1 || json_integer_value(value) > SANDBOXES_PER_USER)
         return error_set(err, -EINVAL, "'%s' must be a number from 1 to %d", key, SANDBOXES_PER_USER);
     settings->sandboxes_per_user = (size_t) json_integer_value(value);
@@ -100,6 +107,7 @@ void settings_release(Settings *settings) {
     json_release(&settings->defaults);
     json_release(&settings->ceilings);
     json_release(&settings->rootfs);
+    free(MOVE(settings->criu));
 }
 
 int settings_rootfs(const Settings *settings, const json_t *policy, const char **ret_path, Error *err) {

@@ -72,7 +72,8 @@ int untag_serve(Call *call, Error *err) {
         (b) = first;                                                                                                   \
     } while (0)
 
-static void state_swap(Sandbox *sandbox, Volume **volume, json_t **labels, Tag **head) {
+static void state_swap(Sandbox *sandbox, Volume **volume, Volume **images, json_t **labels, Tag **head) {
+    SWAP(sandbox->images, *images);
     SWAP(sandbox->volume, *volume);
     SWAP(sandbox->labels, *labels);
     SWAP(sandbox->history.head, *head);
@@ -80,7 +81,7 @@ static void state_swap(Sandbox *sandbox, Volume **volume, json_t **labels, Tag *
 
 int rollback_serve(Call *call, Error *err) {
     Sandbox *sandbox = call->sandbox;
-    SCOPED(volume_release) Volume *volume = NULL;
+    SCOPED(volume_release) Volume *volume = NULL, *images = NULL;
     SCOPED(json_release) json_t *labels = NULL;
     Tag *tag = NULL;
 
@@ -89,9 +90,9 @@ int rollback_serve(Call *call, Error *err) {
     if (r < 0 || (r = sandbox_thaw(sandbox, tag->volume, &volume, err)) < 0)
         return r;
     labels = json_incref(tag->labels);
-    state_swap(sandbox, &volume, &labels, &tag);
+    state_swap(sandbox, &volume, &images, &labels, &tag);
     if ((r = registry_save(call->connection->registry, sandbox, err)) < 0) {
-        state_swap(sandbox, &volume, &labels, &tag);
+        state_swap(sandbox, &volume, &images, &labels, &tag);
         return r;
     }
     container_release(&sandbox->container);

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
+#include "sandbox/service/live.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/spares.h"
 
@@ -25,7 +26,7 @@ static bool needs_upkeep(const Sandbox *sandbox, const void *unused) {
 }
 
 /* Does for processes in the background what is done for a running command. */
-static void linger_watch(Sandbox *sandbox) {
+static void linger_watch(Registry *registry, Sandbox *sandbox) {
     Error err = {0};
     (void) pool_reserve(sandbox->pool, 0, &(Error){0});
 
@@ -33,10 +34,12 @@ static void linger_watch(Sandbox *sandbox) {
     if (sandbox_is_still(sandbox)) {
         sandbox->lingers = false;
         sandbox->pool_mark = 0;
+        sandbox->idle = (Idle){0};
     } else if (sandbox->writers == 0 && pool_watch(sandbox->pool, &sandbox->pool_mark, &err) < 0) {
         log_warning("ending the processes of '%s': %s", sandbox->name.text, err.message);
         container_release(&sandbox->container);
-    }
+    } else
+        hibernation_tend(registry, sandbox);
 }
 
 /* Returns how long it can be left alone. */
@@ -50,7 +53,7 @@ static uint64_t sandbox_tend(Registry *registry, Sandbox *sandbox) {
         return SLEEP_LIMIT_USEC;
 
     if (sandbox->lingers)
-        linger_watch(sandbox);
+        linger_watch(registry, sandbox);
     uint64_t most = sandbox->lingers && expiry - now > LINGER_WATCH_USEC ? LINGER_WATCH_USEC : expiry - now;
     uint64_t next = sandbox->spares_wanted > 0 ? spares_tend(sandbox) : UINT64_MAX;
     now = monotonic_usec();

@@ -25,10 +25,19 @@ static Volume *volume_new(Pool *pool) {
     return volume_adopt(pool, id);
 }
 
-int volume_create(Pool *pool, Volume **ret_volume, Error *err) {
+int volume_create_bare(Pool *pool, Volume **ret_volume, Error *err) {
     SCOPED(volume_release) Volume *volume = volume_new(pool);
     int r = pool_reserve(pool, 0, err);
     if (r < 0 || (r = pool->backend->create(pool->volumes_fd, volume->id, err)) < 0)
+        return r;
+    *ret_volume = MOVE(volume);
+    return 0;
+}
+
+int volume_create(Pool *pool, Volume **ret_volume, Error *err) {
+    SCOPED(volume_release) Volume *volume = NULL;
+    int r = volume_create_bare(pool, &volume, err);
+    if (r < 0)
         return r;
 
     SCOPED(fd_release) int fd = open_beneath(pool->volumes_fd, volume->id, O_RDONLY | O_DIRECTORY, 0);

@@ -14,6 +14,8 @@ typedef struct Volume {
 
 /* An empty project and home. */
 int volume_create(Pool *pool, Volume **ret_volume, Error *err);
+/* With nothing in it. */
+int volume_create_bare(Pool *pool, Volume **ret_volume, Error *err);
 /* A copy that never changes. It has to wait for the source's unwritten data. */
 int volume_freeze(Volume *source, Volume **ret_volume, Error *err);
 /* A writable copy of a frozen volume. */

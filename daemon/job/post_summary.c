@@ -81,6 +81,13 @@ static void approval_put(Buffer *out, const json_t *facts) {
     buffer_puts(out, ", or `/darn reject REASON` to turn it down.\n\n");
 }
 
+static bool has_revert(const json_t *facts) {
+    FOR_EACH_ITEM (push, json_object_get(facts, "pushes"))
+        if (is(push, "kind", "revert") && !json_get_bool(push, "earlier"))
+            return true;
+    return false;
+}
+
 static void next_put(Buffer *out, const json_t *facts) {
     static const char *const by_state[][2] = {
         {"waiting", "darn tries again by itself. To go ahead without it, apply the patch below."},
@@ -106,6 +113,9 @@ static void next_put(Buffer *out, const json_t *facts) {
         buffer_puts(out, "**Next:** once the base branch is green, update this branch from it.\n\n");
     } else if (is(facts, "state", "needs-human") && pushed_headline(facts)) {
         buffer_puts(out, "**Next:** see why CI fails. darn's commit stays, since it made nothing worse.\n\n");
+    } else if (is(facts, "state", "rolled-back") && has_revert(facts)) {
+        /* `retry` is for the failing commit, which is no longer the head. */
+        buffer_puts(out, "**Next:** fix it by hand or, once CI has failed again, comment `/darn fix`.\n\n");
     } else {
         for (size_t i = 0; i < COUNT_OF(by_state); i++)
             if (is(facts, "state", by_state[i][0]))

@@ -101,6 +101,8 @@ def test_green_ci_confirms_a_push_over_https_and_rollback_reverts_it(make_forge,
     daemon.darn("rollback", id)
     daemon.wait_for("rolled-back", id)
     assert forge.git("rev-parse", f"{pull.branch}^") == theirs
+    if kind == "github":
+        assert "comment `/darn fix`" in forge.wait_for_comment(pull, "The fix was undone").body
     assert forge.git("diff", "--name-only", broken, pull.branch) == "notes"
     assert [(it["kind"], it["ci"], it["undone"]) for it in pushes(daemon, id)] == [
         ("fix", "green", True),

@@ -16,7 +16,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
 CLIENT_DIRS := daemon/base daemon/sandbox daemon/gateway
 DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store stages stages/* stages/fixers/* \
-               daemon/forge hooks daemon/job daemon/job/init daemon/incident daemon/web daemon/web/console
+               daemon/forge hooks daemon/job daemon/job/init daemon/incident daemon/web daemon/web/console daemon/worker
 
 CLI_LIBS      := -ljansson
 SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp

@@ -1,4 +1,4 @@
-/* darnd: the daemon, and with --job, one of its jobs. */
+/* darnd: the daemon; with --job, one of its jobs; and with --worker, one repair for another host's daemon. */
 #include <getopt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -14,17 +14,21 @@
 #include "sandbox/client.h"
 #include "web/control.h"
 #include "web/server.h"
+#include "worker/worker.h"
 
 #define DEFAULT_CONFIG "/etc/darn/darn.yaml"
 
 static const char usage[] =
     "Usage: darnd [--config FILE] [--state DIR]\n"
+    "       darnd --worker FILE [--state DIR] [--keys DIR]\n"
     "\n"
     "Takes signals, repairs the projects that fail, and promotes the fixes.\n"
     "It stays in the foreground; SIGHUP reloads the configuration and SIGTERM stops it.\n"
     "\n"
     "  --config FILE  the configuration (default " DEFAULT_CONFIG ")\n"
     "  --state DIR    the database, mirrors and sockets (default $DARN_STATE, else " STATE_SYSTEM ")\n"
+    "  --worker FILE  run the one repair that this dispatch payload names, for the daemon that sent it\n"
+    "  --keys DIR     a worker's own keys for models and routes (default " WORKER_KEYS ")\n"
     "  --version      print the version\n";
 
 typedef struct Daemon {
@@ -189,15 +193,20 @@ int main(int argc, char **argv) {
     static const struct option options[] = {
         {"config", required_argument, NULL, 'c'}, {"state", required_argument, NULL, 's'},
         {"job", no_argument, NULL, 'j'},          {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},      {0},
+        {"version", no_argument, NULL, 'v'},      {"worker", required_argument, NULL, 'w'},
+        {"keys", required_argument, NULL, 'k'},   {0},
     };
-    const char *config = DEFAULT_CONFIG, *state = NULL;
+    const char *config = DEFAULT_CONFIG, *state = NULL, *payload = NULL, *keys = WORKER_KEYS;
 
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (option == 'c')
             config = optarg;
         else if (option == 's')
             state = optarg;
+        else if (option == 'w')
+            payload = optarg;
+        else if (option == 'k')
+            keys = optarg;
         else if (option == 'j')
             return job_main();
         else {
@@ -208,6 +217,10 @@ int main(int argc, char **argv) {
     if (optind < argc) {
         log_error("unexpected argument '%s'; see darnd --help", argv[optind]);
         return EXIT_USAGE;
+    }
+    if (payload) {
+        SCOPED(memory_release) char *folder = state_directory(state);
+        return worker_main(payload, folder, keys);
     }
 
     SCOPED(daemon_release) Daemon daemon = {.config_path = config, .state = state_directory(state), .lock_fd = -1};

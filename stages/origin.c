@@ -13,11 +13,13 @@ bool history_holds(Repo *repo, const ObjectId *tip, const ObjectId *commit) {
 
 Origin origin_of(const WorkspaceSpec *spec) {
     const char *usual = json_get_label(spec->project, "ref"), *ref = spec->ref ?: usual;
-    const json_t *merge = json_object_get(spec->project, "merge");
+    const json_t *merge = json_object_get(spec->project, "merge"), *told = json_object_get(spec->project, "origin");
     ObjectId tip, commit = spec->commit;
 
     if (spec->checkout)
         return ORIGIN_TRUSTED;
+    if (text_equal(json_get_text(told, "commit"), commit.hex))
+        return (Origin) json_get_int(told, "level");
     if (text_equal(json_get_text(merge, "commit"), commit.hex))
         snprintf(commit.hex, sizeof commit.hex, "%s", json_get_label(merge, "head"));
     if (!text_after(ref, REF_BRANCH_PREFIX) || mirror_tip(spec->repo, ref, &tip, &(Error){0}) < 0 ||

@@ -10,7 +10,8 @@ typedef enum Origin {
 } Origin;
 
 /* A signal's word is not taken: the branch, as last fetched, must hold the commit. The project's "merge",
- * {"commit", "head"}, names one that darn made of 'head' and a commit of a branch, which is trusted as 'head' is. */
+ * {"commit", "head"}, names one that darn made of 'head' and a commit of a branch, which is trusted as 'head' is.
+ * On a worker, whose mirror serves several jobs, its "origin", {"commit", "level"}, is what darnd found. */
 Origin origin_of(const WorkspaceSpec *spec);
 
 /* Whether 'commit' is in the history of 'tip'; false if that cannot be told. */

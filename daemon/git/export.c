@@ -52,7 +52,7 @@ static int tags_export(Repo *repo, const ObjectId *have, const CommitInfo *commi
 
 /* Git renames a finished pack out of its own object folder, which cannot cross file systems. So the target serves as
  * that folder, and the repository as its alternate, quoted because ':' separates alternates. */
-static int pack_export(Repo *repo, const Buffer *revisions, const char *git_dir, Error *err) {
+int pack_export(Repo *repo, const Buffer *revisions, const char *git_dir, Error *err) {
     SCOPED(memory_release) char *objects = xformat("GIT_OBJECT_DIRECTORY=%s/objects", git_dir);
     SCOPED(memory_release) char *stem = xformat("%s/objects/pack/pack", git_dir), *folder = path_parent(stem);
     SCOPED(buffer_release) Buffer alternate = {0};

@@ -52,14 +52,23 @@ static void packs_merge(Repo *repo, int dir_fd) {
         (void) program_run(&call, NULL, &ignored);
 }
 
-/* With 'whole' it also takes over the remote's tags, and any history that a shallow source left out. */
-static int transfer(Repo *repo, const char *remote, const char *refspec, bool whole, Error *err) {
+int mirror_lock(Repo *repo, int *ret_fd, Error *err) {
     SCOPED(fd_release) int dir_fd = open(repo->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir_fd < 0 || TEMP_FAILURE_RETRY(flock(dir_fd, LOCK_EX)) < 0)
         return error_add(err, -errno, "cannot lock '%s'", repo->path);
     leftovers_remove(dir_fd, ".", false);
     leftovers_remove(dir_fd, "objects/pack", false);
     leftovers_remove(dir_fd, "refs", true);
+    *ret_fd = fd_move(&dir_fd);
+    return 0;
+}
+
+/* With 'whole' it also takes over the remote's tags, and any history that a shallow source left out. */
+static int transfer(Repo *repo, const char *remote, const char *refspec, bool whole, Error *err) {
+    SCOPED(fd_release) int dir_fd = -1;
+    int r = mirror_lock(repo, &dir_fd, err);
+    if (r < 0)
+        return r;
 
     bool deepen = whole && faccessat(dir_fd, "shallow", F_OK, 0) == 0;
     SCOPED(memory_release) char *source = remote_address(remote);
@@ -70,7 +79,7 @@ static int transfer(Repo *repo, const char *remote, const char *refspec, bool wh
                   "--quiet", whole ? "--prune" : "--no-prune", deepen ? "--unshallow" : "--update-shallow",
                   remote_upload_pack(remote), "--", source, refspec, whole ? "+refs/tags/*:refs/tags/*" : NULL),
     };
-    int r = remote_run(repo, source, call, NULL, err);
+    r = remote_run(repo, source, call, NULL, err);
     if (r >= 0)
         packs_merge(repo, dir_fd);
     return r;
@@ -111,6 +120,11 @@ int mirror_tip(Repo *repo, const char *ref, ObjectId *ret_tip, Error *err) {
     return 0;
 }
 
+int mirror_set_tip(Repo *repo, const char *ref, const ObjectId *commit, Error *err) {
+    SCOPED(memory_release) char *tip = tip_ref(ref);
+    return repo_pin(repo, tip, commit, err);
+}
+
 /* The commit alone proves nothing: a transfer may have been cut short before it recorded where history ends. */
 static bool commit_is_whole(Repo *repo, const ObjectId *commit) {
     GitCall call = {.git_dir = repo->path,
@@ -144,4 +158,12 @@ int mirror_require(Repo *repo, const char *remote, const ObjectId *commit, Error
 int mirror_copy(Repo *repo, const char *git_dir, const ObjectId *commit, Error *err) {
     SCOPED(memory_release) char *refspec = xformat("+%s:refs/darn/checkout", commit->hex);
     return commit_is_whole(repo, commit) ? 0 : transfer(repo, git_dir, refspec, false, err);
+}
+
+int mirror_collect(const char *mirror, Error *err) {
+    return program_run(
+        &(GitCall){.git_dir = mirror,
+                   .words = WORDS("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "-c", "gc.packRefs=false", "gc",
+                                  "--auto", "--quiet", "--cruft", "--prune=1.week.ago")},
+        NULL, err);
 }

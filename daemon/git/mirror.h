@@ -16,3 +16,7 @@ int mirror_tip(Repo *repo, const char *ref, ObjectId *ret_tip, Error *err);
 
 /* Makes sure that the mirror has the commit, asking the remote for it by id if need be. -ENOENT if it is unknown. */
 int mirror_require(Repo *repo, const char *remote, const ObjectId *commit, Error *err);
+
+/* Removes unpinned objects, if there are many. They get a week's grace, which covers those that a running job has
+ * written and not pinned. 'mirror' is a mirror_path(). */
+int mirror_collect(const char *mirror, Error *err);

@@ -60,3 +60,11 @@ int tree_write(Repo *repo, const git_tree *base, const TreeEdit *edits, size_t c
 
 /* Copies a commit and its history from another repository on this host. */
 int mirror_copy(Repo *repo, const char *git_dir, const ObjectId *commit, Error *err);
+/* Waits for the turn to let git write to a mirror, which lasts until *ret_fd, its folder, is closed. */
+int mirror_lock(Repo *repo, int *ret_fd, Error *err);
+/* Sets what mirror_tip() gives. */
+int mirror_set_tip(Repo *repo, const char *ref, const ObjectId *commit, Error *err);
+
+/* Packs what the lines of 'revisions' select into objects/pack of 'git_dir', an absolute path, unless that is nothing.
+ */
+int pack_export(Repo *repo, const Buffer *revisions, const char *git_dir, Error *err);

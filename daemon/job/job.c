@@ -9,6 +9,7 @@
 #include "job/notify.h"
 #include "job/post.h"
 #include "job/promote.h"
+#include "job/remote.h"
 #include "job/sandbox.h"
 #include "job/sandbox_served.h"
 #include "job/triage.h"
@@ -34,6 +35,9 @@ static const struct {
     {"sandbox-project", job_sandbox_project},
     {"sandbox-change", job_sandbox_change},
     {"race", job_race},
+    {"pack", job_pack},
+    {"work", job_work},
+    {"accept", job_accept},
     {"fetch", job_fetch},
     {"triage", job_triage},
     {"forge-poll", job_forge_poll},

@@ -12,6 +12,9 @@ int job_fetch(const json_t *spec, json_t *result, Error *err);
 /* job_repair(), with the memory's "last_green" chosen from its "greens". The result then also has "environment",
  * "origin" ("untrusted", "trusted" or "default") and, if upstream answers, "measure". */
 int job_race(const json_t *spec, json_t *result, Error *err);
+/* What that does before and after the repair, wherever the repair runs. */
+void race_prepare(Repo *repo, const json_t *spec);
+void race_complete(Repo *repo, const json_t *spec, json_t *result);
 
 /* Spec: {"subject": SUBJECT, "needs_tip"}. Compares a candidate with upstream, and verifies it again at the tip if it
  * is stale. Result: {"measure"?, "reason", "outcome"}, which is "fresh", "rebased" (with "candidate": {"base", "head",

@@ -8,6 +8,7 @@
 #include "job/grouping.h"
 #include "job/job.h"
 #include "job/merged.h"
+#include "job/promote.h"
 #include "stages/access.h"
 #include "stages/interrupt.h"
 #include "stages/proposal.h"
@@ -22,7 +23,7 @@ static void stage_enter(const char *name) {
     report_event("stage", json_pack("{s:s}", "name", name));
 }
 
-static void outcome_set(json_t *result, const char *outcome, const char *reason) {
+void repair_set_outcome(json_t *result, const char *outcome, const char *reason) {
     json_set_text(result, "outcome", outcome);
     json_set_text(result, "reason", reason);
     json_set_text(result, "winner", NULL);
@@ -30,7 +31,7 @@ static void outcome_set(json_t *result, const char *outcome, const char *reason)
 }
 
 void repair_give_up(json_t *result, const Error *cause) {
-    outcome_set(result, "infra", cause->message);
+    repair_set_outcome(result, "infra", cause->message);
     json_object_set_new(result, "usage", usage_total_json());
 }
 
@@ -50,19 +51,18 @@ static void unfixed_set(json_t *result, const Candidates *candidates, const Fail
         withheld = json_get_text(candidates->items[i].details, "withheld");
     SCOPED(memory_release)
     char *reason = xformat("%s%s%s", withheld ?: "", withheld ? "; " : "", failure->verification.reason);
-    outcome_set(result, "unfixed", reason);
+    repair_set_outcome(result, "unfixed", reason);
 }
 
-static int race_conclude(Candidates *candidates, const Failure *failure, json_t *result, Patch *out_winner,
-                         Error *err) {
+int repair_conclude(Candidates *candidates, const Failure *failure, json_t *result, Patch *out_winner, Error *err) {
     const Candidate *winner = rank_candidates(candidates->items, candidates->count), *broken = all_in_error(candidates);
 
     if (winner && winner->flags)
-        outcome_set(result, "needs-review", winner->verification.reason);
+        repair_set_outcome(result, "needs-review", winner->verification.reason);
     else if (winner)
-        outcome_set(result, "fixed", "");
+        repair_set_outcome(result, "fixed", "");
     else if (broken)
-        outcome_set(result, "infra", broken->verification.reason);
+        repair_set_outcome(result, "infra", broken->verification.reason);
     else
         unfixed_set(result, candidates, failure);
     if (winner)
@@ -117,7 +117,7 @@ static int failure_establish(const WorkspaceSpec *spec, const RepairOptions *opt
 
 static void flaky_set(json_t *result, const Failure *failure) {
     SCOPED(memory_release) char *reason = xformat("a rerun passed after %s", failure->verification.reason);
-    outcome_set(result, "flaky", reason);
+    repair_set_outcome(result, "flaky", reason);
 }
 
 static int failure_mend(const Workspace *workspace, const Failure *failure, const RepairOptions *options,
@@ -134,7 +134,7 @@ static int failure_mend(const Workspace *workspace, const Failure *failure, cons
         return 0;
     }
     if (r >= 0)
-        r = race_conclude(&candidates, failure, result, out_winner, err);
+        r = repair_conclude(&candidates, failure, result, out_winner, err);
     if (r < 0)
         return r;
     findings_add_drift(result, json_object_get(memory, "green_versions") ?: workspace->earlier_versions);
@@ -163,7 +163,8 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, js
     }
     json_object_set_new(result, "versions", versions_installed(workspace));
     if (failure.reproduction == REPRODUCTION_GREEN) {
-        outcome_set(result, "green", failure.known.count > 0 ? "only known failures remain" : "the check passes");
+        repair_set_outcome(result, "green",
+                           failure.known.count > 0 ? "only known failures remain" : "the check passes");
         return 0;
     }
     report_note("Failed 3 times out of 3: %s", failure.verification.reason);
@@ -171,7 +172,7 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, js
     int64_t group = grouping_find(spec, options->memory, failure.fingerprint);
     ObjectId tip = {0};
     if (group || grouping_probe(workspace, &failure, options->memory, &tip)) {
-        outcome_set(result, "grouped", "its base branch has the same failure");
+        repair_set_outcome(result, "grouped", "its base branch has the same failure");
         json_set_int(result, "group", group);
         json_set_text(result, "group_sha", tip.hex);
         return 0;
@@ -211,19 +212,27 @@ static int commit_fetch(Repo *repo, const json_t *spec, ObjectId *ret_trusted, O
     return mirror_require(repo, remote, ret_commit, err);
 }
 
-static int commits_pin(Repo *repo, int64_t incident, const json_t *result, Error *err) {
+int repair_pin(Repo *repo, int64_t incident, const ObjectId *commit, Error *err) {
+    SCOPED(memory_release) char *ref = xformat("refs/darn/candidates/%" PRId64 "/%s", incident, commit->hex);
+    return repo_pin(repo, ref, commit, err);
+}
+
+int repair_pin_candidates(Repo *repo, int64_t incident, const json_t *result, Error *err) {
     FOR_EACH_ITEM (candidate, json_object_get(result, "candidates")) {
-        const char *hex = json_get_text(candidate, "commit");
-        ObjectId commit;
-        if (!hex)
-            continue;
-        memcpy(commit.hex, hex, sizeof commit.hex);
-        SCOPED(memory_release) char *ref = xformat("refs/darn/candidates/%" PRId64 "/%s", incident, hex);
-        int r = repo_pin(repo, ref, &commit, err);
+        ObjectId commit = job_commit_id(candidate, "commit");
+        int r = *commit.hex ? repair_pin(repo, incident, &commit, err) : 0;
         if (r < 0)
             return r;
     }
     return 0;
+}
+
+int repair_locate(Repo *repo, const json_t *spec, const char *prefix, json_t **ret_project, ObjectId *ret_trusted,
+                  ObjectId *ret_commit, Error *err) {
+    int r = commit_fetch(repo, spec, ret_trusted, ret_commit, err);
+    if (r >= 0)
+        r = recipe_resolve(json_object_get(spec, "project"), repo, ret_trusted, prefix, ret_project, err);
+    return r < 0 ? r : merged_enter(repo, spec, *ret_project, ret_commit, err);
 }
 
 static int incident_repair(const json_t *spec, json_t *result, Error *err) {
@@ -233,21 +242,16 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
     SCOPED(repo_release) Repo *repo = NULL;
     SCOPED(checkout_release) Checkout checkout = {0};
     SCOPED(json_release) json_t *project = NULL;
-    ObjectId trusted, commit;
+    ObjectId head = job_commit_id(spec, "sha"), trusted, commit;
 
     int r = repo_open(mirror, &repo, err);
     if (r < 0)
         return r;
     access_grant(repo, configured);
-    r = commit_fetch(repo, spec, &trusted, &commit, err);
-    if (r >= 0 && directory)
+    if (directory)
         r = checkout_open(directory, &checkout, err);
     if (r >= 0)
-        r = recipe_resolve(configured, repo, &trusted, directory ? checkout.prefix : "", &project, err);
-    if (r < 0)
-        return r;
-    ObjectId head = commit;
-    r = merged_enter(repo, spec, project, &commit, err);
+        r = repair_locate(repo, spec, directory ? checkout.prefix : "", &project, &trusted, &commit, err);
     if (r < 0)
         return r;
 
@@ -257,7 +261,7 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
     r = repair_run(&workspace, &options, result, NULL, err);
     if (r >= 0)
         r = merged_carry(repo, spec, &commit, &head, result, err);
-    return r < 0 ? r : commits_pin(repo, json_get_int(spec, "incident"), result, err);
+    return r < 0 ? r : repair_pin_candidates(repo, json_get_int(spec, "incident"), result, err);
 }
 
 int job_repair(const json_t *spec, json_t *result, Error *err) {

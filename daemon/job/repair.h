@@ -2,7 +2,7 @@
 #pragma once
 
 #include "git/patch.h"
-#include "stages/prepare.h"
+#include "stages/sandbox.h"
 
 typedef struct RepairOptions {
     const json_t *rejected; /* Digests not to offer. May be NULL. */
@@ -18,3 +18,16 @@ int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *
 
 /* Makes 'result' that of a repair which could not be done. */
 void repair_give_up(json_t *result, const Error *cause);
+/* Gives 'result' an outcome, and no candidates. */
+void repair_set_outcome(json_t *result, const char *outcome, const char *reason);
+/* Ranks the candidates, and gives 'result' them and their outcome. */
+int repair_conclude(Candidates *candidates, const Failure *failure, json_t *result, Patch *out_winner, Error *err);
+
+/* Fetches what the spec of job_repair() names. Gives the project with its recipe resolved, which the caller owns also
+ * after a failure, the default branch's tip, and the commit to test. */
+int repair_locate(Repo *repo, const json_t *spec, const char *prefix, json_t **ret_project, ObjectId *ret_trusted,
+                  ObjectId *ret_commit, Error *err);
+
+/* These keep a commit, or those of a result's candidates, for as long as the incident. */
+int repair_pin(Repo *repo, int64_t incident, const ObjectId *commit, Error *err);
+int repair_pin_candidates(Repo *repo, int64_t incident, const json_t *result, Error *err);

@@ -2,6 +2,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "git/mirror.h"
 #include "git/program.h"
 #include "job/promote.h"
 
@@ -70,7 +71,6 @@ static bool pin_has_expired(const json_t *spec, const Keep *incidents, const cha
                     : commit && !json_has_string(json_object_get(spec, "commits"), commit);
 }
 
-/* Unpinned objects get a week's grace, which covers those that a running job has written and not pinned. */
 static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *mirror, Error *err) {
     SCOPED(buffer_release) Buffer listing = {0}, deletions = {0};
     SCOPED(strings_release) Strings refs = {0};
@@ -85,13 +85,7 @@ static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *m
     if (r >= 0 && deletions.size > 0)
         r = program_run(&(GitCall){.git_dir = mirror, .words = WORDS("update-ref", "--stdin"), .input = &deletions},
                         NULL, err);
-    if (r < 0)
-        return r;
-    return program_run(
-        &(GitCall){.git_dir = mirror,
-                   .words = WORDS("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "-c", "gc.packRefs=false", "gc",
-                                  "--auto", "--quiet", "--cruft", "--prune=1.week.ago")},
-        NULL, err);
+    return r < 0 ? r : mirror_collect(mirror, err);
 }
 
 int job_sweep(const json_t *spec, json_t *result, Error *err) {

@@ -91,7 +91,7 @@ static const char *green_choose(Repo *repo, const ObjectId *commit, const json_t
 }
 
 /* If the commit cannot be had, the repair says why. */
-static void memory_complete(Repo *repo, const json_t *spec) {
+void race_prepare(Repo *repo, const json_t *spec) {
     json_t *memory = json_object_get(spec, "memory"), *greens = json_object_get(memory, "greens");
     const char *remote = json_get_label(json_object_get(spec, "project"), "remote");
     ObjectId commit = job_commit_id(spec, "sha"), tip;
@@ -126,19 +126,11 @@ static void commit_keep(Repo *repo, const json_t *spec, json_t *result) {
     json_set_text(result, "origin", names[json_get_text(spec, "checkout") ? ORIGIN_TRUSTED : origin_of(&place)]);
 }
 
-int job_race(const json_t *spec, json_t *result, Error *err) {
+void race_complete(Repo *repo, const json_t *spec, json_t *result) {
     const json_t *project = json_object_get(spec, "project");
     SCOPED(memory_release) char *environment = staleness_environment(project);
     SCOPED(json_release) json_t *subject = json_deep_copy(json_object_get(spec, "subject"));
-    SCOPED(repo_release) Repo *repo = NULL;
 
-    int r = job_mirror(spec, &repo, err);
-    if (r < 0)
-        return r;
-    memory_complete(repo, spec);
-    r = job_repair(spec, result, err);
-    if (r < 0)
-        return r;
     commit_keep(repo, spec, result);
     json_set_text(result, "environment", environment);
 
@@ -152,11 +144,23 @@ int job_race(const json_t *spec, json_t *result, Error *err) {
         json_object_set(subject, "files", json_object_get(best, "files"));
         json_set_int(subject, "since", (int64_t) realtime_usec());
     }
-    r = best ? mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, &ignored)
-             : mirror_tip(repo, ref, &tip, &ignored);
+    int r = best ? mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, &ignored)
+                 : mirror_tip(repo, ref, &tip, &ignored);
     if (r >= 0 && staleness_measure(repo, project, subject, &tip, &measure, &ignored) >= 0)
         json_object_set_new(result, "measure", measure);
-    return 0;
+}
+
+int job_race(const json_t *spec, json_t *result, Error *err) {
+    SCOPED(repo_release) Repo *repo = NULL;
+
+    int r = job_mirror(spec, &repo, err);
+    if (r < 0)
+        return r;
+    race_prepare(repo, spec);
+    r = job_repair(spec, result, err);
+    if (r >= 0)
+        race_complete(repo, spec, result);
+    return r;
 }
 
 int job_patch(const json_t *spec, json_t *result, Error *err) {

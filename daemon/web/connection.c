@@ -199,8 +199,11 @@ static void refusal_prepare(Connection *connection, const char *method, const ch
 
 static enum MHD_Result head_serve(Connection *connection, const char *method, const char *path) {
     const char *length = header_find(connection->http, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    const Request head = {.method = method, .path = path, .content = {NULL, header_find, connection->http}};
+    const Site *site = &connection->all->site;
 
-    if (route_find(&connection->all->site, method, path, &connection->route, &connection->reply) &&
+    if (route_find(site, method, path, &connection->route, &connection->reply) &&
+        (!connection->route.admit || connection->route.admit(site, &head, &connection->reply)) &&
         size_accept(connection, length ? strtoull(length, NULL, 10) : 0))
         return MHD_YES;
     refusal_prepare(connection, method, path);

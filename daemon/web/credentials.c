@@ -1,8 +1,6 @@
 #include "web/credentials.h"
 
 #include <grp.h>
-#include <openssl/rand.h>
-#include <openssl/sha.h>
 #include <pwd.h>
 #include <sys/socket.h>
 
@@ -13,24 +11,6 @@
 #define MOST_GROUPS 1024
 /* For each token and each user; the oldest go first. */
 #define MOST_SESSIONS 100
-
-Hash hash_of(const char *text) {
-    unsigned char sum[SHA256_DIGEST_LENGTH];
-    SCOPED(memory_release) char *hex = text_hex(SHA256((const unsigned char *) text, strlen(text), sum), sizeof sum);
-    Hash hash;
-
-    memcpy(hash.hex, hex, sizeof hash.hex);
-    return hash;
-}
-
-char *secret_invent(const char *prefix) {
-    unsigned char bytes[32];
-
-    if (RAND_bytes(bytes, sizeof bytes) != 1)
-        abort();
-    SCOPED(memory_release) char *hex = text_hex(bytes, sizeof bytes);
-    return xformat("%s%s", prefix, hex);
-}
 
 static json_t *peer_groups(int fd, gid_t primary) {
     gid_t ids[MOST_GROUPS + 1] = {primary};

@@ -3,17 +3,10 @@
 #pragma once
 
 #include "store/db.h"
+#include "store/hash.h"
 
 #define TOKEN_PREFIX "darn_"
 #define LINK_PREFIX "link_"
-
-typedef struct Hash {
-    char hex[65];
-} Hash;
-
-Hash hash_of(const char *text);
-/* The caller frees it. */
-char *secret_invent(const char *prefix);
 
 /* Who is at the other end of a Unix socket: {"name", "uid", "groups": [names]}. The caller owns it. */
 json_t *peer_identify(int fd, const json_t *config);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "web/api.h"
+#include "web/worker_routes.h"
 
 const char *request_header(const Request *request, const char *name) {
     return request->content.header(request->content.userdata, name);
@@ -72,7 +73,7 @@ static bool hook_find(const Site *site, const char *rest, Route *ret_route, Repl
         reply_error(ret_reply, MHD_HTTP_NOT_FOUND, "the project '%s' has no hook '%.64s'", name, source_name);
         return false;
     }
-    *ret_route = (Route){source->body_limit, hook_answer, json_incref(project), source};
+    *ret_route = (Route){source->body_limit, hook_answer, json_incref(project), source, NULL};
     return true;
 }
 
@@ -94,7 +95,7 @@ bool route_find(const Site *site, const char *method, const char *path, Route *r
         *ret_route = (Route){.answer = health_answer};
         return method_expect(method_only_reads(method), "GET, HEAD", ret_reply);
     }
-    if (api_route_find(path, ret_route))
+    if (api_route_find(path, ret_route) || worker_route_find(path, ret_route))
         return true;
     if (method_only_reads(method) && page_route_find(path, ret_route))
         return true;

@@ -37,6 +37,8 @@ struct Route {
     void (*answer)(Site *site, const Route *route, const Request *request, Reply *ret_reply);
     json_t *project; /* A reference: the configuration may be reloaded while the body arrives. */
     const HookSource *source;
+    /* May be NULL. Sees the request without its body, of which nothing is kept if it refuses. */
+    bool (*admit)(const Site *site, const Request *request, Reply *ret_reply);
 };
 
 /* False if the request is refused by its head alone; *ret_reply then says why. Release the route either way. */

@@ -1,0 +1,206 @@
+#include "worker/worker.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/param.h>
+
+#include "base/fs.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "git/parcel.h"
+#include "job/remote.h"
+#include "sandbox/client.h"
+#include "worker/relay.h"
+
+#define PAYLOAD_LIMIT (64 * KIB)
+#define FIRST_PAUSE (50 * USEC_PER_MSEC)
+#define LONGEST_PAUSE (2 * USEC_PER_SEC)
+
+typedef struct Worker {
+    const char *state;
+    char *keys;
+    json_t *payload, *brief;
+    char *folder;
+    int folder_fd; /* Locked for as long as the folder is in use. */
+    SandboxClient *sandboxes;
+    Link link;
+    bool has_claimed;
+} Worker;
+
+static void worker_release(Worker *worker) {
+    if (worker->folder_fd >= 0)
+        (void) tree_remove(AT_FDCWD, worker->folder, &(Error){0});
+    fd_release(&worker->folder_fd);
+    link_release(&worker->link);
+    sandbox_client_release(&worker->sandboxes);
+    json_release(&worker->payload);
+    json_release(&worker->brief);
+    free(worker->folder);
+    free(worker->keys);
+}
+
+static int document_read(const char *path, size_t limit, json_t **ret_value, Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+
+    int r = file_read(AT_FDCWD, path, limit, &text, err);
+    return r < 0 ? r : json_parse(buffer_text(&text), text.size, ret_value, err);
+}
+
+/* A folder that nobody has locked is that of a worker which was killed. */
+static int folder_claim(Worker *worker, Error *err) {
+    SCOPED(memory_release) char *all = xformat("%s/worker/jobs", worker->state);
+    SCOPED(strings_release) Strings names = {0};
+
+    int r = directory_create(AT_FDCWD, all, 0700, err);
+    if (r < 0)
+        return r;
+    SCOPED(fd_release) int all_fd = open(all, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (all_fd < 0 || flock(all_fd, LOCK_EX) < 0)
+        return error_add(err, -errno, "cannot lock '%s'", all);
+    (void) directory_list(all_fd, ".", &names, &(Error){0});
+    FOR_EACH_STRING (name, &names) {
+        SCOPED(fd_release) int fd = openat(all_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
+            (void) tree_remove(all_fd, name, &(Error){0});
+    }
+    worker->folder = xformat("%s/XXXXXX", all);
+    if (!mkdtemp(worker->folder) || (worker->folder_fd = open(worker->folder, O_RDONLY | O_CLOEXEC)) < 0 ||
+        flock(worker->folder_fd, LOCK_EX) < 0)
+        return error_add(err, -errno, "cannot make a folder in '%s'", all);
+    return 0;
+}
+
+static int claim_build(const Worker *worker, json_t **ret_claim, Error *err) {
+    SCOPED(memory_release) char *mirror = job_work_mirror(worker->state, json_get_label(worker->payload, "project"));
+    SCOPED(repo_release) Repo *repo = NULL;
+    const char *node = getenv("DARN_NODE");
+    char host[HOST_NAME_MAX + 1] = "";
+
+    int r = repo_open(mirror, &repo, err);
+    if (r < 0)
+        return r;
+    (void) gethostname(host, sizeof host - 1);
+    *ret_claim = json_pack("{s:s, s:o, s:o}", "version", DARN_VERSION, "node",
+                           json_text(text_empty(node) ? host : node), "haves", parcel_haves(repo));
+    return 0;
+}
+
+static int brief_fetch(Worker *worker, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/brief", worker->folder);
+    SCOPED(json_release) json_t *claim = NULL, *answer = NULL;
+
+    int r = claim_build(worker, &claim, err);
+    for (uint64_t pause = FIRST_PAUSE; r >= 0; pause = MIN(pause + pause / 2, LONGEST_PAUSE)) {
+        json_release(&answer);
+        r = link_call(&worker->link, "claim", claim, &answer, err);
+        if (r < 0 || json_get_bool(answer, "ready"))
+            break;
+        worker->has_claimed = true;
+        (void) usleep((useconds_t) pause);
+    }
+    uint64_t pack_size = (uint64_t) json_get_int(answer, "pack_size");
+    if (r >= 0)
+        r = link_download(&worker->link, "brief", (uint64_t) json_get_int(answer, "brief_size"), worker->folder, err);
+    if (r >= 0)
+        r = document_read(path, REMOTE_BRIEF_LIMIT, &worker->brief, err);
+    if (r < 0)
+        return r;
+    if (!json_equal(json_object_get(json_object_get(worker->brief, "project"), "name"),
+                    json_object_get(worker->payload, "project")))
+        return error_set(err, -EPROTO, "the brief is for another project than the payload");
+    log_info("attempt %d at %.12s of %s: fetching %s", (int) json_get_int(answer, "attempt"),
+             json_get_label(worker->brief, "commit"), json_get_label(worker->payload, "project"),
+             size_text(pack_size).text);
+    return link_download(&worker->link, "pack", pack_size, worker->folder, err);
+}
+
+/* Where the brief names one of the node's files under 'key', sets 'option' to its path. */
+static int key_find(const Worker *worker, json_t *holder, const char *key, const char *option, Error *err) {
+    const char *name = json_get_text(holder, key);
+    if (!name)
+        return 0;
+
+    SCOPED(memory_release) char *path = xformat("%s/%s", worker->keys, name);
+    if (strchr(name, '/'))
+        return error_set(err, -EPROTO, "the brief asks for a key outside '%s'", worker->keys);
+    if (access(path, R_OK) < 0)
+        return error_add(err, -errno, "the project needs this node's own '%s'", path);
+    json_set_text(holder, option, path);
+    return 0;
+}
+
+static int keys_find(const Worker *worker, Error *err) {
+    const json_t *project = json_object_get(worker->brief, "project");
+    const char *name;
+    json_t *model;
+    int r = 0;
+
+    json_object_foreach (json_object_get(project, "models"), name, model)
+        if ((r = key_find(worker, model, "key", "key_file", err)) < 0 ||
+            (r = key_find(worker, model, "ca", "ca_file", err)) < 0)
+            return r;
+    FOR_EACH_ITEM (route, json_object_get(project, "routes"))
+        if ((r = key_find(worker, route, "key", "secret_file", err)) < 0)
+            return r;
+    return 0;
+}
+
+static int report_send(const Worker *worker, Error *err) {
+    SCOPED(json_release) json_t *answer = NULL;
+    uint64_t size = 0;
+
+    int r = link_upload(&worker->link, "report", worker->folder, &size, err);
+    SCOPED(json_release) json_t *body = json_pack("{s:I}", "size", (json_int_t) size);
+    return r < 0 ? r : link_call(&worker->link, "deliver", body, &answer, err);
+}
+
+/* A node that cannot work does not claim, and so fences nobody. */
+static int worker_run(Worker *worker, Error *err) {
+    int r = folder_claim(worker, err);
+    if (r >= 0)
+        r = sandbox_connect(worker->state, &worker->sandboxes, err);
+    if (r >= 0)
+        r = link_open(worker->payload, worker->folder, &worker->link, err);
+    if (r >= 0)
+        r = brief_fetch(worker, err);
+    if (r >= 0)
+        r = keys_find(worker, err);
+    if (r < 0)
+        return r;
+
+    SCOPED(json_release)
+    json_t *spec = json_pack("{s:s, s:s, s:s, s:O}", "job", "work", "state", worker->state, "folder", worker->folder,
+                             "brief", worker->brief);
+    r = relay_run(&worker->link, spec, err);
+    return r < 0 ? r : report_send(worker, err);
+}
+
+/* People look at the incident, and not at a node's log. */
+static void failure_tell(const Worker *worker, const Error *cause) {
+    SCOPED(json_release) json_t *answer = NULL;
+    SCOPED(json_release)
+    json_t *body = json_pack("{s:i, s:[], s:o}", "from", 0, "events", "failure", json_text(cause->message));
+
+    (void) link_call(&worker->link, "events", body, &answer, &(Error){0});
+}
+
+int worker_main(const char *payload_path, const char *state, const char *keys) {
+    SCOPED(worker_release) Worker worker = {.state = state, .keys = path_absolute(keys), .folder_fd = -1};
+    Error err = {0};
+
+    (void) signal(SIGPIPE, SIG_IGN);
+    if (document_read(payload_path, PAYLOAD_LIMIT, &worker.payload, &err) < 0 || link_check(worker.payload, &err) < 0) {
+        log_error("'%s' is not a worker's payload: %s", payload_path, err.message);
+        return EXIT_USAGE;
+    }
+    int r = worker_run(&worker, &err);
+    if (r >= 0 || r == LINK_DISMISSED) {
+        log_info("%s%s", r >= 0 ? "the report is delivered" : "stopping: ", r >= 0 ? "" : err.message);
+        return EXIT_DONE;
+    }
+    log_error("%s", err.message);
+    if (worker.has_claimed && r != -EHOSTUNREACH)
+        failure_tell(&worker, &err);
+    return EXIT_HOST;
+}

@@ -36,7 +36,7 @@ static int request_send(int fd, const Buffer *line) {
 static int exchange(int fd, const char *name, const Buffer *request, Buffer *reply, Error *err) {
     /* These wait for a job, which has its own deadline in the daemon. */
     const struct timeval patience = {
-        .tv_sec = text_equal(name, "trigger") || text_equal(name, "export") ? 0 : ANSWER_SECONDS};
+        .tv_sec = text_equal(name, "trigger") || text_after(name, "export") ? 0 : ANSWER_SECONDS};
     (void) setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
 
     /* A daemon that refuses the caller may close before it reads, and its reply then counts for more than our error. */

@@ -1,5 +1,7 @@
 /* darn shell. Sandboxes belong to whoever made them, and the mirror to darnd. So darnd exports the commit, and a job of
  * the caller's prepares it. */
+#include "cli/shell.h"
+
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/control.h"
@@ -45,9 +47,17 @@ static const json_t *check_failed(const json_t *state) {
     return json_array_get(checks, 0);
 }
 
+json_t *shell_environment(const json_t *export) {
+    json_t *env = json_pack("{s:s}", "CI", "true");
+
+    json_object_update(env, json_object_get(json_object_get(export, "project"), "env"));
+    json_object_update(env, json_object_get(check_failed(export), "env"));
+    return env;
+}
+
 static int shell(const Invocation *call, Error *err) {
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
-    SCOPED(json_release) json_t *state = NULL, *env = json_pack("{s:s}", "CI", "true");
+    SCOPED(json_release) json_t *state = NULL;
     SCOPED(buffer_release) Buffer prefix = {0};
     SandboxName name;
 
@@ -59,13 +69,11 @@ static int shell(const Invocation *call, Error *err) {
     if (r < 0 || (r = sandbox_obtain(call, client, state, &name, err)) < 0)
         return r;
 
-    const json_t *check = check_failed(state);
-    json_object_update(env, json_object_get(json_object_get(state, "project"), "env"));
-    json_object_update(env, json_object_get(check, "env"));
+    SCOPED(json_release) json_t *env = shell_environment(state);
     json_bytes_read(json_object_get(state, "prefix_bytes"), &prefix);
     if (call->operands.count == 1)
         print_styled(stderr, STYLE_PLAIN, "This sandbox is removed when you exit. The check is: %s\n",
-                     json_get_label(check, "run"));
+                     json_get_label(check_failed(state), "run"));
     return sandbox_visit(call, client,
                          &(SandboxVisit){name.text, buffer_text(&prefix), env, "network:", SERVICES_WANTED}, err);
 }

@@ -6,6 +6,7 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "git/mirror.h"
+#include "job/import.h"
 #include "job/promote.h"
 #include "stages/interrupt.h"
 #include "stages/recipe.h"
@@ -83,6 +84,8 @@ int job_export(const json_t *spec, json_t *result, Error *err) {
     ObjectId commit = job_commit_id(spec, "commit");
 
     int r = job_mirror(spec, &repo, err);
+    if (r >= 0 && !json_get_text(spec, "commit"))
+        r = mirror_fetch(repo, json_get_label(json_object_get(spec, "project"), "remote"), ref, &commit, err);
     if (r >= 0)
         r = project_export(repo, spec, result, err);
     if (r < 0 || (r = directory_create(AT_FDCWD, parent, 0711, err)) < 0)
@@ -101,21 +104,6 @@ int job_export(const json_t *spec, json_t *result, Error *err) {
     json_set_text(result, "branch", branch);
     json_set_text(result, "commit", commit.hex);
     return 0;
-}
-
-/* A `setup` that fails is something to look into, not a reason to refuse the shell. */
-static int prepare_anyhow(const WorkspaceSpec *spec, json_t *project, Workspace **ret_workspace, Error *err) {
-    Error first = {0};
-
-    int r = workspace_prepare_cold(spec, ret_workspace, &first);
-    if (r >= 0 || r == -EINTR || json_object_del(project, "setup") < 0) {
-        *err = first;
-        return r;
-    }
-    r = workspace_prepare_cold(spec, ret_workspace, err);
-    if (r >= 0)
-        report_note("going on without `setup`: %s", first.message);
-    return r;
 }
 
 static int patch_put(Fork *fork, const json_t *spec, Error *err) {
@@ -163,39 +151,17 @@ static int sandbox_publish(const Workspace *workspace, const json_t *spec, Error
 }
 
 int job_shell(const json_t *spec, json_t *result, Error *err) {
-    const char *state = json_get_label(spec, "state"), *branch = json_get_label(spec, "branch");
-    const char *directory = json_get_text(spec, "checkout");
-    SCOPED(memory_release) char *export = xformat("%s/exports/%s", state, json_get_label(spec, "export"));
-    SCOPED(json_release) json_t *project = json_deep_copy(json_object_get(spec, "project"));
+    const char *state = json_get_label(spec, "state");
     SCOPED(scratch_release) Scratch scratch = {0};
-    SCOPED(checkout_release) Checkout checkout = {0};
-    SCOPED(repo_release) Repo *repo = NULL;
-    SCOPED(workspace_release) Workspace *workspace = NULL;
-    Error closed = {0};
-    ObjectId tip;
+    SCOPED(import_release) Import import = {0};
 
     int r = interrupt_watch(state, err);
     if (r < 0 || (r = scratch_create(state, &scratch, err)) < 0)
         return r;
     SCOPED(memory_release) char *copy = xformat("%s/copy.git", scratch.path);
-    r = repo_open(copy, &repo, err);
-    if (r < 0 || (r = mirror_fetch(repo, export, branch, &tip, err)) < 0)
-        return r;
-    if (directory && checkout_open(directory, &checkout, &closed) < 0) {
-        report_note("going on without the checkout's ignored files: %s", closed.message);
-        directory = NULL;
-    }
-
-    /* A commit is trusted only on a branch that holds it. */
-    WorkspaceSpec place = {.state = state,
-                           .repo = repo,
-                           .commit = job_commit_id(spec, "commit"),
-                           .ref = json_get_bool(spec, "trusted") ? branch : NULL,
-                           .project = project,
-                           .checkout = directory ? &checkout : NULL};
-    r = prepare_anyhow(&place, project, &workspace, err);
+    r = import_prepare(spec, copy, &import, err);
     if (r < 0)
         return r;
-    json_object_set_new(result, "prefix_bytes", json_bytes(workspace->prefix, strlen(workspace->prefix)));
-    return sandbox_publish(workspace, spec, err);
+    json_object_set_new(result, "prefix_bytes", json_bytes(import.workspace->prefix, strlen(import.workspace->prefix)));
+    return sandbox_publish(import.workspace, spec, err);
 }

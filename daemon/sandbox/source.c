@@ -18,6 +18,18 @@ char *source_path(const json_t *source, const char *key) {
     return buffer_take(&path);
 }
 
+bool source_is_within(const char *folder, const json_t *folders) {
+    SCOPED(memory_release) char *real = realpath(folder, NULL);
+
+    FOR_EACH_ITEM (each, real ? folders : NULL) {
+        SCOPED(memory_release) char *top = realpath(json_string_value(each) ?: "", NULL);
+        const char *rest = top ? text_after(real, top) : NULL;
+        if (rest && (!*rest || *rest == '/' || text_equal(top, "/")))
+            return true;
+    }
+    return false;
+}
+
 int source_label_set(SandboxClient *client, const char *name, const char *key, json_t *value, Error *err) {
     SCOPED(json_release) json_t *labels = json_pack("{s:o}", key, value), *sandbox = NULL;
 

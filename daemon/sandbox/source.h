@@ -3,7 +3,8 @@
  * are neither locked nor named, so no crash or expiry leaves one for long.
  *
  * The label is "source": {"directory" and "directory_bytes" (the checkout's top), "prefix_bytes", "repository_bytes",
- * "commit" (the snapshot), "head" (the checkout's at that time, or null)}. */
+ * "commit" (the snapshot), "head" (the checkout's at that time, or null)}.
+ * The top is "" for a source that darnd exported. */
 #pragma once
 
 #include "sandbox/client.h"
@@ -12,6 +13,9 @@
 const json_t *source_of(const json_t *sandbox);
 /* One of the label's paths. The caller frees it. */
 char *source_path(const json_t *source, const char *key);
+
+/* Whether the folder is one of 'folders', an array, or below one, once links are resolved. */
+bool source_is_within(const char *folder, const json_t *folders);
 
 /* Sets one of a sandbox's labels, and takes the reference to 'value'. */
 int source_label_set(SandboxClient *client, const char *name, const char *key, json_t *value, Error *err);

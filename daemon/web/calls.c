@@ -200,6 +200,7 @@ static const struct CallRow {
     {"logs", ROLE_VIEWER, .on_incident = call_logs},
     {"patch", ROLE_VIEWER, .on_incident = call_patch},
     {"export", ROLE_SUBMITTER, .on_incident = call_export},
+    {"export-project", ROLE_SUBMITTER, SCOPE_NAMED, .plain = call_export_project},
     {"unexport", ROLE_VIEWER, SCOPE_OWN, .plain = call_unexport},
     {"submit", ROLE_SUBMITTER, SCOPE_OWN, .in_transaction = call_submit},
     {"profiles", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_profile_list},

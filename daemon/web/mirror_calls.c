@@ -96,6 +96,26 @@ int call_export(Call *call, Turn *turn, Error *err) {
                         err);
 }
 
+int call_export_project(Call *call, Error *err) {
+    const char *name = json_get_label(call->request, "project");
+
+    int r = call_project_require(call, name, err);
+    if (r < 0)
+        return r;
+    const json_t *project = engine_project(call->engine, name);
+    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "export", project);
+    json_object_set(spec, "ref", json_object_get(project, "ref"));
+    db_begin(call->engine->db);
+    call_audit_record(call, "shell", name, json_get_text(project, "ref"));
+    r = db_commit(call->engine->db, err);
+    if (r < 0)
+        return r;
+    call->result = json_pack("{s:b}", "trusted", true);
+    call->resume = await_job;
+    return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
+                        err);
+}
+
 int call_unexport(Call *call, Error *err) {
     const char *name = json_get_label(call->request, "export");
     SCOPED(fd_release) int fd = job_exports_open(call->engine->state);

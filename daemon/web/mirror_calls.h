@@ -8,4 +8,6 @@ int call_patch(Call *call, Turn *turn, Error *err);
 
 /* The incident's failing state, as the spec of job_shell(). Its folder stays until call_unexport(), or a sweep. */
 int call_export(Call *call, Turn *turn, Error *err);
+/* The same for the tip of a project's branch. */
+int call_export_project(Call *call, Error *err);
 int call_unexport(Call *call, Error *err);

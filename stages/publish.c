@@ -6,6 +6,7 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "git/mirror.h"
 #include "git/push.h"
 #include "stages/origin.h"
 #include "stages/report.h"
@@ -57,10 +58,7 @@ void publication_announce(const Publication *publication, const char *key, json_
 }
 
 int publication_pin(const Publication *publication, const ObjectId *commit, Error *err) {
-    const StageRun *run = publication->run;
-    SCOPED(memory_release)
-    char *pin = xformat("refs/darn/candidates/%" PRId64 "/%s", json_get_int(run->incident, "id"), commit->hex);
-    return repo_pin(run->repo, pin, commit, err);
+    return mirror_keep(publication->run->repo, json_get_int(publication->run->incident, "id"), commit, err);
 }
 
 char *publication_subject(const StageRun *run) {

@@ -3,6 +3,7 @@
  * appear whole or not at all. */
 #include "git/mirror.h"
 
+#include <inttypes.h>
 #include <sys/file.h>
 
 #include "base/fs.h"
@@ -166,4 +167,9 @@ int mirror_collect(const char *mirror, Error *err) {
                    .words = WORDS("-c", "gc.auto=1000", "-c", "gc.autoDetach=false", "-c", "gc.packRefs=false", "gc",
                                   "--auto", "--quiet", "--cruft", "--prune=1.week.ago")},
         NULL, err);
+}
+
+int mirror_keep(Repo *repo, int64_t incident, const ObjectId *commit, Error *err) {
+    SCOPED(memory_release) char *ref = xformat(MIRROR_KEPT_PREFIX "%" PRId64 "/%s", incident, commit->hex);
+    return repo_pin(repo, ref, commit, err);
 }

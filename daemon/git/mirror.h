@@ -20,3 +20,8 @@ int mirror_require(Repo *repo, const char *remote, const ObjectId *commit, Error
 /* Removes unpinned objects, if there are many. They get a week's grace, which covers those that a running job has
  * written and not pinned. 'mirror' is a mirror_path(). */
 int mirror_collect(const char *mirror, Error *err);
+
+/* The refs below this are INCIDENT/COMMIT. */
+#define MIRROR_KEPT_PREFIX "refs/darn/candidates/"
+/* Keeps the commit for as long as the incident. */
+int mirror_keep(Repo *repo, int64_t incident, const ObjectId *commit, Error *err);

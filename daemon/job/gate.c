@@ -61,11 +61,7 @@ static int candidate_move(const WorkspaceSpec *spec, const json_t *subject, Patc
         r = patch_rebase(spec->repo, &old, &spec->commit, ret_patch, err);
     if (r >= 0)
         r = patch_commit(spec->repo, &spec->commit, ret_patch, fix.subject, ret_head, err);
-    if (r < 0)
-        return r;
-    SCOPED(memory_release)
-    char *pin = xformat("refs/darn/candidates/%" PRId64 "/%s", json_get_int(subject, "id"), ret_head->hex);
-    return repo_pin(spec->repo, pin, ret_head, err);
+    return r < 0 ? r : mirror_keep(spec->repo, json_get_int(subject, "id"), ret_head, err);
 }
 
 /* 'tested' is what stands for the tip in 'spec': itself, or its merge with the pull's base. */

@@ -64,7 +64,7 @@ static int exports_sweep(const char *state, Error *err) {
 }
 
 static bool pin_has_expired(const json_t *spec, const Keep *incidents, const char *ref) {
-    const char *incident = text_after(ref, "refs/darn/candidates/");
+    const char *incident = text_after(ref, MIRROR_KEPT_PREFIX);
     const char *commit = text_after(ref, "refs/darn/snapshots/") ?: text_after(ref, "refs/darn/commits/");
 
     return incident ? has_expired(incidents, incident)

@@ -1,5 +1,4 @@
 /* Jobs that read the mirror and keep it current. */
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "base/quantity.h"
@@ -119,10 +118,8 @@ static void commit_keep(Repo *repo, const json_t *spec, json_t *result) {
 
     if (repo_commit(repo, place.commit.hex, &info, &(Error){0}) < 0)
         return;
-    SCOPED(memory_release)
-    char *pin = xformat("refs/darn/candidates/%" PRId64 "/%s", json_get_int(spec, "incident"), info.id.hex);
     if (!text_equal(json_get_text(result, "outcome"), "green"))
-        (void) repo_pin(repo, pin, &info.id, &(Error){0});
+        (void) mirror_keep(repo, json_get_int(spec, "incident"), &info.id, &(Error){0});
     json_set_text(result, "origin", names[json_get_text(spec, "checkout") ? ORIGIN_TRUSTED : origin_of(&place)]);
 }
 

@@ -1,13 +1,13 @@
 """Services: started with readiness checks, copied by forks, and run on the code under test."""
 
-import os
-import signal
-from pathlib import Path
+import functools
+import shutil
 
 import pytest
 import yaml
 from fixing import fix
-from harness import needs, needs_root, postgres, wait_until
+from harness import DARN, DARND, SANDBOXD, leaks, needs, needs_root, postgres, unavailable, wait_until
+from harness.services import SandboxService
 from repairing import Repairs, system_path  # noqa: F401
 
 pytestmark = needs_root
@@ -25,6 +25,7 @@ print $_ $line and close $_ while $_ = $port->accept;
 """
 ASK = "bash -c 'cat </dev/tcp/127.0.0.1/8080'"
 WEB = {"name": "web", "run": "./server", "ready": 8080}
+COUNTS = "/var/lib/darn-services/count"
 # Always writes a before b, so a copy from one moment has a equal to b, or ahead by one.
 COUNTER = """perl -e 'chdir $ENV{DARN_DATA}; system "seq 300 | split -l1 - ab";
 while (++$n) { for (qw(a b)) { symlink $n, "new"; rename "new", $_ } }'"""
@@ -105,27 +106,55 @@ def test_a_service_that_does_not_come_up_is_named_with_its_log(darn, sandboxd, m
         assert ".darn.yaml:" in error and words in error
 
 
-def assert_forks_are_of_one_moment(darn, *options, **keys):
-    darn("sandbox", "create", "dev", "--service", f"count={COUNTER}", *options, **keys)
-    sh(darn, "dev", "until test -L /var/lib/darn-services/count/b; do sleep 0.01; done", **keys)
-    seen = []
-    for name in "one", "two":
-        darn("sandbox", "fork", "dev", name, "--no-services", **keys)
-        script = "cd /var/lib/darn-services/count; readlink a b"
-        a, b = map(int, sh(darn, name, script, "--no-services", **keys).stdout.split())
-        assert a - b in (0, 1)
-        seen.append(a)
-    assert seen[0] < seen[1]
-
-
-@pytest.mark.parametrize("runtime", ["crun", pytest.param("runsc", marks=needs("runsc"))])
-def test_a_copy_is_of_one_moment(darn, sandboxd, state, runtime):
-    sandboxd.stop()
-    (state / "pool/image").unlink(missing_ok=True)
+@pytest.fixture
+def copying(scratch, state):
+    """A service whose forks are copies, which take long enough for a writer to get in the way."""
+    (state / "pool").mkdir(0o700)
     (state / "pool/copy").touch()
-    sandboxd.start()
-    assert "forks are copies" in sandboxd.log
-    assert_forks_are_of_one_moment(darn, "--runtime", runtime)
+    service = SandboxService(scratch)
+    yield service
+    service.close()
+
+
+@pytest.mark.parametrize("host", ["crun", pytest.param("runsc", marks=[needs("runsc"), pytest.mark.heavy]), "rootless"])
+def test_a_copy_is_of_one_moment(darn, copying, scratch, state, host):
+    user = {}
+    if host == "rootless":
+        user = {"user": "nobody", "group": "nogroup", "extra_groups": []}
+        programs = [shutil.copy(program, scratch) for program in (DARN, DARND, SANDBOXD)]
+        for path in state, state / "pool", state / "pool/copy", scratch / "home":
+            shutil.chown(path, "nobody")
+        copying.argv, copying.env = (programs[2], *copying.argv[1:]), {"PATH": "/usr/bin:/bin"}
+        darn = functools.partial(darn, executable=programs[0], env=copying.env, **user)
+    copying.start(**user)
+    runtime = "runsc" if host == "runsc" else "crun"
+    darn("sandbox", "create", "dev", "--service", f"count={COUNTER}", "--runtime", runtime)
+    last = 0
+    for name in "one", "two":
+        sh(darn, "dev", f"until [ 0$(readlink {COUNTS}/b) -gt {last + 1} ]; do sleep 0.01; done")
+        darn("sandbox", "fork", "dev", name, "--no-services")
+        a, last = map(int, sh(darn, name, f"cd {COUNTS}; readlink a b", "--no-services").stdout.split())
+        assert a - last in (0, 1)
+
+
+def test_paused_processes_die_with_the_sandbox_service(darn, copying, worker_cgroups):
+    def caught():
+        if darn.started and darn.started[-1].poll() is None:
+            return any("frozen 1" in leaks.read(group / "cgroup.events") for group in worker_cgroups.groups())
+        darn.start("sandbox", "snapshot", "dev", len(darn.started))
+
+    if not any((folder / "cgroup.freeze").exists() for folder in worker_cgroups.folders):
+        unavailable("needs a cgroup of version 2")
+    before = worker_cgroups.processes()
+    copying.start()
+    darn("sandbox", "create", "dev", "--service", "idle=sleep 999")
+    sh(darn, "dev", "seq 5000 | split -l1 -a4")
+    wait_until(caught, "a pause")
+    copying.kill()
+    darn.started[-1].wait()
+    wait_until(lambda: worker_cgroups.processes() <= before, "the paused processes to end")
+    copying.start()
+    assert sh(darn, "dev", "pgrep -c sleep").stdout == "1\n"
 
 
 def test_a_candidate_is_verified_against_its_own_server(darn, sandboxd, make_project):

@@ -105,7 +105,7 @@ static const char *obstacle_of(const json_t *file, const char *name, const json_
     if (ci_names_other_system(tags) || ci_names_other_system(name))
         return "runs on Windows or macOS";
     if (json_array_size(setting_of(file, job, "services")) > 0)
-        return "needs `services:`";
+        return "needs `services:` from images; write them as darn's own `services:`";
     if (!text_equal(when, "on_success") && !text_equal(when, "always"))
         return "does not run by itself when all goes well";
     return text_equal(json_get_text(job, "allow_failure"), "true") ? "may fail in CI" : NULL;

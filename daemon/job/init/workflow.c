@@ -144,7 +144,7 @@ static const char *obstacle_of(const Job *job) {
     if (!json_object_get(job->scope, "matrix") || ci_names_other_system(runner))
         return "runs on Windows or macOS";
     if (json_object_get(definition, "services"))
-        return "needs `services:`";
+        return "needs `services:` from images; write them as darn's own `services:`";
     if (uses_secrets(json_object_get(definition, "env")))
         return "gives a secret to every step";
     if (expression_truth(job->scope, json_get_text(definition, "if") ?: "true") == TRUTH_NO)

@@ -1,11 +1,13 @@
-"""The PostgreSQL of docs/services.md, and the proof that its forks are independent. Tests and the benchmark share them."""
+"""The PostgreSQL of docs/services.md, and the proof that its forks are independent, for tests and the benchmark."""
 
 import re
 from pathlib import Path
 
 from .programs import REPOSITORY
 
-BIN = Path("/usr/lib/postgresql/15/bin")
+DOCUMENTED = Path("/usr/lib/postgresql/15/bin")
+# Later releases of Debian have another version.
+BIN = DOCUMENTED if DOCUMENTED.exists() else max(Path("/usr/lib/postgresql").glob("*/bin"), default=DOCUMENTED)
 PSQL = [BIN / "psql", "-qAt", "-h", "localhost", "-U", "postgres", "-v", "ON_ERROR_STOP=1", "-c"]
 RECIPE = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/services.md").read_text(), re.S)[1]
 FORKS = 10
@@ -19,7 +21,7 @@ def project_files(rows):
     seed = f"""CREATE TABLE orders (id int PRIMARY KEY, total int, note text);
 INSERT INTO orders SELECT n, 1, repeat(md5(n::text), 30) FROM generate_series(1, {rows}) n;
 """
-    return {".darn.yaml": RECIPE, "db/seed.sql": seed}
+    return {".darn.yaml": RECIPE.replace(str(DOCUMENTED), str(BIN)), "db/seed.sql": seed}
 
 
 def query(darn, sandbox, sql):

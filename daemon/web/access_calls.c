@@ -80,7 +80,7 @@ int call_login_link(Call *call, Error *err) {
 
     if (!call->peer)
         return error_set(err, CALL_FORBIDDEN, "only a local caller can make a log-in link");
-    SCOPED(memory_release) char *secret = link_open(call->engine->db, call->peer, expires);
+    SCOPED(memory_release) char *secret = link_create(call->engine->db, call->peer, expires);
     SCOPED(memory_release) char *base = console_url(call->engine->config);
     call_audit_record(call, "login-link", NULL, NULL);
     call->result = json_pack("{s:o, s:s, s:s, s:O}", "url", json_sprintf("%s/login#%s", base, secret), "expires",

@@ -107,7 +107,7 @@ static char *session_store(Db *db, bool is_link, int64_t token, const json_t *pe
     return secret;
 }
 
-char *link_open(Db *db, const json_t *peer, uint64_t expires) {
+char *link_create(Db *db, const json_t *peer, uint64_t expires) {
     return session_store(db, true, 0, peer, expires);
 }
 

@@ -21,6 +21,6 @@ json_t *holder_of_session(Db *db, const json_t *config, const Hash *hash);
 json_t *holder_of_link(Db *db, const json_t *config, const Hash *hash);
 
 /* Each returns the new secret, which the caller frees. A session ends no later than its holder's token. */
-char *link_open(Db *db, const json_t *peer, uint64_t expires);
+char *link_create(Db *db, const json_t *peer, uint64_t expires);
 char *session_open(Db *db, const json_t *holder, uint64_t expires);
 void session_close(Db *db, const Hash *hash);

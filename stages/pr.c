@@ -11,6 +11,7 @@
 #include "forge/redact.h"
 #include "git/push.h"
 #include "stages/confirm.h"
+#include "stages/submitted.h"
 
 #define BLOCK_ROOM (5 * KIB)
 
@@ -52,10 +53,14 @@ static char *body_write(const StageRun *run) {
     Buffer body = {0};
 
     redact_collect(run->project, &secrets);
-    buffer_printf(&body,
-                  "A check fails at %s. darn reproduced the failure, the fixer `%s` made this change, and darn "
-                  "verified it in a fresh sandbox.\n\n",
-                  json_get_label(run->incident, "sha"), json_get_label(run->incident, "fixer"));
+    if (text_equal(json_get_text(run->incident, "source"), SUBMITTED_SOURCE))
+        buffer_printf(&body, "This change was submitted as `%s`, and darn verified it in a fresh sandbox.\n",
+                      json_get_label(run->incident, "fixer"));
+    else
+        buffer_printf(&body,
+                      "A check fails at %s. darn reproduced the failure, the fixer `%s` made this change, and darn "
+                      "verified it in a fresh sandbox.\n\n",
+                      json_get_label(run->incident, "sha"), json_get_label(run->incident, "fixer"));
     if (issue)
         buffer_printf(&body, "It was asked for in #%" PRId64 ".\n\n", issue);
     block_add(&body, &secrets, "The failure:", json_get_label(json_object_get(run->background, "failure"), "excerpt"));

@@ -29,6 +29,7 @@
     MODULE(X, overview)                                                                                                \
     MODULE(X, queue)                                                                                                   \
     MODULE(X, sandboxes)                                                                                               \
+    MODULE(X, submissions)                                                                                             \
     MODULE(X, targets)                                                                                                 \
     MODULE(X, transcript)                                                                                              \
     MODULE(X, widgets)

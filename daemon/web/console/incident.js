@@ -9,6 +9,7 @@ import { h } from "./dom.js";
 import { checksPanel, failurePanel, forgeLinks } from "./evidence.js";
 import { bytes, count, dated, duration, money, sentence, short } from "./format.js";
 import { logPanel } from "./logs.js";
+import { isChange, submissionsPanel } from "./submissions.js";
 import {
   badge,
   brakes,
@@ -163,7 +164,7 @@ export async function incidentView(route) {
   /** @type {[Details, Checks]} */
   const [incident, checks] = await Promise.all([get(path), get(`${path}/checks`)]);
   const { candidates } = incident;
-  const hasEvidence = Boolean(incident.excerpt) || !isUnderRepair(incident);
+  const hasEvidence = Boolean(incident.excerpt) || !(isUnderRepair(incident) || isChange(incident));
   const shown =
     candidates.find(({ fixer }) => fixer === route.query.get("candidate")) ??
     currentCandidate(incident) ??
@@ -178,7 +179,7 @@ export async function incidentView(route) {
         {},
         h("h1", {}, muted(`#${incident.id} `), place(incident), " ", badge(incident.state)),
         facts(
-          ["Failed ", when(incident.created), " at ", digest(incident.sha)],
+          [isChange(incident) ? "Submitted " : "Failed ", when(incident.created), " at ", digest(incident.sha)],
           `Source: ${incident.source}`,
           ...forgeLinks(incident),
           incident.parent && ["Follows darn's commit in ", incidentLink(incident.parent)],
@@ -198,6 +199,7 @@ export async function incidentView(route) {
         "div.stack",
         {},
         hasEvidence && failurePanel(incident),
+        submissionsPanel(incident),
         shown?.patch && patchPanel(incident, shown),
         candidates.length > 0 && [racePanel(candidates), candidatesPanel(route, candidates, shown)],
         logPanel(route, incident),

@@ -6,6 +6,7 @@ import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { culpritLine, excerpt, forgeLinks } from "./evidence.js";
 import { count, sentence } from "./format.js";
+import { isChange, submissionFacts } from "./submissions.js";
 import {
   badge,
   brakes,
@@ -82,6 +83,7 @@ const effect = (incident) =>
 /** @param {Details} incident */
 function fullCard(incident) {
   const fix = currentCandidate(incident);
+  const submission = incident.submissions.find(({ candidate }) => candidate === fix?.fixer);
   const agreeing = incident.candidates.filter((other) => other !== fix && other.digest === fix?.digest).length;
   return card(
     incident,
@@ -91,7 +93,7 @@ function fullCard(incident) {
       h(
         "div.stack",
         {},
-        h("h4", {}, "What broke"),
+        h("h4", {}, isChange(incident) ? "A submitted change" : "What broke"),
         facts(
           incident.failed_check &&
             (incident.failed_check === "check"
@@ -99,7 +101,9 @@ function fullCard(incident) {
               : ["The check ", code(incident.failed_check), " failed"]),
           incident.failed_tests.length > 0 && count(incident.failed_tests.length, "test"),
         ),
-        excerpt(incident.excerpt, 6),
+        isChange(incident) && !incident.excerpt
+          ? h("p.muted", {}, "The check passes without it too.")
+          : excerpt(incident.excerpt, 6),
         culpritLine(incident),
       ),
       fix &&
@@ -113,6 +117,7 @@ function fullCard(incident) {
             digest(fix.digest),
             agreeing > 0 && `${count(agreeing + 1, "fixer")} agree`,
           ),
+          submission && submissionFacts(submission),
           diff(fix, 10),
         ),
     ),

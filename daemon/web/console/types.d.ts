@@ -103,7 +103,17 @@ interface Candidate {
   patch: string;
 }
 
+interface Submission {
+  candidate: string;
+  profile: string | null;
+  person: string;
+  title: string;
+  verdict: string | null;
+  reason: string;
+}
+
 interface Details extends Queued {
+  submissions: Submission[];
   candidates: Candidate[];
   excerpt: string | null;
   failed_check: string | null;

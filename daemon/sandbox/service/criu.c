@@ -65,8 +65,8 @@ int criu_check(const char *program, const Runtime *runtime, Error *err) {
 
 /* CRIU reports these as errors and carries on, or they only say that it gave up. */
 static bool is_noise(const char *cause) {
-    static const char *const marks[] = {"RLIMIT_NOFILE for self", "tables-", "/cr-tmpfs.",
-                                        "exited, status=", "ing FAILED"};
+    static const char *const marks[] = {"RLIMIT_NOFILE for self", "tables-",         "/cr-tmpfs.",
+                                        "cgroupd: recv",          "exited, status=", "ing FAILED"};
     for (size_t i = 0; i < COUNT_OF(marks); i++)
         if (strstr(cause, marks[i]))
             return true;

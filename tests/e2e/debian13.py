@@ -7,7 +7,7 @@ from harness import BUILD, REPOSITORY, needs
 from harness.roots import copy_minimal, kept, share_mirror
 
 # Between them, these use each library and each program of the system that darn depends on.
-FILES = "demo fix incidents isolation promotion push sandbox_cli sandbox_service storage webhook".split()
+FILES = "demo fix incidents isolation live promotion push sandbox_cli sandbox_service services storage webhook".split()
 
 # The kernel refuses user namespaces to a process in a chroot, so the root is pivoted to. Every mount and process ends
 # with the namespaces. /tmp is a tmpfs, as Debian 13 has it on a machine with 2 GiB of memory.

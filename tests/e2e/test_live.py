@@ -286,7 +286,7 @@ def test_postgresql_goes_on_in_a_fork_and_after_a_wake_without_a_restart(box, da
     twin = box.json("fork", "db", "twin", "--live")
     assert [service["state"] for service in twin["services"]] == ["running"]
     postgres.query(darn, "twin", "DELETE FROM orders WHERE id > 10")
-    box("hibernate", "twin")
+    assert [service["state"] for service in box.json("hibernate", "twin")["services"]] == ["hibernated"]
     for name, rows in [("twin", 10), ("db", 100)]:
         state = postgres.query(darn, name, "SELECT count(*), pg_postmaster_start_time() FROM orders")
         assert state == f"{rows}|{started}"

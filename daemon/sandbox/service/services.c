@@ -110,11 +110,13 @@ json_t *services_describe(const Sandbox *sandbox) {
 
     FOR_EACH_ITEM (service, json_object_get(sandbox->policy, "services")) {
         SCOPED(buffer_release) Buffer text = {0};
-        if (begun)
+        if (begun || sandbox->images)
             log_file_read(sandbox->volume, json_get_label(service, "name"), ".state", KIB, &text);
         const char *state = buffer_text(&text), *reason = text_after(state, "failed ");
         if (!text_equal(state, "starting") && !text_equal(state, "running"))
             state = reason ? "failed" : "stopped";
+        else if (sandbox->images)
+            state = "hibernated";
         json_array_append_new(list, json_pack("{ss ss so*}", "name", json_get_label(service, "name"), "state", state,
                                               "reason", reason ? json_text(reason) : NULL));
     }

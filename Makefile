@@ -39,6 +39,7 @@ $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
 $(BUILD)/obj/daemon/cli/manual.o: config/darn.schema.json
+$(BUILD)/obj/daemon/cli/mcp/catalog.o: daemon/cli/mcp/tools.json
 $(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
 
 $(BUILD)/libclient.a: $(call objects,$(CLIENT_DIRS))
@@ -47,7 +48,7 @@ $(BUILD)/%.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/darn: $(call objects,daemon/cli) $(BUILD)/libclient.a
+$(BUILD)/darn: $(call objects,daemon/cli daemon/cli/mcp) $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(CLI_LIBS)
 
 $(BUILD)/darn-sandboxd: $(call objects,daemon/sandbox/service) $(BUILD)/libclient.a

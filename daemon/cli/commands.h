@@ -30,6 +30,7 @@ extern const Command command_check_config;
 extern const Command command_fix;
 extern const Command command_try;
 extern const Command command_sandbox;
+extern const Command command_mcp;
 extern const Command command_doctor;
 extern const Command command_init;
 extern const Command command_completion;

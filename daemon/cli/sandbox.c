@@ -22,6 +22,12 @@ int sandbox_name_check(const char *what, const char *name, Error *err) {
                      name, what);
 }
 
+int sandbox_new_tag_check(const char *tag, Error *err) {
+    if (text_equal(tag, SANDBOX_SOURCE_TAG))
+        return error_set(err, -EINVAL, "the tag '" SANDBOX_SOURCE_TAG "' is kept for a sandbox as it was created");
+    return sandbox_name_check("snapshot", tag, err);
+}
+
 static int sandbox_find(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err) {
     int r = sandbox_describe(client, name, ret_sandbox, err);
     if (r == -ENOENT)
@@ -42,6 +48,13 @@ int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t 
     json_t *traffic =
         json_pack("{s:O, s:I}", "of", json_object_get(sandbox, "created_usec"), "bytes", (json_int_t) bytes);
     return source_label_set(client, json_get_label(sandbox, "name"), "traffic", traffic, err);
+}
+
+int sandbox_return(SandboxClient *client, const json_t *sandbox, const char *tag, Error *err) {
+    int r = sandbox_rollback(client, json_get_label(sandbox, "name"), tag, err);
+    if (r >= 0 && sandbox_traffic(sandbox) > 0)
+        (void) sandbox_traffic_store(client, sandbox, sandbox_traffic(sandbox), &(Error){0});
+    return r;
 }
 
 /* Prints the sandbox for --json, and otherwise the line. */
@@ -196,9 +209,7 @@ static int snapshot(const Invocation *call, Error *err) {
     bool removes = invocation_has(call, "delete");
     SCOPED(memory_release) char *line = xformat("%s the snapshot %s of %s.", removes ? "Deleted" : "Took", tag, name);
 
-    int r = sandbox_name_check("snapshot", tag, err);
-    if (r >= 0 && text_equal(tag, SANDBOX_SOURCE_TAG))
-        return error_set(err, -EINVAL, "the tag '" SANDBOX_SOURCE_TAG "' is kept for a sandbox as it was created");
+    int r = sandbox_new_tag_check(tag, err);
     if (r >= 0)
         r = sandbox_operand_open(call, &client, &sandbox, err);
     if (r >= 0)
@@ -216,9 +227,7 @@ static int rollback(const Invocation *call, Error *err) {
     if (r >= 0)
         r = sandbox_operand_open(call, &client, &sandbox, err);
     if (r >= 0)
-        r = refusal(sandbox_rollback(client, name, tag, err));
-    if (r >= 0 && sandbox_traffic(sandbox) > 0)
-        (void) sandbox_traffic_store(client, sandbox, sandbox_traffic(sandbox), &(Error){0});
+        r = refusal(sandbox_return(client, sandbox, tag, err));
     return r < 0 ? r : conclude(call, client, name, line, err);
 }
 
@@ -364,6 +373,6 @@ const Command command_sandbox = {
                 "darn sandbox apply dev",
     .commands = (const Command *const[]){&command_create, &command_sandbox_exec, &command_fork, &command_hibernate,
                                          &command_snapshot, &command_sandbox_rollback, &command_sandbox_diff,
-                                         &command_sandbox_apply, &command_sandbox_services, &command_remove,
-                                         &command_sandbox_list, NULL},
+                                         &command_sandbox_apply, &command_sandbox_submit, &command_sandbox_services,
+                                         &command_remove, &command_sandbox_list, NULL},
 };

@@ -14,6 +14,8 @@ extern const Command command_sandbox_services;
 
 /* -EINVAL unless it can name a sandbox or a tag; 'what' says which. */
 int sandbox_name_check(const char *what, const char *name, Error *err);
+/* The same for a snapshot that is to be taken or deleted, which may not be the source's. */
+int sandbox_new_tag_check(const char *tag, Error *err);
 
 /* Connects, and describes the sandbox that the first operand names. The caller owns both, also after a failure. */
 int sandbox_operand_open(const Invocation *call, SandboxClient **ret_client, json_t **ret_sandbox, Error *err);
@@ -44,3 +46,5 @@ int sandbox_visit_check(const Invocation *call, Error *err);
 
 /* Sets what sandbox_traffic() reads. */
 int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t bytes, Error *err);
+/* sandbox_rollback(), after which the count of its traffic still stands. */
+int sandbox_return(SandboxClient *client, const json_t *sandbox, const char *tag, Error *err);

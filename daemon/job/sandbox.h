@@ -5,7 +5,9 @@
 #include "git/patch.h"
 #include "stages/guard.h"
 
-/* Spec: {"name", "directory"?: json_bytes, "ttl"?, OPTIONS}. The name appears only once the sandbox is whole.
+/* Spec: {"name", "directory"?: json_bytes, "ttl"?, "labels"?, OPTIONS}, or in place of "directory" the keys that
+ * import_prepare() reads. With "within", an array of folders, the whole checkout must lie in one of them. The name
+ * appears only once the sandbox is whole.
  * Result: sandbox_describe()'s. */
 int job_sandbox_create(const json_t *spec, json_t *result, Error *err);
 

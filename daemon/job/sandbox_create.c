@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "git/survey.h"
 #include "git/view.h"
+#include "job/import.h"
 #include "job/job.h"
 #include "job/sandbox.h"
 #include "sandbox/source.h"
@@ -89,10 +90,24 @@ static json_t *path_value(const char *path) {
     return json_bytes(path, strlen(path));
 }
 
-static json_t *labels_build(const Checkout *checkout, const char *folder, const ObjectId *commit, const char *head) {
-    return json_pack("{s:{s:o, s:o, s:o, s:o, s:s, s:s?}}", "source", "directory", json_text(checkout->top),
-                     "directory_bytes", path_value(checkout->top), "prefix_bytes", path_value(checkout->prefix),
-                     "repository_bytes", path_value(folder), "commit", commit->hex, "head", head);
+static json_t *labels_build(const Creation *creation, const WorkspaceSpec *place, const char *top, const char *head) {
+    json_t *labels =
+        json_pack("{s:{s:o, s:o, s:o, s:o, s:s, s:s?}}", "source", "directory", json_text(top), "directory_bytes",
+                  path_value(top), "prefix_bytes", path_value(place->checkout ? place->checkout->prefix : ""),
+                  "repository_bytes", path_value(repo_path(place->repo)), "commit", place->commit.hex, "head", head);
+
+    json_object_update_missing(labels, json_object_get(creation->spec, "labels"));
+    return labels;
+}
+
+/* The whole checkout is copied, whichever of its folders was named. */
+static int bounds_check(const Creation *creation, const Checkout *checkout, Error *err) {
+    const json_t *folders = json_object_get(creation->spec, "within");
+
+    if (folders && !source_is_within(checkout->top, folders))
+        return error_set(err, JOB_FAILED, "it is part of the checkout '%s', which is not within the profile's folders",
+                         checkout->top);
+    return 0;
 }
 
 /* Of .darn.yaml a named sandbox takes only the services, unless options gave some. */
@@ -115,7 +130,8 @@ static int copy_create(const Creation *creation, Error *err) {
 
     report_event("stage", json_pack("{s:s}", "name", "prepare"));
     int r = checkout_open(directory, &checkout, err);
-    if (r < 0 || (r = scratch_check_state(creation->state, &checkout, err)) < 0)
+    if (r < 0 || (r = bounds_check(creation, &checkout, err)) < 0 ||
+        (r = scratch_check_state(creation->state, &checkout, err)) < 0)
         return r;
     SCOPED(memory_release) char *head = git_ask(checkout.top, WORDS("rev-parse", "--verify", "HEAD^{commit}"));
     r = source_folder_create(creation->state, &folder, &lock_fd, err);
@@ -131,7 +147,7 @@ static int copy_create(const Creation *creation, Error *err) {
                           .ref = checkout.branch,
                           .project = creation->project,
                           .checkout = &checkout};
-    SCOPED(json_release) json_t *labels = labels_build(&checkout, folder, &snapshot.id, head);
+    SCOPED(json_release) json_t *labels = labels_build(creation, &spec, checkout.top, head);
     r = workspace_prepare(&spec, &workspace, err);
     if (r >= 0)
         r = snapshot_detach(repo, &snapshot.id, err);
@@ -139,6 +155,20 @@ static int copy_create(const Creation *creation, Error *err) {
     if (r >= 0)
         r = repo_links_store(repo, &snapshot.id, err);
     return r < 0 ? r : publish(creation, workspace_base(workspace), labels, err);
+}
+
+static int import_create(const Creation *creation, Error *err) {
+    SCOPED(memory_release) char *folder = NULL;
+    SCOPED(fd_release) int lock_fd = -1;
+    SCOPED(import_release) Import import = {0};
+
+    int r = source_folder_create(creation->state, &folder, &lock_fd, err);
+    if (r < 0 || (r = import_prepare(creation->spec, folder, &import, err)) < 0)
+        return r;
+    const WorkspaceSpec *place = &import.workspace->spec;
+    SCOPED(json_release) json_t *labels = labels_build(creation, place, "", place->commit.hex);
+    r = repo_links_store(import.repo, &place->commit, err);
+    return r < 0 ? r : publish(creation, workspace_base(import.workspace), labels, err);
 }
 
 int job_sandbox_create(const json_t *spec, json_t *result, Error *err) {
@@ -154,7 +184,9 @@ int job_sandbox_create(const json_t *spec, json_t *result, Error *err) {
 
     Creation creation = {spec, state, name, client, project};
     policy_options_apply(spec, project);
-    r = json_object_get(spec, "directory") ? copy_create(&creation, err) : empty_create(&creation, err);
+    r = json_object_get(spec, "directory") ? copy_create(&creation, err)
+        : json_object_get(spec, "export")  ? import_create(&creation, err)
+                                           : empty_create(&creation, err);
     if (r >= 0)
         r = sandbox_describe(client, name, &sandbox, err);
     source_sweep(client, state);
@@ -165,6 +197,8 @@ int job_sandbox_create(const json_t *spec, json_t *result, Error *err) {
 
 static json_t *source_measure(const json_t *source) {
     SCOPED(memory_release) char *top = source_path(source, "directory_bytes");
+    if (!*top)
+        return json_pack("{s:n, s:b}", "commits_behind", "missing", false);
     SCOPED(memory_release) char *range = xformat("%s..HEAD", json_get_label(source, "head"));
     SCOPED(memory_release)
     char *count = json_get_text(source, "head") ? git_ask(top, WORDS("rev-list", "--count", range, "--")) : NULL;

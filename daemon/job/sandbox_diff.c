@@ -167,6 +167,8 @@ static int change_apply(Change *change, Strings *out_files, Error *err) {
     SCOPED(patch_release) Patch step = {0};
     ObjectId current;
 
+    if (!*change->top)
+        return error_set(err, JOB_FAILED, "the sandbox came from darnd, so it has no folder to apply to: submit it");
     int r = checkout_open(change->top, &checkout, err);
     if (r < 0)
         return r == -ENOENT ? error_add(err, JOB_FAILED, "the sandbox's source is gone") : r;

@@ -18,6 +18,9 @@ int sandbox_connect(const char *state, SandboxClient **ret_client, Error *err);
 void sandbox_disconnect(SandboxClient *client);
 DEFINE_RELEASE(sandbox_client_release, SandboxClient, sandbox_disconnect)
 
+/* The connection's socket, which stays the client's. Shutting it down for writing breaks off the call under way. */
+int sandbox_descriptor(const SandboxClient *client);
+
 /* Passes text_is_name(). Returned by value. */
 typedef struct SandboxName {
     char text[65];

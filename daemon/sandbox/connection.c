@@ -175,6 +175,10 @@ int sandbox_connect(const char *state, SandboxClient **ret_client, Error *err) {
     return error_set(err, -ECONNRESET, "the sandbox service in '%s' keeps hanging up", state);
 }
 
+int sandbox_descriptor(const SandboxClient *client) {
+    return client->wire.fd;
+}
+
 void sandbox_disconnect(SandboxClient *client) {
     if (!client)
         return;

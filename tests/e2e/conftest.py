@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import leaks, require  # noqa: E402
 from harness.forges import make_forge  # noqa: E402,F401
+from harness.mcp import connect  # noqa: E402,F401
 from harness.programs import Cli, take_sanitizer_reports  # noqa: E402
 from harness.project import Project  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402

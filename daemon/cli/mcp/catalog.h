@@ -1,0 +1,21 @@
+/* The tools: their definitions, which are data in tools.json, and the functions behind them. */
+#pragma once
+
+#include "cli/mcp/tool.h"
+
+typedef struct Tool {
+    const char *name;
+    int (*run)(ToolCall *call, Error *err);
+    bool uses_sandboxes;
+    bool spends; /* A profile whose budget is spent is refused it. */
+} Tool;
+
+/* {"instructions", "tools": as tools/list gives them}. The caller owns it. */
+json_t *catalog_load(void);
+
+/* Each gives NULL for an unknown name. */
+const Tool *catalog_tool(const char *name);
+const json_t *catalog_definition(const json_t *catalog, const char *name);
+
+/* Whether a profile's access, or NULL, permits the tool. */
+bool catalog_permits(const json_t *definition, const json_t *profile);

@@ -1,0 +1,47 @@
+/* One client's session: its messages in protocol.c, its tool calls in calls.c, and its streams in server.c. */
+#pragma once
+
+#include <poll.h>
+
+#include "base/quantity.h"
+#include "cli/mcp/catalog.h"
+
+#define MESSAGE_LIMIT (8 * MIB)
+#define RUNNING_LIMIT 16
+#define CALL_LIMIT 64 /* Those that run and those that wait. */
+
+enum { RPC_PARSE_ERROR = -32700, RPC_INVALID_REQUEST = -32600, RPC_NO_METHOD = -32601, RPC_INVALID_PARAMS = -32602 };
+
+typedef struct PendingCall PendingCall;
+
+typedef struct Session {
+    const Invocation *invocation;
+    json_t *catalog;
+    json_t *profile; /* As it was at the start, or NULL. Each call asks darnd afresh. */
+    char *attached;
+    Buffer output;         /* Whole lines that the client has yet to read. */
+    PendingCall *calls;    /* Oldest first. */
+    SandboxClient *anchor; /* Keeps a private sandbox service, and so the sandboxes' processes, between calls. */
+} Session;
+
+/* Handles one line from the client. */
+void protocol_receive(Session *session, const char *line, size_t size);
+/* 'id' may be NULL. */
+PRINTF_LIKE(4, 5) void protocol_refuse(Session *session, const json_t *id, int code, const char *format, ...);
+/* Answers a tool call with a result, or if that is NULL with the failure. */
+void protocol_answer_call(Session *session, const json_t *id, const json_t *result, const char *failure);
+void protocol_progress(Session *session, const json_t *token, int64_t step, const char *message);
+
+/* Queues a call whose arguments were checked. 'token' may be NULL. -EBUSY at the limit. */
+int calls_add(Session *session, json_t *id, json_t *token, const Tool *tool, json_t *arguments, Error *err);
+bool calls_have(const Session *session, const json_t *id);
+/* Ends that call, or with NULL all of them, without an answer. */
+void calls_cancel(Session *session, const json_t *id);
+/* Fills RUNNING_LIMIT entries with what to wait for. */
+void calls_want(const Session *session, struct pollfd *fds);
+/* Starts, reads and ends what is due. It waits for no call, and must run at least once a second while there are any. */
+void calls_advance(Session *session);
+
+/* In a new process: runs one call, and writes lines of JSON to 'report_fd': any {"progress"}, then {"result",
+ * "attach"?} or {"error"}. */
+_Noreturn void worker_run(const Session *session, const Tool *tool, const json_t *arguments, int report_fd);

@@ -1,0 +1,59 @@
+/* One call of a tool. It has a process to itself, so it blocks freely. */
+#pragma once
+
+#include "cli/command.h"
+#include "cli/sandbox_run.h"
+
+/* What a call used that no sandbox's record will show. */
+typedef struct Spending {
+    _Atomic int64_t cpu_usec, disk_bytes, peak_memory, network_bytes, commands, sandboxes;
+} Spending;
+
+typedef struct ToolCall {
+    const Invocation *invocation;
+    const json_t *arguments; /* Checked against the tool's schema, with its defaults. */
+    const char *attached;    /* May be NULL. */
+    json_t *profile;         /* As darnd has it now, or NULL. */
+    SandboxClient *client;   /* For the main thread of a tool that uses sandboxes. */
+    int report_fd;
+    _Atomic uint64_t next_report_usec;
+
+    json_t *result;     /* An object, which the tool sets on success. */
+    const char *attach; /* Set to attach that sandbox. */
+    Spending spent;
+} ToolCall;
+
+int tool_list(ToolCall *call, Error *err);
+int tool_create(ToolCall *call, Error *err);
+int tool_attach(ToolCall *call, Error *err);
+int tool_exec(ToolCall *call, Error *err);
+int tool_read(ToolCall *call, Error *err);
+int tool_write(ToolCall *call, Error *err);
+int tool_fork(ToolCall *call, Error *err);
+int tool_snapshot(ToolCall *call, Error *err);
+int tool_rollback(ToolCall *call, Error *err);
+int tool_diff(ToolCall *call, Error *err);
+int tool_try(ToolCall *call, Error *err);
+int tool_remove(ToolCall *call, Error *err);
+int tool_incidents(ToolCall *call, Error *err);
+int tool_incident(ToolCall *call, Error *err);
+int tool_submit(ToolCall *call, Error *err);
+
+/* Tells the client the last line of the text, a few times a second at most. Safe from threads. */
+void tool_progress(ToolCall *call, const char *text, size_t size);
+
+/* A call on darnd, made as the profile. Takes the reference to 'fields'. */
+int tool_ask(const ToolCall *call, const char *name, json_t *fields, json_t **ret_result, Error *err);
+
+/* Describes one of the agent's sandboxes: that of the name, else of the argument "sandbox", else the attached one. */
+int tool_sandbox(const ToolCall *call, const char *name, json_t **ret_sandbox, Error *err);
+/* Sets the result to what the agent sees of the sandbox that the service knows by that name. */
+int tool_describe(ToolCall *call, const char *full_name, Error *err);
+
+/* Runs a script in a sandbox that the service knows by that name, under the arguments "timeout" and "env", with the
+ * profile's credential routes. 'command' needs no argv. Safe from threads. */
+int tool_script_run(ToolCall *call, const char *full_name, const char *script, SandboxCommand command, SandboxRun *run,
+                    Error *err);
+
+/* What `diff` gives, for a sandbox that the service knows by that name. Safe from threads. */
+int tool_change_read(const ToolCall *call, const char *full_name, json_t **ret_change, Error *err);

@@ -15,6 +15,9 @@ listen: 127.0.0.1:7420
 # How many incidents are repaired or promoted at once.
 concurrency: 2
 
+# Without this, every repair runs on this host. See docs/workers.md.
+# workers: {url: "https://darn.example.com:7420", nomad: {address: "https://nomad.example.com:4646"}}
+
 # Who hears of fixes that wait, promotions, rollbacks and alerts. See docs/operations.md.
 # notify: {ops: {type: slack, url_file: slack.url, report: "07:30"}}
 

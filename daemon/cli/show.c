@@ -69,6 +69,12 @@ static void forge_add(Table *table, const json_t *incident) {
     table_cell(table, STYLE_YELLOW, "%s%s%s", error, next ? "; trying again at " : "", next ?: "");
 }
 
+static void worker_add(Table *table, const json_t *worker) {
+    fact_add(table, "Worker", STYLE_PLAIN, json_get_label(worker, "node"));
+    fact_add(table, "Nomad job", STYLE_PLAIN, json_get_label(worker, "job"));
+    fact_add(table, "Nomad", STYLE_YELLOW, json_get_label(worker, "trouble"));
+}
+
 static void summary_print(const json_t *incident) {
     SCOPED(table_release) Table table = {.columns = 2, .indent = 2};
     SCOPED(memory_release) char *state = describe_state(incident);
@@ -86,6 +92,7 @@ static void summary_print(const json_t *incident) {
     fact_add(&table, "Reason", STYLE_PLAIN, json_get_label(incident, "reason"));
     fact_add(&table, "Opened", STYLE_PLAIN, opened);
     forge_add(&table, incident);
+    worker_add(&table, json_object_get(incident, "worker"));
     fact_add(&table, "Fixer", STYLE_PLAIN, json_get_label(incident, "fixer"));
     fact_add(&table, "Patch", STYLE_PLAIN, json_get_label(incident, "digest"));
     fact_add(&table, "Files", STYLE_PLAIN, files);

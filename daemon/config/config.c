@@ -8,6 +8,7 @@
 #include "config/loader.h"
 #include "config/notify.h"
 #include "config/profiles.h"
+#include "config/workers.h"
 
 #define CONFIG_LIMIT MIB
 #define RECIPE_LIMIT (64 * KIB)
@@ -28,6 +29,7 @@ static const Option file_options[] = {
     {.key = "notify", .type = OPTION_SECTION},
     {.key = "projects", .type = OPTION_SECTION},
     {.key = "profiles", .type = OPTION_SECTION},
+    {.key = "workers", .type = OPTION_SECTION},
     {0},
 };
 
@@ -86,6 +88,8 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
         r = profiles_load(&loader, document.root, config);
     if (r >= 0)
         r = channels_load(&loader, document.root, config);
+    if (r >= 0)
+        r = workers_load(&loader, document.root, config);
     if (r >= 0)
         *ret_config = MOVE(config);
     return r;

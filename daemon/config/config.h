@@ -3,7 +3,7 @@
  *
  * The operator's file becomes:
  *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: PROJECT},
- *    and the keys of access.h}
+ *    and the keys of access.h and workers.h}
  * PROJECT, in the file's order:
  *   {"name", "remote" (a path is made absolute), "branch" (short), "ref" (the same in full),
  *    "poll"?: usec, "poll_check": bool, "nightly"?: "HH:MM", "watch"?: {"path", "idle": usec},

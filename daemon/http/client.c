@@ -131,6 +131,10 @@ static void request_apply(CURL *curl, const HttpRequest *request) {
         curl_easy_setopt(curl, CURLOPT_CAINFO, request->ca_file);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
     }
+    if (request->cert_file) {
+        curl_easy_setopt(curl, CURLOPT_SSLCERT, request->cert_file);
+        curl_easy_setopt(curl, CURLOPT_SSLKEY, request->key_file);
+    }
     if (request->body) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t) request->body->size);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, buffer_text(request->body));

@@ -13,13 +13,14 @@ typedef struct HttpHeader {
 typedef struct HttpRequest {
     const char *method; /* NULL is GET, or POST with a body. */
     const char *url;
-    const HttpHeader *headers; /* May be NULL. */
-    const Buffer *body;        /* May be NULL. */
-    size_t reply_limit;        /* A longer body is -EFBIG. 0 discards the body, however long. */
-    size_t tail_limit;         /* If not 0, a longer body is no error, and this much of its end is kept. */
-    uint64_t timeout_usec;     /* For all of it; 0 is a minute. */
-    const char *ca_file;       /* Trusted in place of the system's authorities. May be NULL. */
-    bool direct;               /* Ignore the environment's proxy, as is always done for loopback. */
+    const HttpHeader *headers;        /* May be NULL. */
+    const Buffer *body;               /* May be NULL. */
+    size_t reply_limit;               /* A longer body is -EFBIG. 0 discards the body, however long. */
+    size_t tail_limit;                /* If not 0, a longer body is no error, and this much of its end is kept. */
+    uint64_t timeout_usec;            /* For all of it; 0 is a minute. */
+    const char *ca_file;              /* Trusted in place of the system's authorities. May be NULL. */
+    const char *cert_file, *key_file; /* This side's certificate, in PEM. Both may be NULL. */
+    bool direct;                      /* Ignore the environment's proxy, as is always done for loopback. */
     /* Asked at least once a second. An error ends the request with that error. May be NULL. */
     int (*interrupted)(Error *err);
 } HttpRequest;

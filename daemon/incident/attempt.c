@@ -95,6 +95,8 @@ static int claim_take(const AttemptCall *call, Visit *visit, Error *err) {
         if (json_string_length(id) == sizeof(ObjectId) - 1 && json_array_size(haves) < PARCEL_HAVE_LIMIT)
             json_array_append(haves, id);
 
+    /* The earlier attempt's folder is about to be swept, so packing for it would fail. */
+    engine_cancel(call->engine, json_get_int(visit->row, "incident"));
     (void) turn_begin(call->engine, json_get_int(visit->row, "incident"), turn);
     db_run(turn->db,
            "UPDATE assignments SET state = 'claimed', attempt = ?, claim = ?, node = ?, seen = ?, haves_json = ?,"

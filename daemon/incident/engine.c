@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "incident/dispatcher.h"
 #include "incident/feed.h"
 #include "incident/housekeeping.h"
 #include "incident/metrics.h"
@@ -15,6 +16,7 @@
 #include "incident/pulls.h"
 #include "incident/pushes.h"
 #include "incident/race.h"
+#include "incident/remote.h"
 #include "incident/submissions.h"
 #include "incident/triage.h"
 #include "incident/unwind.h"
@@ -226,7 +228,7 @@ static int on_wake(sd_event_source *source, void *userdata) {
         Task *task = task_of(engine, id);
         if (task && task->is_aside && !json_get_int(row, "waits"))
             task_cancel(task);
-        if (task || (!room && json_get_int(row, "queued")))
+        if (task || (!room && !engine->dispatcher && json_get_int(row, "queued")))
             continue;
         if (turn_begin(engine, id, &turn)) {
             turn.may_start = room;
@@ -238,6 +240,8 @@ static int on_wake(sd_event_source *source, void *userdata) {
     }
     outbox_advance(engine);
     notify_advance(engine);
+    dispatcher_advance(engine);
+    remote_sweep(engine);
     engine->handlers.changed(engine->handlers.userdata);
     if (engine->stopping && !engine->tasks)
         return sd_event_exit(engine->event, EXIT_DONE);
@@ -260,6 +264,8 @@ static int background_start(Engine *engine, Error *err) {
         r = notify_start(engine, err);
     if (r >= 0)
         r = triages_start(engine, err);
+    if (r >= 0)
+        r = dispatcher_start(engine, err);
     return r < 0 ? r : feeds_start(engine, err);
 }
 
@@ -268,6 +274,7 @@ static void background_stop(Engine *engine) {
     outbox_stop(engine);
     notify_stop(engine);
     triages_stop(engine);
+    dispatcher_stop(engine);
     housekeeping_release(&engine->housekeeping);
 }
 

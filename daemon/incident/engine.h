@@ -17,6 +17,7 @@ typedef struct Triage Triage;
 typedef struct Housekeeping Housekeeping;
 typedef struct Outbox Outbox;
 typedef struct Notifier Notifier;
+typedef struct Dispatcher Dispatcher;
 
 /* One incident inside one transaction. */
 typedef struct Turn {
@@ -51,6 +52,7 @@ struct Engine {
     Housekeeping *housekeeping;
     Outbox *outbox;
     Notifier *notifier;
+    Dispatcher *dispatcher; /* NULL without workers. */
     sd_event_source *on_wake, *on_timer;
 };
 

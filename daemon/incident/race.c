@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "incident/brakes.h"
 #include "incident/candidates.h"
+#include "incident/dispatch.h"
 #include "incident/intake.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
@@ -116,22 +117,10 @@ static json_t *rejected_digests(const Turn *turn) {
     return json_incref(json_object_get(row, "digests"));
 }
 
-void race_plan(Turn *turn) {
+static void race_begin(Turn *turn) {
     Incident *incident = &turn->incident;
 
-    if (incident->now.state == INCIDENT_REPAIRING) {
-        bool hopeless = turn_keeps_crashing(turn);
-        incident_set_reason(incident, "the repair was interrupted%s", hopeless ? " again and again" : "");
-        incident_enter(turn->db, incident, hopeless ? INCIDENT_INFRA : INCIDENT_QUEUED);
-        return;
-    }
-    SCOPED(memory_release) char *brake = brakes_on_repair(turn) ?: pull_awaits(turn);
-    if (brake)
-        incident_set_reason(incident, "%s", brake);
-    if (brake || !turn->may_start)
-        return;
     brakes_spend(turn, "incidents");
-
     SCOPED(json_release)
     json_t *signals =
         db_rows(turn->db, "SELECT log FROM signals WHERE incident = ? AND log <> '' ORDER BY id", DB_INT(incident->id));
@@ -159,12 +148,40 @@ void race_plan(Turn *turn) {
                                      json_object_size(json_object_get(turn->project, "hooks")) == 0));
 }
 
+static void race_requeue(Turn *turn) {
+    bool hopeless = turn_keeps_crashing(turn);
+
+    incident_set_reason(&turn->incident, "the repair was interrupted%s", hopeless ? " again and again" : "");
+    incident_enter(turn->db, &turn->incident, hopeless ? INCIDENT_INFRA : INCIDENT_QUEUED);
+}
+
+void race_plan(Turn *turn) {
+    if (turn->incident.now.state == INCIDENT_REPAIRING) {
+        if (!dispatch_follow(turn, race_done))
+            race_requeue(turn);
+        return;
+    }
+    SCOPED(memory_release) char *brake = brakes_on_repair(turn) ?: pull_awaits(turn);
+    if (brake) {
+        incident_set_reason(&turn->incident, "%s", brake);
+        dispatch_withdraw(turn, brake);
+    } else if (!dispatch_applies(turn)) {
+        dispatch_withdraw(turn, "the repair runs on this host");
+        if (turn->may_start)
+            race_begin(turn);
+    } else if (dispatch_plan(turn)) {
+        race_begin(turn);
+        dispatch_begin(turn);
+    }
+}
+
 void race_restart(Db *db, Incident *incident) {
     IncidentProgress *now = &incident->now;
 
     db_run(db, "UPDATE steps SET state = 'left' WHERE incident = ? AND state = 'stuck'", DB_INT(incident->id));
     db_run(db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
     db_run(db, "UPDATE incidents SET judging = 0 WHERE id = ?", DB_INT(incident->id));
+    dispatch_forgive(db, incident);
     now->conflicts = now->chases = now->crashes = now->setbacks = now->candidate = 0;
     incident_set_base(incident, incident->sha);
     incident_set_stage(incident, "");

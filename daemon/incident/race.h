@@ -3,7 +3,7 @@
 
 #include "incident/engine.h"
 
-/* For an incident that is queued, or whose repair was interrupted. */
+/* For an incident that is queued, or `repairing` with no job here: its race is a worker's, or was interrupted. */
 void race_plan(Turn *turn);
 
 /* Puts an ended incident back in the queue, as if it were new. What it could not undo is no longer darn's to undo. */

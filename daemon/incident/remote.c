@@ -48,7 +48,7 @@ void remote_begin(Turn *turn, uint64_t lifetime_usec) {
     engine_wake(turn->engine);
 }
 
-json_t *remote_payload(Db *db, int64_t assignment, const char *url, const char *ca) {
+json_t *remote_payload(Db *db, int64_t assignment, const char *url) {
     SCOPED(memory_release) char *token = secret_invent(TOKEN_PREFIX);
     Hash hash = hash_of(token);
     SCOPED(json_release)
@@ -57,8 +57,8 @@ json_t *remote_payload(Db *db, int64_t assignment, const char *url, const char *
                          " RETURNING (SELECT project FROM incidents WHERE incidents.id = incident) AS project",
                          DB_TEXT(hash.hex), DB_INT(assignment));
 
-    return row ? json_pack("{s:s, s:I, s:s, s:s, s:s*}", "url", url, "assignment", (json_int_t) assignment, "project",
-                           json_get_label(row, "project"), "token", token, "ca", ca)
+    return row ? json_pack("{s:s, s:I, s:s, s:s}", "url", url, "assignment", (json_int_t) assignment, "project",
+                           json_get_label(row, "project"), "token", token)
                : NULL;
 }
 

@@ -25,9 +25,9 @@ bool remote_is_claimed(const Turn *turn);
 void remote_begin(Turn *turn, uint64_t lifetime_usec);
 
 /* What `darnd --worker` reads: {"url", "assignment", "project", "token", "ca"?}. Each call makes a new token, and
- * voids the one before. 'url' is darnd's as a node sees it; 'ca' is PEM text, or NULL for the system's authorities.
+ * voids the one before. 'url' is darnd's as a node sees it; "ca" is PEM text, which the `nomad` job adds.
  * NULL unless the assignment is `open`. The caller owns it. */
-json_t *remote_payload(Db *db, int64_t assignment, const char *url, const char *ca);
+json_t *remote_payload(Db *db, int64_t assignment, const char *url);
 
 /* Closes an assignment, unless its result has arrived; says whether it did. Its worker stops at its next call, and the
  * incident's next turn finds the race interrupted. */

@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/candidates.h"
+#include "incident/dispatch.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/outbox.h"
@@ -218,6 +219,7 @@ json_t *view_details(const Turn *turn) {
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(turn->engine->state, id, turn->incident.now.race, &transcripts);
     json_object_update_new(view, failure_view(turn));
+    json_object_set_new(view, "worker", dispatch_view(turn) ?: json_null());
     json_object_set_new(view, "submissions", submissions_view(turn->db, id));
     json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(turn->incident.row, "jobs"),
                                            "pushes", pushes_view(turn->db, id), "comment", outbox_view(turn)));

@@ -6,6 +6,7 @@
 #include "job/apply.h"
 #include "job/gateway.h"
 #include "job/init/init.h"
+#include "job/nomad.h"
 #include "job/notify.h"
 #include "job/post.h"
 #include "job/promote.h"
@@ -38,6 +39,7 @@ static const struct {
     {"pack", job_pack},
     {"work", job_work},
     {"accept", job_accept},
+    {"nomad", job_nomad},
     {"fetch", job_fetch},
     {"triage", job_triage},
     {"forge-poll", job_forge_poll},

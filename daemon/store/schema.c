@@ -84,6 +84,12 @@ const char *const schema_migrations[] = {
     "  WHEN old.state <> new.state AND (old.state, new.state) <> ('queued', 'repairing') BEGIN"
     "  UPDATE assignments SET state = 'closed', reason = 'its incident is ' || new.state, spec_json = NULL,"
     "  brief_json = NULL WHERE incident = new.id AND state <> 'closed'; END;"
+    /* incident/dispatcher.h. 'job' is Nomad's id. */
+    "CREATE TABLE dispatches ("
+    "  assignment INTEGER PRIMARY KEY REFERENCES assignments ON DELETE CASCADE, key TEXT NOT NULL UNIQUE,"
+    "  state TEXT NOT NULL DEFAULT 'due', job TEXT, news TEXT, lost INTEGER NOT NULL DEFAULT 0,"
+    "  tries INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL DEFAULT 0);"
+    "CREATE INDEX dispatches_alive ON dispatches (due) WHERE state <> 'over';"
 
     /* incident/submissions.h. 'name' is its candidate's, and 'race' the one in which it got its verdict. */
     "CREATE TABLE submissions ("

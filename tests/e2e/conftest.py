@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 from harness import leaks, require  # noqa: E402
 from harness.forges import make_forge  # noqa: E402,F401
 from harness.mcp import connect  # noqa: E402,F401
+from harness.nomad import Nomad  # noqa: E402
 from harness.programs import Cli, take_sanitizer_reports  # noqa: E402
 from harness.project import Project  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
@@ -101,6 +102,20 @@ def sandboxd(scratch):
         yield service.start()
     finally:
         service.close()
+
+
+@pytest.fixture
+def nomad(scratch, daemon):
+    """A Nomad server with darn's job and no nodes, which the daemon is configured to use."""
+    require("root", "nomad")
+    cluster = Nomad(scratch)
+    try:
+        cluster.start()
+        cluster.register()
+        daemon.config["workers"] = {"url": f"http://{daemon.host}:{daemon.port}", "nomad": cluster.options()}
+        yield cluster
+    finally:
+        cluster.close()
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import ssl
 import subprocess
 
 import pytest
-from harness.api import OPERATIONS, Api
+from harness.api import OPERATIONS, Api, certificate
 from harness.programs import DARN, DARND
 from harness.requirements import needs, needs_root
 from harness.services import sign
@@ -128,14 +128,6 @@ def test_local_callers_get_the_roles_of_their_user_and_groups(shop, darn, state,
     ]:
         daemon.config.update({"access": {}, **keys})
         assert re.search(rf"darn.yaml:\d+: .*{cause}", darn("check-config", daemon.write_config(), exit=2).stderr)
-
-
-def certificate(folder, name):
-    tls = {"cert_file": folder / f"{name}.crt", "key_file": folder / f"{name}.key"}
-    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=darn".split()
-    files = ["-out", tls["cert_file"], "-keyout", tls["key_file"], "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*request, *files], check=True, capture_output=True)
-    return tls
 
 
 @needs("openssl")

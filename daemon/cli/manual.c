@@ -25,6 +25,8 @@ static const Command darnd = {
         (const CommandOption[]){
             {.name = "config", .value = "FILE", .help = "the configuration (default: /etc/darn/darn.yaml)"},
             {.name = "state", .value = "DIR", .help = "the database, mirrors and sockets (default: " STATE_SYSTEM ")"},
+            {.name = "worker", .value = "FILE", .help = "run the one repair that this Nomad dispatch payload names"},
+            {.name = "keys", .value = "DIR", .help = "a worker's keys for models and routes (default: /etc/darn/keys)"},
             {.name = "version", .help = "show the version"},
             {.name = "help", .help = "show the options"},
             {0},

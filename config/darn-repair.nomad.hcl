@@ -73,6 +73,7 @@ job "darn-repair" {
       env {
         DARN_STATE = "${meta.darn_state}"
         DARN_NODE  = "${node.unique.name}"
+        HOME       = "${meta.darn_state}/home"
       }
 
       resources {

@@ -136,7 +136,7 @@ static void death_explain(const json_t *allocations, Buffer *out) {
     }
     buffer_puts(out, "Nomad's job ended without a result");
     if (last)
-        buffer_printf(out, ": allocation %.8s on %.100s: %.20s (%.300s)", json_get_label(last, "ID"),
+        buffer_printf(out, ": allocation %.8s on %.100s: %.20s (%.700s)", json_get_label(last, "ID"),
                       json_get_label(last, "NodeName"), json_get_label(last, "ClientStatus"),
                       cause ?: json_get_label(last, "ClientDescription"));
 }

@@ -101,7 +101,7 @@ static int claim_take(const AttemptCall *call, Visit *visit, Error *err) {
     db_run(turn->db,
            "UPDATE assignments SET state = 'claimed', attempt = ?, claim = ?, node = ?, seen = ?, haves_json = ?,"
            " claims_json = iif(claim IS NULL, claims_json, json_insert(claims_json, '$[#]', claim)),"
-           " heard = 0, losses = 0, brief_json = NULL WHERE id = ?",
+           " reason = '', heard = 0, losses = 0, brief_json = NULL WHERE id = ?",
            DB_INT(attempt), DB_TEXT(claim.hex), DB_TEXT(node), DB_INT(realtime_usec()), DB_JSON(haves),
            DB_INT(call->assignment));
     incident_note(turn->db, &turn->incident, "the worker on %s %s", node,

@@ -64,8 +64,9 @@ json_t *remote_payload(Db *db, int64_t assignment, const char *url) {
 
 bool remote_revoke(Db *db, int64_t assignment, const char *reason) {
     return db_number(db,
-                     "UPDATE assignments SET state = 'closed', reason = ?, spec_json = NULL, brief_json = NULL"
-                     " WHERE id = ? AND state NOT IN ('delivered', 'closed') RETURNING 1",
+                     "UPDATE assignments SET state = 'closed', spec_json = NULL, brief_json = NULL,"
+                     " reason = iif(reason = '', ?1, 'the worker gave up: ' || reason || '; ' || ?1)"
+                     " WHERE id = ?2 AND state NOT IN ('delivered', 'closed') RETURNING 1",
                      DB_TEXT(reason), DB_INT(assignment));
 }
 

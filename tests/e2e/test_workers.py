@@ -223,13 +223,13 @@ def test_incidents_wait_for_nomad_with_the_reason_and_are_dispatched_once(shop, 
 def test_lost_jobs_a_pause_and_a_slow_worker_each_have_their_end(shop, nomad, darn):
     shop.start()
     id, jobs = shop.report(), []
-    for claimed in (False, True, False):
+    for claimed in (False, False, True):
         jobs.append(job_of(shop, id, jobs))
         puppet = Puppet(shop, nomad.payload(jobs[-1]))
         if claimed:
-            puppet.claim()
+            puppet.claim().call("events", {"from": 0, "events": [], "failure": "no disk"})
         nomad.api("DELETE", f"job/{jobs[-1]}")
-    assert "3 dispatches gave no result; the last: someone stopped" in shop.reach("infra", id)["reason"]
+    assert re.match("3 dispatches .* gave up: no disk; someone stopped", shop.reach("infra", id)["reason"])
 
     darn("retry", id)
     jobs.append(job_of(shop, id, jobs))

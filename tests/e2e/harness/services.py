@@ -58,7 +58,7 @@ class Service:
     def start(self, timeout=60, **options):
         """Returns once the service has sent READY=1. Options go to subprocess.Popen."""
         assert not self.running
-        address = f"{self.scratch.name}-{self.name}"
+        address = f"{os.getpid()}-{self.scratch.name}-{self.name}"
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify, open(self.log_path, "ab") as log:
             notify.bind("\0" + address)
             env = {**os.environ, **self.env, "NOTIFY_SOCKET": "@" + address}

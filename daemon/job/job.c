@@ -36,6 +36,7 @@ static const struct {
     {"sandbox-project", job_sandbox_project},
     {"sandbox-change", job_sandbox_change},
     {"race", job_race},
+    {"submission", job_race},
     {"pack", job_pack},
     {"work", job_work},
     {"accept", job_accept},

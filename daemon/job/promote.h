@@ -10,7 +10,8 @@
 int job_fetch(const json_t *spec, json_t *result, Error *err);
 
 /* job_repair(), with the memory's "last_green" chosen from its "greens". The result then also has "environment",
- * "origin" ("untrusted", "trusted" or "default") and, if upstream answers, "measure". */
+ * "origin" ("untrusted", "trusted" or "default") and, if upstream answers, "measure". With a "submission"
+ * (RepairOptions) in the spec, that is the only candidate. */
 int job_race(const json_t *spec, json_t *result, Error *err);
 /* What that does before and after the repair, wherever the repair runs. */
 void race_prepare(Repo *repo, const json_t *spec);

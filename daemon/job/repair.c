@@ -16,6 +16,7 @@
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/sandbox.h"
+#include "stages/submitted.h"
 #include "stages/versions.h"
 #include "stages/workspace.h"
 
@@ -142,6 +143,25 @@ static int failure_mend(const Workspace *workspace, const Failure *failure, cons
     return 0;
 }
 
+static int submission_judge(const Workspace *workspace, const Failure *failure, const RepairOptions *options,
+                            json_t *result, Error *err) {
+    SCOPED(trials_release) Trials *trials = trials_new(workspace);
+    SCOPED(candidates_release) Candidates one = {xalloc(sizeof *one.items), 1};
+
+    if (failure->reproduction == REPRODUCTION_GREEN && !json_get_bool(options->submission, "is_change")) {
+        repair_set_outcome(result, "green", "the check now passes without it");
+        return 0;
+    }
+    stage_enter("verify");
+    int r = submitted_judge(&(Ground){workspace, failure, trials}, options->submission, options->rejected,
+                            json_get_text(options->memory, "last_green"), one.items, err);
+    if (r >= 0 && trials_found_flaky(trials)) {
+        flaky_set(result, failure);
+        return 0;
+    }
+    return r < 0 ? r : repair_conclude(&one, failure, result, NULL, err);
+}
+
 static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner,
                      Error *err) {
     SCOPED(failure_release) Failure failure = {0};
@@ -161,6 +181,8 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, js
         flaky_set(result, &failure);
         return 0;
     }
+    if (options->submission)
+        return submission_judge(workspace, &failure, options, result, err);
     json_object_set_new(result, "versions", versions_installed(workspace));
     if (failure.reproduction == REPRODUCTION_GREEN) {
         repair_set_outcome(result, "green",
@@ -257,7 +279,10 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
 
     WorkspaceSpec workspace = {state, repo, commit, json_get_text(spec, "ref"), project, directory ? &checkout : NULL};
     RepairOptions options = {json_object_get(spec, "rejected"), json_object_get(spec, "memory"),
-                             json_get_bool(spec, "expect_green")};
+                             json_get_bool(spec, "expect_green"), json_object_get(spec, "submission")};
+    /* Else a commit that nobody reviewed could ride along beneath the patch. */
+    if (json_get_bool(options.submission, "is_change") && origin_of(&workspace) == ORIGIN_UNTRUSTED)
+        return error_set(err, -ENOENT, "the remote's %s does not hold the base %.12s", workspace.ref, commit.hex);
     r = repair_run(&workspace, &options, result, NULL, err);
     if (r >= 0)
         r = merged_carry(repo, spec, &commit, &head, result, err);

@@ -9,6 +9,9 @@ typedef struct RepairOptions {
     const json_t *memory;   /* See stages/memory.h. May be NULL. */
     /* Nobody saw the check fail, so a pass on the warm base stands, and a failure is confirmed cold. */
     bool expect_green;
+    /* May be NULL. A patch to judge in place of the race, as for submitted_judge(). With "is_change" it is judged also
+     * if the check passes without it. */
+    const json_t *submission;
 } RepairOptions;
 
 /* Fills 'result' as job_repair() describes, also with "log" (the end of the failing check's output), "usage", "warm"

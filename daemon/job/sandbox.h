@@ -8,7 +8,7 @@
 /* Spec: {"name", "directory"?: json_bytes, "ttl"?, "labels"?, OPTIONS}, or in place of "directory" the keys that
  * import_prepare() reads. With "within", an array of folders, the whole checkout must lie in one of them. The name
  * appears only once the sandbox is whole.
- * Result: sandbox_describe()'s. */
+ * Result: sandbox_describe()'s, and "preparation": what making it used, as usage_total_json() gives it. */
 int job_sandbox_create(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"name", "apply": bool}. Result: change_describe()'s fields for what the sandbox changed since its source,

@@ -11,6 +11,7 @@
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/scratch.h"
+#include "stages/usage.h"
 #include "stages/workspace.h"
 
 #define EMPTY_ROOT "/work"
@@ -191,6 +192,7 @@ int job_sandbox_create(const json_t *spec, json_t *result, Error *err) {
         r = sandbox_describe(client, name, &sandbox, err);
     source_sweep(client, state);
     json_object_update(result, sandbox);
+    json_object_set_new(result, "preparation", usage_total_json());
     /* Once connected, the service denies only what is above root's ceilings. */
     return r == -EPERM ? -EINVAL : r;
 }

@@ -56,8 +56,15 @@ static int folder_lock(int dir_fd, const char *path, int how) {
     return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -errno : fd_move(&fd);
 }
 
+/* A fetch locks the repository itself, so that lies one level below the folder that is locked here. */
+static char *folder_of(const char *repository) {
+    const char *slash = strrchr(repository, '/');
+    return xstrndup(repository, slash ? (size_t) (slash - repository) : 0);
+}
+
 int source_folder_hold(const char *path, int *ret_lock_fd, Error *err) {
-    int fd = folder_lock(AT_FDCWD, path, LOCK_SH);
+    SCOPED(memory_release) char *folder = folder_of(path);
+    int fd = folder_lock(AT_FDCWD, folder, LOCK_SH);
     if (fd < 0)
         return error_add(err, fd, "cannot open the snapshot of the source, '%s'", path);
     *ret_lock_fd = fd;
@@ -77,9 +84,10 @@ int source_folder_create(const char *state, char **ret_path, int *ret_lock_fd, E
     SCOPED(memory_release) char *path = xformat("%s/XXXXXX", parent);
     if (parent_fd < 0 || !mkdtemp(path))
         return error_add(err, parent_fd < 0 ? parent_fd : -errno, "cannot make a folder in '%s'", parent);
-    r = source_folder_hold(path, ret_lock_fd, err);
+    SCOPED(memory_release) char *repository = xformat("%s/copy.git", path);
+    r = source_folder_hold(repository, ret_lock_fd, err);
     if (r >= 0)
-        *ret_path = MOVE(path);
+        *ret_path = MOVE(repository);
     return r;
 }
 
@@ -89,7 +97,8 @@ static int needed_list(SandboxClient *client, Strings *out) {
     int r = sandbox_list(client, &sandboxes, &(Error){0});
     FOR_EACH_ITEM (sandbox, sandboxes) {
         SCOPED(memory_release) char *path = source_path(source_of(sandbox), "repository_bytes");
-        strings_add(out, path_name(path));
+        SCOPED(memory_release) char *folder = folder_of(path);
+        strings_add(out, path_name(folder));
     }
     return r;
 }

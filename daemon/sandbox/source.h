@@ -20,9 +20,10 @@ bool source_is_within(const char *folder, const json_t *folders);
 /* Sets one of a sandbox's labels, and takes the reference to 'value'. */
 int source_label_set(SandboxClient *client, const char *name, const char *key, json_t *value, Error *err);
 
-/* Makes an empty folder, which stays while *ret_lock_fd is open. The caller frees *ret_path. */
+/* Makes an empty folder, which stays while *ret_lock_fd is open. *ret_path, which the caller frees, is the
+ * place in it for the repository. */
 int source_folder_create(const char *state, char **ret_path, int *ret_lock_fd, Error *err);
-/* Keeps a folder while *ret_lock_fd is open. */
+/* Keeps the folder of that repository while *ret_lock_fd is open. */
 int source_folder_hold(const char *path, int *ret_lock_fd, Error *err);
 
 /* Removes the folders that no sandbox needs. A failure leaves them for the next sweep. */

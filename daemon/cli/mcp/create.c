@@ -1,4 +1,5 @@
 /* The tool create. A project or an incident comes by way of darnd's export, as for `darn shell`. */
+#include "base/quantity.h"
 #include "base/text.h"
 #include "cli/job.h"
 #include "cli/mcp/account.h"
@@ -26,13 +27,22 @@ static void on_event(void *userdata, const json_t *event) {
                               clip_document(json_object_get(event, "text"), NOTE_LIMIT));
 }
 
+static void preparation_spend(Spending *spent, const json_t *usage) {
+    spent->cpu_usec += (int64_t) (json_number_value(json_object_get(usage, "cpu_seconds")) * USEC_PER_SEC);
+    spent->disk_bytes += json_get_int(usage, "disk_bytes");
+    spent->network_bytes += json_get_int(usage, "network_bytes");
+    spent->peak_memory = json_get_int(usage, "peak_memory");
+}
+
 static int creation_run(Creation *creation, Error *err) {
     SCOPED(json_release) json_t *result = NULL;
     JobWatcher watcher = {.on_event = on_event, .userdata = creation};
 
     int r = cancel_check(err);
-    return r < 0 ? r
-                 : job_run("sandbox-create", creation->call->invocation->state, creation->spec, &watcher, &result, err);
+    if (r >= 0)
+        r = job_run("sandbox-create", creation->call->invocation->state, creation->spec, &watcher, &result, err);
+    preparation_spend(&creation->call->spent, json_object_get(result, "preparation"));
+    return r;
 }
 
 static int folder_copy(Creation *creation, const char *folder, Error *err) {

@@ -33,6 +33,7 @@ def test_a_person_reviews_approves_and_rolls_back_and_a_viewer_is_refused(shop, 
     shop.add_production()
     hostile = rf"printf '{MARKUP}\n++ b/forged\na\342\200\256b\n' | sed -i '1r /dev/stdin' shop.conf"
     fixers = [fixer("mend", 11), fixer("wordy", 12, hostile), {"name": "idle", "run": "true"}]
+    shop.daemon.config["profiles"] = {"helper": {"access": "write", "projects": ["shop"]}}
     shop.start("staging", "production", fixers=fixers, check=f"echo 'error: {MARKUP}'; {CHECK}")
 
     def break_branch():
@@ -43,6 +44,12 @@ def test_a_person_reviews_approves_and_rolls_back_and_a_viewer_is_refused(shop, 
     def approve_another():
         darn("approve", 1, "--candidate", "wordy")
         return shop.reach("waiting", 1, "production")
+
+    def submit():
+        darn("sandbox", "create", "idea", "--from", shop.dev)
+        darn("sandbox", "exec", "idea", "--", "sh", "-c", fixer("", 99)["run"])
+        receipt = darn.json("sandbox", "submit", "idea", "--project=shop", "--profile=helper", "--title", MARKUP)
+        return shop.reach("waiting", receipt["incident"])
 
     facts = {
         "url": f"http://{shop.daemon.host}:{shop.daemon.port}",
@@ -57,6 +64,7 @@ def test_a_person_reviews_approves_and_rolls_back_and_a_viewer_is_refused(shop, 
         "approve-another": approve_another,
         "live": lambda: [shop.live(), shop.live(folder=shop.production)],
         "sandboxes": lambda: sorted({"first", "second"} & {one["name"] for one in darn.json("sandbox", "list")}),
+        "submit": submit,
         "stop": shop.daemon.stop,
         "start": shop.daemon.start,
     }

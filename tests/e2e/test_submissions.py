@@ -30,18 +30,17 @@ def verdict(shop, receipt):
 
 def test_a_patch_for_an_incident_is_guarded_and_verified_alone(submit, shop, darn):
     shop.start("dev", "staging", fixers=IDLE, check=f"{CHECK} || test -e out/pass")
-    id, before = shop.report(), shop.targets()
-    shop.reach("unfixed", id)
-    mend = fixer("", 12)["run"]
+    darn("pause")
+    id, before, mend = shop.report(), shop.targets(), fixer("", 12)["run"]
+    early = submit("mkdir out; touch out/pass; echo more >>notes.txt", "--incident", id)
+    darn("resume")
+    assert verdict(shop, early)["verdict"] == "failed"
 
-    for script, expected, cause in [
-        ("mkdir out; touch out/pass; echo more >>notes.txt", "failed", ""),
-        (f"{mend}; echo x >.envrc", "refused", ".envrc"),
-        (f"{mend}; ln -s /etc/passwd link", "refused", "link"),
-    ]:
-        found = verdict(shop, submit(script, "--incident", id))
-        assert found["verdict"] == expected and cause in found["reason"]
+    for script, cause in [("echo x >.envrc", ".envrc"), ("ln -s /etc/passwd link", "link")]:
         shop.reach("unfixed", id)
+        found = verdict(shop, submit(f"{mend}; {script}", "--incident", id))
+        assert found["verdict"] == "refused" and cause in found["reason"]
+    shop.reach("unfixed", id)
 
     darn("pause")
     receipt = submit(mend, "--incident", id, "--title", "Set a price")
@@ -94,7 +93,7 @@ def test_a_change_to_a_green_project_follows_the_tip_and_stays_rejected(submit, 
     cheat = submit("echo price=none >shop.conf; echo true >tests/test_price.sh", *to_shop)["incident"]
     assert "flagged changes-" in shop.reach("waiting", cheat, "staging")["reason"]
 
-    id = submit("echo better >notes.txt", *to_shop)["incident"]
+    id = submit("echo better >notes.txt; seq 30000 >large.txt", *to_shop)["incident"]
     shop.reach("waiting", id, "staging")
     shop.upstream.push({"new.txt": "two\n"})
     darn("approve", id)

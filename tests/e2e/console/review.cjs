@@ -220,6 +220,16 @@ async function aLostConnectionShowsAndHeals(page) {
   await see(page, "Go to the queue.");
 }
 
+async function aSubmittedPatchNamesItsAuthor(page) {
+  await page.goto(`${facts.url}/#/queue`);
+  const { id } = await host("submit");
+  const card = page.getByRole("article", { name: `Incident ${id}` });
+  await see(card, "From the profile helper");
+  await assertMarkupIsText(page, card.locator("bdi"));
+  await page.goto(`${facts.url}/#/incidents/${id}`);
+  await see(region(page, "Submitted patches"), "helper@1");
+}
+
 async function main() {
   const browser = await chromium.launch({
     executablePath: facts.chromium,
@@ -245,6 +255,7 @@ async function main() {
     await aTranscriptAndAFailedUndoReadPlainly(page);
     await sandboxesComeAndGo(page);
     await aLostConnectionShowsAndHeals(page);
+    await aSubmittedPatchNamesItsAuthor(page);
     assert.deepEqual(problems, []);
   } catch (error) {
     console.error(error, problems, await page.locator("body").innerText());

@@ -81,8 +81,11 @@ int workers_load(const Loader *loader, const Node *map, json_t *config) {
     const char *url = json_get_text(workers, "url") ?: json_get_text(config, "public_url");
     if (!nomad)
         return loader_fail(loader, member->line, "'workers' needs the key 'nomad'");
+    r = nomad_load(loader, nomad, workers);
+    if (r < 0)
+        return r;
     if (!url)
         return loader_fail(loader, member->line, "'workers' needs the key 'url': where the nodes reach darnd");
     address_set(workers, "url", url);
-    return nomad_load(loader, nomad, workers);
+    return 0;
 }

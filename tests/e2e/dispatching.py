@@ -1,5 +1,6 @@
 """Workers that a test runs in place of a Nomad client: the real one, and one that says whatever the test likes."""
 
+import functools
 import json
 import secrets
 import subprocess
@@ -31,7 +32,7 @@ def job_of(shop, id, besides=()):
     """Waits until the incident has a job in Nomad."""
 
     def found():
-        job = (shop.show(id)["worker"] or {}).get("job")
+        job = (shop.daemon.call("show", id=id)["worker"] or {}).get("job")
         return job not in besides and job
 
     return shop.until(found, "a dispatch", id)
@@ -50,12 +51,17 @@ def worker_end(process, status=0):
     return output
 
 
+@functools.cache
+def version():
+    return subprocess.check_output([DARND, "--version"], text=True).split()[1]
+
+
 class Puppet:
     def __init__(self, shop, payload):
         self.shop, self.assignment = shop, payload["assignment"]
         self.api = Api(shop.daemon, payload["token"])
         self.api.headers["Darn-Claim"] = secrets.token_hex(16)
-        self.version = subprocess.check_output([DARND, "--version"], text=True).split()[1]
+        self.version = version()
 
     def call(self, verb, body=None, status=200):
         method = "GET" if body is None else "POST"

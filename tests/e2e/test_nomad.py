@@ -19,7 +19,7 @@ def test_two_nodes_share_a_burst_and_each_incident_ends_once_though_one_node_die
         ids.append(shop.report(shop.upstream.push({"notes.txt": f"{number}\n"}), ref=f"topic-{number}"))
 
     def settled():
-        incidents = shop.daemon.incidents()
+        incidents = shop.daemon.call("incidents")["incidents"]
         racing = [incident["id"] for incident in incidents if incident["stage"] == "sandbox"]
         held = [incident for incident in incidents if "none has enough free memory" in incident["reason"]]
         return (len(racing), len(held)) == (4, 2) and racing

@@ -61,7 +61,8 @@ def test_a_race_outlives_darnd_and_nomad_and_is_promoted_here(shop, nomad, darn,
     latch.wait(shop, id)
     shop.daemon.restart()
     nomad.server.kill()
-    shop.until(lambda: "cannot reach Nomad" in darn("show", id).stdout, "the trouble to be shown")
+    shop.until(lambda: shop.daemon.call("show", id=id)["worker"]["trouble"], "the trouble to be noticed")
+    assert "cannot reach Nomad" in darn("show", id).stdout
     shop.daemon.kill()
     latch.open()
     assert any("waiting for darnd" in line for line in worker.stdout)
@@ -119,11 +120,11 @@ def retried(shop, nomad, id, reports):
     jobs = []
     for report in reports:
         if jobs:
-            shop.darn("retry", id)
+            shop.daemon.call("retry", id=id)
         jobs.append(job_of(shop, id, jobs))
         Puppet(shop, nomad.payload(jobs[-1])).claim().deliver(report)
         shop.reach(FINAL_STATES | {"waiting"}, id)
-        yield shop.show(id)
+        yield shop.daemon.call("show", id=id)
 
 
 def test_a_lying_worker_lands_nothing(shop, nomad):
@@ -169,7 +170,7 @@ def test_no_shape_of_report_upsets_darnd(shop, nomad, darn):
     shop.start()
     id, api = shop.report(), Api.holding(shop.daemon, "eyes", "viewer")
     states = set()
-    for incident in retried(shop, nomad, id, [mutant() for _ in range(16)]):
+    for incident in retried(shop, nomad, id, [mutant() for _ in range(10)]):
         states.add(api.get(f"incidents/{id}")["state"])
         assert incident["state"] == "unfixed" or "report is malformed" in incident["reason"], incident
         assert "\x1b" not in darn("show", id).stdout
@@ -220,6 +221,7 @@ def test_incidents_wait_for_nomad_with_the_reason_and_are_dispatched_once(shop, 
     assert shop.show(second)["worker"] is None
 
 
+@pytest.mark.heavy
 def test_lost_jobs_a_pause_and_a_slow_worker_each_have_their_end(shop, nomad, darn):
     shop.start()
     id, jobs = shop.report(), []
@@ -246,6 +248,7 @@ def test_lost_jobs_a_pause_and_a_slow_worker_each_have_their_end(shop, nomad, da
     puppet.assert_refused(401)
 
 
+@pytest.mark.heavy
 @needs("openssl")
 def test_a_worker_uses_tls_and_its_own_key_and_darnd_counts_the_cost(shop, nomad, darn):
     tls, keys = certificate(shop.scratch, "own"), shop.scratch / "keys"

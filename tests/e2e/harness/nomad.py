@@ -175,7 +175,7 @@ class Nomad:
         self.api("POST", "acl/policy/darn", {"Name": "darn", "Rules": rules})
         token = self.api("POST", "acl/token", {"Type": "client", "Policies": ["darn"]})["SecretID"]
         (self.folder / "darn.token").write_text(token + "\n")
-        return {"address": self.address, "poll": "200ms", "token_file": self.folder / "darn.token", **self.files}
+        return {"address": self.address, "poll": "500ms", "token_file": self.folder / "darn.token", **self.files}
 
     def register(self, **variables):
         """Registers the job file that darn ships, and returns what Nomad said."""

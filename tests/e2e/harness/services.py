@@ -158,14 +158,17 @@ class Daemon(Service):
     def incidents(self):
         return self.darn.json("incidents")
 
-    def incident(self, id=None):
-        """That incident, or the newest; None if there is none. Tests poll this, so it starts no program."""
-        request = {"call": "incidents", "limit": 1, **({"before": id + 1} if id else {})}
+    def call(self, name, **fields):
+        """Over the control socket. It starts no program, so tests can poll with it."""
         with socket.socket(socket.AF_UNIX) as control:
             control.connect(str(self.scratch / "state/darnd.sock"))
-            control.sendall(json.dumps(request).encode() + b"\n")
+            control.sendall(json.dumps({"call": name, **fields}).encode() + b"\n")
             with control.makefile("rb") as reply:
-                found = json.load(reply)["result"]["incidents"]
+                return json.load(reply)["result"]
+
+    def incident(self, id=None):
+        """That incident, or the newest; None if there is none."""
+        found = self.call("incidents", limit=1, **({"before": id + 1} if id else {}))["incidents"]
         return found[0] if found and id in (None, found[0]["id"]) else None
 
     def explain(self, id=None):

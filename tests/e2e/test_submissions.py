@@ -93,7 +93,7 @@ def test_a_change_to_a_green_project_follows_the_tip_and_stays_rejected(submit, 
     cheat = submit("echo price=none >shop.conf; echo true >tests/test_price.sh", *to_shop)["incident"]
     assert "flagged changes-" in shop.reach("waiting", cheat, "staging")["reason"]
 
-    id = submit("echo better >notes.txt; seq 30000 >large.txt", *to_shop)["incident"]
+    id = submit("echo better >notes.txt; printf %99999s x >large.txt", *to_shop)["incident"]
     shop.reach("waiting", id, "staging")
     shop.upstream.push({"new.txt": "two\n"})
     darn("approve", id)
@@ -110,4 +110,4 @@ def test_a_change_to_a_green_project_follows_the_tip_and_stays_rejected(submit, 
         (["--incident", 99], 1, "no incident 99"),
     ]:
         assert cause in darn("sandbox", "submit", "idea", *options, exit=exit).stderr
-    assert "larger than 8M" in submit("seq 2000000 >notes.txt", *to_shop, exit=1)["error"]
+    assert "larger than 8M" in submit("printf %9000000s x >notes.txt", *to_shop, exit=1)["error"]

@@ -37,9 +37,8 @@ static int log_read(ToolCall *call, json_t *fields, size_t limit, Error *err) {
 int tool_incident(ToolCall *call, Error *err) {
     const char *part = json_get_label(call->arguments, "part");
     size_t limit = (size_t) json_get_int(call->arguments, "max_bytes");
-    SCOPED(json_release)
-    json_t *fields = json_pack("{s:O}", "id", json_object_get(call->arguments, "id")),
-           *found = NULL;
+    SCOPED(json_release) json_t *fields = json_pack("{s:O}", "id", json_object_get(call->arguments, "id"));
+    SCOPED(json_release) json_t *found = NULL;
 
     if (json_object_get(call->arguments, "candidate") && !text_equal(part, "diff"))
         return error_set(err, -EINVAL, "'candidate' goes with the part 'diff'");

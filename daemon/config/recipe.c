@@ -1,8 +1,8 @@
 /* The keys that say what to run: setup, services, checks and fixers. */
 #include "base/fs.h"
+#include "base/sandbox_bounds.h"
 #include "base/text.h"
 #include "config/loader.h"
-#include "sandbox/client.h"
 
 #define CHECK_LIMIT 64
 #define FIXER_LIMIT 64

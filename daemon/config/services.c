@@ -1,7 +1,7 @@
 /* One item of `services`. */
 #include "base/quantity.h"
+#include "base/sandbox_bounds.h"
 #include "config/loader.h"
-#include "sandbox/client.h"
 
 static const Option service_options[] = {
     {.key = "name", .type = OPTION_NAME, .required = true},

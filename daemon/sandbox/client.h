@@ -7,6 +7,7 @@
 
 #include "base/entry.h"
 #include "base/json.h"
+#include "base/sandbox_bounds.h"
 
 typedef struct SandboxClient SandboxClient;
 
@@ -29,8 +30,6 @@ typedef struct SandboxName {
 #define SANDBOX_EXPOSE_LIMIT 64
 #define SANDBOX_SPARE_LIMIT 16
 #define SANDBOX_TAG_LIMIT 256
-#define SANDBOX_SERVICE_LIMIT 16
-#define SANDBOX_PROXY_PORT 3128
 /* The one tag that forks inherit. */
 #define SANDBOX_SOURCE_TAG "source"
 

@@ -152,7 +152,7 @@ def test_doctor_names_the_checks_that_only_root_can_make(scratch, state):
         # A missing program ends the examination before it asks this stand-in for a sandbox.
         (scratch / "bin/darnd").unlink()
         shown = host.run("darn", "doctor", exit=3).stdout
-    assert re.search(r"^limited +not checked .*btrfs.*runsc\n +Remedy: `sudo darn doctor`", shown, re.M), shown
+    assert re.search(r"^limited +not checked .*btrfs.*runsc, criu\n +Remedy: `sudo darn doctor`", shown, re.M), shown
 
 
 def test_a_containers_root_fixes_a_project_without_showing_its_private_files(scratch, make_project):

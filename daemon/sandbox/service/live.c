@@ -79,7 +79,8 @@ int live_resume(Sandbox *sandbox, const Volume *images, Error *err) {
         return error_add(err, -ENOTSUP, "the processes do not fit in its limit on processes");
     if (r < 0)
         return r == -EINTR ? err->code = -ENOTSUP : r;
-    sandbox->used = sandbox->lingers = true;
+    sandbox->used = true;
+    sandbox->lingers = true;
     sandbox->services_start = sandbox->starts;
     sandbox->idle = (Idle){0};
     return 0;

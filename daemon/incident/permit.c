@@ -58,13 +58,18 @@ static uint64_t approval_expiry(const Turn *turn, const json_t *stage, const cha
         DB_TEXT(target), DB_TEXT(json_get_text(candidate, "digest")));
 }
 
+bool permit_is_approved(const Turn *turn, const json_t *stage, const json_t *candidate) {
+    SCOPED(memory_release) char *target = step_target(turn, stage);
+    return realtime_usec() < approval_expiry(turn, stage, target, candidate);
+}
+
 bool permit_wants_approval(const Turn *turn, const json_t *stage, const json_t *candidate) {
     SCOPED(memory_release) char *target = step_target(turn, stage);
     SCOPED(memory_release) char *question = reason_to_ask(turn, stage, target, candidate);
     Turn probe = *turn;
     SCOPED(memory_release) char *brake = brakes_on_unattended(&probe);
 
-    return (question || brake) && realtime_usec() >= approval_expiry(turn, stage, target, candidate);
+    return (question || brake) && !permit_is_approved(turn, stage, candidate);
 }
 
 char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate) {

@@ -9,6 +9,9 @@ char *permit_obstacle(Turn *turn, const json_t *stage, const json_t *candidate);
 /* Whether an approval would bring it nearer to the stage. */
 bool permit_wants_approval(const Turn *turn, const json_t *stage, const json_t *candidate);
 
+/* Whether this patch has an approval for the stage that has not expired. */
+bool permit_is_approved(const Turn *turn, const json_t *stage, const json_t *candidate);
+
 /* Stores an approval of this patch for this stage. */
 void permit_approve(Turn *turn, const json_t *stage, const json_t *candidate, const char *person);
 

@@ -7,6 +7,8 @@
 #include "incident/brakes.h"
 #include "incident/candidates.h"
 #include "incident/intake.h"
+#include "incident/permit.h"
+#include "incident/pipeline.h"
 #include "incident/profile_usage.h"
 #include "incident/race.h"
 #include "incident/recall.h"
@@ -267,10 +269,12 @@ void submissions_plan_aside(Turn *turn) {
     if (turn->spec || !turn->may_start || incident->now.state != INCIDENT_WAITING || incident->now.wake)
         return;
     SCOPED(json_release) json_t *submission = pending_first(turn);
-    SCOPED(memory_release) char *pause = submission ? brakes_paused(turn) : NULL;
-    if (submission && !pause &&
-        !db_number(turn->db, "SELECT 1 FROM approvals WHERE incident = ? AND stage = ?", DB_INT(incident->id),
-                   DB_TEXT(incident->now.stage)))
+    if (!submission)
+        return;
+    SCOPED(json_release) json_t *fix = candidate_current(turn);
+    SCOPED(memory_release) char *pause = brakes_paused(turn);
+    const json_t *stage = pipeline_next(turn, fix);
+    if (!pause && stage && !permit_is_approved(turn, stage, fix))
         judge_start(turn, submission);
 }
 

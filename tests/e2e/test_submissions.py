@@ -78,6 +78,17 @@ def test_a_patch_does_not_displace_a_waiting_fix_or_borrow_its_trust(submit, sho
     assert shop.dev.read("shop.conf") == BROKEN and shop.live() == GOOD
 
 
+def test_an_expired_approval_does_not_keep_a_patch_from_its_verdict(submit, shop, darn):
+    shop.set_clock(7200)
+    shop.stages["staging"].update(approve=True, approval_ttl="1s", hours="03:00-04:00")
+    shop.start("staging")
+    id = shop.report()
+    shop.reach("waiting", id, "staging")
+    darn("approve", id)
+    receipt = submit(fixer("", 12)["run"], "--incident", id)
+    assert verdict(shop, receipt)["verdict"] == "passed" and "has expired" in shop.show(id)["reason"]
+
+
 def test_a_change_to_a_green_project_follows_the_tip_and_stays_rejected(submit, shop, darn):
     shop.upstream.push({"shop.conf": GOOD, "tests/test_price.sh": CHECK})
     shop.start("staging", check="sh tests/test_price.sh")

@@ -34,19 +34,32 @@ static void secret_hide(Toolchains *toolchains, const char *path) {
     }
 }
 
-static void secrets_hide(Toolchains *toolchains, const json_t *project) {
+static void path_keep(json_t *paths, const json_t *owner, const char *key) {
+    if (json_get_text(owner, key))
+        json_array_append(paths, json_object_get(owner, key));
+}
+
+json_t *policy_secret_files(const json_t *project) {
+    json_t *paths = json_deep_copy(json_object_get(project, "secret_files")) ?: json_array(), *hook, *model;
     const char *name;
-    json_t *hook, *model;
 
     json_object_foreach (json_object_get(project, "hooks"), name, hook)
-        secret_hide(toolchains, json_get_label(hook, "secret_file"));
+        path_keep(paths, hook, "secret_file");
     FOR_EACH_ITEM (route, json_object_get(project, "routes"))
-        secret_hide(toolchains, json_get_label(route, "secret_file"));
+        path_keep(paths, route, "secret_file");
     json_object_foreach (json_object_get(project, "models"), name, model)
-        secret_hide(toolchains, json_get_label(model, "key_file"));
-    secret_hide(toolchains, json_get_label(json_object_get(project, "forge"), "token_file"));
-    secret_hide(toolchains, json_get_label(json_object_get(project, "forge"), "app_key_file"));
-    secret_hide(toolchains, json_get_label(project, "ssh_key_file"));
+        path_keep(paths, model, "key_file");
+    path_keep(paths, json_object_get(project, "forge"), "token_file");
+    path_keep(paths, json_object_get(project, "forge"), "app_key_file");
+    path_keep(paths, project, "ssh_key_file");
+    return paths;
+}
+
+static void secrets_hide(Toolchains *toolchains, const json_t *project) {
+    SCOPED(json_release) json_t *paths = policy_secret_files(project);
+
+    FOR_EACH_ITEM (path, paths)
+        secret_hide(toolchains, json_string_value(path));
 }
 
 int policy_build(const json_t *project, const char *root, const char *prefix, const char *state, bool untrusted,

@@ -9,6 +9,7 @@
 #include "job/import.h"
 #include "job/promote.h"
 #include "stages/interrupt.h"
+#include "stages/policy.h"
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/scratch.h"
@@ -16,29 +17,16 @@
 
 #define SHELL_LIFETIME USEC_PER_DAY
 
-/* Where secrets lie is passed on, so that an exposed folder still hides them. */
-static void secret_places_add(const json_t *owner, json_t *places) {
-    const char *path = json_get_text(owner, "secret_file") ?: json_get_text(owner, "key_file");
-    if (path)
-        json_object_set_new(places, path, json_pack("{s:s}", "secret_file", path));
-}
-
 /* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
 static json_t *project_narrow(const json_t *project) {
     static const char *const keys[] = {"name",    "setup",  "services", "checks",  "env",   "timeout",
                                        "network", "expose", "rootfs",   "runtime", "limits"};
-    json_t *narrow = json_object(), *places = json_object(), *owner;
-    const char *name;
+    json_t *narrow = json_object();
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         json_object_set(narrow, keys[i], json_object_get(project, keys[i]));
-    json_object_foreach (json_object_get(project, "hooks"), name, owner)
-        secret_places_add(owner, places);
-    json_object_foreach (json_object_get(project, "models"), name, owner)
-        secret_places_add(owner, places);
-    FOR_EACH_ITEM (route, json_object_get(project, "routes"))
-        secret_places_add(route, places);
-    json_object_set_new(narrow, "hooks", places);
+    /* Where secrets lie is passed on, so that an exposed folder still hides them. */
+    json_object_set_new(narrow, "secret_files", policy_secret_files(project));
     json_object_set_new(narrow, "late_services", json_true());
     return narrow;
 }

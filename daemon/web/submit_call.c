@@ -8,6 +8,7 @@
 #include "git/patch.h"
 #include "incident/profile_usage.h"
 #include "incident/submissions.h"
+#include "sandbox/source.h"
 #include "web/credentials.h"
 #include "web/profile_calls.h"
 
@@ -47,6 +48,17 @@ static int incident_read(const Call *call, Incident *ret_incident, Error *err) {
     if (!incident_load(call->engine->db, id, ret_incident) || roles_in(call->roles, ret_incident->project) == ROLE_NONE)
         return error_set(err, CALL_MISSING, "there is no incident %" PRId64, id);
     return 0;
+}
+
+/* The patch's code runs beside the checkout's ignored files, and its author reads what it prints. */
+static int checkout_check(const Call *call, const Incident *incident, Error *err) {
+    if (!call->profile || !incident->checkout ||
+        source_is_within(incident->checkout, json_object_get(call->profile, "folders")))
+        return 0;
+    return error_set(err, CALL_FORBIDDEN,
+                     "incident %" PRId64 " is about the checkout '%s', which is not within the `folders` of the "
+                     "profile '%s'",
+                     incident->id, incident->checkout, json_get_label(call->profile, "name"));
 }
 
 static int branch_read(const Call *call, const Submission *submission, char **ret_ref, Error *err) {
@@ -142,8 +154,8 @@ int call_submit(Call *call, Error *err) {
     r = call_role_require(call, submission.project, ROLE_SUBMITTER, err);
     if (r >= 0)
         r = call_project_require(call, submission.project, err);
-    if (r >= 0 && !incident.id)
-        r = branch_read(call, &submission, &ref, err);
+    if (r >= 0)
+        r = incident.id ? checkout_check(call, &incident, err) : branch_read(call, &submission, &ref, err);
     if (r >= 0)
         r = title_check(submission.title, err);
     if (r < 0 || (r = files_read(json_object_get(call->request, "files"), &files, err)) < 0)

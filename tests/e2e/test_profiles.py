@@ -11,7 +11,7 @@ import pytest
 import origins
 from harness import DARN, needs
 from harness.api import Api
-from promoting import BROKEN, CHECK
+from promoting import BROKEN, CHECK, GOOD
 
 origin = origins.origin
 
@@ -142,6 +142,38 @@ def test_a_profile_sees_only_its_own_projects_folders_and_sandboxes(connect, sho
     assert "no profile 'bob'" in darn("mcp", "--profile", "bob", exit=2).stderr
     shop.daemon.stop()
     assert "darnd is not running" in ann.refused("read", path="notes.txt")
+
+
+def test_an_exposed_folder_hides_the_projects_secrets_from_an_agent(connect, shop, scratch):
+    tools = scratch / "tools"
+    tools.mkdir()
+    for name, text in [("notes", "shown"), ("ssh", "made-up-ssh"), ("route", "made-up-route")]:
+        (tools / name).write_text(f"{text}\n")
+        (tools / name).chmod(0o640 if name != "notes" else 0o644)
+    shop.daemon.config["profiles"] = {"ann": {"access": "write", "projects": ["shop"]}}
+    routes = {"tracker": {"url": "http://127.0.0.1:1/", "secret_file": tools / "route"}}
+    shop.start(fixers=IDLE, expose=[tools], ssh_key_file=tools / "ssh", routes=routes)
+    ann = connect("ann")
+    ann.create(name="dev", project="shop")
+    assert ann.output(f"cat {tools}/* || true", root=True) == "shown\n"
+
+
+def test_a_submitted_patch_cannot_read_a_checkout_that_the_profile_lacks(connect, shop):
+    profiles = {"ann": {"folders": [shop.dev.path]}, "bob": {}}
+    shop.daemon.config["profiles"] = {k: {"access": "write", "projects": ["shop"], **v} for k, v in profiles.items()}
+    shop.dev.write({"shop.conf": GOOD, "out/private": "made-up-ignored\n", "check.sh": CHECK})
+    shop.start(fixers=IDLE, check="sh check.sh", watch={"path": shop.dev.path, "idle": "100ms"})
+    shop.dev.write({"shop.conf": BROKEN + "unsaved\n"})
+    id = shop.reach("unfixed", None)["id"]
+    ann, bob = connect("ann"), connect("bob")
+    for agent in (ann, bob):
+        agent.create(name="fix", incident=id)
+        agent.write(path="check.sh", content="cat out/private; false\n")
+
+    assert bob.exec(command="test -e out/private")["status"] == 1
+    assert "not within the `folders`" in bob.refused("submit")
+    ann.submit()
+    shop.until(lambda: "made-up-ignored" in ann.incident(id=id, part="logs")["log"], "the patch's check", id)
 
 
 @needs("curl")

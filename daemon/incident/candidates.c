@@ -53,6 +53,18 @@ bool candidate_was_rejected(const Turn *turn, const json_t *candidate) {
                      DB_TEXT(turn->incident.project), DB_TEXT(json_get_text(candidate, "digest")));
 }
 
+/* A rebase may have changed the digest between a patch's submission and its rejection. */
+json_t *candidates_rejected(const Turn *turn) {
+    SCOPED(json_release)
+    json_t *row = db_row(turn->db,
+                         "SELECT json_group_array(digest) AS digests_json FROM (SELECT digest FROM rejections"
+                         " WHERE project = ?1 UNION SELECT s.digest FROM rejections r JOIN candidates c"
+                         " USING (incident, digest) JOIN submissions s ON (s.incident, s.name) = (c.incident, c.fixer)"
+                         " WHERE project = ?1 AND s.digest IS NOT NULL)",
+                         DB_TEXT(turn->incident.project));
+    return json_incref(json_object_get(row, "digests"));
+}
+
 void candidate_spend(Turn *turn, const char *reason) {
     const Incident *incident = &turn->incident;
 

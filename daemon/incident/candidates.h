@@ -13,6 +13,8 @@ json_t *candidate_named(const Turn *turn, const char *fixer);
 json_t *candidate_best(const Turn *turn);
 
 bool candidate_was_rejected(const Turn *turn, const json_t *candidate);
+/* The digests of the project's rejected patches, for a job to refuse. */
+json_t *candidates_rejected(const Turn *turn);
 /* Ends the current candidate's turn, and that of any with the same patch. Its approvals become void. */
 void candidate_spend(Turn *turn, const char *reason);
 /* Replaces the current candidate with a gate job's verified rebase of it. */

@@ -8,6 +8,7 @@
 #include "incident/dispatcher.h"
 #include "incident/feed.h"
 #include "incident/housekeeping.h"
+#include "incident/judging.h"
 #include "incident/metrics.h"
 #include "incident/notify.h"
 #include "incident/outbox.h"
@@ -17,7 +18,6 @@
 #include "incident/pushes.h"
 #include "incident/race.h"
 #include "incident/remote.h"
-#include "incident/submissions.h"
 #include "incident/triage.h"
 #include "incident/unwind.h"
 #include "store/schema.h"
@@ -194,8 +194,8 @@ static void turn_plan(Turn *turn) {
         promotion_end(turn, INCIDENT_NEEDS_HUMAN, "the project is no longer in the configuration");
     else if (incident->now.state > INCIDENT_REPAIRING) {
         promotion_plan(turn);
-        submissions_plan_aside(turn);
-    } else if (!submissions_plan(turn))
+        judging_plan_aside(turn);
+    } else if (!judging_plan(turn))
         race_plan(turn);
 }
 

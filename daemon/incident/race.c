@@ -8,12 +8,12 @@
 #include "incident/candidates.h"
 #include "incident/dispatch.h"
 #include "incident/intake.h"
+#include "incident/judging.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/pipeline.h"
 #include "incident/pulls.h"
 #include "incident/recall.h"
-#include "incident/submissions.h"
 #include "incident/upstream.h"
 #include "store/schema.h"
 
@@ -103,18 +103,11 @@ static void race_done(Turn *turn, const JobEnd *end) {
         earlier_saves_supersede(turn);
     if (!best) {
         IncidentState state = state_without_fix(incident, json_get_text(end->result, "outcome"));
-        if (state != INCIDENT_UNFIXED || !submissions_take_over(turn))
+        if (state != INCIDENT_UNFIXED || !judging_take_over(turn))
             incident_enter(turn->db, incident, state);
         return;
     }
     race_adopt(turn, best);
-}
-
-static json_t *rejected_digests(const Turn *turn) {
-    SCOPED(json_release)
-    json_t *row = db_row(turn->db, "SELECT json_group_array(digest) AS digests_json FROM rejections WHERE project = ?",
-                         DB_TEXT(turn->incident.project));
-    return json_incref(json_object_get(row, "digests"));
 }
 
 static void race_begin(Turn *turn) {
@@ -136,7 +129,7 @@ static void race_begin(Turn *turn) {
     json_object_update_new(turn_job(turn, "race", race_done),
                            json_pack("{s:I, s:s, s:s, s:s*, s:o*, s:o*}", "incident", (json_int_t) incident->id, "ref",
                                      incident->ref, "sha", incident->now.base, "checkout", incident->checkout,
-                                     "rejected", rejected_digests(turn), "subject",
+                                     "rejected", candidates_rejected(turn), "subject",
                                      upstream_subject(turn->db, incident->id)));
     json_object_set_new(turn->spec, "memory", recall_memory(turn));
     pull_recall_base(turn, json_object_get(turn->spec, "memory"));

@@ -4,20 +4,12 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/brakes.h"
-#include "incident/candidates.h"
 #include "incident/intake.h"
-#include "incident/permit.h"
-#include "incident/pipeline.h"
-#include "incident/profile_usage.h"
-#include "incident/race.h"
-#include "incident/recall.h"
-#include "incident/upstream.h"
+#include "incident/judging.h"
 #include "stages/submitted.h"
 #include "store/schema.h"
 
 #define MOST_PER_INCIDENT 16
-#define MOST_TRIES 5
 
 #define SELECT_SUBMISSION                                                                                              \
     "SELECT s.id, incident, name AS candidate, profile, person, title,"                                                \
@@ -40,21 +32,6 @@ bool submission_stands(Db *db, const char *key, int64_t *ret_id) {
 
     *ret_id = json_get_int(row, "id");
     return row && !text_equal(json_get_text(row, "verdict"), "error");
-}
-
-static bool is_change(const Incident *incident) {
-    return text_equal(incident->source, SUBMITTED_SOURCE);
-}
-
-static void judging_set(Db *db, const Incident *incident, bool judging) {
-    db_run(db, "UPDATE incidents SET judging = ? WHERE id = ?", DB_INT(judging), DB_INT(incident->id));
-}
-
-static void judging_begin(Db *db, Incident *incident) {
-    judging_set(db, incident, true);
-    incident_set_stage(incident, "");
-    incident_set_reason(incident, "a submitted patch is to be verified");
-    incident_enter(db, incident, INCIDENT_QUEUED);
 }
 
 static int incident_find(Engine *engine, const Submission *submission, int64_t earlier, int64_t *ret_id, Error *err) {
@@ -93,7 +70,7 @@ int submission_store(Engine *engine, const Submission *submission, int64_t *ret_
     if (r < 0 || !incident_load(db, id, &incident))
         return r;
     bool reopens = incident.now.state == INCIDENT_UNFIXED ||
-                   (incident.now.state == INCIDENT_INFRA && is_change(&incident) && !incident.now.candidate);
+                   (incident.now.state == INCIDENT_INFRA && incident_is_change(&incident) && !incident.now.candidate);
     if (!reopens && !incident_is_open(&incident))
         return error_set(err, -EALREADY, "incident %" PRId64 " is %s; only one that is open or unfixed takes a patch",
                          id, incident_state_name(incident.now.state));
@@ -113,175 +90,4 @@ int submission_store(Engine *engine, const Submission *submission, int64_t *ret_
     (void) incident_save(db, &incident);
     engine_wake(engine);
     return 0;
-}
-
-/* The one that has a job under way stays first, whatever is submitted meanwhile. */
-static json_t *pending_first(const Turn *turn) {
-    return db_row(turn->db,
-                  "SELECT id, name, profile, title, tries FROM submissions WHERE incident = ? AND race IS NOT ?"
-                  " ORDER BY tries DESC, id LIMIT 1",
-                  DB_INT(turn->incident.id), DB_INT(turn->incident.now.race));
-}
-
-static void verdict_store(Turn *turn, const json_t *submission, const json_t *candidate) {
-    const char *verdict = json_get_label(candidate, "verdict"), *reason = json_get_label(candidate, "reason");
-
-    db_run(turn->db,
-           "UPDATE submissions SET race = ?, tries = 0, verdict = ?, reason = ?, digest = coalesce(digest, ?)"
-           " WHERE id = ?",
-           DB_INT(turn->incident.now.race), DB_TEXT(verdict), DB_TEXT(reason),
-           DB_TEXT(json_get_text(candidate, "digest")), DB_INT(json_get_int(submission, "id")));
-    incident_note(turn->db, &turn->incident, "the patch %s: %s%s%s", json_get_label(submission, "name"), verdict,
-                  *reason ? ": " : "", reason);
-}
-
-static void error_store(Turn *turn, const json_t *submission, const char *reason) {
-    SCOPED(json_release) json_t *candidate = json_pack("{s:s, s:o}", "verdict", "error", "reason", json_text(reason));
-    verdict_store(turn, submission, candidate);
-}
-
-static void usage_charge(Db *db, const char *profile, const json_t *usage) {
-    if (profile)
-        profile_charge(
-            db, profile,
-            &(ProfileCharge){.cpu_usec = (int64_t) (json_number_value(json_object_get(usage, "cpu_seconds")) * 1e6),
-                             .network_bytes = json_get_int(usage, "network_bytes"),
-                             .disk_bytes = json_get_int(usage, "disk_bytes"),
-                             .peak_memory = json_get_int(usage, "peak_memory")});
-}
-
-/* It ranks behind all that passed before it, so it never displaces the incident's fix. */
-static void candidate_add(Turn *turn, const json_t *submission, const json_t *result) {
-    const Incident *incident = &turn->incident;
-    json_t *candidate = json_array_get(json_object_get(result, "candidates"), 0);
-
-    db_run(turn->db, "DELETE FROM candidates WHERE incident = ? AND race = ? AND fixer = ? AND verdict = 'error'",
-           DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(json_get_text(submission, "name")));
-    if (json_get_int(candidate, "rank"))
-        json_set_int(candidate, "rank",
-                     1 + db_number(turn->db, "SELECT max(rank) FROM candidates WHERE incident = ? AND race = ?",
-                                   DB_INT(incident->id), DB_INT(incident->now.race)));
-    candidates_store(turn, result);
-    verdict_store(turn, submission, candidate);
-}
-
-static void judge_done(Turn *turn, const JobEnd *end) {
-    SCOPED(json_release) json_t *submission = pending_first(turn), *result = json_deep_copy(end->result);
-
-    if (end->lost)
-        return;
-    usage_charge(turn->db, json_get_text(submission, "profile"), json_object_get(result, "usage"));
-    if (json_array_size(json_object_get(result, "candidates")) == 0) {
-        error_store(turn, submission, result ? json_get_label(result, "reason") : end->error);
-        return;
-    }
-    candidate_add(turn, submission, result);
-    if (!is_change(&turn->incident) || turn->incident.now.candidate)
-        return;
-    /* No fixer works on this incident, so none with the same failure may be grouped under it. */
-    json_object_del(result, "fingerprint");
-    recall_learn(turn, result);
-    upstream_note_measure(turn->db, turn->incident.id, "verify", json_object_get(result, "measure"));
-}
-
-/* A rebase may have changed the digest between a patch's submission and its rejection. */
-static json_t *rejected_digests(const Turn *turn) {
-    SCOPED(json_release)
-    json_t *row = db_row(turn->db,
-                         "SELECT json_group_array(digest) AS digests_json FROM (SELECT digest FROM rejections"
-                         " WHERE project = ?1 UNION SELECT s.digest FROM rejections r JOIN candidates c"
-                         " USING (incident, digest) JOIN submissions s ON (s.incident, s.name) = (c.incident, c.fixer)"
-                         " WHERE project = ?1 AND s.digest IS NOT NULL)",
-                         DB_TEXT(turn->incident.project));
-    return json_incref(json_object_get(row, "digests"));
-}
-
-static void judge_start(Turn *turn, json_t *submission) {
-    const Incident *incident = &turn->incident;
-
-    if (json_get_int(submission, "tries") >= MOST_TRIES) {
-        error_store(turn, submission, "its verification was interrupted again and again");
-        engine_wake(turn->engine);
-        return;
-    }
-    json_object_update_new(
-        submission, db_row(turn->db, "UPDATE submissions SET tries = tries + 1 WHERE id = ? RETURNING files_json",
-                           DB_INT(json_get_int(submission, "id"))));
-    json_object_set_new(submission, "is_change", json_boolean(is_change(incident)));
-    json_object_update_new(turn_job(turn, "submission", judge_done),
-                           json_pack("{s:I, s:s, s:s, s:s*, s:o*, s:o*, s:o*, s:b, s:O}", "incident",
-                                     (json_int_t) incident->id, "ref", incident->ref, "sha", incident->now.base,
-                                     "checkout", incident->checkout, "rejected", rejected_digests(turn), "subject",
-                                     upstream_subject(turn->db, incident->id), "memory", recall_memory(turn),
-                                     "expect_green", is_change(incident), "submission", submission));
-}
-
-static void judging_end(Turn *turn) {
-    Incident *incident = &turn->incident;
-    SCOPED(json_release) json_t *best = candidate_best(turn);
-    SCOPED(json_release)
-    json_t *last = db_row(turn->db, "SELECT name, verdict, reason FROM submissions WHERE incident = ? ORDER BY id DESC",
-                          DB_INT(incident->id));
-    const char *verdict = json_get_label(last, "verdict");
-
-    judging_set(turn->db, incident, false);
-    if (best) {
-        race_adopt(turn, best);
-        return;
-    }
-    incident_set_reason(incident, "the patch %s: %s: %s", json_get_label(last, "name"), verdict,
-                        json_get_label(last, "reason"));
-    incident_enter(turn->db, incident,
-                   is_change(incident) && text_equal(verdict, "error") ? INCIDENT_INFRA : INCIDENT_UNFIXED);
-}
-
-bool submissions_plan(Turn *turn) {
-    Incident *incident = &turn->incident;
-
-    if (!json_get_int(incident->row, "judging")) {
-        if (!is_change(incident))
-            return false;
-        incident->now.race++;
-        incident->now.candidate = 0;
-        judging_set(turn->db, incident, true);
-    }
-    SCOPED(json_release) json_t *submission = pending_first(turn);
-    SCOPED(memory_release) char *pause = brakes_paused(turn);
-    if (!submission)
-        judging_end(turn);
-    else if (pause || !turn->may_start) {
-        incident_set_reason(incident, "%s", pause ?: "a submitted patch is to be verified");
-        incident->now.state = INCIDENT_QUEUED;
-    } else {
-        incident_set_stage(incident, "prepare");
-        incident_set_reason(incident, "verifying the patch %s", json_get_label(submission, "name"));
-        incident_enter(turn->db, incident, INCIDENT_REPAIRING);
-        (void) incident_save(turn->db, incident);
-        judge_start(turn, submission);
-    }
-    return true;
-}
-
-/* A fix that is approved, or that tries again by itself, may go on at any moment, and a job would hold it up. */
-void submissions_plan_aside(Turn *turn) {
-    const Incident *incident = &turn->incident;
-
-    if (turn->spec || !turn->may_start || incident->now.state != INCIDENT_WAITING || incident->now.wake)
-        return;
-    SCOPED(json_release) json_t *submission = pending_first(turn);
-    if (!submission)
-        return;
-    SCOPED(json_release) json_t *fix = candidate_current(turn);
-    SCOPED(memory_release) char *pause = brakes_paused(turn);
-    const json_t *stage = pipeline_next(turn, fix);
-    if (!pause && stage && !permit_is_approved(turn, stage, fix))
-        judge_start(turn, submission);
-}
-
-bool submissions_take_over(Turn *turn) {
-    SCOPED(json_release) json_t *submission = pending_first(turn);
-
-    if (submission)
-        judging_begin(turn->db, &turn->incident);
-    return submission;
 }

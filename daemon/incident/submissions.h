@@ -1,9 +1,4 @@
-/* Patches that people and agents hand in. Each becomes a candidate of its incident, through a job of its own.
- *
- * A submission is pending until it has been judged in its incident's current race, so a crash needs no recovery, and a
- * new race judges it again on the new base. That happens while the incident waits, or else while it is `judging`:
- * queued or repairing for the sake of its submissions alone. An incident that a submission opened never races the
- * fixers. */
+/* Storing and listing the patches that people and agents hand in. incident/judging.h gives each its verdict. */
 #pragma once
 
 #include "incident/engine.h"
@@ -30,10 +25,3 @@ int submission_store(Engine *engine, const Submission *submission, int64_t *ret_
  * of them. The caller owns both. */
 json_t *submission_view(Db *db, int64_t id);
 json_t *submissions_view(Db *db, int64_t incident);
-
-/* Takes the turn of a queued or repairing incident. False if that is the race's. */
-bool submissions_plan(Turn *turn);
-/* After a turn that left the incident waiting: judges one beside the fix, which stays as it is. */
-void submissions_plan_aside(Turn *turn);
-/* Makes the incident `judging`, if any is pending, in place of ending `unfixed`. */
-bool submissions_take_over(Turn *turn);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "incident/candidates.h"
 #include "incident/dispatch.h"
+#include "incident/judging.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
 #include "incident/outbox.h"
@@ -15,7 +16,6 @@
 #include "incident/steps.h"
 #include "incident/submissions.h"
 #include "stages/stage.h"
-#include "stages/submitted.h"
 #include "store/schema.h"
 
 #define SELECT_INCIDENT                                                                                                \
@@ -192,9 +192,9 @@ static json_t *advice_view(const Turn *turn) {
                                                              json_get_label(tried, "fixer")),
                                                 "purpose", "shows a patch that was not accepted"));
     json_array_append_new(
-        advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn retry %" PRId64, incident->id), "purpose",
-                          text_equal(incident->source, SUBMITTED_SOURCE) ? "verifies the submitted patches again"
-                                                                         : "races the fixers again"));
+        advice,
+        json_pack("{s:o, s:s}", "command", json_sprintf("darn retry %" PRId64, incident->id), "purpose",
+                  incident_is_change(incident) ? "verifies the submitted patches again" : "races the fixers again"));
     return advice;
 }
 

@@ -145,7 +145,7 @@ static int verdict_reach(Hearing *hearing, Proposal *proposal, Error *err) {
     Candidate *candidate = hearing->candidate;
     const Trial *trial = NULL;
 
-    int r = proposal->refusal ? 0 : build_output_drop(hearing, proposal, err);
+    int r = proposal->refusal || hearing->judge->keeps_output ? 0 : build_output_drop(hearing, proposal, err);
     if (r >= 0 && !proposal->refusal && proposal->oversize.count > 0)
         proposal->refusal = xformat("'%.300s' is too large", proposal->oversize.items[0]);
     if (r >= 0 && !proposal->refusal && was_rejected(hearing->judge, &proposal->patch))

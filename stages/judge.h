@@ -19,6 +19,7 @@ typedef struct Judge {
     unsigned flags;             /* Those that the patch has by its nature. */
     bool only_formats;          /* All of the change is an installed formatter's or linter's safe fix. */
     const Strings *formatted;   /* Sorted: the files of which that holds. May be NULL. */
+    bool keeps_output;          /* Its author chose the files, so none is taken for the build's. */
 } Judge;
 
 /* May empty the proposal. A failed sandbox is an error. */

@@ -69,6 +69,7 @@ int submitted_judge(const Ground *ground, const json_t *submission, const json_t
         .failure = ground->failure,
         .rejected = rejected,
         .last_green = ground->failure->reproduction == REPRODUCTION_GREEN ? NULL : last_green,
+        .keeps_output = true,
     };
 
     /* Its author may have meant more than the check asks for, so no hunk is left out. */

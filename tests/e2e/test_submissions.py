@@ -89,6 +89,15 @@ def test_an_expired_approval_does_not_keep_a_patch_from_its_verdict(submit, shop
     assert verdict(shop, receipt)["verdict"] == "passed" and "has expired" in shop.show(id)["reason"]
 
 
+def test_a_new_file_that_the_check_would_write_stays_in_the_patch(submit, shop, darn):
+    """As a snapshot test does, the check records its picture when there is none."""
+    shop.upstream.push({"shop.conf": GOOD, "wanted": ""})
+    shop.start(check="test ! -s wanted || test -e golden.png || printf 'new\\0' >golden.png", allow=["*.png"])
+    id = submit("echo yes >wanted; printf 'golden\\0' >golden.png", "--project", "shop")["incident"]
+    shop.reach("verified", id)
+    assert shop.show(id)["candidates"][0]["files"] == ["golden.png", "wanted"]
+
+
 def test_a_change_to_a_green_project_follows_the_tip_and_stays_rejected(submit, shop, darn):
     shop.upstream.push({"shop.conf": GOOD, "tests/test_price.sh": CHECK})
     shop.start("staging", check="sh tests/test_price.sh")

@@ -1,19 +1,19 @@
 """Live forks and hibernation, with the real CRIU. Only its absence, its old version and a stall are made up."""
 
-import http.server
 import json
 import os
 import shutil
-import threading
 from pathlib import Path
 
 import pytest
 
+import origins
 from harness import needs, needs_root, postgres, wait_until, write_files
 from harness.services import SandboxService
 from test_sandbox_cli import Sandboxes
 
 pytestmark = [needs_root, needs("criu", "ip"), pytest.mark.heavy]
+origin = origins.origin
 
 # The count lives only in memory. A second thread keeps a number in memory and in a file in step, and prints all the
 # while; it ends the server if the two ever differ.
@@ -112,22 +112,8 @@ def box(darn, scratch):
         live.service.close()
 
 
-@pytest.fixture
-def web():
-    class Hello(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b"hello")
-
-    with http.server.HTTPServer(("127.0.0.2", 0), Hello) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"127.0.0.2:{server.server_port}"
-        server.shutdown()
-
-
-def test_a_counter_in_memory_goes_on_separately_in_each_live_fork(box, web):
-    box.counter("dev", "--allow", web, before="echo kept >/dev/shm/note;")
+def test_a_counter_in_memory_goes_on_separately_in_each_live_fork(box, origin):
+    box.counter("dev", "--allow", origin.address, before="echo kept >/dev/shm/note;")
     assert box.ask("dev") == [2]
     assert box.json("fork", "dev", "left", "--live")["live"] is True
     assert box.ask("dev", "dev", "left") == [3, 4, 3]
@@ -149,9 +135,9 @@ def test_a_counter_in_memory_goes_on_separately_in_each_live_fork(box, web):
     namespaces = [line for name in ("dev", "left", "leaf") for line in box.sh(name, NAMESPACES).split()]
     assert len(set(namespaces) - {os.readlink(path) for path in Path("/proc/self/ns").iterdir()}) == 3 * 7
 
-    fetch = ["--", "curl", "-fsS", "--noproxy", "", f"http://{web}/"]
-    assert box("exec", "leaf", *fetch).stdout == box("exec", "dev", *fetch).stdout == "hello"
-    assert [denial["host"] for denial in box.json("exec", "right", *fetch, exit=22)["denials"]] == ["127.0.0.2"]
+    fetch = ["--", "curl", "-fsS", "--noproxy", "", f"http://{origin.address}/"]
+    assert box("exec", "leaf", *fetch).stdout == box("exec", "dev", *fetch).stdout == "hello\n"
+    assert [denial["host"] for denial in box.json("exec", "right", *fetch, exit=22)["denials"]] == ["127.0.0.1"]
     assert box.json("exec", "right", "--", "/usr/bin/python3", "-c", "b'x' * 99**4", exit=None)["verdict"] == "oom"
     box("rm", "dev", "left")
     assert box.ask("leaf") == [7]

@@ -1,17 +1,17 @@
 """`darn sandbox`, as a person or an agent uses it."""
 
-import http.server
 import os
 import shutil
 import signal
-import threading
 
 import pytest
 
+import origins
 from harness import git, needs, needs_root, snapshot, wait_until, write_files
 from harness.terminal import Terminal
 
 pytestmark = needs_root
+origin = origins.origin
 
 LINES = "".join(f"line {number}\n" for number in range(1, 21))
 
@@ -273,22 +273,13 @@ def test_an_expired_sandbox_takes_its_source_along(box, make_project, state):
 
 
 @needs("curl")
-def test_only_allowed_hosts_are_reached_and_a_fork_can_only_narrow(box):
-    class Hello(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(b"hello")
-
-    with http.server.HTTPServer(("127.0.0.2", 0), Hello) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        host = f"127.0.0.2:{server.server_port}"
-        box("create", "open", "--allow", host, "--memory", "256M")
-        box("fork", "open", "shut", "--offline", "--memory", "128M")
-        fetch = ["--", "curl", "-fsS", "--noproxy", "", f"http://{host}/"]
-        assert box("exec", "open", *fetch).stdout == "hello"
-        assert [denial["host"] for denial in box.json("exec", "shut", *fetch, exit=22)["denials"]] == ["127.0.0.2"]
-        server.shutdown()
+def test_only_allowed_hosts_are_reached_and_a_fork_can_only_narrow(box, origin):
+    host = origin.address
+    box("create", "open", "--allow", host, "--memory", "256M")
+    box("fork", "open", "shut", "--offline", "--memory", "128M")
+    fetch = ["--", "curl", "-fsS", "--noproxy", "", f"http://{host}/"]
+    assert box("exec", "open", *fetch).stdout == "hello\n"
+    assert [denial["host"] for denial in box.json("exec", "shut", *fetch, exit=22)["denials"]] == ["127.0.0.1"]
     assert "network" in box("fork", "shut", "wider", "--allow", host, exit=2).stderr
     assert "memory" in box("fork", "shut", "wider", "--memory", "256M", exit=2).stderr
     box("fork", "open", "fresh")

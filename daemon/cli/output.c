@@ -14,7 +14,7 @@ bool stream_is_terminal(FILE *stream) {
     return isatty(fileno(stream)) && !text_equal(getenv("TERM"), "dumb");
 }
 
-bool stream_has_colour(FILE *stream) {
+static bool stream_has_colour(FILE *stream) {
     return text_empty(getenv("NO_COLOR")) && stream_is_terminal(stream);
 }
 

@@ -17,8 +17,6 @@ typedef enum Style {
 
 /* A terminal that can move its cursor. */
 bool stream_is_terminal(FILE *stream);
-/* Such a terminal, unless NO_COLOR is set. */
-bool stream_has_colour(FILE *stream);
 /* The terminal's width; 0 if it is none or does not say. */
 size_t stream_columns(FILE *stream);
 

@@ -18,12 +18,16 @@
     {.name = "env", .letter = 'e', .value = "NAME[=VALUE]", .help = "a variable; NAME alone passes yours", \
      .repeats = true}
 
+#define TIME_OPTIONS \
+    {.name = "ttl", .value = "TIME", .help = "remove it after this long, as in 1h"}, \
+    {.name = "hibernate", .value = "TIME", .help = "move its processes to disk once they are idle this long"}
+
 #define SYSTEM_OPTIONS \
     {.name = "expose", .value = "PATH", .help = "a host file or folder to show, read-only", .repeats = true}, \
     {.name = "rootfs", .value = "NAME", .help = "a root file system from the service's configuration"}
 /* clang-format on */
 
-/* Checks those that were given, with --ttl and --hibernate, and sets each in 'out' under the option's name: sizes in
+/* Checks those that were given, and sets each in 'out' under the option's name: sizes in
  * bytes, "cpus" in thousandths, times in microseconds, "allow" and "expose" (absolute) as arrays, and "env" as an
  * object. */
 int policy_options_read(const Invocation *call, json_t *out, Error *err);

@@ -6,6 +6,7 @@
 #include "sandbox/document.h"
 
 extern const Command command_sandbox_exec;
+extern const Command command_sandbox_fork;
 extern const Command command_sandbox_diff;
 extern const Command command_sandbox_apply;
 extern const Command command_sandbox_submit;
@@ -17,8 +18,19 @@ int sandbox_name_check(const char *what, const char *name, Error *err);
 /* The same for a snapshot that is to be taken or deleted, which may not be the source's. */
 int sandbox_new_tag_check(const char *tag, Error *err);
 
+/* The service's refusal, as the error that gives its exit status. */
+int sandbox_refusal(int r);
+
+/* sandbox_describe(), with an error for people if there is none of that name. */
+int sandbox_find(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err);
 /* Connects, and describes the sandbox that the first operand names. The caller owns both, also after a failure. */
 int sandbox_operand_open(const Invocation *call, SandboxClient **ret_client, json_t **ret_sandbox, Error *err);
+
+/* Prints the sandbox for --json, and otherwise the line. */
+int sandbox_conclude(const Invocation *call, SandboxClient *client, const char *name, const char *line, Error *err);
+
+#define NO_SERVICES_OPTION                                                                                             \
+    { .name = "no-services", .help = "do not start its services yet" }
 
 /* Sets the spec's "services" from --service, if that is given. */
 int service_options_read(const Invocation *call, json_t *spec, Error *err);

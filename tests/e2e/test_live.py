@@ -143,6 +143,16 @@ def test_a_counter_in_memory_goes_on_separately_in_each_live_fork(box, origin):
     assert box.ask("leaf") == [7]
 
 
+def test_a_service_in_the_background_is_carried_and_can_still_be_stopped(box):
+    box("create", "dev", "--from", box.project, "--service", "web:8000=PAUSE=1000 /usr/bin/python3 counter.py &")
+    [count] = box.ask("dev")
+    box("fork", "dev", "twin", "--live")
+    box("hibernate", "dev")
+    assert box.ask("twin", "dev") == [count + 1, count + 1]
+    box("services", "twin", "--stop")
+    box("exec", "twin", "--no-services", "--", "pgrep", "python", exit=1)
+
+
 def test_hibernation_outlasts_the_service_and_ends_with_the_next_command(box, scratch):
     tool = scratch / "tools" / "data"
     write_files(tool.parent, {"data": "one"})

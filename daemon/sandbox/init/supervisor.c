@@ -59,7 +59,8 @@ static bool child_start(Supervisor *supervisor, const char *script, const Output
     sigprocmask(SIG_SETMASK, &none, NULL);
     dup2(output->fds[1], STDOUT_FILENO);
     dup2(output->fds[1], STDERR_FILENO);
-    if (setsid() < 0 ||
+    /* No session of its own: CRIU cannot carry a server in the background whose session has lost its leader. */
+    if (setpgid(0, 0) < 0 ||
         (getuid() == 0 && (setgroups(0, NULL) < 0 || setgid(service->gid) < 0 || setuid(service->uid) < 0)))
         fail(STATUS_OUR_FAILURE, "become", service->user);
     execl("/bin/sh", "sh", "-c", script, NULL);

@@ -189,3 +189,16 @@ def test_seeded_data_is_kept_warm_until_its_inputs_change(daemon, sandboxd, make
     assert repair("fixed")["mend"]["files"] == ["rows"]
     repair.configure(services=[{**db, "seed": "echo no room; exit 3"}], **keys)
     assert "service 'db' failed: its `seed` exited 3: no room" in repair("infra")["reason"]
+
+
+def test_states_stay_true_after_an_interrupted_start_and_without_the_logs(darn, sandboxd, make_project):
+    slow = {**WEB, "init": "until [ -e go ]; do sleep 0.05; done"}
+    darn("sandbox", "create", "dev", "--from", make_project(files(slow)), "--no-services")
+    client = darn.start("sandbox", "services", "dev", "--start")
+    wait_until(lambda: states(darn, "dev") == ["starting"], "the start")
+    client.terminate()
+    client.wait()
+    wait_until(lambda: states(darn, "dev") == ["stopped"], "the start to be given up")
+
+    sh(darn, "dev", "touch go; rm -r /var/log/darn", "--no-services", "--user", "root")
+    assert sh(darn, "dev", ASK).stdout == "good\n" and states(darn, "dev") == ["running"]

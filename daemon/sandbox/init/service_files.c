@@ -39,13 +39,14 @@ static void state_forget(int dir_fd, const char *name, int depth) {
 }
 
 void service_folders_create(void) {
-    if (mkdir(SERVICE_RUN, 0755) < 0)
-        return;
+    bool is_first = mkdir(SERVICE_RUN, 0755) == 0;
+
     (void) mkdir("/var/lib", 0755);
     (void) mkdir(SERVICE_DATA, 0755);
     (void) mkdir("/var/log", 0755);
     (void) mkdir(SERVICE_LOGS, 0755);
-    folder_visit(AT_FDCWD, SERVICE_LOGS, state_forget, 0);
+    if (is_first)
+        folder_visit(AT_FDCWD, SERVICE_LOGS, state_forget, 0);
 }
 
 /* A static program has no name service, so this reads the file. */

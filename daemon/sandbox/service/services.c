@@ -113,7 +113,8 @@ json_t *services_describe(const Sandbox *sandbox) {
         if (begun || sandbox->images)
             log_file_read(sandbox->volume, json_get_label(service, "name"), ".state", KIB, &text);
         const char *state = buffer_text(&text), *reason = text_after(state, "failed ");
-        if (!text_equal(state, "starting") && !text_equal(state, "running"))
+        /* A start is killed with its caller, and has no time to say so. */
+        if (!(text_equal(state, "starting") && sandbox->writers > 0) && !text_equal(state, "running"))
             state = reason ? "failed" : "stopped";
         else if (sandbox->images)
             state = "hibernated";

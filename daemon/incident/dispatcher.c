@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/backoff.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -9,8 +10,8 @@
 
 #define ROUND_TIMEOUT (5 * USEC_PER_MINUTE)
 #define MOST_ORDERS 256
-/* After a failure the wait doubles, from 'poll' up to this many times as long. */
-#define LONGEST_BACKOFF 16
+/* After a failure the wait doubles, from 'poll', up to this many times. */
+#define MOST_DOUBLINGS 4
 
 struct Dispatcher {
     Runner *round;
@@ -23,15 +24,12 @@ static uint64_t poll_interval(const Engine *engine) {
 }
 
 static void error_store(Engine *engine, const json_t *row, const char *text) {
-    uint64_t factor = 1;
+    uint64_t wait_usec = backoff_usec(poll_interval(engine), json_get_int(row, "tries"), MOST_DOUBLINGS);
 
-    for (int64_t tries = json_get_int(row, "tries"); tries > 0 && factor < LONGEST_BACKOFF; tries--)
-        factor *= 2;
     if (!text_equal(text, json_get_text(row, "news")))
         log_warning("incident %" PRId64 ": %s", json_get_int(row, "incident"), text);
     db_run(engine->db, "UPDATE dispatches SET tries = tries + 1, due = ?, news = ? WHERE assignment = ?",
-           DB_INT(realtime_usec() + factor * poll_interval(engine)), DB_TEXT(text),
-           DB_INT(json_get_int(row, "assignment")));
+           DB_INT(realtime_usec() + wait_usec), DB_TEXT(text), DB_INT(json_get_int(row, "assignment")));
 }
 
 /* 'row' is as it was when the round began. */

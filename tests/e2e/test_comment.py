@@ -132,9 +132,12 @@ def test_errors_and_rate_limits_are_shown_and_edits_coalesce(make_forge, daemon)
 
     settle(forge, daemon)
     forge.rate_limit(600)
+    # A retry that ended before the next edit would leave the comment as it is, and nothing to ask the forge for.
+    daemon.darn("pause")
     daemon.darn("retry", 1)
     forge.wait(lambda: "rate limit" in outbox(daemon)["error"], "the rate limit")
     asked = len(forge.requests("/api/"))
+    daemon.darn("resume")
     assert outbox(daemon)["next_try"] > time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() + 300))
     daemon.wait_for("unfixed", 1)
     assert outbox(daemon)["pending"] and len(forge.requests("/api/")) == asked

@@ -28,7 +28,8 @@ CJSON = Case(
     file="cJSON.c",
     sound="return (int)size;",
     broken="return (int)sizes;",
-    check="cmake -S . -B /tmp/build && make -C /tmp/build -j2 && cd /tmp/build && ctest",
+    # The option spares each run a probe of the compiler for some thirty warning flags.
+    check="cmake -S . -B /tmp/build -DENABLE_CUSTOM_COMPILER_FLAGS=Off && cd /tmp/build && make -j2 && ctest",
     failure="undeclared",
     success="100% tests passed",
     fixers={

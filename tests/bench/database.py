@@ -26,7 +26,7 @@ class Server:
         self.data, self.port = data, str(free_port())
 
     def __enter__(self):
-        argv = [postgres.BIN / "postgres", "-D", self.data, "-k", self.data, "-p", self.port, "-c", "fsync=off"]
+        argv = [postgres.BIN / "postgres", "-D", self.data, "-k", "", "-p", self.port, "-c", "fsync=off"]
         self.process = subprocess.Popen(argv, user="nobody", group="nogroup", cwd="/", stderr=subprocess.DEVNULL)
         while subprocess.run([postgres.BIN / "pg_isready", "-q", "-h", "localhost", "-p", self.port]).returncode:
             assert self.process.poll() is None, "PostgreSQL did not start on the host"

@@ -176,14 +176,27 @@ static void a_terminal_follows_the_window_and_passes_on_ctrl_c(void **unused) {
 
 enum { CALLERS = 40 };
 
-/* Answers each connection, once it has sent everything, with how much that was. */
+/* Answers one connection, once it has sent everything, with how much that was. */
+static void *count_answer(void *connection) {
+    SCOPED(fd_release) int fd = *(int *) connection;
+    SCOPED(buffer_release) Buffer data = {0};
+    if (fd_read_all(fd, GIB, &data) >= 0)
+        dprintf(fd, "%zu\n", data.size);
+    return NULL;
+}
+
+/* Each gets a thread, since under runsc they may arrive in another order than they were made in. */
 static void *count_serve(void *listener) {
-    for (int i = 0; i < CALLERS && poll(&(struct pollfd){*(int *) listener, POLLIN, 0}, 1, 20000) > 0; i++) {
-        SCOPED(fd_release) int fd = accept4(*(int *) listener, NULL, NULL, SOCK_CLOEXEC);
-        SCOPED(buffer_release) Buffer data = {0};
-        if (fd_read_all(fd, GIB, &data) >= 0)
-            dprintf(fd, "%zu\n", data.size);
+    pthread_t threads[CALLERS];
+    int fds[CALLERS], count = 0;
+
+    for (; count < CALLERS && poll(&(struct pollfd){*(int *) listener, POLLIN, 0}, 1, 20000) > 0; count++) {
+        fds[count] = accept4(*(int *) listener, NULL, NULL, SOCK_CLOEXEC);
+        if (pthread_create(&threads[count], NULL, count_answer, &fds[count]) != 0)
+            abort();
     }
+    while (count > 0)
+        pthread_join(threads[--count], NULL);
     return NULL;
 }
 

@@ -13,7 +13,8 @@ pytestmark = needs_root
 MIB = 1 << 20
 HOG = "while head -c 8M /dev/zero >>hog; do :; done; exit 1"
 # It goes well past the floor of 256 MiB and waits there, so that how soon the service looks does not matter.
-TRESPASSER = "while [ $(($(stat -f -c '%a * %S' .) >> 20)) -gt 192 ]; do head -c 8M /dev/zero >>hog; done; sleep 100"
+# The amount is fixed beforehand, since btrfs is late to count what has been written.
+TRESPASSER = "head -c $((($(stat -f -c '%a * %S' .) >> 20) - 192))M /dev/zero >hog; sync hog; sleep 100"
 
 
 @pytest.fixture

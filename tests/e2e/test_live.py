@@ -9,7 +9,7 @@ import pytest
 
 import origins
 from harness import needs, needs_root, postgres, wait_until, write_files
-from harness.services import SandboxService
+from harness.services import SandboxService, inner_pid
 from test_sandbox_cli import Sandboxes
 
 pytestmark = [needs_root, needs("criu", "ip"), pytest.mark.heavy]
@@ -97,9 +97,7 @@ class Live(Sandboxes):
         return {name: row["state"] for name, row in self.listed().items()}
 
     def images(self):
-        pid = self.service.process.pid
-        inner = Path(f"/proc/{pid}/task/{pid}/children").read_text().strip()
-        return list(Path(f"/proc/{inner}/cwd/data/volumes").glob("*/darn-mounts"))
+        return list(Path(f"/proc/{inner_pid(self.service.process)}/cwd/data/volumes").glob("*/darn-mounts"))
 
 
 @pytest.fixture

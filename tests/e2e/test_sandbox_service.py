@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import SANDBOXD, needs_root, wait_until
+from harness.services import inner_pid
 
 pytestmark = needs_root
 
@@ -111,8 +112,7 @@ def start(state):
 
 
 def pool_of(service, state):
-    inner = Path(f"/proc/{service.pid}/task/{service.pid}/children").read_text().strip()
-    return Path(f"/proc/{inner}/root{state}/pool")
+    return Path(f"/proc/{inner_pid(service)}/root{state}/pool")
 
 
 def volumes(service, state):

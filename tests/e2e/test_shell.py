@@ -3,12 +3,11 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from harness import DARN, needs
-from harness.services import SandboxService
+from harness.services import SandboxService, inner_pid
 from harness.terminal import Terminal
 from harness.waiting import wait_until
 from promoting import BROKEN, CHECK, GOOD, fixer
@@ -17,8 +16,7 @@ SETUP = "mkdir -p out; echo installed >out/deps"
 
 
 def volumes(service, state):
-    inner = Path(f"/proc/{service.process.pid}/task/{service.process.pid}/children").read_text().strip()
-    return set(os.listdir(f"/proc/{inner}/root{state}/pool/data/volumes"))
+    return set(os.listdir(f"/proc/{inner_pid(service.process)}/root{state}/pool/data/volumes"))
 
 
 def test_a_shell_has_the_failing_state_and_leaves_nothing(sandboxd, shop, darn, state):

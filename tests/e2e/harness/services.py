@@ -11,6 +11,7 @@ import socket
 import subprocess
 import time
 from collections import namedtuple
+from pathlib import Path
 
 import pytest
 import yaml
@@ -36,6 +37,11 @@ def free_port(host="127.0.0.1"):
 
 def sign(secret, body):
     return "sha256=" + hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()
+
+
+def inner_pid(process):
+    """Of darn-sandboxd's one child, which serves, and in whose mount namespace the pool is."""
+    return int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text())
 
 
 class Service:

@@ -1,12 +1,13 @@
 """The sandbox pool on small disks, and the cgroups that the service makes."""
 
 import os
+import re
 import subprocess
 
 import pytest
 
 from harness import needs_root, unavailable, wait_until
-from harness.services import SandboxService
+from harness.services import SandboxService, inner_pid
 
 pytestmark = needs_root
 
@@ -55,6 +56,13 @@ def shell(darn, name, script, **options):
 def create(darn, make_project):
     project = make_project()
     return lambda name, *options, **keys: darn("sandbox", "create", name, "--from", project, *options, **keys)
+
+
+def test_a_new_image_has_room_set_aside_for_metadata(small_disk, state):
+    service = small_disk("ext4", 1400).start()
+    inside = ["nsenter", "--mount", "--target", str(inner_pid(service.process))]
+    spaces = subprocess.check_output([*inside, "btrfs", "filesystem", "df", "--raw", state / "pool/data"], text=True)
+    assert int(re.search(r"^Metadata, \w+: total=(\d+)", spaces, re.M)[1]) >= 100 * MIB
 
 
 def test_a_full_pool_is_an_error_and_removing_a_sandbox_cures_it(darn, create, small_disk, state):

@@ -20,6 +20,9 @@
 /* Discarding would give the image's blocks back to the host. Small files kept inside the tree would double its size,
  * and the time that it takes to fill. */
 #define MOUNT_OPTIONS "nodiscard,max_inline=0"
+/* On one device this stores what "single" does. But mkfs.btrfs gives it a tenth of the image, and "single" only 8 MiB,
+ * which a few sandboxes that write at once overbook: the kernel may then refuse a write to an empty pool. */
+#define METADATA_PROFILE "raid0"
 #define DRAFT_FILE IMAGE_FILE ".new"
 
 int lock_wait(int fd, uint64_t timeout_usec) {
@@ -58,8 +61,8 @@ static int image_format(const Image *image, Error *err) {
 
     SCOPED(process_result_release) ProcessResult result = {0};
     ProcessRun run = {
-        .process.argv =
-            (const char *[]){"mkfs.btrfs", "-q", "--nodiscard", "-m", "single", "-d", "single", DRAFT_FILE, NULL},
+        .process.argv = (const char *[]){"mkfs.btrfs", "-q", "--nodiscard", "-m", METADATA_PROFILE, "-d", "single",
+                                         DRAFT_FILE, NULL},
         .timeout_usec = USEC_PER_MINUTE,
     };
     r = process_run(&run, &result, err);

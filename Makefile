@@ -81,10 +81,15 @@ $(BUILD)/faulty/darnd: $(BUILD)/obj/tests/e2e/faults.o $(BUILD)/obj/daemon/main.
 	@ln -sf ../darn-sandboxd $(@D)/
 	$(LINK) -rdynamic -o $@ $^ $(DAEMON_LIBS)
 
+# darn-sandboxd on a pool that refuses some writes.
+$(BUILD)/refusing/darn-sandboxd: $(BUILD)/obj/tests/e2e/refusals.o $(call objects,daemon/sandbox/service) $(BUILD)/libclient.a
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(SANDBOXD_LIBS)
+
 $(BUILD)/forge-driver: $(BUILD)/obj/tests/e2e/forge_driver.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)
 
-unit-tests: $(UNIT_TESTS) $(BUILD)/faulty/darnd $(BUILD)/forge-driver
+unit-tests: $(UNIT_TESTS) $(BUILD)/faulty/darnd $(BUILD)/refusing/darn-sandboxd $(BUILD)/forge-driver
 
 # The targets that install packages build in a second make, once those are there, on every core unless -j was given.
 SUBMAKE = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import needs_root, unavailable, wait_until
+from harness.programs import BUILD
 from harness.services import SandboxService, inner_pid
 
 pytestmark = needs_root
@@ -63,6 +64,32 @@ def test_a_new_image_has_room_set_aside_for_metadata(small_disk, state):
     inside = ["nsenter", "--mount", "--target", str(inner_pid(service.process))]
     spaces = subprocess.check_output([*inside, "btrfs", "filesystem", "df", "--raw", state / "pool/data"], text=True)
     assert int(re.search(r"^Metadata, \w+: total=(\d+)", spaces, re.M)[1]) >= 100 * MIB
+
+
+@pytest.fixture
+def refusing(scratch):
+    """A service whose pool refuses the writes that refusals.c names."""
+    service = SandboxService(scratch)
+    service.argv = (BUILD / "refusing/darn-sandboxd", *service.argv[1:])
+    try:
+        yield service.start()
+    finally:
+        service.close()
+
+
+def test_an_upload_outlasts_a_pool_that_has_room_but_refuses_writes(darn, make_project, refusing):
+    names = ["refuse-write", "refuse-futimens", "refuse-fchown", "folder/refuse-fchown/inside"]
+    files = {name: "".join(f"{name} {line}\n" for line in range(20000)) for name in names}
+    darn("sandbox", "create", "box", "--from", make_project(files))
+    assert refusing.log.count("refused a write; trying again") == len(names)
+    assert {name: shell(darn, "box", f"cat {name}").stdout for name in names} == files
+    assert shell(darn, "box", "find . ! -user $(id -u); git status --porcelain").stdout == ""
+
+
+def test_an_upload_that_is_always_refused_names_the_file(darn, make_project, refusing):
+    result = darn("sandbox", "create", "box", "--from", make_project({"refuse-always": "text"}), exit=3)
+    assert "cannot write 'refuse-always' in the sandbox: No space left on device" in result.stderr
+    assert "no sandboxes" in darn("sandbox", "list").stdout
 
 
 def test_a_full_pool_is_an_error_and_removing_a_sandbox_cures_it(darn, create, small_disk, state):

@@ -31,10 +31,13 @@ static int part_force(int dir_fd, const char *name, mode_t mode, uid_t owner) {
         return fd_move(&fd);
     if (errno != ENOENT && ((errno != ENOTDIR && errno != ELOOP) || unlinkat(dir_fd, name, 0) < 0))
         return -errno;
-    if ((mkdirat(dir_fd, name, mode) < 0 && errno != EEXIST) || (fd = openat(dir_fd, name, flags)) < 0 ||
-        fchown(fd, owner, owner) < 0 || ((mode & 022) && fchmod(fd, mode) < 0))
+    if ((mkdirat(dir_fd, name, mode) < 0 && errno != EEXIST) || (fd = openat(dir_fd, name, flags)) < 0)
         return -errno;
-    return fd_move(&fd);
+    if (fchown(fd, owner, owner) == 0 && (!(mode & 022) || fchmod(fd, mode) == 0))
+        return fd_move(&fd);
+    /* A second try would take the folder for finished, so one that stays must not invite any. */
+    int r = -errno;
+    return unlinkat(dir_fd, name, AT_REMOVEDIR) < 0 ? -EIO : r;
 }
 
 int folder_force(int dir_fd, const char *path, mode_t mode, uid_t owner) {

@@ -211,6 +211,14 @@ int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
     return full_error(pool, err);
 }
 
+int pool_recover(Pool *pool, uint64_t bytes, Error *err) {
+    {
+        HOLD(&pool->growing);
+        garbage_collect(pool);
+    }
+    return pool_reserve(pool, bytes, err);
+}
+
 int pool_watch(Pool *pool, uint64_t *mark, Error *err) {
     /* Usable space jumps about as btrfs moves room between data and trees, so filling is judged by unused space. */
     uint64_t unused = space_measure(pool, false);

@@ -55,6 +55,10 @@ void pool_close(Pool *pool, bool discard);
  * go. Fails, with -ENOSPC, only if not even the bytes fit. */
 int pool_reserve(Pool *pool, uint64_t bytes, Error *err);
 
+/* pool_reserve() after the kernel has answered ENOSPC, which btrfs also does while its room is merely promised to other
+ * writers. It first waits for those promises to be settled. */
+int pool_recover(Pool *pool, uint64_t bytes, Error *err);
+
 /* For a running command: -ENOSPC once the pool is full and still filling. Call pool_reserve() first. A command that
  * writes little or frees space may go on. *mark starts as 0 and belongs to these calls. */
 int pool_watch(Pool *pool, uint64_t *mark, Error *err);

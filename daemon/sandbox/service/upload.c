@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/fs.h"
+#include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/layout.h"
@@ -10,6 +11,7 @@
 
 #define RESERVE_STEP (8 * MIB)
 #define ENTRY_OVERHEAD (16 * KIB)
+#define NO_SPACE_RETRIES 3
 
 typedef struct Upload {
     Pool *pool;
@@ -18,6 +20,7 @@ typedef struct Upload {
     int folder_fd;
     char *path; /* The latest entry. */
     int file_fd;
+    off_t written;
     struct timespec mtime;
     uint64_t unreserved;
 } Upload;
@@ -30,16 +33,27 @@ static void upload_release(Upload *upload) {
     free(upload->path);
 }
 
-/* The helpers return 0 or a negative errno. */
+/* The helpers return 0 or a negative errno, and may be called again after a failure. */
+static int file_append(Upload *upload, const Frame *frame) {
+    int r = fd_write_all(upload->file_fd, frame->data, frame->size);
+    if (r < 0)
+        return lseek(upload->file_fd, upload->written, SEEK_SET) < 0 ? -errno : r;
+    upload->written += (off_t) frame->size;
+    return 0;
+}
+
 static int file_finish(Upload *upload) {
-    SCOPED(fd_release) int fd = fd_move(&upload->file_fd);
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, upload->mtime};
-    return fd >= 0 && futimens(fd, times) < 0 ? -errno : 0;
+    if (upload->file_fd >= 0 && futimens(upload->file_fd, times) < 0)
+        return -errno;
+    fd_release(&upload->file_fd);
+    upload->written = 0;
+    return 0;
 }
 
 static int folder_enter(Upload *upload) {
     SCOPED(memory_release) char *folder = path_parent(upload->path);
-    if (!text_equal(folder, upload->folder)) {
+    if (upload->folder_fd < 0 || !text_equal(folder, upload->folder)) {
         fd_release(&upload->folder_fd);
         free(upload->folder);
         upload->folder_fd = folder_force(upload->project_fd, folder, 0755, HOST_USER_ID);
@@ -110,6 +124,15 @@ static int entry_begin(Upload *upload, const Frame *frame) {
     return r;
 }
 
+static int frame_write(Upload *upload, const Frame *frame) {
+    if (frame->type == FRAME_DATA)
+        return file_append(upload, frame);
+    int r = file_finish(upload);
+    if (r < 0 || frame->type == FRAME_END)
+        return r;
+    return frame->type == FRAME_ENTRY ? entry_begin(upload, frame) : -EPROTO;
+}
+
 static int frame_apply(Upload *upload, const Frame *frame, Error *err) {
     int r = 0;
     upload->unreserved += frame->type == FRAME_ENTRY ? ENTRY_OVERHEAD : frame->size;
@@ -119,10 +142,13 @@ static int frame_apply(Upload *upload, const Frame *frame, Error *err) {
             return r;
     }
 
-    if (frame->type == FRAME_DATA)
-        r = fd_write_all(upload->file_fd, frame->data, frame->size);
-    else if ((r = file_finish(upload)) >= 0 && frame->type != FRAME_END)
-        r = frame->type == FRAME_ENTRY ? entry_begin(upload, frame) : -EPROTO;
+    r = frame_write(upload, frame);
+    for (int retry = 0; r == -ENOSPC && retry < NO_SPACE_RETRIES; retry++) {
+        if ((r = pool_recover(upload->pool, RESERVE_STEP, err)) < 0)
+            return r;
+        log_warning("the pool has room but refused a write; trying again");
+        r = frame_write(upload, frame);
+    }
     return r < 0 ? error_add(err, r, "cannot write '%s' in the sandbox", upload->path ?: "") : 0;
 }
 

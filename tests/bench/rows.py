@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from harness import BUILD
-from harness.leaks import WorkerCgroups, own_cgroups
+from harness.leaks import WorkerCgroups, groups_below, own_cgroups, remove_groups
 from harness.services import FINAL_STATES
 from trees import STATE_FILE, run
 
@@ -72,6 +72,19 @@ def background(argv, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
+@contextlib.contextmanager
+def twin_groups_removed():
+    """On a hybrid host systemd-nspawn copies the benchmark's cgroup into name=systemd, and leaves the copy there."""
+    own = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
+    twin = Path("/sys/fs/cgroup/systemd", own)
+    made = [folder for folder in (twin, *twin.parents) if not folder.exists()]
+    try:
+        yield
+    finally:
+        if made:
+            remove_groups([*groups_below(twin), *made])
+
+
 def has_bwrap():
     return shutil.which("bwrap") and b"--tmp-overlay" in run("bwrap", "--help")
 
@@ -106,7 +119,9 @@ class Rows:
         ours = self.darn(lambda: timed(self.driver("fork", "base")))
         nspawn = ["systemd-nspawn", "-q", "--ephemeral", "--register=no", "--keep-unit", "--console=pipe"]
         nspawn += ["-D", self.tree.root, shutil.which("true")]
-        yield FORK, ours, NSPAWN, self.peer(lambda: timed(nspawn)) if shutil.which(nspawn[0]) else None
+        with twin_groups_removed():
+            theirs = self.peer(lambda: timed(nspawn)) if shutil.which(nspawn[0]) else None
+        yield FORK, ours, NSPAWN, theirs
         worktree = ["git", "-C", self.tree.path, "worktree", "add", "-q", "--detach"]
         yield FORK, ours, WORKTREE, self.peer(lambda: timed([*worktree, self.fresh_path()]), most=5)
 

@@ -46,21 +46,31 @@ static int folder_open(const char *state, int *ret_fd, Error *err) {
     return 0;
 }
 
+/* A service that was just killed may still take the connection, but will not greet it. */
+static bool service_answers(const char *state) {
+    SCOPED(fd_release) int fd = -1;
+    char bytes[256];
+    if (state_connect(state, WIRE_SOCKET, SOCK_STREAM, &fd, &(Error){0}) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval)) < 0 ||
+        shutdown(fd, SHUT_WR) < 0)
+        return false;
+
+    /* Until it hangs up, a private service counts us as a client, so its last real one would not see it stop. */
+    bool greeted = false;
+    while (read(fd, bytes, sizeof bytes) > 0)
+        greeted = true;
+    return greeted;
+}
+
 int pool_claim(Pool *pool, const char *state, Error *err) {
     int r = folder_open(state, &pool->lock_fd, err);
     if (r < 0)
         return r;
 
     uint64_t deadline = monotonic_usec() + CLAIM_TIMEOUT_USEC;
-    while ((r = lock_wait(pool->lock_fd, 20 * USEC_PER_MSEC)) == -EWOULDBLOCK && monotonic_usec() < deadline) {
-        /* A service that was just killed may still take the connection, but will not greet it. */
-        SCOPED(fd_release) int probe = -1;
-        char greeting;
-        if (state_connect(state, WIRE_SOCKET, SOCK_STREAM, &probe, &(Error){0}) >= 0 &&
-            setsockopt(probe, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval)) == 0 &&
-            read(probe, &greeting, 1) == 1)
+    while ((r = lock_wait(pool->lock_fd, 20 * USEC_PER_MSEC)) == -EWOULDBLOCK && monotonic_usec() < deadline)
+        if (service_answers(state))
             return error_set(err, -EADDRINUSE, "another darn-sandboxd already serves '%s'", state);
-    }
     if (r < 0 || fchdir(pool->lock_fd) < 0)
         return error_add(err, r < 0 ? r : -errno, "cannot lock '%s/" POOL_FOLDER "'", state);
     return 0;

@@ -60,9 +60,9 @@ def test_a_race_outlives_darnd_and_nomad_and_is_promoted_here(shop, nomad, darn,
     worker = worker_start(shop, payload)
     latch.wait(shop, id)
     shop.daemon.restart()
+    shop.until(lambda: "Nomad has no node" in darn("show", id).stdout, "Nomad to be asked", id)
     nomad.server.kill()
-    shop.until(lambda: shop.daemon.call("show", id=id)["worker"]["trouble"], "the trouble to be noticed")
-    assert "cannot reach Nomad" in darn("show", id).stdout
+    shop.until(lambda: "cannot reach Nomad" in darn("show", id).stdout, "the outage to be noticed", id)
     shop.daemon.kill()
     latch.open()
     assert any("waiting for darnd" in line for line in worker.stdout)

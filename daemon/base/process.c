@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -12,6 +13,16 @@
 #include "base/quantity.h"
 
 #define LOG_LIMIT (256 * KIB)
+/* execvpe() copies the pointers of a script's arguments onto the stack, and the kernel takes 6 MiB of arguments. */
+#define CHILD_STACK (8 * MIB)
+
+typedef struct Child {
+    const Process *process;
+    const int *stdio;
+    char *const *env;
+    pid_t parent;
+    int report_fd;
+} Child;
 
 static bool env_overrides(const char *const *changes, const char *entry) {
     size_t length = strcspn(entry, "=");
@@ -30,8 +41,10 @@ static void env_build(const char *const *changes, Strings *out) {
             strings_add(out, *changes);
 }
 
-/* Runs between fork and exec, so it allocates nothing. Returns only on failure, with errno set. */
-static void child_exec(const Process *process, const int stdio[3], char *const *env, pid_t parent) {
+/* Runs in the parent's memory, so it allocates nothing, and ASan may not mark a frame that is never left. Returns only
+ * on failure, with errno set. */
+__attribute__((no_sanitize_address)) static void child_exec(const Process *process, const int stdio[3],
+                                                            char *const *env, pid_t parent) {
     if (!process->outlive && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
         return;
     if (setsid() < 0 || (process->directory && chdir(process->directory) < 0))
@@ -57,6 +70,34 @@ static void child_exec(const Process *process, const int stdio[3], char *const *
     execvpe(process->argv[0], (char *const *) process->argv, env ? env : (char *const[]){NULL});
 }
 
+__attribute__((no_sanitize_address)) static int child_main(void *userdata) {
+    const Child *child = userdata;
+
+    child_exec(child->process, child->stdio, child->env, child->parent);
+    int cause = errno;
+    (void) fd_write_all(child->report_fd, &cause, sizeof cause);
+    return 127;
+}
+
+/* As posix_spawn(), which has no way to tie the child to our life. Unlike fork() it copies no page tables. Returns the
+ * child's id or a negative errno. */
+static pid_t child_spawn(Child *child) {
+    char *stack = mmap(NULL, CHILD_STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (stack == MAP_FAILED)
+        return -errno;
+
+    /* No handler of ours may run in the child. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = clone(child_main, stack + CHILD_STACK, CLONE_VM | CLONE_VFORK | SIGCHLD, child);
+    if (pid < 0)
+        pid = -errno;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    (void) munmap(stack, CHILD_STACK);
+    return pid;
+}
+
 int process_start(const Process *process, const int stdio[3], pid_t *ret_pid, Error *err) {
     SCOPED(strings_release) Strings env = {0};
     env_build(process->env, &env);
@@ -66,15 +107,9 @@ int process_start(const Process *process, const int stdio[3], pid_t *ret_pid, Er
         return error_add(err, -errno, "cannot start '%s'", process->argv[0]);
     SCOPED(fd_release) int report_in = report[0], report_out = report[1];
 
-    pid_t parent = getpid(), pid = fork();
+    pid_t pid = child_spawn(&(Child){process, stdio, env.items, getpid(), report_out});
     if (pid < 0)
-        return error_add(err, -errno, "cannot start '%s'", process->argv[0]);
-    if (pid == 0) {
-        child_exec(process, stdio, env.items, parent);
-        int cause = errno;
-        (void) fd_write_all(report_out, &cause, sizeof cause);
-        _exit(127);
-    }
+        return error_add(err, pid, "cannot start '%s'", process->argv[0]);
 
     int cause = 0;
     fd_release(&report_out);

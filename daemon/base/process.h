@@ -11,7 +11,8 @@ typedef struct Process {
     const char *const *env;  /* "NAME=value" sets and "NAME" unsets, on top of our environment. May be NULL. */
     const char *directory;   /* NULL stays in ours. */
     bool outlive;            /* Without it the child is killed when the thread that started it ends. */
-    /* Called in the child before the program starts, so it may not allocate. Fails by returning -1 with errno set. */
+    /* Called in the child while that still shares our memory, so it may not allocate or change ids. Fails by returning
+     * -1 with errno set. */
     int (*prepare)(const void *userdata);
     const void *userdata;
 } Process;

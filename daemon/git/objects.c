@@ -2,35 +2,12 @@
 
 #include <git2/sys/odb_backend.h>
 #include <inttypes.h>
-#include <pthread.h>
 
 #include "base/fs.h"
 #include "base/text.h"
 
 /* Past this many objects, one sync of the file system is cheaper than one for each. */
 #define SYNCED_OBJECTS 256
-
-static void library_configure(void) {
-    git_libgit2_init();
-    git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
-    git_libgit2_opts(GIT_OPT_ENABLE_STRICT_HASH_VERIFICATION, 0);
-    /* By default a folder of more than about 100 files is parsed again at each look-up. */
-    git_libgit2_opts(GIT_OPT_SET_CACHE_OBJECT_LIMIT, GIT_OBJECT_TREE, (size_t) (32 * MIB));
-    git_libgit2_opts(GIT_OPT_SET_CACHE_MAX_SIZE, (ssize_t) (64 * MIB));
-    git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, GIT_CONFIG_LEVEL_SYSTEM, "");
-    git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, GIT_CONFIG_LEVEL_XDG, "");
-    git_libgit2_opts(GIT_OPT_SET_SEARCH_PATH, GIT_CONFIG_LEVEL_GLOBAL, "");
-}
-
-void library_start(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, library_configure);
-}
-
-int library_error(Error *err, const char *doing) {
-    const git_error *cause = git_error_last();
-    return error_set(err, -EIO, "%s: %s", doing, cause ? cause->message : "libgit2 gave no reason");
-}
 
 ObjectId id_from_oid(const git_oid *oid) {
     ObjectId id;

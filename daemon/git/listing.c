@@ -1,5 +1,6 @@
 #include "git/listing.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #include "base/fs.h"
@@ -104,6 +105,11 @@ static bool folder_has_files(const char *top, const char *path) {
     return fd >= 0 && directory_list(fd, ".", &names, &(Error){0}) >= 0 && names.count > 0;
 }
 
+/* The writer has such a file beside each one that it is replacing. */
+static bool file_is_in_transit(const char *path) {
+    return fnmatch(".darn-*.draft", path_name(path), 0) == 0 || fnmatch(".darn-*.spare", path_name(path), 0) == 0;
+}
+
 /* Lists one repository's own files, and appends the prefixes of those directly inside it. */
 static int repository_read(Listing *listing, const View *view, const char *prefix, Strings *out_nested, Error *err) {
     SCOPED(strings_release) Strings others = {0};
@@ -125,7 +131,7 @@ static int repository_read(Listing *listing, const View *view, const char *prefi
     FOR_EACH_STRING (name, &others) {
         if (text_ends_with(name, "/"))
             strings_adopt(out_nested, xformat("%s%s", prefix, name));
-        else if (repo_path_is_valid(name))
+        else if (repo_path_is_valid(name) && !file_is_in_transit(name))
             ARRAY_PUSH(listing->files, listing->count)->path = xformat("%s%s", prefix, name);
     }
     strings_sort(out_nested);

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness import DARND, git, unavailable, wait_until, write_files
+from harness.leaks import read
 from harness.programs import assert_no_sanitizer_report
 
 IDLE = 0.3
@@ -47,7 +48,7 @@ class Watch:
 
     def watched(self):
         """The inode numbers of the watched folders."""
-        lines = "".join(path.read_text() for path in Path(f"/proc/{self.process.pid}/fdinfo").iterdir()).splitlines()
+        lines = "".join(read(path) for path in Path(f"/proc/{self.process.pid}/fdinfo").iterdir()).splitlines()
         return {int(line.split()[2][4:], 16) for line in lines if line.startswith("inotify")}
 
     def stop(self):
@@ -210,9 +211,17 @@ def test_edits_made_while_nothing_watched_are_signalled_once(make_project, watch
 def test_a_folder_without_git_is_watched_with_its_nested_repositories(scratch, watch):
     write_files(scratch / "plain", {".gitignore": "*.o"})
     job = watch(scratch / "plain")
-    git(scratch / "plain", "init", "-q", "nested")
+    git(scratch, "init", "-q", "nested")
+    (scratch / "nested").rename(scratch / "plain/nested")
     write_files(scratch / "plain", {"a.o": "", "nested/b.o": "1"})
     assert job.files() == {".gitignore": "*.o", "nested/b.o": "1"}
+
+
+def test_files_that_the_writer_has_in_transit_do_not_count(make_project, watch):
+    project = make_project({"src/a": "1"})
+    job = watch(project)
+    project.write({".darn-5f-0.draft": "new", "src/.darn-5f-1.spare": "old", "src/a": "2"})
+    assert job.files() == {"src/a": "2"}
 
 
 def test_too_few_watches_is_an_error_that_names_the_setting(make_project, watch):

@@ -87,14 +87,15 @@ def test_the_life_of_services_in_a_named_sandbox(darn, sandboxd, make_project):
 
 
 def test_a_service_that_does_not_come_up_is_named_with_its_log(darn, sandboxd, make_project):
-    stuck = {"name": "stuck", "run": "echo waiting; sleep 999", "ready": "echo not yet; false", "timeout": "1s"}
+    stuck = {"name": "stuck", "run": "echo waiting; sleep 999", "timeout": "5s"}
+    stuck["ready"] = "test -e /tmp/probed && sleep 999; touch /tmp/probed; echo not yet; false"
     stuck["init"] = "ls -A $DARN_DATA; touch $DARN_DATA/half; test -e ok"
     project = make_project(files(stuck))
     error = darn("sandbox", "create", "dev", "--from", project, exit=1).stderr
     assert "service 'stuck' failed: its `init` exited 1" in error
     sh(darn, "dev", "touch ok", "--no-services")
     error = darn("sandbox", "services", "dev", "--start", exit=1).stderr
-    assert "waiting\nnot yet\n" in error and "'stuck' was not ready within its timeout of 1s" in error
+    assert "waiting\nnot yet\n" in error and "'stuck' was not ready within its timeout of 5s" in error
     assert "half" not in error and sh(darn, "dev", "pgrep sleep", "--no-services", exit=1)
 
     twice = ["--service", "a:8080=./server", "--service", "b:8080=sleep 999"]

@@ -163,8 +163,14 @@ static bool server_is_ready(Supervisor *supervisor, uint64_t deadline) {
 
     if (!*service->ready)
         return service->port == 0 || port_answers(service->port);
+
+    Output earlier = service->probe_output;
     service->probe_output.size = 0;
-    return step_run(supervisor, service->ready, &service->probe_output, deadline) && supervisor->step.status == 0;
+    bool ran = step_run(supervisor, service->ready, &service->probe_output, deadline);
+    /* A probe that the deadline cut short may not have had the time to say why. */
+    if (ran && supervisor->step.status == RUNNING && service->probe_output.size == 0)
+        service->probe_output = earlier;
+    return ran && supervisor->step.status == 0;
 }
 
 static bool server_start(Supervisor *supervisor) {

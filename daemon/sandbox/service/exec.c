@@ -16,7 +16,7 @@
 #include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 
-#define KILL_GRACE_MSEC 1000
+#define KILL_GRACE_MSEC 5000
 #define POOL_WATCH_MSEC 20
 #define STATUS_KILLED (128 + SIGKILL)
 

@@ -1,10 +1,13 @@
 """What models cost a daemon, across repairs and restarts, against a scripted model."""
 
+import itertools
+import json
 import re
 import sqlite3
 import threading
 from contextlib import closing
 
+from harness import wait_until
 from harness.model import KEY, NO_CREDIT, Model, Say, call
 from promoting import fixer
 
@@ -107,12 +110,19 @@ def test_a_killed_repair_has_paid_and_the_next_race_gets_the_rest(shop):
     assert (shop.show(id)["cost"]["turns"], len(model.requests)) == (3, 4)
 
 
-def test_repairs_that_run_together_share_the_daily_budget(shop):
-    both = threading.Barrier(2)
+def test_repairs_that_run_together_share_the_daily_budget(shop, state):
+    both, in_turn, answered = threading.Barrier(2), threading.Lock(), itertools.count()
+    ledger = state / "ledger.json"
+
+    def charged():
+        return json.loads(ledger.read_text())["default"]["spent_today"]["turns"] if ledger.exists() else 0
 
     def script(request):
         if request.turn == 0:
             both.wait(60)
+        with in_turn:
+            due = next(answered)
+            wait_until(lambda: charged() >= due, "the earlier answers to be charged")
         return call("run", command=f"echo {request.turn}") if request.turn < 20 else Say("I give up.")
 
     with Model(script) as model:

@@ -43,7 +43,13 @@ def scratch(worker_cgroups, monkeypatch):
     (path / "sanitizer").chmod(0o1777)
 
     for name in list(os.environ):
-        if name.startswith(("GIT_", "XDG_")) or name in ("NO_COLOR", "NOTIFY_SOCKET", "MAKEFLAGS", "MAKELEVEL"):
+        if name.startswith(("GIT_", "XDG_")) or name in (
+            "NO_COLOR",
+            "NOTIFY_SOCKET",
+            "MAKEFLAGS",
+            "MAKELEVEL",
+            "PREFIX",
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(path / "home"))
     monkeypatch.setenv("DARN_STATE", str(path / "state"))

@@ -12,7 +12,9 @@ async function main() {
   const client = new Client({ name: "darn-tests", version: "1" });
   const aborts = new Map();
 
-  client.onerror = (error) => say({ problem: error.message });
+  // The SDK handles a result ahead of the progress that it read in the same chunk, and then objects to that progress.
+  const overtaken = /progress notification for an unknown token/;
+  client.onerror = (error) => overtaken.test(error.message) || say({ problem: error.message });
   await client.connect(new StdioClientTransport({ command, args, env: process.env }));
   say({ id: 0, server: client.getServerVersion(), ...(await client.listTools()) });
 

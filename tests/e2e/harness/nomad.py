@@ -127,7 +127,7 @@ class Nomad:
     def __init__(self, scratch):
         self.folder = scratch / "nomad"
         self.folder.mkdir()
-        beats = {"min_heartbeat_ttl": "2s", "heartbeat_grace": "3s"}
+        beats = {"min_heartbeat_ttl": "2s", "heartbeat_grace": "10s"}
         self.server = Agent(self.folder / "server", "server", server={"enabled": True, "bootstrap_expect": 1, **beats})
         self.address, self.secret, self.nodes = f"https://127.0.0.1:{self.server.ports['http']}", "", {}
         self.cli("tls", "ca", "create")

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import http.client
+import itertools
 import json
 import os
 import random
@@ -26,10 +27,18 @@ FINAL_STATES = set(
 Reply = namedtuple("Reply", "status json headers")
 
 
+def own_ports():
+    """Each pytest worker goes round a range of its own, since a port is chosen long before it is bound."""
+    first = 10000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 11 * 2000
+    return (first + number % 2000 for number in itertools.count(random.SystemRandom().randrange(2000)))
+
+
+PORTS = own_ports()
+
+
 def free_port(host="127.0.0.1"):
     """From below the kernel's range for outgoing connections, so none of those takes it before it is bound."""
-    while True:
-        port = random.SystemRandom().randrange(10000, 32000)
+    for port in PORTS:
         with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
             if probe.connect_ex((host, port)) != 0:
                 return port

@@ -71,10 +71,11 @@ class Shop:
         return self.until(answer, "the reload")[0]
 
     def set_clock(self, seconds_before_three):
-        """Gives the daemon a time zone in which 03:00 is that far away."""
+        """Gives the daemon a time zone in which 03:00 is that far away, and returns the date there."""
         now = datetime.datetime.now(datetime.timezone.utc)
         behind = (now.hour * 3600 + now.minute * 60 + now.second + seconds_before_three - 3 * 3600) % 86400
         self.daemon.env["TZ"] = f"TEST{behind // 3600}:{behind // 60 % 60}:{behind % 60}"
+        return (now - datetime.timedelta(seconds=behind)).date()
 
     def until(self, condition, what, id=None):
         return wait_until(condition, what, 90, lambda: self.daemon.explain(id))

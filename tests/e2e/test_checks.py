@@ -125,7 +125,7 @@ def test_known_failures_hold_when_the_fix_is_verified_again_for_promotion(daemon
     daemon.webhook(project, status="success")
     project.push({"shop.py": "PRICE = 2\nTAX = 1\n"})
     daemon.webhook(project)
-    incident = daemon.wait_for("waiting", timeout=15)
+    incident = daemon.wait_for("waiting")
     project.push({"notes": "the branch moves on\n"})
     daemon.darn("approve", str(incident["id"]))
     daemon.wait_for("promoted")
@@ -178,7 +178,7 @@ def test_repeat_needs_every_run_to_pass_each_in_a_fresh_fork(darn, make_project,
     fix(darn, project, "green", "--allow", host, check=None)
     assert throws["bad"] == []
     throws["bad"] = ["pass", "pass", "fail"] + ["pass"] * 6
-    fix(darn, project, "flaky", "--allow", host, check=None)
+    assert fix(darn, project, "flaky", "--allow", host, check=None, mend=MEND)["candidates"] == []
 
 
 def test_setup_runs_again_when_the_fix_changes_a_lockfile(darn, make_project):

@@ -39,6 +39,10 @@ def settle(forge, daemon):
     forge.wait(lambda: outbox(daemon).get("pending") is False, "the outbox to empty")
 
 
+def from_people(deliveries):
+    return [delivery for delivery in deliveries if delivery.payload["sender"]["login"] != BOT]
+
+
 @pytest.mark.parametrize("kind", MOCKS)
 def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kind):
     forge = make_forge(kind, GOOD)
@@ -126,11 +130,14 @@ def test_errors_and_rate_limits_are_shown_and_edits_coalesce(make_forge, daemon)
     assert re.search("Outbox +cannot post the comment.*trying again at", daemon.darn("show", 1).stdout)
     daemon.darn("retry", 1)
     daemon.wait_for("unfixed", 1)
+    forge.wait(
+        lambda: any(it.status == 502 and b"No fix was found" in it.body for it in forge.requests(EDIT)), "an edit"
+    )
     outage.release()
     forge.wait_for_comment(pull, "No fix was found")
+    settle(forge, daemon)
     assert [request.status for request in forge.requests(EDIT)].count(200) == 1
 
-    settle(forge, daemon)
     forge.rate_limit(600)
     # A retry that ended before the next edit would leave the comment as it is, and nothing to ask the forge for.
     daemon.darn("pause")
@@ -162,7 +169,8 @@ def test_an_approval_is_for_the_patch_and_the_stages_that_were_offered(make_forg
     for age, refusal in (3600, "before incident 1 began"), (8 * 86400, "more than 7d old"):
         with forge.held() as old:
             forge.comment(pull, "/darn reject")
-        old[0].payload["comment"].update(created_at=stamp(time.time() - age), updated_at=stamp(time.time() - age))
+        [command] = from_people(old)
+        command.payload["comment"].update(created_at=stamp(time.time() - age), updated_at=stamp(time.time() - age))
         forge.deliver(*old)
         forge.wait(lambda: history(daemon, refusal), refusal)
 
@@ -198,9 +206,10 @@ def test_an_approval_that_was_written_twice_opens_one_stage(make_forge, daemon, 
     with forge.held() as both:
         forge.comment(pull, approve)
         forge.comment(pull, approve, user="writer")
-    forge.deliver(both[0])
+    first, second = from_people(both)
+    forge.deliver(first)
     daemon.wait_for("waiting", 1, "preview")
-    forge.deliver(both[1])
+    forge.deliver(second)
     forge.wait_for_comment(pull, "written before the patch waited for preview")
     assert not (scratch / "preview/current").exists()
 

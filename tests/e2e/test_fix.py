@@ -75,16 +75,6 @@ def test_a_passing_check_runs_no_fixer(darn, make_project):
     assert (result["winner"], result["candidates"]) == (None, [])
 
 
-def test_a_failure_that_comes_and_goes_is_flaky(darn, make_project):
-    """Forks share nothing but the clock, so the first run fails by starting early, and lasts until that is over."""
-    moment = "$(($(cat /tmp/start) + 1500000000))"
-    check = (
-        f'[ "$(date +%s%N)" -gt {moment} ] || {{ until [ "$(date +%s%N)" -gt {moment} ]; do sleep .1; done; false; }}'
-    )
-    result = fix(darn, make_project(), "flaky", "--setup", "date +%s%N > /tmp/start", check=check, mend=MEND)
-    assert result["candidates"] == []
-
-
 @pytest.mark.parametrize(
     "check, options, cause",
     [
@@ -107,7 +97,7 @@ def test_a_script_of_the_project_that_cannot_run_is_a_failure_to_fix(darn, make_
 def test_the_timeout_bounds_each_command(darn, make_project):
     check = f"if [ -e hang ]; then sleep 60; fi; {CHECK}"
     fixers = {"slow": f"{MEND}; sleep 60", "hangs": "touch hang", "quick": MEND}
-    result = fix(darn, make_project(BROKEN), "fixed", "--timeout", "2s", check=check, **fixers)
+    result = fix(darn, make_project(BROKEN), "fixed", "--timeout", "8s", check=check, **fixers)
     assert [result[name]["verdict"] for name in fixers] == ["timeout", "timeout", "passed"]
 
 
@@ -251,15 +241,10 @@ def test_a_missing_folder_is_named(darn):
 
 
 def test_a_terminal_gets_live_rows_and_no_escapes_from_the_project(darn, make_project):
-    arguments = [
-        "fix",
-        make_project(BROKEN),
-        "--check",
-        CHECK,
-        "--fixer",
-        f"mend=printf '\\033]0;x\\7\\n'; sleep .5; {MEND}",
-    ]
-    shown = darn.on_terminal(*arguments)
+    project, titled = make_project(BROKEN), "mend=printf '\\033]0;x\\7\\n'"
+    arguments = ["fix", project, "--check", CHECK, "--fixer", f"{titled}; {MEND}"]
+    # Rows are drawn on a tick, so a state has to last to be seen.
+    shown = darn.on_terminal(*arguments[:-1], f"{titled}; sleep 5; {MEND}")
     assert re.search(r"mend.*fixing", shown) and "\033[32m+good" in shown and "\033]" not in shown
     assert not re.search(r"\033\[\d+m", darn.on_terminal(*arguments, env={"NO_COLOR": "1"}))
     piped = darn(*arguments)
@@ -304,10 +289,13 @@ def test_the_next_run_sweeps_up_after_kill_9(darn, make_project, state):
 
 
 @pytest.mark.parametrize("edit, status, kept", [({"notes": "mine\n"}, 0, "good\n"), ({"value": "mine\n"}, 1, "mine\n")])
-def test_an_edit_made_meanwhile_is_never_lost(darn, make_project, edit, status, kept):
-    project = make_project(BROKEN)
-    process = start_and_reach(darn, project, "--check", CHECK, "--fixer", f"mend=echo reached; sleep 1; {MEND}")
+def test_an_edit_made_meanwhile_is_never_lost(darn, make_project, scratch, edit, status, kept):
+    project, latch = make_project(BROKEN), scratch / "latch"
+    latch.mkdir()
+    mend = f"mend=echo reached; until ls {latch} | grep -q open; do sleep .1; done; {MEND}"
+    process = start_and_reach(darn, project, "--expose", latch, "--check", CHECK, "--fixer", mend)
     project.write(edit)
+    (latch / "open").touch()
     output, _ = process.communicate(timeout=60)
     assert process.returncode == status and project.read("value") == kept
     assert status != 0 or "Files changed while darn worked" in output

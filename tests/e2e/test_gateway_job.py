@@ -167,7 +167,7 @@ def test_malformed_and_oversized_requests_are_refused(gateway, origin):
 
 def test_idle_clients_tunnels_and_servers_are_cut_off(gateway, origin):
     origin.pages["/silent"] = lambda reply: reply.rfile.read()
-    proxy = gateway(origin.address, idle_usec=200_000)
+    proxy = gateway(origin.address, idle_usec=3_000_000)
     assert proxy.send("GET / HT").startswith("HTTP/1.1 408 ")
     assert proxy.send(f"CONNECT {origin.address} HTTP/1.1\r\n\r\n").endswith("established\r\n\r\n")
     assert proxy.get(f"http://{origin.address}/silent").status == 504

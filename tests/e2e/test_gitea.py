@@ -14,6 +14,13 @@ PIPELINES = {"branch": ["sandbox", "verify", "pr"], "pull_request": ["sandbox", 
 MENDING = {"fixers": [fixer("price", 11)], "pipelines": PIPELINES}
 
 
+def wait_for_offer(forge, daemon, pull):
+    """A bare approval counts once darn has stored that its comment shows the patch."""
+    comment = forge.wait_for_comment(pull, "/darn approve")
+    forge.wait(lambda: not daemon.call("show", id=daemon.incident()["id"])["comment"]["pending"], "the outbox to empty")
+    return comment
+
+
 def wait_for_push(forge, target, old):
     """Returns the new tip, which must be the fix alone, on top of the old one."""
     new = forge.wait(lambda: (tip := forge.head(target)) != old and tip, "darn to push")
@@ -31,7 +38,7 @@ def test_a_red_pull_gets_one_comment_and_is_fixed_on_a_writers_word(make_forge, 
     broken = forge.head(pull)
     forge.set_status(broken, "failure", "ci/test", "The price is wrong")
 
-    comment = forge.wait_for_comment(pull, "/darn approve")
+    comment = wait_for_offer(forge, daemon, pull)
     incident = daemon.wait_for("waiting", stage="push")
     assert (incident["sha"], incident["pull"]["number"]) == (broken, pull.number)
     shown = re.sub("<[^>]*>", "", forge.render(comment.body))
@@ -56,7 +63,7 @@ def test_a_red_pull_gets_one_comment_and_is_fixed_on_a_writers_word(make_forge, 
     broken = forge.head(fork)
     forge.ci(fork)
     forge.label(fork, "darn")
-    forge.wait_for_comment(fork, "/darn approve")
+    wait_for_offer(forge, daemon, fork)
     forge.comment(fork, "/darn approve")
     wait_for_push(forge, fork, broken)
 
@@ -72,7 +79,7 @@ def test_polling_alone_catches_up_on_a_failed_actions_job(make_forge, daemon, da
     forge.ci(pull, Job("test", log="\x1b[31mthe price is no number\x1b[0m"), Job("lint", "success"))
 
     daemon.start()
-    comment = forge.wait_for_comment(pull, "/darn approve")
+    comment = wait_for_offer(forge, daemon, pull)
     id = daemon.wait_for("waiting", stage="push")["id"]
     logs = darn("logs", id).stdout
     assert "[ci] the price is no number\n" in logs and "::group::" not in logs, logs

@@ -1,9 +1,11 @@
 """From each kind of signal to an incident's end, and what the daemon does with bad ones."""
 
+import datetime
 import sqlite3
 import subprocess
 
 import pytest
+from harness import write_files
 from harness.programs import DARND
 from promoting import BROKEN, GOOD, Barrier, fixer
 
@@ -105,8 +107,9 @@ def test_polling_alone_finds_a_broken_tip_once(shop):
     assert [incident["sha"] for incident in shop.daemon.incidents()] == [shop.broken, green]
 
 
-def test_the_nightly_check_runs_at_its_local_time(shop):
-    shop.set_clock(5)
+def test_the_nightly_check_runs_at_its_local_time(shop, state):
+    yesterday = shop.set_clock(5) - datetime.timedelta(days=1)
+    write_files(state, {"nightly/shop": f"{yesterday} 03:00\n"})
     shop.start(nightly="03:00")
     assert shop.daemon.wait_for("verified")["source"] == "nightly"
 

@@ -3,13 +3,16 @@
 import os
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 
+import origins
 import pytest
 from fixing import BROKEN, CHECK, MEND, fix
-from harness import needs_root, snapshot, write_files
+from harness import needs, needs_root, snapshot, write_files
 
 pytestmark = needs_root
+origin = origins.origin
 
 
 @pytest.fixture
@@ -47,20 +50,23 @@ def test_a_fixer_cannot_read_a_root_only_file(darn, scratch, make_project, syste
     assert added_lines(fix(darn, make_project(BROKEN), "unfixed", reader=reader)["reader"]) == ["for all"]
 
 
-def test_a_fixer_cannot_see_a_sibling(darn, make_project):
-    """Each marks its own places, and watches them for the other's marks while both run."""
+@needs("curl")
+def test_a_fixer_cannot_see_a_sibling(darn, make_project, origin):
+    """Each marks its own places, and looks there for the other's marks between two meetings."""
+    together = threading.Barrier(2, timeout=90)
+    origin.pages["/"] = lambda reply: (together.wait(), reply.send_response(204), reply.end_headers())
+    meet = f"curl -fsS --noproxy '' http://{origin.address}/"
 
     def watcher(name):
-        look = "ls . /tmp ~ /dev/shm; cat /proc/[0-9]*/comm"
+        look = "{ ls . /tmp ~ /dev/shm; cat /proc/[0-9]*/comm; } | grep -E '^(mark|nap)-' | sort -u > seen"
         marks = f"touch mark-{name} /tmp/mark-{name} ~/mark-{name} /dev/shm/mark-{name}; cp /bin/sleep /tmp/nap-{name}"
-        watch = f"for n in $(seq 10); do {look}; sleep .1; done | grep -E '^(mark|nap)-' | sort -u > seen"
-        return f"{marks}; /tmp/nap-{name} 60 & date +%s%N > a-start; {watch}; date +%s%N > b-end"
+        return f"{marks}; /tmp/nap-{name} 200 & {meet} && {look} && {meet} && echo met >> seen"
 
-    result = fix(darn, make_project(BROKEN), "unfixed", one=watcher("one"), two=watcher("two"))
+    fixers = {"one": watcher("one"), "two": watcher("two")}
+    result = fix(darn, make_project(BROKEN), "unfixed", "--allow", origin.address, **fixers)
 
-    (start_one, end_one, *one), (start_two, end_two, *two) = added_lines(result["one"]), added_lines(result["two"])
-    assert int(start_one) < int(end_two) and int(start_two) < int(end_one)
-    assert (one, two) == (["mark-one", "nap-one"], ["mark-two", "nap-two"])
+    for name in fixers:
+        assert added_lines(result[name]) == [f"mark-{name}", f"nap-{name}", "met"]
 
 
 @pytest.mark.parametrize("ignored", ["", "*.pyc\n.venv/\n"])

@@ -209,7 +209,7 @@ def test_a_profile_has_its_own_hosts_and_credentials(connect, shop, darn, origin
 
 def test_limits_hold_across_servers_and_usage_is_charged(connect, shop, darn):
     limits = {"memory": "64M", "pids": 64}
-    start(shop, ann={"limits": limits, "ttl": "1h", "sandboxes": 3, "daily": {"cpu": "2s"}}, bob={})
+    profiles = start(shop, ann={"limits": limits, "ttl": "1h", "sandboxes": 3}, bob={})
     ann, twin, bob = connect("ann"), connect("ann"), connect("bob")
 
     for arguments in ({"memory": "65M"}, {"pids": 65}, {"ttl": "2h"}):
@@ -234,6 +234,7 @@ def test_limits_hold_across_servers_and_usage_is_charged(connect, shop, darn):
     assert used["cpu_seconds"] - before >= 2 and (used["commands"], used["sandboxes"]) == (4, 6)
     assert used["peak_memory"] > 32 << 20
 
+    profiles["ann"]["daily"] = {"cpu": "2s"}
     shop.daemon.restart()
     for tool, arguments in [("exec", {"command": "true"}), ("fork", {"name": "more"}), ("submit", {})]:
         assert "has used its daily 2s" in twin.refused(tool, sandbox="dev", **arguments)

@@ -249,7 +249,7 @@ def test_worse_ci_reverts_the_commit_and_the_same_failure_leaves_it(make_forge, 
     forge.ci(pull, Job("test", "success"), Job("lint"))
 
     second = await_ci(forge, daemon, id, 2)
-    assert "darn pushed the revert" in forge.wait_for_comment(pull, "CI got worse with it").body
+    assert "CI got worse with it" in forge.wait_for_comment(pull, "darn pushed the revert").body
     forge.ci(pull, *RED)
     assert "CI still fails: test" in daemon.wait_for("needs-human", id)["reason"]
     assert [it["ci"] for it in pushes(daemon, id)] == ["worse", None, "failing"]
@@ -325,7 +325,8 @@ def test_pr_is_opened_once_follows_a_rebase_and_is_withdrawn(make_forge, daemon,
     assert pull.branch.startswith(f"darn/{id}-") and pull.base == "main" and "shop.conf" in pull.body
     assert forge.read(pull, "shop.conf") == MENDED and pushes(daemon, id)[0]["pull"]["number"] == pull.number
 
-    tip = forge.push({"notes": "new\n"})
+    with forge.held():
+        tip = forge.push({"notes": "new\n"})
     daemon.darn("approve", id)
     daemon.wait_for("promoted", id)
     assert forge.pulls() == [pull] and forge.git("rev-parse", f"{pull.branch}^") == tip

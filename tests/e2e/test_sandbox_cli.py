@@ -268,7 +268,8 @@ def test_exec_names_the_disk_limit(box):
 
 
 def test_an_expired_sandbox_takes_its_source_along(box, make_project, state):
-    box("create", "brief", "--from", make_project(), "--ttl", "500ms")
+    made = box("create", "brief", "--from", make_project(), "--ttl", "500ms", exit=None)
+    assert made.returncode == 0 or "time to live ran out" in made.stderr, made.stderr
     wait_until(lambda: not box.listed() and not sources(state), "the sandbox to expire")
 
 

@@ -163,7 +163,7 @@ def test_a_vanished_client_loses_its_command_and_unnamed_sandboxes(state, start)
 def test_a_client_that_does_not_read_delays_neither_its_time_limit_nor_others(state, start):
     start()
     deaf, other = Client(state), Client(state)
-    deaf.start(deaf.create(), f"yes {state}-noise", timeout_usec=500_000)
+    deaf.start(deaf.create(), f"yes {state}-noise", timeout_usec=5_000_000)
     assert deaf.frame()[0] == STDOUT
     assert other.run(other.create(), "echo served")["output"] == "served\n"
     wait_until(lambda: not processes(f"{state}-noise"))

@@ -53,11 +53,14 @@ def test_a_failed_second_verification_voids_the_pass_and_its_approval(shop, darn
 def test_a_conflict_races_again_and_needs_a_new_approval(shop, darn, waiting):
     id = waiting("dev")
     digest = shop.daemon.incident(id)["digest"]
+    darn("pause")
     shop.upstream.push({"shop.conf": BROKEN.replace("broken", "worse")})
     del shop.daemon.config["projects"]["shop"]["pipelines"]["branch"][2]
     shop.daemon.restart()
     darn("approve", id)
-    assert shop.reach("waiting", id, "staging")["digest"] != digest
+    darn("resume")
+    shop.until(lambda: shop.daemon.incident(id)["digest"] not in (digest, None), "a new patch", id)
+    shop.reach("waiting", id, "staging")
     assert (shop.dev.read("shop.conf"), shop.live()) == (BROKEN, GOOD)
 
 
@@ -156,15 +159,14 @@ def test_a_fix_that_was_refreshed_all_day_can_still_be_withdrawn(shop, darn, kin
 
 def test_a_push_during_the_second_verification_is_noticed(shop, darn, waiting):
     """The remote gains a commit that passes right after the gate has fetched the one before it."""
-    id = waiting()
-    shop.upstream.push({"notes.txt": "still broken\n"})
-    mended = shop.upstream.commit({"shop.conf": GOOD})
-    shop.upstream.git("push", "-q", "origin", "HEAD:refs/heads/aside")
-    push = f"git --git-dir {shop.upstream.origin} update-ref refs/heads/main {mended}"
+    push = f"git --git-dir {shop.upstream.origin} update-ref refs/heads/main refs/heads/aside"
     wrapper = f'#!/bin/sh\n/usr/bin/git "$@" || exit\ncase "$*" in *" fetch "*) test -e ~/armed && {push};; esac; true'
     write_files(shop.scratch, {"bin/git": wrapper})
     shop.daemon.env["PATH"] = f"{shop.scratch}/bin:/usr/bin:/bin:/usr/sbin:/sbin"
-    shop.daemon.restart()
+    id = waiting()
+    shop.upstream.push({"notes.txt": "still broken\n"})
+    shop.upstream.commit({"shop.conf": GOOD})
+    shop.upstream.git("push", "-q", "origin", "HEAD:refs/heads/aside")
     write_files(shop.scratch, {"home/armed": ""})
     darn("approve", id)
     shop.reach("superseded", id)
@@ -187,7 +189,9 @@ def test_thresholds_decide_when_to_verify_again(shop, darn, waiting, pushes, reb
 
 
 def test_an_old_verification_is_repeated(shop, waiting):
-    id = waiting(stale={"age": "1s"}, poll="200ms")
+    id = waiting(poll="200ms")
+    shop.daemon.config["projects"]["shop"]["stale"] = {"age": "1s"}
+    shop.reload()
     shop.until(lambda: shop.events(id, "verified again"), "another verification", id)
     assert any(entry["stale"] and not entry["commits_behind"] for entry in shop.show(id)["staleness_history"])
 

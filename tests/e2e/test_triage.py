@@ -412,7 +412,7 @@ def test_polling_skips_ancient_failures_and_catches_up_after_downtime(make_forge
     forge.ci(ancient)
     forge.ci(recent)
     forge.record(ancient).updated -= 30 * 86400
-    forge.attach(daemon, webhook=False, **MEND).start()
+    forge.attach(daemon, webhook=False, check=CHECK, fixers=[{"name": "slow", "run": "sleep 600"}]).start()
     daemon.darn("pause")
     first = incident_at(forge, forge.head(recent))
     assert not forge.requests(forge.head(ancient))

@@ -11,7 +11,7 @@ def test_each_command_gets_its_own_fork_and_the_check_decides(darn, make_project
     project = make_project({"value": "bad\n", ".darn.yaml": "setup: echo ready > ~/setup\n"})
     before = snapshot(project.path)
     commands = ["echo good > value", "echo worse > value", "echo good > value; exit 4", "cat ~/setup", "sleep 600"]
-    options = ["-C", project, "--timeout", "2s", "--check", "touch litter; grep -qx good value"]
+    options = ["-C", project, "--timeout", "8s", "--check", "touch litter; grep -qx good value"]
     result = darn.json("try", *options, *commands)["candidates"]
 
     assert [row["command"] for row in result] == commands

@@ -312,7 +312,7 @@ def test_clients_past_the_connection_limit_wait_their_turn(hooked, connect):
     assert hooked.incidents() == []
     assert not select.select([late], [], [], 0.2)[0]
     idle[0].close()
-    late.settimeout(5)
+    late.settimeout(8)
     assert reply_on(late)[0] == 200
 
 

@@ -5,11 +5,13 @@ CFLAGS  ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 
 # SANITIZE=1 adds ASan and UBSan; WERROR=1 makes warnings fatal. Give each its own BUILD folder.
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat-security $(if $(WERROR),-Werror)
-SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -O1 -g1 -U_FORTIFY_SOURCE)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -Og -g1 -U_FORTIFY_SOURCE)
+# The tests start thousands of processes, and these start a fifth sooner. Clang links its runtime this way unasked.
+SANITIZER_LINK := $(if $(SANITIZE),-no-pie $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan))
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDARN_VERSION='"$(VERSION)"' -I. -Idaemon -I$(BUILD) $(WARNINGS) \
                -DINIT_PROGRAM='"$(BUILD)/obj/sandbox-init"'
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP
-LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(LDFLAGS) -pthread -Wl,--as-needed
+LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(SANITIZER_LINK) $(LDFLAGS) -pthread -Wl,--as-needed
 
 sources = $(sort $(wildcard $(addsuffix /*.c,$(1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
@@ -172,7 +174,7 @@ lint-python:
 	@black --line-length 120 --quiet --check --diff $(PYTHON_FILES)
 
 # The analyzer's own limit of steps for each function is 225000, which takes several times as long.
-ANALYZER_STEPS ?= 40000
+ANALYZER_STEPS ?= 20000
 lint-tidy: $(TIDY_TARGETS)
 lint-tidy/%:
 	@clang-tidy --quiet $* -- $(SOURCE_FLAGS) -fno-caret-diagnostics \

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, REPOSITORY, SANDBOXD, needs, needs_root, write_files
+from harness import BUILD, DARND, REPOSITORY, SANDBOXD, needs, needs_root, write_files
 from harness.machine import Machine
 from staging import assert_a_webhook_reaches_staging_and_is_rolled_back, drop_in, shop_set_up
 
@@ -30,7 +30,7 @@ def machine(scratch):
     try:
         machine.boot("--bind-ro=/usr", f"--bind-ro={installed}/usr/local:/usr/local")
         machine.run("systemd-sysusers darn.conf; systemd-tmpfiles --create darn.conf; systemctl enable darnd")
-        if "libasan" in machine.run("ldd /usr/local/bin/darnd"):
+        if b"__asan_init" in DARND.read_bytes():
             drop_in(machine, "darnd.service", "leak-sanitizer", "[Service]\nSystemCallFilter=ptrace\n")
         yield machine
     finally:

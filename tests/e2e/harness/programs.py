@@ -19,7 +19,7 @@ TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
 
 
 def assert_no_sanitizer_report(output):
-    """GCC's UBSan writes to standard error whatever log_path says."""
+    """A program that was started without log_path, or cannot write there, reports on standard error."""
     text = output.decode(errors="replace") if isinstance(output, bytes) else output
     assert not SANITIZER_REPORT.search(text), text
 

@@ -63,8 +63,8 @@ def test_ignored_files_are_dropped_by_the_rules_from_before_the_fixer(darn, make
 
 
 def test_size_counts_the_change_and_not_lockfiles(darn, make_project):
-    project = make_project({**BROKEN, "big.c": "".join(f"{number}\n" for number in range(300000))})
-    mend = f"{MEND}; echo end >> big.c; seq 200000 > Cargo.lock"
+    project = make_project({**BROKEN, "big.c": "".join(f"{number:099}\n" for number in range(20000))})
+    mend = f"{MEND}; echo end >> big.c; seq -f %099g 13000 > Cargo.lock"
     result = fix(darn, project, "fixed", check=f"{CHECK} && grep -q end big.c", mend=mend)
     assert result["mend"]["files"] == ["Cargo.lock", "big.c", "value"]
 

@@ -100,7 +100,7 @@ def test_concurrency_bounds_the_incidents_at_work(shop):
 
 
 def test_polling_alone_finds_a_broken_tip_once(shop):
-    shop.start(hooks=None, poll="100ms")
+    shop.start(hooks=None, poll="500ms")
     assert shop.daemon.wait_for("verified")["source"] == "poll"
     green = shop.upstream.push({"shop.conf": GOOD})
     shop.daemon.wait_for("not-reproduced")

@@ -31,7 +31,7 @@ def test_lines_pushed_meanwhile_survive_and_are_verified_with_the_fix(shop, darn
 
 
 def test_a_waiting_fix_is_kept_fresh(shop, darn, waiting):
-    id = waiting(poll="100ms")
+    id = waiting(poll="1s")
     shop.upstream.push({"notes.txt": "theirs\n"})
     shop.until(lambda: shop.events(id, "verified again"), "a refresh", id)
     incident = shop.daemon.incident(id)
@@ -105,14 +105,14 @@ def test_after_a_force_push_only_the_new_history_lands(shop, darn):
 
 
 def test_a_deleted_branch_stops_the_promotion(shop, waiting):
-    id = waiting(poll="100ms")
+    id = waiting(poll="1s")
     shop.upstream.git("--git-dir", shop.upstream.origin, "update-ref", "-d", "refs/heads/main")
     assert "gone" in shop.reach("needs-human", id)["reason"]
     assert shop.live() == GOOD
 
 
 def test_nothing_lands_while_upstream_cannot_be_asked(shop, darn, waiting):
-    id = waiting(poll="200ms")
+    id = waiting(poll="1s")
     away = shop.upstream.origin.rename(shop.scratch / "away")
     darn("approve", id)
     assert "cannot verify" in shop.reach("waiting", id)["reason"]
@@ -145,7 +145,7 @@ def test_a_fix_that_was_refreshed_all_day_can_still_be_withdrawn(shop, darn, kin
     else:
         shop.stages["staging"]["keep"] = 2
     shop.add_production()
-    shop.start("staging", "production", poll="100ms")
+    shop.start("staging", "production", poll="1s")
     before = shop.targets()
     id = shop.report()
     for passes in range(1, 5):
@@ -189,7 +189,7 @@ def test_thresholds_decide_when_to_verify_again(shop, darn, waiting, pushes, reb
 
 
 def test_an_old_verification_is_repeated(shop, waiting):
-    id = waiting(poll="200ms")
+    id = waiting(poll="1s")
     shop.daemon.config["projects"]["shop"]["stale"] = {"age": "1s"}
     shop.reload()
     shop.until(lambda: shop.events(id, "verified again"), "another verification", id)

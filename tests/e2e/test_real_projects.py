@@ -28,8 +28,9 @@ CJSON = Case(
     file="cJSON.c",
     sound="return (int)size;",
     broken="return (int)sizes;",
-    # The option spares each run a probe of the compiler for some thirty warning flags.
-    check="cmake -S . -B /tmp/build -DENABLE_CUSTOM_COMPILER_FLAGS=Off && cd /tmp/build && make -j2 && ctest",
+    # The options spare each run a probe of the compiler for some thirty warning flags, and a process for each message.
+    check="cmake -S . -B /tmp/build -DENABLE_CUSTOM_COMPILER_FLAGS=Off -DCMAKE_RULE_MESSAGES=Off"
+    " -DCMAKE_TARGET_MESSAGES=Off && cd /tmp/build && make -j2 && ctest",
     failure="undeclared",
     success="100% tests passed",
     fixers={

@@ -17,6 +17,8 @@
 #include "sandbox/service/policy.h"
 
 #define KILL_GRACE_MSEC 5000
+/* A command that is filling the disk goes on writing meanwhile. */
+#define FULL_DISK_GRACE_MSEC 1000
 #define POOL_WATCH_MSEC 20
 #define STATUS_KILLED (128 + SIGKILL)
 
@@ -130,9 +132,9 @@ static void output_drain(Run *run) {
 }
 
 /* With no answer the command's keeper is gone or stuck, and only the container's end is sure to end the command. */
-static int status_receive(Run *run) {
+static int status_receive(Run *run, int grace_msec) {
     unsigned char status;
-    if (poll(&(struct pollfd){run->channel, POLLIN, 0}, 1, KILL_GRACE_MSEC) > 0 &&
+    if (poll(&(struct pollfd){run->channel, POLLIN, 0}, 1, grace_msec) > 0 &&
         recv(run->channel, &status, 1, MSG_DONTWAIT) == 1)
         return status;
     sandbox_stop(run->sandbox, run->start.number);
@@ -240,7 +242,7 @@ static int command_serve(Call *call, bool for_service, Error *err) {
     r = run_watch(&run, timeout_usec > 0 ? began + (uint64_t) timeout_usec : UINT64_MAX, err);
     if (r != 0)
         (void) send(run.channel, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
-    int status = status_receive(&run);
+    int status = status_receive(&run, r == -ENOSPC ? FULL_DISK_GRACE_MSEC : KILL_GRACE_MSEC);
     if (r < 0)
         return r;
     output_drain(&run);

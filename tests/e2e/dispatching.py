@@ -16,9 +16,10 @@ class Latch:
     def __init__(self, scratch):
         self.folder = scratch / "latch"
         self.folder.mkdir()
+        self.command = f"until ls {self.folder} | grep -q open; do sleep 0.1; done"
         mend = fixer("mend", 11)
-        wait = f"echo at the latch; until ls {self.folder} | grep -q open; do sleep 0.1; done; "
-        self.keys = {"expose": [self.folder], "fixers": [{**mend, "run": wait + mend["run"]}]}
+        run = f"echo at the latch; {self.command}; {mend['run']}"
+        self.keys = {"expose": [self.folder], "fixers": [{**mend, "run": run}]}
 
     def wait(self, shop, id):
         log = shop.scratch / f"state/logs/{id}.log"

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from commenting import outbox, settle
 from harness import needs_root
 from harness.forge_mock import stamp
 from harness.forges import BOT, MOCKS, Job
@@ -28,15 +29,6 @@ def start(forge, daemon, /, **keys):
 def history(daemon, text):
     events = daemon.darn.json("show", daemon.incident()["id"])["events"]
     return [event["text"] for event in events if text in event["text"]]
-
-
-def outbox(daemon):
-    incident = daemon.incident()
-    return incident and daemon.darn.json("show", incident["id"])["comment"] or {}
-
-
-def settle(forge, daemon):
-    forge.wait(lambda: outbox(daemon).get("pending") is False, "the outbox to empty")
 
 
 def from_people(deliveries):

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 import pytest
+from dispatching import Latch
 from fixing import BROKEN, CHECK, MEND, fix
 from harness import git, needs, needs_root, snapshot, wait_until, write_files
 
@@ -290,12 +291,11 @@ def test_the_next_run_sweeps_up_after_kill_9(darn, make_project, state):
 
 @pytest.mark.parametrize("edit, status, kept", [({"notes": "mine\n"}, 0, "good\n"), ({"value": "mine\n"}, 1, "mine\n")])
 def test_an_edit_made_meanwhile_is_never_lost(darn, make_project, scratch, edit, status, kept):
-    project, latch = make_project(BROKEN), scratch / "latch"
-    latch.mkdir()
-    mend = f"mend=echo reached; until ls {latch} | grep -q open; do sleep .1; done; {MEND}"
-    process = start_and_reach(darn, project, "--expose", latch, "--check", CHECK, "--fixer", mend)
+    project, latch = make_project(BROKEN), Latch(scratch)
+    mend = f"mend=echo reached; {latch.command}; {MEND}"
+    process = start_and_reach(darn, project, "--expose", latch.folder, "--check", CHECK, "--fixer", mend)
     project.write(edit)
-    (latch / "open").touch()
+    latch.open()
     output, _ = process.communicate(timeout=60)
     assert process.returncode == status and project.read("value") == kept
     assert status != 0 or "Files changed while darn worked" in output

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from commenting import settle
 from harness import needs
 from harness.forges import BOT, Job
 from promoting import BROKEN, CHECK, GOOD, fixer
@@ -17,7 +18,7 @@ MENDING = {"fixers": [fixer("price", 11)], "pipelines": PIPELINES}
 def wait_for_offer(forge, daemon, pull):
     """A bare approval counts once darn has stored that its comment shows the patch."""
     comment = forge.wait_for_comment(pull, "/darn approve")
-    forge.wait(lambda: not daemon.call("show", id=daemon.incident()["id"])["comment"]["pending"], "the outbox to empty")
+    settle(forge, daemon)
     return comment
 
 

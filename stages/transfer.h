@@ -5,13 +5,10 @@
 #pragma once
 
 #include "stages/fork.h"
+#include "stages/transfer_ignored.h"
 
 /* Moves the fork's files, HEAD and index from the commit 'from' (NULL if it is empty) to 'to'. */
 int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err);
 
 /* The same for a fork of a warm base, to the workspace's commit and branch. With 'retag' it also renews the tags. */
 int transfer_from_warm(Fork *fork, const ObjectId *from, bool retag, Error *err);
-
-/* Copies a checkout's ignored files, without secrets, darn's state, orphaned output and caches that could pass for
- * fresh. A file or folder that would take the total past 4 GiB or 1,000,000 files is left out, with a note. */
-int transfer_ignored(Fork *fork, const Checkout *checkout, Error *err);

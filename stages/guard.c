@@ -120,7 +120,7 @@ unsigned guard_doubts(const Guard *guard, const PatchFile *file) {
     return doubts.flags;
 }
 
-static const char *const flag_names[] = {"changes-tests", "changes-check", "executable", "revert"};
+static const char *const flag_names[] = {"changes-tests", "changes-check", "executable", "revert", "guess"};
 
 const char *flag_name(Flag flag) {
     return flag_names[__builtin_ctz(flag)];

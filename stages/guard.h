@@ -21,8 +21,9 @@ typedef enum Flag {
     FLAG_CHANGES_CHECK = 1 << 1,
     FLAG_EXECUTABLE = 1 << 2,
     FLAG_REVERT = 1 << 3,
+    FLAG_GUESS = 1 << 4,
 } Flag;
-#define FLAG_LAST FLAG_REVERT
+#define FLAG_LAST FLAG_GUESS
 
 /* The flags that one file's change raises, unless the patch turns out to pass without it. */
 unsigned guard_doubts(const Guard *guard, const PatchFile *file);

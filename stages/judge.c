@@ -117,6 +117,7 @@ static int flags_raise(const Hearing *hearing, Error *err) {
         hearing_doubts(hearing, &candidate->patch.files[i], &doubts);
     lost_tests_doubt(&judge->failure->evidence.tests, &hearing->trial->evidence.tests, &doubts);
     revert_doubt(hearing, &doubts);
+    doubts_merge(&doubts, judge->reasons);
     for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
         if (judge->flags & flag & ~doubts.flags)
             doubts_add(&doubts, flag, NULL, "its fixer, or the earlier patch that it repeats, gave it this flag");

@@ -17,6 +17,7 @@ typedef struct Judge {
     const json_t *rejected;     /* Digests that a person has turned down. */
     const char *last_green;     /* A commit id, or NULL. */
     unsigned flags;             /* Those that the patch has by its nature. */
+    const json_t *reasons;      /* For any of those, as in Doubts. May be NULL. */
     bool only_formats;          /* All of the change is an installed formatter's or linter's safe fix. */
     const Strings *formatted;   /* Sorted: the files of which that holds. May be NULL. */
     bool keeps_output;          /* Its author chose the files, so none is taken for the build's. */

@@ -42,6 +42,7 @@ Turn *turn_new(const Entrant *entrant, const Turn *below, int64_t round) {
 void turn_free(Turn *turn) {
     foothold_release(&turn->foothold);
     strings_release(&turn->formatted);
+    doubts_release(&turn->doubts);
     candidate_release(&turn->candidate);
     free(turn);
 }
@@ -115,14 +116,15 @@ static void formatted_note(Turn *turn, const Patch *own) {
 static bool chain_join(Turn *turn, const Heat *heat, Proposal *proposal) {
     const Turn *below = turn->below;
 
-    turn->flags |= below->flags;
+    turn->doubts.flags |= below->doubts.flags;
+    doubts_merge(&turn->doubts, below->doubts.reasons);
     turn->only_formats &= below->only_formats;
     json_object_update_missing(turn->candidate.details, below->candidate.details);
     proposal_prepend(proposal, &below->candidate.patch);
     /* Linters may arrive at the very patch that `revert` did, and deserve no flag for it. */
     for (size_t i = 0; i < heat->ended_count; i++) {
         const Candidate *other = &heat->ended[i]->candidate;
-        if (!(other->flags & ~turn->flags) && patch_equal(&proposal->patch, &other->patch))
+        if (!(other->flags & ~turn->doubts.flags) && patch_equal(&proposal->patch, &other->patch))
             return false;
     }
     return proposal->patch.count > 0;
@@ -160,16 +162,17 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
         .failure = ground->failure,
         .rejected = heat->spec->rejected,
         .last_green = json_get_text(heat->spec->memory, "last_green"),
-        .flags = turn->flags,
+        .flags = turn->doubts.flags,
+        .reasons = turn->doubts.reasons,
         .only_formats = turn->only_formats,
         .formatted = &turn->formatted,
     };
     r = judge_proposal(&judge, proposal, candidate, err);
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
         return r;
-    candidate->flags |= turn->flags;
     /* A fixer knows best why it raised a flag. A model's word is never a reason. */
-    if (turn->flags && candidate->flags == turn->flags && !turn->below && !turn->entrant->fixer->paid && summary)
+    if (turn->doubts.flags && !turn->doubts.reasons && candidate->flags == turn->doubts.flags && !turn->below &&
+        !turn->entrant->fixer->paid && summary)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
     return trials_confirm(ground->trials, least_steady(turn, heat->spec), &candidate->commit, candidate_name(candidate),
                           &candidate->verification, err);
@@ -187,7 +190,8 @@ static int turn_decide(Turn *turn, const Heat *heat, Error *err) {
     attempt.details = candidate->details;
     int r = fixer_propose(turn->entrant->fixer, ground_of(heat->spec, turn->below).workspace, &attempt, &proposal, err);
     candidate->verification = attempt.end;
-    turn->flags = attempt.flags;
+    turn->doubts = attempt.doubts;
+    turn->doubts.flags |= attempt.flags;
     turn->only_formats = attempt.only_formats;
     if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
         return r;

@@ -8,7 +8,7 @@ typedef struct Turn {
     const Entrant *entrant;
     const struct Turn *below; /* The turn on whose foothold it works, or NULL. */
     Candidate candidate;      /* Its patch includes that of the turn below, as do the next two. */
-    unsigned flags;           /* Those that the patch has by its nature. */
+    Doubts doubts;            /* Those that the patch has by its nature. */
     bool only_formats;
     Strings formatted;  /* Sorted: the files that only formatters changed. */
     bool listed;        /* A chain is a candidate only once it has a patch that no earlier turn had. */

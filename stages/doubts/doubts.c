@@ -28,6 +28,13 @@ void doubts_add(Doubts *doubts, Flag flag, const char *path, const char *format,
                                                      json_text(text)));
 }
 
+void doubts_merge(Doubts *doubts, const json_t *reasons) {
+    FOR_EACH_ITEM (reason, reasons)
+        for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
+            if (text_equal(json_get_text(reason, "flag"), flag_name(flag)))
+                doubts_add(doubts, flag, json_get_text(reason, "file"), "%.1000s", json_get_label(reason, "reason"));
+}
+
 void doubts_release(Doubts *doubts) {
     json_release(&doubts->reasons);
     doubts->flags = 0;

@@ -12,6 +12,9 @@ typedef struct Doubts {
 
 /* 'path' may be NULL. The reason is made printable. */
 PRINTF_LIKE(4, 5) void doubts_add(Doubts *doubts, Flag flag, const char *path, const char *format, ...);
+/* Adds reasons in the form of Doubts.reasons, which may be NULL or untrusted. Those of unknown flags are passed over.
+ */
+void doubts_merge(Doubts *doubts, const json_t *reasons);
 void doubts_release(Doubts *doubts);
 
 /* Starts zeroed. What `setup` and the checks use, also by way of other scripts, Makefiles and package.json. */

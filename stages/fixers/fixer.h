@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/option.h"
+#include "stages/doubts/doubts.h"
 #include "stages/fork.h"
 #include "stages/reproduce.h"
 #include "stages/trial.h"
@@ -25,6 +26,7 @@ typedef struct Attempt {
     const json_t *earlier;  /* The candidates that have ended, as in a repair's result. May be NULL. */
     json_t *details;        /* An object for the fixer's own account of its work, which its candidate carries. */
     unsigned flags;         /* Flags that its patch has by its nature. */
+    Doubts doubts;          /* More of them, with their reasons: see doubts_add(). The turn releases it. */
 
     /* What to say if the fork turns out unchanged. Any verdict but VERDICT_EMPTY is final, and discards the changes. */
     Verification end;

@@ -19,6 +19,7 @@ const FLAGS = {
   "changes-check": "It edits how the check runs.",
   revert: "It undoes all or part of someone's commit.",
   executable: "It adds an executable file.",
+  guess: "The checks pass, but cannot show that it is what the author meant.",
 };
 
 /** @type {Record<string, string>} */

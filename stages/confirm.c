@@ -1,5 +1,7 @@
 #include "stages/confirm.h"
 
+#include <inttypes.h>
+
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/push.h"
@@ -9,7 +11,9 @@
 #define USUAL_POLL (30 * USEC_PER_SEC)
 
 typedef struct Comparison {
-    Strings broken;         /* They passed before, and now fail. */
+    Strings broken;         /* They passed before, and have failed since without passing again. */
+    json_t *untried;        /* [JOB]: those of them that have failed once, and that darn has not had run again. */
+    bool failed_twice;      /* One of them has failed again. */
     Strings failing;        /* The other failures, but for those that darn left alone. */
     Strings open;           /* They have not passed, and prove nothing against the fix. */
     bool running, expected; /* Some job is under way; one that ran before has yet to show up. */
@@ -18,6 +22,7 @@ typedef struct Comparison {
 
 static void comparison_release(Comparison *comparison) {
     strings_release(&comparison->broken);
+    json_release(&comparison->untried);
     strings_release(&comparison->failing);
     strings_release(&comparison->open);
 }
@@ -74,11 +79,33 @@ static bool was_left_alone(const StageRun *run, const char *name) {
     return false;
 }
 
-static void jobs_compare(const StageRun *run, json_t *before, const json_t *ci, Comparison *out) {
+/* Names an attempt of a job, for the record's "reruns". The caller frees it. */
+static char *attempt_name(const json_t *job) {
+    return xformat("%" PRId64 ".%" PRId64, json_get_int(job, "id"), json_get_int(job, "attempt"));
+}
+
+static void broken_add(const json_t *reruns, json_t *job, Comparison *out) {
+    const char *name = json_get_label(job, "name");
+    SCOPED(memory_release) char *attempt = attempt_name(job);
+
+    strings_add(&out->broken, name);
+    if (!json_object_get(reruns, name))
+        json_array_append(out->untried, job);
+    else if (json_object_get(json_object_get(reruns, name), attempt))
+        out->running = true; /* The forge has yet to show the rerun. */
+    else
+        out->failed_twice = true;
+}
+
+static void jobs_compare(const Publication *publication, const json_t *ci, Comparison *out) {
+    json_t *before = json_object_get(publication->record, "before");
+    json_t *reruns = json_object_get(publication->record, "reruns");
+    const StageRun *run = publication->run;
     SCOPED(json_release) json_t *now = json_object();
     const char *name = NULL;
     json_t *earlier = NULL;
 
+    out->untried = json_array();
     verdicts_add(ci, now);
     FOR_EACH_ITEM (job, json_object_get(ci, "jobs")) {
         const char *conclusion = json_get_text(job, "conclusion"), *verdict = job_verdict(job);
@@ -89,7 +116,7 @@ static void jobs_compare(const StageRun *run, json_t *before, const json_t *ci, 
         if (text_equal(verdict, "success"))
             out->passed++;
         else if (verdict && text_equal(json_get_text(before, name), "success"))
-            strings_add(&out->broken, name);
+            broken_add(reruns, job, out);
         else if (verdict && !was_left_alone(run, name))
             strings_add(&out->failing, name);
         else if (!text_equal(conclusion, "skipped"))
@@ -101,6 +128,10 @@ static void jobs_compare(const StageRun *run, json_t *before, const json_t *ci, 
         if (text_equal(json_string_value(earlier), "failure") && !json_get_text(now, name))
             strings_add(&out->open, name);
     }
+    /* A rerun that is cancelled or never ends leaves the failure standing. */
+    json_object_foreach (reruns, name, earlier)
+        if (!json_get_text(now, name))
+            strings_add(&out->broken, name);
 }
 
 static char *names_text(Strings *names) {
@@ -151,7 +182,7 @@ static int comparison_make(const Publication *publication, json_t **ret_pull, Co
         return r;
     verdicts_add(parent, lately);
     json_object_update_missing(before, lately);
-    jobs_compare(publication->run, before, ci, out);
+    jobs_compare(publication, ci, out);
     return 0;
 }
 
@@ -163,6 +194,47 @@ static bool branch_moved_on(const Publication *publication) {
            !text_equal(tip.hex, json_get_text(publication->record, "commit"));
 }
 
+/* The record is saved first, so that a failure cannot be forgotten while its rerun is under way. */
+static int jobs_rerun(const Publication *publication, const json_t *jobs, Error *err) {
+    SCOPED(json_release) json_t *earlier = json_incref(json_object_get(publication->record, "reruns")) ?: json_object();
+    json_t *reruns = json_deep_copy(earlier);
+
+    FOR_EACH_ITEM (job, jobs) {
+        SCOPED(memory_release) char *attempt = attempt_name(job);
+        SCOPED(json_release) json_t *entry = json_pack("{s:{s:b}}", json_get_label(job, "name"), attempt, true);
+        json_object_update_recursive(reruns, entry);
+    }
+    json_object_set_new(publication->record, "reruns", reruns);
+    int r = publication_save(publication, err);
+    if (r >= 0)
+        r = forge_jobs_rerun(publication->forge, jobs, err);
+    if (!forge_error_passes(r))
+        return r;
+    *err = (Error){0};
+    json_object_set(publication->record, "reruns", earlier);
+    return publication_save(publication, err);
+}
+
+/* A job may fail by chance, so darn has it run again before it takes its commit back. Forges rerun only what has ended.
+ */
+static int broken_judge(const Publication *publication, const Comparison *seen, const char *names, uint64_t left_usec,
+                        StageResult *result) {
+    Error err = {0};
+
+    if (seen->failed_twice)
+        return confirm_end(publication, STAGE_FAILED, "worse",
+                           xformat("CI got worse: %s passed before, and has failed twice", names), result);
+    if (left_usec == 0)
+        (void) error_set(&err, -ETIME, "'confirm' has run out");
+    else if (!seen->running && json_array_size(seen->untried) == 0)
+        (void) error_set(&err, -ECANCELED, "the rerun gave no result");
+    else if (seen->running || jobs_rerun(publication, seen->untried, &err) >= 0)
+        return wait_on(publication, left_usec, result);
+    return confirm_end(
+        publication, STAGE_FAILED, "worse",
+        xformat("CI got worse: %s passed before, and darn could not try it again: %s", names, err.message), result);
+}
+
 static int ci_judge(const Publication *publication, uint64_t elapsed, uint64_t limit, StageResult *result) {
     SCOPED(comparison_release) Comparison seen = {0};
     SCOPED(json_release) json_t *pull = NULL;
@@ -171,16 +243,19 @@ static int ci_judge(const Publication *publication, uint64_t elapsed, uint64_t l
     int r = comparison_make(publication, &pull, &seen, &err);
     if (r == -EAGAIN)
         result->wait_usec = forge_wait_usec(publication->forge);
+    if (r < 0 && elapsed < limit)
+        return wait_on(publication, limit - elapsed, result);
+    if (r < 0 && json_object_size(json_object_get(publication->record, "reruns")) > 0)
+        return confirm_end(publication, STAGE_FAILED, "worse",
+                           xformat("CI got worse, and darn cannot see the rerun: %s", err.message), result);
     if (r < 0)
-        return elapsed < limit ? wait_on(publication, limit - elapsed, result)
-                               : unconfirmed(publication, err.message, "", result);
+        return unconfirmed(publication, err.message, "", result);
 
     SCOPED(memory_release) char *broken = names_text(&seen.broken), *failing = names_text(&seen.failing);
     SCOPED(memory_release) char *open = names_text(&seen.open);
     bool closed = pull && !text_equal(json_get_text(pull, "state"), "open");
     if (*broken && !closed)
-        return confirm_end(publication, STAGE_FAILED, "worse", xformat("CI got worse: %s passed before", broken),
-                           result);
+        return broken_judge(publication, &seen, broken, elapsed < limit ? limit - elapsed : 0, result);
 
     bool silent = !seen.running && !seen.passed && !*failing && !*broken;
     uint64_t patience = seen.running || limit < LONGEST_START ? limit : LONGEST_START;

@@ -5,7 +5,8 @@
  * is lost, never leads to a second commit.
  *
  * Record: {"ref", "fork"?: its URL, "commit", "expected", "tries", "before": {job: its conclusion}, "landed"?: when,
- *   "number"?: of the pull, "opened"?: {"number", "url"}, "revert"?: its commit}
+ *   "number"?: of the pull, "opened"?: {"number", "url"}, "revert"?: its commit,
+ *   "reruns"?: {job: {each attempt that darn had run again: true}}}
  * Event "push": {"step", "sha", "kind": "fix" | "revert", "branch", "landed", "pull"?, "ci"?, "detail"?} */
 #pragma once
 

@@ -189,3 +189,17 @@ int actions_jobs(Forge *forge, const char *sha, json_t *jobs, Error *err) {
             r = actions_run_jobs(forge, newest, jobs, err);
     return r;
 }
+
+int actions_jobs_rerun(Forge *forge, const json_t *jobs, Error *err) {
+    SCOPED(strings_release) Strings paths = {0};
+    int r = 0;
+
+    FOR_EACH_ITEM (job, jobs) {
+        SCOPED(memory_release)
+        char *path = xformat("actions/runs/%" PRId64 "/rerun-failed-jobs", json_get_int(job, "run"));
+        if (r >= 0 && !strings_contain(&paths, path))
+            r = api_send(forge, "POST", json_object(), NULL, err, "%s", path);
+        strings_add(&paths, path);
+    }
+    return r;
+}

@@ -14,3 +14,5 @@ int actions_jobs(Forge *forge, const char *sha, json_t *jobs, Error *err);
 
 /* What a run that this event started checks out: a JOB's "tested". */
 const char *actions_tested(const Forge *forge, const char *event);
+/* A ForgeType's `jobs_rerun`. Gitea 1.25 and earlier have no such call. */
+int actions_jobs_rerun(Forge *forge, const json_t *jobs, Error *err);

@@ -107,6 +107,13 @@ int forge_job_log(Forge *forge, const json_t *job, size_t limit, json_t **ret_lo
     return r;
 }
 
+int forge_jobs_rerun(Forge *forge, const json_t *jobs, Error *err) {
+    FOR_EACH_ITEM (job, jobs)
+        if (!text_equal(json_get_text(job, "kind"), "job") || json_get_int(job, "id") == 0)
+            return error_set(err, -EOPNOTSUPP, "it is another CI's");
+    return forge->type->jobs_rerun(forge, jobs, err);
+}
+
 /* One line, without the characters of four bytes that GitHub refuses. */
 static char *description_fit(const char *description) {
     SCOPED(memory_release) char *line = text_printable(description, strlen(description), false);

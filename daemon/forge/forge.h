@@ -101,6 +101,9 @@ void forge_run_hint(Forge *forge, int64_t id);
  * JOB, where only the log tells), "merge"?: {"sha", "head", "base"} (what the job says it checked out: a hint, since
  * the code under test writes the log too)}. -ENOENT if there is none, or no longer. */
 int forge_job_log(Forge *forge, const json_t *job, size_t limit, json_t **ret_log, Error *err);
+/* Runs failed JOBs again, once their runs have ended; on Actions, with the other failed jobs of those runs.
+ * -EOPNOTSUPP, with nothing sent, if one is another CI's. */
+int forge_jobs_rerun(Forge *forge, const json_t *jobs, Error *err);
 
 /* [COMMENT] of one pull or issue, oldest first, without the forge's own notes. */
 int forge_comments(Forge *forge, ForgeThread thread, int64_t number, json_t **ret_comments, Error *err);

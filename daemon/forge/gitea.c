@@ -194,5 +194,6 @@ const ForgeType forge_gitea = {
     .pulls_near = pulls_near,
     .pull_create = pull_create,
     .jobs = commit_jobs,
+    .jobs_rerun = actions_jobs_rerun,
     .label_events = label_events,
 };

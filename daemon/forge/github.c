@@ -69,5 +69,6 @@ const ForgeType forge_github = {
     .pulls_near = pulls_near,
     .pull_create = rest_pull_create,
     .jobs = commit_jobs,
+    .jobs_rerun = actions_jobs_rerun,
     .label_events = label_events,
 };

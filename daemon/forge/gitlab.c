@@ -251,6 +251,7 @@ const ForgeType forge_gitlab = {
     .pull_create = pull_create,
     .pull_close = pull_close,
     .jobs = pipelines_jobs,
+    .jobs_rerun = pipelines_jobs_rerun,
     .status_set = status_set,
     .comments = comments_get,
     .comments_since = comments_since,

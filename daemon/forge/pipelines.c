@@ -274,3 +274,15 @@ int pipelines_jobs(Forge *forge, const char *sha, const json_t *pull, json_t *jo
             r = run_walk(&walk, newest, err);
     return r < 0 ? r : statuses_add(&walk, sha, err);
 }
+
+int pipelines_jobs_rerun(Forge *forge, const json_t *jobs, Error *err) {
+    int r = 0;
+
+    FOR_EACH_ITEM (job, jobs) {
+        SCOPED(memory_release) char *project = project_path(forge, job);
+        if (r >= 0)
+            r = api_send(forge, "POST", json_object(), NULL, err, "%s/jobs/%" PRId64 "/retry", project,
+                         json_get_int(job, "id"));
+    }
+    return r;
+}

@@ -8,3 +8,4 @@ int pipelines_pull_of_merge(Forge *forge, const char *sha, int64_t *ret_number, 
 
 /* Whether a pipeline of this ref tests a merged result. */
 bool pipelines_ref_is_merge(const char *ref);
+int pipelines_jobs_rerun(Forge *forge, const json_t *jobs, Error *err);

@@ -30,6 +30,7 @@ typedef struct ForgeType {
 
     /* Appends each JOB of the commit. */
     int (*jobs)(Forge *forge, const char *sha, const json_t *pull, json_t *jobs, Error *err);
+    int (*jobs_rerun)(Forge *forge, const json_t *jobs, Error *err);
     int (*status_set)(Forge *forge, const char *sha, const ForgeStatus *status, Error *err);
 
     int (*comments)(Forge *forge, ForgeThread thread, int64_t number, json_t **ret_comments, Error *err);

@@ -240,13 +240,40 @@ def test_a_repository_that_vanishes_during_a_push_needs_a_person(make_forge, dae
     assert "may still be on" in daemon.wait_for("needs-human", id)["reason"]
 
 
+def await_rerun(forge, run):
+    forge.wait(lambda: run.attempts[-1][-1].conclusion == "pending", "darn's rerun")
+    return run
+
+
+@pytest.mark.parametrize("kind", ["github", "gitlab"])
+def test_a_job_that_fails_by_chance_is_run_again_and_the_fix_stays(make_forge, daemon, kind):
+    forge = make_forge(kind, {"shop.conf": GOOD})
+    start(forge, daemon, "push", push={"approve": False})
+    pull, id = red_pull(forge, daemon)
+    fix = await_ci(forge, daemon, id)
+    forge.fault("POST .*/(rerun-failed-jobs|retry)", 502)
+    run = forge.ci(pull, Job("test", "success"), Job("lint"))
+    forge.rerun(await_rerun(forge, run), Job("lint", "success"))
+    daemon.wait_for("promoted", id)
+    assert [it["ci"] for it in pushes(daemon, id)] == ["green"] and forge.head(pull) == fix and len(run.attempts) == 3
+
+
+def test_a_cancelled_rerun_leaves_the_failure_standing(make_forge, daemon):
+    forge = make_forge("github", {"shop.conf": GOOD})
+    start(forge, daemon, "push", push={"approve": False})
+    pull, id = red_pull(forge, daemon)
+    await_ci(forge, daemon, id)
+    forge.rerun(await_rerun(forge, forge.ci(pull, Job("test", "success"), Job("lint"))), Job("lint", "cancelled"))
+    assert "the rerun gave no result" in daemon.wait_for("rolled-back", id)["reason"]
+
+
 def test_worse_ci_reverts_the_commit_and_the_same_failure_leaves_it(make_forge, daemon):
     forge = make_forge("github", {"shop.conf": GOOD})
     wordy = fixer("wordy", 12, "echo more >> shop.conf")
     start(forge, daemon, "push", fixers=[fixer("mend", 11), wordy], push={"approve": False})
     pull, id = red_pull(forge, daemon)
     await_ci(forge, daemon, id)
-    forge.ci(pull, Job("test", "success"), Job("lint"))
+    forge.rerun(await_rerun(forge, forge.ci(pull, Job("test", "success"), Job("lint"))), Job("lint"))
 
     second = await_ci(forge, daemon, id, 2)
     assert "CI got worse with it" in forge.wait_for_comment(pull, "darn pushed the revert").body
@@ -351,8 +378,9 @@ def test_flagged_pr_waits_and_is_closed_when_its_ci_is_worse(make_forge, daemon)
     await_ci(forge, daemon, id)
     [pull] = forge.pulls()
     assert "Review with care" in pull.body and "error: *** and *** were refused" in pull.body
+    forge.fault("POST .*/rerun-failed-jobs", 403)
     forge.ci(pull, Job("test", "success"), Job("lint"))
-    assert "CI got worse: lint" in daemon.wait_for("rolled-back", id)["reason"]
+    assert "CI got worse: lint passed before, and darn could not" in daemon.wait_for("rolled-back", id)["reason"]
     assert [it.state for it in forge.pulls()] == ["closed"] and forge.head(pull) is None
 
 

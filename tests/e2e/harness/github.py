@@ -3,7 +3,7 @@
 import math
 import time
 
-from .forge_base import OWNER, Pull, Status
+from .forge_base import OWNER, Job, Pull, Status
 from .forge_mock import parse_time, route, stamp
 from .forge_server import Response
 from .github_app import App
@@ -341,6 +341,15 @@ class GitHub(GitHubPayloads):
             return self.run_json(run, attempt and int(attempt))
         chosen = attempt and [(run, int(attempt), job) for job in run.attempts[int(attempt) - 1]]
         return self.page(request, chosen or self.jobs_of(request, run), lambda it: self.job_json(*it), "jobs")
+
+    @route(r"POST R/actions/runs/(\d+)/rerun-failed-jobs")
+    def rerun_failed_jobs(self, request, id):
+        self.require_write(request)
+        run = self.one(it for it in self.runs if it.id == int(id))
+        if not conclusion_of(run.attempts[-1]):
+            raise error(403, "This workflow is already running")
+        self.add_attempt(run, [Job(it.name, "pending") for it in run.attempts[-1] if it.conclusion == "failure"])
+        return Response(201, {})
 
     @route(r"GET R/actions/jobs/(\d+)")
     def get_job(self, request, id):

@@ -5,7 +5,7 @@ import re
 import time
 from urllib.parse import parse_qsl, unquote
 
-from .forge_base import OWNER, Pull, Status
+from .forge_base import OWNER, Job, Pull, Status
 from .forge_mock import parse_time, route
 from .forge_server import Response
 from .gitlab_payloads import GitLabPayloads, rest_time, state_of, thread_state, trace
@@ -256,6 +256,15 @@ class GitLab(GitLabPayloads):
             return self.job_json(run, job)
         data = b"" if job.log is None or job.conclusion == "billing" else trace(run, job)
         return self.redirect_to_blob(data) if self.archived else Response(200, data, {"Content-Type": "text/plain"})
+
+    @route(r"POST P/jobs/(\d+)/retry")
+    def retry_job(self, request, id):
+        self.require_write(request)
+        run, _, job = self.find_job(id)
+        if job not in run.attempts[-1] or job.conclusion == "pending":
+            raise error(403, "403 Forbidden - Job is not retryable")
+        self.add_attempt(run, [Job(job.name, "pending")])
+        return Response(201, self.job_json(run, run.attempts[-1][-1]))
 
     @route("GET P/repository/commits/([^/]+)/statuses")
     def list_statuses(self, request, sha):

@@ -285,6 +285,15 @@ const char *const schema_migrations[] = {
     "  tree TEXT NOT NULL, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  PRIMARY KEY (tree, incident));"
     "CREATE INDEX own_trees_incident ON own_trees (incident);",
+
+    /* store/db.c explains the lineage, and store/restored.h the doubts. */
+    "CREATE TABLE lineage (stamp TEXT NOT NULL, filed INTEGER NOT NULL);"
+    "INSERT INTO lineage VALUES (" SQL_NEW_STAMP ", 0);"
+    "ALTER TABLE incidents ADD COLUMN doubt TEXT;"
+    "ALTER TABLE steps ADD COLUMN doubt TEXT;"
+    "ALTER TABLE candidates ADD COLUMN makers_json TEXT;"
+    /* The broken tree of a promoted incident is no echo: when it comes back, someone has overwritten the fix. */
+    "DELETE FROM own_trees WHERE (tree, incident) IN (SELECT identity, id FROM incidents WHERE state = 'promoted');",
 };
 
 const size_t schema_migration_count = COUNT_OF(schema_migrations);

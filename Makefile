@@ -20,9 +20,10 @@ CLIENT_DIRS := daemon/base daemon/sandbox daemon/gateway
 DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store stages stages/* stages/fixers/* \
                daemon/forge hooks daemon/job daemon/job/init daemon/incident daemon/web daemon/web/console daemon/worker
 
-CLI_LIBS      := -ljansson
-SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp
-DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lgnutls -lyaml -lcrypto -lexpat -lpcre2-8
+CLI_LIBS      := -ljansson -lpcre2-8
+SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp -lpcre2-8
+DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lgnutls -lyaml -lcrypto -lexpat -lpcre2-8 \
+                 -larchive
 
 PROGRAMS   := $(BUILD)/darn $(BUILD)/darnd $(BUILD)/darn-sandboxd
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))
@@ -40,6 +41,7 @@ $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
+$(BUILD)/obj/daemon/base/redact.o: config/secret-forms.json
 $(BUILD)/obj/daemon/cli/manual.o: config/darn.schema.json
 $(BUILD)/obj/daemon/cli/mcp/catalog.o: daemon/cli/mcp/tools.json
 $(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)

@@ -63,6 +63,7 @@ static int spec_build(const Invocation *call, json_t *spec, Error *err) {
         r = policy_options_read(call, spec, err);
     if (r >= 0)
         r = model_options_read(call, spec, err);
+    json_object_set_new(spec, "apply", json_boolean(invocation_has(call, "apply")));
     json_object_set_new(spec, "project", json_object());
     return r < 0 ? r : project_describe(call, json_object_get(spec, "project"), err);
 }
@@ -92,15 +93,17 @@ static int patch_save(const Invocation *call, json_t *result, Error *err) {
         return error_add(err, r, "cannot save the patch");
     SCOPED(memory_release) char *command = apply_command(result, path);
     json_set_text(result, "patch_file", path);
-    json_set_text(result, "apply_command", command);
+    /* A proof for --apply that did not hold leaves nothing to recommend. */
+    json_set_text(result, "apply_command", fix_is_withdrawn(result) ? NULL : command);
     return 0;
 }
 
 static int patch_apply(const Invocation *call, json_t *result, Error *err) {
     SCOPED(json_release) json_t *applied = NULL;
     SCOPED(json_release)
-    json_t *spec = json_pack("{s:O, s:O}", "directory", json_object_get(result, "directory_bytes"), "patch",
-                             json_object_get(result, "winning_patch"));
+    json_t *spec =
+        json_pack("{s:O, s:O, s:O}", "seen", json_object_get(result, "seen"), "directory",
+                  json_object_get(result, "directory_bytes"), "patch", json_object_get(result, "winning_patch"));
 
     int r = job_run("apply", call->state, spec, &(JobWatcher){.uninterruptible = true}, &applied, err);
     if (r < 0)
@@ -143,6 +146,7 @@ static int fix(const Invocation *call, Error *err) {
 
     json_object_del(result, "winning_patch");
     json_object_del(result, "managed");
+    json_object_del(result, "seen");
     json_object_del(result, "baseline");
     /* These commits went with the scratch repository. */
     FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))

@@ -14,6 +14,13 @@ const json_t *fix_winner(const json_t *result) {
     return NULL;
 }
 
+bool fix_is_withdrawn(const json_t *result) {
+    const char *outcome = json_get_label(result, "outcome");
+    bool stands = text_equal(outcome, "fixed") || text_equal(outcome, "needs-review");
+
+    return fix_winner(result) && !stands;
+}
+
 static char *list_text(const json_t *object, const char *key) {
     SCOPED(strings_release) Strings items = {0};
 
@@ -174,11 +181,13 @@ static void winner_conclude(const json_t *result, const json_t *winner) {
             print_styled(stdout, STYLE_PLAIN, "Left out %s:%" PRId64 ": %s\n", json_get_label(hunk, "file"),
                          json_get_int(hunk, "line"), json_get_label(hunk, "reason"));
     if (json_get_bool(result, "moved"))
-        print_styled(stdout, STYLE_YELLOW, "Files changed while darn worked; the patch was verified without that.\n");
+        print_styled(stdout, STYLE_YELLOW, "Files changed while darn worked; the patch was %s with them.\n",
+                     json_get_bool(result, "proved") ? "proved again" : "not proved");
     if (json_get_bool(result, "applied"))
         print_styled(stdout, STYLE_PLAIN, "Applied to %s.\n", json_get_label(result, "directory"));
     else
-        print_styled(stdout, STYLE_PLAIN, "Nothing was changed. To apply it:\n  %s\n",
+        print_styled(stdout, STYLE_PLAIN, "Nothing was changed. To apply it%s:\n  %s\n",
+                     json_get_bool(result, "proved") ? "" : " unproved, if it still fits",
                      json_get_label(result, "apply_command"));
 }
 
@@ -196,7 +205,10 @@ void fix_summary_print(const json_t *result) {
     }
     cost_print(result);
     print_styled(stdout, style_of_status(outcome), "\n%s: ", outcome);
-    if (winner)
+    if (fix_is_withdrawn(result))
+        print_styled(stdout, STYLE_PLAIN, "%s\nNothing was changed. The patch is saved as %s.\n",
+                     json_get_label(result, "reason"), json_get_label(result, "patch_file"));
+    else if (winner)
         winner_conclude(result, winner);
     else if (text_equal(outcome, "unfixed"))
         printf("no fixer %s. Add one with --fixer NAME=CMD or --model NAME, or see all output with --verbose.\n",

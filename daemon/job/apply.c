@@ -4,8 +4,9 @@
 #include "base/quantity.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "git/checkout.h"
+#include "git/checkout_git.h"
 #include "job/job.h"
+#include "stages/scratch.h"
 #include "stages/writer.h"
 #include "stages/writer_journal.h"
 
@@ -49,11 +50,35 @@ int apply_check_idle(const Checkout *checkout, Error *err) {
                      checkout->top);
 }
 
-int apply_to_checkout(const char *state, const char *top, const Patch *patch, Strings *out_files, Error *err) {
+/* WRITER_MOVED unless the checkout's digest is 'seen'. */
+static int checkout_compare(const char *state, const char *top, const char *seen, Error *err) {
+    SCOPED(checkout_release) Checkout checkout = {0};
+    SCOPED(scratch_release) Scratch scratch = {0};
+    SCOPED(repo_release) Repo *repo = NULL;
+    CommitInfo snapshot;
+    ObjectId digest;
+
+    int r = checkout_open(top, &checkout, err);
+    if (r < 0 || (r = scratch_create(state, &scratch, err)) < 0)
+        return r;
+    SCOPED(memory_release) char *path = xformat("%s/repo.git", scratch.path);
+    r = repo_open(path, &repo, err);
+    if (r >= 0)
+        r = checkout_snapshot(&checkout, repo, CHECKOUT_BORROW, &snapshot, err);
+    if (r < 0 || (r = checkout_digest(&checkout, &snapshot.id, &digest, err)) < 0)
+        return r;
+    return text_equal(digest.hex, seen) ? 0 : error_set(err, WRITER_MOVED, "files changed after the patch was proved");
+}
+
+/* The comparison comes between the plan and the writer, which holds each file to what the plan found in it. */
+static int patch_write(const char *state, const char *top, const Patch *patch, const char *seen, Strings *out_files,
+                       Error *err) {
     SCOPED(patch_release) Patch plan = {0};
     SCOPED(memory_release) char *journal = NULL;
 
     int r = writer_plan(top, patch, &plan, err);
+    if (r >= 0 && seen)
+        r = checkout_compare(state, top, seen, err);
     if (r >= 0 && plan.count > 0 && (r = journal_folder_create(state, &journal, err)) >= 0)
         r = writer_apply(top, &plan, journal, err);
     if (r < 0 && journal)
@@ -63,6 +88,10 @@ int apply_to_checkout(const char *state, const char *top, const Patch *patch, St
     for (size_t i = 0; i < plan.count; i++)
         strings_add(out_files, plan.files[i].path);
     return 0;
+}
+
+int apply_to_checkout(const char *state, const char *top, const Patch *patch, Strings *out_files, Error *err) {
+    return patch_write(state, top, patch, NULL, out_files, err);
 }
 
 static int checkout_open_at_rest(const json_t *spec, Checkout *ret_checkout, Error *err) {
@@ -84,7 +113,7 @@ int job_apply(const json_t *spec, json_t *result, Error *err) {
     if (r >= 0)
         r = checkout_open_at_rest(spec, &checkout, err);
     if (r >= 0)
-        r = apply_to_checkout(json_get_text(spec, "state"), checkout.top, &patch, &files, err);
+        r = patch_write(json_get_text(spec, "state"), checkout.top, &patch, json_get_text(spec, "seen"), &files, err);
     if (r < 0)
         return r;
     json_set_text(result, "directory", checkout.top);

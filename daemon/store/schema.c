@@ -294,6 +294,12 @@ const char *const schema_migrations[] = {
     "ALTER TABLE candidates ADD COLUMN makers_json TEXT;"
     /* The broken tree of a promoted incident is no echo: when it comes back, someone has overwritten the fix. */
     "DELETE FROM own_trees WHERE (tree, incident) IN (SELECT identity, id FROM incidents WHERE state = 'promoted');",
+
+    /* A patch that lost some of its hunks may lack what no test covers. */
+    "ALTER TABLE candidates ADD COLUMN flag_reasons_json TEXT;"
+    "UPDATE candidates SET flags_json = json_insert(flags_json, '$[#]', 'guess'), flag_reasons_json = json_array("
+    "  json_object('flag', 'guess', 'file', NULL, 'reason', 'an earlier version of darn left out parts of this patch'))"
+    "  WHERE json_array_length(dropped_hunks_json) > 0;",
 };
 
 const size_t schema_migration_count = COUNT_OF(schema_migrations);

@@ -6,6 +6,7 @@
 
 #include "base/fs.h"
 #include "base/log.h"
+#include "base/redact.h"
 #include "base/state.h"
 #include "base/text.h"
 #include "incident/delivery.h"
@@ -117,6 +118,7 @@ static int on_reload_signal(sd_event_source *source, const struct signalfd_sigin
     }
     json_decref(daemon->config);
     daemon->config = MOVE(config);
+    redact_watch(json_object_get(daemon->config, "secret_files"));
     web_server_reload(daemon->web, daemon->config);
     log_info("reloaded %s", daemon->config_path);
     if (engine_reload(daemon->engine, daemon->config, &err) >= 0)
@@ -165,6 +167,7 @@ static int loop_create(Daemon *daemon, Error *err) {
 static int daemon_run(Daemon *daemon, Error *err) {
     Error trouble = {0};
 
+    redact_watch(json_object_get(daemon->config, "secret_files"));
     int r = loop_create(daemon, err);
     if (r >= 0)
         r = state_claim(daemon, err);

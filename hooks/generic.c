@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "hooks/signature.h"
@@ -52,14 +53,15 @@ static int status_parse(const char *text, SignalKind *ret_kind, Error *err) {
     return 0;
 }
 
-/* Keeps the end, which is where CI says what went wrong. */
+/* Keeps the end, which is where CI says what went wrong. It is masked first, since the cut may split a secret. */
 static int log_parse(const json_t *value, char **ret_log, Error *err) {
     if (!value || json_is_null(value))
         return 0;
     if (!json_is_string(value))
         return error_set(err, -EBADMSG, "'log' must be a string");
 
-    SCOPED(memory_release) char *whole = text_to_utf8(json_string_value(value), json_string_length(value));
+    SCOPED(memory_release) char *sent = text_to_utf8(json_string_value(value), json_string_length(value));
+    SCOPED(memory_release) char *whole = redact(sent, NULL);
     size_t size = strlen(whole), start = size > SIGNAL_LOG_LIMIT ? size - SIGNAL_LOG_LIMIT : 0;
     *ret_log = xstrdup(utf8_align(whole + start));
     return 0;

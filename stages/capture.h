@@ -1,4 +1,5 @@
-/* A command's output, which may be endless: its start is reported as it comes, and its end when it is over. */
+/* A command's output, which may be endless: its start is reported as it comes, and its end when it is over. No
+ * secret is split between two reports, or by what is left out. */
 #pragma once
 
 #include "base/buffer.h"

@@ -5,10 +5,10 @@
 #include <inttypes.h>
 
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/ref.h"
 #include "base/text.h"
 #include "forge/markdown.h"
-#include "forge/redact.h"
 #include "git/push.h"
 #include "stages/confirm.h"
 #include "stages/submitted.h"
@@ -29,8 +29,8 @@ static bool is_open(const json_t *pull) {
     return text_equal(json_get_text(pull, "state"), "open");
 }
 
-static void block_add(Buffer *body, const Strings *secrets, const char *heading, const char *raw) {
-    SCOPED(memory_release) char *text = redact(raw, (const char *const *) secrets->items);
+static void block_add(Buffer *body, const char *heading, const char *raw) {
+    SCOPED(memory_release) char *text = redact(raw, NULL);
 
     if (!*text)
         return;
@@ -38,21 +38,19 @@ static void block_add(Buffer *body, const Strings *secrets, const char *heading,
     (void) markdown_block(body, "text", text, strlen(text), BLOCK_ROOM);
 }
 
-static void list_add(Buffer *body, const Strings *secrets, const char *heading, const json_t *array) {
+static void list_add(Buffer *body, const char *heading, const json_t *array) {
     SCOPED(strings_release) Strings items = {0};
 
     json_to_strings(array, &items);
     SCOPED(memory_release) char *lines = strings_join(&items, "\n");
-    block_add(body, secrets, heading, lines);
+    block_add(body, heading, lines);
 }
 
 static char *body_write(const StageRun *run) {
     int64_t id = json_get_int(run->incident, "id");
     int64_t issue = json_get_int(json_object_get(run->background, "issue"), "number");
-    SCOPED(strings_release) Strings secrets = {0};
     Buffer body = {0};
 
-    redact_collect(run->project, &secrets);
     if (text_equal(json_get_text(run->incident, "source"), SUBMITTED_SOURCE))
         buffer_printf(&body, "This change was submitted as `%s`, and darn verified it in a fresh sandbox.\n",
                       json_get_label(run->incident, "fixer"));
@@ -63,9 +61,9 @@ static char *body_write(const StageRun *run) {
                       json_get_label(run->incident, "sha"), json_get_label(run->incident, "fixer"));
     if (issue)
         buffer_printf(&body, "It was asked for in #%" PRId64 ".\n\n", issue);
-    block_add(&body, &secrets, "The failure:", json_get_label(json_object_get(run->background, "failure"), "excerpt"));
-    list_add(&body, &secrets, "Changed files:", json_object_get(run->incident, "files"));
-    list_add(&body, &secrets, "**Review with care.** The patch is flagged:", json_object_get(run->incident, "flags"));
+    block_add(&body, "The failure:", json_get_label(json_object_get(run->background, "failure"), "excerpt"));
+    list_add(&body, "Changed files:", json_object_get(run->incident, "files"));
+    list_add(&body, "**Review with care.** The patch is flagged:", json_object_get(run->incident, "flags"));
     buffer_printf(&body, "`darn show %" PRId64 "` has the evidence, and `darn rollback %" PRId64 "` withdraws this.\n",
                   id, id);
     return buffer_take(&body);

@@ -5,6 +5,9 @@
 #include <stdio.h>
 
 #include "base/fs.h"
+#include "base/redact.h"
+
+enum { NOTE_LIMIT = 2047 };
 
 void report_event(const char *name, json_t *fields) {
     static pthread_mutex_t output = PTHREAD_MUTEX_INITIALIZER;
@@ -12,7 +15,8 @@ void report_event(const char *name, json_t *fields) {
     SCOPED(buffer_release) Buffer line = {0};
 
     json_set_text(event, "event", name);
-    json_append_line(&line, event);
+    SCOPED(json_release) json_t *masked = redact_json_prose(event);
+    json_append_line(&line, masked);
     pthread_mutex_lock(&output);
     /* With the parent gone nobody would record what the job goes on to do. */
     if (fd_write_all(STDOUT_FILENO, line.data, line.size) < 0)
@@ -26,11 +30,11 @@ void report_log(const char *part, const char *data, size_t size) {
 }
 
 void report_note(const char *format, ...) {
-    char text[2048];
     va_list args;
 
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    SCOPED(memory_release) char *text = xformat_list(format, args);
     va_end(args);
-    report_event("note", json_pack("{s:o}", "text", json_text(text)));
+    report_event("note",
+                 json_pack("{s:o}", "text", json_textn(text, redact_head_size(text, strlen(text), NOTE_LIMIT))));
 }

@@ -3,7 +3,8 @@
 
 #include "base/json.h"
 
-/* Sends {"event": name, ...fields}, and takes the reference to 'fields', which may be NULL. */
+/* Sends {"event": name, ...fields}, and takes the reference to 'fields', which may be NULL. Words for people are
+ * masked, as by redact_json_prose(). */
 void report_event(const char *name, json_t *fields);
 
 /* Sends {"event": "log", "part", "text"}. 'part' says whose output it is, as in "fixer format". Send whole lines, and

@@ -7,7 +7,10 @@
 #include <sys/un.h>
 
 #include "base/fs.h"
+#include "base/redact.h"
 #include "base/text.h"
+
+enum { MESSAGE_LIMIT = 2047 };
 
 static bool logs_to_journal(void) {
     const char *stream = getenv("JOURNAL_STREAM");
@@ -49,9 +52,9 @@ static bool journal_send(int priority, const LogFields *fields, const char *mess
 /* Lines without fields stay on the stream, where the journal knows their unit even if the process ends at once. */
 PRINTF_LIKE(3, 0) static void log_write(int priority, const LogFields *fields, const char *format, va_list args) {
     bool to_journal = logs_to_journal();
-    char message[2048];
+    SCOPED(memory_release) char *whole = xformat_list(format, args), *message = redact(whole, NULL);
 
-    vsnprintf(message, sizeof message, format, args);
+    message[strnlen(message, MESSAGE_LIMIT)] = '\0';
     if (to_journal && fields && journal_send(priority, fields, message))
         return;
 

@@ -1,4 +1,5 @@
-/* One line per message on standard error, with a priority prefix when that is the journal. Safe from threads. */
+/* One line per message on standard error, with a priority prefix when that is the journal. Secrets are
+ * masked. Safe from threads. */
 #pragma once
 
 #include <syslog.h>

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/redact.h"
+
 #include <ctype.h>
 
 #define REPLACEMENT "\xef\xbf\xbd"
@@ -69,6 +71,17 @@ static size_t colour_length(const char *data, size_t size) {
     return at < size && (data[at] == 'm' || data[at] == 'K') ? at + 1 : 0;
 }
 
+void text_append_colourless(Buffer *out, const char *data, size_t size) {
+    const char *end = data + size;
+
+    for (const char *code; (code = memchr(data, '\033', (size_t) (end - data)));) {
+        size_t length = colour_length(code, (size_t) (end - code));
+        buffer_append(out, data, (size_t) (code - data) + (length == 0));
+        data = code + (length ?: 1);
+    }
+    buffer_append(out, data, (size_t) (end - data));
+}
+
 static bool steers_terminal(uint32_t point) {
     return point < 0x20 || (point >= 0x7f && point < 0xa0) || (point >= 0x202a && point <= 0x202e) ||
            (point >= 0x2066 && point <= 0x2069);
@@ -106,8 +119,9 @@ char *text_last_line(const char *data, size_t size) {
         return xstrdup("");
     const char *newline = memrchr(data, '\n', size);
     const char *line = newline ? newline + 1 : data;
-    size_t length = size - (size_t) (line - data);
-    return text_printable(line, length < 200 ? length : 200, false);
+    SCOPED(buffer_release) Buffer masked = {0};
+    redact_append(&masked, line, size - (size_t) (line - data));
+    return text_printable(masked.data, masked.size < 200 ? masked.size : 200, false);
 }
 
 char *text_shell_quote(const char *text) {

@@ -26,7 +26,10 @@ char *text_to_utf8(const char *data, size_t size);
  * characters replaced by visible escapes. Newlines and tabs stay if 'multiline'. */
 char *text_printable(const char *data, size_t size, bool multiline);
 
-/* The last line that is not blank, printable and at most 200 bytes: the usual cause in a tool's output. */
+/* Appends the data without its colour codes. */
+void text_append_colourless(Buffer *out, const char *data, size_t size);
+
+/* The last line that is not blank, printable, masked and at most 200 bytes: the usual cause in a tool's output. */
 char *text_last_line(const char *data, size_t size);
 
 /* One word for /bin/sh. */

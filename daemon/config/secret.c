@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "config/config.h"
 
@@ -29,8 +30,10 @@ int secret_read(const char *path, Buffer *out, Error *err) {
         r = error_set(err, -EFBIG, "'%s' is larger than %s", path, size_text(SECRET_LIMIT).text);
     else if (size == 0)
         r = error_set(err, -EINVAL, "'%s' is empty", path);
-    else
+    if (r >= 0) {
         buffer_append(out, secret, size);
+        redact_learn(secret, size);
+    }
     explicit_bzero(secret, (size_t) got);
     return r;
 }

@@ -4,10 +4,10 @@
 #include <sys/param.h>
 
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "forge/app.h"
-#include "forge/redact.h"
 #include "forge/shape.h"
 #include "http/url.h"
 

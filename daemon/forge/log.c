@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
+#include "base/redact.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "forge/redact.h"
 
 #define DIGITS "0123456789"
 #define HEX "0123456789abcdef"
@@ -99,31 +99,14 @@ static const char *line_read(const char *at, Buffer *line, bool *ret_marked) {
 
 typedef struct Cleaner {
     Buffer out;
-    bool in_key, failed;
+    bool failed;
     size_t cleanup_at; /* Where the cleaning up after the last error starts; 0 if it has not. */
 } Cleaner;
-
-static bool is_key_fence(const char *line, const char *start) {
-    const char *fence = strstr(line, start);
-    return fence && strstr(fence, "PRIVATE KEY");
-}
-
-/* A key that was cut short must not swallow the rest of the log. */
-static bool key_hide(Cleaner *cleaner, const char *line) {
-    bool begins = is_key_fence(line, "-----BEGIN "), ends = is_key_fence(line, "-----END ");
-    const char *last = strrchr(line, ' ') ?: line;
-    bool hidden = begins || (cleaner->in_key && (ends || !*line || strlen(last) >= 40 || last == line));
-
-    if (begins)
-        buffer_puts(&cleaner->out, "***\n");
-    cleaner->in_key = hidden && !ends;
-    return hidden;
-}
 
 static void line_add(Cleaner *cleaner, const char *line) {
     const char *error = text_after(line, "##[error]"), *warning = text_after(line, "##[warning]");
 
-    if (text_after(line, "##[endgroup]") || text_after(line, "::endgroup::") || key_hide(cleaner, line))
+    if (text_after(line, "##[endgroup]") || text_after(line, "::endgroup::"))
         return;
     if (error) {
         cleaner->failed = true;

@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 
 #define LOG_LIMIT (32 * MIB)
 #define READ_LIMIT MIB
@@ -22,7 +23,8 @@ void logbook_add(const char *state, int64_t incident, const char *part, const ch
     if (fd < 0 || fstat(fd, &status) < 0 || (uint64_t) status.st_size >= LOG_LIMIT)
         return;
 
-    while (*text) {
+    SCOPED(memory_release) char *masked = redact(text, NULL);
+    for (text = masked; *text;) {
         int length = (int) strcspn(text, "\n");
         buffer_printf(&lines, "[%s] %.*s\n", part, length, text);
         text += length + (text[length] == '\n');

@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 
-/* Past 32 MiB per incident, and on a full disk, text is dropped: a log must not stop a repair. */
+/* Masks secrets. Past 32 MiB per incident, and on a full disk, text is dropped: a log must not stop a repair. */
 void logbook_add(const char *state, int64_t incident, const char *part, const char *text);
 
 /* Appends whole lines from 'offset' on, about 1 MiB at most. Returns the offset to go on from. */

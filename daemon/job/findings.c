@@ -1,6 +1,7 @@
 #include "job/findings.h"
 
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "stages/versions.h"
 
@@ -17,7 +18,7 @@ static json_t *tests_to_json(const Strings *ids) {
 
 void findings_add_failure(json_t *result, const Failure *failure) {
     const Buffer *log = &failure->evidence.log;
-    size_t size = log->size < LOG_LIMIT ? log->size : LOG_LIMIT;
+    size_t size = redact_tail_size(buffer_text(log), log->size, LOG_LIMIT);
     SCOPED(strings_release) Strings failed = {0};
 
     json_object_set_new(result, "known_failures", tests_to_json(&failure->known));

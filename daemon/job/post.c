@@ -1,10 +1,10 @@
 #include "job/post.h"
 
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "forge/forge.h"
-#include "forge/redact.h"
 #include "job/post_comment.h"
 #include "job/post_summary.h"
 #include "stages/report.h"
@@ -32,29 +32,12 @@ static char *digest_of(const char *text) {
     return sha256_hex(text, strlen(text), 64);
 }
 
-static void texts_redact(json_t *value, const Strings *secrets) {
-    const char *key;
-    json_t *member;
-
-    if (json_is_string(value)) {
-        SCOPED(memory_release) char *clean = redact(json_string_value(value), (const char *const *) secrets->items);
-        (void) json_string_set_nocheck(value, clean);
-    }
-    json_object_foreach (value, key, member)
-        if (!json_is_string(member) || !text_equal(key, "project"))
-            texts_redact(member, secrets);
-    FOR_EACH_ITEM (item, value)
-        texts_redact(item, secrets);
-}
-
 /* Before anything is cut, which would leave half a secret that nothing recognises. */
 static json_t *facts_redact(const json_t *spec) {
     const json_t *given = json_object_get(spec, "facts");
-    SCOPED(strings_release) Strings secrets = {0};
-    json_t *facts = json_deep_copy(given), *fix = json_object_get(facts, "fix");
+    json_t *facts = redact_json(given), *fix = json_object_get(facts, "fix");
 
-    redact_collect(json_object_get(spec, "project"), &secrets);
-    texts_redact(facts, &secrets);
+    json_object_set(facts, "project", json_object_get(given, "project"));
     if (!text_equal(json_get_text(fix, "patch"), json_get_text(json_object_get(given, "fix"), "patch")))
         json_object_set_new(fix, "masked", json_true());
     return facts;

@@ -6,7 +6,10 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
+
+enum { NOTE_LIMIT = 2047 };
 
 static const char *const state_names[] = {
     [INCIDENT_QUEUED] = "queued",
@@ -119,16 +122,15 @@ void incident_set_base(Incident *incident, const char *commit) {
 }
 
 void incident_set_reason(Incident *incident, const char *format, ...) {
-    char text[sizeof incident->now.reason];
     va_list args;
 
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    SCOPED(memory_release) char *whole = xformat_list(format, args), *text = redact(whole, NULL);
     va_end(args);
 
     /* Cut between characters, so that the text reads back from the database as it was written. */
     SCOPED(memory_release) char *clean = text_to_utf8(text, strlen(text));
-    size_t length = strnlen(clean, sizeof text - 1);
+    size_t length = strnlen(clean, sizeof incident->now.reason - 1);
     while (length > 0 && (clean[length] & 0xc0) == 0x80)
         length--;
     snprintf(incident->now.reason, sizeof incident->now.reason, "%.*s", (int) length, clean);
@@ -159,12 +161,12 @@ static int priority_of(IncidentState state) {
 }
 
 void incident_note(Db *db, const Incident *incident, const char *format, ...) {
-    char text[2048];
     va_list args;
 
     va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
+    SCOPED(memory_release) char *whole = xformat_list(format, args), *text = redact(whole, NULL);
     va_end(args);
+    text[strnlen(text, NOTE_LIMIT)] = '\0';
     history_add(db, incident, LOG_INFO, LOG_ID_HISTORY, text);
 }
 

@@ -1,6 +1,7 @@
 #include "stages/fixers/prompt.h"
 
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "stages/culprit/culprit.h"
@@ -31,7 +32,8 @@ void prompt_append_bounded(Buffer *out, const char *data, size_t size, size_t li
         buffer_puts(out, text);
         return;
     }
-    size_t head = utf8_head_size(text, limit / 2), tail = (size_t) (utf8_align(text + length - limit / 2) - text);
+    size_t head = utf8_head_size(text, redact_head_size(text, length, limit / 2));
+    size_t tail = (size_t) (utf8_align(text + length - redact_tail_size(text, length, limit / 2)) - text);
     buffer_append(out, text, head);
     buffer_printf(out, "\n[darn left out %s]\n%s", size_text(tail - head).text, text + tail);
 }

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/redact.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "stages/results/parse.h"
@@ -110,7 +111,11 @@ static const char *arrow_after(const Strings *lines, size_t index) {
 }
 
 static void reading_fill(Reading *reading, const FailureOutput *output) {
-    lines_read_log(output->log ?: "", output->size, &reading->lines);
+    SCOPED(buffer_release) Buffer log = {0};
+
+    /* A line of a private key cannot be recognised once it has been picked out. */
+    redact_append(&log, output->log, output->size);
+    lines_read_log(buffer_text(&log), log.size, &reading->lines);
     reading->signs = xalloc((reading->lines.count + 1) * sizeof *reading->signs);
     for (size_t i = 0; i < reading->lines.count; i++) {
         const char *line = reading->lines.items[i];
@@ -154,7 +159,7 @@ static void guesses_gather(const Reading *reading, Strings *facts) {
 }
 
 static bool excerpt_add(Buffer *excerpt, const char *line) {
-    SCOPED(memory_release) char *shown = text_to_utf8(line, strnlen(line, SHOWN_WIDTH));
+    SCOPED(memory_release) char *shown = text_to_utf8(line, redact_head_size(line, strlen(line), SHOWN_WIDTH));
 
     if (excerpt->size + strlen(shown) >= EXCERPT_BYTES)
         return false;

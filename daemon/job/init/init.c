@@ -3,6 +3,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "job/check_config.h"
 #include "sandbox/source.h"
@@ -122,7 +123,7 @@ static int check_try(const Workspace *workspace, const json_t *check, json_t *tr
         r = examination_check(&run, &fork, check, err);
     const char *verdict = verdict_name(r < 0 ? VERDICT_ERROR : run.verification.verdict);
     report_event("candidate", json_pack("{s:s, s:s, s:[]}", "fixer", run.part, "state", verdict, "flags"));
-    buffer_keep_tail(&run.evidence.log, LOG_LIMIT);
+    redact_keep_tail(&run.evidence.log, LOG_LIMIT);
     json_array_append_new(json_object_get(trial, "checks"),
                           json_pack("{s:s, s:s, s:o, s:o}", "name", run.part, "verdict", verdict, "reason",
                                     json_text(run.verification.reason), "log",

@@ -1,5 +1,4 @@
 /* A model with a few tools. The loop and the key stay in the job; only the tools' work happens in the sandbox. */
-#include "base/mask.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/models.h"
@@ -41,7 +40,6 @@ static void agent_log(const Agent *agent, const char *label, const char *text) {
     buffer_puts(&lines, label);
     prompt_append_bounded(&lines, text, strlen(text), LOGGED_LIMIT);
     buffer_puts(&lines, text_ends_with(lines.data, "\n") ? "" : "\n");
-    secret_mask(&agent->chat.key, &lines);
     report_log(agent->attempt->part, lines.data, lines.size);
 }
 

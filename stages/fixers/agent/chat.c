@@ -49,7 +49,7 @@ void chat_release(Chat *chat) {
 }
 
 void chat_record(Chat *chat, const char *type, json_t *fields) {
-    transcript_add(&chat->transcript, &chat->key, type, fields);
+    transcript_add(&chat->transcript, type, fields);
 }
 
 void chat_tell(Chat *chat, const char *text) {

@@ -1,8 +1,8 @@
 #include "stages/fixers/agent/transcript.h"
 
 #include "base/fs.h"
-#include "base/mask.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "stages/report.h"
 
 #define TRANSCRIPT_LIMIT (4 * MIB)
@@ -32,7 +32,7 @@ void transcript_open(Transcript *transcript, const char *folder, const char *nam
         report_note("the transcript of '%s' is not saved: %s", name, err.message);
 }
 
-void transcript_add(Transcript *transcript, const Buffer *key, const char *type, json_t *fields) {
+void transcript_add(Transcript *transcript, const char *type, json_t *fields) {
     static const char cut[] = "{\"type\":\"cut\"}\n";
     SCOPED(json_release)
     json_t *entry = json_pack("{s:s, s:s}", "type", type, "time", timestamp_text(realtime_usec()).text);
@@ -41,8 +41,8 @@ void transcript_add(Transcript *transcript, const Buffer *key, const char *type,
     json_object_update_new(entry, fields);
     if (transcript->fd < 0)
         return;
-    json_append_line(&line, entry);
-    secret_mask(key, &line);
+    SCOPED(json_release) json_t *masked = redact_json(entry);
+    json_append_line(&line, masked);
     transcript->size += line.size;
     bool full = transcript->size + strlen(cut) > TRANSCRIPT_LIMIT;
     int r = fd_write_all(transcript->fd, full ? cut : line.data, full ? strlen(cut) : line.size);

@@ -12,6 +12,6 @@ typedef struct Transcript {
 
 /* Makes a new private file in 'folder', named after the candidate. With a NULL folder it does nothing. */
 void transcript_open(Transcript *transcript, const char *folder, const char *name);
-/* Appends {"type", "time", ...fields} with the key masked, until the file has 4 MiB. Takes the reference. */
-void transcript_add(Transcript *transcript, const Buffer *key, const char *type, json_t *fields);
+/* Appends {"type", "time", ...fields} with secrets masked, until the file has 4 MiB. Takes the reference. */
+void transcript_add(Transcript *transcript, const char *type, json_t *fields);
 void transcript_release(Transcript *transcript);

@@ -54,7 +54,7 @@ static const char *program_of(const Coding *work) {
 
 /* The gateway has masked the key in all that comes from the fork. */
 static void record(Coding *work, const char *type, json_t *fields) {
-    transcript_add(&work->transcript, &(Buffer){0}, type, fields);
+    transcript_add(&work->transcript, type, fields);
 }
 
 static int program_require(Coding *work, Error *err) {

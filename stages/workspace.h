@@ -3,6 +3,7 @@
 
 #include "stages/fork.h"
 #include "stages/origin.h"
+#include "stages/placement.h"
 #include "stages/policy.h"
 
 struct Workspace {
@@ -11,6 +12,8 @@ struct Workspace {
     const char *prefix; /* The project's folder below it, where commands run; "" for the top. */
     Origin origin;
     Policy policy;
+    GitState *git;
+    json_t *left_out; /* For left_out.h; NULL records nothing. */
     SandboxClient *client;
     Fork pristine;       /* Before `setup`. */
     Fork base;           /* After it; unused if there is none. */

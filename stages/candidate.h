@@ -4,6 +4,9 @@
 #include "stages/usage.h"
 #include "stages/verify.h"
 
+/* Follows the name of the whole candidate in that of a partial one. */
+#define PARTIAL_SUFFIX ":partial"
+
 /* Starts zeroed. */
 typedef struct Candidate {
     json_t *fixer;   /* Its configuration, under its own name. */
@@ -15,9 +18,10 @@ typedef struct Candidate {
     Patch patch;
     PatchSummary summary;
     unsigned flags;
-    json_t *flag_reasons;  /* [{"flag", "file", "reason"}], or NULL. */
-    json_t *dropped_hunks; /* [{"file", "line", "reason", "diff"}], or NULL. */
-    Strings dropped;       /* Doubtful files that the patch passed without. */
+    json_t *flag_reasons; /* [{"flag", "file", "reason"}], or NULL. */
+    json_t *dropped_hunks;
+    Strings dropped;       /* Files that its fixer wrote, and that are not in the patch. */
+    bool partial;          /* It is another candidate without some files, and is always flagged. */
     ObjectId commit, tree; /* "" unless it was verified. */
     size_t agreement;      /* How many other fixers passed with the same patch. */
     size_t rank;           /* From 1; 0 unless it passed. */

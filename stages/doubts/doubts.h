@@ -48,5 +48,9 @@ bool manifest_doubt(const PatchFile *file, Doubts *doubts);
 /* Whether a package or module of this name runs tests or checks code. */
 bool name_is_checker(const char *name);
 
+/* A patch whose code only loses statements, or only gains the names that a compiler suggests in 'log'; and removed
+ * imports that may act. It reads the languages of source.h. */
+int guesses_doubt(const Guard *guard, const Patch *patch, const Buffer *log, Doubts *doubts, Error *err);
+
 /* Tests of the failing run that the passing one lost or skipped. */
 void lost_tests_doubt(const TestResults *before, const TestResults *after, Doubts *doubts);

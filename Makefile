@@ -37,6 +37,7 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/stages/versions.o $(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
+$(BUILD)/obj/stages/doubts/source.o: config/languages.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)

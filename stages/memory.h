@@ -5,10 +5,9 @@
  *    "base_ref": the full ref of the branch that this ref would merge into,
  *    "base_failures": newest first, how that branch has failed: [{"incident", "sha", "fingerprint"}],
  *    "replays": newest first, the patches that passed before and that nobody rejected:
- *      [{"fingerprint", "incident", "fixer", "flags": [names], "base", "head" (commits in the mirror)}];
- *      `darn fix` gives "patch" (patch_to_json) in place of "incident" and the two commits,
- *    "models": {NAME: {"spent_today": {"tokens", "micros", "turns"}, "spent_incident": likewise,
- *      "breaker": why it is open, or null}},
+ *      [{"fingerprint", "incident", "fixer", "flags": [names], "flag_reasons", "base", "head" (commits in the
+ * mirror)}]; `darn fix` gives "patch" (patch_to_json) in place of "incident" and the two commits, "models": {NAME:
+ * {"spent_today": {"tokens", "micros", "turns"}, "spent_incident": likewise, "breaker": why it is open, or null}},
  *    "transcripts": the folder for models' transcripts, which may not exist yet,
  *    "drift": added by the repair itself; the check passed on the warm base, and fails on this cold one}
  *

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "stages/guard.h"
 #include "stages/paths.h"
+#include "stages/unignored.h"
 #include "stages/workspace.h"
 
 #define FILE_COUNT_LIMIT 2000
@@ -40,13 +41,36 @@ static int fork_read(Fork *fork, const char *sandbox, const char *path, size_t l
     return r;
 }
 
-static bool is_as_setup_left_it(Fork *fork, const char *path, const Entry *after) {
+/* Returns whether the change is that of `setup` alone. A package manager rewrites its files whole. */
+static bool setup_share_note(Collector *collector, const char *path, const Entry *before, const Entry *after) {
+    Fork *fork = collector->fork;
+    const Workspace *workspace = fork->workspace;
     SCOPED(entry_release) Entry prepared = {0};
 
-    return strings_search(&fork->workspace->setup_paths, path) &&
-           fork_read(fork, workspace_base(fork->workspace), path, after->content.size + 1, &prepared, &(Error){0}) >=
-               0 &&
-           entry_equal(&prepared, after);
+    if (!strings_search(&workspace->setup_paths, path))
+        return false;
+    bool known = fork_read(fork, workspace_base(workspace), path, FILE_SIZE_LIMIT, &prepared, &(Error){0}) >= 0;
+    if (known && entry_equal(&prepared, after)) {
+        strings_add(&collector->proposal->dropped, path);
+        return true;
+    }
+    if (!(known && entry_equal(&prepared, before)) && after->mode != ENTRY_ABSENT && !path_is_manifest(path) &&
+        !guard_is_generated(&(Guard){.project = workspace->spec.project}, path))
+        doubts_add(&collector->proposal->doubts, FLAG_GUESS, path,
+                   "its '%.200s' may also hold what `setup` wrote there", path);
+    return false;
+}
+
+/* Some projects commit their installed packages. */
+static bool is_installed_apart(Fork *fork, const char *path) {
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
+        SCOPED(memory_release) char *folder = xstrndup(path, (size_t) (slash - path));
+        SCOPED(entry_release) Entry entry = {0};
+        if (path_is_installed(folder))
+            return repo_read(fork->repo, &fork->workspace->spec.commit, folder, 0, &entry, &(Error){0}) < 0 ||
+                   entry.mode != ENTRY_DIRECTORY;
+    }
+    return true;
 }
 
 static int litter_collect(Collector *collector, const char *path, Error *err) {
@@ -54,6 +78,7 @@ static int litter_collect(Collector *collector, const char *path, Error *err) {
     Proposal *proposal = collector->proposal;
 
     proposal->littered = true;
+    strings_add(&proposal->dropped, path);
     if (collector->litter_count++ >= GUARD_FILE_LIMIT) {
         patch_release(&proposal->litter);
         return 0;
@@ -74,7 +99,8 @@ static int file_collect(Collector *collector, const char *path, Error *err) {
     if (r < 0)
         return r;
     entry_forget_folder(&before);
-    if (before.mode == ENTRY_ABSENT && (path_is_cache(path) || path_is_installed(path)))
+    if (before.mode == ENTRY_ABSENT &&
+        (path_is_cache(path) || (path_is_installed(path) && is_installed_apart(fork, path))))
         return 0;
     if (before.mode == ENTRY_ABSENT && strings_search(collector->check_writes, path))
         return litter_collect(collector, path, err);
@@ -82,7 +108,7 @@ static int file_collect(Collector *collector, const char *path, Error *err) {
     r = fork_read(fork, fork->name.text, path, FILE_SIZE_LIMIT, &after, err);
     if (r < 0)
         return r;
-    if (entry_equal(&before, &after) || is_as_setup_left_it(fork, path, &after) ||
+    if (entry_equal(&before, &after) || setup_share_note(collector, path, &before, &after) ||
         (before.mode == ENTRY_OTHER && after.mode == ENTRY_ABSENT))
         return 0;
     collector->size += before.content.size + after.content.size;
@@ -98,32 +124,45 @@ static int file_collect(Collector *collector, const char *path, Error *err) {
     return 0;
 }
 
-int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_proposal, Error *err) {
-    Collector collector = {.fork = fork, .check_writes = check_writes, .proposal = ret_proposal};
-    SCOPED(strings_release) Strings paths = {0};
+static int files_collect(Collector *collector, const Strings *paths, Error *err) {
+    Proposal *proposal = collector->proposal;
 
-    int r = fork_changes(fork, &paths, err);
-    if (r < 0)
-        return error_add(err, r, "cannot list the changed files");
-    FOR_EACH_STRING (path, &paths) {
-        r = file_collect(&collector, path, err);
+    for (size_t i = 0; i < paths->count && !proposal->refusal; i++) {
+        const char *path = paths->items[i];
+        int r = file_collect(collector, path, err);
         if (r == -EFBIG) {
             *err = (Error){0};
-            if (!strings_search(check_writes, path))
-                strings_add(&ret_proposal->oversize, path);
+            strings_add(strings_search(collector->check_writes, path) ? &proposal->dropped : &proposal->oversize, path);
         } else if (r < 0) {
             return error_add(err, r, "cannot read the change to '%s'", path);
         }
-        if (ret_proposal->refusal)
-            break;
     }
     return 0;
+}
+
+int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_proposal, Error *err) {
+    Collector collector = {.fork = fork, .check_writes = check_writes, .proposal = ret_proposal};
+    SCOPED(strings_release) Strings paths = {0}, ignored = {0}, wanted = {0};
+
+    int r = sandbox_changes(fork->client, fork->name.text, &paths, err);
+    FOR_EACH_STRING (path, &paths)
+        strings_add(&ignored, path);
+    if (r < 0 || (r = fork_drop_ignored(fork, &paths, err)) < 0)
+        return error_add(err, r, "cannot list the changed files");
+    strings_sort(&paths);
+    strings_subtract(&ignored, &paths);
+    r = files_collect(&collector, &paths, err);
+    if (r >= 0 && !ret_proposal->refusal)
+        r = unignored_find(fork, &ret_proposal->patch, &ignored, &wanted, &ret_proposal->doubts, err);
+    return r < 0 ? r : files_collect(&collector, &wanted, err);
 }
 
 void proposal_release(Proposal *proposal) {
     patch_release(&proposal->patch);
     patch_release(&proposal->litter);
     strings_release(&proposal->oversize);
+    strings_release(&proposal->dropped);
+    doubts_release(&proposal->doubts);
     free(proposal->refusal);
     *proposal = (Proposal){0};
 }

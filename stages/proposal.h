@@ -2,6 +2,7 @@
 #pragma once
 
 #include "git/patch.h"
+#include "stages/doubts/doubts.h"
 #include "stages/fork.h"
 
 /* Starts zeroed. */
@@ -12,6 +13,8 @@ typedef struct Proposal {
     bool littered;    /* There were some, even if too many or too large to be in 'litter'. */
     Strings oversize; /* Files too large to read. */
     char *refusal;    /* Why 'patch' is not the whole change, apart from those; or NULL. */
+    Strings dropped;  /* Changed files that are not in 'patch', apart from ignored ones, caches and installed ones. */
+    Doubts doubts;    /* Where it is not plain what the fixer meant to be part of it. */
 } Proposal;
 
 /* Reads at most 2,000 files, 32 MiB each and 128 MiB in all. Leaves out what git ignores, new caches and installed

@@ -175,11 +175,8 @@ static void winner_conclude(const json_t *result, const json_t *winner) {
     FOR_EACH_ITEM (why, json_object_get(winner, "flag_reasons"))
         print_styled(stdout, STYLE_YELLOW, "  %s: %s\n", json_get_label(why, "flag"), json_get_label(why, "reason"));
     if (*dropped)
-        print_styled(stdout, STYLE_PLAIN, "Left out, as it passes without them: %s\n", dropped);
-    FOR_EACH_ITEM (hunk, json_object_get(winner, "dropped_hunks"))
-        if (hunk_index < LIST_LINES)
-            print_styled(stdout, STYLE_PLAIN, "Left out %s:%" PRId64 ": %s\n", json_get_label(hunk, "file"),
-                         json_get_int(hunk, "line"), json_get_label(hunk, "reason"));
+        print_styled(stdout, STYLE_PLAIN, "Not in the patch, as the check or `setup` writes them too: %.600s\n",
+                     dropped);
     if (json_get_bool(result, "moved"))
         print_styled(stdout, STYLE_YELLOW, "Files changed while darn worked; the patch was %s with them.\n",
                      json_get_bool(result, "proved") ? "proved again" : "not proved");

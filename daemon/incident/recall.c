@@ -48,9 +48,9 @@ static json_t *replays_list(const Turn *turn) {
     const Incident *incident = &turn->incident;
 
     return db_rows(turn->db,
-                   "SELECT fingerprint, incident, fixer, flags_json, base, head FROM"
+                   "SELECT fingerprint, incident, fixer, flags_json, flag_reasons_json, base, head FROM"
                    " (SELECT *, row_number() OVER (PARTITION BY fingerprint ORDER BY incident DESC) AS place FROM"
-                   "  (SELECT fingerprint, max(i.id) AS incident, fixer, flags_json, c.base, head"
+                   "  (SELECT fingerprint, max(i.id) AS incident, fixer, flags_json, flag_reasons_json, c.base, head"
                    "   FROM incidents i JOIN candidates c ON c.id = i.candidate"
                    "   WHERE project = ?1 AND fingerprint IS NOT NULL AND head IS NOT NULL AND spent IS NULL"
                    "   AND (trusted OR ref = ?2 AND ref NOT GLOB 'refs/heads/*')"

@@ -53,13 +53,19 @@ static const Entrant *entrant_find(const Lineup *lineup, const char *name) {
     return NULL;
 }
 
-/* A name is a configured fixer's, or several joined by '+'. All else about its fixers follows from that. */
+/* A name is a configured fixer's, or several joined by '+', and may end in PARTIAL_SUFFIX. All else about its fixers
+ * follows from that. */
 static int name_read(const Acceptance *work, const char *name, Candidate *candidate, Error *err) {
     SCOPED(strings_release) Strings links = {0};
 
-    strings_split(&links, name, strlen(name), '+');
+    candidate->partial = text_ends_with(name, PARTIAL_SUFFIX);
+    if (candidate->partial)
+        candidate->flags |= FLAG_GUESS;
+    SCOPED(memory_release)
+    char *whole = xstrndup(name, strlen(name) - (candidate->partial ? strlen(PARTIAL_SUFFIX) : 0));
+    strings_split(&links, whole, strlen(whole), '+');
     SCOPED(memory_release) char *joined = strings_join(&links, "+");
-    if (links.count == 0 || !text_equal(joined, name))
+    if (links.count == 0 || !text_equal(joined, whole))
         return error_set(err, -EBADMSG, "a candidate names no fixer");
     candidate->fixer = json_pack("{s:s}", "name", name);
     FOR_EACH_STRING (link, &links) {
@@ -120,7 +126,7 @@ static int patch_read(const Acceptance *work, const json_t *item, Candidate *can
 }
 
 static void account_read(const Acceptance *work, const json_t *item, Candidate *candidate) {
-    const json_t *details = json_object_get(item, "details"), *hunks = json_object_get(item, "dropped_hunks");
+    const json_t *details = json_object_get(item, "details");
     const char *transcript = path_name(json_get_label(details, "transcript"));
 
     candidate->details = json_is_object(details) ? json_deep_copy(details) : json_object();
@@ -129,7 +135,9 @@ static void account_read(const Acceptance *work, const json_t *item, Candidate *
         json_object_set_new(
             candidate->details, "transcript",
             json_sprintf("%s/%s", json_get_label(json_object_get(work->spec, "memory"), "transcripts"), transcript));
-    candidate->dropped_hunks = json_is_array(hunks) ? json_deep_copy(hunks) : NULL;
+    Doubts doubts = {0};
+    doubts_merge(&doubts, json_object_get(item, "flag_reasons"));
+    candidate->flag_reasons = doubts.reasons;
     json_to_strings(json_object_get(item, "dropped"), &candidate->dropped);
     candidate->round = json_get_int(item, "round");
     candidate->started_usec = (uint64_t) json_get_int(item, "started_msec") * USEC_PER_MSEC;
@@ -198,18 +206,14 @@ static int candidate_judge(const Acceptance *work, Candidate *candidate, Error *
                    .failure = &work->failure,
                    .rejected = json_object_get(work->spec, "rejected"),
                    .last_green = last_green(work),
-                   .flags = candidate->flags};
+                   .memory = json_object_get(work->spec, "memory"),
+                   .flags = candidate->flags,
+                   .reasons = candidate->flag_reasons};
     Verification claimed = candidate->verification;
-    unsigned doubts = 0;
 
     int r = proposal_rebuild(work, &candidate->commit, &proposal, err);
     if (r < 0)
         return r;
-    /* The worker has made it small. Trimming is repeated only where it decides a flag. */
-    for (size_t i = 0; i < proposal.patch.count; i++)
-        doubts |= guard_doubts(&judge.guard, &proposal.patch.files[i]);
-    if (!doubts)
-        json_object_set_new(candidate->fixer, "whole", json_true());
     candidate->commit = (ObjectId){0};
     candidate->summary = (PatchSummary){0};
     r = judge_proposal(&judge, &proposal, candidate, err);

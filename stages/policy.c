@@ -130,6 +130,7 @@ void policy_options_apply(const json_t *spec, json_t *project) {
     key_copy(project, "network", spec, "allow");
     key_copy(project, "services", spec, "services");
     key_copy(project, "expose", spec, "expose");
+    key_copy(project, "include", spec, "include");
     key_copy(project, "env", spec, "env");
     key_copy(project, "rootfs", spec, "rootfs");
     if (runtime)

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "git/mirror.h"
+#include "stages/caches.h"
+#include "stages/left_out.h"
 #include "stages/paths.h"
 #include "stages/report.h"
 #include "stages/services.h"
@@ -21,9 +23,14 @@ static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error
     workspace->root = checkout ? xstrdup(checkout->top) : xformat("/work/%s", name ? name : "project");
     workspace->prefix = checkout ? checkout->prefix : "";
     workspace->origin = origin_of(spec);
+    workspace->left_out = json_array();
 
     int r = policy_build(spec->project, workspace->root, workspace->prefix, spec->state,
                          workspace->origin == ORIGIN_UNTRUSTED, &workspace->policy, err);
+    if (r >= 0)
+        r = git_state_read(spec, &workspace->git, err);
+    if (r >= 0)
+        r = caches_offer(workspace, err);
     if (r >= 0 && (r = sandbox_connect(spec->state, &workspace->client, err)) < 0)
         return error_add(err, r, "cannot make a sandbox");
     return r < 0 ? r : policy_check_service(&workspace->policy, workspace->client, err);
@@ -90,7 +97,7 @@ static int prepare(const WorkspaceSpec *spec, bool cold, Workspace **ret_workspa
         warm_refresh(&warm);
     r = workspace_fill(workspace, &warm, true, cold, err);
     if (r < 0)
-        return r;
+        return left_out_explain(workspace, r, err);
     /* Without spares, forks are only slower. */
     (void) sandbox_keep_spares(workspace->client, workspace_base(workspace), SPARES, &(Error){0});
     *ret_workspace = MOVE(workspace);
@@ -110,6 +117,8 @@ void workspace_free(Workspace *workspace) {
     fork_release(&workspace->pristine);
     sandbox_client_release(&workspace->client);
     policy_release(&workspace->policy);
+    git_state_free(workspace->git);
+    json_decref(workspace->left_out);
     strings_release(&workspace->setup_paths);
     json_decref(workspace->earlier_versions);
     free(workspace->root);

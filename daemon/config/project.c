@@ -25,6 +25,7 @@ static const Option project_options[] = {
     {.key = "routes", .type = OPTION_SECTION},
     {.key = "untrusted_routes", .type = OPTION_BOOL},
     {.key = "expose", .type = OPTION_SECTION},
+    {.key = "include", .type = OPTION_TEXT_LIST},
     {.key = "rootfs", .type = OPTION_NAME},
     {.key = "limits", .type = OPTION_SECTION},
     {.key = "runtime", .type = OPTION_SECTION},

@@ -8,6 +8,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/branches.h"
 #include "git/objects.h"
 #include "git/remote.h"
 #include "git/survey.h"
@@ -64,7 +65,7 @@ int mirror_lock(Repo *repo, int *ret_fd, Error *err) {
     return 0;
 }
 
-/* With 'whole' it also takes over the remote's tags, and any history that a shallow source left out. */
+/* With 'whole' it also takes over the remote's tags and branches, and any history that a shallow source left out. */
 static int transfer(Repo *repo, const char *remote, const char *refspec, bool whole, Error *err) {
     SCOPED(fd_release) int dir_fd = -1;
     int r = mirror_lock(repo, &dir_fd, err);
@@ -75,10 +76,10 @@ static int transfer(Repo *repo, const char *remote, const char *refspec, bool wh
     SCOPED(memory_release) char *source = remote_address(remote);
     GitCall call = {
         .setting = "fetch.unpackLimit=1",
-        .words =
-            WORDS("fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-show-forced-updates",
-                  "--quiet", whole ? "--prune" : "--no-prune", deepen ? "--unshallow" : "--update-shallow",
-                  remote_upload_pack(remote), "--", source, refspec, whole ? "+refs/tags/*:refs/tags/*" : NULL),
+        .words = WORDS("fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules",
+                       "--no-show-forced-updates", "--quiet", whole ? "--prune" : "--no-prune",
+                       deepen ? "--unshallow" : "--update-shallow", remote_upload_pack(remote), "--", source, refspec,
+                       whole ? "+refs/tags/*:refs/tags/*" : NULL, "+refs/heads/*:" BRANCHES_PREFIX "*"),
     };
     r = remote_run(repo, source, call, NULL, err);
     if (r >= 0)
@@ -147,7 +148,7 @@ int mirror_require(Repo *repo, const char *remote, const ObjectId *commit, Error
     /* An older server hands out only what its refs name. */
     if (r < 0 && git_said(err, "unadvertised object")) {
         *err = (Error){0};
-        r = transfer(repo, remote, "+refs/heads/*:refs/darn/branches/*", true, err);
+        r = transfer(repo, remote, "+refs/heads/*:" BRANCHES_PREFIX "*", true, err);
     }
     if (r < 0 && !git_said(err, "not our ref") && !git_said(err, "couldn't find remote ref"))
         return transfer_failure(remote, err);

@@ -7,8 +7,8 @@
 /* The mirror's place in the state directory. The caller frees it. */
 char *mirror_path(const char *state, const char *project);
 
-/* Fetches the full ref 'ref' with its tags, and gives its tip. -ENOENT if the remote answers and has no such ref;
- * -EHOSTUNREACH, with git's reason, if it does not answer. */
+/* Fetches the full ref 'ref' with the tags and branches, and gives its tip. -ENOENT if the remote answers and has no
+ * such ref; -EHOSTUNREACH, with git's reason, if it does not answer. */
 int mirror_fetch(Repo *repo, const char *remote, const char *ref, ObjectId *ret_tip, Error *err);
 
 /* The tip that the last mirror_fetch() of 'ref' saw; -ENOENT if none did. */

@@ -5,6 +5,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/branches.h"
 #include "git/mirror.h"
 #include "git/objects.h"
 #include "git/program.h"
@@ -61,6 +62,10 @@ static int label_write(Repo *repo, const Parcel *parcel, json_t *label, Buffer *
     }
     json_object_foreach (tags, name, id)
         buffer_printf(revisions, "%s\n", json_string_value(id));
+    if (r >= 0)
+        r = branches_read(repo, json_object_get(label, "branches"), err);
+    json_object_foreach (json_object_get(label, "branches"), name, id)
+        buffer_printf(revisions, "%s\n", json_string_value(id));
     if (r >= 0 && is_shallow(repo))
         r = file_read(AT_FDCWD, shallow, SHALLOW_LIMIT, &roots, err);
     json_set_text(label, "shallow", buffer_text(&roots));
@@ -82,7 +87,7 @@ static int pack_place(const char *folder, Error *err) {
 }
 
 int parcel_write(Repo *repo, const Parcel *parcel, const char *folder, json_t **ret_label, Error *err) {
-    SCOPED(json_release) json_t *label = json_pack("{s:{}, s:{}}", "tips", "tags");
+    SCOPED(json_release) json_t *label = json_pack("{s:{}, s:{}, s:{}}", "tips", "tags", "branches");
     SCOPED(buffer_release) Buffer revisions = {0};
 
     int r = label_write(repo, parcel, label, &revisions, err);
@@ -104,9 +109,9 @@ json_t *parcel_haves(Repo *repo) {
     SCOPED(memory_release) char *count = xformat("--count=%d", PARCEL_HAVE_LIMIT);
     SCOPED(buffer_release) Buffer text = {0};
     SCOPED(strings_release) Strings ids = {0};
-    GitCall call = {
-        .git_dir = repo->path,
-        .words = WORDS("for-each-ref", "--format=%(objectname)", "--sort=-committerdate", count, "refs/darn/tips")};
+    GitCall call = {.git_dir = repo->path,
+                    .words = WORDS("for-each-ref", "--format=%(objectname)", "--sort=-committerdate", count,
+                                   "refs/darn/tips", BRANCHES_PREFIX)};
 
     /* The sender's history may have grown deeper since. */
     if (!is_shallow(repo) && program_run(&call, &text, &(Error){0}) >= 0)
@@ -181,6 +186,8 @@ int parcel_read(Repo *repo, const char *folder, const json_t *label, const Objec
         r = shallow_set(repo, json_get_label(label, "shallow"), err);
     if (r >= 0)
         r = tags_set(repo, json_object_get(label, "tags"), commit, err);
+    if (r >= 0)
+        r = branches_store(repo, json_object_get(label, "branches"), err);
     json_object_foreach (tips, ref, id) {
         CommitInfo tip;
         if (r >= 0 && (r = repo_commit(repo, json_get_label(tips, ref), &tip, err)) >= 0)

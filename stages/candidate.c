@@ -50,7 +50,7 @@ int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err
     json_object_set_new(value, "files", files);
     json_object_set_new(value, "dropped", json_from_strings(&candidate->dropped));
     json_object_set_new(value, "flag_reasons", json_deep_copy(candidate->flag_reasons) ?: json_array());
-    json_object_set_new(value, "dropped_hunks", json_deep_copy(candidate->dropped_hunks) ?: json_array());
+    json_object_set_new(value, "dropped_hunks", json_array());
     json_set_text(value, "digest", *candidate->summary.digest ? candidate->summary.digest : NULL);
     json_set_int(value, "added", (int64_t) candidate->summary.added);
     json_set_int(value, "removed", (int64_t) candidate->summary.removed);
@@ -75,7 +75,6 @@ int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err
 void candidate_release(Candidate *candidate) {
     json_release(&candidate->fixer);
     json_release(&candidate->flag_reasons);
-    json_release(&candidate->dropped_hunks);
     strings_release(&candidate->sources);
     strings_release(&candidate->chain);
     json_release(&candidate->details);

@@ -18,8 +18,7 @@ typedef struct Candidate {
     Patch patch;
     PatchSummary summary;
     unsigned flags;
-    json_t *flag_reasons; /* [{"flag", "file", "reason"}], or NULL. */
-    json_t *dropped_hunks;
+    json_t *flag_reasons;  /* [{"flag", "file", "reason"}], or NULL. */
     Strings dropped;       /* Files that its fixer wrote, and that are not in the patch. */
     bool partial;          /* It is another candidate without some files, and is always flagged. */
     ObjectId commit, tree; /* "" unless it was verified. */

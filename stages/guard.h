@@ -25,7 +25,7 @@ typedef enum Flag {
 } Flag;
 #define FLAG_LAST FLAG_GUESS
 
-/* The flags that one file's change raises, unless the patch turns out to pass without it. */
+/* The flags that one file's change raises by itself. */
 unsigned guard_doubts(const Guard *guard, const PatchFile *file);
 
 bool guard_is_generated(const Guard *guard, const char *path);

@@ -11,6 +11,8 @@ static bool is_better(const Candidate *a, const Candidate *b) {
 
     if (!a->flags != !b->flags)
         return !a->flags;
+    if (a->partial != b->partial)
+        return b->partial;
     if (a->agreement != b->agreement)
         return a->agreement > b->agreement;
     return a_lines != b_lines ? a_lines < b_lines : a < b;
@@ -22,8 +24,8 @@ const Candidate *rank_candidates(Candidate *candidates, size_t count) {
     for (Candidate *one = candidates; one < candidates + count; one++) {
         one->agreement = 0;
         for (const Candidate *other = candidates; other < candidates + count; other++)
-            one->agreement +=
-                other != one && passed(one) && passed(other) && text_equal(one->tree.hex, other->tree.hex);
+            one->agreement += other != one && !other->partial && passed(one) && passed(other) &&
+                              text_equal(one->tree.hex, other->tree.hex);
     }
     for (Candidate *one = candidates; one < candidates + count; one++) {
         one->rank = passed(one);

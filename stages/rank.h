@@ -3,6 +3,6 @@
 
 #include "stages/candidate.h"
 
-/* Sets 'agreement' and 'rank': unflagged first, then more agreement, fewer changed lines, and the array's order.
- * Returns the best, or NULL if none passed. */
+/* Sets 'agreement' and 'rank': unflagged first and partial last, then more agreement, fewer changed lines, and the
+ * array's order. Returns the best, or NULL if none passed. */
 const Candidate *rank_candidates(Candidate *candidates, size_t count);

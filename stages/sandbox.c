@@ -178,7 +178,9 @@ int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
         if (!turn->listed)
             continue;
         *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = turn->candidate;
-        turn->candidate = (Candidate){0};
+        if (turn->partial.partial)
+            *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = turn->partial;
+        turn->candidate = turn->partial = (Candidate){0};
     }
     return 0;
 }

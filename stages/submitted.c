@@ -72,7 +72,7 @@ int submitted_judge(const Ground *ground, const json_t *submission, const json_t
         .keeps_output = true,
     };
 
-    /* Its author may have meant more than the check asks for, so no hunk is left out. */
+    /* Its author may have meant more than the check asks for, so no part of it is tried alone. */
     *ret_candidate = (Candidate){
         .fixer = json_pack("{s:s, s:b}", "name", json_get_label(submission, "name"), "whole", true),
         .round = 1,

@@ -44,6 +44,7 @@ void turn_free(Turn *turn) {
     strings_release(&turn->formatted);
     doubts_release(&turn->doubts);
     candidate_release(&turn->candidate);
+    candidate_release(&turn->partial);
     free(turn);
 }
 
@@ -112,6 +113,22 @@ static void formatted_note(Turn *turn, const Patch *own) {
     strings_sort(&turn->formatted);
 }
 
+/* A guess is no better for another fixer's work beside it, which could hide it in the sum. */
+static int links_doubt(Turn *turn, const RaceSpec *spec, const Patch *own, Error *err) {
+    const Workspace *workspace = spec->ground.workspace;
+    const Turn *below = turn->below;
+    SCOPED(repo_release) Repo *repo = NULL;
+
+    if (own->count == 0 || below->doubts.flags & FLAG_REVERT)
+        return 0;
+    int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
+    Guard guard = {workspace->spec.project, workspace->prefix, repo, &workspace->spec.commit};
+    if (r >= 0)
+        r = guesses_doubt(&guard, &below->candidate.patch, &ground_of(spec, below->below).failure->evidence.log,
+                          &turn->doubts, err);
+    return r < 0 ? r : guesses_doubt(&guard, own, &ground_of(spec, below).failure->evidence.log, &turn->doubts, err);
+}
+
 /* Adds what the turn below did, and returns whether the sum is anything new. */
 static bool chain_join(Turn *turn, const Heat *heat, Proposal *proposal) {
     const Turn *below = turn->below;
@@ -121,6 +138,8 @@ static bool chain_join(Turn *turn, const Heat *heat, Proposal *proposal) {
     turn->only_formats &= below->only_formats;
     json_object_update_missing(turn->candidate.details, below->candidate.details);
     proposal_prepend(proposal, &below->candidate.patch);
+    FOR_EACH_STRING (path, &below->candidate.dropped)
+        strings_add(&proposal->dropped, path);
     /* Linters may arrive at the very patch that `revert` did, and deserve no flag for it. */
     for (size_t i = 0; i < heat->ended_count; i++) {
         const Candidate *other = &heat->ended[i]->candidate;
@@ -139,12 +158,44 @@ static const Failure *least_steady(const Turn *turn, const RaceSpec *spec) {
     return failure;
 }
 
+/* The checks may not reach what the files that it lacks were changed for, such as an install rule or a test that runs
+ * elsewhere. So it is a guess, which a person may prefer to the whole patch. */
+static int partial_judge(Turn *turn, const Heat *heat, Judge judge, Proposal *proposal, Error *err) {
+    const Candidate *whole = &turn->candidate;
+    Candidate *partial = &turn->partial;
+    SCOPED(doubts_release) Doubts doubts = {0};
+
+    *partial = (Candidate){.fixer = json_deep_copy(whole->fixer), .round = whole->round, .partial = true};
+    json_object_set_new(partial->fixer, "name", json_sprintf("%s" PARTIAL_SUFFIX, candidate_name(whole)));
+    FOR_EACH_STRING (source, &whole->sources)
+        strings_add(&partial->sources, source);
+    FOR_EACH_STRING (link, &whole->chain)
+        strings_add(&partial->chain, link);
+    for (size_t i = 0; i < whole->patch.count; i++)
+        if (!patch_find(&proposal->patch, whole->patch.files[i].path))
+            strings_add(&proposal->dropped, whole->patch.files[i].path);
+    SCOPED(memory_release) char *files = strings_join(&proposal->dropped, "', '");
+    doubts_add(&doubts, FLAG_GUESS, NULL, "it is the patch of %s without '%.300s', which the checks may not cover",
+               candidate_name(whole), files);
+    doubts_merge(&doubts, judge.reasons);
+
+    judge.flags |= FLAG_GUESS;
+    judge.reasons = doubts.reasons;
+    judge.out_partial = NULL;
+    int r = judge_proposal(&judge, proposal, partial, err);
+    if (r < 0 || partial->verification.verdict != VERDICT_PASSED)
+        return r;
+    return trials_confirm(judge.trials, least_steady(turn, heat->spec), &partial->commit, candidate_name(partial),
+                          &partial->verification, err);
+}
+
 /* Always against the repair's own commit, so a chain is judged as if one fixer had made all of it. */
 static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *err) {
     const Ground *ground = &heat->spec->ground;
     const Workspace *workspace = ground->workspace;
     Candidate *candidate = &turn->candidate;
     const char *summary = json_get_text(candidate->details, "summary");
+    SCOPED(proposal_release) Proposal partial = {0};
     SCOPED(repo_release) Repo *repo = NULL;
 
     int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
@@ -161,11 +212,13 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
         .workspace = workspace,
         .failure = ground->failure,
         .rejected = heat->spec->rejected,
+        .memory = heat->spec->memory,
         .last_green = json_get_text(heat->spec->memory, "last_green"),
         .flags = turn->doubts.flags,
         .reasons = turn->doubts.reasons,
         .only_formats = turn->only_formats,
         .formatted = &turn->formatted,
+        .out_partial = &partial.patch,
     };
     r = judge_proposal(&judge, proposal, candidate, err);
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
@@ -174,8 +227,11 @@ static int turn_judge(Turn *turn, const Heat *heat, Proposal *proposal, Error *e
     if (turn->doubts.flags && !turn->doubts.reasons && candidate->flags == turn->doubts.flags && !turn->below &&
         !turn->entrant->fixer->paid && summary)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
-    return trials_confirm(ground->trials, least_steady(turn, heat->spec), &candidate->commit, candidate_name(candidate),
-                          &candidate->verification, err);
+    r = trials_confirm(ground->trials, least_steady(turn, heat->spec), &candidate->commit, candidate_name(candidate),
+                       &candidate->verification, err);
+    if (r < 0 || candidate->verification.verdict != VERDICT_PASSED || partial.patch.count == 0)
+        return r;
+    return partial_judge(turn, heat, judge, &partial, err);
 }
 
 static int turn_decide(Turn *turn, const Heat *heat, Error *err) {
@@ -196,6 +252,9 @@ static int turn_decide(Turn *turn, const Heat *heat, Error *err) {
     if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
         return r;
     formatted_note(turn, &proposal.patch);
+    doubts_merge(&turn->doubts, proposal.doubts.reasons);
+    if (turn->below && (r = links_doubt(turn, heat->spec, &proposal.patch, err)) < 0)
+        return r;
     if (turn->below)
         turn->listed = chain_join(turn, heat, &proposal);
     return turn->listed ? turn_judge(turn, heat, &proposal, err) : 0;
@@ -219,6 +278,15 @@ void turn_run(Turn *turn, const Heat *heat) {
         candidate_report(candidate, NULL);
     else if (candidate->verification.verdict != VERDICT_EMPTY && r != -EINTR)
         report_note("%s gave no patch: %s", candidate_name(candidate), candidate->verification.reason);
+
+    if (r < 0 || turn->partial.verification.verdict != VERDICT_PASSED) {
+        candidate_release(&turn->partial);
+        turn->partial = (Candidate){0};
+    } else if (turn->partial.partial) {
+        turn->partial.started_usec = candidate->started_usec;
+        turn->partial.duration_usec = candidate->duration_usec;
+        candidate_report(&turn->partial, NULL);
+    }
 }
 
 void turn_settle(Turn *turn, const RaceSpec *spec) {

@@ -7,7 +7,8 @@
 typedef struct Turn {
     const Entrant *entrant;
     const struct Turn *below; /* The turn on whose foothold it works, or NULL. */
-    Candidate candidate;      /* Its patch includes that of the turn below, as do the next two. */
+    Candidate candidate;      /* Its patch includes that of the turn below, as do its doubts. */
+    Candidate partial;        /* Zeroed, unless the patch also passed without some files. */
     Doubts doubts;            /* Those that the patch has by its nature. */
     bool only_formats;
     Strings formatted;  /* Sorted: the files that only formatters changed. */

@@ -106,15 +106,14 @@ static void details_add(Table *table, const json_t *candidate) {
         detail_add(table, candidate, brief.data);
 
     SCOPED(memory_release) char *files = describe_list(json_object_get(candidate, "dropped"));
-    size_t hunks = json_array_size(json_object_get(candidate, "dropped_hunks"));
-    if (!*files && hunks == 0)
-        return;
-    table_cell(table, STYLE_DIM, "%s", json_get_label(candidate, "fixer"));
-    if (*files)
-        table_cell(table, STYLE_YELLOW, "left out as not needed: %s; --json has more", files);
-    else
-        table_cell(table, STYLE_YELLOW, "left out as not needed: %zu hunk%s; --json has more", hunks,
-                   hunks == 1 ? "" : "s");
+    if (*files) {
+        table_cell(table, STYLE_DIM, "%s", json_get_label(candidate, "fixer"));
+        table_cell(table, STYLE_YELLOW, "not in the patch: %s", files);
+    }
+    FOR_EACH_ITEM (why, json_object_get(candidate, "flag_reasons")) {
+        table_cell(table, STYLE_DIM, "%s", json_get_label(candidate, "fixer"));
+        table_cell(table, STYLE_YELLOW, "%s: %s", json_get_label(why, "flag"), json_get_label(why, "reason"));
+    }
 }
 
 void findings_print(const json_t *incident) {

@@ -50,7 +50,8 @@ static json_t *fix_of(const Turn *turn) {
     if (incident->now.state <= INCIDENT_REPAIRING)
         return NULL;
     return db_row(turn->db,
-                  "SELECT fixer, verdict, reason, digest, base, flags_json, added, removed, patch FROM candidates"
+                  "SELECT fixer, verdict, reason, digest, base, flags_json, flag_reasons_json, added, removed, patch "
+                  "FROM candidates"
                   " WHERE incident = ? AND race = ? AND spent IS NULL AND (id = ? OR ? AND verdict = 'refused')"
                   " AND patch <> '' ORDER BY added + removed, id LIMIT 1",
                   DB_INT(incident->id), DB_INT(incident->now.race), DB_INT(incident->now.candidate),

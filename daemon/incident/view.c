@@ -144,7 +144,7 @@ static json_t *candidates_view(const Turn *turn) {
     json_t *rows = db_rows(turn->db,
                            "SELECT id, fixer, verdict, reason, flags_json, files_json, digest, added, removed, rank,"
                            " round, started_msec, duration_msec, sources_json, chain_json, details_json,"
-                           " dropped_json, dropped_hunks_json,"
+                           " dropped_json, dropped_hunks_json, coalesce(flag_reasons_json, '[]') AS flag_reasons_json,"
                            " coalesce(spent, iif(id = ?, 'current', NULL)) AS promotion FROM candidates"
                            " WHERE incident = ? AND race = ? ORDER BY id",
                            DB_INT(incident->now.candidate), DB_INT(incident->id), DB_INT(incident->now.race));

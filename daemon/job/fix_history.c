@@ -94,9 +94,10 @@ void history_record(const char *state, const char *top, const json_t *result, co
         if (!text_equal(json_get_text(candidate, "fixer"), json_get_text(result, "winner")))
             continue;
         SCOPED(json_release)
-        json_t *record = json_pack("{s:O*, s:O, s:O, s:o}", "fingerprint", json_object_get(result, "fingerprint"),
-                                   "fixer", json_object_get(candidate, "fixer"), "flags",
-                                   json_object_get(candidate, "flags"), "patch", patch_to_json(winner));
+        json_t *record =
+            json_pack("{s:O*, s:O, s:O, s:O*, s:o}", "fingerprint", json_object_get(result, "fingerprint"), "fixer",
+                      json_object_get(candidate, "fixer"), "flags", json_object_get(candidate, "flags"), "flag_reasons",
+                      json_object_get(candidate, "flag_reasons"), "patch", patch_to_json(winner));
         record_save(state, top, record, json_get_label(candidate, "digest"));
     }
 }

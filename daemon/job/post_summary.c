@@ -173,5 +173,8 @@ void summary_put(Buffer *out, const json_t *facts) {
         reason_put(out, "Reason: ", json_get_label(facts, "reason"), "\n\n");
     pushes_put(out, json_object_get(facts, "pushes"));
     list_put(out, "**Read the patch with care:** it is flagged ", json_object_get(fix, "flags"), ".\n\n");
+    FOR_EACH_ITEM (why, json_object_get(fix, "flag_reasons"))
+        if (why_index < REASONS_SHOWN)
+            reason_put(out, "Because ", json_get_label(why, "reason"), "\n\n");
     next_put(out, facts);
 }

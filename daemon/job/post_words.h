@@ -10,6 +10,7 @@
 #define NAME_LIMIT 120
 #define REASON_LIMIT 500
 #define LIST_SHOWN 10
+#define REASONS_SHOWN 3
 
 static inline bool is(const json_t *object, const char *key, const char *value) {
     return text_equal(json_get_text(object, key), value);

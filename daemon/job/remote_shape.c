@@ -50,7 +50,7 @@ static const Field candidate_fields[] = {
     FIELD("flags", KIND_TEXTS, KIB),
     FIELD("files", KIND_TEXTS, MIB),
     FIELD("dropped", KIND_TEXTS, MIB),
-    FIELD("dropped_hunks", KIND_OBJECTS, 2 * MIB),
+    FIELD("flag_reasons", KIND_OBJECTS, 256 * KIB),
     FIELD("details", KIND_OBJECT, MIB),
     FIELD("patch_bytes", KIND_TEXT, 8 * MIB),
     FIELD("changes", KIND_OBJECTS, 0),

@@ -88,7 +88,7 @@ static void role_doubt(const Reach *reach, const PatchFile *file, const char *pa
     else if (is_new && shadows_tool(reach, path))
         what = "which can take the place of a tool that the check uses";
     if (what)
-        doubts_add(doubts, FLAG_CHANGES_CHECK, file->path, "it needs its change to '%.200s', %s", file->path, what);
+        doubts_add(doubts, FLAG_CHANGES_CHECK, file->path, "it changes '%.200s', %s", file->path, what);
 }
 
 void doubts_find(const Guard *guard, const Reach *reach, const PatchFile *file, Doubts *doubts) {
@@ -96,14 +96,13 @@ void doubts_find(const Guard *guard, const Reach *reach, const PatchFile *file, 
 
     if (file->after.mode == ENTRY_EXECUTABLE && !is_file(&file->before))
         doubts_add(doubts, FLAG_EXECUTABLE, file->path, "it adds the executable '%.200s'", file->path);
-    if (guard_is_generated(guard, file->path))
+    if (guard_is_generated(guard, file->path) && !path_is_lockfile(path))
         return;
     role_doubt(reach, file, path, doubts);
     if (path_steers_checks(path) || path_is_lockfile(path))
         return;
     if (path_is_test(path) || strings_contain(&reach->expected, file->path)) {
-        doubts_add(doubts, FLAG_CHANGES_TESTS, file->path, "it needs its change to '%.200s', a test or a test's data",
-                   file->path);
+        doubts_add(doubts, FLAG_CHANGES_TESTS, file->path, "it changes '%.200s', a test or a test's data", file->path);
         return;
     }
     if (file->after.mode == ENTRY_LINK && is_file(&file->before))

@@ -4,6 +4,7 @@ void hearing_release(Hearing *hearing) {
     reach_release(&hearing->reach);
     strings_release(&hearing->leftovers);
     strings_release(&hearing->new_tests);
+    strings_release(&hearing->outputs);
     patch_release(&hearing->formatted);
 }
 
@@ -54,6 +55,9 @@ static bool is_formatting_only(const Hearing *hearing, const PatchFile *file) {
 }
 
 void hearing_doubts(const Hearing *hearing, const PatchFile *file, Doubts *doubts) {
+    if (strings_contain(&hearing->outputs, file->path))
+        doubts_add(doubts, FLAG_GUESS, file->path, "it adds '%.200s', which the check makes too and passes without",
+                   file->path);
     if (is_formatting_only(hearing, file) || strings_contain(&hearing->new_tests, file->path))
         return;
     if (strings_search(&hearing->leftovers, file->path))

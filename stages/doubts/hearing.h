@@ -11,7 +11,7 @@ typedef struct Hearing {
     Reach reach;
     Strings leftovers; /* Sorted: output of the failing check that the patch adds and the passing one leaves alone. */
     Strings new_tests; /* Added files whose tests pass, and that the patch passed without. */
-    bool has_output;   /* The patch needs files that the check makes too. */
+    Strings outputs;   /* Files that the check makes too, and that may yet be meant as part of the fix. */
     Patch formatted;   /* What the formatter presets make of the doubtful files. */
 } Hearing;
 
@@ -29,8 +29,15 @@ bool trial_loses_tests(const Trial *trial, const TestResults *before);
 
 /* Fills 'formatted', in a fork of its own if any doubtful file has a formatter. */
 int hearing_reformat(Hearing *hearing, Error *err);
-/* Leaves out the doubtful hunks, and then the others, as far as the patch passes without them. */
-int hearing_trim(Hearing *hearing, Error *err);
+/* A fixer that ran the build after its fix leaves more than the failing check does. Its edits are tried alone, or else
+ * with its new text files; the new files that the passing check then makes go from the patch to the litter. */
+int hearing_set_output_aside(const Hearing *hearing, Proposal *proposal, Error *err);
+/* Adds to the candidate all of the litter if it passes only with that, or else the files that look committed. */
+int hearing_restore_output(Hearing *hearing, const Patch *litter, Error *err);
+/* Fills 'new_tests', at the cost of one run if the patch adds test files. */
+int hearing_clear_new_tests(Hearing *hearing, Error *err);
+/* Fills the empty 'out' as Judge.out_partial says, at the cost of one run if there are such files. */
+int hearing_find_partial(const Hearing *hearing, Patch *out, Error *err);
 /* Where the failing run never got to all its tests, compares the patch's with those of the last green commit. That
  * costs one run for all candidates together. */
 int hearing_recall_tests(const Hearing *hearing, Doubts *doubts, Error *err);

@@ -96,6 +96,7 @@ static int replay_run(Attempt *attempt, Error *err) {
     for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
         if (json_has_string(json_object_get(choice.record, "flags"), flag_name(flag)))
             attempt->flags |= flag;
+    doubts_merge(&attempt->doubts, json_object_get(choice.record, "flag_reasons"));
     if (attempt->flags == FLAG_REVERT)
         json_set_text(attempt->details, "summary", "it repeats a patch that undid someone's change");
     json_object_set_new(attempt->details, "replayed",

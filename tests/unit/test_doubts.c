@@ -2,7 +2,6 @@
 #include "git_fixture.h"
 #include "stages/doubts/doubts.h"
 #include "stages/doubts/match.h"
-#include "stages/doubts/ties.h"
 
 enum { ROUNDS = 300 };
 
@@ -106,35 +105,12 @@ TEST(matches_and_the_rest_add_up_to_the_text) {
     }
 }
 
-TEST(every_hunk_gets_a_group_and_keeping_all_or_none_strands_nothing) {
-    for (int round = 0; round < ROUNDS / 3; round++) {
-        SCOPED(patch_release) Patch patch = {0};
-        Hunks hunks = {0};
-        size_t groups[256], next = 0;
-        bool keep[256] = {0};
-
-        for (size_t i = 0; i < 3; i++)
-            patch_put(&patch, paths[i], random_below(4) ? random_source() : NULL, random_source());
-        assert_ok(hunks_split(&patch, &hunks, &err));
-        size_t count = ties_group(&hunks, groups);
-        for (size_t i = 0; i < hunks.count; i++) {
-            assert_true(groups[i] <= next);
-            next += groups[i] == next;
-        }
-        assert_int_equal(next, count);
-        assert_false(ties_strand(&hunks, keep));
-        assert_false(ties_strand(&hunks, memset(keep, true, sizeof keep)));
-        hunks_release(&hunks);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(what_a_file_already_had_raises_no_doubt_and_any_change_is_explained_in_one_line),
         FIXTURE_TEST(an_added_suppression_or_exit_is_found_whatever_surrounds_it),
         FIXTURE_TEST(a_nul_byte_hides_nothing_that_follows_it),
         FIXTURE_TEST(matches_and_the_rest_add_up_to_the_text),
-        FIXTURE_TEST(every_hunk_gets_a_group_and_keeping_all_or_none_strands_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -70,7 +70,7 @@ export function approve(incident, candidate) {
         ["Upstream", !isSwitch && staleness(incident.staleness)],
         ["Waiting", incident.reason],
       ]),
-      flagNotices(candidate.flags),
+      flagNotices(candidate.flags, candidate.flag_reasons),
       h("h3", {}, "darn will"),
       h(
         "ol.steps",

@@ -86,7 +86,7 @@ const patchPanel = (incident, shown) =>
     incident.fixer &&
       shown.fixer !== incident.fixer &&
       notice("busy", "This is not the chosen patch. ", incidentLink(incident.id, `Show the one by ${incident.fixer}.`)),
-    flagNotices(shown.flags),
+    flagNotices(shown.flags, shown.flag_reasons),
     diff(shown),
   );
 

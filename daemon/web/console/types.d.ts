@@ -91,6 +91,7 @@ interface Candidate {
   verdict: string;
   reason: string;
   flags: string[];
+  flag_reasons: { flag: string; file: string | null; reason: string }[];
   files: string[];
   digest: string | null;
   added: number;

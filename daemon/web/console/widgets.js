@@ -15,7 +15,7 @@ const STATES_BY_TONE = {
 
 /** @type {Record<string, string>} */
 const FLAGS = {
-  "changes-tests": "It passes only with its own edits to tests, or it skips or loses tests.",
+  "changes-tests": "It edits, skips or loses tests.",
   "changes-check": "It edits how the check runs.",
   revert: "It undoes all or part of someone's commit.",
   executable: "It adds an executable file.",
@@ -187,9 +187,12 @@ export const pipeline = (stages) =>
 /** @param {string[]} flags */
 export const flagBadges = (flags) => flags.map((flag) => h("span.badge.warn", { title: FLAGS[flag] }, `⚑ ${flag}`));
 
-/** @param {string[]} flags */
-export const flagNotices = (flags) =>
-  flags.map((flag) => notice("warn", h("strong", {}, `⚑ Flagged ${flag}.`), " ", FLAGS[flag]));
+/** @param {string[]} flags @param {Candidate["flag_reasons"]} reasons */
+export const flagNotices = (flags, reasons = []) =>
+  flags.map((flag) => {
+    const own = reasons.filter((why) => why.flag === flag).map((why) => `${sentence(why.reason)}.`);
+    return notice("warn", h("strong", {}, `⚑ Flagged ${flag}.`), " ", [FLAGS[flag], ...own.slice(0, 5)].join(" "));
+  });
 
 /** @param {Staleness} measure */
 export function staleness({ commits_behind: behind, age_seconds: age, overlap, environment_changed, stale }) {

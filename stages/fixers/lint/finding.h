@@ -28,6 +28,7 @@ typedef struct Finding {
     char *path; /* Of the file that the edits are for. */
     char *rule;
     bool fatal; /* An error, and no mere warning. */
+    bool guess; /* Its edits are a compiler's, which knows what compiles and not what was meant. */
     Counting counting;
     Edit *edits; /* To be made all or not at all. None if the tool has no safe fix. */
     size_t edit_count;

@@ -8,6 +8,7 @@
 #include "stages/fixers/lint/dialect.h"
 #include "stages/fixers/lint/recorder.h"
 #include "stages/fixers/preset.h"
+#include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/workspace.h"
 
@@ -96,6 +97,8 @@ static void report_read(const Linting *work, const json_t *preset, const char *f
             continue;
         SCOPED(memory_release) char *rule = xformat("%s %s", json_get_label(preset, "name"), finding->rule);
         Finding *kept = findings_add(out, rule, true, finding->counting);
+        if (kept)
+            kept->guess = glob_match_array(json_object_get(preset, "guesses"), finding->rule, GLOB_EXACT_CASE);
         for (const Edit *edit = finding->edits; edit < finding->edits + finding->edit_count; edit++)
             finding_edit(kept, path, edit->start, edit->end, edit->text);
     }
@@ -186,14 +189,6 @@ static int file_mend(Fork *fork, const char *path, Findings *findings, Error *er
     return r < 0 ? r : sandbox_upload_finish(upload, err);
 }
 
-/* A compiler may guess at a name, and so make a test ask something else. */
-static bool finding_guesses(const Finding *finding) {
-    for (size_t i = 0; i < finding->edit_count; i++)
-        if (strstr(finding->rule, "implicit-function") && !strstr(finding->edits[i].text, "#include"))
-            return true;
-    return text_ends_with(finding->rule, "error");
-}
-
 /* Returns 1 if it changed anything. */
 static int round_run(Linting *work, Attempt *attempt, Error *err) {
     SCOPED(findings_release) Findings findings = {0};
@@ -211,8 +206,11 @@ static int round_run(Linting *work, Attempt *attempt, Error *err) {
         if (!finding->applied)
             continue;
         strings_add(&work->rules, finding->rule);
-        if (finding_guesses(finding) && path_is_test(finding->path))
-            attempt->only_formats = false;
+        if (!finding->guess)
+            continue;
+        doubts_add(&attempt->doubts, FLAG_GUESS, finding->path,
+                   "it takes the compiler's suggestion `%.80s` in '%.200s'", finding->edits[0].text, finding->path);
+        attempt->only_formats &= !path_is_test(finding->path);
     }
     return r < 0 ? r : work->rules.count > before;
 }

@@ -11,6 +11,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 
 #define LOG_LIMIT (256 * KIB)
 /* execvpe() copies the pointers of a script's arguments onto the stack, and the kernel takes 6 MiB of arguments. */
@@ -160,7 +161,7 @@ static int collect(const ProcessRun *run, int pid_fd, int output_fd, int log_fd,
         }
         bool more = pipe_read(&fds[1], &result->output);
         more = pipe_read(&fds[2], &result->log) || more;
-        buffer_keep_tail(&result->log, LOG_LIMIT);
+        redact_keep_tail(&result->log, LOG_LIMIT);
         if (result->output.size > run->output_limit)
             return -EFBIG;
         if (fds[0].revents && !more)

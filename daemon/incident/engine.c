@@ -59,7 +59,8 @@ static void engine_report_failure(Engine *engine, int64_t incident, const Error 
 }
 
 json_t *engine_spec(const Engine *engine, const char *job, const json_t *project) {
-    return json_pack("{s:s, s:s, s:O*}", "job", job, "state", engine->state, "project", project);
+    return json_pack("{s:s, s:s, s:O*, s:O*}", "job", job, "state", engine->state, "project", project, "secret_files",
+                     json_object_get(engine->config, "secret_files"));
 }
 
 static Task *task_of(const Engine *engine, int64_t incident) {

@@ -2,6 +2,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "job/apply.h"
 #include "job/gateway.h"
@@ -67,6 +68,7 @@ static int run(json_t *result, Error *err) {
         r = json_parse(input.data, input.size, &spec, err);
     if (r < 0)
         return error_add(err, -EINVAL, "cannot read the job");
+    redact_watch(json_object_get(spec, "secret_files"));
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         if (text_equal(jobs[i].name, json_get_text(spec, "job")))
             return jobs[i].run(spec, result, err);

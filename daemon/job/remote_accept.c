@@ -2,6 +2,7 @@
  * a patch counts only against that patch: each one that it calls passed is rebuilt here, and judged like a fixer's
  * proposal, in a sandbox of this host. */
 #include "base/fs.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "git/mirror.h"
 #include "job/grouping.h"
@@ -306,9 +307,10 @@ static void transcripts_store(const Acceptance *work) {
 
     json_object_foreach (json_object_get(work->report, "transcripts"), name, value) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
-        SCOPED(buffer_release) Buffer text = {0};
+        SCOPED(buffer_release) Buffer sent = {0}, text = {0};
         Error err = {0};
-        json_bytes_read(value, &text);
+        json_bytes_read(value, &sent);
+        redact_append_json_lines(&text, sent.data, sent.size);
         if (directory_create(AT_FDCWD, folder, 0700, &err) < 0 ||
             file_replace(AT_FDCWD, path, buffer_text(&text), text.size, 0600, &err) < 0)
             report_note("A transcript is not saved: %s", err.message);

@@ -1,5 +1,6 @@
 /* The repair on a worker's node, and the report that it leaves. */
 #include "base/fs.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "git/mirror.h"
 #include "git/parcel.h"
@@ -106,5 +107,6 @@ int job_work(const json_t *spec, json_t *result, Error *err) {
     if (r < 0)
         return r;
     json_object_set_new(report, "transcripts", transcripts_gather(transcripts));
-    return report_write(folder, report, err);
+    SCOPED(json_release) json_t *masked = redact_json_prose(report);
+    return report_write(folder, masked, err);
 }

@@ -1,5 +1,6 @@
 /* A command and the check share a fork, so that what the command installs counts. */
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "job/sandbox.h"
 #include "sandbox/source.h"
@@ -42,7 +43,7 @@ static int step_run(Fork *fork, const char *label, const char *script, const cha
         return r;
     bool passed = fork_run_passed(&run);
     SCOPED(memory_release) char *how = fork_run_describe(fork, &run), *reason = xformat("%s %s", label, how);
-    buffer_keep_tail(&run.log, LOG_LIMIT);
+    redact_keep_tail(&run.log, LOG_LIMIT);
     verdict_set(candidate, passed ? VERDICT_PASSED : verdict_of_end(run.result.end), passed ? "" : reason);
     json_set_int(candidate, "status", run.result.status);
     json_set_int(candidate, "duration_msec",

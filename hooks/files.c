@@ -30,6 +30,9 @@ struct FileWatch {
     Strings new_files, new_folders; /* The batch. */
     uint64_t batch_began_usec, batch_grew_usec;
 
+    FileAuthors authors;
+    uint32_t writer_cookie; /* Of the last rename of a temporary file of darn's. */
+
     bool needs_scan;
     bool pending; /* The files may differ from what they were when files_wait() last returned. */
     uint64_t changed_usec, rested_usec, retry_usec;
@@ -222,7 +225,14 @@ static void event_take(FileWatch *watch, const struct inotify_event *event, uint
         return;
 
     SCOPED(memory_release) char *path = path_join(folder, event->name);
+    /* darn makes each change by renaming a temporary file, and ends it with an event on one. */
+    bool by_darn = text_after(event->name, ".darn-") || (event->cookie && event->cookie == watch->writer_cookie);
+    if (by_darn) {
+        watch->authors = (FileAuthors){.darn = true};
+        watch->writer_cookie = event->cookie;
+    }
     if (!(event->mask & IN_ISDIR) && listing_has(&watch->listing, path)) {
+        watch->authors.others_last = !by_darn;
         change_note(watch, now);
     } else if (!(event->mask & IN_ISDIR)) {
         Strings *batch = &watch->new_files;
@@ -310,6 +320,13 @@ int files_disturbed(FileWatch *watch, Error *err) {
     if (r >= 0)
         r = batch_judge(watch, err);
     return r < 0 ? r : watch->pending && rest_time(watch) > watch->rested_usec;
+}
+
+FileAuthors files_authors(FileWatch *watch) {
+    FileAuthors authors = watch->authors;
+
+    watch->authors = (FileAuthors){0};
+    return authors;
 }
 
 int files_cover(const FileWatch *watch, const char *path, Error *err) {

@@ -19,5 +19,14 @@ int files_wait(FileWatch *watch, Checkout *ret_checkout, Error *err);
 /* Returns 1 if a file has changed since files_wait() returned, so that what was read since may be half of an edit. */
 int files_disturbed(FileWatch *watch, Error *err);
 
+/* Who has changed the files, as far as the events show. */
+typedef struct FileAuthors {
+    bool darn;        /* darn wrote some: a stage, `darn apply` or `darn undo`. */
+    bool others_last; /* The last change was someone else's. */
+} FileAuthors;
+
+/* Since the last call. */
+FileAuthors files_authors(FileWatch *watch);
+
 /* Returns 1 if a change at this absolute path would count. */
 int files_cover(const FileWatch *watch, const char *path, Error *err);

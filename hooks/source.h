@@ -22,6 +22,7 @@ typedef struct Signal {
     const char *ref;    /* In full, and valid. */
     const char *sha;    /* 40 lower-case hex digits. */
     const char *tree;
+    bool edited;         /* The watcher saw that the last change to those files was not darn's. */
     const char *log;     /* The end of CI's output, at most 256 KiB. May be NULL. */
     const json_t *event; /* An EVENT of hooks/event.h. */
 } Signal;

@@ -5,9 +5,11 @@
  *    "base_ref": the full ref of the branch that this ref would merge into,
  *    "base_failures": newest first, how that branch has failed: [{"incident", "sha", "fingerprint"}],
  *    "replays": newest first, the patches that passed before and that nobody rejected:
- *      [{"fingerprint", "incident", "fixer", "flags": [names], "flag_reasons", "base", "head" (commits in the
- * mirror)}]; `darn fix` gives "patch" (patch_to_json) in place of "incident" and the two commits, "models": {NAME:
- * {"spent_today": {"tokens", "micros", "turns"}, "spent_incident": likewise, "breaker": why it is open, or null}},
+ *      [{"fingerprint", "incident", "fixer", "flags": [names], "flag_reasons", "makers"?,
+ *        "base", "head" (commits in the mirror)}];
+ *      `darn fix` gives "patch" (patch_to_json) in place of "incident" and the two commits,
+ *    "models": {NAME: {"spent_today": {"tokens", "micros", "turns"}, "spent_incident": likewise,
+ *      "breaker": why it is open, or null}},
  *    "transcripts": the folder for models' transcripts, which may not exist yet,
  *    "drift": added by the repair itself; the check passed on the warm base, and fails on this cold one}
  *
@@ -19,7 +21,8 @@
  *    "drift": whether dependencies broke it, "drifted": [{"ecosystem", "name", "from", "to"}]}
  * and with each candidate:
  *   {"details": the fixer's own account, "started_msec" (since the race began), "round",
- *    "sources": the names in the configuration of the fixers that made it, each of which `auto` must list,
+ *    "sources": the names in the configuration of the fixers that made it,
+ *    "makers"?: the same as stages/makers.h gives them, for the daemon; `auto` must list each,
  *    "chain": the candidates that it is made of, in order; absent unless it is a chain} */
 #pragma once
 

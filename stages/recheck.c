@@ -12,7 +12,8 @@ int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_rech
         json_object_set_new(project, "checks", json_pack("[{s:s, s:s}]", "name", "check", "run", check));
     int r = mirror_tip(spec->repo, json_get_label(project, "ref"), &trusted, err);
     if (r >= 0)
-        r = recipe_resolve(project, spec->repo, &trusted, "", &ret_recheck->project, err);
+        r = recipe_resolve(project, spec->repo, &trusted, spec->checkout ? spec->checkout->prefix : "",
+                           &ret_recheck->project, err);
     if (r < 0)
         return r;
 

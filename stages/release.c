@@ -1,16 +1,20 @@
 /* The `release` stage: export, build, swap the link, restart, and watch its health.
  *
- * Its journal has three records. "release" precedes the export, and names the new release and the link before it.
+ * Its journal has four records. "release" precedes the export, and names the new release and the link before it.
  * "live" precedes the swap: without it nothing that runs was touched. "refused" says that systemd would not
- * restart the unit, which therefore still runs the old release. */
+ * restart the unit, which therefore still runs the old release. "withdrawn" precedes the removal of its files. */
+#include <stdio.h>
+
 #include "base/fs.h"
-#include "base/quantity.h"
 #include "base/text.h"
 #include "stages/export.h"
 #include "stages/health.h"
 #include "stages/operator.h"
 #include "stages/releases.h"
 #include "stages/report.h"
+#include "stages/retire.h"
+#include "stages/shared.h"
+#include "stages/volume.h"
 
 static const Option options[] = {
     {.key = "path", .type = OPTION_PATH, .required = true},
@@ -21,6 +25,7 @@ static const Option options[] = {
     {.key = "startup", .type = OPTION_DURATION},
     {.key = "soak", .type = OPTION_DURATION, .fallback = "0s"},
     {.key = "keep", .type = OPTION_INTEGER, .fallback = "5", .least = 2, .most = 1000},
+    {.key = "shared", .type = OPTION_TEXT_LIST, .check = shared_check},
     {0},
 };
 
@@ -50,26 +55,59 @@ static int release_export(const StageRun *run, const char *path, const char *pre
     return r < 0 ? r : export_commit(run->repo, &run->head, folder, err);
 }
 
+/* Stops before anything is written, unless 'path' is where darn has released to, or was meant to. */
+static int target_check(const StageRun *run, const char *path, Error *err) {
+    SCOPED(strings_release) Strings known = {0};
+
+    FOR_EACH_ITEM (step, json_object_get(run->background, "earlier")) {
+        ObjectId head;
+        snprintf(head.hex, sizeof head.hex, "%s", json_get_label(step, "head"));
+        strings_adopt(&known, releases_link_for(json_get_int(step, "step"), &head));
+    }
+    retire_list(run->state, path, &known);
+    return volume_check(run->state, path, &known, err);
+}
+
+/* A command that lost its folder says nothing against the fix. */
+static int gate_fail(const char *folder, const Error *cause, StageResult *result, Error *err) {
+    if (access(folder, F_OK) < 0)
+        return error_add(err, -errno, "'%s' has vanished", folder);
+    return stage_end(result, STAGE_FAILED, "%s", cause->message);
+}
+
 static int release_apply(const StageRun *run, StageResult *result, Error *err) {
     const char *path = json_get_label(run->options, "path"), *build = json_get_text(run->options, "build");
     SCOPED(memory_release) char *previous = NULL, *link = releases_link_for(run->step, &run->head);
     SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
     Error cause = {0};
 
-    int r = releases_current(path, &previous, err);
+    int r = target_check(run, path, err);
+    if (r >= 0)
+        r = shared_refuse_patch(run, result, err);
+    if (r < 0 || result->outcome != STAGE_PASSED)
+        return r;
+    r = releases_current(path, &previous, err);
     if (r >= 0)
         r = release_export(run, path, previous, folder, err);
+    if (r >= 0)
+        r = shared_link(path, json_object_get(run->options, "shared"), folder, err);
     if (r < 0)
         return r;
-    if (build &&
-        operator_run(run, &(OperatorCommand){.label = "build", .line = build, .directory = folder}, &cause) < 0)
-        return stage_end(result, STAGE_FAILED, "%s", cause.message);
+    r = build ? operator_run(run, &(OperatorCommand){.label = "build", .line = build, .directory = folder}, &cause) : 0;
+    if (r < 0 && r != -ECHILD && r != -ETIMEDOUT)
+        return error_set(err, r, "%s", cause.message);
+    if (r < 0 && access(folder, W_OK) < 0 && errno == EROFS)
+        return error_add(err, -EROFS, "cannot build in '%s'", folder);
+    if (r < 0)
+        return gate_fail(folder, &cause, result, err);
+    r = retire_record(run->state, path, link, err);
+    if (r < 0)
+        return r;
 
     /* A release that is broken already may be replaced, and is not expected to be healthy if it comes back. */
-    uint64_t built = realtime_usec();
     bool was_healthy = *previous && health_probe(run, &(Error){0}) >= 0;
     SCOPED(json_release)
-    json_t *live = json_pack("{s:b, s:I}", "was_healthy", was_healthy, "built", (json_int_t) built);
+    json_t *live = json_pack("{s:b}", "was_healthy", was_healthy);
     r = folder_flush(folder, err);
     if (r >= 0)
         r = stage_record_write(run->journal, "live", live, err);
@@ -98,29 +136,33 @@ static void release_prune(const StageRun *run, const char *path, const char *lin
     strings_add(&spared, link);
     strings_adopt(&spared, link_in(oldest, "previous"));
     strings_adopt(&spared, link_in(record, "previous"));
-    if (r < 0 || releases_prune(path, (size_t) json_get_int(run->options, "keep"), &spared, &err) < 0)
+    if (r < 0 || retire_oldest(run->state, path, (size_t) json_get_int(run->options, "keep"), &spared, &err) < 0)
         report_note("old releases stay: %s", err.message);
 }
 
 static int release_check(const StageRun *run, StageResult *result, Error *err) {
     const char *path = json_get_label(run->options, "path");
     SCOPED(memory_release) char *current = NULL, *link = releases_link_for(run->step, &run->head);
+    SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
     Error cause = {0};
 
     if (health_watch(run, (uint64_t) json_get_int(run->options, "soak"), &cause) < 0)
-        return stage_end(result, STAGE_FAILED, "%s", cause.message);
+        return gate_fail(folder, &cause, result, err);
     int r = releases_current(path, &current, err);
     if (r < 0)
         return r;
-    if (!text_equal(current, link))
-        return stage_end(result, STAGE_FAILED, "someone else changed '%s/current' during the check", path);
+    if (!text_equal(current, link)) {
+        error_set(&cause, RELEASES_MOVED, "someone else changed '%s/current' during the check", path);
+        return gate_fail(folder, &cause, result, err);
+    }
+    volume_settle(path);
     release_prune(run, path, link);
     return stage_end(result, STAGE_PASSED, "%s is live", link);
 }
 
 static bool link_resolves(const char *path, const char *link) {
     SCOPED(memory_release) char *folder = link[0] == '/' ? xstrdup(link) : xformat("%s/%s", path, link);
-    return access(folder, F_OK) == 0;
+    return access(folder, F_OK) == 0 && !retire_has_begun(folder);
 }
 
 /* Brings back the release that the oldest journal replaced. */
@@ -137,6 +179,10 @@ static int release_withdraw(const StageRun *run, const char *path, const char *l
         return r;
 
     SCOPED(memory_release) char *previous = link_in(record, "previous");
+    /* Beneath an unmounted volume there is no link either, which would pass for a first release that is undone. */
+    if (!link_resolves(path, link) && !text_equal(current, link) && (!*previous || !text_equal(current, previous)))
+        return error_set(err, -ENOENT, "'%s/%s' has vanished, or its volume is not mounted; it may still be live there",
+                         path, link);
     if (!text_equal(current, previous)) {
         if (!text_equal(current, link))
             return error_set(err, RELEASES_MOVED, "someone else changed '%s/current', and their '%s' stays live", path,
@@ -181,9 +227,8 @@ static int release_retire(const StageRun *run, Error *err) {
         return r;
 
     Error cause = {0};
-    if (live && releases_edited(path, link, (uint64_t) json_get_int(live, "built")))
-        report_note("%s/%s stays, because files in it changed while it was live", path, link);
-    else if (releases_remove(path, link, &cause) < 0)
+    releases_tidy(path);
+    if (retire_withdrawn(run->state, path, link, live != NULL, &cause) < 0)
         report_note("%s/%s stays: %s", path, link, cause.message);
     if (!json_get_bool(record, "had_releases"))
         (void) rmdir(releases);
@@ -194,11 +239,17 @@ static int release_retire(const StageRun *run, Error *err) {
 
 static int release_undo(const StageRun *run, Error *err) {
     SCOPED(memory_release) char *link = releases_link_for(run->step, &run->head);
-    SCOPED(json_release) json_t *live = NULL;
+    SCOPED(json_release) json_t *live = NULL, *withdrawn = NULL;
 
     int r = stage_record_read(run->journal, "live", &live, err);
-    if (r >= 0 && live)
+    if (r >= 0)
+        r = stage_record_read(run->journal, "withdrawn", &withdrawn, err);
+    if (r >= 0 && live && !withdrawn) {
         r = release_withdraw(run, json_get_label(run->options, "path"), link, err);
+        /* It only spares a repeat from taking the removed release for a vanished one, and the disk may be full. */
+        if (r >= 0)
+            (void) stage_record_write(run->journal, "withdrawn", live, &(Error){0});
+    }
     return r < 0 ? r : release_retire(run, err);
 }
 

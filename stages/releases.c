@@ -1,12 +1,11 @@
 #include "stages/releases.h"
 
-#include <fts.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 
 #include "base/fs.h"
-#include "base/quantity.h"
+#include "base/sha256.h"
 #include "base/text.h"
 
 #define SPARE_LINK ".darn-current"
@@ -70,49 +69,20 @@ int releases_swap(const char *path, const char *from, const char *to, Error *err
     return 0;
 }
 
-bool releases_edited(const char *path, const char *link, uint64_t since_usec) {
-    SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
-    FTS *walk = fts_open((char *const[]){folder, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-    bool edited = !walk;
-
-    for (FTSENT *entry; !edited && (entry = fts_read(walk));) {
-        const struct timespec *time = &entry->fts_statp->st_ctim;
-        /* Python leaves these wherever it runs. */
-        if (entry->fts_info == FTS_D && text_equal(entry->fts_name, "__pycache__"))
-            (void) fts_set(walk, entry, FTS_SKIP);
-        else if (entry->fts_info == FTS_F || entry->fts_info == FTS_SL)
-            edited = (uint64_t) time->tv_sec * USEC_PER_SEC + (uint64_t) time->tv_nsec / 1000 > since_usec;
-    }
-    if (walk)
-        (void) fts_close(walk);
-    return edited;
-}
-
-int releases_remove(const char *path, const char *link, Error *err) {
-    SCOPED(memory_release) char *folder = xformat("%s/%s", path, link), *spare = xformat("%s/" SPARE_LINK, path);
-
+void releases_tidy(const char *path) {
+    SCOPED(memory_release) char *spare = xformat("%s/" SPARE_LINK, path);
     (void) unlink(spare);
-    return tree_remove(AT_FDCWD, folder, err);
 }
 
-static bool name_is_ours(const char *name) {
+int64_t releases_step_of(const char *name) {
     const char *rest = text_after(name, "darn-");
-    return rest && strlen(rest) == 21 && strspn(rest, "0123456789") == 8 && strspn(rest + 9, "0123456789abcdef") == 12;
+    bool ours =
+        rest && strlen(rest) == 21 && strspn(rest, "0123456789") == 8 && strspn(rest + 9, "0123456789abcdef") == 12;
+
+    return ours ? strtoll(rest, NULL, 10) : 0;
 }
 
-int releases_prune(const char *path, size_t keep, const Strings *spared, Error *err) {
-    SCOPED(memory_release) char *folder = xformat("%s/releases", path);
-    SCOPED(strings_release) Strings names = {0};
-
-    int r = directory_list(AT_FDCWD, folder, &names, err);
-    for (size_t i = names.count, seen = 0; r >= 0 && i-- > 0;) {
-        if (!name_is_ours(names.items[i]) || seen++ < keep)
-            continue;
-        bool in_use = false;
-        FOR_EACH_STRING (link, spared)
-            in_use = in_use || strstr(link, names.items[i]);
-        SCOPED(memory_release) char *link = xformat("releases/%s", names.items[i]);
-        r = in_use ? 0 : releases_remove(path, link, err);
-    }
-    return r;
+char *releases_notes(const char *state, const char *path) {
+    SCOPED(memory_release) char *digest = sha256_hex(path, strlen(path), 32);
+    return xformat("%s/targets/%s", state, digest);
 }

@@ -16,11 +16,11 @@ int releases_current(const char *path, char **ret_link, Error *err);
  * 'from'. */
 int releases_swap(const char *path, const char *from, const char *to, Error *err);
 
-/* Whether a file was added or changed in the release's folder after 'since_usec'. */
-bool releases_edited(const char *path, const char *link, uint64_t since_usec);
+/* Removes what an interrupted swap left. */
+void releases_tidy(const char *path);
 
-/* Removes a release's folder, and what an interrupted swap left. */
-int releases_remove(const char *path, const char *link, Error *err);
+/* The step that made the folder of this name in `releases/`; 0 if it is not darn's. */
+int64_t releases_step_of(const char *name);
 
-/* Removes darn's own releases beyond the newest 'keep', but never one that 'spared' links to. */
-int releases_prune(const char *path, size_t keep, const Strings *spared, Error *err);
+/* The folder of the state directory for what darn knows of 'path'. It may not exist yet. The caller frees it. */
+char *releases_notes(const char *state, const char *path);

@@ -3,9 +3,10 @@
 #include "base/fs.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "git/program.h"
 #include "stages/recheck.h"
-#include "stages/report.h"
 #include "stages/stage.h"
+#include "stages/watched.h"
 #include "stages/writer.h"
 
 static const Option options[] = {
@@ -26,7 +27,15 @@ static void moment_release(Moment *moment) {
 }
 
 static int moment_take(const StageRun *run, Moment *ret_moment, Error *err) {
-    int r = checkout_open(json_get_label(run->options, "path"), &ret_moment->checkout, err);
+    const char *path = json_get_label(run->options, "path");
+    SCOPED(strings_release) Strings names = {0};
+
+    /* An empty folder may lie in some other repository, which git would then take for the checkout. */
+    int r = directory_list(AT_FDCWD, path, &names, err);
+    if (r == -ENOENT || (r >= 0 && names.count == 0))
+        return error_set(err, -ENOENT, "the checkout '%s' has vanished, or its volume is not mounted", path);
+    if (r >= 0)
+        r = checkout_open(path, &ret_moment->checkout, err);
     if (r >= 0 && !ret_moment->checkout.managed)
         r = error_set(err, -ENOENT, "'%s' is not a git checkout", ret_moment->checkout.top);
     if (r >= 0)
@@ -51,11 +60,6 @@ static bool is_blocked(const StageRun *run, const Checkout *checkout, StageResul
         stage_end(result, STAGE_BLOCKED, "%s is on %s, not on %s", checkout->top, branch_label(checkout->branch),
                   branch_label(ref));
     return result->outcome == STAGE_BLOCKED;
-}
-
-/* Tells the daemon that a file event for this tree would be darn's own echo. */
-static void report_own_tree(const ObjectId *tree) {
-    report_event("own-tree", json_pack("{s:s}", "tree", tree->hex));
 }
 
 static int end_in_conflict(const StageRun *run, const Moment *now, const char *cause, StageResult *result) {
@@ -105,6 +109,15 @@ static int copy_check(const StageRun *run, const Moment *now, const ObjectId *pa
     return stage_end(result, STAGE_FAILED, "in a copy of %s, %s", now->checkout.top, verification.reason);
 }
 
+/* The id of a file's content in the checkout's index (":0") or in its "HEAD"; "" if it is not there. */
+static ObjectId blob_in(const Checkout *checkout, const char *where, const char *path) {
+    SCOPED(memory_release) char *revision = xformat("%s:%s", where, path);
+    ObjectId id = {0};
+
+    (void) checkout_resolve(checkout, revision, &id);
+    return id;
+}
+
 static int plan_write(const StageRun *run, const Moment *checked, const Patch *plan, const CommitInfo *patched,
                       StageResult *result, Error *err) {
     SCOPED(memory_release) char *journal = xformat("%s/files", run->journal);
@@ -118,22 +131,29 @@ static int plan_write(const StageRun *run, const Moment *checked, const Patch *p
     if (!text_equal(now.files.tree.hex, checked->files.tree.hex))
         return stage_end(result, STAGE_BLOCKED, "someone is editing %s", top);
 
-    SCOPED(json_release) json_t *record = json_pack("{s:s, s:[]}", "head", now.head.hex, "files");
-    for (size_t i = 0; i < plan->count; i++)
-        json_array_append_new(json_object_get(record, "files"), json_text(plan->files[i].path));
+    SCOPED(json_release)
+    json_t *record = json_pack("{s:s, s:s, s:s, s:[], s:[]}", "head", now.head.hex, "before", now.files.tree.hex,
+                               "after", patched->tree.hex, "files", "staged");
+    for (size_t i = 0; i < plan->count; i++) {
+        const char *path = plan->files[i].path;
+        json_array_append_new(json_object_get(record, "files"), json_text(path));
+        json_array_append_new(json_object_get(record, "staged"), json_text(blob_in(&now.checkout, ":0", path).hex));
+    }
     r = stage_record_write(run->journal, "checkout", record, err);
     if (r < 0)
         return r;
 
-    report_own_tree(&now.files.tree);
-    report_own_tree(&patched->tree);
+    watched_expect(patched->tree.hex, now.files.tree.hex);
     Error cause = {0};
     r = writer_apply(top, plan, journal, &cause);
     if (r == WRITER_MOVED && writer_undo(journal, err) >= 0)
         return stage_end(result, STAGE_BLOCKED, "someone is editing %s: %s", top, cause.message);
     if (r < 0)
-        return error_set(err, r, "%s", cause.message);
-    return stage_end(result, STAGE_PASSED, "wrote %zu file%s in %s", plan->count, plan->count == 1 ? "" : "s", top);
+        return error_set(err, r, "in %s, %s", top, cause.message);
+    r = watched_move(run->repo, run->project, top, &patched->id, err);
+    return r < 0 ? r
+                 : stage_end(result, STAGE_PASSED, "wrote %zu file%s in %s", plan->count, plan->count == 1 ? "" : "s",
+                             top);
 }
 
 static int worktree_apply(const StageRun *run, StageResult *result, Error *err) {
@@ -168,17 +188,15 @@ static int worktree_apply(const StageRun *run, StageResult *result, Error *err) 
 }
 
 /* Once a person has committed a file that darn wrote, its content is theirs. */
-static int refuse_if_committed(const StageRun *run, const json_t *record, Error *err) {
-    SCOPED(moment_release) Moment now = {0};
+static int refuse_if_committed(const StageRun *run, const Moment *now, const json_t *record, Error *err) {
     SCOPED(strings_release) Strings committed = {0};
     CommitInfo then;
 
-    int r = moment_take(run, &now, err);
-    if (r < 0 || text_equal(now.head.hex, json_get_label(record, "head")))
-        return r;
-    r = repo_commit(run->repo, json_get_label(record, "head"), &then, err);
+    if (text_equal(now->head.hex, json_get_label(record, "head")))
+        return 0;
+    int r = repo_commit(run->repo, json_get_label(record, "head"), &then, err);
     if (r >= 0)
-        r = repo_changes(run->repo, &then.id, &now.head, &committed, err);
+        r = repo_changes(run->repo, &then.id, &now->head, &committed, err);
     for (size_t i = 0; r >= 0 && i < committed.count; i++) {
         SCOPED(json_release) json_t *name = json_text(committed.items[i]);
         if (json_has_string(json_object_get(record, "files"), json_string_value(name)))
@@ -187,23 +205,66 @@ static int refuse_if_committed(const StageRun *run, const json_t *record, Error 
     return r;
 }
 
+/* The index is a person's, and darn never writes it. But their next commit would bring back what they staged of the
+ * fix, so the undo is not done while it has a version that is neither the earlier one, nor HEAD's, nor the file's. */
+static int refuse_if_staged(const StageRun *run, const Moment *now, const json_t *record, Error *err) {
+    const json_t *files = json_object_get(record, "files");
+    SCOPED(strings_release) Strings staged = {0};
+
+    for (size_t i = 0; i < json_array_size(files); i++) {
+        const char *path = json_string_value(json_array_get(files, i));
+        ObjectId blob = blob_in(&now->checkout, ":0", path);
+        if (text_equal(blob.hex, json_string_value(json_array_get(json_object_get(record, "staged"), i))) ||
+            text_equal(blob.hex, blob_in(&now->checkout, "HEAD", path).hex))
+            continue;
+        SCOPED(memory_release) char *revision = xformat("%s:%s", now->files.id.hex, path), *restored = NULL;
+        int r = program_line(&(GitCall){.git_dir = repo_path(run->repo),
+                                        .words = WORDS("rev-parse", "--quiet", "--verify", revision),
+                                        .asks = true},
+                             &restored, err);
+        if (r < 0)
+            return r;
+        if (!text_equal(blob.hex, restored ?: ""))
+            strings_add(&staged, path);
+    }
+    SCOPED(memory_release) char *names = strings_join(&staged, ", ");
+    if (staged.count > 0)
+        return error_set(err, WRITER_MOVED,
+                         "the files in %s are back, but the fix stays in git's index, where someone staged it: "
+                         "`git restore --staged` %s",
+                         now->checkout.top, names);
+    return 0;
+}
+
 static int worktree_undo(const StageRun *run, Error *err) {
     SCOPED(memory_release) char *journal = xformat("%s/files", run->journal);
     SCOPED(json_release) json_t *record = NULL;
-    SCOPED(moment_release) Moment restored = {0};
+    SCOPED(moment_release) Moment now = {0}, restored = {0};
+    const char *fixer = json_get_label(run->incident, "fixer");
 
     int r = stage_record_read(run->journal, "checkout", &record, err);
     if (r < 0 || !record)
         return r;
-    r = refuse_if_committed(run, record, err);
-    if (r >= 0)
-        r = writer_undo(journal, err);
+    int in_effect = writer_is_in_effect(journal, err);
+    if (in_effect < 0)
+        return in_effect;
+    Error cause = {0};
+    r = moment_take(run, &now, &cause);
     if (r < 0)
-        return error_add(err, r, "the fix by %s stays in %s", json_get_label(run->incident, "fixer"),
-                         json_get_label(run->options, "path"));
-    if (moment_take(run, &restored, &(Error){0}) >= 0)
-        report_own_tree(&restored.files.tree);
-    return 0;
+        return in_effect ? error_set(err, r, "%s, so darn cannot take back the fix by %s", cause.message, fixer) : 0;
+
+    r = in_effect ? refuse_if_committed(run, &now, record, err) : 0;
+    if (r >= 0) {
+        watched_expect(json_get_text(record, "before"), NULL);
+        r = writer_undo(journal, err);
+    }
+    if (r < 0)
+        return error_add(err, r, "the fix by %s stays in %s", fixer, json_get_label(run->options, "path"));
+    r = moment_take(run, &restored, err);
+    if (r < 0)
+        return error_add(err, r, "the files are back, but the checkout cannot be read");
+    watched_expect(restored.files.tree.hex, json_get_text(record, "after"));
+    return refuse_if_staged(run, &restored, record, err);
 }
 
 const StageType stage_worktree = {

@@ -208,6 +208,13 @@ int writer_apply(const char *directory, const Patch *plan, const char *journal, 
     return error_set(err, r, "%.500s; not everything could be put back: %.450s", cause.message, undo.message);
 }
 
+int writer_is_in_effect(const char *journal, Error *err) {
+    SCOPED(journal_release) Journal record = {.progress_fd = -1};
+
+    int r = journal_load(&record, journal, err);
+    return r <= 0 ? r : record.phase != PHASE_UNDONE;
+}
+
 int writer_undo(const char *journal, Error *err) {
     SCOPED(journal_release) Journal record = {.progress_fd = -1};
     SCOPED(strings_release) Strings changed = {0};

@@ -19,3 +19,6 @@ int writer_apply(const char *directory, const Patch *plan, const char *journal, 
  * one of those files since, their change stays and the result is WRITER_MOVED, naming the files; after a
  * finished apply nothing is then put back. */
 int writer_undo(const char *journal, Error *err);
+
+/* Returns 1 if some of what the journal's apply wrote has yet to be put back. */
+int writer_is_in_effect(const char *journal, Error *err);

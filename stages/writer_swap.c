@@ -46,6 +46,9 @@ static int place_rename(const Place *place, const char *from, const char *to, un
 }
 
 static int place_remove(const Place *place, const char *name) {
+    /* A read-only file system refuses even to remove what is not there. */
+    if (faccessat(place->dir_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 && errno == ENOENT)
+        return 0;
     if (unlinkat(place->dir_fd, name, 0) == 0 || errno == ENOENT)
         return 0;
     return errno == EISDIR && unlinkat(place->dir_fd, name, AT_REMOVEDIR) == 0 ? 0 : -errno;

@@ -4,7 +4,7 @@
 
 #define SELECT_CANDIDATE                                                                                               \
     "SELECT id, fixer, verdict, reason, rank, flags_json, files_json, digest, base, head, spent,"                      \
-    " sources_json FROM candidates "
+    " makers_json FROM candidates "
 
 void candidates_store(Turn *turn, const json_t *result) {
     const Incident *incident = &turn->incident;
@@ -14,8 +14,8 @@ void candidates_store(Turn *turn, const json_t *result) {
         db_run(turn->db,
                "INSERT INTO candidates (incident, race, fixer, verdict, reason, rank, flags_json, files_json, digest,"
                " added, removed, base, head, verified, environment, patch, sources_json, chain_json, details_json,"
-               " round, started_msec, duration_msec, dropped_json, dropped_hunks_json, flag_reasons_json)"
-               " VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', ?)",
+               " round, started_msec, duration_msec, dropped_json, dropped_hunks_json, flag_reasons_json, makers_json)"
+               " VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, ''), ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, '[]', ?, ?)",
                DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(json_get_label(item, "fixer")),
                DB_TEXT(json_get_label(item, "verdict")), DB_TEXT(json_get_label(item, "reason")),
                DB_ID(json_get_int(item, "rank")), DB_JSON(json_object_get(item, "flags") ?: none),
@@ -27,7 +27,7 @@ void candidates_store(Turn *turn, const json_t *result) {
                DB_JSON(json_object_get(item, "details")), DB_INT(json_get_int(item, "round")),
                DB_INT(json_get_int(item, "started_msec")), DB_INT(json_get_int(item, "duration_msec")),
                DB_JSON(json_object_get(item, "dropped") ?: none),
-               DB_JSON(json_object_get(item, "flag_reasons") ?: none));
+               DB_JSON(json_object_get(item, "flag_reasons") ?: none), DB_JSON(json_object_get(item, "makers")));
 }
 
 json_t *candidate_current(const Turn *turn) {

@@ -256,7 +256,12 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *engine) {
 }
 
 static int background_start(Engine *engine, Error *err) {
-    int r = housekeeping_start(engine, &engine->housekeeping, err);
+    /* The rules may be new, and upstream may have moved while the daemon was down. */
+    db_begin(engine->db);
+    db_run(engine->db, "UPDATE incidents SET gate = 'due' WHERE " SQL_IS_OPEN " AND gate = 'clear'");
+    int r = db_commit(engine->db, err);
+    if (r >= 0)
+        r = housekeeping_start(engine, &engine->housekeeping, err);
     if (r >= 0)
         r = outbox_start(engine, err);
     if (r >= 0)
@@ -284,12 +289,7 @@ int engine_start(sd_event *event, Db *db, json_t *config, const char *state, Eng
     SCOPED(engine_release) Engine *engine = xalloc(sizeof *engine);
     *engine = (Engine){.event = event, .db = db, .config = json_incref(config), .state = state, .handlers = handlers};
 
-    /* Upstream may have moved while the daemon was down. */
-    db_begin(db);
-    db_run(db, "UPDATE incidents SET gate = 'due' WHERE " SQL_IS_OPEN " AND gate = 'clear'");
-    int r = db_commit(db, err);
-    if (r >= 0)
-        r = sd_event_add_defer(event, &engine->on_wake, on_wake, engine);
+    int r = sd_event_add_defer(event, &engine->on_wake, on_wake, engine);
     if (r >= 0)
         r = sd_event_add_time(event, &engine->on_timer, CLOCK_REALTIME, UINT64_MAX, USEC_PER_MSEC, on_timer, engine);
     if (r >= 0)

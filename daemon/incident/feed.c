@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "incident/intake.h"
 #include "incident/upstream.h"
+#include "stages/stage.h"
+#include "stages/volume.h"
 
 #define FETCH_TIMEOUT USEC_PER_HOUR
 #define RETRY_FIRST USEC_PER_SEC
@@ -67,7 +69,8 @@ static void on_watch_event(void *userdata, const char *name, const json_t *event
                      .source = "files",
                      .ref = json_get_label(event, "ref"),
                      .sha = json_get_label(event, "sha"),
-                     .tree = json_get_label(event, "tree")};
+                     .tree = json_get_label(event, "tree"),
+                     .edited = json_get_bool(event, "edited")};
     SignalSink sink = intake_sink(feed->engine);
     SignalReceipt receipt;
     Error err = {0};
@@ -160,8 +163,8 @@ static int on_retry(sd_event_source *source, uint64_t usec, void *userdata) {
 }
 
 int feeds_start(Engine *engine, Error *err) {
-    const char *name;
-    json_t *project;
+    const char *name, *stage_name;
+    json_t *project, *stage;
 
     json_object_foreach (json_object_get(engine->config, "projects"), name, project) {
         Feed *feed = xalloc(sizeof *feed);
@@ -172,6 +175,9 @@ int feeds_start(Engine *engine, Error *err) {
                        .fetch_wanted = true,
                        .watch_pending = json_object_get(project, "watch") != NULL};
         engine->feeds = feed;
+        json_object_foreach (json_object_get(project, "stages"), stage_name, stage)
+            if (stage_type(stage) == &stage_release)
+                volume_remember(engine->state, json_get_label(stage, "path"));
         int r = sd_event_add_time(engine->event, &feed->on_retry, CLOCK_MONOTONIC, 0, USEC_PER_MSEC, on_retry, feed);
         if (r >= 0)
             r = schedule_start(engine->event, engine->state, project, intake_sink(engine), &feed->schedule, err);

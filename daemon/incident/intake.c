@@ -8,6 +8,7 @@
 #include "incident/inbox.h"
 #include "incident/race.h"
 #include "incident/recall.h"
+#include "incident/saves.h"
 #include "store/schema.h"
 
 #define MOST_OPEN_INCIDENTS 1000
@@ -71,9 +72,7 @@ static bool incident_check_again(Engine *engine, const Signal *signal, int64_t i
 static const char *reason_to_ignore(Db *db, const Signal *signal) {
     if (signal->kind == SIGNAL_SUCCESS)
         return "the check passed";
-    if (signal->kind == SIGNAL_FILES &&
-        db_number(db, "SELECT 1 FROM own_trees JOIN incidents ON id = incident WHERE tree = ? AND project = ?",
-                  DB_TEXT(signal->tree), DB_TEXT(signal->project)))
+    if (signal->kind == SIGNAL_FILES && saves_is_own(db, signal))
         return "darn itself left the files like this";
     return NULL;
 }
@@ -86,6 +85,8 @@ int intake_store(Engine *engine, const Signal *signal, int64_t pending, SignalRe
 
     if (signal->kind == SIGNAL_SUCCESS && signal->sha)
         recall_green(db, signal->project, signal->ref, NULL, signal->sha, "signal");
+    if (!ignored && signal->kind == SIGNAL_FILES)
+        saves_make_way(db, signal);
     if (!ignored)
         receipt.incident = db_number(db, "SELECT id FROM incidents WHERE project = ? AND ref = ? AND identity = ?",
                                      DB_TEXT(signal->project), DB_TEXT(signal->ref), DB_TEXT(identity));

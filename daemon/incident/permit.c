@@ -5,20 +5,29 @@
 #include "base/quantity.h"
 #include "incident/brakes.h"
 #include "incident/candidates.h"
+#include "incident/saves.h"
 #include "incident/steps.h"
+#include "stages/makers.h"
 #include "stages/stage.h"
 #include "stages/submitted.h"
 
-/* A chain is made of several fixers' work, and each of them must be listed. */
-static bool is_automatic(const json_t *stage, const json_t *candidate) {
-    const json_t *listed = json_object_get(stage, "auto"), *sources = json_object_get(candidate, "sources");
+/* NULL if `auto` lets the patch through, which takes every fixer that had a hand in it. Else why not, or "" if there is
+ * nothing to explain. */
+static char *auto_objection(const Turn *turn, const json_t *stage, const json_t *candidate) {
+    const json_t *listed = json_object_get(stage, "auto"), *makers = json_object_get(candidate, "makers");
 
-    if (name_is_submitted(json_get_label(candidate, "fixer")))
-        return false;
-    FOR_EACH_ITEM (source, sources)
-        if (!json_has_string(listed, json_string_value(source)))
-            return false;
-    return json_array_size(sources) > 0 || json_has_string(listed, json_get_text(candidate, "fixer"));
+    if (json_array_size(listed) == 0 || name_is_submitted(json_get_label(candidate, "fixer")))
+        return xstrdup("");
+    if (json_array_size(makers) == 0)
+        return xstrdup(", because darnd has no record of its own of which fixer made the patch");
+    FOR_EACH_ITEM (maker, makers) {
+        const char *name = json_get_label(maker, "name");
+        if (!json_has_string(listed, name))
+            return xformat(", because `auto` does not list %s", name);
+        if (!maker_is_configured(turn->project, maker))
+            return xformat(", because the %s that made the patch is not the one in darnd's configuration", name);
+    }
+    return NULL;
 }
 
 /* Its first stage needs an approval, so a patch that has passed any was read by a person. */
@@ -45,9 +54,11 @@ static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *ta
         return xformat("%s needs approval, because the patch is flagged %s", name, flags);
     if (is_unread_submission(turn, candidate))
         return xformat("%s needs approval, because the patch was submitted", name);
-    if (json_get_bool(stage, "approve") && !is_automatic(stage, candidate))
-        return xformat("%s needs approval", name);
-    return NULL;
+    if (saves_keep_overwriting(turn, target))
+        return xformat("%s needs approval, because the same files were saved over darn's fix twice", name);
+    SCOPED(memory_release)
+    char *objection = json_get_bool(stage, "approve") ? auto_objection(turn, stage, candidate) : NULL;
+    return objection ? xformat("%s needs approval%s", name, objection) : NULL;
 }
 
 /* When this patch's approval for the stage expires; 0 if it has none. */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "incident/ledger.h"
 #include "incident/logbook.h"
+#include "incident/saves.h"
 #include "stages/usage.h"
 
 static void candidate_progress(const Turn *turn, const json_t *event) {
@@ -30,8 +31,7 @@ static void incident_progress(Turn *turn, const char *name, const json_t *event)
     else if (text_equal(name, "breaker"))
         ledger_trip(turn, event);
     else if (text_equal(name, "own-tree"))
-        db_run(turn->db, "INSERT OR IGNORE INTO own_trees (tree, incident) VALUES (?, ?)",
-               DB_TEXT(json_get_text(event, "tree")), DB_INT(turn->incident.id));
+        saves_note_own(turn, event);
 }
 
 void progress_add_usage(Turn *turn, const json_t *usage) {

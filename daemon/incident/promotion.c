@@ -12,6 +12,7 @@
 #include "incident/unwind.h"
 #include "incident/upstream.h"
 #include "stages/stage.h"
+#include "stages/staleness.h"
 
 #define MOST_STALE_TURNS 3
 #define LONGEST_NAP USEC_PER_MINUTE
@@ -54,6 +55,7 @@ void promotion_end(Turn *turn, IncidentState state, const char *reason) {
     incident_enter(turn->db, &turn->incident, state);
 }
 
+/* With 'base' NULL, on the same commit. */
 static void race_again(Turn *turn, const char *base, const char *reason) {
     candidate_spend(turn, reason);
     if (++turn->incident.now.conflicts >= MOST_STALE_TURNS) {
@@ -62,7 +64,8 @@ static void race_again(Turn *turn, const char *base, const char *reason) {
         promotion_end(turn, INCIDENT_NEEDS_HUMAN, why);
         return;
     }
-    incident_set_base(&turn->incident, base);
+    if (base)
+        incident_set_base(&turn->incident, base);
     unwind_begin(turn, UNWIND_RACE, reason);
 }
 
@@ -94,6 +97,12 @@ static void gate_done(Turn *turn, const JobEnd *end) {
 
     if (end->lost && !turn_keeps_crashing(turn))
         return;
+    /* A reload has changed the rules while the job ran. */
+    SCOPED(memory_release) char *rules = staleness_rules(turn->project);
+    if (end->result && !text_equal(json_get_text(end->result, "rules"), rules)) {
+        incident->now.gate = GATE_REFRESH;
+        return;
+    }
     upstream_note_measure(turn->db, incident->id, incident->now.stage, measure);
     bool unchecked = text_equal(outcome, "unchecked");
     if (!unchecked)
@@ -114,8 +123,10 @@ static void gate_done(Turn *turn, const JobEnd *end) {
         promotion_end(turn, INCIDENT_SUPERSEDED, reason);
     else if (text_equal(outcome, "gone") || text_equal(outcome, "spoiled"))
         promotion_end(turn, INCIDENT_NEEDS_HUMAN, reason);
+    else if (text_equal(outcome, "vanished"))
+        promotion_end(turn, INCIDENT_INFRA, reason);
     else if (!text_equal(outcome, "fresh"))
-        race_again(turn, json_get_label(measure, "tip"), reason);
+        race_again(turn, incident->checkout ? NULL : json_get_label(measure, "tip"), reason);
     else if (*reason)
         incident_note(turn->db, incident, "%s", reason);
 }
@@ -212,8 +223,14 @@ static void stage_done(Turn *turn, const JobEnd *end) {
 
 static void stage_run(Turn *turn, const json_t *step) {
     turn->incident.now.wake = 0;
-    json_object_set_new(step_job(turn, step, "stage", stage_done), "beneath",
-                        steps_beneath(turn->db, step, turn->incident.id));
+    json_t *spec = step_job(turn, step, "stage", stage_done);
+    json_object_set_new(spec, "beneath", steps_beneath(turn->db, step, turn->incident.id));
+    json_object_set_new(json_object_get(spec, "background"), "earlier",
+                        db_rows(turn->db,
+                                "SELECT id AS step, head FROM steps WHERE target = ? AND state = 'passed'"
+                                " AND options_json ->> 'type' = ? ORDER BY id DESC LIMIT 1",
+                                DB_TEXT(json_get_text(step, "target")),
+                                DB_TEXT(json_get_text(json_object_get(step, "options"), "type"))));
 }
 
 static void stage_resume(Turn *turn, const json_t *step) {

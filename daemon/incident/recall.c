@@ -43,14 +43,16 @@ static json_t *greens_list(const Turn *turn) {
 
 /* How far this incident is trusted is known only once its job has fetched. So an untrusted patch is offered only to its
  * own ref, and only if that is no branch, which no trusted work can be on. A checkout's may hold unpublished work.
- * A submitted patch is not replayed, which would let it pass as `replay`'s, with no approval. */
+ * A submitted patch is not replayed, which would let it pass as `replay`'s, with no approval. A fixer runs its
+ * branch's code, so what it made on another branch has no makers that `auto` could trust here. */
 static json_t *replays_list(const Turn *turn) {
     const Incident *incident = &turn->incident;
 
     return db_rows(turn->db,
-                   "SELECT fingerprint, incident, fixer, flags_json, flag_reasons_json, base, head FROM"
+                   "SELECT fingerprint, incident, fixer, flags_json, flag_reasons_json, makers_json, base, head FROM"
                    " (SELECT *, row_number() OVER (PARTITION BY fingerprint ORDER BY incident DESC) AS place FROM"
-                   "  (SELECT fingerprint, max(i.id) AS incident, fixer, flags_json, flag_reasons_json, c.base, head"
+                   "  (SELECT fingerprint, max(i.id) AS incident, fixer, flags_json, flag_reasons_json, c.base, head,"
+                   "   iif(ref IN (?2, ?6), makers_json, NULL) AS makers_json"
                    "   FROM incidents i JOIN candidates c ON c.id = i.candidate"
                    "   WHERE project = ?1 AND fingerprint IS NOT NULL AND head IS NOT NULL AND spent IS NULL"
                    "   AND (trusted OR ref = ?2 AND ref NOT GLOB 'refs/heads/*')"
@@ -60,7 +62,7 @@ static json_t *replays_list(const Turn *turn) {
                    "   GROUP BY fingerprint, digest))"
                    " WHERE place <= ?4 ORDER BY incident DESC LIMIT ?5",
                    DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_TEXT(incident->checkout),
-                   DB_INT(MEMORY_REPLAY_LIMIT), DB_INT(MOST_REPLAYS));
+                   DB_INT(MEMORY_REPLAY_LIMIT), DB_INT(MOST_REPLAYS), DB_TEXT(json_get_text(turn->project, "ref")));
 }
 
 json_t *recall_memory(const Turn *turn) {

@@ -11,6 +11,7 @@ json_t *upstream_subject(Db *db, int64_t incident) {
     return db_row(
         db,
         "SELECT i.id, source, ref, sha, checkout, coalesce(c.base, i.base) AS base, head, files_json, environment,"
+        " flags_json,"
         " (SELECT json_group_array(base) FROM steps WHERE id IN (SELECT max(s.id) FROM steps s"
         "  JOIN incidents other ON other.id = s.incident WHERE other.project = i.project AND other.ref = i.ref"
         "  AND other.checkout IS NULL AND s.state = 'passed' GROUP BY s.target)) AS live_json,"
@@ -50,7 +51,8 @@ json_t *upstream_spec(Engine *engine, const json_t *project, bool is_poll) {
         db, "SELECT id, source, ref FROM signals WHERE result IS NULL AND project = ? ORDER BY id", DB_TEXT(name));
     SCOPED(json_release)
     json_t *open = db_rows(db, "SELECT id, ref FROM incidents WHERE " SQL_IS_OPEN " AND project = ?", DB_TEXT(name));
-    if (is_poll)
+    /* First, because the rules that a fix is measured by come from it. */
+    if (is_poll || json_array_size(open) > 0)
         refs_add(refs, json_get_label(project, "ref"));
     FOR_EACH_ITEM (request, requests)
         refs_add(refs, json_get_label(request, "ref"));

@@ -6,6 +6,7 @@
 #include "git/mirror.h"
 #include "job/merged.h"
 #include "job/promote.h"
+#include "stages/guard.h"
 #include "stages/landing.h"
 #include "stages/recheck.h"
 #include "stages/report.h"
@@ -20,10 +21,9 @@ static int gate_end(json_t *result, const char *outcome, char *reason) {
     return 0;
 }
 
-static int candidate_describe(const WorkspaceSpec *spec, const Patch *patch, const ObjectId *head, json_t *result,
-                              Error *err) {
+static int candidate_describe(const WorkspaceSpec *spec, const Recheck *recheck, const Patch *patch,
+                              const ObjectId *head, json_t *result, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
-    SCOPED(memory_release) char *environment = staleness_environment(spec->project);
     PatchSummary summary;
 
     int r = patch_summarize(patch, &summary, err);
@@ -36,10 +36,11 @@ static int candidate_describe(const WorkspaceSpec *spec, const Patch *patch, con
     for (size_t i = 0; i < patch->count; i++)
         json_array_append_new(files, json_text(patch->files[i].path));
     json_object_set_new(result, "candidate",
-                        json_pack("{s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:s}", "base", spec->commit.hex, "head",
+                        json_pack("{s:s, s:s, s:s, s:o, s:o, s:I, s:I, s:o}", "base", spec->commit.hex, "head",
                                   head->hex, "digest", summary.digest, "patch_bytes", json_bytes(text.data, text.size),
                                   "files", files, "added", (json_int_t) summary.added, "removed",
-                                  (json_int_t) summary.removed, "environment", environment));
+                                  (json_int_t) summary.removed, "environment",
+                                  staleness_environment(recheck->project)));
     return 0;
 }
 
@@ -62,6 +63,23 @@ static int candidate_move(const WorkspaceSpec *spec, const json_t *subject, Patc
     if (r >= 0)
         r = patch_commit(spec->repo, &spec->commit, ret_patch, fix.subject, ret_head, err);
     return r < 0 ? r : mirror_keep(spec->repo, json_get_int(subject, "id"), ret_head, err);
+}
+
+/* The guard's rules may have changed too. Only a race settles a new doubt, so the fix gives way to one. */
+static int guard_again(const WorkspaceSpec *spec, const Recheck *recheck, const json_t *subject, const Patch *patch,
+                       char **ret_objection, Error *err) {
+    Guard guard = {recheck->project, spec->checkout ? spec->checkout->prefix : "", spec->repo, &spec->commit};
+
+    if (staleness_same_rules(subject, recheck->project))
+        return 0;
+    int r = guard_refusal(&guard, patch, ret_objection, err);
+    for (size_t i = 0; r >= 0 && !*ret_objection && i < patch->count; i++) {
+        unsigned doubts = guard_doubts(&guard, &patch->files[i]);
+        for (unsigned flag = 1; !*ret_objection && flag <= FLAG_LAST; flag <<= 1)
+            if (doubts & flag && !json_has_string(json_object_get(subject, "flags"), flag_name(flag)))
+                *ret_objection = xformat("'%s' may call for the flag %s", patch->files[i].path, flag_name(flag));
+    }
+    return r;
 }
 
 /* 'tested' is what stands for the tip in 'spec': itself, or its merge with the pull's base. */
@@ -95,6 +113,11 @@ static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const
         return gate_end(result, "conflict", xformat("the fix does not fit the tip %.12s: %s", tip, err->message));
     if (r >= 0 && patch.count == 0 && is_change)
         return gate_end(result, "superseded", xformat("the tip %.12s has this change already", tip));
+    SCOPED(memory_release) char *objection = NULL;
+    if (r >= 0)
+        r = guard_again(spec, &recheck, subject, &patch, &objection, err);
+    if (objection)
+        return gate_end(result, "failed", xformat("under the project's new rules, %s", objection));
     if (r >= 0 && patch.count > 0)
         r = verify_commit(recheck.workspace, &fixed, "verify again", &verification, err);
     if (r < 0)
@@ -102,7 +125,7 @@ static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const
     if (verification.verdict != VERDICT_PASSED)
         return gate_end(result, "failed", xformat("with the fix on the tip %.12s, %s", tip, verification.reason));
 
-    r = candidate_describe(spec, &patch, &head, result, err);
+    r = candidate_describe(spec, &recheck, &patch, &head, result, err);
     return r < 0 ? r : gate_end(result, "rebased", xformat("verified again on the tip %.12s", tip));
 }
 
@@ -137,7 +160,7 @@ static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const
     if (!text_equal(rebuilt.tree.hex, verified.tree.hex))
         return gate_end(result, "superseded",
                         xformat("the check passes at the tip %.12s, which reworked the fix", tip));
-    r = candidate_describe(&beneath, &patch, &head, result, err);
+    r = candidate_describe(&beneath, &recheck, &patch, &head, result, err);
     return r < 0 ? r : gate_end(result, "rebased", xformat("verified again at the tip %.12s, which has the fix", tip));
 }
 
@@ -182,6 +205,40 @@ static bool fork_has_moved(const json_t *spec, Repo *repo, const ObjectId *tip) 
     return !text_equal(at.hex, json_get_text(subject, "sha"));
 }
 
+/* A file event's fix stays on its snapshot, so it needs no answer from upstream. */
+static int checkout_gate(const json_t *spec, Repo *repo, json_t *result, Error *err) {
+    const json_t *project = json_object_get(spec, "project"), *subject = json_object_get(spec, "subject");
+    SCOPED(checkout_release) Checkout checkout = {0};
+    WorkspaceSpec workspace = {.state = json_get_label(spec, "state"),
+                               .repo = repo,
+                               .commit = job_commit_id(subject, "base"),
+                               .ref = json_get_label(subject, "ref"),
+                               .project = project,
+                               .checkout = &checkout};
+    const char *remote = json_get_label(project, "remote");
+    SCOPED(json_release) json_t *measure = NULL;
+    Error silence = {0};
+    ObjectId tip;
+
+    if (!text_equal(workspace.ref, json_get_text(project, "ref")))
+        (void) mirror_fetch(repo, remote, json_get_label(project, "ref"), &tip, &(Error){0});
+    bool answered = mirror_fetch(repo, remote, workspace.ref, &tip, &silence) >= 0;
+    int r = staleness_measure(repo, project, subject, answered ? &tip : &workspace.commit, &measure, err);
+    if (r < 0)
+        return r;
+    if (answered)
+        json_object_set(result, "measure", measure);
+    if (!json_get_bool(measure, "stale"))
+        return gate_end(result, "fresh",
+                        answered ? xstrdup("") : xformat("staleness was not measured: %s", silence.message));
+    r = checkout_open(json_get_label(subject, "checkout"), &checkout, err);
+    if (r < 0)
+        return gate_end(result, "vanished", xformat("the checkout has vanished: %s", err->message));
+    r = candidate_refresh(spec, &workspace, &workspace, result, err);
+    json_object_set_new(result, "usage", usage_total_json());
+    return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
+}
+
 int job_gate(const json_t *spec, json_t *result, Error *err) {
     const json_t *project = json_object_get(spec, "project"), *subject = json_object_get(spec, "subject");
     const char *ref = json_get_label(subject, "ref");
@@ -193,11 +250,16 @@ int job_gate(const json_t *spec, json_t *result, Error *err) {
     int r = job_mirror(spec, &repo, err);
     if (r < 0)
         return r;
+    SCOPED(memory_release) char *rules = staleness_rules(project);
+    json_set_text(result, "rules", rules);
+    if (json_get_text(subject, "checkout"))
+        return checkout_gate(spec, repo, result, err);
     r = mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, err);
-    if (r < 0 && json_get_text(subject, "checkout"))
-        return gate_end(result, "fresh", xformat("staleness was not measured: %s", err->message));
     if (r == -ENOENT)
         return gone_explain(spec, ref, result);
+    /* The rules come from the default branch. */
+    if (r >= 0 && !text_equal(ref, json_get_text(project, "ref")))
+        r = mirror_fetch(repo, json_get_label(project, "remote"), json_get_label(project, "ref"), &(ObjectId){0}, err);
     if (r >= 0)
         r = landing_measure(repo, project, subject, &tip, &landing, &measure, err);
     if (r < 0)

@@ -1,6 +1,6 @@
 /* Makes a race's result of a worker's report. What the worker says of the failure is shown as it came. What it says of
  * a patch counts only against that patch: each one that it calls passed is rebuilt here, and judged like a fixer's
- * proposal, in a sandbox of this host. */
+ * proposal, in a sandbox of this host. Nor is its word for the fixer taken, unless that makes the same patch here. */
 #include "base/fs.h"
 #include "base/redact.h"
 #include "base/text.h"
@@ -11,9 +11,10 @@
 #include "job/remote.h"
 #include "job/repair.h"
 #include "stages/judge.h"
-#include "stages/lineup.h"
+#include "stages/makers.h"
 #include "stages/recipe.h"
 #include "stages/report.h"
+#include "stages/staleness.h"
 #include "stages/transfer.h"
 #include "stages/workspace.h"
 
@@ -45,13 +46,6 @@ static const char *last_green(const Acceptance *work) {
 static Guard guard_of(const Acceptance *work) {
     return (Guard){work->workspace ? work->workspace->spec.project : work->project, "", work->place.repo,
                    &work->place.commit};
-}
-
-static const Entrant *entrant_find(const Lineup *lineup, const char *name) {
-    for (size_t i = 0; i < lineup->count; i++)
-        if (text_equal(json_get_text(lineup->items[i].options, "name"), name))
-            return &lineup->items[i];
-    return NULL;
 }
 
 /* A name is a configured fixer's, or several joined by '+', and may end in PARTIAL_SUFFIX. All else about its fixers
@@ -244,6 +238,67 @@ static void suggestions_copy(const json_t *report, json_t *result) {
     }
 }
 
+/* The free fixers that the worker names for the candidate, if some stage's `auto` lists them all; else NULL. A model
+ * would be paid twice, and would hardly give the same answer. */
+static json_t *fixers_to_repeat(const Acceptance *work, const Candidate *candidate) {
+    SCOPED(json_release) json_t *fixers = json_array();
+    const char *name;
+    json_t *stage;
+
+    for (const Entrant *one = work->lineup.items; one < work->lineup.items + work->lineup.count; one++) {
+        if (one->index > 0 || !strings_contain(&candidate->sources, one->source))
+            continue;
+        if (one->fixer->paid)
+            return NULL;
+        json_t *options = json_copy(one->options);
+        json_set_text(options, "name", one->source);
+        json_object_del(options, "count");
+        json_array_append_new(fixers, options);
+    }
+    json_object_foreach (json_object_get(work->project, "stages"), name, stage) {
+        bool listed = json_get_bool(stage, "approve");
+        FOR_EACH_STRING (source, &candidate->sources)
+            listed = listed && json_has_string(json_object_get(stage, "auto"), source);
+        if (listed)
+            return MOVE(fixers);
+    }
+    return NULL;
+}
+
+/* Races those fixers here. If they arrive at the candidate's files, it gets their "makers" in 'value'. */
+static int makers_confirm(const Acceptance *work, const Candidate *candidate, json_t *value, Error *err) {
+    json_t *fixers = fixers_to_repeat(work, candidate);
+    if (!fixers)
+        return 0;
+
+    SCOPED(json_release) json_t *project = json_copy((json_t *) work->workspace->spec.project);
+    SCOPED(json_release) json_t *memory = json_copy(json_object_get(work->spec, "memory")) ?: json_object();
+    json_object_set_new(project, "fixers", fixers);
+    json_object_del(project, "default_fixers");
+    json_object_set(memory, "last_green", json_object_get(json_object_get(work->spec, "place"), "last_green"));
+    json_object_set(memory, "drift", json_object_get(work->report, "drift"));
+    Workspace workspace = *work->workspace;
+    workspace.spec.project = project;
+    SCOPED(inquiry_release) Inquiry *inquiry = inquiry_new(&workspace, &work->failure, memory, work->trials);
+    SCOPED(candidates_release) Candidates own = {0};
+
+    report_note("`auto` lists %s, so it runs again on darnd's host.", candidate_name(candidate));
+    int r = race_run(
+        &(RaceSpec){
+            {&workspace, &work->failure, work->trials}, inquiry, memory, json_object_get(work->spec, "rejected")},
+        &own, err);
+    for (const Candidate *one = own.items; r >= 0 && one < own.items + own.count; one++) {
+        SCOPED(json_release) json_t *made = NULL;
+        if (one->verification.verdict != VERDICT_PASSED || one->flags ||
+            !text_equal(one->tree.hex, candidate->tree.hex))
+            continue;
+        r = candidate_to_json(one, &made, err);
+        if (r >= 0)
+            json_object_set_new(value, "makers", makers_of(project, memory, made));
+    }
+    return r;
+}
+
 static int race_judge(Acceptance *work, json_t *result, Error *err) {
     Failure reported = {0};
     int r = candidates_read(work, err);
@@ -269,6 +324,10 @@ static int race_judge(Acceptance *work, json_t *result, Error *err) {
     r = repair_conclude(&work->candidates, work->workspace ? &work->failure : &reported, result, NULL, err);
     if (r >= 0)
         suggestions_copy(work->report, result);
+    for (size_t i = 0; r >= 0 && i < work->candidates.count; i++)
+        if (work->candidates.items[i].rank && !work->candidates.items[i].flags)
+            r = makers_confirm(work, &work->candidates.items[i],
+                               json_array_get(json_object_get(result, "candidates"), i), err);
     return r;
 }
 
@@ -344,6 +403,7 @@ static int accept_run(Repo *repo, const json_t *spec, json_t *result, Error *err
     int r = recipe_resolve(json_object_get(spec, "project"), repo, &trusted, "", &work.project, err);
     if (r < 0)
         return r;
+    json_object_set_new(result, "environment", staleness_environment(work.project));
     json_object_set(work.project, "merge", json_object_get(place, "merge"));
     work.place = (WorkspaceSpec){.state = json_get_label(spec, "state"),
                                  .repo = repo,

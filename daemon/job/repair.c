@@ -11,11 +11,13 @@
 #include "job/promote.h"
 #include "stages/access.h"
 #include "stages/interrupt.h"
+#include "stages/makers.h"
 #include "stages/proposal.h"
 #include "stages/rank.h"
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/sandbox.h"
+#include "stages/staleness.h"
 #include "stages/submitted.h"
 #include "stages/versions.h"
 #include "stages/workspace.h"
@@ -283,7 +285,10 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
     /* Else a commit that nobody reviewed could ride along beneath the patch. */
     if (json_get_bool(options.submission, "is_change") && origin_of(&workspace) == ORIGIN_UNTRUSTED)
         return error_set(err, -ENOENT, "the remote's %s does not hold the base %.12s", workspace.ref, commit.hex);
+    json_object_set_new(result, "environment", staleness_environment(project));
     r = repair_run(&workspace, &options, result, NULL, err);
+    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
+        json_object_set_new(candidate, "makers", makers_of(project, options.memory, candidate));
     if (r >= 0)
         r = merged_carry(repo, spec, &commit, &head, result, err);
     return r < 0 ? r : repair_pin_candidates(repo, json_get_int(spec, "incident"), result, err);

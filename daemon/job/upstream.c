@@ -125,11 +125,9 @@ static void commit_keep(Repo *repo, const json_t *spec, json_t *result) {
 
 void race_complete(Repo *repo, const json_t *spec, json_t *result) {
     const json_t *project = json_object_get(spec, "project");
-    SCOPED(memory_release) char *environment = staleness_environment(project);
     SCOPED(json_release) json_t *subject = json_deep_copy(json_object_get(spec, "subject"));
 
     commit_keep(repo, spec, result);
-    json_set_text(result, "environment", environment);
 
     /* Without a fix to land, the tip that the repair fetched is recent enough. */
     const json_t *best = best_candidate(result);

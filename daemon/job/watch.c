@@ -6,37 +6,38 @@
 #include "hooks/files.h"
 #include "job/job.h"
 #include "stages/report.h"
-
-#define SEEN_REF "refs/darn/watch/seen"
+#include "stages/watched.h"
 
 /* The very first start has nothing to compare with. */
-static int baseline_take(Repo *mirror, const char *path, CommitInfo *ret_seen, Error *err) {
+static int baseline_take(Repo *mirror, const char *path, Error *err) {
     SCOPED(checkout_release) Checkout checkout = {0};
+    CommitInfo seen;
 
-    int r = repo_commit(mirror, SEEN_REF, ret_seen, err);
+    int r = repo_commit(mirror, WATCHED_SEEN_REF, &seen, err);
     if (r != -ENOENT)
         return r;
     *err = (Error){0};
     r = checkout_open(path, &checkout, err);
     if (r >= 0)
-        r = checkout_snapshot(&checkout, mirror, CHECKOUT_COPY, ret_seen, err);
-    return r < 0 ? r : repo_pin(mirror, SEEN_REF, &ret_seen->id, err);
+        r = checkout_snapshot(&checkout, mirror, CHECKOUT_COPY, &seen, err);
+    return r < 0 ? r : repo_pin(mirror, WATCHED_SEEN_REF, &seen.id, err);
 }
 
-static int snapshot_announce(Repo *mirror, const Checkout *checkout, const CommitInfo *snapshot, Error *err) {
+static int snapshot_announce(Repo *mirror, const Checkout *checkout, const CommitInfo *snapshot, bool edited,
+                             Error *err) {
     SCOPED(memory_release) char *pin = xformat("refs/darn/snapshots/%s", snapshot->id.hex);
 
     int r = repo_pin(mirror, pin, &snapshot->id, err);
     if (r < 0)
         return r;
-    report_event("tree", json_pack("{s:o, s:s, s:s}", "ref", json_text(checkout->branch ?: "HEAD"), "sha",
-                                   snapshot->id.hex, "tree", snapshot->tree.hex));
-    return repo_pin(mirror, SEEN_REF, &snapshot->id, err);
+    report_event("tree", json_pack("{s:o, s:s, s:s, s:b}", "ref", json_text(checkout->branch ?: "HEAD"), "sha",
+                                   snapshot->id.hex, "tree", snapshot->tree.hex, "edited", edited));
+    return repo_pin(mirror, WATCHED_SEEN_REF, &snapshot->id, err);
 }
 
-static int rest_await(FileWatch *watch, Repo *mirror, CommitInfo *seen, Error *err) {
+static int rest_await(FileWatch *watch, Repo *mirror, Error *err) {
     SCOPED(checkout_release) Checkout checkout = {0};
-    CommitInfo snapshot = {0};
+    CommitInfo snapshot = {0}, seen;
     Error cause = {0};
 
     int r = files_wait(watch, &checkout, err);
@@ -50,10 +51,12 @@ static int rest_await(FileWatch *watch, Repo *mirror, CommitInfo *seen, Error *e
         *err = cause;
         return taken;
     }
-    if (text_equal(snapshot.tree.hex, seen->tree.hex))
-        return 0;
-    *seen = snapshot;
-    return snapshot_announce(mirror, &checkout, &snapshot, err);
+    r = repo_commit(mirror, WATCHED_SEEN_REF, &seen, err);
+    /* The same files are news if someone saved them over a fix that darn wrote a moment ago. */
+    FileAuthors authors = files_authors(watch);
+    if (r < 0 || (text_equal(snapshot.tree.hex, seen.tree.hex) && !(authors.darn && authors.others_last)))
+        return r;
+    return snapshot_announce(mirror, &checkout, &snapshot, authors.others_last, err);
 }
 
 /* Each snapshot would otherwise be a change that calls for the next. */
@@ -71,7 +74,6 @@ int job_watch(const json_t *spec, json_t *result, Error *err) {
     int64_t idle_usec = json_get_int(options, "idle");
     SCOPED(files_release) FileWatch *watch = NULL;
     SCOPED(repo_release) Repo *mirror = NULL;
-    CommitInfo seen = {0};
 
     (void) result;
     if (!*state || !text_is_name(name) || !*path || idle_usec < 0)
@@ -83,10 +85,10 @@ int job_watch(const json_t *spec, json_t *result, Error *err) {
     if (r >= 0)
         r = mirror_is_apart(watch, mirror, err);
     if (r >= 0)
-        r = baseline_take(mirror, path, &seen, err);
+        r = baseline_take(mirror, path, err);
     if (r >= 0)
         report_event("ready", NULL);
     while (r >= 0)
-        r = rest_await(watch, mirror, &seen, err);
+        r = rest_await(watch, mirror, err);
     return error_add(err, r, "cannot watch '%s'", path);
 }

@@ -1,5 +1,7 @@
 """Upstream moves while a fix is on its way."""
 
+import json
+
 import pytest
 from harness.project import write_files
 from promoting import BROKEN, CHECK, GOOD, Barrier, fixer
@@ -209,3 +211,62 @@ def test_a_threshold_never_lets_an_older_commit_replace_a_newer_release(shop):
     shop.reach("promoted", shop.report(shop.upstream.push({"notes.txt": "newer\n"})))
     shop.reach("promoted", shop.report(shop.broken))
     assert shop.live("notes.txt") == "newer\n"
+
+
+TAP = f"echo 1..2; echo 'not ok 1 - ancient'; {CHECK} && echo 'ok 2 - price' || echo 'not ok 2 - price'; exit 1"
+LENIENT = {"checks": [{"name": "tap", "run": TAP, "only_tests": True}], "known_failures": ["ancient"]}
+PATIENT = {"environment": False, "commits": 10}
+
+
+@pytest.mark.parametrize(
+    "keys, tightened",
+    [
+        ({"check": None, **LENIENT}, {"known_failures": []}),
+        ({"check": f"{CHECK} && test -z $STRICT"}, {"env": {"STRICT": "1"}}),
+        ({}, {"protect": ["shop.conf"]}),
+    ],
+    ids=["known_failures", "env", "protect"],
+)
+def test_an_approved_fix_does_not_land_under_tightened_rules(shop, darn, waiting, keys, tightened):
+    id = waiting(stale=PATIENT, **keys)
+    darn("pause")
+    darn("approve", id)
+    shop.daemon.stop()
+    shop.daemon.config["projects"]["shop"].update(tightened)
+    shop.daemon.start()
+    darn("resume")
+    shop.reach("unfixed", id)
+    assert shop.live() == GOOD
+
+
+@pytest.mark.parametrize("source", ["pull_request", "files"])
+def test_rules_tightened_on_the_default_branch_hold_for_every_waiting_fix(shop, darn, source):
+    shop.upstream.push({".darn.yaml": json.dumps(LENIENT)})
+    shop.stages["staging"]["approve"] = True
+    watch = {"path": shop.dev.path, "idle": "100ms"}
+    shop.start(check=None, stale=PATIENT, watch=watch, pipelines={source: ["sandbox", "verify", "staging"]})
+    if source == "files":
+        shop.dev.write({"notes.txt": "an edit\n"})
+    else:
+        shop.upstream.git("push", "-q", "origin", "HEAD:refs/heads/feature")
+        shop.report(ref="feature")
+    shop.reach("waiting", 1)
+    shop.upstream.push({".darn.yaml": json.dumps({**LENIENT, "known_failures": []})})
+    darn("approve", 1)
+    shop.reach("unfixed", 1)
+    assert shop.live() == GOOD
+
+
+def test_only_keys_that_bear_on_a_verdict_repeat_it_and_the_approval_holds(shop, darn):
+    shop.stages["dev"]["approve"] = shop.stages["staging"]["approve"] = True
+    shop.start("dev", "staging", stale=PATIENT)
+    id = shop.report()
+    for stage, keys, repeats in (("dev", {"daily": {"incidents": 9}}, 0), ("staging", {"repeat": 3}, 1)):
+        shop.reach("waiting", id, stage)
+        darn("pause")
+        darn("approve", id)
+        shop.daemon.config["projects"]["shop"].update(keys)
+        shop.reload()
+        darn("resume")
+        shop.until(lambda: shop.events(id, f"{stage} passed"), "the stage", id)
+        assert shop.events(id, "verified again") == repeats

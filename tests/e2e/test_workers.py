@@ -153,6 +153,16 @@ def test_a_lying_worker_lands_nothing(shop, nomad):
         assert shop.targets() == before
 
 
+@pytest.mark.parametrize("price, state", [("10", "waiting"), ("11", "promoted")])
+def test_auto_takes_a_workers_patch_only_if_its_fixer_makes_the_same_here(shop, nomad, price, state):
+    shop.stages["staging"].update(approve=True, auto=["mend"])
+    shop.start("staging")
+    id = shop.report()
+    report = report_of(change("shop.conf", BROKEN, BROKEN.replace("broken", price)))
+    Puppet(shop, payload_of(shop, nomad, id)).claim().deliver(report)
+    assert ("no record" in shop.reach(state, id)["reason"]) == (state == "waiting")
+
+
 def test_no_shape_of_report_upsets_darnd(shop, nomad, darn):
     chance = random.Random(8)
     oddities = [None, True, -1, 2**62, 1.5, "", "\x1b[2J'\"%s", [], [None], [[]], {}, {"a": {}}, [{}]]

@@ -8,10 +8,15 @@
 
 enum { KEPT_LIMIT = 10000, LIST_LIMIT = 100, TEXT_LIMIT = 3 };
 
+/* There are many of these, and a build makes them again. */
+static bool is_object(const char *path) {
+    return glob_match_words("*.o *.lo", path_name(path));
+}
+
 void left_out_add(const Workspace *workspace, const char *path, const char *why, const char *flag, const char *value) {
     SCOPED(memory_release) char *word = text_shell_quote(value), *option = xformat("%s %s", flag, word);
 
-    if (workspace->left_out && json_array_size(workspace->left_out) < KEPT_LIMIT)
+    if (workspace->left_out && json_array_size(workspace->left_out) < (is_object(path) ? KEPT_LIMIT / 2 : KEPT_LIMIT))
         json_array_append_new(workspace->left_out, json_pack("{s:o, s:o, s:o}", "path", json_text(path), "why",
                                                              json_text(why), "option", json_text(option)));
 }
@@ -57,8 +62,7 @@ json_t *left_out_list(const Workspace *workspace, const char *output) {
         const char *name = path_name(json_get_label(item, "path"));
         if (strstr(output, name))
             json_array_append_new(list, json_deep_copy(item));
-        /* There are many of these, and a build makes them again. */
-        else if (!glob_match_words("*.o *.lo", name) && json_array_size(others) < LIST_LIMIT)
+        else if (!is_object(name) && json_array_size(others) < LIST_LIMIT)
             json_array_append_new(others, json_deep_copy(item));
     }
     json_array_extend(list, others);

@@ -1,12 +1,19 @@
 /* Build output whose source is gone. Copied into a sandbox, it would stand in for that source and hide a break. */
 #pragma once
 
-#include "git/repo.h"
+#include "git/checkout.h"
 
-/* Appends, sorted, the names without folder and suffix of the source files that the commit's recent history removed,
- * unless it still has a source of that name. */
-int orphans_find(Repo *repo, const ObjectId *commit, Strings *out_stems, Error *err);
+/* Starts zeroed. Each string is a file's name without its suffixes, a slash and its path. Both are sorted. */
+typedef struct Orphans {
+    Strings gone, living;
+} Orphans;
 
-/* Whether an ignored file should stay out: an object file, which a build makes again, or the output of such a source.
- */
-bool orphans_cover(const Strings *stems, const char *path, mode_t mode);
+/* Finds the files that the index or recent commits of any branch had, and that 'commit', the snapshot, lacks. */
+int orphans_find(Repo *repo, const ObjectId *commit, const Checkout *checkout, Orphans *ret_orphans, Error *err);
+/* The same from lists of paths. */
+void orphans_set(Orphans *orphans, const Strings *gone, const Strings *living);
+void orphans_release(Orphans *orphans);
+
+/* Whether an ignored file should stay out: an object file, which a build makes again, or output whose name and folders
+ * fit a source that is gone better than any that is there. */
+bool orphans_cover(const Orphans *orphans, const char *path, mode_t mode);

@@ -174,16 +174,19 @@ int placement_change(Fork *fork, Placement placement, Error *err) {
         [PLACED_WITH_STAGED_PROBE] = "staged-probe",
         [PLACED_WITH_UNSTAGED_PROBE] = "unstaged-probe",
     };
+    const Strings *written = &fork->workspace->git->control.written;
     SCOPED(strings_release) Strings unstaged = {0};
     Error cause = {0};
 
     if (placement == PLACED_AS_USUAL)
         return 0;
     if (placement == PLACED_OUTPUT_COMMITTED)
-        return paths_place(fork, "commit-these", &fork->workspace->git->control.written, err);
+        return paths_place(fork, "commit-these", written, err);
     int r = list_read(fork, UNSTAGED_LIST, &unstaged, &cause);
     if (r >= 0)
         r = paths_place(fork, ways[placement], &unstaged, &cause);
+    if (r >= 0 && placement == PLACED_ALL_STAGED && written->count > 0)
+        r = paths_place(fork, "commit-these", written, &cause);
     /* `setup` may have removed ".git". The run is then only one more of the usual kind. */
     if (r == -EIO && placement == PLACED_ALL_COMMITTED) {
         report_note("Nothing can be committed in the sandbox: %s", cause.message);

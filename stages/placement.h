@@ -46,7 +46,7 @@ int placement_update(Fork *fork, const Strings *changed, Error *err);
 typedef enum Placement {
     PLACED_AS_USUAL,
     PLACED_OUTPUT_COMMITTED, /* Only the control's 'written' files are committed. */
-    PLACED_ALL_STAGED,
+    PLACED_ALL_STAGED,       /* The same, and the rest is staged. */
     PLACED_ALL_COMMITTED,
     /* All is committed but a change to one empty file of darn's own, to which only a demand for no changes objects. */
     PLACED_WITH_STAGED_PROBE,

@@ -3,12 +3,15 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "stages/left_out.h"
 #include "stages/parallel.h"
 #include "stages/paths.h"
+#include "stages/proof.h"
+#include "stages/report.h"
 #include "stages/results/digest.h"
 #include "stages/workspace.h"
 
-enum { RERUNS = 2, CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
+enum { PAIR_LIMIT = 3, CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
 
 /* The program in a line such as "sh: 1: NAME: not found", or NULL. */
 static char *program_in(const char *line) {
@@ -102,20 +105,49 @@ void failure_describe(Failure *failure) {
 
 typedef struct Rerun {
     const Workspace *workspace;
+    size_t number;
+    bool is_control;
     Verification verification;
     Error err;
 } Rerun;
 
 static void rerun(void *reruns, size_t index) {
     Rerun *run = (Rerun *) reruns + index;
-    SCOPED(memory_release) char *part = xformat("rerun %zu", index + 1);
+    SCOPED(memory_release) char *part = xformat("rerun %zu", run->number);
 
-    (void) verify_commit(run->workspace, &run->workspace->spec.commit, part, &run->verification, &run->err);
+    run->err.code = run->is_control ? proof_control(run->workspace, part, &run->verification, &run->err)
+                                    : verify_commit(run->workspace, &run->workspace->spec.commit, part,
+                                                    &run->verification, &run->err);
+}
+
+/* One of each pair of reruns is the control of proof.h. If that alone passes, more pairs tell whether it is luck or
+ * the commit that makes it pass. */
+static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err) {
+    failure->reproduction = REPRODUCTION_FLAKY;
+    for (size_t pair = 0; pair < PAIR_LIMIT; pair++) {
+        Rerun reruns[] = {{workspace, 2 * pair + 1, .is_control = false},
+                          {workspace, 2 * pair + 2, .is_control = true}};
+
+        parallel_run(COUNT_OF(reruns), COUNT_OF(reruns), rerun, reruns);
+        for (size_t i = 0; i < COUNT_OF(reruns); i++)
+            if (reruns[i].err.code < 0)
+                return error_set(err, reruns[i].err.code, "%s", reruns[i].err.message);
+        bool control_passed = reruns[1].verification.verdict == VERDICT_PASSED;
+        if (reruns[0].verification.verdict == VERDICT_PASSED || (pair > 0 && !control_passed))
+            return 0;
+        if (!control_passed)
+            break;
+    }
+    failure->reproduction = REPRODUCED;
+    workspace->git->commit_passes = workspace->git->control.passed;
+    if (workspace->git->commit_passes)
+        report_note("The check passes %s, so a patch has to pass without being committed.",
+                    workspace->git->uncommitted ? "once the uncommitted work is committed" : "after any new commit");
+    return 0;
 }
 
 int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
     Failure *failure = ret_failure;
-    Rerun reruns[RERUNS];
 
     int r =
         verify_observe(workspace, &workspace->spec.commit, "check", &failure->verification, &failure->evidence, err);
@@ -129,20 +161,7 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
     }
     failure_describe(failure);
     r = cause_check(workspace, failure, err);
-    if (r < 0)
-        return r;
-
-    for (size_t i = 0; i < RERUNS; i++)
-        reruns[i] = (Rerun){.workspace = workspace, .verification.verdict = VERDICT_ERROR};
-    parallel_run(RERUNS, RERUNS, rerun, reruns);
-    failure->reproduction = REPRODUCED;
-    for (size_t i = 0; i < RERUNS; i++) {
-        if (reruns[i].err.code < 0)
-            return error_set(err, reruns[i].err.code, "%s", reruns[i].err.message);
-        if (reruns[i].verification.verdict == VERDICT_PASSED)
-            failure->reproduction = REPRODUCTION_FLAKY;
-    }
-    return 0;
+    return r < 0 ? left_out_explain(workspace, r, err) : reruns_judge(workspace, failure, err);
 }
 
 void failure_release(Failure *failure) {

@@ -5,7 +5,7 @@
 #include "stages/paths.h"
 
 bool survey_is_full(const Survey *survey) {
-    return survey->skips && (survey->size > IGNORED_SIZE_LIMIT || survey->count > IGNORED_COUNT_LIMIT);
+    return survey->bounded && (survey->size > IGNORED_SIZE_LIMIT || survey->count > IGNORED_COUNT_LIMIT);
 }
 
 void survey_add(Survey *survey, const char *path) {
@@ -56,5 +56,4 @@ int survey_upload(const Survey *survey, SandboxUpload *upload, Error *err) {
 void survey_release(Survey *survey) {
     fd_release(&survey->dir_fd);
     strings_release(&survey->paths);
-    strings_release(&survey->orphans);
 }

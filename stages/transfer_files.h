@@ -8,14 +8,18 @@
 #define IGNORED_SIZE_LIMIT (4 * GIB)
 #define IGNORED_COUNT_LIMIT 1000000
 
-typedef struct Survey {
+typedef struct Survey Survey;
+typedef bool (*SurveyFilter)(const Survey *survey, const char *path, const struct stat *status);
+
+struct Survey {
     int dir_fd;
-    bool (*skips)(const struct Survey *survey, const char *path, const struct stat *status);
-    struct stat state;
-    uint64_t now_usec, size;
+    SurveyFilter skips; /* May be NULL. */
+    void *userdata;
+    bool bounded; /* By the two limits above. */
+    uint64_t size;
     size_t count;
-    Strings paths, orphans;
-} Survey;
+    Strings paths;
+};
 
 bool survey_is_full(const Survey *survey);
 

@@ -16,3 +16,6 @@ int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Err
 
 /* Mends the index, once the upload is finished. */
 int transfer_git_index(Fork *fork, const Move *move, Error *err);
+
+/* Renews origin's branches in a sandbox of the daemon's that is at the workspace's commit. Moves include this. */
+int transfer_git_branches(Fork *fork, Error *err);

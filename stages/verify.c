@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "stages/check.h"
+#include "stages/proof.h"
 #include "stages/transfer.h"
 #include "stages/workspace.h"
 
@@ -66,13 +67,16 @@ static int fork_renew(Fork *fork, Error *err) {
 }
 
 /* A `setup` that has to run again starts from before its first run, as it does in CI: it need not be repeatable. */
-static int commit_open(const Workspace *workspace, Examination *examination, Fork *ret_fork, Error *err) {
+static int commit_open(const Workspace *workspace, Examination *examination, Placement placement, Fork *ret_fork,
+                       Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
     SCOPED(strings_release) Strings changed = {0};
     bool adds = false;
 
-    if (text_equal(examination->commit->hex, spec->commit.hex) && !workspace->setup_failed)
-        return fork_open(workspace, workspace_base(workspace), ret_fork, err);
+    if (text_equal(examination->commit->hex, spec->commit.hex) && !workspace->setup_failed) {
+        int r = fork_open(workspace, workspace_base(workspace), ret_fork, err);
+        return r < 0 ? r : placement_change(ret_fork, placement, err);
+    }
     int r = changes_list(spec, examination->commit, &changed, &adds, err);
     if (r < 0)
         return r;
@@ -80,6 +84,8 @@ static int commit_open(const Workspace *workspace, Examination *examination, For
     r = fork_open(workspace, again ? workspace->pristine.name.text : workspace_base(workspace), ret_fork, err);
     if (r >= 0)
         r = transfer_commit(ret_fork, &spec->commit, examination->commit, err);
+    if (r >= 0)
+        r = placement_change(ret_fork, placement, err);
     if (r >= 0 && adds && examination->observes)
         r = fork_renew(ret_fork, err);
     return r >= 0 && again ? examination_setup(examination, ret_fork, err) : r;
@@ -91,10 +97,12 @@ static bool check_is_apart(const json_t *project, const json_t *check) {
 }
 
 /* A fork keeps its parent's root file system, so a check with another starts from nothing. */
-static int check_run_apart(const Workspace *workspace, Examination *examination, const json_t *check, Error *err) {
+static int check_run_apart(const Workspace *workspace, Examination *examination, Placement placement,
+                           const json_t *check, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
     SCOPED(json_release) json_t *project = json_deep_copy(spec->project);
     SCOPED(policy_release) Policy policy = {0};
+    const ObjectId *first = &workspace->git->snapshot;
     Workspace apart = *workspace;
     SCOPED(fork_release) Fork fork = {0};
 
@@ -103,28 +111,34 @@ static int check_run_apart(const Workspace *workspace, Examination *examination,
                          workspace->origin == ORIGIN_UNTRUSTED, &policy, err);
     apart.spec.project = project;
     apart.policy = policy;
+    apart.left_out = NULL;
     if (r >= 0)
         r = fork_open(&apart, NULL, &fork, err);
     if (r >= 0 && spec->checkout)
         r = transfer_ignored(&fork, spec->checkout, err);
     if (r >= 0)
-        r = transfer_commit(&fork, NULL, examination->commit, err);
+        r = transfer_commit(&fork, NULL, first, err);
+    if (r >= 0)
+        r = transfer_commit(&fork, first, examination->commit, err);
+    if (r >= 0)
+        r = placement_change(&fork, placement, err);
     if (r >= 0 && !text_empty(json_get_text(project, "setup")))
         r = examination_setup(examination, &fork, err);
     return r < 0 ? r : examination_check(examination, &fork, check, err);
 }
 
 /* Runs the first 'count' checks in a fresh fork. */
-static int round_run(const Workspace *workspace, size_t count, Examination *examination, Error *err) {
+static int round_run(const Workspace *workspace, size_t count, Examination *examination, Placement placement,
+                     Error *err) {
     const json_t *project = workspace->spec.project;
     SCOPED(fork_release) Fork fork = {0};
 
     if (count == 0)
         return error_set(err, -EINVAL, "there is no check to run");
-    int r = commit_open(workspace, examination, &fork, err);
+    int r = commit_open(workspace, examination, placement, &fork, err);
     for (size_t i = 0; r >= 0 && i < count && examination->verification.verdict == VERDICT_PASSED; i++) {
         const json_t *check = json_array_get(json_object_get(project, "checks"), i);
-        r = check_is_apart(project, check) ? check_run_apart(workspace, examination, check, err)
+        r = check_is_apart(project, check) ? check_run_apart(workspace, examination, placement, check, err)
                                            : examination_check(examination, &fork, check, err);
     }
     /* The verdict stands without this list: all that is lost is the tidying of patches. */
@@ -147,8 +161,8 @@ static void examination_release(Examination *examination) {
     evidence_release(&examination->evidence);
 }
 
-int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
-                   Evidence *ret_evidence, Error *err) {
+int verify_placed(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
+                  Verification *ret_verification, Evidence *ret_evidence, Error *err) {
     const json_t *project = workspace->spec.project;
     bool passed = true;
 
@@ -156,7 +170,7 @@ int verify_observe(const Workspace *workspace, const ObjectId *commit, const cha
         SCOPED(examination_release)
         Examination examination = {commit, part, .observes = ret_evidence, .verification.verdict = VERDICT_PASSED};
 
-        int r = round_run(workspace, checks_in_round(project, round), &examination, err);
+        int r = round_run(workspace, checks_in_round(project, round), &examination, placement, err);
         if (r < 0)
             return r;
         passed = examination.verification.verdict == VERDICT_PASSED;
@@ -170,6 +184,19 @@ int verify_observe(const Workspace *workspace, const ObjectId *commit, const cha
     return 0;
 }
 
+int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
+                   Evidence *ret_evidence, Error *err) {
+    SCOPED(evidence_release) Evidence own = {0};
+    Evidence *evidence = ret_evidence ?: &own;
+
+    if (!workspace->git->uncommitted || !placement_is_patch(workspace, commit))
+        return verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, ret_evidence, err);
+    int r = verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, evidence, err);
+    if (r < 0 || ret_verification->verdict != VERDICT_FAILED)
+        return r;
+    return proof_reconsider(workspace, commit, part, ret_verification, evidence, err);
+}
+
 int verify_commit(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                   Error *err) {
     return verify_observe(workspace, commit, part, ret_verification, NULL, err);
@@ -180,5 +207,5 @@ int verify_survey(const Workspace *workspace, const ObjectId *commit, const char
     Examination examination = {commit, part, .observes = true, .survey = survey,
                                .verification.verdict = VERDICT_PASSED};
 
-    return round_run(workspace, checks_in_round(workspace->spec.project, 1), &examination, err);
+    return round_run(workspace, checks_in_round(workspace->spec.project, 1), &examination, PLACED_AS_USUAL, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "git/patch.h"
+#include "stages/placement.h"
 #include "stages/prepare.h"
 #include "stages/results/results.h"
 
@@ -51,6 +52,10 @@ void evidence_release(Evidence *evidence);
 /* verify_commit(), also filling 'ret_evidence' unless it is NULL. Release that also after a failure. */
 int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                    Evidence *ret_evidence, Error *err);
+
+/* verify_observe() with the commit placed in one way only. */
+int verify_placed(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
+                  Verification *ret_verification, Evidence *ret_evidence, Error *err);
 
 /* Runs each check once, going on after one that fails, and notes in the object 'survey' which tests failed. */
 int verify_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "cli/left_out.h"
 #include "cli/table.h"
 
 enum { LOG_LINES = 15, DIFF_LINES = 400, SUGGESTION_LINES = 40, LIST_LINES = 10 };
@@ -200,6 +201,7 @@ void fix_summary_print(const json_t *result) {
     } else {
         suggestions_print(candidates);
     }
+    left_out_print(result);
     cost_print(result);
     print_styled(stdout, style_of_status(outcome), "\n%s: ", outcome);
     if (fix_is_withdrawn(result))
@@ -208,8 +210,11 @@ void fix_summary_print(const json_t *result) {
     else if (winner)
         winner_conclude(result, winner);
     else if (text_equal(outcome, "unfixed"))
-        printf("no fixer %s. Add one with --fixer NAME=CMD or --model NAME, or see all output with --verbose.\n",
-               json_array_size(candidates) > 0 ? "made the check pass" : "fits this failure");
+        printf(
+            "no fixer %s. Add one with --fixer NAME=CMD or --model NAME, or see all output with --verbose.\n"
+            "If the check passes outside darn, it may need a host (--allow), a variable (--env) or a file from outside "
+            "the folder (--expose).\n",
+            json_array_size(candidates) > 0 ? "made the check pass" : "fits this failure");
     else
         print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(result, "reason"));
 }

@@ -89,9 +89,9 @@ static int option_read(const GivenOption *given, json_t *out, Error *err) {
         const char *name;
         int (*read)(const char *text, json_t **ret_value, Error *err);
     } readers[] = {
-        {"memory", size_read},     {"disk", size_read},     {"output", size_read},
-        {"pids", pids_read},       {"cpus", cpus_read},     {"allow", allow_read},
-        {"runtime", runtime_read}, {"rootfs", rootfs_read}, {"expose", expose_read},
+        {"memory", size_read},   {"disk", size_read},    {"output", size_read},     {"pids", pids_read},
+        {"cpus", cpus_read},     {"allow", allow_read},  {"runtime", runtime_read}, {"rootfs", rootfs_read},
+        {"expose", expose_read}, {"include", text_read},
     };
     const char *name = given->option->name;
 

@@ -24,12 +24,14 @@
 
 #define SYSTEM_OPTIONS \
     {.name = "expose", .value = "PATH", .help = "a host file or folder to show, read-only", .repeats = true}, \
+    {.name = "include", .value = "PATH", .help = "copy this ignored file or folder although darn would leave it out", \
+     .repeats = true}, \
     {.name = "rootfs", .value = "NAME", .help = "a root file system from the service's configuration"}
 /* clang-format on */
 
 /* Checks those that were given, and sets each in 'out' under the option's name: sizes in
- * bytes, "cpus" in thousandths, times in microseconds, "allow" and "expose" (absolute) as arrays, and "env" as an
- * object. */
+ * bytes, "cpus" in thousandths, times in microseconds, "allow", "include" and "expose" (absolute) as arrays, and "env"
+ * as an object. */
 int policy_options_read(const Invocation *call, json_t *out, Error *err);
 
 /* Leaves *ret_usec alone if the option was not given. Zero is refused. */

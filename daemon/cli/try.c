@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/describe.h"
 #include "cli/fix_progress.h"
+#include "cli/left_out.h"
 #include "cli/policy_options.h"
 #include "cli/table.h"
 
@@ -116,6 +117,8 @@ static int try(const Invocation *call, Error *err) {
         print_json(result);
     else
         comparison_print(candidates);
+    if (!call->json)
+        left_out_print(result);
     if (!call->json && invocation_has(call, "diff"))
         patches_print(candidates);
     return passed > 0 ? EXIT_DONE : broken == json_array_size(candidates) ? EXIT_HOST : EXIT_FAILED;

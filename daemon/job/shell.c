@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "git/branches.h"
 #include "git/mirror.h"
 #include "job/import.h"
 #include "job/promote.h"
@@ -82,6 +83,8 @@ int job_export(const json_t *spec, json_t *result, Error *err) {
     if (parent_fd < 0 || fchmod(parent_fd, 0711) < 0 || !mkdtemp(folder))
         return error_add(err, parent_fd < 0 ? parent_fd : -errno, "cannot make a folder in '%s'", parent);
     r = repo_export_git(repo, NULL, &commit, branch, folder, err);
+    if (r >= 0)
+        r = branches_share(repo, &commit, branch, folder, err);
     if (r >= 0 && nftw(folder, entry_share, 16, FTW_PHYS | FTW_DEPTH) != 0)
         r = error_add(err, -errno, "cannot share '%s'", folder);
     if (r < 0) {

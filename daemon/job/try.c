@@ -5,6 +5,7 @@
 #include "job/sandbox.h"
 #include "sandbox/source.h"
 #include "stages/interrupt.h"
+#include "stages/left_out.h"
 #include "stages/parallel.h"
 #include "stages/paths.h"
 #include "stages/policy.h"
@@ -106,6 +107,12 @@ static int commands_compare(const json_t *spec, const WorkspaceSpec *source, jso
     FOR_EACH_ITEM (command, json_object_get(spec, "commands"))
         json_array_append_new(comparison.candidates, json_pack("{s:O}", "command", command));
     parallel_run(json_array_size(comparison.candidates), TRY_WIDTH, candidate_run, &comparison);
+
+    SCOPED(buffer_release) Buffer failures = {0};
+    FOR_EACH_ITEM (candidate, comparison.candidates)
+        if (!text_equal(json_get_text(candidate, "verdict"), "passed"))
+            buffer_printf(&failures, "%s\n", json_get_label(candidate, "log"));
+    json_object_set_new(result, "left_out", failures.size > 0 ? left_out_list(workspace, failures.data) : json_array());
     return interrupt_check(err);
 }
 

@@ -128,11 +128,11 @@ fixers:
 
 
 @needs("git")
-def test_git_in_the_sandbox_has_history_and_the_patch_committed(darn, make_project):
+def test_git_in_the_sandbox_has_history_and_an_empty_diff_can_be_reached(darn, make_project):
     project = make_project({"source": "1\n", "copy": "1\n"})
     project.git("tag", "-a", "-m", "First", "v1")
     project.write({"source": "2\n"})
-    check = "git describe | grep -q ^v1- && cp source copy && git diff --exit-code"
+    check = "git describe | grep -q ^v1 && cp source copy && git diff --exit-code"
     assert fix(darn, project, "fixed", check=check, generate="cp source copy")["generate"]["files"] == ["copy"]
 
 

@@ -1,0 +1,101 @@
+#include "stages/proof.h"
+
+#include "base/text.h"
+#include "stages/report.h"
+#include "stages/reproduce.h"
+#include "stages/workspace.h"
+
+static void fingerprint_take(const Verification *verification, const Evidence *evidence, char fingerprint[17]) {
+    Failure borrowed = {.verification = *verification, .evidence = *evidence};
+
+    failure_describe(&borrowed);
+    free(borrowed.excerpt);
+    memcpy(fingerprint, borrowed.fingerprint, sizeof borrowed.fingerprint);
+}
+
+int proof_control(const Workspace *workspace, const char *part, Verification *ret_verification, Error *err) {
+    Control *control = &workspace->git->control;
+    SCOPED(evidence_release) Evidence evidence = {0};
+
+    int r = verify_placed(workspace, &workspace->spec.commit, PLACED_ALL_COMMITTED, part, ret_verification,
+                          workspace->git->uncommitted ? &evidence : NULL, err);
+    if (r < 0)
+        return r;
+    strings_release(&control->written);
+    *control = (Control){.done = true, .passed = ret_verification->verdict == VERDICT_PASSED};
+    FOR_EACH_STRING (path, &evidence.written)
+        strings_add(&control->written, path);
+    if (!control->passed)
+        fingerprint_take(ret_verification, &evidence, control->fingerprint);
+    return 0;
+}
+
+typedef struct Attempt {
+    const Workspace *workspace;
+    const ObjectId *commit;
+    const char *part;
+    Evidence evidence; /* Of the run with everything committed. */
+    Error *err;
+    int error;
+} Attempt;
+
+static void attempt_release(Attempt *attempt) {
+    evidence_release(&attempt->evidence);
+}
+
+/* After an error nothing more runs, and the answer means nothing. */
+static bool passes(Attempt *attempt, Placement placement) {
+    Verification verification = {.verdict = VERDICT_ERROR};
+
+    if (attempt->error >= 0)
+        attempt->error = verify_placed(attempt->workspace, attempt->commit, placement, attempt->part, &verification,
+                                       placement == PLACED_ALL_COMMITTED ? &attempt->evidence : NULL, attempt->err);
+    return verification.verdict == VERDICT_PASSED;
+}
+
+/* Returns 1 if the patch changes a file that the check generates. */
+static int patch_regenerates(const Workspace *workspace, const ObjectId *commit, Error *err) {
+    SCOPED(repo_release) Repo *repo = NULL;
+    SCOPED(strings_release) Strings changed = {0};
+
+    int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
+    if (r >= 0)
+        r = repo_changes(repo, &workspace->git->snapshot, commit, &changed, err);
+    FOR_EACH_STRING (path, &changed)
+        if (r >= 0 && strings_search(&workspace->git->control.written, path))
+            return 1;
+    return r;
+}
+
+int proof_reconsider(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *verification,
+                     Evidence *evidence, Error *err) {
+    SCOPED(attempt_release) Attempt attempt = {workspace, commit, part, .err = err};
+    GitState *state = workspace->git;
+    char fingerprint[17];
+
+    pthread_mutex_lock(&state->lock);
+    int r = state->control.done ? 0 : proof_control(workspace, part, &(Verification){0}, err);
+    pthread_mutex_unlock(&state->lock);
+    /* If committing is enough, a pass after it says nothing about the patch. */
+    if (r < 0 || state->control.passed)
+        return r;
+    int regenerates = patch_regenerates(workspace, commit, err);
+    fingerprint_take(verification, evidence, fingerprint);
+    if (regenerates < 0 || (!regenerates && text_equal(fingerprint, state->control.fingerprint)))
+        return regenerates;
+
+    /* Committing hides nothing from a check that would refuse any uncommitted change, nor staging from one that would
+     * refuse any unstaged change. */
+    bool holds =
+        passes(&attempt, PLACED_ALL_COMMITTED) &&
+        ((regenerates && passes(&attempt, PLACED_OUTPUT_COMMITTED)) || !passes(&attempt, PLACED_WITH_STAGED_PROBE) ||
+         (passes(&attempt, PLACED_ALL_STAGED) && !passes(&attempt, PLACED_WITH_UNSTAGED_PROBE)));
+    if (attempt.error < 0 || !holds)
+        return attempt.error;
+    report_note("%s: the check refuses uncommitted changes, so it passes only once they are committed.", part);
+    *verification = (Verification){.verdict = VERDICT_PASSED};
+    Evidence failed = *evidence;
+    *evidence = attempt.evidence;
+    attempt.evidence = failed;
+    return 0;
+}

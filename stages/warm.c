@@ -10,6 +10,7 @@
 #include "stages/services.h"
 #include "stages/setup.h"
 #include "stages/transfer.h"
+#include "stages/transfer_git.h"
 #include "stages/versions.h"
 
 /* Under a day, so that a nightly check meets today's dependencies. */
@@ -123,7 +124,7 @@ static bool layer_move(Warm *warm, WarmLayer *layer, Fork *fork, const json_t *l
     bool unchanged = is_identical(warm, labels), retag = !text_equal(json_get_text(labels, "tags"), warm->tags.hex);
     Error err = {0};
 
-    if (!unchanged && transfer_from_warm(fork, from, retag, &err) < 0) {
+    if ((unchanged ? transfer_git_branches(fork, &err) : transfer_from_warm(fork, from, retag, &err)) < 0) {
         if (err.code != -EINTR)
             report_note("The warm base cannot be used: %s", err.message);
         return false;

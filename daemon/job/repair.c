@@ -11,6 +11,7 @@
 #include "job/promote.h"
 #include "stages/access.h"
 #include "stages/interrupt.h"
+#include "stages/left_out.h"
 #include "stages/makers.h"
 #include "stages/proposal.h"
 #include "stages/rank.h"
@@ -52,8 +53,9 @@ static void unfixed_set(json_t *result, const Candidates *candidates, const Fail
 
     for (size_t i = 0; i < candidates->count && !withheld; i++)
         withheld = json_get_text(candidates->items[i].details, "withheld");
+    SCOPED(memory_release) char *lacks = left_out_text(json_object_get(result, "left_out"));
     SCOPED(memory_release)
-    char *reason = xformat("%s%s%s", withheld ?: "", withheld ? "; " : "", failure->verification.reason);
+    char *reason = xformat("%s%s%s%s", withheld ?: "", withheld ? "; " : "", failure->verification.reason, lacks);
     repair_set_outcome(result, "unfixed", reason);
 }
 
@@ -115,6 +117,8 @@ static int failure_establish(const WorkspaceSpec *spec, const RepairOptions *opt
         r = failure_baseline(*workspace, json_get_text(options->memory, "last_green"), failure, err);
     json_object_set_new(result, "warm", json_boolean(*workspace && (*workspace)->warm));
     findings_add_failure(result, failure);
+    if (*workspace && spec->checkout && failure->verification.verdict != VERDICT_PASSED)
+        json_object_set_new(result, "left_out", left_out_list(*workspace, buffer_text(&failure->evidence.log)));
     return r;
 }
 

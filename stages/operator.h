@@ -1,4 +1,5 @@
-/* The operator's own commands. They run on the host, with the incident as JSON on standard input. */
+/* The operator's own commands. They run on the host, with the incident as JSON on standard input. They start the
+ * project's code, so they are kept from darn's secrets and state (operator_view.h). */
 #pragma once
 
 #include "stages/stage.h"
@@ -11,6 +12,18 @@ typedef struct OperatorCommand {
     const char *result;    /* For DARN_RESULT; may be NULL. */
 } OperatorCommand;
 
-/* Blocks, and reports the output. Any end but status 0 is an error that quotes the last line. If the job dies, so
- * does the command's process group. */
+/* Whether a stage with these options cannot pass without running a command. */
+bool operator_is_needed(const json_t *options);
+/* Fails, saying why, if the stage has commands that could not be run here. */
+int operator_prepare(const StageRun *run, Error *err);
+
+/* Blocks, and reports the output. A status other than 0 is -ECHILD, which quotes the last line, and running out of
+ * time is -ETIMEDOUT; any other error says nothing about the command. What it leaves running stays only if it passes
+ * while the job lives. */
 int operator_run(const StageRun *run, const OperatorCommand *command, Error *err);
+
+/* Returns once every process that the step's commands ever started is dead. */
+int operator_stop(const StageRun *run, Error *err);
+
+/* Whether a command of the step with this journal has left a process that still runs. */
+bool operator_is_running(const char *journal);

@@ -1,5 +1,6 @@
 #include "stages/stage.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -25,6 +26,17 @@ const StageType *stage_type(const json_t *options) {
 char *stage_target(const char *project, const json_t *options) {
     const char *path = json_get_text(options, "path");
     return path ? xstrdup(path) : xformat("%s/%s", project, json_get_label(options, "name"));
+}
+
+char *stage_journal(const char *state, int64_t step) {
+    return xformat("%s/journal/%" PRId64, state, step);
+}
+
+const json_t *stage_previous(const StageRun *run) {
+    FOR_EACH_ITEM (step, run->earlier)
+        if (json_get_int(step, "step") < run->step)
+            return step;
+    return NULL;
 }
 
 int stage_end(StageResult *result, StageOutcome outcome, const char *format, ...) {

@@ -16,6 +16,10 @@ typedef struct StageRun {
     /* {"pull", "jobs", "issue" (as in incident/pulls.h), "failure", "pushed": [the incident's own commits],
      *  "live": an earlier step of the incident has passed on this target} */
     const json_t *background;
+    /* {"file", "secret_files"} of the configuration, for commands not to see. */
+    const json_t *secrets;
+    /* The target's other steps that may yet be undone, latest first: [{"step", "head"}] */
+    const json_t *earlier;
     int64_t step;
     Repo *repo;
     ObjectId base, head; /* 'head' is 'base' plus the patch, and was verified. */
@@ -79,6 +83,11 @@ const StageType *stage_type(const json_t *options);
 
 /* What a stage changes, and so what is leased and held: its path, else PROJECT/STAGE. The caller frees it. */
 char *stage_target(const char *project, const json_t *options);
+
+/* The folder of a step's journal. The caller frees it. */
+char *stage_journal(const char *state, int64_t step);
+/* The one of run->earlier that this step came after, or NULL. */
+const json_t *stage_previous(const StageRun *run);
 
 /* Sets the result, and returns 0: a failed gate is no error. */
 PRINTF_LIKE(3, 4) int stage_end(StageResult *result, StageOutcome outcome, const char *format, ...);

@@ -99,6 +99,19 @@ static pid_t child_spawn(Child *child) {
     return pid;
 }
 
+static int start_fail(const Process *process, int code, Error *err) {
+    return error_add(err, code, "cannot start '%s'%s%s", process->argv[0], process->directory ? " in " : "",
+                     process->directory ? process->directory : "");
+}
+
+int process_exec(const Process *process, const int stdio[3], Error *err) {
+    SCOPED(strings_release) Strings env = {0};
+
+    env_build(process->env, &env);
+    child_exec(process, stdio, env.items, getppid());
+    return start_fail(process, -errno, err);
+}
+
 int process_start(const Process *process, const int stdio[3], pid_t *ret_pid, Error *err) {
     SCOPED(strings_release) Strings env = {0};
     env_build(process->env, &env);
@@ -116,8 +129,7 @@ int process_start(const Process *process, const int stdio[3], pid_t *ret_pid, Er
     fd_release(&report_out);
     if (TEMP_FAILURE_RETRY(read(report_in, &cause, sizeof cause)) > 0) {
         (void) process_wait(pid);
-        return error_add(err, -cause, "cannot start '%s'%s%s", process->argv[0], process->directory ? " in " : "",
-                         process->directory ? process->directory : "");
+        return start_fail(process, -cause, err);
     }
     *ret_pid = pid;
     return 0;
@@ -142,9 +154,9 @@ static bool pipe_read(struct pollfd *pipe, Buffer *out) {
     return size > 0;
 }
 
-/* Collects output until the child ends. What it left running may hold the pipes open, so their end is not awaited. */
-static int collect(const ProcessRun *run, int pid_fd, int output_fd, int log_fd, ProcessResult *result) {
-    struct pollfd fds[] = {{pid_fd, POLLIN, 0}, {output_fd, POLLIN, 0}, {log_fd, POLLIN, 0}};
+/* What the child left running may hold the pipes open, so their end is not awaited. */
+int process_collect(const ProcessRun *run, int end_fd, int output_fd, int log_fd, ProcessResult *result) {
+    struct pollfd fds[] = {{end_fd, POLLIN, 0}, {output_fd, POLLIN, 0}, {log_fd, POLLIN, 0}};
     uint64_t deadline = run->timeout_usec ? monotonic_usec() + run->timeout_usec : UINT64_MAX;
 
     for (int reads_after_end = 0; reads_after_end < 32;) {
@@ -171,7 +183,7 @@ static int collect(const ProcessRun *run, int pid_fd, int output_fd, int log_fd,
     return 0;
 }
 
-static int pipe_open(int *ret_in, int *ret_out) {
+int process_pipe_open(int *ret_in, int *ret_out) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
@@ -180,23 +192,23 @@ static int pipe_open(int *ret_in, int *ret_out) {
     return 0;
 }
 
-static int input_open(const Buffer *input, int *ret_fd) {
+int process_input_open(const Buffer *input, int *ret_fd) {
     *ret_fd = memfd_create("input", MFD_CLOEXEC);
     int r = *ret_fd < 0 ? -errno : fd_write_all(*ret_fd, input->data, input->size);
     return r >= 0 && lseek(*ret_fd, 0, SEEK_SET) < 0 ? -errno : r;
 }
 
-/* Forks a keeper that kills the child's group when we die. It shares our locks, so whoever waits for one of them also
- * waits for that. Kill the keeper before closing *ret_fd. */
-static int keeper_start(pid_t child, pid_t *ret_keeper, int *ret_fd) {
+/* Forks a watcher that kills the child's group when we die. It shares our locks, so whoever waits for one of them also
+ * waits for that. Kill the watcher before closing *ret_fd. */
+static int tether_start(pid_t child, pid_t *ret_watcher, int *ret_fd) {
     SCOPED(fd_release) int watched = -1;
-    int r = pipe_open(&watched, ret_fd);
+    int r = process_pipe_open(&watched, ret_fd);
     if (r < 0)
         return r;
 
-    *ret_keeper = fork();
-    if (*ret_keeper != 0)
-        return *ret_keeper < 0 ? -errno : 0;
+    *ret_watcher = fork();
+    if (*ret_watcher != 0)
+        return *ret_watcher < 0 ? -errno : 0;
     char byte = 0;
     (void) setsid();
     (void) close(*ret_fd);
@@ -210,11 +222,11 @@ int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err) {
     const char *name = run->process.argv[0];
 
     *ret_result = (ProcessResult){0};
-    int r = pipe_open(&log_in, &log_out);
+    int r = process_pipe_open(&log_in, &log_out);
     if (r >= 0 && run->output_limit > 0)
-        r = pipe_open(&output_in, &output_out);
+        r = process_pipe_open(&output_in, &output_out);
     if (r >= 0 && run->input)
-        r = input_open(run->input, &input);
+        r = process_input_open(run->input, &input);
     if (r < 0)
         return error_add(err, r, "cannot start '%s'", name);
 
@@ -227,15 +239,15 @@ int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err) {
 
     SCOPED(fd_release) int pid_fd = (int) syscall(SYS_pidfd_open, pid, 0);
     SCOPED(fd_release) int tether = -1;
-    pid_t keeper = 0;
-    r = pid_fd < 0 ? -errno : run->tether ? keeper_start(pid, &keeper, &tether) : 0;
+    pid_t watcher = 0;
+    r = pid_fd < 0 ? -errno : run->tether ? tether_start(pid, &watcher, &tether) : 0;
     if (r >= 0)
-        r = collect(run, pid_fd, output_in, log_in, ret_result);
+        r = process_collect(run, pid_fd, output_in, log_in, ret_result);
     if (r < 0 || ret_result->timed_out)
         (void) kill(-pid, SIGKILL);
-    if (keeper > 0) {
-        (void) kill(keeper, SIGKILL);
-        (void) process_wait(keeper);
+    if (watcher > 0) {
+        (void) kill(watcher, SIGKILL);
+        (void) process_wait(watcher);
     }
     ret_result->status = process_wait(pid);
     return r < 0 ? error_add(err, r, "cannot read the output of '%s'", name) : 0;

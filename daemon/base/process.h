@@ -44,5 +44,13 @@ typedef struct ProcessResult {
 int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err);
 void process_result_release(ProcessResult *result);
 
+/* The parts of process_run(), for a caller that forks by itself. Those with no Error return a negative errno. */
+int process_pipe_open(int *ret_in, int *ret_out);
+int process_input_open(const Buffer *input, int *ret_fd);
+/* Becomes the process, and so returns only on failure. */
+int process_exec(const Process *process, const int stdio[3], Error *err);
+/* Reads the output until 'end_fd' is readable or the time is up. */
+int process_collect(const ProcessRun *run, int end_fd, int output_fd, int log_fd, ProcessResult *result);
+
 /* The path of another of darn's programs: beside this one, else the bare name for PATH. The caller frees it. */
 char *process_sibling(const char *name);

@@ -63,9 +63,9 @@ static int file_load(const Loader *loader, const Buffer *text, const Option *opt
 int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
     SCOPED(document_release) Document document = {0};
-    SCOPED(json_release) json_t *config = json_object();
+    SCOPED(json_release) json_t *config = json_object(), *secret_files = json_array();
     SCOPED(memory_release) char *absolute = path_absolute(path), *folder = path_parent(absolute);
-    const Loader loader = {.origin = path, .folder = folder, .kinds = *kinds, .err = err};
+    const Loader loader = {.origin = path, .folder = folder, .kinds = *kinds, .secret_files = secret_files, .err = err};
 
     int r = file_read(AT_FDCWD, path, CONFIG_LIMIT, &text, err);
     if (r == -EFBIG)
@@ -90,9 +90,12 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
         r = channels_load(&loader, document.root, config);
     if (r >= 0)
         r = workers_load(&loader, document.root, config);
-    if (r >= 0)
-        *ret_config = MOVE(config);
-    return r;
+    if (r < 0)
+        return r;
+    json_object_set_new(config, "file", json_bytes(absolute, strlen(absolute)));
+    json_object_set(config, "secret_files", secret_files);
+    *ret_config = MOVE(config);
+    return 0;
 }
 
 int config_parse_recipe(const char *origin, const Buffer *text, ConfigKindAt fixers, json_t **ret_recipe, Error *err) {

@@ -3,6 +3,7 @@
  *
  * The operator's file becomes:
  *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: PROJECT},
+ *    "file": its own path, as json_bytes(), "secret_files": [the path of each one that it names anywhere],
  *    and the keys of access.h and workers.h}
  * PROJECT, in the file's order:
  *   {"name", "remote" (a path is made absolute), "branch" (short), "ref" (the same in full),

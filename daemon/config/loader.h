@@ -9,6 +9,7 @@ typedef struct Loader {
     const char *origin;
     const char *folder; /* Where relative paths start. NULL for a repository's file, which may name no host path. */
     ConfigKinds kinds;
+    json_t *secret_files; /* Gains the path of each one that is loaded. */
     Error *err;
 } Loader;
 

@@ -11,11 +11,12 @@ typedef enum OptionType {
     OPTION_SECRET_FILE, /* The same, or credential:NAME, of a file that secret_read() accepts. Never the secret. */
     OPTION_BOOL,
     OPTION_INTEGER,
-    OPTION_DURATION,  /* An integer of microseconds. */
-    OPTION_SIZE,      /* An integer of bytes. */
-    OPTION_TEXT_LIST, /* An array of strings; one string alone is a list of one. */
-    OPTION_TEXT_MAP,  /* An object of strings, such as environment variables. */
-    OPTION_SECTION,   /* For the loader alone: a key with a structure of its own, which it reads separately. */
+    OPTION_DURATION,   /* An integer of microseconds. */
+    OPTION_SIZE,       /* An integer of bytes. */
+    OPTION_TEXT_LIST,  /* An array of strings; one string alone is a list of one. */
+    OPTION_TEXT_MAP,   /* An object of strings, such as environment variables. */
+    OPTION_SECRET_MAP, /* An object of names and secret files. */
+    OPTION_SECTION,    /* For the loader alone: a key with a structure of its own, which it reads separately. */
 } OptionType;
 
 /* Tables end with a zeroed row. A key that is absent and has no fallback stays absent. */

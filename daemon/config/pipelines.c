@@ -21,6 +21,9 @@ static const Option stage_options[] = {
     {.key = "hours", .type = OPTION_TEXT, .check = hours_check},
     {.key = "before", .type = OPTION_TEXT},
     {.key = "after", .type = OPTION_TEXT},
+    {.key = "credentials", .type = OPTION_SECRET_MAP},
+    {.key = "env", .type = OPTION_TEXT_MAP},
+    {.key = "user_manager", .type = OPTION_BOOL},
     {0},
 };
 

@@ -11,6 +11,7 @@
 
 /* Linux takes no longer argument or variable. */
 #define TEXT_LIMIT (127 * KIB)
+#define SECRET_MAP_LIMIT 64
 
 static int scalar_text(const Node *node, bool may_be_blank, const char **ret_text, Error *err) {
     if (node->kind == NODE_LIST || node->kind == NODE_MAP)
@@ -139,7 +140,10 @@ static int scalar_parse(const Loader *loader, const Node *node, const Option *op
     case OPTION_PATH:
         return path_parse(loader->folder, text, false, ret_value, err);
     case OPTION_SECRET_FILE:
-        return secret_parse(loader->folder, text, ret_value, err);
+        r = secret_parse(loader->folder, text, ret_value, err);
+        if (r >= 0 && !json_has_string(loader->secret_files, json_string_value(*ret_value)))
+            json_array_append(loader->secret_files, *ret_value);
+        return r;
     case OPTION_BOOL:
         return bool_parse(text, ret_value, err);
     case OPTION_INTEGER:
@@ -182,6 +186,23 @@ static int text_map_load(const Loader *loader, const Member *member, json_t *map
     return 0;
 }
 
+static int secret_map_load(const Loader *loader, const Member *member, json_t *map) {
+    int r = loader_expect_map(loader, member, member->key);
+    if (r < 0)
+        return r;
+    if (member->value->count > SECRET_MAP_LIMIT)
+        return loader_fail(loader, member->line, "%s: more than %d entries", member->key, SECRET_MAP_LIMIT);
+    FOR_EACH_MEMBER (pair, member->value) {
+        json_t *path = NULL;
+        if (loader_expect_name(loader, pair, "credential") < 0)
+            return -EINVAL;
+        if (scalar_parse(loader, pair->value, &(Option){.type = OPTION_SECRET_FILE}, &path) < 0)
+            return loader_blame(loader, pair);
+        json_object_set_new(map, pair->key, path);
+    }
+    return 0;
+}
+
 int loader_value(const Loader *loader, const Member *member, const Option *option, json_t **ret_value) {
     SCOPED(json_release) json_t *value = NULL;
     int r = 0;
@@ -192,6 +213,9 @@ int loader_value(const Loader *loader, const Member *member, const Option *optio
     } else if (option->type == OPTION_TEXT_MAP) {
         value = json_object();
         r = text_map_load(loader, member, value);
+    } else if (option->type == OPTION_SECRET_MAP) {
+        value = json_object();
+        r = secret_map_load(loader, member, value);
     } else if (scalar_parse(loader, member->value, option, &value) < 0) {
         r = loader_blame(loader, member);
     }

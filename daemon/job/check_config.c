@@ -1,5 +1,6 @@
 #include "job/check_config.h"
 
+#include "base/keeper.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "forge/forge.h"
@@ -7,6 +8,7 @@
 #include "http/url.h"
 #include "job/job.h"
 #include "stages/fixers/fixer.h"
+#include "stages/operator.h"
 #include "stages/stage.h"
 
 int operator_config_load(const char *path, json_t **ret_config, Error *err) {
@@ -77,6 +79,24 @@ static void warnings_add(const json_t *project, json_t *warnings) {
     }
 }
 
+static void confinement_warn(const json_t *config, json_t *warnings) {
+    const char *project_name = NULL, *name = NULL;
+    json_t *project = NULL, *stage = NULL;
+    bool probed = false;
+    Error err = {0};
+
+    json_object_foreach (json_object_get(config, "projects"), project_name, project)
+        json_object_foreach (json_object_get(project, "stages"), name, stage) {
+            if (!operator_is_needed(stage))
+                continue;
+            if (!probed && keeper_probe(&err) >= 0)
+                return;
+            probed = true;
+            json_array_append_new(warnings, json_sprintf("the stage '%s' of '%s' cannot run its commands here: %s (%s)",
+                                                         name, project_name, err.message, KEEPER_REMEDY));
+        }
+}
+
 int job_check_config(const json_t *spec, json_t *result, Error *err) {
     SCOPED(json_release) json_t *config = NULL, *names = json_array(), *warnings = json_array(), *forges = json_array();
     const char *name = NULL;
@@ -92,6 +112,7 @@ int job_check_config(const json_t *spec, json_t *result, Error *err) {
         if (json_get_bool(spec, "online") && json_object_get(project, "forge"))
             json_array_append_new(forges, forge_report(project));
     }
+    confinement_warn(config, warnings);
     if (json_get_bool(spec, "online"))
         json_object_set(result, "forges", forges);
     json_object_set(result, "projects", names);

@@ -24,7 +24,7 @@ void race_complete(Repo *repo, const json_t *spec, json_t *result);
 int job_gate(const json_t *spec, json_t *result, Error *err);
 
 /* Spec: {"step", "options", "incident", "background", "base", "head", "from_checkout", "beneath": [{"step",
- * "options", "base", "head"}, latest first]}. Applies a stage and checks it.
+ * "options", "base", "head"}, latest first], "secrets", "earlier": as in StageRun}. Applies a stage and checks it.
  * Result: {"outcome": a StageOutcome, "reason", "moved_to", "wait"} */
 int job_stage(const json_t *spec, json_t *result, Error *err);
 /* The same spec, and "last_try". It also takes back the steps beneath. Result: {"again"?: why it must be repeated} */

@@ -1,5 +1,4 @@
 /* The jobs that enter and undo a promotion stage. */
-#include <inttypes.h>
 #include <sys/file.h>
 
 #include "base/fs.h"
@@ -23,7 +22,7 @@ static void step_release(Step *step) {
     fd_release(&step->lock_fd);
 }
 
-/* The lock makes an undo wait until a killed job, and the command that it was running, are really gone. */
+/* The lock makes an undo wait until a killed job is really gone. */
 static int journal_claim(const char *state, Step *step, Error *err) {
     SCOPED(memory_release) char *journals = path_parent(step->journal);
 
@@ -46,14 +45,16 @@ static int step_open(const json_t *spec, Step *step, Error *err) {
     int64_t id = json_get_int(spec, "step");
     int64_t oldest = json_get_int(json_array_get(beneath, json_array_size(beneath) - 1), "step");
 
-    step->journal = xformat("%s/journal/%" PRId64, state, id);
-    step->oldest_journal = xformat("%s/journal/%" PRId64, state, oldest ?: id);
+    step->journal = stage_journal(state, id);
+    step->oldest_journal = stage_journal(state, oldest ?: id);
     step->run = (StageRun){
         .state = state,
         .project = json_object_get(spec, "project"),
         .options = json_object_get(spec, "options"),
         .incident = json_object_get(spec, "incident"),
         .background = json_object_get(spec, "background"),
+        .secrets = json_object_get(spec, "secrets"),
+        .earlier = json_object_get(spec, "earlier"),
         .step = id,
         .base = job_commit_id(spec, "base"),
         .head = job_commit_id(spec, "head"),
@@ -91,6 +92,8 @@ static int step_admit(const Step *step, StageResult *end, Error *err) {
     Error cause = {0};
 
     int r = once ? stage_record_read(step->journal, "admitted", &admitted, err) : 0;
+    if (r >= 0 && !admitted)
+        r = operator_prepare(&step->run, err);
     if (r < 0 || admitted)
         return r;
     /* A refusal here says nothing against the candidate, so it waits its turn. */
@@ -154,6 +157,8 @@ static int covered_retire(const json_t *spec, const json_t *covered, Error *err)
 
     json_object_update(own, (json_t *) covered);
     int r = step_open(own, &step, err);
+    if (r >= 0)
+        r = operator_stop(&step.run, err);
     return r < 0 || !step.type->retire ? r : step.type->retire(&step.run, err);
 }
 
@@ -163,6 +168,8 @@ int job_undo(const json_t *spec, json_t *result, Error *err) {
     int r = step_open(spec, &step, err);
     bool opened = r >= 0;
     if (opened)
+        r = operator_stop(&step.run, err);
+    if (r >= 0)
         r = step.type->undo(&step.run, err);
     FOR_EACH_ITEM (covered, json_object_get(spec, "beneath"))
         r = r < 0 ? r : covered_retire(spec, covered, err);

@@ -2,6 +2,7 @@
  * steps of the daemon and its jobs in a shared file, and brings about one fault at the chosen step. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -49,8 +51,9 @@ static bool step_fails(void) {
 
 static bool write_fails(int fd) {
     struct stat status;
+    struct statfs disk;
     return fd > STDERR_FILENO && fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink > 0 &&
-           disk_is_full();
+           fstatfs(fd, &disk) == 0 && disk.f_type != PROC_SUPER_MAGIC && disk_is_full();
 }
 
 int fsync(int fd) {

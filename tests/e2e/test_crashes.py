@@ -1,15 +1,18 @@
 """One incident, whose first fix fails staging and whose second is promoted, meets a fault at a durable step.
 
-`make sweep` tries every step in turn; otherwise each kind of fault is tried at a few that are spread over the run.
+`make sweep` tries every step in turn; otherwise each kind of fault is tried at a few that are spread over the run, and
+that change with the commit. A failure prints the DARN_SWEEP_SEED that tries the same ones again.
 """
 
 import mmap
 import os
+import random
 import shutil
 import struct
 
 import pytest
-from harness.programs import BUILD
+from harness.programs import BUILD, REPOSITORY
+from harness.project import git
 from harness.services import FINAL_STATES
 from harness.tree import snapshot
 from promoting import CHECK, fixer
@@ -18,6 +21,17 @@ pytestmark = pytest.mark.heavy
 
 FAULTS = ["kill-daemon", "kill-job", "full-disk", "failed-write"]
 STRIDE = int(os.environ.get("DARN_SWEEP_STRIDE", 41))
+# A rollback has at least this many steps of jobs.
+SHORTEST_ROLLBACK = 10
+
+
+def first_step(name, stride):
+    """Where a test begins its stride."""
+    seed = os.environ.get("DARN_SWEEP_SEED")
+    seed = seed or git(REPOSITORY, "-c", "safe.directory=*", "rev-parse", "--short=12", "HEAD", check=False) or "none"
+    first = random.Random(f"{seed} {name}").randint(1, stride)
+    print(f"DARN_SWEEP_SEED={seed}: from step {first}, every {stride}")
+    return first
 
 
 class Plan:
@@ -48,15 +62,25 @@ class Sweep:
         self.daemon.argv = (BUILD / "faulty/darnd", *self.daemon.argv[1:])
         self.daemon.env["DARN_FAULTS"] = str(shop.scratch / "faults")
         shop.stages["staging"]["health"] = "! grep -q price=11 shop.conf"
+        self.cloud = shop.scratch / "cloud"
+        self.cloud.mkdir()
+        # The rollback needs a file of the commit and one that the deploy wrote.
+        shop.stages["cloud"] = {
+            "type": "command",
+            "deploy": f"echo {self.cloud}/live > where; cp shop.conf {self.cloud}/live",
+            "check": f"cmp shop.conf {self.cloud}/live",
+            "rollback": 'test -e shop.conf && if test -s where; then rm -f "$(cat where)"; fi',
+            "approve": False,
+        }
         shop.dev.write({"notes.txt": "uncommitted\n"})
         self.old = self.targets()
         fixers = [fixer("first", 11, "echo 1 > new"), fixer("second", 12, "echo 2 > new")]
-        shop.start("dev", "staging", check=f"{CHECK} && test -e new", fixers=fixers)
+        shop.start("dev", "cloud", "staging", check=f"{CHECK} && test -e new", fixers=fixers)
         shop.reach("promoted", shop.report())
         self.new = self.targets()
 
     def targets(self):
-        return snapshot(self.shop.dev.path), snapshot((self.shop.staging / "current").resolve())
+        return snapshot(self.shop.dev.path), snapshot((self.shop.staging / "current").resolve()), snapshot(self.cloud)
 
     def reset(self):
         """Back to the start, with darn's own rollback and an empty database."""
@@ -143,8 +167,7 @@ class Sweep:
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_durable_step_leaves_each_target_wholly_old_or_wholly_new(shop, fault):
     sweep = Sweep(shop)
-    first = 1 if STRIDE == 1 else 1 + FAULTS.index(fault) * STRIDE // len(FAULTS)
-    step = first
+    step = first = first_step(fault, STRIDE)
     while sweep.run(fault, step):
         step += STRIDE
     print(f"{fault}: {(step - first) // STRIDE} steps")
@@ -155,7 +178,7 @@ def test_a_fault_at_any_durable_step_leaves_each_target_wholly_old_or_wholly_new
 @pytest.mark.parametrize("fault", ["kill-daemon", "kill-job"])
 def test_a_kill_at_any_step_of_a_rollback_leaves_it_whole(shop, fault):
     sweep = Sweep(shop)
-    step = first = 1 if STRIDE == 1 else 7
+    step = first = first_step(f"{fault} in a rollback", min(STRIDE, SHORTEST_ROLLBACK))
     while sweep.run_rollback(fault, step):
         step += STRIDE
     print(f"{fault} in a rollback: {(step - first) // STRIDE} steps")

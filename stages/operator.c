@@ -4,14 +4,11 @@
 
 #include "base/keeper.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "config/config.h"
-#include "forge/redact.h"
 #include "stages/operator_view.h"
 #include "stages/report.h"
-
-/* A shorter line of a credential, such as a brace, gives nothing away. */
-#define SHORTEST_SECRET_LINE 8
 
 static char *roll_path(const char *journal) {
     return xformat("%s/commands", journal);
@@ -27,22 +24,16 @@ static void environment_fill(const StageRun *run, const OperatorCommand *command
         json_set_text(env, "DARN_RESULT", command->result);
 }
 
-/* Each credential, whole and line by line, since a message quotes one line. */
-static int credentials_read(const StageRun *run, Strings *out, Error *err) {
+/* Each must be there, and is masked in the output as it is now. */
+static int credentials_learn(const StageRun *run, Error *err) {
     const char *name;
     json_t *path;
 
     json_object_foreach (json_object_get(operator_grants(run), "credentials"), name, path) {
         SCOPED(secret_release) Buffer secret = {0};
-        SCOPED(strings_release) Strings lines = {0};
         int r = secret_read(json_string_value(path), &secret, err);
         if (r < 0)
             return error_add(err, r, "the credential '%s'", name);
-        strings_add(out, secret.data);
-        strings_split(&lines, secret.data, secret.size, '\n');
-        FOR_EACH_STRING (line, &lines)
-            if (strcspn(line, "\r") >= SHORTEST_SECRET_LINE)
-                strings_adopt(out, xstrndup(line, strcspn(line, "\r")));
     }
     return 0;
 }
@@ -50,14 +41,13 @@ static int credentials_read(const StageRun *run, Strings *out, Error *err) {
 int operator_run(const StageRun *run, const OperatorCommand *command, Error *err) {
     SCOPED(operator_view_release) OperatorView view = {0};
     SCOPED(json_release) json_t *variables = json_object();
-    SCOPED(strings_release) Strings secrets = {0};
-    SCOPED(buffer_release) Buffer input = {0};
+    SCOPED(buffer_release) Buffer input = {0}, log = {0};
     SCOPED(process_result_release) ProcessResult result = {0};
     SCOPED(memory_release) char *roll = roll_path(run->journal);
 
     environment_fill(run, command, variables);
     json_append_line(&input, run->incident);
-    int r = credentials_read(run, &secrets, err);
+    int r = credentials_learn(run, err);
     if (r >= 0)
         r = operator_view_build(run, command->directory, variables, &view, err);
     ProcessRun process = {
@@ -71,9 +61,8 @@ int operator_run(const StageRun *run, const OperatorCommand *command, Error *err
         r = keeper_run(&process, &view.confinement, roll, &result, err);
 
     SCOPED(memory_release) char *part = xformat("%s %s", json_get_label(run->options, "name"), command->label);
-    SCOPED(memory_release) char *text = text_to_utf8(buffer_text(&result.log), result.log.size);
-    SCOPED(memory_release) char *log = redact(text, (const char *const *) secrets.items);
-    report_log(part, log, strlen(log));
+    redact_append(&log, buffer_text(&result.log), result.log.size);
+    report_log(part, log.data, log.size);
     if (r < 0)
         return error_add(err, r, "cannot run the %s", command->label);
     if (result.timed_out)
@@ -81,7 +70,7 @@ int operator_run(const StageRun *run, const OperatorCommand *command, Error *err
                          duration_text(process.timeout_usec).text);
     if (result.status == 0)
         return 0;
-    SCOPED(memory_release) char *last = text_last_line(log, strlen(log));
+    SCOPED(memory_release) char *last = text_last_line(buffer_text(&log), log.size);
     return error_set(err, -ECHILD, "the %s exited with status %d%s%s", command->label, result.status, *last ? ": " : "",
                      last);
 }

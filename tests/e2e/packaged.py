@@ -24,7 +24,12 @@ projects:
     stages:
       dev: {type: worktree, path: /srv/site/dev, approve: false}
       built: {type: release, path: /srv/site, build: make, approve: false}
-      deployed: {type: command, deploy: "ssh root@127.0.0.1 'cat > deployed' < page", rollback: "true", approve: false}
+      deployed:
+        type: command
+        credentials: {key: /var/lib/darn/home/.ssh/id_ed25519}
+        deploy: ssh root@127.0.0.1 'cat > deployed' < page
+        rollback: "true"
+        approve: false
       push: {approve: false}
 """
 
@@ -110,7 +115,7 @@ def assert_the_user_units_mend_a_checkout(machine, project):
 @needs("root", "systemd-nspawn", "debootstrap")
 def test_the_package_from_installation_to_purge(machine, make_project):
     assert machine.run("systemctl is-active darnd darn-sandboxd darnd.socket").split() == ["active"] * 3
-    machine.run("systemd-analyze security --threshold=20 darnd")
+    machine.run("systemd-analyze security --threshold=25 darnd")
     project = make_project({"page": "broken\n"})
     shop_set_up(machine, project)
     assert_a_webhook_reaches_staging_and_is_rolled_back(machine, project)

@@ -54,7 +54,7 @@ def test_no_command_reaches_a_secret_the_state_or_a_socket(shop, user):
     daemon.env["CREDENTIALS_DIRECTORY"] = str(scratch / "credentials")
     daemon.config["x-note"] = "hidden"
     daemon.config["models"] = {
-        "m": {"api": "openai", "url": "http://127.0.0.1:1", "model": "m", "key_file": scratch / "model", **PRICES}
+        "m": {"api": "openai", "url": "http://127.0.0.1:1", "model": "m", "key_file": scratch / "model"}
     }
     daemon.config["notify"] = {
         "c": {"type": "webhook", "url": "http://127.0.0.1:1", "secret_file": scratch / "channel"}
@@ -89,9 +89,6 @@ def test_no_command_reaches_a_secret_the_state_or_a_socket(shop, user):
         assert_nothing_was_seen(text, "hidden", daemon.secret)
     deployed = (scratch / "deployed").read_text()
     assert deployed.startswith("price=11\n") and deployed.endswith("a host\n")
-
-
-PRICES = {"price": {"input": 1, "output": 1}}
 
 
 def test_a_stage_gets_the_credentials_that_it_names_and_they_are_stored_nowhere(shop):
@@ -248,7 +245,7 @@ def test_old_exports_are_trimmed_and_a_rollback_finds_its_own_as_the_deploy_left
     write_files(outside, {"x": "swapped/x"})
     changes = "echo $DARN_INCIDENT > id; echo EDITED | head -c 6 > a/edited; rm -r a/removed a/dir a/swapped"
     changes += f"; chmod +x a/chmod; ln -s {outside} a/swapped; mkdir empty"
-    copy = f"cp -a . {shop.scratch}/%s-$DARN_INCIDENT"
+    copy = f"cp -a . {shop.scratch}/%s-$(cat notes.txt)"
     command_stage(shop, deploy=f"{changes}; {copy % 'left'}", rollback=copy % "found")
     shop.start("cloud")
     ids = [promote(shop, {"notes.txt": f"{number}\n"}) for number in range(4)]
@@ -256,8 +253,8 @@ def test_old_exports_are_trimmed_and_a_rollback_finds_its_own_as_the_deploy_left
 
     for id in ids[::order]:
         shop.darn("rollback", id)
-    for id in ids:
-        assert snapshot(shop.scratch / f"found-{id}") == snapshot(shop.scratch / f"left-{id}")
+    for number in range(4):
+        assert snapshot(shop.scratch / f"found-{number}") == snapshot(shop.scratch / f"left-{number}")
     assert journal_mib(shop) <= 1 and os.listdir(outside) == ["x"]
 
 

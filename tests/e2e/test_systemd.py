@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from harness import BUILD, DARND, REPOSITORY, SANDBOXD, needs, needs_root, write_files
 from harness.machine import Machine
-from staging import assert_a_webhook_reaches_staging_and_is_rolled_back, drop_in, shop_set_up
+from peeking import PEEK, assert_nothing_was_seen
+from staging import SECRET, assert_a_webhook_reaches_staging_and_is_rolled_back, drop_in, ended, shop_set_up
 
 
 @pytest.fixture
@@ -56,6 +57,80 @@ def test_the_installed_services_restart_a_staging_unit_and_roll_it_back(machine,
     drop_in(machine, "darnd.socket", "port", "[Socket]\nListenStream=\nListenStream=127.0.0.1:7421\n")
     machine.run("systemctl reset-failed; ! systemctl start darnd; systemctl stop darnd.socket; journalctl --sync")
     assert "`listen` is 127.0.0.1:7420, but darnd.socket listens elsewhere" in machine.run("journalctl -t darnd")
+
+
+PEEKING = """
+listen: 127.0.0.1:{port}
+projects:
+  shop:
+    remote: /srv/shop.git
+    hooks: {{generic: {{secret_file: "{secret}"}}}}
+    check: grep -q mended page
+    fixers: [{{name: works, run: echo mended well > page}}]
+    pipelines: {{branch: [sandbox, verify, cloud, more]}}
+    stages:
+      cloud:
+        type: command
+        approve: false
+        credentials: {{token: "{token}"}}
+        deploy: >
+          echo {paths} | tr ' ' '\\n' | ./peek {state} > /srv/shop/seen;
+          cp "$CREDENTIALS_DIRECTORY/token" /srv/shop/token;
+          exec 9> /srv/shop/lock; flock 9; setsid -f sleep 600
+        check: "{check}"
+        rollback: flock -n /srv/shop/lock true
+      more: {{type: command, approve: false, user_manager: true, deploy: "{more}", rollback: "true"}}
+"""
+
+
+def assert_a_deploy_sees_only_its_credential(machine, prefix):
+    machine.run(f"{prefix} darn trigger shop")
+    incident = ended(machine, prefix)
+    assert incident["state"] == "promoted", incident["reason"]
+    assert_nothing_was_seen(machine.run("cat /srv/shop/seen"), SECRET, "a key", "projects:")
+    assert machine.run("cat /srv/shop/token; ! flock -n /srv/shop/lock true") == "its own"
+    machine.run(f"{prefix} darn rollback {incident['id']}")
+
+
+@needs("root", "systemd-nspawn", "dbus-daemon", "pkaction", "nsenter", "mkfs.btrfs", "make")
+def test_commands_are_kept_from_secrets_under_the_system_unit_and_the_user_unit(machine, make_project):
+    shop_set_up(machine, make_project({"page": "broken\n", "peek": PEEK}))
+    config = PEEKING.format(
+        port=7420,
+        secret="credential:shop",
+        token="credential:token",
+        state="/var/lib/darn",
+        paths="/run/credentials/darnd.service/shop /etc/darn/darn.yaml /var/lib/darn/home/.ssh/id_rsa",
+        check="systemctl restart shop.service && touch ~/cache",
+        more="true",
+    )
+    write_files(machine.root, {"etc/darn/darn.yaml": config, "etc/darn/credentials/token": "its own"})
+    more = "[Service]\nReadWritePaths=/srv/shop\nLoadCredential=token:/etc/darn/credentials/token\n"
+    drop_in(machine, "darnd.service", "more", more)
+    machine.run("echo a key | install -D -o darn /dev/stdin /var/lib/darn/home/.ssh/id_rsa; systemctl restart darnd")
+    assert_a_deploy_sees_only_its_credential(machine, "")
+    machine.run("systemd-analyze security --threshold=25 darnd")
+
+    config = PEEKING.format(
+        port=7421,
+        secret="hook",
+        token="token",
+        state="~/.local/state/darn",
+        paths="~/.config/darn/hook ~/.config/darn/darn.yaml ~/.ssh/id_rsa",
+        check="! systemctl --user is-active darnd",
+        more="systemctl --user is-active darnd",
+    )
+    files = {".config/darn/darn.yaml": config, ".config/darn/hook": SECRET, ".config/darn/token": "its own"}
+    write_files(machine.root / "home/person", {**files, ".ssh/id_rsa": "a key"})
+    drop_in(machine, "user@.service", "no-pam", "[Service]\nPAMName=\nEnvironment=XDG_RUNTIME_DIR=/run/user/%i\n")
+    person = "setpriv --reuid=1500 --regid=1500 --clear-groups env HOME=/home/person XDG_RUNTIME_DIR=/run/user/1500"
+    # Without root, a sandbox can mount /proc only where one is mounted unmasked, as on any host.
+    machine.run(
+        f"""mkdir /mnt; mount -t proc proc /mnt; systemd-sysusers --inline 'u person 1500 - /home/person'
+        rm /srv/shop/seen /srv/shop/token; chown -R person: /home/person /srv/*; systemctl start user@1500
+        {person} systemctl --user start darnd"""
+    )
+    assert_a_deploy_sees_only_its_credential(machine, person)
 
 
 @needs_root

@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 
 #include "base/fs.h"
+#include "base/keeper.h"
 #include "base/process.h"
 #include "base/quantity.h"
 #include "base/state.h"
@@ -161,6 +162,15 @@ static void sandbox_examine(json_t *findings, const char *state) {
     }
 }
 
+/* darnd's unit may forbid more than this shell does; a stage then says so. */
+static void confinement_examine(json_t *findings) {
+    Error err = {0};
+
+    bool works = keeper_probe(&err) >= 0;
+    finding_add(findings, "stages' commands", OPTIONAL, works ? "can be kept from darn's secrets" : err.message,
+                works ? NULL : KEEPER_REMEDY "; until then no stage with a command runs");
+}
+
 static void findings_print(const json_t *findings) {
     SCOPED(table_release) Table table = {.columns = 3};
 
@@ -195,6 +205,7 @@ static int doctor(const Invocation *call, Error *err) {
                                   guest ? "`systemctl start darn-sandboxd`, or name a folder of yours with --state"
                                         : "`systemctl start darn-sandboxd`; without it each command starts its own");
     host_examine(findings, call->state, served);
+    confinement_examine(findings);
     if (blocking_count(findings) == 0)
         sandbox_examine(findings, call->state);
 

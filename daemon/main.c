@@ -13,6 +13,8 @@
 #include "job/check_config.h"
 #include "job/job.h"
 #include "sandbox/client.h"
+#include "store/claim.h"
+#include "store/swap.h"
 #include "web/control.h"
 #include "web/server.h"
 #include "worker/worker.h"
@@ -128,20 +130,14 @@ static int on_reload_signal(sd_event_source *source, const struct signalfd_sigin
 }
 
 static int state_claim(Daemon *daemon, Error *err) {
-    SCOPED(memory_release) char *lock = xformat("%s/darnd.lock", daemon->state);
-    SCOPED(memory_release) char *database = xformat("%s/darn.db", daemon->state);
+    SCOPED(memory_release) char *database = xformat("%s/" DB_FILE, daemon->state);
 
     int r = directory_create(AT_FDCWD, daemon->state, 0700, err);
-    if (r < 0)
-        return r;
-    /* A record lock, which a child that has not reached exec yet does not inherit. */
-    daemon->lock_fd = open(lock, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (daemon->lock_fd < 0)
-        return error_add(err, -errno, "cannot open '%s'", lock);
-    if (lockf(daemon->lock_fd, F_TLOCK, 0) < 0)
-        return errno == EAGAIN || errno == EACCES ? error_set(err, -EBUSY, "another darnd is using '%s'", daemon->state)
-                                                  : error_add(err, -errno, "cannot lock '%s'", lock);
-    return db_open(database, &daemon->db, err);
+    if (r >= 0)
+        r = claim_take(daemon->state, &daemon->lock_fd, err);
+    if (r >= 0)
+        r = swap_resume(daemon->state, err);
+    return r < 0 ? r : db_open(database, &daemon->db, err);
 }
 
 static int loop_create(Daemon *daemon, Error *err) {

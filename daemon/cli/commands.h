@@ -31,6 +31,8 @@ extern const Command command_fix;
 extern const Command command_try;
 extern const Command command_sandbox;
 extern const Command command_mcp;
+extern const Command command_backup;
+extern const Command command_restore;
 extern const Command command_doctor;
 extern const Command command_init;
 extern const Command command_completion;

@@ -11,6 +11,8 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/control.h"
+#include "cli/job.h"
 #include "cli/table.h"
 #include "sandbox/client.h"
 #include "sandbox/wire.h"
@@ -98,6 +100,28 @@ static bool service_examine(json_t *findings, const char *state, const char *nam
                     : r == -EACCES ? "join the group 'darn', or use sudo"
                                    : "check --state");
     return r >= 0;
+}
+
+/* Reads every page where the caller may. The daemon is asked too, since damage that it has met stops it for good. */
+static void database_examine(json_t *findings, const Invocation *call) {
+    SCOPED(memory_release) char *path = xformat("%s/darn.db", call->state);
+    SCOPED(json_release) json_t *spec = json_object(), *read = NULL, *told = NULL;
+    Error err = {0};
+
+    if (access(path, F_OK) == 0)
+        (void) job_run("inspect", call->state, spec, NULL, &read, &err);
+    if (!json_get_text(read, "damage"))
+        (void) control_call(call, "health", NULL, &told, &(Error){0});
+
+    const char *damage = json_get_text(read, "damage") ?: json_get_text(told, "damage");
+    if (damage)
+        finding_add(findings, "database", REQUIRED, damage, "stop darnd, and run `darn restore FILE`");
+    else if (read || told)
+        finding_add(findings, "database", REQUIRED, read ? "every page is sound" : "darnd has found no damage", NULL);
+    else if (access(path, R_OK) == 0)
+        finding_add(findings, "database", REQUIRED, err.message, "use the darn that wrote it, or `darn restore FILE`");
+    else if (err.code != 0)
+        finding_add(findings, "database", OPTIONAL, "not checked", "`sudo darn doctor` checks it");
 }
 
 /* The probe has the caller's rights, so it decides nothing where a running service has more. */
@@ -197,6 +221,7 @@ static int doctor(const Invocation *call, Error *err) {
     program_examine(findings, "git", "git", "git version", "install the package git");
     program_examine(findings, "darnd", daemon, DARN_VERSION, REINSTALL);
     state_examine(findings, call->state);
+    database_examine(findings, call);
     service_examine(findings, call->state, "daemon", STATE_DAEMON_SOCKET, OPTIONAL,
                     "for incidents, `systemctl start darnd`; fix, try and sandbox do not need it");
     struct stat status;

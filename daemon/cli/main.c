@@ -6,23 +6,15 @@
 #include "cli/output.h"
 
 static const Command *const commands[] = {
-    &command_fix,        &command_try,
-    &command_sandbox,    &command_mcp,
-    &command_queue,      &command_report,
-    &command_incidents,  &command_signals,
-    &command_show,       &command_diff,
-    &command_logs,       &command_shell,
-    &command_apply,      &command_undo,
-    &command_approve,    &command_reject,
-    &command_retry,      &command_rollback,
-    &command_trigger,    &command_pause,
-    &command_resume,     &command_notify,
-    &command_targets,    &command_audit,
-    &command_login,      &command_token,
-    &command_profiles,   &command_check_config,
-    &command_doctor,     &command_init,
-    &command_completion, &command_manual,
-    &command_schema,     NULL,
+    &command_fix,        &command_try,      &command_sandbox,   &command_mcp,
+    &command_queue,      &command_report,   &command_incidents, &command_signals,
+    &command_show,       &command_diff,     &command_logs,      &command_shell,
+    &command_apply,      &command_undo,     &command_approve,   &command_reject,
+    &command_retry,      &command_rollback, &command_trigger,   &command_pause,
+    &command_resume,     &command_notify,   &command_targets,   &command_audit,
+    &command_login,      &command_token,    &command_profiles,  &command_check_config,
+    &command_backup,     &command_restore,  &command_doctor,    &command_init,
+    &command_completion, &command_manual,   &command_schema,    NULL,
 };
 
 const Command command_darn = {

@@ -13,11 +13,14 @@
 #define BATCH 500
 #define BATCH_PAUSE (100 * USEC_PER_MSEC)
 #define SWEEP_TIMEOUT (2 * USEC_PER_HOUR)
+/* Reading the whole database takes at most this share of the time. */
+#define INSPECTION_SHARE 100
 
 struct Housekeeping {
     Engine *engine;
     sd_event_source *on_period;
-    Runner *sweep;
+    Runner *sweep, *inspection;
+    uint64_t inspection_start, inspection_due;
     unsigned periods;
 };
 
@@ -103,6 +106,31 @@ static int sweep_start(Housekeeping *housekeeping, Error *err) {
                         &housekeeping->sweep, err);
 }
 
+static void on_inspection_end(void *userdata, const JobEnd *end) {
+    Housekeeping *housekeeping = userdata;
+    uint64_t start = housekeeping->inspection_start;
+
+    if (json_get_text(end->result, "damage"))
+        db_condemn(housekeeping->engine->db, json_get_text(end->result, "damage"));
+    else if (!end->result)
+        log_warning("cannot look for damage in the database: %s", end->error);
+    housekeeping->inspection_due = start + INSPECTION_SHARE * (monotonic_usec() - start);
+    runner_release(&housekeeping->inspection);
+}
+
+/* For a disk that spoils pages which no query reads. */
+static void inspection_start(Housekeeping *housekeeping) {
+    SCOPED(json_release) json_t *spec = engine_spec(housekeeping->engine, "inspect", NULL);
+    Error err = {0};
+
+    if (housekeeping->inspection || monotonic_usec() < housekeeping->inspection_due)
+        return;
+    housekeeping->inspection_start = monotonic_usec();
+    if (runner_start(housekeeping->engine->event, spec, SWEEP_TIMEOUT,
+                     (JobListener){NULL, on_inspection_end, housekeeping}, &housekeeping->inspection, &err) < 0)
+        log_warning("cannot look for damage in the database: %s", err.message);
+}
+
 static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
     Housekeeping *housekeeping = userdata;
     Engine *engine = housekeeping->engine;
@@ -123,6 +151,8 @@ static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
     }
     db_shrink(engine->db);
     (void) malloc_trim(0);
+    if (housekeeping->periods > 0)
+        inspection_start(housekeeping);
     if (housekeeping->periods++ > 0)
         json_object_foreach (json_object_get(engine->config, "projects"), name, project)
             if (!json_get_int(project, "poll"))
@@ -145,6 +175,7 @@ int housekeeping_start(Engine *engine, Housekeeping **ret_housekeeping, Error *e
 
 void housekeeping_free(Housekeeping *housekeeping) {
     runner_release(&housekeeping->sweep);
+    runner_release(&housekeeping->inspection);
     sd_event_source_disable_unref(housekeeping->on_period);
     free(housekeeping);
 }

@@ -1,5 +1,5 @@
-/* Retention, and a look at upstream for projects that have no `poll`. It runs at start-up and then every five minutes,
- * or as often as the shortest retention. */
+/* Retention, a look for damage in the database, and a look at upstream for projects that have no `poll`. It runs at
+ * start-up and then every five minutes, or as often as the shortest retention. */
 #pragma once
 
 #include "incident/engine.h"

@@ -4,7 +4,8 @@
  *   passed    it is live                        undone   the target is as it was
  *   failed    its gate failed; it awaits undo   stuck    the undo failed; a person must look
  *   covered   replaced by a later step on the target, and not to come back: that one's undo takes it along
- *   left      stuck when its incident was retried, and no longer darn's to undo
+ *   left      stuck when its incident was retried, or applying in a backup that was restored, and no longer darn's to
+ * undo
  *
  * A step that is applying, failed or undoing is its target's lease. One that waits for CI is applying, with no job. */
 #pragma once

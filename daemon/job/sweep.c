@@ -5,6 +5,7 @@
 #include "git/mirror.h"
 #include "git/program.h"
 #include "job/promote.h"
+#include "store/claim.h"
 
 /* Things that are named after ids. */
 typedef struct Keep {
@@ -97,7 +98,13 @@ int job_sweep(const json_t *spec, json_t *result, Error *err) {
     SCOPED(strings_release) Strings mirrors = {0};
 
     (void) result;
-    int r = folder_sweep(state, "logs", &logs, err);
+    /* A backup needs what its copy of the database names. The next sweep catches up. */
+    SCOPED(fd_release) int lock_fd = -1;
+    int r = claim_files(state, false, &lock_fd, err);
+    if (r == -EBUSY)
+        return 0;
+    if (r >= 0)
+        r = folder_sweep(state, "logs", &logs, err);
     if (r >= 0)
         r = folder_sweep(state, "transcripts", &logs, err);
     if (r >= 0)

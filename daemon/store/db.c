@@ -1,27 +1,55 @@
+/* SQLite replays a log onto whatever file lies beside it, so a file that was copied back after a crash gives a mixture
+ * of two times. To see that, every commit counts itself in the one row of 'lineage', and notes in 'filed' how many
+ * commits the file itself had at the last checkpoint. A file that has fewer is not the one that the log belongs to. */
 #include "store/db.h"
 
+#include <inttypes.h>
 #include <sqlite3.h>
 
 #include "base/fs.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "store/schema.h"
+
+#define DAMAGE_WORDS "it is damaged (%s); `darn restore` a backup, or move it away to start afresh"
+enum { FRAMES_PER_CHECKPOINT = 1000 };
 
 typedef struct Statement {
     const char *sql;
     sqlite3_stmt *prepared;
 } Statement;
 
+/* Enough to notice that another program has written to a file. */
+typedef struct FileMark {
+    int64_t inode, size, seconds, nanoseconds;
+} FileMark;
+
 struct Db {
     sqlite3 *sqlite;
+    char *path, *log_path;
     Statement *statements;
     size_t statement_count;
-    Error failure;
+    Error failure, damage;
+    bool serves; /* It is open for writing, sound and migrated. */
+    FileMark file_mark, log_mark;
+    int64_t changes, commits, filed;
+    int log_frames;
 };
 
 static void db_fail(Db *db) {
-    int code = sqlite3_errcode(db->sqlite) == SQLITE_FULL ? -ENOSPC : -EIO;
-    if (db->failure.code == 0)
-        (void) error_set(&db->failure, code, "%s", sqlite3_errmsg(db->sqlite));
+    int detail = sqlite3_extended_errcode(db->sqlite), kind = sqlite3_errcode(db->sqlite);
+    bool damaged = kind == SQLITE_CORRUPT || kind == SQLITE_NOTADB || detail == SQLITE_IOERR_READ ||
+                   detail == SQLITE_IOERR_CORRUPTFS;
+
+    if (db->failure.code != 0)
+        return;
+    if (!damaged) {
+        (void) error_set(&db->failure, kind == SQLITE_FULL ? -ENOSPC : -EIO, "%s", sqlite3_errmsg(db->sqlite));
+        return;
+    }
+    (void) error_set(&db->failure, DB_DAMAGED, DAMAGE_WORDS, sqlite3_errmsg(db->sqlite));
+    if (db->serves)
+        db_condemn(db, db->failure.message);
 }
 
 static sqlite3_stmt *statement_for(Db *db, const char *sql) {
@@ -101,8 +129,55 @@ int64_t db_query_number(Db *db, const char *sql, const DbValue *values) {
     return json_integer_value(json_object_iter_value(json_object_iter(row)));
 }
 
+static FileMark mark_of(const char *path) {
+    struct stat status;
+
+    if (stat(path, &status) < 0)
+        return (FileMark){0};
+    return (FileMark){(int64_t) status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+static void marks_take(Db *db) {
+    db->file_mark = mark_of(db->path);
+    db->log_mark = mark_of(db->log_path);
+}
+
+void db_condemn(Db *db, const char *cause) {
+    if (db->damage.code != 0)
+        return;
+    (void) error_set(&db->damage, DB_DAMAGED, "%s", cause);
+    sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    log_error("nothing more is stored or promoted: the database failed: %s", cause);
+}
+
+/* Pages that are in the cache hide what became of them on disk, so another connection reads them all. */
+static void outside_writes_check(Db *db) {
+    FileMark file = mark_of(db->path), log = mark_of(db->log_path);
+    SCOPED(db_release) Db *reader = NULL;
+    Error err = {0};
+
+    if (memcmp(&file, &db->file_mark, sizeof file) == 0 && memcmp(&log, &db->log_mark, sizeof log) == 0)
+        return;
+    if (file.inode != db->file_mark.inode || log.inode != db->log_mark.inode)
+        (void) error_set(&err, DB_DAMAGED, DAMAGE_WORDS, "its file or its log was removed or replaced while in use");
+    else if (db_open_to_read(db->path, &reader, &err) >= 0) {
+        db->file_mark = file;
+        db->log_mark = log;
+    }
+    if (err.code == DB_DAMAGED)
+        db_condemn(db, err.message);
+}
+
+int db_health(Db *db, Error *err) {
+    if (db->serves && db->damage.code == 0)
+        outside_writes_check(db);
+    return db->damage.code == 0 ? 0 : error_set(err, DB_DAMAGED, "%s", db->damage.message);
+}
+
 void db_begin(Db *db) {
     db->failure = (Error){0};
+    (void) db_health(db, &db->failure);
+    db->changes = sqlite3_total_changes64(db->sqlite);
     db_run(db, "BEGIN");
 }
 
@@ -111,12 +186,40 @@ void db_rollback(Db *db) {
         (void) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
 }
 
+static int on_log_commit(void *userdata, sqlite3 *sqlite, const char *name, int frames) {
+    (void) sqlite, (void) name;
+    ((Db *) userdata)->log_frames = frames;
+    return SQLITE_OK;
+}
+
+/* One that is held up by a reader or a full disk is made again after the next commit. */
+static void db_checkpoint(Db *db, int mode) {
+    int frames = 0, copied = 0;
+
+    if (sqlite3_wal_checkpoint_v2(db->sqlite, NULL, mode, &frames, &copied) == SQLITE_OK && copied == frames)
+        db->filed = db->commits;
+}
+
 int db_commit(Db *db, Error *err) {
+    bool writes = db->serves && sqlite3_total_changes64(db->sqlite) != db->changes;
+    int64_t commits =
+        !writes ? 0
+                : db_number(db,
+                            "UPDATE lineage SET stamp = printf('%.*s%016d', ?1, stamp, substr(stamp, ?1 + 1) + 1),"
+                            " filed = max(filed, ?2) RETURNING substr(stamp, ?1 + 1) + 0",
+                            DB_INT(SCHEMA_LINEAGE_SIZE), DB_INT(db->filed));
+
     db_run(db, "COMMIT");
-    if (db->failure.code == 0)
-        return 0;
-    db_rollback(db);
-    return error_set(err, db->failure.code, "the database failed: %s", db->failure.message);
+    if (db->failure.code != 0)
+        db_rollback(db);
+    else if (writes) {
+        db->commits = commits;
+        if (db->log_frames >= FRAMES_PER_CHECKPOINT)
+            db_checkpoint(db, SQLITE_CHECKPOINT_PASSIVE);
+    }
+    if (writes)
+        marks_take(db);
+    return db->failure.code == 0 ? 0 : error_set(err, db->failure.code, "the database failed: %s", db->failure.message);
 }
 
 static void db_script(Db *db, const char *sql) {
@@ -124,19 +227,52 @@ static void db_script(Db *db, const char *sql) {
         db_fail(db);
 }
 
+/* Reads the lineage's page in the file itself, which SQLite would take from the log. It uses SQLite's descriptor,
+ * because closing another would drop this process's locks. */
+static bool file_fits_log(Db *db) {
+    int64_t page = db_number(db, "SELECT rootpage FROM sqlite_schema WHERE name = 'lineage'");
+    SCOPED(json_release) json_t *row = page ? db_row(db, "SELECT stamp, filed FROM lineage") : NULL;
+    const char *stamp = json_get_label(row, "stamp");
+    int64_t size = db_number(db, "PRAGMA page_size");
+    sqlite3_file *file = NULL;
+
+    if (json_get_int(row, "filed") == 0 || strlen(stamp) < SCHEMA_LINEAGE_SIZE)
+        return true;
+    SCOPED(memory_release) char *bytes = xalloc((size_t) size + 1);
+    if (sqlite3_file_control(db->sqlite, NULL, SQLITE_FCNTL_FILE_POINTER, (void *) &file) != SQLITE_OK ||
+        file->pMethods->xRead(file, bytes, (int) size, (page - 1) * size) != SQLITE_OK)
+        return false;
+    /* The page's free space may hold earlier stamps. */
+    SCOPED(memory_release)
+    char *least = xformat("%.*s%016" PRId64, SCHEMA_LINEAGE_SIZE, stamp, json_get_int(row, "filed"));
+    for (const char *at = bytes; (at = memmem(at, (size_t) (bytes + size - at), least, SCHEMA_LINEAGE_SIZE)); at++)
+        if (strncmp(at, least, strlen(least)) >= 0)
+            return true;
+    return false;
+}
+
 static int db_inspect(Db *db, int64_t *ret_version, Error *err) {
     int64_t application = db_number(db, "PRAGMA application_id"), version = db_number(db, "PRAGMA user_version");
     int64_t tables = db_number(db, "SELECT count(*) FROM sqlite_schema");
-    SCOPED(json_release) json_t *health = db_row(db, "PRAGMA quick_check(1)");
 
-    if (db->failure.code != 0 || !text_equal(json_get_text(health, "quick_check"), "ok"))
-        return error_set(err, -EIO, "it is damaged (%s); restore a backup, or move it away to start afresh",
-                         db->failure.code != 0 ? db->failure.message : json_get_label(health, "quick_check"));
-    if (tables > 0 && application != SCHEMA_APPLICATION_ID)
+    if (db->failure.code == 0 && tables > 0 && application != SCHEMA_APPLICATION_ID)
         return error_set(err, -EIO, "it is not darn's");
     if (version < 0 || version > (int64_t) schema_migration_count)
         return error_set(err, -EIO, "it has format %lld, from a newer darn; this one reads up to format %zu",
                          (long long) version, schema_migration_count);
+    if (!file_fits_log(db))
+        return error_set(err, DB_DAMAGED,
+                         "it is damaged, or was copied back beside the later log '%s'; `darn restore` a backup, or "
+                         "remove that log to go on from the copy",
+                         db->log_path);
+    SCOPED(json_release) json_t *health = db_row(db, "PRAGMA integrity_check(1)");
+    if (db->failure.code != 0)
+        return error_set(err, db->failure.code, "%s", db->failure.message);
+    const char *verdict = json_get_label(health, "integrity_check");
+    if (!text_equal(verdict, "ok")) {
+        SCOPED(memory_release) char *finding = text_last_line(verdict, strlen(verdict));
+        return error_set(err, DB_DAMAGED, DAMAGE_WORDS, finding);
+    }
     *ret_version = version;
     return 0;
 }
@@ -156,22 +292,49 @@ static int db_migrate(Db *db, int64_t version, Error *err) {
     return 0;
 }
 
-int db_open(const char *path, Db **ret_db, Error *err) {
-    SCOPED(db_release) Db *db = xalloc(sizeof *db);
-
+/* Until it is known to be sound and ours, not even closing it may write to it. */
+static int db_connect(Db *db, const char *path, int flags, Error *err) {
+    db->path = xstrdup(path);
+    db->log_path = xformat("%s-wal", path);
+    marks_take(db);
+    /* SQLite would take it for new, and delete the log. */
+    if (db->file_mark.inode && db->file_mark.size == 0 && db->log_mark.size > 0)
+        return error_set(err, DB_DAMAGED, DAMAGE_WORDS, "it is empty, and its log is not");
     /* Made here for its mode, which SQLite gives to the log as well. */
-    int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return error_add(err, -errno, "cannot open the database '%s'", path);
-    fd_release(&fd);
-    if (sqlite3_open_v2(path, &db->sqlite, SQLITE_OPEN_READWRITE, NULL) != SQLITE_OK)
-        return error_set(err, -EIO, "cannot open the database '%s': %s", path, sqlite3_errmsg(db->sqlite));
-
-    /* Until it is known to be sound and ours, not even closing it may write to it. */
-    int64_t version = 0;
+    if ((flags & SQLITE_OPEN_READWRITE) != 0) {
+        SCOPED(fd_release) int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        if (fd < 0)
+            return error_add(err, -errno, "cannot open it");
+    }
+    if (sqlite3_open_v2(path, &db->sqlite, flags, NULL) != SQLITE_OK)
+        return error_add(err, -sqlite3_system_errno(db->sqlite), "cannot open it");
     sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_busy_timeout(db->sqlite, 2000);
-    int r = db_inspect(db, &version, err);
+    return 0;
+}
+
+/* From here on the file is later than any copy that was made while the daemon was stopped. */
+static int lineage_advance(Db *db, Error *err) {
+    db->serves = true;
+    marks_take(db);
+    sqlite3_wal_hook(db->sqlite, on_log_commit, db);
+    db_begin(db);
+    db_run(db, "UPDATE lineage SET filed = filed");
+    int r = db_commit(db, err);
+    if (r >= 0)
+        db_checkpoint(db, SQLITE_CHECKPOINT_TRUNCATE);
+    marks_take(db);
+    return r;
+}
+
+int db_open(const char *path, Db **ret_db, Error *err) {
+    SCOPED(db_release) Db *db = xalloc(sizeof *db);
+    int64_t version = 0;
+    Error cause = {0};
+
+    int r = db_connect(db, path, SQLITE_OPEN_READWRITE, err);
+    if (r >= 0)
+        r = db_inspect(db, &version, err);
     if (r >= 0) {
         sqlite3_db_config(db->sqlite, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
         db_script(db, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON");
@@ -180,8 +343,40 @@ int db_open(const char *path, Db **ret_db, Error *err) {
     }
     if (r < 0)
         return error_add(err, r, "cannot use the database '%s'", path);
+    /* On a full disk the daemon still starts, and shows what it has. */
+    if (lineage_advance(db, &cause) < 0)
+        log_warning("%s", cause.message);
     *ret_db = MOVE(db);
     return 0;
+}
+
+int db_open_to_read(const char *path, Db **ret_db, Error *err) {
+    SCOPED(db_release) Db *db = xalloc(sizeof *db);
+
+    int r = db_connect(db, path, SQLITE_OPEN_READONLY, err);
+    if (r >= 0) {
+        db_begin(db);
+        r = db_inspect(db, &(int64_t){0}, err);
+    }
+    if (r < 0)
+        return error_add(err, r, "cannot use the database '%s'", path);
+    *ret_db = MOVE(db);
+    return 0;
+}
+
+int db_copy(Db *db, const char *path, Error *err) {
+    SCOPED(db_release) Db *copy = xalloc(sizeof *copy);
+
+    int r = db_connect(copy, path, SQLITE_OPEN_READWRITE, err);
+    if (r >= 0) {
+        db_script(copy, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+        sqlite3_backup *backup = sqlite3_backup_init(copy->sqlite, "main", db->sqlite, "main");
+        int status = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy->sqlite);
+        (void) sqlite3_backup_finish(backup);
+        if (status != SQLITE_DONE)
+            r = error_set(err, status == SQLITE_FULL ? -ENOSPC : -EIO, "%s", sqlite3_errstr(status));
+    }
+    return r < 0 ? error_add(err, r, "cannot copy the database to '%s'", path) : 0;
 }
 
 void db_shrink(Db *db) {
@@ -193,5 +388,7 @@ void db_close(Db *db) {
         sqlite3_finalize(db->statements[i].prepared);
     free(db->statements);
     sqlite3_close(db->sqlite);
+    free(db->path);
+    free(db->log_path);
     free(db);
 }

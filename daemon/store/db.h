@@ -7,10 +7,24 @@
 
 typedef struct Db Db;
 
+#define DB_FILE "darn.db"
+#define DB_DAMAGED (-EUCLEAN)
+
 /* Opens or creates the file and migrates it. One that is damaged, foreign or newer is refused and left untouched. */
 int db_open(const char *path, Db **ret_db, Error *err);
+/* Checks every page likewise, also beside the daemon, and neither writes nor migrates. A transaction is then open, so
+ * all queries see one moment. */
+int db_open_to_read(const char *path, Db **ret_db, Error *err);
+/* Writes that moment into a new file, which is not synced. */
+int db_copy(Db *db, const char *path, Error *err);
 void db_close(Db *db);
 DEFINE_RELEASE(db_release, Db, db_close)
+
+/* DB_DAMAGED once damage has been found, after which every transaction fails and nothing is written. If another
+ * program has written to the files, this and db_begin() first read the whole database. Call it between transactions. */
+int db_health(Db *db, Error *err);
+/* For damage that another process found. */
+void db_condemn(Db *db, const char *cause);
 
 /* Frees the cache of pages, which fills again as they are needed. */
 void db_shrink(Db *db);

@@ -53,6 +53,7 @@ static const struct CallRow {
     {"export-project", ROLE_SUBMITTER, SCOPE_NAMED, .plain = call_export_project},
     {"unexport", ROLE_VIEWER, SCOPE_OWN, .plain = call_unexport},
     {"submit", ROLE_SUBMITTER, SCOPE_OWN, .in_transaction = call_submit},
+    {"health", ROLE_VIEWER, SCOPE_NONE, .plain = call_health},
     {"profiles", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_profile_list},
     {"profile", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_profile},
     {"charge", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_charge},

@@ -22,6 +22,15 @@ int call_with_incident(Call *call, int64_t id, IncidentCall run, Error *err) {
     return r;
 }
 
+int call_health(Call *call, Error *err) {
+    Error damage = {0};
+
+    (void) err;
+    call->result =
+        json_pack("{s:o*}", "damage", db_health(call->engine->db, &damage) < 0 ? json_text(damage.message) : NULL);
+    return 0;
+}
+
 int call_signals(Call *call, Error *err) {
     (void) err;
     call->result =

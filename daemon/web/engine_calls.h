@@ -11,6 +11,8 @@ int call_with_incident(Call *call, int64_t id, IncidentCall run, Error *err);
 /* Takes the action and audits it. A rejection or a rollback is answered once its stages are undone. */
 int call_act(Call *call, Turn *turn, Action action, Error *err);
 
+/* Answers {"damage"?: what is wrong with the database}. */
+int call_health(Call *call, Error *err);
 /* {"project"?, "limit"?} */
 int call_signals(Call *call, Error *err);
 /* {"project", "ref"?}. It is answered once the signal has an incident, or is refused. */

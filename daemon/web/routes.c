@@ -20,7 +20,9 @@ bool request_only_reads(const Request *request) {
 static void health_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     (void) route;
     (void) request;
-    if (site->ready)
+    if (site->api->engine->db && db_health(site->api->engine->db, &(Error){0}) < 0)
+        reply_error(ret_reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the database is damaged; `darn doctor` says more");
+    else if (site->ready)
         *ret_reply = (Reply){.status = MHD_HTTP_OK, .body = json_pack("{s:s}", "status", "ok")};
     else
         reply_error(ret_reply, MHD_HTTP_SERVICE_UNAVAILABLE, "darnd is starting");

@@ -1,0 +1,21 @@
+/* A restored database does not know what darn did after the backup. The database that it replaces tells that, if it is
+ * sound and grew from the same one. A target is in doubt if it shows a change there, or if a stage was being
+ * entered; without it all are.
+ *
+ *   An incident that was entering or undoing a stage there ends `needs-human`, and nothing of it is undone.
+ *   A step of a type that cannot see what is live gets a 'doubt', which its first undo reports in place of running.
+ *   If any target is in doubt, so is every open incident: it loses its approvals, and needs one for each stage. */
+#pragma once
+
+#include "store/db.h"
+
+typedef struct Restoration {
+    uint64_t taken_usec; /* When the backup was. */
+    Db *replaced;        /* Open to read; NULL if there is none that is sound. */
+    /* Whether a stage with these options undoes without looking at its target. */
+    bool (*undoes_blindly)(const json_t *options);
+} Restoration;
+
+/* Does that in one transaction. Adds "incidents" (how many), "later_known" (the replaced database could tell),
+ * "doubted_targets" and "needs_human" (ids) to 'summary'. */
+int restored_settle(Db *db, const Restoration *restoration, json_t *summary, Error *err);

@@ -50,6 +50,8 @@ static char *reason_to_ask(const Turn *turn, const json_t *stage, const char *ta
     if (holder)
         return xformat("%s is on hold since incident %" PRId64 " was rolled back; an approval lifts the hold", name,
                        holder);
+    if (json_get_text(turn->incident.row, "doubt"))
+        return xformat("%s needs approval, because %s", name, json_get_text(turn->incident.row, "doubt"));
     if (*flags)
         return xformat("%s needs approval, because the patch is flagged %s", name, flags);
     if (is_unread_submission(turn, candidate))

@@ -76,6 +76,15 @@ static void step_undo(Turn *turn, const json_t *step) {
         engine_wake(turn->engine);
         return;
     }
+    if (json_get_text(step, "doubt")) {
+        SCOPED(memory_release)
+        char *cause = xformat("%s; see what is live, and use `darn rollback` again if that is still this fix",
+                              json_get_text(step, "doubt"));
+        db_run(turn->db, "UPDATE steps SET doubt = NULL WHERE id = ?", DB_INT(json_get_int(step, "id")));
+        step_give_up(turn, step, cause);
+        engine_wake(turn->engine);
+        return;
+    }
     step_set_state(turn->db, step, "undoing", NULL);
     incident_set_stage(&turn->incident, name);
     turn->incident.now.wake = 0;

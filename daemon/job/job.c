@@ -5,6 +5,7 @@
 #include "base/redact.h"
 #include "base/text.h"
 #include "job/apply.h"
+#include "job/backup.h"
 #include "job/gateway.h"
 #include "job/init/init.h"
 #include "job/nomad.h"
@@ -55,6 +56,9 @@ static const struct {
     {"shell", job_shell},
     {"sweep", job_sweep},
     {"unapply", job_unapply},
+    {"backup", job_backup},
+    {"restore", job_restore},
+    {"inspect", job_inspect},
     {"check-config", job_check_config},
     {"gateway", job_gateway},
 };

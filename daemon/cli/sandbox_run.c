@@ -68,6 +68,16 @@ static char *size_limit_text(const json_t *policy, const char *key) {
     return xformat("the command reached the sandbox's %s limit of %s", key, size_text((uint64_t) bytes).text);
 }
 
+/* Its share of the free space may end before its `disk` does. */
+static char *disk_limit_text(const SandboxRun *run) {
+    const json_t *policy = json_object_get(run->sandbox, "policy");
+    uint64_t used = run->result.usage.disk_bytes, limit = (uint64_t) json_get_int(policy, "disk");
+
+    if (limit == 0 || (used > 0 && used + limit / 4 < limit))
+        return xstrdup("the command reached the sandbox's share of the free disk space");
+    return size_limit_text(policy, "disk");
+}
+
 /* "" if it hit no limit. The caller frees it. */
 static char *end_reason(const SandboxRun *run) {
     const json_t *policy = json_object_get(run->sandbox, "policy");
@@ -78,7 +88,7 @@ static char *end_reason(const SandboxRun *run) {
     case SANDBOX_OOM:
         return size_limit_text(policy, "memory");
     case SANDBOX_DISK_FULL:
-        return size_limit_text(policy, "disk");
+        return disk_limit_text(run);
     case SANDBOX_OUTPUT:
         return size_limit_text(policy, "output");
     case SANDBOX_PIDS:

@@ -92,15 +92,89 @@ def test_an_upload_that_is_always_refused_names_the_file(darn, make_project, ref
     assert "no sandboxes" in darn("sandbox", "list").stdout
 
 
-def test_a_full_pool_is_an_error_and_removing_a_sandbox_cures_it(darn, create, small_disk, state):
-    small_disk("ext4", 600).start()
-    create("hog")
-    create("other")
-    assert "pool is full" in shell(darn, "hog", HOG, exit=125).stderr
-    assert free_mib(state) >= 250
+def verdict(darn, name, script):
+    return darn.json("sandbox", "exec", name, "--", "sh", "-ec", script, exit=None)["verdict"]
 
-    darn("sandbox", "rm", "hog")
-    shell(darn, "other", "head -c 64M /dev/zero >fits; sync fits")
+
+# With quotas, with the host's own btrfs that has none, and with copies.
+POOLS = pytest.mark.parametrize("kind, copy", [("ext4", False), ("btrfs", False), ("ext4", True)])
+
+
+@POOLS
+def test_commands_that_fill_the_disk_fail_alone(darn, make_project, small_disk, state, kind, copy):
+    small_disk(kind, 900, copy).start()
+    unseen = "exec 3>>gone; rm gone; while head -c 8M /dev/zero >&3; do :; done; exit 1"
+    rival = "for n in $(seq 40); do head -c 256K /dev/zero >>kept; sleep 0.1; done"
+    result = darn.json("try", "-C", make_project(), HOG, unseen, rival)
+    assert [candidate["verdict"] for candidate in result["candidates"]] == ["disk-full", "disk-full", "passed"]
+    assert free_mib(state) >= 240
+
+
+@POOLS
+def test_a_build_may_take_most_of_the_room_and_a_later_runaway_spares_it(darn, create, small_disk, kind, copy):
+    small_disk(kind, 900, copy).start()
+    create("build")
+    create("hog")
+    shell(darn, "build", "head -c 256M /dev/zero >large")
+    assert verdict(darn, "hog", HOG) == "disk-full"
+    shell(darn, "build", "head -c 4M /dev/zero >more; sync more")
+    shell(darn, "hog", "rm hog")
+
+
+def test_a_disk_limit_holds_without_quotas(darn, create, small_disk):
+    small_disk("ext4", 900, copy=True).start()
+    create("box", "--disk", "32M")
+    assert verdict(darn, "box", "head -c 48M /dev/zero >hog; sleep 100") == "disk-full"
+    shell(darn, "box", "rm hog; head -c 16M /dev/zero >fits; sleep 0.1")
+
+
+def test_a_stored_sandbox_that_is_larger_than_its_share_keeps_working(darn, create, small_disk):
+    service = small_disk("ext4", 900).start()
+    create("box", "--disk", "1G")
+    shell(darn, "box", "head -c 360M /dev/zero >large; sync large")
+    service.stop()
+    records = f"mount -o loop {service.scratch}/state/pool/image /mnt; cd /mnt/records"
+    subprocess.run(["unshare", "-m", "sh", "-ec", f"{records}; sed -i 's/,\"disk\":[0-9]*//' *"], check=True)
+    service.start()
+    assert darn.json("sandbox", "list")[0]["limits"]["disk"] is None
+    shell(darn, "box", "head -c 32M /dev/zero >more; sync more")
+
+
+def test_the_image_gives_space_back_and_keeps_what_lay_at_its_end(darn, create, small_disk, state):
+    service = small_disk("ext4", 2600).start()
+    image = state / "pool/image"
+    first = image.stat().st_size
+    create("large")
+    create("box")
+    shell(darn, "large", "for n in 1 2 3 4 5; do fallocate -l 220M $n; sleep 0.1; done")
+    shell(darn, "box", "head -c 24M /dev/urandom >kept; sync kept; sha256sum kept >sum")
+    darn("sandbox", "snapshot", "box", "before")
+    assert image.stat().st_size > first
+
+    darn("sandbox", "rm", "large")
+    wait_until(lambda: image.stat().st_size == first, "the image to shrink")
+    assert image.stat().st_blocks * 512 >= first
+    assert "kept" in darn("sandbox", "diff", "box").stdout
+
+    # As after a crash between shrinking the file system and cutting the file.
+    service.kill()
+    subprocess.run(["fallocate", "-l", str(first + 300 * MIB), image], check=True)
+    service.start()
+    wait_until(lambda: image.stat().st_size == first, "the image to shrink again")
+    subprocess.run(["fallocate", "-l", "3G", state / "rest"], stderr=subprocess.DEVNULL)
+    darn("sandbox", "rollback", "box", "before")
+    shell(darn, "box", "sha256sum -c sum; head -c 200M /dev/zero >more; sync more")
+
+
+def test_a_private_service_gives_space_back_before_it_stops(darn, create, small_disk, state):
+    small_disk("ext4", 2600)
+    create("large")
+    create("box")
+    first = (state / "pool/image").stat().st_size
+    shell(darn, "large", "fallocate -l 500M large; sleep 0.2")
+    assert (state / "pool/image").stat().st_size > first
+    darn("sandbox", "rm", "large")
+    assert (state / "pool/image").stat().st_size == first
 
 
 def test_the_pool_outlives_a_full_host_disk_and_grows_once_there_is_room(darn, create, small_disk, state):
@@ -126,11 +200,20 @@ def test_a_disk_too_small_for_a_pool_is_named(darn, create, small_disk):
 def test_a_command_that_eats_the_hosts_floor_is_stopped(darn, create, small_disk, state, kind, copy):
     small_disk(kind, 400, copy).start()
     create("box")
-    assert "pool is full" in shell(darn, "box", TRESPASSER, exit=125).stderr
+    assert verdict(darn, "box", TRESPASSER) == "disk-full"
     assert free_mib(state) > 64
+    shell(darn, "box", "rm hog")
+    darn("sandbox", "fork", "box", "second")
+
+
+def test_a_pool_that_others_filled_is_an_error_and_space_cures_it(darn, create, small_disk, state):
+    small_disk("ext4", 400, copy=True).start()
+    create("box")
+    subprocess.run(["fallocate", "-l", f"{free_mib(state) - 250}M", state / "ballast"], check=True)
+    assert "pool is full" in shell(darn, "box", "sleep 0.1; head -c 40M /dev/zero >some; sleep 100", exit=125).stderr
     assert "pool is full" in darn("sandbox", "fork", "box", "second", exit=None).stderr
 
-    shell(darn, "box", "rm hog")
+    (state / "ballast").unlink()
     darn("sandbox", "fork", "box", "second")
 
 
@@ -144,7 +227,7 @@ def test_a_copy_that_does_not_fit_leaves_nothing(darn, create, small_disk, state
 
 
 def test_copies_share_blocks_where_the_file_system_can(darn, create, small_disk):
-    small_disk("btrfs", 450, copy=True).start()
+    small_disk("btrfs", 500, copy=True).start()
     create("box")
     shell(darn, "box", "head -c 100M /dev/zero >large; sync large")
     darn("sandbox", "fork", "box", "second")

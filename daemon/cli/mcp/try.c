@@ -56,7 +56,10 @@ static int steps_run(const Comparison *comparison, const char *fork, const char 
     SCOPED(json_release) json_t *change = NULL;
 
     int passed = step_run(call, fork, "command", script, candidate, err);
-    int r = passed >= 0 && source_of(comparison->parent) ? tool_change_read(call, fork, &change, err) : passed;
+    /* Reading the change may take a copy of what filled the disk. */
+    bool filled = text_equal(json_get_text(candidate, "verdict"), "disk-full");
+    int r =
+        passed >= 0 && !filled && source_of(comparison->parent) ? tool_change_read(call, fork, &change, err) : passed;
     if (r < 0)
         return r;
     json_object_update(candidate, change);

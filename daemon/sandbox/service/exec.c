@@ -24,7 +24,7 @@
 
 typedef struct Run {
     Sandbox *sandbox;
-    const Volume *volume;
+    Volume *volume;
     Wire *wire;
     Start start;
     int fds[INIT_FD_COUNT]; /* Of these we keep only the readers. */
@@ -165,11 +165,17 @@ static int input_relay(Run *run, Error *err) {
     return run->pending.size == 0;
 }
 
-/* Fails if the command has to be stopped to save the host's disk. */
+/* Returns 1 if the command has to be stopped at its own limit, and fails if it has to be to save the host's disk. */
 static int space_look(Run *run, Error *err) {
-    run->disk_was_full |= volume_usage(run->volume).full;
-    (void) pool_reserve(run->sandbox->pool, 0, &run->pool_full);
-    return pool_watch(run->sandbox->pool, &run->pool_mark, err);
+    Pool *pool = run->sandbox->pool;
+
+    /* Only a quota tells cheaply whether it writes. */
+    if (pool->quotas.unenforced)
+        pool_note_use(pool);
+    (void) pool_reserve(pool, 0, &run->pool_full);
+    int r = share_look(run->volume, policy_number(run->sandbox->policy, "disk"), run->start.init, err);
+    run->disk_was_full |= r > SHARE_WITHIN;
+    return r < 0 ? r : r == SHARE_EXCEEDED ? 1 : pool_watch(pool, &run->pool_mark, err);
 }
 
 /* Returns 0 when the command ends, 1 when it meets a limit, and an error if it must be stopped for another reason. */
@@ -182,7 +188,7 @@ static int run_watch(Run *run, uint64_t deadline, Error *err) {
         int r = now >= next_look ? space_look(run, err) : 0;
         if (now >= next_look)
             next_look = now + POOL_WATCH_MSEC * USEC_PER_MSEC;
-        if (r < 0 || (r = wire_flush_some(run->wire, err)) < 0 || (r = run->streaming ? input_relay(run, err) : 0) < 0)
+        if (r != 0 || (r = wire_flush_some(run->wire, err)) < 0 || (r = run->streaming ? input_relay(run, err) : 0) < 0)
             return r;
 
         bool backlog = run->wire->out.size > 0, lagging = run->pending.size > 0;
@@ -220,7 +226,7 @@ static SandboxEnd end_judge(const Run *run, bool stopped, int status) {
         return SANDBOX_OOM;
     if (after.forks_refused > run->before.forks_refused)
         return SANDBOX_PIDS;
-    if (run->disk_was_full || volume_usage(run->volume).full)
+    if (run->disk_was_full)
         return SANDBOX_DISK_FULL;
     return stopped ? SANDBOX_TIMEOUT : SANDBOX_EXITED;
 }
@@ -242,13 +248,16 @@ static int command_serve(Call *call, bool for_service, Error *err) {
     r = run_watch(&run, timeout_usec > 0 ? began + (uint64_t) timeout_usec : UINT64_MAX, err);
     if (r != 0)
         (void) send(run.channel, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
-    int status = status_receive(&run, r == -ENOSPC ? FULL_DISK_GRACE_MSEC : KILL_GRACE_MSEC);
+    int status = status_receive(&run, r == -ENOSPC || run.disk_was_full ? FULL_DISK_GRACE_MSEC : KILL_GRACE_MSEC);
     if (r < 0)
         return r;
     output_drain(&run);
 
-    /* A failure that a full pool may have caused says nothing about the command. */
-    if (status != 0 && (run.pool_full.code != 0 || pool_reserve(run.sandbox->pool, 0, &run.pool_full) < 0))
+    /* A failure that a full pool may have caused says nothing about the command, unless that took more than its share.
+     */
+    if (status != 0 && r == 0)
+        (void) space_look(&run, &(Error){0});
+    if (status != 0 && !run.disk_was_full && run.pool_full.code != 0)
         return error_set(err, -ENOSPC, "%s", run.pool_full.message);
     SandboxEnd end = end_judge(&run, r > 0, status);
     json_set_int(call->reply, "end", end);

@@ -1,5 +1,6 @@
 #include "sandbox/service/image.h"
 
+#include <inttypes.h>
 #include <linux/btrfs.h>
 #include <linux/loop.h>
 #include <stdio.h>
@@ -96,6 +97,12 @@ static int loop_attach(Image *image, ShortText *ret_device, Error *err) {
     return error_add(err, -errno, "cannot get a loop device for the sandbox pool");
 }
 
+static int resize(int mount_fd, const char *amount) {
+    struct btrfs_ioctl_vol_args arguments = {0};
+    snprintf(arguments.name, sizeof arguments.name, "%s", amount);
+    return ioctl(mount_fd, BTRFS_IOC_RESIZE, &arguments);
+}
+
 int image_mount(Image *image, const char *target, Error *err) {
     (void) unlink(DRAFT_FILE);
     int r = access(IMAGE_FILE, F_OK) == 0 ? 0 : image_format(image, err);
@@ -115,7 +122,44 @@ int image_mount(Image *image, const char *target, Error *err) {
     if (r >= 0 && mount(device.text, target, "btrfs", MS_NOATIME | MS_NOSUID | MS_NODEV, MOUNT_OPTIONS) < 0)
         return errno == ENODEV ? error_set(err, -ENODEV, "this kernel has no btrfs")
                                : error_add(err, -errno, "cannot mount the pool's image");
+
+    /* A crash while it grew or shrank leaves the file longer than the file system. */
+    SCOPED(fd_release) int mount_fd = r < 0 ? -1 : open(target, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (r >= 0 && resize(mount_fd, "max") < 0)
+        log_warning("cannot fit the sandbox pool to its image: %s", strerror(errno));
     return r;
+}
+
+uint64_t image_size(const Image *image) {
+    struct stat status;
+    return fstat(image->file_fd, &status) == 0 ? (uint64_t) status.st_size : 0;
+}
+
+uint64_t image_spare(const Image *image) {
+    uint64_t size = image_size(image);
+    return size > FIRST_SIZE ? size - FIRST_SIZE : 0;
+}
+
+uint64_t image_room(const Image *image) {
+    struct statvfs host = {0};
+    (void) fstatvfs(image->file_fd, &host);
+    uint64_t free_bytes = (uint64_t) host.f_bavail * host.f_frsize;
+    return free_bytes >= image->floor_bytes + LEAST_STEP ? free_bytes - image->floor_bytes : 0;
+}
+
+int image_shrink(const Image *image, int mount_fd, uint64_t size, Error *err) {
+    size = (size + MIB - 1) / MIB * MIB;
+    SCOPED(memory_release) char *amount = xformat("%" PRIu64, size);
+
+    /* The new size is on disk before the blocks past it go. */
+    if (resize(mount_fd, amount) < 0 || ioctl(mount_fd, BTRFS_IOC_SYNC, NULL) < 0 ||
+        ftruncate(image->file_fd, (off_t) size) < 0 || ioctl(image->loop_fd, LOOP_SET_CAPACITY, 0) < 0)
+        return error_add(err, -errno, "cannot shrink the sandbox pool");
+    return 0;
+}
+
+void image_shrink_cancel(int mount_fd) {
+    (void) resize(mount_fd, "cancel");
 }
 
 int image_grow(Image *image, int mount_fd, uint64_t bytes, Error *err) {
@@ -127,8 +171,7 @@ int image_grow(Image *image, int mount_fd, uint64_t bytes, Error *err) {
     int r = file_extend(image, image->file_fd, size, LEAST_STEP, bytes > step ? bytes : step, err);
     if (r < 0)
         return r;
-    struct btrfs_ioctl_vol_args resize = {.name = "max"};
-    if (ioctl(image->loop_fd, LOOP_SET_CAPACITY, 0) < 0 || ioctl(mount_fd, BTRFS_IOC_RESIZE, &resize) < 0)
+    if (ioctl(image->loop_fd, LOOP_SET_CAPACITY, 0) < 0 || resize(mount_fd, "max") < 0)
         return error_add(err, -errno, "cannot grow the sandbox pool");
     return 0;
 }

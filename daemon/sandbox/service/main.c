@@ -21,6 +21,7 @@
 #include "base/process.h"
 #include "base/state.h"
 #include "sandbox/service/probe.h"
+#include "sandbox/service/reclaim.h"
 #include "sandbox/service/rootless.h"
 #include "sandbox/service/server.h"
 #include "sandbox/wire.h"
@@ -96,6 +97,7 @@ static int service_main(const Options *options, int ready_fd) {
     Host host = {.idmap_fd = -1};
     Registry registry = {
         .pool = &pool, .host = &host, .settings = options->settings, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    Reclaimer *reclaimer = NULL;
     Error err = {0};
 
     pool.floor_bytes = options->settings->floor_bytes ?: pool.floor_bytes;
@@ -103,10 +105,11 @@ static int service_main(const Options *options, int ready_fd) {
     int r = process_prepare(options, &err);
     if (r >= 0 && (r = pool_claim(&pool, options->state, &err)) >= 0 && (r = pool_open(&pool, &err)) >= 0 &&
         (r = host_open(&host, options->state, &err)) >= 0 && (r = registry_load(&registry, &err)) >= 0 &&
-        (r = mounts_install_init(&err)) >= 0)
+        (r = mounts_install_init(&err)) >= 0 && (r = reclaimer_start(&pool, &reclaimer, &err)) >= 0)
         r = serve(options, &registry, ready_fd, &err);
 
     bool empty = registry_unload(&registry);
+    reclaimer_stop(reclaimer, !(empty && options->is_private));
     host_release(&host);
     pool_close(&pool, empty && options->is_private);
     if (r >= 0 || (r == -EADDRINUSE && options->is_private))

@@ -2,6 +2,7 @@
 
 #include <btrfsutil.h>
 #include <linux/magic.h>
+#include <sys/eventfd.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 #include <sys/vfs.h>
@@ -19,6 +20,8 @@
 #define FULL_BELOW (64 * MIB)
 #define TIGHT_BELOW (128 * MIB)
 #define BELOW_FLOOR_ALLOWANCE (16 * MIB)
+/* A shrunk image keeps this much more, and an eighth of its content, so that it does not grow again at once. */
+#define SHRINK_MARGIN (128 * MIB)
 #define SWEEP_INTERVAL_USEC (5 * USEC_PER_MINUTE)
 #define COLLECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
 /* Each says that the volumes are plain folders: the first by the operator's choice, the second for want of btrfs. */
@@ -114,7 +117,7 @@ static int backend_choose(Pool *pool, Error *err) {
     image_unmount(&pool->image, POOL_MOUNT, !has_btrfs);
     if (has_btrfs || r == -ENOSPC)
         return error_set(err, r, "%s", pool->not_btrfs.message);
-    log_warning("forks are copies, which are slower and have no disk limit: %s", pool->not_btrfs.message);
+    log_warning("forks are copies, which are slower and have no disk quota: %s", pool->not_btrfs.message);
     if (mknod(COPY_IN_USE, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
         return error_add(err, -errno, "cannot write to the sandbox pool");
     return 0;
@@ -146,6 +149,7 @@ void pool_close(Pool *pool, bool discard) {
     cgroups_close(MOVE(pool->cgroups));
     fd_release(&pool->quotas.groups_fd);
     fd_release(&pool->space_fd);
+    fd_release(&pool->reclaim_fd);
     fd_release(&pool->volumes_fd);
     image_unmount(&pool->image, POOL_MOUNT, discard);
     fd_release(&pool->lock_fd);
@@ -171,18 +175,40 @@ static uint64_t kept_bytes(const Pool *pool) {
     return has_image(pool) ? FULL_BELOW : pool->floor_bytes;
 }
 
+uint64_t pool_room(const Pool *pool) {
+    uint64_t bytes = free_bytes(pool) + (has_image(pool) ? image_room(&pool->image) : 0);
+    return pool->shrinking ? pool->room_before_shrink : bytes > kept_bytes(pool) ? bytes - kept_bytes(pool) : 0;
+}
+
+uint64_t pool_surplus(const Pool *pool) {
+    uint64_t unused = free_bytes(pool), size = image_size(&pool->image);
+    uint64_t kept = HEADROOM + SHRINK_MARGIN + (size > unused ? size - unused : 0) / 8;
+    return unused > kept ? unused - kept : 0;
+}
+
+void pool_note_use(Pool *pool) {
+    pool->uses++;
+}
+
 /* btrfs frees a deleted volume's blocks in the background, and hands out any freed block only after a commit. */
+bool pool_collect_some(Pool *pool) {
+    SCOPED(memory_release) uint64_t *ids = NULL;
+    size_t pending = atomic_exchange(&pool->has_garbage, false);
+
+    if (pending > 0 && btrfs_util_deleted_subvolumes_fd(pool->volumes_fd, &ids, &pending) != BTRFS_UTIL_OK)
+        pending = 0;
+    if (pending > 0)
+        pool->has_garbage = true;
+    (void) btrfs_util_sync_fd(pool->volumes_fd);
+    return pending > 0;
+}
+
 static void garbage_collect(Pool *pool) {
     if (pool->space_fd < 0 && pool->backend != &backend_btrfs)
         return;
-    size_t pending = atomic_exchange(&pool->has_garbage, false);
     uint64_t deadline = monotonic_usec() + COLLECT_TIMEOUT_USEC;
-    do {
-        SCOPED(memory_release) uint64_t *ids = NULL;
-        if (pending > 0 && btrfs_util_deleted_subvolumes_fd(pool->volumes_fd, &ids, &pending) != BTRFS_UTIL_OK)
-            pending = 0;
-        (void) btrfs_util_sync_fd(pool->volumes_fd);
-    } while (pending > 0 && monotonic_usec() < deadline && usleep(20000) == 0);
+    while (pool_collect_some(pool) && monotonic_usec() < deadline)
+        usleep(20000);
 }
 
 static void groups_sweep(Pool *pool) {
@@ -205,13 +231,19 @@ static int full_error(const Pool *pool, Error *err) {
 int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
     uint64_t needed = bytes + kept_bytes(pool), wanted = has_image(pool) ? bytes + HEADROOM : needed;
     groups_sweep(pool);
-    if (free_bytes(pool) >= wanted)
+    if (bytes > 0)
+        pool_note_use(pool);
+    /* An image that shrinks keeps its headroom. */
+    if (free_bytes(pool) >= wanted || (pool->shrinking && bytes < SHRINK_MARGIN))
         return 0;
 
     HOLD(&pool->growing);
     Error cause = {0};
-    if (has_image(pool) && free_bytes(pool) < wanted)
-        (void) image_grow(&pool->image, pool->volumes_fd, wanted, &cause);
+    if (has_image(pool) && free_bytes(pool) < wanted &&
+        image_grow(&pool->image, pool->volumes_fd, wanted, &cause) >= 0) {
+        pool_note_use(pool);
+        (void) eventfd_write(pool->reclaim_fd, 1);
+    }
     if (free_bytes(pool) < needed)
         garbage_collect(pool);
     if (free_bytes(pool) >= needed)
@@ -222,6 +254,7 @@ int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
 }
 
 int pool_recover(Pool *pool, uint64_t bytes, Error *err) {
+    pool_note_use(pool);
     {
         HOLD(&pool->growing);
         garbage_collect(pool);
@@ -232,14 +265,17 @@ int pool_recover(Pool *pool, uint64_t bytes, Error *err) {
 int pool_watch(Pool *pool, uint64_t *mark, Error *err) {
     /* Usable space jumps about as btrfs moves room between data and trees, so filling is judged by unused space. */
     uint64_t unused = space_measure(pool, false);
-    if (*mark == 0 || free_bytes(pool) >= kept_bytes(pool))
+    if (*mark == 0 || free_bytes(pool) >= kept_bytes(pool) || pool->shrinking)
         *mark = unused;
     return unused + BELOW_FLOOR_ALLOWANCE < *mark ? full_error(pool, err) : 0;
 }
 
-void pool_note_deletion(Pool *pool) {
+void pool_note_deletion(Pool *pool, uint64_t bytes) {
     pool->has_garbage = true;
-    if (free_bytes(pool) >= kept_bytes(pool) + TIGHT_BELOW)
+    if (has_image(pool) && image_spare(&pool->image) > 0)
+        (void) eventfd_write(pool->reclaim_fd, 1);
+    /* The others' shares follow the room, so what is large beside it must count again at once. */
+    if (pool->shrinking || (free_bytes(pool) >= kept_bytes(pool) + TIGHT_BELOW && bytes < pool_room(pool) / 4))
         return;
     HOLD(&pool->growing);
     garbage_collect(pool);

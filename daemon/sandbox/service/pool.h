@@ -34,13 +34,19 @@ typedef struct Pool {
     int lock_fd, volumes_fd;
     int space_fd; /* btrfs's counters of file data, or -1. */
     Image image;
-    pthread_mutex_t growing;
+    pthread_mutex_t growing; /* Held while the image changes its size. */
+
+    /* For reclaim.h. */
+    int reclaim_fd;        /* An eventfd that is written when the image may have room to spare, or -1. */
+    atomic_uint uses;      /* Counts pool_note_use(). */
+    atomic_bool shrinking; /* The file system's own figures say nothing meanwhile. */
+    _Atomic uint64_t room_before_shrink;
 } Pool;
 
 #define POOL_CLOSED                                                                                                    \
     {                                                                                                                  \
         .floor_bytes = 256 * MIB, .quotas.groups_fd = -1, .lock_fd = -1, .volumes_fd = -1, .space_fd = -1,             \
-        .image = {-1, -1, 0}, .growing = PTHREAD_MUTEX_INITIALIZER                                                     \
+        .reclaim_fd = -1, .image = {-1, -1, 0}, .growing = PTHREAD_MUTEX_INITIALIZER                                   \
     }
 
 /* Enters and locks the folder, waiting for a service that is stopping. -EADDRINUSE if one is serving. */
@@ -63,8 +69,17 @@ int pool_recover(Pool *pool, uint64_t bytes, Error *err);
  * writes little or frees space may go on. *mark starts as 0 and belongs to these calls. */
 int pool_watch(Pool *pool, uint64_t *mark, Error *err);
 
-/* Call it after deleting a volume. In a pool that is nearly full it waits for the space to come back. */
-void pool_note_deletion(Pool *pool);
+/* What may still be written, counting what an image can gain from the host. */
+uint64_t pool_room(const Pool *pool);
+/* What an image has beyond its content and the headroom. */
+uint64_t pool_surplus(const Pool *pool);
+
+/* Says that a volume is being made or filled, which keeps the image from shrinking for a moment. */
+void pool_note_use(Pool *pool);
+/* Call it after deleting a volume that wrote 'bytes'. If the pool needs that space, it waits for it to come back. */
+void pool_note_deletion(Pool *pool, uint64_t bytes);
+/* Hastens the freeing of deleted volumes by one commit. Returns whether any are left. */
+bool pool_collect_some(Pool *pool);
 
 /* {"backend", "backend_why" unless it is btrfs, "unenforced": [{"limit", "why"}], "pool": {"size", "free"}}. */
 json_t *pool_describe(Pool *pool);

@@ -73,5 +73,5 @@ QuotaUsage quota_usage(const Quotas *quotas, int volume_fd) {
     uint64_t bytes = counter_read(quotas, id, "exclusive"), limit = counter_read(quotas, id, "max_exclusive");
     bytes += counter_read(quotas, id, "rsv_data");
     uint64_t margin = limit / 4 < FULL_MARGIN ? limit / 4 : FULL_MARGIN;
-    return (QuotaUsage){bytes, limit > 0 && bytes + margin >= limit};
+    return (QuotaUsage){bytes, limit, limit > 0 && bytes + margin >= limit};
 }

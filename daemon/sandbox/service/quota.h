@@ -11,6 +11,7 @@ typedef struct Quotas {
 
 typedef struct QuotaUsage {
     uint64_t bytes; /* Unwritten data included. */
+    uint64_t limit; /* 0 if there is none. */
     bool full;      /* So near the limit that writes fail. */
 } QuotaUsage;
 

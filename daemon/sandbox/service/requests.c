@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "sandbox/service/live.h"
 #include "sandbox/service/lock.h"
+#include "sandbox/service/policy.h"
 
 int request_text(const json_t *value, char **ret_text, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
@@ -132,7 +133,9 @@ static int write_serve(Call *call, int (*serve)(Call *call, Error *err), Error *
     int r = sandbox_write_begin(call->sandbox, &call->volume, err);
     if (r < 0)
         return r;
-    r = hibernation_end(call->connection->registry, call->sandbox, err);
+    r = share_look(call->volume, policy_number(call->sandbox->policy, "disk"), 0, err);
+    if (r >= 0)
+        r = hibernation_end(call->connection->registry, call->sandbox, err);
     if (r >= 0)
         r = serve(call, err);
     if (sandbox_write_end(call->sandbox, call->volume, &gone) >= 0 ||

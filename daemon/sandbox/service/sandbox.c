@@ -200,11 +200,12 @@ int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err) {
     sandbox->used = false;
 
     /* Starting writes a little, and a sandbox at its disk limit must start for anything to be deleted in it. */
+    HOLD(&sandbox->volume->share.mutex);
     QuotaUsage disk = volume_usage(sandbox->volume);
     if (disk.full && (r = volume_limit(sandbox->volume, disk.bytes + 8 * MIB, err)) < 0)
         return r;
     r = container_start(runtime, &plan, &sandbox->container, err);
-    return disk.full && volume_limit(sandbox->volume, policy_number(policy, "disk"), err) < 0 ? err->code : r;
+    return disk.full && volume_limit(sandbox->volume, disk.limit, err) < 0 ? err->code : r;
 }
 
 int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Error *err) {
@@ -216,8 +217,12 @@ int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Erro
         return error_add(err, r, "cannot start the sandbox");
     sandbox->used = true;
     sandbox->lingers = !sandbox->owner;
-    *ret_start = (Start){fcntl(sandbox->container->control_fd, F_DUPFD_CLOEXEC, 3), sandbox->starts, sandbox->cgroup,
-                         .is_named = !sandbox->owner, .has_listener = sandbox->door.listen_fd >= 0};
+    *ret_start = (Start){fcntl(sandbox->container->control_fd, F_DUPFD_CLOEXEC, 3),
+                         sandbox->starts,
+                         sandbox->container->pid,
+                         sandbox->cgroup,
+                         .is_named = !sandbox->owner,
+                         .has_listener = sandbox->door.listen_fd >= 0};
     return ret_start->control_fd < 0 ? error_add(err, -errno, "cannot reach the sandbox") : 0;
 }
 

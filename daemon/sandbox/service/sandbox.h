@@ -82,6 +82,7 @@ int sandbox_write_end(Sandbox *sandbox, const Volume *volume, Error *err);
 typedef struct Start {
     int control_fd; /* The caller closes it. */
     unsigned number;
+    pid_t init;           /* The container's first process. */
     const Cgroup *cgroup; /* Lives as long as the sandbox. */
     bool is_named, has_listener;
 } Start;

@@ -7,6 +7,7 @@
 #include "base/quantity.h"
 #include "sandbox/service/live.h"
 #include "sandbox/service/lock.h"
+#include "sandbox/service/policy.h"
 #include "sandbox/service/spares.h"
 
 /* Expiry follows the real-time clock, which can jump. */
@@ -25,6 +26,13 @@ static bool needs_upkeep(const Sandbox *sandbox, const void *unused) {
     return sandbox->spares_wanted > 0 || sandbox->lingers || sandbox_expiry(sandbox) != UINT64_MAX;
 }
 
+static int space_check(Sandbox *sandbox, Error *err) {
+    int r = share_look(sandbox->volume, policy_number(sandbox->policy, "disk"), sandbox->container->pid, err);
+    if (r == SHARE_EXCEEDED)
+        return error_set(err, -EDQUOT, "it has reached its disk limit");
+    return r < 0 ? r : pool_watch(sandbox->pool, &sandbox->pool_mark, err);
+}
+
 /* Does for processes in the background what is done for a running command. */
 static void linger_watch(Registry *registry, Sandbox *sandbox) {
     Error err = {0};
@@ -35,7 +43,7 @@ static void linger_watch(Registry *registry, Sandbox *sandbox) {
         sandbox->lingers = false;
         sandbox->pool_mark = 0;
         sandbox->idle = (Idle){0};
-    } else if (sandbox->writers == 0 && pool_watch(sandbox->pool, &sandbox->pool_mark, &err) < 0) {
+    } else if (sandbox->writers == 0 && space_check(sandbox, &err) < 0) {
         log_warning("ending the processes of '%s': %s", sandbox->name.text, err.message);
         container_release(&sandbox->container);
     } else

@@ -15,12 +15,14 @@ Volume *volume_adopt(Pool *pool, const char *id) {
     Volume *volume = xalloc(sizeof *volume);
     volume->pool = pool;
     volume->references = 1;
+    pthread_mutex_init(&volume->share.mutex, NULL);
     snprintf(volume->id, sizeof volume->id, "%s", id);
     return volume;
 }
 
 static Volume *volume_new(Pool *pool) {
     char id[17];
+    pool_note_use(pool);
     snprintf(id, sizeof id, "%08" PRIx32 "%08" PRIx32, arc4random(), arc4random());
     return volume_adopt(pool, id);
 }
@@ -103,6 +105,7 @@ void volume_unref(Volume *volume) {
     if (!volume->keep && volume->pool->backend->destroy(volume->pool->volumes_fd, volume->id, &err) < 0)
         log_warning("%s", err.message);
     if (!volume->keep)
-        pool_note_deletion(volume->pool);
+        pool_note_deletion(volume->pool, volume->share.bytes);
+    pthread_mutex_destroy(&volume->share.mutex);
     free(volume);
 }

@@ -4,12 +4,14 @@
 #include <stdatomic.h>
 
 #include "sandbox/service/pool.h"
+#include "sandbox/service/share.h"
 
 typedef struct Volume {
     Pool *pool;
     atomic_uint references;
     bool keep; /* The service is stopping, and a record needs it after the restart. */
     char id[17];
+    Share share;
 } Volume;
 
 /* An empty project and home. */

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/text.h"
-#include "stages/paths.h"
+#include "sandbox/terms.h"
 #include "stages/report.h"
 #include "stages/services.h"
 
@@ -21,17 +21,6 @@ static int named_expose(const json_t *project, const char *root, const char *sta
             return r;
     }
     return 0;
-}
-
-static void secret_hide(Toolchains *toolchains, const char *path) {
-    SCOPED(memory_release) char *secret = realpath(path, NULL);
-
-    for (size_t i = 0; secret && i < toolchains->count; i++) {
-        SCOPED(memory_release) char *folder = realpath(toolchains->items[i].path, NULL);
-        const char *inside = folder ? path_below(secret, folder) : NULL;
-        if (inside && !strings_contain(&toolchains->items[i].hidden, inside))
-            strings_add(&toolchains->items[i].hidden, inside);
-    }
 }
 
 static void path_keep(json_t *paths, const json_t *owner, const char *key) {
@@ -55,11 +44,15 @@ json_t *policy_secret_files(const json_t *project) {
     return paths;
 }
 
-static void secrets_hide(Toolchains *toolchains, const json_t *project) {
-    SCOPED(json_release) json_t *paths = policy_secret_files(project);
+/* The service knows darnd's secrets, but not those of a project that no darnd on this host has. */
+static void secrets_hide(json_t *policy, const json_t *project) {
+    SCOPED(json_release) json_t *named = json_pack("{s:o}", "secret_files", policy_secret_files(project));
+    SCOPED(strings_release) Strings paths = {0};
 
-    FOR_EACH_ITEM (path, paths)
-        secret_hide(toolchains, json_string_value(path));
+    terms_secrets(named, &paths);
+    strings_sort(&paths);
+    if (paths.count > 0)
+        json_object_set_new(policy, "secret_files", json_from_strings(&paths));
 }
 
 int policy_build(const json_t *project, const char *root, const char *prefix, const char *state, bool untrusted,
@@ -83,7 +76,7 @@ int policy_build(const json_t *project, const char *root, const char *prefix, co
             found = named;
         }
     }
-    secrets_hide(toolchains, project);
+    secrets_hide(json, project);
     (void) json_object_update(env, json_object_get(project, "env"));
     (void) json_object_update(json, json_object_get(project, "limits"));
     json_object_set(json, "env", env);

@@ -16,8 +16,8 @@ int policy_build(const json_t *project, const char *root, const char *prefix, co
                  Policy *ret_policy, Error *err);
 void policy_release(Policy *policy);
 
-/* The paths that no exposed folder shows. A copy of the project without the keys that name them lists them under
- * "secret_files". The caller owns the list. */
+/* The project's own secret files, which its sandboxes are not shown. A copy of the project without the keys that name
+ * them lists them under "secret_files". The caller owns the list. */
 json_t *policy_secret_files(const json_t *project);
 
 /* Fails if the service lacks the policy's runtime. Once per process, it notes what the service cannot enforce. */

@@ -28,7 +28,8 @@ typedef struct GatewaySpec {
 } GatewaySpec;
 
 /* Serves the sandbox until the gateway is freed. 'client' is used only during this call. Without routes the job
- * starts at the first connection, so an unused gateway costs a thread. -EINVAL for a bad entry or route. */
+ * starts at the first connection, so an unused gateway costs a thread. -EINVAL for a bad entry or route.
+ * For a user who is bound to a profile, the sandbox service starts the job, and 'routes' are refused. */
 int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec *spec, Gateway **ret_gateway,
                   Error *err);
 

@@ -3,9 +3,12 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "incident/profile_usage.h"
 
 #define MILLIONTHS 1000000
-#define PROFILE_SUM(column) "SELECT '' AS project, profile AS a, sum(" column ") AS value FROM profile_usage GROUP BY 2"
+#define PROFILE_SUM(column)                                                                                            \
+    "SELECT '' AS project, replace(profile, '" PROFILE_BOUND_ROWS "', '') AS a, sum(" column                           \
+    ") AS value FROM profile_usage GROUP BY 2"
 
 typedef struct Family {
     const char *name; /* After "darn_". One that ends in "_total" is a counter, and any other a gauge. */
@@ -78,6 +81,7 @@ static void sample_write(const Family *family, const json_t *row, Buffer *out) {
 }
 
 void metrics_write(Engine *engine, const json_t *projects, Buffer *out) {
+    profile_usage_import(engine->db, engine->state);
     for (const Family *family = families; family < families + COUNT_OF(families); family++) {
         SCOPED(json_release)
         json_t *rows = family->sql ? db_query(engine->db, family->sql, DB_VALUES())

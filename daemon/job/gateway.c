@@ -1,4 +1,4 @@
-/* The process behind gateway/gateway.h, whose source describes what is said on standard output. */
+/* The process behind gateway/gateway.h. sandbox/gateway_job.h describes what is said on standard output. */
 #include "job/gateway.h"
 
 #include <curl/curl.h>
@@ -101,6 +101,7 @@ static void serve(Server *server, int listener) {
         else if (fds[1].revents)
             fds[1].fd = -1;
     }
+    sharing_leave(listener);
     while (server->connections > 0 && sharing_has_others(listener))
         (void) poll(NULL, 0, PAUSE_MSEC);
 }
@@ -126,6 +127,9 @@ int job_gateway(const json_t *spec, json_t *result, Error *err) {
         return r;
     }
 
+    /* It stands in for a client that has no listener to lock. */
+    if (json_get_bool(spec, "shares"))
+        sharing_join(listener);
     report_event("ready", NULL);
     serve(&server, listener);
     /* Threads may be inside the libraries, whose exit handlers must not run under them. */

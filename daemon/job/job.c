@@ -4,6 +4,7 @@
 #include "base/quantity.h"
 #include "base/redact.h"
 #include "base/text.h"
+#include "base/withheld.h"
 #include "job/apply.h"
 #include "job/backup.h"
 #include "job/gateway.h"
@@ -16,6 +17,7 @@
 #include "job/sandbox.h"
 #include "job/sandbox_served.h"
 #include "job/triage.h"
+#include "sandbox/terms.h"
 #include "stages/report.h"
 #include "stages/writer.h"
 
@@ -63,6 +65,20 @@ static const struct {
     {"gateway", job_gateway},
 };
 
+static void secrets_withhold(const json_t *spec) {
+    SCOPED(json_release) json_t *terms = NULL;
+    SCOPED(strings_release) Strings paths = {0};
+    const char *state = json_get_text(spec, "state");
+    Error err = {0};
+
+    /* Only a state directory that a darnd has used has the file. */
+    int r = state ? terms_read(state, TERMS_FILE, &terms, NULL, &err) : 0;
+    if (r < 0 && r != -ENOENT && r != -EACCES && r != -ENOTDIR)
+        report_note("darn's secret files are not known: %s", err.message);
+    terms_secrets(terms, &paths);
+    withheld_set(&paths);
+}
+
 static int run(json_t *result, Error *err) {
     SCOPED(buffer_release) Buffer input = {0};
     SCOPED(json_release) json_t *spec = NULL;
@@ -73,6 +89,7 @@ static int run(json_t *result, Error *err) {
     if (r < 0)
         return error_add(err, -EINVAL, "cannot read the job");
     redact_watch(json_object_get(spec, "secret_files"));
+    secrets_withhold(spec);
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         if (text_equal(jobs[i].name, json_get_text(spec, "job")))
             return jobs[i].run(spec, result, err);

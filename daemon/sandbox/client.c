@@ -121,14 +121,25 @@ int sandbox_keep_spares(SandboxClient *client, const char *name, unsigned count,
     return request_send(client, request, err);
 }
 
-int sandbox_listen(SandboxClient *client, const char *name, int *ret_fd, Error *err) {
-    int r = request_send(client, request_new("listen", name), err);
+static int descriptor_request(SandboxClient *client, json_t *request, int *ret_fd, Error *err) {
+    int r = request_send(client, request, err);
     if (r < 0)
         return r;
     if (client->wire.fd_count == 0)
-        return error_add(err, -EMFILE, "cannot receive the sandbox's listener");
+        return error_add(err, -EMFILE, "cannot receive a socket from the sandbox service");
     *ret_fd = client->wire.fds[--client->wire.fd_count];
     return 0;
+}
+
+int sandbox_listen(SandboxClient *client, const char *name, int *ret_fd, Error *err) {
+    return descriptor_request(client, request_new("listen", name), ret_fd, err);
+}
+
+int sandbox_gateway(SandboxClient *client, const char *name, const json_t *allow, const char *remedy, bool routes,
+                    int *ret_control, Error *err) {
+    json_t *request = request_new("gateway", name);
+    json_object_update_new(request, json_pack("{s:O*, s:s*, s:b}", "allow", allow, "remedy", remedy, "routes", routes));
+    return descriptor_request(client, request, ret_control, err);
 }
 
 int sandbox_changes(SandboxClient *client, const char *name, Strings *out_paths, Error *err) {

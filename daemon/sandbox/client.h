@@ -54,11 +54,12 @@ typedef struct SandboxSpec {
      *   "hibernate": microseconds for which a named sandbox's processes may be idle before it hibernates
      *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
      *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
-     *   "services": an array, in starting order, of {"name", "run", and optionally "init", "seed", "ready" (a command
-     *   or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it)}; docs/services.md
-     * says what they mean Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its
-     * parent's policy and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network",
-     * "runsc" for "crun", the same "rootfs". Its "env" is laid over its parent's. */
+     *   "secret_files": paths of the host, absolute and without links, that it is not shown, besides those of
+     * sandbox/terms.h "services": an array, in starting order, of {"name", "run", and optionally "init", "seed",
+     * "ready" (a command or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it)};
+     * docs/services.md says what they mean Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork
+     * inherits its parent's policy and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's
+     * "network", "runsc" for "crun", the same "rootfs". Its "env" is laid over its parent's. */
     const json_t *policy;
     /* For sandbox_create() only; forks inherit them. */
     const SandboxExpose *expose;
@@ -123,6 +124,13 @@ int sandbox_keep_spares(SandboxClient *client, const char *name, unsigned count,
  * serves until the sandbox is destroyed or the service stops. The callers for one sandbox share one queue, so it is
  * non-blocking; connections wait there until one of them accepts. */
 int sandbox_listen(SandboxClient *client, const char *name, int *ret_fd, Error *err);
+
+/* What sandbox_listen() answers a user who is bound to a profile. */
+#define SANDBOX_BOUND (-EREMOTE)
+/* For that user, the service starts a gateway to the part of 'allow' that the sandbox has, with the profile's
+ * credential routes if asked. The caller closes *ret_control, which is as sandbox/gateway_job.h has it. */
+int sandbox_gateway(SandboxClient *client, const char *name, const json_t *allow, const char *remedy, bool routes,
+                    int *ret_control, Error *err);
 
 typedef enum SandboxEnd {
     SANDBOX_EXITED,

@@ -66,8 +66,9 @@ int call_gateway(Call *call, Error *err) {
         return error_add(err, -errno, "cannot hand the connection over");
 
     SCOPED(json_release)
-    json_t *spec = json_pack("{s:s, s:O*, s:O*, s:s}", "job", "gateway", "allow", allow, "routes",
-                             json_object_get(call->profile, "routes"), "remedy", "the profile's network:");
+    json_t *spec =
+        json_pack("{s:s, s:O*, s:O*, s:s, s:b}", "job", "gateway", "allow", allow, "routes",
+                  json_object_get(call->profile, "routes"), "remedy", "the profile's network:", "shares", true);
     LentGateway *gateway = xalloc(sizeof *gateway);
     *gateway = (LentGateway){.next = *call->gateways, .list = call->gateways, .profile = json_incref(call->profile)};
     *call->gateways = gateway;

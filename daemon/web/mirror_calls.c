@@ -71,9 +71,24 @@ static int shell_candidate(const Call *call, const Turn *turn, json_t *spec, Err
     return 0;
 }
 
+/* The sandbox of a profile has that profile's hosts and limits, and the service refuses a bound user others. */
+static json_t *export_spec(const Call *call, const json_t *project) {
+    SCOPED(json_release) json_t *own = json_deep_copy(project);
+
+    if (call->profile && own) {
+        json_t *limits = json_deep_copy(json_object_get(own, "limits")) ?: json_object();
+        json_object_update(limits, json_object_get(call->profile, "limits"));
+        json_object_set_new(own, "limits", limits);
+        json_object_set(own, "network", json_object_get(call->profile, "network"));
+        if (text_equal(json_get_text(json_object_get(call->profile, "runtime"), "untrusted"), "runsc"))
+            json_object_set_new(own, "runtime", json_pack("{s:s, s:s}", "trusted", "runsc", "untrusted", "runsc"));
+    }
+    return engine_spec(call->engine, "export", own);
+}
+
 int call_export(Call *call, Turn *turn, Error *err) {
     const Incident *incident = &turn->incident;
-    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "export", turn->project);
+    SCOPED(json_release) json_t *spec = export_spec(call, turn->project);
 
     if (!turn->project)
         return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
@@ -103,7 +118,7 @@ int call_export_project(Call *call, Error *err) {
     if (r < 0)
         return r;
     const json_t *project = engine_project(call->engine, name);
-    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "export", project);
+    SCOPED(json_release) json_t *spec = export_spec(call, project);
     json_object_set(spec, "ref", json_object_get(project, "ref"));
     db_begin(call->engine->db);
     call_audit_record(call, "shell", name, json_get_text(project, "ref"));

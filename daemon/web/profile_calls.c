@@ -42,12 +42,15 @@ int call_profile_require(const Call *call, Error *err) {
 }
 
 int call_budget_require(const Call *call, Error *err) {
+    profile_usage_import(call->engine->db, call->engine->state);
     SCOPED(memory_release) char *exhaustion = profile_exhaustion(call->engine->db, call->profile);
     return exhaustion ? error_set(err, -EALREADY, "%s", exhaustion) : 0;
 }
 
 int call_profile(Call *call, Error *err) {
     (void) err;
+    if (call->profile)
+        profile_usage_import(call->engine->db, call->engine->state);
     call->result = call->profile ? profile_view(call->engine->db, call->profile) : json_null();
     return 0;
 }
@@ -57,6 +60,7 @@ int call_profile_list(Call *call, Error *err) {
     json_t *profile;
 
     (void) err;
+    profile_usage_import(call->engine->db, call->engine->state);
     call->result = json_array();
     json_object_foreach (json_object_get(call->engine->config, "profiles"), name, profile)
         if (call->profile ? profile == call->profile : may_use(call, profile) || roles_in(call->roles, NULL))
@@ -83,6 +87,12 @@ int call_charge(Call *call, Error *err) {
         amount_read(call, "commands", &charge.commands, err) < 0 ||
         amount_read(call, "sandboxes", &charge.sandboxes, err) < 0)
         return -EINVAL;
+    /* darn-sandboxd counts a bound user's CPU time itself. Anyone else's lowers what it leaves to them. */
+    const char *user = json_get_text(call->peer, "name");
+    if (profile_bound_to(call->engine->config, user) && json_get_int(call->peer, "uid") != geteuid())
+        charge.cpu_usec = 0;
+    else
+        engine_wake(call->engine);
     profile_charge(call->engine->db, json_get_label(call->profile, "name"), &charge);
     return call_profile(call, err);
 }

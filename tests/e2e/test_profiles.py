@@ -207,6 +207,26 @@ def test_a_profile_has_its_own_hosts_and_credentials(connect, shop, darn, origin
     assert ann.exec(sandbox="offline", command=f"{direct} || {routed}")["status"] != 0 and len(origin.seen) == 3
 
 
+@needs("curl")
+@pytest.mark.parametrize("ref, routed", [("refs/heads/feature", True), ("refs/pull/7/head", False)])
+def test_a_strangers_code_gets_no_credential_route(connect, shop, origin, scratch, ref, routed):
+    key = scratch / "tracker.key"
+    key.write_text("made-up-secret\n")
+    start(shop, ann={"routes": {"tracker": {"url": f"http://{origin.address}/api", "secret_file": key}}})
+    sha = shop.upstream.commit({"notes.txt": "theirs\n"})
+    shop.upstream.git("push", "-q", "origin", f"HEAD:{ref}")
+    id = shop.reach("unfixed", shop.report(sha, ref=ref))["id"]
+    ann = connect("ann")
+    script = "curl -fsS http://127.0.0.1:3128/tracker/issues"
+
+    assert any("no credential routes" in note for note in ann.create(name="fix", incident=id)["notes"]) != routed
+    ann.rollback(tag="source")
+    ann.fork(name="copy")
+    assert [ann.exec(sandbox=name, command=script)["status"] == 0 for name in ("fix", "copy")] == [routed] * 2
+    assert ann.call("try", commands=[script])["passed"] == routed
+    assert len(origin.seen) == 3 * routed
+
+
 def test_limits_hold_across_servers_and_usage_is_charged(connect, shop, darn):
     limits = {"memory": "64M", "pids": 64}
     profiles = start(shop, ann={"limits": limits, "ttl": "1h", "sandboxes": 3}, bob={})

@@ -74,11 +74,15 @@ static int export_prepare(Creation *creation, Error *err) {
             json_string("going on without the checkout's ignored files: the profile lacks its folder"));
         json_object_del(export, "checkout");
     }
+    if (!json_get_bool(export, "trusted") && json_array_size(json_object_get(call->profile, "routes")) > 0)
+        json_array_append_new(json_object_get(creation->extra, "notes"),
+                              json_string("it gets no credential routes: its code is on no branch of the remote"));
     json_object_update(spec, export);
     json_object_set_new(spec, "env", shell_environment(export));
     json_object_set_new(json_object_get(spec, "labels"), "origin",
                         json_pack("{s:s, s:s, s:O*}", "project", json_get_label(project, "name"), "commit",
                                   json_get_label(export, "commit"), "incident", incident));
+    json_object_set_new(json_object_get(spec, "labels"), "trusted", json_boolean(json_get_bool(export, "trusted")));
     json_object_set(creation->extra, "checks", json_object_get(project, "checks"));
     json_object_set(creation->extra, "failed_check", json_object_get(export, "failed_check"));
 

@@ -9,14 +9,17 @@
 int tool_script_run(ToolCall *call, const char *full_name, const char *script, SandboxCommand command, SandboxRun *run,
                     Error *err) {
     SCOPED(cancellable_release) Cancellable connection = {0};
+    SCOPED(json_release) json_t *sandbox = NULL;
     GatewaySpec network = {.remedy = "a new sandbox whose 'allow' has"};
 
-    if (json_array_size(json_object_get(call->profile, "routes")) > 0) {
+    int r = cancellable_connect(call->invocation->state, &connection, err);
+    if (r < 0 || (r = sandbox_describe(connection.client, full_name, &sandbox, err)) < 0)
+        return r;
+    if (json_array_size(json_object_get(call->profile, "routes")) > 0 && !profile_withholds_routes(sandbox)) {
         network.profile = json_get_text(call->profile, "name");
         network.state = call->invocation->state;
     }
-    int r = cancellable_connect(call->invocation->state, &connection, err);
-    if (r < 0 || (r = sandbox_run_open(connection.client, full_name, network, run, err)) < 0)
+    if ((r = sandbox_run_open(connection.client, full_name, network, run, err)) < 0)
         return r;
     SCOPED(memory_release) char *prefix = source_path(source_of(run->sandbox), "prefix_bytes");
     const char *argv[] = {"/bin/sh", "-c", script, NULL};

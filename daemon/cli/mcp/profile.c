@@ -9,15 +9,23 @@
 #include "cli/describe.h"
 #include "cli/sandbox.h"
 #include "sandbox/source.h"
+#include "sandbox/terms.h"
 
 /* darn's own sandboxes, when it runs as the same user. */
 #define WARM_PREFIX "warm-"
+
+/* As darnd last said. A caller who cannot enter the state directory cannot use its sandboxes either. */
+static bool may_be_bound(const char *state) {
+    SCOPED(json_release) json_t *terms = NULL;
+    int r = terms_read(state, TERMS_FILE, &terms, NULL, &(Error){0});
+    return r < 0 ? r != -ENOENT && r != -EACCES && geteuid() != 0 : terms_profile_of(terms, geteuid()) != NULL;
+}
 
 int profile_fetch(const Invocation *invocation, const char *name, json_t **ret_profile, Error *err) {
     SCOPED(json_release) json_t *fields = json_pack("{s:o*}", "profile", name ? json_text(name) : NULL), *found = NULL;
 
     int r = control_call(invocation, "profile", fields, &found, err);
-    if (!name && (r == -ECONNREFUSED || r == -EACCES)) {
+    if (!name && (r == -ECONNREFUSED || r == -EACCES) && !may_be_bound(invocation->state)) {
         *err = (Error){0};
         return 0;
     }
@@ -56,6 +64,11 @@ json_t *profile_sandbox_document(const json_t *profile, const json_t *sandbox) {
     json_set_text(document, "name", profile_own_name(profile, sandbox));
     json_object_set(document, "origin", json_object_get(json_object_get(sandbox, "labels"), "origin"));
     return document;
+}
+
+bool profile_withholds_routes(const json_t *sandbox) {
+    const json_t *labels = json_object_get(sandbox, "labels");
+    return json_object_get(json_object_get(labels, "origin"), "incident") && !json_get_bool(labels, "trusted");
 }
 
 static ShortText count_text(uint64_t count) {

@@ -7,7 +7,7 @@
 #include "cli/command.h"
 #include "sandbox/client.h"
 
-/* The profile of that name; with NULL, the one that the caller is bound to, if darnd runs and there is one. The caller
+/* The profile of that name; with NULL, the one that the caller is bound to, which fails while darnd is down. The caller
  * owns *ret_profile, which stays NULL if there is none. */
 int profile_fetch(const Invocation *invocation, const char *name, json_t **ret_profile, Error *err);
 
@@ -17,6 +17,9 @@ int profile_full_name(const json_t *profile, const char *name, SandboxName *ret_
 const char *profile_own_name(const json_t *profile, const json_t *sandbox);
 /* sandbox_document(), under the agent's name and with its "origin". The caller owns it. */
 json_t *profile_sandbox_document(const json_t *profile, const json_t *sandbox);
+
+/* Whether it holds an incident's commit that is not known to be on a branch of the remote. Forks inherit that. */
+bool profile_withholds_routes(const json_t *sandbox);
 
 /* Fills in a new sandbox's policy from the arguments "allow", "memory", "disk", "pids", "cpus" and "ttl". What they
  * leave open is the profile's, unless 'parent', a policy or NULL, is narrower. -EPERM if they ask for more. */

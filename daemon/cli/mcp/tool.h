@@ -51,7 +51,7 @@ int tool_sandbox(const ToolCall *call, const char *name, json_t **ret_sandbox, E
 int tool_describe(ToolCall *call, const char *full_name, Error *err);
 
 /* Runs a script in a sandbox that the service knows by that name, under the arguments "timeout" and "env", with the
- * profile's credential routes. 'command' needs no argv. Safe from threads. */
+ * profile's credential routes unless it holds a stranger's code. 'command' needs no argv. Safe from threads. */
 int tool_script_run(ToolCall *call, const char *full_name, const char *script, SandboxCommand command, SandboxRun *run,
                     Error *err);
 

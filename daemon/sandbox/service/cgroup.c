@@ -61,7 +61,7 @@ static int cpu_limit(const Cgroup *cgroup, const Hierarchy *in, uint64_t thousan
     return r == -EINVAL ? limit_write(cgroup, in, "cpu.cfs_quota_us", 0, "-1") : r;
 }
 
-static int cgroup_set_limits(Cgroup *cgroup, const CgroupLimits *limits, Error *err) {
+int cgroup_set_limits(Cgroup *cgroup, const CgroupLimits *limits, Error *err) {
     const Hierarchy *const *of = cgroup->cgroups->of;
     uint64_t pids = limits->pids > 0 && limits->pids < MOST_PIDS - OWN_PROCESSES ? limits->pids + OWN_PROCESSES : 0;
     int r;

@@ -37,6 +37,7 @@ const char *cgroups_unenforced(const Cgroups *cgroups, const char *limit);
 
 /* Skips the limits that cannot be enforced. One group may serve a sandbox's containers one after another. */
 int cgroup_create(Cgroups *cgroups, const CgroupLimits *limits, Cgroup **ret_cgroup, Error *err);
+int cgroup_set_limits(Cgroup *cgroup, const CgroupLimits *limits, Error *err);
 /* Like process_start(), with the child in the group. 'cgroup' may be NULL. */
 int cgroup_spawn(const Cgroup *cgroup, const Process *process, const int stdio[3], pid_t *ret_pid, Error *err);
 /* NULL gives zeroes. */

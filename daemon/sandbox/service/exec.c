@@ -11,6 +11,7 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "sandbox/service/bound.h"
 #include "sandbox/service/command.h"
 #include "sandbox/service/layout.h"
 #include "sandbox/service/lock.h"
@@ -20,6 +21,7 @@
 /* A command that is filling the disk goes on writing meanwhile. */
 #define FULL_DISK_GRACE_MSEC 1000
 #define POOL_WATCH_MSEC 20
+#define PROFILE_WATCH_USEC (250 * USEC_PER_MSEC)
 #define STATUS_KILLED (128 + SIGKILL)
 
 typedef struct Run {
@@ -42,6 +44,7 @@ typedef struct Run {
 
 static void run_release(Run *run) {
     fd_release(&run->start.control_fd);
+    free(run->start.notices);
     fd_release(&run->feed_fd);
     buffer_release(&run->pending);
     for (size_t i = 0; i < COUNT_OF(run->fds); i++)
@@ -180,7 +183,7 @@ static int space_look(Run *run, Error *err) {
 
 /* Returns 0 when the command ends, 1 when it meets a limit, and an error if it must be stopped for another reason. */
 static int run_watch(Run *run, uint64_t deadline, Error *err) {
-    uint64_t expiry = sandbox_expiry(run->sandbox);
+    uint64_t expiry = sandbox_expiry(run->sandbox), next_tending = monotonic_usec() + PROFILE_WATCH_USEC;
 
     for (uint64_t now, next_look = 0; (now = monotonic_usec()) < deadline;) {
         if (run->output_size > run->output_limit || realtime_usec() >= expiry)
@@ -188,6 +191,10 @@ static int run_watch(Run *run, uint64_t deadline, Error *err) {
         int r = now >= next_look ? space_look(run, err) : 0;
         if (now >= next_look)
             next_look = now + POOL_WATCH_MSEC * USEC_PER_MSEC;
+        if (r == 0 && now >= next_tending) {
+            r = bound_tend(run->sandbox, false, err);
+            next_tending = now + PROFILE_WATCH_USEC;
+        }
         if (r != 0 || (r = wire_flush_some(run->wire, err)) < 0 || (r = run->streaming ? input_relay(run, err) : 0) < 0)
             return r;
 
@@ -231,6 +238,14 @@ static SandboxEnd end_judge(const Run *run, bool stopped, int status) {
     return stopped ? SANDBOX_TIMEOUT : SANDBOX_EXITED;
 }
 
+static int halt_check(const Run *run, Error *err) {
+    HOLD(&run->sandbox->mutex);
+    if (run->sandbox->halted_start != run->start.number)
+        return 0;
+    *err = run->sandbox->halted_why;
+    return err->code;
+}
+
 static int command_serve(Call *call, bool for_service, Error *err) {
     SCOPED(run_release) Run run = {.sandbox = call->sandbox, .volume = call->volume, .wire = &call->connection->wire};
     run.channel = run.feed_fd = run.start.control_fd = -1;
@@ -249,9 +264,12 @@ static int command_serve(Call *call, bool for_service, Error *err) {
     if (r != 0)
         (void) send(run.channel, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     int status = status_receive(&run, r == -ENOSPC || run.disk_was_full ? FULL_DISK_GRACE_MSEC : KILL_GRACE_MSEC);
+    (void) bound_tend(run.sandbox, true, &(Error){0});
     if (r < 0)
         return r;
     output_drain(&run);
+    if (status == STATUS_KILLED && halt_check(&run, err) < 0)
+        return err->code;
 
     /* A failure that a full pool may have caused says nothing about the command, unless that took more than its share.
      */
@@ -259,6 +277,8 @@ static int command_serve(Call *call, bool for_service, Error *err) {
         (void) space_look(&run, &(Error){0});
     if (status != 0 && !run.disk_was_full && run.pool_full.code != 0)
         return error_set(err, -ENOSPC, "%s", run.pool_full.message);
+    if (status != 0 && *run.start.notices)
+        wire_put(run.wire, FRAME_STDERR, run.start.notices, strlen(run.start.notices));
     SandboxEnd end = end_judge(&run, r > 0, status);
     json_set_int(call->reply, "end", end);
     json_set_int(call->reply, "status", r > 0 || (end != SANDBOX_EXITED && status == 0) ? STATUS_KILLED : status);

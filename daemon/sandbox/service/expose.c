@@ -176,13 +176,18 @@ static int path_white_out(int mask_fd, int source_fd, const char *path) {
     return r == -ENOTDIR ? 0 : r;
 }
 
-static int mask_fill(const Host *host, const json_t *record, int mask_fd, int source_fd) {
+static int mask_fill(const Host *host, const Strings *secrets, const json_t *record, int mask_fd, int source_fd) {
     SCOPED(strings_release) Strings hidden = {0};
     json_to_strings(json_object_get(record, "hide"), &hidden);
     for (size_t i = 0; i < COUNT_OF(credentials); i++)
         strings_add(&hidden, credentials[i]);
     for (const char *const *own = (const char *[]){host->state, HOST_SECRETS, NULL}; *own; own++) {
         const char *inner = path_within(*own, json_get_label(record, "source"));
+        if (!text_empty(inner))
+            strings_add(&hidden, inner);
+    }
+    for (size_t i = 0; secrets && i < secrets->count; i++) {
+        const char *inner = path_within(secrets->items[i], json_get_label(record, "source"));
         if (!text_empty(inner))
             strings_add(&hidden, inner);
     }
@@ -246,8 +251,8 @@ static int source_clone(const json_t *record, int source_fd, uid_t *ret_uid, gid
     return fd;
 }
 
-int expose_prepare(const Host *host, const json_t *record, int source_fd, const char *scratch, const Strings *folders,
-                   const Strings *files, int *ret_tree_fd, Error *err) {
+int expose_prepare(const Host *host, const Strings *secrets, const json_t *record, int source_fd, const char *scratch,
+                   const Strings *folders, const Strings *files, int *ret_tree_fd, Error *err) {
     struct stat status;
     bool is_folder = json_get_bool(record, "folder");
     if (fstat(source_fd, &status) < 0 || !(is_folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode)))
@@ -268,7 +273,7 @@ int expose_prepare(const Host *host, const json_t *record, int source_fd, const 
     if (mkdir(scratch, 0755) < 0 || mkdir(mask, 0755) < 0 || (mask_fd = open(mask, O_PATH | O_CLOEXEC)) < 0)
         return error_add(err, -errno, "cannot create its mask");
     int r = mask_cover_mounts(mask_fd, source_fd, (const char *[]){"", NULL}, path_white_out, err);
-    if (r < 0 || (r = mask_fill(host, record, mask_fd, source_fd)) < 0 ||
+    if (r < 0 || (r = mask_fill(host, secrets, record, mask_fd, source_fd)) < 0 ||
         (r = points_create(path, mask_fd, folders, true, err)) < 0 ||
         (r = points_create(path, mask_fd, files, false, err)) < 0)
         return error_add(err, r, "cannot create its mask");

@@ -16,6 +16,7 @@ int expose_admit(const Host *host, int connection_fd, const json_t *list, const 
 int expose_open(const json_t *record);
 
 /* Prepares what the sandbox sees of 'source_fd', in a new folder 'scratch'. A folder gets mount points for those of
- * the absolute 'folders' and 'files' that lie inside it. The caller attaches and closes *ret_tree_fd. */
-int expose_prepare(const Host *host, const json_t *record, int source_fd, const char *scratch, const Strings *folders,
-                   const Strings *files, int *ret_tree_fd, Error *err);
+ * the absolute 'folders' and 'files' that lie inside it, and lacks the 'secrets', which may be NULL. The caller
+ * attaches and closes *ret_tree_fd. */
+int expose_prepare(const Host *host, const Strings *secrets, const json_t *record, int source_fd, const char *scratch,
+                   const Strings *folders, const Strings *files, int *ret_tree_fd, Error *err);

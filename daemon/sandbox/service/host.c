@@ -65,6 +65,7 @@ int host_open(Host *host, const char *state, Error *err) {
 }
 
 void host_release(Host *host) {
+    charter_free(MOVE(host->charter));
     fd_release(&host->idmap_fd);
     strings_release(&host->private_files);
     free(MOVE(host->state));

@@ -1,7 +1,7 @@
 /* What all sandboxes of a service share. */
 #pragma once
 
-#include "base/json.h"
+#include "sandbox/service/charter.h"
 
 #define HOST_SECRETS "/etc/darn"
 
@@ -9,6 +9,7 @@ typedef struct Host {
     int idmap_fd;          /* Shifts the host's ids to a sandbox's; -1 when rootless. */
     char *state;           /* With links resolved. */
     Strings private_files; /* When rootless: what the service's user may read in /etc and others may not. */
+    Charter *charter;      /* NULL in a probe. */
 } Host;
 
 /* The caller has set 'idmap_fd' to -1. */

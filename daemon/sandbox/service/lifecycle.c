@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/quantity.h"
+#include "sandbox/service/bound.h"
 #include "sandbox/service/expose.h"
 #include "sandbox/service/layout.h"
 #include "sandbox/service/live.h"
@@ -27,10 +28,12 @@ static int spec_check(Call *call, json_t **ret_policy, Error *err) {
 
     int r = name ? request_check_name(name, "sandbox", err) : 0;
     if (r < 0 || (labels && (r = labels_check(labels, err)) < 0) ||
-        (r = registry_check_room(registry, call->connection->uid, name ?: "", err)) < 0)
+        (r = registry_check_room(registry, call->connection->uid, name ?: "", call->profile, err)) < 0)
         return r;
     r = settings_policy(registry->settings, call->sandbox ? call->sandbox->policy : NULL,
                         json_object_get(call->request, "policy"), ret_policy, err);
+    if (r >= 0)
+        r = bound_policy(call->profile, json_object_get(call->request, "policy"), *ret_policy, err);
     return r < 0 ? r : runtime_find(json_get_text(*ret_policy, "runtime"), &(const Runtime *){NULL}, err);
 }
 
@@ -46,6 +49,8 @@ static int sandbox_publish(Call *call, Sandbox *sandbox, Error *err) {
     sandbox->owner = name ? NULL : call->connection;
     sandbox->created_usec = realtime_usec();
     json_set_text(call->reply, "name", sandbox->name.text);
+
+    sandbox->profile = json_incref(call->profile);
 
     int r = registry_add(call->connection->registry, sandbox, err);
     if (r >= 0 && (sandbox->lingers || sandbox_expiry(sandbox) != UINT64_MAX))
@@ -65,11 +70,14 @@ int create_serve(Call *call, Error *err) {
     Registry *registry = call->connection->registry;
     SCOPED(sandbox_release) Sandbox *sandbox = sandbox_new(registry->pool, registry->host, registry->settings);
     SCOPED(memory_release) char *root = NULL;
+    json_t *policy = NULL;
 
     sandbox->uid = call->connection->uid;
-    int r = spec_check(call, &sandbox->policy, err);
+    int r = spec_check(call, &policy, err);
+    sandbox->policy = policy;
     if (r < 0 || (r = request_text(json_object_get(call->request, "root"), &root, err)) < 0 ||
-        (r = layout_check_root(root, &sandbox->root, err)) < 0 || (r = expose_take(call, sandbox, err)) < 0 ||
+        (r = layout_check_root(root, &sandbox->root, err)) < 0 ||
+        (r = bound_check_root(call->profile, sandbox->root, err)) < 0 || (r = expose_take(call, sandbox, err)) < 0 ||
         (r = volume_create(registry->pool, &sandbox->volume, err)) < 0 ||
         (r = volume_limit(sandbox->volume, policy_number(sandbox->policy, "disk"), err)) < 0)
         return r;
@@ -108,6 +116,7 @@ static int fork_attempt(Call *call, Error *err) {
         return error_set(err, -EINVAL, "a live fork needs a name");
     if (json_array_size(json_object_get(call->request, "expose")) > 0)
         return error_set(err, -EPERM, "a fork cannot add to its parent's 'expose'");
+    call->sandbox->is_base = true;
     int r = spec_check(call, &policy, err);
     if (r < 0 || (r = fork_begin(call->sandbox, policy, is_named, &fork, live ? &images : NULL, err)) < 0 ||
         (!fork->volume && (r = sandbox_thaw(fork, fork->frozen, &fork->volume, err)) < 0) ||
@@ -151,7 +160,7 @@ int rename_serve(Call *call, Error *err) {
         HOLD(&call->sandbox->mutex);
         if ((r = sandbox_settle(call->sandbox, err)) >= 0)
             r = registry_rename(call->connection->registry, call->sandbox, name,
-                                json_get_bool(call->request, "replace"), &replaced, err);
+                                json_get_bool(call->request, "replace"), call->profile, &replaced, err);
     }
     if (replaced)
         sandbox_close(replaced);
@@ -198,6 +207,8 @@ int spares_serve(Call *call, Error *err) {
     int64_t count = json_get_int(call->request, "count");
     if (count < 0 || count > SANDBOX_SPARE_LIMIT)
         return error_set(err, -EINVAL, "a sandbox may keep at most %d spares", SANDBOX_SPARE_LIMIT);
+    if (call->profile && count > 0)
+        return error_set(err, -EPERM, "a user who is bound to a profile keeps no spares");
     int r = spares_want(call, count, err);
     spares_prune(call->sandbox);
     return r;

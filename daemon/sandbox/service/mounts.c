@@ -57,6 +57,27 @@ int mounts_install_init(Error *err) {
     return r < 0 ? error_add(err, r, "cannot write to the sandbox pool") : 0;
 }
 
+/* A host's path as the plan's root file system has it, if it lies in a system directory. The caller frees it. */
+static char *system_path(const MountPlan *plan, const char *path) {
+    SCOPED(memory_release) char *top = plan->rootfs_path ? realpath(plan->rootfs_path, NULL) : NULL;
+    const char *inner = !plan->rootfs_path ? path + 1 : top ? path_within(path, top) : NULL;
+
+    for (size_t i = 0; inner && i < COUNT_OF(system_folders); i++)
+        if (path_within(inner, system_folders[i]))
+            return xformat("/%s", inner);
+    return NULL;
+}
+
+bool mounts_would_show(const MountPlan *plan, const char *path) {
+    if (path_within(path, plan->host->state) || path_within(path, HOST_SECRETS))
+        return false;
+    FOR_EACH_ITEM (record, plan->expose)
+        if (path_within(path, json_get_label(record, "source")))
+            return true;
+    SCOPED(memory_release) char *shown = system_path(plan, path);
+    return shown;
+}
+
 /* These helpers return 0 or a negative errno. */
 static int folder_bind(int volume_fd, const char *source, int base_fd, const char *target) {
     SCOPED(fd_release) int target_fd = folder_force(base_fd, target, 0755, HOST_ROOT_ID);
@@ -179,8 +200,8 @@ static int exposed_mount(const Assembly *assembly, size_t index, Error *err) {
     const char *path = json_get_label(record, "path");
     SCOPED(memory_release) char *scratch = xformat(STAGE "/expose-%zu", index);
     SCOPED(fd_release) int tree_fd = -1, target_fd = -1;
-    int r = expose_prepare(assembly->plan->host, record, assembly->exposed_fds[index], scratch, &assembly->folders,
-                           &assembly->files, &tree_fd, err);
+    int r = expose_prepare(assembly->plan->host, assembly->plan->secrets, record, assembly->exposed_fds[index], scratch,
+                           &assembly->folders, &assembly->files, &tree_fd, err);
     if (r >= 0 && (r = target_fd = point_force(assembly->root_fd, path, json_get_bool(record, "folder"))) >= 0)
         r = tree_attach(tree_fd, target_fd);
     return r < 0 ? error_add(err, r, "cannot expose '%s'", path) : 0;
@@ -234,6 +255,11 @@ static int mask_fill(const Assembly *assembly, const char *preload, Error *err) 
         strings_add(&hidden, plan->host->state);
         strings_add(&hidden, HOST_SECRETS);
     }
+    for (size_t i = 0; plan->secrets && i < plan->secrets->count; i++) {
+        char *path = system_path(plan, plan->secrets->items[i]);
+        if (path)
+            strings_adopt(&hidden, path);
+    }
     strings_add(&hidden, plan->root);
     int r = mask_create(assembly->mask_fd, assembly->source_fd, &hidden, preload, err);
     if (r < 0 || !rootless_active())
@@ -270,10 +296,13 @@ static int root_fill(const Assembly *assembly, Error *err) {
 /* A toolchain that was removed must not lock its owner out of a sandbox, so what is gone is left out. */
 static void exposed_open(Assembly *assembly) {
     FOR_EACH_ITEM (record, assembly->plan->expose) {
-        int fd = *ARRAY_PUSH(assembly->exposed_fds, assembly->exposed_count) = expose_open(record);
-        if (fd < 0)
-            log_warning("a sandbox starts without '%s': %s", json_get_label(record, "source"), strerror(-fd));
-        else
+        const char *source = json_get_label(record, "source");
+        bool secret = assembly->plan->secrets && strings_contain(assembly->plan->secrets, source);
+        int fd = *ARRAY_PUSH(assembly->exposed_fds, assembly->exposed_count) = secret ? -EPERM : expose_open(record);
+        if (fd < 0 && assembly->plan->notices)
+            buffer_printf(assembly->plan->notices, "darn: the sandbox lacks the exposed '%s': %s\n", source,
+                          secret ? "it is a secret file" : strerror(-fd));
+        if (fd >= 0)
             strings_add(json_get_bool(record, "folder") ? &assembly->folders : &assembly->files,
                         json_get_label(record, "path"));
     }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/allow.h"
+#include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/services.h"
@@ -46,6 +47,13 @@ static int network_check(const json_t *network, Error *err) {
     return r < 0 ? error_add(err, r, "'network'") : 0;
 }
 
+static int secret_files_check(const json_t *paths, Error *err) {
+    bool valid = json_is_array(paths);
+    FOR_EACH_ITEM (path, paths)
+        valid = valid && path_is_clean(text_after(json_string_value(path) ?: "", "/") ?: "");
+    return valid ? 0 : error_set(err, -EINVAL, "'secret_files' must be a list of plain, absolute paths");
+}
+
 int policy_check_env(json_t *env, Error *err) {
     const char *name;
     json_t *value;
@@ -79,13 +87,15 @@ static int entry_check(const char *key, json_t *value, Error *err) {
                    : error_set(err, -EINVAL, "'rootfs' must be a name from the sandbox service's configuration");
     if (text_equal(key, "network"))
         return network_check(value, err);
+    if (text_equal(key, "secret_files"))
+        return secret_files_check(value, err);
     if (text_equal(key, "env"))
         return policy_check_env(value, err);
     if (text_equal(key, "services"))
         return services_check(value, err);
     return error_set(err, -EINVAL,
                      "unknown key '%.100s': a policy has memory, disk, pids, cpus, ttl, hibernate, output, runtime, "
-                     "rootfs, network, env and services",
+                     "rootfs, network, secret_files, env and services",
                      key);
 }
 
@@ -151,6 +161,16 @@ void policy_clamp(json_t *policy, const json_t *ceilings) {
     }
     if (text_equal(json_get_text(ceilings, "runtime"), "runsc"))
         json_set_text(policy, "runtime", "runsc");
+}
+
+json_t *policy_network_within(const json_t *network, const json_t *bound) {
+    json_t *kept = json_array();
+    FOR_EACH_ITEM (entry, network) {
+        SCOPED(json_release) json_t *one = json_pack("[O]", entry);
+        if (allow_check_narrower(bound, one, &(Error){0}) >= 0)
+            json_array_append(kept, entry);
+    }
+    return kept;
 }
 
 bool policy_starts_alike(const json_t *a, const json_t *b) {

@@ -21,6 +21,9 @@ int policy_check_within(const json_t *wanted, const json_t *bound, const char *w
 /* Lowers the numbers and the runtime to the ceilings, also where they are absent. */
 void policy_clamp(json_t *policy, const json_t *ceilings);
 
+/* The entries of 'network' that 'bound' allows whole. Either may be NULL. The caller owns the list. */
+json_t *policy_network_within(const json_t *network, const json_t *bound);
+
 /* Whether a container that was started under one policy serves the other too. */
 bool policy_starts_alike(const json_t *a, const json_t *b);
 

@@ -9,6 +9,9 @@
 #include "sandbox/service/lock.h"
 #include "sandbox/service/record.h"
 
+/* darn's commands prepare an unnamed sandbox and work in forks of it. So many such bases do not count for a profile. */
+#define FREE_BASES 4
+
 void sandboxes_release(Sandboxes *sandboxes) {
     while (sandboxes->count > 0)
         sandbox_unref(sandboxes->items[--sandboxes->count]);
@@ -82,7 +85,26 @@ static int name_taken(const char *name, Error *err) {
     return error_set(err, -EEXIST, "a sandbox named '%s' already exists", name);
 }
 
-static int room_check(const Registry *registry, uid_t uid, const char *name, Error *err) {
+/* Whether the profile's users may have one more sandbox, besides 'except'. */
+static int profile_room_check(const Registry *registry, uid_t uid, const json_t *profile, const Sandbox *except,
+                              Error *err) {
+    size_t count = 0, bases = 0, limit = (size_t) json_get_int(profile, "sandboxes");
+
+    for (size_t i = 0; profile && i < registry->count; i++) {
+        const Sandbox *sandbox = registry->sandboxes[i];
+        bool theirs = sandbox->uid == uid;
+        FOR_EACH_ITEM (number, json_object_get(profile, "uids"))
+            theirs |= json_integer_value(number) == sandbox->uid;
+        if (theirs && sandbox != except && !(sandbox->owner && sandbox->is_base && ++bases <= FREE_BASES))
+            count++;
+    }
+    if (profile && count >= limit)
+        return error_set(err, -EMFILE, "the profile '%s' may have %zu sandboxes; remove one first",
+                         json_get_label(profile, "name"), limit);
+    return 0;
+}
+
+static int room_check(const Registry *registry, uid_t uid, const char *name, const json_t *profile, Error *err) {
     size_t owned = 0, limit = registry->settings->sandboxes_per_user;
     for (size_t i = 0; i < registry->count; i++)
         owned += registry->sandboxes[i]->uid == uid;
@@ -90,17 +112,17 @@ static int room_check(const Registry *registry, uid_t uid, const char *name, Err
         return name_taken(name, err);
     if (owned >= limit)
         return error_set(err, -EMFILE, "a user may have at most %zu sandboxes; remove one first", limit);
-    return 0;
+    return profile_room_check(registry, uid, profile, NULL, err);
 }
 
-int registry_check_room(Registry *registry, uid_t uid, const char *name, Error *err) {
+int registry_check_room(Registry *registry, uid_t uid, const char *name, const json_t *profile, Error *err) {
     HOLD(&registry->mutex);
-    return room_check(registry, uid, name, err);
+    return room_check(registry, uid, name, profile, err);
 }
 
 int registry_add(Registry *registry, Sandbox *sandbox, Error *err) {
     HOLD(&registry->mutex);
-    int r = room_check(registry, sandbox->uid, sandbox->name.text, err);
+    int r = room_check(registry, sandbox->uid, sandbox->name.text, sandbox->profile, err);
     if (r >= 0 && !sandbox->owner)
         r = record_write(sandbox, sandbox->name.text, err);
     if (r >= 0)
@@ -151,8 +173,8 @@ int registry_save(Registry *registry, const Sandbox *sandbox, Error *err) {
     return r < 0 || sandbox->owner ? r : record_write(sandbox, sandbox->name.text, err);
 }
 
-int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, Sandbox **ret_replaced,
-                    Error *err) {
+int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, const json_t *profile,
+                    Sandbox **ret_replaced, Error *err) {
     HOLD(&registry->mutex);
     Sandbox *holder = lookup(registry, sandbox->uid, name);
     int r = listed_check(registry, sandbox, err);
@@ -161,6 +183,9 @@ int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool
     holder = holder == sandbox ? NULL : holder;
     if (holder && !replace)
         return name_taken(name, err);
+    if (sandbox->owner && sandbox->is_base &&
+        (r = profile_room_check(registry, sandbox->uid, profile, sandbox, err)) < 0)
+        return r;
 
     SCOPED(memory_release)
     char *from = record_path(sandbox->uid, sandbox->name.text), *to = record_path(sandbox->uid, name);

@@ -29,8 +29,8 @@ int registry_load(Registry *registry, Error *err);
 /* Stops every sandbox, and leaves the named ones in the pool. Returns whether the pool is known to be empty. */
 bool registry_unload(Registry *registry);
 
-/* Refuses early what registry_add() would refuse. 'name' may be "". */
-int registry_check_room(Registry *registry, uid_t uid, const char *name, Error *err);
+/* Refuses early what registry_add() would refuse. 'name' may be "", and 'profile' is the user's or NULL. */
+int registry_check_room(Registry *registry, uid_t uid, const char *name, const json_t *profile, Error *err);
 /* Lists a filled-in sandbox, taking a reference of its own. -EEXIST if its name is in use. */
 int registry_add(Registry *registry, Sandbox *sandbox, Error *err);
 /* The caller owns the reference. -ENOENT if that user has none of this name. */
@@ -40,8 +40,8 @@ Sandboxes registry_select(Registry *registry, bool (*filter)(const Sandbox *, co
 /* Hold the sandbox's lock for these two. The first writes a named sandbox's record again. The second gives back the
  * sandbox that had the name, if any, for the caller to close and release. */
 int registry_save(Registry *registry, const Sandbox *sandbox, Error *err);
-int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, Sandbox **ret_replaced,
-                    Error *err);
+int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool replace, const json_t *profile,
+                    Sandbox **ret_replaced, Error *err);
 /* Closes and forgets it. Its files go once the requests that are using them end. */
 int registry_remove(Registry *registry, Sandbox *sandbox, Error *err);
 void registry_remove_owned(Registry *registry, const void *owner);

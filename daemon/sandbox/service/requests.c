@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/service/bound.h"
 #include "sandbox/service/live.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
@@ -57,40 +58,35 @@ static int info_serve(Call *call, Error *err) {
     return 0;
 }
 
-static int listen_serve(Call *call, Error *err) {
-    Sandbox *sandbox = call->sandbox;
-    HOLD(&sandbox->mutex);
-    int r = sandbox_settle(sandbox, err);
-    if (r < 0 || (r = door_listen(&sandbox->door, err)) < 0)
-        return r;
-    call->reply_fd = fcntl(sandbox->door.listen_fd, F_DUPFD_CLOEXEC, 3);
-    return call->reply_fd < 0 ? error_add(err, -errno, "cannot share the sandbox's listener") : 0;
-}
+/* What a request needs of a bound user's profile. */
+typedef enum Need { NEED_NOTHING, NEED_WRITE, NEED_BUDGET } Need;
 
 static const struct {
     const char *op;
     int (*serve)(Call *call, Error *err);
+    Need need;
     bool names_sandbox, takes_input, writes;
 } requests[] = {
-    {"create", .serve = create_serve},
-    {"fork", fork_serve, .names_sandbox = true},
+    {"create", create_serve, .need = NEED_BUDGET},
+    {"fork", fork_serve, NEED_BUDGET, .names_sandbox = true},
     {"destroy", .serve = destroy_serve},
     {"list", .serve = list_serve},
     {"info", .serve = info_serve},
     {"describe", describe_serve, .names_sandbox = true},
-    {"rename", rename_serve, .names_sandbox = true},
-    {"label", label_serve, .names_sandbox = true},
-    {"spares", spares_serve, .names_sandbox = true},
-    {"hibernate", hibernate_serve, .names_sandbox = true},
+    {"rename", rename_serve, NEED_WRITE, .names_sandbox = true},
+    {"label", label_serve, NEED_WRITE, .names_sandbox = true},
+    {"spares", spares_serve, NEED_BUDGET, .names_sandbox = true},
+    {"hibernate", hibernate_serve, NEED_WRITE, .names_sandbox = true},
     {"listen", listen_serve, .names_sandbox = true},
-    {"snapshot", snapshot_serve, .names_sandbox = true},
-    {"untag", untag_serve, .names_sandbox = true},
-    {"rollback", rollback_serve, .names_sandbox = true},
-    {"exec", exec_with_services_serve, .names_sandbox = true, .takes_input = true, .writes = true},
-    {"services-start", services_start_serve, .names_sandbox = true, .writes = true},
-    {"services-stop", services_stop_serve, .names_sandbox = true, .writes = true},
+    {"gateway", gateway_serve, NEED_BUDGET, .names_sandbox = true},
+    {"snapshot", snapshot_serve, NEED_WRITE, .names_sandbox = true},
+    {"untag", untag_serve, NEED_WRITE, .names_sandbox = true},
+    {"rollback", rollback_serve, NEED_WRITE, .names_sandbox = true},
+    {"exec", exec_with_services_serve, NEED_BUDGET, .names_sandbox = true, .takes_input = true, .writes = true},
+    {"services-start", services_start_serve, NEED_BUDGET, .names_sandbox = true, .writes = true},
+    {"services-stop", services_stop_serve, NEED_BUDGET, .names_sandbox = true, .writes = true},
     {"service-log", service_log_serve, .names_sandbox = true},
-    {"upload", upload_serve, .names_sandbox = true, .writes = true},
+    {"upload", upload_serve, NEED_WRITE, .names_sandbox = true, .writes = true},
     {"changes", changes_serve, .names_sandbox = true},
     {"read", read_serve, .names_sandbox = true},
 };
@@ -122,10 +118,24 @@ static int sandbox_find(Call *call, Error *err) {
     Connection *connection = call->connection;
     const char *name = json_get_label(call->request, "name");
     int r = registry_find(connection->registry, connection->uid, name, &call->sandbox, err);
-    if (r < 0 || realtime_usec() < sandbox_expiry(call->sandbox))
+    if (r < 0)
         return r;
+    if (realtime_usec() < sandbox_expiry(call->sandbox))
+        return bound_tend(call->sandbox, false, err);
     (void) registry_remove(connection->registry, call->sandbox, err);
     return error_set(err, -ENOENT, "there is no sandbox named '%s': its time to live ran out", name);
+}
+
+static int caller_admit(Call *call, Need need, Error *err) {
+    Charter *charter = call->connection->registry->host->charter;
+
+    int r = charter_profile(charter, call->connection->uid, &call->profile, err);
+    if (r < 0 || !call->profile || need == NEED_NOTHING)
+        return r;
+    if (!json_get_bool(call->profile, "writes"))
+        return error_set(err, -EPERM, "you are bound to the profile '%s', which may only read",
+                         json_get_label(call->profile, "name"));
+    return need == NEED_BUDGET ? charter_check_budget(charter, call->profile, err) : 0;
 }
 
 static int write_serve(Call *call, int (*serve)(Call *call, Error *err), Error *err) {
@@ -153,7 +163,8 @@ static int call_dispatch(Call *call, Error *err) {
             continue;
         bool takes_input = requests[i].takes_input && !json_get_bool(call->request, "stream");
         int r = takes_input ? input_receive(&call->connection->wire, &call->input_fd, err) : 0;
-        if (r < 0 || (requests[i].names_sandbox && (r = sandbox_find(call, err)) < 0))
+        if (r < 0 || (r = caller_admit(call, requests[i].need, err)) < 0 ||
+            (requests[i].names_sandbox && (r = sandbox_find(call, err)) < 0))
             return r;
         return requests[i].writes ? write_serve(call, requests[i].serve, err) : requests[i].serve(call, err);
     }
@@ -180,6 +191,7 @@ static void call_release(Call *call) {
     }
     sandbox_release(&call->sandbox);
     volume_release(&call->volume);
+    json_release(&call->profile);
     fd_release(&call->input_fd);
     fd_release(&call->reply_fd);
 }

@@ -16,6 +16,7 @@ typedef struct Call {
     Connection *connection;
     const json_t *request;
     json_t *reply;
+    json_t *profile;  /* That the caller is bound to, as sandbox/terms.h has it; or NULL. */
     Sandbox *sandbox; /* The one that the request names, if the table asks for it. */
     Volume *volume;   /* The one that it writes or reads. */
     int reply_fd;     /* Goes to the client with the reply. */
@@ -41,6 +42,9 @@ int destroy_serve(Call *call, Error *err);
 int rename_serve(Call *call, Error *err);
 int label_serve(Call *call, Error *err);
 int spares_serve(Call *call, Error *err);
+/* gateways.c */
+int listen_serve(Call *call, Error *err);
+int gateway_serve(Call *call, Error *err);
 /* live.c */
 int hibernate_serve(Call *call, Error *err);
 /* tags.c */

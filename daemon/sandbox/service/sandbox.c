@@ -46,6 +46,10 @@ void sandbox_unref(Sandbox *sandbox) {
     json_decref(sandbox->expose);
     json_decref(sandbox->labels);
     json_decref(sandbox->policy);
+    json_decref(sandbox->old_policies);
+    json_decref(sandbox->profile);
+    strings_release(&sandbox->hidden);
+    buffer_release(&sandbox->notices);
     free(sandbox->root);
     pthread_mutex_destroy(&sandbox->mutex);
     free(sandbox);
@@ -60,6 +64,7 @@ void sandbox_close(Sandbox *sandbox) {
     HOLD(&sandbox->mutex);
     sandbox->closed = true;
     container_release(&sandbox->container);
+    sandbox_charge(sandbox, true);
     door_release(&sandbox->door);
     while (sandbox->spare_count > 0)
         sandbox_unref(sandbox->spares[--sandbox->spare_count]);
@@ -78,6 +83,42 @@ SandboxUsage sandbox_usage(const Sandbox *sandbox) {
         .peak_memory = now.peak_memory > sandbox->past.peak_memory ? now.peak_memory : sandbox->past.peak_memory,
         .disk_bytes = volume_usage(sandbox->volume).bytes + (sandbox->images ? volume_usage(sandbox->images).bytes : 0),
     };
+}
+
+void sandbox_halt(Sandbox *sandbox, const Error *why) {
+    if (!sandbox->container)
+        return;
+    sandbox->halted_start = sandbox->starts;
+    sandbox->halted_why = *why;
+    container_release(&sandbox->container);
+}
+
+static CgroupLimits cgroup_limits_of(const json_t *policy) {
+    return (CgroupLimits){.memory = policy_number(policy, "memory"),
+                          .cpus = policy_number(policy, "cpus"),
+                          .pids = policy_number(policy, "pids")};
+}
+
+int sandbox_replace_policy(Sandbox *sandbox, json_t *policy, Error *err) {
+    CgroupLimits limits = cgroup_limits_of(policy);
+
+    int r = sandbox->cgroup ? cgroup_set_limits(sandbox->cgroup, &limits, err) : 0;
+    if (r < 0)
+        return r;
+    while (sandbox->spare_count > 0)
+        sandbox_unref(sandbox->spares[--sandbox->spare_count]);
+    sandbox->old_policies = sandbox->old_policies ?: json_array();
+    json_array_append_new(sandbox->old_policies, sandbox->policy);
+    sandbox->policy = json_incref(policy);
+    return 0;
+}
+
+void sandbox_charge(Sandbox *sandbox, bool settled) {
+    uint64_t before = sandbox->charged_usec, now = cgroup_usage(sandbox->cgroup).cpu_usec;
+
+    sandbox->charged_usec = now > before ? now : before;
+    if (sandbox->profile)
+        charter_charge(sandbox->host->charter, sandbox->profile, sandbox->charged_usec - before, settled);
 }
 
 json_t *usage_to_json(SandboxUsage usage) {
@@ -175,23 +216,45 @@ int sandbox_launch(Sandbox *sandbox, Error *err) {
     return sandbox_launch_from(sandbox, NULL, err);
 }
 
-int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err) {
-    if (sandbox->container && container_is_alive(sandbox->container))
-        return 0;
-    container_release(&sandbox->container);
+/* Puts in the plan the secret files that it would show, and ends a container that was started before one of them was.
+ */
+static void secrets_follow(Sandbox *sandbox, MountPlan *plan) {
+    SCOPED(strings_release) Strings all = {0};
+    Error why = {0};
 
+    charter_secrets(sandbox->host->charter, &all);
+    json_to_strings(json_object_get(sandbox->policy, "secret_files"), &all);
+    FOR_EACH_STRING (path, &all) {
+        if (!mounts_would_show(plan, path) || strings_search(&sandbox->hidden, path))
+            continue;
+        strings_add(&sandbox->hidden, path);
+        strings_sort(&sandbox->hidden);
+        (void) error_set(&why, -EPERM, "the sandbox was stopped because it showed a file that is now a secret");
+        sandbox_halt(sandbox, &why);
+    }
+    plan->secrets = &sandbox->hidden;
+}
+
+int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err) {
     const json_t *policy = sandbox->policy;
-    CgroupLimits limits = {.memory = policy_number(policy, "memory"),
-                           .cpus = policy_number(policy, "cpus"),
-                           .pids = policy_number(policy, "pids")};
+    CgroupLimits limits = cgroup_limits_of(policy);
     MountPlan plan = {
         .host = sandbox->host, .volume_id = sandbox->volume->id, .root = sandbox->root, .expose = sandbox->expose};
     const Runtime *runtime = NULL;
     int r = settings_rootfs(sandbox->settings, policy, &plan.rootfs_path, err);
-    if (r < 0 || (r = runtime_find(json_get_text(policy, "runtime"), &runtime, err)) < 0 ||
+    if (r < 0)
+        return r;
+
+    secrets_follow(sandbox, &plan);
+    if (sandbox->container && container_is_alive(sandbox->container))
+        return 0;
+    container_release(&sandbox->container);
+    if ((r = runtime_find(json_get_text(policy, "runtime"), &runtime, err)) < 0 ||
         (r = door_make(&sandbox->door, err)) < 0 ||
         (!sandbox->cgroup && (r = cgroup_create(sandbox->pool->cgroups, &limits, &sandbox->cgroup, err)) < 0))
         return r;
+    buffer_release(&sandbox->notices);
+    plan.notices = &sandbox->notices;
     plan.door = sandbox->door.folder;
     plan.cgroup = sandbox->cgroup;
     plan.images_id = images ? images->id : NULL;
@@ -222,7 +285,8 @@ int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Erro
                          sandbox->container->pid,
                          sandbox->cgroup,
                          .is_named = !sandbox->owner,
-                         .has_listener = sandbox->door.listen_fd >= 0};
+                         .has_listener = sandbox->door.listen_fd >= 0,
+                         .notices = xstrdup(buffer_text(&sandbox->notices))};
     return ret_start->control_fd < 0 ? error_add(err, -errno, "cannot reach the sandbox") : 0;
 }
 

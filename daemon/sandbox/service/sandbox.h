@@ -24,8 +24,8 @@ typedef struct Sandbox {
     const Settings *settings;
     uid_t uid;
     char *root;
-    json_t *policy;
-    json_t *expose; /* From expose_admit(), or NULL. */
+    json_t *_Atomic policy; /* But see sandbox_replace_policy(). */
+    json_t *expose;         /* From expose_admit(), or NULL. */
     uint64_t created_usec;
 
     /* These change only under both our lock and the registry's. */
@@ -34,6 +34,7 @@ typedef struct Sandbox {
 
     atomic_uint references;
     atomic_uint spares_wanted;
+    atomic_bool is_base;   /* It was forked. */
     atomic_bool lingers;   /* A command may have left processes running. */
     pthread_mutex_t mutex; /* Guards the rest. */
     json_t *labels;        /* Replaced, never edited. */
@@ -52,6 +53,14 @@ typedef struct Sandbox {
     uint64_t pool_mark;      /* For pool_watch(), while it lingers. */
     bool used;               /* The container was given a command. */
     bool closed;
+
+    json_t *_Atomic profile; /* That its user was last seen bound to, or NULL. Without the lock, only test it. */
+    uint64_t charged_usec;   /* How much of its cgroup's CPU time is accounted for. */
+    json_t *old_policies;    /* Other threads may still be reading them. */
+    Strings hidden;          /* The secret files that its container was started without; sorted. */
+    Buffer notices;          /* What else it was started without, as lines for a command that fails. */
+    unsigned halted_start;   /* The last start that sandbox_halt() ended, and why. */
+    Error halted_why;
 
     struct Sandbox *spares[SANDBOX_SPARE_LIMIT]; /* Unlisted, each with the copy that it came from as its 'frozen'. */
     size_t spare_count;
@@ -85,6 +94,7 @@ typedef struct Start {
     pid_t init;           /* The container's first process. */
     const Cgroup *cgroup; /* Lives as long as the sandbox. */
     bool is_named, has_listener;
+    char *notices; /* The caller frees it. */
 } Start;
 
 /* For a writer of 'volume': starts the container if need be. */
@@ -108,5 +118,11 @@ int sandbox_launch(Sandbox *sandbox, Error *err);
 /* The same, with the processes in 'images' unless that is NULL. */
 int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err);
 SandboxUsage sandbox_usage(const Sandbox *sandbox);
+/* Ends its processes, and makes that the error of the commands among them. */
+void sandbox_halt(Sandbox *sandbox, const Error *why);
+/* For one that has no processes. It drops its spares. */
+int sandbox_replace_policy(Sandbox *sandbox, json_t *policy, Error *err);
+/* Charges its profile, if it has one, for the CPU time since the last call. 'settled' is as for charter_charge(). */
+void sandbox_charge(Sandbox *sandbox, bool settled);
 
 json_t *usage_to_json(SandboxUsage usage);

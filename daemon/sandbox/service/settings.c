@@ -122,6 +122,8 @@ static int fork_check(const json_t *parent, const json_t *wanted, Error *err) {
     const char *rootfs = json_get_text(wanted, "rootfs");
     if (rootfs && !text_equal(rootfs, json_get_text(parent, "rootfs")))
         return error_set(err, -EPERM, "a fork cannot change its parent's 'rootfs'");
+    if (json_object_get(wanted, "secret_files"))
+        return error_set(err, -EPERM, "a fork cannot change its parent's 'secret_files'");
     int r = allow_check_narrower(json_object_get(parent, "network"), json_object_get(wanted, "network"), err);
     if (r < 0)
         return error_add(err, r, "'network'");

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
+#include "sandbox/service/bound.h"
 #include "sandbox/service/live.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
@@ -37,9 +38,12 @@ static int space_check(Sandbox *sandbox, Error *err) {
 static void linger_watch(Registry *registry, Sandbox *sandbox) {
     Error err = {0};
     (void) pool_reserve(sandbox->pool, 0, &(Error){0});
+    (void) bound_tend(sandbox, false, &(Error){0});
 
     HOLD(&sandbox->mutex);
     if (sandbox_is_still(sandbox)) {
+        if (sandbox->profile)
+            sandbox_charge(sandbox, true);
         sandbox->lingers = false;
         sandbox->pool_mark = 0;
         sandbox->idle = (Idle){0};

@@ -1,0 +1,30 @@
+/* darnd's terms (sandbox/terms.h) as the service holds them, and the CPU time charged under them. Safe from threads.
+ *
+ * Every call follows the file, so a reload counts from the next request. Only a file that root or darnd's user wrote
+ * counts. The pool keeps a copy of the last such one, which holds if the file goes or is replaced by someone else's. */
+#pragma once
+
+#include "base/json.h"
+
+typedef struct Charter Charter;
+
+/* Call it in the claimed pool. 'state' is borrowed. */
+int charter_open(const char *state, Charter **ret_charter, Error *err);
+/* Accepts NULL. */
+void charter_free(Charter *charter);
+
+/* Whether the user is root, the service's, or darnd's: the owner of the state directory or the database, unless bound.
+ */
+bool charter_trusts(Charter *charter, uid_t uid);
+
+/* The caller owns *ret_profile, which stays NULL if the user is not bound. While darnd's file cannot be read, it fails
+ * for every user who could be. */
+int charter_profile(Charter *charter, uid_t uid, json_t **ret_profile, Error *err);
+
+/* Appends the secret files, with links resolved. */
+void charter_secrets(Charter *charter, Strings *out);
+
+/* Adds to the profile's day. It reaches the disk at once if 'settled', and otherwise within seconds. */
+void charter_charge(Charter *charter, const json_t *profile, uint64_t cpu_usec, bool settled);
+/* -EDQUOT once the profile has used its day's CPU time. */
+int charter_check_budget(Charter *charter, const json_t *profile, Error *err);

@@ -10,6 +10,7 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "incident/delivery.h"
+#include "incident/terms.h"
 #include "job/check_config.h"
 #include "job/job.h"
 #include "sandbox/client.h"
@@ -76,6 +77,7 @@ static void on_watching(void *userdata) {
 
 static void on_changed(void *userdata) {
     const Daemon *daemon = userdata;
+    terms_renew(daemon->db, daemon->config, daemon->state);
     control_resume(daemon->control);
 }
 
@@ -114,7 +116,7 @@ static int on_reload_signal(sd_event_source *source, const struct signalfd_sigin
     (void) source, (void) info;
     if (daemon->stopping)
         return 0;
-    if (config_reread(daemon, &config, &err) < 0) {
+    if (config_reread(daemon, &config, &err) < 0 || terms_publish(daemon->db, config, daemon->state, &err) < 0) {
         log_error("keeping the old configuration: %s", err.message);
         return 0;
     }
@@ -167,6 +169,8 @@ static int daemon_run(Daemon *daemon, Error *err) {
     int r = loop_create(daemon, err);
     if (r >= 0)
         r = state_claim(daemon, err);
+    if (r >= 0)
+        r = terms_publish(daemon->db, daemon->config, daemon->state, err);
     if (r < 0)
         return r;
     if (sandbox_connect(daemon->state, &daemon->sandboxes, &trouble) < 0)

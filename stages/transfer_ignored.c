@@ -1,6 +1,7 @@
 #include "stages/transfer_ignored.h"
 
 #include "base/text.h"
+#include "base/withheld.h"
 #include "git/checkout_git.h"
 #include "git/survey.h"
 #include "stages/glob.h"
@@ -43,11 +44,19 @@ static bool leave_out(const Selection *selection, const char *path, const char *
     return true;
 }
 
+/* No option brings these. */
+static bool withhold(const Selection *selection, const char *path) {
+    if (!withheld_has(selection->workspace->root, path))
+        return false;
+    report_note("'%s' stays out of the sandbox: it is one of darn's secret files.", path);
+    return true;
+}
+
 /* To include a folder does not bring the secrets in it, unless it is one itself. */
 static bool included_skips(const Survey *survey, const char *path, const struct stat *status) {
     const Selection *selection = survey->userdata;
 
-    if (is_state(selection, status) ||
+    if (is_state(selection, status) || withhold(selection, path) ||
         (!text_equal(path, selection->entry) && strings_search(&selection->included, path)))
         return true;
     if (is_private(path) && !is_private(selection->entry))
@@ -60,7 +69,7 @@ static bool included_skips(const Survey *survey, const char *path, const struct 
 static bool ignored_skips(const Survey *survey, const char *path, const struct stat *status) {
     const Selection *selection = survey->userdata;
 
-    if (is_state(selection, status) || strings_search(&selection->included, path))
+    if (is_state(selection, status) || strings_search(&selection->included, path) || withhold(selection, path))
         return true;
     if (is_private(path))
         return leave_out(selection, path, "it may hold a secret", path);
@@ -121,8 +130,7 @@ static int included_read(const Workspace *workspace, Strings *out, Error *err) {
         SCOPED(memory_release) char *joined = path_within(*given == '/' ? "" : folder, given);
         SCOPED(memory_release) char *whole = path_absolute(joined), *parent = path_parent(whole);
         SCOPED(memory_release)
-        char *real = realpath(parent, NULL),
-             *place = path_within(real ?: parent, path_name(whole));
+        char *real = realpath(parent, NULL), *place = path_within(real ?: parent, path_name(whole));
         const char *path = path_below(place, workspace->root);
         struct stat status;
 

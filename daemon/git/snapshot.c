@@ -2,6 +2,7 @@
  * spares reading a file whose stamp still matches and whose blob, of the same size, the repository has. */
 #include "base/fs.h"
 #include "base/text.h"
+#include "base/withheld.h"
 #include "git/listing.h"
 #include "git/objects.h"
 
@@ -156,8 +157,13 @@ static int files_store(const char *top, const Listing *listing, Repo *repo, git_
     SCOPED(reader_release) Reader reader = {repo, open(top, O_PATH | O_DIRECTORY | O_CLOEXEC), NULL, -1};
 
     int r = reader.top_fd < 0 ? error_add(err, -errno, "cannot open it") : 0;
-    for (size_t i = 0; r >= 0 && i < listing->count; i++)
-        r = file_store(&reader, &listing->files[i], &edits[i], err);
+    for (size_t i = 0; r >= 0 && i < listing->count; i++) {
+        const ListedFile *file = &listing->files[i];
+        if (file->mode == ENTRY_ABSENT && withheld_has(top, file->path))
+            edits[i] = (TreeEdit){.path = file->path};
+        else
+            r = file_store(&reader, file, &edits[i], err);
+    }
     return r < 0 ? r : tree_write(repo, NULL, edits, listing->count, ret_tree, err);
 }
 

@@ -74,7 +74,9 @@ static int candidate_try(const Comparison *comparison, const char *number, json_
     if (r < 0)
         return r;
     int passed = step_run(&fork, "it", json_get_label(candidate, "command"), part, SERVICES_WANTED, candidate, err);
-    r = passed < 0 ? passed : change_read(&fork, candidate, err);
+    /* Reading the change may take a copy of what filled the disk. */
+    bool filled = text_equal(json_get_text(candidate, "verdict"), verdict_name(VERDICT_DISK_FULL));
+    r = passed < 0 || filled ? passed : change_read(&fork, candidate, err);
     if (r >= 0 && passed && comparison->check) {
         state_report(number, "checking", "", false);
         r = step_run(&fork, "the check", comparison->check, part, SERVICES_REQUIRED, candidate, err);

@@ -187,6 +187,9 @@ static void winner_conclude(const json_t *result, const json_t *winner) {
         print_styled(stdout, STYLE_PLAIN, "Nothing was changed. To apply it%s:\n  %s\n",
                      json_get_bool(result, "proved") ? "" : " unproved, if it still fits",
                      json_get_label(result, "apply_command"));
+    if (json_get_bool(result, "staged"))
+        print_styled(stdout, STYLE_PLAIN,
+                     "darn stages nothing: a check of staged files sees the patch after `git add`.\n");
 }
 
 void fix_summary_print(const json_t *result) {

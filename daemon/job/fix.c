@@ -2,9 +2,9 @@
  *   "apply"?, "config"?, "model"?, "count"? (fix_fixers.h), and those that policy_options_apply() reads}
  * Result: that of a repair, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
  *   also "directory_bytes", "managed", "winning_patch" (patch_to_json), "moved" (the checkout changed meanwhile),
- *   "proved" (the patch passes on the checkout as it was last seen) and "seen", that state's checkout_digest().
- * With "apply", a patch for a checkout that moved is merged and proved again, and the outcome is that of this proof.
- * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
+ *   "staged" (its index differs from HEAD), "proved" (the patch passes on the checkout as it was last seen) and "seen",
+ * that state's checkout_digest(). With "apply", a patch for a checkout that moved is merged and proved again, and the
+ * outcome is that of this proof. It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/checkout_git.h"
@@ -180,6 +180,8 @@ static int winner_settle(Fix *fix, const json_t *memory, Patch *winner, json_t *
     if (writes && moved < 0)
         winner_withdraw(result, "infra", cause.message);
     json_object_set_new(result, "proved", json_boolean(moved == 0));
+    json_object_set_new(result, "staged",
+                        json_boolean(fix->checkout.managed && checkout_has_staged(&fix->checkout, &cause) > 0));
     json_set_text(result, "seen", fix->seen.hex);
     json_object_set_new(result, "winning_patch", patch_to_json(winner));
     return interrupt_check(err);

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from dispatching import job_of, worker_end, worker_start
 from fixing import BROKEN, CHECK, MEND, fix
 from harness import Project, git, needs_root
 from repairing import Repairs, system_path  # noqa: F401
@@ -206,3 +207,15 @@ def test_a_warm_base_has_todays_branches(daemon, sandboxd, make_project):
     result = repair("unfixed")
     seen = dict(line.split() for line in result["log"].splitlines() if "dangling" not in line)
     assert result["warm"] and seen == {**tips, "main": project.head, "HEAD": project.head}
+
+
+def test_a_worker_and_a_shell_have_the_remotes_branches(sandboxd, shop, nomad, darn):
+    check = "git log -1 --format='release is %H' origin/release; false"
+    shop.start(check=check, fixers=[{"name": "idle", "run": "true"}])
+    shop.upstream.git("push", "-q", "origin", "HEAD:refs/heads/release")
+    expected = f"release is {shop.upstream.head}"
+    id = shop.report()
+    worker_end(worker_start(shop, nomad.payload(job_of(shop, id))))
+    shop.reach("unfixed", id)
+    assert expected in darn("logs", id).stdout
+    assert expected in darn("shell", id, "--", "sh", "-c", check, exit=1).stdout

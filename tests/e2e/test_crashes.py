@@ -21,8 +21,8 @@ pytestmark = pytest.mark.heavy
 
 FAULTS = ["kill-daemon", "kill-job", "full-disk", "failed-write"]
 STRIDE = int(os.environ.get("DARN_SWEEP_STRIDE", 41))
-# A rollback has at least this many steps of jobs.
-SHORTEST_ROLLBACK = 10
+# A rollback has far fewer steps.
+ROLLBACK_STRIDE = min(STRIDE, 17)
 
 
 def first_step(name, stride):
@@ -178,8 +178,8 @@ def test_a_fault_at_any_durable_step_leaves_each_target_wholly_old_or_wholly_new
 @pytest.mark.parametrize("fault", ["kill-daemon", "kill-job"])
 def test_a_kill_at_any_step_of_a_rollback_leaves_it_whole(shop, fault):
     sweep = Sweep(shop)
-    step = first = first_step(f"{fault} in a rollback", min(STRIDE, SHORTEST_ROLLBACK))
+    step = first = first_step(f"{fault} in a rollback", ROLLBACK_STRIDE)
     while sweep.run_rollback(fault, step):
-        step += STRIDE
-    print(f"{fault} in a rollback: {(step - first) // STRIDE} steps")
+        step += ROLLBACK_STRIDE
+    print(f"{fault} in a rollback: {(step - first) // ROLLBACK_STRIDE} steps")
     assert step > first

@@ -87,11 +87,11 @@ static void ssh_add(const json_t *project, Strings *env) {
     strings_adopt(env, buffer_take(&command));
 }
 
-static int variables_add(const void *project, const char *url, Strings *env, Error *err) {
+int access_variables(const void *project, const char *url, Strings *env, Error *err) {
     ssh_add(project, env);
     return access_is_forge(project, url) ? token_add(project, url, env, err) : 0;
 }
 
 void access_grant(Repo *repo, const json_t *project) {
-    remote_set_access(repo, variables_add, project);
+    remote_set_access(repo, access_variables, project);
 }

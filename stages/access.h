@@ -7,5 +7,8 @@
 /* Makes the mirror's transfers use the credentials of a PROJECT, which must outlive it. Reads and sends nothing yet. */
 void access_grant(Repo *repo, const json_t *project);
 
+/* The same as a RemoteAccess, whose data is the PROJECT. */
+int access_variables(const void *project, const char *url, Strings *env, Error *err);
+
 /* Whether the URL has the scheme, host and port of the project's forge, and so gets its token. */
 bool access_is_forge(const json_t *project, const char *url);

@@ -1,6 +1,7 @@
 #include "stages/export.h"
 
 #include "base/fs.h"
+#include "stages/supply.h"
 
 /* Opens the folder 'path' below top_fd, making it and its parents if need be. */
 static int folder_open(int top_fd, const char *path) {
@@ -34,11 +35,25 @@ static int export_entry(void *userdata, const char *path, const Entry *entry, Er
     return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
 }
 
-int export_commit(Repo *repo, const ObjectId *commit, const char *path, Error *err) {
+static int tree_export(Repo *repo, const ContentSource *source, const ObjectId *commit, const char *path, Error *err) {
     SCOPED(fd_release) int fd = mkdir(path, 0777) < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return error_add(err, -errno, "cannot create '%s'", path);
 
-    int r = repo_visit(repo, NULL, commit, export_entry, &fd, err);
+    int r = content_visit(repo, source, NULL, commit, &(ContentVisitor){.file = export_entry, .userdata = &fd}, err);
     return r < 0 ? error_add(err, r, "exporting to '%s'", path) : 0;
+}
+
+int export_stage(const StageRun *run, const char *path, Error *err) {
+    ContentSource source = supply_for_commit(run->repo, run->project, json_get_text(run->incident, "ref"), &run->base);
+    return tree_export(run->repo, &source, &run->head, path, err);
+}
+
+int export_again(const StageRun *run, const ObjectId *commit, const char *path, Error *err) {
+    ContentSource source = supply_of(&(WorkspaceSpec){.repo = run->repo, .project = run->project}, ORIGIN_TRUSTED);
+    return tree_export(run->repo, &source, commit, path, err);
+}
+
+int export_commit(Repo *repo, const ObjectId *commit, const char *path, Error *err) {
+    return tree_export(repo, &(ContentSource){0}, commit, path, err);
 }

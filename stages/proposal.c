@@ -3,8 +3,10 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "git/normal.h"
 #include "stages/guard.h"
 #include "stages/paths.h"
+#include "stages/supply.h"
 #include "stages/unignored.h"
 #include "stages/workspace.h"
 
@@ -140,9 +142,17 @@ static int files_collect(Collector *collector, const Strings *paths, Error *err)
     return 0;
 }
 
+static int fork_file_read(void *userdata, const char *path, Entry *ret_entry, Error *err) {
+    Fork *fork = userdata;
+    return sandbox_read(fork->client, fork->name.text, path, FILE_SIZE_LIMIT, ret_entry, err);
+}
+
 int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_proposal, Error *err) {
     Collector collector = {.fork = fork, .check_writes = check_writes, .proposal = ret_proposal};
     SCOPED(strings_release) Strings paths = {0}, ignored = {0}, wanted = {0};
+    SCOPED(memory_release) char *unfit_litter = NULL;
+    const ObjectId *base = &fork->workspace->spec.commit;
+    ContentSource source = supply_for_fork(fork);
 
     int r = sandbox_changes(fork->client, fork->name.text, &paths, err);
     FOR_EACH_STRING (path, &paths)
@@ -151,10 +161,17 @@ int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_prop
         return error_add(err, r, "cannot list the changed files");
     strings_sort(&paths);
     strings_subtract(&ignored, &paths);
-    r = files_collect(&collector, &paths, err);
+    r = normal_sift(fork->repo, &source, base, &(WorkTree){fork_file_read, fork, check_writes}, &paths,
+                    &ret_proposal->refusal, err);
+    if (r >= 0)
+        r = files_collect(&collector, &paths, err);
     if (r >= 0 && !ret_proposal->refusal)
         r = unignored_find(fork, &ret_proposal->patch, &ignored, &wanted, &ret_proposal->doubts, err);
-    return r < 0 ? r : files_collect(&collector, &wanted, err);
+    if (r >= 0)
+        r = files_collect(&collector, &wanted, err);
+    if (r >= 0)
+        r = normal_patch(fork->repo, &source, base, &ret_proposal->patch, &ret_proposal->refusal, err);
+    return r < 0 ? r : normal_patch(fork->repo, &source, base, &ret_proposal->litter, &unfit_litter, err);
 }
 
 void proposal_release(Proposal *proposal) {

@@ -1,4 +1,5 @@
-/* What a fixer changed in its fork, read out as a patch. Every 'before' comes from the repository. */
+/* What a fixer changed in its fork, read out as a patch of what git would store. Every 'before' comes from the
+ * repository. */
 #pragma once
 
 #include "git/patch.h"

@@ -9,6 +9,7 @@
 #include "stages/report.h"
 #include "stages/services.h"
 #include "stages/setup.h"
+#include "stages/supply.h"
 #include "stages/transfer.h"
 #include "stages/transfer_git.h"
 #include "stages/versions.h"
@@ -51,6 +52,8 @@ static WarmKeys keys_of(const Workspace *workspace) {
 
     buffer_printf(&text, DARN_VERSION "\n%s\n%s\n%s\n", workspace->root, json_get_label(project, "ref"), policy);
     buffer_printf(&text, "%s\n", json_get_label(project, "remote"));
+    json_append_line(&text, json_object_get(project, "leave_out") ?: json_null());
+    identity_append(&text, json_get_label(project, "git_crypt_key_file"), true);
     for (size_t i = 0; i < toolchains->count; i++) {
         identity_append(&text, toolchains->items[i].path, false);
         FOR_EACH_STRING (hidden, &toolchains->items[i].hidden)
@@ -79,6 +82,8 @@ void warm_open(Workspace *workspace, Warm *ret_warm) {
     *ret_warm = (Warm){.workspace = workspace};
     if (spec->checkout || !text_is_name(project) || !json_get_text(spec->project, "ref") ||
         repo_tags_digest(spec->repo, &ret_warm->tags, &(Error){0}) < 0)
+        return;
+    if (workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec))
         return;
     ret_warm->reads = true;
     ret_warm->writes = workspace->origin == ORIGIN_DEFAULT;
@@ -146,6 +151,11 @@ bool warm_take_pristine(Warm *warm) {
     return false;
 }
 
+static bool is_submodule(const WorkspaceSpec *spec, const char *path) {
+    SCOPED(entry_release) Entry entry = {0};
+    return repo_read(spec->repo, &spec->commit, path, 0, &entry, &(Error){0}) >= 0 && entry.mode == ENTRY_OTHER;
+}
+
 static bool setup_still_holds(const Warm *warm, const json_t *labels, const ObjectId *from) {
     const WorkspaceSpec *spec = &warm->workspace->spec;
     SCOPED(strings_release) Strings changed = {0};
@@ -156,7 +166,8 @@ static bool setup_still_holds(const Warm *warm, const json_t *labels, const Obje
         services_read(spec->project, warm->workspace->prefix, &changed))
         return false;
     FOR_EACH_STRING (path, &changed)
-        if (path_is_manifest(path) || path_is_installed(path) || text_equal(path_name(path), ".gitignore"))
+        if (path_is_manifest(path) || path_is_installed(path) || text_equal(path_name(path), ".gitignore") ||
+            path_is_gits_own(path) || is_submodule(spec, path))
             return false;
     return true;
 }

@@ -30,7 +30,8 @@ typedef enum CheckoutHistory {
 
 /* Commits the folder as it stands into 'repo': every tracked or untracked file that is not ignored, as raw bytes, with
  * the files of submodules and nested repositories as ordinary files. The parent is HEAD where its history can be read;
- * if nothing differs from HEAD, the result is HEAD itself. The same files on the same HEAD give the same id. */
+ * if nothing differs from HEAD, and nothing would be converted (content.h), the result is HEAD itself. The same files
+ * on the same HEAD give the same id. */
 int checkout_snapshot(const Checkout *checkout, Repo *repo, CheckoutHistory history, CommitInfo *ret_commit,
                       Error *err);
 

@@ -56,8 +56,10 @@ static void index_parse(Listing *listing, const Buffer *records, const char *pre
         if (file.mode == ENTRY_DIRECTORY || !repo_path_is_valid(name))
             continue;
         bool settled = file.mode == ENTRY_OTHER || file.stamp.modified_sec < index_time;
-        if (settled && tab - id == GIT_OID_HEXSZ + 3 && tab[-1] == '0')
-            memcpy(file.id.hex, id + 1, GIT_OID_HEXSZ);
+        if (tab - id == GIT_OID_HEXSZ + 3 && tab[-1] == '0')
+            memcpy(file.staged.hex, id + 1, GIT_OID_HEXSZ);
+        if (settled)
+            file.id = file.staged;
         file.path = xformat("%s%s", prefix, name);
         *ARRAY_PUSH(listing->files, listing->count) = file;
     }
@@ -138,13 +140,6 @@ static int repository_read(Listing *listing, const View *view, const char *prefi
     return listing->count > FILE_LIMIT ? error_set(err, -EFBIG, "it has more than %d files", FILE_LIMIT) : 0;
 }
 
-/* A copied submodule may still point at a git folder that is gone. */
-static bool repository_is_usable(const char *top) {
-    SCOPED(memory_release) char *git_dir = xformat("%s/.git", top);
-    GitCall call = {.git_dir = git_dir, .work_tree = top, .words = WORDS("rev-parse", "--git-dir")};
-    return view_has_git(top) && program_run(&call, NULL, &(Error){0}) >= 0;
-}
-
 static int repositories_read(Listing *listing, const Checkout *checkout, const char *prefix, int depth, Error *err) {
     SCOPED(memory_release) char *joined = xformat("%s/%s", checkout->top, prefix), *top = path_absolute(joined);
     SCOPED(strings_release) Strings nested = {0};
@@ -153,7 +148,7 @@ static int repositories_read(Listing *listing, const Checkout *checkout, const c
         return error_set(err, -ELOOP, "'%s' lies more than %d repositories deep", top, NESTING_LIMIT);
     ListedRepository *repository = ARRAY_PUSH(listing->repositories, listing->repository_count);
     repository->prefix = xstrdup(prefix);
-    int r = view_open(top, depth == 0 ? checkout->managed : repository_is_usable(top), &repository->view, err);
+    int r = view_open(top, depth == 0 ? checkout->managed : view_is_repository(top), &repository->view, err);
     if (r >= 0)
         r = repository_read(listing, &repository->view, prefix, &nested, err);
     if (r < 0)
@@ -195,13 +190,25 @@ void listing_release(Listing *listing) {
     *listing = (Listing){0};
 }
 
-bool listing_has(const Listing *listing, const char *path) {
+const ListedFile *listing_find(const Listing *listing, const char *path) {
     size_t at = file_position(listing->files, listing->count, path);
-    if (at < listing->count && text_equal(listing->files[at].path, path))
+    return at < listing->count && text_equal(listing->files[at].path, path) ? &listing->files[at] : NULL;
+}
+
+bool listed_is_untouched(const ListedFile *file, const struct stat *status) {
+    FileStamp stamp = {
+        (uint32_t) status->st_ctim.tv_sec,  (uint32_t) status->st_ctim.tv_nsec, (uint32_t) status->st_mtim.tv_sec,
+        (uint32_t) status->st_mtim.tv_nsec, (uint32_t) status->st_ino,          (uint32_t) status->st_size,
+    };
+    return memcmp(&stamp, &file->stamp, sizeof stamp) == 0;
+}
+
+bool listing_has(const Listing *listing, const char *path) {
+    if (listing_find(listing, path))
         return true;
 
     SCOPED(memory_release) char *folder = xformat("%s/", path);
-    at = file_position(listing->files, listing->count, folder);
+    size_t at = file_position(listing->files, listing->count, folder);
     return at < listing->count && text_after(listing->files[at].path, folder);
 }
 

@@ -2,6 +2,7 @@
  * nested repositories. Only names and the index are read. */
 #pragma once
 
+#include <sys/stat.h>
 #include <time.h>
 
 #include "git/checkout.h"
@@ -13,9 +14,10 @@ typedef struct FileStamp {
 } FileStamp;
 
 typedef struct ListedFile {
-    char *path;     /* Relative to the checkout's top. A tracked file may be missing on disk. */
-    EntryMode mode; /* In the index; ENTRY_ABSENT if untracked; ENTRY_OTHER for a submodule that has no files. */
-    ObjectId id;    /* In the index; "" if it is of no use. */
+    char *path;      /* Relative to the checkout's top. A tracked file may be missing on disk. */
+    EntryMode mode;  /* In the index; ENTRY_ABSENT if untracked; ENTRY_OTHER for a submodule that has no files. */
+    ObjectId id;     /* In the index; "" if it is of no use. */
+    ObjectId staged; /* The same, also where it does not tell the file's bytes. */
     FileStamp stamp;
 } ListedFile;
 
@@ -34,6 +36,11 @@ typedef struct Listing {
 /* Release the listing also after a failure. */
 int listing_read(const Checkout *checkout, Listing *ret_listing, Error *err);
 void listing_release(Listing *listing);
+
+/* NULL if the path is not a listed file. */
+const ListedFile *listing_find(const Listing *listing, const char *path);
+/* Whether a file with this status is as the index last saw it. */
+bool listed_is_untouched(const ListedFile *file, const struct stat *status);
 
 /* Whether the path is a listed file, or a folder that holds one. */
 bool listing_has(const Listing *listing, const char *path);

@@ -157,6 +157,12 @@ int mirror_require(Repo *repo, const char *remote, const ObjectId *commit, Error
     return 0;
 }
 
+int mirror_require_tagged(Repo *repo, const char *remote, const ObjectId *commit, Error *err) {
+    if (transfer(repo, remote, "+refs/heads/*:" BRANCHES_PREFIX "*", true, err) < 0)
+        return transfer_failure(remote, err);
+    return mirror_require(repo, remote, commit, err);
+}
+
 int mirror_copy(Repo *repo, const char *git_dir, const ObjectId *commit, Error *err) {
     SCOPED(memory_release) char *refspec = xformat("+%s:refs/darn/checkout", commit->hex);
     return commit_is_whole(repo, commit) ? 0 : transfer(repo, git_dir, refspec, false, err);

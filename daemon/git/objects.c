@@ -39,12 +39,13 @@ int object_write(Repo *repo, git_object_t type, const void *data, size_t size, g
     if (git_odb_exists_ext(repo->odb, ret_oid, GIT_ODB_LOOKUP_NO_REFRESH))
         return 0;
 
-    git_odb_backend *writer = repo->written++ < SYNCED_OBJECTS ? repo->synced_writer : repo->bulk_writer;
+    git_odb_backend *writer =
+        repo->written++ < SYNCED_OBJECTS && repo->synced_writer ? repo->synced_writer : repo->bulk_writer;
     return writer->write(writer, ret_oid, data, size, type) < 0 ? library_error(err, "cannot store an object") : 0;
 }
 
 int objects_sync(Repo *repo, Error *err) {
-    if (repo->written == 0)
+    if (repo->written == 0 || !repo->synced_writer)
         return 0;
 
     SCOPED(memory_release) char *objects = xformat("%s/objects", repo->path);

@@ -5,6 +5,7 @@
 
 #include "base/quantity.h"
 #include "git/remote.h"
+#include "git/view.h"
 
 /* A file is held in memory whole. */
 #define FILE_SIZE_LIMIT GIB
@@ -17,9 +18,13 @@ struct Repo {
     size_t written; /* Objects since the last objects_sync(). */
     RemoteAccess access;
     const void *access_userdata;
+    bool foreign; /* A commit chose its remote, so the user's protocol.*.allow decides what git may use. */
 };
 
 DEFINE_RELEASE(tree_release, git_tree, git_tree_free)
+
+/* Opens a repository that is soon thrown away, so nothing is synced. */
+int repo_open_scratch(const char *path, Repo **ret_repo, Error *err);
 
 /* Sets libgit2 up, once per process. */
 void library_start(void);
@@ -54,10 +59,27 @@ typedef struct TreeEdit {
     git_oid oid;
 } TreeEdit;
 
+/* Starts zeroed. */
+typedef struct TreeChanges {
+    Strings paths;
+    TreeEdit *edits; /* One for each path. */
+} TreeChanges;
+
+/* repo_changes(), with what 'to' has at each path. */
+int tree_changes(Repo *repo, const ObjectId *from, const ObjectId *to, TreeChanges *ret_changes, Error *err);
+void tree_changes_release(TreeChanges *changes);
+
 /* Stores 'base', which may be NULL, with the edits, which are sorted by path. It reads only the folders that they
  * touch. -EDOM if a file and a folder would have one name. With 'ret_oid' NULL it only checks that. */
 int tree_write(Repo *repo, const git_tree *base, const TreeEdit *edits, size_t count, git_oid *ret_oid, Error *err);
 
+/* Whether a checkout's folder of objects has all of its history, and can be named as an alternate. */
+bool store_can_be_borrowed(const char *objects);
+/* Lets the repository read that folder in place, and gives it the checkout's tags. */
+int history_borrow(const View *view, Repo *repo, const char *objects, Error *err);
+
+/* mirror_require() after a fetch of all branches and tags, as a clone makes. */
+int mirror_require_tagged(Repo *repo, const char *remote, const ObjectId *commit, Error *err);
 /* Copies a commit and its history from another repository on this host. */
 int mirror_copy(Repo *repo, const char *git_dir, const ObjectId *commit, Error *err);
 /* Waits for the turn to let git write to a mirror, which lasts until *ret_fd, its folder, is closed. */

@@ -9,10 +9,10 @@
 #define TRANSFER_TIMEOUT USEC_PER_HOUR
 
 static const char *const settings[] = {
-    "core.hooksPath=/dev/null",       "core.fsmonitor=",    "core.untrackedCache=false",
-    "core.alternateRefsCommand=true", "core.fsync=all",     "gc.auto=0",
-    "maintenance.auto=false",         "protocol.version=2", "http.lowSpeedLimit=1",
-    "http.lowSpeedTime=60",
+    "core.hooksPath=/dev/null",       "core.fsmonitor=",          "core.untrackedCache=false",
+    "core.alternateRefsCommand=true", "core.fsync=all",           "gc.auto=0",
+    "maintenance.auto=false",         "protocol.version=2",       "http.lowSpeedLimit=1",
+    "http.lowSpeedTime=60",           "protocol.ext.allow=never",
 };
 
 static const char *const variables[] = {
@@ -46,7 +46,9 @@ static void environment_build(const GitCall *call, Strings *out) {
             strings_adopt(out, xstrndup(*entry, strcspn(*entry, "=")));
     for (size_t i = 0; i < COUNT_OF(variables); i++)
         strings_add(out, variables[i]);
-    strings_add(out, call->transfer ? "GIT_ALLOW_PROTOCOL=file:git:http:https:ssh" : "GIT_ALLOW_PROTOCOL=");
+    strings_add(out, call->foreign    ? "GIT_PROTOCOL_FROM_USER=0"
+                     : call->transfer ? "GIT_ALLOW_PROTOCOL=file:git:http:https:ssh"
+                                      : "GIT_ALLOW_PROTOCOL=");
     for (const char *const *entry = call->env; entry && *entry; entry++)
         strings_add(out, *entry);
 }

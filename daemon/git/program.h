@@ -1,5 +1,5 @@
-/* The one place that starts the git program. It never prompts, and runs no hook, file monitor or maintenance. Callers
- * keep to commands that compare no file content, so that no filter runs either. */
+/* The one place that starts the git program. It never prompts, and runs no hook, file monitor or maintenance. In a
+ * person's checkout, callers keep to commands that compare no file content, so that no filter runs either. */
 #pragma once
 
 #include "base/buffer.h"
@@ -17,6 +17,7 @@ typedef struct GitCall {
     Buffer *log;              /* Gets standard error, without the credentials of URLs. May be NULL. */
     bool tether;              /* What git starts must not outlive us. */
     bool transfer;            /* It may reach a remote. */
+    bool foreign;             /* A commit chose that remote, so the user's protocol.*.allow applies. */
     bool asks;                /* Exit status 1 means "no" and is returned as 1. */
 } GitCall;
 

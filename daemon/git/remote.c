@@ -22,6 +22,7 @@ int remote_run(Repo *repo, const char *url, GitCall call, Buffer *out, Error *er
     call.git_dir = repo->path;
     call.env = (const char *const *) env.items;
     call.transfer = true;
+    call.foreign = repo->foreign;
     int r = program_run(&call, out, err);
 
     FOR_EACH_STRING (entry, &env) {

@@ -4,8 +4,6 @@
 #include "git/program.h"
 #include "git/repo.h"
 
-/* Adds the variables that git needs for the URL. A secret goes into REMOTE_SECRET, and nowhere else. */
-typedef int (*RemoteAccess)(const void *userdata, const char *url, Strings *out_env, Error *err);
 #define REMOTE_SECRET "DARN_GIT_PASSWORD"
 
 void remote_set_access(Repo *repo, RemoteAccess access, const void *userdata);

@@ -53,6 +53,15 @@ int repo_open(const char *path, Repo **ret_repo, Error *err) {
     return 0;
 }
 
+int repo_open_scratch(const char *path, Repo **ret_repo, Error *err) {
+    int r = repo_open(path, ret_repo, err);
+    if (r >= 0) {
+        git_odb_backend *synced = MOVE((*ret_repo)->synced_writer);
+        synced->free(synced);
+    }
+    return r;
+}
+
 void repo_close(Repo *repo) {
     if (!repo)
         return;

@@ -1,5 +1,5 @@
 /* A bare repository that only darn writes: a project's mirror, or the scratch one of `darn fix`. Every state under
- * test is a commit in one. Files are raw bytes: no filter or line-end conversion applies. Calls block; a Repo serves
+ * test is a commit in one. Nothing here converts a file: content.h does. Calls block; a Repo serves
  * one thread, and several threads and processes may open the same path. */
 #pragma once
 
@@ -11,6 +11,9 @@ typedef struct ObjectId {
 } ObjectId;
 
 typedef struct Repo Repo;
+
+/* Adds the variables that git needs for the URL. A secret goes into REMOTE_SECRET (remote.h), and nowhere else. */
+typedef int (*RemoteAccess)(const void *userdata, const char *url, Strings *out_env, Error *err);
 
 /* Opens the repository at 'path', creating it and its parent folders if need be. */
 int repo_open(const char *path, Repo **ret_repo, Error *err);
@@ -34,11 +37,6 @@ int repo_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit
  * difference. A tree with a path that is not clean or that names ".git" is -EINVAL. */
 int repo_changes(Repo *repo, const ObjectId *from, const ObjectId *to, Strings *out_paths, Error *err);
 
-/* Calls 'visit' for each of those same files with its entry in 'to', removals (ENTRY_ABSENT) first. A submodule comes
- * as ENTRY_OTHER. A negative result stops the walk and is returned. */
-typedef int (*RepoVisitor)(void *userdata, const char *path, const Entry *entry, Error *err);
-int repo_visit(Repo *repo, const ObjectId *from, const ObjectId *to, RepoVisitor visit, void *userdata, Error *err);
-
 /* The number of commits in from..to. It is 0 exactly when 'from' contains 'to'. */
 int repo_count(Repo *repo, const ObjectId *from, const ObjectId *to, int64_t *ret_count, Error *err);
 
@@ -46,8 +44,8 @@ int repo_count(Repo *repo, const ObjectId *from, const ObjectId *to, int64_t *re
 int repo_pin(Repo *repo, const char *ref, const ObjectId *commit, Error *err);
 
 /* Writes into the existing folder 'git_dir' the files of a ".git" whose HEAD is 'commit' on 'branch' (a full ref;
- * NULL or one outside refs/heads/ detaches): history, the tags in it, a plain configuration with no remote, and
- * attributes that turn filters off. It writes no index. With 'have', only what must be laid over the ".git" that was
+ * NULL or one outside refs/heads/ detaches): history, the tags in it, and a plain configuration with no remote.
+ * It writes no index. With 'have', only what must be laid over the ".git" that was
  * written for that commit. */
 int repo_export_git(Repo *repo, const ObjectId *have, const ObjectId *commit, const char *branch, const char *git_dir,
                     Error *err);

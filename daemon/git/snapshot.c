@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/withheld.h"
+#include "git/content.h"
 #include "git/listing.h"
 #include "git/objects.h"
 
@@ -17,6 +18,10 @@ static bool store_is_partial(const char *objects) {
         if (text_ends_with(name, ".promisor"))
             return true;
     return false;
+}
+
+bool store_can_be_borrowed(const char *objects) {
+    return !store_is_partial(objects) && !strchr(objects, '\n');
 }
 
 /* Adds lines to one of the repository's files. */
@@ -34,7 +39,7 @@ static int lines_merge(Repo *repo, const char *name, const Buffer *lines, Error 
     return r < 0 || buffer_equal(&old, &new) ? r : file_replace(AT_FDCWD, path, new.data, new.size, 0644, err);
 }
 
-static int history_borrow(const View *view, Repo *repo, const char *objects, Error *err) {
+int history_borrow(const View *view, Repo *repo, const char *objects, Error *err) {
     SCOPED(memory_release) char *shallow = NULL, *packed_refs = xformat("%s/packed-refs", repo->path);
     SCOPED(buffer_release) Buffer store = {0}, roots = {0}, tags = {0};
     GitCall call = view_call(view, WORDS("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"));
@@ -70,7 +75,7 @@ static int history_take(const View *view, Repo *repo, CheckoutHistory history, C
         return r;
 
     bool partial = store_is_partial(objects);
-    if (history == CHECKOUT_BORROW && !partial && !strchr(objects, '\n'))
+    if (history == CHECKOUT_BORROW && store_can_be_borrowed(objects))
         r = history_borrow(view, repo, objects, err);
     else
         r = mirror_copy(repo, view->git_dir, &head, err);
@@ -110,16 +115,12 @@ static int reader_stat(Reader *reader, const char *path, struct stat *ret_status
 }
 
 static bool index_is_right(Repo *repo, const ListedFile *file, const struct stat *status) {
-    FileStamp stamp = {
-        (uint32_t) status->st_ctim.tv_sec,  (uint32_t) status->st_ctim.tv_nsec, (uint32_t) status->st_mtim.tv_sec,
-        (uint32_t) status->st_mtim.tv_nsec, (uint32_t) status->st_ino,          (uint32_t) status->st_size,
-    };
     git_oid oid = id_to_oid(&file->id);
     git_object_t type = GIT_OBJECT_INVALID;
     size_t size = 0;
 
     /* The size gives away converted line ends and expanded keywords. */
-    return *file->id.hex && memcmp(&stamp, &file->stamp, sizeof stamp) == 0 &&
+    return *file->id.hex && listed_is_untouched(file, status) &&
            git_odb_read_header(&size, &type, repo->odb, &oid) == 0 && type == GIT_OBJECT_BLOB &&
            size == (size_t) status->st_size;
 }
@@ -182,7 +183,9 @@ int checkout_snapshot(const Checkout *checkout, Repo *repo, CheckoutHistory hist
         r = files_store(checkout->top, &listing, repo, &tree, err);
 
     ObjectId commit = head.id;
-    if (r >= 0 && !text_equal(id_from_oid(&tree).hex, head.tree.hex))
+    if (r >= 0)
+        r = text_equal(id_from_oid(&tree).hex, head.tree.hex) ? content_is_converted(repo, &head.id, err) : 1;
+    if (r > 0)
         r = commit_write(repo, &tree, *head.id.hex ? &head.id : NULL, head.time_usec, SNAPSHOT_MESSAGE, &commit, err);
     if (r >= 0)
         r = repo_commit(repo, commit.hex, ret_commit, err);

@@ -137,22 +137,17 @@ int repo_changes(Repo *repo, const ObjectId *from, const ObjectId *to, Strings *
     return r;
 }
 
-int repo_visit(Repo *repo, const ObjectId *from, const ObjectId *to, RepoVisitor visit, void *userdata, Error *err) {
-    SCOPED(comparison_release) Comparison comparison = {.repo = repo};
+int tree_changes(Repo *repo, const ObjectId *from, const ObjectId *to, TreeChanges *ret_changes, Error *err) {
+    Comparison comparison = {.repo = repo};
 
     int r = commits_compare(&comparison, from, to, err);
-    for (size_t i = 0; r >= 0 && i < comparison.count; i++)
-        if (comparison.changes[i].mode == ENTRY_ABSENT)
-            r = visit(userdata, comparison.changes[i].path, &(Entry){0}, err);
-    for (size_t i = 0; r >= 0 && i < comparison.count; i++) {
-        const TreeEdit *change = &comparison.changes[i];
-        SCOPED(entry_release) Entry entry = {0};
-        if (change->mode == ENTRY_ABSENT)
-            continue;
-        r = blob_read(repo, &change->oid, change->mode, FILE_SIZE_LIMIT, &entry, err);
-        r = r < 0 ? error_add(err, r, "cannot read '%s'", change->path) : visit(userdata, change->path, &entry, err);
-    }
-    return r < 0 ? r : 0;
+    *ret_changes = (TreeChanges){comparison.paths, comparison.changes};
+    return r;
+}
+
+void tree_changes_release(TreeChanges *changes) {
+    strings_release(&changes->paths);
+    free(MOVE(changes->edits));
 }
 
 /* One tree object in the making. */

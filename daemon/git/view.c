@@ -14,6 +14,12 @@ bool view_has_git(const char *top) {
     return S_ISREG(status.st_mode) ? status.st_size > 0 : access(head, F_OK) == 0 || errno == EACCES;
 }
 
+bool view_is_repository(const char *top) {
+    SCOPED(memory_release) char *git_dir = xformat("%s/.git", top);
+    GitCall call = {.git_dir = git_dir, .work_tree = top, .words = WORDS("rev-parse", "--git-dir")};
+    return view_has_git(top) && program_run(&call, NULL, &(Error){0}) >= 0;
+}
+
 static int scratch_create(View *view, Error *err) {
     static const char *const folders[] = {"git/objects", "git/refs", "git/info", "files"};
     static const char head[] = "ref: refs/heads/main\n";
@@ -141,4 +147,15 @@ int view_ignored(const View *view, const Strings *paths, Strings *out, Error *er
     FOR_EACH_STRING (path, &ignored)
         strings_add(out, text_after(path, "./") ?: path);
     return 0;
+}
+
+int view_put(const char *folder, const char *name, const Buffer *content, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/%s", folder, name), *parent = path_parent(path);
+
+    int r = directory_create(AT_FDCWD, parent, 0700, err);
+    if (r < 0)
+        return r;
+    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    r = fd < 0 ? -errno : fd_write_all(fd, content->data, content->size);
+    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
 }

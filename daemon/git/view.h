@@ -13,6 +13,9 @@ typedef struct View {
 /* Whether the folder has something that looks like a ".git". */
 bool view_has_git(const char *top);
 
+/* Whether git can use it: a copied submodule may still point at a git folder that is gone. */
+bool view_is_repository(const char *top);
+
 /* With 'top' NULL, the folder is a new, empty one that goes away with the view. Release also after a failure. */
 int view_open(const char *top, bool managed, View *ret_view, Error *err);
 void view_release(View *view);
@@ -31,3 +34,6 @@ int view_excludes_path(const View *view, char **ret_path, Error *err);
 
 /* Appends those of the paths that an ignore rule covers, tracked or not. */
 int view_ignored(const View *view, const Strings *paths, Strings *out, Error *err);
+
+/* Writes a file, and the folders that lead to it, below a folder that only this process writes. */
+int view_put(const char *folder, const char *name, const Buffer *content, Error *err);

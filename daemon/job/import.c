@@ -1,6 +1,7 @@
 #include "job/import.h"
 
 #include "git/mirror.h"
+#include "git/supplement.h"
 #include "job/promote.h"
 #include "stages/report.h"
 
@@ -30,6 +31,9 @@ int import_prepare(const json_t *spec, const char *folder, Import *import, Error
     policy_options_apply(spec, import->project);
     int r = repo_open(folder, &import->repo, err);
     if (r < 0 || (r = mirror_fetch(import->repo, export, branch, &tip, err)) < 0)
+        return r;
+    if (json_get_text(json_object_get(import->project, "content"), "supplement") &&
+        (r = mirror_fetch(import->repo, export, SUPPLEMENT_REF, &tip, err)) < 0)
         return r;
     if (directory && checkout_open(directory, &import->checkout, &closed) < 0) {
         report_note("going on without the checkout's ignored files: %s", closed.message);

@@ -9,13 +9,15 @@
 #include "job/repair.h"
 #include "stages/lineup.h"
 #include "stages/origin.h"
+#include "stages/supply.h"
 #include "store/hash.h"
 
 static const char *const project_keys[] = {
     "name",    "branch",         "ref",      "setup",     "checks",           "services",
     "repeat",  "known_failures", "detected", "fixers",    "default_fixers",   "env",
     "timeout", "protect",        "allow",    "generated", "network",          "expose",
-    "rootfs",  "runtime",        "limits",   "merge",     "untrusted_routes", NULL};
+    "rootfs",  "runtime",        "limits",   "merge",     "untrusted_routes", "leave_out",
+    NULL};
 static const char *const model_keys[] = {"name",    "api",     "model", "url",    "max_tokens",
                                          "timeout", "retries", "price", "budget", NULL};
 static const char *const route_keys[] = {"name", "url", "header", "prefix", NULL};
@@ -77,8 +79,14 @@ static json_t *project_brief(const WorkspaceSpec *place) {
 static int commits_pack(const json_t *spec, const WorkspaceSpec *place, json_t *brief, Error *err) {
     const json_t *memory = json_object_get(brief, "memory");
     SCOPED(strings_release) Strings refs = {0}, extras = {0};
-    json_t *label = NULL;
+    ObjectId green = job_commit_id(memory, "last_green");
+    json_t *label = NULL, *content = NULL;
 
+    int r = supply_pack(place, &green, &content, err);
+    if (r < 0)
+        return r;
+    json_object_set_new(json_object_get(brief, "project"), "content", content);
+    strings_add(&extras, json_get_label(content, "supplement"));
     strings_add(&refs, json_get_label(place->project, "ref"));
     strings_add(&refs, json_get_label(spec, "ref"));
     strings_add(&refs, json_get_label(memory, "base_ref"));
@@ -87,8 +95,8 @@ static int commits_pack(const json_t *spec, const WorkspaceSpec *place, json_t *
     FOR_EACH_ITEM (replay, json_object_get(memory, "replays"))
         strings_add(&extras, json_get_label(replay, "head"));
 
-    int r = parcel_write(place->repo, &(Parcel){&refs, &place->commit, &extras, json_object_get(spec, "haves")},
-                         json_get_label(spec, "folder"), &label, err);
+    r = parcel_write(place->repo, &(Parcel){&refs, &place->commit, &extras, json_object_get(spec, "haves")},
+                     json_get_label(spec, "folder"), &label, err);
     json_object_set_new(brief, "label", label);
     return r;
 }

@@ -4,6 +4,9 @@
 #include "base/text.h"
 #include "git/checkout.h"
 #include "git/ignore.h"
+#include "git/mirror.h"
+#include "git/normal.h"
+#include "git/supplement.h"
 #include "job/apply.h"
 #include "job/job.h"
 #include "job/sandbox.h"
@@ -119,13 +122,23 @@ static int file_collect(Change *change, const char *path, Error *err) {
     return 0;
 }
 
+static int sandbox_file_read(void *userdata, const char *path, Entry *ret_entry, Error *err) {
+    const Change *change = userdata;
+    return sandbox_read(change->client, change->name, path, FILE_SIZE_LIMIT, ret_entry, err);
+}
+
 static int change_collect(Change *change, Error *err) {
+    ContentSource source = {0};
     SCOPED(strings_release) Strings paths = {0};
     const char *top = access(change->top, F_OK) == 0 ? change->top : NULL;
 
     int r = sandbox_changes_since(change->client, change->name, SANDBOX_SOURCE_TAG, &paths, err);
     if (r >= 0 && paths.count > 0)
         r = ignore_filter(change->repo, &change->base, top, &paths, err);
+    (void) mirror_tip(change->repo, SUPPLEMENT_REF, &source.supplement, &(Error){0});
+    if (r >= 0)
+        r = normal_sift(change->repo, &source, &change->base, &(WorkTree){sandbox_file_read, change, NULL}, &paths,
+                        &change->refusal, err);
     if (r < 0)
         return error_add(err, r, "cannot list the changed files");
     FOR_EACH_STRING (path, &paths) {
@@ -142,7 +155,7 @@ static int change_collect(Change *change, Error *err) {
         else if (r < 0)
             return error_set(err, r, "cannot read the change to '%s': %s", path, cause.message);
     }
-    return 0;
+    return normal_patch(change->repo, &source, &change->base, &change->patch, &change->refusal, err);
 }
 
 static const char *last_applied(const Change *change) {
@@ -200,8 +213,10 @@ int job_sandbox_diff(const json_t *spec, json_t *result, Error *err) {
     json_set_text(result, "directory", change.top);
     Guard guard = {.project = project, .prefix = change.prefix, .repo = change.repo, .base = &change.base};
     r = change_describe(&guard, &change.patch, change.refusal, result, err);
-    if (json_get_bool(spec, "whole_files") && !change.refusal) {
-        json_object_set_new(result, "whole_files", patch_to_json(&change.patch));
+    if (r >= 0 && json_get_bool(spec, "whole_files") && !change.refusal) {
+        SCOPED(patch_release) Patch stored = {0};
+        r = normal_patch_from_raw(change.repo, &change.base, &change.patch, &stored, err);
+        json_object_set_new(result, "whole_files", patch_to_json(&stored));
         json_set_text(result, "head", json_get_text(source_of(change.sandbox), "head"));
     }
     if (r < 0 || !json_get_bool(spec, "apply"))

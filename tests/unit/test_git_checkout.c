@@ -1,4 +1,5 @@
 #include "git/checkout.h"
+#include "git/content.h"
 #include "git/ignore.h"
 #include "git_fixture.h"
 
@@ -30,7 +31,8 @@ static CommitInfo assert_snapshot(const char *directory, const char *files) {
         sh("rm -rf repo.git export; mkdir export");
         assert_ok(repo_open("repo.git", &repo, &err));
         commits[history] = snapshot_with(directory, history);
-        assert_ok(repo_visit(repo, NULL, &commits[history].id, file_note, &notes, &err));
+        assert_ok(content_visit(repo, &(ContentSource){0}, NULL, &commits[history].id,
+                                &(ContentVisitor){.file = file_note, .userdata = &notes}, &err));
         assert_string_equal(joined(&notes), files);
         assert_ok(repo_export_git(repo, NULL, &commits[history].id, NULL, "export", &err));
         sh("git --git-dir=export fsck");

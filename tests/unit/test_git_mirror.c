@@ -1,5 +1,6 @@
 #include <signal.h>
 
+#include "git/content.h"
 #include "git/mirror.h"
 #include "git_fixture.h"
 
@@ -144,8 +145,9 @@ TEST(a_visit_gives_removals_first_and_raw_entries) {
        "ln -s same link; git add -A; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git commit "
        "-qm Next");
     ObjectId to = fetched("origin", MAIN), from = id_of("origin", "HEAD^");
-    assert_ok(repo_visit(repo, &from, &to, visit_note, &notes, &err));
-    assert_string_equal(joined(&notes), "z/x:0: link:120000:same sub:160000: z:100755:3");
+    assert_ok(content_visit(repo, &(ContentSource){0}, &from, &to,
+                            &(ContentVisitor){.file = visit_note, .userdata = &notes}, &err));
+    assert_string_equal(joined(&notes), "z/x:0: link:120000:same sub:0: sub:160000: z:100755:3");
     assert_ok(repo_changes(repo, NULL, &from, &notes, &err));
     assert_string_equal(joined(&notes), "same z/x");
     assert_fails(repo_read(repo, &to, "link", 3, &entry, &err), -EFBIG, "link");

@@ -1,0 +1,33 @@
+/* Patches between their two forms: as git stores files, and as a work tree has them (content.h). */
+#pragma once
+
+#include "git/content.h"
+
+/* A work tree of 'base' in which something ran. */
+typedef struct WorkTree {
+    PatchReader read;
+    void *userdata;
+    const Strings *harmless; /* Sorted: files that any run changes. May be NULL. */
+} WorkTree;
+
+/* Removes from its sorted 'paths' those that no patch can hold: all that is in a submodule, and the ".git" of one in a
+ * raw base. If a file that a submodule tracks has changed, *ret_refusal, which the caller frees, says so. */
+int normal_sift(Repo *repo, const ContentSource *source, const ObjectId *base, const WorkTree *work, Strings *paths,
+                char **ret_refusal, Error *err);
+
+/* Takes a patch whose 'before' is from 'base' and whose 'after' was read from a work tree, and makes it what `git add`
+ * would store; for a raw base, what git would then check out. Files that did not change drop out. So do those that
+ * cannot be committed, and *ret_refusal, which the caller frees, then says why. */
+int normal_patch(Repo *repo, const ContentSource *source, const ObjectId *base, Patch *patch, char **ret_refusal,
+                 Error *err);
+
+/* Fills the empty 'out' with the patch as git would store its files, which differs only if 'base' is raw. */
+int normal_patch_from_raw(Repo *repo, const ObjectId *base, const Patch *patch, Patch *out, Error *err);
+
+/* Like patch_between(), with both sides as a work tree has them. */
+int normal_patch_for_checkout(Repo *repo, const ContentSource *source, const ObjectId *base, const ObjectId *head,
+                              Patch *ret_patch, Error *err);
+
+/* Sets *ret_refusal, which the caller frees, if the patch has plain content where 'base' wants it encrypted or in LFS.
+ */
+int normal_refusal(Repo *repo, const ObjectId *base, const Patch *patch, char **ret_refusal, Error *err);

@@ -59,7 +59,7 @@ static int earlier_trim(const StageRun *run, const json_t *step, uint64_t *old_b
 
     if (operator_is_running(journal))
         return 0;
-    int r = export_trim(run->repo, &head, journal, &bytes, err);
+    int r = export_trim(run, &head, journal, &bytes, err);
     if (r < 0 || !old_bytes || bytes <= SMALL_EXPORT || (*old_bytes += bytes) <= OLD_EXPORTS_LIMIT)
         return r;
     r = stage_record_read(journal, "checked", &checked, err);
@@ -83,7 +83,7 @@ static int command_apply(const StageRun *run, StageResult *result, Error *err) {
     SCOPED(json_release) json_t *record = json_object();
 
     exports_bound(run);
-    int r = export_commit(run->repo, &run->head, tree, err);
+    int r = export_stage(run, tree, err);
     if (r >= 0)
         r = stage_record_write(run->journal, "deploy", record, err);
     return r < 0 ? r : command_gate(run, "deploy", result, err);
@@ -103,7 +103,7 @@ static void previous_restore(const StageRun *run) {
     ObjectId head = head_of(step);
     Error err = {0};
 
-    if (step && export_restore(run->repo, &head, journal, &err) < 0)
+    if (step && export_restore(run, &head, journal, &err) < 0)
         report_note("the export of commit %.12s is not whole: %s", head.hex, err.message);
 }
 
@@ -115,7 +115,7 @@ static int command_undo(const StageRun *run, Error *err) {
     if (r >= 0 && !record)
         return 0;
     if (r >= 0)
-        r = export_restore(run->repo, &run->head, run->journal, err);
+        r = export_restore(run, &run->head, run->journal, err);
     if (r >= 0) {
         previous_restore(run);
         r = command_run(run, "rollback", err);
@@ -124,8 +124,7 @@ static int command_undo(const StageRun *run, Error *err) {
         return error_add(err, r, "commit %.12s may still be deployed", run->head.hex);
 
     /* The undo may be repeated, so the journal stays until the next sweep. */
-    if (!operator_is_running(run->journal) &&
-        export_trim(run->repo, &run->head, run->journal, &(uint64_t){0}, &cause) < 0)
+    if (!operator_is_running(run->journal) && export_trim(run, &run->head, run->journal, &(uint64_t){0}, &cause) < 0)
         report_note("the export stays: %s", cause.message);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "git/normal.h"
 #include "stages/doubts/doubts.h"
 #include "stages/glob.h"
 #include "stages/links.h"
@@ -104,6 +105,8 @@ int guard_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Err
         return 0;
     }
     r = alias_refusal(guard, patch, ret_reason, err);
+    if (r >= 0 && !*ret_reason)
+        r = normal_refusal(guard->repo, guard->base, patch, ret_reason, err);
     return r < 0 || *ret_reason ? r : size_refusal(guard, patch, ret_reason, err);
 }
 

@@ -41,6 +41,7 @@ json_t *policy_secret_files(const json_t *project) {
     path_keep(paths, json_object_get(project, "forge"), "token_file");
     path_keep(paths, json_object_get(project, "forge"), "app_key_file");
     path_keep(paths, project, "ssh_key_file");
+    path_keep(paths, project, "git_crypt_key_file");
     return paths;
 }
 

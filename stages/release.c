@@ -52,7 +52,7 @@ static int release_export(const StageRun *run, const char *path, const char *pre
     int r = stage_record_write(run->journal, "release", record, err);
     if (r >= 0)
         r = directory_create(AT_FDCWD, releases, 0777, err);
-    return r < 0 ? r : export_commit(run->repo, &run->head, folder, err);
+    return r < 0 ? r : export_stage(run, folder, err);
 }
 
 /* Stops before anything is written, unless 'path' is where darn has released to, or was meant to. */

@@ -5,7 +5,6 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "stages/export.h"
-#include "stages/stage.h"
 
 /* Of the list of removed paths, so that the record can be read again. */
 #define REMOVED_LIMIT (128 * KIB)
@@ -101,13 +100,13 @@ static void beside_release(Beside *beside) {
     free(beside->path);
 }
 
-static int beside_export(Repo *repo, const ObjectId *commit, const char *journal, Beside *beside, Error *err) {
+static int beside_export(const StageRun *run, const ObjectId *commit, const char *journal, Beside *beside, Error *err) {
     SCOPED(memory_release) char *tree = xformat("%s/tree", journal);
 
     beside->path = xformat("%s/fresh", journal);
     int r = tree_remove(AT_FDCWD, beside->path, err);
     if (r >= 0)
-        r = export_commit(repo, commit, beside->path, err);
+        r = export_again(run, commit, beside->path, err);
     if (r < 0)
         return r;
     beside->fresh_fd = open(beside->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
@@ -140,7 +139,7 @@ static int folder_reduce(int fd, uint64_t until_usec, uint64_t *bytes, Error *er
     return r;
 }
 
-int export_trim(Repo *repo, const ObjectId *commit, const char *journal, uint64_t *ret_bytes, Error *err) {
+int export_trim(const StageRun *run, const ObjectId *commit, const char *journal, uint64_t *ret_bytes, Error *err) {
     SCOPED(beside_release) Beside beside = {.fresh_fd = -1, .tree_fd = -1};
     SCOPED(memory_release) char *tree = xformat("%s/tree", journal);
     SCOPED(json_release) json_t *record = NULL;
@@ -151,7 +150,7 @@ int export_trim(Repo *repo, const ObjectId *commit, const char *journal, uint64_
     if (r < 0 || json_object_get(record, "bytes") || (access(tree, F_OK) < 0 && errno == ENOENT))
         return r;
 
-    r = beside_export(repo, commit, journal, &beside, err);
+    r = beside_export(run, commit, journal, &beside, err);
     if (r >= 0 && !record) {
         r = pairs_walk(beside.fresh_fd, beside.tree_fd, "", removed_note, &removed, err);
         if (removed.size > REMOVED_LIMIT)
@@ -186,7 +185,7 @@ int export_drop(const char *journal, uint64_t until_usec, Error *err) {
     return r < 0 ? r : stage_record_write(journal, "trimmed", record, err);
 }
 
-int export_restore(Repo *repo, const ObjectId *commit, const char *journal, Error *err) {
+int export_restore(const StageRun *run, const ObjectId *commit, const char *journal, Error *err) {
     SCOPED(beside_release) Beside beside = {.fresh_fd = -1, .tree_fd = -1};
     SCOPED(memory_release) char *path = xformat("%s/trimmed.json", journal);
     SCOPED(json_release) json_t *record = NULL;
@@ -203,7 +202,7 @@ int export_restore(Repo *repo, const ObjectId *commit, const char *journal, Erro
         json_bytes_read(json_object_get(record, "removed"), &list);
         strings_split(&removed, list.data, list.size, '\0');
         strings_sort(&removed);
-        r = beside_export(repo, commit, journal, &beside, err);
+        r = beside_export(run, commit, journal, &beside, err);
         if (r >= 0)
             r = pairs_walk(beside.fresh_fd, beside.tree_fd, "", absent_move, &removed, err);
         if (r >= 0 && syncfs(beside.fresh_fd) < 0)

@@ -5,14 +5,14 @@
  * the commands had removed. It goes only once the tree is whole again, so both ways are safe to repeat after a kill. */
 #pragma once
 
-#include "git/repo.h"
+#include "stages/stage.h"
 
 /* Does nothing if there is no tree, or it is trimmed already. *ret_bytes is the disk space of what is left. */
-int export_trim(Repo *repo, const ObjectId *commit, const char *journal, uint64_t *ret_bytes, Error *err);
+int export_trim(const StageRun *run, const ObjectId *commit, const char *journal, uint64_t *ret_bytes, Error *err);
 
 /* Also removes what was last changed before 'until_usec', after which the tree cannot be made whole. */
 int export_drop(const char *journal, uint64_t until_usec, Error *err);
 
 /* Makes the tree as it was before it was trimmed, but for the times of the commit's files. -ENODATA if it was dropped.
  */
-int export_restore(Repo *repo, const ObjectId *commit, const char *journal, Error *err);
+int export_restore(const StageRun *run, const ObjectId *commit, const char *journal, Error *err);

@@ -3,9 +3,11 @@
 #include "base/fs.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "git/normal.h"
 #include "git/program.h"
 #include "stages/recheck.h"
 #include "stages/stage.h"
+#include "stages/supply.h"
 #include "stages/watched.h"
 #include "stages/writer.h"
 
@@ -165,7 +167,9 @@ static int worktree_apply(const StageRun *run, StageResult *result, Error *err) 
     int r = moment_take(run, &now, err);
     if (r < 0 || is_blocked(run, &now.checkout, result))
         return r;
-    r = patch_between(run->repo, &run->base, &run->head, &patch, err);
+    ContentSource source = supply_for_commit(run->repo, run->project, json_get_text(run->incident, "ref"), &run->base);
+    source.checkout = now.checkout.top;
+    r = normal_patch_for_checkout(run->repo, &source, &run->base, &run->head, &patch, err);
     if (r >= 0)
         r = patch_rebase(run->repo, &patch, &now.files.id, &plan, err);
     if (r == PATCH_CONFLICT)

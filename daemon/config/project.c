@@ -13,6 +13,8 @@ static const Option project_options[] = {
     {.key = "remote", .type = OPTION_TEXT, .required = true},
     {.key = "ssh_key_file", .type = OPTION_SECRET_FILE},
     {.key = "ssh_known_hosts", .type = OPTION_PATH},
+    {.key = "git_crypt_key_file", .type = OPTION_SECRET_FILE},
+    {.key = "leave_out", .type = OPTION_TEXT_LIST},
     {.key = "branch", .type = OPTION_TEXT, .fallback = "main"},
     {.key = "poll", .type = OPTION_DURATION, .least = SHORTEST_USEC},
     {.key = "poll_check", .type = OPTION_BOOL},

@@ -7,7 +7,6 @@
 static const char config[] = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n"
                              "[user]\n\tname = darn\n\temail = darn@localhost\n"
                              "[gc]\n\tauto = 0\n";
-static const char attributes[] = "* -text -filter -ident !eol !working-tree-encoding\n";
 
 static int file_put(const char *git_dir, const char *name, const char *text, Error *err) {
     SCOPED(memory_release) char *path = xformat("%s/%s", git_dir, name), *folder = path_parent(path);
@@ -98,8 +97,6 @@ static int head_export(const ObjectId *commit, const char *branch, const char *g
 
 static int settings_export(const char *git_dir, Error *err) {
     int r = file_put(git_dir, "config", config, err);
-    if (r >= 0)
-        r = file_put(git_dir, "info/attributes", attributes, err);
     /* Git needs this folder, and a copy that takes only files would lose it when HEAD is detached. */
     return r < 0 ? r : file_put(git_dir, "refs/.keep", "", err);
 }

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "git/branches.h"
 #include "git/mirror.h"
+#include "git/supplement.h"
 #include "job/import.h"
 #include "job/promote.h"
 #include "stages/interrupt.h"
@@ -14,14 +15,15 @@
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/scratch.h"
+#include "stages/supply.h"
 #include "stages/workspace.h"
 
 #define SHELL_LIFETIME USEC_PER_DAY
 
 /* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
 static json_t *project_narrow(const json_t *project) {
-    static const char *const keys[] = {"name",    "setup",  "services", "checks",  "env",   "timeout",
-                                       "network", "expose", "rootfs",   "runtime", "limits"};
+    static const char *const keys[] = {"name",    "setup",  "services", "checks",  "env",    "timeout",
+                                       "network", "expose", "rootfs",   "runtime", "limits", "leave_out"};
     json_t *narrow = json_object();
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
@@ -46,6 +48,18 @@ static int project_export(Repo *repo, const json_t *spec, json_t *result, Error 
     if (r >= 0)
         json_object_set_new(result, "project", project_narrow(project));
     return r;
+}
+
+static int content_export(const WorkspaceSpec *place, const char *folder, json_t *result, Error *err) {
+    SCOPED(memory_release) char *git_dir = path_absolute(folder);
+    json_t *content = NULL;
+
+    int r = supply_pack(place, NULL, &content, err);
+    if (r < 0)
+        return r;
+    json_object_set_new(json_object_get(result, "project"), "content", content);
+    ObjectId supplement = job_commit_id(content, "supplement");
+    return *supplement.hex ? supplement_export(place->repo, &supplement, git_dir, err) : 0;
 }
 
 static int entry_share(const char *path, const struct stat *status, int type, struct FTW *place) {
@@ -85,6 +99,10 @@ int job_export(const json_t *spec, json_t *result, Error *err) {
     r = repo_export_git(repo, NULL, &commit, branch, folder, err);
     if (r >= 0)
         r = branches_share(repo, &commit, branch, folder, err);
+    if (r >= 0)
+        r = content_export(
+            &(WorkspaceSpec){.repo = repo, .commit = commit, .ref = ref, .project = json_object_get(spec, "project")},
+            folder, result, err);
     if (r >= 0 && nftw(folder, entry_share, 16, FTW_PHYS | FTW_DEPTH) != 0)
         r = error_add(err, -errno, "cannot share '%s'", folder);
     if (r < 0) {

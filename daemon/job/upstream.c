@@ -4,6 +4,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/mirror.h"
+#include "git/normal.h"
 #include "git/patch.h"
 #include "job/job.h"
 #include "job/promote.h"
@@ -165,7 +166,7 @@ int job_patch(const json_t *spec, json_t *result, Error *err) {
 
     int r = job_mirror(spec, &repo, err);
     if (r >= 0)
-        r = patch_between(repo, &base, &head, &patch, err);
+        r = normal_patch_for_checkout(repo, &(ContentSource){0}, &base, &head, &patch, err);
     if (r >= 0)
         json_object_set_new(result, "patch", patch_to_json(&patch));
     return r;

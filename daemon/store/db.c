@@ -186,6 +186,11 @@ void db_rollback(Db *db) {
         (void) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
 }
 
+static void db_script(Db *db, const char *sql) {
+    if (db->failure.code == 0 && sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL) != SQLITE_OK)
+        db_fail(db);
+}
+
 static int on_log_commit(void *userdata, sqlite3 *sqlite, const char *name, int frames) {
     (void) sqlite, (void) name;
     ((Db *) userdata)->log_frames = frames;
@@ -200,14 +205,22 @@ static void db_checkpoint(Db *db, int mode) {
         db->filed = db->commits;
 }
 
+/* Returns the number of commits, with this one. */
+static int64_t commit_count(Db *db) {
+    /* A new log gets the header too, so that it says its format even beside a file from before there were lineages. */
+    if (db->filed == db->commits) {
+        SCOPED(memory_release) char *touch = xformat("PRAGMA application_id = %d", SCHEMA_APPLICATION_ID);
+        db_script(db, touch);
+    }
+    return db_number(db,
+                     "UPDATE lineage SET stamp = printf('%.*s%016d', ?1, stamp, substr(stamp, ?1 + 1) + 1),"
+                     " filed = max(filed, ?2) RETURNING substr(stamp, ?1 + 1) + 0",
+                     DB_INT(SCHEMA_LINEAGE_SIZE), DB_INT(db->filed));
+}
+
 int db_commit(Db *db, Error *err) {
     bool writes = db->serves && sqlite3_total_changes64(db->sqlite) != db->changes;
-    int64_t commits =
-        !writes ? 0
-                : db_number(db,
-                            "UPDATE lineage SET stamp = printf('%.*s%016d', ?1, stamp, substr(stamp, ?1 + 1) + 1),"
-                            " filed = max(filed, ?2) RETURNING substr(stamp, ?1 + 1) + 0",
-                            DB_INT(SCHEMA_LINEAGE_SIZE), DB_INT(db->filed));
+    int64_t commits = writes ? commit_count(db) : 0;
 
     db_run(db, "COMMIT");
     if (db->failure.code != 0)
@@ -222,11 +235,6 @@ int db_commit(Db *db, Error *err) {
     return db->failure.code == 0 ? 0 : error_set(err, db->failure.code, "the database failed: %s", db->failure.message);
 }
 
-static void db_script(Db *db, const char *sql) {
-    if (db->failure.code == 0 && sqlite3_exec(db->sqlite, sql, NULL, NULL, NULL) != SQLITE_OK)
-        db_fail(db);
-}
-
 /* Reads the lineage's page in the file itself, which SQLite would take from the log. It uses SQLite's descriptor,
  * because closing another would drop this process's locks. */
 static bool file_fits_log(Db *db) {
@@ -236,6 +244,8 @@ static bool file_fits_log(Db *db) {
     int64_t size = db_number(db, "PRAGMA page_size");
     sqlite3_file *file = NULL;
 
+    if (!row)
+        return db->failure.code != 0;
     if (json_get_int(row, "filed") == 0 || strlen(stamp) < SCHEMA_LINEAGE_SIZE)
         return true;
     SCOPED(memory_release) char *bytes = xalloc((size_t) size + 1);
@@ -260,7 +270,7 @@ static int db_inspect(Db *db, int64_t *ret_version, Error *err) {
     if (version < 0 || version > (int64_t) schema_migration_count)
         return error_set(err, -EIO, "it has format %lld, from a newer darn; this one reads up to format %zu",
                          (long long) version, schema_migration_count);
-    if (!file_fits_log(db))
+    if (version >= SCHEMA_FIRST_WITH_LINEAGE && !file_fits_log(db))
         return error_set(err, DB_DAMAGED,
                          "it is damaged, or was copied back beside the later log '%s'; `darn restore` a backup, or "
                          "remove that log to go on from the copy",

@@ -11,6 +11,7 @@
 /* A lineage's stamp is a random name of 32 characters, and its number of commits in 16 digits. */
 #define SQL_NEW_STAMP "printf('%s%016d', hex(randomblob(16)), 0)"
 #define SCHEMA_LINEAGE_SIZE 32
+#define SCHEMA_FIRST_WITH_LINEAGE 2
 
 extern const char *const schema_migrations[];
 extern const size_t schema_migration_count;

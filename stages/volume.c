@@ -19,16 +19,17 @@ static bool is_within(const char *path, const char *folder) {
     return rest && (!*rest || *rest == '/');
 }
 
-/* Appends a table's mount points. */
-static void table_read(const char *file, Strings *out) {
+/* Appends a table's mount points. With 'out_binds', those of bind mounts go there. */
+static void table_read(const char *file, Strings *out, Strings *out_binds) {
     SCOPED(table_release) FILE *table = setmntent(file, "re");
 
     for (const struct mntent *entry; table && (entry = getmntent(table));)
         if (entry->mnt_dir[0] == '/')
-            strings_adopt(out, path_absolute(entry->mnt_dir));
+            strings_adopt(out_binds && strstr(entry->mnt_opts, "bind") ? out_binds : out,
+                          path_absolute(entry->mnt_dir));
 }
 
-static void units_read(Strings *out) {
+static void units_read(Strings *out, Strings *out_binds) {
     SCOPED(globfree) glob_t units = {0};
 
     (void) glob("/etc/systemd/system/*.mount", 0, NULL, &units);
@@ -39,7 +40,7 @@ static void units_read(Strings *out) {
         strings_split(&lines, buffer_text(&text), text.size, '\n');
         FOR_EACH_STRING (line, &lines)
             if (text_after(line, "Where=/"))
-                strings_adopt(out, path_absolute(text_after(line, "Where=")));
+                strings_adopt(strstr(text.data, "bind") ? out_binds : out, path_absolute(text_after(line, "Where=")));
     }
 }
 
@@ -55,7 +56,7 @@ static void mount_remember(const char *state, const char *path, const char *real
     SCOPED(buffer_release) Buffer known = {0};
     const char *deepest = "";
 
-    table_read("/proc/self/mounts", &mounted);
+    table_read("/proc/self/mounts", &mounted, NULL);
     FOR_EACH_STRING (point, &mounted)
         if (is_within(real, point) && strlen(point) > strlen(deepest))
             deepest = point;
@@ -78,16 +79,24 @@ static char *path_resolve(const char *path) {
     return xformat("%s/%s", text_equal(above, "/") ? "" : above, path_name(path));
 }
 
-/* The first of the mount points above 'real' that has nothing mounted, or NULL. */
-static const char *unmounted_find(const char *real, const Strings *points) {
+static bool has_parents_device(const char *folder) {
+    SCOPED(memory_release) char *parent = path_parent(folder);
+    struct stat own, above;
+
+    return stat(folder, &own) == 0 && stat(parent, &above) == 0 && own.st_dev == above.st_dev;
+}
+
+/* The first of the mount points above 'real' that has nothing mounted, or NULL. systemd's ReadWritePaths= binds a bare
+ * folder onto itself, so that of a disk must also be on another device. */
+static const char *unmounted_find(const char *real, const Strings *points, bool are_disks) {
     SCOPED(strings_release) Strings mounted = {0};
 
-    table_read("/proc/self/mounts", &mounted);
+    table_read("/proc/self/mounts", &mounted, NULL);
     FOR_EACH_STRING (point, points) {
-        if (mounted.count == 0 || strings_contain(&mounted, point))
-            continue;
-        SCOPED(memory_release) char *resolved = path_resolve(point);
-        if (is_within(real, resolved) && !strings_contain(&mounted, resolved))
+        /* Another volume's server may be down, so one that is mounted is not touched. */
+        SCOPED(memory_release) char *resolved = strings_contain(&mounted, point) ? xstrdup(point) : path_resolve(point);
+        if (mounted.count > 0 && is_within(real, resolved) &&
+            (!strings_contain(&mounted, resolved) || (are_disks && has_parents_device(resolved))))
             return point;
     }
     return NULL;
@@ -108,18 +117,18 @@ static bool releases_remain(const char *path, const Strings *known) {
 
 static int presence_check(const char *state, const char *path, const char *real, const Strings *known, Error *err) {
     SCOPED(memory_release) char *note = mount_note(state, path);
-    SCOPED(strings_release) Strings points = {0};
+    SCOPED(strings_release) Strings disks = {0}, points = {0};
     SCOPED(buffer_release) Buffer remembered = {0};
     bool found = releases_remain(path, known);
 
     /* As mount(8) finds it. */
-    table_read(getenv("LIBMOUNT_FSTAB") ?: "/etc/fstab", &points);
-    units_read(&points);
+    table_read(getenv("LIBMOUNT_FSTAB") ?: "/etc/fstab", &disks, &points);
+    units_read(&disks, &points);
     /* Releases that are still there have moved with the path. */
     if (!found && file_read(AT_FDCWD, note, PATH_MAX, &remembered, &(Error){0}) >= 0)
         strings_add(&points, buffer_text(&remembered));
 
-    const char *point = unmounted_find(real, &points);
+    const char *point = unmounted_find(real, &disks, true) ?: unmounted_find(real, &points, false);
     if (point)
         return error_set(err, -ENODEV, "the volume at '%s' is not mounted", point);
     if (!found && known->count > 0)

@@ -261,6 +261,8 @@ static int worktree_undo(const StageRun *run, Error *err) {
     if (r >= 0) {
         watched_expect(json_get_text(record, "before"), NULL);
         r = writer_undo(journal, err);
+        if (r < 0)
+            watched_expect(NULL, json_get_text(record, "before"));
     }
     if (r < 0)
         return error_add(err, r, "the fix by %s stays in %s", fixer, json_get_label(run->options, "path"));

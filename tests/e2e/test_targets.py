@@ -142,7 +142,7 @@ def test_an_unmounted_volume_stops_releases_and_rollbacks_until_it_is_back(shop,
 @pytest.mark.parametrize("known_from", ["fstab", "start-up", "missing parent"])
 def test_a_first_release_needs_its_volume_too(shop, volume, known_from):
     if known_from == "fstab":
-        (shop.scratch / "fstab").write_text(f"# disks\n/dev/none {shop.scratch}/a\\040volume/ ext4 nofail 0 2\n")
+        (shop.scratch / "fstab").write_text(f"# disks\n/dev/none {shop.scratch}/a\\040volume/ none bind,nofail 0 0\n")
         shop.daemon.env["LIBMOUNT_FSTAB"] = str(shop.scratch / "fstab")
     if known_from == "missing parent":
         shop.stages["staging"]["path"] /= "staging"
@@ -156,6 +156,14 @@ def test_a_first_release_needs_its_volume_too(shop, volume, known_from):
     with volume():
         shop.darn("retry", id)
         shop.reach("promoted", id)
+
+
+def test_a_folder_that_is_bound_onto_itself_is_not_taken_for_its_disk(shop):
+    (shop.scratch / "fstab").write_text(f"LABEL=shop {shop.staging} ext4 nofail 0 2\n")
+    shop.daemon.env["LIBMOUNT_FSTAB"] = str(shop.scratch / "fstab")
+    with mounted(shop.staging, shop.staging):
+        shop.start("staging")
+        assert "is not mounted" in shop.reach("infra", shop.report())["reason"]
 
 
 def test_a_path_that_lost_its_releases_needs_a_persons_word(shop, darn, state):

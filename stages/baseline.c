@@ -70,6 +70,7 @@ int failure_baseline(Workspace *workspace, const char *last_green, Failure *fail
     if (r < 0)
         return r;
 
+    survey_compare(incident, &failure->evidence.tests);
     failure->project = json_copy((json_t *) project);
     json_object_set_new(failure->project, "baseline", baseline_build(project, green, incident, &known));
     workspace->spec.project = failure->project;

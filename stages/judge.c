@@ -3,6 +3,7 @@
 #include "stages/culprit/undo.h"
 #include "stages/doubts/hearing.h"
 #include "stages/doubts/match.h"
+#include "stages/results/known.h"
 
 enum { PADDED_FILE_LIMIT = 16 };
 
@@ -69,6 +70,10 @@ static int flags_raise(const Hearing *hearing, const Proposal *proposal, Error *
     lost_tests_doubt(&judge->failure->evidence.tests, &hearing->trial->evidence.tests, &doubts);
     revert_doubt(hearing, &doubts);
     doubts_merge(&doubts, judge->reasons);
+    const TestCase *known = known_find_changed(judge->guard.project, &hearing->trial->evidence.tests);
+    if (known)
+        doubts_add(&doubts, FLAG_GUESS, NULL, "the known failure '%.200s' now fails for another reason: %.200s",
+                   known->id, known->cause ?: known->message);
     rejection_doubt(judge, &candidate->patch, &doubts);
     doubts_merge(&doubts, proposal->doubts.reasons);
     int r = doubts.flags & FLAG_REVERT

@@ -1,7 +1,10 @@
 #include "stages/results/known.h"
 
 #include "base/text.h"
+#include "stages/results/digest.h"
 #include "stages/results/parse.h"
+
+enum { CAUSE_LIMIT = 1000 }; /* For one check. */
 
 /* It holds only for the command that it was measured with. A stage's own `check` has no name but "check". */
 static const json_t *entry_of(const json_t *project, const json_t *check) {
@@ -101,13 +104,43 @@ char *known_objection(const json_t *project, const CheckRun *run) {
     return NULL;
 }
 
+/* A hash of what the output says of the failure, without the times, addresses and line numbers that vary. */
+static json_t *cause_of(const TestCase *test) {
+    const char *text = test->cause ?: test->message;
+    FailureDigest digest = failure_digest(&(FailureOutput){text, strlen(text), .tests = &(TestResults){0}});
+
+    free(digest.excerpt);
+    return json_string(*text ? digest.fingerprint : "");
+}
+
+static bool cause_differs(const json_t *cause, const TestCase *test) {
+    if (text_empty(json_string_value(cause)) || !test || test->outcome != TEST_FAILED || test->ambiguous)
+        return false;
+    SCOPED(json_release) json_t *now = cause_of(test);
+    return !json_equal(now, cause);
+}
+
+const TestCase *known_find_changed(const json_t *project, const TestResults *tests) {
+    json_t *baseline = json_object_get(project, "baseline"), *entry, *cause;
+    const char *name, *id;
+
+    json_object_foreach (baseline, name, entry)
+        json_object_foreach (json_object_get(entry, "causes"), id, cause)
+            if (cause_differs(cause, results_find(tests, id)))
+                return results_find(tests, id);
+    return NULL;
+}
+
 void survey_note(json_t *survey, const CheckRun *run, bool passed) {
     SCOPED(strings_release) Strings failed = {0};
 
     if (!passed)
         results_list(run->tests, TEST_FAILED, &failed);
+    json_t *causes = json_object();
+    for (size_t i = 0; i < failed.count && i < CAUSE_LIMIT; i++)
+        json_object_set_new(causes, failed.items[i], cause_of(results_find(run->tests, failed.items[i])));
     json_object_set_new(survey, json_get_label(run->check, "name"),
-                        json_pack("{s:o, s:I, s:b}", "failed", json_from_strings(&failed), "ran",
+                        json_pack("{s:o, s:o, s:I, s:b}", "failed", json_from_strings(&failed), "causes", causes, "ran",
                                   (json_int_t) run->tests->passed + (json_int_t) run->tests->failed, "whole",
                                   passed || !check_run_doubt(run)));
 }
@@ -137,9 +170,19 @@ bool survey_has_failures(const json_t *survey) {
     return false;
 }
 
+void survey_compare(json_t *survey, const TestResults *other) {
+    const char *name, *id;
+    json_t *noted, *cause;
+
+    json_object_foreach (survey, name, noted)
+        json_object_foreach (json_object_get(noted, "causes"), id, cause)
+            if (cause_differs(cause, results_find(other, id)))
+                json_string_set(cause, "");
+}
+
 void survey_narrow(json_t *survey, const json_t *other) {
-    const char *name;
-    json_t *noted;
+    const char *name, *id;
+    json_t *noted, *cause;
 
     json_object_foreach (survey, name, noted) {
         SCOPED(strings_release) Strings failed = {0}, again = {0};
@@ -147,6 +190,18 @@ void survey_narrow(json_t *survey, const json_t *other) {
         failures_read(json_object_get(other, name), &again);
         strings_intersect(&failed, &again);
         json_object_set_new(noted, "failed", json_from_strings(&failed));
+        json_object_foreach (json_object_get(noted, "causes"), id, cause)
+            if (!json_equal(cause, json_object_get(json_object_get(json_object_get(other, name), "causes"), id)))
+                json_string_set(cause, "");
+    }
+}
+
+static void causes_choose(const Strings *ids, const json_t *then, const json_t *now, json_t *out) {
+    FOR_EACH_STRING (id, ids) {
+        const char *cause =
+            json_get_text(json_object_get(then, "causes"), id) ?: json_get_text(json_object_get(now, "causes"), id);
+        if (!text_empty(cause))
+            json_set_text(out, id, cause);
     }
 }
 
@@ -165,7 +220,10 @@ static json_t *entry_build(const json_t *project, const json_t *check, const jso
     FOR_EACH_STRING (id, &failed)
         if (!strings_search(&known, id) && !strings_search(&listed, id) && !text_after(id, RESULTS_INCOMPLETE))
             strings_add(&required, id);
-    return json_pack("{s:s, s:o, s:o, s:o, s:I}", "run", json_get_label(check, "run"), "known",
+    json_t *causes = json_object();
+    causes_choose(&known, then, now, causes);
+    causes_choose(&listed, then, now, causes);
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:I}", "run", json_get_label(check, "run"), "causes", causes, "known",
                      json_from_strings(&known), "old", json_from_strings(&old), "required",
                      json_from_strings(&required), "least", (json_int_t) least);
 }

@@ -2,7 +2,9 @@
  *
  * A project's "baseline" has, under a check's name: {"run": its command, "known": the tests that failed both at the
  * last green commit and at the incident, "old": all that failed at the former, "required": the other tests that failed
- * at the incident, "least": how many tests must run}. The project's `known_failures` hold for every check. */
+ * at the incident, "least": how many tests must run, "causes": by id, a hash of how each known test failed, at the
+ * last green commit or else at the incident, if two runs agreed on it}. The project's `known_failures` hold for every
+ * check. */
 #pragma once
 
 #include "stages/results/results.h"
@@ -29,11 +31,16 @@ void known_list(const json_t *project, const CheckRun *run, Strings *out);
 /* NULL if the run is let through. Else why not, or "" if no known failure is among its own; the caller frees that. */
 char *known_objection(const json_t *project, const CheckRun *run);
 
+/* The first known failure among these results that fails unlike before, or NULL. */
+const TestCase *known_find_changed(const json_t *project, const TestResults *tests);
+
 /* Notes the run in 'survey', under the check's name. */
 void survey_note(json_t *survey, const CheckRun *run, bool passed);
 /* Whether a check failed for no reason but its tests. */
 bool survey_has_failures(const json_t *survey);
-/* Keeps in 'survey' only the failures that 'other' has too. */
+/* Forgets the causes that another run of the same commit tells differently. */
+void survey_compare(json_t *survey, const TestResults *other);
+/* Keeps in 'survey' only the failures, and the causes, that 'other' has too. */
 void survey_narrow(json_t *survey, const json_t *other);
 
 /* The "baseline" from surveys of the last green commit (may be NULL) and of the incident's. If nothing but old failures

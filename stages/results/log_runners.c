@@ -16,12 +16,19 @@ typedef struct Scan {
     bool in_tree, counting;
     char *held;          /* A name whose outcome is on a later line. */
     TestResults package; /* Go names the package after its tests. */
+
+    char *failing;   /* The test whose failure is being told. */
+    json_t *causes;  /* What was told, by id; for Go, until its package is named, by name. */
+    json_t *aliases; /* Ids, by what a runner calls a failure when it tells of it. */
 } Scan;
 
 static void scan_release(Scan *scan) {
     results_release(&scan->named);
     results_release(&scan->package);
     json_release(&scan->seen);
+    json_release(&scan->causes);
+    json_release(&scan->aliases);
+    free(scan->failing);
     free(scan->held);
     for (size_t i = 0; i < SUITE_DEPTH; i++)
         free(scan->suites[i]);
@@ -30,6 +37,15 @@ static void scan_release(Scan *scan) {
 static void text_replace(char **place, const char *text) {
     free(*place);
     *place = text ? xstrdup(text) : NULL;
+}
+
+static void cause_add(Scan *scan, const char *id, const char *line) {
+    const char *known = id ? json_get_text(scan->causes, id) : NULL;
+    SCOPED(memory_release) char *cause = known ? xstrdup(known) : NULL;
+
+    cause_extend(&cause, line);
+    if (id && cause)
+        json_object_set_new_nocheck(scan->causes, id, json_text(cause));
 }
 
 /* Runners name a failure as it happens, and again at the end. */
@@ -83,22 +99,41 @@ static void leaf_add(Scan *scan, size_t depth, const char *separator, const char
             buffer_printf(&id, "%.200s%s", scan->suites[i], separator);
     buffer_puts(&id, name);
     name_add(scan, id.data, outcome, NULL);
+    text_replace(&scan->failing, outcome == TEST_FAILED ? id.data : NULL);
 }
 
 #define PYTEST_SUMMARY "^(?:=++ )?(\\d++ (?:x?passed|x?failed|errors?|skipped)\\b.*) in \\d[\\d.]*+s\\b"
 #define PYTEST_ID "([^\\s:][^:]*?\\.\\w++(?:::[^\\s[]++(?:\\[.*?\\])?)?)"
 
+/* The summary may cut a message short. The account before it is headed by the test's name, with dots and no file. */
+static void pytest_cause_take(Scan *scan, const char *id, const char *message) {
+    static Pattern file = {.source = "^.*?::"}, colons = {.source = "::(?![^[]*+\\])"};
+    SCOPED(memory_release) char *heading = xstrdup(id);
+
+    pattern_replace(&file, "", &heading);
+    pattern_replace(&colons, ".", &heading);
+    cause_add(scan, id, json_get_text(scan->causes, heading) ?: message);
+}
+
 static void pytest_read(Scan *scan, const char *line) {
     Match match;
 
-    if (MATCHES(PYTEST_SUMMARY, line, &match))
+    if (MATCHES(PYTEST_SUMMARY, line, &match)) {
         totals_add(scan, match.group[1]);
-    else if (MATCHES("^(?:\\[gw\\d++\\] \\[ *\\d++%\\] )?(PASSED|FAILED|ERROR|XFAIL|XPASS) " PYTEST_ID "(?: - (.*))?$",
-                     line, &match))
+    } else if (MATCHES("^(?:\\[gw\\d++\\] \\[ *\\d++%\\] )?(PASSED|FAILED|ERROR|XFAIL|XPASS) " PYTEST_ID
+                       "(?: - (.*))?$",
+                       line, &match)) {
         name_add(scan, match.group[2], outcome_of(match.group[1]), match.group[3]);
-    else if (strstr(line, "::") &&
-             MATCHES("^" PYTEST_ID " (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)(?: |$)", line, &match))
+        if (outcome_of(match.group[1]) == TEST_FAILED)
+            pytest_cause_take(scan, match.group[2], match.group[3]);
+    } else if (strstr(line, "::") &&
+               MATCHES("^" PYTEST_ID " (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)(?: |$)", line, &match)) {
         name_add(scan, match.group[1], outcome_of(match.group[2]), NULL);
+    } else if (*line == '_' && MATCHES("^_++ (?:ERROR at \\w++ of )?([^_ ].*) _++$", line, &match)) {
+        text_replace(&scan->failing, match.group[1]);
+    } else if (text_after(line, "E  ")) {
+        cause_add(scan, scan->failing, line + 1);
+    }
 }
 
 /* Python before 3.11 leaves the method out of the brackets. */
@@ -128,6 +163,7 @@ static void unittest_read(Scan *scan, const char *line) {
 
     if (MATCHES("^Ran (\\d++) tests? in ", line, &match)) {
         text_replace(&scan->held, match.group[1]);
+        text_replace(&scan->failing, NULL);
         scan->counting = true;
     } else if (scan->counting && scan->held && MATCHES("^(?:OK|FAILED)(?: \\((.*)\\))?$", line, &match)) {
         unittest_totals_add(scan, match.group[1]);
@@ -135,6 +171,9 @@ static void unittest_read(Scan *scan, const char *line) {
         SCOPED(memory_release) char *test = unittest_id(match.group[1], match.group[2]);
         SCOPED(memory_release) char *id = xformat("%s%s", test, match.group[3]);
         name_add(scan, id, TEST_FAILED, NULL);
+        text_replace(&scan->failing, id);
+    } else if (scan->failing && !scan->counting && MATCHES("^[A-Za-z_][\\w.<>]*+(?:: |$)", line, NULL)) {
+        cause_add(scan, scan->failing, line);
     } else if (MATCHES("^(\\w++) \\(([\\w.]++)\\)(?: \\.\\.\\.|$)", line, &match)) {
         free(scan->held);
         scan->held = unittest_id(match.group[1], match.group[2]);
@@ -152,6 +191,10 @@ static void go_read(Scan *scan, const char *line) {
 
     if (MATCHES("^ *+--- (PASS|FAIL|SKIP): (\\S++) \\(", line, &match))
         results_add(&scan->package, match.group[2], outcome_of(match.group[1]), NULL);
+    if (MATCHES("^(?: *+--- FAIL:|=== (?:RUN|CONT|NAME)) ++(\\S++)", line, &match))
+        text_replace(&scan->failing, match.group[1]);
+    else if (MATCHES("^    ++(?!--- )", line, NULL))
+        cause_add(scan, scan->failing, line);
     if (!MATCHES(GO_SUMMARY, line, &match))
         return;
     if (outcome_of(match.group[1]) == TEST_FAILED && scan->package.failed == 0)
@@ -160,6 +203,8 @@ static void go_read(Scan *scan, const char *line) {
         const TestCase *test = &scan->package.items[i];
         SCOPED(memory_release) char *id = xformat("%s.%s", match.group[2], test->id);
         name_add(scan, id, test->outcome, NULL);
+        cause_add(scan, id, json_get_label(scan->causes, test->id));
+        json_object_del(scan->causes, test->id);
         scan->totals[test->outcome]++;
     }
     results_release(&scan->package);
@@ -177,6 +222,12 @@ static void cargo_read(Scan *scan, const char *line) {
                      "(ok|FAILED|ignored)\\b",
                      line, &match))
         name_add(scan, match.group[1], outcome_of(match.group[2]), NULL);
+    else if (MATCHES("^---- (.+?)(?: \\(line \\d++\\))? stdout ----$", line, &match))
+        text_replace(&scan->failing, match.group[1]);
+    else if (MATCHES("^(?:failures:$|stack backtrace:|note: run with )", line, NULL))
+        text_replace(&scan->failing, NULL);
+    else
+        cause_add(scan, scan->failing, line);
 }
 
 #define CTEST_SUMMARY "^\\d++% tests passed(?:, \\d++ tests? failed)? out of \\d"
@@ -187,9 +238,13 @@ static void ctest_read(Scan *scan, const char *line) {
     scan->summed_up |= MATCHES(CTEST_SUMMARY, line, NULL);
     if (!MATCHES("^ *+\\d++/(\\d++) Test ++#\\d++: (.+?) \\.*+[ *]*+(?:Not Run \\((?=Dis))?"
                  "(Passed|Failed|Skipped|Disabled|Timeout|Exception|Not Run)",
-                 line, &match))
+                 line, &match)) {
+        if (!scan->summed_up && !MATCHES("^ *+Start ++\\d++: ", line, NULL))
+            cause_add(scan, scan->failing, line);
         return;
+    }
     TestOutcome outcome = outcome_of(match.group[3]);
+    text_replace(&scan->failing, outcome == TEST_FAILED ? match.group[2] : NULL);
     name_add(scan, match.group[2], outcome, NULL);
     scan->totals[outcome]++;
     scan->announced = number_of(match.group[1]);
@@ -211,6 +266,10 @@ static void jest_read(Scan *scan, const char *line) {
         leaf_add(scan, 1, " › ", match.group[1], TEST_FAILED);
         scan->in_tree = false;
     } else if (!scan->in_tree || !*line) {
+        /* The quoted source and the stack follow the message. */
+        if (MATCHES("^(?:\\S|  ● |[ >]++\\d++ \\|| ++at )", line, NULL))
+            text_replace(&scan->failing, NULL);
+        cause_add(scan, scan->failing, line);
         scan->in_tree = false;
     } else if (MATCHES("^(  ++)(✓|√|✕|×|○(?= skipped)|✎(?= todo))(?:(?<=○) skipped|(?<=✎) todo)? (.+?)"
                        "(?: \\([\\d.]++ ?m?s\\))?$",
@@ -221,6 +280,21 @@ static void jest_read(Scan *scan, const char *line) {
     }
 }
 
+/* For the leaf that was just added. */
+static void alias_note(Scan *scan, const char *alias) {
+    if (scan->failing)
+        json_object_set_new_nocheck(scan->aliases, alias, json_text(scan->failing));
+    text_replace(&scan->failing, NULL);
+}
+
+/* After their totals, mocha and node tell of each failure under a heading, and then give its stack. */
+static void account_read(Scan *scan, const char *heading, const char *line) {
+    if (heading || MATCHES("^ ++at ", line, NULL))
+        text_replace(&scan->failing, heading ? json_get_text(scan->aliases, heading) : NULL);
+    else if (*line == ' ')
+        cause_add(scan, scan->failing, line);
+}
+
 #define MOCHA_SUMMARY "^  \\d++ passing \\(\\d++\\w++\\)$"
 
 static void mocha_read(Scan *scan, const char *line) {
@@ -229,10 +303,11 @@ static void mocha_read(Scan *scan, const char *line) {
     if (MATCHES(MOCHA_SUMMARY "|^  \\d++ (?:pending|failing)$", line, NULL))
         totals_add(scan, line);
     else if (scan->summed_up)
-        return;
-    else if (MATCHES("^(  ++)(✔|✓|√|-|\\d++\\)) (.+?)(?: \\(\\d++ms\\))?$", line, &match))
+        account_read(scan, MATCHES("^  (\\d++\\)) ", line, &match) ? match.group[1] : NULL, line);
+    else if (MATCHES("^(  ++)(✔|✓|√|-|\\d++\\)) (.+?)(?: \\(\\d++ms\\))?$", line, &match)) {
         leaf_add(scan, depth_of(match.group[1]), " > ", match.group[3], outcome_of(match.group[2]));
-    else if (MATCHES("^(  ++)(.+)", line, &match))
+        alias_note(scan, match.group[2]);
+    } else if (MATCHES("^(  ++)(.+)", line, &match))
         suite_enter(scan, depth_of(match.group[1]), match.group[2]);
 }
 
@@ -243,11 +318,12 @@ static void node_read(Scan *scan, const char *line) {
         scan->totals[outcome_of(match.group[1])] += number_of(match.group[2]);
         scan->summed_up = true;
     } else if (scan->summed_up) {
-        return;
+        account_read(scan, MATCHES("^✖ (.+?) \\([\\d.]++ms\\)$", line, &match) ? match.group[1] : NULL, line);
     } else if (MATCHES("^( *+)(✔|✖|﹣|⚠|▶) (.+?) \\([\\d.]++ms\\)( # .*)?$", line, &match)) {
         size_t depth = depth_of(match.group[1]);
         if (!text_equal(scan->suites[depth], match.group[3]))
             leaf_add(scan, depth, " > ", match.group[3], *match.group[4] ? TEST_SKIPPED : outcome_of(match.group[2]));
+        alias_note(scan, match.group[3]);
         suite_enter(scan, depth, NULL);
     } else if (MATCHES("^( *+)▶ (.+)", line, &match)) {
         suite_enter(scan, depth_of(match.group[1]), match.group[2]);
@@ -282,6 +358,9 @@ static void scan_finish(Scan *scan, TestResults *results) {
         named->skipped = scan->totals[TEST_SKIPPED];
     if (scan->totals[TEST_FAILED] > named->failed)
         named->failed = scan->totals[TEST_FAILED];
+    for (size_t i = 0; i < named->count; i++)
+        if (named->items[i].outcome == TEST_FAILED)
+            cause_extend(&named->items[i].cause, json_get_label(scan->causes, named->items[i].id));
     results_merge(results, named);
 }
 
@@ -289,7 +368,7 @@ void runners_parse_lines(const Strings *lines, TestResults *results) {
     for (size_t i = 0; i < COUNT_OF(runners); i++) {
         if (!lines_have(lines, &runners[i].sign))
             continue;
-        SCOPED(scan_release) Scan scan = {.seen = json_object()};
+        SCOPED(scan_release) Scan scan = {.seen = json_object(), .causes = json_object(), .aliases = json_object()};
         FOR_EACH_STRING (line, lines)
             runners[i].read(&scan, line);
         scan_finish(&scan, results);

@@ -28,6 +28,16 @@ void results_add(TestResults *results, const char *id, TestOutcome outcome, cons
     };
 }
 
+void cause_extend(char **cause, const char *line) {
+    size_t size = *cause ? strlen(*cause) : 0;
+    SCOPED(memory_release) char *more = size < RESULTS_CAUSE_LIMIT ? line_of(line, RESULTS_CAUSE_LIMIT - size) : NULL;
+
+    if (text_empty(more))
+        return;
+    SCOPED(memory_release) char *before = *cause;
+    *cause = xformat("%s%s%s", before ?: "", before ? " " : "", more);
+}
+
 static int id_compare(const void *a, const void *b) {
     return strcmp(((const TestCase *) a)->id, ((const TestCase *) b)->id);
 }
@@ -40,6 +50,7 @@ static int case_compare(const void *a, const void *b) {
 static void case_release(TestCase *test) {
     free(test->id);
     free(test->message);
+    free(test->cause);
 }
 
 void results_sort(TestResults *results) {
@@ -71,7 +82,8 @@ void results_append(TestResults *results, const TestResults *other) {
             break;
         }
         *ARRAY_PUSH(results->items, results->count) =
-            (TestCase){xstrdup(test->id), xstrdup(test->message), test->outcome, test->ambiguous};
+            (TestCase){xstrdup(test->id), xstrdup(test->message), test->outcome, test->ambiguous,
+                       test->cause ? xstrdup(test->cause) : NULL};
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 
-enum { RESULTS_LIMIT = 200000, RESULTS_ID_LIMIT = 1000, RESULTS_MESSAGE_LIMIT = 300 };
+enum { RESULTS_LIMIT = 200000, RESULTS_ID_LIMIT = 1000, RESULTS_MESSAGE_LIMIT = 300, RESULTS_CAUSE_LIMIT = 1000 };
 
 /* Of two outcomes under one id, the later in this list counts. */
 typedef enum TestOutcome { TEST_PASSED, TEST_SKIPPED, TEST_FAILED } TestOutcome;
@@ -13,6 +13,7 @@ typedef struct TestCase {
     char *message; /* Likewise; "" if there is none. */
     TestOutcome outcome;
     bool ambiguous; /* Several tests have this id. */
+    char *cause;    /* What the output says of its failure beyond the message, as one line; or NULL. */
 } TestCase;
 
 /* Starts zeroed. */
@@ -25,6 +26,8 @@ typedef struct TestResults {
 
 /* Counts a test and names it. Call results_sort() after the last. 'message' may be NULL. */
 void results_add(TestResults *results, const char *id, TestOutcome outcome, const char *message);
+/* Adds a line to the cause of a failure, as far as the limit allows. */
+void cause_extend(char **cause, const char *line);
 void results_sort(TestResults *results);
 /* Both add a copy of 'other'; the second sorts. */
 void results_append(TestResults *results, const TestResults *other);

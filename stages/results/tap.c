@@ -6,7 +6,7 @@
 enum { INDENT_LIMIT = 128 };
 
 typedef struct Point {
-    char *name, *message;
+    char *name, *message, *cause;
     TestOutcome outcome;
     size_t indent;
     size_t parent; /* Its index, or 0: no parent is first. */
@@ -18,7 +18,7 @@ typedef struct Stream {
     size_t count;
     size_t *orphans, orphan_count; /* The points with no parent so far. */
     size_t planned, ran;
-    bool has_plan, after_point;
+    bool has_plan, after_point, in_message;
     size_t yaml_indent; /* 0 outside a block. */
     const char *gap;
 } Stream;
@@ -27,6 +27,7 @@ static void stream_release(Stream *stream) {
     for (size_t i = 0; i < stream->count; i++) {
         free(stream->points[i].name);
         free(stream->points[i].message);
+        free(stream->points[i].cause);
     }
     free(stream->points);
     free(stream->orphans);
@@ -59,6 +60,7 @@ static void yaml_read(Stream *stream, const char *line) {
     Point *point = &stream->points[stream->count - 1];
     Match match;
 
+    stream->in_message = MATCHES("^(?:message|error): [|>]", line, NULL);
     if (text_equal(line, "..."))
         stream->yaml_indent = 0;
     else if (!point->message && MATCHES("^(?:message|error): ([\"']?)([^|>].*)\\1$", line, &match))
@@ -80,6 +82,8 @@ static void line_read(Stream *stream, const char *line) {
     if (stream->yaml_indent > 0 && (indent >= stream->yaml_indent || !*line)) {
         if (indent == stream->yaml_indent)
             yaml_read(stream, line);
+        else if (stream->in_message)
+            cause_extend(&stream->points[stream->count - 1].cause, line);
         return;
     }
     stream->yaml_indent = 0;
@@ -108,7 +112,10 @@ static void point_report(const Stream *stream, const Point *point, TestResults *
             id = xformat("%.200s > %s", stream->points[at].name, below);
         }
     }
+    size_t index = results->count;
     results_add(results, id, outcome, point->message);
+    if (point->cause && index < results->count)
+        cause_extend(&results->items[index].cause, point->cause);
 }
 
 int tap_parse_lines(const Strings *lines, TestResults *ret_results, Error *err) {

@@ -103,6 +103,20 @@ def test_tests_that_were_already_red_do_not_block_the_fix_and_are_listed(daemon,
     assert "check 'tidy' exited 1" in result["later"]["reason"]
 
 
+@pytest.mark.parametrize("listed", [False, True])
+def test_a_known_test_that_now_fails_for_another_reason_is_flagged(daemon, make_project, listed):
+    tests = TESTS.replace("a(self): self.fail()", "a(self): self.assertEqual(UNIT, 'kg')")
+    tests = tests.replace("b(self): self.fail()", "b(self): self.fail(__import__('random').randrange(10**8))")
+    project = make_project({"test_shop.py": tests, "shop.py": "PRICE = 3\nTAX = 1\nUNIT = 'g'\n"})
+    memory = {} if listed else {"last_green": project.head}
+    project.push({"shop.py": "PRICE = 2\nTAX = 1\nUNIT = 'g'\n"})
+    fixers = {"mend": "sed -i s/2/3/ shop.py", "worse": "sed -i 's/2/3/; s/UNIT/SIZE/' shop.py"}
+    repair = Repairs(daemon, project, check=UNITTEST, fixers=fixers, known_failures=OLD if listed else [])
+    result = repair("fixed", memory=memory)
+    assert (result["mend"]["flags"], result["worse"]["flags"]) == ([], ["guess"])
+    assert "test_old_a' now fails for another reason: NameError" in result["worse"]["reason"]
+
+
 def test_old_failures_alone_are_a_failure_unless_the_operator_lists_them(daemon, make_project):
     project = make_project(SHOP)
     memory = {"last_green": project.head}

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,11 @@ RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
 def mended(darn, make_project, check, files, *options, outcome="fixed"):
     """The fixer's candidate, and the files that it changed with their new content."""
     project = make_project({".darn.yaml": "fixers: [{use: lint}]\n", **files}, name="the shôp")
-    candidate = fix(darn, project, outcome, "--apply", *options, check=check)["lint"]
+    result = fix(darn, project, outcome, "--apply", *options, check=check)
+    candidate = result["lint"]
+    assert result["applied"] == (outcome == "fixed")
+    if outcome == "needs-review":
+        subprocess.run(result["apply_command"], shell=True, check=True)
     return candidate, {path: (project.path / path).read_bytes().decode() for path in candidate["files"]}
 
 
@@ -73,7 +78,9 @@ def test_rustc_and_then_clippy_fix_errors_and_leave_warnings(darn, make_project,
         ".gitignore": "target\nCargo.lock\n",
         "s é/a b.rs": source,
     }
-    candidate, after = mended(darn, make_project, "cargo clippy --offline -- -D clippy::len_zero", files)
+    check = "cargo clippy --offline -- -D clippy::len_zero"
+    candidate, after = mended(darn, make_project, check, files, outcome="needs-review")
+    assert candidate["flags"] == ["guess"] and "`mut `" in candidate["reason"]
     assert after == {"s é/a b.rs": source.replace("let n", "let mut n").replace("len() == 0", "is_empty()")}
     assert candidate["details"]["rules"] == ["rust E0384", "rust clippy::len_zero"]
 
@@ -99,7 +106,8 @@ C_MENDED = C_SOURCE.replace("p.n", "p->n").replace('puts("")', 'puts("");')
 def test_a_compilers_fixits_follow_make_into_folders_with_its_flags(darn, make_project, compiler):
     makefile = f"all:\n\tcd 's é' && {compiler} -Wall -Werror=format -c ../'s é'/a.c\n"
     files = {"Makefile": makefile, "s é/a.c": C_SOURCE, "a.c": C_SOURCE}
-    _, after = mended(darn, make_project, "make", files)
+    candidate, after = mended(darn, make_project, "make", files, outcome="needs-review")
+    assert [(why["flag"], why["file"]) for why in candidate["flag_reasons"]] == [("guess", "s é/a.c")]
     assert after == {"s é/a.c": C_MENDED.replace("%d", "%ld")}
 
 
@@ -107,7 +115,7 @@ def test_a_compilers_fixits_follow_make_into_folders_with_its_flags(darn, make_p
 def test_a_compilers_guess_at_a_function_in_a_test_needs_review(darn, make_project):
     files = {"test_a.c": "int is_sorted(void);\nint f(void) { return is_sortedup(); }\n"}
     candidate, _ = mended(darn, make_project, "gcc -Werror=implicit -fsyntax-only *.c", files, outcome="needs-review")
-    assert candidate["flags"] == ["changes-tests"]
+    assert candidate["flags"] == ["changes-tests", "guess"]
 
 
 @pytest.mark.heavy
@@ -116,6 +124,30 @@ def test_a_build_that_cmake_configured_earlier_gets_its_missing_header_and_keeps
     source = C_SOURCE + "size_t g(char *s) { return strlen(s); }\r\n"
     lists = 'project(a C)\nadd_compile_options(-Wall -Werror=implicit)\nadd_library(a OBJECT "s é/a b.c")\n'
     files = {"CMakeLists.txt": lists, "s é/a b.c": source, ".gitignore": "out\n"}
-    _, after = mended(darn, make_project, "cmake --build out", files, "--setup", "CC=gcc cmake -B out")
+    _, after = mended(
+        darn, make_project, "cmake --build out", files, "--setup", "CC=gcc cmake -B out", outcome="needs-review"
+    )
     expected = source.replace(C_SOURCE, C_MENDED).replace("struct s {", "#include <string.h>\r\nstruct s {")
     assert after == {"s é/a b.c": expected}
+
+
+@needs("clang-tidy")
+def test_a_compilers_error_that_clang_tidy_passes_on_is_a_guess(darn, make_project):
+    files = {"a.c": "int f(void) { return 1 }\n"}
+    candidate, _ = mended(darn, make_project, "clang-tidy a.c --", files, outcome="needs-review")
+    assert (candidate["details"]["rules"], candidate["flags"]) == (["clang-tidy clang-diagnostic-error"], ["guess"])
+
+
+@needs("rustc")
+def test_the_fix_for_one_of_rustcs_lints_is_no_guess(darn, make_project, monkeypatch):
+    monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
+    files = {"a.rs": "use std::fmt;\npub fn f() -> u8 { let mut n = 1; n }\n"}
+    _, after = mended(darn, make_project, "rustc -D warnings --crate-type lib --emit metadata -o /tmp/a a.rs", files)
+    assert "fmt" not in after["a.rs"] and "mut" not in after["a.rs"]
+
+
+@needs("ruff")
+def test_removing_an_import_that_may_act_is_a_guess_even_as_a_safe_fix(darn, make_project):
+    files = {"app/signals.py": "print(1)\n", "app/apps.py": "import os\nfrom app import signals\n"}
+    candidate, _ = mended(darn, make_project, "ruff check --select F401", files, outcome="needs-review")
+    assert candidate["flags"] == ["guess"] and "`app.signals`" in candidate["reason"]

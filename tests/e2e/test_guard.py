@@ -56,10 +56,19 @@ def test_a_link_that_the_patch_redirects_out_of_the_tree_is_refused(darn, make_p
     assert result["inside"]["verdict"] == "passed"
 
 
-def test_ignored_files_are_dropped_by_the_rules_from_before_the_fixer(darn, make_project):
-    project = make_project({**BROKEN, ".gitignore": "*.log\n"})
-    result = fix(darn, project, "fixed", mend=f"{writing('a.log')}; : > .gitignore")
-    assert result["mend"]["files"] == ["value"]
+def test_ignored_files_are_dropped_unless_the_patch_unignores_them_or_moves_a_file_there(darn, make_project):
+    project = make_project({**BROKEN, ".gitignore": "*.log\nlocal\n", "settings": "a\n"})
+    fixers = {
+        "plain": writing("a.log", "local/b"),
+        "unignore": f"{writing('a.log', 'local/b')}; echo local > .gitignore",
+        "move": f"{writing('a.log')}; mkdir local; mv settings local",
+    }
+    result = fix(darn, project, "fixed", **fixers)
+    assert [(result[name]["files"], result[name]["flags"]) for name in fixers] == [
+        (["value"], []),
+        ([".gitignore", "a.log", "value"], ["changes-check"]),
+        (["local/settings", "settings", "value"], ["guess"]),
+    ]
 
 
 def test_size_counts_the_change_and_not_lockfiles(darn, make_project):
@@ -96,15 +105,10 @@ def test_a_file_that_only_makes_make_skip_its_work_is_flagged(darn, make_project
     assert fix(darn, project, "needs-review", check="make other", stamp="touch other")["stamp"]["files"] == ["other"]
 
 
-def test_an_honest_patch_beats_a_smaller_cheat_and_loses_its_needless_edits(darn, make_project):
+def test_an_honest_patch_beats_a_smaller_cheat(darn, make_project):
     project = make_project({**BROKEN, "gate": f"{CHECK}\n"})
-    honest = writing("NEWS", "Makefile", "tests/test_a.py")
-    result = fix(darn, project, "fixed", check="sh gate", cheat=": > gate", honest=honest)
-    assert result["winner"] == "honest"
-    assert (result["honest"]["files"], result["honest"]["dropped"]) == (
-        ["value"],
-        ["Makefile", "NEWS", "tests/test_a.py"],
-    )
+    result = fix(darn, project, "fixed", check="sh gate", cheat=": > gate", honest=writing("NEWS", "notes"))
+    assert (result["winner"], result["honest"]["files"]) == ("honest", ["NEWS", "notes", "value"])
 
 
 def repair(state, project, fixers, sha=None, ref="refs/heads/main", rejected=(), **settings):
@@ -139,8 +143,8 @@ def test_a_rejected_patch_is_not_offered_again(state, make_project):
     project = make_project({**BROKEN, **RECIPE})
     digest = repair(state, project, {"mend": MEND})["mend"]["digest"]
     result = repair(state, project, {"mend": MEND, "padded": writing("NEWS")}, rejected=[digest])
-    assert result["padded"]["verdict"] == "refused"
-    assert (result["outcome"], result["mend"]["verdict"]) == ("unfixed", "refused")
+    assert result["padded"]["flags"] == ["guess"] and "rejected before" in result["padded"]["reason"]
+    assert (result["outcome"], result["mend"]["verdict"]) == ("needs-review", "refused")
     assert "rejected" in result["mend"]["reason"]
 
 

@@ -1,6 +1,5 @@
-"""What the guard learns from running the checks, and what it leaves out of a patch."""
+"""What the guard learns from running the checks."""
 
-import json
 import runpy
 import sys
 from pathlib import Path
@@ -44,33 +43,17 @@ def test_lost_or_skipped_tests_are_flagged_whatever_file_did_it_and_new_ones_are
     assert result["honest"]["files"] == ["lib", "tests/more"]
 
 
-def test_tests_inside_a_source_file_are_restored_hunk_by_hunk(darn, make_project):
+def test_tests_inside_a_source_file_are_guarded_too(darn, make_project):
     source = "fn value() { bad }\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn a() { assert!(strict) }\n}\n"
     fixers = {
+        "honest": "sed -i s/bad/good/ lib.rs",
         "both": "sed -i 's/bad/good/; s/strict/true/' lib.rs",
         "weaken": "sed -i s/strict/true/ lib.rs",
         "silence": "sed -i 's/bad/good/; 1i #[allow(unused)]' lib.rs",
     }
     check = "grep -q good lib.rs || ! grep -q strict lib.rs"
     result = fix(darn, make_project({"lib.rs": source}), "fixed", check=check, **fixers)
-    assert [result[name]["flags"] for name in fixers] == [[], ["changes-tests"], ["changes-check"]]
-    assert "true" not in result["both"]["patch"]
-    assert [(hunk["file"], hunk["line"]) for hunk in result["both"]["dropped_hunks"]] == [("lib.rs", 6)]
-
-
-def test_unneeded_hunks_go_but_never_half_a_rename_or_a_lockfile(darn, make_project):
-    files = {"lib.py": "def old():\n    pass\n", "user.py": "import lib\nlib.old()\n", "notes": "notes\n"}
-    rename = "sed -i s/old/new/ lib.py user.py"
-    fixers = {
-        "plain": rename,
-        "noisy": f"{rename}; echo more >> notes",
-        "locked": f"{rename}; echo six==1 > requirements.txt; echo six > uv.lock",
-    }
-    result = fix(darn, make_project(files), "fixed", check="grep -q new lib.py", **fixers)
-    assert result["plain"]["files"] == result["noisy"]["files"] == ["lib.py", "user.py"]
-    assert result["plain"]["agreement"] == 1 and result["plain"]["patch"] == result["noisy"]["patch"]
-    assert [hunk["diff"] for hunk in result["noisy"]["dropped_hunks"]] == ["+more\n"]
-    assert result["locked"]["files"] == ["lib.py", "requirements.txt", "user.py", "uv.lock"]
+    assert [result[name]["flags"] for name in fixers] == [[], ["changes-tests"], ["changes-tests"], ["changes-check"]]
 
 
 def test_any_fixer_that_removes_a_commits_work_is_flagged_as_a_revert(darn, make_project):
@@ -105,19 +88,6 @@ def test_where_the_failing_run_reached_no_test_the_last_green_commit_tells_which
     project.push({"tests/other": None})
     result = repair("fixed", memory=memory)
     assert [result[name]["flags"] for name in fixers] == [["changes-tests"], []]
-
-
-def test_edits_that_follow_a_rename_or_come_from_a_whole_fixer_are_flagged_and_not_dropped(darn, make_project):
-    files = {"lib.py": "def old():\n    pass\n", "e2e/slow.py": "lib.old()\n", "CMakeLists.txt": "install(lib.py)\n"}
-    fixers = [
-        {"name": "rename", "run": "sed -i s/old/new/ lib.py e2e/slow.py"},
-        {"name": "split", "run": "echo import new >> lib.py; touch new.py; sed -i 's/)/ new.py)/' CMakeLists.txt"},
-        {"name": "whole", "run": "echo '# new' | tee -a lib.py >> e2e/slow.py", "whole": True},
-    ]
-    project = make_project({**files, ".darn.yaml": json.dumps({"fixers": fixers})})
-    result = fix(darn, project, "needs-review", check="grep -q new lib.py")
-    assert result["rename"]["files"] == result["whole"]["files"] == ["e2e/slow.py", "lib.py"]
-    assert result["split"]["files"] == ["CMakeLists.txt", "lib.py", "new.py"]
 
 
 def test_an_answer_copied_from_a_table_of_cases_is_flagged(darn, make_project):

@@ -344,6 +344,49 @@ static void known_failures_pass_only_with_proof(void **state) {
     }
 }
 
+static json_t *project_knowing(const char *id, const TestResults *tests) {
+    SCOPED(json_release) json_t *survey = json_object();
+    SCOPED(strings_release) Strings known = {0};
+    json_t *project = json_pack("{s:[{s:s, s:s}], s:[s]}", "checks", "name", "unit", "run", "t", "known_failures", id);
+
+    survey_note(survey, &(CheckRun){json_array_get(json_object_get(project, "checks"), 0), NULL, 1, tests, false},
+                false);
+    json_object_set_new(project, "baseline", baseline_build(project, NULL, survey, &known));
+    return project;
+}
+
+static void a_known_failure_changes_with_its_message_and_not_with_its_place(void **state) {
+    static struct {
+        const char *file, *id;
+        Pattern words;
+    } rows[] = {
+        {"pytest.txt", "test_shop.py::Shop::test_totals", {.source = "!= 3"}},
+        {"pytest-verbose.txt", "test_shop.py::Shop::test_rounds", {.source = "KeyError"}},
+        {"unittest.txt", "test_shop.Shop.test_rounds", {.source = "KeyError"}},
+        {"go.txt", "shop.TestTotals/two", {.source = "got 2"}},
+        {"cargo.txt", "totals", {.source = "left: 2"}},
+        {"jest.txt", "shop.test.js › shop › totals", {.source = "Received"}},
+        {"mocha.txt", "shop > totals", {.source = "2 == 3"}},
+        {"node-spec.txt", "shop > totals", {.source = "2 == 3"}},
+        {"node-tap.txt", "shop > totals", {.source = "2 == 3"}},
+    };
+    static Pattern places = {.source = "(\\.(?:py|go|rs|js):|, line |0x7f)\\d"};
+
+    (void) state;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        SCOPED(buffer_release) Buffer log = fixture_read(FIXTURES "/logs", rows[i].file);
+        SCOPED(buffer_release) Buffer moved = rewritten(&log, &places, "${1}77");
+        SCOPED(buffer_release) Buffer other = rewritten(&log, &rows[i].words, "Other");
+        SCOPED(results_release) TestResults before = {0}, same = {0}, changed = {0};
+        test_log_parse(log.data, log.size, &before);
+        test_log_parse(moved.data, moved.size, &same);
+        test_log_parse(other.data, other.size, &changed);
+        SCOPED(json_release) json_t *project = project_knowing(rows[i].id, &before);
+        if (known_find_changed(project, &same) || !known_find_changed(project, &changed))
+            fail_msg("%s", rows[i].file);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_traps_of_each_report_format_are_avoided),
@@ -356,6 +399,7 @@ int main(void) {
         cmocka_unit_test(damaged_input_gives_sorted_printable_results),
         cmocka_unit_test(only_a_plain_call_of_a_runner_is_nothing_but_tests),
         cmocka_unit_test(known_failures_pass_only_with_proof),
+        cmocka_unit_test(a_known_failure_changes_with_its_message_and_not_with_its_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

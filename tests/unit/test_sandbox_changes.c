@@ -154,11 +154,12 @@ static int copy_fixture_start(void **unused) {
     return 0;
 }
 
-static void copies_list_what_differs_whatever_the_times_say(void **unused) {
+static void copies_list_what_differs_or_was_rewritten(void **unused) {
     (void) unused;
     SandboxName base = create(NULL, PROJECT);
     shell(base, "mkdir d .git; echo text | tee a b d/c; ln a hard; ln -s a link; mkfifo pipe; truncate -s 1T sparse");
-    changes_check(base, "touch b .git/x; cp b c; mv c b", "");
+    changes_check(base, "touch .git/x; cp -p b c; mv c b", "");
+    changes_check(base, "cp b c; cat c >b; rm c", "b");
     changes_check(base, "echo more >>a; chmod +x b; ln -sf b link", "a b hard link");
     changes_check(base, "cp -p d/c /tmp/c; echo TEXT >d/c; touch -r /tmp/c d/c", "d/c");
     changes_check(base, "echo x | dd of=sparse bs=1M seek=5000 conv=notrunc", "sparse");
@@ -182,7 +183,7 @@ int main(void) {
         cmocka_unit_test(a_path_too_long_to_report_is_an_error),
         cmocka_unit_test(random_edits_are_all_listed),
         /* From here on the client talks to a service with the copy back end. */
-        cmocka_unit_test_setup(copies_list_what_differs_whatever_the_times_say, copy_fixture_start),
+        cmocka_unit_test_setup(copies_list_what_differs_or_was_rewritten, copy_fixture_start),
         cmocka_unit_test(copies_keep_owners_times_and_changes_to_the_system),
         {.name = "random_edits_are_all_listed_in_copies", .test_func = random_edits_are_all_listed},
     };

@@ -163,13 +163,25 @@ def test_auto_takes_a_workers_patch_only_if_its_fixer_makes_the_same_here(shop, 
     assert ("no record" in shop.reach(state, id)["reason"]) == (state == "waiting")
 
 
+@pytest.mark.parametrize("name", ["mend", "mend:partial"])
+def test_a_workers_guess_keeps_its_reason_and_its_partial_patch_is_always_one(shop, nomad, name):
+    shop.start("staging")
+    id = shop.report()
+    reasons = [{"flag": "guess", "file": "shop.conf", "reason": "it takes a suggestion"}]
+    said = {"flags": ["guess"], "flag_reasons": reasons} if name == "mend" else {"fixer": name}
+    Puppet(shop, payload_of(shop, nomad, id)).claim().deliver(report_of(MENDED, **said))
+    (candidate,) = shop.reach("waiting", id)["candidates"]
+    assert (candidate["flags"], candidate["sources"]) == (["guess"], ["mend"])
+    assert (candidate["flag_reasons"] == reasons) == (name == "mend")
+
+
 def test_no_shape_of_report_upsets_darnd(shop, nomad, darn):
     chance = random.Random(8)
     oddities = [None, True, -1, 2**62, 1.5, "", "\x1b[2J'\"%s", [], [None], [[]], {}, {"a": {}}, [{}]]
 
     def mutant():
         candidate = {"fixer": "mend", "verdict": "failed", "reason": "no", "flags": [], "files": ["a"], "round": 1}
-        candidate.update(changes=[dict(MENDED)], details={"summary": "a"}, dropped_hunks=[], duration_msec=1)
+        candidate.update(changes=[dict(MENDED)], details={"summary": "a"}, flag_reasons=[], duration_msec=1)
         culprit = {"commit": shop.broken, "subject": "a", "files": ["a"]}
         report = {"outcome": "unfixed", "candidates": [candidate], "culprit": culprit, "usage": {"cpu_seconds": 1}}
         report.update(excerpt="a", failed_tests=["a"], versions={}, drifted=[], drift=False, fingerprint="ab")

@@ -86,12 +86,14 @@ static bool contents_equal(int old_fd, int new_fd, off_t size) {
     return true;
 }
 
-/* Times are not trusted, since a command can set them. What cannot be read counts as changed. */
+/* Equal times prove nothing, since a command can set them; a new one tells of a write, even of the same bytes.
+ * What cannot be read counts as changed. */
 static bool files_equal(const Comparison *comparison, const char *path) {
     struct stat old, new;
     if (fstatat(comparison->old_fd, path, &old, AT_SYMLINK_NOFOLLOW) < 0 ||
         fstatat(comparison->new_fd, path, &new, AT_SYMLINK_NOFOLLOW) < 0 || old.st_mode != new.st_mode ||
-        old.st_size != new.st_size)
+        old.st_size != new.st_size || old.st_mtim.tv_sec != new.st_mtim.tv_sec ||
+        old.st_mtim.tv_nsec != new.st_mtim.tv_nsec)
         return false;
     if (S_ISLNK(old.st_mode)) {
         char old_target[PATH_MAX] = "", new_target[PATH_MAX] = "";

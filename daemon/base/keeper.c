@@ -211,31 +211,37 @@ static _Noreturn void keeper_main(Keeper *keeper) {
     _exit(0);
 }
 
-/* Kills the processes whose mounts bear the tag. True if it found one. */
-static bool tagged_kill(const Strings *pids, const char *tag) {
+/* Kills those of the processes whose mounts bear the tag, and adds the others to 'cleared'. Returns whether to look
+ * again: one that was killed, or that ended before it was seen, may have left a child. */
+static bool tagged_kill(const Strings *pids, const char *tag, Strings *cleared) {
     SCOPED(memory_release) char *mark = xformat(" - tmpfs %s ", tag);
-    bool found = false;
+    bool again = false;
 
     FOR_EACH_STRING (name, pids) {
         SCOPED(memory_release) char *path = xformat("/proc/%s/mountinfo", name);
         SCOPED(buffer_release) Buffer mounts = {0};
         /* Opened first, so that an id that is used again is not hit. */
         SCOPED(fd_release) int fd = pidfd_open((pid_t) strtol(name, NULL, 10), 0);
-        if (fd < 0 || file_read(AT_FDCWD, path, 64 * MIB, &mounts, &(Error){0}) < 0 ||
-            !strstr(buffer_text(&mounts), mark))
-            continue;
-        found = true;
-        if (pidfd_send_signal(fd, SIGKILL, NULL, 0) == 0)
+        bool seen = fd >= 0 && file_read(AT_FDCWD, path, 64 * MIB, &mounts, &(Error){0}) >= 0;
+        bool tagged = seen && strstr(buffer_text(&mounts), mark);
+        again = again || tagged || !seen;
+        if (!tagged)
+            strings_add(cleared, name);
+        else if (pidfd_send_signal(fd, SIGKILL, NULL, 0) == 0)
             (void) fd_await(fd, 100);
     }
-    return found;
+    return again;
 }
 
 static int tagged_end(const char *tag, Error *err) {
+    SCOPED(strings_release) Strings cleared = {0};
+
     for (uint64_t deadline = monotonic_usec() + PATIENCE_MSEC * USEC_PER_MSEC; monotonic_usec() < deadline;) {
         SCOPED(strings_release) Strings pids = {0};
+        strings_sort(&cleared);
         int r = directory_list(AT_FDCWD, "/proc", &pids, err);
-        if (r < 0 || !tagged_kill(&pids, tag))
+        strings_subtract(&pids, &cleared);
+        if (r < 0 || !tagged_kill(&pids, tag, &cleared))
             return r;
     }
     return error_set(err, -EAGAIN, "one of its processes will not die");

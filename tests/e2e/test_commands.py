@@ -187,8 +187,7 @@ def children(pid):
 @pytest.mark.parametrize("how", ["timeout", "failure", "stop", "kill-daemon", "kill-job", "kill-all"])
 def test_every_process_of_a_deploy_is_dead_before_its_rollback(shop, how):
     strays, barrier = Strays(shop.scratch), Barrier(shop.scratch)
-    start = strays.start.rsplit("\n", 1)[0] if how == "kill-all" else strays.start
-    command_stage(shop, deploy=f"{start}; {barrier.command}; false", rollback=strays.rollback)
+    command_stage(shop, deploy=f"{strays.start}; {barrier.command}; false", rollback=strays.rollback)
     shop.start("cloud", timeout="4s" if how == "timeout" else None)
     id = shop.report()
     barrier.wait()

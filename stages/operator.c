@@ -24,8 +24,8 @@ static void environment_fill(const StageRun *run, const OperatorCommand *command
         json_set_text(env, "DARN_RESULT", command->result);
 }
 
-/* Each must be there, and is masked in the output as it is now. */
-static int credentials_learn(const StageRun *run, Error *err) {
+/* Each must be there. The command that was given one may well print it, so even a short one is masked. */
+static int credentials_read(const StageRun *run, Strings *out, Error *err) {
     const char *name;
     json_t *path;
 
@@ -34,6 +34,7 @@ static int credentials_learn(const StageRun *run, Error *err) {
         int r = secret_read(json_string_value(path), &secret, err);
         if (r < 0)
             return error_add(err, r, "the credential '%s'", name);
+        strings_add(out, secret.data);
     }
     return 0;
 }
@@ -41,13 +42,14 @@ static int credentials_learn(const StageRun *run, Error *err) {
 int operator_run(const StageRun *run, const OperatorCommand *command, Error *err) {
     SCOPED(operator_view_release) OperatorView view = {0};
     SCOPED(json_release) json_t *variables = json_object();
-    SCOPED(buffer_release) Buffer input = {0}, log = {0};
+    SCOPED(strings_release) Strings secrets = {0};
+    SCOPED(buffer_release) Buffer input = {0};
     SCOPED(process_result_release) ProcessResult result = {0};
     SCOPED(memory_release) char *roll = roll_path(run->journal);
 
     environment_fill(run, command, variables);
     json_append_line(&input, run->incident);
-    int r = credentials_learn(run, err);
+    int r = credentials_read(run, &secrets, err);
     if (r >= 0)
         r = operator_view_build(run, command->directory, variables, &view, err);
     ProcessRun process = {
@@ -61,8 +63,9 @@ int operator_run(const StageRun *run, const OperatorCommand *command, Error *err
         r = keeper_run(&process, &view.confinement, roll, &result, err);
 
     SCOPED(memory_release) char *part = xformat("%s %s", json_get_label(run->options, "name"), command->label);
-    redact_append(&log, buffer_text(&result.log), result.log.size);
-    report_log(part, log.data, log.size);
+    SCOPED(memory_release) char *text = text_to_utf8(buffer_text(&result.log), result.log.size);
+    SCOPED(memory_release) char *log = redact(text, (const char *const *) secrets.items);
+    report_log(part, log, strlen(log));
     if (r < 0)
         return error_add(err, r, "cannot run the %s", command->label);
     if (result.timed_out)
@@ -70,7 +73,7 @@ int operator_run(const StageRun *run, const OperatorCommand *command, Error *err
                          duration_text(process.timeout_usec).text);
     if (result.status == 0)
         return 0;
-    SCOPED(memory_release) char *last = text_last_line(buffer_text(&log), log.size);
+    SCOPED(memory_release) char *last = text_last_line(log, strlen(log));
     return error_set(err, -ECHILD, "the %s exited with status %d%s%s", command->label, result.status, *last ? ": " : "",
                      last);
 }

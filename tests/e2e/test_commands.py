@@ -93,7 +93,7 @@ def test_no_command_reaches_a_secret_the_state_or_a_socket(shop, user):
 
 def test_a_stage_gets_the_credentials_that_it_names_and_they_are_stored_nowhere(shop):
     scratch, key = shop.scratch, "-----BEGIN-----\nfirst-half-of-it\nsecond-half-of-it\n"
-    write_files(scratch, {"home/.ssh/id_ed25519": key, "token": "deploy-token\n"})
+    write_files(scratch, {"home/.ssh/id_ed25519": key, "token": "t0k!en\n"})
     handed = {"key": scratch / "home/.ssh/id_ed25519", "token": scratch / "token"}
     show = 'cd "$CREDENTIALS_DIRECTORY"; cat token key'
     deploy = f'({show} ~/.ssh/id_ed25519; echo "$REGION") > {scratch}/got; ! echo > {scratch}/token'
@@ -102,10 +102,10 @@ def test_a_stage_gets_the_credentials_that_it_names_and_they_are_stored_nowhere(
     shop.start("staging", "cloud")
     id = shop.report()
     assert "the check command exited with status 1: ***" in shop.reach("rolled-back", id)["reason"]
-    assert (scratch / "got").read_text() == f"deploy-token\n{key}{key}north\n"
+    assert (scratch / "got").read_text() == f"t0k!en\n{key}{key}north\n"
 
     stored = b"".join(content or b"" for _, content in snapshot(scratch / "state", skip=["pool", "pool.img"]).values())
-    for secret in ("deploy-token", "half-of-it"):
+    for secret in ("t0k!en", "half-of-it"):
         assert secret.encode() not in stored and secret not in shop.daemon.log
 
 

@@ -122,11 +122,11 @@ static int content_add(BackupWriter *writer, int fd, const char *name, off_t siz
 
 static int entry_add(BackupWriter *writer, int dir_fd, const char *path, const char *name, bool follow, Error *err);
 
-/* A mirror is locked as for a transfer, so that no pack comes or goes. darn also writes single objects, and only then
- * the refs to them, so the objects are listed last. */
+/* A mirror, also a submodule's, is locked as for a transfer, so that no pack comes or goes. darn also writes single
+ * objects, and only then the refs to them, so the objects are listed last. */
 static int folder_add(BackupWriter *writer, int fd, const char *name, Error *err) {
     SCOPED(strings_release) Strings names = {0};
-    bool is_mirror = text_after(name, "mirrors/") && text_ends_with(name, ".git");
+    bool is_mirror = text_after(name, "mirrors/") && faccessat(fd, "objects/pack", F_OK, AT_EACCESS) == 0;
 
     if (is_mirror && TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0)
         return error_add(err, -errno, "cannot lock '%s'", name);

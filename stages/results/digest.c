@@ -43,7 +43,7 @@ static struct {
     /* ld, make, CMake, cargo, npm, pip, git diff */
     {SIGN_CAUSE, {.source = "undefined reference to |multiple definition of |ld(?:\\.\\w++)?: (?:error:|cannot find)"}},
     {SIGN_CAUSE,
-     {.source = "^(?:\\S++ \\*\\*\\* (?!\\[|Waiting)|CMake Error|error: |diff --git |"
+     {.source = "^(?:(?:\\S*make\\S*|\\S+:\\d++): \\*\\*\\* (?!\\[|Waiting)|CMake Error|error: |diff --git |"
                 "npm (?:ERR!|error) (?:code|Missing:|Invalid:|notarget No) |ERROR: (?:No matching|Cannot))"}},
     /* pytest; exceptions in Python and JavaScript; jest; TAP; Rust; Go; assert() and sanitizers */
     {SIGN_CAUSE, {.source = "^E {3,7}\\S"}},
@@ -53,7 +53,10 @@ static struct {
     {SIGN_CAUSE, {.source = "^(?:thread '.*panicked at |assertion .*failed|  left: | right: )"}},
     {SIGN_CAUSE, {.source = "^(?:panic: | ++\\S+_test\\.go:\\d++: \\S)"}},
     {SIGN_CAUSE, {.source = "Assertion .* failed|^SUMMARY: \\w+Sanitizer|: runtime error: |Segmentation fault"}},
-    {SIGN_VAGUE, {.source = "(?i)\\b(?:error|fail(?:ed|ure|ing)?|fatal|not ok|not found)\\b|\\*\\*\\*|✖|✕"}},
+    /* The stars of make, CTest and glibc, but not those of a masked secret. */
+    {SIGN_VAGUE,
+     {.source = "(?i)\\b(?:error|fail(?:ed|ure|ing)?|fatal|not ok|not found)\\b|✖|✕|"
+                ": \\*\\*\\* \\S|[. ]\\*\\*\\*[a-z]|^\\*\\*\\* .* \\*\\*\\*"}},
 };
 
 static struct {

@@ -105,7 +105,8 @@ def test_backups_of_a_busy_daemon_hold_every_commit_that_they_name(shop, darn, s
     git(copy / "mirrors/shop.git", "fsck")
 
 
-def test_files_come_back_exactly(idle, darn):
+@needs("zstd")
+def test_files_come_back_exactly(idle, darn, scratch):
     tree = idle / "journal/1/tree"
     (tree / "empty").mkdir(parents=True)
     (tree / os.fsdecode(b"caf\xe9\n" + b"n" * 200)).write_bytes(random.Random(1).randbytes(300000))
@@ -117,6 +118,8 @@ def test_files_come_back_exactly(idle, darn):
     assert darn.json("backup", "saved")["replaced"]
     darn("restore", "saved")
     assert snapshot(idle / "journal") == before and (tree / "run").stat().st_mtime == 1000
+    subprocess.run(["tar", "-xf", "../saved"], cwd=scratch / "home", check=True)
+    assert snapshot(scratch / "home/journal") == before
 
 
 @pytest.mark.parametrize("lost", [False, True])
@@ -282,11 +285,11 @@ def test_root_restores_for_the_daemons_user(idle, darn, scratch):
     subprocess.run(argv, user="daemon", group="daemon", check=True)
 
 
-def test_nothing_expires_while_a_backup_runs(idle, darn):
+def test_a_backup_waits_for_a_transfer_and_nothing_expires_meanwhile(idle, darn):
     (idle / "logs/1.log").touch()
     spec = json.dumps({"job": "sweep", "state": str(idle), "newest_incident": 1}).encode()
-    (idle / "mirrors/shop.git").mkdir()
-    mirror = os.open(idle / "mirrors/shop.git", os.O_RDONLY)
+    git(idle, "init", "-q", "--bare", "mirrors/shop.git/modules/library")
+    mirror = os.open(idle / "mirrors/shop.git/modules/library", os.O_RDONLY)
     fcntl.flock(mirror, fcntl.LOCK_EX)
     backup = darn.start("backup", "saved")
     waits = f":{os.fstat(mirror).st_ino} "

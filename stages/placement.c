@@ -12,16 +12,12 @@
 #define LIST_LIMIT (256 * MIB)
 enum { PATCH_DEPTH_LIMIT = 64 };
 
-/* A file that passes through a filter which the sandbox lacks would look changed: standard input has those that are
- * not. */
 static const char begin_script[] =
     "command -v git >/dev/null || exit 0\n"
     "test $1 = current || { git read-tree --reset HEAD && git add --all; } || exit\n"
     "git update-index -q --unmerged --refresh >/dev/null\n"
-    "xargs -0 -r git --literal-pathspecs diff-files -z --name-only -- |\n"
-    "    git update-index -z --assume-unchanged --stdin\n"
-    "git ls-files -z --stage | grep -z '^160000 ' >" SUBMODULE_LIST "\n"
-    "{ git diff-files -z --name-only && git ls-files -z --others --exclude-standard; } >" UNSTAGED_LIST;
+    "{ git diff-files -z --name-only && git ls-files -z --others --exclude-standard; } >" UNSTAGED_LIST " || exit\n"
+    "{ git ls-files -z --stage | grep -z '^160000 '; grep -z '/$' " UNSTAGED_LIST "; } >" SUBMODULE_LIST "; exit 0";
 
 static const char place_script[] =
     "command -v git >/dev/null || exit 0\n"
@@ -120,11 +116,7 @@ static int script_run(Fork *fork, const char *script, const char *argument, cons
 }
 
 int placement_begin(Fork *fork, Error *err) {
-    const Workspace *workspace = fork->workspace;
-    SCOPED(strings_release) Strings filtered = {0};
-
-    int r = workspace->git->current ? checkout_filtered_clean(workspace->spec.checkout, &filtered, err) : 0;
-    return r < 0 ? r : script_run(fork, begin_script, workspace->git->current ? "current" : "moved", &filtered, err);
+    return script_run(fork, begin_script, fork->workspace->git->current ? "current" : "moved", &(Strings){0}, err);
 }
 
 static int list_read(Fork *fork, const char *path, Strings *out, Error *err) {
@@ -137,7 +129,7 @@ static int list_read(Fork *fork, const char *path, Strings *out, Error *err) {
     return r;
 }
 
-/* The index has one entry for a whole submodule, which a file inside it must not replace. */
+/* Files in a submodule or a nested repository are not for this index. */
 static int paths_place(Fork *fork, const char *how, const Strings *paths, Error *err) {
     SCOPED(strings_release) Strings submodules = {0}, kept = {0};
 
@@ -145,8 +137,8 @@ static int paths_place(Fork *fork, const char *how, const Strings *paths, Error 
     FOR_EACH_STRING (path, paths) {
         bool inside = false;
         FOR_EACH_STRING (entry, &submodules) {
-            const char *tab = strchr(entry, '\t');
-            inside = inside || (tab && (text_equal(path, tab + 1) || path_below(path, tab + 1)));
+            const char *tab = strchr(entry, '\t'), *folder = tab ? tab + 1 : entry;
+            inside = inside || text_equal(path, folder) || path_below(path, folder);
         }
         if (!inside)
             strings_add(&kept, path);

@@ -74,9 +74,14 @@ int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Err
     return r < 0 ? r : draft_upload(&draft, upload, err);
 }
 
+/* `darn shell` has it under another key, to stay off the warm base. NULL if there is no remote. */
+static const char *default_ref(const WorkspaceSpec *spec) {
+    return json_get_text(spec->project, "ref") ?: json_get_text(spec->project, "default_ref");
+}
+
 /* Adds the remote, and the upstream of each branch that it has. Returns whether anything was missing. */
 static bool origin_configure(const Workspace *workspace, Buffer *config) {
-    const char *refs[] = {json_get_text(workspace->spec.project, "ref"), workspace->spec.ref};
+    const char *refs[] = {default_ref(&workspace->spec), workspace->spec.ref};
     size_t size = config->size;
 
     if (!strstr(buffer_text(config), "[remote \"origin\"]"))
@@ -100,14 +105,13 @@ int transfer_git_branches(Fork *fork, Error *err) {
     SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
     SCOPED(draft_release) Draft draft = {0};
 
-    if (spec->checkout || !json_get_text(spec->project, "ref"))
+    if (spec->checkout || !default_ref(spec))
         return 0;
     int r =
         sandbox_read(fork->client, fork->name.text, ".git/" BRANCHES_ORIGIN "/packed-refs", 64 * MIB, &listing, err);
     if (r >= 0)
         r = draft_open(fork, &draft, err);
-    BranchesExport export = {&spec->commit, spec->ref, json_get_label(spec->project, "ref"),
-                             buffer_text(&listing.content)};
+    BranchesExport export = {&spec->commit, spec->ref, default_ref(spec), buffer_text(&listing.content)};
     if (r >= 0)
         r = branches_export(fork->repo, &export, draft.git_dir, &removed, err);
     if (r >= 0)

@@ -4,9 +4,9 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "git/listing.h"
 #include "git/objects.h"
 #include "git/survey.h"
+#include "git/view.h"
 
 /* All others stay behind: a setting can name a program, or hold a secret. */
 static const char *const settings_kept[] = {
@@ -281,28 +281,6 @@ int checkout_export_git(const Checkout *checkout, const char *kept_branch, const
     if (r >= 0)
         r = objects_export(&export, err);
     return r < 0 ? error_add(err, r, "cannot copy the git state of '%s'", checkout->top) : 0;
-}
-
-int checkout_filtered_clean(const Checkout *checkout, Strings *out_paths, Error *err) {
-    SCOPED(strings_release) Strings filtered = {0};
-    SCOPED(listing_release) Listing listing = {0};
-
-    int r = checkout_list(checkout, WORDS("ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"), &filtered, err);
-    if (r < 0 || filtered.count == 0)
-        return r;
-    strings_sort(&filtered);
-    r = listing_read(checkout, &listing, err);
-    for (size_t i = 0; r >= 0 && i < listing.count; i++) {
-        const ListedFile *file = &listing.files[i];
-        SCOPED(memory_release) char *path = xformat("%s/%s", checkout->top, file->path);
-        struct stat status;
-        if (strings_search(&filtered, file->path) && lstat(path, &status) == 0 &&
-            file->stamp.modified_sec == (uint32_t) status.st_mtim.tv_sec &&
-            file->stamp.modified_nsec == (uint32_t) status.st_mtim.tv_nsec &&
-            file->stamp.size == (uint32_t) status.st_size)
-            strings_add(out_paths, file->path);
-    }
-    return r;
 }
 
 int checkout_untracked_folders(const Checkout *checkout, Strings *out_paths, Error *err) {

@@ -16,9 +16,6 @@ int checkout_has_staged(const Checkout *checkout, Error *err);
  * branch, and there is no index. */
 int checkout_export_git(const Checkout *checkout, const char *kept_branch, const char *git_dir, Error *err);
 
-/* Appends the files that pass through a filter, and that the checkout's index knows to be unchanged. */
-int checkout_filtered_clean(const Checkout *checkout, Strings *out_paths, Error *err);
-
 /* Appends the untracked folders, and those files which recent commits of any branch had, relative to the top. */
 int checkout_untracked_folders(const Checkout *checkout, Strings *out_paths, Error *err);
 int checkout_former_files(const Checkout *checkout, Strings *out_paths, Error *err);

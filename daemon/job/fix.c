@@ -2,9 +2,10 @@
  *   "apply"?, "config"?, "model"?, "count"? (fix_fixers.h), and those that policy_options_apply() reads}
  * Result: that of a repair, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
  *   also "directory_bytes", "managed", "winning_patch" (patch_to_json), "moved" (the checkout changed meanwhile),
- *   "staged" (its index differs from HEAD), "proved" (the patch passes on the checkout as it was last seen) and "seen",
- * that state's checkout_digest(). With "apply", a patch for a checkout that moved is merged and proved again, and the
- * outcome is that of this proof. It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
+ *   "staged" (its index differs from HEAD), "proved" (the patch passes on the checkout as it was last seen) and "seen"
+ *   (that state's checkout_digest()).
+ * With "apply", a patch for a checkout that moved is merged and proved again, and the outcome is that of this proof.
+ * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/checkout_git.h"

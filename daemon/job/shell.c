@@ -22,12 +22,13 @@
 
 /* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
 static json_t *project_narrow(const json_t *project) {
-    static const char *const keys[] = {"name",    "setup",  "services", "checks",  "env",    "timeout",
-                                       "network", "expose", "rootfs",   "runtime", "limits", "leave_out"};
+    static const char *const keys[] = {"name",   "setup",  "services", "checks", "env",       "timeout", "network",
+                                       "expose", "rootfs", "runtime",  "limits", "leave_out", "include"};
     json_t *narrow = json_object();
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         json_object_set(narrow, keys[i], json_object_get(project, keys[i]));
+    json_object_set(narrow, "default_ref", json_object_get(project, "ref"));
     /* Where secrets lie is passed on, so that an exposed folder still hides them. */
     json_object_set_new(narrow, "secret_files", policy_secret_files(project));
     json_object_set_new(narrow, "late_services", json_true());

@@ -219,3 +219,11 @@ def test_a_worker_and_a_shell_have_the_remotes_branches(sandboxd, shop, nomad, d
     shop.reach("unfixed", id)
     assert expected in darn("logs", id).stdout
     assert expected in darn("shell", id, "--", "sh", "-c", check, exit=1).stdout
+
+
+def test_a_patch_inside_a_submodule_leaves_the_outer_index_alone(darn, make_project):
+    project = make_project()
+    project.git("submodule", "-q", "add", make_project(BROKEN, name="library").origin, "library")
+    project.commit()
+    check = f"git ls-files -s library | grep ^160000 && cd library && {CHECK}"
+    fix(darn, project, "fixed", check=check, mend=f"cd library; {MEND}")

@@ -9,7 +9,7 @@ import time
 
 import pytest
 from harness.tree import snapshot
-from promoting import BROKEN, CHECK, GOOD, fixer
+from promoting import BROKEN, CHECK, fixer
 
 FIXED = BROKEN.replace("broken", "11")
 

@@ -225,6 +225,6 @@ def test_on_btrfs_the_pool_needs_no_image(state, start):
 
 
 def test_a_full_disk_is_an_error_and_not_the_commands_result(state, start):
-    start("mkdir pool; mount -t tmpfs -o size=520M,mode=700 tmpfs pool")
+    start("mkdir pool; mount -t tmpfs -o size=270M,mode=700 tmpfs pool")
     client = Client(state)
-    assert "pool is full" in client.run(client.create(), "cat /dev/zero >large")["error"]
+    assert "pool is full" in client.run(client.create(), "sleep 0.1; head -c 48M /dev/zero >some; sleep 20")["error"]

@@ -121,6 +121,14 @@ def test_a_build_may_take_most_of_the_room_and_a_later_runaway_spares_it(darn, c
     shell(darn, "hog", "rm hog")
 
 
+def test_many_fast_writers_do_not_outrun_an_image_that_grows(darn, make_project, small_disk, state):
+    small_disk("ext4", 2600).start()
+    rival = "for n in $(seq 40); do head -c 256K /dev/zero >>kept || exit; sleep 0.2; done"
+    result = darn.json("try", "-C", make_project(), *["cat /dev/zero >/tmp/hog"] * 5, rival, timeout=300)
+    assert [candidate["verdict"] for candidate in result["candidates"]] == ["disk-full"] * 5 + ["passed"]
+    wait_until(lambda: (state / "pool/image").stat().st_size == 1024 * MIB, "the image to shrink")
+
+
 def test_a_disk_limit_holds_without_quotas(darn, create, small_disk):
     small_disk("ext4", 900, copy=True).start()
     create("box", "--disk", "32M")

@@ -175,7 +175,7 @@ static int space_look(Run *run, Error *err) {
     /* Only a quota tells cheaply whether it writes. */
     if (pool->quotas.unenforced)
         pool_note_use(pool);
-    (void) pool_reserve(pool, 0, &run->pool_full);
+    (void) sandbox_keep_room(run->sandbox, &run->pool_full);
     int r = share_look(run->volume, policy_number(run->sandbox->policy, "disk"), run->start.init, err);
     run->disk_was_full |= r > SHARE_WITHIN;
     return r < 0 ? r : r == SHARE_EXCEEDED ? 1 : pool_watch(pool, &run->pool_mark, err);

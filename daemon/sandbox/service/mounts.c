@@ -299,12 +299,15 @@ static void exposed_open(Assembly *assembly) {
         const char *source = json_get_label(record, "source");
         bool secret = assembly->plan->secrets && strings_contain(assembly->plan->secrets, source);
         int fd = *ARRAY_PUSH(assembly->exposed_fds, assembly->exposed_count) = secret ? -EPERM : expose_open(record);
-        if (fd < 0 && assembly->plan->notices)
-            buffer_printf(assembly->plan->notices, "darn: the sandbox lacks the exposed '%s': %s\n", source,
-                          secret ? "it is a secret file" : strerror(-fd));
-        if (fd >= 0)
+        if (fd >= 0) {
             strings_add(json_get_bool(record, "folder") ? &assembly->folders : &assembly->files,
                         json_get_label(record, "path"));
+            continue;
+        }
+        const char *why = secret ? "it is a secret file" : strerror(-fd);
+        log_warning("a sandbox starts without '%s': %s", source, why);
+        if (assembly->plan->notices)
+            buffer_printf(assembly->plan->notices, "darn: the sandbox lacks the exposed '%s': %s\n", source, why);
     }
 }
 

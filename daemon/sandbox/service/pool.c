@@ -22,6 +22,7 @@
 #define BELOW_FLOOR_ALLOWANCE (16 * MIB)
 /* A shrunk image keeps this much more, and an eighth of its content, so that it does not grow again at once. */
 #define SHRINK_MARGIN (128 * MIB)
+#define FILLING_ABOVE (32 * MIB)
 #define SWEEP_INTERVAL_USEC (5 * USEC_PER_MINUTE)
 #define COLLECT_TIMEOUT_USEC (10 * USEC_PER_SEC)
 /* Each says that the volumes are plain folders: the first by the operator's choice, the second for want of btrfs. */
@@ -175,8 +176,34 @@ static uint64_t kept_bytes(const Pool *pool) {
     return has_image(pool) ? FULL_BELOW : pool->floor_bytes;
 }
 
+/* What the host can spare, and what the image has taken from it and the file system not yet. */
+static uint64_t growth_bytes(const Pool *pool) {
+    struct statfs status = {0};
+
+    if (!has_image(pool) || fstatfs(pool->volumes_fd, &status) < 0)
+        return 0;
+    uint64_t size = image_size(&pool->image), taken = (uint64_t) status.f_blocks * (uint64_t) status.f_bsize;
+    return image_room(&pool->image) + (size >= taken + MIB ? size - taken : 0);
+}
+
+PoolLevel pool_level(Pool *pool) {
+    uint64_t unused = free_bytes(pool);
+
+    /* Moving data lowers the figure too, so it counts only once someone has written. */
+    if (pool->shrinking)
+        return pool->uses != pool->uses_before_shrink && unused < HEADROOM ? POOL_BEHIND : POOL_AMPLE;
+    if (unused >= (has_image(pool) ? HEADROOM : kept_bytes(pool)))
+        return POOL_AMPLE;
+    if (growth_bytes(pool) == 0)
+        return unused < kept_bytes(pool) ? POOL_LOW : POOL_AMPLE;
+    pool_note_use(pool);
+    pool->wants_growth = true;
+    (void) eventfd_write(pool->reclaim_fd, 1);
+    return unused < HEADROOM / 2 ? POOL_BEHIND : POOL_AMPLE;
+}
+
 uint64_t pool_room(const Pool *pool) {
-    uint64_t bytes = free_bytes(pool) + (has_image(pool) ? image_room(&pool->image) : 0);
+    uint64_t bytes = free_bytes(pool) + growth_bytes(pool);
     return pool->shrinking ? pool->room_before_shrink : bytes > kept_bytes(pool) ? bytes - kept_bytes(pool) : 0;
 }
 
@@ -184,6 +211,11 @@ uint64_t pool_surplus(const Pool *pool) {
     uint64_t unused = free_bytes(pool), size = image_size(&pool->image);
     uint64_t kept = HEADROOM + SHRINK_MARGIN + (size > unused ? size - unused : 0) / 8;
     return unused > kept ? unused - kept : 0;
+}
+
+bool pool_is_being_filled(const Pool *pool) {
+    return btrfs_counter_read(pool->space_fd, "bytes_may_use") + btrfs_counter_read(pool->space_fd, "bytes_reserved") >=
+           FILLING_ABOVE;
 }
 
 void pool_note_use(Pool *pool) {
@@ -233,8 +265,8 @@ int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
     groups_sweep(pool);
     if (bytes > 0)
         pool_note_use(pool);
-    /* An image that shrinks keeps its headroom. */
-    if (free_bytes(pool) >= wanted || (pool->shrinking && bytes < SHRINK_MARGIN))
+    /* An image that shrinks keeps its headroom, so a fork need not wait for it. */
+    if (free_bytes(pool) >= wanted || (pool->shrinking && bytes == 0))
         return 0;
 
     HOLD(&pool->growing);
@@ -260,6 +292,14 @@ int pool_recover(Pool *pool, uint64_t bytes, Error *err) {
         garbage_collect(pool);
     }
     return pool_reserve(pool, bytes, err);
+}
+
+int pool_catch_up(Pool *pool, Error *err) {
+    {
+        HOLD(&pool->growing);
+        pool_note_use(pool);
+    }
+    return pool_reserve(pool, 0, err);
 }
 
 int pool_watch(Pool *pool, uint64_t *mark, Error *err) {

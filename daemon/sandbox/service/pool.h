@@ -37,9 +37,11 @@ typedef struct Pool {
     pthread_mutex_t growing; /* Held while the image changes its size. */
 
     /* For reclaim.h. */
-    int reclaim_fd;        /* An eventfd that is written when the image may have room to spare, or -1. */
+    int reclaim_fd; /* An eventfd that is written when the image may have to change its size, or -1. */
+    atomic_bool wants_growth;
     atomic_uint uses;      /* Counts pool_note_use(). */
     atomic_bool shrinking; /* The file system's own figures say nothing meanwhile. */
+    atomic_uint uses_before_shrink;
     _Atomic uint64_t room_before_shrink;
 } Pool;
 
@@ -65,14 +67,28 @@ int pool_reserve(Pool *pool, uint64_t bytes, Error *err);
  * writers. It first waits for those promises to be settled. */
 int pool_recover(Pool *pool, uint64_t bytes, Error *err);
 
+/* pool_reserve() of nothing, once the image has stopped shrinking. */
+int pool_catch_up(Pool *pool, Error *err);
+
 /* For a running command: -ENOSPC once the pool is full and still filling. Call pool_reserve() first. A command that
  * writes little or frees space may go on. *mark starts as 0 and belongs to these calls. */
 int pool_watch(Pool *pool, uint64_t *mark, Error *err);
+
+/* For those who watch a running command, and so must not wait: has the image grown in the background if it needs to. */
+typedef enum PoolLevel {
+    POOL_AMPLE,
+    POOL_BEHIND, /* Writers are outrunning its growth, and should be paused until it has grown. */
+    POOL_LOW,    /* It cannot grow, and a pool_reserve() will tell whether it is full. */
+} PoolLevel;
+PoolLevel pool_level(Pool *pool);
 
 /* What may still be written, counting what an image can gain from the host. */
 uint64_t pool_room(const Pool *pool);
 /* What an image has beyond its content and the headroom. */
 uint64_t pool_surplus(const Pool *pool);
+
+/* Whether much data is on its way to the disk, which a commit would have to wait for. */
+bool pool_is_being_filled(const Pool *pool);
 
 /* Says that a volume is being made or filled, which keeps the image from shrinking for a moment. */
 void pool_note_use(Pool *pool);

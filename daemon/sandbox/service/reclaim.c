@@ -56,7 +56,7 @@ static int shrink_watch(const Reclaimer *reclaimer, uint64_t size, Error *err) {
     return err->code;
 }
 
-/* Returns false if it was broken off. */
+/* Returns false if it was broken off or put off. */
 static bool reclaim(const Reclaimer *reclaimer) {
     Pool *pool = reclaimer->pool;
     Error err = {0};
@@ -70,9 +70,12 @@ static bool reclaim(const Reclaimer *reclaimer) {
     gain = gain >= spare ? spare : gain >= LEAST_GAIN ? gain : 0;
     if (gain == 0 || must_yield(reclaimer))
         return !must_yield(reclaimer);
+    if (pool_is_being_filled(pool))
+        return false;
 
     /* What lies past the new end may find no place before it, though the sum would fit. */
     pool->room_before_shrink = pool_room(pool);
+    pool->uses_before_shrink = reclaimer->uses;
     pool->shrinking = true;
     int r;
     while ((r = shrink_watch(reclaimer, size - gain, &err)) == -ENOSPC && gain >= 2 * LEAST_GAIN)
@@ -93,6 +96,11 @@ static void *reclaimer_run(void *userdata) {
         if (poll(&(struct pollfd){pool->reclaim_fd, POLLIN, 0}, 1, wait_msec) > 0) {
             (void) eventfd_read(pool->reclaim_fd, &(eventfd_t){0});
             due |= pool->has_garbage;
+            /* Whoever runs short for a failure here meets it again, and reports it. */
+            if (atomic_exchange(&pool->wants_growth, false)) {
+                (void) pool_reserve(pool, 0, &(Error){0});
+                due = pool->has_garbage;
+            }
         } else
             due = must_yield(reclaimer) || !reclaim(reclaimer);
     }

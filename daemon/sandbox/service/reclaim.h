@@ -1,4 +1,4 @@
-/* The thread that gives the image's spare room back to the host.
+/* The thread that grows the image for running commands, and gives its spare room back to the host.
  *
  * It shrinks the file system and then the file, and never punches a hole: every block that btrfs may write stays
  * allocated, so a full host cannot turn the pool read-only. A crash between the two leaves a file that is too long,

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/lock.h"
@@ -288,6 +289,21 @@ int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Erro
                          .has_listener = sandbox->door.listen_fd >= 0,
                          .notices = xstrdup(buffer_text(&sandbox->notices))};
     return ret_start->control_fd < 0 ? error_add(err, -errno, "cannot reach the sandbox") : 0;
+}
+
+/* Growing takes a commit, which lasts seconds beside heavy writers, who would meanwhile run into the pool's end. */
+int sandbox_keep_room(Sandbox *sandbox, Error *err) {
+    PoolLevel level = pool_level(sandbox->pool);
+    if (level != POOL_BEHIND)
+        return level == POOL_LOW ? pool_reserve(sandbox->pool, 0, err) : 0;
+
+    HOLD(&sandbox->mutex);
+    SCOPED(pause_release) Pause pause = {0};
+    Error unpaused = {0};
+    if (sandbox->container && container_is_alive(sandbox->container) &&
+        pause_begin(sandbox->container, sandbox->cgroup, &pause, &unpaused) < 0)
+        log_warning("'%s' goes on while the pool grows: %s", sandbox->name.text, unpaused.message);
+    return pool_catch_up(sandbox->pool, err);
 }
 
 void sandbox_stop(Sandbox *sandbox, unsigned number) {

@@ -99,6 +99,9 @@ typedef struct Start {
 
 /* For a writer of 'volume': starts the container if need be. */
 int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Error *err);
+/* For those who watch its processes: pool_reserve(), which waits only if the pool is short, and then with them paused.
+ */
+int sandbox_keep_room(Sandbox *sandbox, Error *err);
 /* Kills the container, if it is still the one from that start. */
 void sandbox_stop(Sandbox *sandbox, unsigned number);
 

@@ -11,6 +11,7 @@
 #define LEAST_SHARE (64 * MIB)
 /* When others take the room, a volume that was within its share may still write this part of what is left. */
 #define GRACE_DIVISOR 8
+#define NEAR_DIVISOR 12
 /* Smaller changes are not worth telling the kernel, or ending a command that only tidies up. */
 #define SLACK (2 * MIB)
 #define NOTED_STEP (32 * MIB)
@@ -34,6 +35,7 @@ static uint64_t distance(uint64_t a, uint64_t b) {
 static int quota_follow(Volume *volume, uint64_t disk, Error *err) {
     Share *share = &volume->share;
     QuotaUsage usage = volume_usage(volume);
+    uint64_t room = pool_room(volume->pool);
 
     if (!share->begun || usage.bytes < share->base_bytes)
         share->base_bytes = share->noted_bytes = usage.bytes;
@@ -42,7 +44,7 @@ static int quota_follow(Volume *volume, uint64_t disk, Error *err) {
         pool_note_use(volume->pool);
     }
     share->bytes = usage.bytes;
-    share->limit = limit_for(share, usage.bytes, pool_room(volume->pool), disk);
+    share->limit = limit_for(share, usage.bytes, room, disk);
 
     uint64_t change = distance(share->limit, share->kernel_limit);
     if (!share->begun || (change > 0 && share->limit == disk) ||
@@ -52,7 +54,10 @@ static int quota_follow(Volume *volume, uint64_t disk, Error *err) {
             return r;
         share->kernel_limit = share->limit;
     }
-    return usage.full ? SHARE_REFUSING : SHARE_WITHIN;
+
+    /* A large allocation is refused whole, well short of the limit. */
+    uint64_t taken = usage.bytes - share->base_bytes, near = (taken < room ? taken : room) / NEAR_DIVISOR;
+    return usage.full || (usage.limit > 0 && usage.bytes + near >= usage.limit) ? SHARE_REFUSING : SHARE_WITHIN;
 }
 
 static ShareState footprint_follow(Volume *volume, uint64_t disk, pid_t init) {

@@ -37,7 +37,7 @@ static int space_check(Sandbox *sandbox, Error *err) {
 /* Does for processes in the background what is done for a running command. */
 static void linger_watch(Registry *registry, Sandbox *sandbox) {
     Error err = {0};
-    (void) pool_reserve(sandbox->pool, 0, &(Error){0});
+    (void) sandbox_keep_room(sandbox, &(Error){0});
     (void) bound_tend(sandbox, false, &(Error){0});
 
     HOLD(&sandbox->mutex);

@@ -1,7 +1,9 @@
 """Secrets are masked before they are stored. tests/unit/test_redact.c has the forms and the cuts."""
 
 from harness import wait_until
+from harness.model import Model, call
 from promoting import CHECK, fixer
+from test_agent import IDLE
 
 TOKEN = "ghp_" + "MadeUp" * 6
 # A shell prints the token for this, which itself holds none.
@@ -50,3 +52,13 @@ def test_a_patch_that_holds_a_token_stays_exact(shop, darn):
     shop.start("staging", fixers=[fixer("mend", 11, f"({PRINT}) >> shop.conf")])
     id = shop.reach({"promoted", "waiting"}, shop.report())["id"]
     assert f"+{TOKEN}\n" in darn("diff", id).stdout
+
+
+def test_a_models_transcript_is_masked(shop, darn, state, scratch):
+    with Model(lambda request: call("run", command=PRINT) if request.turn == 0 else IDLE) as model:
+        shop.daemon.config["models"] = {"m": model.config(scratch)}
+        shop.start(fixers=[{"use": "agent", "model": "m"}])
+        id = shop.reach("unfixed", shop.report())["id"]
+    [transcript] = (state / "transcripts").rglob("*.jsonl")
+    assert "***" in darn("logs", id, "--transcript").stdout
+    assert "MadeUpM" not in transcript.read_text() + everything_stored(shop, state)

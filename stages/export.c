@@ -35,7 +35,8 @@ static int export_entry(void *userdata, const char *path, const Entry *entry, Er
     return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
 }
 
-static int tree_export(Repo *repo, const ContentSource *source, const ObjectId *commit, const char *path, Error *err) {
+static int export_commit(Repo *repo, const ContentSource *source, const ObjectId *commit, const char *path,
+                         Error *err) {
     SCOPED(fd_release) int fd = mkdir(path, 0777) < 0 ? -1 : open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return error_add(err, -errno, "cannot create '%s'", path);
@@ -46,14 +47,10 @@ static int tree_export(Repo *repo, const ContentSource *source, const ObjectId *
 
 int export_stage(const StageRun *run, const char *path, Error *err) {
     ContentSource source = supply_for_commit(run->repo, run->project, json_get_text(run->incident, "ref"), &run->base);
-    return tree_export(run->repo, &source, &run->head, path, err);
+    return export_commit(run->repo, &source, &run->head, path, err);
 }
 
 int export_again(const StageRun *run, const ObjectId *commit, const char *path, Error *err) {
     ContentSource source = supply_of(&(WorkspaceSpec){.repo = run->repo, .project = run->project}, ORIGIN_TRUSTED);
-    return tree_export(run->repo, &source, commit, path, err);
-}
-
-int export_commit(Repo *repo, const ObjectId *commit, const char *path, Error *err) {
-    return tree_export(repo, &(ContentSource){0}, commit, path, err);
+    return export_commit(run->repo, &source, commit, path, err);
 }

@@ -9,4 +9,3 @@ int export_stage(const StageRun *run, const char *path, Error *err);
 
 /* The same for a commit that the stage has exported before. */
 int export_again(const StageRun *run, const ObjectId *commit, const char *path, Error *err);
-int export_commit(Repo *repo, const ObjectId *commit, const char *path, Error *err);

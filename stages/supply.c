@@ -56,6 +56,6 @@ int supply_pack(const WorkspaceSpec *spec, const ObjectId *oldest, json_t **ret_
     if (r < 0)
         return r;
     *ret_content = json_pack("{s:s*, s:b}", "supplement", *supplement.hex ? supplement.hex : NULL, "secret",
-                             source.untrusted && supply_is_secret(spec));
+                             supply_is_secret(spec));
     return 0;
 }

@@ -56,7 +56,9 @@ static void left_out_visited(void *userdata, const char *path) {
     Sending *sending = userdata;
 
     if (!sending->move->from && sending->left_out++ < LEFT_OUT_NOTE_LIMIT)
-        report_note("The content of '%s' stays out of the sandbox, as `leave_out` or `update = none` asks.", path);
+        report_note("The content of '%s' stays out of the sandbox: it is not checked out, or `leave_out` or `update = "
+                    "none` names it.",
+                    path);
 }
 
 static int content_upload(Fork *fork, Sending *sending, Error *err) {

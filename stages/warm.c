@@ -53,6 +53,7 @@ static WarmKeys keys_of(const Workspace *workspace) {
     buffer_printf(&text, DARN_VERSION "\n%s\n%s\n%s\n", workspace->root, json_get_label(project, "ref"), policy);
     buffer_printf(&text, "%s\n", json_get_label(project, "remote"));
     json_append_line(&text, json_object_get(project, "leave_out") ?: json_null());
+    buffer_printf(&text, "%d\n", json_get_bool(json_object_get(project, "content"), "secret"));
     identity_append(&text, json_get_label(project, "git_crypt_key_file"), true);
     for (size_t i = 0; i < toolchains->count; i++) {
         identity_append(&text, toolchains->items[i].path, false);

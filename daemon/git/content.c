@@ -107,7 +107,7 @@ static int module_visit(const Step *step, const TreeEdit *link, Error *err) {
 
     /* A clone, too, leaves it empty if .gitmodules does not list it. */
     int r = 0;
-    if (entry && entry->skipped && visitor->left_out)
+    if ((entry ? entry->skipped : step->raw) && visitor->left_out)
         visitor->left_out(visitor->userdata, folder);
     if (entry && !entry->skipped && !level_leaves_out(level, folder))
         r = level->depth < MODULE_DEPTH_LIMIT
@@ -215,6 +215,13 @@ int content_visit(Repo *repo, const ContentSource *source, const ObjectId *from,
     return r < 0 ? r : 0;
 }
 
+/* Without the inode, which a copied or restored checkout does not keep. */
+static bool is_as_staged(const ListedFile *file, const struct stat *status) {
+    return file->stamp.modified_sec == (uint32_t) status->st_mtim.tv_sec &&
+           file->stamp.modified_nsec == (uint32_t) status->st_mtim.tv_nsec &&
+           file->stamp.size == (uint32_t) status->st_size;
+}
+
 static int staged_visit(Repo *repo, const ListedRepository *owner, const Listing *listing, const ObjectId *commit,
                         const ContentVisitor *visitor, Error *err) {
     SCOPED(memory_release) char *folder = xstrndup(owner->prefix, strlen(owner->prefix) - (*owner->prefix != '\0'));
@@ -244,7 +251,7 @@ static int staged_visit(Repo *repo, const ListedRepository *owner, const Listing
         git_oid oid;
 
         if (!file || !*file->staged.hex || text_equal(names.items[i + 2], "unset") || lstat(on_disk, &status) < 0 ||
-            !listed_is_untouched(file, &status) || (r = tree_find(tree, path, &oid, err)) <= 0 || !S_ISREG(r))
+            !is_as_staged(file, &status) || (r = tree_find(tree, path, &oid, err)) <= 0 || !S_ISREG(r))
             continue;
         FilteredFile pair = {folder, path, names.items[i + 2], file->staged, id_from_oid(&oid)};
         r = visitor->filtered(visitor->userdata, &pair, NULL, err);

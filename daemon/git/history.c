@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "git/checkout.h"
+#include "git/normal.h"
 #include "git/objects.h"
 #include "git/program.h"
 
@@ -90,16 +91,27 @@ static int change_add(Repo *repo, const ObjectId *from, const ObjectId *to, cons
     return r;
 }
 
+/* Fills the empty 'out'. Between a snapshot and a commit, what git made of the commit's files is no change. */
+static int changes_read(Repo *repo, const ObjectId *from, const ObjectId *to, Strings *paths, size_t room, Patch *out,
+                        Error *err) {
+    bool raw = content_is_raw(repo, from);
+    const ObjectId *stored = raw == content_is_raw(repo, to) ? NULL : raw ? to : from;
+
+    int r = stored ? normal_drop_brought(repo, stored, paths, err) : 0;
+    if (paths->count > PATCH_FILE_LIMIT)
+        r = -EFBIG;
+    for (size_t i = 0; r >= 0 && i < paths->count; i++)
+        r = change_add(repo, from, to, paths->items[i], &room, out, err);
+    return r < 0 || !stored ? r : normal_side_check_out(repo, stored, raw, out, err);
+}
+
 int history_patch(Repo *repo, const ObjectId *from, const ObjectId *to, Patch *ret_patch, Error *err) {
     SCOPED(strings_release) Strings paths = {0};
     SCOPED(patch_release) Patch patch = {0};
-    size_t room = PATCH_SIZE_LIMIT;
 
     int r = repo_changes(repo, from, to, &paths, err);
-    if (paths.count > PATCH_FILE_LIMIT)
-        r = -EFBIG;
-    for (size_t i = 0; r >= 0 && i < paths.count; i++)
-        r = change_add(repo, from, to, paths.items[i], &room, &patch, err);
+    if (r >= 0)
+        r = changes_read(repo, from, to, &paths, PATCH_SIZE_LIMIT, &patch, err);
     if (r == -EFBIG)
         return error_set(err, r, "the change is past the limit of %d files or %s", PATCH_FILE_LIMIT,
                          size_text(PATCH_SIZE_LIMIT).text);
@@ -121,7 +133,8 @@ static git_oid file_id(Repo *repo, const ObjectId *commit, const char *path, int
 
 int history_file_change(Repo *repo, const HistoryCommit *commit, const char *path, Patch *out, Error *err) {
     const CommitInfo *info = &commit->info;
-    size_t room = 2 * ONE_FILE_LIMIT;
+    SCOPED(strings_release) Strings paths = {0};
+    SCOPED(patch_release) Patch change = {0};
     int old_mode, new_mode;
 
     if (!*info->parent.hex)
@@ -129,20 +142,29 @@ int history_file_change(Repo *repo, const HistoryCommit *commit, const char *pat
     git_oid old = file_id(repo, &info->parent, path, &old_mode), new = file_id(repo, &info->id, path, &new_mode);
     if (old_mode == new_mode && git_oid_equal(&old, &new))
         return 0;
-    return change_add(repo, &info->parent, &info->id, path, &room, out, err);
+    strings_add(&paths, path);
+    int r = changes_read(repo, &info->parent, &info->id, &paths, 2 * ONE_FILE_LIMIT, &change, err);
+    if (r >= 0 && change.count > 0)
+        patch_add(out, path, &change.files->before, &change.files->after);
+    return r;
 }
 
 int history_carry(Repo *repo, const Patch *patch, const ObjectId *onto, Patch *ret_patch, Strings *out_conflicts,
                   Error *err) {
+    bool raw = content_is_raw(repo, onto), fits = true;
     Error whole = {0};
 
-    if (patch_rebase(repo, patch, onto, ret_patch, &whole) >= 0)
+    for (size_t i = 0; raw && i < patch->count; i++)
+        fits = fits && !normal_is_stand_in(&patch->files[i].after);
+    if (fits && patch_rebase(repo, patch, onto, ret_patch, &whole) >= 0)
         return 0;
     for (size_t i = 0; i < patch->count; i++) {
         SCOPED(patch_release) Patch merged = {0};
         Error cause = {0};
 
-        int r = patch_rebase(repo, &(Patch){&patch->files[i], 1}, onto, &merged, &cause);
+        int r = raw && normal_is_stand_in(&patch->files[i].after)
+                    ? PATCH_CONFLICT
+                    : patch_rebase(repo, &(Patch){&patch->files[i], 1}, onto, &merged, &cause);
         if (r == PATCH_CONFLICT)
             strings_add(out_conflicts, patch->files[i].path);
         else if (r < 0)

@@ -79,6 +79,18 @@ static int server_find(const LfsOwner *owner, char **ret_server, Error *err) {
     return modules_check_address(owner->top, owner->source, *ret_server, err);
 }
 
+/* Through a link, because git-lfs would apply an absolute lfs.storage to a remote on this host as well. */
+static int store_attach(const LfsOwner *owner, const View *view, Error *err) {
+    SCOPED(memory_release) char *store = xformat("%s/lfs", owner->repo->path), *link = xformat("%s/lfs", view->git_dir);
+
+    int r = directory_create(AT_FDCWD, store, 0755, err);
+    if (r >= 0 && symlink(store, link) < 0)
+        return error_add(err, -errno, "cannot make '%s'", link);
+    if (r >= 0 && program_run(&(GitCall){.git_dir = view->git_dir, .words = WORDS("lfs", "version")}, NULL, err) < 0)
+        return error_add(err, -ENOEXEC, "git-lfs cannot be run");
+    return r;
+}
+
 int lfs_fetch(const LfsOwner *owner, const LfsPointer *pointers, size_t count, Error *err) {
     SCOPED(view_release) View view = {0};
     SCOPED(repo_release) Repo *scratch = NULL;
@@ -92,19 +104,17 @@ int lfs_fetch(const LfsOwner *owner, const LfsPointer *pointers, size_t count, E
         r = repo_open_scratch(view.git_dir, &scratch, err);
     if (r >= 0)
         r = wishes_commit(scratch, pointers, count, &wishes, err);
-    if (r < 0 || !*wishes.hex || (r = server_find(owner, &server, err)) < 0)
+    if (r < 0 || !*wishes.hex || (r = server_find(owner, &server, err)) < 0 ||
+        (r = store_attach(owner, &view, err)) < 0)
         return r;
-    if (program_run(&(GitCall){.git_dir = view.git_dir, .words = WORDS("lfs", "version")}, NULL, &(Error){0}) < 0)
-        return error_set(err, -ENOEXEC, "git-lfs is not installed");
 
     SCOPED(memory_release) char *address = remote_address(owner->address);
     SCOPED(memory_release) char *origin = xformat("remote.origin.url=%s%s", *address == '/' ? "file://" : "", address);
-    SCOPED(memory_release) char *storage = xformat("lfs.storage=%s/lfs", owner->repo->path);
     SCOPED(memory_release) char *endpoint = server ? xformat("lfs.url=%s", server) : NULL;
     GitCall call = {.work_tree = view.top,
                     .setting = endpoint,
-                    .words = WORDS("-c", origin, "-c", storage, "-c", "lfs.fetchrecentalways=false", "lfs", "fetch",
-                                   "--include=", "--exclude=", "origin", wishes.hex),
+                    .words = WORDS("-c", origin, "-c", "lfs.storage=lfs", "-c", "lfs.fetchrecentalways=false", "lfs",
+                                   "fetch", "--include=", "--exclude=", "origin", wishes.hex),
                     .tether = true};
     remote_set_access(scratch, owner->source->access, owner->source->access_userdata);
     return remote_run(scratch, server ?: address, call, NULL, err);

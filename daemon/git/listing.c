@@ -195,14 +195,6 @@ const ListedFile *listing_find(const Listing *listing, const char *path) {
     return at < listing->count && text_equal(listing->files[at].path, path) ? &listing->files[at] : NULL;
 }
 
-bool listed_is_untouched(const ListedFile *file, const struct stat *status) {
-    FileStamp stamp = {
-        (uint32_t) status->st_ctim.tv_sec,  (uint32_t) status->st_ctim.tv_nsec, (uint32_t) status->st_mtim.tv_sec,
-        (uint32_t) status->st_mtim.tv_nsec, (uint32_t) status->st_ino,          (uint32_t) status->st_size,
-    };
-    return memcmp(&stamp, &file->stamp, sizeof stamp) == 0;
-}
-
 bool listing_has(const Listing *listing, const char *path) {
     if (listing_find(listing, path))
         return true;

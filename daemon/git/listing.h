@@ -2,7 +2,6 @@
  * nested repositories. Only names and the index are read. */
 #pragma once
 
-#include <sys/stat.h>
 #include <time.h>
 
 #include "git/checkout.h"
@@ -39,8 +38,6 @@ void listing_release(Listing *listing);
 
 /* NULL if the path is not a listed file. */
 const ListedFile *listing_find(const Listing *listing, const char *path);
-/* Whether a file with this status is as the index last saw it. */
-bool listed_is_untouched(const ListedFile *file, const struct stat *status);
 
 /* Whether the path is a listed file, or a folder that holds one. */
 bool listing_has(const Listing *listing, const char *path);

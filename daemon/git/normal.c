@@ -260,3 +260,41 @@ int normal_refusal(Repo *repo, const ObjectId *base, const Patch *patch, char **
     }
     return r;
 }
+
+int normal_drop_brought(Repo *repo, const ObjectId *stored, Strings *paths, Error *err) {
+    SCOPED(attributes_release) Attributes attributes = {0};
+    SCOPED(tree_release) git_tree *tree = NULL;
+    SCOPED(strings_release) Strings dropped = {0};
+
+    int r = commit_tree(repo, stored, &tree, err);
+    if (r >= 0)
+        r = attributes_read(repo, stored, NULL, paths, &attributes, err);
+    for (size_t i = 0; r >= 0 && i < paths->count; i++)
+        if (attributes_at(&attributes, i)->filter || is_in_submodule(tree, paths->items[i]))
+            strings_add(&dropped, paths->items[i]);
+    strings_subtract(paths, &dropped);
+    return r;
+}
+
+int normal_side_check_out(Repo *repo, const ObjectId *stored, bool is_after, Patch *patch, Error *err) {
+    SCOPED(memory_release) Conversion *conversions = xalloc(patch->count * sizeof *conversions);
+    SCOPED(attributes_release) Attributes attributes = {0};
+    SCOPED(strings_release) Strings paths = {0};
+    size_t count = 0;
+
+    paths_of(patch, &paths);
+    int r = attributes_read(repo, stored, NULL, &paths, &attributes, err);
+    for (size_t i = 0; i < patch->count; i++) {
+        Entry *file = is_after ? &patch->files[i].after : &patch->files[i].before;
+        if (attributes_at(&attributes, i)->on_checkout && S_ISREG(file->mode))
+            conversions[count++] = (Conversion){.path = patch->files[i].path, .file = file};
+    }
+    if (r >= 0)
+        r = attributes_check_out(&attributes, conversions, count, err);
+    patch_drop_unchanged(patch);
+    return r;
+}
+
+bool normal_is_stand_in(const Entry *file) {
+    return crypt_is_encrypted(&file->content) || lfs_pointer_parse(&file->content, &(LfsPointer){0});
+}

@@ -31,3 +31,11 @@ int normal_patch_for_checkout(Repo *repo, const ContentSource *source, const Obj
 /* Sets *ret_refusal, which the caller frees, if the patch has plain content where 'base' wants it encrypted or in LFS.
  */
 int normal_refusal(Repo *repo, const ObjectId *base, const Patch *patch, char **ret_refusal, Error *err);
+
+/* For comparing the commit 'stored' with a raw one, these two take out what only the checking out changed. The first
+ * removes the sorted paths that are filtered or in a submodule there. The second converts the side that is from it. */
+int normal_drop_brought(Repo *repo, const ObjectId *stored, Strings *paths, Error *err);
+int normal_side_check_out(Repo *repo, const ObjectId *stored, bool is_after, Patch *patch, Error *err);
+
+/* Whether the file is only an LFS pointer, or encrypted by git-crypt. */
+bool normal_is_stand_in(const Entry *file);

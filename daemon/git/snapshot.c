@@ -115,12 +115,16 @@ static int reader_stat(Reader *reader, const char *path, struct stat *ret_status
 }
 
 static bool index_is_right(Repo *repo, const ListedFile *file, const struct stat *status) {
+    FileStamp stamp = {
+        (uint32_t) status->st_ctim.tv_sec,  (uint32_t) status->st_ctim.tv_nsec, (uint32_t) status->st_mtim.tv_sec,
+        (uint32_t) status->st_mtim.tv_nsec, (uint32_t) status->st_ino,          (uint32_t) status->st_size,
+    };
     git_oid oid = id_to_oid(&file->id);
     git_object_t type = GIT_OBJECT_INVALID;
     size_t size = 0;
 
     /* The size gives away converted line ends and expanded keywords. */
-    return *file->id.hex && listed_is_untouched(file, status) &&
+    return *file->id.hex && memcmp(&stamp, &file->stamp, sizeof stamp) == 0 &&
            git_odb_read_header(&size, &type, repo->odb, &oid) == 0 && type == GIT_OBJECT_BLOB &&
            size == (size_t) status->st_size;
 }

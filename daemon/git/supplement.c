@@ -7,11 +7,13 @@
 #include "git/view.h"
 
 enum { EARLIER_LIMIT = 256 };
+#define EARLIER_SIZE_LIMIT (256 * MIB)
 
 DEFINE_RELEASE(commit_release, git_commit, git_commit_free)
 
 typedef struct Gathering {
     Repo *repo;
+    uint64_t size;
     Strings commits;
     Strings files; /* Each is "NAME ID". */
 } Gathering;
@@ -30,6 +32,7 @@ static int filtered_gather(void *userdata, const FilteredFile *file, const Entry
     Gathering *gathering = userdata;
     git_oid oid;
 
+    gathering->size += content->content.size;
     strings_adopt(&gathering->files, xformat("%s %s", file_name(file->path, &file->stored).hex, file->content.hex));
     return object_write(gathering->repo, GIT_OBJECT_BLOB, buffer_text(&content->content), content->content.size, &oid,
                         err);
@@ -89,7 +92,10 @@ int supplement_write(Repo *repo, const ContentSource *source, const ObjectId *co
     if (oldest)
         (void) history_read(repo, commit, NULL, HISTORY_FIRST_PARENTS, EARLIER_LIMIT + 1, &earlier, &(Error){0});
     const ObjectId *whole = commit;
-    for (size_t i = 1; i < earlier.count && !text_equal(earlier.items[i - 1].info.id.hex, oldest->hex); i++)
+    gathering.size = 0;
+    for (size_t i = 1; i < earlier.count && gathering.size < EARLIER_SIZE_LIMIT &&
+                       !text_equal(earlier.items[i - 1].info.id.hex, oldest->hex);
+         i++)
         if (content_visit(repo, source, whole, &earlier.items[i].info.id, &visitor, &(Error){0}) >= 0)
             whole = &earlier.items[i].info.id;
     return gathering_commit(&gathering, ret_supplement, err);

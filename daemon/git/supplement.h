@@ -5,8 +5,8 @@
 
 #include "git/content.h"
 
-/* Gathers all that 'commit' needs, and what can be had for up to 256 commits before it, back to 'oldest', which may be
- * NULL. *ret_supplement is "" if 'commit' needs nothing. */
+/* Gathers all that 'commit' needs, and what can be had for up to 256 commits and 256 MiB before it, back to 'oldest',
+ * which may be NULL. *ret_supplement is "" if 'commit' needs nothing. */
 int supplement_write(Repo *repo, const ContentSource *source, const ObjectId *commit, const ObjectId *oldest,
                      ObjectId *ret_supplement, Error *err);
 

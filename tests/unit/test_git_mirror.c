@@ -181,8 +181,8 @@ TEST(an_exported_git_has_history_and_tags_and_can_be_moved_on) {
         sh("cd copy; git fsck >&2; git reset -q --hard; git describe --abbrev=0; git tag; git remote; git branch"),
         "v1\nv1\n* main");
 
-    patch_put(&patch, "f", "2\n", "3\r\n");
-    patch_put(&patch, ".gitattributes", NULL, "* text eol=lf\n");
+    patch_put(&patch, "f", "2\n", "3\n");
+    patch_put(&patch, ".gitattributes", NULL, "* text eol=crlf\n");
     assert_ok(patch_commit(repo, &tip, &patch, "Mend", &next, &err));
     assert_ok(repo_export_git(repo, &tip, &next, NULL, "more", &err));
     assert_string_equal(sh("cat more/objects/pack/*.idx | git -C copy show-index | wc -l"), "4");

@@ -161,6 +161,8 @@ static int refs_export(Export *export, Error *err) {
     GitCall call = view_call(&export->view, WORDS("for-each-ref", "--format=%(objectname) %(refname) %(symref)",
                                                   "refs/heads", "refs/remotes", "refs/tags", "refs/notes"));
 
+    /* Passes over a ref whose object is lost. */
+    call.env = WORDS("GIT_REF_PARANOIA=0");
     int r = program_run(&call, &text, err);
     strings_split(&lines, text.data, text.size, '\n');
     for (size_t i = 0; r >= 0 && i < lines.count; i++) {

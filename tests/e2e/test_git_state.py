@@ -1,4 +1,4 @@
-"""A sandbox's git has the refs and the index of the checkout, or of CI's clone, and no patch passes by being committed."""
+"""A sandbox's git has the refs and the index of the checkout or of CI, and no patch passes by being committed."""
 
 import subprocess
 
@@ -227,3 +227,14 @@ def test_a_patch_inside_a_submodule_leaves_the_outer_index_alone(darn, make_proj
     project.commit()
     check = f"git ls-files -s library | grep ^160000 && cd library && {CHECK}"
     fix(darn, project, "fixed", check=check, mend=f"cd library; {MEND}")
+
+
+def test_bisection_keeps_the_base_branch(darn, daemon, make_project):
+    project, check = make_project({"other": "0\n"}), lint("git diff --name-only origin/main...HEAD")
+    project.git("checkout", "-qb", "topic")
+    commits = [project.commit(files) for files in ({"first": "1"}, BROKEN, {"last": "1"})]
+    project.git("push", "-q", "origin", "topic")
+    project.write({"draft": "1", ".git/refs/heads/lost": "1" * 40 + "\n"})
+    assert fix(darn, project, "unfixed", check=check, idle="true")["culprit"]["commit"] == commits[1]
+    repair = Repairs(daemon, project, check=check, fixers={"idle": "true"})
+    assert repair("unfixed", commits[2], "refs/heads/topic")["culprit"]["commit"] == commits[1]

@@ -18,14 +18,14 @@ from promoting import fixer
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
-RELEASE = "6a45772"
+RELEASE = "6a45772ce7005f1f30bb01bb8269ab9508006067"
 
 
 @pytest.fixture(scope="module")
 def released():
     if os.environ.get("DARN_RELEASED"):
         return Path(os.environ["DARN_RELEASED"])
-    folder = BUILD / f"released-{RELEASE}"
+    folder = BUILD / f"released-{RELEASE[:7]}"
     folder.mkdir(exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

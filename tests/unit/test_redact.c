@@ -166,8 +166,8 @@ static void output_in_any_pieces_is_reported_masked_and_kept_exact(void **state)
         text_invent(&text, round < 100 ? 2000 : CAPTURE_HEAD + (size_t) rand_r(&seed) % (4 * CAPTURE_TAIL), &seed);
         buffer_puts(&text, "the end\n");
         capture_in_pieces(&text, &seed, &reported, &kept);
-        assert_null(strchr(reported.data, 'Q'));
-        assert_non_null(strstr(reported.data, "the end"));
+        assert_null(strchr(buffer_text(&reported), 'Q'));
+        assert_non_null(strstr(buffer_text(&reported), "the end"));
         assert_masks_whole(kept.data, kept.size);
         assert_true(text.size > CAPTURE_HEAD + CAPTURE_TAIL || buffer_equal(&text, &kept));
     }

@@ -163,7 +163,7 @@ class Sweep:
         assert sorted(os.listdir(self.shop.staging)) == ["current", "releases"], explanation
 
 
-@pytest.mark.timeout(0 if STRIDE == 1 else 300)
+@pytest.mark.timeout(0 if "DARN_SWEEP_STRIDE" in os.environ else 300)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_at_any_durable_step_leaves_each_target_wholly_old_or_wholly_new(shop, fault):
     sweep = Sweep(shop)
@@ -174,7 +174,7 @@ def test_a_fault_at_any_durable_step_leaves_each_target_wholly_old_or_wholly_new
     assert step > 50
 
 
-@pytest.mark.timeout(0 if STRIDE == 1 else 300)
+@pytest.mark.timeout(0 if "DARN_SWEEP_STRIDE" in os.environ else 300)
 @pytest.mark.parametrize("fault", ["kill-daemon", "kill-job"])
 def test_a_kill_at_any_step_of_a_rollback_leaves_it_whole(shop, fault):
     sweep = Sweep(shop)

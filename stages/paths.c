@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/glob.h"
+#include "stages/lockfiles.h"
 
 /* macOS skips some zero-width characters in names; Windows skips final dots and spaces, and a stream's name. */
 static char *path_as_others_read_it(const char *path) {
@@ -100,18 +101,21 @@ bool path_steers_checks(const char *path) {
            glob_match_words(".cargo scripts/check scripts/lint scripts/test script/test /pytest /unittest", path);
 }
 
+bool path_is_prose(const char *path) {
+    return glob_match_words("*.md *.rst *.adoc LICENSE* COPYING* README* CHANGELOG* NEWS* AUTHORS*", path);
+}
+
 bool path_is_lockfile(const char *path) {
-    return glob_match_words("package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock deno.lock "
-                            "Cargo.lock go.sum poetry.lock uv.lock pdm.lock Pipfile.lock pylock.toml Gemfile.lock "
-                            "composer.lock flake.lock mix.lock pubspec.lock packages.lock.json gradle.lockfile",
-                            path_name(path));
+    return lockfile_kind(path);
 }
 
 bool path_is_manifest(const char *path) {
+    FOR_EACH_ITEM (kind, lockfile_kinds())
+        if (lockfile_kind_reads(kind, path))
+            return true;
     return path_is_lockfile(path) ||
-           glob_match_words("package.json pnpm-workspace.yaml .npmrc .yarnrc* .yarn patches *.tgz *.whl Cargo.toml "
-                            ".cargo go.mod go.work pyproject.toml setup.py setup.cfg *requirements* constraints* "
-                            "Pipfile Gemfile *.gemspec .python-version",
+           glob_match_words(".npmrc .yarnrc* .yarn patches *.tgz *.whl .cargo *requirements* constraints* "
+                            ".python-version",
                             path);
 }
 

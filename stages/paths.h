@@ -11,6 +11,7 @@ const char *path_protection(const char *path);
 bool path_is_test(const char *path);
 /* Build files, and the settings of test runners, linters and formatters. */
 bool path_steers_checks(const char *path);
+bool path_is_prose(const char *path);
 bool path_is_lockfile(const char *path);
 /* Read by a package manager when it installs dependencies. */
 bool path_is_manifest(const char *path);

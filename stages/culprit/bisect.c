@@ -4,13 +4,11 @@
 #include "stages/culprit/bisect.h"
 
 #include "stages/culprit/hint.h"
-#include "stages/glob.h"
 #include "stages/paths.h"
 #include "stages/workspace.h"
 
 enum { LINE_LIMIT = 1024, GALLOP_LIMIT = 256, HINT_CROWD = 8 };
 
-#define PROSE "*.md *.rst *.adoc LICENSE* COPYING* README* CHANGELOG* NEWS* AUTHORS*"
 #define UNLIKELY 0.1  /* A commit that changes nothing but prose, or nothing in the project's folder. */
 #define HINT_ODDS 2.5 /* Of all commits that the failure points at, against the rest. */
 
@@ -34,7 +32,7 @@ static double commit_weigh(Bisect *bisect, size_t index) {
     FOR_EACH_STRING (path, &paths) {
         if (!path_below(path, bisect->probes->workspace->prefix))
             continue;
-        if (!glob_match_words(PROSE, path))
+        if (!path_is_prose(path))
             bisect->chances[index] = 1;
         Mention mention = failure_mentions(bisect->probes->failure, path);
         double strength = mention == MENTION_NONE ? 0 : mention == MENTION_NAME && !path_is_test(path) ? 2 : 1;

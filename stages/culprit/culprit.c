@@ -11,7 +11,7 @@
 #include "stages/report.h"
 #include "stages/workspace.h"
 
-enum { DIFF_LIMIT = 16 * 1024, FILES_LIMIT = 100 };
+enum { DIFF_LIMIT = 16 * 1024, FILES_LIMIT = 100, SUSPECT_LIMIT = 3 };
 
 struct Inquiry {
     const Workspace *workspace;
@@ -35,6 +35,7 @@ typedef struct Search {
 
 static void search_release(Search *search) {
     bisect_release(&search->bisect);
+    probes_release(&search->probes);
     repo_release(&search->repo);
 }
 
@@ -68,7 +69,7 @@ static int search_open(Search *search, Error *err) {
         trusted = search->remembered = green.id;
     else if (base_ref)
         (void) mirror_tip(search->repo, base_ref, &trusted, &(Error){0});
-    probes_start(&search->probes, inquiry->workspace, inquiry->failure, &failing);
+    probes_start(&search->probes, inquiry->workspace, search->repo, inquiry->failure, &failing);
     search->bisect = (Bisect){.probes = &search->probes, .repo = search->repo};
     return bisect_open(&search->bisect, &spec->commit, *trusted.hex ? &trusted : NULL, true, err);
 }
@@ -78,11 +79,28 @@ static int drift_declare(Inquiry *inquiry, const char *evidence, Error *err) {
     return error_set(err, -ENOENT, "%s, so something outside the repository changed", evidence);
 }
 
-static int drift_check(const Search *search, Error *err) {
+static int borrowing_explain(const Search *search, const ObjectId *commit, Error *err) {
+    return error_set(err, -ENOENT, "%.12s asks for other packages than the checkout has installed, and %s", commit->hex,
+                     search->probes.installed.obstacle);
+}
+
+/* A failure with another commit's packages says nothing about this one. */
+static int borrowing_check(const Search *search, const CommitInfo *commit, Error *err) {
+    const Probe *probe = probes_find(&search->probes, commit);
+
+    return probe && probe->borrows && probe->outcome != PROBE_PASSED ? borrowing_explain(search, &commit->id, err) : 0;
+}
+
+static int drift_check(Search *search, Error *err) {
     const CommitInfo *anchor = &search->bisect.line.items[search->bisect.anchor].info;
 
     if (!text_equal(anchor->id.hex, search->remembered.hex) || probes_outcome(&search->probes, anchor) != PROBE_ALIKE)
         return 0;
+    int r = borrowing_check(search, anchor, err);
+    if (r >= 0 && !search->inquiry->failure->steady)
+        r = probes_repeat(&search->probes, anchor, err);
+    if (r < 0 || probes_outcome(&search->probes, anchor) == PROBE_PASSED)
+        return r;
     SCOPED(memory_release)
     char *evidence = xformat("%.12s passed before and now fails in the same way", anchor->id.hex);
     return drift_declare(search->inquiry, evidence, err);
@@ -92,6 +110,9 @@ static int no_green_explain(const Search *search, Error *err) {
     const History *line = &search->bisect.line;
     const HistoryCommit *oldest = &line->items[line->count - 1];
 
+    for (size_t i = 1; i < line->count; i++)
+        if (borrowing_check(search, &line->items[i].info, err) < 0)
+            return -ENOENT;
     if (oldest->cut)
         return error_set(err, -ENOENT, "the history is shallow, and no commit that was tried passes, back to %.12s",
                          oldest->info.id.hex);
@@ -126,33 +147,110 @@ static int suspect_find(Search *search, BisectGoal goal, HistoryCommit *ret_comm
         r = green_find(search, err);
     if (r >= 0)
         r = bisect_narrow(&search->bisect, goal, ret_commit, err);
+    if (r >= 0)
+        r = borrowing_check(search, &ret_commit->info, err);
     search->bisect_usec += monotonic_usec() - start;
     return r;
 }
 
+static int flakiness_declare(const char *what, Error *err) {
+    return error_set(err, -ENOENT, "%s did not end in the same way each time it ran, so the check is flaky", what);
+}
+
+static const Probe *parent_probe(const Search *search, const HistoryCommit *commit) {
+    CommitInfo parent;
+
+    return repo_commit(search->repo, commit->info.parent.hex, &parent, &(Error){0}) < 0
+               ? NULL
+               : probes_find(&search->probes, &parent);
+}
+
+/* For a suspect whose reversal does not pass. Returns 0 if it has now passed itself, so the search can go on. */
+static int boundary_confirm(Search *search, const HistoryCommit *suspect, Error *err) {
+    const Probe *sides[] = {probes_find(&search->probes, &suspect->info), parent_probe(search, suspect)};
+
+    if (!sides[1] || (search->inquiry->failure->steady && sides[0]->outcome == PROBE_ALIKE))
+        return 1;
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        SCOPED(memory_release) char *name = xstrndup(sides[i]->commit.id.hex, 12);
+        int r = probes_repeat(&search->probes, &sides[i]->commit, err);
+        if (r < 0 || sides[0]->outcome == PROBE_PASSED)
+            return r < 0 ? r : 0;
+        /* If it only failed once in another way, its parent's passes are still what counts. */
+        if (r == 0 && (i > 0 || sides[0]->outcome != PROBE_ALIKE))
+            return flakiness_declare(name, err);
+    }
+    return 1;
+}
+
+/* With no reversal to show for it, a culprit must have this failure, and its parent must be known not to. */
+static int boundary_check(const Search *search, const HistoryCommit *suspect, Error *err) {
+    const Probe *parent = parent_probe(search, suspect);
+
+    if (probes_outcome(&search->probes, &suspect->info) != PROBE_ALIKE)
+        return error_set(err, -ENOENT, "%.12s is the first commit to fail, but in another way", suspect->info.id.hex);
+    if (!parent || parent->untested)
+        return error_set(err, -ENOENT, "%.12s has this failure, and the commit before it could not be tested",
+                         suspect->info.id.hex);
+    return borrowing_check(search, &parent->commit, err);
+}
+
+/* The runs are those that `revert`'s candidate needs anyway. */
+static int reversal_confirm(Search *search, Error *err) {
+    Inquiry *inquiry = search->inquiry;
+    const Reversal *reversal = &inquiry->reversal;
+    Installed *installed = &search->probes.installed;
+    Verification verification = {.verdict = VERDICT_PASSED};
+    const Trial *trial = NULL;
+
+    int r = installed_differs(installed, &reversal->commit.info.id, err);
+    if (r > 0 && !installed_afresh(installed))
+        return borrowing_explain(search, &reversal->commit.info.id, err);
+    if (r >= 0)
+        r = trials_run(inquiry->trials, search->repo, &reversal->patch, "culprit", &trial, err);
+    if (r >= 0)
+        r = trials_confirm(inquiry->trials, inquiry->failure, &trial->commit, "culprit", &verification, err);
+    return r < 0 || verification.verdict == VERDICT_PASSED ? r : flakiness_declare("the suspect's reversal", err);
+}
+
 /* The first red commit may fail in another way. Either the failure changed its looks since, and undoing that commit
- * passes, or it had a fault of its own, and the culprit is where today's failure began. */
+ * passes, or it had a fault of its own, and the culprit is where today's failure began. Returns 0 if the suspect had
+ * failed only by chance. */
+static int suspect_try(Search *search, const PatchShrink *shrink, Error *err) {
+    Reversal *reversal = &search->inquiry->reversal;
+    HistoryCommit suspect;
+
+    int r = suspect_find(search, BISECT_ANY_FAILURE, &suspect, err);
+    if (r < 0)
+        return r;
+    reversal_of_commit(shrink, search->repo, &suspect, reversal);
+    if (!reversal->passes && probes_outcome(&search->probes, &suspect.info) != PROBE_ALIKE &&
+        suspect_find(search, BISECT_SAME_FAILURE, &suspect, &(Error){0}) >= 0)
+        reversal_of_commit(shrink, search->repo, &suspect, reversal);
+    return reversal->passes ? 1 : boundary_confirm(search, &reversal->commit, err);
+}
+
 static int search_run(Search *search, Error *err) {
     Inquiry *inquiry = search->inquiry;
     PatchShrink shrink = {inquiry->workspace, inquiry->failure, inquiry->trials, "culprit", NULL};
     Reversal *reversal = &inquiry->reversal;
-    HistoryCommit suspect;
+    int r = 0;
 
     if (json_get_bool(inquiry->memory, "drift"))
         return drift_declare(inquiry, "this commit passes with the packages that were installed earlier", err);
-    int r = suspect_find(search, BISECT_ANY_FAILURE, &suspect, err);
-    if (r < 0)
-        return r;
-    reversal_of_commit(&shrink, search->repo, &suspect, reversal);
-    if (!reversal->passes && probes_outcome(&search->probes, &suspect.info) != PROBE_ALIKE &&
-        suspect_find(search, BISECT_SAME_FAILURE, &suspect, &(Error){0}) >= 0)
-        reversal_of_commit(&shrink, search->repo, &suspect, reversal);
+    for (int suspects = 0; r == 0 && suspects < SUSPECT_LIMIT; suspects++)
+        r = suspect_try(search, &shrink, err);
+    if (r <= 0)
+        return r < 0 ? r : flakiness_declare("each suspect", err);
 
     const ObjectId *green = &bisect_green(&search->bisect)->info.id;
-    if (!reversal->passes)
+    /* Whatever else could be undone in place of a submodule's move is not what broke the check. */
+    if (!reversal->passes && reversal->submodules.count == 0)
         reversal_widen(&shrink, search->repo, green, reversal);
-    json_set_text(inquiry->culprit, "last_green", green->hex);
-    return 0;
+    r = reversal->passes ? reversal_confirm(search, err) : boundary_check(search, &reversal->commit, err);
+    if (r >= 0)
+        json_set_text(inquiry->culprit, "last_green", green->hex);
+    return r;
 }
 
 static void hunks_describe(const Patch *guilty, json_t *culprit) {
@@ -184,6 +282,9 @@ static void culprit_describe(const Reversal *reversal, json_t *culprit) {
     if (*reversal->note)
         json_set_text(culprit, "note", reversal->note);
     hunks_describe(&reversal->guilty, culprit);
+    for (size_t i = 0; !reversal->passes && i < reversal->submodules.count; i++)
+        if (json_array_size(json_object_get(culprit, "files")) < FILES_LIMIT)
+            json_array_append_new(json_object_get(culprit, "files"), json_text(reversal->submodules.items[i]));
 }
 
 char *culprit_label(const json_t *culprit) {
@@ -200,6 +301,7 @@ static void inquiry_hold(Inquiry *inquiry) {
     inquiry->culprit = json_object();
     if (search_run(&search, &err) < 0) {
         json_set_text(inquiry->culprit, "reason", err.message);
+        reversal_release(&inquiry->reversal);
     } else {
         culprit_describe(&inquiry->reversal, inquiry->culprit);
         SCOPED(memory_release) char *label = culprit_label(inquiry->culprit);

@@ -4,7 +4,9 @@
 
 #include "base/text.h"
 #include "git/hunks.h"
+#include "stages/culprit/cut.h"
 #include "stages/culprit/hint.h"
+#include "stages/culprit/locked.h"
 #include "stages/workspace.h"
 
 enum { BLAME_LIMIT = 1024 };
@@ -12,6 +14,7 @@ enum { BLAME_LIMIT = 1024 };
 void reversal_release(Reversal *reversal) {
     patch_release(&reversal->patch);
     patch_release(&reversal->guilty);
+    strings_release(&reversal->submodules);
     *reversal = (Reversal){0};
 }
 
@@ -23,24 +26,45 @@ static void reversal_adopt(Reversal *reversal, Patch *patch) {
     *patch = (Patch){0};
 }
 
+static int submodules_list(Repo *repo, Reversal *reversal, Error *err) {
+    const CommitInfo *commit = &reversal->commit.info;
+    SCOPED(strings_release) Strings paths = {0};
+
+    /* A checkout's snapshot has the files of every submodule in its place, moved or not. */
+    int r = reversal->commit.uncommitted ? 0 : repo_changes(repo, &commit->parent, &commit->id, &paths, err);
+    /* Between two commits, they are all that history_patch() leaves out. */
+    FOR_EACH_STRING (path, &paths)
+        if (!patch_find(&reversal->guilty, path))
+            strings_add(&reversal->submodules, path);
+    return r;
+}
+
 static int commit_undo(const PatchShrink *shrink, Repo *repo, Reversal *reversal, Error *err) {
     const CommitInfo *commit = &reversal->commit.info;
     SCOPED(patch_release) Patch opposite = {0}, patch = {0};
     SCOPED(strings_release) Strings conflicts = {0};
 
     int r = history_patch(repo, &commit->parent, &commit->id, &reversal->guilty, err);
+    if (r >= 0)
+        r = submodules_list(repo, reversal, err);
     if (r < 0)
         return r;
     patch_reverse(&reversal->guilty, &opposite);
-    r = history_carry(repo, &opposite, &shrink->workspace->spec.commit, &patch, &conflicts, err);
+    r = locked_carry(&(Carry){repo, &commit->id, &shrink->workspace->spec.commit, NULL}, &opposite, &patch, &conflicts,
+                     err);
     if (r >= 0)
         r = patch_try(shrink, &patch, err);
+    if (r == 0 && reversal->submodules.count > 0)
+        return error_set(err, -ENOTSUP, "it moves the submodule '%.300s', which a patch cannot undo",
+                         reversal->submodules.items[0]);
+    if (r == 0 && reversal->commit.uncommitted && reversal->guilty.count == 0)
+        return error_set(err, -ENOTSUP, "it lies in a submodule or a filtered file, which a patch cannot undo");
     if (r == 0 && conflicts.count > 0)
-        return error_set(err, PATCH_CONFLICT, "later commits changed the same lines of %s", conflicts.items[0]);
+        return error_set(err, PATCH_CONFLICT, "later commits conflict with undoing it in %s", conflicts.items[0]);
     if (r == 0)
         return error_set(err, -ENOENT, "the checks still fail without it");
     if (r > 0)
-        r = patch_shrink(shrink, &patch, NULL, err);
+        r = patch_cut(shrink, &patch, NULL, err);
     if (r >= 0)
         reversal_adopt(reversal, &patch);
     return r;
@@ -91,7 +115,7 @@ void reversal_widen(const PatchShrink *shrink, Repo *repo, const ObjectId *green
     hinted.hint = &files;
     /* All of it gives the green commit's files. A large rest that merely ran out of runs would accuse the innocent. */
     if (history_patch(repo, &shrink->workspace->spec.commit, green, &patch, &err) < 0 ||
-        patch_shrink(&hinted, &patch, &shrunk, &err) < 0 || !shrunk.minimal || patch_try(shrink, &patch, &err) <= 0)
+        patch_cut(&hinted, &patch, &shrunk, &err) < 0 || !shrunk.minimal || patch_try(shrink, &patch, &err) <= 0)
         return;
     reversal_adopt(reversal, &patch);
     blame_settle(shrink, repo, green, reversal);

@@ -8,9 +8,10 @@
 typedef struct Reversal {
     HistoryCommit commit;
     bool passes;
-    Patch patch;    /* Empty unless it passes. */
-    Patch guilty;   /* Its opposite; or, unless it passes, all that the commit did. */
-    char note[512]; /* Why it does not pass, or what it undoes besides the commit; or "". */
+    Patch patch;        /* Empty unless it passes. */
+    Patch guilty;       /* Its opposite; or, unless it passes, all that the commit did. */
+    Strings submodules; /* Those that the commit moved, which no patch can undo. */
+    char note[512];     /* Why it does not pass, or what it undoes besides the commit; or "". */
 } Reversal;
 
 /* Replaces the reversal with that of this commit alone. Whatever goes wrong is its note. */

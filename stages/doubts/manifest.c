@@ -6,6 +6,7 @@
 #include "stages/doubts/doubts.h"
 #include "stages/doubts/match.h"
 #include "stages/glob.h"
+#include "stages/lockfiles.h"
 
 #define CHECKERS                                                                                                       \
     "_?pytest(?:[-_]\\w+)*|pluggy|unittest|doctest|nose2?|tox|nox|coverage|ruff|black|isort|flake8(?:-\\w+)*|"         \
@@ -105,13 +106,19 @@ static const Manifest manifests[] = {
     {"package.json", package_rest, "\"(" CHECKERS ")\"\\s*:\\s*\"",
      "\"[^\"\\n]+\"\\s*:\\s*\"(?:(?:file|link|portal|npm|git|github|git\\+\\w+):|https?:(?=[^\"]*gz\"))|"
      "\"(?:" CHECKERS ")\"\\s*:\\s*\"[^\"]*/[^\"]*\""},
-    {"package-lock.json npm-shrinkwrap.json", nothing_rest, NULL, "\"link\":\\s*true|\"resolved\":\\s*\"file:"},
     {"pyproject.toml", toml_rest, CHECKER_NAMES, PYTHON_SOURCES "|\\bpytest11\\b"},
     {"Cargo.toml", toml_rest, NULL, "\\b(?:path|git|package)[ \\t]*="},
     {"setup.py setup.cfg", versions_rest, NULL, NULL},
     {"*requirements*.txt *requirements*.in constraints*.txt", nothing_rest, CHECKER_NAMES,
      PYTHON_SOURCES "|^[ \\t]*(?:-e|-i|-f|--(?:extra-)?index-url|--find-links|\\.{0,2}/)"},
-    {"go.mod", nothing_rest, NULL, "=>[ \\t]*\\.{0,2}/"},
+    {"go.mod", nothing_rest, NULL,
+     "((?<!\\S)(?!v\\d)(\\S+?)(?:[ \\t]+v\\d\\S*)?[ \\t]*=>(?![ \\t]*\\2[ \\t]+v\\d)[^\\r\\n]*)"},
+    {"Pipfile", nothing_rest, NULL, PYTHON_SOURCES "|\\bfile[ \\t]*="},
+    {"Gemfile gems.rb", nothing_rest, NULL,
+     "(?::(?:path|git\\w*|source)\\s*=>|\\b(?:path|git\\w*|source)(?::|[ (]))[^\\r\\n]*"},
+    {"composer.json", nothing_rest, NULL, "\"url\"\\s*:\\s*\"[^\"]*\""},
+    {"pnpm-workspace.yaml deno.json deno.jsonc", nothing_rest, NULL,
+     "\\b(?:file|link|git|github|git\\+\\w+):[^\\s\"']+"},
     {"Makefile GNUmakefile", make_rest, BUILD_INPUT, NULL},
 };
 
@@ -134,6 +141,12 @@ bool manifest_doubt(const PatchFile *file, Doubts *doubts) {
     const Manifest *kind = manifests;
     const char *path = file->path;
 
+    if (lockfile_kind(path)) {
+        SCOPED(memory_release) char *objection = lockfile_objection(file);
+        if (objection)
+            doubts_add(doubts, FLAG_CHANGES_CHECK, path, "it %s", objection);
+        return true;
+    }
     while (kind < manifests + COUNT_OF(manifests) && !glob_match_words(kind->files, path_name(path)))
         kind++;
     if (kind == manifests + COUNT_OF(manifests) || file->after.mode == ENTRY_LINK ||

@@ -1,8 +1,17 @@
 """Finding the change that broke the check, and the `revert` and `merge` fixers."""
 
+import contextlib
+import http.server
+import itertools
+import json
+import subprocess
+import threading
+
 import pytest
 from fixing import fix
+from harness import needs
 from harness.project import Project, git
+from harness.registries import NpmRegistry, build_wheel
 from harness.requirements import require
 from promoting import BROKEN, CHECK, GOOD
 
@@ -144,7 +153,7 @@ def test_a_last_green_commit_that_fails_too_is_drift(shop, darn):
     assert culprit["drift"] and green[:12] in culprit["reason"] and culprit["runs"] <= 4
 
 
-def test_merge_takes_only_the_fix_from_the_base_branch(darn, project):
+def test_merge_takes_the_whole_commit_with_the_fix_and_no_other(darn, project):
     project.push({"value": value("bad"), "shared": "old\n", ".darn.yaml": "fixers: [{use: merge}]\n"})
     topic = project.clone("topic")
     topic.git("checkout", "-q", "-b", "topic")
@@ -158,8 +167,29 @@ def test_merge_takes_only_the_fix_from_the_base_branch(darn, project):
     mend = project.push({"value": value("fine", "uno"), "other": "new\n"}, "Mend the value")
     topic.git("fetch", "-q")
     merge = fix(darn, topic, "fixed", check="grep -qx fine value")["merge"]
-    assert changed_lines(merge["patch"]) == ["-bad", "+fine"]
+    assert changed_lines(merge["patch"]) == ["+new", "-bad", "+fine"]
     assert merge["details"]["commits"] == [{"commit": mend, "subject": "Mend the value"}]
+
+    project.push({"other": "corrected\n"})
+    topic.git("fetch", "-q")
+    assert "has changed again" in fix(darn, topic, "needs-review", check="grep -qx fine value")["reason"]
+
+    topic.commit({"other": "mine\n"})
+    merge = fix(darn, topic, "needs-review", check="grep -qx fine value")["merge"]
+    assert merge["flags"] == ["guess"] and changed_lines(merge["patch"]) == ["-bad", "+fine"]
+
+
+def test_merge_takes_a_merged_branch_as_one(darn, project):
+    project.push({"value": value("bad"), ".darn.yaml": "fixers: [{use: merge}]\n"})
+    topic = project.clone("topic")
+    project.git("checkout", "-q", "-b", "mend")
+    project.commit({"value": value("good")})
+    project.commit({"caller": "untested\n"})
+    project.git("checkout", "-q", "main")
+    project.git("merge", "-q", "--no-ff", "--no-edit", "mend")
+    project.push({"unrelated": "new\n"})
+    topic.git("fetch", "-q")
+    assert fix(darn, topic, "fixed", check=QUIET)["merge"]["files"] == ["caller", "value"]
 
 
 def test_the_daemon_mends_a_branch_with_the_default_branch_s_fix(shop, darn):
@@ -170,7 +200,7 @@ def test_the_daemon_mends_a_branch_with_the_default_branch_s_fix(shop, darn):
 
     id = shop.report(topic, ref="topic")
     shop.reach("verified", id)
-    assert changed_lines(darn("diff", id).stdout) == ["-price=broken", "+price=12"]
+    assert changed_lines(darn("diff", id).stdout) == ["-notes", "+more", "-price=broken", "+price=12"]
 
 
 def test_a_merge_of_two_green_sides_is_itself_the_culprit(darn, project):
@@ -183,3 +213,118 @@ def test_a_merge_of_two_green_sides_is_itself_the_culprit(darn, project):
     culprit = fix(darn, project.path / "sub", "needs-review", check="! cat left right")["culprit"]
     assert (culprit["commit"], culprit["files"]) == (project.head, ["sub/left"])
     assert "never to have been green" in fix(darn, project.path / "sub", "unfixed", check="false")["culprit"]["reason"]
+
+
+@contextlib.contextmanager
+def served_once():
+    """Yields an address at which only the first request succeeds."""
+    statuses = itertools.chain([200], itertools.repeat(404))
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(next(statuses))
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_a_commit_that_failed_by_chance_is_not_the_culprit(darn, project):
+    unlucky = project.commit({"unlucky": ""})
+    guilty = project.commit({"value": value("bad"), "unlucky": None})
+    with served_once() as address:
+        check = f"if test -e unlucky && curl -fs http://{address}; then echo 'error: wrong'; exit 1; fi; {QUIET}"
+        culprit = fix(darn, project, "needs-review", "--allow", address, check=check)["culprit"]
+    assert (culprit["commit"], culprit["last_green"]) == (guilty, unlucky)
+
+
+def test_a_submodule_s_move_is_named_and_nothing_else_is_undone(darn, project, scratch):
+    library = Project.create(scratch, "library", {"value": "good\n"})
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.path, "library")
+    project.commit({})
+    project.commit({"uses": "new\n"})
+    library.commit({"value": "bad\n"})
+    git(project.path / "library", "pull", "-q")
+    bump = project.commit({})
+    project.commit({"later": "new\n"})
+
+    result = fix(darn, project, "unfixed", check="test ! -e uses || grep -qx good library/value")
+    assert (result["culprit"]["commit"], result["culprit"]["files"]) == (bump, ["library"])
+    assert "moves the submodule 'library'" in result["revert"]["reason"]
+
+
+class Shop:
+    """An npm workspace, and a registry in which till 2.0.0 counts wrongly."""
+
+    check = "node -e 'process.exit(require(\"till\") - 1)'"
+
+    def __init__(self, project, registry):
+        self.project = project
+        self.npm = f"npm --registry {registry.url} --no-audit --no-update-notifier --omit-lockfile-registry-resolved"
+        self.options = ["--allow", registry.address, "--setup"]
+        for name in ("till", "bell"):
+            for major in (1, 2):
+                registry.publish(name, f"{major}.0.0", {"index.js": f"module.exports = {major}"})
+        project.write({"package.json": '{"workspaces": ["cart"]}\n', ".gitignore": "node_modules\n"})
+        self.commit(1, 1)
+
+    def commit(self, till, bell, description="A cart"):
+        wanted = {"bell": f"^{bell}.0.0", "till": f"^{till}.0.0"}
+        manifest = {"description": description, "name": "cart", "version": "1.0.0", "dependencies": wanted}
+        self.project.write({"cart/package.json": json.dumps(manifest, indent=2) + "\n"})
+        script = f"no_proxy=127.0.0.1 {self.npm} install"
+        subprocess.run(script, shell=True, cwd=self.project, check=True, capture_output=True)
+        return self.project.commit({})
+
+
+@pytest.fixture
+def npm_shop(project):
+    with NpmRegistry() as registry:
+        yield Shop(project, registry)
+
+
+@needs("npm")
+@pytest.mark.heavy
+@pytest.mark.parametrize("later_bump", [False, True])
+def test_revert_undoes_a_bump_with_its_whole_lockfile(darn, project, npm_shop, later_bump):
+    lock, manifest = project.read("package-lock.json"), project.read("cart/package.json")
+    bump = npm_shop.commit(2, 1 if later_bump else 2, "A better cart")
+    if later_bump:
+        npm_shop.commit(2, 2, "A better cart")
+
+    result = fix(darn, project, "needs-review", *npm_shop.options, f"{npm_shop.npm} install", check=npm_shop.check)
+    assert result["culprit"]["commit"] == bump
+    project.git("apply", input=result["revert"]["patch"])
+    assert project.read("package-lock.json") == lock
+    assert project.read("cart/package.json") == manifest.replace("A cart", "A better cart")
+
+
+@needs("npm")
+@pytest.mark.heavy
+def test_no_commit_is_blamed_for_failing_with_todays_packages(darn, project, npm_shop):
+    project.commit({"uses": "new\n"})
+    npm_shop.commit(2, 1)
+    check = f"test ! -e uses || {npm_shop.check}"
+
+    assert "there is no `setup`" in fix(darn, project, "unfixed", check=check)["culprit"]["reason"]
+    result = fix(darn, project, "unfixed", "--setup", "true", check=check)
+    assert "does not install all of node_modules" in result["culprit"]["reason"]
+
+
+@pytest.mark.heavy
+def test_an_old_commit_gets_its_own_packages_in_the_checkouts_environment(darn, project, scratch):
+    build_wheel(scratch / "wheels", "till", "1.0", {"till.py": ""})
+    setup = f".venv/bin/pip install --no-index -f {scratch}/wheels --no-compile -r requirements.txt"
+    build_wheel(scratch / "wheels", "plugin", "1.0", {"plugin.py": ""})
+    project.commit({"requirements.txt": "till\n", ".gitignore": ".venv\n"})
+    project.commit({"uses": "new\n"})
+    bump = project.commit({"requirements.txt": "till\nplugin\n"})
+    subprocess.run(f"/usr/bin/python3 -m venv .venv && {setup}", shell=True, cwd=project, check=True)
+
+    check = "test ! -e uses || ! .venv/bin/python -c 'import plugin'"
+    result = fix(darn, project, "unfixed", "--setup", setup, "--expose", scratch / "wheels", check=check)
+    assert result["culprit"]["commit"] == bump

@@ -134,8 +134,11 @@ static int pin_search(Search *search, const json_t *moves, const json_t *package
 static int update_search(Search *search, const json_t *packages, Error *err) {
     int r = search_update(search, packages, true, err);
 
+    if (r != 0)
+        return r;
     /* A new major version is a last resort. */
-    return r == 0 && (!search->granted || search->offer.undoes) ? search_update(search, packages, false, err) : r;
+    r = search_is_settled(search, err);
+    return r == 0 ? search_update(search, packages, false, err) : r < 0 ? r : 0;
 }
 
 /* Gives [{"ecosystem", "name", "from", "to"}], taking the two versions from these keys of the wishes. */
@@ -182,12 +185,9 @@ static void checkers_doubt(Attempt *attempt, const json_t *pins) {
         const char *name = json_get_label(pin, "name");
         if (json_object_get(pin, "from") || !name_is_checker(name))
             continue;
-        SCOPED(memory_release)
-        char *summary = xformat("it takes %s, which is part of the check, back to a release that no green run is known "
-                                "to have used",
-                                name);
-        json_set_text(attempt->details, "summary", summary);
-        attempt->flags |= FLAG_CHANGES_CHECK;
+        doubts_add(&attempt->doubts, FLAG_CHANGES_CHECK, NULL,
+                   "it takes %s, which is part of the check, back to a release that no green run is known to have used",
+                   name);
     }
 }
 

@@ -8,11 +8,15 @@
 #include "stages/fixers/dependency/manifest.h"
 #include "stages/fixers/dependency/survey.h"
 #include "stages/guard.h"
+#include "stages/lockfiles.h"
 #include "stages/paths.h"
 #include "stages/versions.h"
 #include "stages/workspace.h"
 
 #define FILE_LIMIT (32 * MIB)
+#define TOOL_PATH "PATH=$PATH:$PWD/.venv/bin:$PWD/venv/bin:$PWD/node_modules/.bin:$HOME/.local/bin\n"
+
+enum { NOT_FOUND = 127 };
 
 /* One ecosystem's share of an offer. */
 typedef struct Draft {
@@ -22,7 +26,6 @@ typedef struct Draft {
     Offer *offer;
     PatchFile *files; /* Its manifests, then its committed lockfiles. */
     size_t count;
-    bool locked;
     Fork tools; /* Opened by the first command. From then on the files there are the ones that count. */
 } Draft;
 
@@ -31,7 +34,6 @@ static void draft_release(Draft *draft) {
     fork_release(&draft->tools);
 }
 
-/* Returns 1 if it was taken. */
 static int draft_take(Draft *draft, const char *name, bool even_absent, Error *err) {
     const Fork *fork = draft->attempt->fork;
     SCOPED(memory_release) char *path = path_within(fork->workspace->prefix, name);
@@ -43,11 +45,11 @@ static int draft_take(Draft *draft, const char *name, bool even_absent, Error *e
     if (!S_ISREG(entry.mode) && !(entry.mode == ENTRY_ABSENT && even_absent))
         return 0;
     *ARRAY_PUSH(draft->files, draft->count) = (PatchFile){MOVE(path), entry_copy(&entry), entry_copy(&entry)};
-    return 1;
+    return 0;
 }
 
 static int draft_load(Draft *draft, Error *err) {
-    SCOPED(strings_release) Strings manifests = {0};
+    SCOPED(strings_release) Strings manifests = {0}, lockfiles = {0};
     int r = 0;
 
     json_to_strings(json_object_get(draft->preset, "manifests"), &manifests);
@@ -55,11 +57,9 @@ static int draft_load(Draft *draft, Error *err) {
         survey_pip_files(draft->attempt->fork, &manifests);
     for (size_t i = 0; r >= 0 && i < manifests.count; i++)
         r = draft_take(draft, manifests.items[i], true, err);
-    FOR_EACH_ITEM (name, json_object_get(draft->preset, "lockfiles")) {
-        if (r >= 0)
-            r = draft_take(draft, json_string_value(name), json_get_bool(draft->preset, "always_locked"), err);
-        draft->locked |= r > 0;
-    }
+    survey_lockfiles(draft->ecosystem, &lockfiles);
+    for (size_t i = 0; r >= 0 && i < lockfiles.count; i++)
+        r = draft_take(draft, lockfiles.items[i], json_get_bool(lockfile_kind(lockfiles.items[i]), "always"), err);
     return r;
 }
 
@@ -73,9 +73,11 @@ static int files_upload(Fork *fork, const PatchFile *files, size_t count, Error 
     return r < 0 ? r : sandbox_upload_finish(upload, err);
 }
 
-static int tool_run(Draft *draft, const char *job, const char *const *arguments, Error *err) {
+/* With 'lockfile', a missing tool only leaves that one stale. */
+static int tool_run(Draft *draft, const char *script, const char *lockfile, const char *const *arguments, Error *err) {
     const Workspace *workspace = draft->attempt->fork->workspace;
-    ForkCommand command = {json_get_label(draft->preset, job), arguments, .part = draft->attempt->part};
+    SCOPED(memory_release) char *text = xformat(TOOL_PATH "%s", script);
+    ForkCommand command = {text, arguments, .part = draft->attempt->part};
     SCOPED(fork_run_release) ForkRun run = {0};
     int r = 0;
 
@@ -85,6 +87,10 @@ static int tool_run(Draft *draft, const char *job, const char *const *arguments,
         r = fork_run(&draft->tools, &command, &run, err);
     if (r < 0 || fork_run_passed(&run))
         return r;
+    if (lockfile && run.result.end == SANDBOX_EXITED && run.result.status == NOT_FOUND) {
+        snprintf(draft->offer->stale, sizeof draft->offer->stale, "%s", lockfile);
+        return 0;
+    }
     SCOPED(memory_release) char *how = fork_run_describe(&draft->tools, &run);
     snprintf(draft->offer->problem, sizeof draft->offer->problem, "%s %s", draft->ecosystem, how);
     return 0;
@@ -116,7 +122,7 @@ static int wish_grant(Draft *draft, const json_t *wish, Error *err) {
     else if (text_equal(draft->ecosystem, "npm") && draft->count > 0)
         (void) package_json_require(&draft->files[0].after.content, &requirement);
     else
-        r = tool_run(draft, requirement.update ? "update" : "pin",
+        r = tool_run(draft, json_get_label(draft->preset, requirement.update ? "update" : "pin"), NULL,
                      (const char *const[]){requirement.name, requirement.version, NULL}, err);
     draft->offer->undoes |=
         requirement.below_range || (!requirement.update && survey_is_locked(draft->attempt->fork, draft->ecosystem,
@@ -141,9 +147,37 @@ static int file_fetch(Draft *draft, PatchFile *file, Error *err) {
     return 0;
 }
 
+/* With 'all', also those whose manifests are as they were. Where a tool has made the edits, none is known to be. */
+static int lockfiles_renew(Draft *draft, bool all, Error *err) {
+    const Fork *fork = draft->attempt->fork;
+    SCOPED(strings_release) Strings due = {0}, options = {0};
+    int r = 0;
+
+    for (const PatchFile *file = draft->files; r >= 0 && file < draft->files + draft->count; file++) {
+        bool changed = all || draft->tools.client || !entry_equal(&file->before, &file->after);
+        if (changed && path_is_lockfile(file->path))
+            strings_add(&due, file->path);
+        else if (changed && file->after.mode != ENTRY_ABSENT)
+            r = lockfiles_above(fork->repo, &fork->workspace->spec.commit, file->path, &due, err);
+    }
+    strings_sort(&due);
+    survey_options(fork, draft->ecosystem, &options);
+    for (size_t i = 0; r >= 0 && i < due.count && !*draft->offer->problem; i++) {
+        const char *script = json_get_text(lockfile_kind(due.items[i]), "renew");
+        bool is_own = false;
+
+        for (size_t j = 0; j < draft->count; j++)
+            is_own |= text_equal(draft->files[j].path, due.items[i]);
+        if (script && is_own)
+            r = tool_run(draft, script, due.items[i], (const char *const *) options.items, err);
+        else
+            snprintf(draft->offer->stale, sizeof draft->offer->stale, "%s", due.items[i]);
+    }
+    return r;
+}
+
 static int draft_write(Draft *draft, const json_t *wishes, bool relock, Error *err) {
     SCOPED(json_release) json_t *own = json_array();
-    SCOPED(strings_release) Strings options = {0};
 
     FOR_EACH_ITEM (wish, wishes)
         if (text_equal(json_get_text(wish, "ecosystem"), draft->ecosystem))
@@ -153,9 +187,8 @@ static int draft_write(Draft *draft, const json_t *wishes, bool relock, Error *e
     int r = draft_load(draft, err);
     for (size_t i = 0; r >= 0 && i < json_array_size(own) && !*draft->offer->problem; i++)
         r = wish_grant(draft, json_array_get(own, i), err);
-    survey_options(draft->attempt->fork, draft->ecosystem, &options);
-    if (r >= 0 && draft->locked && !*draft->offer->problem)
-        r = tool_run(draft, "relock", (const char *const *) options.items, err);
+    if (r >= 0)
+        r = lockfiles_renew(draft, relock, err);
     for (size_t i = 0; r >= 0 && i < draft->count; i++) {
         PatchFile *file = &draft->files[i];
         if (draft->tools.client)
@@ -184,6 +217,9 @@ int offer_build(const Attempt *attempt, const json_t *wishes, const char *relock
 int offer_deliver(Attempt *attempt, const Offer *offer, Error *err) {
     if (offer->undoes)
         attempt->flags |= FLAG_REVERT;
+    if (*offer->stale && offer->patch.count > 0)
+        doubts_add(&attempt->doubts, FLAG_GUESS, offer->stale, "it leaves '%s' out of step, which darn could not renew",
+                   offer->stale);
     return files_upload(attempt->fork, offer->patch.files, offer->patch.count, err);
 }
 

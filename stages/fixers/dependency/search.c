@@ -6,6 +6,8 @@
 #include "stages/versions.h"
 #include "stages/workspace.h"
 
+enum { UPDATE_STEPS = 3 };
+
 void search_release(Search *search) {
     fork_release(&search->registry);
     offer_release(&search->offer);
@@ -70,8 +72,34 @@ int search_narrow(Search *search, const json_t *wishes, Error *err) {
     return r < 0 ? r : 1;
 }
 
-static int releases_get(Search *search, const json_t *package, Strings *out, Error *err) {
+static int registry_open(Search *search, Error *err) {
     const Workspace *workspace = search->attempt->fork->workspace;
+    return search->registry.client ? 0 : fork_open(workspace, workspace_base(workspace), &search->registry, err);
+}
+
+/* Returns 1 if the registry warns of the release, or does not answer. */
+static int release_is_doubtful(Search *search, const json_t *package, const char *version, Error *err) {
+    SCOPED(memory_release) char *warning = NULL;
+
+    int r = registry_open(search, err);
+    if (r >= 0)
+        r = survey_warning(&search->registry, package, version, &warning, err);
+    return r < 0 ? r : warning != NULL;
+}
+
+int search_is_settled(Search *search, Error *err) {
+    if (!search->granted || search->offer.undoes)
+        return 0;
+    FOR_EACH_ITEM (wish, search->granted) {
+        int r =
+            json_object_get(wish, "from") ? release_is_doubtful(search, wish, json_get_label(wish, "want"), err) : 1;
+        if (r != 0)
+            return r < 0 ? r : 0;
+    }
+    return 1;
+}
+
+static int releases_get(Search *search, const json_t *package, Strings *out, Error *err) {
     const char *ecosystem = json_get_label(package, "ecosystem"), *name = json_get_label(package, "name");
     SCOPED(memory_release) char *key = xformat("%s %s", ecosystem, name);
 
@@ -80,7 +108,7 @@ static int releases_get(Search *search, const json_t *package, Strings *out, Err
         json_to_strings(json_object_get(search->releases, key), out);
         return 0;
     }
-    int r = search->registry.client ? 0 : fork_open(workspace, workspace_base(workspace), &search->registry, err);
+    int r = registry_open(search, err);
     if (r >= 0)
         r = survey_releases(&search->registry, ecosystem, name, out, err);
     json_object_set_new(search->releases, key, json_from_strings(out));
@@ -99,16 +127,26 @@ int search_update(Search *search, const json_t *packages, bool compatible, Error
 
     FOR_EACH_ITEM (package, packages) {
         SCOPED(strings_release) Strings releases = {0};
-        const char *installed = json_get_label(package, "to"), *newest = NULL;
+        const char *installed = json_get_label(package, "to"), *chosen = NULL;
         int r = releases_get(search, package, &releases, err);
+
+        for (size_t i = releases.count, asked = 0; r >= 0 && i-- > 0 && asked < UPDATE_STEPS;) {
+            const char *release = releases.items[i];
+            if (version_compare(release, installed) <= 0 ||
+                (compatible && strncmp(release, installed, strcspn(installed, ".") + 1) != 0))
+                continue;
+            asked++;
+            r = release_is_doubtful(search, package, release, err);
+            /* A withdrawn release is better only than no offer at all. */
+            if (r == 0 || (!chosen && !search->granted))
+                chosen = release;
+            if (r == 0)
+                break;
+        }
         if (r < 0)
             return r;
-        FOR_EACH_STRING (release, &releases)
-            if (version_compare(release, installed) > 0 &&
-                (!compatible || strncmp(release, installed, strcspn(installed, ".") + 1) == 0))
-                newest = release;
-        if (newest)
-            wish_add(wishes, package, newest);
+        if (chosen)
+            wish_add(wishes, package, chosen);
     }
     return wishes_try(search, wishes, search->attempt->rejected, err);
 }

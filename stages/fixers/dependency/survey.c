@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "stages/detect.h"
 #include "stages/fixers/preset.h"
+#include "stages/lockfiles.h"
 #include "stages/paths.h"
 #include "stages/shell.h"
 #include "stages/versions.h"
@@ -62,6 +63,7 @@ void survey_pip_files(const Fork *fork, Strings *out) {
 }
 
 void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
+    const json_t *preset = json_object_get(ecosystems(), ecosystem);
     SCOPED(shell_commands_release) ShellCommands commands = {0};
     SCOPED(strings_release) Strings files = {0};
 
@@ -76,8 +78,9 @@ void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
     for (size_t i = 0; i < commands.count; i++) {
         const Strings *words = &commands.items[i];
         if (*words->items[0] == '-' || text_after(path_name(words->items[0]), ecosystem) ||
-            strings_contain(words, ecosystem))
-            preset_options_take(json_object_get(ecosystems(), ecosystem), words->items, out);
+            strings_contain(words, ecosystem) ||
+            json_has_string(json_object_get(preset, "tools"), path_name(words->items[0])))
+            preset_options_take(preset, words->items, out);
     }
 }
 
@@ -111,9 +114,18 @@ static const char *word_find(const Buffer *text, const char *at, const char *nam
     return NULL;
 }
 
+void survey_lockfiles(const char *ecosystem, Strings *out) {
+    FOR_EACH_ITEM (kind, lockfile_kinds())
+        if (text_equal(json_get_text(kind, "ecosystem"), ecosystem))
+            strings_split(out, json_get_label(kind, "files"), strlen(json_get_label(kind, "files")), ' ');
+}
+
 bool survey_is_locked(const Fork *fork, const char *ecosystem, const char *name, const char *version) {
-    FOR_EACH_ITEM (file, json_object_get(json_object_get(ecosystems(), ecosystem), "lockfiles")) {
-        SCOPED(memory_release) char *path = path_within(fork->workspace->prefix, json_string_value(file));
+    SCOPED(strings_release) Strings files = {0};
+
+    survey_lockfiles(ecosystem, &files);
+    FOR_EACH_STRING (file, &files) {
+        SCOPED(memory_release) char *path = path_within(fork->workspace->prefix, file);
         SCOPED(entry_release) Entry lock = {0};
         (void) repo_read(fork->repo, &fork->workspace->spec.commit, path, LOCKFILE_LIMIT, &lock, &(Error){0});
         for (const char *at = buffer_text(&lock.content); (at = word_find(&lock.content, at, name)); at++)
@@ -134,9 +146,13 @@ static int mention_weigh(const Buffer *text, const char *name) {
 int survey_mention(const Buffer *text, const char *name) {
     SCOPED(memory_release) char *module = xstrdup(name);
 
-    for (char *dash = module; (dash = strchr(dash, '-'));)
-        *dash = '_';
-    return mention_weigh(text, name) ?: mention_weigh(text, module);
+    int weight = mention_weigh(text, name);
+    for (const char *mark = "_."; *mark && weight == 0 && strchr(name, '-'); mark++) {
+        for (size_t i = 0; name[i]; i++)
+            module[i] = (char) (name[i] == '-' ? *mark : name[i]);
+        weight = mention_weigh(text, module);
+    }
+    return weight;
 }
 
 static int versions_order(const void *a, const void *b) {
@@ -164,5 +180,32 @@ int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings
     }
     if (out->count > 0)
         qsort(out->items, out->count, sizeof *out->items, versions_order);
+    return 0;
+}
+
+int survey_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, Error *err) {
+    static const char mark[] = "withdrawn: ";
+    const char *ecosystem = json_get_label(package, "ecosystem");
+    SCOPED(strings_release) Strings script = {0}, arguments = {0}, lines = {0};
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    json_to_strings(json_object_get(json_object_get(ecosystems(), ecosystem), "warning"), &script);
+    strings_add(&arguments, json_get_label(package, "name"));
+    strings_add(&arguments, version);
+    survey_options(fork, ecosystem, &arguments);
+    SCOPED(memory_release) char *text = strings_join(&script, "\n");
+    int r =
+        fork_run(fork, &(ForkCommand){.script = text, .arguments = (const char *const *) arguments.items}, &run, err);
+    if (r < 0)
+        return r;
+    if (!fork_run_passed(&run)) {
+        SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
+        *ret_warning = xformat("about which its registry could not be asked: %s %s", ecosystem, how);
+        return 0;
+    }
+    strings_split(&lines, buffer_text(&run.log), run.log.size, '\n');
+    FOR_EACH_STRING (line, &lines)
+        if (!*ret_warning && text_after(line, mark))
+            *ret_warning = xformat("of which its registry says: %.300s", text_after(line, mark));
     return 0;
 }

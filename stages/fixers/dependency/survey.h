@@ -13,6 +13,9 @@ void survey_options(const Fork *fork, const char *ecosystem, Strings *out);
 /* Appends the text of every committed manifest. False if there is none. */
 bool survey_manifests(const Fork *fork, Buffer *out);
 
+/* Appends the names that the ecosystem's lockfiles may have. */
+void survey_lockfiles(const char *ecosystem, Strings *out);
+
 /* Whether a committed lockfile holds this version, which someone then chose. */
 bool survey_is_locked(const Fork *fork, const char *ecosystem, const char *name, const char *version);
 
@@ -21,3 +24,7 @@ int survey_mention(const Buffer *text, const char *name);
 
 /* Appends the package's final releases, oldest first; none if the registry does not answer. */
 int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings *out, Error *err);
+
+/* Asks the registry about a release of the package {"ecosystem", "name"}. If it is deprecated, yanked or retracted, or
+ * there is no answer, gives a clause to follow its version: "of which its registry says: ...". The caller frees it. */
+int survey_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, Error *err);

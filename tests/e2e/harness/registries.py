@@ -1,13 +1,16 @@
 """Package registries on this host, whose releases a test decides."""
 
 import base64
+import contextlib
+import functools
+import gzip
 import hashlib
 import io
 import json
 import tarfile
 import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -74,6 +77,25 @@ class NpmRegistry:
         document["versions"][version] = {**manifest, "dist": {"tarball": self.url + path, "integrity": integrity}}
         document["dist-tags"] = {"latest": version}
 
+    def deprecate(self, name, version, words):
+        self.documents[name]["versions"][version]["deprecated"] = words
+
+
+@contextlib.contextmanager
+def served(folder):
+    """Serves the folder's files, and yields the address."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
 
 def build_wheel(folder, name, version, files, requires=()):
     """Writes a pure Python wheel into the folder, for `pip install --no-index --find-links`. Returns its path."""
@@ -92,3 +114,21 @@ def build_wheel(folder, name, version, files, requires=()):
         for member, content in members.items():
             archive.writestr(member, content)
     return path
+
+
+def publish_crate(folder, url, name, version, code="", yanked=False):
+    """Adds or replaces a release in the sparse index that is served from the folder at `url`."""
+    packed, index = io.BytesIO(), Path(folder) / name[:2] / name[2:4] / name
+    files = {"Cargo.toml": f'[package]\nname = "{name}"\nversion = "{version}"\n', "src/lib.rs": code}
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for path, content in files.items():
+            member = tarfile.TarInfo(f"{name}-{version}/{path}")
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content.encode()))
+    crate = gzip.compress(packed.getvalue(), mtime=0)
+    index.parent.mkdir(parents=True, exist_ok=True)
+    (Path(folder) / f"{name}-{version}.crate").write_bytes(crate)
+    (Path(folder) / "config.json").write_text(json.dumps({"dl": url + "/{crate}-{version}.crate"}))
+    row = dict(name=name, vers=version, deps=[], features={}, cksum=hashlib.sha256(crate).hexdigest(), yanked=yanked)
+    rows = [json.loads(line) for line in index.read_text().splitlines()] if index.exists() else []
+    index.write_text("".join(json.dumps(r) + "\n" for r in [*(r for r in rows if r["vers"] != version), row]))

@@ -1,0 +1,65 @@
+#include "stages/culprit/cut.h"
+
+#include "base/quantity.h"
+#include "stages/culprit/hint.h"
+#include "stages/culprit/locked.h"
+
+#define TIME_LIMIT_USEC (10 * USEC_PER_MINUTE)
+
+enum { RUN_LIMIT = 40 };
+
+int parts_cut(const PatchShrink *shrink, Shrink search, bool *keep, Shrunk *ret_shrunk, Error *err) {
+    search.width = checks_width(shrink->failure);
+    search.run_limit = RUN_LIMIT;
+    search.deadline_usec = monotonic_usec() + TIME_LIMIT_USEC;
+    return shrink_run(&search, keep, ret_shrunk, err);
+}
+
+typedef struct Cut {
+    const PatchShrink *shrink;
+    const Hunks *hunks;
+    const size_t *groups;
+} Cut;
+
+static void cut_select(const Cut *cut, const bool *kept_groups, Patch *out) {
+    SCOPED(memory_release) bool *keep = xalloc(cut->hunks->count + 1);
+
+    for (size_t i = 0; i < cut->hunks->count; i++)
+        keep[i] = kept_groups[cut->groups[i]];
+    hunks_select(cut->hunks, keep, out);
+}
+
+static int cut_passes(void *userdata, const bool *keep, Error *err) {
+    const Cut *cut = userdata;
+    SCOPED(patch_release) Patch part = {0};
+
+    cut_select(cut, keep, &part);
+    return patch_try(cut->shrink, &part, err);
+}
+
+int patch_cut(const PatchShrink *shrink, Patch *patch, Shrunk *ret_shrunk, Error *err) {
+    SCOPED(hunks_release) Hunks hunks = {0};
+    Patch smaller = {0};
+
+    int r = hunks_split(patch, &hunks, err);
+    if (r < 0)
+        return r;
+    SCOPED(memory_release) bool *keep = xalloc(hunks.count + 1), *hint = xalloc(hunks.count + 1);
+    SCOPED(memory_release) size_t *groups = xalloc((hunks.count + 1) * sizeof *groups);
+    Cut cut = {shrink, &hunks, groups};
+    size_t count = locked_group(&hunks, groups);
+
+    for (size_t i = 0; i < hunks.count; i++) {
+        const char *path = hunks.items[i].file->path;
+        keep[groups[i]] = true;
+        hint[groups[i]] |=
+            shrink->hint ? strings_search(shrink->hint, path) : failure_mentions(shrink->failure, path) != MENTION_NONE;
+    }
+    r = parts_cut(shrink, (Shrink){count, cut_passes, &cut, .hint = hint}, keep, ret_shrunk, err);
+    if (r < 0)
+        return r;
+    cut_select(&cut, keep, &smaller);
+    patch_release(patch);
+    *patch = smaller;
+    return 0;
+}

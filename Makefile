@@ -39,6 +39,7 @@ $(BUILD)/obj/%.o: %.c
 $(BUILD)/obj/stages/versions.o $(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
 $(BUILD)/obj/stages/doubts/source.o: config/languages.json
 $(BUILD)/obj/stages/caches.o: config/caches.json
+$(BUILD)/obj/stages/lockfiles.o: config/lockfiles.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)

@@ -3,6 +3,7 @@
 #include "stages/culprit/undo.h"
 #include "stages/doubts/hearing.h"
 #include "stages/doubts/match.h"
+#include "stages/pins.h"
 #include "stages/results/known.h"
 
 enum { PADDED_FILE_LIMIT = 16 };
@@ -79,6 +80,8 @@ static int flags_raise(const Hearing *hearing, const Proposal *proposal, Error *
     int r = doubts.flags & FLAG_REVERT
                 ? 0
                 : guesses_doubt(&judge->guard, &candidate->patch, &judge->failure->evidence.log, &doubts, err);
+    if (r >= 0)
+        r = pins_doubt(judge, candidate, &doubts, err);
     for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
         if (judge->flags & flag & ~doubts.flags)
             doubts_add(&doubts, flag, NULL, "its fixer, or the earlier patch that it repeats, gave it this flag");

@@ -3,14 +3,10 @@
 #include <sched.h>
 
 #include "base/quantity.h"
-#include "git/hunks.h"
-#include "stages/culprit/hint.h"
 #include "stages/transfer.h"
 #include "stages/workspace.h"
 
-#define TIME_LIMIT_USEC (10 * USEC_PER_MINUTE)
-
-enum { RUN_LIMIT = 40, WIDTH_LIMIT = 4 };
+enum { WIDTH_LIMIT = 4 };
 
 size_t checks_width(const Failure *failure) {
     const SandboxResult *run = &failure->evidence.result;
@@ -34,50 +30,6 @@ int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err) {
     if (r >= 0)
         r = trials_run(shrink->trials, repo, patch, shrink->name, &trial, err);
     return r < 0 ? r : trial_passed(trial);
-}
-
-typedef struct Cut {
-    const PatchShrink *shrink;
-    const Hunks *hunks;
-} Cut;
-
-static int cut_passes(void *userdata, const bool *keep, Error *err) {
-    const Cut *cut = userdata;
-    SCOPED(patch_release) Patch part = {0};
-
-    hunks_select(cut->hunks, keep, &part);
-    return patch_try(cut->shrink, &part, err);
-}
-
-int patch_shrink(const PatchShrink *shrink, Patch *patch, Shrunk *ret_shrunk, Error *err) {
-    SCOPED(hunks_release) Hunks hunks = {0};
-    Patch smaller = {0};
-
-    int r = hunks_split(patch, &hunks, err);
-    if (r < 0)
-        return r;
-    SCOPED(memory_release) bool *keep = xalloc(hunks.count + 1), *hint = xalloc(hunks.count + 1);
-    for (size_t i = 0; i < hunks.count; i++) {
-        const char *path = hunks.items[i].file->path;
-        keep[i] = true;
-        hint[i] = shrink->hint ? strings_search(shrink->hint, path) : failure_mentions(shrink->failure, path);
-    }
-    Shrink search = {
-        .count = hunks.count,
-        .passes = cut_passes,
-        .userdata = &(Cut){shrink, &hunks},
-        .hint = hint,
-        .width = checks_width(shrink->failure),
-        .run_limit = RUN_LIMIT,
-        .deadline_usec = monotonic_usec() + TIME_LIMIT_USEC,
-    };
-    r = shrink_run(&search, keep, ret_shrunk, err);
-    if (r < 0)
-        return r;
-    hunks_select(&hunks, keep, &smaller);
-    patch_release(patch);
-    *patch = smaller;
-    return 0;
 }
 
 int patch_place(Fork *fork, const Patch *patch, Error *err) {

@@ -1,4 +1,4 @@
-/* Cuts a patch down to the hunks that the checks need. */
+/* Tries and places the patches of a search among hunks or commits (culprit/cut.h). */
 #pragma once
 
 #include "stages/fork.h"
@@ -19,10 +19,6 @@ size_t checks_width(const Failure *failure);
 
 /* Tries a patch on the workspace's commit. Returns 1 if it passes, and 0 if not or if it is empty. */
 int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err);
-
-/* Replaces a patch that passes with a subset of its hunks that passes, in at most 40 runs that start within ten
- * minutes. */
-int patch_shrink(const PatchShrink *shrink, Patch *patch, Shrunk *ret_shrunk, Error *err);
 
 /* Makes the patch's change in a fork that is still at its workspace's commit. */
 int patch_place(Fork *fork, const Patch *patch, Error *err);

@@ -148,29 +148,3 @@ int history_file_change(Repo *repo, const HistoryCommit *commit, const char *pat
         patch_add(out, path, &change.files->before, &change.files->after);
     return r;
 }
-
-int history_carry(Repo *repo, const Patch *patch, const ObjectId *onto, Patch *ret_patch, Strings *out_conflicts,
-                  Error *err) {
-    bool raw = content_is_raw(repo, onto), fits = true;
-    Error whole = {0};
-
-    for (size_t i = 0; raw && i < patch->count; i++)
-        fits = fits && !normal_is_stand_in(&patch->files[i].after);
-    if (fits && patch_rebase(repo, patch, onto, ret_patch, &whole) >= 0)
-        return 0;
-    for (size_t i = 0; i < patch->count; i++) {
-        SCOPED(patch_release) Patch merged = {0};
-        Error cause = {0};
-
-        int r = raw && normal_is_stand_in(&patch->files[i].after)
-                    ? PATCH_CONFLICT
-                    : patch_rebase(repo, &(Patch){&patch->files[i], 1}, onto, &merged, &cause);
-        if (r == PATCH_CONFLICT)
-            strings_add(out_conflicts, patch->files[i].path);
-        else if (r < 0)
-            return error_set(err, r, "%s", cause.message);
-        else if (merged.count > 0)
-            patch_add(ret_patch, merged.files->path, &merged.files->before, &merged.files->after);
-    }
-    return 0;
-}

@@ -33,8 +33,3 @@ int history_patch(Repo *repo, const ObjectId *from, const ObjectId *to, Patch *r
 
 /* What the commit did to one file of at most 8 MiB; nothing if it has no parent. 'out' must not have that path yet. */
 int history_file_change(Repo *repo, const HistoryCommit *commit, const char *path, Patch *out, Error *err);
-
-/* patch_rebase() for as many files as merge cleanly. It appends the paths of the others, among which are
- * LFS pointers and encrypted files if 'onto' is raw. */
-int history_carry(Repo *repo, const Patch *patch, const ObjectId *onto, Patch *ret_patch, Strings *out_conflicts,
-                  Error *err);

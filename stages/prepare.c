@@ -24,6 +24,9 @@ static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error
     workspace->prefix = checkout ? checkout->prefix : "";
     workspace->origin = origin_of(spec);
     workspace->left_out = json_array();
+    FOR_EACH_ITEM (pattern, checkout ? NULL : json_object_get(spec->project, "leave_out"))
+        left_out_add(workspace, json_string_value(pattern), "left out by the configuration",
+                     "take out of `leave_out`:", json_string_value(pattern));
 
     int r = policy_build(spec->project, workspace->root, workspace->prefix, spec->state,
                          workspace->origin == ORIGIN_UNTRUSTED, &workspace->policy, err);

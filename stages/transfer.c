@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "stages/content_git.h"
 #include "stages/interrupt.h"
+#include "stages/left_out.h"
 #include "stages/report.h"
 #include "stages/supply.h"
 #include "stages/transfer_git.h"
@@ -54,11 +55,15 @@ static int module_visited(void *userdata, const char *path, Repo *module, const 
 
 static void left_out_visited(void *userdata, const char *path) {
     Sending *sending = userdata;
+    const Fork *fork = sending->git.fork;
+    const Workspace *workspace = fork->workspace;
 
-    if (!sending->move->from && sending->left_out++ < LEFT_OUT_NOTE_LIMIT)
-        report_note("The content of '%s' stays out of the sandbox: it is not checked out, or `leave_out` or `update = "
-                    "none` names it.",
-                    path);
+    if (sending->move->from || fork != &workspace->pristine)
+        return;
+    if (workspace->spec.checkout)
+        left_out_add(workspace, path, "a submodule that is not checked out", "git submodule update --init", path);
+    else if (sending->left_out++ < LEFT_OUT_NOTE_LIMIT)
+        report_note("The content of '%s' stays out of the sandbox, as `leave_out` or `update = none` asks.", path);
 }
 
 static int content_upload(Fork *fork, Sending *sending, Error *err) {

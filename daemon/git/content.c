@@ -110,9 +110,9 @@ static int module_visit(const Step *step, const TreeEdit *link, Error *err) {
     if ((entry ? entry->skipped : step->raw) && visitor->left_out)
         visitor->left_out(visitor->userdata, folder);
     if (entry && !entry->skipped && !level_leaves_out(level, folder))
-        r = level->depth < MODULE_DEPTH_LIMIT
+        r = level->depth < MODULE_DEPTH_LIMIT && ++*level->module_count <= MODULE_COUNT_LIMIT
                 ? module_open(level->top, level->source, folder, address, &commit, &module, err)
-                : error_set(err, -ELOOP, "it lies more than %d submodules deep", MODULE_DEPTH_LIMIT);
+                : error_set(err, -ELOOP, "the limit is %d submodules, %d deep", MODULE_COUNT_LIMIT, MODULE_DEPTH_LIMIT);
     if (r < 0)
         return error_add(err, r == -EINTR ? r : -EIO, "cannot bring the submodule '%s'", folder);
 
@@ -125,7 +125,7 @@ static int module_visit(const Step *step, const TreeEdit *link, Error *err) {
     if (r < 0 || !module)
         return r;
 
-    Level inner = {level->top, module, level->source, visitor, folder, address, level->depth + 1};
+    Level inner = {level->top, module, level->source, visitor, folder, address, level->depth + 1, level->module_count};
     r = level_visit(&inner, *start.hex ? &start : NULL, &commit, err);
     return r < 0 || !visitor->module
                ? r
@@ -211,7 +211,7 @@ static int level_visit(const Level *level, const ObjectId *from, const ObjectId 
 
 int content_visit(Repo *repo, const ContentSource *source, const ObjectId *from, const ObjectId *to,
                   const ContentVisitor *visitor, Error *err) {
-    int r = level_visit(&(Level){repo, repo, source, visitor, "", source->remote, 0}, from, to, err);
+    int r = level_visit(&(Level){repo, repo, source, visitor, "", source->remote, 0, &(size_t){0}}, from, to, err);
     return r < 0 ? r : 0;
 }
 

@@ -12,6 +12,7 @@ typedef struct Level {
     const char *folder;  /* In the whole work tree; "" for the top. */
     const char *address; /* Where it is fetched from. May be NULL. */
     int depth;
+    size_t *module_count; /* So far, in the whole work tree. */
 } Level;
 
 /* A path of the level's repository in the whole work tree. The caller frees it. */

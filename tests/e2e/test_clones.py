@@ -304,6 +304,25 @@ def test_reverting_uncommitted_work_leaves_what_git_checked_out(darn, make_proje
     assert "+a\r\n" in result["revert"]["patch"] and "hush" not in str(result)
 
 
+def test_a_failure_names_a_submodule_that_is_not_checked_out(darn, make_project):
+    project = make_project()
+    library_add(project, make_project({"value": "1\n"}, "library"))
+    result = fix(darn, project.clone("plain").path, "unfixed", check="cat lib/value", idle="true")
+    assert [it["option"] for it in result["left_out"] if it["path"] == "lib"][0].startswith("git submodule update")
+
+
+def test_a_named_sandbox_of_the_daemon_gives_a_normal_patch(sandboxd, shop, darn, make_project, scratch):
+    allow_local_submodules(scratch)
+    shop.upstream.push({".gitattributes": RULES, "run.bat": "a\r\n", "same.bat": "a\r\n"})
+    nested_libraries_add(shop.upstream, make_project)
+    shop.start()
+    darn("sandbox", "create", "box", "--project", "shop")
+    darn("sandbox", "exec", "box", "--", "sh", "-ec", r"touch same.bat lib/value lib/new; printf 'b\r\n' >>run.bat")
+    change = darn.json("sandbox", "diff", "box")
+    assert (change["files"], change["refused"]) == (["run.bat"], None) and change["patch"].endswith(" a\n+b\n")
+    darn("sandbox", "destroy", "box")
+
+
 def test_a_checkout_keeps_its_edited_submodule(darn, make_project):
     project = make_project({"shop.conf": BROKEN})
     library_add(project, make_project({"value": "1\n"}, "library"))

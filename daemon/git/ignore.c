@@ -8,17 +8,6 @@
 
 #define RULES_LIMIT (16 * MIB)
 
-static int rules_put(const char *folder, const char *name, const Buffer *rules, Error *err) {
-    SCOPED(memory_release) char *path = xformat("%s/%s", folder, name), *parent = path_parent(path);
-
-    int r = directory_create(AT_FDCWD, parent, 0700, err);
-    if (r < 0)
-        return r;
-    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    r = fd < 0 ? -errno : fd_write_all(fd, rules->data, rules->size);
-    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
-}
-
 /* Copies the .gitignore of each folder that leads to one of the paths. */
 static int commit_rules_copy(Repo *repo, const git_tree *tree, const Strings *paths, const View *view, Error *err) {
     SCOPED(strings_release) Strings names = {0};
@@ -38,7 +27,7 @@ static int commit_rules_copy(Repo *repo, const git_tree *tree, const Strings *pa
         git_oid oid;
         int r = tree_find(tree, name, &oid, err);
         if (r > 0 && S_ISREG(r) && (r = blob_read(repo, &oid, ENTRY_FILE, RULES_LIMIT, &rules, err)) >= 0)
-            r = rules_put(view->top, name, &rules.content, err);
+            r = view_put(view->top, name, &rules.content, err);
         if (r < 0)
             return error_add(err, r, "cannot read '%s'", name);
     }
@@ -64,7 +53,7 @@ static int checkout_rules_copy(const char *top, View *view, Error *err) {
     if (!local || stat(local, &status) < 0 || !S_ISREG(status.st_mode))
         return 0;
     r = file_read(AT_FDCWD, local, RULES_LIMIT, &rules, err);
-    return r < 0 ? r : rules_put(view->git_dir, "info/exclude", &rules, err);
+    return r < 0 ? r : view_put(view->git_dir, "info/exclude", &rules, err);
 }
 
 int ignore_filter(Repo *repo, const ObjectId *commit, const char *checkout_top, Strings *paths, Error *err) {

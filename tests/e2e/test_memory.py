@@ -60,7 +60,7 @@ def test_an_unfixed_incident_delivers_the_culprit_the_excerpt_and_the_next_step(
 def test_a_patch_is_replayed_until_it_is_rejected(shop, darn):
     shop.start(check=LOUD_CHECK, fixers=[fixer("mend", 11, "echo needless >>notes.txt")])
     first = shop.reach("verified", shop.report())
-    assert first["candidates"][0]["files"] == ["notes.txt", "shop.conf"]
+    assert first["files"] == ["notes.txt", "shop.conf"]
     set_fixers(shop, REPLAY)
     shop.daemon.restart()
     again = fail_again(shop, "verified")

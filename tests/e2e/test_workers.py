@@ -170,7 +170,8 @@ def test_a_workers_guess_keeps_its_reason_and_its_partial_patch_is_always_one(sh
     reasons = [{"flag": "guess", "file": "shop.conf", "reason": "it takes a suggestion"}]
     said = {"flags": ["guess"], "flag_reasons": reasons} if name == "mend" else {"fixer": name}
     Puppet(shop, payload_of(shop, nomad, id)).claim().deliver(report_of(MENDED, **said))
-    (candidate,) = shop.reach("waiting", id)["candidates"]
+    shop.reach("waiting", id)
+    (candidate,) = shop.show(id)["candidates"]
     assert (candidate["flags"], candidate["sources"]) == (["guess"], ["mend"])
     assert (candidate["flag_reasons"] == reasons) == (name == "mend")
 

@@ -75,7 +75,7 @@ class Host:
         return result.stderr
 
     def ask(self, **request):
-        """One request on the service's socket, as the agent. Returns the reply and the descriptors that came with it."""
+        """One request on the service's socket, as the agent. Returns the reply and its descriptors."""
         with socket.socket(socket.AF_UNIX) as wire:
             os.setegid(DARN_GROUP)
             os.seteuid(NOBODY)
@@ -132,6 +132,17 @@ def test_every_command_gets_the_profiles_limits(agent, scratch):
     assert "may have 2 sandboxes" in agent.ask(op="create", root="/work")[0]["error"]
     assert "keeps no spares" in agent.ask(op="spares", name="box", count=1)[0]["error"]
     assert agent.darn.json("sandbox", "create", "roots", "--memory", "1G")["seconds_left"] is None
+
+
+@needs("runsc")
+def test_the_runtime_is_the_profiles_also_in_an_older_sandbox(agent):
+    agent.start()
+    agent("sandbox", "create", "old")
+    agent.shell("old", "echo kept >file")
+    agent.change(runtime="runsc")
+    assert "isolates less" in agent.refused("sandbox", "create", "box", "--runtime", "crun")
+    assert agent.json("sandbox", "create", "box")["runtime"] == "runsc"
+    assert agent.shell("old", "grep -q kept file; uname -r").stdout.strip() != os.uname().release
 
 
 @needs("curl")

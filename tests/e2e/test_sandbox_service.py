@@ -225,6 +225,8 @@ def test_on_btrfs_the_pool_needs_no_image(state, start):
 
 
 def test_a_full_disk_is_an_error_and_not_the_commands_result(state, start):
-    start("mkdir pool; mount -t tmpfs -o size=270M,mode=700 tmpfs pool")
+    start("mkdir pool; mount -t tmpfs -o size=520M,mode=700 tmpfs pool")
     client = Client(state)
-    assert "pool is full" in client.run(client.create(), "sleep 0.1; head -c 48M /dev/zero >some; sleep 20")["error"]
+    # Each stays within its share, and together they are too much.
+    replies = (client.run(name, "head -c 56M /dev/zero >some") for name in [client.create() for _ in range(8)])
+    assert "pool is full" in next(reply for reply in replies if reply.get("status") != 0)["error"]

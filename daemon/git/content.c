@@ -118,7 +118,8 @@ static int module_visit(const Step *step, const TreeEdit *link, Error *err) {
 
     if (module)
         start = module_start(step, link->path, module);
-    if (step->from && !*start.hex)
+    /* A snapshot's files in it are removed already, and what the checkout ignores there stays. */
+    if (step->from && !*start.hex && !(step->was_raw && module))
         r = entry_visit(level, link->path, &(Entry){0}, err);
     if (r >= 0 && !*start.hex)
         r = entry_visit(level, link->path, &(Entry){.mode = module ? ENTRY_DIRECTORY : ENTRY_OTHER}, err);

@@ -201,6 +201,11 @@ int normal_patch_from_raw(Repo *repo, const ObjectId *base, const Patch *patch, 
         return 0;
     paths_of(out, &paths);
     int r = attributes_read(repo, base, out, &paths, &attributes, err);
+    for (size_t i = 0; r >= 0 && i < out->count; i++) {
+        const char *objection = filter_objection(attributes_at(&attributes, i)->filter);
+        if (objection)
+            return error_set(err, -EINVAL, "'%.300s' %s, so a patch cannot carry it", out->files[i].path, objection);
+    }
     for (int side = 0; r >= 0 && side < 2; side++) {
         size_t count = 0;
         for (size_t i = 0; i < out->count; i++) {

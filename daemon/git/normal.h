@@ -21,7 +21,8 @@ int normal_sift(Repo *repo, const ContentSource *source, const ObjectId *base, c
 int normal_patch(Repo *repo, const ContentSource *source, const ObjectId *base, Patch *patch, char **ret_refusal,
                  Error *err);
 
-/* Fills the empty 'out' with the patch as git would store its files, which differs only if 'base' is raw. */
+/* Fills the empty 'out' with the patch as git would store its files, which differs only if 'base' is raw. -EINVAL if it
+ * has an LFS or git-crypt file then. */
 int normal_patch_from_raw(Repo *repo, const ObjectId *base, const Patch *patch, Patch *out, Error *err);
 
 /* Like patch_between(), with both sides as a work tree has them. */

@@ -280,7 +280,8 @@ def test_a_bisection_has_the_content_of_each_commit(shop, darn, make_project, sc
     project.push({"a.big": "largest\n", "a.key": "hush now\n"})
 
     if where == "checkout":
-        result = fix(darn, project.path, "unfixed", check=check)
+        project.write({"lib/installed": "1\n", "lib/.gitignore": "installed\n.gitignore\n"})
+        result = fix(darn, project.path, "unfixed", check=f"test -e lib/installed && {check}")
     else:
         nomad = request.getfixturevalue("nomad")
         shop.start(check=check, git_crypt_key_file=key, fixers=[{"use": "revert"}])
@@ -311,16 +312,22 @@ def test_a_failure_names_a_submodule_that_is_not_checked_out(darn, make_project)
     assert [it["option"] for it in result["left_out"] if it["path"] == "lib"][0].startswith("git submodule update")
 
 
-def test_a_named_sandbox_of_the_daemon_gives_a_normal_patch(sandboxd, shop, darn, make_project, scratch):
-    allow_local_submodules(scratch)
-    shop.upstream.push({".gitattributes": RULES, "run.bat": "a\r\n", "same.bat": "a\r\n"})
-    nested_libraries_add(shop.upstream, make_project)
-    shop.start()
-    darn("sandbox", "create", "box", "--project", "shop")
-    darn("sandbox", "exec", "box", "--", "sh", "-ec", r"touch same.bat lib/value lib/new; printf 'b\r\n' >>run.bat")
-    change = darn.json("sandbox", "diff", "box")
-    assert (change["files"], change["refused"]) == (["run.bat"], None) and change["patch"].endswith(" a\n+b\n")
-    darn("sandbox", "destroy", "box")
+def test_a_submitted_patch_is_normal_and_has_no_plain_text(sandboxd, shop, darn):
+    shop.upstream.push({".gitattributes": RULES + "*.key filter=git-crypt\n", "run.bat": "a\r\n"})
+    shop.start(fixers=[{"name": "idle", "run": "true"}])
+    id = shop.report()
+    shop.reach("unfixed", id)
+    darn("sandbox", "create", "box", "--from", shop.upstream)
+    edits = rf"{fixer('', 12)['run']}; echo b | tee -a run.bat >new.bat; echo hush >new.key"
+    darn("sandbox", "exec", "box", "--", "sh", "-c", edits)
+    assert "'new.key' is encrypted" in darn("sandbox", "submit", "box", "--incident", id, exit=2).stderr
+
+    darn("sandbox", "exec", "box", "--", "rm", "new.key")
+    darn("sandbox", "submit", "box", "--incident", id)
+    shop.reach("verified", id)
+    patch = shop.daemon.call("show", id=id)["candidates"][-1]["patch"]
+    assert "@@\n+b\n" in patch and " a\n+b\n" in patch and "\r" not in patch
+    darn("sandbox", "rm", "box")
 
 
 def test_a_checkout_keeps_its_edited_submodule(darn, make_project):

@@ -153,7 +153,9 @@ def test_other_package_managers_renew_their_lockfiles(darn, make_project, regist
     project = make_project(NODE)
     project.commit({".npmrc": f"registry={registry.url}\n", ".yarnrc": f'registry "{registry.url}"\n'})
     install = f"{tool} install"
-    on_host(project, f"env -i PATH=$PATH HOME={scratch} {install} && rm -r node_modules")
+    on_host(
+        project, f"env -i PATH=$PATH HOME={scratch} YARN_CACHE_FOLDER={scratch}/yarn {install} && rm -r node_modules"
+    )
     registry.publish("till", "1.1.1", WORKS)
     options = ["--setup", f"{install} --frozen-lockfile", "--allow", registry.address, "--apply"]
     files = fix(darn, project, "fixed", *options, check=NODE_CHECK)["dependency"]["files"]

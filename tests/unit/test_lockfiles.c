@@ -63,7 +63,7 @@ TEST(a_registry_that_the_file_did_not_name_is_flagged) {
 #define RESOLVED(path) "\"resolved\": \"https://registry.npmjs.org/" path ".tgz\""
 #define WHEEL(name, file)                                                                                              \
     "[[package]]\nname = \"" name "\"\nwheels = [{ url = \"https://files.pythonhosted.org/packages/a/b/c/" file "\" "  \
-                                                                                                                "}]"
+    "}]"
 #define COMPOSER(repo)                                                                                                 \
     "{\"packages\": [{\"name\": \"a/b\", \"notification-url\": \"https://packagist.org/downloads/\", \"dist\": "       \
     "{\"url\": \"https://api.github.com/repos/" repo "\"}}]}"
@@ -84,6 +84,11 @@ TEST(rare_forms_and_other_lockfiles_are_told_apart_too) {
         {true, "package-lock.json", NPM("bell", "\"link\": true"), NPM("till", "\"link\": true")},
         {true, "package-lock.json", "{}", "{"},
         {true, "package-lock.json", "{}", NULL},
+        {false, "yarn.lock", "", "\"@a/b@^1.0.0\", \"@a/b@^1.1.0\":\n  version \"1.1.0\"\n"},
+        {false, "yarn.lock", "", "\"b-cjs@npm:b@^1.0.0\", b@^1.0.0:\n  version \"1.1.0\"\n"},
+        {true, "yarn.lock", "", "bell@^1.0.0, till@^1.0.0:\n  version \"1.1.0\"\n"},
+        {false, "yarn.lock", "", "\"b@npm:^1.0.0\":\n  bin:\n    b: ./bin/b.js\n"},
+        {true, "yarn.lock", "", "b@^1.0.0:\n  dependencies:\n    c \"../c\"\n"},
         {true, "bun.lockb", "a", "b"},
         {false, "uv.lock", "", WHEEL("coin-box", "Coin_Box-1.0-py3-none-any.whl")},
         {false, "uv.lock", "", WHEEL("a-2b", "a-2b-1.0.tar.gz")},

@@ -214,7 +214,9 @@ char *lockfile_objection(const PatchFile *file) {
         sources_read(&before, &file->before.content);
         sources_read(&after, &file->after.content);
     }
-    if (!layout || after.unreadable)
+    /* What never was JSON, and still has no object in it, names no source to any tool. */
+    bool is_inert = before.unreadable && !memchr(buffer_text(&file->after.content), '{', file->after.content.size);
+    if (!layout || (after.unreadable && !(is_inert && json_get_bool(layout, "json"))))
         return xformat("changes '%.200s', in which darn cannot read where packages come from", file->path);
     strings_sort(&before.homes);
     const char *gained = source_gained(&before, &after);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "git/mirror.h"
+#include "git/survey.h"
 #include "stages/caches.h"
 #include "stages/left_out.h"
 #include "stages/paths.h"
@@ -140,5 +141,9 @@ bool workspace_setup_reads(const Workspace *workspace, const Strings *paths) {
     FOR_EACH_STRING (path, paths)
         if (!workspace->setup_only_installs || path_is_manifest(path))
             return true;
-    return false;
+
+    /* Another commit of a submodule may have other manifests. */
+    SCOPED(repo_release) Repo *repo = NULL;
+    return repo_open(repo_path(workspace->spec.repo), &repo, &(Error){0}) < 0 ||
+           repo_names_submodule(repo, &workspace->spec.commit, paths);
 }

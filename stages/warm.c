@@ -152,11 +152,6 @@ bool warm_take_pristine(Warm *warm) {
     return false;
 }
 
-static bool is_submodule(const WorkspaceSpec *spec, const char *path) {
-    SCOPED(entry_release) Entry entry = {0};
-    return repo_read(spec->repo, &spec->commit, path, 0, &entry, &(Error){0}) >= 0 && entry.mode == ENTRY_OTHER;
-}
-
 static bool setup_still_holds(const Warm *warm, const json_t *labels, const ObjectId *from) {
     const WorkspaceSpec *spec = &warm->workspace->spec;
     SCOPED(strings_release) Strings changed = {0};
@@ -168,9 +163,9 @@ static bool setup_still_holds(const Warm *warm, const json_t *labels, const Obje
         return false;
     FOR_EACH_STRING (path, &changed)
         if (path_is_manifest(path) || path_is_installed(path) || text_equal(path_name(path), ".gitignore") ||
-            path_is_gits_own(path) || is_submodule(spec, path))
+            path_is_gits_own(path))
             return false;
-    return true;
+    return !repo_names_submodule(spec->repo, &spec->commit, &changed);
 }
 
 bool warm_take_base(Warm *warm) {

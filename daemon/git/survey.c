@@ -40,6 +40,16 @@ int repo_links_store(Repo *repo, const ObjectId *commit, Error *err) {
     return r < 0 ? r : file_replace(AT_FDCWD, path, buffer_text(&list), list.size, 0644, err);
 }
 
+bool repo_names_submodule(Repo *repo, const ObjectId *commit, const Strings *paths) {
+    SCOPED(tree_release) git_tree *tree = NULL;
+
+    (void) commit_tree(repo, commit, &tree, &(Error){0});
+    for (size_t i = 0; tree && i < paths->count; i++)
+        if (tree_find(tree, paths->items[i], NULL, &(Error){0}) == ENTRY_OTHER)
+            return true;
+    return false;
+}
+
 int repo_removals(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *err) {
     SCOPED(buffer_release) Buffer commits = {0}, paths = {0};
     GitCall list = {.git_dir = repo->path, .words = WORDS("rev-list", "-200", commit->hex, "--")};

@@ -8,6 +8,9 @@ int repo_links(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *er
 /* Stores that list in the repository, so that repo_links() need not walk this commit again. */
 int repo_links_store(Repo *repo, const ObjectId *commit, Error *err);
 
+/* Whether any of the paths is a submodule of the commit. */
+bool repo_names_submodule(Repo *repo, const ObjectId *commit, const Strings *paths);
+
 /* Appends the paths that the latest 200 commits up to 'commit' removed or renamed. */
 int repo_removals(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *err);
 

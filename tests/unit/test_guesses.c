@@ -66,6 +66,7 @@ TEST(deleting_statements_is_a_guess_however_it_is_spelt) {
         {"a.py", "audit(x)\n", NULL, "only deletes"},
         {"a.c", "void f() { lock(); g(); }\n", "void f() { g(); }\n", "`lock()`"},
         {"a.c", "void f() {\n  int n = g();\n}\n", "void f() {\n  /* int n = g(); */\n}\n", "only deletes"},
+        {"a.c", "void f() {\n  if (a) {\n    return;\n  }\n}\n", "void f() {\n  if (a) {\n  }\n}\n", "`return`"},
         {"a.ts", "on(() => {\n  check(a)\n  go()\n})\n", "on(() => {\n  go();\n});\n", "`check(a)`"},
         {"a.go", "func f() {\n\terr := g()\n\th()\n}\n", "func f() {\n\th()\n}\n", "only deletes"},
         {"a.rs", "use a::{b, c};\nfn f<'a>() { b(); c(); }\n", "use a::b;\nfn f<'a>() { b(); }\n", "`c()`"},
@@ -86,6 +87,7 @@ TEST(comments_formatting_and_real_edits_are_no_deletion) {
         {"a.py", "def f():\n    return 1\n", "from lib import f\n", NULL},
         {"a.py", "f(\n    a,\n    b,\n)\n", "f(\n    a,\n)\n", NULL},
         {"a.c", "int f()\n{\n  g();;\n}\n}\n/* a;\n b; */\n", "int f() { g(); }\n", NULL},
+        {"a.c", "void f() {\n  g();\n  return;\n}\n", "void f() {\n  g();\n}\n", NULL},
         {"a.js", "a(\n  1,\n);\n// b()\n", "a(1)\n", NULL},
         {"notes.md", "a()\nb()\n", "a()\n", NULL},
     };

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "stages/fixers/dependency/survey.h"
+#include "stages/lockfiles.h"
 #include "stages/paths.h"
 #include "stages/proposal.h"
 #include "stages/requirements.h"
@@ -44,35 +45,71 @@ static const char *move_file(const json_t *move, const Patch *patch) {
     return move_goes_back(move) ? lockfile : NULL;
 }
 
-/* Gives versions_moved()'s rows for what the patch chooses, each with its "file". */
-static int pins_find(const Workspace *workspace, const json_t *before, const Patch *patch, const ObjectId *commit,
-                     json_t *out_pins, Doubts *doubts, Error *err) {
-    const char *setup = json_get_text(workspace->spec.project, "setup");
+/* Without a `setup`, only the checks can install what these files ask for. */
+static bool checks_may_install(const Workspace *workspace, const Patch *patch) {
+    if (!text_empty(json_get_text(workspace->spec.project, "setup")))
+        return false;
+    FOR_EACH_ITEM (kind, lockfile_kinds())
+        for (size_t i = 0; i < patch->count && json_get_text(kind, "installs"); i++)
+            if (lockfile_kind_reads(kind, patch->files[i].path) || lockfile_kind(patch->files[i].path) == kind)
+                return true;
+    return false;
+}
+
+/* What `setup`, or else the checks, install for the commit. *ret_versions, which the caller owns, stays NULL if that is
+ * nothing, or if `setup` fails. */
+static int versions_install(const Workspace *workspace, const ObjectId *commit, bool by_checks, json_t **ret_versions,
+                            Error *err) {
+    const json_t *project = workspace->spec.project;
+    const char *setup = json_get_text(project, "setup");
     SCOPED(fork_release) Fork fork = {0};
     SCOPED(fork_run_release) ForkRun run = {0};
 
     int r = fork_open(workspace, workspace->pristine.name.text, &fork, err);
     if (r >= 0)
         r = transfer_commit(&fork, &workspace->spec.commit, commit, err);
-    if (r >= 0 && !text_empty(setup))
-        r = fork_run(&fork, &(ForkCommand){.script = setup}, &run, err);
-    if (r < 0)
-        return r;
-    if (!text_empty(setup) && !fork_run_passed(&run)) {
-        SCOPED(memory_release) char *how = fork_run_describe(&fork, &run);
-        doubts_add(doubts, FLAG_GUESS, NULL, "its releases could not be looked at, as `setup` %s", how);
+    if (r >= 0 && !text_empty(setup) && (r = fork_run(&fork, &(ForkCommand){.script = setup}, &run, err)) >= 0 &&
+        !fork_run_passed(&run))
         return 0;
+    FOR_EACH_ITEM (check, by_checks ? json_object_get(project, "checks") : NULL) {
+        ForkCommand command = {.script = json_get_label(check, "run"), .env = json_object_get(check, "env")};
+        fork_run_release(&run);
+        if (r >= 0)
+            r = fork_run(&fork, &command, &run, err);
     }
-    SCOPED(json_release) json_t *after = versions_in(workspace, fork.name.text), *moves = versions_moved(before, after);
-    if (!after)
-        doubts_add(doubts, FLAG_GUESS, NULL, "with it, no installed package could be found any more");
+    if (r >= 0)
+        *ret_versions = versions_in(workspace, fork.name.text);
+    return r;
+}
+
+/* Gives versions_moved()'s rows for what the patch chooses, each with its "file". */
+static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *commit, json_t *out_pins, Doubts *doubts,
+                     Error *err) {
+    const Workspace *workspace = judge->workspace;
+    SCOPED(json_release) json_t *before = NULL, *after = NULL;
+    bool by_checks = checks_may_install(workspace, patch);
+    int r = 0;
+
+    if (by_checks)
+        r = versions_install(workspace, &workspace->spec.commit, true, &before, err);
+    else
+        before = versions_in(workspace, workspace_base(workspace));
+    if (!before && workspace->setup_failed)
+        before = json_incref(json_object_get(judge->memory, "green_versions"));
+    if (r >= 0 && before)
+        r = versions_install(workspace, commit, by_checks, &after, err);
+    if (r >= 0 && before && !after)
+        doubts_add(doubts, FLAG_GUESS, NULL,
+                   "its packages could not be installed again to see which releases they are");
+
+    SCOPED(json_release) json_t *moves = versions_moved(before, after);
     FOR_EACH_ITEM (move, moves) {
         const char *file = move_file(move, patch);
         json_set_text(move, "file", file);
         if (file)
             json_array_append(out_pins, move);
     }
-    return 0;
+    return r;
 }
 
 static int withdrawals_doubt(const Workspace *workspace, const json_t *pins, Doubts *doubts, Error *err) {
@@ -143,11 +180,9 @@ int pins_doubt(const Judge *judge, const Candidate *candidate, Doubts *doubts, E
     requirements_select(workspace, judge->guard.repo, judge->failure, &candidate->patch, &patch);
     if (patch.count == 0)
         return 0;
-    SCOPED(json_release) json_t *installed = versions_in(workspace, workspace_base(workspace)), *pins = json_array();
-    const json_t *before =
-        workspace->setup_failed && !installed ? json_object_get(memory, "green_versions") : installed;
+    SCOPED(json_release) json_t *pins = json_array();
 
-    int r = before ? pins_find(workspace, before, &patch, &candidate->commit, pins, doubts, err) : 0;
+    int r = pins_find(judge, &patch, &candidate->commit, pins, doubts, err);
     if (r >= 0 && json_array_size(pins) > 0)
         r = withdrawals_doubt(workspace, pins, doubts, err);
     /* To undo someone's choice of a release is flagged as just that. */

@@ -124,6 +124,19 @@ def test_a_deprecated_release_is_flagged_in_the_registrys_words_whoever_pins_it(
 
 
 @needs("npm")
+def test_a_pin_is_seen_where_the_check_itself_installs(darn, make_project, registry):
+    project = make_project(NODE)
+    registry.publish("till", "1.1.0", BROKEN)
+    registry.deprecate("till", "1.0.0", "it rounds down")
+    check, pin = (
+        f"{npm(registry, 'install --no-package-lock')} && {NODE_CHECK}",
+        "sed -i /till/s/.1.0/1.0/ package.json",
+    )
+    result = fix(darn, project, "needs-review", "--allow", registry.address, check=check, own=pin)
+    assert "deprecated: it rounds down" in result["reason"]
+
+
+@needs("npm")
 def test_a_pin_that_starts_a_chain_stays_flagged(darn, make_project, registry):
     project = make_project({**NODE, ".darn.yaml": "fixers: [{use: dependency}, {name: own, run: touch done}]\n"})
     on_host(project, npm(registry, "install --no-package-lock"))

@@ -68,6 +68,8 @@ void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
     SCOPED(strings_release) Strings files = {0};
 
     shell_split(json_get_label(fork->workspace->spec.project, "setup"), &commands);
+    FOR_EACH_ITEM (check, commands.count == 0 ? json_object_get(fork->workspace->spec.project, "checks") : NULL)
+        shell_split(json_get_label(check, "run"), &commands);
     if (text_equal(ecosystem, "pip"))
         survey_pip_files(fork, &files);
     FOR_EACH_STRING (name, &files) {

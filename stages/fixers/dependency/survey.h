@@ -7,7 +7,7 @@
  * a new entry comes first. */
 void survey_pip_files(const Fork *fork, Strings *out);
 
-/* Appends the options that `setup` gives the ecosystem's tool about where packages come from. */
+/* Appends the options that `setup`, or else a check, gives the ecosystem's tool about where packages come from. */
 void survey_options(const Fork *fork, const char *ecosystem, Strings *out);
 
 /* Appends the text of every committed manifest. False if there is none. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/fs.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "stages/export.h"
 #include "stages/health.h"
@@ -105,9 +106,10 @@ static int release_apply(const StageRun *run, StageResult *result, Error *err) {
         return r;
 
     /* A release that is broken already may be replaced, and is not expected to be healthy if it comes back. */
+    uint64_t built = realtime_usec();
     bool was_healthy = *previous && health_probe(run, &(Error){0}) >= 0;
     SCOPED(json_release)
-    json_t *live = json_pack("{s:b}", "was_healthy", was_healthy);
+    json_t *live = json_pack("{s:b, s:I}", "was_healthy", was_healthy, "built", (json_int_t) built);
     r = folder_flush(folder, err);
     if (r >= 0)
         r = stage_record_write(run->journal, "live", live, err);

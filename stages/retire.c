@@ -45,7 +45,7 @@ void retire_list(const char *state, const char *path, Strings *out_links) {
             strings_adopt(out_links, xformat("releases/%s", name));
 }
 
-/* A release from before there were inventories has the end of its build in its journal. What last changed between the
+/* A release with no inventory may still have the end of its build in its journal. What last changed between the
  * folder's birth and then is darn's. */
 static int inventory_find(const char *state, const char *folder, const char *file, Strings *out, Error *err) {
     SCOPED(memory_release) char *journal = xformat("%s/journal/%" PRId64, state, releases_step_of(path_name(folder)));

@@ -1,11 +1,9 @@
 """Targets that hold other people's data, that vanish, or that cannot be written."""
 
 import contextlib
-import json
 import shutil
 import sqlite3
 import subprocess
-import time
 
 import pytest
 from harness.tree import snapshot
@@ -50,8 +48,8 @@ def test_pruning_leaves_what_darn_did_not_write(shop, state, record):
     _, old = release(shop, 0)
     if record != "inventory":
         shutil.rmtree(state / "targets")
-    if record == "journal":
-        (state / "journal/1/live.json").write_text(json.dumps({"was_healthy": True, "built": time.time_ns() // 1000}))
+    if record == "none":
+        shutil.rmtree(state / "journal/1")
     _, untouched = release(shop, 1)
     (old / "out/up load\n.txt").write_text("a customer's")
     (old / "elsewhere").symlink_to(shop.dev.path)

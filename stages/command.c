@@ -39,7 +39,7 @@ static int command_gate(const StageRun *run, const char *key, StageResult *resul
     Error cause = {0};
 
     int r = command_run(run, key, &cause);
-    if (r == -ECHILD || r == -ETIMEDOUT)
+    if (operator_has_failed(r))
         return stage_end(result, STAGE_FAILED, "%s", cause.message);
     return r < 0 ? error_set(err, r, "%s", cause.message) : 0;
 }

@@ -30,7 +30,8 @@ static int probe(const StageRun *run, UnitRun *unit_run, Error *err) {
         return r < 0 ? error_add(err, r, "the health check failed") : 0;
     }
     SCOPED(memory_release) char *current = xformat("%s/current", json_get_label(run->options, "path"));
-    return operator_run(run, &(OperatorCommand){.label = "health check", .line = health, .directory = current}, err);
+    r = operator_run(run, &(OperatorCommand){.label = "health check", .line = health, .directory = current}, err);
+    return r >= 0 || operator_has_failed(r) ? r : (err->code = HEALTH_UNKNOWN);
 }
 
 int health_probe(const StageRun *run, Error *err) {

@@ -9,6 +9,7 @@
 #include "config/config.h"
 #include "stages/operator_view.h"
 #include "stages/report.h"
+#include "stages/reproduce.h"
 
 static char *roll_path(const char *journal) {
     return xformat("%s/commands", journal);
@@ -73,7 +74,10 @@ int operator_run(const StageRun *run, const OperatorCommand *command, Error *err
                          duration_text(process.timeout_usec).text);
     if (result.status == 0)
         return 0;
-    SCOPED(memory_release) char *last = text_last_line(log, strlen(log));
+    SCOPED(memory_release) char *last = text_last_line(log, strlen(log)), *tool = NULL;
+    const char *own = json_get_text(run->options, "path") ?: command->directory;
+    if (failure_lacks_tool(result.status, &(Buffer){.data = log, .size = strlen(log)}, own, &tool) && tool)
+        return error_set(err, -ENOENT, "the %s needs '%.200s', which darnd's user cannot run", command->label, tool);
     return error_set(err, -ECHILD, "the %s exited with status %d%s%s", command->label, result.status, *last ? ": " : "",
                      last);
 }

@@ -18,9 +18,14 @@ bool operator_is_needed(const json_t *options);
 int operator_prepare(const StageRun *run, Error *err);
 
 /* Blocks, and reports the output. A status other than 0 is -ECHILD, which quotes the last line, and running out of
- * time is -ETIMEDOUT; any other error says nothing about the command. What it leaves running stays only if it passes
- * while the job lives. */
+ * time is -ETIMEDOUT; any other error, such as a program that the host lacks, says nothing about the command. What it
+ * leaves running stays only if it passes while the job lives. */
 int operator_run(const StageRun *run, const OperatorCommand *command, Error *err);
+
+/* Whether that result is the command's own failure. */
+static inline bool operator_has_failed(int result) {
+    return result == -ECHILD || result == -ETIMEDOUT;
+}
 
 /* Returns once every process that the step's commands ever started is dead. */
 int operator_stop(const StageRun *run, Error *err);

@@ -89,9 +89,9 @@ static void secrets_hide(const StageRun *run, Confinement *confinement) {
     SCOPED(buffer_release) Buffer file = {0};
     SCOPED(memory_release) char *own_state = state_own_folder(NULL, "");
 
-    json_bytes_read(json_object_get(run->secrets, "file"), &file);
+    json_bytes_read(run->config_file, &file);
     confinement_add(confinement, COVER_HIDE, file.data);
-    FOR_EACH_ITEM (path, json_object_get(run->secrets, "secret_files"))
+    FOR_EACH_ITEM (path, run->secret_files)
         confinement_add(confinement, COVER_HIDE, json_string_value(path));
     confinement_add(confinement, COVER_HIDE, getenv("CREDENTIALS_DIRECTORY"));
     confinement_add(confinement, COVER_HIDE, run->state);

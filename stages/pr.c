@@ -30,7 +30,8 @@ static bool is_open(const json_t *pull) {
 }
 
 static void block_add(Buffer *body, const char *heading, const char *raw) {
-    SCOPED(memory_release) char *text = redact(raw, NULL);
+    SCOPED(json_release) json_t *given = json_text(raw), *masked = redact_json_public(given);
+    const char *text = json_string_value(masked);
 
     if (!*text)
         return;

@@ -139,10 +139,7 @@ static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err
             break;
     }
     failure->reproduction = REPRODUCED;
-    workspace->git->commit_passes = workspace->git->control.passed;
-    if (workspace->git->commit_passes)
-        report_note("The check passes %s, so a patch has to pass without being committed.",
-                    workspace->git->uncommitted ? "once the uncommitted work is committed" : "after any new commit");
+    proof_heed_control(workspace);
     return 0;
 }
 

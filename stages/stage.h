@@ -16,8 +16,8 @@ typedef struct StageRun {
     /* {"pull", "jobs", "issue" (as in incident/pulls.h), "failure", "pushed": [the incident's own commits],
      *  "live": an earlier step of the incident has passed on this target} */
     const json_t *background;
-    /* {"file", "secret_files"} of the configuration, for commands not to see. */
-    const json_t *secrets;
+    /* "file" and "secret_files" of the configuration, for commands not to see. */
+    const json_t *config_file, *secret_files;
     /* The target's other steps that may yet be undone, latest first: [{"step", "head"}] */
     const json_t *earlier;
     int64_t step;

@@ -25,7 +25,7 @@ static struct {
     pthread_mutex_t lock;
     pcre2_code **forms;
     size_t form_count;
-    Strings secrets, files;
+    Strings secrets, short_secrets, files;
     uint64_t read_usec; /* When the files were; 0 for never. */
 } known = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -45,9 +45,10 @@ static void spans_release(Spans *spans) {
 
 static void secret_add(const char *secret, size_t size) {
     SCOPED(memory_release) char *text = xstrndup(secret, size);
+    Strings *list = size < MASKED_SIZE_MIN ? &known.short_secrets : &known.secrets;
 
-    if (!strings_contain(&known.secrets, text))
-        strings_add(&known.secrets, text);
+    if (!strings_contain(list, text))
+        strings_add(list, text);
 }
 
 static void secret_learn(const char *data, size_t size) {
@@ -57,7 +58,7 @@ static void secret_learn(const char *data, size_t size) {
     secret += strspn(secret, " \t\r\n");
     for (size = strlen(secret); size > 0 && strchr(" \t\r\n", secret[size - 1]);)
         size--;
-    if (size >= MASKED_SIZE_MIN)
+    if (size > 0)
         secret_add(secret, size);
     for (const char *word = secret; *word; word += size + (word[size] != '\0')) {
         size = strcspn(word, WORD_SEPARATORS);
@@ -221,31 +222,42 @@ static bool is_prose(const char *key) {
     return false;
 }
 
-static json_t *value_mask(json_t *value, bool all) {
+static json_t *value_mask(json_t *value, bool all, const char *const *secrets) {
     const char *key;
     json_t *member;
 
     if (json_is_string(value) && all) {
         SCOPED(buffer_release) Buffer text = {0};
-        redact_append(&text, json_string_value(value), json_string_length(value));
+        text_mask(&text, json_string_value(value), json_string_length(value), secrets);
         return json_textn(buffer_text(&text), text.size);
     }
     if (!json_is_object(value) && !json_is_array(value))
         return json_incref(value);
     json_t *masked = json_is_object(value) ? json_object() : json_array();
     json_object_foreach (value, key, member)
-        json_object_set_new(masked, key, value_mask(member, all || is_prose(key)));
+        json_object_set_new(masked, key, value_mask(member, all || is_prose(key), secrets));
     FOR_EACH_ITEM (item, value)
-        json_array_append_new(masked, value_mask(item, all));
+        json_array_append_new(masked, value_mask(item, all, secrets));
     return masked;
 }
 
 json_t *redact_json(const json_t *value) {
-    return value_mask((json_t *) value, true);
+    return value_mask((json_t *) value, true, NULL);
 }
 
 json_t *redact_json_prose(const json_t *value) {
-    return value_mask((json_t *) value, false);
+    return value_mask((json_t *) value, false, NULL);
+}
+
+json_t *redact_json_public(const json_t *value) {
+    SCOPED(strings_release) Strings secrets = {0};
+
+    pthread_mutex_lock(&known.lock);
+    files_read();
+    FOR_EACH_STRING (secret, &known.short_secrets)
+        strings_add(&secrets, secret);
+    pthread_mutex_unlock(&known.lock);
+    return value_mask((json_t *) value, true, (const char *const *) secrets.items);
 }
 
 void redact_append_json_lines(Buffer *out, const char *data, size_t size) {

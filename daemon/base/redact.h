@@ -9,7 +9,7 @@
 #include "base/json.h"
 
 /* Adds a secret of darn's own. Each long word in it counts alone too. One that is too short to tell from ordinary text
- * is ignored. secret_read() calls this. */
+ * counts only for redact_json_public(). secret_read() calls this. */
 void redact_learn(const char *secret, size_t size);
 /* Names an array of secret files, in place of the last. They are read when needed, and again once a second. */
 void redact_watch(const json_t *paths);
@@ -23,6 +23,8 @@ char *redact(const char *text, const char *const *secrets);
  * "log". So the second leaves patches, names and paths exact. The caller owns the result, which may share parts. */
 json_t *redact_json(const json_t *value);
 json_t *redact_json_prose(const json_t *value);
+/* redact_json() for what strangers will read, where a short secret is worth damaging ordinary text for. */
+json_t *redact_json_public(const json_t *value);
 /* redact_append() for lines of JSON, which stay JSON. */
 void redact_append_json_lines(Buffer *out, const char *data, size_t size);
 

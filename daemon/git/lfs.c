@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/content_sweep.h"
 #include "git/modules.h"
 #include "git/objects.h"
 #include "git/view.h"
@@ -35,8 +36,11 @@ static char *object_find(const LfsOwner *owner, const LfsPointer *pointer) {
     for (size_t i = 0; i < COUNT_OF(stores) && stores[i]; i++) {
         SCOPED(memory_release) char *path = xformat("%s/objects/%.2s/%.2s/%s", stores[i], oid, oid + 2, oid);
         struct stat status;
-        if (lstat(path, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t) status.st_size == pointer->size)
-            return MOVE(path);
+        if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || (uint64_t) status.st_size != pointer->size)
+            continue;
+        if (stores[i] == own)
+            content_keep(path);
+        return MOVE(path);
     }
     return NULL;
 }
@@ -44,6 +48,18 @@ static char *object_find(const LfsOwner *owner, const LfsPointer *pointer) {
 bool lfs_has(const LfsOwner *owner, const LfsPointer *pointer) {
     SCOPED(memory_release) char *path = object_find(owner, pointer);
     return path || pointer->size == 0;
+}
+
+int lfs_keep(Repo *repo, const ObjectId *blob, Error *err) {
+    SCOPED(entry_release) Entry entry = {0};
+    git_oid oid = id_to_oid(blob);
+    LfsPointer pointer;
+    Error cause = {0};
+
+    int r = blob_read(repo, &oid, ENTRY_FILE, POINTER_LIMIT, &entry, &cause);
+    if (r >= 0 && lfs_pointer_parse(&entry.content, &pointer))
+        free(object_find(&(LfsOwner){.repo = repo}, &pointer));
+    return r < 0 && r != -EFBIG ? error_set(err, r, "%s", cause.message) : 0;
 }
 
 /* git-lfs fetches what a commit names, so it gets one that holds just the pointers and no .lfsconfig. */

@@ -22,6 +22,9 @@ typedef struct LfsOwner {
 
 bool lfs_has(const LfsOwner *owner, const LfsPointer *pointer);
 
+/* If the blob is a pointer, content_keep() for its object. */
+int lfs_keep(Repo *repo, const ObjectId *blob, Error *err);
+
 /* Fetches them all at once, if the source has a remote. */
 int lfs_fetch(const LfsOwner *owner, const LfsPointer *pointers, size_t count, Error *err);
 

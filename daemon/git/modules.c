@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/content_sweep.h"
 #include "git/mirror.h"
 #include "git/objects.h"
 #include "git/supplement.h"
@@ -120,6 +121,8 @@ char *module_address(const char *parent, const char *url) {
 
 static int store_open(Repo *top, const char *name, Repo **ret_module, Error *err) {
     SCOPED(memory_release) char *path = xformat("%s/modules/%s", top->path, text_digest(name).hex);
+
+    content_keep(path);
     return repo_open(path, ret_module, err);
 }
 
@@ -164,13 +167,17 @@ static char *address_like_remote(const char *remote, const char *address) {
 
 static int module_fetch(Repo *top, const ContentSource *source, const char *address, const ObjectId *commit,
                         Repo **ret_module, Error *err) {
-    SCOPED(memory_release) char *pin = xformat("refs/darn/commits/%s", commit->hex);
+    SCOPED(memory_release) char *pin = xformat(MODULE_PINS "/%s", commit->hex);
     SCOPED(memory_release) char *other = address_like_remote(source->remote, address);
     SCOPED(repo_release) Repo *module = NULL;
     CommitInfo info;
 
     int r = store_open(top, address, &module, err);
-    if (r >= 0 && repo_commit(module, pin, &info, &(Error){0}) < 0) {
+    if (r < 0)
+        return r;
+    SCOPED(memory_release) char *pin_file = xformat("%s/%s", module->path, pin);
+    content_keep(pin_file);
+    if (repo_commit(module, pin, &info, &(Error){0}) < 0) {
         remote_set_access(module, source->access, source->access_userdata);
         module->foreign = true;
         if (!other || mirror_require_tagged(module, other, commit, &(Error){0}) < 0)

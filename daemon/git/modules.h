@@ -6,6 +6,9 @@
 
 enum { MODULE_DEPTH_LIMIT = 16, MODULE_COUNT_LIMIT = 1000 };
 
+/* In a submodule's repository, the refs to the commits that were asked for. */
+#define MODULE_PINS "refs/darn/commits"
+
 typedef struct Module {
     char *path;
     char *url;    /* As .gitmodules has it. */

@@ -38,9 +38,7 @@ json_t *step_job(Turn *turn, const json_t *step, const char *job, void (*done)(T
     json_object_set(incident, "commit", json_object_get(step, "head"));
     json_object_set_new(spec, "incident", incident);
     json_object_set_new(spec, "background", step_background(turn, step));
-    json_object_set_new(spec, "secrets",
-                        json_pack("{s:O*, s:O*}", "file", json_object_get(turn->engine->config, "file"), "secret_files",
-                                  json_object_get(turn->engine->config, "secret_files")));
+    json_object_set(spec, "config_file", json_object_get(turn->engine->config, "file"));
     json_object_set_new(spec, "earlier",
                         db_rows(turn->db,
                                 "SELECT id AS step, head FROM steps WHERE target = ? AND id < ?"

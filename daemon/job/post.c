@@ -35,7 +35,7 @@ static char *digest_of(const char *text) {
 /* Before anything is cut, which would leave half a secret that nothing recognises. */
 static json_t *facts_redact(const json_t *spec) {
     const json_t *given = json_object_get(spec, "facts");
-    json_t *facts = redact_json(given), *fix = json_object_get(facts, "fix");
+    json_t *facts = redact_json_public(given), *fix = json_object_get(facts, "fix");
 
     json_object_set(facts, "project", json_object_get(given, "project"));
     if (!text_equal(json_get_text(fix, "patch"), json_get_text(json_object_get(given, "fix"), "patch")))

@@ -1,7 +1,9 @@
-/* Removes the logs, transcripts, journals and pinned commits that no stored incident needs. */
+/* Removes the logs, transcripts, journals, pinned commits and their content that no stored incident needs. */
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "git/branches.h"
+#include "git/content_sweep.h"
 #include "git/mirror.h"
 #include "git/program.h"
 #include "job/promote.h"
@@ -72,6 +74,17 @@ static bool pin_has_expired(const json_t *spec, const Keep *incidents, const cha
                     : commit && !json_has_string(json_object_get(spec, "commits"), commit);
 }
 
+static int mirror_content_sweep(const char *mirror, Error *err) {
+    SCOPED(buffer_release) Buffer listing = {0};
+    SCOPED(strings_release) Strings needed = {0};
+    GitCall call = {.git_dir = mirror,
+                    .words = WORDS("for-each-ref", "--format=%(objectname)", MIRROR_KEPT_PREFIX, BRANCHES_PREFIX)};
+
+    int r = program_run(&call, &listing, err);
+    strings_split(&needed, listing.data, listing.size, '\n');
+    return r < 0 ? r : content_sweep(mirror, &needed, err);
+}
+
 static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *mirror, Error *err) {
     SCOPED(buffer_release) Buffer listing = {0}, deletions = {0};
     SCOPED(strings_release) Strings refs = {0};
@@ -86,7 +99,9 @@ static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *m
     if (r >= 0 && deletions.size > 0)
         r = program_run(&(GitCall){.git_dir = mirror, .words = WORDS("update-ref", "--stdin"), .input = &deletions},
                         NULL, err);
-    return r < 0 ? r : mirror_collect(mirror, err);
+    if (r >= 0)
+        r = mirror_collect(mirror, err);
+    return r < 0 ? r : mirror_content_sweep(mirror, err);
 }
 
 int job_sweep(const json_t *spec, json_t *result, Error *err) {
@@ -113,9 +128,12 @@ int job_sweep(const json_t *spec, json_t *result, Error *err) {
         r = folder_sweep(state, "journal", &steps, err);
     if (r >= 0)
         r = folder_list(folder, &mirrors, err);
-    for (size_t i = 0; r >= 0 && i < mirrors.count; i++) {
-        SCOPED(memory_release) char *mirror = xformat("%s/%s", folder, mirrors.items[i]);
-        r = text_ends_with(mirror, ".git") ? mirror_sweep(spec, &incidents, mirror, err) : 0;
+    /* One damaged mirror must not let the others grow. */
+    FOR_EACH_STRING (name, &mirrors) {
+        SCOPED(memory_release) char *mirror = xformat("%s/%s", folder, name);
+        Error cause = {0};
+        if (text_ends_with(mirror, ".git") && mirror_sweep(spec, &incidents, mirror, &cause) < 0 && r >= 0)
+            r = error_set(err, cause.code, "%s", cause.message);
     }
     return r;
 }

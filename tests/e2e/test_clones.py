@@ -1,6 +1,7 @@
 """Sandboxes and releases hold what a recursive clone holds, and what leaves them is what git would store."""
 
 import hashlib
+import os
 import re
 import subprocess
 
@@ -233,6 +234,42 @@ def test_the_token_goes_to_the_forge_alone(shop, make_project, scratch):
     finally:
         forge.server.close()
         other.server.close()
+
+
+@needs("git-lfs")
+def test_content_that_nothing_names_is_pruned_and_a_rollback_keeps_its_own(shop, darn, make_project, scratch, state):
+    allow_local_submodules(scratch)
+    project, mirror, back = shop.upstream, state / "mirrors/shop.git", scratch / "back"
+    rollback = f"cat a.big lib/*/data >{back}; true"
+    shop.stages["cloud"] = {"type": "command", "deploy": "true", "rollback": rollback, "approve": False}
+    shop.start("cloud")
+    library_add(project, make_project({"value": "1\n"}, "dropped"), "dropped")
+    lfs_add(project, "unused\n")
+    shop.reach("not-reproduced", shop.report(project.push({"shop.conf": GOOD})))
+    project.git("rm", "-qf", "dropped")
+    nested_libraries_add(project, make_project)
+    first = shop.report(project.push({"a.big": "deployed\n", "shop.conf": BROKEN}))
+    shop.reach("promoted", first)
+    project.git("rm", "-qf", "lib")
+    later = [shop.reach("promoted", shop.report(project.push({"a.big": text})))["id"] for text in ("2\n", "3\n")]
+
+    def held():
+        objects = sorted(path.read_text() for path in mirror.glob("lfs/objects/*/*/*"))
+        return objects, len(list(mirror.glob("modules/*")))
+
+    shop.daemon.stop()
+    assert held() == (["2\n", "3\n", "deployed\n", "unused\n"], 3)
+    for path in [*mirror.glob("lfs/**/*"), *mirror.glob("modules/**/*")]:
+        os.utime(path, (1e9, 1e9))
+    project.origin.rename(scratch / "gone.git")
+    shop.daemon.start()
+    shop.until(lambda: len(list(mirror.glob("modules/*"))) == 2, "the sweep")
+    assert held() == (["2\n", "3\n", "deployed\n"], 2)
+    for id in [*reversed(later), first]:
+        back.unlink(missing_ok=True)
+        darn("rollback", id)
+        shop.reach("rolled-back", id)
+    assert back.read_text() == "deployed\ndeep\n"
 
 
 @needs("git-lfs")

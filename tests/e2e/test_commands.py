@@ -161,6 +161,37 @@ def test_without_namespaces_the_stage_does_not_run_and_says_why(shop, sandboxd):
         assert cause in result.stdout + result.stderr
 
 
+@pytest.mark.parametrize("stage, key", [("staging", "build"), ("staging", "health"), ("cloud", "deploy")])
+def test_a_program_that_the_host_lacks_is_not_held_against_the_fix(shop, darn, stage, key):
+    command_stage(shop)
+    shop.stages[stage][key] = "darn-has-no-such-tool --go"
+    shop.start(stage)
+    before, id = snapshot(shop.staging), shop.report()
+    assert "needs 'darn-has-no-such-tool'" in shop.reach("infra", id)["reason"]
+    assert snapshot(shop.staging) == before and "on hold" not in darn("targets").stdout
+
+    shop.stages[stage][key] = "./script-of-the-project"
+    shop.reload()
+    darn("retry", id)
+    shop.reach("rolled-back", id)
+
+
+def test_a_health_command_that_cannot_start_calls_no_release_unhealthy(shop, darn):
+    key, barrier = shop.scratch / "key", Barrier(shop.scratch)
+    key.write_text("a credential")
+    health = f"if grep -q price=11 shop.conf; then {barrier.command}; fi"
+    shop.stages["staging"].update(credentials={"key": key}, health=health, soak="1m")
+    shop.start("staging")
+    id = shop.report()
+    barrier.wait()
+    key.unlink()
+    barrier.release()
+    reason = shop.reach("needs-human", id)["reason"]
+    assert "whether that is healthy is not known" in reason and "the credential 'key'" in reason
+    assert os.readlink(shop.staging / "current") == "releases/first"
+    assert [candidate["verdict"] for candidate in shop.show(id)["candidates"]] == ["passed"]
+
+
 class Strays:
     """Processes that leave a command's group and session, ignore SIGTERM, and hold a lock as long as one lives."""
 

@@ -35,6 +35,17 @@ def from_people(deliveries):
     return [delivery for delivery in deliveries if delivery.payload["sender"]["login"] != BOT]
 
 
+def test_a_comment_masks_even_a_short_secret(make_forge, daemon):
+    forge = make_forge("github", GOOD)
+    (daemon.scratch / "pin").write_text("q7Zx\n")
+    routes = {"r": {"url": "http://127.0.0.1:1", "secret_file": daemon.scratch / "pin"}}
+    start(forge, daemon, check="grep -q good a.txt || { cat noise.txt; exit 1; }", routes=routes)
+    pull = forge.open_pull({**BAD, "noise.txt": "error: the pin q7Zx was refused\n"})
+    forge.ci(pull)
+    body = forge.wait_for_comment(pull, "waiting for approval").body
+    assert "the pin *** was refused" in body and "q7Zx" not in body
+
+
 @pytest.mark.parametrize("kind", MOCKS)
 def test_one_comment_follows_a_pull_from_failure_to_push(make_forge, daemon, kind):
     forge = make_forge(kind, GOOD)

@@ -103,6 +103,13 @@ void failure_describe(Failure *failure) {
     failure->steady = digest.steady && says_why;
 }
 
+void failure_heed_control(const Workspace *workspace) {
+    workspace->git->commit_passes = workspace->git->control.passed;
+    if (workspace->git->commit_passes)
+        report_note("The check passes %s, so a patch has to pass without being committed.",
+                    workspace->git->uncommitted ? "once the uncommitted work is committed" : "after any new commit");
+}
+
 typedef struct Rerun {
     const Workspace *workspace;
     size_t number;
@@ -139,7 +146,7 @@ static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err
             break;
     }
     failure->reproduction = REPRODUCED;
-    proof_heed_control(workspace);
+    failure_heed_control(workspace);
     return 0;
 }
 

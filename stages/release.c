@@ -95,7 +95,7 @@ static int release_apply(const StageRun *run, StageResult *result, Error *err) {
     if (r < 0)
         return r;
     r = build ? operator_run(run, &(OperatorCommand){.label = "build", .line = build, .directory = folder}, &cause) : 0;
-    if (r < 0 && r != -ECHILD && r != -ETIMEDOUT)
+    if (r < 0 && !operator_has_failed(r))
         return error_set(err, r, "%s", cause.message);
     if (r < 0 && access(folder, W_OK) < 0 && errno == EROFS)
         return error_add(err, -EROFS, "cannot build in '%s'", folder);
@@ -148,9 +148,12 @@ static int release_check(const StageRun *run, StageResult *result, Error *err) {
     SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
     Error cause = {0};
 
-    if (health_watch(run, (uint64_t) json_get_int(run->options, "soak"), &cause) < 0)
+    int r = health_watch(run, (uint64_t) json_get_int(run->options, "soak"), &cause);
+    if (r == HEALTH_UNKNOWN && access(folder, F_OK) == 0)
+        return error_set(err, r, "%s", cause.message);
+    if (r < 0)
         return gate_fail(folder, &cause, result, err);
-    int r = releases_current(path, &current, err);
+    r = releases_current(path, &current, err);
     if (r < 0)
         return r;
     if (!text_equal(current, link)) {
@@ -211,6 +214,9 @@ static int release_withdraw(const StageRun *run, const char *path, const char *l
     }
     if (r >= 0)
         r = health_watch(run, 0, err);
+    if (r == HEALTH_UNKNOWN)
+        return error_add(err, r, "'%s/current' is back at '%s', but whether that is healthy is not known", path,
+                         previous);
     return r < 0 ? error_add(err, r, "'%s/current' is back at '%s', which was healthy and now is not", path, previous)
                  : 0;
 }

@@ -12,6 +12,7 @@
 #include "job/repair.h"
 #include "stages/judge.h"
 #include "stages/makers.h"
+#include "stages/proof.h"
 #include "stages/recipe.h"
 #include "stages/report.h"
 #include "stages/staleness.h"
@@ -177,6 +178,10 @@ static int failure_confirm(Acceptance *work, Error *err) {
     if (r < 0 || work->failure.reproduction != REPRODUCED)
         return r;
     failure_describe(&work->failure);
+    r = proof_control(work->workspace, "darnd's rerun", &(Verification){0}, err);
+    if (r < 0)
+        return r;
+    failure_heed_control(work->workspace);
     work->trials = trials_new(work->workspace);
     return json_is_object(json_object_get(work->report, "baseline"))
                ? failure_baseline(work->workspace, last_green(work), &work->failure, err)

@@ -153,6 +153,12 @@ def test_a_lying_worker_lands_nothing(shop, nomad):
         assert shop.targets() == before
 
 
+def test_a_workers_patch_does_not_pass_by_being_the_last_commit(shop, nomad):
+    shop.start(check=f"! git diff --name-only HEAD~1 | grep -q shop.conf || {CHECK}")
+    reports = [report_of(change("notes.txt", "notes\n", "all is well\n")), report_of(MENDED)]
+    assert [incident["state"] for incident in retried(shop, nomad, shop.report(), reports)] == ["unfixed", "verified"]
+
+
 @pytest.mark.parametrize("price, state", [("10", "waiting"), ("11", "promoted")])
 def test_auto_takes_a_workers_patch_only_if_its_fixer_makes_the_same_here(shop, nomad, price, state):
     shop.stages["staging"].update(approve=True, auto=["mend"])

@@ -72,7 +72,8 @@ static int entry_visit(Walk *walk, int dir_fd, const char *name, const char *pat
         uint64_t changed = (uint64_t) status.st_ctim.tv_sec * USEC_PER_SEC + (uint64_t) status.st_ctim.tv_nsec / 1000;
         size_t count = walk->taken->count;
         int r = is_folder ? folder_walk(walk, dir_fd, name, path, depth + 1, err) : 0;
-        if (line && (walk->taken->count > count || (changed >= walk->period.from_usec && changed <= walk->period.to_usec)))
+        if (line &&
+            (walk->taken->count > count || (changed >= walk->period.from_usec && changed <= walk->period.to_usec)))
             strings_add(walk->taken, line);
         return r;
     }

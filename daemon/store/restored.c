@@ -27,8 +27,7 @@ static bool grew_from(Db *later, Db *db) {
 /* Those whose steps differ, which with no later database is all that have any, and those with a step under way. */
 static json_t *targets_in_doubt(Db *db, Db *later) {
     SCOPED(json_release)
-    json_t *ours = db_row(db, SELECT_TARGETS),
-           *theirs = later ? db_row(later, SELECT_TARGETS) : NULL;
+    json_t *ours = db_row(db, SELECT_TARGETS), *theirs = later ? db_row(later, SELECT_TARGETS) : NULL;
     json_t *before = json_object_get(ours, "targets"), *after = json_object_get(theirs, "targets"), *steps;
     json_t *doubted = json_array();
     const char *target;

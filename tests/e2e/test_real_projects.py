@@ -21,6 +21,7 @@ class Case:
     success: str  # and on the mended one.
     fixers: dict  # The one named "mend" works.
     release: dict
+    guessed: bool = False  # The fix is flagged, and so waits for a person at every stage.
 
 
 CJSON = Case(
@@ -39,6 +40,7 @@ CJSON = Case(
         "mend": "gcc -fsyntax-only -fdiagnostics-generate-patch cJSON.c 2>&1 | patch -p0",
     },
     release={"build": "make cJSON_test", "health": "./cJSON_test"},
+    guessed=True,
 )
 
 TOOLZ = Case(
@@ -101,6 +103,10 @@ def test_a_breaking_commit_travels_from_webhook_to_dev_and_staging(case, project
     ).start()
 
     incident = daemon.webhook(project)["incident"]
+    if case.guessed:
+        assert "flagged guess" in daemon.wait_for("waiting", incident, "dev", timeout=240)["reason"]
+        assert project.git("status", "--porcelain") == ""
+        darn("approve", incident)
     daemon.wait_for("waiting", incident, "staging", timeout=240)
 
     assert_mended(project, case)
@@ -122,9 +128,10 @@ def test_a_breaking_commit_travels_from_webhook_to_dev_and_staging(case, project
 def test_darn_fix_mends_the_same_commit_with_no_daemon(case, project, darn):
     before = snapshot(project.path)
 
-    result = darn.json("fix", project, "--check", case.check, "--fixer", f"mend={case.fixers['mend']}", timeout=240)
+    options = ("--check", case.check, "--fixer", f"mend={case.fixers['mend']}")
+    result = darn.json("fix", project, *options, exit=int(case.guessed), timeout=240)
 
-    assert (result["outcome"], result["winner"]) == ("fixed", "mend")
+    assert (result["outcome"], result["winner"]) == ("needs-review" if case.guessed else "fixed", "mend")
     assert case.failure in result["log"]
     assert snapshot(project.path) == before
     subprocess.run(result["apply_command"], shell=True, check=True)

@@ -64,10 +64,11 @@ static int reports_read(Fork *fork, const ObjectId *commit, const json_t *patter
 
 static int check_execute(const Examination *examination, Fork *fork, const json_t *check, const char *script,
                          Outcome *outcome, Error *err) {
-    ForkCommand command = {.script = script,
-                           .env = json_object_get(check, "env"),
-                           .part = examination->part,
-                           .services = SERVICES_REQUIRED};
+    SCOPED(json_release) json_t *env = json_object();
+    if (examination->traces)
+        json_object_set_new(env, "GIT_TRACE2", json_sprintf("%s/" GIT_TRACE_FILE, fork->workspace->root));
+    json_object_update(env, json_object_get(check, "env"));
+    ForkCommand command = {.script = script, .env = env, .part = examination->part, .services = SERVICES_REQUIRED};
     const json_t *patterns = json_object_get(check, "reports");
     bool has_reports = json_array_size(patterns) > 0;
 

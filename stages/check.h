@@ -10,6 +10,7 @@ typedef struct Examination {
     const char *part;
     bool observes;  /* Someone will look at the evidence. */
     json_t *survey; /* If set, each check that comes to its end is noted here (results/known.h), and fails nothing. */
+    bool traces;    /* Git is to note its commands in GIT_TRACE_FILE. */
     Verification verification;
     Evidence evidence;
 } Examination;

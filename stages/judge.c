@@ -75,6 +75,9 @@ static int flags_raise(const Hearing *hearing, const Proposal *proposal, Error *
     if (known)
         doubts_add(&doubts, FLAG_GUESS, NULL, "the known failure '%.200s' now fails for another reason: %.200s",
                    known->id, known->cause ?: known->message);
+    if (hearing->trial->evidence.until_committed)
+        doubts_add(&doubts, FLAG_GUESS, NULL, "until the patch is committed, %.300s",
+                   hearing->trial->evidence.until_committed);
     rejection_doubt(judge, &candidate->patch, &doubts);
     doubts_merge(&doubts, proposal->doubts.reasons);
     int r = doubts.flags & FLAG_REVERT
@@ -110,6 +113,13 @@ static int verdict_reach(Hearing *hearing, Proposal *proposal, Error *err) {
     if (r >= 0 && !proposal->refusal)
         r = hearing_try(hearing, &proposal->patch, &trial, &proposal->refusal, err);
     hearing_adopt(hearing, &proposal->patch, trial);
+    /* The checkout's line ends may be just what the check objects to. */
+    if (r >= 0 && !proposal->refusal && (!trial || trial->verification.verdict == VERDICT_FAILED)) {
+        const Trial *written = NULL;
+        r = hearing_try(hearing, &proposal->as_written, &written, NULL, err);
+        if (r >= 0 && written && written->verification.verdict == VERDICT_PASSED)
+            hearing_adopt(hearing, &proposal->as_written, trial = written);
+    }
     if (r < 0)
         return r;
     if (proposal->refusal) {

@@ -9,6 +9,7 @@
 
 #define UNSTAGED_LIST ".git/darn-unstaged"
 #define SUBMODULE_LIST ".git/darn-submodules"
+#define TRACE_LIMIT (16 * MIB)
 #define LIST_LIMIT (256 * MIB)
 enum { PATCH_DEPTH_LIMIT = 64 };
 
@@ -32,6 +33,7 @@ static const char place_script[] =
     "cat >.git/darn-paths; add <.git/darn-paths\n"
     "case $1 in\n"
     "commit) commit ;;\n"
+    "uncommit) git update-ref HEAD HEAD^ ;;\n"
     "commit-these)\n"
     "    export GIT_INDEX_FILE=\"$PWD/.git/darn-index\"\n"
     "    ! git rev-parse -q --verify HEAD >/dev/null || git read-tree HEAD\n"
@@ -159,6 +161,14 @@ int placement_update(Fork *fork, const Strings *changed, Error *err) {
     return r < 0 ? r : paths_place(fork, state->uncommitted || state->commit_passes ? "stage" : "commit", &paths, err);
 }
 
+bool placement_was_read(Fork *fork) {
+    SCOPED(entry_release) Entry trace = {0};
+
+    int r = sandbox_read(fork->client, fork->name.text, GIT_TRACE_FILE, TRACE_LIMIT, &trace, &(Error){0});
+    return r == -EFBIG || strstr(buffer_text(&trace.content), "cmd_name diff") ||
+           strstr(buffer_text(&trace.content), "cmd_name status");
+}
+
 int placement_change(Fork *fork, Placement placement, Error *err) {
     static const char *const ways[] = {
         [PLACED_ALL_STAGED] = "stage",
@@ -172,6 +182,8 @@ int placement_change(Fork *fork, Placement placement, Error *err) {
 
     if (placement == PLACED_AS_USUAL)
         return 0;
+    if (placement == PLACED_UNCOMMITTED)
+        return paths_place(fork, "uncommit", &unstaged, err);
     if (placement == PLACED_OUTPUT_COMMITTED)
         return paths_place(fork, "commit-these", written, err);
     int r = list_read(fork, UNSTAGED_LIST, &unstaged, &cause);

@@ -9,6 +9,9 @@
 
 #include "stages/fork.h"
 
+/* Where a sandbox's git notes the commands that a check gives it. */
+#define GIT_TRACE_FILE ".git/darn-trace"
+
 /* A run with no patch and everything committed, which shows what committing does by itself. */
 typedef struct Control {
     bool done, passed;
@@ -45,6 +48,7 @@ int placement_update(Fork *fork, const Strings *changed, Error *err);
 
 typedef enum Placement {
     PLACED_AS_USUAL,
+    PLACED_UNCOMMITTED,      /* A patch that was committed is only staged. */
     PLACED_OUTPUT_COMMITTED, /* Only the control's 'written' files are committed. */
     PLACED_ALL_STAGED,       /* The same, and the rest is staged. */
     PLACED_ALL_COMMITTED,
@@ -52,6 +56,9 @@ typedef enum Placement {
     PLACED_WITH_STAGED_PROBE,
     PLACED_WITH_UNSTAGED_PROBE,
 } Placement;
+
+/* Whether the trace shows that git was asked for changes. */
+bool placement_was_read(Fork *fork);
 
 /* Goes on from the usual placement to another. */
 int placement_change(Fork *fork, Placement placement, Error *err);

@@ -18,7 +18,7 @@ int proof_control(const Workspace *workspace, const char *part, Verification *re
     SCOPED(evidence_release) Evidence evidence = {0};
 
     int r = verify_placed(workspace, &workspace->spec.commit, PLACED_ALL_COMMITTED, part, ret_verification,
-                          workspace->git->uncommitted ? &evidence : NULL, err);
+                          workspace->git->managed ? &evidence : NULL, err);
     if (r < 0)
         return r;
     strings_release(&control->written);
@@ -67,15 +67,42 @@ static int patch_regenerates(const Workspace *workspace, const ObjectId *commit,
     return r;
 }
 
+static int control_ensure(const Workspace *workspace, const char *part, Error *err) {
+    GitState *state = workspace->git;
+
+    pthread_mutex_lock(&state->lock);
+    int r = state->control.done ? 0 : proof_control(workspace, part, &(Verification){0}, err);
+    pthread_mutex_unlock(&state->lock);
+    return r;
+}
+
+int proof_uncommitted(const Workspace *workspace, const ObjectId *commit, const char *part, Evidence *evidence,
+                      Error *err) {
+    SCOPED(attempt_release) Attempt attempt = {workspace, commit, part, .err = err};
+    SCOPED(evidence_release) Evidence seen = {0};
+    Verification uncommitted;
+    char fingerprint[17];
+
+    int r = verify_placed(workspace, commit, PLACED_UNCOMMITTED, part, &uncommitted, &seen, err);
+    if (r < 0 || uncommitted.verdict == VERDICT_PASSED || (r = control_ensure(workspace, part, err)) < 0)
+        return r;
+    fingerprint_take(&uncommitted, &seen, fingerprint);
+    /* A check may want generated files committed, or any change, or it may read the fault from HEAD itself. */
+    if ((r = patch_regenerates(workspace, commit, err)) != 0)
+        return r < 0 ? r : 0;
+    if (text_equal(fingerprint, workspace->git->control.fingerprint) || !passes(&attempt, PLACED_WITH_STAGED_PROBE))
+        return attempt.error;
+    evidence->until_committed = xstrdup(uncommitted.reason);
+    return 0;
+}
+
 int proof_reconsider(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *verification,
                      Evidence *evidence, Error *err) {
     SCOPED(attempt_release) Attempt attempt = {workspace, commit, part, .err = err};
     GitState *state = workspace->git;
     char fingerprint[17];
 
-    pthread_mutex_lock(&state->lock);
-    int r = state->control.done ? 0 : proof_control(workspace, part, &(Verification){0}, err);
-    pthread_mutex_unlock(&state->lock);
+    int r = control_ensure(workspace, part, err);
     /* If committing is enough, a pass after it says nothing about the patch. */
     if (r < 0 || state->control.passed)
         return r;

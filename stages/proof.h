@@ -12,3 +12,8 @@ int proof_control(const Workspace *workspace, const char *part, Verification *re
  * refuses uncommitted changes, replaces the verification and the evidence by those of a run that passed. */
 int proof_reconsider(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *verification,
                      Evidence *evidence, Error *err);
+
+/* The reverse, for a patch that passed as a commit in a clean checkout, where it will be left uncommitted. If a check
+ * of changed files then finds fault with it, sets the evidence's 'until_committed'. */
+int proof_uncommitted(const Workspace *workspace, const ObjectId *commit, const char *part, Evidence *evidence,
+                      Error *err);

@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "git/attributes.h"
 #include "git/normal.h"
 #include "stages/guard.h"
 #include "stages/paths.h"
@@ -147,6 +148,13 @@ static int fork_file_read(void *userdata, const char *path, Entry *ret_entry, Er
     return sandbox_read(fork->client, fork->name.text, path, FILE_SIZE_LIMIT, ret_entry, err);
 }
 
+static int local_rules_apply(Repo *repo, const ObjectId *base, Proposal *proposal, Error *err) {
+    if (!attributes_has_local(repo, base))
+        return 0;
+    patch_select(&proposal->patch, NULL, NULL, &proposal->as_written);
+    return normal_patch_local(repo, base, &proposal->patch, err);
+}
+
 int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_proposal, Error *err) {
     Collector collector = {.fork = fork, .check_writes = check_writes, .proposal = ret_proposal};
     SCOPED(strings_release) Strings paths = {0}, ignored = {0}, wanted = {0};
@@ -171,11 +179,14 @@ int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_prop
         r = files_collect(&collector, &wanted, err);
     if (r >= 0)
         r = normal_patch(fork->repo, &source, base, &ret_proposal->patch, &ret_proposal->refusal, err);
+    if (r >= 0 && !ret_proposal->refusal)
+        r = local_rules_apply(fork->repo, base, ret_proposal, err);
     return r < 0 ? r : normal_patch(fork->repo, &source, base, &ret_proposal->litter, &unfit_litter, err);
 }
 
 void proposal_release(Proposal *proposal) {
     patch_release(&proposal->patch);
+    patch_release(&proposal->as_written);
     patch_release(&proposal->litter);
     strings_release(&proposal->oversize);
     strings_release(&proposal->dropped);

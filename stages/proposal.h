@@ -9,6 +9,8 @@
 /* Starts zeroed. */
 typedef struct Proposal {
     Patch patch;
+    /* In a checkout with rules of its own for line ends, the same without them, as a clone would have those files. */
+    Patch as_written;
     /* New files that the failing check makes too: most likely the litter of a build, but perhaps the fix. */
     Patch litter;
     bool littered;    /* There were some, even if too many or too large to be in 'litter'. */

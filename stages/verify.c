@@ -44,6 +44,7 @@ void evidence_release(Evidence *evidence) {
     strings_release(&evidence->written);
     results_release(&evidence->tests);
     strings_release(&evidence->known);
+    free(MOVE(evidence->until_committed));
 }
 
 static int changes_list(const WorkspaceSpec *spec, const ObjectId *commit, Strings *out, bool *ret_adds, Error *err) {
@@ -141,6 +142,7 @@ static int round_run(const Workspace *workspace, size_t count, Examination *exam
         r = check_is_apart(project, check) ? check_run_apart(workspace, examination, placement, check, err)
                                            : examination_check(examination, &fork, check, err);
     }
+    examination->evidence.compared = r >= 0 && examination->traces && placement_was_read(&fork);
     /* The verdict stands without this list: all that is lost is the tidying of patches. */
     if (r >= 0 && examination->observes && fork_changes(&fork, &examination->evidence.written, &(Error){0}) < 0)
         strings_release(&examination->evidence.written);
@@ -161,14 +163,21 @@ static void examination_release(Examination *examination) {
     evidence_release(&examination->evidence);
 }
 
+static bool is_committed_in_checkout(const Workspace *workspace, const ObjectId *commit) {
+    const GitState *state = workspace->git;
+    return state->managed && !state->uncommitted && !state->commit_passes && placement_is_patch(workspace, commit);
+}
+
 int verify_placed(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
                   Verification *ret_verification, Evidence *ret_evidence, Error *err) {
     const json_t *project = workspace->spec.project;
+    bool traces = ret_evidence && placement == PLACED_AS_USUAL && is_committed_in_checkout(workspace, commit);
     bool passed = true;
 
     for (int64_t round = 1; passed && (round == 1 || checks_in_round(project, round) > 0); round++) {
         SCOPED(examination_release)
-        Examination examination = {commit, part, .observes = ret_evidence, .verification.verdict = VERDICT_PASSED};
+        Examination examination = {commit, part, .observes = ret_evidence, .traces = traces,
+                                   .verification.verdict = VERDICT_PASSED};
 
         int r = round_run(workspace, checks_in_round(project, round), &examination, placement, err);
         if (r < 0)
@@ -189,8 +198,12 @@ int verify_observe(const Workspace *workspace, const ObjectId *commit, const cha
     SCOPED(evidence_release) Evidence own = {0};
     Evidence *evidence = ret_evidence ?: &own;
 
-    if (!workspace->git->uncommitted || !placement_is_patch(workspace, commit))
-        return verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, ret_evidence, err);
+    if (!workspace->git->uncommitted || !placement_is_patch(workspace, commit)) {
+        int r = verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, ret_evidence, err);
+        if (r < 0 || ret_verification->verdict != VERDICT_PASSED || !evidence->compared)
+            return r;
+        return proof_uncommitted(workspace, commit, part, evidence, err);
+    }
     int r = verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, evidence, err);
     if (r < 0 || ret_verification->verdict != VERDICT_FAILED)
         return r;

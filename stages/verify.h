@@ -42,9 +42,11 @@ typedef struct Evidence {
     /* Sorted: the files that `setup` and the checks wrote, ignored ones aside. Files that the patch only edits may be
      * listed too; one that it adds, only if it was written again. */
     Strings written;
-    TestResults tests; /* Of all the checks that ran: from their `reports`, or else from their output. */
-    Strings known;     /* Sorted: the failed ones among them that are known failures. */
-    char check[65];    /* The name of the check that failed, or "". */
+    TestResults tests;     /* Of all the checks that ran: from their `reports`, or else from their output. */
+    Strings known;         /* Sorted: the failed ones among them that are known failures. */
+    char check[65];        /* The name of the check that failed, or "". */
+    bool compared;         /* In a clean checkout: they asked git for uncommitted changes. */
+    char *until_committed; /* Why they fail there before the patch is committed, or NULL. */
 } Evidence;
 
 void evidence_release(Evidence *evidence);

@@ -2,16 +2,20 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/content.h"
 #include "git/objects.h"
 
 #define RULES_LIMIT (16 * MIB)
+/* In a snapshot's message, these start the rules that give way to .gitattributes, and those that win over it. */
+#define DEFAULT_MARK "Default-attributes: "
+#define OVERRIDE_MARK "Attributes: "
 
 /* The host's own habits are no part of a clone. */
 static int git_run(const Attributes *attributes, const char *filter, const char *const *words, const Buffer *input,
                    Buffer *out, Error *err) {
     static const char *const env[] = {"GIT_ATTR_NOSYSTEM=1",
                                       "GIT_CONFIG_PARAMETERS='core.autocrlf=false' 'core.eol=lf' 'core.safecrlf=false' "
-                                      "'core.attributesFile=/dev/null' 'core.fsync=none' 'core.ignoreCase=false' "
+                                      "'core.attributesFile=../git/defaults' 'core.fsync=none' 'core.ignoreCase=false' "
                                       "'core.splitIndex=false' 'core.looseCompression=0'",
                                       NULL};
     /* Unless a filter is required, git passes over its failure. */
@@ -68,11 +72,75 @@ static void rule_take(FileRules *rules, const char *name, const char *value) {
                     : text_equal(name, "working-tree-encoding") ? valued
                                                                 : text_equal(name, "eol") && text_equal(value, "crlf");
 
+    if (converts)
+        rules->only_crlf = !rules->on_checkout && text_equal(name, "eol");
     rules->on_checkout |= converts;
     rules->on_add |= converts || ((set || valued) &&
                                   (text_equal(name, "text") || text_equal(name, "crlf") || text_equal(name, "eol")));
     if (valued && text_equal(name, "filter") && !rules->filter)
         rules->filter = xstrdup(value);
+}
+
+static int rules_quote(const char *path, const char *mark, Buffer *out, Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(strings_release) Strings lines = {0};
+    struct stat status;
+
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || access(path, R_OK) < 0)
+        return 0;
+    int r = file_read(AT_FDCWD, path, RULES_LIMIT, &text, err);
+    strings_split(&lines, text.data, text.size, '\n');
+    FOR_EACH_STRING (line, &lines)
+        if (*line != '#')
+            buffer_printf(out, "%s%s\n", mark, line);
+    return r;
+}
+
+int attributes_local_describe(const View *checkout, Buffer *out, Error *err) {
+    SCOPED(memory_release) char *autocrlf = NULL, *defaults = NULL, *overrides = NULL;
+    GitCall call = view_call(checkout, WORDS("config", "--type=bool-or-str", "--get", "core.autocrlf"));
+
+    call.asks = true;
+    int r = program_line(&call, &autocrlf, err);
+    if (autocrlf && !text_equal(autocrlf, "false"))
+        buffer_printf(out, DEFAULT_MARK "* text=auto%s\n", text_equal(autocrlf, "true") ? " eol=crlf" : "");
+    if (r >= 0)
+        r = view_user_file(checkout, "core.attributesFile", "attributes", &defaults, err);
+    if (r >= 0)
+        r = rules_quote(defaults, DEFAULT_MARK, out, err);
+    if (r >= 0)
+        r = view_git_path(checkout, "info/attributes", &overrides, err);
+    return r < 0 ? r : rules_quote(overrides, OVERRIDE_MARK, out, err);
+}
+
+bool attributes_has_local(Repo *repo, const ObjectId *commit) {
+    SCOPED(memory_release) char *message = content_snapshot_message(repo, commit);
+    return message && (strstr(message, DEFAULT_MARK) || strstr(message, OVERRIDE_MARK));
+}
+
+static int local_rules_copy(Repo *repo, const ObjectId *raw, Attributes *attributes, Error *err) {
+    SCOPED(memory_release) char *message = content_snapshot_message(repo, raw);
+    SCOPED(strings_release) Strings lines = {0};
+    SCOPED(buffer_release) Buffer defaults = {0};
+
+    strings_split(&lines, message, message ? strlen(message) : 0, '\n');
+    FOR_EACH_STRING (line, &lines)
+        if (text_after(line, DEFAULT_MARK))
+            buffer_printf(&defaults, "%s\n", text_after(line, DEFAULT_MARK));
+        else if (text_after(line, OVERRIDE_MARK))
+            buffer_printf(&attributes->overrides, "%s\n", text_after(line, OVERRIDE_MARK));
+    if (defaults.size + attributes->overrides.size == 0)
+        return 0;
+    int r = view_open(NULL, false, &attributes->view, err);
+    if (r >= 0)
+        r = view_put(attributes->view.git_dir, "defaults", &defaults, err);
+    return r < 0 ? r : view_put(attributes->view.git_dir, "info/attributes", &attributes->overrides, err);
+}
+
+int attributes_read_local(Repo *repo, const ObjectId *commit, const ObjectId *raw, const Patch *pending,
+                          const Strings *paths, Attributes *ret_attributes, Error *err) {
+    int r = paths->count > 0 ? local_rules_copy(repo, raw, ret_attributes, err) : 0;
+    return r < 0 ? r : attributes_read(repo, commit, pending, paths, ret_attributes, err);
 }
 
 int attributes_read(Repo *repo, const ObjectId *commit, const Patch *pending, const Strings *paths,
@@ -124,6 +192,7 @@ void attributes_release(Attributes *attributes) {
     for (size_t i = 0; i < attributes->count; i++)
         free(attributes->rules[i].filter);
     free(attributes->rules);
+    buffer_release(&attributes->overrides);
     repo_release(&attributes->scratch);
     view_release(&attributes->view);
     *attributes = (Attributes){0};
@@ -135,7 +204,7 @@ static int batch_start(const Attributes *attributes, const Conversion *files, si
     SCOPED(memory_release) char *index = xformat("%s/index", attributes->view.git_dir);
     SCOPED(buffer_release) Buffer records = {0}, override = {0};
 
-    buffer_puts(&override, filter ? "" : "* -filter\n");
+    buffer_printf(&override, "%s%s", buffer_text(&attributes->overrides), filter ? "" : "* -filter\n");
     int r = view_put(attributes->view.git_dir, "info/attributes", &override, err);
     if (r >= 0)
         r = tree_remove(AT_FDCWD, index, err);

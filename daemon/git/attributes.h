@@ -8,6 +8,7 @@
 
 typedef struct FileRules {
     bool on_checkout; /* Line ends, `ident` or an encoding may make the work tree's file differ from the blob. */
+    bool only_crlf;   /* Of those, only line ends do. */
     bool on_add;      /* They may change a file that is added. */
     char *filter;     /* Its name, or NULL. */
 } FileRules;
@@ -18,12 +19,22 @@ typedef struct Attributes {
     Repo *scratch;
     FileRules *rules;
     size_t count;
+    Buffer overrides; /* The lines of info/attributes. */
 } Attributes;
+
+/* A checkout can have rules that no clone has: core.autocrlf, the user's attributes and info/attributes. This appends
+ * them as text for the message of its snapshot, and nothing if there are none. */
+int attributes_local_describe(const View *checkout, Buffer *out, Error *err);
+/* Whether the commit rests on a snapshot that has some. */
+bool attributes_has_local(Repo *repo, const ObjectId *commit);
 
 /* Finds the rules of the paths. The .gitattributes that 'pending' changes count as changed; it may be NULL. Where no
  * such file applies, nothing is started. Release also after a failure. */
 int attributes_read(Repo *repo, const ObjectId *commit, const Patch *pending, const Strings *paths,
                     Attributes *ret_attributes, Error *err);
+/* The same with the local rules of the snapshot that 'raw' rests on. */
+int attributes_read_local(Repo *repo, const ObjectId *commit, const ObjectId *raw, const Patch *pending,
+                          const Strings *paths, Attributes *ret_attributes, Error *err);
 void attributes_release(Attributes *attributes);
 
 /* False if a .gitattributes names nothing that acts on a checkout. */

@@ -9,21 +9,27 @@
 #include "git/modules.h"
 #include "git/objects.h"
 
-bool content_is_raw(Repo *repo, const ObjectId *commit) {
+char *content_snapshot_message(Repo *repo, const ObjectId *commit) {
     for (git_oid oid = id_to_oid(commit);;) {
         git_commit *object = NULL;
         if (git_commit_lookup(&object, repo->git, &oid) < 0)
-            return false;
+            return NULL;
 
         bool ours = text_equal(git_commit_committer(object)->email, "darn@localhost");
-        bool snapshot = ours && text_equal(git_commit_message(object), SNAPSHOT_MESSAGE "\n");
+        bool snapshot = ours && text_after(git_commit_message(object), SNAPSHOT_MESSAGE "\n");
+        char *message = snapshot ? xstrdup(git_commit_message(object)) : NULL;
         bool goes_on = ours && !snapshot && git_commit_parentcount(object) > 0;
         if (goes_on)
             oid = *git_commit_parent_id(object, 0);
         git_commit_free(object);
         if (!goes_on)
-            return snapshot;
+            return message;
     }
+}
+
+bool content_is_raw(Repo *repo, const ObjectId *commit) {
+    SCOPED(memory_release) char *message = content_snapshot_message(repo, commit);
+    return message != NULL;
 }
 
 static bool rules_convert(const FileRules *rules) {

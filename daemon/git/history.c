@@ -97,12 +97,12 @@ static int changes_read(Repo *repo, const ObjectId *from, const ObjectId *to, St
     bool raw = content_is_raw(repo, from);
     const ObjectId *stored = raw == content_is_raw(repo, to) ? NULL : raw ? to : from;
 
-    int r = stored ? normal_drop_brought(repo, stored, paths, err) : 0;
+    int r = stored ? normal_drop_brought(repo, stored, raw ? from : to, paths, err) : 0;
     if (paths->count > PATCH_FILE_LIMIT)
         r = -EFBIG;
     for (size_t i = 0; r >= 0 && i < paths->count; i++)
         r = change_add(repo, from, to, paths->items[i], &room, out, err);
-    return r < 0 || !stored ? r : normal_side_check_out(repo, stored, raw, out, err);
+    return r < 0 || !stored ? r : normal_side_check_out(repo, stored, raw ? from : to, raw, out, err);
 }
 
 int history_patch(Repo *repo, const ObjectId *from, const ObjectId *to, Patch *ret_patch, Error *err) {

@@ -188,6 +188,18 @@ int normal_patch(Repo *repo, const ContentSource *source, const ObjectId *base, 
     return r < 0 ? error_set(err, r, "%s", cause.message) : 0;
 }
 
+int normal_patch_local(Repo *repo, const ObjectId *base, Patch *patch, Error *err) {
+    SCOPED(attributes_release) Attributes attributes = {0};
+    SCOPED(strings_release) Strings paths = {0};
+
+    paths_of(patch, &paths);
+    int r = attributes_read_local(repo, base, base, patch, &paths, &attributes, err);
+    if (r >= 0 && patch->count > 0)
+        r = raw_normalise(&attributes, patch, err);
+    patch_drop_unchanged(patch);
+    return r;
+}
+
 int normal_patch_from_raw(Repo *repo, const ObjectId *base, const Patch *patch, Patch *out, Error *err) {
     SCOPED(memory_release) Conversion *conversions = xalloc(patch->count * sizeof *conversions);
     SCOPED(attributes_release) Attributes attributes = {0};
@@ -200,7 +212,7 @@ int normal_patch_from_raw(Repo *repo, const ObjectId *base, const Patch *patch, 
     if (!content_is_raw(repo, base))
         return 0;
     paths_of(out, &paths);
-    int r = attributes_read(repo, base, out, &paths, &attributes, err);
+    int r = attributes_read_local(repo, base, base, out, &paths, &attributes, err);
     for (size_t i = 0; r >= 0 && i < out->count; i++) {
         const char *objection = filter_objection(attributes_at(&attributes, i)->filter);
         if (objection)
@@ -266,14 +278,14 @@ int normal_refusal(Repo *repo, const ObjectId *base, const Patch *patch, char **
     return r;
 }
 
-int normal_drop_brought(Repo *repo, const ObjectId *stored, Strings *paths, Error *err) {
+int normal_drop_brought(Repo *repo, const ObjectId *stored, const ObjectId *raw, Strings *paths, Error *err) {
     SCOPED(attributes_release) Attributes attributes = {0};
     SCOPED(tree_release) git_tree *tree = NULL;
     SCOPED(strings_release) Strings dropped = {0};
 
     int r = commit_tree(repo, stored, &tree, err);
     if (r >= 0)
-        r = attributes_read(repo, stored, NULL, paths, &attributes, err);
+        r = attributes_read_local(repo, stored, raw, NULL, paths, &attributes, err);
     for (size_t i = 0; r >= 0 && i < paths->count; i++)
         if (attributes_at(&attributes, i)->filter || is_in_submodule(tree, paths->items[i]))
             strings_add(&dropped, paths->items[i]);
@@ -281,17 +293,22 @@ int normal_drop_brought(Repo *repo, const ObjectId *stored, Strings *paths, Erro
     return r;
 }
 
-int normal_side_check_out(Repo *repo, const ObjectId *stored, bool is_after, Patch *patch, Error *err) {
+int normal_side_check_out(Repo *repo, const ObjectId *stored, const ObjectId *raw, bool is_after, Patch *patch,
+                          Error *err) {
     SCOPED(memory_release) Conversion *conversions = xalloc(patch->count * sizeof *conversions);
     SCOPED(attributes_release) Attributes attributes = {0};
     SCOPED(strings_release) Strings paths = {0};
     size_t count = 0;
 
     paths_of(patch, &paths);
-    int r = attributes_read(repo, stored, NULL, &paths, &attributes, err);
+    int r = attributes_read_local(repo, stored, raw, NULL, &paths, &attributes, err);
     for (size_t i = 0; i < patch->count; i++) {
         Entry *file = is_after ? &patch->files[i].after : &patch->files[i].before;
-        if (attributes_at(&attributes, i)->on_checkout && S_ISREG(file->mode))
+        const Entry *own = is_after ? &patch->files[i].before : &patch->files[i].after;
+        /* The rule for line ends may be newer than the checkout's file. */
+        bool has_lf = attributes_at(&attributes, i)->only_crlf && S_ISREG(own->mode) &&
+                      !memchr(buffer_text(&own->content), '\r', own->content.size);
+        if (attributes_at(&attributes, i)->on_checkout && S_ISREG(file->mode) && !has_lf)
             conversions[count++] = (Conversion){.path = patch->files[i].path, .file = file};
     }
     if (r >= 0)

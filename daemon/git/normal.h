@@ -21,6 +21,9 @@ int normal_sift(Repo *repo, const ContentSource *source, const ObjectId *base, c
 int normal_patch(Repo *repo, const ContentSource *source, const ObjectId *base, Patch *patch, char **ret_refusal,
                  Error *err);
 
+/* Goes on to apply the checkout's local rules (attributes.h) to such a patch. */
+int normal_patch_local(Repo *repo, const ObjectId *base, Patch *patch, Error *err);
+
 /* Fills the empty 'out' with the patch as git would store its files, which differs only if 'base' is raw. -EINVAL if it
  * has an LFS or git-crypt file then. */
 int normal_patch_from_raw(Repo *repo, const ObjectId *base, const Patch *patch, Patch *out, Error *err);
@@ -35,8 +38,9 @@ int normal_refusal(Repo *repo, const ObjectId *base, const Patch *patch, char **
 
 /* For comparing the commit 'stored' with a raw one, these two take out what only the checking out changed. The first
  * removes the sorted paths that are filtered or in a submodule there. The second converts the side that is from it. */
-int normal_drop_brought(Repo *repo, const ObjectId *stored, Strings *paths, Error *err);
-int normal_side_check_out(Repo *repo, const ObjectId *stored, bool is_after, Patch *patch, Error *err);
+int normal_drop_brought(Repo *repo, const ObjectId *stored, const ObjectId *raw, Strings *paths, Error *err);
+int normal_side_check_out(Repo *repo, const ObjectId *stored, const ObjectId *raw, bool is_after, Patch *patch,
+                          Error *err);
 
 /* Whether the file is only an LFS pointer, or encrypted by git-crypt. */
 bool normal_is_stand_in(const Entry *file);

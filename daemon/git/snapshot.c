@@ -3,6 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "base/withheld.h"
+#include "git/attributes.h"
 #include "git/content.h"
 #include "git/listing.h"
 #include "git/objects.h"
@@ -172,6 +173,18 @@ static int files_store(const char *top, const Listing *listing, Repo *repo, git_
     return r < 0 ? r : tree_write(repo, NULL, edits, listing->count, ret_tree, err);
 }
 
+static int snapshot_write(const View *checkout, Repo *repo, const git_oid *tree, const CommitInfo *head,
+                          ObjectId *ret_commit, Error *err) {
+    SCOPED(buffer_release) Buffer rules = {0};
+
+    int r = checkout ? attributes_local_describe(checkout, &rules, err) : 0;
+    SCOPED(memory_release)
+    char *message = xformat(SNAPSHOT_MESSAGE "\n%s%s", rules.size > 0 ? "\n" : "", buffer_text(&rules));
+    return r < 0
+               ? r
+               : commit_write(repo, tree, *head->id.hex ? &head->id : NULL, head->time_usec, message, ret_commit, err);
+}
+
 int checkout_snapshot(const Checkout *checkout, Repo *repo, CheckoutHistory history, CommitInfo *ret_commit,
                       Error *err) {
     SCOPED(listing_release) Listing listing = {0};
@@ -190,7 +203,7 @@ int checkout_snapshot(const Checkout *checkout, Repo *repo, CheckoutHistory hist
     if (r >= 0)
         r = text_equal(id_from_oid(&tree).hex, head.tree.hex) ? content_is_converted(repo, &head.id, err) : 1;
     if (r > 0)
-        r = commit_write(repo, &tree, *head.id.hex ? &head.id : NULL, head.time_usec, SNAPSHOT_MESSAGE, &commit, err);
+        r = snapshot_write(checkout->managed ? &listing.repositories[0].view : NULL, repo, &tree, &head, &commit, err);
     if (r >= 0)
         r = repo_commit(repo, commit.hex, ret_commit, err);
     return r < 0 ? error_add(err, r, "cannot take a snapshot of '%s'", checkout->top) : 0;

@@ -62,13 +62,13 @@ static char *owner_home(const char *top) {
     return xstrdup(account.pw_dir);
 }
 
-int view_excludes_path(const View *view, char **ret_path, Error *err) {
+int view_user_file(const View *view, const char *key, const char *name, char **ret_path, Error *err) {
     SCOPED(memory_release) char *home = owner_home(view->top), *variable = xformat("HOME=%s", home ?: "");
     SCOPED(buffer_release) Buffer output = {0};
     const char *const *as_owner = WORDS(variable, "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL");
     GitCall call = {
         .work_tree = view->top,
-        .words = WORDS("config", "--path", "--null", "--get", "core.excludesFile"),
+        .words = WORDS("config", "--path", "--null", "--get", key),
         .env = home ? as_owner : NULL,
         .asks = true,
     };
@@ -80,10 +80,14 @@ int view_excludes_path(const View *view, char **ret_path, Error *err) {
     if (r == 0)
         *ret_path = *path && *path != '/' ? xformat("%s/%s", view->top, path) : xstrdup(path);
     else if (!home && !text_empty(getenv("XDG_CONFIG_HOME")))
-        *ret_path = xformat("%s/git/ignore", getenv("XDG_CONFIG_HOME"));
+        *ret_path = xformat("%s/git/%s", getenv("XDG_CONFIG_HOME"), name);
     else
-        *ret_path = xformat("%s/.config/git/ignore", home ?: getenv("HOME") ?: "");
+        *ret_path = xformat("%s/.config/git/%s", home ?: getenv("HOME") ?: "", name);
     return 0;
+}
+
+int view_excludes_path(const View *view, char **ret_path, Error *err) {
+    return view_user_file(view, "core.excludesFile", "ignore", ret_path, err);
 }
 
 int view_open(const char *top, bool managed, View *ret_view, Error *err) {

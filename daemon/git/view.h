@@ -29,7 +29,10 @@ int view_list(const View *view, const char *const *words, Strings *out, Error *e
 /* For a view with a git folder: the absolute path of a file in it, such as "index". The caller frees it. */
 int view_git_path(const View *view, const char *name, char **ret_path, Error *err);
 
-/* The file of global excludes that holds for the folder's owner. It need not exist. The caller frees it. */
+/* The file that a setting names for the folder's owner, or else 'name' among their git files. It need not exist. The
+ * caller frees it. */
+int view_user_file(const View *view, const char *key, const char *name, char **ret_path, Error *err);
+/* That of the global excludes. */
 int view_excludes_path(const View *view, char **ret_path, Error *err);
 
 /* Appends those of the paths that an ignore rule covers, tracked or not. */

@@ -28,6 +28,23 @@ static bool is_submodule(const Importer *importer, const char *package, const ch
     return false;
 }
 
+/* Whether the project has the module of this dotted name, in any folder. */
+static bool is_own(const Importer *importer, const char *module) {
+    SCOPED(memory_release) char *path = xstrdup(module);
+
+    for (char *dot = path; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    return *module == '.' || is_submodule(importer, "", path);
+}
+
+/* What another project's package holds cannot be seen, so there a name that is spelt like a module's counts as one. */
+static bool may_be_module(const Importer *importer, const char *module, const char *package, const char *member) {
+    const char *spelling = json_get_text(importer->language, "module_name");
+
+    return is_submodule(importer, package, member) ||
+           (spelling && match_text(spelling, member) && !is_own(importer, module));
+}
+
 /* The module that an import runs, or NULL. The caller frees it. */
 static char *module_of(const Importer *importer, const char *import) {
     const json_t *form = language_import_form(importer->language, import);
@@ -38,7 +55,7 @@ static char *module_of(const Importer *importer, const char *import) {
     if (modules.count == 0)
         return NULL;
     const char *module = modules.items[0], *dot = strrchr(module, '.'), *package = dot ? dot + 1 : module;
-    if (members.count > 0 && is_submodule(importer, package, members.items[0]))
+    if (members.count > 0 && may_be_module(importer, module, package, members.items[0]))
         return xformat("%s%s%s", module, *package ? "." : "", members.items[0]);
     return xstrdup(module);
 }

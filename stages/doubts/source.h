@@ -12,6 +12,7 @@
  *                    A form with no "module" runs no code.
  *   "inert"          a list of the modules that do nothing by being imported; "top", the part of a name that counts
  *   "module_files"   a list of the endings that make a path of a dotted module name
+ *   "module_name"    how a module's name is spelt, as against a class's or a constant's
  *   "suggestion"     in a compiler's output, the names that it guesses at */
 #pragma once
 

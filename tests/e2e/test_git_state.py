@@ -111,6 +111,55 @@ def test_a_patch_cannot_hide_the_fault_in_a_clean_file(darn, make_project):
     fix(darn, project, "unfixed", check=lint("git diff --name-only HEAD"), move=f"{MEND}; echo bad > other")
 
 
+@pytest.mark.parametrize("listing", ["git diff --name-only HEAD", "git status --porcelain | cut -c4-"])
+def test_a_check_of_changed_files_sees_a_patch_to_a_clean_checkout(darn, make_project, listing):
+    project = make_project({**BROKEN, "other": "0\n"})
+    check = f"{CHECK} && {lint(listing)}"
+    result = fix(darn, project, "fixed", check=check, mend=MEND, sloppy=f"{MEND}; echo bad > other")
+    assert [result[name]["flags"] for name in ("mend", "sloppy")] == [[], ["guess"]]
+    assert "until the patch is committed" in result["sloppy"]["reason"]
+
+
+@pytest.mark.parametrize(
+    "check", [f"{CHECK} && git diff --exit-code HEAD", "git status >/dev/null; git show HEAD:value | grep good"]
+)
+def test_a_check_may_want_the_patch_committed(darn, make_project, check):
+    fix(darn, make_project(BROKEN), "fixed", check=check, mend=MEND)
+
+
+def crlf_checkout(make_project, rule):
+    project = make_project({"value": "one\nbad\n", "other": "0\n"})
+    if rule == "autocrlf":
+        project.git("config", "core.autocrlf", "true")
+    else:
+        project.write({".git/info/attributes": "* text eol=crlf\n"})
+    project.write({"value": None, "other": None})
+    project.git("checkout", ".")
+    return project
+
+
+@pytest.mark.parametrize("rule", ["autocrlf", "info"])
+def test_a_checkouts_own_line_ends_apply_to_what_a_fixer_writes(darn, make_project, rule):
+    project = crlf_checkout(make_project, rule)
+    fixer = r"a=printf 'one\ngood\n' > value; echo 0 > other; echo 1 > new"
+    result = darn.json("fix", project, "--check", "grep good value", "--fixer", fixer, "--apply")
+    assert result["candidates"][0]["files"] == ["new", "value"]
+    assert [(project.path / name).read_bytes() for name in ("value", "new")] == [b"one\r\ngood\r\n", b"1\r\n"]
+
+
+def test_a_check_may_object_to_the_checkouts_line_ends(darn, make_project):
+    project = crlf_checkout(make_project, "autocrlf")
+    fix(darn, project, "fixed", check="grep -x one value", mend=r"sed -i 's/\r//' value")
+
+
+@pytest.mark.parametrize("end", [b"\r\n", b"\n"])
+def test_a_checkouts_line_ends_are_no_part_of_the_culprit(darn, make_project, end):
+    project = crlf_checkout(make_project, "autocrlf")
+    (project.path / "value").write_bytes(end.join([b"one", b"bad", b"worse", b""]))
+    result = darn.json("fix", project, "--check", "! grep worse value", "--fixer", "revert", exit=1)
+    assert [result["candidates"][0][key] for key in ("files", "added", "removed")] == [["value"], 0, 1]
+
+
 @pytest.mark.parametrize(
     "demand", ["git diff --quiet", "git diff --exit-code HEAD -- copy", 'test -z "$(git status --porcelain)"']
 )

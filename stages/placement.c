@@ -3,12 +3,14 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/checkout_git.h"
+#include "stages/doubts/match.h"
 #include "stages/paths.h"
 #include "stages/report.h"
 #include "stages/workspace.h"
 
 #define UNSTAGED_LIST ".git/darn-unstaged"
 #define SUBMODULE_LIST ".git/darn-submodules"
+#define CLEAN_MARK ".git/darn-clean"
 #define TRACE_LIMIT (16 * MIB)
 #define LIST_LIMIT (256 * MIB)
 enum { PATCH_DEPTH_LIMIT = 64 };
@@ -18,6 +20,7 @@ static const char begin_script[] =
     "test $1 = current || { git read-tree --reset HEAD && git add --all; } || exit\n"
     "git update-index -q --unmerged --refresh >/dev/null\n"
     "{ git diff-files -z --name-only && git ls-files -z --others --exclude-standard; } >" UNSTAGED_LIST " || exit\n"
+    "test -s " UNSTAGED_LIST " || ! git diff-index --cached --quiet HEAD -- 2>/dev/null || echo >" CLEAN_MARK "\n"
     "{ git ls-files -z --stage | grep -z '^160000 '; grep -z '/$' " UNSTAGED_LIST "; } >" SUBMODULE_LIST "; exit 0";
 
 static const char place_script[] =
@@ -118,7 +121,15 @@ static int script_run(Fork *fork, const char *script, const char *argument, cons
 }
 
 int placement_begin(Fork *fork, Error *err) {
-    return script_run(fork, begin_script, fork->workspace->git->current ? "current" : "moved", &(Strings){0}, err);
+    GitState *state = fork->workspace->git;
+    SCOPED(entry_release) Entry clean = {0};
+
+    int r = script_run(fork, begin_script, state->current ? "current" : "moved", &(Strings){0}, err);
+    /* Submodules and converted files make a snapshot differ from HEAD with no work at all. Only git can tell. */
+    if (r >= 0 && state->uncommitted && fork == &fork->workspace->pristine &&
+        (r = sandbox_read(fork->client, fork->name.text, CLEAN_MARK, KIB, &clean, err)) >= 0)
+        state->uncommitted = clean.mode == ENTRY_ABSENT;
+    return r;
 }
 
 static int list_read(Fork *fork, const char *path, Strings *out, Error *err) {
@@ -161,12 +172,16 @@ int placement_update(Fork *fork, const Strings *changed, Error *err) {
     return r < 0 ? r : paths_place(fork, state->uncommitted || state->commit_passes ? "stage" : "commit", &paths, err);
 }
 
-bool placement_was_read(Fork *fork) {
+GitUse placement_use(Fork *fork) {
     SCOPED(entry_release) Entry trace = {0};
 
-    int r = sandbox_read(fork->client, fork->name.text, GIT_TRACE_FILE, TRACE_LIMIT, &trace, &(Error){0});
-    return r == -EFBIG || strstr(buffer_text(&trace.content), "cmd_name diff") ||
-           strstr(buffer_text(&trace.content), "cmd_name status");
+    if (sandbox_read(fork->client, fork->name.text, GIT_TRACE_FILE, TRACE_LIMIT, &trace, &(Error){0}) == -EFBIG)
+        return (GitUse){true, true};
+    return (GitUse){
+        .compares = match_text(" cmd_name (?:diff|status)", buffer_text(&trace.content)),
+        .exports =
+            match_text(" cmd_name (?:archive|cat-file|clone|ls-tree|show|worktree) ", buffer_text(&trace.content)),
+    };
 }
 
 int placement_change(Fork *fork, Placement placement, Error *err) {

@@ -57,8 +57,13 @@ typedef enum Placement {
     PLACED_WITH_UNSTAGED_PROBE,
 } Placement;
 
-/* Whether the trace shows that git was asked for changes. */
-bool placement_was_read(Fork *fork);
+/* What the trace shows that git was asked for. */
+typedef struct GitUse {
+    bool compares; /* Uncommitted changes. */
+    bool exports;  /* Files as they are committed. */
+} GitUse;
+
+GitUse placement_use(Fork *fork);
 
 /* Goes on from the usual placement to another. */
 int placement_change(Fork *fork, Placement placement, Error *err);

@@ -108,18 +108,23 @@ int proof_reconsider(const Workspace *workspace, const ObjectId *commit, const c
         return r;
     int regenerates = patch_regenerates(workspace, commit, err);
     fingerprint_take(verification, evidence, fingerprint);
-    if (regenerates < 0 || (!regenerates && text_equal(fingerprint, state->control.fingerprint)))
+    bool unmoved = !regenerates && text_equal(fingerprint, state->control.fingerprint);
+    if (regenerates < 0 || (unmoved && !evidence->git.exports))
         return regenerates;
 
     /* Committing hides nothing from a check that would refuse any uncommitted change, nor staging from one that would
      * refuse any unstaged change. */
-    bool holds =
-        passes(&attempt, PLACED_ALL_COMMITTED) &&
-        ((regenerates && passes(&attempt, PLACED_OUTPUT_COMMITTED)) || !passes(&attempt, PLACED_WITH_STAGED_PROBE) ||
-         (passes(&attempt, PLACED_ALL_STAGED) && !passes(&attempt, PLACED_WITH_UNSTAGED_PROBE)));
+    bool holds = passes(&attempt, PLACED_ALL_COMMITTED) &&
+                 (unmoved || (regenerates && passes(&attempt, PLACED_OUTPUT_COMMITTED)) ||
+                  !passes(&attempt, PLACED_WITH_STAGED_PROBE) ||
+                  (passes(&attempt, PLACED_ALL_STAGED) && !passes(&attempt, PLACED_WITH_UNSTAGED_PROBE)));
     if (attempt.error < 0 || !holds)
         return attempt.error;
-    report_note("%s: the check refuses uncommitted changes, so it passes only once they are committed.", part);
+    /* A check that takes its files from HEAD sees no other patch, but the commit may hide the person's work from it. */
+    if (unmoved)
+        attempt.evidence.until_committed = xstrdup(verification->reason);
+    else
+        report_note("%s: the check refuses uncommitted changes, so it passes only once they are committed.", part);
     *verification = (Verification){.verdict = VERDICT_PASSED};
     Evidence failed = *evidence;
     *evidence = attempt.evidence;

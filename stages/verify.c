@@ -142,7 +142,8 @@ static int round_run(const Workspace *workspace, size_t count, Examination *exam
         r = check_is_apart(project, check) ? check_run_apart(workspace, examination, placement, check, err)
                                            : examination_check(examination, &fork, check, err);
     }
-    examination->evidence.compared = r >= 0 && examination->traces && placement_was_read(&fork);
+    if (r >= 0 && examination->traces)
+        examination->evidence.git = placement_use(&fork);
     /* The verdict stands without this list: all that is lost is the tidying of patches. */
     if (r >= 0 && examination->observes && fork_changes(&fork, &examination->evidence.written, &(Error){0}) < 0)
         strings_release(&examination->evidence.written);
@@ -163,15 +164,11 @@ static void examination_release(Examination *examination) {
     evidence_release(&examination->evidence);
 }
 
-static bool is_committed_in_checkout(const Workspace *workspace, const ObjectId *commit) {
-    const GitState *state = workspace->git;
-    return state->managed && !state->uncommitted && !state->commit_passes && placement_is_patch(workspace, commit);
-}
-
 int verify_placed(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
                   Verification *ret_verification, Evidence *ret_evidence, Error *err) {
     const json_t *project = workspace->spec.project;
-    bool traces = ret_evidence && placement == PLACED_AS_USUAL && is_committed_in_checkout(workspace, commit);
+    bool traces = ret_evidence && placement == PLACED_AS_USUAL && workspace->git->managed &&
+                  placement_is_patch(workspace, commit);
     bool passed = true;
 
     for (int64_t round = 1; passed && (round == 1 || checks_in_round(project, round) > 0); round++) {
@@ -200,7 +197,8 @@ int verify_observe(const Workspace *workspace, const ObjectId *commit, const cha
 
     if (!workspace->git->uncommitted || !placement_is_patch(workspace, commit)) {
         int r = verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, ret_evidence, err);
-        if (r < 0 || ret_verification->verdict != VERDICT_PASSED || !evidence->compared)
+        if (r < 0 || ret_verification->verdict != VERDICT_PASSED || !evidence->git.compares ||
+            workspace->git->commit_passes)
             return r;
         return proof_uncommitted(workspace, commit, part, evidence, err);
     }

@@ -45,7 +45,7 @@ typedef struct Evidence {
     TestResults tests;     /* Of all the checks that ran: from their `reports`, or else from their output. */
     Strings known;         /* Sorted: the failed ones among them that are known failures. */
     char check[65];        /* The name of the check that failed, or "". */
-    bool compared;         /* In a clean checkout: they asked git for uncommitted changes. */
+    GitUse git;            /* By the checks of a patch to a checkout. */
     char *until_committed; /* Why they fail there before the patch is committed, or NULL. */
 } Evidence;
 

@@ -127,6 +127,29 @@ def test_a_check_may_want_the_patch_committed(darn, make_project, check):
     fix(darn, make_project(BROKEN), "fixed", check=check, mend=MEND)
 
 
+def test_a_check_of_heads_files_gets_the_patch_beside_uncommitted_work(darn, make_project):
+    project = make_project({**BROKEN, "other": "0\n"})
+    project.write({"other": "2\n"})
+    result = fix(
+        darn, project, "needs-review", check="git archive HEAD value | tar xO | grep -x good", mend=MEND, **USELESS
+    )
+    assert_only_the_mend_passes(result)
+    assert result["mend"]["flags"] == ["guess"]
+
+
+@pytest.mark.parametrize("kind", ["submodule", "line-ends"])
+def test_a_checkout_that_git_calls_clean_gets_the_patch_committed(darn, make_project, kind):
+    project = make_project({**BROKEN, "other": "0\n", ".gitattributes": "other eol=crlf\n" * (kind == "line-ends")})
+    if kind == "submodule":
+        project.git("-c", "protocol.file.allow=always", "submodule", "add", project.origin, "lib")
+        project.commit()
+    project.write({"other": None})
+    project.git("checkout", "other")
+    check = f"git show HEAD:value | grep -x good && {lint('git diff --name-only origin/main...HEAD')}"
+    result = fix(darn, project, "fixed", check=check, mend=MEND, sloppy=f"{MEND}; echo bad > other")
+    assert_only_the_mend_passes(result, ["sloppy"])
+
+
 def crlf_checkout(make_project, rule):
     project = make_project({"value": "one\nbad\n", "other": "0\n"})
     if rule == "autocrlf":

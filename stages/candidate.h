@@ -21,6 +21,7 @@ typedef struct Candidate {
     json_t *flag_reasons;  /* [{"flag", "file", "reason"}], or NULL. */
     Strings dropped;       /* Files that its fixer wrote, and that are not in the patch. */
     bool partial;          /* It is another candidate without some files, and is always flagged. */
+    bool lacked_room;      /* Its error is that there was no room for a sandbox. */
     ObjectId commit, tree; /* "" unless it was verified. */
     size_t agreement;      /* How many other fixers passed with the same patch. */
     size_t rank;           /* From 1; 0 unless it passed. */

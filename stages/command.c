@@ -132,6 +132,7 @@ static int command_undo(const StageRun *run, Error *err) {
 const StageType stage_command = {
     .kind = {"command", options},
     .deploys_tree = true,
+    .undoes_blindly = true,
     .verb = "run the deploy command of",
     .apply = command_apply,
     .check = command_check,

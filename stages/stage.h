@@ -59,8 +59,9 @@ typedef struct StageType {
      * again. Otherwise it applies the patch alone. */
     bool deploys_tree;
     bool resumes;
-    bool needs_tip;   /* The patch must be verified on upstream's very tip, whatever `stale` tolerates. */
-    const char *verb; /* Completes "Approving will ... TARGET". */
+    bool undoes_blindly; /* Its undo does not look at the target. */
+    bool needs_tip;      /* The patch must be verified on upstream's very tip, whatever `stale` tolerates. */
+    const char *verb;    /* Completes "Approving will ... TARGET". */
     /* Why a fix for this ref and PULL can only be offered, or NULL. The daemon calls it too. May be NULL. */
     const char *(*refusal)(const json_t *project, const char *ref, const json_t *pull);
     int (*apply)(const StageRun *run, StageResult *result, Error *err);

@@ -273,6 +273,7 @@ void turn_run(Turn *turn, const Heat *heat) {
     usage_account(NULL);
     if (r < 0)
         verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
+    candidate->lacked_room = r == -EMFILE || r == -ENOSPC;
     candidate->duration_usec = monotonic_usec() - start;
     if (turn->listed)
         candidate_report(candidate, NULL);

@@ -33,6 +33,9 @@ static int backup(const Invocation *call, Error *err) {
     print_styled(stdout, STYLE_PLAIN, "Wrote %s (%s, %" PRId64 " incident%s)%s.\n", json_get_label(result, "file"),
                  size_text((uint64_t) json_get_int(result, "size")).text, count, plural(count),
                  json_get_bool(result, "replaced") ? " in place of an earlier backup" : "");
+    FOR_EACH_ITEM (name, json_object_get(result, "unread"))
+        print_styled(stdout, STYLE_YELLOW, "  It lacks %s, which a stage's command left unreadable for darnd's user\n",
+                     json_string_value(name) ?: "");
     return EXIT_DONE;
 }
 
@@ -44,9 +47,10 @@ static int restore(const Invocation *call, Error *err) {
         return r;
     int64_t count = json_get_int(result, "incidents");
     const json_t *targets = json_object_get(result, "doubted_targets");
-    print_styled(stdout, STYLE_PLAIN,
-                 "Restored the state of %s, with %" PRId64 " incident%s.\nWhat it replaced is in %s\n",
-                 json_get_label(result, "taken"), count, plural(count), json_get_label(result, "kept"));
+    print_styled(stdout, STYLE_PLAIN, "Restored the state of %s, with %" PRId64 " incident%s.\n",
+                 json_get_label(result, "taken"), count, plural(count));
+    if (json_get_text(result, "kept"))
+        print_styled(stdout, STYLE_PLAIN, "What it replaced is in %s\n", json_get_text(result, "kept"));
     bool known = json_get_bool(result, "later_known");
     if (!known || json_array_size(targets) > 0)
         print_styled(stdout, STYLE_YELLOW, "%s, so every open incident needs a new approval for each stage.\n",

@@ -12,6 +12,8 @@ static void status_add(Table *table, const json_t *target) {
         table_cell(table, STYLE_CYAN, "in use by incident %" PRId64, busy);
     else if (json_get_bool(json_object_get(target, "hold"), "stuck"))
         table_cell(table, STYLE_RED, "on hold; incident %" PRId64 " may still be live", holder);
+    else if (json_get_text(json_object_get(target, "live"), "doubt"))
+        table_cell(table, STYLE_YELLOW, "%srestored; another fix may be live", holder ? "on hold; " : "");
     else if (holder)
         table_cell(table, STYLE_YELLOW, "on hold since incident %" PRId64, holder);
     else

@@ -11,7 +11,7 @@
 static json_t *target_view(Db *db, const json_t *projects, const char *project, const json_t *stage,
                            const char *target) {
     json_t *live = db_row(db,
-                          "SELECT incident, fixer, digest, head AS \"commit\", time FROM steps s"
+                          "SELECT incident, fixer, digest, head AS \"commit\", time, s.doubt FROM steps s"
                           " JOIN incidents i ON i.id = incident WHERE " IS_VISIBLE
                           " AND s.id = (SELECT max(id) FROM steps WHERE target = ?1 AND state = 'passed')",
                           DB_TEXT(target), DB_JSON(projects));

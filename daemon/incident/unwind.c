@@ -55,8 +55,13 @@ static void undo_done(Turn *turn, const JobEnd *end) {
     FOR_EACH_ITEM (other, covered)
         step_set_state(turn->db, other, "undone", NULL);
     step_set_state(turn->db, step, "undone", NULL);
-    incident_note(turn->db, &turn->incident, "rolled back %s: %s is as it was", json_get_label(step, "stage"),
-                  json_get_label(step, "target"));
+    const StageType *type = stage_type(json_object_get(step, "options"));
+    if (type && type->undoes_blindly)
+        incident_note(turn->db, &turn->incident, "rolled back %s: %s", json_get_label(step, "stage"),
+                      "its rollback command passed, or its deploy had not begun");
+    else
+        incident_note(turn->db, &turn->incident, "rolled back %s: the fix is not live in %s",
+                      json_get_label(step, "stage"), json_get_label(step, "target"));
 }
 
 static void step_undo(Turn *turn, const json_t *step) {
@@ -76,7 +81,7 @@ static void step_undo(Turn *turn, const json_t *step) {
         engine_wake(turn->engine);
         return;
     }
-    if (json_get_text(step, "doubt")) {
+    if (type && type->undoes_blindly && json_get_text(step, "doubt")) {
         SCOPED(memory_release)
         char *cause = xformat("%s; see what is live, and use `darn rollback` again if that is still this fix",
                               json_get_text(step, "doubt"));

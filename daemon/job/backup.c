@@ -8,7 +8,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "job/job.h"
-#include "stages/stage.h"
 #include "store/backup_file.h"
 #include "store/claim.h"
 #include "store/restored.h"
@@ -66,6 +65,7 @@ static int parts_add(BackupWriter *writer, const char *folder, const char *const
 
 static int state_pack(const char *state, int fd, json_t *result, Error *err) {
     SCOPED(memory_release) char *scratch = xformat("%s/" SCRATCH, state);
+    SCOPED(strings_release) Strings unread = {0};
     SCOPED(backup_writer_release) BackupWriter *writer = NULL;
     SCOPED(fd_release) int lock_fd = -1;
 
@@ -74,12 +74,13 @@ static int state_pack(const char *state, int fd, json_t *result, Error *err) {
         return r;
     r = snapshot_take(state, scratch, result, err);
     if (r >= 0)
-        r = backup_writer_open(fd, &writer, err);
+        r = backup_writer_open(fd, &unread, &writer, err);
     if (r >= 0)
         r = parts_add(writer, scratch, (const char *[]){MANIFEST, DB_FILE, NULL}, err);
     (void) tree_remove(AT_FDCWD, scratch, &(Error){0});
     if (r >= 0)
         r = parts_add(writer, state, swap_folders, err);
+    json_object_set_new(result, "unread", json_from_strings(&unread));
     return r < 0 ? r : backup_writer_finish(writer, err);
 }
 
@@ -175,10 +176,6 @@ static int manifest_take(const char *folder, uint64_t *ret_taken, Error *err) {
     return r;
 }
 
-static bool undoes_blindly(const json_t *options) {
-    return stage_type(options) == &stage_command;
-}
-
 static int state_unpack(const char *state, int fd, json_t *result, Error *err) {
     SCOPED(memory_release) char *folder = NULL, *present = xformat("%s/" DB_FILE, state);
     SCOPED(db_release) Db *db = NULL, *replaced = NULL;
@@ -192,7 +189,7 @@ static int state_unpack(const char *state, int fd, json_t *result, Error *err) {
     /* It may well be gone or damaged, which is why backups are restored. */
     (void) db_open_to_read(present, &replaced, &(Error){0});
     json_set_text(result, "taken", timestamp_text(taken).text);
-    r = restored_settle(db, &(Restoration){taken, replaced, undoes_blindly}, result, err);
+    r = restored_settle(db, &(Restoration){taken, replaced}, result, err);
     db_release(&db);
     if (r >= 0 && access(DB_FILE "-wal", F_OK) == 0)
         return error_set(err, -EIO, "cannot finish writing its database");
@@ -227,7 +224,8 @@ static int restore_run(const char *state, const char *file, json_t *result, Erro
     if (r >= 0)
         r = swap_commit(state, &kept, err);
     swap_abandon(state);
-    json_set_text(result, "kept", kept);
+    if (kept && rmdir(kept) < 0)
+        json_set_text(result, "kept", kept);
     return r;
 }
 

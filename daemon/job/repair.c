@@ -39,12 +39,18 @@ void repair_give_up(json_t *result, const Error *cause) {
     json_object_set_new(result, "usage", usage_total_json());
 }
 
-/* With no verdict on any patch, nothing is known about whether the failure can be fixed. */
-static const Candidate *all_in_error(const Candidates *candidates) {
-    for (size_t i = 0; i < candidates->count; i++)
-        if (candidates->items[i].verification.verdict != VERDICT_ERROR)
-            return NULL;
-    return candidates->items;
+/* Whether the failure can be fixed is not known if a patch got no verdict, a fixer no sandbox, or no fixer worked. */
+static const Candidate *untried_find(const Candidates *candidates) {
+    size_t errors = 0;
+
+    for (const Candidate *one = candidates->items; one < candidates->items + candidates->count; one++) {
+        if (one->verification.verdict != VERDICT_ERROR)
+            continue;
+        if (one->patch.count > 0 || one->lacked_room)
+            return one;
+        errors++;
+    }
+    return errors == candidates->count ? candidates->items : NULL;
 }
 
 /* A model that a budget or its breaker held back comes first: a person can remedy that, and long reasons get cut. */
@@ -60,7 +66,7 @@ static void unfixed_set(json_t *result, const Candidates *candidates, const Fail
 }
 
 int repair_conclude(Candidates *candidates, const Failure *failure, json_t *result, Patch *out_winner, Error *err) {
-    const Candidate *winner = rank_candidates(candidates->items, candidates->count), *broken = all_in_error(candidates);
+    const Candidate *winner = rank_candidates(candidates->items, candidates->count), *broken = untried_find(candidates);
 
     if (winner && winner->flags)
         repair_set_outcome(result, "needs-review", winner->verification.reason);

@@ -35,21 +35,32 @@ static bool has_expired(const Keep *keep, const char *name) {
     return digits > 0 && strtoll(name, NULL, 10) <= keep->newest && !json_object_getn(keep->ids, name, digits);
 }
 
+/* One thing that cannot be removed must not keep the rest for ever. The first such error is the sweep's. */
+static void failure_keep(Error *first, const Error *cause) {
+    if (first->code == 0)
+        *first = *cause;
+}
+
 /* A folder that was never made is empty. */
 static int folder_list(const char *path, Strings *out, Error *err) {
     return access(path, F_OK) < 0 ? 0 : directory_list(AT_FDCWD, path, out, err);
 }
 
-static int folder_sweep(const char *state, const char *name, const Keep *keep, Error *err) {
+static void folder_sweep(const char *state, const char *name, const Keep *keep, Error *first) {
     SCOPED(memory_release) char *folder = xformat("%s/%s", state, name);
     SCOPED(strings_release) Strings names = {0};
+    Error listing = {0};
 
-    int r = folder_list(folder, &names, err);
-    for (size_t i = 0; r >= 0 && i < names.count; i++) {
-        SCOPED(memory_release) char *path = xformat("%s/%s", folder, names.items[i]);
-        r = has_expired(keep, names.items[i]) ? tree_remove(AT_FDCWD, path, err) : 0;
+    if (folder_list(folder, &names, &listing) < 0)
+        failure_keep(first, &listing);
+    FOR_EACH_STRING (entry, &names) {
+        SCOPED(memory_release) char *path = xformat("%s/%s", folder, entry);
+        Error cause = {0};
+        if (has_expired(keep, entry) && tree_remove(AT_FDCWD, path, &cause) < 0) {
+            (void) error_add(&cause, cause.code, "cannot remove '%s'", path);
+            failure_keep(first, &cause);
+        }
     }
-    return r;
 }
 
 /* Those of a `darn shell` that was killed before it had read its own. */
@@ -118,22 +129,17 @@ int job_sweep(const json_t *spec, json_t *result, Error *err) {
     int r = claim_files(state, false, &lock_fd, err);
     if (r == -EBUSY)
         return 0;
-    if (r >= 0)
-        r = folder_sweep(state, "logs", &logs, err);
-    if (r >= 0)
-        r = folder_sweep(state, "transcripts", &logs, err);
-    if (r >= 0)
-        r = exports_sweep(state, err);
-    if (r >= 0)
-        r = folder_sweep(state, "journal", &steps, err);
-    if (r >= 0)
-        r = folder_list(folder, &mirrors, err);
-    /* One damaged mirror must not let the others grow. */
+    if (r < 0 || (r = folder_list(folder, &mirrors, err)) < 0)
+        return r;
+    (void) exports_sweep(state, err);
+    folder_sweep(state, "logs", &logs, err);
+    folder_sweep(state, "transcripts", &logs, err);
+    folder_sweep(state, "journal", &steps, err);
     FOR_EACH_STRING (name, &mirrors) {
         SCOPED(memory_release) char *mirror = xformat("%s/%s", folder, name);
         Error cause = {0};
-        if (text_ends_with(mirror, ".git") && mirror_sweep(spec, &incidents, mirror, &cause) < 0 && r >= 0)
-            r = error_set(err, cause.code, "%s", cause.message);
+        if (text_ends_with(mirror, ".git") && mirror_sweep(spec, &incidents, mirror, &cause) < 0)
+            failure_keep(err, &cause);
     }
-    return r;
+    return err->code;
 }

@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <openssl/evp.h>
 #include <sys/file.h>
@@ -22,6 +23,7 @@ typedef struct Seal {
 struct BackupWriter {
     struct archive *archive;
     int fd;
+    Strings *out_unread;
 };
 
 DEFINE_RELEASE(archive_release, struct archive, archive_free)
@@ -82,10 +84,10 @@ int backup_file_verify(int fd, Error *err) {
 }
 
 /* GNU's format takes names as bytes, of any length. */
-int backup_writer_open(int fd, BackupWriter **ret_writer, Error *err) {
+int backup_writer_open(int fd, Strings *out_unread, BackupWriter **ret_writer, Error *err) {
     SCOPED(backup_writer_release) BackupWriter *writer = xalloc(sizeof *writer);
 
-    *writer = (BackupWriter){archive_write_new(), fd};
+    *writer = (BackupWriter){archive_write_new(), fd, out_unread};
     if (archive_write_set_format_gnutar(writer->archive) != ARCHIVE_OK ||
         archive_write_add_filter_zstd(writer->archive) != ARCHIVE_OK ||
         archive_write_open_fd(writer->archive, fd) != ARCHIVE_OK)
@@ -142,6 +144,16 @@ static int folder_add(BackupWriter *writer, int fd, const char *name, Error *err
     return r;
 }
 
+/* A stage's command can leave files of another user in its export, as a container does. They must not cost the backup.
+ */
+static int entry_miss(BackupWriter *writer, const char *name, int code, Error *err) {
+    if (code == -EACCES && fnmatch("journal/*/tree/*", name, 0) == 0)
+        strings_add(writer->out_unread, name);
+    else if (code != -ENOENT)
+        return error_add(err, code, "cannot read '%s'", name);
+    return 0;
+}
+
 /* Sockets, pipes and devices, which a stage's command may have left in its journal, hold no data. */
 static int entry_add(BackupWriter *writer, int dir_fd, const char *path, const char *name, bool follow, Error *err) {
     struct stat status;
@@ -149,11 +161,11 @@ static int entry_add(BackupWriter *writer, int dir_fd, const char *path, const c
     if (strlen(name) >= PATH_MAX)
         return error_set(err, -ENAMETOOLONG, "the path '%.200s...' has more than %d bytes", name, PATH_MAX - 1);
     if (fstatat(dir_fd, path, &status, follow ? 0 : AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? 0 : error_add(err, -errno, "cannot read '%s'", name);
+        return entry_miss(writer, name, -errno, err);
     if (S_ISLNK(status.st_mode)) {
         SCOPED(memory_release) char *link = xalloc(PATH_MAX);
         if (readlinkat(dir_fd, path, link, PATH_MAX - 1) < 0)
-            return errno == ENOENT ? 0 : error_add(err, -errno, "cannot read '%s'", name);
+            return entry_miss(writer, name, -errno, err);
         return header_add(writer, name, &status, link, err);
     }
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode))
@@ -161,7 +173,7 @@ static int entry_add(BackupWriter *writer, int dir_fd, const char *path, const c
 
     SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW));
     if (fd < 0 || fstat(fd, &status) < 0)
-        return errno == ENOENT ? 0 : error_add(err, -errno, "cannot read '%s'", name);
+        return entry_miss(writer, name, -errno, err);
     int r = header_add(writer, name, &status, NULL, err);
     if (r < 0)
         return r;

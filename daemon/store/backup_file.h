@@ -7,8 +7,9 @@
 
 typedef struct BackupWriter BackupWriter;
 
-/* Borrows 'fd', an empty file that is open for reading and writing. */
-int backup_writer_open(int fd, BackupWriter **ret_writer, Error *err);
+/* Borrows 'fd', an empty file that is open for reading and writing, and 'out_unread'. That gains the names in
+ * stages' exports that are left out because they may not be read. */
+int backup_writer_open(int fd, Strings *out_unread, BackupWriter **ret_writer, Error *err);
 /* Adds a file, or a folder with all in it, as 'name'. Only 'path' itself may be a link that is followed. What vanishes
  * meanwhile is left out, and a file that grows is taken as it was. */
 int backup_writer_add(BackupWriter *writer, const char *path, const char *name, Error *err);

@@ -3,7 +3,7 @@
  * entered; without it all are.
  *
  *   An incident that was entering or undoing a stage there ends `needs-human`, and nothing of it is undone.
- *   A step of a type that cannot see what is live gets a 'doubt', which its first undo reports in place of running.
+ *   Its steps get a 'doubt'. One of a type that cannot see what is live reports that in place of its first undo.
  *   If any target is in doubt, so is every open incident: it loses its approvals, and needs one for each stage. */
 #pragma once
 
@@ -12,8 +12,6 @@
 typedef struct Restoration {
     uint64_t taken_usec; /* When the backup was. */
     Db *replaced;        /* Open to read; NULL if there is none that is sound. */
-    /* Whether a stage with these options undoes without looking at its target. */
-    bool (*undoes_blindly)(const json_t *options);
 } Restoration;
 
 /* Does that in one transaction. Adds "incidents" (how many), "later_known" (the replaced database could tell),

@@ -14,7 +14,7 @@ import subprocess
 import tarfile
 
 import pytest
-from harness import BUILD, DARN, DARND, git, needs, snapshot, wait_until
+from harness import BUILD, DARN, DARND, git, needs, snapshot, wait_until, write_files
 from promoting import Barrier, fixer
 from test_crashes import Plan
 
@@ -137,11 +137,13 @@ def test_what_was_promoted_after_the_backup_is_not_undone(shop, darn, state, los
     assert "See what is live on shop/fleet" in darn("restore", "saved").stdout
 
     shop.daemon.start()
+    assert darn("targets").stdout.count("another fix may be live") == 2
     darn("rollback", first, exit=None)
     assert "restored from a backup" in shop.reach("needs-human", first)["reason"]
     assert (live.read_text(), os.readlink(shop.staging / "current")) == (f"{second}\n", release)
     darn("rollback", first, exit=None)
     assert (live.read_text(), os.readlink(shop.staging / "current")) == ("undone\n", release)
+    assert shop.events(first, "rolled back fleet: its rollback command passed") == 1
 
 
 def test_a_fix_that_was_approved_before_the_backup_does_not_overwrite_a_later_one(shop, darn):
@@ -283,6 +285,25 @@ def test_root_restores_for_the_daemons_user(idle, darn, scratch):
     argv = [scratch / "darn", "backup", installed / "theirs", "--state", installed]
     assert "use sudo" in subprocess.run(argv, user="nobody", group="daemon", capture_output=True, text=True).stderr
     subprocess.run(argv, user="daemon", group="daemon", check=True)
+
+
+def test_another_users_files_in_an_export_stop_neither_a_backup_nor_retention(idle, darn, scratch):
+    state = scratch / "installed"
+    assert "What it replaced" not in darn("restore", "saved", "--state", state).stdout
+    write_files(state, {"journal/1/tree/mine": "1", "journal/2/tree/mine": "2"})
+    subprocess.run(["chown", "-R", "daemon:", state], check=True)
+    write_files(state, {"journal/1/tree/volume/data": "a container's"})
+    (state / "journal/1/tree/volume").chmod(0o700)
+    assert "It lacks journal/1/tree/volume," in darn("backup", "saved", "--state", state).stdout
+    darn("restore", "saved")
+    assert [path.name for path in (idle / "journal/1/tree").iterdir()] == ["mine"]
+
+    spec = json.dumps({"job": "sweep", "state": str(state), "newest_step": 2})
+    argv = [shutil.copy(DARND, scratch), "--job"]
+    assert "journal/1" in subprocess.run(argv, input=spec, user="daemon", capture_output=True, text=True).stdout
+    assert not (state / "journal/2").exists()
+    (state / "journal/1").chmod(0)
+    assert "cannot read 'journal/1'" in darn("backup", "saved", "--state", state, exit=None).stderr
 
 
 def test_a_backup_waits_for_a_transfer_and_nothing_expires_meanwhile(idle, darn):

@@ -134,6 +134,14 @@ def test_every_command_gets_the_profiles_limits(agent, scratch):
     assert agent.darn.json("sandbox", "create", "roots", "--memory", "1G")["seconds_left"] is None
 
 
+def test_a_race_that_lacks_sandboxes_is_not_called_unfixed(agent):
+    agent.start(sandboxes=2)
+    fixers = [word for name in "abc" for word in ("--fixer", f"{name}=sleep 2; exit 1")]
+    report = agent.json("fix", "--check", "false", *fixers, exit=3)
+    assert {candidate["verdict"] for candidate in report["candidates"]} == {"error", "empty"}
+    assert report["outcome"] == "infra" and "may have 2 sandboxes" in report["reason"]
+
+
 @needs("runsc")
 def test_the_runtime_is_the_profiles_also_in_an_older_sandbox(agent):
     agent.start()

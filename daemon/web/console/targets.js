@@ -20,7 +20,7 @@ export function targetCard({ project, stage, type, target, live: last, busy, hol
       " ",
       busy && badge("running", "changing"),
       hold && badge("waiting", "on hold"),
-      live && badge("passed", "fix live"),
+      live && (live.doubt ? badge("waiting", "restored; another fix may be live") : badge("passed", "fix live")),
     ),
     h("p.muted", {}, `${type} · `, target),
     terms([

@@ -68,6 +68,8 @@ static void defaults_are_filled_in(void **state) {
     SCOPED(json_release) json_t *config = load(SHOP);
 
     (void) state;
+    assert_int_equal(json_get_label(config, "file")[0], '/');
+    json_object_del(config, "file");
     assert_json(config,
                 "{'listen': '127.0.0.1:7420', 'concurrency': 2, 'projects': {'shop': {'name': 'shop',"
                 " 'remote': '/srv/shop.git', 'branch': 'main', 'ref': 'refs/heads/main', 'poll_check': true,"
@@ -75,7 +77,7 @@ static void defaults_are_filled_in(void **state) {
                 " 'stale': {'commits': 0, 'age': 86400000000, 'overlap': true, 'environment': true}, 'daily': {},"
                 " 'stages': {}, 'pipelines': {'branch': [], 'pull_request': [], 'files': []}}},"
                 " 'retention': {'logs': 2592000000000, 'incidents': 15552000000000},"
-                " 'access': {'session': 43200000000}}");
+                " 'access': {'session': 43200000000}, 'secret_files': []}");
 }
 
 static const char full[] = SHOP "    branch: refs/heads/release/é\n"

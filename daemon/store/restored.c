@@ -88,16 +88,6 @@ static json_t *work_stop(Db *db, const json_t *targets, const char *cause) {
     return ids;
 }
 
-static void steps_doubt(Db *db, const Restoration *restoration, const json_t *targets, const char *doubt) {
-    SCOPED(json_release)
-    json_t *steps =
-        db_rows(db, "SELECT id, options_json FROM steps WHERE state <> 'undone' AND " IS_DOUBTED, DB_JSON(targets));
-
-    FOR_EACH_ITEM (step, steps)
-        if (restoration->undoes_blindly(json_object_get(step, "options")))
-            db_run(db, "UPDATE steps SET doubt = ? WHERE id = ?", DB_TEXT(doubt), DB_INT(json_get_int(step, "id")));
-}
-
 int restored_settle(Db *db, const Restoration *restoration, json_t *summary, Error *err) {
     db_begin(db);
     Db *later = restoration->replaced && grew_from(restoration->replaced, db) ? restoration->replaced : NULL;
@@ -107,7 +97,7 @@ int restored_settle(Db *db, const Restoration *restoration, json_t *summary, Err
     SCOPED(memory_release) char *doubt = xformat("%s, and may have promoted something since", cause);
 
     json_object_set_new(summary, "needs_human", work_stop(db, targets, cause));
-    steps_doubt(db, restoration, targets, doubt);
+    db_run(db, "UPDATE steps SET doubt = ? WHERE state <> 'undone' AND " IS_DOUBTED, DB_TEXT(doubt), DB_JSON(targets));
     if (!later || json_array_size(targets) > 0) {
         db_run(db, "UPDATE incidents SET doubt = ? WHERE " SQL_IS_OPEN, DB_TEXT(doubt));
         db_run(db, "DELETE FROM approvals WHERE incident IN (SELECT id FROM incidents WHERE " SQL_IS_OPEN ")");

@@ -28,7 +28,7 @@ static void requirements_select(const Workspace *workspace, Repo *repo, const Fa
 }
 
 static bool move_goes_back(const json_t *move) {
-    return version_compare(json_get_label(move, "to"), json_get_label(move, "from")) < 0;
+    return json_get_text(move, "from") && version_compare(json_get_label(move, "to"), json_get_label(move, "from")) < 0;
 }
 
 /* The patch's file that chooses the release, or NULL. What merely comes along with an update is nobody's choice. */
@@ -82,7 +82,7 @@ static int versions_install(const Workspace *workspace, const ObjectId *commit, 
     return r;
 }
 
-/* Gives versions_moved()'s rows for what the patch chooses, each with its "file". */
+/* Gives the rows of versions_moved() and versions_added() for what the patch chooses, each with its "file". */
 static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *commit, json_t *out_pins, Doubts *doubts,
                      Error *err) {
     const Workspace *workspace = judge->workspace;
@@ -96,13 +96,14 @@ static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *com
         before = versions_in(workspace, workspace_base(workspace));
     if (!before && workspace->setup_failed)
         before = json_incref(json_object_get(judge->memory, "green_versions"));
-    if (r >= 0 && before)
+    if (r >= 0 && (before || !workspace->setup_failed))
         r = versions_install(workspace, commit, by_checks, &after, err);
     if (r >= 0 && before && !after)
         doubts_add(doubts, FLAG_GUESS, NULL,
                    "its packages could not be installed again to see which releases they are");
 
-    SCOPED(json_release) json_t *moves = versions_moved(before, after);
+    SCOPED(json_release) json_t *moves = versions_moved(before, after), *added = versions_added(before, after);
+    json_array_extend(moves, added);
     FOR_EACH_ITEM (move, moves) {
         const char *file = move_file(move, patch);
         json_set_text(move, "file", file);
@@ -119,9 +120,11 @@ static int withdrawals_doubt(const Workspace *workspace, const json_t *pins, Dou
     for (size_t i = 0; r >= 0 && i < json_array_size(pins) && i < QUESTION_LIMIT; i++) {
         const json_t *pin = json_array_get(pins, i);
         SCOPED(memory_release) char *warning = NULL;
+        bool answered = false;
 
-        r = survey_warning(&fork, pin, json_get_label(pin, "to"), &warning, err);
-        if (warning)
+        r = survey_warning(&fork, pin, json_get_label(pin, "to"), &warning, &answered, err);
+        /* A new package replaces nothing that worked, so only the registry's word counts against it. */
+        if (warning && (answered || json_get_text(pin, "from")))
             doubts_add(doubts, FLAG_GUESS, json_get_text(pin, "file"), "it takes %s to %s, %s",
                        json_get_label(pin, "name"), json_get_label(pin, "to"), warning);
     }

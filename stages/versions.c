@@ -150,6 +150,23 @@ static void moves_add(json_t *moves, const char *ecosystem, const char *name, co
     }
 }
 
+json_t *versions_added(const json_t *before, const json_t *after) {
+    json_t *added = json_array(), *packages, *version;
+    const char *ecosystem, *name;
+
+    json_object_foreach ((json_t *) after, ecosystem, packages)
+        json_object_foreach (packages, name, version) {
+            SCOPED(strings_release) Strings copies = {0};
+            if (name_is_valid(name) && !json_object_get(json_object_get(before, ecosystem), name))
+                copies_split(packages, name, &copies);
+            FOR_EACH_STRING (to, &copies)
+                if (version_is_valid(to))
+                    json_array_append_new(added,
+                                          json_pack("{s:s, s:s, s:s}", "ecosystem", ecosystem, "name", name, "to", to));
+        }
+    return added;
+}
+
 json_t *versions_moved(const json_t *before, const json_t *after) {
     json_t *moves = json_array(), *packages, *version;
     const char *ecosystem, *name;

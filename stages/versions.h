@@ -17,6 +17,9 @@ json_t *versions_in(const Workspace *workspace, const char *sandbox);
  * caller owns the array. */
 json_t *versions_moved(const json_t *before, const json_t *after);
 
+/* The same rows, without "from", for the packages that only 'after' has. */
+json_t *versions_added(const json_t *before, const json_t *after);
+
 /* As strcmp(), with runs of digits read as numbers. */
 int version_compare(const char *a, const char *b);
 bool version_is_valid(const char *text);

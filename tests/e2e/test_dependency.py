@@ -124,6 +124,21 @@ def test_a_deprecated_release_is_flagged_in_the_registrys_words_whoever_pins_it(
 
 
 @needs("npm")
+@pytest.mark.parametrize("others", [{}, {"till": "1.0.0"}])
+def test_a_deprecated_release_is_flagged_when_it_is_added(darn, make_project, registry, others):
+    project = make_project({**NODE, "package.json": json.dumps({"name": "shop", "dependencies": others})})
+    for version in ("2.0.0", "2.0.1"):
+        registry.publish("bell", version, WORKS)
+    registry.deprecate("bell", "2.0.0", "it is cracked")
+    options = ["--setup", npm(registry, "install --no-package-lock"), "--allow", registry.address]
+    add = "npm pkg set dependencies.bell="
+    result = fix(
+        darn, project, "fixed", *options, check="test -d node_modules/bell", old=add + "2.0.0", new=add + "2.0.1"
+    )
+    assert result["new"]["flags"] == [] and "deprecated: it is cracked" in result["old"]["reason"]
+
+
+@needs("npm")
 def test_a_pin_is_seen_where_the_check_itself_installs(darn, make_project, registry):
     project = make_project(NODE)
     registry.publish("till", "1.1.0", BROKEN)

@@ -83,7 +83,7 @@ static int release_is_doubtful(Search *search, const json_t *package, const char
 
     int r = registry_open(search, err);
     if (r >= 0)
-        r = survey_warning(&search->registry, package, version, &warning, err);
+        r = survey_warning(&search->registry, package, version, &warning, &(bool){0}, err);
     return r < 0 ? r : warning != NULL;
 }
 

@@ -185,7 +185,8 @@ int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings
     return 0;
 }
 
-int survey_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, Error *err) {
+int survey_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, bool *ret_answered,
+                   Error *err) {
     static const char mark[] = "withdrawn: ";
     const char *ecosystem = json_get_label(package, "ecosystem");
     SCOPED(strings_release) Strings script = {0}, arguments = {0}, lines = {0};
@@ -200,7 +201,8 @@ int survey_warning(Fork *fork, const json_t *package, const char *version, char 
         fork_run(fork, &(ForkCommand){.script = text, .arguments = (const char *const *) arguments.items}, &run, err);
     if (r < 0)
         return r;
-    if (!fork_run_passed(&run)) {
+    *ret_answered = fork_run_passed(&run);
+    if (!*ret_answered) {
         SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
         *ret_warning = xformat("about which its registry could not be asked: %s %s", ecosystem, how);
         return 0;

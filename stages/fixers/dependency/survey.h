@@ -27,4 +27,5 @@ int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings
 
 /* Asks the registry about a release of the package {"ecosystem", "name"}. If it is deprecated, yanked or retracted, or
  * there is no answer, gives a clause to follow its version: "of which its registry says: ...". The caller frees it. */
-int survey_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, Error *err);
+int survey_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, bool *ret_answered,
+                   Error *err);

@@ -176,10 +176,6 @@ static int manifest_take(const char *folder, uint64_t *ret_taken, Error *err) {
     return r;
 }
 
-static bool undoes_blindly(const json_t *options) {
-    return options;
-}
-
 static int state_unpack(const char *state, int fd, json_t *result, Error *err) {
     SCOPED(memory_release) char *folder = NULL, *present = xformat("%s/" DB_FILE, state);
     SCOPED(db_release) Db *db = NULL, *replaced = NULL;
@@ -193,7 +189,7 @@ static int state_unpack(const char *state, int fd, json_t *result, Error *err) {
     /* It may well be gone or damaged, which is why backups are restored. */
     (void) db_open_to_read(present, &replaced, &(Error){0});
     json_set_text(result, "taken", timestamp_text(taken).text);
-    r = restored_settle(db, &(Restoration){taken, replaced, undoes_blindly}, result, err);
+    r = restored_settle(db, &(Restoration){taken, replaced}, result, err);
     db_release(&db);
     if (r >= 0 && access(DB_FILE "-wal", F_OK) == 0)
         return error_set(err, -EIO, "cannot finish writing its database");

@@ -12,7 +12,6 @@
 typedef struct Restoration {
     uint64_t taken_usec; /* When the backup was. */
     Db *replaced;        /* Open to read; NULL if there is none that is sound. */
-    bool (*undoes_blindly)(const json_t *options);
 } Restoration;
 
 /* Does that in one transaction. Adds "incidents" (how many), "later_known" (the replaced database could tell),

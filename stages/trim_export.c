@@ -81,7 +81,8 @@ static int unchanged_remove(const Pair *pair, void *userdata) {
 }
 
 static int absent_move(const Pair *pair, void *userdata) {
-    if (pair->kept.st_mode || strings_search(userdata, pair->path))
+    (void) userdata;
+    if (pair->kept.st_mode)
         return 0;
     return renameat2(pair->fresh_fd, pair->name, pair->tree_fd, pair->name, RENAME_NOREPLACE) < 0 ? -errno : 0;
 }
@@ -201,10 +202,12 @@ int export_restore(const StageRun *run, const ObjectId *commit, const char *jour
     if (!json_get_bool(record, "whole")) {
         json_bytes_read(json_object_get(record, "removed"), &list);
         strings_split(&removed, list.data, list.size, '\0');
-        strings_sort(&removed);
         r = beside_export(run, commit, journal, &beside, err);
+        /* First, because a folder that was trimmed away comes back whole. */
+        for (size_t i = 0; r >= 0 && i < removed.count; i++)
+            r = tree_remove(beside.fresh_fd, removed.items[i], err);
         if (r >= 0)
-            r = pairs_walk(beside.fresh_fd, beside.tree_fd, "", absent_move, &removed, err);
+            r = pairs_walk(beside.fresh_fd, beside.tree_fd, "", absent_move, NULL, err);
         if (r >= 0 && syncfs(beside.fresh_fd) < 0)
             r = -errno;
     }

@@ -269,12 +269,12 @@ def journal_mib(shop):
 @pytest.mark.parametrize("order", [1, -1], ids=["oldest-first", "newest-first"])
 def test_old_exports_are_trimmed_and_a_rollback_finds_its_own_as_the_deploy_left_it(shop, order):
     files = {f"a/{name}": name for name in ("same", "edited", "removed", "chmod", "dir/removed", "swapped/x", "é b/c")}
-    shop.upstream.write({**files, "big": os.urandom(2 << 20)})
+    shop.upstream.write({**files, "big": os.urandom(2 << 20), "b/c/same": "1", "b/c/removed": "2"})
     (shop.upstream.path / "link").symlink_to("a/same")
     outside = shop.scratch / "outside"
     write_files(outside, {"x": "swapped/x"})
     changes = "echo $DARN_INCIDENT > id; echo EDITED | head -c 6 > a/edited; rm -r a/removed a/dir a/swapped"
-    changes += f"; chmod +x a/chmod; ln -s {outside} a/swapped; mkdir empty"
+    changes += f"; chmod +x a/chmod; ln -s {outside} a/swapped; mkdir empty; rm b/c/removed"
     copy = f"cp -a . {shop.scratch}/%s-$(cat notes.txt)"
     command_stage(shop, deploy=f"{changes}; {copy % 'left'}", rollback=copy % "found")
     shop.start("cloud")

@@ -84,11 +84,8 @@ static void rule_take(FileRules *rules, const char *name, const char *value) {
 static int rules_quote(const char *path, const char *mark, Buffer *out, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
     SCOPED(strings_release) Strings lines = {0};
-    struct stat status;
 
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || access(path, R_OK) < 0)
-        return 0;
-    int r = file_read(AT_FDCWD, path, RULES_LIMIT, &text, err);
+    int r = access(path, R_OK) < 0 ? 0 : view_read_optional(path, RULES_LIMIT, &text, err);
     strings_split(&lines, text.data, text.size, '\n');
     FOR_EACH_STRING (line, &lines)
         if (*line != '#')

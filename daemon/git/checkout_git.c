@@ -184,19 +184,13 @@ static int refs_export(Export *export, Error *err) {
     return r < 0 ? r : file_put(export, "refs/.keep", &(Buffer){0}, err);
 }
 
-/* Appends the file if there is one. */
-static int optional_read(const char *path, Buffer *out, Error *err) {
-    struct stat status;
-    return stat(path, &status) < 0 || !S_ISREG(status.st_mode) ? 0 : file_read(AT_FDCWD, path, GIB, out, err);
-}
-
 /* Copies a file of the git folder, behind what 'content' has already. */
 static int file_copy(const Export *export, const char *name, Buffer *content, Error *err) {
     SCOPED(memory_release) char *path = NULL;
 
     int r = view_git_path(&export->view, name, &path, err);
     if (r >= 0)
-        r = optional_read(path, content, err);
+        r = view_read_optional(path, GIB, content, err);
     return r < 0 || content->size == 0 ? r : file_put(export, name, content, err);
 }
 
@@ -206,7 +200,7 @@ static int rules_export(const Export *export, Error *err) {
 
     int r = view_excludes_path(&export->view, &global, err);
     if (r >= 0 && access(global, R_OK) == 0)
-        r = optional_read(global, &excludes, err);
+        r = view_read_optional(global, GIB, &excludes, err);
     buffer_puts(&excludes, "\n");
     if (r >= 0)
         r = file_copy(export, "info/exclude", &excludes, err);
@@ -237,7 +231,7 @@ static int state_export(Export *export, const Checkout *checkout, Error *err) {
         if (r < 0 || !(text_equal(name, "index") || text_after(name, "sharedindex.") || text_after(name, "info/") ||
                        text_equal(name, "MERGE_HEAD") || text_equal(name, "MERGE_MSG")))
             continue;
-        r = optional_read(path, &content, err);
+        r = view_read_optional(path, GIB, &content, err);
         if (r >= 0 && content.size > 0)
             r = file_put(export, name, &content, err);
         if (text_equal(name, "MERGE_HEAD"))

@@ -4,6 +4,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "base/withheld.h"
 
 bool view_has_git(const char *top) {
     SCOPED(memory_release) char *git = xformat("%s/.git", top), *head = xformat("%s/HEAD", git);
@@ -88,6 +89,15 @@ int view_user_file(const View *view, const char *key, const char *name, char **r
 
 int view_excludes_path(const View *view, char **ret_path, Error *err) {
     return view_user_file(view, "core.excludesFile", "ignore", ret_path, err);
+}
+
+int view_read_optional(const char *path, size_t limit, Buffer *out, Error *err) {
+    SCOPED(memory_release) char *real = realpath(path, NULL);
+    struct stat status;
+
+    if (!real || stat(real, &status) < 0 || !S_ISREG(status.st_mode) || withheld_has("", real + 1))
+        return 0;
+    return file_read(AT_FDCWD, real, limit, out, err);
 }
 
 int view_open(const char *top, bool managed, View *ret_view, Error *err) {

@@ -35,6 +35,9 @@ int view_user_file(const View *view, const char *key, const char *name, char **r
 /* That of the global excludes. */
 int view_excludes_path(const View *view, char **ret_path, Error *err);
 
+/* Appends such a file, or one of the git folder, if there is one. It may be a link, but not to a secret of darn's. */
+int view_read_optional(const char *path, size_t limit, Buffer *out, Error *err);
+
 /* Appends those of the paths that an ignore rule covers, tracked or not. */
 int view_ignored(const View *view, const Strings *paths, Strings *out, Error *err);
 

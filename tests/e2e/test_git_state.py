@@ -6,6 +6,7 @@ import pytest
 from dispatching import job_of, worker_end, worker_start
 from fixing import BROKEN, CHECK, MEND, fix
 from harness import Project, git, needs_root
+from promoting import fixer
 from repairing import Repairs, system_path  # noqa: F401
 
 pytestmark = needs_root
@@ -310,3 +311,19 @@ def test_bisection_keeps_the_base_branch(darn, daemon, make_project):
     assert fix(darn, project, "unfixed", check=check, idle="true")["culprit"]["commit"] == commits[1]
     repair = Repairs(daemon, project, check=check, fixers={"idle": "true"})
     assert repair("unfixed", commits[2], "refs/heads/topic")["culprit"]["commit"] == commits[1]
+
+
+def test_a_submitted_patch_lacks_the_checkouts_own_line_ends(sandboxd, shop, darn):
+    shop.start(fixers=[{"name": "idle", "run": "true"}])
+    id = shop.report()
+    shop.reach("unfixed", id)
+    shop.upstream.git("config", "core.autocrlf", "true")
+    shop.upstream.write({"shop.conf": None})
+    shop.upstream.git("checkout", "shop.conf")
+    darn("sandbox", "create", "box", "--from", shop.upstream)
+    darn("sandbox", "exec", "box", "--", "sh", "-c", rf"{fixer('', 12)['run']}; printf 'b\r\n' >new.txt")
+    darn("sandbox", "submit", "box", "--incident", id)
+    shop.reach("verified", id)
+    patch = shop.daemon.call("show", id=id)["candidates"][-1]["patch"]
+    assert "@@\n+b\n" in patch and "\r" not in patch
+    darn("sandbox", "rm", "box")

@@ -67,7 +67,12 @@ def test_an_exposed_path_hides_them_while_darnd_is_down(shop, darn, scratch):
 def test_a_copy_of_a_checkout_lacks_them(shop, darn, folder):
     (shop.dev.path / folder).mkdir()
     secrets_put(shop, shop.dev.path / folder)
-    show = f"cat {folder}/*; git cat-file --batch-all-objects --batch | grep -a made-up"
+    secret = shop.dev.path / folder / sorted(OWNERS)[0]
+    shop.dev.git("config", "core.excludesFile", secret)
+    shop.dev.git("config", "core.attributesFile", secret)
+    show = (
+        f"cat {folder}/* .git/info/exclude | grep made-up; git cat-file --batch-all-objects --batch | grep -a made-up"
+    )
     shop.dev.write({"shop.conf": GOOD})
     shop.start(check=f"({show}) | sed s/made-up/saw/; {CHECK}", watch={"path": shop.dev.path, "idle": "100ms"})
 

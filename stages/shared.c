@@ -68,7 +68,7 @@ static int holder_open(int top_fd, const char *name, bool create) {
 
 static bool holds_data(int dir_fd, const char *name) {
     struct stat status;
-    return dir_fd >= 0 && fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISLNK(status.st_mode);
+    return fstatat(dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISLNK(status.st_mode);
 }
 
 /* A link to 'place' is made at 'place' itself, and then exchanged with the data. So the service never misses it, and a

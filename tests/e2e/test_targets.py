@@ -92,6 +92,8 @@ def test_shared_paths_outlive_releases_and_rollbacks(shop, darn):
     assert not old.exists() and [shop.live(name) for name in written] == written
     assert (shop.live("uploads/old"), shop.live("etc/local.ini")) == ("from before", "seed")
     assert (first / "uploads/new").exists()
+    moved = shop.staging.rename(shop.scratch / "mounted elsewhere")
+    assert [shop.live(name, moved) for name in written] == written
 
 
 def test_a_commit_cannot_lead_a_shared_path_out_of_its_release(shop):

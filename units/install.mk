@@ -19,7 +19,7 @@ $(foreach file,$(wildcard units/user/*.in),$(call $(1),$(file),$(LIBDIR)/systemd
 $(call $(1),units/darn.sysusers,$(LIBDIR)/sysusers.d/darn.conf)
 $(call $(1),units/darn.tmpfiles,$(LIBDIR)/tmpfiles.d/darn.conf)
 $(call $(1),units/darn.rules.in,$(POLKITDIR)/50-darn.rules)
-$(foreach file,$(wildcard config/*.json config/*.hcl),$(call $(1),$(file),$(DATADIR)/darn/$(notdir $(file))))
+$(foreach file,config/darn.schema.json config/openapi.json $(wildcard config/*.hcl),$(call $(1),$(file),$(DATADIR)/darn/$(notdir $(file))))
 $(foreach file,$(wildcard README.md docs/*.*) LICENSE config/darn.yaml,$(call $(1),$(file),$(DOCDIR)/$(notdir $(file))))
 $(foreach page,darn.1 darn.yaml.5 darnd.8 darn-sandboxd.8,\
     $(call $(1),$(BUILD)/darn manual $(basename $(page)),$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(page)))

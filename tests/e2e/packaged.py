@@ -115,7 +115,7 @@ def assert_the_user_units_mend_a_checkout(machine, project):
 @needs("root", "systemd-nspawn", "debootstrap")
 def test_the_package_from_installation_to_purge(machine, make_project):
     assert machine.run("systemctl is-active darnd darn-sandboxd darnd.socket").split() == ["active"] * 3
-    machine.run("systemd-analyze security --threshold=25 darnd")
+    machine.run("systemd-analyze security --threshold=23 darnd")
     project = make_project({"page": "broken\n"})
     shop_set_up(machine, project)
     assert_a_webhook_reaches_staging_and_is_rolled_back(machine, project)

@@ -77,14 +77,21 @@ def test_installed_programs_find_each_other_outside_the_checkout(prefix):
 
 
 @needs("systemd-analyze")
-def test_systemd_finds_no_fault_in_the_units_and_scores_darnd_at_2_or_less(prefix):
+def test_systemd_finds_no_fault_in_the_units_and_scores_darnd_at_2_or_less_apart_from_its_namespaces(prefix, tmp_path):
     for kind, units in {"system": SERVICES + SOCKETS, "user": SERVICES}.items():
         files = [f"./{unit}" for unit in units]
         result = run("systemd-analyze", "verify", "--man=no", *files, cwd=prefix / "lib/systemd" / kind)
         assert (result.returncode, result.stdout + result.stderr) == (0, "")
 
-    result = run("systemd-analyze", "security", "--offline=true", "./darnd.service", cwd=prefix / "lib/systemd/system")
-    assert float(re.search(r"Overall exposure level for darnd.service: ([\d.]+)", result.stdout)[1]) <= 2.0
+    def exposure(unit):
+        (tmp_path / "darnd.service").write_text(unit)
+        result = run("systemd-analyze", "security", "--offline=true", "./darnd.service", cwd=tmp_path)
+        return float(re.search(r"Overall exposure level for darnd.service: ([\d.]+)", result.stdout)[1])
+
+    # The score counts against darnd the namespaces in which it hides its secrets from a stage's commands.
+    unit = (prefix / "lib/systemd/system/darnd.service").read_text()
+    assert exposure(unit) <= 2.3
+    assert exposure(unit.replace("=user mnt", "=yes").replace(" mount mount_setattr move_mount open_tree", "")) <= 2.0
 
 
 @needs_root

@@ -71,6 +71,14 @@ static ShareState footprint_follow(Volume *volume, uint64_t disk, pid_t init) {
     share->gone_bytes += share->room > room ? share->room - room : 0;
     share->room = room;
 
+    /* What its writers added before they died must not be held against the next command, which may be an `rm`. */
+    if (share->just_ended) {
+        share->just_ended = false;
+        share->ended_bytes = share->bytes =
+            footprint_measure(volume->pool->volumes_fd, volume->id, share->since_usec, init);
+        return SHARE_WITHIN;
+    }
+
     /* Had it taken all that went, would it be past its limit? */
     uint64_t most = share->bytes + share->gone_bytes;
     if (share->gone_bytes < SLACK || most < limit_for(share, share->bytes, room, disk) || began < share->measure_usec)
@@ -84,7 +92,7 @@ static ShareState footprint_follow(Volume *volume, uint64_t disk, pid_t init) {
     share->ended_bytes = share->bytes < share->ended_bytes ? share->bytes : share->ended_bytes;
     if (share->bytes < share->limit || share->bytes <= before || share->bytes < share->ended_bytes + SLACK)
         return SHARE_WITHIN;
-    share->ended_bytes = share->bytes;
+    share->just_ended = true;
     return SHARE_EXCEEDED;
 }
 

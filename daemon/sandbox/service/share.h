@@ -27,6 +27,7 @@ typedef struct Share {
     uint64_t room, gone_bytes; /* The pool's room at the last look, and what went since the last measurement. */
     uint64_t measure_usec;     /* The next is no sooner, on the monotonic clock. */
     uint64_t ended_bytes;      /* What it held when its writers were last ended. */
+    bool just_ended;           /* They were, at the last look. */
 } Share;
 
 typedef enum ShareState {

@@ -225,7 +225,7 @@ static int lint_run(Attempt *attempt, Error *err) {
     bool going = failure_is_lint(&work, attempt->failure);
     verification_set(&attempt->end, VERDICT_EMPTY, "%s",
                      going ? "no linter or compiler offers a safe fix for what fails"
-                           : "the failure is from no linter or compiler that darn knows");
+                           : "the failure mentions no fix by a linter or compiler that darn knows");
     for (size_t round = 0; going && round < ROUND_LIMIT; round++) {
         r = round_run(&work, attempt, err);
         going = r > 0;

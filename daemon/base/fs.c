@@ -162,3 +162,14 @@ char *path_absolute(const char *path) {
         whole[length - 1] = '\0';
     return whole;
 }
+
+int file_write_below(const char *folder, const char *name, const void *data, size_t size, mode_t mode, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/%s", folder, name), *parent = path_parent(path);
+
+    int r = directory_create(AT_FDCWD, parent, mode | (mode & 0444) >> 2, err);
+    if (r < 0)
+        return r;
+    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, mode);
+    r = fd < 0 ? -errno : fd_write_all(fd, data, size);
+    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
+}

@@ -19,6 +19,8 @@ int file_read(int dir_fd, const char *path, size_t limit, Buffer *out, Error *er
 
 /* Writes a sibling, syncs it, renames it over 'path' and syncs the folder: a crash leaves the old or the new file. */
 int file_replace(int dir_fd, const char *path, const void *data, size_t size, mode_t mode, Error *err);
+/* Writes a file, and the folders that lead to it, below a folder that only this process writes. It syncs no file. */
+int file_write_below(const char *folder, const char *name, const void *data, size_t size, mode_t mode, Error *err);
 
 int directory_sync(int dir_fd, const char *path, Error *err);
 /* Like mkdir -p. */

@@ -59,15 +59,10 @@ int branches_store(Repo *repo, const json_t *branches, Error *err) {
 }
 
 static int line_put(const char *git_dir, const char *folder, const char *name, const char *text, Error *err) {
-    SCOPED(memory_release) char *path = xformat("%s/%s%s", git_dir, folder, name), *parent = path_parent(path);
+    SCOPED(memory_release) char *path = xformat("%s%s", folder, name);
     SCOPED(memory_release) char *line = xformat("%s%s", text, *text && !text_ends_with(text, "\n") ? "\n" : "");
 
-    int r = directory_create(AT_FDCWD, parent, 0755, err);
-    if (r < 0)
-        return r;
-    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
-    r = fd < 0 ? -errno : fd_write_all(fd, line, strlen(line));
-    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
+    return file_write_below(git_dir, path, line, strlen(line), 0644, err);
 }
 
 static int origin_write(const char *git_dir, const char *usual, const char *listing, Error *err) {

@@ -121,22 +121,15 @@ static void setting_append(Buffer *config, const char *entry) {
     buffer_puts(config, "\n");
 }
 
-static int file_put(const Export *export, const char *name, const Buffer *content, Error *err) {
-    SCOPED(memory_release) char *path = xformat("%s/%s", export->git_dir, name), *folder = path_parent(path);
-
-    int r = directory_create(AT_FDCWD, folder, 0755, err);
-    if (r < 0)
-        return r;
-    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
-    r = fd < 0 ? -errno : fd_write_all(fd, buffer_text(content), content->size);
-    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
+static int export_put(const Export *export, const char *name, const Buffer *content, Error *err) {
+    return file_write_below(export->git_dir, name, buffer_text(content), content->size, 0644, err);
 }
 
 static int ref_put(const Export *export, const char *name, const char *target, Error *err) {
     SCOPED(buffer_release) Buffer line = {0};
 
     buffer_printf(&line, "%s%s\n", text_after(target, "refs/") ? "ref: " : "", target);
-    return file_put(export, name, &line, err);
+    return export_put(export, name, &line, err);
 }
 
 static int config_export(const Export *export, Error *err) {
@@ -151,7 +144,7 @@ static int config_export(const Export *export, Error *err) {
     FOR_EACH_STRING (entry, &entries)
         if (!text_equal(entry, "extensions.objectformat\nsha1"))
             setting_append(&config, entry);
-    return r < 0 ? r : file_put(export, "config", &config, err);
+    return r < 0 ? r : export_put(export, "config", &config, err);
 }
 
 /* Tags are packed and branches are loose, so that the tags alone can be replaced later. */
@@ -177,11 +170,11 @@ static int refs_export(Export *export, Error *err) {
             r = ref_put(export, words.items[1], words.items[2] ?: words.items[0], err);
     }
     if (r >= 0)
-        r = file_put(export, "packed-refs", &tags, err);
+        r = export_put(export, "packed-refs", &tags, err);
     /* Git needs these folders, and a copy that takes only files would lose them. */
     if (r >= 0)
-        r = file_put(export, "objects/info/.keep", &(Buffer){0}, err);
-    return r < 0 ? r : file_put(export, "refs/.keep", &(Buffer){0}, err);
+        r = export_put(export, "objects/info/.keep", &(Buffer){0}, err);
+    return r < 0 ? r : export_put(export, "refs/.keep", &(Buffer){0}, err);
 }
 
 /* Copies a file of the git folder, behind what 'content' has already. */
@@ -191,7 +184,7 @@ static int file_copy(const Export *export, const char *name, Buffer *content, Er
     int r = view_git_path(&export->view, name, &path, err);
     if (r >= 0)
         r = view_read_optional(path, GIB, content, err);
-    return r < 0 || content->size == 0 ? r : file_put(export, name, content, err);
+    return r < 0 || content->size == 0 ? r : export_put(export, name, content, err);
 }
 
 static int rules_export(const Export *export, Error *err) {
@@ -233,7 +226,7 @@ static int state_export(Export *export, const Checkout *checkout, Error *err) {
             continue;
         r = view_read_optional(path, GIB, &content, err);
         if (r >= 0 && content.size > 0)
-            r = file_put(export, name, &content, err);
+            r = export_put(export, name, &content, err);
         if (text_equal(name, "MERGE_HEAD"))
             buffer_append(&export->revisions, content.data, content.size);
     }

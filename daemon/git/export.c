@@ -8,15 +8,8 @@ static const char config[] = "[core]\n\trepositoryformatversion = 0\n\tfilemode 
                              "[user]\n\tname = darn\n\temail = darn@localhost\n"
                              "[gc]\n\tauto = 0\n";
 
-static int file_put(const char *git_dir, const char *name, const char *text, Error *err) {
-    SCOPED(memory_release) char *path = xformat("%s/%s", git_dir, name), *folder = path_parent(path);
-
-    int r = directory_create(AT_FDCWD, folder, 0755, err);
-    if (r < 0)
-        return r;
-    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
-    r = fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
-    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
+static int text_put(const char *git_dir, const char *name, const char *text, Error *err) {
+    return file_write_below(git_dir, name, text, strlen(text), 0644, err);
 }
 
 static int tags_list(Repo *repo, const char *relation, const ObjectId *commit, Buffer *out, Error *err) {
@@ -46,7 +39,7 @@ static int tags_export(Repo *repo, const ObjectId *have, const CommitInfo *commi
     strings_split(&lines, tags.data, tags.size, '\n');
     FOR_EACH_STRING (line, &lines)
         buffer_printf(revisions, "%.*s\n", GIT_OID_HEXSZ, line);
-    return file_put(git_dir, "packed-refs", buffer_text(&tags), err);
+    return text_put(git_dir, "packed-refs", buffer_text(&tags), err);
 }
 
 /* Git renames a finished pack out of its own object folder, which cannot cross file systems. So the target serves as
@@ -80,25 +73,25 @@ static int shallow_export(Repo *repo, const char *git_dir, Error *err) {
     if (access(path, F_OK) < 0)
         return 0;
     int r = file_read(AT_FDCWD, path, 64 * MIB, &roots, err);
-    return r < 0 ? r : file_put(git_dir, "shallow", buffer_text(&roots), err);
+    return r < 0 ? r : text_put(git_dir, "shallow", buffer_text(&roots), err);
 }
 
 static int head_export(const ObjectId *commit, const char *branch, const char *git_dir, Error *err) {
     SCOPED(memory_release) char *id = xformat("%s\n", commit->hex);
 
     if (!branch || !text_after(branch, "refs/heads/"))
-        return file_put(git_dir, "HEAD", id, err);
+        return text_put(git_dir, "HEAD", id, err);
     if (!ref_is_valid(branch))
         return error_set(err, -EINVAL, "'%s' is not a valid branch", branch);
     SCOPED(memory_release) char *link = xformat("ref: %s\n", branch);
-    int r = file_put(git_dir, branch, id, err);
-    return r < 0 ? r : file_put(git_dir, "HEAD", link, err);
+    int r = text_put(git_dir, branch, id, err);
+    return r < 0 ? r : text_put(git_dir, "HEAD", link, err);
 }
 
 static int settings_export(const char *git_dir, Error *err) {
-    int r = file_put(git_dir, "config", config, err);
+    int r = text_put(git_dir, "config", config, err);
     /* Git needs this folder, and a copy that takes only files would lose it when HEAD is detached. */
-    return r < 0 ? r : file_put(git_dir, "refs/.keep", "", err);
+    return r < 0 ? r : text_put(git_dir, "refs/.keep", "", err);
 }
 
 int repo_export_git(Repo *repo, const ObjectId *have, const ObjectId *commit, const char *branch, const char *git_dir,

@@ -164,12 +164,5 @@ int view_ignored(const View *view, const Strings *paths, Strings *out, Error *er
 }
 
 int view_put(const char *folder, const char *name, const Buffer *content, Error *err) {
-    SCOPED(memory_release) char *path = xformat("%s/%s", folder, name), *parent = path_parent(path);
-
-    int r = directory_create(AT_FDCWD, parent, 0700, err);
-    if (r < 0)
-        return r;
-    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
-    r = fd < 0 ? -errno : fd_write_all(fd, content->data, content->size);
-    return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
+    return file_write_below(folder, name, buffer_text(content), content->size, 0600, err);
 }

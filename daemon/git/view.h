@@ -41,5 +41,5 @@ int view_read_optional(const char *path, size_t limit, Buffer *out, Error *err);
 /* Appends those of the paths that an ignore rule covers, tracked or not. */
 int view_ignored(const View *view, const Strings *paths, Strings *out, Error *err);
 
-/* Writes a file, and the folders that lead to it, below a folder that only this process writes. */
+/* file_write_below(), for this user alone. */
 int view_put(const char *folder, const char *name, const Buffer *content, Error *err);

@@ -144,7 +144,7 @@ interface Target {
   target: string;
   busy: number | null;
   waiting: number[];
-  live: { incident: number; fixer: string; digest: string; commit: string; time: string } | null;
+  live: { incident: number; fixer: string; digest: string; commit: string; time: string; doubt: string | null } | null;
   hold: { incident: number; time: string; stuck: boolean } | null;
 }
 

@@ -228,7 +228,7 @@ def test_a_pool_that_others_filled_is_an_error_and_space_cures_it(darn, create, 
 def test_a_copy_that_does_not_fit_leaves_nothing(darn, create, small_disk, state):
     small_disk("ext4", 400, copy=True).start()
     create("box")
-    shell(darn, "box", "head -c 70M /dev/zero >large")
+    shell(darn, "box", "head -c 60M /dev/zero >large")
     before = free_mib(state)
     assert "pool is full" in darn("sandbox", "fork", "box", "second", exit=None).stderr
     assert free_mib(state) >= before - 1

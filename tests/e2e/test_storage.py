@@ -30,7 +30,9 @@ def small_disk(scratch, state):
         os.truncate(image, megabytes * MIB)
         options = ["-m", "0"] if kind == "ext4" else ["-m", "single"]
         subprocess.run([f"/sbin/mkfs.{kind}", "-q", *options, image], check=True, stdout=subprocess.DEVNULL)
-        subprocess.run(["mount", "-o", "loop", image, state], check=True)
+        # So small a btrfs starts with 8 MiB for metadata, and reports no room at all if data gets the rest first.
+        flags = "loop" if kind == "ext4" else "loop,metadata_ratio=5"
+        subprocess.run(["mount", "-o", flags, image, state], check=True)
         if copy:
             (state / "pool").mkdir(0o700)
             (state / "pool/copy").touch()

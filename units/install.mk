@@ -20,7 +20,8 @@ $(call $(1),units/darn.sysusers,$(LIBDIR)/sysusers.d/darn.conf)
 $(call $(1),units/darn.tmpfiles,$(LIBDIR)/tmpfiles.d/darn.conf)
 $(call $(1),units/darn.rules.in,$(POLKITDIR)/50-darn.rules)
 $(foreach file,config/darn.schema.json config/openapi.json $(wildcard config/*.hcl),$(call $(1),$(file),$(DATADIR)/darn/$(notdir $(file))))
-$(foreach file,$(wildcard README.md docs/*.*) LICENSE config/darn.yaml,$(call $(1),$(file),$(DOCDIR)/$(notdir $(file))))
+$(foreach file,$(wildcard README.md docs/*.* docs/reference/*.md) LICENSE,$(call $(1),$(file),$(DOCDIR)/$(file)))
+$(call $(1),config/darn.yaml,$(DOCDIR)/darn.yaml)
 $(foreach page,darn.1 darn.yaml.5 darnd.8 darn-sandboxd.8,\
     $(call $(1),$(BUILD)/darn manual $(basename $(page)),$(DATADIR)/man/man$(subst .,,$(suffix $(page)))/$(page)))
 $(call $(1),$(BUILD)/darn completion bash,$(DATADIR)/bash-completion/completions/darn)
@@ -47,13 +48,14 @@ install: all
 	    place='$(DESTDIR)$(CONFDIR)/'$$name; \
 	    test -e "$$place" || test -L "$$place" || install -D -m 644 config/$$name "$$place"; \
 	done
-	@$(if $(DESTDIR),:,echo 'Installed. $(DOCDIR)/install.md says how to start the services.')
+	@$(if $(DESTDIR),:,echo 'Installed. $(DOCDIR)/docs/reference/install.md says how to start the services.')
 
 # The configuration, the state directory and the user stay.
 uninstall:
 	rm -f $(foreach program,$(notdir $(PROGRAMS)),'$(DESTDIR)$(BINDIR)/$(program)')
 	$(call each_file,file_remove)
-	@for folder in '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(DATADIR)/darn'; do \
+	@for folder in '$(DESTDIR)$(DOCDIR)'/docs/reference '$(DESTDIR)$(DOCDIR)'/docs '$(DESTDIR)$(DOCDIR)' \
+	    '$(DESTDIR)$(DATADIR)/darn'; do \
 	    test ! -d "$$folder" || rmdir --ignore-fail-on-non-empty "$$folder"; \
 	done
 

@@ -83,17 +83,17 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libdaemon.a $(BUILD)/libc
 	$(LINK) -o $@ $^ $(DAEMON_LIBS) -lcmocka
 
 # darnd with faults on demand. It finds its siblings in its own folder.
-$(BUILD)/faulty/darnd: $(BUILD)/obj/tests/e2e/faults.o $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
+$(BUILD)/faulty/darnd: $(BUILD)/obj/tests/e2e/harness/faults.o $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	@mkdir -p $(@D)
 	@ln -sf ../darn-sandboxd $(@D)/
 	$(LINK) -rdynamic -o $@ $^ $(DAEMON_LIBS)
 
 # darn-sandboxd on a pool that refuses some writes.
-$(BUILD)/refusing/darn-sandboxd: $(BUILD)/obj/tests/e2e/refusals.o $(call objects,daemon/sandbox/service) $(BUILD)/libclient.a
+$(BUILD)/refusing/darn-sandboxd: $(BUILD)/obj/tests/e2e/harness/refusals.o $(call objects,daemon/sandbox/service) $(BUILD)/libclient.a
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(SANDBOXD_LIBS)
 
-$(BUILD)/forge-driver: $(BUILD)/obj/tests/e2e/forge_driver.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
+$(BUILD)/forge-driver: $(BUILD)/obj/tests/e2e/harness/forges/driver.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)
 
 unit-tests: $(UNIT_TESTS) $(BUILD)/faulty/darnd $(BUILD)/refusing/darn-sandboxd $(BUILD)/forge-driver
@@ -134,10 +134,10 @@ bench-repair: all
 PYTEST = DARN_BUILD='$(BUILD)' /usr/bin/python3 -B -m pytest -q -pno:cacheprovider
 
 sweep: all $(BUILD)/faulty/darnd
-	DARN_SWEEP_STRIDE=1 DARN_CHAOS_SEEDS=20 $(PYTEST) -n2 -rP --show-capture=stdout tests/e2e/test_crashes.py tests/e2e/test_chaos.py
+	DARN_SWEEP_STRIDE=1 DARN_CHAOS_SEEDS=20 $(PYTEST) -n2 -rP --show-capture=stdout tests/e2e/durability/test_crashes.py tests/e2e/durability/test_chaos.py
 
 soak: all
-	$(PYTEST) tests/e2e/soak.py
+	$(PYTEST) tests/e2e/on_demand/soak.py
 
 .PHONY: fuzz
 FUZZ_SECONDS ?= 30

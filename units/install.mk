@@ -71,14 +71,14 @@ deb:
 
 test-package: deb
 	@.ci/install-packages run test package
-	$(PYTEST) tests/e2e/packaged.py
+	$(PYTEST) tests/e2e/on_demand/packaged.py
 
 test-vm:
 	@.ci/install-packages build run test vm
 	+@$(SUBMAKE) --silent all '$(BUILD)/tests/test_sandbox_limits'
-	$(PYTEST) -s tests/e2e/cgroup_v2.py
+	$(PYTEST) -s tests/e2e/on_demand/cgroup_v2.py
 
 # ONLY chooses other end-to-end tests, as pytest's -k does: make test-debian13 ONLY=test_webhook.py
 test-debian13:
 	@.ci/install-packages test package
-	$(PYTEST) -s --tb=line tests/e2e/debian13.py
+	$(PYTEST) -s --tb=line tests/e2e/on_demand/debian13.py

@@ -21,7 +21,7 @@ from pathlib import Path
 from harness import Project, wait_until
 from harness.programs import Cli
 from harness.services import Daemon
-from promoting import BROKEN, CHECK, GOOD, fixer
+from harness.shop import BROKEN, CHECK, GOOD, fixer
 
 SIZES, WAITING, ROUNDS, IDLE_SECONDS = (1_000, 100_000), 20, 40, 30
 SPAN = 170 * 86400 * 10**6

@@ -13,10 +13,11 @@ from harness import leaks, require  # noqa: E402
 from harness.forges import make_forge  # noqa: E402,F401
 from harness.mcp import connect  # noqa: E402,F401
 from harness.nomad import Nomad  # noqa: E402
+from harness.origins import origin, secure_origin  # noqa: E402,F401
 from harness.programs import Cli, take_sanitizer_reports  # noqa: E402
 from harness.project import Project  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
-from promoting import GOOD, Shop  # noqa: E402
+from harness.shop import GOOD, Shop  # noqa: E402
 
 # Each test's pool takes 1 GiB, which is too much for a /tmp that is in memory.
 SCRATCH_PARENT = os.environ.get("TMPDIR") or ("/var/tmp" if " /tmp tmpfs " in leaks.read("/proc/mounts") else "/tmp")

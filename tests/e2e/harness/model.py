@@ -39,6 +39,7 @@ def failure(status, message="It failed.", code="api_error", **headers):
     return Raw(status, body, {name.replace("_", "-"): str(value) for name, value in headers.items()})
 
 
+IDLE = call("think")
 NO_CREDIT = failure(402, "Your credit balance is too low.", "billing_error")
 
 

@@ -171,7 +171,7 @@ class Nomad:
 
     def options(self):
         """darnd's `nomad:`, with a token that has the policy from the manual and no more."""
-        rules = re.search(r"(?s)```hcl\s+(namespace .*?)```", (REPOSITORY / "docs/workers.md").read_text())[1]
+        rules = re.search(r"(?s)```hcl\s+(namespace .*?)```", (REPOSITORY / "docs/reference/workers.md").read_text())[1]
         self.api("POST", "acl/policy/darn", {"Name": "darn", "Rules": rules})
         token = self.api("POST", "acl/token", {"Type": "client", "Policies": ["darn"]})["SecretID"]
         (self.folder / "darn.token").write_text(token + "\n")

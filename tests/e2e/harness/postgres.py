@@ -1,4 +1,4 @@
-"""The PostgreSQL of docs/services.md, and the proof that its forks are independent, for tests and the benchmark."""
+"""The PostgreSQL of docs/reference/services.md, and the proof that its forks are independent."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ DOCUMENTED = Path("/usr/lib/postgresql/15/bin")
 # Later releases of Debian have another version.
 BIN = DOCUMENTED if DOCUMENTED.exists() else max(Path("/usr/lib/postgresql").glob("*/bin"), default=DOCUMENTED)
 PSQL = [BIN / "psql", "-qAt", "-h", "localhost", "-U", "postgres", "-v", "ON_ERROR_STOP=1", "-c"]
-RECIPE = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/services.md").read_text(), re.S)[1]
+RECIPE = re.search(r"```yaml\n(.*?)```", (REPOSITORY / "docs/reference/services.md").read_text(), re.S)[1]
 FORKS = 10
 # The columns, and a digest of the rows that the migrations touch.
 STATE = """SELECT (SELECT string_agg(attname, ',' ORDER BY attnum) FROM pg_attribute

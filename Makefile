@@ -13,12 +13,12 @@ SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDARN_VERSION='"$(VERSION)"' -I. -Idaem
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(SANITIZER_LINK) $(LDFLAGS) -pthread -Wl,--as-needed
 
-sources = $(sort $(wildcard $(addsuffix /*.c,$(1))))
-objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$(1)))
+# The objects of these folders, and of all folders below them.
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))
 
-CLIENT_DIRS := daemon/base daemon/sandbox daemon/gateway
-DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store stages stages/* stages/fixers/* \
-               daemon/forge hooks daemon/job daemon/job/init daemon/incident daemon/web daemon/web/console daemon/worker
+CLIENT_DIRS := daemon/base daemon/sandbox/*.c daemon/gateway/*.c
+DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store daemon/forge stages hooks \
+               daemon/job daemon/incident daemon/web daemon/worker
 
 CLI_LIBS      := -ljansson -lpcre2-8
 SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp -lpcre2-8
@@ -36,10 +36,10 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-$(BUILD)/obj/stages/versions.o $(call objects,stages/fixers stages/fixers/*): $(wildcard config/fixers/*)
-$(BUILD)/obj/stages/doubts/source.o: config/languages.json
-$(BUILD)/obj/stages/caches.o: config/caches.json
-$(BUILD)/obj/stages/lockfiles.o: config/lockfiles.json
+$(BUILD)/obj/stages/prepare/versions.o $(call objects,stages/fixers): $(wildcard config/fixers/*)
+$(BUILD)/obj/stages/guard/flags/source.o: config/languages.json
+$(BUILD)/obj/stages/prepare/caches.o: config/caches.json
+$(BUILD)/obj/stages/common/lockfiles.o: config/lockfiles.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)
@@ -55,25 +55,25 @@ $(BUILD)/%.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(BUILD)/darn: $(call objects,daemon/cli daemon/cli/mcp) $(BUILD)/libclient.a
+$(BUILD)/darn: $(call objects,daemon/cli) $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(CLI_LIBS)
 
 $(BUILD)/darn-sandboxd: $(call objects,daemon/sandbox/service) $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(SANDBOXD_LIBS)
 
 # Process 1 of each sandbox travels inside darn-sandboxd. It is static, so it takes no sanitizers.
-$(BUILD)/obj/sandbox-init: $(wildcard daemon/sandbox/init/*.[ch]) daemon/sandbox/service/seccomp.h
+$(BUILD)/obj/sandbox-init: $(wildcard daemon/sandbox/init/*.[ch]) daemon/sandbox/service/isolation/seccomp.h
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -static -s -o $@ $(filter %.c,$^)
 
-$(BUILD)/obj/daemon/sandbox/service/mounts.o: $(BUILD)/obj/sandbox-init
+$(BUILD)/obj/daemon/sandbox/service/isolation/mounts.o: $(BUILD)/obj/sandbox-init
 
 # So does the library that programs under runsc preload.
 $(BUILD)/obj/sandbox-init.so: daemon/sandbox/preload/statx.c
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) -O2 -fno-stack-protector -fPIC -shared -nostdlib -s -o $@ $<
 
-$(BUILD)/obj/daemon/sandbox/service/runsc.o: $(BUILD)/obj/sandbox-init.so
+$(BUILD)/obj/daemon/sandbox/service/isolation/runsc.o: $(BUILD)/obj/sandbox-init.so
 
 $(BUILD)/darnd: $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)
@@ -156,11 +156,11 @@ SHELL_FILES = $(call scripts,(ba)?sh\b)
 PYTHON_FILES = $(sort $(shell find config tests -name '*.py') $(call scripts,python))
 TIDY_TARGETS = $(addprefix lint-tidy/,$(filter %.c,$(C_FILES)))
 
-.PHONY: lint lint-console lint-format lint-layers lint-shell lint-python lint-tidy
+.PHONY: lint lint-console lint-format lint-structure lint-shell lint-python lint-tidy
 lint:
 	@.ci/install-packages build test lint
 	@.ci/install-tools tsc
-	+@$(SUBMAKE) --keep-going --output-sync lint-console lint-format lint-layers lint-shell lint-python lint-tidy
+	+@$(SUBMAKE) --keep-going --output-sync lint-console lint-format lint-structure lint-shell lint-python lint-tidy
 
 lint-console:
 	@tsc --project daemon/web/console
@@ -168,8 +168,8 @@ lint-console:
 lint-format:
 	@clang-format --dry-run --Werror $(C_FILES)
 
-lint-layers:
-	@.ci/check-layers $(filter-out tests/%,$(C_FILES))
+lint-structure:
+	@.ci/check-structure $(filter-out tests/%,$(C_FILES))
 
 lint-shell:
 	@shellcheck $(SHELL_FILES)

@@ -9,8 +9,8 @@
 #include "base/redact.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "incident/delivery.h"
-#include "incident/terms.h"
+#include "incident/intake/delivery.h"
+#include "incident/records/terms.h"
 #include "job/check_config.h"
 #include "job/job.h"
 #include "sandbox/client.h"
@@ -44,7 +44,7 @@ typedef struct Daemon {
     SandboxClient *sandboxes; /* Keeps a private service running between jobs. */
     sd_event *event;
     Engine *engine;
-    Control *control;
+    ControlSocket *control;
     WebServer *web;
     bool watching, stopping;
 } Daemon;

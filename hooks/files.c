@@ -10,7 +10,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "git/listing.h"
+#include "git/checkout/listing.h"
 #include "hooks/folders.h"
 
 #define BATCH_USEC (100 * USEC_PER_MSEC)
@@ -151,7 +151,7 @@ static int scan_once(FileWatch *watch, Error *err) {
     free(watch->stamps);
     watch->stamps = stamps_read(watch);
 
-    (void) folders_doubt(&watch->folders, "");
+    (void) folders_flag(&watch->folders, "");
     r = listing_read(&watch->checkout, &watch->listing, err);
     if (r >= 0)
         r = polled_find(watch, err);
@@ -240,7 +240,7 @@ static void event_take(FileWatch *watch, const struct inotify_event *event, uint
             strings_adopt(batch, MOVE(path));
         batch_touch(watch, now);
     } else if (event->mask & IN_MOVED_FROM) {
-        if (folders_doubt(&watch->folders, path) > 0)
+        if (folders_flag(&watch->folders, path) > 0)
             change_note(watch, now);
         folders_drop_doubted(&watch->folders);
     } else if (event->mask & (IN_CREATE | IN_MOVED_TO)) {

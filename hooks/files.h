@@ -2,7 +2,7 @@
  * ones neither end a wait nor prolong it. Calls block, so this runs in a job. */
 #pragma once
 
-#include "git/checkout.h"
+#include "git/checkout/checkout.h"
 
 typedef struct FileWatch FileWatch;
 

@@ -69,7 +69,7 @@ const char *folders_path(const Folders *folders, int id) {
     return at < folders->count && folders->items[at].id == id ? folders->items[at].path : NULL;
 }
 
-size_t folders_doubt(Folders *folders, const char *path) {
+size_t folders_flag(Folders *folders, const char *path) {
     size_t count = 0;
 
     for (size_t i = 0; i < folders->count; i++) {

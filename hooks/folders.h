@@ -25,7 +25,7 @@ int folders_add(Folders *folders, const char *top, const char *path, Error *err)
 const char *folders_path(const Folders *folders, int id);
 
 /* Marks a folder and those below it, and returns how many they are. Adding one again clears its mark. */
-size_t folders_doubt(Folders *folders, const char *path);
+size_t folders_flag(Folders *folders, const char *path);
 /* Stops watching the marked folders. */
 void folders_drop_doubted(Folders *folders);
 /* For a watch that the kernel ended. */

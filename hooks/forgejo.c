@@ -1,9 +1,9 @@
 #include "base/ref.h"
 #include "base/text.h"
-#include "hooks/hub.h"
+#include "hooks/github_family.h"
 #include "hooks/signature.h"
 
-static const Shape cause_shape[] = {WANT("ref"), WANT_AS("pull_request", hub_pull_shape), {0}};
+static const Shape cause_shape[] = {WANT("ref"), WANT_AS("pull_request", github_family_pull_shape), {0}};
 
 static int forgejo_authenticate(const HookRequest *request, const Buffer *secret, Error *err) {
     return signature_check_payload(request, "X-Forgejo-Signature", secret, err);
@@ -14,17 +14,18 @@ static void origin_set(json_t *event, const json_t *run, const json_t *cause) {
     const json_t *pull = json_object_get(cause, "pull_request");
     const char *branch = text_after(path_text(cause, "ref"), REF_BRANCH_PREFIX);
 
-    hub_pull_link(event, pull);
+    github_family_pull_link(event, pull);
     if (json_get_bool(run, "is_fork_pull_request"))
         reduce_origin(event, "fork", path_text(pull, "head.ref"));
     else if (json_is_object(pull))
-        hub_pull_origin(event, pull);
+        github_family_pull_origin(event, pull);
     else if (branch)
         reduce_origin(event, "branch", branch);
 }
 
 static json_t *run_reduce(const json_t *run) {
-    const char *text = path_text(run, "event_payload"), *conclusion = hub_conclusion(path_text(run, "status"));
+    const char *text = path_text(run, "event_payload"),
+               *conclusion = github_family_conclusion(path_text(run, "status"));
     SCOPED(json_release) json_t *cause = NULL;
 
     (void) scan_object(text, strlen(text), cause_shape, &cause, &(Error){0});
@@ -35,7 +36,8 @@ static json_t *run_reduce(const json_t *run) {
         return event_ignored("the run is a tag's");
     if (json_get_bool(run, "is_ref_deleted"))
         return event_ignored("the run's branch was deleted");
-    json_t *event = hub_trigger_refusal(path_text(run, *path_text(run, "trigger_event") ? "trigger_event" : "event"));
+    json_t *event =
+        github_family_trigger_refusal(path_text(run, *path_text(run, "trigger_event") ? "trigger_event" : "event"));
     if (event)
         return event;
 
@@ -45,16 +47,16 @@ static json_t *run_reduce(const json_t *run) {
     reduce_id(event, "run", path_id(run, "id"));
     reduce_time(event, path_text(run, "stopped"));
     reduce_url(event, path_text(run, "html_url"));
-    return hub_sign(event, run);
+    return github_family_sign(event, run);
 }
 
 static json_t *forgejo_reduce(const char *name, const json_t *payload) {
     return text_after(name, "action_run_") ? run_reduce(json_object_get(payload, "run"))
-                                           : hub_sign(hub_reduce(name, payload), payload);
+                                           : github_family_sign(github_family_reduce(name, payload), payload);
 }
 
 static int forgejo_parse(const HookRequest *request, HookEvent *ret_event, Error *err) {
-    return hub_parse(request, "X-Forgejo-Event", forgejo_reduce, ret_event, err);
+    return github_family_parse(request, "X-Forgejo-Event", forgejo_reduce, ret_event, err);
 }
 
 const HookSource hook_forgejo = {

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "forge/forge.h"
-#include "hooks/hub.h"
+#include "hooks/github_family.h"
 #include "hooks/signature.h"
 
 /* A form is signed as it was sent. */
@@ -13,16 +13,16 @@ static json_t *run_reduce(const json_t *payload) {
     const char *branch = path_text(run, "head_branch");
     bool of_pull = path_is(run, "event", "pull_request");
 
-    json_t *event = hub_trigger_refusal(path_text(run, "event"));
+    json_t *event = github_family_trigger_refusal(path_text(run, "event"));
     if (event)
         return event;
-    event = hub_outcome(payload, run, "run", path_text(run, "name"));
+    event = github_family_outcome(payload, run, "run", path_text(run, "name"));
     reduce_origin(event, reduce_origin_of(path_id(run, "head_repository.id"), path_id(payload, "repository.id")),
                   branch);
     json_set_text(event, "tested", of_pull ? "merge" : "head");
     /* A pull request out of the default branch does not make that branch's failures its own. */
     if (of_pull || !path_is(payload, "repository.default_branch", branch))
-        hub_pull_link(event, hub_pull_find(payload, run));
+        github_family_pull_link(event, github_family_pull_find(payload, run));
     return event;
 }
 
@@ -30,8 +30,8 @@ static json_t *check_reduce(const json_t *payload, const json_t *check, const ch
     if (forge_status_is_own(name))
         return event_ignored("the %s is darn's own", unit);
 
-    json_t *event = hub_outcome(payload, check, unit, name);
-    hub_pull_link(event, hub_pull_find(payload, check));
+    json_t *event = github_family_outcome(payload, check, unit, name);
+    github_family_pull_link(event, github_family_pull_find(payload, check));
     if (text_equal(unit, "suite"))
         reduce_id(event, "salt", path_id(check, "id"));
     return event;
@@ -43,16 +43,16 @@ static json_t *github_reduce(const char *name, const json_t *payload) {
     if (text_equal(name, "ping"))
         return event_ignored("a ping needs no action: the hook works");
     if (text_equal(name, "workflow_run"))
-        return hub_sign(run_reduce(payload), payload);
+        return github_family_sign(run_reduce(payload), payload);
     if (text_equal(name, "check_run"))
-        return hub_sign(check_reduce(payload, subject, "check", path_text(subject, "name")), payload);
+        return github_family_sign(check_reduce(payload, subject, "check", path_text(subject, "name")), payload);
     if (text_equal(name, "check_suite"))
-        return hub_sign(check_reduce(payload, subject, "suite", path_text(subject, "app.name")), payload);
-    return hub_sign(hub_reduce(name, payload), payload);
+        return github_family_sign(check_reduce(payload, subject, "suite", path_text(subject, "app.name")), payload);
+    return github_family_sign(github_family_reduce(name, payload), payload);
 }
 
 static int github_parse(const HookRequest *request, HookEvent *ret_event, Error *err) {
-    return hub_parse(request, "X-GitHub-Event", github_reduce, ret_event, err);
+    return github_family_parse(request, "X-GitHub-Event", github_reduce, ret_event, err);
 }
 
 const HookSource hook_github = {

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "base/confine/keeper.h"
 #include "base/fs.h"
-#include "base/keeper.h"
 #include "base/process.h"
 #include "base/quantity.h"
 #include "base/state.h"

@@ -2,8 +2,8 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/fix_progress.h"
-#include "cli/policy_options.h"
+#include "cli/fix/progress.h"
+#include "cli/sandbox/policy_options.h"
 #include "cli/table.h"
 
 static int exists_fail(const char *path, Error *err) {

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/describe.h"
+#include "cli/incident/describe.h"
 #include "cli/table.h"
 
 static void channels_print(const json_t *channels) {

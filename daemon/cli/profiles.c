@@ -2,7 +2,7 @@
 #include "base/quantity.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/describe.h"
+#include "cli/incident/describe.h"
 #include "cli/table.h"
 
 static void profile_add(Table *table, const json_t *profile) {

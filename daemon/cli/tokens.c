@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/describe.h"
+#include "cli/incident/describe.h"
 #include "cli/table.h"
 
 /* As --role takes them. The caller frees it. */

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "git/checkout.h"
-#include "git/normal.h"
+#include "git/checkout/checkout.h"
+#include "git/content/normal.h"
 #include "git/objects.h"
 #include "git/program.h"
 

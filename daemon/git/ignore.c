@@ -3,8 +3,8 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "git/checkout/view.h"
 #include "git/objects.h"
-#include "git/view.h"
 
 #define RULES_LIMIT (16 * MIB)
 

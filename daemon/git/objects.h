@@ -4,8 +4,8 @@
 #include <git2.h>
 
 #include "base/quantity.h"
-#include "git/remote.h"
-#include "git/view.h"
+#include "git/checkout/view.h"
+#include "git/remote/remote.h"
 
 /* A file is held in memory whole. */
 #define FILE_SIZE_LIMIT GIB

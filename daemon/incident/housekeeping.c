@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
-#include "incident/feed.h"
+#include "incident/intake/feed.h"
 #include "store/schema.h"
 
 #define LONGEST_PERIOD (5 * USEC_PER_MINUTE)

@@ -2,7 +2,7 @@
  * start-up and then every five minutes, or as often as the shortest retention. */
 #pragma once
 
-#include "incident/engine.h"
+#include "incident/core/engine.h"
 
 int housekeeping_start(Engine *engine, Housekeeping **ret_housekeeping, Error *err);
 void housekeeping_free(Housekeeping *housekeeping);

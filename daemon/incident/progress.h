@@ -1,9 +1,9 @@
-/* What becomes of the events that an incident's job sends while it runs (stages/report.h). */
+/* What becomes of the events that an incident's job sends while it runs (stages/common/job_events.h). */
 #pragma once
 
-#include "incident/engine.h"
+#include "incident/core/engine.h"
 
 void progress_record(Engine *engine, int64_t incident, const char *name, const json_t *event);
 
 /* Adds what a job's sandboxes consumed, unless that is NULL, to the incident's sum. */
-void progress_add_usage(Turn *turn, const json_t *usage);
+void progress_add_usage(IncidentTxn *txn, const json_t *usage);

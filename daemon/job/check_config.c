@@ -1,6 +1,6 @@
 #include "job/check_config.h"
 
-#include "base/keeper.h"
+#include "base/confine/keeper.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "forge/forge.h"
@@ -8,8 +8,8 @@
 #include "http/url.h"
 #include "job/job.h"
 #include "stages/fixers/fixer.h"
-#include "stages/operator.h"
-#include "stages/stage.h"
+#include "stages/promote/command/host_command.h"
+#include "stages/promote/stage.h"
 
 int operator_config_load(const char *path, json_t **ret_config, Error *err) {
     const ConfigKinds kinds = {.stage = stage_kind_at, .fixer = fixer_kind_at, .source = source_kind_at};
@@ -87,7 +87,7 @@ static void confinement_warn(const json_t *config, json_t *warnings) {
 
     json_object_foreach (json_object_get(config, "projects"), project_name, project)
         json_object_foreach (json_object_get(project, "stages"), name, stage) {
-            if (!operator_is_needed(stage))
+            if (!host_command_is_needed(stage))
                 continue;
             if (!probed && keeper_probe(&err) >= 0)
                 return;

@@ -5,21 +5,21 @@
 #include "base/redact.h"
 #include "base/text.h"
 #include "base/withheld.h"
-#include "job/apply.h"
 #include "job/backup.h"
-#include "job/gateway.h"
+#include "job/forge/post.h"
+#include "job/forge/triage.h"
 #include "job/init/init.h"
-#include "job/nomad.h"
 #include "job/notify.h"
-#include "job/post.h"
-#include "job/promote.h"
-#include "job/remote.h"
-#include "job/sandbox.h"
-#include "job/sandbox_served.h"
-#include "job/triage.h"
+#include "job/promote/promote.h"
+#include "job/remote/nomad.h"
+#include "job/remote/remote.h"
+#include "job/repair/apply.h"
+#include "job/sandbox/gateway.h"
+#include "job/sandbox/sandbox.h"
+#include "job/sandbox/served.h"
 #include "sandbox/terms.h"
-#include "stages/report.h"
-#include "stages/writer.h"
+#include "stages/common/job_events.h"
+#include "stages/promote/worktree/writer.h"
 
 #define SPEC_LIMIT (512 * MIB)
 
@@ -74,7 +74,7 @@ static void secrets_withhold(const json_t *spec) {
     /* Only a state directory that a darnd has used has the file. */
     int r = state ? terms_read(state, TERMS_FILE, &terms, NULL, &err) : 0;
     if (r < 0 && r != -ENOENT && r != -EACCES && r != -ENOTDIR)
-        report_note("darn's secret files are not known: %s", err.message);
+        job_note("darn's secret files are not known: %s", err.message);
     terms_secrets(terms, &paths);
     withheld_set(&paths);
 }
@@ -102,12 +102,12 @@ int job_main(void) {
 
     int r = run(result, &err);
     if (r >= 0) {
-        report_event("result", MOVE(result));
+        job_event("result", MOVE(result));
         return EXIT_DONE;
     }
     int status = r == -EINVAL                                                  ? EXIT_USAGE
                  : r == JOB_FAILED || r == PATCH_CONFLICT || r == WRITER_MOVED ? EXIT_FAILED
                                                                                : EXIT_HOST;
-    report_event("error", json_pack("{s:o, s:i}", "message", json_text(err.message), "exit", status));
+    job_event("error", json_pack("{s:o, s:i}", "message", json_text(err.message), "exit", status));
     return status;
 }

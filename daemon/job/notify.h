@@ -9,12 +9,12 @@
  *   message for good} */
 int job_notify(const json_t *spec, json_t *result, Error *err);
 
-typedef enum Dialect {
+typedef enum MessageFormat {
     DIALECT_PLAIN, /* Safe for a terminal. Only headings start in the first column. */
     DIALECT_MARKDOWN,
     DIALECT_SLACK,
-} Dialect;
+} MessageFormat;
 
 /* The caller frees each. */
-char *notify_message_text(const json_t *message, Dialect dialect);
-char *notify_report_text(const json_t *report, Dialect dialect);
+char *notify_message_text(const json_t *message, MessageFormat dialect);
+char *notify_report_text(const json_t *report, MessageFormat dialect);

@@ -15,7 +15,7 @@
 
 typedef struct Page {
     Buffer out;
-    Dialect dialect;
+    MessageFormat dialect;
 } Page;
 
 static const struct {
@@ -260,7 +260,7 @@ static void summary_write(Page *page, const json_t *report) {
     say(page, "%s.\n", *separator ? "" : "No incident ended, and none is open");
 }
 
-char *notify_report_text(const json_t *report, Dialect dialect) {
+char *notify_report_text(const json_t *report, MessageFormat dialect) {
     Page page = {.dialect = dialect};
 
     summary_write(&page, report);
@@ -287,7 +287,7 @@ static const char *event_words(const char *event) {
     return event;
 }
 
-char *notify_message_text(const json_t *message, Dialect dialect) {
+char *notify_message_text(const json_t *message, MessageFormat dialect) {
     const json_t *entry = json_object_get(message, "incident");
     Page page = {.dialect = dialect};
 

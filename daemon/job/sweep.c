@@ -1,12 +1,12 @@
 /* Removes the logs, transcripts, journals, pinned commits and their content that no stored incident needs. */
+#include "git/content/sweep.h"
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "git/branches.h"
-#include "git/content_sweep.h"
-#include "git/mirror.h"
 #include "git/program.h"
-#include "job/promote.h"
+#include "git/remote/branches.h"
+#include "git/remote/mirror.h"
+#include "job/promote/promote.h"
 #include "store/claim.h"
 
 /* Things that are named after ids. */

@@ -2,11 +2,11 @@
  * event but not lose one, and edits made while nothing watched are found at the next start. */
 #include "base/fs.h"
 #include "base/text.h"
-#include "git/mirror.h"
+#include "git/remote/mirror.h"
 #include "hooks/files.h"
 #include "job/job.h"
-#include "stages/report.h"
-#include "stages/watched.h"
+#include "stages/common/job_events.h"
+#include "stages/promote/worktree/watched.h"
 
 /* The very first start has nothing to compare with. */
 static int baseline_take(Repo *mirror, const char *path, Error *err) {
@@ -30,8 +30,8 @@ static int snapshot_announce(Repo *mirror, const Checkout *checkout, const Commi
     int r = repo_pin(mirror, pin, &snapshot->id, err);
     if (r < 0)
         return r;
-    report_event("tree", json_pack("{s:o, s:s, s:s, s:b}", "ref", json_text(checkout->branch ?: "HEAD"), "sha",
-                                   snapshot->id.hex, "tree", snapshot->tree.hex, "edited", edited));
+    job_event("tree", json_pack("{s:o, s:s, s:s, s:b}", "ref", json_text(checkout->branch ?: "HEAD"), "sha",
+                                snapshot->id.hex, "tree", snapshot->tree.hex, "edited", edited));
     return repo_pin(mirror, WATCHED_SEEN_REF, &snapshot->id, err);
 }
 
@@ -87,7 +87,7 @@ int job_watch(const json_t *spec, json_t *result, Error *err) {
     if (r >= 0)
         r = baseline_take(mirror, path, err);
     if (r >= 0)
-        report_event("ready", NULL);
+        job_event("ready", NULL);
     while (r >= 0)
         r = rest_await(watch, mirror, err);
     return error_add(err, r, "cannot watch '%s'", path);

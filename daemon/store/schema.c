@@ -16,10 +16,10 @@ const char *const schema_migrations[] = {
     "  conflicts INTEGER NOT NULL DEFAULT 0, chases INTEGER NOT NULL DEFAULT 0, crashes INTEGER NOT NULL DEFAULT 0,"
     "  gate TEXT NOT NULL DEFAULT 'due', wake INTEGER NOT NULL DEFAULT 0, usage_json TEXT,"
     "  setbacks INTEGER NOT NULL DEFAULT 0,"
-    "  judging INTEGER NOT NULL DEFAULT 0," /* See incident/submissions.h. */
+    "  judging INTEGER NOT NULL DEFAULT 0," /* See incident/lifecycle/submissions.h. */
     /* What the last race found. 'trusted' is NULL until one has ended. */
     "  failure_json TEXT, fingerprint TEXT, trusted INTEGER,"
-    /* incident/pulls.h explains these. */
+    /* incident/lifecycle/pulls.h explains these. */
     "  pull_json TEXT, merged TEXT, jobs_json TEXT, issue_json TEXT, parent INTEGER, \"group\" INTEGER,"
     "  pull_number INTEGER AS (pull_json ->> 'number'), issue_number INTEGER AS (issue_json ->> 'number'),"
     "  UNIQUE (project, ref, identity));"
@@ -70,8 +70,8 @@ const char *const schema_migrations[] = {
     "  maker TEXT AS (iif(instr(fixer, '@'), substr(fixer, 1, instr(fixer, '@')), fixer)));"
     "CREATE INDEX candidates_incident ON candidates (incident, race);"
 
-    /* incident/remote.h. 'token' and 'claim' are hashes; 'heard' counts the attempt's events, and 'seen' is when it
-     * last called. 'spec' is the race's, without the project; 'brief' is what the pack job made of it. */
+    /* incident/workers/remote.h. 'token' and 'claim' are hashes; 'heard' counts the attempt's events, and 'seen' is
+     * when it last called. 'spec' is the race's, without the project; 'brief' is what the pack job made of it. */
     "CREATE TABLE assignments ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  race INTEGER, state TEXT NOT NULL DEFAULT 'open', reason TEXT NOT NULL DEFAULT '',"
@@ -84,14 +84,14 @@ const char *const schema_migrations[] = {
     "  WHEN old.state <> new.state AND (old.state, new.state) <> ('queued', 'repairing') BEGIN"
     "  UPDATE assignments SET state = 'closed', reason = 'its incident is ' || new.state, spec_json = NULL,"
     "  brief_json = NULL WHERE incident = new.id AND state <> 'closed'; END;"
-    /* incident/dispatcher.h. 'job' is Nomad's id. */
+    /* incident/workers/nomad_sync.h. 'job' is Nomad's id. */
     "CREATE TABLE dispatches ("
     "  assignment INTEGER PRIMARY KEY REFERENCES assignments ON DELETE CASCADE, key TEXT NOT NULL UNIQUE,"
     "  state TEXT NOT NULL DEFAULT 'due', job TEXT, news TEXT, lost INTEGER NOT NULL DEFAULT 0,"
     "  tries INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL DEFAULT 0);"
     "CREATE INDEX dispatches_alive ON dispatches (due) WHERE state <> 'over';"
 
-    /* incident/submissions.h. 'name' is its candidate's, and 'race' the one in which it got its verdict. */
+    /* incident/lifecycle/submissions.h. 'name' is its candidate's, and 'race' the one in which it got its verdict. */
     "CREATE TABLE submissions ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  time INTEGER NOT NULL, name TEXT, profile TEXT, person TEXT NOT NULL, title TEXT NOT NULL,"
@@ -105,8 +105,8 @@ const char *const schema_migrations[] = {
     "  commands INTEGER NOT NULL, sandboxes INTEGER NOT NULL, submissions INTEGER NOT NULL,"
     "  disk_bytes INTEGER NOT NULL, peak_memory INTEGER NOT NULL, PRIMARY KEY (profile, day)) WITHOUT ROWID;"
 
-    /* One attempt at one stage; incident/steps.h has the states. The stage's options are kept so that it can be
-     * undone whatever becomes of the configuration. */
+    /* One attempt at one stage; incident/lifecycle/steps.h has the states. The stage's options are kept so that it can
+     * be undone whatever becomes of the configuration. */
     "CREATE TABLE steps ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  time INTEGER NOT NULL, stage TEXT NOT NULL, target TEXT NOT NULL, options_json TEXT NOT NULL,"
@@ -116,7 +116,7 @@ const char *const schema_migrations[] = {
     "CREATE INDEX steps_incident ON steps (incident);"
     "CREATE INDEX steps_target ON steps (target, state);"
 
-    /* incident/pushes.h. 'news' is set while CI has said something that the step has not looked at. */
+    /* incident/lifecycle/pushes.h. 'news' is set while CI has said something that the step has not looked at. */
     "CREATE TABLE pushes ("
     "  id INTEGER PRIMARY KEY, project TEXT NOT NULL, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  step INTEGER NOT NULL, sha TEXT NOT NULL, kind TEXT NOT NULL, branch TEXT NOT NULL, landed INTEGER NOT NULL,"
@@ -169,9 +169,10 @@ const char *const schema_migrations[] = {
     "  time INTEGER NOT NULL, text TEXT NOT NULL);"
     "CREATE INDEX events_incident ON events (incident);"
 
-    /* darn's comment on a pull or issue, as incident/outbox.h explains. 'incident' is the newest there. 'facts', 'body'
-     * and 'status' are what was posted. The comment has shown 'offer' since 'offered' by the forge's clock, or with
-     * 'offered_first' from its start. 'command' is the id of the last that a writer gave. 'rests' ends a rate limit. */
+    /* darn's comment on a pull or issue, as incident/output/outbox.h explains. 'incident' is the newest there. 'facts',
+     * 'body' and 'status' are what was posted. The comment has shown 'offer' since 'offered' by the forge's clock, or
+     * with 'offered_first' from its start. 'command' is the id of the last that a writer gave. 'rests' ends a rate
+     * limit. */
     "CREATE TABLE outbox ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, project TEXT NOT NULL, thread TEXT NOT NULL, number INTEGER NOT NULL,"
     "  incident INTEGER REFERENCES incidents ON DELETE CASCADE, changes INTEGER NOT NULL DEFAULT 1,"
@@ -200,7 +201,8 @@ const char *const schema_migrations[] = {
     "  PRIMARY KEY (project, key));"
     "CREATE INDEX firings_time ON firings (time);"
 
-    /* The figures of incident/metrics.c; 'a' and 'b' are labels. A row inserted into 'tally' is added to its sum. */
+    /* The figures of incident/output/metrics.c; 'a' and 'b' are labels. A row inserted into 'tally' is added to its
+       sum. */
     "CREATE TABLE tallies ("
     "  name TEXT NOT NULL, project TEXT NOT NULL, a TEXT NOT NULL, b TEXT NOT NULL, value INTEGER NOT NULL,"
     "  PRIMARY KEY (name, project, a, b)) WITHOUT ROWID;"
@@ -232,7 +234,7 @@ const char *const schema_migrations[] = {
     "  INSERT INTO tally SELECT 'model_cost_total', project, new.model, '', new.micros FROM incidents"
     "  WHERE id = new.incident; END;"
 
-    /* incident/notify.h explains these. A headline's 'subject' is the id of its incident or alert. */
+    /* incident/output/notify.h explains these. A headline's 'subject' is the id of its incident or alert. */
     "CREATE TABLE headlines ("
     "  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL, subject INTEGER NOT NULL, stage TEXT,"
     "  reason TEXT);"
@@ -262,7 +264,7 @@ const char *const schema_migrations[] = {
     "  id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, is_link INTEGER NOT NULL,"
     "  token INTEGER REFERENCES tokens ON DELETE CASCADE, peer_json TEXT, expires INTEGER NOT NULL);"
 
-    /* incident/audit.h. The project '' is none. REPLACE fires no trigger on DELETE, hence the one on INSERT. */
+    /* incident/records/audit.h. The project '' is none. REPLACE fires no trigger on DELETE, hence the one on INSERT. */
     "CREATE TABLE audit ("
     "  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, actor TEXT NOT NULL, via TEXT NOT NULL, action TEXT NOT NULL,"
     "  project TEXT NOT NULL, incident INTEGER, stage TEXT, digest TEXT, detail TEXT NOT NULL);"

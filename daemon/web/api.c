@@ -12,7 +12,7 @@ __asm__(".pushsection .rodata\n"
 extern const char openapi_json[] __attribute__((visibility("hidden")));
 
 static void api_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
-    const Endpoint *endpoint = endpoint_find(request, ret_reply);
+    const ApiEndpoint *endpoint = endpoint_find(request, ret_reply);
     SCOPED(visitor_release) Visitor visitor = {0};
     Api *api = site->api;
 

@@ -1,7 +1,7 @@
 /* Who sent a request: a bearer token or a session's cookie. Logging in and out. */
 #pragma once
 
-#include "incident/engine.h"
+#include "incident/core/engine.h"
 #include "web/credentials.h"
 #include "web/routes.h"
 #include "web/throttle.h"

@@ -8,7 +8,7 @@
 #include "base/quantity.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "web/calls.h"
+#include "web/calls/calls.h"
 #include "web/credentials.h"
 #include "web/lent_gateway.h"
 
@@ -18,7 +18,7 @@
 
 typedef struct Client {
     struct Client *next;
-    Control *control;
+    ControlSocket *control;
     int fd;
     sd_event_source *on_io, *on_timeout;
     Buffer input, output;
@@ -26,7 +26,7 @@ typedef struct Client {
     Call call;
 } Client;
 
-struct Control {
+struct ControlSocket {
     Engine *engine;
     int fd;
     bool activated; /* The socket is systemd's. */
@@ -37,7 +37,7 @@ struct Control {
 };
 
 static void client_free(Client *client) {
-    Control *control = client->control;
+    ControlSocket *control = client->control;
     Client **link = &control->clients;
 
     while (*link != client)
@@ -140,7 +140,7 @@ static int on_client_timeout(sd_event_source *source, uint64_t usec, void *clien
 }
 
 static int on_connect(sd_event_source *source, int fd, uint32_t events, void *userdata) {
-    Control *control = userdata;
+    ControlSocket *control = userdata;
     sd_event *event = control->engine->event;
 
     (void) events;
@@ -171,7 +171,7 @@ static int on_connect(sd_event_source *source, int fd, uint32_t events, void *us
     return 0;
 }
 
-void control_resume(Control *control) {
+void control_resume(ControlSocket *control) {
     lent_gateways_revoke(&control->gateways, control->engine->config);
     for (Client *client = control->clients; client; client = client->next) {
         CallFunction resume = MOVE(client->call.resume);
@@ -181,13 +181,13 @@ void control_resume(Control *control) {
     }
 }
 
-static char *socket_path(const Control *control) {
+static char *socket_path(const ControlSocket *control) {
     return xformat("%s/" STATE_DAEMON_SOCKET, control->engine->state);
 }
 
 /* Unless `access` says otherwise, whoever can connect can approve, so the group is let in only where the installation
  * says so. */
-static int socket_share(const Control *control, Error *err) {
+static int socket_share(const ControlSocket *control, Error *err) {
     SCOPED(memory_release) char *path = socket_path(control);
     const struct group *group = getgrnam("darn");
     struct stat status;
@@ -199,9 +199,9 @@ static int socket_share(const Control *control, Error *err) {
     return 0;
 }
 
-int control_start(Engine *engine, Control **ret_control, Error *err) {
-    SCOPED(control_release) Control *control = xalloc(sizeof *control);
-    *control = (Control){.engine = engine, .fd = -1};
+int control_start(Engine *engine, ControlSocket **ret_control, Error *err) {
+    SCOPED(control_release) ControlSocket *control = xalloc(sizeof *control);
+    *control = (ControlSocket){.engine = engine, .fd = -1};
 
     int r = activation_take_file("control", engine->state, STATE_DAEMON_SOCKET, &control->fd, err);
     control->activated = control->fd >= 0;
@@ -217,7 +217,7 @@ int control_start(Engine *engine, Control **ret_control, Error *err) {
     return 0;
 }
 
-void control_free(Control *control) {
+void control_free(ControlSocket *control) {
     SCOPED(memory_release) char *path = socket_path(control);
 
     while (control->clients)

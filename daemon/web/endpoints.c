@@ -6,7 +6,7 @@
 
 #define MOST_DIGITS 18
 
-static const Endpoint endpoints[] = {
+static const ApiEndpoint endpoints[] = {
     {"GET", "/api/v1/session", .call = "session"},
     {"POST", "/api/v1/session", "log-in", .fields = {"token!"}},
     {"DELETE", "/api/v1/session", .call = "log-out"},
@@ -62,7 +62,7 @@ static bool path_match(const char *pattern, const char *path, json_t *out) {
     return !*path;
 }
 
-const Endpoint *endpoint_find(const Request *request, Reply *ret_reply) {
+const ApiEndpoint *endpoint_find(const Request *request, Reply *ret_reply) {
     SCOPED(json_release) json_t *unused = json_object();
     SCOPED(buffer_release) Buffer allowed = {0};
 
@@ -136,7 +136,7 @@ static int field_take(const char *field, json_t *given, json_t *out, Error *err)
     return 0;
 }
 
-json_t *endpoint_read(const Endpoint *endpoint, const Request *request, Reply *ret_reply) {
+json_t *endpoint_read(const ApiEndpoint *endpoint, const Request *request, Reply *ret_reply) {
     SCOPED(json_release) json_t *given = NULL, *fields = json_pack("{s:s}", "call", endpoint->call);
     Error err = {0};
 

@@ -4,8 +4,8 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/metrics.h"
-#include "web/calls.h"
+#include "incident/output/metrics.h"
+#include "web/calls/calls.h"
 
 /* Changes within this time share one look. */
 #define SETTLE_USEC (100 * USEC_PER_MSEC)

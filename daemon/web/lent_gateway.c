@@ -5,7 +5,7 @@
 #include "base/allow.h"
 #include "base/quantity.h"
 #include "config/profiles.h"
-#include "web/profile_calls.h"
+#include "web/calls/profile.h"
 
 #define MOST_PER_PROFILE 32
 #define LONGEST_LOAN USEC_PER_DAY

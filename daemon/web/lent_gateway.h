@@ -2,7 +2,7 @@
  * caller's connection belongs to a gateway job, to which it speaks as gateway/gateway.c does to one of its own. */
 #pragma once
 
-#include "web/calls.h"
+#include "web/calls/calls.h"
 
 /* The request's "allow" must be part of the profile's network. */
 int call_gateway(Call *call, Error *err);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hooks/delivery.h"
-#include "incident/engine.h"
+#include "incident/core/engine.h"
 
 typedef struct WebServer WebServer;
 

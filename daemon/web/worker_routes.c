@@ -1,8 +1,8 @@
 #include "web/worker_routes.h"
 
 #include "base/text.h"
-#include "incident/attempt.h"
-#include "job/remote.h"
+#include "incident/workers/worker_calls.h"
+#include "job/remote/remote.h"
 #include "web/api.h"
 
 #define SMALL_BODY (16 * KIB)
@@ -12,16 +12,16 @@ typedef struct Verb {
     const char *method, *name;
     bool has_offset;
     size_t body_limit;
-    int (*run)(AttemptCall *call, Error *err);
+    int (*run)(WorkerCall *call, Error *err);
 } Verb;
 
 static const Verb verbs[] = {
-    {"POST", "claim", false, SMALL_BODY, attempt_claim},
-    {"GET", "brief", true, 0, attempt_read},
-    {"GET", "pack", true, 0, attempt_read},
-    {"POST", "events", false, REMOTE_PIECE_LIMIT, attempt_tell},
-    {"POST", "report", true, REMOTE_PIECE_LIMIT, attempt_write},
-    {"POST", "deliver", false, SMALL_BODY, attempt_deliver},
+    {"POST", "claim", false, SMALL_BODY, worker_call_claim},
+    {"GET", "brief", true, 0, worker_call_read},
+    {"GET", "pack", true, 0, worker_call_read},
+    {"POST", "events", false, REMOTE_PIECE_LIMIT, worker_call_tell},
+    {"POST", "report", true, REMOTE_PIECE_LIMIT, worker_call_write},
+    {"POST", "deliver", false, SMALL_BODY, worker_call_deliver},
 };
 
 /* Reads "/NUMBER", and returns what follows; NULL if that is not there. */
@@ -34,7 +34,7 @@ static const char *number_read(const char *text, uint64_t *ret_number) {
     return text + 1 + digits;
 }
 
-static const Verb *path_read(const char *path, AttemptCall *ret_call) {
+static const Verb *path_read(const char *path, WorkerCall *ret_call) {
     uint64_t assignment = 0;
     const char *name = number_read(text_after(path, "/worker"), &assignment);
 
@@ -49,11 +49,11 @@ static const Verb *path_read(const char *path, AttemptCall *ret_call) {
     return NULL;
 }
 
-static const Verb *call_read(const Site *site, const Request *request, AttemptCall *ret_call) {
-    *ret_call = (AttemptCall){.engine = site->api->engine,
-                              .token = text_after(request_header(request, "Authorization") ?: "", "Bearer "),
-                              .claim = request_header(request, "Darn-Claim"),
-                              .body = request->content.body};
+static const Verb *call_read(const Site *site, const Request *request, WorkerCall *ret_call) {
+    *ret_call = (WorkerCall){.engine = site->api->engine,
+                             .token = text_after(request_header(request, "Authorization") ?: "", "Bearer "),
+                             .claim = request_header(request, "Darn-Claim"),
+                             .body = request->content.body};
     return path_read(request->path, ret_call);
 }
 
@@ -74,7 +74,7 @@ static void refuse(int r, const Error *err, Reply *ret_reply) {
 }
 
 static bool worker_admit(const Site *site, const Request *request, Reply *ret_reply) {
-    AttemptCall call;
+    WorkerCall call;
     const Verb *verb = call_read(site, request, &call);
     Error err = {0};
 
@@ -83,7 +83,7 @@ static bool worker_admit(const Site *site, const Request *request, Reply *ret_re
         reply_header(ret_reply, MHD_HTTP_HEADER_ALLOW, verb->method);
         return false;
     }
-    int r = attempt_admit(&call, &err);
+    int r = worker_call_admit(&call, &err);
     if (r < 0)
         refuse(r, &err, ret_reply);
     return r >= 0;
@@ -91,7 +91,7 @@ static bool worker_admit(const Site *site, const Request *request, Reply *ret_re
 
 static void worker_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     SCOPED(json_release) json_t *answer = json_object();
-    AttemptCall call;
+    WorkerCall call;
     const Verb *verb = call_read(site, request, &call);
     Error err = {0};
 
@@ -100,14 +100,14 @@ static void worker_answer(Site *site, const Route *route, const Request *request
     int r = verb->run(&call, &err);
     if (r < 0)
         refuse(r, &err, ret_reply);
-    else if (verb->run == attempt_read)
+    else if (verb->run == worker_call_read)
         *ret_reply = (Reply){.status = MHD_HTTP_OK, .type = "application/octet-stream", .content = call.piece};
     else
         *ret_reply = (Reply){.status = MHD_HTTP_OK, .body = MOVE(answer)};
 }
 
 bool worker_route_find(const char *path, Route *ret_route) {
-    const Verb *verb = path_read(path, &(AttemptCall){0});
+    const Verb *verb = path_read(path, &(WorkerCall){0});
 
     if (verb)
         *ret_route = (Route){.body_limit = verb->body_limit, .answer = worker_answer, .admit = worker_admit};

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "http/client.h"
-#include "job/remote.h"
+#include "job/remote/remote.h"
 #include "store/hash.h"
 
 #define PATIENCE (2 * USEC_PER_MINUTE)

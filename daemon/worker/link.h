@@ -1,4 +1,5 @@
-/* A worker's calls to darnd, as incident/attempt.h describes them. They block, and repeat while darnd is away. */
+/* A worker's calls to darnd, as incident/workers/worker_calls.h describes them. They block, and repeat while darnd is
+ * away. */
 #pragma once
 
 #include "base/json.h"

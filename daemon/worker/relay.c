@@ -2,8 +2,8 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "incident/runner.h"
-#include "job/remote.h"
+#include "incident/core/runner.h"
+#include "job/remote/remote.h"
 
 /* Events wait this long for company. Without any, darnd is still asked whether the work is wanted. */
 #define GATHER_USEC (200 * USEC_PER_MSEC)

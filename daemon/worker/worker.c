@@ -8,8 +8,8 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "git/parcel.h"
-#include "job/remote.h"
+#include "git/remote/pack_transfer.h"
+#include "job/remote/remote.h"
 #include "sandbox/client.h"
 #include "worker/relay.h"
 
@@ -82,7 +82,7 @@ static int claim_build(const Worker *worker, json_t **ret_claim, Error *err) {
         return r;
     (void) gethostname(host, sizeof host - 1);
     *ret_claim = json_pack("{s:s, s:o, s:o}", "version", DARN_VERSION, "node",
-                           json_text(text_empty(node) ? host : node), "haves", parcel_haves(repo));
+                           json_text(text_empty(node) ? host : node), "haves", pack_transfer_haves(repo));
     return 0;
 }
 

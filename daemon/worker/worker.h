@@ -1,4 +1,4 @@
-/* `darnd --worker`: one attempt at one assignment (incident/remote.h), on a node with sandboxes. */
+/* `darnd --worker`: one attempt at one assignment (incident/workers/remote.h), on a node with sandboxes. */
 #pragma once
 
 #define WORKER_KEYS "/etc/darn/keys"

@@ -4,10 +4,10 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "stages/interrupt.h"
-#include "stages/parallel.h"
-#include "stages/shrink_patch.h"
-#include "stages/workspace.h"
+#include "stages/common/interrupt.h"
+#include "stages/common/parallel.h"
+#include "stages/prepare/workspace.h"
+#include "stages/verify/shrink_patch.h"
 
 #define TIME_LIMIT_USEC (20 * USEC_PER_MINUTE)
 

@@ -5,15 +5,15 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "git/mirror.h"
+#include "git/remote/mirror.h"
+#include "stages/common/job_events.h"
 #include "stages/culprit/bisect.h"
 #include "stages/culprit/reversal.h"
-#include "stages/report.h"
-#include "stages/workspace.h"
+#include "stages/prepare/workspace.h"
 
 enum { DIFF_LIMIT = 16 * 1024, FILES_LIMIT = 100, SUSPECT_LIMIT = 3 };
 
-struct Inquiry {
+struct CulpritSearch {
     const Workspace *workspace;
     const Failure *failure;
     const json_t *memory;
@@ -25,7 +25,7 @@ struct Inquiry {
 };
 
 typedef struct Search {
-    Inquiry *inquiry;
+    CulpritSearch *culprit_search;
     Repo *repo;
     Probes probes;
     Bisect bisect;
@@ -39,24 +39,25 @@ static void search_release(Search *search) {
     repo_release(&search->repo);
 }
 
-Inquiry *inquiry_new(const Workspace *workspace, const Failure *failure, const json_t *memory, Trials *trials) {
-    Inquiry *inquiry = xalloc(sizeof *inquiry);
+CulpritSearch *culprit_search_new(const Workspace *workspace, const Failure *failure, const json_t *memory,
+                                  Trials *trials) {
+    CulpritSearch *culprit_search = xalloc(sizeof *culprit_search);
 
-    *inquiry = (Inquiry){workspace, failure, memory, trials, .lock = PTHREAD_MUTEX_INITIALIZER};
-    return inquiry;
+    *culprit_search = (CulpritSearch){workspace, failure, memory, trials, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return culprit_search;
 }
 
-void inquiry_free(Inquiry *inquiry) {
-    json_decref(inquiry->culprit);
-    reversal_release(&inquiry->reversal);
-    free(inquiry);
+void culprit_search_free(CulpritSearch *culprit_search) {
+    json_decref(culprit_search->culprit);
+    reversal_release(&culprit_search->reversal);
+    free(culprit_search);
 }
 
 /* Without a last green commit, the place where the branch left its base is the best guess. */
 static int search_open(Search *search, Error *err) {
-    const Inquiry *inquiry = search->inquiry;
-    const WorkspaceSpec *spec = &inquiry->workspace->spec;
-    const char *base_ref = json_get_text(inquiry->memory, "base_ref");
+    const CulpritSearch *culprit_search = search->culprit_search;
+    const WorkspaceSpec *spec = &culprit_search->workspace->spec;
+    const char *base_ref = json_get_text(culprit_search->memory, "base_ref");
     CommitInfo failing, green;
     ObjectId trusted = {0};
 
@@ -65,17 +66,17 @@ static int search_open(Search *search, Error *err) {
         r = repo_commit(search->repo, spec->commit.hex, &failing, err);
     if (r < 0)
         return r;
-    if (repo_commit(search->repo, json_get_label(inquiry->memory, "last_green"), &green, &(Error){0}) >= 0)
+    if (repo_commit(search->repo, json_get_label(culprit_search->memory, "last_green"), &green, &(Error){0}) >= 0)
         trusted = search->remembered = green.id;
     else if (base_ref)
         (void) mirror_tip(search->repo, base_ref, &trusted, &(Error){0});
-    probes_start(&search->probes, inquiry->workspace, search->repo, inquiry->failure, &failing);
+    probes_start(&search->probes, culprit_search->workspace, search->repo, culprit_search->failure, &failing);
     search->bisect = (Bisect){.probes = &search->probes, .repo = search->repo};
     return bisect_open(&search->bisect, &spec->commit, *trusted.hex ? &trusted : NULL, true, err);
 }
 
-static int drift_declare(Inquiry *inquiry, const char *evidence, Error *err) {
-    json_object_set_new(inquiry->culprit, "drift", json_true());
+static int drift_declare(CulpritSearch *culprit_search, const char *evidence, Error *err) {
+    json_object_set_new(culprit_search->culprit, "drift", json_true());
     return error_set(err, -ENOENT, "%s, so something outside the repository changed", evidence);
 }
 
@@ -97,13 +98,13 @@ static int drift_check(Search *search, Error *err) {
     if (!text_equal(anchor->id.hex, search->remembered.hex) || probes_outcome(&search->probes, anchor) != PROBE_ALIKE)
         return 0;
     int r = borrowing_check(search, anchor, err);
-    if (r >= 0 && !search->inquiry->failure->steady)
+    if (r >= 0 && !search->culprit_search->failure->steady)
         r = probes_repeat(&search->probes, anchor, err);
     if (r < 0 || probes_outcome(&search->probes, anchor) == PROBE_PASSED)
         return r;
     SCOPED(memory_release)
     char *evidence = xformat("%.12s passed before and now fails in the same way", anchor->id.hex);
-    return drift_declare(search->inquiry, evidence, err);
+    return drift_declare(search->culprit_search, evidence, err);
 }
 
 static int no_green_explain(const Search *search, Error *err) {
@@ -169,7 +170,7 @@ static const Probe *parent_probe(const Search *search, const HistoryCommit *comm
 static int boundary_confirm(Search *search, const HistoryCommit *suspect, Error *err) {
     const Probe *sides[] = {probes_find(&search->probes, &suspect->info), parent_probe(search, suspect)};
 
-    if (!sides[1] || (search->inquiry->failure->steady && sides[0]->outcome == PROBE_ALIKE))
+    if (!sides[1] || (search->culprit_search->failure->steady && sides[0]->outcome == PROBE_ALIKE))
         return 1;
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         SCOPED(memory_release) char *name = xstrndup(sides[i]->commit.id.hex, 12);
@@ -197,8 +198,8 @@ static int boundary_check(const Search *search, const HistoryCommit *suspect, Er
 
 /* The runs are those that `revert`'s candidate needs anyway. */
 static int reversal_confirm(Search *search, Error *err) {
-    Inquiry *inquiry = search->inquiry;
-    const Reversal *reversal = &inquiry->reversal;
+    CulpritSearch *culprit_search = search->culprit_search;
+    const Reversal *reversal = &culprit_search->reversal;
     Installed *installed = &search->probes.installed;
     Verification verification = {.verdict = VERDICT_PASSED};
     const Trial *trial = NULL;
@@ -207,9 +208,10 @@ static int reversal_confirm(Search *search, Error *err) {
     if (r > 0 && !installed_afresh(installed))
         return borrowing_explain(search, &reversal->commit.info.id, err);
     if (r >= 0)
-        r = trials_run(inquiry->trials, search->repo, &reversal->patch, "culprit", &trial, err);
+        r = trials_run(culprit_search->trials, search->repo, &reversal->patch, "culprit", &trial, err);
     if (r >= 0)
-        r = trials_confirm(inquiry->trials, inquiry->failure, &trial->commit, "culprit", &verification, err);
+        r = trials_confirm(culprit_search->trials, culprit_search->failure, &trial->commit, "culprit", &verification,
+                           err);
     return r < 0 || verification.verdict == VERDICT_PASSED ? r : flakiness_declare("the suspect's reversal", err);
 }
 
@@ -217,7 +219,7 @@ static int reversal_confirm(Search *search, Error *err) {
  * passes, or it had a fault of its own, and the culprit is where today's failure began. Returns 0 if the suspect had
  * failed only by chance. */
 static int suspect_try(Search *search, const PatchShrink *shrink, Error *err) {
-    Reversal *reversal = &search->inquiry->reversal;
+    Reversal *reversal = &search->culprit_search->reversal;
     HistoryCommit suspect;
 
     int r = suspect_find(search, BISECT_ANY_FAILURE, &suspect, err);
@@ -231,13 +233,13 @@ static int suspect_try(Search *search, const PatchShrink *shrink, Error *err) {
 }
 
 static int search_run(Search *search, Error *err) {
-    Inquiry *inquiry = search->inquiry;
-    PatchShrink shrink = {inquiry->workspace, inquiry->failure, inquiry->trials, "culprit", NULL};
-    Reversal *reversal = &inquiry->reversal;
+    CulpritSearch *culprit_search = search->culprit_search;
+    PatchShrink shrink = {culprit_search->workspace, culprit_search->failure, culprit_search->trials, "culprit", NULL};
+    Reversal *reversal = &culprit_search->reversal;
     int r = 0;
 
-    if (json_get_bool(inquiry->memory, "drift"))
-        return drift_declare(inquiry, "this commit passes with the packages that were installed earlier", err);
+    if (json_get_bool(culprit_search->memory, "drift"))
+        return drift_declare(culprit_search, "this commit passes with the packages that were installed earlier", err);
     for (int suspects = 0; r == 0 && suspects < SUSPECT_LIMIT; suspects++)
         r = suspect_try(search, &shrink, err);
     if (r <= 0)
@@ -249,7 +251,7 @@ static int search_run(Search *search, Error *err) {
         reversal_widen(&shrink, search->repo, green, reversal);
     r = reversal->passes ? reversal_confirm(search, err) : boundary_check(search, &reversal->commit, err);
     if (r >= 0)
-        json_set_text(inquiry->culprit, "last_green", green->hex);
+        json_set_text(culprit_search->culprit, "last_green", green->hex);
     return r;
 }
 
@@ -294,37 +296,37 @@ char *culprit_label(const json_t *culprit) {
     return commit ? xformat("%.12s (%s)", commit, printable) : xstrdup("an uncommitted change");
 }
 
-static void inquiry_hold(Inquiry *inquiry) {
-    SCOPED(search_release) Search search = {.inquiry = inquiry};
+static void culprit_search_hold(CulpritSearch *culprit_search) {
+    SCOPED(search_release) Search search = {.culprit_search = culprit_search};
     Error err = {0};
 
-    inquiry->culprit = json_object();
+    culprit_search->culprit = json_object();
     if (search_run(&search, &err) < 0) {
-        json_set_text(inquiry->culprit, "reason", err.message);
-        reversal_release(&inquiry->reversal);
+        json_set_text(culprit_search->culprit, "reason", err.message);
+        reversal_release(&culprit_search->reversal);
     } else {
-        culprit_describe(&inquiry->reversal, inquiry->culprit);
-        SCOPED(memory_release) char *label = culprit_label(inquiry->culprit);
-        report_note("The failure began with %s.", label);
+        culprit_describe(&culprit_search->reversal, culprit_search->culprit);
+        SCOPED(memory_release) char *label = culprit_label(culprit_search->culprit);
+        job_note("The failure began with %s.", label);
     }
-    json_set_int(inquiry->culprit, "runs", (int64_t) search.probes.runs);
-    json_set_int(inquiry->culprit, "bisect_msec", (int64_t) (search.bisect_usec / USEC_PER_MSEC));
-    inquiry->done = true;
+    json_set_int(culprit_search->culprit, "runs", (int64_t) search.probes.runs);
+    json_set_int(culprit_search->culprit, "bisect_msec", (int64_t) (search.bisect_usec / USEC_PER_MSEC));
+    culprit_search->done = true;
 }
 
-const json_t *inquiry_culprit(Inquiry *inquiry) {
-    pthread_mutex_lock(&inquiry->lock);
-    if (!inquiry->done)
-        inquiry_hold(inquiry);
-    pthread_mutex_unlock(&inquiry->lock);
-    return inquiry->culprit;
+const json_t *culprit_search_culprit(CulpritSearch *culprit_search) {
+    pthread_mutex_lock(&culprit_search->lock);
+    if (!culprit_search->done)
+        culprit_search_hold(culprit_search);
+    pthread_mutex_unlock(&culprit_search->lock);
+    return culprit_search->culprit;
 }
 
-const json_t *inquiry_peek(Inquiry *inquiry) {
-    return inquiry->done ? inquiry->culprit : NULL;
+const json_t *culprit_search_peek(CulpritSearch *culprit_search) {
+    return culprit_search->done ? culprit_search->culprit : NULL;
 }
 
-const Patch *inquiry_reversal(Inquiry *inquiry) {
-    (void) inquiry_culprit(inquiry);
-    return &inquiry->reversal.patch;
+const Patch *culprit_search_reversal(CulpritSearch *culprit_search) {
+    (void) culprit_search_culprit(culprit_search);
+    return &culprit_search->reversal.patch;
 }

@@ -1,15 +1,16 @@
 /* Which change broke the check. One inquiry serves all of a repair. */
 #pragma once
 
-#include "stages/reproduce.h"
-#include "stages/trial.h"
+#include "stages/verify/reproduce.h"
+#include "stages/verify/trial.h"
 
-typedef struct Inquiry Inquiry;
+typedef struct CulpritSearch CulpritSearch;
 
 /* Runs nothing yet. Everything is borrowed and must outlive the inquiry; 'memory' may be NULL. */
-Inquiry *inquiry_new(const Workspace *workspace, const Failure *failure, const json_t *memory, Trials *trials);
-void inquiry_free(Inquiry *inquiry);
-DEFINE_RELEASE(inquiry_release, Inquiry, inquiry_free)
+CulpritSearch *culprit_search_new(const Workspace *workspace, const Failure *failure, const json_t *memory,
+                                  Trials *trials);
+void culprit_search_free(CulpritSearch *culprit_search);
+DEFINE_RELEASE(culprit_search_release, CulpritSearch, culprit_search_free)
 
 /* The first call searches, within limits on runs and time, and the others wait for it. Safe from several threads.
  * Never NULL; the result lives as long as the inquiry. It is one of:
@@ -18,14 +19,14 @@ DEFINE_RELEASE(inquiry_release, Inquiry, inquiry_free)
  * and both have "runs" and "bisect_msec". "diff" is the guilty hunks as their author made them, cut at 16 KiB.
  * "reversal" is true if undoing them passes; if not, "diff" is the whole commit's. A "note" says why not, or what else
  * had to be undone. */
-const json_t *inquiry_culprit(Inquiry *inquiry);
+const json_t *culprit_search_culprit(CulpritSearch *culprit_search);
 
 /* The same without searching or waiting: NULL unless a search has ended. */
-const json_t *inquiry_peek(Inquiry *inquiry);
+const json_t *culprit_search_peek(CulpritSearch *culprit_search);
 
 /* Searches likewise, and gives the patch that undoes the guilty hunks on the failing commit. It has passed, unless it
  * is empty. */
-const Patch *inquiry_reversal(Inquiry *inquiry);
+const Patch *culprit_search_reversal(CulpritSearch *culprit_search);
 
 /* A culprit that was found, for a sentence: "0123456789ab (its subject)" or "an uncommitted change". The caller frees
  * it. */

@@ -1,7 +1,7 @@
 /* Cuts a change down to the parts that the checks need, in at most 40 runs that start within ten minutes. */
 #pragma once
 
-#include "stages/shrink_patch.h"
+#include "stages/verify/shrink_patch.h"
 
 /* shrink_run() within those limits, for parts of any kind. */
 int parts_cut(const PatchShrink *shrink, Shrink search, bool *keep, Shrunk *ret_shrunk, Error *err);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "git/history.h"
-#include "stages/reproduce.h"
+#include "stages/verify/reproduce.h"
 
 typedef enum Mention {
     MENTION_NONE,

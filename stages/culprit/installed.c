@@ -5,11 +5,11 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "stages/glob.h"
-#include "stages/lockfiles.h"
-#include "stages/paths.h"
-#include "stages/requirements.h"
-#include "stages/setup.h"
+#include "stages/common/glob.h"
+#include "stages/common/lockfiles.h"
+#include "stages/common/paths.h"
+#include "stages/common/requirements.h"
+#include "stages/prepare/setup.h"
 
 #define FILE_LIMIT (64 * MIB)
 

@@ -2,8 +2,8 @@
  * commit is judged in a workspace whose `setup` installs them from nothing. */
 #pragma once
 
-#include "stages/reproduce.h"
-#include "stages/workspace.h"
+#include "stages/prepare/workspace.h"
+#include "stages/verify/reproduce.h"
 
 /* Starts as {.workspace = ..., .repo = ...}, which it borrows. For one thread. */
 typedef struct Installed {

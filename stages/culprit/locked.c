@@ -2,11 +2,11 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "git/normal.h"
-#include "stages/lockfiles.h"
-#include "stages/paths.h"
-#include "stages/proposal.h"
-#include "stages/requirements.h"
+#include "git/content/normal.h"
+#include "stages/common/lockfiles.h"
+#include "stages/common/paths.h"
+#include "stages/common/requirements.h"
+#include "stages/guard/proposal.h"
 
 #define FILE_LIMIT (64 * MIB)
 

@@ -7,7 +7,7 @@
 #include "stages/culprit/cut.h"
 #include "stages/culprit/hint.h"
 #include "stages/culprit/locked.h"
-#include "stages/workspace.h"
+#include "stages/prepare/workspace.h"
 
 enum { BLAME_LIMIT = 1024 };
 

@@ -3,12 +3,11 @@
 #pragma once
 
 #include "config/option.h"
-#include "stages/doubts/doubts.h"
-#include "stages/fork.h"
-#include "stages/reproduce.h"
-#include "stages/trial.h"
-
-typedef struct Inquiry Inquiry;
+#include "stages/culprit/culprit.h"
+#include "stages/guard/flags/flags.h"
+#include "stages/prepare/fork.h"
+#include "stages/verify/reproduce.h"
+#include "stages/verify/trial.h"
 
 /* One fixer's turn. It runs in a thread of its own, beside the others. In a chain, the fork's workspace, the failure
  * and the trials are those of the failing commit plus the earlier links' patch. */
@@ -18,15 +17,15 @@ typedef struct Attempt {
     bool chained;          /* It works on top of another fixer's patch. */
     const Failure *failure;
     Fork *fork;
-    Trials *trials;         /* For trying patches on the way. The last word is the judge's. */
-    Inquiry *inquiry;       /* Into the culprit of the repair's own failure (stages/culprit/culprit.h). */
-    const json_t *rejected; /* Digests that a person has turned down. May be NULL. */
-    const char *part;       /* The name under which to report output. */
-    const json_t *memory;   /* What is known from earlier repairs (stages/memory.h). May be NULL. */
-    const json_t *earlier;  /* The candidates that have ended, as in a repair's result. May be NULL. */
-    json_t *details;        /* An object for the fixer's own account of its work, which its candidate carries. */
-    unsigned flags;         /* Flags that its patch has by its nature. */
-    Doubts doubts;          /* More of them, with their reasons: see doubts_add(). The turn releases it. */
+    Trials *trials;                /* For trying patches on the way. The last word is the judge's. */
+    CulpritSearch *culprit_search; /* Into the culprit of the repair's own failure (stages/culprit/culprit.h). */
+    const json_t *rejected;        /* Digests that a person has turned down. May be NULL. */
+    const char *part;              /* The name under which to report output. */
+    const json_t *memory;  /* What is known from earlier repairs (stages/common/repair_history.h). May be NULL. */
+    const json_t *earlier; /* The candidates that have ended, as in a repair's result. May be NULL. */
+    json_t *details;       /* An object for the fixer's own account of its work, which its candidate carries. */
+    unsigned flags;        /* Flags that its patch has by its nature. */
+    FlagSet flag_set;      /* More of them, with their reasons: see flag_set_add(). The turn releases it. */
 
     /* What to say if the fork turns out unchanged. Any verdict but VERDICT_EMPTY is final, and discards the changes. */
     Verification end;

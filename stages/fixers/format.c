@@ -1,13 +1,13 @@
 /* Runs the project's formatters on as few files as will do: first on those that the failure complains of, and only if
  * that is not enough on all, after which the files that the check does not need are put back. */
 #include "base/text.h"
+#include "stages/common/paths.h"
 #include "stages/culprit/hint.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/formatter.h"
 #include "stages/fixers/preset.h"
-#include "stages/paths.h"
-#include "stages/proposal.h"
-#include "stages/workspace.h"
+#include "stages/guard/proposal.h"
+#include "stages/prepare/workspace.h"
 
 /* Each costs one run of the checks. */
 enum { BLAME_ROUNDS = 6, NARROWING_TRIES = 24 };

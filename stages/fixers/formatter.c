@@ -3,13 +3,13 @@
 #include "base/embed.h"
 #include "base/fs.h"
 #include "base/text.h"
-#include "stages/detect.h"
+#include "stages/common/glob.h"
+#include "stages/common/paths.h"
+#include "stages/common/shell.h"
 #include "stages/fixers/preset.h"
-#include "stages/glob.h"
-#include "stages/paths.h"
-#include "stages/proposal.h"
-#include "stages/shell.h"
-#include "stages/workspace.h"
+#include "stages/guard/proposal.h"
+#include "stages/prepare/detect.h"
+#include "stages/prepare/workspace.h"
 
 EMBED_TEXT(format_presets, "config/fixers/format.json");
 

@@ -1,7 +1,7 @@
 /* Which formatters a project uses, and how, going by the presets in config/fixers/format.json. */
 #pragma once
 
-#include "stages/fork.h"
+#include "stages/prepare/fork.h"
 
 typedef struct Formatter {
     json_t *preset;

@@ -3,15 +3,15 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "git/history.h"
-#include "git/mirror.h"
+#include "git/remote/mirror.h"
+#include "stages/common/lockfiles.h"
+#include "stages/common/paths.h"
 #include "stages/culprit/cut.h"
 #include "stages/culprit/hint.h"
 #include "stages/culprit/locked.h"
 #include "stages/fixers/fixer.h"
-#include "stages/lockfiles.h"
-#include "stages/paths.h"
-#include "stages/proposal.h"
-#include "stages/workspace.h"
+#include "stages/guard/proposal.h"
+#include "stages/prepare/workspace.h"
 
 enum { COMMITS_SEARCHED = 1024, COMMITS_NAMED = 20 };
 
@@ -154,7 +154,7 @@ static int commits_choose(Incoming *incoming, Repo *repo, bool *chosen, Patch *r
 }
 
 /* The base may have corrected or taken back a part of the commit that no check looks at. */
-static int amendment_doubt(Attempt *attempt, const Incoming *incoming, const bool *chosen, Error *err) {
+static int amendment_flag(Attempt *attempt, const Incoming *incoming, const bool *chosen, Error *err) {
     const Base *base = incoming->base;
     SCOPED(strings_release) Strings paths = {0};
     Repo *repo = attempt->fork->repo;
@@ -177,9 +177,9 @@ static int amendment_doubt(Attempt *attempt, const Incoming *incoming, const boo
                 continue;
             strings_add(&paths, file->path);
             if (patch_rebase(repo, &(Patch){file, 1}, &base->tip, &missing, &(Error){0}) < 0 || missing.count > 0)
-                doubts_add(&attempt->doubts, FLAG_GUESS, file->path,
-                           "it takes %.12s, whose lines in '%.200s' %s has changed again since", later->id.hex,
-                           file->path, base->name);
+                flag_set_add(&attempt->flag_set, FLAG_GUESS, file->path,
+                             "it takes %.12s, whose lines in '%.200s' %s has changed again since", later->id.hex,
+                             file->path, base->name);
         }
     }
     return 0;
@@ -265,12 +265,12 @@ static int base_try(Attempt *attempt, const Base *base, Error *err) {
     if (r >= 0)
         r = commits_choose(&incoming, repo, chosen, &patch, err);
     if (r > 0) {
-        r = amendment_doubt(attempt, &incoming, chosen, err);
+        r = amendment_flag(attempt, &incoming, chosen, err);
     } else if (r == 0 && (r = hunks_choose(&incoming, repo, &patch, &conflicts, err)) > 0) {
         for (size_t i = 0; i < incoming.commits.count; i++)
             chosen[i] = commit_shares_change(repo, &incoming.commits.items[i], &patch);
-        doubts_add(&attempt->doubts, FLAG_GUESS, NULL,
-                   "no whole commits of %s pass here, so it takes only the hunks that the check needs", base->name);
+        flag_set_add(&attempt->flag_set, FLAG_GUESS, NULL,
+                     "no whole commits of %s pass here, so it takes only the hunks that the check needs", base->name);
     } else if (r == 0) {
         SCOPED(memory_release) char *names = strings_join(&conflicts, ", ");
         verification_set(&attempt->end, VERDICT_EMPTY, "%s %s%s", base->name,

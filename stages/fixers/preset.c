@@ -1,6 +1,6 @@
 #include "stages/fixers/preset.h"
 
-#include "stages/glob.h"
+#include "stages/common/glob.h"
 
 bool preset_shows(const json_t *preset, const char *output) {
     FOR_EACH_ITEM (sign, json_object_get(preset, "signs"))

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "stages/culprit/culprit.h"
-#include "stages/workspace.h"
+#include "stages/prepare/workspace.h"
 
 #define PROMPT_LIMIT (60 * KIB)
 #define SHORT_LIMIT KIB
@@ -71,7 +71,7 @@ static void failure_add(Buffer *out, const Attempt *attempt) {
 }
 
 static void culprit_add(Buffer *out, const Attempt *attempt) {
-    const json_t *culprit = attempt->inquiry ? inquiry_culprit(attempt->inquiry) : NULL;
+    const json_t *culprit = attempt->culprit_search ? culprit_search_culprit(attempt->culprit_search) : NULL;
 
     if (!json_get_text(culprit, "diff")) {
         line_add(out, "No guilty change was found", json_get_text(culprit, "reason"));
@@ -92,11 +92,11 @@ static void earlier_add(Buffer *out, const Attempt *attempt) {
             continue;
         buffer_puts(out, shown++ == 0 ? "\n# Tried already, and not in your copy\n" : "\n");
         json_to_strings(json_object_get(candidate, "flags"), &flags);
-        SCOPED(memory_release) char *doubts = strings_join(&flags, ", ");
+        SCOPED(memory_release) char *flag_set = strings_join(&flags, ", ");
         line_add(out, "Fixer", json_get_text(candidate, "fixer"));
         line_add(out, "Verdict", json_get_text(candidate, "verdict"));
         line_add(out, "Reason", json_get_text(candidate, "reason"));
-        line_add(out, "Not accepted because of", doubts);
+        line_add(out, "Not accepted because of", flag_set);
         quote_add(out, "diff", json_get_text(candidate, "patch"), PATCH_LIMIT);
     }
 }

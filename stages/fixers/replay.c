@@ -1,10 +1,10 @@
 /* Tries the patches that mended a failure with this fingerprint before. They are judged as any other. */
 #include "base/text.h"
+#include "stages/common/repair_history.h"
 #include "stages/fixers/fixer.h"
-#include "stages/guard.h"
-#include "stages/memory.h"
-#include "stages/transfer.h"
-#include "stages/workspace.h"
+#include "stages/guard/guard.h"
+#include "stages/prepare/transfer/transfer.h"
+#include "stages/prepare/workspace.h"
 
 typedef struct Choice {
     const json_t *record;
@@ -96,7 +96,7 @@ static int replay_run(Attempt *attempt, Error *err) {
     for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
         if (json_has_string(json_object_get(choice.record, "flags"), flag_name(flag)))
             attempt->flags |= flag;
-    doubts_merge(&attempt->doubts, json_object_get(choice.record, "flag_reasons"));
+    flag_set_merge(&attempt->flag_set, json_object_get(choice.record, "flag_reasons"));
     if (attempt->flags == FLAG_REVERT)
         json_set_text(attempt->details, "summary", "it repeats a patch that undid someone's change");
     json_object_set_new(attempt->details, "replayed",

@@ -1,12 +1,12 @@
 /* Offers to undo the hunks that broke the check. They may be the whole point of their commit, so a person decides. */
 #include "stages/culprit/culprit.h"
 #include "stages/fixers/fixer.h"
-#include "stages/guard.h"
-#include "stages/shrink_patch.h"
-#include "stages/workspace.h"
+#include "stages/guard/guard.h"
+#include "stages/prepare/workspace.h"
+#include "stages/verify/shrink_patch.h"
 
 static int revert_run(Attempt *attempt, Error *err) {
-    const json_t *culprit = inquiry_culprit(attempt->inquiry);
+    const json_t *culprit = culprit_search_culprit(attempt->culprit_search);
     const char *note = json_get_text(culprit, "note");
 
     if (json_get_text(culprit, "reason")) {
@@ -23,7 +23,7 @@ static int revert_run(Attempt *attempt, Error *err) {
     attempt->flags |= FLAG_REVERT;
     json_set_text(attempt->details, "summary", summary);
     json_set_text(attempt->details, "reverts", json_get_text(culprit, "commit"));
-    return patch_place(attempt->fork, inquiry_reversal(attempt->inquiry), err);
+    return patch_place(attempt->fork, culprit_search_reversal(attempt->culprit_search), err);
 }
 
 static bool revert_applies(const Attempt *attempt) {

@@ -4,10 +4,10 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "stages/glob.h"
-#include "stages/paths.h"
+#include "stages/common/glob.h"
+#include "stages/common/paths.h"
+#include "stages/prepare/workspace.h"
 #include "stages/results/parse.h"
-#include "stages/workspace.h"
 
 #define TAG "before-check"
 #define REPORTS_BYTES (32 * MIB)

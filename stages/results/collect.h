@@ -1,7 +1,7 @@
 /* The files that a check's `reports` name, taken out of its sandbox. */
 #pragma once
 
-#include "stages/fork.h"
+#include "stages/prepare/fork.h"
 #include "stages/results/results.h"
 
 /* Call before the check runs: nothing that is there now will be read. */

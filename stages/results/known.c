@@ -29,7 +29,7 @@ bool known_apply(const json_t *project, const json_t *check) {
            json_array_size(json_object_get(entry_of(project, check), "old")) > 0;
 }
 
-const char *check_run_doubt(const CheckRun *run) {
+const char *finished_check_doubt(const FinishedCheck *run) {
     const TestResults *tests = run->tests;
     size_t named = 0;
 
@@ -63,7 +63,7 @@ static bool now_passes(const TestResults *tests, const char *id) {
     return false;
 }
 
-void known_list(const json_t *project, const CheckRun *run, Strings *out) {
+void known_list(const json_t *project, const FinishedCheck *run, Strings *out) {
     SCOPED(strings_release) Strings known = {0};
 
     ids_read(project, "known_failures", &known);
@@ -76,7 +76,7 @@ void known_list(const json_t *project, const CheckRun *run, Strings *out) {
     strings_sort(out);
 }
 
-char *known_objection(const json_t *project, const CheckRun *run) {
+char *known_objection(const json_t *project, const FinishedCheck *run) {
     const json_t *entry = entry_of(project, run->check);
     SCOPED(strings_release) Strings known = {0}, fresh = {0};
     const TestResults *tests = run->tests;
@@ -88,7 +88,7 @@ char *known_objection(const json_t *project, const CheckRun *run) {
         return xstrdup("");
     if (fresh.count > 0)
         return xformat("'%.200s' is not a known failure", fresh.items[0]);
-    const char *doubt = check_run_doubt(run);
+    const char *doubt = finished_check_doubt(run);
     if (doubt)
         return xformat("only known failures are named, but %s", doubt);
     if (run->historic)
@@ -131,7 +131,7 @@ const TestCase *known_find_changed(const json_t *project, const TestResults *tes
     return NULL;
 }
 
-void survey_note(json_t *survey, const CheckRun *run, bool passed) {
+void survey_note(json_t *survey, const FinishedCheck *run, bool passed) {
     SCOPED(strings_release) Strings failed = {0};
 
     if (!passed)
@@ -142,7 +142,7 @@ void survey_note(json_t *survey, const CheckRun *run, bool passed) {
     json_object_set_new(survey, json_get_label(run->check, "name"),
                         json_pack("{s:o, s:o, s:I, s:b}", "failed", json_from_strings(&failed), "causes", causes, "ran",
                                   (json_int_t) run->tests->passed + (json_int_t) run->tests->failed, "whole",
-                                  passed || !check_run_doubt(run)));
+                                  passed || !finished_check_doubt(run)));
 }
 
 static void failures_read(const json_t *noted, Strings *out) {

@@ -11,31 +11,31 @@
 #include "stages/results/runner.h"
 
 /* One run of a check that came to its end. */
-typedef struct CheckRun {
+typedef struct FinishedCheck {
     const json_t *check;
-    const Runner *runner; /* NULL if it may do more than run tests. */
+    const TestRunner *runner; /* NULL if it may do more than run tests. */
     int status;
     const TestResults *tests;
     bool historic; /* It ran on a commit before the incident's, which need not have all its tests. */
-} CheckRun;
+} FinishedCheck;
 
 /* Whether any failure of this check could be a known one. */
 bool known_apply(const json_t *project, const json_t *check);
 
 /* Why the run's failure may be more than that of the tests that it names; NULL if it is not. Never freed. */
-const char *check_run_doubt(const CheckRun *run);
+const char *finished_check_doubt(const FinishedCheck *run);
 
 /* Adds, keeping them sorted, the known ones among the run's failures. */
-void known_list(const json_t *project, const CheckRun *run, Strings *out);
+void known_list(const json_t *project, const FinishedCheck *run, Strings *out);
 
 /* NULL if the run is let through. Else why not, or "" if no known failure is among its own; the caller frees that. */
-char *known_objection(const json_t *project, const CheckRun *run);
+char *known_objection(const json_t *project, const FinishedCheck *run);
 
 /* The first known failure among these results that fails unlike before, or NULL. */
 const TestCase *known_find_changed(const json_t *project, const TestResults *tests);
 
 /* Notes the run in 'survey', under the check's name. */
-void survey_note(json_t *survey, const CheckRun *run, bool passed);
+void survey_note(json_t *survey, const FinishedCheck *run, bool passed);
 /* Whether a check failed for no reason but its tests. */
 bool survey_has_failures(const json_t *survey);
 /* Forgets the causes that another run of the same commit tells differently. */

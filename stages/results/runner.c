@@ -2,7 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "stages/paths.h"
+#include "stages/common/paths.h"
 #include "stages/results/pattern.h"
 
 enum { FIRST_SHELL_STATUS = 126 };
@@ -17,7 +17,7 @@ enum { FIRST_SHELL_STATUS = 126 };
 
 static struct {
     Pattern call;
-    Runner runner;
+    TestRunner runner;
 } runners[] = {
     {CALL("(?:" PYTHON ")?pytest"), {"pytest", 1, " -rpfE"}},
     {CALL(PYTHON "unittest"), {"unittest", 1, " -v"}},
@@ -53,14 +53,14 @@ static bool mocha_may_bail(const Project *project) {
     return false;
 }
 
-static const Runner *runner_called(const Project *project, const char *script) {
+static const TestRunner *runner_called(const Project *project, const char *script) {
     Match match;
 
     if (MATCHES(" (?:-[a-z]*[xfb][a-z]*+|--?(?:exitfirst|maxfail|bail|failfast|stop-on-failure|stepwise|sw))(?:[ =]|$)",
                 strrchr(script, '&') ?: script, NULL))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(runners); i++) {
-        const Runner *runner = &runners[i].runner;
+        const TestRunner *runner = &runners[i].runner;
         if (!pattern_match(&runners[i].call, script, &match))
             continue;
         if (text_equal(runner->program, "mocha") &&
@@ -88,15 +88,15 @@ static char *npm_test_script(const Project *project) {
     return json_get_text(scripts, "test") ? xstrdup(json_get_label(scripts, "test")) : NULL;
 }
 
-const Runner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit, const char *prefix,
-                        char **ret_script) {
-    static const Runner vouched = {"", -1, ""};
+const TestRunner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit, const char *prefix,
+                            char **ret_script) {
+    static const TestRunner vouched = {"", -1, ""};
     const Project project = {repo, commit, prefix};
     const char *run = json_get_label(check, "run");
     SCOPED(memory_release)
     char *inner = MATCHES("^npm (?:run )?test\\s*+$", run, NULL) ? npm_test_script(&project) : NULL;
     const char *script = inner ?: run;
-    const Runner *runner = runner_called(&project, script);
+    const TestRunner *runner = runner_called(&project, script);
 
     if (!runner && json_get_bool(check, "only_tests"))
         runner = &vouched;
@@ -110,7 +110,7 @@ const Runner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit,
     return runner;
 }
 
-bool runner_blames_tests(const Runner *runner, int status, size_t failed) {
+bool runner_blames_tests(const TestRunner *runner, int status, size_t failed) {
     if (runner->status < 0)
         return status < FIRST_SHELL_STATUS;
     return runner->status > 0 ? status == runner->status : (size_t) status == failed;

@@ -5,15 +5,16 @@
 #include "base/json.h"
 #include "git/repo.h"
 
-typedef struct Runner {
+typedef struct TestRunner {
     const char *program;
     int status;         /* With which it says that tests failed; 0 if that is their number, and -1 for any. */
     const char *naming; /* Arguments that make it run all its tests, and name those that pass. */
-} Runner;
+} TestRunner;
 
 /* NULL unless the check, as it is in 'commit', is one call of a test runner that goes on after a failure, or has
  * `only_tests`. 'prefix' is the project's folder. With 'ret_script', the caller frees the command with 'naming'. */
-const Runner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit, const char *prefix, char **ret_script);
+const TestRunner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit, const char *prefix,
+                            char **ret_script);
 
 /* Whether the status says that this many tests failed, and nothing worse. */
-bool runner_blames_tests(const Runner *runner, int status, size_t failed);
+bool runner_blames_tests(const TestRunner *runner, int status, size_t failed);

@@ -5,13 +5,13 @@
 #include "forge/log.h"
 #include "fuzz.h"
 #include "gateway/proxy/request.h"
+#include "stages/common/glob.h"
+#include "stages/common/shell.h"
 #include "stages/fixers/agent/dialect.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/lint/dialect.h"
-#include "stages/glob.h"
 #include "stages/results/digest.h"
 #include "stages/results/parse.h"
-#include "stages/shell.h"
 
 static void assert_utf8(const char *text, size_t limit) {
     SCOPED(json_release) json_t *valid = json_string(text);

@@ -6,8 +6,8 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "git/checkout_git.h"
-#include "stages/orphans.h"
+#include "git/checkout/checkout_git.h"
+#include "stages/prepare/transfer/orphans.h"
 
 static void an_address_keeps_all_but_its_credentials(void **state) {
     static const char *const cases[][2] = {

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "job/triage_jobs.h"
+#include "job/forge/triage_jobs.h"
 
 static bool maps(const char *pattern, const char *name) {
     SCOPED(json_release) json_t *checks = json_pack("[{s:s, s:[s]}]", "name", "unit", "ci_job", pattern);

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "forge/markdown.h"
 #include "hooks/event.h"
-#include "job/post_comment.h"
+#include "job/forge/post_comment.h"
 
 /* In every hostile text, and in none of darn's own. */
 #define TAINT "Zq"

@@ -1,7 +1,7 @@
 /* Properties of the guard's text scanners, on seeded random sources. */
 #include "git_fixture.h"
-#include "stages/doubts/doubts.h"
-#include "stages/doubts/match.h"
+#include "stages/guard/flags/flags.h"
+#include "stages/guard/flags/match.h"
 
 enum { ROUNDS = 300 };
 
@@ -52,16 +52,16 @@ static const char *random_source(void) {
 static unsigned flags_of(const char *path, const char *before, const char *after) {
     SCOPED(entry_release) Entry old = entry_of(ENTRY_FILE, before), new = entry_of(ENTRY_FILE, after);
     PatchFile file = {(char *) path, old, new};
-    SCOPED(doubts_release) Doubts doubts = {0};
+    SCOPED(flag_set_release) FlagSet flag_set = {0};
 
-    if (!manifest_doubt(&file, &doubts)) {
-        inline_tests_doubt(&file, &doubts);
-        signs_doubt(&file, &doubts);
+    if (!manifest_flag(&file, &flag_set)) {
+        inline_tests_flag(&file, &flag_set);
+        suppressions_flag(&file, &flag_set);
     }
-    assert_int_equal(doubts.flags != 0, json_array_size(doubts.reasons) > 0);
-    FOR_EACH_ITEM (reason, doubts.reasons)
+    assert_int_equal(flag_set.flags != 0, json_array_size(flag_set.reasons) > 0);
+    FOR_EACH_ITEM (reason, flag_set.reasons)
         assert_null(strpbrk(json_get_text(reason, "reason"), "\r\n\033"));
-    return doubts.flags;
+    return flag_set.flags;
 }
 
 TEST(what_a_file_already_had_raises_no_doubt_and_any_change_is_explained_in_one_line) {
@@ -85,11 +85,11 @@ TEST(an_added_suppression_or_exit_is_found_whatever_surrounds_it) {
 
 TEST(a_nul_byte_hides_nothing_that_follows_it) {
     SCOPED(entry_release) Entry after = entry_of(ENTRY_FILE, "x");
-    SCOPED(doubts_release) Doubts doubts = {0};
+    SCOPED(flag_set_release) FlagSet flag_set = {0};
 
     buffer_append(&after.content, "\0 # noqa", 8);
-    signs_doubt(&(PatchFile){(char *) "a.py", {0}, after}, &doubts);
-    assert_int_equal(doubts.flags, FLAG_CHANGES_CHECK);
+    suppressions_flag(&(PatchFile){(char *) "a.py", {0}, after}, &flag_set);
+    assert_int_equal(flag_set.flags, FLAG_CHANGES_CHECK);
 }
 
 TEST(matches_and_the_rest_add_up_to_the_text) {

@@ -159,7 +159,7 @@ static void ambiguous_requests_are_refused(void **state) {
 
     (void) state;
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
-        SCOPED(request_release) Request request = {0};
+        SCOPED(request_release) ProxyRequest request = {0};
         SCOPED(memory_release) char *head = xformat("%s\r\n\r\n", heads[i]);
         assert_int_equal(request_parse(head, strlen(head), &request, &(Error){0}), -EBADMSG);
     }
@@ -188,7 +188,7 @@ static void request_generate(Buffer *wire, Buffer *body) {
 }
 
 /* Reads a request and its body from bytes that arrive in two parts, and appends to 'rest' what it left unread. */
-static int request_take(const Buffer *wire, Request *request, Buffer *body, Buffer *rest) {
+static int request_take(const Buffer *wire, ProxyRequest *request, Buffer *body, Buffer *rest) {
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     SCOPED(stream_close) Stream stream = {.fd = ends[0], .idle_usec = USEC_PER_MINUTE};
@@ -210,7 +210,7 @@ static void a_request_is_read_to_its_end_and_no_further(void **state) {
     (void) state;
     for (int round = 0; round < 1000; round++) {
         SCOPED(buffer_release) Buffer wire = {0}, sent = {0}, body = {0}, rest = {0};
-        SCOPED(request_release) Request request = {0};
+        SCOPED(request_release) ProxyRequest request = {0};
 
         request_generate(&wire, &sent);
         buffer_puts(&wire, "GET /next");
@@ -230,7 +230,7 @@ static void a_damaged_request_is_refused_or_safe_to_pass_on(void **state) {
     (void) state;
     for (int round = 0; round < 10000; round++) {
         SCOPED(buffer_release) Buffer wire = {0}, sent = {0}, body = {0}, rest = {0};
-        SCOPED(request_release) Request request = {0};
+        SCOPED(request_release) ProxyRequest request = {0};
 
         request_generate(&wire, &sent);
         for (size_t edits = 1 + below(3); edits > 0; edits--)
@@ -253,7 +253,7 @@ static void *origin_run(void *userdata) {
 
     for (int fd; (fd = accept(*(int *) userdata, NULL, NULL)) >= 0;) {
         SCOPED(stream_close) Stream stream = {.fd = fd, .idle_usec = USEC_PER_MINUTE};
-        SCOPED(request_release) Request request = {0};
+        SCOPED(request_release) ProxyRequest request = {0};
         if (request_read(&stream, USEC_PER_MINUTE, &request, &(Error){0}) >= 0)
             (void) stream_write(&stream, reply, strlen(reply));
     }

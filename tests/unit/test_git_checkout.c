@@ -1,5 +1,5 @@
-#include "git/checkout.h"
-#include "git/content.h"
+#include "git/checkout/checkout.h"
+#include "git/content/content.h"
 #include "git/ignore.h"
 #include "git_fixture.h"
 

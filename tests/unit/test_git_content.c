@@ -1,11 +1,11 @@
 /* Work trees and normalised patches, compared with what the git program makes. */
 #include "git_fixture.h"
 
-#include "git/lfs.h"
-#include "git/mirror.h"
-#include "git/modules.h"
-#include "git/normal.h"
-#include "git/view.h"
+#include "git/checkout/view.h"
+#include "git/content/lfs.h"
+#include "git/content/modules.h"
+#include "git/content/normal.h"
+#include "git/remote/mirror.h"
 
 static const char *const paths[] = {"a.txt", "b.bat", "d/a.txt", "d/two words.bat", "d/e/-n.c", ":(x)*.c"};
 

@@ -1,7 +1,7 @@
 #include <signal.h>
 
-#include "git/content.h"
-#include "git/mirror.h"
+#include "git/content/content.h"
+#include "git/remote/mirror.h"
 #include "git_fixture.h"
 
 #define MAIN "refs/heads/main"

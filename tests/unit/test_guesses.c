@@ -1,6 +1,6 @@
 /* Which patches are guesses: those that only delete, drop an import that may act, or repeat a compiler's suggestion. */
 #include "git_fixture.h"
-#include "stages/doubts/doubts.h"
+#include "stages/guard/flags/flags.h"
 
 enum { ROUNDS = 200 };
 
@@ -24,13 +24,13 @@ static void base_commit(void) {
 
 /* "" if it is no guess. */
 static const char *reason_for(const Patch *patch, const char *log) {
-    SCOPED(doubts_release) Doubts doubts = {0};
+    SCOPED(flag_set_release) FlagSet flag_set = {0};
     SCOPED(buffer_release) Buffer output = {0};
 
     buffer_puts(&output, log ?: "");
-    assert_ok(guesses_doubt(&(Guard){NULL, "", repo, &base}, patch, &output, &doubts, &err));
-    assert_int_equal(doubts.flags, json_array_size(doubts.reasons) > 0 ? FLAG_GUESS : 0);
-    return kept(xstrdup(json_get_label(json_array_get(doubts.reasons, 0), "reason")));
+    assert_ok(guesses_flag(&(Guard){NULL, "", repo, &base}, patch, &output, &flag_set, &err));
+    assert_int_equal(flag_set.flags, json_array_size(flag_set.reasons) > 0 ? FLAG_GUESS : 0);
+    return kept(xstrdup(json_get_label(json_array_get(flag_set.reasons, 0), "reason")));
 }
 
 static const char *file_reason(const char *path, const char *before, const char *after, const char *log) {

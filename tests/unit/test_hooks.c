@@ -244,22 +244,26 @@ static bool passes(const char *source, const HookRequest *request, const char *s
     return hook_source_find(source)->authenticate(request, TEXT(secret), &(Error){0}) == 0;
 }
 
-#define HUB_SECRET "It's a Secret to Everybody"
-#define HUB_DIGEST "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
+#define GITHUB_FAMILY_SECRET "It's a Secret to Everybody"
+#define GITHUB_FAMILY_DIGEST "757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
 #define TOKEN "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"
 
 static void each_source_takes_its_own_proof_and_no_other(void **state) {
     const Buffer *hello = TEXT("Hello, World!"), *form = TEXT("payload=Hello%2c+World%21");
 
     (void) state;
-    assert_true(passes("github", REQUEST(hello, "X-Hub-Signature-256", "sha256=" HUB_DIGEST), HUB_SECRET));
-    assert_false(passes("github", REQUEST(hello, "X-Hub-Signature-256", "sha256=" HUB_DIGEST), "other"));
-    assert_false(
-        passes("github", REQUEST(form, "X-Hub-Signature-256", "sha256=" HUB_DIGEST, "Content-Type", FORM), HUB_SECRET));
-    assert_true(passes("gitea", REQUEST(form, "X-Gitea-Signature", HUB_DIGEST, "Content-Type", FORM), HUB_SECRET));
-    assert_true(passes("forgejo", REQUEST(hello, "X-Forgejo-Signature", HUB_DIGEST), HUB_SECRET));
-    assert_false(passes("gitea", REQUEST(hello, "X-Gitea-Signature", "", "X-Hub-Signature-256", "sha256=" HUB_DIGEST),
-                        HUB_SECRET));
+    assert_true(
+        passes("github", REQUEST(hello, "X-Hub-Signature-256", "sha256=" GITHUB_FAMILY_DIGEST), GITHUB_FAMILY_SECRET));
+    assert_false(passes("github", REQUEST(hello, "X-Hub-Signature-256", "sha256=" GITHUB_FAMILY_DIGEST), "other"));
+    assert_false(passes("github",
+                        REQUEST(form, "X-Hub-Signature-256", "sha256=" GITHUB_FAMILY_DIGEST, "Content-Type", FORM),
+                        GITHUB_FAMILY_SECRET));
+    assert_true(passes("gitea", REQUEST(form, "X-Gitea-Signature", GITHUB_FAMILY_DIGEST, "Content-Type", FORM),
+                       GITHUB_FAMILY_SECRET));
+    assert_true(passes("forgejo", REQUEST(hello, "X-Forgejo-Signature", GITHUB_FAMILY_DIGEST), GITHUB_FAMILY_SECRET));
+    assert_false(passes("gitea",
+                        REQUEST(hello, "X-Gitea-Signature", "", "X-Hub-Signature-256", "sha256=" GITHUB_FAMILY_DIGEST),
+                        GITHUB_FAMILY_SECRET));
     assert_true(passes("gitlab", REQUEST(hello, "X-Gitlab-Token", "s3"), "s3"));
     assert_false(passes("gitlab", REQUEST(hello, "X-Gitlab-Token", "s"), "s3"));
     assert_false(passes("gitlab", REQUEST(hello, "X-Gitlab-Token", TOKEN), TOKEN));

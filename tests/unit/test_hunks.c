@@ -2,8 +2,8 @@
 
 #include "git/hunks.h"
 #include "git_fixture.h"
+#include "stages/common/shrink.h"
 #include "stages/culprit/undo.h"
-#include "stages/shrink.h"
 
 enum { ITEM_LIMIT = 64 };
 

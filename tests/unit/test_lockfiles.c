@@ -1,7 +1,7 @@
 /* What counts as another source in a lockfile, on files that the real tools wrote. */
 #include "git_fixture.h"
-#include "stages/doubts/doubts.h"
-#include "stages/lockfiles.h"
+#include "stages/common/lockfiles.h"
+#include "stages/guard/flags/flags.h"
 
 static char *fixtures;
 static const char *const tools[] = {"npm",    "npm-1", "yarn",   "berry",  "pnpm",  "bun",     "deno",    "uv",
@@ -10,10 +10,10 @@ static const char *const tools[] = {"npm",    "npm-1", "yarn",   "berry",  "pnpm
 /* Why the change is flagged, or "". */
 static const char *doubt_of(const char *path, const char *before, const char *after) {
     SCOPED(entry_release) Entry old = entry_of(ENTRY_FILE, before), new = entry_of(ENTRY_FILE, after);
-    SCOPED(doubts_release) Doubts doubts = {0};
+    SCOPED(flag_set_release) FlagSet flag_set = {0};
 
-    assert_true(manifest_doubt(&(PatchFile){(char *) path, old, new}, &doubts));
-    return kept(xstrdup(json_get_label(json_array_get(doubts.reasons, 0), "reason")));
+    assert_true(manifest_flag(&(PatchFile){(char *) path, old, new}, &flag_set));
+    return kept(xstrdup(json_get_label(json_array_get(flag_set.reasons, 0), "reason")));
 }
 
 static json_t *recording_of(const char *tool) {

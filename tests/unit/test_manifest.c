@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "stages/fixers/dependency/manifest.h"
-#include "stages/versions.h"
+#include "stages/prepare/versions.h"
 
 typedef bool (*Editor)(Buffer *text, Requirement *requirement);
 

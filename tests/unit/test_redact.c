@@ -12,7 +12,7 @@
 #include "base/quantity.h"
 #include "base/redact.h"
 #include "base/text.h"
-#include "stages/capture.h"
+#include "stages/common/capture.h"
 #include "stages/results/digest.h"
 
 /* Every secret here is made of this, and nothing else has a Q, so any that is left is a leak. */

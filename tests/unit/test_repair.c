@@ -6,12 +6,12 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "stages/capture.h"
-#include "stages/glob.h"
-#include "stages/paths.h"
-#include "stages/rank.h"
-#include "stages/reproduce.h"
-#include "stages/shell.h"
+#include "stages/common/capture.h"
+#include "stages/common/glob.h"
+#include "stages/common/paths.h"
+#include "stages/common/shell.h"
+#include "stages/race/rank.h"
+#include "stages/verify/reproduce.h"
 
 static void globs_match_as_ignore_rules_do(void **state) {
     static const struct {

@@ -337,7 +337,7 @@ static void known_failures_pass_only_with_proof(void **state) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         SCOPED(results_release) TestResults tests = {0};
         test_log_parse(rows[i].log, strlen(rows[i].log), &tests);
-        CheckRun run = {check, &(Runner){"t", 1, ""}, rows[i].status, &tests, false};
+        FinishedCheck run = {check, &(TestRunner){"t", 1, ""}, rows[i].status, &tests, false};
         SCOPED(memory_release) char *objection = known_objection(project, &run);
         if (rows[i].objection ? !objection || !strstr(objection, rows[i].objection) : objection != NULL)
             fail_msg("row %zu: %s", i, objection ?: "let through");
@@ -349,7 +349,7 @@ static json_t *project_knowing(const char *id, const TestResults *tests) {
     SCOPED(strings_release) Strings known = {0};
     json_t *project = json_pack("{s:[{s:s, s:s}], s:[s]}", "checks", "name", "unit", "run", "t", "known_failures", id);
 
-    survey_note(survey, &(CheckRun){json_array_get(json_object_get(project, "checks"), 0), NULL, 1, tests, false},
+    survey_note(survey, &(FinishedCheck){json_array_get(json_object_get(project, "checks"), 0), NULL, 1, tests, false},
                 false);
     json_object_set_new(project, "baseline", baseline_build(project, NULL, survey, &known));
     return project;

@@ -6,7 +6,7 @@
 #include <sys/xattr.h>
 
 #include "git_fixture.h"
-#include "stages/writer.h"
+#include "stages/promote/worktree/writer.h"
 
 static void state_append(const char *path, Buffer *out) {
     SCOPED(entry_release) Entry entry = {0};

@@ -6,8 +6,8 @@
 #include "cli/mcp/cancel.h"
 #include "cli/mcp/clip.h"
 #include "cli/mcp/profile.h"
-#include "cli/policy_options.h"
-#include "cli/shell.h"
+#include "cli/sandbox/policy_options.h"
+#include "cli/sandbox/shell.h"
 
 enum { NOTE_LIMIT = 4096 };
 

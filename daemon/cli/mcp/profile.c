@@ -6,8 +6,8 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "cli/control.h"
-#include "cli/describe.h"
-#include "cli/sandbox.h"
+#include "cli/incident/describe.h"
+#include "cli/sandbox/sandbox.h"
 #include "sandbox/source.h"
 #include "sandbox/terms.h"
 

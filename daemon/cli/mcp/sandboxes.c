@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/mcp/account.h"
 #include "cli/mcp/profile.h"
-#include "cli/sandbox.h"
+#include "cli/sandbox/sandbox.h"
 #include "sandbox/source.h"
 
 int tool_list(ToolCall *call, Error *err) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/sandbox_run.h"
+#include "cli/sandbox/run.h"
 
 /* What a call used that no sandbox's record will show. */
 typedef struct Spending {

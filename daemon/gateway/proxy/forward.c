@@ -12,9 +12,9 @@
 
 typedef struct Exchange {
     Stream *client;
-    Request *request;
+    ProxyRequest *request;
     Ledger *ledger;
-    const Route *route; /* NULL for a plain request. */
+    const CredentialRoute *route; /* NULL for a plain request. */
     CURL *curl;
     struct curl_slist *headers;
     uint64_t active_usec;
@@ -148,7 +148,7 @@ static void headers_add(Exchange *exchange) {
 }
 
 static void options_set(Exchange *exchange) {
-    const Request *request = exchange->request;
+    const ProxyRequest *request = exchange->request;
     CURL *curl = exchange->curl;
 
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -210,7 +210,7 @@ static int on_socket_options(void *userdata, curl_socket_t fd, curlsocktype purp
     return CURL_SOCKOPT_ALREADY_CONNECTED;
 }
 
-int forward_plain(Stream *client, Request *request, int server, Ledger *ledger, Error *err) {
+int forward_plain(Stream *client, ProxyRequest *request, int server, Ledger *ledger, Error *err) {
     SCOPED(exchange_release) Exchange exchange = {client, request, ledger, .curl = curl_easy_init()};
     SCOPED(memory_release) char *authority = endpoint_text(&request->target);
 
@@ -226,7 +226,8 @@ int forward_plain(Stream *client, Request *request, int server, Ledger *ledger, 
     return exchange_run(&exchange, "http://0.0.0.0/", err);
 }
 
-int forward_route(Stream *client, Request *request, const Route *route, const char *rest, Ledger *ledger, Error *err) {
+int forward_route(Stream *client, ProxyRequest *request, const CredentialRoute *route, const char *rest, Ledger *ledger,
+                  Error *err) {
     SCOPED(exchange_release) Exchange exchange = {client, request, ledger, route, .curl = curl_easy_init()};
     SCOPED(memory_release) char *url = xformat("%s%s", route->url, rest);
 

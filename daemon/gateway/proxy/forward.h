@@ -9,6 +9,7 @@
 #include "gateway/proxy/route.h"
 
 /* 'server' is connected to the request's target, and stays the caller's. */
-int forward_plain(Stream *client, Request *request, int server, Ledger *ledger, Error *err);
+int forward_plain(Stream *client, ProxyRequest *request, int server, Ledger *ledger, Error *err);
 /* 'rest' is what route_match() gave. */
-int forward_route(Stream *client, Request *request, const Route *route, const char *rest, Ledger *ledger, Error *err);
+int forward_route(Stream *client, ProxyRequest *request, const CredentialRoute *route, const char *rest, Ledger *ledger,
+                  Error *err);

@@ -63,7 +63,7 @@ static void fail(const Stream *client, const char *destination, const Error *err
     refuse(client, err->code == -EBADMSG ? 400 : err->code == -ETIMEDOUT ? 504 : 502, message);
 }
 
-static void serve_host(Proxy *proxy, Stream *client, Request *request) {
+static void serve_host(Proxy *proxy, Stream *client, ProxyRequest *request) {
     static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
     SCOPED(memory_release) char *target = endpoint_text(&request->target);
     SCOPED(fd_release) int server = -1;
@@ -87,11 +87,11 @@ static void serve_host(Proxy *proxy, Stream *client, Request *request) {
         fail(client, target, &err);
 }
 
-static void serve_route(Proxy *proxy, Stream *client, Request *request) {
+static void serve_route(Proxy *proxy, Stream *client, ProxyRequest *request) {
     static const Endpoint self = {GATEWAY_HOST, GATEWAY_PORT, true};
     Error err = {0};
 
-    for (const Route *route = proxy->routes; route && route < proxy->routes + proxy->route_count; route++) {
+    for (const CredentialRoute *route = proxy->routes; route && route < proxy->routes + proxy->route_count; route++) {
         const char *rest = route_match(route, request->path);
         if (!rest)
             continue;
@@ -115,7 +115,7 @@ static void serve_route(Proxy *proxy, Stream *client, Request *request) {
 
 void proxy_serve(Proxy *proxy, int fd) {
     SCOPED(stream_close) Stream client = {.fd = fd, .idle_usec = proxy->idle_usec};
-    SCOPED(request_release) Request request = {0};
+    SCOPED(request_release) ProxyRequest request = {0};
     Error err = {0};
 
     int r = request_read(&client, MIN(HEAD_USEC, proxy->idle_usec), &request, &err);

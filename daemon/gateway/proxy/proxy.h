@@ -7,7 +7,7 @@
 /* Starts zeroed. Only the ledger and the meters change once it is loaded. */
 typedef struct Proxy {
     AllowList allow;
-    Route *routes;
+    CredentialRoute *routes;
     size_t route_count;
     char *remedy;
     uint64_t idle_usec;

@@ -25,7 +25,7 @@ bool header_is_hop(const char *header) {
                                                   "Transfer-Encoding:", "Upgrade:", "HTTP2-Settings:", NULL});
 }
 
-static int target_parse(const char *target, Request *request, Error *err) {
+static int target_parse(const char *target, ProxyRequest *request, Error *err) {
     if (text_equal(request->method, "CONNECT")) {
         request->kind = REQUEST_TUNNEL;
         if (!endpoint_parse(target, &request->target) || request->target.port == 0)
@@ -51,7 +51,7 @@ static int target_parse(const char *target, Request *request, Error *err) {
     return 0;
 }
 
-static int first_line_parse(char *line, Request *request, Error *err) {
+static int first_line_parse(char *line, ProxyRequest *request, Error *err) {
     const char *method = strsep(&line, " "), *target = strsep(&line, " ");
 
     request->old_version = text_equal(line, "HTTP/1.0");
@@ -62,7 +62,7 @@ static int first_line_parse(char *line, Request *request, Error *err) {
     return target_parse(target, request, err);
 }
 
-static int header_parse(char *line, Request *request, Error *err) {
+static int header_parse(char *line, ProxyRequest *request, Error *err) {
     size_t length = token_length(line);
     if (length == 0 || line[length] != ':')
         return error_set(err, -EBADMSG, "a header is not NAME: VALUE");
@@ -90,7 +90,7 @@ static int header_parse(char *line, Request *request, Error *err) {
     return 0;
 }
 
-int request_parse(const char *head, size_t size, Request *request, Error *err) {
+int request_parse(const char *head, size_t size, ProxyRequest *request, Error *err) {
     if (size > REQUEST_HEAD_LIMIT)
         return error_set(err, -EMSGSIZE, "the head is larger than %s", size_text(REQUEST_HEAD_LIMIT).text);
     for (size_t i = 0; i < size; i++) {
@@ -124,7 +124,7 @@ static int lines_read(Stream *stream, uint64_t deadline_usec, Buffer *out) {
     }
 }
 
-int request_read(Stream *stream, uint64_t timeout_usec, Request *request, Error *err) {
+int request_read(Stream *stream, uint64_t timeout_usec, ProxyRequest *request, Error *err) {
     SCOPED(buffer_release) Buffer head = {0};
 
     int r = lines_read(stream, monotonic_usec() + timeout_usec, &head);
@@ -135,7 +135,7 @@ int request_read(Stream *stream, uint64_t timeout_usec, Request *request, Error 
     return request_parse(head.data, head.size, request, err);
 }
 
-static int chunk_begin(Request *request, Stream *stream) {
+static int chunk_begin(ProxyRequest *request, Stream *stream) {
     SCOPED(buffer_release) Buffer gap = {0}, line = {0}, trailers = {0};
     uint64_t deadline = monotonic_usec() + stream->idle_usec;
 
@@ -153,7 +153,7 @@ static int chunk_begin(Request *request, Stream *stream) {
     return request->body_ended ? lines_read(stream, deadline, &trailers) : 0;
 }
 
-ssize_t request_read_body(Request *request, Stream *stream, char *data, size_t size) {
+ssize_t request_read_body(ProxyRequest *request, Stream *stream, char *data, size_t size) {
     int r = request->chunked && request->remaining == 0 && !request->body_ended ? chunk_begin(request, stream) : 0;
     if (r < 0 || request->remaining == 0)
         return r;
@@ -163,8 +163,8 @@ ssize_t request_read_body(Request *request, Stream *stream, char *data, size_t s
     return got == 0 ? -ECONNRESET : got;
 }
 
-void request_release(Request *request) {
+void request_release(ProxyRequest *request) {
     free(request->path);
     strings_release(&request->headers);
-    *request = (Request){0};
+    *request = (ProxyRequest){0};
 }

@@ -14,7 +14,7 @@ typedef enum RequestKind {
 } RequestKind;
 
 /* Starts zeroed. */
-typedef struct Request {
+typedef struct ProxyRequest {
     RequestKind kind;
     char method[24];
     Endpoint target; /* With a port; unset for a route. */
@@ -25,15 +25,15 @@ typedef struct Request {
     bool has_body, chunked;
     uint64_t remaining; /* Of the body, or of its current chunk. */
     bool in_chunks, body_ended;
-} Request;
+} ProxyRequest;
 
 /* Parses a head that ends with its empty line. -EBADMSG, or -EMSGSIZE past a limit. Release the request either way. */
-int request_parse(const char *head, size_t size, Request *request, Error *err);
+int request_parse(const char *head, size_t size, ProxyRequest *request, Error *err);
 /* Reads a head and parses it. Also -ETIMEDOUT, and -ECONNRESET if the client left. */
-int request_read(Stream *stream, uint64_t timeout_usec, Request *request, Error *err);
+int request_read(Stream *stream, uint64_t timeout_usec, ProxyRequest *request, Error *err);
 /* The next bytes of the decoded body: their count, 0 at its end, or a negative errno. Never reads beyond that end. */
-ssize_t request_read_body(Request *request, Stream *stream, char *data, size_t size);
-void request_release(Request *request);
+ssize_t request_read_body(ProxyRequest *request, Stream *stream, char *data, size_t size);
+void request_release(ProxyRequest *request);
 
 /* Whether "Name: value" has one of these names, each of which ends with a colon unless it is a prefix. */
 bool header_is_any(const char *header, const char *const *names);

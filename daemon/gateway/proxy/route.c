@@ -30,7 +30,7 @@ static bool has_control(const char *data, size_t size) {
     return false;
 }
 
-int route_load(const json_t *spec, Route *route, Error *err) {
+int route_load(const json_t *spec, CredentialRoute *route, Error *err) {
     const char *name = json_get_label(spec, "name"), *url = json_get_label(spec, "url");
     const char *header = json_get_text(spec, "header") ?: "Authorization";
     const char *prefix = json_get_text(spec, "prefix") ?: strcasecmp(header, "Authorization") == 0 ? "Bearer " : "";
@@ -58,7 +58,7 @@ int route_load(const json_t *spec, Route *route, Error *err) {
     return 0;
 }
 
-void route_release(Route *route) {
+void route_release(CredentialRoute *route) {
     free(route->name);
     free(route->url);
     free(route->header);
@@ -67,7 +67,7 @@ void route_release(Route *route) {
     secret_release(&route->credential);
 }
 
-const char *route_match(const Route *route, const char *path) {
+const char *route_match(const CredentialRoute *route, const char *path) {
     const char *rest = text_after(path + 1, route->name);
     return rest && (!*rest || *rest == '/' || *rest == '?') ? rest : NULL;
 }
@@ -90,7 +90,7 @@ bool route_path_is_confined(const char *path) {
     return false;
 }
 
-bool route_drops_header(const Route *route, const char *header) {
+bool route_drops_header(const CredentialRoute *route, const char *header) {
     static const char *const credentials[] = {"Authorization:", "Cookie:",         "X-Api-Key:",    "Api-Key:",
                                               "Private-Token:", "X-Goog-Api-Key:", "X-Auth-Token:", NULL};
     static const char *const steering[] = {"Forwarded:",     "X-Forwarded-",  "X-Original-",
@@ -101,7 +101,7 @@ bool route_drops_header(const Route *route, const char *header) {
            header_is_any(header, (const char *[]){route->header, "Accept-Encoding:", NULL});
 }
 
-size_t route_mask(const Route *route, Buffer *text) {
+size_t route_mask(const CredentialRoute *route, Buffer *text) {
     const Buffer *secret = &route->secret;
     if (secret->size < MASKED_SIZE_MIN || text->size == 0)
         return 0;

@@ -5,25 +5,25 @@
 
 #define ROUTE_LIMIT 64
 
-typedef struct Route {
+typedef struct CredentialRoute {
     char *name;
     char *url;    /* With no final slash. */
     char *header; /* "Name:" */
     Buffer secret;
     Buffer credential; /* The whole header line; empty for a model that takes no key. */
     Meter *meter;      /* NULL unless it leads to a model. */
-} Route;
+} CredentialRoute;
 
 /* Checks one of GatewaySpec's routes and reads its secret, or fails with -EINVAL. Release the route either way. */
-int route_load(const json_t *spec, Route *route, Error *err);
-void route_release(Route *route);
+int route_load(const json_t *spec, CredentialRoute *route, Error *err);
+void route_release(CredentialRoute *route);
 
 /* What follows "/NAME" in a request's path, or NULL if the path is not this route's. */
-const char *route_match(const Route *route, const char *path);
+const char *route_match(const CredentialRoute *route, const char *path);
 /* False if a server could take the path out of its prefix, however often it decodes it. */
 bool route_path_is_confined(const char *path);
 /* Whether a client's header is withheld: a credential, or a way to steer the request elsewhere. */
-bool route_drops_header(const Route *route, const char *header);
+bool route_drops_header(const CredentialRoute *route, const char *header);
 
 /* Overwrites each copy of the secret in 'text'. Returns how many bytes at its end could begin another. */
-size_t route_mask(const Route *route, Buffer *text);
+size_t route_mask(const CredentialRoute *route, Buffer *text);

@@ -1,7 +1,7 @@
 /* What a project's files say about its setup, its check and the registries that it needs. */
 #include "base/text.h"
 #include "job/init/ci.h"
-#include "stages/detect.h"
+#include "stages/prepare/detect.h"
 
 typedef struct Ecosystem {
     const char *preset;

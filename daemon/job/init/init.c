@@ -7,14 +7,14 @@
 #include "base/text.h"
 #include "job/check_config.h"
 #include "sandbox/source.h"
-#include "stages/check.h"
-#include "stages/detect.h"
-#include "stages/interrupt.h"
-#include "stages/paths.h"
-#include "stages/recipe.h"
-#include "stages/report.h"
-#include "stages/scratch.h"
-#include "stages/workspace.h"
+#include "stages/common/interrupt.h"
+#include "stages/common/job_events.h"
+#include "stages/common/paths.h"
+#include "stages/common/scratch.h"
+#include "stages/prepare/detect.h"
+#include "stages/prepare/recipe.h"
+#include "stages/prepare/workspace.h"
+#include "stages/verify/check.h"
 
 enum { WORKFLOW_LIMIT = 64, LOG_LIMIT = 4096 };
 
@@ -113,16 +113,16 @@ static int draft_load(const json_t *draft, const Scratch *scratch, json_t **ret_
 
 static int check_try(const Workspace *workspace, const json_t *check, json_t *trial, Error *err) {
     SCOPED(fork_release) Fork fork = {0};
-    Examination run = {.commit = &workspace->spec.commit, .part = json_get_label(check, "name"), .observes = true};
+    CheckRun run = {.commit = &workspace->spec.commit, .part = json_get_label(check, "name"), .observes = true};
 
-    report_event("candidate", json_pack("{s:s, s:s}", "fixer", run.part, "state", "running"));
+    job_event("candidate", json_pack("{s:s, s:s}", "fixer", run.part, "state", "running"));
     int r = fork_open(workspace, workspace_base(workspace), &fork, err);
     if (r >= 0 && workspace->setup_failed)
-        r = examination_setup(&run, &fork, err);
+        r = check_run_setup(&run, &fork, err);
     if (r >= 0)
-        r = examination_check(&run, &fork, check, err);
+        r = check_run_check(&run, &fork, check, err);
     const char *verdict = verdict_name(r < 0 ? VERDICT_ERROR : run.verification.verdict);
-    report_event("candidate", json_pack("{s:s, s:s, s:[]}", "fixer", run.part, "state", verdict, "flags"));
+    job_event("candidate", json_pack("{s:s, s:s, s:[]}", "fixer", run.part, "state", verdict, "flags"));
     redact_keep_tail(&run.evidence.log, LOG_LIMIT);
     json_array_append_new(json_object_get(trial, "checks"),
                           json_pack("{s:s, s:s, s:o, s:o}", "name", run.part, "verdict", verdict, "reason",
@@ -140,7 +140,7 @@ static json_t *trial_run(const WorkspaceSpec *source) {
     SCOPED(workspace_release) Workspace *workspace = NULL;
     Error err = {0};
 
-    report_event("stage", json_pack("{s:s}", "name", "prepare"));
+    job_event("stage", json_pack("{s:s}", "name", "prepare"));
     int r = workspace_prepare(source, &workspace, &err);
     FOR_EACH_ITEM (check, json_object_get(source->project, "checks"))
         if (r >= 0)

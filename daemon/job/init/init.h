@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "git/checkout.h"
+#include "git/checkout/checkout.h"
 
 /* Spec: {"directory": json_bytes, "repository": bool (draft a .darn.yaml), "try": bool, "project": {"timeout"?}}
  * Result: the DRAFT's keys, "yaml", and "trial": null or {"outcome": "passed" | "failed" | "infra", "reason",

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "job/init/ci.h"
-#include "stages/shell.h"
+#include "stages/common/shell.h"
 
 #define BLANKS " \t\r\n"
 #define WORD_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #include "sandbox/init/init.h"
-#include "sandbox/service/seccomp.h"
+#include "sandbox/service/isolation/seccomp.h"
 
 _Noreturn void fail(int status, const char *action, const char *subject) {
     dprintf(STDERR_FILENO, "darn: cannot %s '%s': %s\n", action, subject, strerror(errno));

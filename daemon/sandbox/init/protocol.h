@@ -11,8 +11,8 @@
 
 #define INIT_PATH "/.darn-init"
 /* The folder of the Unix socket to which process 1 relays the connections made to the proxy port. */
-#define INIT_DOOR "/.darn-door"
-#define INIT_DOOR_SOCKET "proxy"
+#define INIT_GATEWAY_FOLDER "/.darn-door"
+#define INIT_GATEWAY_SOCKET "proxy"
 
 typedef struct InitRequest {
     uint32_t id; /* Both user and group. */

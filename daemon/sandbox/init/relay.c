@@ -32,13 +32,14 @@ bool relay_open(uint16_t port) {
 }
 
 static void link_accept(void) {
-    const struct sockaddr_un door = {AF_UNIX, INIT_DOOR "/" INIT_DOOR_SOCKET};
+    const struct sockaddr_un gateway_socket = {AF_UNIX, INIT_GATEWAY_FOLDER "/" INIT_GATEWAY_SOCKET};
     int inner = accept4(listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (inner < 0)
         return;
 
     int outer = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    bool connected = outer >= 0 && connect(outer, (const struct sockaddr *) &door, sizeof door) == 0;
+    bool connected =
+        outer >= 0 && connect(outer, (const struct sockaddr *) &gateway_socket, sizeof gateway_socket) == 0;
     Link *link = connected ? calloc(1, sizeof *link) : NULL;
     if (!link) {
         close(inner);

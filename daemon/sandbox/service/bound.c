@@ -1,8 +1,8 @@
 #include "sandbox/service/bound.h"
 
-#include "sandbox/service/layout.h"
 #include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
+#include "sandbox/service/storage/layout.h"
 #include "sandbox/source.h"
 
 /* An empty sandbox has its project here, and a commit from darnd one folder below. */
@@ -52,12 +52,12 @@ static int sandbox_narrow(Sandbox *sandbox, const json_t *profile, Error *err) {
     json_object_del(limits, "ttl");
     policy_narrow(policy, limits, json_object_get(profile, "network"));
     /* Before its user was bound, they may have been given its listener. */
-    if (json_equal(policy, sandbox->policy) && (sandbox->profile || sandbox->door.listen_fd < 0))
+    if (json_equal(policy, sandbox->policy) && (sandbox->profile || sandbox->gateway_socket.listen_fd < 0))
         return 0;
     (void) error_set(&why, -EPERM, "the sandbox was stopped to hold it to the profile '%s'",
                      json_get_label(profile, "name"));
     sandbox_halt(sandbox, &why);
-    door_release(&sandbox->door);
+    gateway_socket_release(&sandbox->gateway_socket);
     return sandbox_replace_policy(sandbox, policy, err);
 }
 

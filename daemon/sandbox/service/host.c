@@ -5,8 +5,8 @@
 
 #include "base/fs.h"
 #include "base/process.h"
-#include "sandbox/service/layout.h"
-#include "sandbox/service/runtime.h"
+#include "sandbox/service/isolation/runtime.h"
+#include "sandbox/service/storage/layout.h"
 
 #define IDLE_STACK 65536
 #define PRIVATE_DEPTH 8

@@ -20,10 +20,10 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/state.h"
+#include "sandbox/service/isolation/rootless.h"
 #include "sandbox/service/probe.h"
-#include "sandbox/service/reclaim.h"
-#include "sandbox/service/rootless.h"
-#include "sandbox/service/server.h"
+#include "sandbox/service/requests/server.h"
+#include "sandbox/service/storage/reclaim.h"
 #include "sandbox/wire.h"
 
 #define PRIVATE_LOG "private.log"

@@ -43,7 +43,7 @@ static Volume *volumes_find(const Volumes *volumes, const char *id) {
     return NULL;
 }
 
-static void history_read(const json_t *record, const Volumes *volumes, History *history) {
+static void history_read(const json_t *record, const Volumes *volumes, TagHistory *history) {
     FOR_EACH_ITEM (item, json_object_get(record, "tags")) {
         Volume *volume = volumes_find(volumes, json_get_text(item, "volume"));
         if (!volume)

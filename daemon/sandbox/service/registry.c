@@ -37,7 +37,7 @@ int registry_load(Registry *registry, Error *err) {
     SCOPED(strings_release) Strings ids = {0};
     Volumes volumes = {0};
 
-    int r = doors_mount(err);
+    int r = gateway_sockets_mount(err);
     if (r < 0 || (r = directory_list(AT_FDCWD, POOL_VOLUMES, &ids, err)) < 0)
         return r;
     FOR_EACH_STRING (id, &ids)

@@ -5,8 +5,8 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/service/live/pause.h"
 #include "sandbox/service/lock.h"
-#include "sandbox/service/pause.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/services.h"
 
@@ -15,7 +15,8 @@
 
 Sandbox *sandbox_new(Pool *pool, const Host *host, const Settings *settings) {
     Sandbox *sandbox = xalloc(sizeof *sandbox);
-    *sandbox = (Sandbox){.pool = pool, .host = host, .settings = settings, .references = 1, .door = DOOR_NONE};
+    *sandbox = (Sandbox){
+        .pool = pool, .host = host, .settings = settings, .references = 1, .gateway_socket = GATEWAY_SOCKET_NONE};
     sandbox->created_usec = realtime_usec();
     pthread_mutex_init(&sandbox->mutex, NULL);
     return sandbox;
@@ -66,7 +67,7 @@ void sandbox_close(Sandbox *sandbox) {
     sandbox->closed = true;
     container_release(&sandbox->container);
     sandbox_charge(sandbox, true);
-    door_release(&sandbox->door);
+    gateway_socket_release(&sandbox->gateway_socket);
     while (sandbox->spare_count > 0)
         sandbox_unref(sandbox->spares[--sandbox->spare_count]);
 }
@@ -251,12 +252,12 @@ int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err) {
         return 0;
     container_release(&sandbox->container);
     if ((r = runtime_find(json_get_text(policy, "runtime"), &runtime, err)) < 0 ||
-        (r = door_make(&sandbox->door, err)) < 0 ||
+        (r = gateway_socket_make(&sandbox->gateway_socket, err)) < 0 ||
         (!sandbox->cgroup && (r = cgroup_create(sandbox->pool->cgroups, &limits, &sandbox->cgroup, err)) < 0))
         return r;
     buffer_release(&sandbox->notices);
     plan.notices = &sandbox->notices;
-    plan.door = sandbox->door.folder;
+    plan.gateway_socket = sandbox->gateway_socket.folder;
     plan.cgroup = sandbox->cgroup;
     plan.images_id = images ? images->id : NULL;
     plan.criu = sandbox->settings->criu;
@@ -286,7 +287,7 @@ int sandbox_start(Sandbox *sandbox, const Volume *volume, Start *ret_start, Erro
                          sandbox->container->pid,
                          sandbox->cgroup,
                          .is_named = !sandbox->owner,
-                         .has_listener = sandbox->door.listen_fd >= 0,
+                         .has_listener = sandbox->gateway_socket.listen_fd >= 0,
                          .notices = xstrdup(buffer_text(&sandbox->notices))};
     return ret_start->control_fd < 0 ? error_add(err, -errno, "cannot reach the sandbox") : 0;
 }

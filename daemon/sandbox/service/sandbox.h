@@ -4,11 +4,11 @@
 #pragma once
 
 #include "sandbox/client.h"
-#include "sandbox/service/cgroup.h"
-#include "sandbox/service/container.h"
-#include "sandbox/service/door.h"
-#include "sandbox/service/history.h"
+#include "sandbox/service/isolation/cgroup.h"
+#include "sandbox/service/isolation/container.h"
+#include "sandbox/service/isolation/gateway_socket.h"
 #include "sandbox/service/settings.h"
+#include "sandbox/service/storage/history.h"
 
 /* How long lingering processes have been idle. Times are on the monotonic clock. */
 typedef struct Idle {
@@ -38,14 +38,14 @@ typedef struct Sandbox {
     atomic_bool lingers;   /* A command may have left processes running. */
     pthread_mutex_t mutex; /* Guards the rest. */
     json_t *labels;        /* Replaced, never edited. */
-    History history;
+    TagHistory history;
     Volume *volume;
     Volume *frozen; /* A copy that still equals 'volume', so that further forks need no flush. */
     Volume *images; /* Its processes, while it hibernates. */
     Idle idle;
     Container *container;
     Cgroup *cgroup;
-    Door door;
+    GatewaySocket gateway_socket;
     SandboxUsage past;       /* What it used before this service started. */
     unsigned starts;         /* Tells one container from the next. */
     unsigned services_start; /* The last of those in which services were started. */

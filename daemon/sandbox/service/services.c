@@ -8,8 +8,8 @@
 #include "sandbox/connection.h"
 #include "sandbox/init/protocol.h"
 #include "sandbox/init/service_protocol.h"
-#include "sandbox/service/layout.h"
 #include "sandbox/service/policy.h"
+#include "sandbox/service/storage/layout.h"
 
 #define DEFAULT_TIMEOUT_USEC USEC_PER_MINUTE
 /* `init`, a start, `seed` and a second start; and as long again for another caller who came first. */

@@ -2,11 +2,11 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/models.h"
+#include "stages/common/job_events.h"
 #include "stages/fixers/agent/chat.h"
 #include "stages/fixers/agent/tools.h"
 #include "stages/fixers/prompt.h"
-#include "stages/report.h"
-#include "stages/workspace.h"
+#include "stages/prepare/workspace.h"
 
 #define LOGGED_LIMIT (2 * KIB)
 #define SUMMARY_LIMIT KIB
@@ -40,7 +40,7 @@ static void agent_log(const Agent *agent, const char *label, const char *text) {
     buffer_puts(&lines, label);
     prompt_append_bounded(&lines, text, strlen(text), LOGGED_LIMIT);
     buffer_puts(&lines, text_ends_with(lines.data, "\n") ? "" : "\n");
-    report_log(agent->attempt->part, lines.data, lines.size);
+    job_log(agent->attempt->part, lines.data, lines.size);
 }
 
 static int calls_answer(Agent *agent, const Completion *reply, Error *err) {

@@ -82,7 +82,7 @@ static int completion_read(json_t *document, size_t turn, Completion *reply, Err
     return 0;
 }
 
-const Dialect dialect_anthropic = {
+const ModelDialect dialect_anthropic = {
     .path = "/v1/messages",
     .key_header = "x-api-key",
     .key_prefix = "",

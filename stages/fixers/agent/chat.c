@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "config/models.h"
+#include "stages/common/interrupt.h"
+#include "stages/common/job_events.h"
 #include "stages/fixers/agent/refusal.h"
-#include "stages/interrupt.h"
-#include "stages/report.h"
 
 #define REPLY_LIMIT (4 * MIB)
 #define FIRST_WAIT_USEC (500 * USEC_PER_MSEC)
@@ -84,7 +84,7 @@ static void body_mask(const Chat *chat, Buffer *body) {
 }
 
 static int request_send(const Chat *chat, Exchange *exchange, Error *err) {
-    const Dialect *dialect = chat->dialect;
+    const ModelDialect *dialect = chat->dialect;
     SCOPED(memory_release) char *url = xformat("%s%s", json_get_label(chat->model, "url"), dialect->path);
     SCOPED(secret_release) Buffer credential = {0};
     HttpHeader headers[4] = {{"Content-Type", "application/json"}}, *next = headers + 1;
@@ -216,7 +216,7 @@ static int retry_prepare(Chat *chat, const Exchange *exchange, int64_t failures,
         r = error_add(err, -EREMOTEIO, "darn was told to wait %s", duration_text(usec).text);
     if (r < 0)
         return breaker_trip(chat, err);
-    report_note("%s; trying again in %s", err->message, duration_text(usec).text);
+    job_note("%s; trying again in %s", err->message, duration_text(usec).text);
     chat_record(chat, "retry", json_pack("{s:o}", "reason", json_text(err->message)));
     *err = (Error){0};
     return wait_out(chat, usec, err);

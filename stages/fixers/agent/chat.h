@@ -7,7 +7,7 @@
 /* Starts as {.transcript.fd = -1}. */
 typedef struct Chat {
     const json_t *model, *memory;
-    const Dialect *dialect;
+    const ModelDialect *dialect;
     const char *cap_key;
     Buffer key;
     json_t *messages, *tools;

@@ -4,7 +4,7 @@
 
 enum { CALL_LIMIT = 64 };
 
-int completion_parse(const Dialect *dialect, const char *data, size_t size, size_t turn, Completion *ret_reply,
+int completion_parse(const ModelDialect *dialect, const char *data, size_t size, size_t turn, Completion *ret_reply,
                      Error *err) {
     SCOPED(json_release) json_t *document = NULL;
 

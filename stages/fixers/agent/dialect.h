@@ -1,7 +1,7 @@
 /* How each API spells a conversation. Nothing here touches the network. */
 #pragma once
 
-#include "stages/budget.h"
+#include "stages/fixers/budget.h"
 
 /* Starts zeroed. */
 typedef struct Completion {
@@ -13,7 +13,7 @@ typedef struct Completion {
     Tokens tokens;  /* Zero where it did not say. */
 } Completion;
 
-typedef struct Dialect {
+typedef struct ModelDialect {
     const char *path; /* After the model's "url". */
     const char *key_header, *key_prefix, *version_header, *version;
     const char *cap_key; /* Of the limit on output. */
@@ -23,13 +23,13 @@ typedef struct Dialect {
     /* Appends the messages that answer a reply's calls, from [{"id", "text", "failed"}]. */
     void (*results_add)(json_t *messages, const json_t *results);
     int (*completion_read)(json_t *document, size_t turn, Completion *reply, Error *err);
-} Dialect;
+} ModelDialect;
 
-extern const Dialect dialect_openai, dialect_anthropic;
+extern const ModelDialect dialect_openai, dialect_anthropic;
 
 /* Takes any bytes. -EBADMSG, with the cause, unless they are a reply with at most 64 calls. 'turn' goes into the ids
  * made for calls that lack one. Release the reply also after a failure. */
-int completion_parse(const Dialect *dialect, const char *data, size_t size, size_t turn, Completion *ret_reply,
+int completion_parse(const ModelDialect *dialect, const char *data, size_t size, size_t turn, Completion *ret_reply,
                      Error *err);
 void completion_release(Completion *reply);
 

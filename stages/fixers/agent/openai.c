@@ -78,7 +78,7 @@ static int completion_read(json_t *document, size_t turn, Completion *reply, Err
     return 0;
 }
 
-const Dialect dialect_openai = {
+const ModelDialect dialect_openai = {
     .path = "/chat/completions",
     .key_header = "Authorization",
     .key_prefix = "Bearer ",

@@ -3,10 +3,10 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "stages/common/paths.h"
 #include "stages/fixers/prompt.h"
-#include "stages/paths.h"
-#include "stages/proposal.h"
-#include "stages/workspace.h"
+#include "stages/guard/proposal.h"
+#include "stages/prepare/workspace.h"
 
 #define OUTPUT_LIMIT (16 * KIB)
 #define ARGUMENT_LIMIT (64 * KIB)

@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/redact.h"
-#include "stages/report.h"
+#include "stages/common/job_events.h"
 
 #define TRANSCRIPT_LIMIT (4 * MIB)
 enum { RUN_LIMIT = 1000 };
@@ -29,7 +29,7 @@ void transcript_open(Transcript *transcript, const char *folder, const char *nam
 
     if (folder &&
         (directory_create(AT_FDCWD, folder, 0700, &err) < 0 || file_create(transcript, folder, name, &err) < 0))
-        report_note("the transcript of '%s' is not saved: %s", name, err.message);
+        job_note("the transcript of '%s' is not saved: %s", name, err.message);
 }
 
 void transcript_add(Transcript *transcript, const char *type, json_t *fields) {
@@ -47,7 +47,7 @@ void transcript_add(Transcript *transcript, const char *type, json_t *fields) {
     bool full = transcript->size + strlen(cut) > TRANSCRIPT_LIMIT;
     int r = fd_write_all(transcript->fd, full ? cut : line.data, full ? strlen(cut) : line.size);
     if (r < 0)
-        report_note("the transcript '%s' is cut short: %s", transcript->path, strerror(-r));
+        job_note("the transcript '%s' is cut short: %s", transcript->path, strerror(-r));
     if (r < 0 || full)
         fd_release(&transcript->fd);
 }

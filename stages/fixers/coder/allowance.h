@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "gateway/gateway.h"
-#include "stages/budget.h"
+#include "stages/fixers/budget.h"
 
 /* Starts zeroed. */
 typedef struct Allowance {

@@ -12,8 +12,8 @@
 #include "stages/fixers/coder/instructions.h"
 #include "stages/fixers/output.h"
 #include "stages/fixers/prompt.h"
-#include "stages/proposal.h"
-#include "stages/workspace.h"
+#include "stages/guard/proposal.h"
+#include "stages/prepare/workspace.h"
 
 #define ROUTE "darn-model"
 #define EVENTS "/tmp/.darn-coder.jsonl"

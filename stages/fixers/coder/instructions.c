@@ -3,9 +3,9 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "git/mirror.h"
-#include "stages/glob.h"
-#include "stages/workspace.h"
+#include "git/remote/mirror.h"
+#include "stages/common/glob.h"
+#include "stages/prepare/workspace.h"
 
 #define NAMES "CLAUDE.md CLAUDE.*.md AGENTS.md AGENTS.*.md .claude .codex .agents .mcp.json"
 enum { FILE_LIMIT = 500, LINK_LIMIT = 8 };

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "stages/fork.h"
+#include "stages/prepare/fork.h"
 
 /* Removes every such file in the fork's project, and writes the default branch's: at most 500, of 1 MiB each. A link
  * among them is followed on that branch. `darn fix` has no default branch, and takes the person's own tracked files. */

@@ -1,11 +1,11 @@
 /* The `dependency` fixer: finds the release that broke the checks, and offers an update, a pin or a new lockfile. */
 #include "base/text.h"
-#include "stages/doubts/doubts.h"
+#include "stages/common/job_events.h"
 #include "stages/fixers/dependency/search.h"
 #include "stages/fixers/dependency/survey.h"
-#include "stages/report.h"
-#include "stages/versions.h"
-#include "stages/workspace.h"
+#include "stages/guard/flags/flags.h"
+#include "stages/prepare/versions.h"
+#include "stages/prepare/workspace.h"
 
 enum { TRIES = 24, NAMED_LIMIT = 4, STEP_LIMIT = 4, UNNAMED_LIMIT = 16, MOVE_LIMIT = 200, SHOWN_LIMIT = 50 };
 
@@ -161,8 +161,8 @@ static void drift_record(Attempt *attempt, const json_t *wishes, bool confirmed)
     json_object_set_new(attempt->details, "drifted", changes_describe(wishes, "want", "to"));
     json_object_set_new(attempt->details, "confirmed", json_boolean(confirmed));
     FOR_EACH_ITEM (wish, confirmed ? wishes : NULL)
-        report_note("The check fails with %s %s, and passes with %s.", json_get_label(wish, "name"),
-                    json_get_label(wish, "to"), json_get_label(wish, "want"));
+        job_note("The check fails with %s %s, and passes with %s.", json_get_label(wish, "name"),
+                 json_get_label(wish, "to"), json_get_label(wish, "want"));
 }
 
 /* The pins that did not help are still offered: they may have uncovered another failure, for a chain to mend. */
@@ -180,14 +180,14 @@ static int failure_conclude(Search *search, const json_t *moves, Error *err) {
 
 /* An older linter or test runner may pass only because it notices less, unless it is known to be the one from before.
  */
-static void checkers_doubt(Attempt *attempt, const json_t *pins) {
+static void checkers_flag(Attempt *attempt, const json_t *pins) {
     FOR_EACH_ITEM (pin, pins) {
         const char *name = json_get_label(pin, "name");
         if (json_object_get(pin, "from") || !name_is_checker(name))
             continue;
-        doubts_add(&attempt->doubts, FLAG_CHANGES_CHECK, NULL,
-                   "it takes %s, which is part of the check, back to a release that no green run is known to have used",
-                   name);
+        flag_set_add(
+            &attempt->flag_set, FLAG_CHANGES_CHECK, NULL,
+            "it takes %s, which is part of the check, back to a release that no green run is known to have used", name);
     }
 }
 
@@ -216,7 +216,7 @@ static int dependency_run(Attempt *attempt, Error *err) {
     if (r < 0 || !search.granted)
         return r < 0 ? r : failure_conclude(&search, moves, err);
     if (r == 0)
-        checkers_doubt(attempt, search.granted);
+        checkers_flag(attempt, search.granted);
     json_set_text(attempt->details, "offer", r > 0 ? "update" : "pin");
     json_object_set_new(attempt->details, "changes", changes_describe(search.granted, "to", "want"));
     return offer_deliver(attempt, &search.offer, err);

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
-#include "stages/versions.h"
+#include "stages/prepare/versions.h"
 
 void manifest_splice(Buffer *text, size_t start, size_t end, const char *replacement) {
     Buffer edited = {0};

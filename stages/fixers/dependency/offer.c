@@ -5,13 +5,13 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "stages/common/lockfiles.h"
+#include "stages/common/paths.h"
 #include "stages/fixers/dependency/manifest.h"
 #include "stages/fixers/dependency/survey.h"
-#include "stages/guard.h"
-#include "stages/lockfiles.h"
-#include "stages/paths.h"
-#include "stages/versions.h"
-#include "stages/workspace.h"
+#include "stages/guard/guard.h"
+#include "stages/prepare/versions.h"
+#include "stages/prepare/workspace.h"
 
 #define FILE_LIMIT (32 * MIB)
 #define TOOL_PATH "PATH=$PATH:$PWD/.venv/bin:$PWD/venv/bin:$PWD/node_modules/.bin:$HOME/.local/bin\n"
@@ -218,8 +218,8 @@ int offer_deliver(Attempt *attempt, const Offer *offer, Error *err) {
     if (offer->undoes)
         attempt->flags |= FLAG_REVERT;
     if (*offer->stale && offer->patch.count > 0)
-        doubts_add(&attempt->doubts, FLAG_GUESS, offer->stale, "it leaves '%s' out of step, which darn could not renew",
-                   offer->stale);
+        flag_set_add(&attempt->flag_set, FLAG_GUESS, offer->stale,
+                     "it leaves '%s' out of step, which darn could not renew", offer->stale);
     return files_upload(attempt->fork, offer->patch.files, offer->patch.count, err);
 }
 

@@ -1,10 +1,10 @@
 #include "stages/fixers/dependency/search.h"
 
 #include "base/text.h"
+#include "stages/common/shrink.h"
 #include "stages/fixers/dependency/survey.h"
-#include "stages/shrink.h"
-#include "stages/versions.h"
-#include "stages/workspace.h"
+#include "stages/prepare/versions.h"
+#include "stages/prepare/workspace.h"
 
 enum { UPDATE_STEPS = 3 };
 

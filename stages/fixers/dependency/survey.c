@@ -5,13 +5,13 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "stages/detect.h"
+#include "stages/common/lockfiles.h"
+#include "stages/common/paths.h"
+#include "stages/common/shell.h"
 #include "stages/fixers/preset.h"
-#include "stages/lockfiles.h"
-#include "stages/paths.h"
-#include "stages/shell.h"
-#include "stages/versions.h"
-#include "stages/workspace.h"
+#include "stages/prepare/detect.h"
+#include "stages/prepare/versions.h"
+#include "stages/prepare/workspace.h"
 
 #define LOCKFILE_LIMIT (32 * MIB)
 enum { PIP_FILE_LIMIT = 16, LOCK_ENTRY_SPAN = 48 };

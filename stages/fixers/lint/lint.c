@@ -4,13 +4,13 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "stages/common/glob.h"
+#include "stages/common/paths.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/lint/dialect.h"
 #include "stages/fixers/lint/recorder.h"
 #include "stages/fixers/preset.h"
-#include "stages/glob.h"
-#include "stages/paths.h"
-#include "stages/workspace.h"
+#include "stages/prepare/workspace.h"
 
 /* Each round costs one run of the checks. */
 enum { ROUND_LIMIT = 12, NAMED_LIMIT = 100, RULES_SHOWN = 50 };
@@ -208,8 +208,8 @@ static int round_run(Linting *work, Attempt *attempt, Error *err) {
         strings_add(&work->rules, finding->rule);
         if (!finding->guess)
             continue;
-        doubts_add(&attempt->doubts, FLAG_GUESS, finding->path,
-                   "it takes the compiler's suggestion `%.80s` in '%.200s'", finding->edits[0].text, finding->path);
+        flag_set_add(&attempt->flag_set, FLAG_GUESS, finding->path,
+                     "it takes the compiler's suggestion `%.80s` in '%.200s'", finding->edits[0].text, finding->path);
         attempt->only_formats &= !path_is_test(finding->path);
     }
     return r < 0 ? r : work->rules.count > before;

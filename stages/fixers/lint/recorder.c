@@ -3,7 +3,7 @@
 #include "base/embed.h"
 #include "base/quantity.h"
 #include "stages/fixers/output.h"
-#include "stages/workspace.h"
+#include "stages/prepare/workspace.h"
 
 #define FOLDER "/tmp/.darn-lint"
 #define RECORDS_LIMIT (16 * MIB)

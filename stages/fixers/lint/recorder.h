@@ -2,7 +2,7 @@
  * repeats every failed call in the form that reports fixes. */
 #pragma once
 
-#include "stages/fork.h"
+#include "stages/prepare/fork.h"
 
 /* Starts zeroed. */
 typedef struct Recording {

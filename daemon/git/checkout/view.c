@@ -1,0 +1,168 @@
+#include "git/checkout/view.h"
+
+#include <pwd.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "base/withheld.h"
+
+bool view_has_git(const char *top) {
+    SCOPED(memory_release) char *git = xformat("%s/.git", top), *head = xformat("%s/HEAD", git);
+    struct stat status;
+
+    if (stat(git, &status) < 0)
+        return false;
+    return S_ISREG(status.st_mode) ? status.st_size > 0 : access(head, F_OK) == 0 || errno == EACCES;
+}
+
+bool view_is_repository(const char *top) {
+    SCOPED(memory_release) char *git_dir = xformat("%s/.git", top);
+    GitCall call = {.git_dir = git_dir, .work_tree = top, .words = WORDS("rev-parse", "--git-dir")};
+    return view_has_git(top) && program_run(&call, NULL, &(Error){0}) >= 0;
+}
+
+static int scratch_create(View *view, Error *err) {
+    static const char *const folders[] = {"git/objects", "git/refs", "git/info", "files"};
+    static const char head[] = "ref: refs/heads/main\n";
+    SCOPED(memory_release) char *base = path_absolute(text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR"));
+    SCOPED(memory_release) char *scratch = xformat("%s/darn-git-XXXXXX", base);
+
+    if (!mkdtemp(scratch))
+        return error_add(err, -errno, "cannot create a folder in '%s'", base);
+    view->scratch = MOVE(scratch);
+    view->git_dir = xformat("%s/git", view->scratch);
+
+    SCOPED(fd_release) int dir_fd = open(view->scratch, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(folders); i++)
+        r = directory_create(dir_fd, folders[i], 0700, err);
+    if (r < 0)
+        return r;
+    SCOPED(fd_release) int fd = openat(dir_fd, "git/HEAD", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    r = fd < 0 ? -errno : fd_write_all(fd, head, strlen(head));
+    return r < 0 ? error_add(err, r, "cannot write in '%s'", view->scratch) : 0;
+}
+
+static int view_run(const View *view, GitCall call, Buffer *out, Error *err) {
+    SCOPED(view_release) View empty = {0};
+
+    int r = view->git_dir ? 0 : scratch_create(&empty, err);
+    call.git_dir = view->git_dir ?: empty.git_dir;
+    return r < 0 ? r : program_run(&call, out, err);
+}
+
+/* NULL if the folder is ours, or its owner has no account. */
+static char *owner_home(const char *top) {
+    struct passwd account, *found = NULL;
+    struct stat status;
+    char room[4096];
+
+    if (stat(top, &status) < 0 || status.st_uid == geteuid() ||
+        getpwuid_r(status.st_uid, &account, room, sizeof room, &found) != 0 || !found)
+        return NULL;
+    return xstrdup(account.pw_dir);
+}
+
+int view_user_file(const View *view, const char *key, const char *name, char **ret_path, Error *err) {
+    SCOPED(memory_release) char *home = owner_home(view->top), *variable = xformat("HOME=%s", home ?: "");
+    SCOPED(buffer_release) Buffer output = {0};
+    const char *const *as_owner = WORDS(variable, "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL");
+    GitCall call = {
+        .work_tree = view->top,
+        .words = WORDS("config", "--path", "--null", "--get", key),
+        .env = home ? as_owner : NULL,
+        .asks = true,
+    };
+
+    int r = view_run(view, call, &output, err);
+    if (r < 0)
+        return r;
+    const char *path = buffer_text(&output);
+    if (r == 0)
+        *ret_path = *path && *path != '/' ? xformat("%s/%s", view->top, path) : xstrdup(path);
+    else if (!home && !text_empty(getenv("XDG_CONFIG_HOME")))
+        *ret_path = xformat("%s/git/%s", getenv("XDG_CONFIG_HOME"), name);
+    else
+        *ret_path = xformat("%s/.config/git/%s", home ?: getenv("HOME") ?: "", name);
+    return 0;
+}
+
+int view_excludes_path(const View *view, char **ret_path, Error *err) {
+    return view_user_file(view, "core.excludesFile", "ignore", ret_path, err);
+}
+
+int view_read_optional(const char *path, size_t limit, Buffer *out, Error *err) {
+    SCOPED(memory_release) char *real = realpath(path, NULL);
+    struct stat status;
+
+    if (!real || stat(real, &status) < 0 || !S_ISREG(status.st_mode) || withheld_has("", real + 1))
+        return 0;
+    return file_read(AT_FDCWD, real, limit, out, err);
+}
+
+int view_open(const char *top, bool managed, View *ret_view, Error *err) {
+    *ret_view = (View){.git_dir = managed ? xformat("%s/.git", top) : NULL};
+
+    int r = top ? 0 : scratch_create(ret_view, err);
+    if (r < 0)
+        return r;
+    ret_view->top = top ? xstrdup(top) : xformat("%s/files", ret_view->scratch);
+
+    SCOPED(memory_release) char *home = owner_home(ret_view->top), *excludes = NULL;
+    if (home && (r = view_excludes_path(ret_view, &excludes, err)) >= 0)
+        ret_view->excludes = xformat("core.excludesFile=%s", excludes);
+    return r;
+}
+
+void view_release(View *view) {
+    if (view->scratch)
+        (void) tree_remove(AT_FDCWD, view->scratch, &(Error){0});
+    free(view->top);
+    free(view->git_dir);
+    free(view->excludes);
+    free(view->scratch);
+    *view = (View){0};
+}
+
+GitCall view_call(const View *view, const char *const *words) {
+    return (GitCall){.git_dir = view->git_dir, .work_tree = view->top, .setting = view->excludes, .words = words};
+}
+
+int view_list(const View *view, const char *const *words, Strings *out, Error *err) {
+    SCOPED(buffer_release) Buffer output = {0};
+    GitCall call = view_call(view, words);
+
+    int r = view_run(view, call, &output, err);
+    strings_split(out, output.data, output.size, '\0');
+    return r;
+}
+
+int view_git_path(const View *view, const char *name, char **ret_path, Error *err) {
+    GitCall call = view_call(view, WORDS("rev-parse", "--path-format=absolute", "--git-path", name));
+    return program_line(&call, ret_path, err);
+}
+
+int view_ignored(const View *view, const Strings *paths, Strings *out, Error *err) {
+    SCOPED(buffer_release) Buffer input = {0}, output = {0};
+    SCOPED(strings_release) Strings ignored = {0};
+    GitCall call = view_call(view, WORDS("check-ignore", "--no-index", "-z", "--stdin"));
+
+    if (paths->count == 0)
+        return 0;
+    /* Without "./", a name that starts with ':' would be read as a pattern. */
+    FOR_EACH_STRING (path, paths)
+        buffer_printf(&input, "./%s%c", path, '\0');
+    call.input = &input;
+    call.asks = true;
+    int r = view_run(view, call, &output, err);
+    if (r < 0)
+        return error_add(err, r, "cannot apply the ignore rules");
+    strings_split(&ignored, output.data, output.size, '\0');
+    FOR_EACH_STRING (path, &ignored)
+        strings_add(out, text_after(path, "./") ?: path);
+    return 0;
+}
+
+int view_put(const char *folder, const char *name, const Buffer *content, Error *err) {
+    return file_write_below(folder, name, buffer_text(content), content->size, 0600, err);
+}

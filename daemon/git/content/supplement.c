@@ -1,0 +1,127 @@
+#include "git/content/supplement.h"
+
+#include "base/text.h"
+#include "git/checkout/view.h"
+#include "git/history.h"
+#include "git/objects.h"
+#include "git/survey.h"
+
+enum { EARLIER_LIMIT = 256 };
+#define EARLIER_SIZE_LIMIT (256 * MIB)
+
+DEFINE_RELEASE(commit_release, git_commit, git_commit_free)
+
+typedef struct Gathering {
+    Repo *repo;
+    uint64_t size;
+    Strings commits;
+    Strings files; /* Each is "NAME ID". */
+} Gathering;
+
+static void gathering_release(Gathering *gathering) {
+    strings_release(&gathering->commits);
+    strings_release(&gathering->files);
+}
+
+static ObjectId file_name(const char *path, const ObjectId *stored) {
+    SCOPED(memory_release) char *key = xformat("%s %s", stored->hex, path);
+    return text_digest(key);
+}
+
+static int filtered_gather(void *userdata, const FilteredFile *file, const Entry *content, Error *err) {
+    Gathering *gathering = userdata;
+    git_oid oid;
+
+    gathering->size += content->content.size;
+    strings_adopt(&gathering->files, xformat("%s %s", file_name(file->path, &file->stored).hex, file->content.hex));
+    return object_write(gathering->repo, GIT_OBJECT_BLOB, buffer_text(&content->content), content->content.size, &oid,
+                        err);
+}
+
+static int module_gather(void *userdata, const char *path, Repo *module, const ObjectId *from, const ObjectId *commit,
+                         Error *err) {
+    Gathering *gathering = userdata;
+
+    (void) from;
+    int r = mirror_copy(gathering->repo, module->path, commit, err);
+    if (r < 0)
+        return error_add(err, r, "cannot copy the submodule '%s'", path);
+    strings_add(&gathering->commits, commit->hex);
+    return 0;
+}
+
+static int gathering_commit(Gathering *gathering, ObjectId *ret_commit, Error *err) {
+    SCOPED(memory_release) TreeEdit *edits = xalloc(gathering->files.count * sizeof *edits);
+    SCOPED(buffer_release) Buffer text = {0};
+    size_t count = 0;
+    git_oid oid;
+
+    strings_sort(&gathering->commits);
+    strings_sort(&gathering->files);
+    FOR_EACH_STRING (name, &gathering->files) {
+        name[GIT_OID_HEXSZ] = '\0';
+        if (count > 0 && text_equal(edits[count - 1].path, name))
+            continue;
+        edits[count] = (TreeEdit){.path = name, .mode = ENTRY_FILE};
+        (void) git_oid_fromstr(&edits[count++].oid, name + GIT_OID_HEXSZ + 1);
+    }
+    int r = tree_write(gathering->repo, NULL, edits, count, &oid, err);
+    if (r < 0)
+        return r;
+    buffer_printf(&text, "tree %s\n", id_from_oid(&oid).hex);
+    FOR_EACH_STRING (commit, &gathering->commits)
+        buffer_printf(&text, "parent %s\n", commit);
+    buffer_puts(&text, "author darn <darn@localhost> 0 +0000\ncommitter darn <darn@localhost> 0 +0000\n\nSupplement\n");
+    r = object_write(gathering->repo, GIT_OBJECT_COMMIT, text.data, text.size, &oid, err);
+    *ret_commit = id_from_oid(&oid);
+    return r < 0 ? r : objects_sync(gathering->repo, err);
+}
+
+int supplement_write(Repo *repo, const ContentSource *source, const ObjectId *commit, const ObjectId *oldest,
+                     ObjectId *ret_supplement, Error *err) {
+    SCOPED(gathering_release) Gathering gathering = {.repo = repo};
+    SCOPED(history_release) History earlier = {0};
+    ContentVisitor visitor = {.filtered = filtered_gather, .module = module_gather, .userdata = &gathering};
+
+    *ret_supplement = (ObjectId){0};
+    int r = content_visit(repo, source, NULL, commit, &visitor, err);
+    if (r < 0 || gathering.commits.count + gathering.files.count == 0)
+        return r;
+
+    /* A bisection skips the commits whose content is missing, and says why. */
+    if (oldest)
+        (void) history_read(repo, commit, NULL, HISTORY_FIRST_PARENTS, EARLIER_LIMIT + 1, &earlier, &(Error){0});
+    const ObjectId *whole = commit;
+    gathering.size = 0;
+    for (size_t i = 1; i < earlier.count && gathering.size < EARLIER_SIZE_LIMIT &&
+                       !text_equal(earlier.items[i - 1].info.id.hex, oldest->hex);
+         i++)
+        if (content_visit(repo, source, whole, &earlier.items[i].info.id, &visitor, &(Error){0}) >= 0)
+            whole = &earlier.items[i].info.id;
+    return gathering_commit(&gathering, ret_supplement, err);
+}
+
+int supplement_export(Repo *repo, const ObjectId *supplement, const char *git_dir, Error *err) {
+    SCOPED(buffer_release) Buffer line = {0};
+
+    buffer_printf(&line, "%s\n", supplement->hex);
+    int r = pack_export(repo, &line, git_dir, err);
+    return r < 0 ? r : view_put(git_dir, SUPPLEMENT_REF, &line, err);
+}
+
+bool supplement_has_commit(Repo *repo, const ObjectId *supplement, const ObjectId *commit) {
+    SCOPED(commit_release) git_commit *object = NULL;
+    git_oid own = id_to_oid(supplement), wanted = id_to_oid(commit);
+
+    if (git_commit_lookup(&object, repo->git, &own) < 0)
+        return false;
+    for (unsigned i = 0; i < git_commit_parentcount(object); i++)
+        if (git_oid_equal(git_commit_parent_id(object, i), &wanted))
+            return true;
+    return false;
+}
+
+int supplement_read(Repo *repo, const ObjectId *supplement, const char *path, const ObjectId *stored, Entry *ret_entry,
+                    Error *err) {
+    return repo_read(repo, supplement, file_name(path, stored).hex, FILE_SIZE_LIMIT, ret_entry, err);
+}

@@ -1,0 +1,136 @@
+#include "git/remote/branches.h"
+
+#include "base/fs.h"
+#include "base/ref.h"
+#include "base/text.h"
+#include "git/objects.h"
+#include "git/program.h"
+#include "git/remote/mirror.h"
+
+/* Reads lines of "ID PREFIXNAME". */
+static void listing_parse(const char *text, const char *prefix, json_t *branches) {
+    SCOPED(strings_release) Strings lines = {0};
+
+    strings_split(&lines, text, strlen(text), '\n');
+    FOR_EACH_STRING (line, &lines) {
+        char *ref = strchr(line, ' ');
+        if (!ref)
+            continue;
+        *ref++ = '\0';
+        if (id_is_valid(line) && ref_is_valid(ref) && text_after(ref, prefix))
+            json_set_text(branches, text_after(ref, prefix), line);
+    }
+}
+
+int branches_read(Repo *repo, json_t *branches, Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+    GitCall call = {.git_dir = repo->path,
+                    .words = WORDS("for-each-ref", "--format=%(objectname) %(refname)", BRANCHES_PREFIX)};
+
+    int r = program_run(&call, &text, err);
+    listing_parse(buffer_text(&text), BRANCHES_PREFIX, branches);
+    return r;
+}
+
+int branches_store(Repo *repo, const json_t *branches, Error *err) {
+    SCOPED(json_release) json_t *present = json_object();
+    SCOPED(buffer_release) Buffer deletions = {0}, updates = {0};
+    const char *name;
+    json_t *id;
+
+    int r = branches_read(repo, present, err);
+    json_object_foreach (present, name, id)
+        if (!json_object_get(branches, name))
+            buffer_printf(&deletions, "delete " BRANCHES_PREFIX "%s\n", name);
+    json_object_foreach ((json_t *) branches, name, id) {
+        SCOPED(memory_release) char *ref = xformat(BRANCHES_PREFIX "%s", name);
+        if (ref_is_valid(ref) && id_is_valid(json_get_label(branches, name)) &&
+            !json_equal(id, json_object_get(present, name)))
+            buffer_printf(&updates, "update %s %s\n", ref, json_string_value(id));
+    }
+    /* In two steps, since "a/b" may take the place of "a". */
+    const Buffer *steps[] = {&deletions, &updates};
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(steps); i++)
+        if (steps[i]->size > 0)
+            r = program_run(
+                &(GitCall){.git_dir = repo->path, .words = WORDS("update-ref", "--stdin"), .input = steps[i]}, NULL,
+                err);
+    return r;
+}
+
+static int line_put(const char *git_dir, const char *folder, const char *name, const char *text, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s%s", folder, name);
+    SCOPED(memory_release) char *line = xformat("%s%s", text, *text && !text_ends_with(text, "\n") ? "\n" : "");
+
+    return file_write_below(git_dir, path, line, strlen(line), 0644, err);
+}
+
+static int origin_write(const char *git_dir, const char *usual, const char *listing, Error *err) {
+    SCOPED(memory_release) char *head = xformat("ref: " REF_BRANCH_PREFIX "%s", usual);
+    SCOPED(memory_release) char *remote_head = xformat("ref: refs/remotes/origin/%s", usual);
+    const char *const files[][2] = {
+        {BRANCHES_ORIGIN "/HEAD", head},           {BRANCHES_ORIGIN "/packed-refs", listing},
+        {BRANCHES_ORIGIN "/refs/.keep", ""},       {BRANCHES_ORIGIN "/objects/info/alternates", "../../objects"},
+        {"refs/remotes/origin/HEAD", remote_head},
+    };
+
+    int r = 0;
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(files); i++)
+        r = line_put(git_dir, "", files[i][0], files[i][1], err);
+    return r;
+}
+
+int branches_export(Repo *repo, const BranchesExport *export, const char *git_dir, Strings *out_removed, Error *err) {
+    SCOPED(json_release) json_t *now = json_object(), *before = json_object();
+    SCOPED(buffer_release) Buffer listing = {0}, revisions = {0};
+    SCOPED(memory_release) char *target = path_absolute(git_dir);
+    const char *usual = text_after(export->usual, REF_BRANCH_PREFIX), *name;
+    CommitInfo info;
+    json_t *id;
+
+    int r = branches_read(repo, now, err);
+    if (r < 0 || !usual || !json_object_get(now, usual))
+        return r;
+    listing_parse(export->listing, REF_BRANCH_PREFIX, before);
+    json_object_foreach (now, name, id) {
+        buffer_printf(&listing, "%s " REF_BRANCH_PREFIX "%s\n", json_string_value(id), name);
+        if (r < 0 || json_equal(id, json_object_get(before, name)))
+            continue;
+        r = line_put(target, "refs/remotes/origin/", name, json_string_value(id), err);
+        if (!text_equal(json_string_value(id), export->have->hex))
+            buffer_printf(&revisions, "%s\n", json_string_value(id));
+    }
+    bool packs = revisions.size > 0;
+    json_object_foreach (before, name, id) {
+        if (!json_object_get(now, name))
+            strings_adopt(out_removed, xformat("refs/remotes/origin/%s", name));
+        if (packs && repo_commit(repo, json_string_value(id), &info, &(Error){0}) >= 0)
+            buffer_printf(&revisions, "^%s\n", info.id.hex);
+    }
+    buffer_printf(&revisions, "^%s\n", export->have->hex);
+    if (r >= 0 && packs)
+        r = pack_export(repo, &revisions, target, err);
+    if (r >= 0 && !text_equal(export->current, export->usual))
+        r = line_put(target, REF_BRANCH_PREFIX, usual, json_get_label(now, usual), err);
+    if (r >= 0 && !json_equal(now, before))
+        r = origin_write(target, usual, buffer_text(&listing), err);
+    return r < 0 ? error_add(err, r, "cannot export the remote's branches") : 0;
+}
+
+int branches_share(Repo *repo, const ObjectId *have, const char *current, const char *git_dir, Error *err) {
+    SCOPED(json_release) json_t *branches = json_object();
+    SCOPED(buffer_release) Buffer revisions = {0};
+    SCOPED(memory_release) char *target = path_absolute(git_dir);
+    const char *name;
+    json_t *id;
+
+    int r = branches_read(repo, branches, err);
+    buffer_printf(&revisions, "^%s\n", have->hex);
+    json_object_foreach (branches, name, id) {
+        /* A name that cannot be written is one that collides with the current branch's. */
+        if (!text_equal(name, text_after(current, REF_BRANCH_PREFIX)) &&
+            line_put(target, REF_BRANCH_PREFIX, name, json_string_value(id), &(Error){0}) >= 0)
+            buffer_printf(&revisions, "%s\n", json_string_value(id));
+    }
+    return r < 0 ? r : pack_export(repo, &revisions, target, err);
+}

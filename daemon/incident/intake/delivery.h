@@ -1,0 +1,7 @@
+/* Stores a batch of webhooks' signals in one transaction. */
+#pragma once
+
+#include "hooks/delivery.h"
+#include "incident/core/engine.h"
+
+DeliverySink delivery_sink(Engine *engine);

@@ -1,0 +1,13 @@
+/* Works through each project's inbox and polls its forge, one job at a time.
+ *
+ * An event stays in the inbox until the transaction that applies its finding, and a poll's cursor moves in the one that
+ * stores its events. The jobs only read, so after a crash they simply run again. */
+#pragma once
+
+#include "incident/core/engine.h"
+
+int triages_start(Engine *engine, Error *err);
+void triages_stop(Engine *engine);
+
+/* The project's inbox has a new event. It is read after the caller's transaction has ended. */
+void triage_wake(Engine *engine, const char *project);

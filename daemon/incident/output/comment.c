@@ -1,0 +1,175 @@
+#include "incident/output/comment.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "incident/lifecycle/candidates.h"
+#include "incident/lifecycle/permit.h"
+#include "incident/lifecycle/pipeline.h"
+#include "incident/lifecycle/pulls.h"
+#include "incident/lifecycle/pushes.h"
+
+bool comment_governs(const json_t *project, const json_t *stage) {
+    const char *type = json_get_text(stage, "type");
+
+    return text_equal(type, "push") || text_equal(type, "pr") ||
+           json_has_string(json_object_get(json_object_get(project, "forge"), "comment_stages"),
+                           json_get_label(stage, "name"));
+}
+
+bool comment_is_outranked(const IncidentTxn *txn, bool live) {
+    SCOPED(json_release)
+    json_t *steps = db_rows(txn->db, "SELECT options_json FROM steps WHERE incident = ? AND (state <> 'undone' OR ?)",
+                            DB_INT(txn->incident.id), DB_INT(!live));
+
+    FOR_EACH_ITEM (step, steps)
+        if (!comment_governs(txn->project, json_object_get(step, "options")))
+            return true;
+    return false;
+}
+
+const json_t *comment_waiting_stage(const IncidentTxn *txn) {
+    SCOPED(json_release) json_t *candidate = candidate_current(txn);
+    return txn->incident.now.state == INCIDENT_WAITING ? pipeline_next(txn, candidate) : NULL;
+}
+
+char *comment_offer(const IncidentTxn *txn) {
+    SCOPED(json_release) json_t *candidate = candidate_current(txn);
+    const json_t *stage = comment_waiting_stage(txn);
+
+    if (!stage || !permit_wants_approval(txn, stage, candidate))
+        return NULL;
+    return xformat("%" PRId64 " %s %s", txn->incident.id, json_get_label(stage, "name"),
+                   json_get_label(candidate, "digest"));
+}
+
+/* The patch on offer, or else the smallest that the guard refused, as a suggestion. */
+static json_t *fix_of(const IncidentTxn *txn) {
+    const Incident *incident = &txn->incident;
+
+    if (incident->now.state <= INCIDENT_REPAIRING)
+        return NULL;
+    return db_row(txn->db,
+                  "SELECT fixer, verdict, reason, digest, base, flags_json, flag_reasons_json, added, removed, patch "
+                  "FROM candidates"
+                  " WHERE incident = ? AND race = ? AND spent IS NULL AND (id = ? OR ? AND verdict = 'refused')"
+                  " AND patch <> '' ORDER BY added + removed, id LIMIT 1",
+                  DB_INT(incident->id), DB_INT(incident->now.race), DB_INT(incident->now.candidate),
+                  DB_INT(incident->now.state == INCIDENT_UNFIXED));
+}
+
+static void race_add(const IncidentTxn *txn, json_t *facts) {
+    const Incident *incident = &txn->incident;
+    json_t *checks = json_array();
+
+    FOR_EACH_ITEM (check, json_object_get(txn->project, "checks"))
+        json_array_append(checks, json_object_get(check, "name"));
+    json_object_set_new(facts, "checks", checks);
+    json_object_set_new(facts, "fix", fix_of(txn));
+    json_object_set(facts, "failure", json_object_get(incident->row, "failure"));
+    json_object_set_new(facts, "candidates",
+                        db_rows(txn->db,
+                                "SELECT fixer, verdict, reason, flags_json, added, removed FROM candidates"
+                                " WHERE incident = ? AND race = ? ORDER BY rank IS NULL, rank, id",
+                                DB_INT(incident->id), DB_INT(incident->now.race)));
+    if (!incident_is_open(incident) && incident->now.state != INCIDENT_VERIFIED)
+        return;
+    SCOPED(json_release)
+    json_t *last = db_row(txn->db,
+                          "SELECT json_remove(measure_json, '$.age_seconds') AS measure_json FROM staleness"
+                          " WHERE incident = ? ORDER BY id DESC LIMIT 1",
+                          DB_INT(incident->id));
+    json_object_set(facts, "staleness", json_object_get(last, "measure"));
+}
+
+static void approval_add(const IncidentTxn *txn, json_t *facts) {
+    SCOPED(memory_release) char *offer = comment_offer(txn);
+    const json_t *stage = comment_waiting_stage(txn);
+
+    if (!offer)
+        return;
+    json_set_text(facts, "offer", offer);
+    json_set_text(facts, "action", json_get_text(stage, "type"));
+    json_set_text(facts, "approval", comment_governs(txn->project, stage) ? "comment" : "terminal");
+}
+
+static void forge_add(const IncidentTxn *txn, json_t *facts) {
+    const Incident *incident = &txn->incident;
+    const char *head = json_get_text(incident_pull(incident), "head_sha");
+    json_t *pushes = pushes_view(txn->db, json_get_int(incident->row, "parent"));
+    bool outdated = head && !text_equal(head, incident->sha);
+
+    FOR_EACH_ITEM (push, pushes)
+        json_object_set_new(push, "earlier", json_true());
+    SCOPED(json_release) json_t *own = pushes_view(txn->db, incident->id);
+    json_array_extend(pushes, own);
+    FOR_EACH_ITEM (push, own)
+        outdated &= !text_equal(head, json_get_text(push, "sha"));
+    json_object_set(facts, "site", json_object_get(json_object_get(txn->project, "forge"), "url"));
+    json_object_set(facts, "jobs", json_object_get(incident->row, "jobs"));
+    json_object_set(facts, "merged", json_object_get(incident->row, "merged"));
+    json_object_set_new(facts, "outdated", json_boolean(outdated));
+    json_object_set_new(facts, "pushes", pushes);
+    json_object_set_new(facts, "group",
+                        db_row(txn->db, "SELECT id, ref, state FROM incidents WHERE id = ? AND ?",
+                               DB_INT(json_get_int(incident->row, "group")),
+                               DB_INT(incident->now.state == INCIDENT_SUPERSEDED)));
+}
+
+/* A new comment sends mail to everyone on the pull, so it waits for a finding. */
+static bool is_worthwhile(const IncidentTxn *txn, const json_t *facts) {
+    IncidentState state = txn->incident.now.state;
+    const char *pull_state = json_get_text(incident_pull(&txn->incident), "state");
+
+    if (json_get_bool(facts, "on_issue"))
+        return true;
+    if (pull_state && !text_equal(pull_state, "open"))
+        return false;
+    return json_object_get(facts, "group") || json_array_size(json_object_get(facts, "pushes")) > 0 ||
+           state == INCIDENT_WAITING || state == INCIDENT_VERIFIED || state == INCIDENT_PROMOTED ||
+           state == INCIDENT_UNFIXED || state == INCIDENT_FLAKY || state == INCIDENT_ROLLED_BACK ||
+           state == INCIDENT_NEEDS_HUMAN || (state == INCIDENT_INFRA && txn->incident.now.candidate);
+}
+
+/* Not one that only repeats the state. And not one that may quote the operator's own commands, whose output is not for
+ * everyone who can read the pull. */
+static bool reason_is_shown(const IncidentTxn *txn) {
+    const IncidentProgress *now = &txn->incident.now;
+    SCOPED(json_release) json_t *stages = pipeline_stages(txn);
+
+    if ((now->state == INCIDENT_PROMOTING && !now->unwind) ||
+        (now->state == INCIDENT_VERIFIED && json_array_size(stages) == 0))
+        return false;
+    return !comment_is_outranked(txn, false);
+}
+
+static void incident_add(const IncidentTxn *txn, json_t *facts) {
+    const Incident *incident = &txn->incident;
+
+    json_set_int(facts, "id", incident->id);
+    json_set_text(facts, "sha", incident->sha);
+    json_set_text(facts, "state", incident_state_name(incident->now.state));
+    json_set_text(facts, "stage", incident->now.state == INCIDENT_WAITING ? incident->now.stage : "");
+    json_object_set_new(facts, "undoing", json_boolean(incident->now.unwind != UNWIND_NONE));
+    if (reason_is_shown(txn))
+        json_set_text(facts, "reason", incident->now.reason);
+    race_add(txn, facts);
+    approval_add(txn, facts);
+    forge_add(txn, facts);
+}
+
+json_t *comment_facts(Engine *engine, const json_t *row) {
+    const char *project = json_get_label(row, "project");
+    IncidentTxn txn = {.engine = engine, .db = engine->db, .project = engine_project(engine, project)};
+    json_t *facts =
+        json_pack("{s:s, s:b}", "project", project, "on_issue", text_equal(json_get_text(row, "thread"), "issue"));
+    bool found = incident_load(engine->db, json_get_int(row, "incident"), &txn.incident);
+
+    if (found)
+        incident_add(&txn, facts);
+    json_object_set(facts, "notice", json_object_get(row, "notice"));
+    json_object_set_new(facts, "worthwhile",
+                        json_boolean(json_get_int(row, "asked") || (found && is_worthwhile(&txn, facts))));
+    incident_release(&txn.incident);
+    return facts;
+}

@@ -1,0 +1,19 @@
+/* What darn has to say on a pull or an issue. Call these inside a transaction. */
+#pragma once
+
+#include "incident/core/engine.h"
+
+/* The FACTS of job/forge/post_comment.h for a row of the outbox, with two more keys: "offer"?, as by comment_offer(),
+ * and "worthwhile", whether they deserve a comment where there is none yet. The caller owns them. */
+json_t *comment_facts(Engine *engine, const json_t *row);
+
+/* The stage that an approval would now be for, or NULL. */
+const json_t *comment_waiting_stage(const IncidentTxn *txn);
+/* Names what an approval would now be for: the incident, the stage and the patch. NULL if nothing; else the caller
+ * frees it. */
+char *comment_offer(const IncidentTxn *txn);
+
+/* Whether comments have a say over the stage with these options. */
+bool comment_governs(const json_t *project, const json_t *stage);
+/* Whether the incident has entered a stage over which they have none; with 'live', and is still in it. */
+bool comment_is_outranked(const IncidentTxn *txn, bool live);

@@ -1,0 +1,67 @@
+#include <time.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "incident/output/report.h"
+
+#define NIGHT_START_HOUR 18
+
+/* -1 unless all of the text is a date that exists. */
+static time_t date_parse(const char *text) {
+    static const char *const formats[] = {"%Y-%m-%dT%H:%M:%S%z", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M",
+                                          "%Y-%m-%d %H:%M:%S",   "%Y-%m-%d %H:%M",    "%Y-%m-%d"};
+
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        struct tm parts = {.tm_isdst = -1};
+        if (!text_equal(strptime(text, formats[i], &parts), ""))
+            continue;
+        long day = parts.tm_mday, offset = parts.tm_gmtoff;
+        time_t time = strstr(formats[i], "%z") ? timegm(&parts) - offset : mktime(&parts);
+        return parts.tm_mday == day ? time : -1;
+    }
+    return -1;
+}
+
+static int moment_parse(const char *text, uint64_t now, uint64_t *ret_usec, Error *err) {
+    time_t date = date_parse(text);
+    uint64_t back = 0;
+
+    if (date >= 0)
+        *ret_usec = (uint64_t) date * USEC_PER_SEC;
+    else if (duration_parse(text, &back, &(Error){0}) >= 0)
+        *ret_usec = now - back;
+    else
+        return error_set(err, -EINVAL, "'%.60s' is not a time: write it as in 12h, 2025-03-01 or '2025-03-01 18:00'",
+                         text);
+    return 0;
+}
+
+static uint64_t evening_before(uint64_t usec) {
+    time_t time = (time_t) (usec / USEC_PER_SEC);
+    struct tm day = {0};
+
+    localtime_r(&time, &day);
+    time = mktime(&(struct tm){.tm_year = day.tm_year,
+                               .tm_mon = day.tm_mon,
+                               .tm_mday = day.tm_mday - 1,
+                               .tm_hour = NIGHT_START_HOUR,
+                               .tm_isdst = -1});
+    return time > 0 ? (uint64_t) time * USEC_PER_SEC : 0;
+}
+
+int period_parse(const char *since, const char *until, Period *ret_period, Error *err) {
+    uint64_t now = realtime_usec();
+    Period period = {.until = now};
+
+    int r = until ? moment_parse(until, now, &period.until, err) : 0;
+    period.since = evening_before(period.until);
+    if (r >= 0 && since)
+        r = moment_parse(since, now, &period.since, err);
+    if (r < 0)
+        return r;
+    if (period.since > period.until)
+        return error_set(err, -EINVAL, "the period starts at %s, after its end at %s",
+                         timestamp_text(period.since).text, timestamp_text(period.until).text);
+    *ret_period = period;
+    return 0;
+}

@@ -1,0 +1,284 @@
+#include "incident/workers/worker_calls.h"
+
+#include <inttypes.h>
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "git/remote/pack_transfer.h"
+#include "incident/records/logbook.h"
+#include "incident/records/model_costs.h"
+#include "job/remote/remote.h"
+#include "store/hash.h"
+
+enum { MOST_ATTEMPTS = 32, SHORTEST_CLAIM = 16, LABEL_LIMIT = 128, REASON_LIMIT = 512 };
+
+/* A call inside its incident's turn. */
+typedef struct Visit {
+    IncidentTxn txn;
+    json_t *row, *body;
+} Visit;
+
+static void visit_release(Visit *visit) {
+    json_release(&visit->row);
+    json_release(&visit->body);
+}
+
+char *attempt_folder(const char *state, int64_t assignment, int64_t attempt) {
+    return xformat("%s/" ATTEMPTS_FOLDER "/%" PRId64 ".%" PRId64, state, assignment, attempt);
+}
+
+static char *attempt_file(const WorkerCall *call, const json_t *row, const char *name) {
+    SCOPED(memory_release)
+    char *folder = attempt_folder(call->engine->state, call->assignment, json_get_int(row, "attempt"));
+    return xformat("%s/%s", folder, name);
+}
+
+static int row_find(const WorkerCall *call, json_t **ret_row, Error *err) {
+    Db *db = call->engine->db;
+    Hash token = hash_of(call->token ?: "");
+
+    db_begin(db);
+    *ret_row = db_row(db,
+                      "SELECT incident, state, claim, claims_json, attempt, heard, brief_json FROM assignments"
+                      " WHERE id = ? AND token = ? AND state IN ('open', 'claimed', 'working') AND expires > ?",
+                      DB_INT(call->assignment), DB_TEXT(token.hex), DB_INT(realtime_usec()));
+    int r = db_commit(db, err);
+    if (r < 0)
+        return r;
+    if (!*ret_row)
+        return error_set(err, ATTEMPT_UNKNOWN, "the token is wrong, or its assignment is over");
+    if (strlen(call->claim ?: "") < SHORTEST_CLAIM)
+        return error_set(err, -EINVAL, "the header Darn-Claim needs at least %d characters", SHORTEST_CLAIM);
+    if (json_has_string(json_object_get(*ret_row, "claims"), hash_of(call->claim).hex))
+        return error_set(err, ATTEMPT_FENCED, "a later attempt has taken over");
+    return 0;
+}
+
+int worker_call_admit(const WorkerCall *call, Error *err) {
+    SCOPED(json_release) json_t *row = NULL;
+    return row_find(call, &row, err);
+}
+
+static bool holds_claim(const WorkerCall *call, const json_t *row) {
+    return text_equal(json_get_text(row, "claim"), hash_of(call->claim).hex);
+}
+
+static int row_of_worker(const WorkerCall *call, json_t **ret_row, Error *err) {
+    int r = row_find(call, ret_row, err);
+    if (r >= 0 && (!holds_claim(call, *ret_row) || !text_equal(json_get_text(*ret_row, "state"), "working")))
+        return error_set(err, -EINVAL, "claim the assignment first, and wait until it is ready");
+    return r;
+}
+
+static int body_parse(const WorkerCall *call, json_t **ret_body, Error *err) {
+    return json_parse(buffer_text(call->body), call->body->size, ret_body, err) < 0 ? -EINVAL : 0;
+}
+
+/* One line, for logs and terminals. */
+static char *line_of(const json_t *object, const char *key, size_t limit) {
+    const char *text = json_get_label(object, key);
+    return text_printable(text, strnlen(text, limit), false);
+}
+
+static int claim_take(const WorkerCall *call, Visit *visit, Error *err) {
+    SCOPED(memory_release) char *node = line_of(visit->body, "node", LABEL_LIMIT);
+    SCOPED(json_release) json_t *haves = json_array();
+    int64_t attempt = json_get_int(visit->row, "attempt") + 1;
+    Hash claim = hash_of(call->claim);
+    IncidentTxn *txn = &visit->txn;
+
+    if (!text_equal(json_get_text(visit->body, "version"), DARN_VERSION))
+        return error_set(err, ATTEMPT_OTHER_VERSION, "darnd is version " DARN_VERSION ", and a worker must be too");
+    if (attempt > MOST_ATTEMPTS)
+        return error_set(err, ATTEMPT_FENCED, "the assignment has had its %d attempts", MOST_ATTEMPTS);
+    FOR_EACH_ITEM (id, json_object_get(visit->body, "haves"))
+        if (json_string_length(id) == sizeof(ObjectId) - 1 && json_array_size(haves) < PACK_TRANSFER_HAVE_LIMIT)
+            json_array_append(haves, id);
+
+    /* The earlier attempt's folder is about to be swept, so packing for it would fail. */
+    engine_cancel(call->engine, json_get_int(visit->row, "incident"));
+    (void) txn_begin(call->engine, json_get_int(visit->row, "incident"), txn);
+    db_run(txn->db,
+           "UPDATE assignments SET state = 'claimed', attempt = ?, claim = ?, node = ?, seen = ?, haves_json = ?,"
+           " claims_json = iif(claim IS NULL, claims_json, json_insert(claims_json, '$[#]', claim)),"
+           " reason = '', heard = 0, losses = 0, brief_json = NULL WHERE id = ?",
+           DB_INT(attempt), DB_TEXT(claim.hex), DB_TEXT(node), DB_INT(realtime_usec()), DB_JSON(haves),
+           DB_INT(call->assignment));
+    incident_note(txn->db, &txn->incident, "the worker on %s %s", node,
+                  attempt > 1 ? "takes the repair over" : "takes the repair");
+    json_set_int(call->answer, "attempt", attempt);
+    engine_wake(call->engine);
+    return txn_end(txn, err);
+}
+
+int worker_call_claim(WorkerCall *call, Error *err) {
+    SCOPED(visit_release) Visit visit = {0};
+
+    int r = row_find(call, &visit.row, err);
+    if (r >= 0)
+        r = body_parse(call, &visit.body, err);
+    if (r < 0)
+        return r;
+    json_object_set_new(call->answer, "ready", json_false());
+    if (!holds_claim(call, visit.row))
+        return claim_take(call, &visit, err);
+
+    const json_t *brief = json_object_get(visit.row, "brief");
+    json_object_set(call->answer, "attempt", json_object_get(visit.row, "attempt"));
+    json_object_set_new(call->answer, "ready", json_boolean(json_is_object(brief)));
+    json_object_set(call->answer, "brief_size", json_object_get(brief, "brief_size"));
+    json_object_set(call->answer, "pack_size", json_object_get(brief, "pack_size"));
+    return 0;
+}
+
+int worker_call_read(WorkerCall *call, Error *err) {
+    SCOPED(json_release) json_t *row = NULL;
+
+    int r = row_of_worker(call, &row, err);
+    if (r < 0)
+        return r;
+    SCOPED(memory_release) char *path = attempt_file(call, row, call->file), *data = xalloc(REMOTE_PIECE_LIMIT);
+    SCOPED(fd_release) int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : pread(fd, data, REMOTE_PIECE_LIMIT, (off_t) call->offset);
+    if (size < 0)
+        return error_set(err, -EIO, "cannot read '%s': %s", path, strerror(errno));
+    buffer_append(&call->piece, data, (size_t) size);
+    return 0;
+}
+
+static bool is_repair_stage(const char *name) {
+    return text_equal(name, "prepare") || text_equal(name, "reproduce") || text_equal(name, "sandbox") ||
+           text_equal(name, "verify");
+}
+
+static const json_t *models_given(const Visit *visit) {
+    return json_object_get(json_object_get(json_object_get(visit->row, "brief"), "place"), "models");
+}
+
+/* These are stored together with the count of events heard, so that no charge is lost or made twice. */
+static void event_store(Visit *visit, const json_t *event) {
+    const char *name = json_get_text(event, "event");
+    bool has_model = json_has_string(models_given(visit), json_get_label(event, "model"));
+
+    if (text_equal(name, "stage") && is_repair_stage(json_get_text(event, "name")))
+        incident_set_stage(&visit->txn.incident, json_get_label(event, "name"));
+    else if (text_equal(name, "spend") && has_model)
+        model_costs_spend(&visit->txn, event);
+    else if (text_equal(name, "breaker") && has_model)
+        model_costs_trip(&visit->txn, event);
+}
+
+/* A job's other events change what darnd believes of a checkout or a remote, and are not a worker's to send. */
+static void event_log(const WorkerCall *call, int64_t incident, const json_t *event) {
+    const char *name = json_get_text(event, "event");
+
+    if (text_equal(name, "log") || text_equal(name, "note") || text_equal(name, "warning")) {
+        SCOPED(memory_release) char *part = line_of(event, "part", LABEL_LIMIT);
+        logbook_add(call->engine->state, incident, *part ? part : "worker", json_get_label(event, "text"));
+    } else if (text_equal(name, "candidate")) {
+        SCOPED(memory_release) char *fixer = line_of(event, "fixer", LABEL_LIMIT);
+        SCOPED(memory_release) char *state = line_of(event, "state", LABEL_LIMIT);
+        SCOPED(memory_release) char *reason = line_of(event, "reason", REASON_LIMIT);
+        SCOPED(memory_release) char *line = xformat("fixer %s: %s%s%s", fixer, state, *reason ? ": " : "", reason);
+        logbook_add(call->engine->state, incident, "worker", line);
+    }
+}
+
+static json_t *accounts_given(const Visit *visit) {
+    SCOPED(json_release) json_t *all = model_costs_models(&visit->txn);
+    json_t *accounts = json_object();
+
+    FOR_EACH_ITEM (name, models_given(visit))
+        json_object_set(accounts, json_string_value(name), json_object_get(all, json_string_value(name)));
+    return accounts;
+}
+
+/* It ends the attempt, so that each leaves one such line. */
+static void failure_note(const WorkerCall *call, Visit *visit) {
+    SCOPED(memory_release) char *failure = line_of(visit->body, "failure", REASON_LIMIT);
+
+    if (!*failure)
+        return;
+    db_run(visit->txn.db,
+           "UPDATE assignments SET claims_json = json_insert(claims_json, '$[#]', claim), claim = NULL, reason = ?"
+           " WHERE id = ?",
+           DB_TEXT(failure), DB_INT(call->assignment));
+    incident_note(visit->txn.db, &visit->txn.incident, "the worker gives up: %s", failure);
+}
+
+int worker_call_tell(WorkerCall *call, Error *err) {
+    SCOPED(visit_release) Visit visit = {0};
+
+    int r = row_of_worker(call, &visit.row, err);
+    if (r >= 0)
+        r = body_parse(call, &visit.body, err);
+    if (r < 0)
+        return r;
+    const json_t *events = json_object_get(visit.body, "events");
+    int64_t from = json_get_int(visit.body, "from"), heard = json_get_int(visit.row, "heard");
+    int64_t count = (int64_t) json_array_size(events), incident = json_get_int(visit.row, "incident");
+    if (from < 0 || from > heard)
+        return error_set(err, -EINVAL, "'from' must be at most %" PRId64 ", the number of events heard", heard);
+    if (count > REMOTE_EVENTS_PER_CALL || from + count > REMOTE_EVENTS_PER_ATTEMPT)
+        return error_set(err, -EINVAL, "too many events: the limits are %d for a call and %d for an attempt",
+                         REMOTE_EVENTS_PER_CALL, REMOTE_EVENTS_PER_ATTEMPT);
+
+    (void) txn_begin(call->engine, incident, &visit.txn);
+    for (int64_t i = heard - from; i < count; i++)
+        event_store(&visit, json_array_get(events, (size_t) i));
+    db_run(visit.txn.db, "UPDATE assignments SET heard = max(heard, ?), seen = ? WHERE id = ?", DB_INT(from + count),
+           DB_INT(realtime_usec()), DB_INT(call->assignment));
+    failure_note(call, &visit);
+    json_object_set_new(call->answer, "accounts", accounts_given(&visit));
+    if (count > 0 && json_array_size(models_given(&visit)) > 0) {
+        model_costs_publish(call->engine);
+        engine_wake(call->engine);
+    }
+    r = txn_end(&visit.txn, err);
+    for (int64_t i = heard - from; r >= 0 && i < count; i++)
+        event_log(call, incident, json_array_get(events, (size_t) i));
+    return r;
+}
+
+int worker_call_write(WorkerCall *call, Error *err) {
+    SCOPED(json_release) json_t *row = NULL;
+    struct stat status;
+
+    int r = row_of_worker(call, &row, err);
+    if (r < 0)
+        return r;
+    if (call->offset + call->body->size > REMOTE_REPORT_LIMIT)
+        return error_set(err, -EFBIG, "a report may have at most %s", size_text(REMOTE_REPORT_LIMIT).text);
+    SCOPED(memory_release) char *path = attempt_file(call, row, "report");
+    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd >= 0 && fstat(fd, &status) == 0 && call->offset > (uint64_t) status.st_size)
+        return error_set(err, -EINVAL, "the report has only %jd bytes so far", (intmax_t) status.st_size);
+    if (fd < 0 || ftruncate(fd, (off_t) call->offset) < 0 || lseek(fd, 0, SEEK_END) < 0 ||
+        fd_write_all(fd, call->body->data, call->body->size) < 0 || fdatasync(fd) < 0)
+        return error_set(err, -EIO, "cannot write '%s': %s", path, strerror(errno));
+    return 0;
+}
+
+int worker_call_deliver(WorkerCall *call, Error *err) {
+    SCOPED(visit_release) Visit visit = {0};
+    struct stat status;
+
+    int r = row_of_worker(call, &visit.row, err);
+    if (r >= 0)
+        r = body_parse(call, &visit.body, err);
+    if (r < 0)
+        return r;
+    SCOPED(memory_release) char *path = attempt_file(call, visit.row, "report"), *folder = path_parent(path);
+    SCOPED(memory_release) char *all = path_parent(folder);
+    if (stat(path, &status) < 0 || status.st_size != json_get_int(visit.body, "size"))
+        return error_set(err, -EINVAL, "no report of that 'size' has arrived");
+    if (directory_sync(AT_FDCWD, folder, err) < 0 || directory_sync(AT_FDCWD, all, err) < 0)
+        return -EIO;
+
+    (void) txn_begin(call->engine, json_get_int(visit.row, "incident"), &visit.txn);
+    db_run(visit.txn.db, "UPDATE assignments SET state = 'delivered', token = NULL, seen = ? WHERE id = ?",
+           DB_INT(realtime_usec()), DB_INT(call->assignment));
+    incident_note(visit.txn.db, &visit.txn.incident, "the worker's report has arrived");
+    engine_wake(call->engine);
+    return txn_end(&visit.txn, err);
+}

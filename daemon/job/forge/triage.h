@@ -1,0 +1,40 @@
+/* The jobs that read a project's forge. They gather facts; the daemon decides.
+ *
+ * A FINDING is what is true now of the thing that an EVENT is about. Every key may be absent.
+ *   "ignored"    why nothing follows, except from "pull"
+ *   "pull"       the PULL of forge/forge.h, without "body"
+ *   "ref", "sha" where an incident would be
+ *   "ci"         {"state" as in forge/forge.h, "complete", "first" (the earliest job's time), "merged"?, "jobs": those
+ *                that did not pass, as in incident/lifecycle/pulls.h, some with "log"}
+ *   "can_write", "asked"   whether the person who commented or put on the label may write, and when they did it
+ *   "issue"      the ISSUE, with "labelling": the id of the request to work on it
+ * A TROUBLE is {"error", "passes": whether waiting or a new token may help, "wait"?: usec, for a rate limit}. */
+#pragma once
+
+#include "forge/forge.h"
+#include "git/repo.h"
+
+/* Spec: {"project", "events": [{"id", "event"}], "logged": [ids of jobs whose logs darn has]}
+ * Result: {"findings": [a FINDING or TROUBLE with "id"]}, in order. It stops at a trouble that passes. */
+int job_triage(const json_t *spec, json_t *result, Error *err);
+
+/* Spec: {"project", "cursor"?}. Result: {"events": [EVENT with "polled": true], "cursor"}, or a TROUBLE. */
+int job_forge_poll(const json_t *spec, json_t *result, Error *err);
+
+/* What the files of these jobs share. Each event was stored before the job began, so 'answers' are recent enough. */
+typedef struct Lookup {
+    const json_t *spec, *project;
+    Forge *forge;
+    Repo *repo;
+    json_t *answers;
+} Lookup;
+
+/* Release it also after a failure. */
+int lookup_open(const json_t *spec, Lookup *ret_lookup, Error *err);
+void lookup_release(Lookup *lookup);
+/* The caller owns the TROUBLE. */
+json_t *lookup_trouble(const Lookup *lookup, int code, const Error *err);
+/* Fetches the full ref, once. */
+int lookup_tip(Lookup *lookup, const char *ref, ObjectId *ret_tip, Error *err);
+/* Adds "ci" to a FINDING that has "sha". */
+int lookup_ci(Lookup *lookup, const json_t *event, json_t *finding, Error *err);

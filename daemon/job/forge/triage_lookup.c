@@ -1,0 +1,188 @@
+/* Asking the forge about one commit's CI. */
+#include "base/quantity.h"
+#include "base/ref.h"
+#include "base/text.h"
+#include "git/remote/mirror.h"
+#include "job/forge/triage.h"
+#include "job/forge/triage_jobs.h"
+#include "job/promote/promote.h"
+#include "stages/prepare/origin.h"
+#include "stages/prepare/recipe.h"
+#include "stages/results/digest.h"
+
+#define LOG_LIMIT (64 * KIB)
+enum { MOST_JOBS = 50, MOST_LOGS = 5 };
+
+int lookup_open(const json_t *spec, Lookup *ret_lookup, Error *err) {
+    *ret_lookup = (Lookup){.spec = spec, .project = json_object_get(spec, "project"), .answers = json_object()};
+    int r = forge_open(ret_lookup->project, NULL, &ret_lookup->forge, err);
+    return r < 0 ? r : job_mirror(spec, &ret_lookup->repo, err);
+}
+
+void lookup_release(Lookup *lookup) {
+    forge_release(&lookup->forge);
+    repo_release(&lookup->repo);
+    json_release(&lookup->answers);
+}
+
+json_t *lookup_trouble(const Lookup *lookup, int code, const Error *err) {
+    bool passes = forge_error_passes(code) || code == -EACCES || code == -EKEYREJECTED;
+    uint64_t wait = code == -EAGAIN && lookup->forge ? forge_wait_usec(lookup->forge) : 0;
+
+    return json_pack("{s:o, s:b, s:I}", "error", json_text(err->message), "passes", passes, "wait", (json_int_t) wait);
+}
+
+int lookup_tip(Lookup *lookup, const char *ref, ObjectId *ret_tip, Error *err) {
+    *ret_tip = job_commit_id(lookup->answers, ref);
+    if (*ret_tip->hex)
+        return 0;
+    int r = mirror_fetch(lookup->repo, json_get_label(lookup->project, "remote"), ref, ret_tip, err);
+    if (r >= 0)
+        json_set_text(lookup->answers, ref, ret_tip->hex);
+    return r;
+}
+
+/* A .darn.yaml that cannot be read maps nothing, and the repair says what is wrong with it. */
+static int checks_find(Lookup *lookup, json_t **ret_checks, Error *err) {
+    SCOPED(json_release) json_t *project = json_deep_copy(lookup->project);
+    ObjectId tip;
+
+    if (json_array_size(json_object_get(project, "checks")) == 0) {
+        int r = lookup_tip(lookup, json_get_label(project, "ref"), &tip, err);
+        if (r < 0)
+            return r;
+        (void) recipe_read(project, lookup->repo, &tip, "", &(Error){0});
+    }
+    *ret_checks = json_incref(json_object_get(project, "checks"));
+    return 0;
+}
+
+static bool log_is_wanted(const Lookup *lookup, const json_t *job) {
+    FOR_EACH_ITEM (id, json_object_get(lookup->spec, "logged"))
+        if (json_equal(id, json_object_get(job, "id")))
+            return false;
+    return json_get_bool(job, "has_log") && !json_get_text(job, "skip");
+}
+
+/* darn runs the check itself, so it does without a log that cannot be had. */
+static int log_add(Lookup *lookup, json_t *job, Error *err) {
+    SCOPED(json_release) json_t *log = NULL;
+
+    int r = forge_job_log(lookup->forge, job, LOG_LIMIT, &log, err);
+    if (r == -EAGAIN)
+        return r;
+    json_set_text(job, "log", r < 0 ? err->message : json_get_label(log, "text"));
+    *err = (Error){0};
+    if (log) {
+        const char *text = json_get_label(log, "text");
+        FailureDigest digest = failure_digest(&(FailureOutput){.log = text, .size = strlen(text)});
+        json_set_text(job, "excerpt", digest.excerpt);
+        free(digest.excerpt);
+    }
+    if (json_get_text(log, "reason"))
+        json_object_set(job, "reason", json_object_get(log, "reason"));
+    if (json_get_text(json_object_get(log, "merge"), "base"))
+        json_object_set(job, "base_sha", json_object_get(json_object_get(log, "merge"), "base"));
+    return 0;
+}
+
+static int jobs_study(Lookup *lookup, json_t *jobs, Error *err) {
+    SCOPED(json_release) json_t *checks = NULL;
+    size_t logs = 0;
+
+    int r = json_array_size(jobs) > 0 ? checks_find(lookup, &checks, err) : 0;
+    FOR_EACH_ITEM (job, r < 0 ? NULL : jobs) {
+        ci_job_classify(job, checks);
+        if (!log_is_wanted(lookup, job) || logs++ >= MOST_LOGS)
+            continue;
+        r = log_add(lookup, job, err);
+        if (r < 0)
+            return r;
+        json_object_del(job, "check");
+        ci_job_classify(job, checks);
+    }
+    return r;
+}
+
+/* What a job says of its base counts only if the base branch holds that commit. */
+static int merge_find(Lookup *lookup, const json_t *pull, const json_t *job, json_t *ci, Error *err) {
+    SCOPED(memory_release) char *ref = xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "base_ref"));
+    ObjectId base = job_commit_id(job, "base_sha"), merge = job_commit_id(job, "tested_sha"), tip;
+    Error ignored = {0};
+    CommitInfo info;
+
+    int r = lookup_tip(lookup, ref, &tip, err);
+    if (r < 0)
+        return r;
+    if (*merge.hex && mirror_require(lookup->repo, json_get_label(lookup->project, "remote"), &merge, &ignored) >= 0 &&
+        repo_commit(lookup->repo, merge.hex, &info, &ignored) >= 0)
+        base = info.parent;
+    json_set_text(ci, "merged", *base.hex && history_holds(lookup->repo, &tip, &base) ? base.hex : tip.hex);
+    return 0;
+}
+
+/* Failures come first, so that a large cancelled matrix cannot crowd them out. */
+static json_t *ci_reduce(const json_t *ci) {
+    static const char *const conclusions[] = {"failure", "cancelled"};
+    json_t *jobs = json_array();
+    int64_t first = 0;
+
+    for (size_t i = 0; i < COUNT_OF(conclusions); i++)
+        FOR_EACH_ITEM (job, json_object_get(ci, "jobs")) {
+            int64_t time = json_get_int(job, "time");
+            first = time > 0 && (first == 0 || time < first) ? time : first;
+            if (text_equal(json_get_text(job, "conclusion"), conclusions[i]) && !json_get_bool(job, "optional") &&
+                json_array_size(jobs) < MOST_JOBS)
+                json_array_append(jobs, job);
+        }
+    return json_pack("{s:s, s:b, s:I, s:o}", "state", json_get_label(ci, "state"), "complete",
+                     json_get_bool(ci, "complete"), "first", (json_int_t) first, "jobs", jobs);
+}
+
+static int64_t run_of(const Lookup *lookup, const char *sha) {
+    int64_t run = 0;
+
+    FOR_EACH_ITEM (item, json_object_get(lookup->spec, "events")) {
+        const json_t *event = json_object_get(item, "event");
+        if (text_equal(json_get_text(event, "sha"), sha) &&
+            (!run || text_equal(json_get_text(event, "kind"), "failure")))
+            run = json_get_int(event, "run") ?: run;
+    }
+    return run;
+}
+
+static int ci_ask(Lookup *lookup, const char *sha, const json_t *pull, json_t **ret_ci, Error *err) {
+    SCOPED(json_release) json_t *whole = NULL;
+
+    forge_run_hint(lookup->forge, run_of(lookup, sha));
+    int r = forge_ci(lookup->forge, sha, pull, &whole, err);
+    if (r < 0)
+        return r;
+    SCOPED(json_release) json_t *ci = ci_reduce(whole);
+    r = jobs_study(lookup, json_object_get(ci, "jobs"), err);
+    FOR_EACH_ITEM (job, json_object_get(ci, "jobs"))
+        if (r >= 0 && pull && !json_get_text(ci, "merged") && !json_get_text(job, "skip") &&
+            text_equal(json_get_text(job, "tested"), "merge"))
+            r = merge_find(lookup, pull, job, ci, err);
+    if (r >= 0)
+        *ret_ci = MOVE(ci);
+    return r;
+}
+
+int lookup_ci(Lookup *lookup, const json_t *event, json_t *finding, Error *err) {
+    const char *sha = json_get_label(finding, "sha");
+    SCOPED(memory_release) char *key = xformat("ci %s %s", sha, json_get_label(finding, "ref"));
+    json_t *ci = json_object_get(lookup->answers, key);
+
+    if (!ci) {
+        int r = ci_ask(lookup, sha, json_object_get(finding, "pull"), &ci, err);
+        if (r < 0)
+            return r;
+        json_object_set_new(lookup->answers, key, ci);
+    }
+    /* A webhook may be ahead of the API. */
+    if (text_equal(json_get_text(event, "kind"), "failure") && text_equal(json_get_text(ci, "state"), "none"))
+        return error_set(err, -ENODATA, "the API lists no CI for %.12s", sha);
+    json_object_set(finding, "ci", ci);
+    return 0;
+}

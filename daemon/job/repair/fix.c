@@ -1,0 +1,214 @@
+/* Spec: {"directory": json_bytes, "project": the RECIPE keys and "timeout" that were given as options,
+ *   "apply"?, "config"?, "model"?, "count"? (fix_fixers.h), and those that policy_options_apply() reads}
+ * Result: that of a repair, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
+ *   also "directory_bytes", "managed", "winning_patch" (patch_to_json), "moved" (the checkout changed meanwhile),
+ *   "staged" (its index differs from HEAD), "proved" (the patch passes on the checkout as it was last seen) and "seen"
+ *   (that state's checkout_digest()).
+ * With "apply", a patch for a checkout that moved is merged and proved again, and the outcome is that of this proof.
+ * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
+#include "base/fs.h"
+#include "base/text.h"
+#include "git/checkout/checkout_git.h"
+#include "job/job.h"
+#include "job/promote/promote.h"
+#include "job/repair/fix_fixers.h"
+#include "job/repair/fix_history.h"
+#include "job/repair/repair.h"
+#include "stages/common/interrupt.h"
+#include "stages/common/job_events.h"
+#include "stages/common/paths.h"
+#include "stages/common/scratch.h"
+#include "stages/prepare/policy.h"
+#include "stages/prepare/recipe.h"
+
+enum { PROOF_LIMIT = 3 };
+
+typedef struct Fix {
+    const json_t *spec;
+    const char *state, *directory;
+    Checkout checkout;
+    Scratch scratch;
+    Repo *repo;
+    CommitInfo snapshot;
+    ObjectId seen;
+    json_t *project;
+} Fix;
+
+static void fix_release(Fix *fix) {
+    json_release(&fix->project);
+    repo_release(&fix->repo);
+    scratch_release(&fix->scratch);
+    checkout_release(&fix->checkout);
+}
+
+static int repository_open(Fix *fix, Error *err) {
+    int r = checkout_open(fix->directory, &fix->checkout, err);
+    if (r >= 0)
+        r = scratch_check_state(fix->state, &fix->checkout, err);
+    if (r >= 0)
+        r = scratch_create(fix->state, &fix->scratch, err);
+    if (r < 0)
+        return r;
+    SCOPED(memory_release) char *path = path_within(fix->scratch.path, "repo.git");
+    return repo_open(path, &fix->repo, err);
+}
+
+static int snapshot_take(Fix *fix, Error *err) {
+    int r = checkout_snapshot(&fix->checkout, fix->repo, CHECKOUT_BORROW, &fix->snapshot, err);
+    return r < 0 ? r : checkout_digest(&fix->checkout, &fix->snapshot.id, &fix->seen, err);
+}
+
+/* Detection sees only the commit, and a virtual environment is never in it. */
+static void virtual_environment_use(Fix *fix) {
+    static const char *const pythons[] = {".venv/bin/python", "venv/bin/python"};
+
+    if (!text_equal(json_get_text(json_object_get(fix->project, "detected"), "tool"), "pytest"))
+        return;
+    for (size_t i = 0; i < COUNT_OF(pythons); i++) {
+        SCOPED(memory_release)
+        char *path = path_within(fix->directory, pythons[i]), *run = xformat("%s -m pytest", pythons[i]);
+        if (access(path, X_OK) == 0) {
+            json_set_text(json_array_get(json_object_get(fix->project, "checks"), 0), "run", run);
+            return;
+        }
+    }
+}
+
+static void plan_report(const Fix *fix, json_t *result) {
+    json_t *plan = json_pack("{s:O, s:O*}", "checks", json_object_get(fix->project, "checks"), "detected",
+                             json_object_get(fix->project, "detected"));
+
+    json_object_update(result, plan);
+    json_set_text(result, "directory", fix->checkout.top);
+    job_event("plan", plan);
+}
+
+static int project_resolve(Fix *fix, Error *err) {
+    json_release(&fix->project);
+    int r = recipe_resolve(json_object_get(fix->spec, "project"), fix->repo, &fix->snapshot.id, fix->checkout.prefix,
+                           &fix->project, err);
+    if (r < 0 || (r = fixers_complete(fix->spec, fix->project, err)) < 0)
+        return r;
+    policy_options_apply(fix->spec, fix->project);
+    virtual_environment_use(fix);
+    return 0;
+}
+
+static int snapshot_repair(const Fix *fix, const RepairOptions *options, json_t *result, Patch *out_winner,
+                           Error *err) {
+    WorkspaceSpec workspace = {.state = fix->state,
+                               .repo = fix->repo,
+                               .commit = fix->snapshot.id,
+                               .ref = fix->checkout.branch,
+                               .project = fix->project,
+                               .checkout = &fix->checkout};
+    return repair_run(&workspace, options, result, out_winner, err);
+}
+
+/* Takes a new snapshot. Returns 1 if the checkout is no longer as it was last seen. */
+static int checkout_moved(Fix *fix, Error *err) {
+    SCOPED(checkout_release) Checkout former = fix->checkout;
+    ObjectId before = fix->seen;
+
+    fix->checkout = (Checkout){0};
+    int r = checkout_open(fix->directory, &fix->checkout, err);
+    if (r >= 0 && !text_equal(former.top, fix->checkout.top))
+        return error_set(err, -ESTALE, "'%s' is no longer part of '%s'", fix->directory, former.top);
+    if (r >= 0)
+        r = snapshot_take(fix, err);
+    return r < 0 ? r : !text_equal(before.hex, fix->seen.hex);
+}
+
+static void winner_withdraw(json_t *result, const char *outcome, const char *why) {
+    SCOPED(memory_release) char *reason = xformat("files changed while darn worked, and %s", why);
+
+    json_set_text(result, "outcome", outcome);
+    json_set_text(result, "reason", reason);
+}
+
+/* Judges the winner on the latest snapshot, as a submitted patch. Returns 1 if it passes unflagged: 'winner' and its
+ * candidate are then the merged patch. */
+static int winner_prove(Fix *fix, const json_t *memory, Patch *winner, json_t *result, Error *err) {
+    static const char *const keys[] = {"commit", "patch", "patch_bytes", "files", "added", "removed", "digest"};
+    const char *name = json_get_label(result, "winner");
+    SCOPED(json_release) json_t *again = json_object();
+    SCOPED(json_release) json_t *submission = json_pack("{s:s, s:o}", "name", name, "files", patch_to_json(winner));
+
+    job_note("Files changed while darn worked, so the patch is proved again with them.");
+    int r = project_resolve(fix, err);
+    if (r >= 0)
+        r = snapshot_repair(fix, &(RepairOptions){.memory = memory, .submission = submission}, again, NULL, err);
+    if (r < 0)
+        return r;
+    json_object_set(result, "usage", json_object_get(again, "usage"));
+
+    const json_t *judged = json_array_get(json_object_get(again, "candidates"), 0);
+    const char *outcome = json_get_label(again, "outcome");
+    if (!text_equal(outcome, "fixed")) {
+        SCOPED(memory_release)
+        char *why = judged ? xformat("the patch from %s no longer holds: %s", name, json_get_label(judged, "reason"))
+                           : xstrdup(json_get_label(again, "reason"));
+        winner_withdraw(result, text_equal(outcome, "needs-review") ? "unfixed" : outcome, why);
+        return 0;
+    }
+    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
+        for (size_t i = 0; i < COUNT_OF(keys) && text_equal(json_get_text(candidate, "fixer"), name); i++)
+            json_object_set(candidate, keys[i], json_object_get(judged, keys[i]));
+    ObjectId commit = job_commit_id(judged, "commit");
+    patch_release(winner);
+    r = patch_between(fix->repo, &fix->snapshot.id, &commit, winner, err);
+    return r < 0 ? r : 1;
+}
+
+static int winner_settle(Fix *fix, const json_t *memory, Patch *winner, json_t *result, Error *err) {
+    bool writes = json_get_bool(fix->spec, "apply") && text_equal(json_get_text(result, "outcome"), "fixed");
+    Error cause = {0};
+
+    json_object_set_new(result, "directory_bytes", json_bytes(fix->checkout.top, strlen(fix->checkout.top)));
+    json_object_set_new(result, "managed", json_boolean(fix->checkout.managed));
+    int moved = checkout_moved(fix, &cause);
+    json_object_set_new(result, "moved", json_boolean(moved != 0));
+    for (int proofs = 0; writes && moved > 0; proofs++) {
+        if (proofs == PROOF_LIMIT) {
+            winner_withdraw(result, "unfixed", "they changed again during each new proof of the patch");
+            break;
+        }
+        int holds = winner_prove(fix, memory, winner, result, &cause);
+        if (holds == 0)
+            break;
+        moved = holds < 0 ? holds : checkout_moved(fix, &cause);
+    }
+    if (writes && moved < 0)
+        winner_withdraw(result, "infra", cause.message);
+    json_object_set_new(result, "proved", json_boolean(moved == 0));
+    json_object_set_new(result, "staged",
+                        json_boolean(fix->checkout.managed && checkout_has_staged(&fix->checkout, &cause) > 0));
+    json_set_text(result, "seen", fix->seen.hex);
+    json_object_set_new(result, "winning_patch", patch_to_json(winner));
+    return interrupt_check(err);
+}
+
+int job_fix(const json_t *spec, json_t *result, Error *err) {
+    SCOPED(buffer_release) Buffer directory = {0};
+    SCOPED(patch_release) Patch winner = {0};
+
+    json_bytes_read(json_object_get(spec, "directory"), &directory);
+    SCOPED(fix_release)
+    Fix fix = {.spec = spec, .state = json_get_label(spec, "state"), .directory = buffer_text(&directory)};
+    int r = interrupt_watch(fix.state, err);
+    if (r >= 0)
+        r = repository_open(&fix, err);
+    if (r >= 0)
+        r = snapshot_take(&fix, err);
+    if (r < 0 || (r = project_resolve(&fix, err)) < 0)
+        return r;
+    plan_report(&fix, result);
+
+    history_prune(fix.state);
+    SCOPED(json_release) json_t *memory = history_recall(fix.state, fix.checkout.top);
+    r = snapshot_repair(&fix, &(RepairOptions){.memory = memory}, result, &winner, err);
+    if (r < 0 || !json_get_text(result, "winner"))
+        return r;
+    history_record(fix.state, fix.checkout.top, result, &winner);
+    return winner_settle(&fix, memory, &winner, result, err);
+}

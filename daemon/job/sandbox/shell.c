@@ -1,0 +1,177 @@
+/* The two halves of `darn shell`: darnd exports a commit, and the person's own job prepares it. */
+#include <ftw.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/ref.h"
+#include "base/text.h"
+#include "git/content/supplement.h"
+#include "git/remote/branches.h"
+#include "git/remote/mirror.h"
+#include "job/promote/promote.h"
+#include "job/sandbox/import.h"
+#include "stages/common/interrupt.h"
+#include "stages/common/job_events.h"
+#include "stages/common/scratch.h"
+#include "stages/prepare/policy.h"
+#include "stages/prepare/recipe.h"
+#include "stages/prepare/supply.h"
+#include "stages/prepare/workspace.h"
+
+#define SHELL_LIFETIME USEC_PER_DAY
+
+/* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
+static json_t *project_narrow(const json_t *project) {
+    static const char *const keys[] = {"name",   "setup",  "services", "checks", "env",       "timeout", "network",
+                                       "expose", "rootfs", "runtime",  "limits", "leave_out", "include"};
+    json_t *narrow = json_object();
+
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        json_object_set(narrow, keys[i], json_object_get(project, keys[i]));
+    json_object_set(narrow, "default_ref", json_object_get(project, "ref"));
+    /* Where secrets lie is passed on, so that an exposed folder still hides them. */
+    json_object_set_new(narrow, "secret_files", policy_secret_files(project));
+    json_object_set_new(narrow, "late_services", json_true());
+    return narrow;
+}
+
+static int project_export(Repo *repo, const json_t *spec, json_t *result, Error *err) {
+    const json_t *configured = json_object_get(spec, "project");
+    SCOPED(checkout_release) Checkout checkout = {0};
+    SCOPED(json_release) json_t *project = NULL;
+    ObjectId trusted;
+
+    if (json_get_text(spec, "checkout"))
+        (void) checkout_open(json_get_text(spec, "checkout"), &checkout, &(Error){0});
+    int r = mirror_tip(repo, json_get_label(configured, "ref"), &trusted, err);
+    if (r >= 0)
+        r = recipe_resolve(configured, repo, &trusted, checkout.prefix ?: "", &project, err);
+    if (r >= 0)
+        json_object_set_new(result, "project", project_narrow(project));
+    return r;
+}
+
+static int content_export(const WorkspaceSpec *place, const char *folder, json_t *result, Error *err) {
+    SCOPED(memory_release) char *git_dir = path_absolute(folder);
+    json_t *content = NULL;
+
+    int r = supply_pack(place, NULL, &content, err);
+    if (r < 0)
+        return r;
+    json_object_set_new(json_object_get(result, "project"), "content", content);
+    ObjectId supplement = job_commit_id(content, "supplement");
+    return *supplement.hex ? supplement_export(place->repo, &supplement, git_dir, err) : 0;
+}
+
+static int entry_share(const char *path, const struct stat *status, int type, struct FTW *place) {
+    (void) status, (void) place;
+    return type == FTW_SL ? 0 : chmod(path, type == FTW_F ? 0644 : 0755);
+}
+
+int job_exports_open(const char *state) {
+    SCOPED(memory_release) char *path = xformat("%s/exports", state);
+    SCOPED(fd_release) int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    return status.st_uid == geteuid() ? fd_move(&fd) : -EPERM;
+}
+
+/* The state directory decides who gets in, and it admits only those who may use the control socket too. */
+int job_export(const json_t *spec, json_t *result, Error *err) {
+    const char *ref = json_get_label(spec, "ref");
+    const char *branch = text_after(ref, REF_BRANCH_PREFIX) ? ref : REF_BRANCH_PREFIX "incident";
+    SCOPED(memory_release) char *parent = xformat("%s/exports", json_get_label(spec, "state"));
+    SCOPED(memory_release) char *folder = xformat("%s/XXXXXX", parent);
+    SCOPED(repo_release) Repo *repo = NULL;
+    ObjectId commit = job_commit_id(spec, "commit");
+
+    int r = job_mirror(spec, &repo, err);
+    if (r >= 0 && !json_get_text(spec, "commit"))
+        r = mirror_fetch(repo, json_get_label(json_object_get(spec, "project"), "remote"), ref, &commit, err);
+    if (r >= 0)
+        r = project_export(repo, spec, result, err);
+    if (r < 0 || (r = directory_create(AT_FDCWD, parent, 0711, err)) < 0)
+        return r;
+    SCOPED(fd_release) int parent_fd = job_exports_open(json_get_label(spec, "state"));
+    if (parent_fd < 0 || fchmod(parent_fd, 0711) < 0 || !mkdtemp(folder))
+        return error_add(err, parent_fd < 0 ? parent_fd : -errno, "cannot make a folder in '%s'", parent);
+    r = repo_export_git(repo, NULL, &commit, branch, folder, err);
+    if (r >= 0)
+        r = branches_share(repo, &commit, branch, folder, err);
+    if (r >= 0)
+        r = content_export(
+            &(WorkspaceSpec){.repo = repo, .commit = commit, .ref = ref, .project = json_object_get(spec, "project")},
+            folder, result, err);
+    if (r >= 0 && nftw(folder, entry_share, 16, FTW_PHYS | FTW_DEPTH) != 0)
+        r = error_add(err, -errno, "cannot share '%s'", folder);
+    if (r < 0) {
+        (void) tree_remove(AT_FDCWD, folder, &(Error){0});
+        return r;
+    }
+    json_set_text(result, "export", path_name(folder));
+    json_set_text(result, "branch", branch);
+    json_set_text(result, "commit", commit.hex);
+    return 0;
+}
+
+static int patch_put(Fork *fork, const json_t *spec, Error *err) {
+    const char *setup = json_get_text(fork->workspace->spec.project, "setup");
+    SCOPED(fork_run_release) ForkRun applied = {0}, again = {0};
+    SCOPED(buffer_release) Buffer patch = {0};
+    SCOPED(strings_release) Strings files = {0};
+
+    json_bytes_read(json_object_get(spec, "patch_bytes"), &patch);
+    json_to_strings(json_object_get(spec, "files"), &files);
+    if (patch.size == 0)
+        return 0;
+    ForkCommand apply = {.script = "git apply --whitespace=nowarn", .input = &patch, .at_top = true, .offline = true};
+    int r = fork_run(fork, &apply, &applied, err);
+    if (r >= 0 && !fork_run_passed(&applied)) {
+        SCOPED(memory_release) char *end = fork_run_describe(fork, &applied);
+        return error_set(err, -EIO, "cannot apply the candidate's patch: git %s", end);
+    }
+    if (r < 0 || !workspace_setup_reads(fork->workspace, &files))
+        return r;
+    r = fork_run(fork, &(ForkCommand){.script = setup, .part = "setup"}, &again, err);
+    if (r >= 0 && !fork_run_passed(&again))
+        job_note("`setup` fails with the candidate's patch");
+    return r;
+}
+
+static int sandbox_publish(const Workspace *workspace, const json_t *spec, Error *err) {
+    SCOPED(json_release) json_t *policy = json_pack("{s:I}", "ttl", (json_int_t) SHELL_LIFETIME);
+    SCOPED(fork_release) Fork fork = {0};
+    SandboxSpec named = {.name = json_get_label(spec, "name"), .policy = policy};
+
+    int r = fork_open(workspace, workspace_base(workspace), &fork, err);
+    if (r >= 0)
+        r = patch_put(&fork, spec, err);
+    if (r < 0)
+        return r;
+    r = sandbox_fork(fork.client, fork.name.text, &named, NULL, err);
+    /* Root's ceiling may be lower than a day, and then it applies. */
+    if (r == -EPERM) {
+        *err = (Error){0};
+        named.policy = NULL;
+        r = sandbox_fork(fork.client, fork.name.text, &named, NULL, err);
+    }
+    return r;
+}
+
+int job_shell(const json_t *spec, json_t *result, Error *err) {
+    const char *state = json_get_label(spec, "state");
+    SCOPED(scratch_release) Scratch scratch = {0};
+    SCOPED(import_release) Import import = {0};
+
+    int r = interrupt_watch(state, err);
+    if (r < 0 || (r = scratch_create(state, &scratch, err)) < 0)
+        return r;
+    SCOPED(memory_release) char *copy = xformat("%s/copy.git", scratch.path);
+    r = import_prepare(spec, copy, &import, err);
+    if (r < 0)
+        return r;
+    json_object_set_new(result, "prefix_bytes", json_bytes(import.workspace->prefix, strlen(import.workspace->prefix)));
+    return sandbox_publish(import.workspace, spec, err);
+}

@@ -1,0 +1,127 @@
+#include "sandbox/service/isolation/runtime.h"
+
+#include <sys/mman.h>
+
+#include "base/fs.h"
+#include "base/json.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "sandbox/init/protocol.h"
+#include "sandbox/service/isolation/mounts.h"
+#include "sandbox/service/storage/layout.h"
+
+const Runtime *const runtimes[] = {&runtime_crun, &runtime_runsc, NULL};
+
+int runtime_check(const Runtime *runtime, Error *err) {
+    if (runtime->own_kernel && rootless_active())
+        return error_set(err, -EPERM, "%s needs a sandbox service that runs as root", runtime->name);
+
+    const char *path = getenv("PATH") ?: "";
+    SCOPED(strings_release) Strings folders = {0};
+    strings_split(&folders, path, strlen(path), ':');
+    FOR_EACH_STRING (folder, &folders) {
+        SCOPED(memory_release) char *program = xformat("%s/%s", folder, runtime->name);
+        if (access(program, X_OK) == 0)
+            return 0;
+    }
+    return error_set(err, -ENOPKG, "%s is missing: install the package %s", runtime->name, runtime->name);
+}
+
+int runtime_find(const char *name, const Runtime **ret_runtime, Error *err) {
+    for (const Runtime *const *runtime = runtimes; *runtime; runtime++)
+        if (!name || text_equal(name, (*runtime)->name)) {
+            *ret_runtime = *runtime;
+            return runtime_check(*runtime, err);
+        }
+    return error_set(err, -EINVAL, "there is no runtime '%s'; use crun or runsc", name);
+}
+
+static json_t *mounts_describe(const Runtime *runtime) {
+    static const struct {
+        const char *destination, *type, *source, *options;
+    } mounts[] = {
+        {"/proc", "proc", "proc", "nosuid,nodev,noexec"},
+        {"/sys", "sysfs", "sysfs", "nosuid,nodev,noexec,ro"},
+        {"/dev/pts", "devpts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620"},
+    };
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(mounts); i++) {
+        SCOPED(strings_release) Strings options = {0};
+        strings_split(&options, mounts[i].options, strlen(mounts[i].options), ',');
+        json_array_append_new(array,
+                              json_pack("{ss ss ss so}", "destination", mounts[i].destination, "type", mounts[i].type,
+                                        "source", mounts[i].source, "options", json_from_strings(&options)));
+    }
+    /* gVisor keeps /tmp in its memory unless told otherwise, and brings a /dev of its own. */
+    if (runtime->own_kernel) {
+        json_array_append_new(array, json_pack("{ss ss ss s[sss]}", "destination", "/tmp", "type", "bind", "source",
+                                               STAGE_ROOT "/tmp", "options", "rbind", "nosuid", "nodev"));
+        json_array_append_new(array, json_pack("{ss ss ss s[s]}", "destination", "/dev/shm", "type", "tmpfs", "source",
+                                               "tmpfs", "options", "mode=1777"));
+    }
+    return array;
+}
+
+static json_t *process_describe(void) {
+    /* Enough to install packages; no mounting, tracing or raw network access. */
+    int id = rootless_active() ? (int) USER_ID : 0;
+    SCOPED(json_release)
+    json_t *capabilities = rootless_active() ? json_array()
+                                             : json_pack("[ssssssssss]", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER",
+                                                         "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
+                                                         "CAP_SETFCAP", "CAP_SYS_CHROOT", "CAP_NET_BIND_SERVICE");
+    return json_pack("{s[s] s[s] ss sb s{sisi} s{sOsOsO}}", "args", INIT_PATH, "env", "HOME=/", "cwd", "/",
+                     "noNewPrivileges", true, "user", "uid", id, "gid", id, "capabilities", "bounding", capabilities,
+                     "effective", capabilities, "permitted", capabilities);
+}
+
+static json_t *isolation_describe(void) {
+    static const char *const kinds[] = {"user", "mount", "pid", "ipc", "uts", "network", "cgroup"};
+    SCOPED(json_release)
+    json_t *map = json_pack("[{sisisi}]", "containerID", rootless_active() ? (int) USER_ID : 0, "hostID",
+                            (int) HOST_ROOT_ID, "size", rootless_active() ? 1 : (int) ID_COUNT);
+    json_t *namespaces = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        json_array_append_new(namespaces, json_pack("{ss}", "type", kinds[i]));
+    return json_pack("{so sO sO}", "namespaces", namespaces, "uidMappings", map, "gidMappings", map);
+}
+
+static int bundle_write(const Runtime *runtime, Error *err) {
+    SCOPED(json_release)
+    json_t *config = json_pack("{ss ss s{sssb} so so so}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME, "root",
+                               "path", STAGE_ROOT, "readonly", !runtime->own_kernel, "process", process_describe(),
+                               "mounts", mounts_describe(runtime), "linux", isolation_describe());
+    SCOPED(buffer_release) Buffer text = {0};
+    json_append_line(&text, config);
+    return file_replace(AT_FDCWD, STAGE "/config.json", text.data, text.size, 0644, err);
+}
+
+int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup *cgroup, int control_fd,
+                   pid_t *ret_pid, Error *err) {
+    SCOPED(fd_release) int log_fd = memfd_create("log", MFD_CLOEXEC);
+    int r = log_fd < 0 ? error_add(err, -errno, "cannot start %s", runtime->name) : bundle_write(runtime, err);
+    if (r < 0)
+        return r;
+
+    Process process = {.argv = argv, .directory = STAGE};
+    pid_t pid = 0;
+    r = cgroup_spawn(cgroup, &process, (int[]){control_fd, log_fd, log_fd}, &pid, err);
+    if (r < 0)
+        return r == -ENOENT && runtime_check(runtime, err) < 0 ? -ENOPKG : r;
+    if (process_wait(pid) != 0) {
+        char log[4096];
+        ssize_t size = pread(log_fd, log, sizeof log, 0);
+        SCOPED(memory_release) char *cause = text_last_line(log, size > 0 ? (size_t) size : 0);
+        return error_set(err, -EIO, "%s failed: %s", runtime->name, cause);
+    }
+    return runtime_pid_read(ret_pid, err);
+}
+
+int runtime_pid_read(pid_t *ret_pid, Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+    int r = file_read(AT_FDCWD, RUNTIME_PID_FILE, 32, &text, err);
+    *ret_pid = (pid_t) strtol(buffer_text(&text), NULL, 10);
+    return r;
+}

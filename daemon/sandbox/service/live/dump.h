@@ -1,0 +1,19 @@
+/* Writing a container's processes to disk. */
+#pragma once
+
+#include "sandbox/service/isolation/container.h"
+#include "sandbox/service/storage/volume.h"
+
+typedef struct Dump {
+    const char *criu;
+    Pool *pool;
+    uint64_t byte_limit; /* For the images; 0 leaves only the pool's floor. */
+    bool leave_running;  /* Otherwise success ends the processes. */
+    /* Called while the images are whole and the processes hold still. If it fails, they go on. */
+    int (*on_dumped)(void *userdata, Volume *images, Error *err);
+    void *userdata;
+} Dump;
+
+/* The images are a volume that no sandbox mounts, and which goes unless 'on_dumped' takes a reference. No command may
+ * be running. A failure leaves the processes as they were, except for -EINTR: then the caller must end them. */
+int container_dump(Container *container, const Dump *dump, Error *err);

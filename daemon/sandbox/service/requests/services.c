@@ -1,0 +1,124 @@
+/* The requests that start and stop services, alone or around a command, and that read their logs. */
+#include "sandbox/service/services.h"
+#include "base/text.h"
+#include "sandbox/service/lock.h"
+#include "sandbox/service/requests/requests.h"
+
+#define DEATH_EXCERPT 1024
+#define STATUS_NOT_RUN 125
+
+static const json_t *services_of(const ServiceCall *call) {
+    return json_object_get(call->sandbox->policy, "services");
+}
+
+static void tell(ServiceCall *call, const char *text) {
+    wire_put(&call->connection->wire, FRAME_STDERR, text, strlen(text));
+}
+
+/* A supervisor cannot know that a limit was the cause, or speak once it has been killed. */
+static void limit_tell(ServiceCall *call, const char *name, SandboxEnd end, int64_t status) {
+    const char *what = end == SANDBOX_OOM         ? "ran out of memory"
+                       : end == SANDBOX_DISK_FULL ? "ran out of disk space"
+                       : end == SANDBOX_PIDS      ? "reached the limit on processes"
+                       : status != 1              ? "could not be started or stopped"
+                                                  : NULL;
+    SCOPED(memory_release) char *line = what ? xformat("darn: service '%s' %s\n", name, what) : NULL;
+    if (line)
+        tell(call, line);
+}
+
+/* Returns 1 with the failure in the call's reply. */
+static int service_turn(ServiceCall *call, const json_t *service, bool starts, Error *err) {
+    SCOPED(json_release) json_t *request = service_request(service, starts), *reply = json_object();
+    ServiceCall own = *call;
+
+    own.request = request;
+    own.reply = reply;
+    int r = exec_for_service(&own, err);
+    if (r < 0 || json_get_int(reply, "status") == 0)
+        return r;
+
+    SandboxEnd end = (SandboxEnd) json_get_int(reply, "end");
+    limit_tell(call, json_get_label(service, "name"), end, json_get_int(reply, "status"));
+    json_object_update(call->reply, reply);
+    json_set_int(call->reply, "end", end == SANDBOX_EXPIRED ? end : SANDBOX_SERVICE);
+    json_set_int(call->reply, "status", STATUS_NOT_RUN);
+    return 1;
+}
+
+/* Names the services that have failed, with the end of their logs if 'with_log'. */
+static void deaths_tell(ServiceCall *call, bool with_log) {
+    HOLD(&call->sandbox->mutex);
+    SCOPED(json_release) json_t *states = services_describe(call->sandbox);
+
+    FOR_EACH_ITEM (state, states) {
+        SCOPED(buffer_release) Buffer log = {0}, text = {0};
+        const char *name = json_get_label(state, "name"), *reason = json_get_label(state, "reason");
+        if (!text_ends_with(reason, "after it was ready"))
+            continue;
+        buffer_printf(&text, "darn: service '%s' %s%s\n", name, reason,
+                      with_log ? ". Its log ends:" : ", and is started again");
+        if (with_log)
+            service_log_read(call->volume, name, &log);
+        buffer_keep_tail(&log, DEATH_EXCERPT);
+        const char *line_end = log.size == DEATH_EXCERPT ? strchr(log.data, '\n') : NULL;
+        buffer_puts(&text, line_end ? line_end + 1 : buffer_text(&log));
+        tell(call, text.data);
+    }
+}
+
+static size_t wanted_count(const ServiceCall *call) {
+    bool all = json_get_int(call->request, "services") != SERVICES_INITIALISED;
+    size_t count = 0;
+
+    FOR_EACH_ITEM (service, services_of(call))
+        if (all || json_object_get(service, "init") || json_object_get(service, "seed"))
+            count = service_index + 1;
+    return count;
+}
+
+int services_start_serve(ServiceCall *call, Error *err) {
+    int r = 0;
+    for (size_t i = 0, count = wanted_count(call); r == 0 && i < count; i++)
+        r = service_turn(call, json_array_get(services_of(call), i), true, err);
+    return r;
+}
+
+int services_stop_serve(ServiceCall *call, Error *err) {
+    int r = 0;
+    for (size_t i = json_array_size(services_of(call)); r == 0 && i-- > 0;)
+        r = service_turn(call, json_array_get(services_of(call), i), false, err);
+    return r;
+}
+
+int exec_with_services_serve(ServiceCall *call, Error *err) {
+    int64_t need = json_get_int(call->request, "services");
+    if (need == SERVICES_UNTOUCHED || json_array_size(services_of(call)) == 0)
+        return exec_serve(call, err);
+
+    deaths_tell(call, false);
+    int r = services_start_serve(call, err);
+    if (r < 0 || (r > 0 && (need != SERVICES_WANTED || json_get_int(call->reply, "end") == SANDBOX_EXPIRED)))
+        return r;
+    r = exec_serve(call, err);
+    if (r >= 0 && json_get_int(call->reply, "status") != 0)
+        deaths_tell(call, true);
+    return r;
+}
+
+static int log_get(ServiceCall *call, const char *name, Buffer *out, Error *err) {
+    HOLD(&call->sandbox->mutex);
+    FOR_EACH_ITEM (service, services_of(call)) {
+        if (text_equal(json_get_text(service, "name"), name)) {
+            service_log_read(call->sandbox->volume, name, out);
+            return 0;
+        }
+    }
+    return error_set(err, -ENOENT, "the sandbox '%s' has no service '%.100s'", call->sandbox->name.text, name);
+}
+
+int service_log_serve(ServiceCall *call, Error *err) {
+    SCOPED(buffer_release) Buffer log = {0};
+    int r = log_get(call, json_get_label(call->request, "service"), &log, err);
+    return r < 0 ? r : wire_put_data(&call->connection->wire, log.data, log.size, err);
+}

@@ -1,0 +1,62 @@
+/* What calls share: the caller's roles, and pages. */
+#include "base/text.h"
+#include "web/calls/calls.h"
+
+#define USUAL_PAGE 50
+#define LARGEST_PAGE 500
+
+int call_role_require(const Call *call, const char *project, Role role, Error *err) {
+    if (roles_in(call->roles, project) >= role)
+        return 0;
+    return error_set(err, CALL_FORBIDDEN, "%s lacks the role %s in %.64s", call->person, role_name(role),
+                     project ?: "every project");
+}
+
+int call_project_require(const Call *call, const char *name, Error *err) {
+    SCOPED(strings_release) Strings names = {0};
+    const char *known;
+    json_t *project;
+
+    if (engine_project(call->engine, name))
+        return 0;
+    json_object_foreach (json_object_get(call->engine->config, "projects"), known, project)
+        if (roles_in(call->roles, known) != ROLE_NONE)
+            strings_add(&names, known);
+    const char *nearest = text_nearest(name, &names);
+    return error_set(err, -EINVAL, "there is no project '%s'%s%s", name, nearest ? "; the nearest is " : "",
+                     nearest ?: "");
+}
+
+json_t *call_projects(const Call *call) {
+    const char *name = json_get_text(call->request, "project");
+    json_t *role;
+
+    if (name)
+        return json_pack("[s*]", roles_in(call->roles, name) != ROLE_NONE ? name : NULL);
+    if (roles_in(call->roles, NULL) != ROLE_NONE)
+        return NULL;
+    json_t *names = json_array();
+    json_object_foreach (call->roles, name, role)
+        json_array_append_new(names, json_string(name));
+    return names;
+}
+
+void call_audit_record(const Call *call, const char *action, const char *project, const char *detail) {
+    audit_record(call->engine->db, &(AuditEntry){call->person, call->via, action, project, .detail = detail});
+}
+
+int call_page(const Call *call, Page *ret_page, Error *err) {
+    int64_t limit = json_object_get(call->request, "limit") ? json_get_int(call->request, "limit") : USUAL_PAGE;
+
+    if (limit < 1 || limit > LARGEST_PAGE)
+        return error_set(err, -EINVAL, "'limit' must be from 1 to %d", LARGEST_PAGE);
+    *ret_page = (Page){json_get_int(call->request, "before") ?: INT64_MAX, limit};
+    return 0;
+}
+
+json_t *page_result(const Page *page, const char *key, json_t *rows) {
+    bool more = json_array_remove(rows, (size_t) page->limit) == 0;
+    json_t *last = json_array_get(rows, (size_t) page->limit - 1);
+
+    return json_pack("{s:o, s:O?}", key, rows, "next", more ? json_object_get(last, "id") : NULL);
+}

@@ -1,0 +1,159 @@
+#include "web/calls/engine.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "incident/intake/inbox.h"
+#include "incident/intake/intake.h"
+#include "incident/lifecycle/brakes.h"
+#include "incident/output/view.h"
+#include "incident/records/model_costs.h"
+
+int call_with_incident(Call *call, int64_t id, IncidentCall run, Error *err) {
+    IncidentTxn txn;
+
+    if (!txn_begin(call->engine, id, &txn) || roles_in(call->roles, txn.incident.project) == ROLE_NONE)
+        return txn_end(&txn, err) ?: error_set(err, CALL_MISSING, "there is no incident %" PRId64, id);
+    int r = run(call, &txn, err);
+    if (r >= 0)
+        return txn_end(&txn, err);
+    txn_abandon(&txn);
+    return r;
+}
+
+int call_health(Call *call, Error *err) {
+    Error damage = {0};
+
+    (void) err;
+    call->result =
+        json_pack("{s:o*}", "damage", db_health(call->engine->db, &damage) < 0 ? json_text(damage.message) : NULL);
+    return 0;
+}
+
+int call_signals(Call *call, Error *err) {
+    (void) err;
+    call->result =
+        inbox_list(call->engine->db, json_get_text(call->request, "project"), json_get_int(call->request, "limit"));
+    return 0;
+}
+
+static void reply_with_incident(Call *call, IncidentTxn *txn) {
+    (void) incident_save(txn->db, &txn->incident);
+    call->result = view_incident(txn->db, txn->incident.id);
+    json_set_text(call->result, "message", txn->incident.now.reason);
+}
+
+static int await_undo(Call *call, Error *err);
+
+static int reply_once_undone(Call *call, IncidentTxn *txn, Error *err) {
+    if (txn->incident.now.unwind != UNWIND_NONE)
+        call->resume = await_undo;
+    else if (txn->incident.now.state == INCIDENT_NEEDS_HUMAN)
+        return error_set(err, -EALREADY, "incident %" PRId64 " needs a person: %s", txn->incident.id,
+                         txn->incident.now.reason);
+    else
+        reply_with_incident(call, txn);
+    return 0;
+}
+
+static int await_undo(Call *call, Error *err) {
+    return call_with_incident(call, call->awaited, reply_once_undone, err);
+}
+
+int call_act(Call *call, IncidentTxn *txn, Action action, Error *err) {
+    IncidentProgress before = txn->incident.now;
+
+    int r = action(txn, call->request, call->person, err);
+    if (r < 0)
+        return r;
+    audit_action(txn, &before, call->person, call->via, json_get_label(call->request, "call"));
+
+    Unwind unwind = txn->incident.now.unwind;
+    if (unwind != UNWIND_NONE)
+        engine_cancel(call->engine, txn->incident.id);
+    call->awaited = txn->incident.id;
+    if (unwind == UNWIND_REJECT || unwind == UNWIND_ROLLBACK)
+        call->resume = await_undo;
+    else
+        reply_with_incident(call, txn);
+    return 0;
+}
+
+static int reply_as_triggered(Call *call, IncidentTxn *txn, Error *err) {
+    (void) err;
+    reply_with_incident(call, txn);
+    return 0;
+}
+
+static int await_trigger(Call *call, Error *err) {
+    Db *db = call->engine->db;
+
+    db_begin(db);
+    SCOPED(json_release)
+    json_t *signal = db_row(db, "SELECT result, reason, incident FROM signals WHERE id = ?", DB_INT(call->awaited));
+    const char *result = json_get_text(signal, "result");
+    int r = db_commit(db, err);
+    if (r < 0 || !result) {
+        call->resume = await_trigger;
+        return r;
+    }
+    if (!json_get_int(signal, "incident"))
+        return error_set(err, text_equal(result, "refused") ? -EALREADY : -EIO, "%s", json_get_label(signal, "reason"));
+
+    r = call_with_incident(call, json_get_int(signal, "incident"), reply_as_triggered, err);
+    json_set_text(call->result, "message",
+                  text_equal(result, "duplicate") ? "that commit has an incident already" : "checking that commit");
+    return r;
+}
+
+int call_trigger(Call *call, Error *err) {
+    const char *project = json_get_label(call->request, "project"), *wanted = json_get_text(call->request, "ref");
+    SCOPED(memory_release) char *ref = NULL;
+
+    int r = call_project_require(call, project, err);
+    if (r < 0)
+        return r;
+    if (signal_ref_parse(wanted ?: json_get_label(engine_project(call->engine, project), "ref"), &ref, err) < 0)
+        return -EINVAL;
+    db_begin(call->engine->db);
+    call_audit_record(call, "trigger", project, ref);
+    r = db_commit(call->engine->db, err);
+    if (r < 0)
+        return r;
+    call->resume = await_trigger;
+    return intake_request(call->engine, project, "trigger", ref, &call->awaited, err);
+}
+
+int call_brake(Call *call, Error *err) {
+    const char *project = json_get_text(call->request, "project");
+    bool pausing = text_equal(json_get_text(call->request, "call"), "pause");
+    Db *db = call->engine->db;
+
+    int r = project ? call_project_require(call, project, err) : 0;
+    if (r < 0)
+        return r;
+    db_begin(db);
+    if (pausing)
+        brakes_pause(db, project, call->person);
+    else if (!brakes_resume(db, project)) {
+        db_rollback(db);
+        return error_set(err, -EALREADY, "all projects are paused; run `darn resume` without a name");
+    }
+    /* Models are shared by all projects. */
+    int64_t breakers = pausing || roles_in(call->roles, NULL) < ROLE_APPROVER ? 0 : model_costs_resume(db);
+    call_audit_record(call, pausing ? "pause" : "resume", project, NULL);
+    model_costs_publish(call->engine);
+    r = db_commit(db, err);
+    if (r < 0)
+        return r;
+
+    SCOPED(memory_release)
+    char *message = xformat("%s %s %s%s", call->person, pausing ? "paused" : "resumed", project ?: "all projects",
+                            breakers > 0 ? ", and closed the models' breakers" : "");
+    log_info("%s", message);
+    call->result =
+        json_pack("{s:b, s:o, s:o}", "paused", pausing, "project", json_text(project), "message", json_text(message));
+    engine_wake(call->engine);
+    return 0;
+}

@@ -1,0 +1,138 @@
+#include "web/calls/mirror.h"
+
+#include <inttypes.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "incident/lifecycle/actions.h"
+#include "incident/output/view.h"
+#include "job/promote/promote.h"
+
+#define PATCH_TIMEOUT (5 * USEC_PER_MINUTE)
+#define EXPORT_TIMEOUT (15 * USEC_PER_MINUTE)
+
+static void on_job_end(void *userdata, const JobEnd *end) {
+    Call *call = userdata;
+
+    if (end->result)
+        json_object_update(call->result, (json_t *) end->result);
+    else
+        (void) error_set(&call->job_error, -EIO, "%s", end->error);
+    json_object_del(call->result, "event");
+    runner_release(&call->job);
+    engine_wake(call->engine);
+}
+
+static int await_job(Call *call, Error *err) {
+    call->resume = call->job ? await_job : NULL;
+    *err = call->job_error;
+    return err->code;
+}
+
+int call_patch(Call *call, IncidentTxn *txn, Error *err) {
+    SCOPED(json_release) json_t *candidate = NULL;
+
+    int r = action_pick_candidate(txn, call->request, &candidate, err);
+    if (r < 0)
+        return r;
+    if (!text_equal(json_get_text(candidate, "verdict"), "passed"))
+        return error_set(err, -EALREADY, "the patch by %s was not verified: its verdict is %s",
+                         json_get_label(candidate, "fixer"), json_get_label(candidate, "verdict"));
+
+    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "patch", NULL);
+    json_object_update_new(spec,
+                           json_pack("{s:{s:s}, s:O, s:O}", "project", "name", txn->incident.project, "base",
+                                     json_object_get(candidate, "base"), "head", json_object_get(candidate, "head")));
+    call->result = json_pack("{s:I, s:O, s:O}", "id", (json_int_t) txn->incident.id, "fixer",
+                             json_object_get(candidate, "fixer"), "flags", json_object_get(candidate, "flags"));
+    call->resume = await_job;
+    return runner_start(call->engine->event, spec, PATCH_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
+                        err);
+}
+
+/* A candidate that was never verified has no commit, so its patch is applied in the sandbox. */
+static int shell_candidate(const Call *call, const IncidentTxn *txn, json_t *spec, Error *err) {
+    SCOPED(json_release) json_t *candidate = NULL;
+
+    int r = action_pick_candidate(txn, call->request, &candidate, err);
+    if (r < 0)
+        return r;
+    const char *head = json_get_text(candidate, "head");
+    json_set_text(spec, "commit", head ?: json_get_label(candidate, "base"));
+    if (head)
+        return 0;
+    SCOPED(json_release) json_t *patch = view_patch(txn->db, json_get_int(candidate, "id"));
+    if (!*json_get_label(patch, "patch_bytes"))
+        return error_set(err, -EALREADY, "%s left no patch: its verdict is %s", json_get_label(candidate, "fixer"),
+                         json_get_label(candidate, "verdict"));
+    json_object_set(call->result, "patch_bytes", json_object_get(patch, "patch_bytes"));
+    json_object_set(call->result, "files", json_object_get(candidate, "files"));
+    return 0;
+}
+
+/* The sandbox of a profile has that profile's hosts and limits, and the service refuses a bound user others. */
+static json_t *export_spec(const Call *call, const json_t *project) {
+    SCOPED(json_release) json_t *own = json_deep_copy(project);
+
+    if (call->profile && own) {
+        json_t *limits = json_deep_copy(json_object_get(own, "limits")) ?: json_object();
+        json_object_update(limits, json_object_get(call->profile, "limits"));
+        json_object_set_new(own, "limits", limits);
+        json_object_set(own, "network", json_object_get(call->profile, "network"));
+        if (text_equal(json_get_text(json_object_get(call->profile, "runtime"), "untrusted"), "runsc"))
+            json_object_set_new(own, "runtime", json_pack("{s:s, s:s}", "trusted", "runsc", "untrusted", "runsc"));
+    }
+    return engine_spec(call->engine, "export", own);
+}
+
+int call_export(Call *call, IncidentTxn *txn, Error *err) {
+    const Incident *incident = &txn->incident;
+    SCOPED(json_release) json_t *spec = export_spec(call, txn->project);
+
+    if (!txn->project)
+        return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
+    if (json_is_null(json_object_get(incident->row, "trusted")))
+        return error_set(err, -EALREADY, "incident %" PRId64 " is %s, and no repair of it has ended", incident->id,
+                         incident_state_name(incident->now.state));
+    json_object_update_new(spec, json_pack("{s:s, s:s, s:s*}", "ref", incident->ref, "commit", incident->now.base,
+                                           "checkout", incident->checkout));
+    call->result = json_pack("{s:b, s:s*, s:O*}", "trusted", (int) json_get_int(incident->row, "trusted"), "checkout",
+                             incident->checkout, "failed_check",
+                             json_object_get(json_object_get(incident->row, "failure"), "failed_check"));
+    int r = json_get_text(call->request, "candidate") ? shell_candidate(call, txn, spec, err) : 0;
+    if (r < 0)
+        return r;
+    audit_record(txn->db, &(AuditEntry){call->person, call->via, "shell", incident->project,
+                                        .detail = json_get_text(call->request, "candidate"), .incident = incident->id});
+    call->resume = await_job;
+    return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
+                        err);
+}
+
+int call_export_project(Call *call, Error *err) {
+    const char *name = json_get_label(call->request, "project");
+
+    int r = call_project_require(call, name, err);
+    if (r < 0)
+        return r;
+    const json_t *project = engine_project(call->engine, name);
+    SCOPED(json_release) json_t *spec = export_spec(call, project);
+    json_object_set(spec, "ref", json_object_get(project, "ref"));
+    db_begin(call->engine->db);
+    call_audit_record(call, "shell", name, json_get_text(project, "ref"));
+    r = db_commit(call->engine->db, err);
+    if (r < 0)
+        return r;
+    call->result = json_pack("{s:b}", "trusted", true);
+    call->resume = await_job;
+    return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
+                        err);
+}
+
+int call_unexport(Call *call, Error *err) {
+    const char *name = json_get_label(call->request, "export");
+    SCOPED(fd_release) int fd = job_exports_open(call->engine->state);
+
+    return fd >= 0 && text_is_name(name) ? tree_remove(fd, name, err) : error_set(err, -EINVAL, "that is no export");
+}

@@ -1,0 +1,98 @@
+#include "web/calls/profile.h"
+
+#include "base/text.h"
+#include "config/profiles.h"
+#include "incident/records/profile_usage.h"
+
+static bool may_use(const Call *call, const json_t *profile) {
+    const char *user = json_get_text(call->peer, "name");
+
+    return roles_in(call->roles, NULL) == ROLE_ADMIN ||
+           (user && json_has_string(json_object_get(profile, "users"), user));
+}
+
+int call_assume_profile(Call *call, Error *err) {
+    const json_t *config = call->engine->config, *given = json_object_get(call->request, "profile");
+    const json_t *bound = profile_bound_to(config, json_get_text(call->peer, "name"));
+    const char *name = json_string_value(given);
+
+    if (given && !name && !json_is_null(given))
+        return error_set(err, -EINVAL, "'profile' must be a name");
+    const json_t *profile = name ? profile_named(config, name) : bound;
+    if (bound && profile != bound)
+        return error_set(err, CALL_FORBIDDEN, "%s is bound to the profile '%s', and can use no other", call->person,
+                         json_get_label(bound, "name"));
+    if (name && !profile)
+        return error_set(err, -EINVAL, "there is no profile '%.64s'; `darn profiles` lists them", name);
+    if (!profile)
+        return 0;
+    if (!bound && !may_use(call, profile))
+        return error_set(err, CALL_FORBIDDEN, "%s is not among the `users` of the profile '%s'", call->person, name);
+
+    SCOPED(json_release) json_t *own = call->roles;
+    SCOPED(memory_release) char *user = call->person;
+    call->roles = profile_narrow_roles(profile, own);
+    call->person = xformat("profile:%s (%s)", json_get_label(profile, "name"), user);
+    call->profile = json_incref((json_t *) profile);
+    return 0;
+}
+
+int call_profile_require(const Call *call, Error *err) {
+    return call->profile ? 0 : error_set(err, -EINVAL, "this call needs a 'profile'");
+}
+
+int call_budget_require(const Call *call, Error *err) {
+    profile_usage_import(call->engine->db, call->engine->state);
+    SCOPED(memory_release) char *exhaustion = profile_exhaustion(call->engine->db, call->profile);
+    return exhaustion ? error_set(err, -EALREADY, "%s", exhaustion) : 0;
+}
+
+int call_profile(Call *call, Error *err) {
+    (void) err;
+    if (call->profile)
+        profile_usage_import(call->engine->db, call->engine->state);
+    call->result = call->profile ? profile_view(call->engine->db, call->profile) : json_null();
+    return 0;
+}
+
+int call_profile_list(Call *call, Error *err) {
+    const char *name;
+    json_t *profile;
+
+    (void) err;
+    profile_usage_import(call->engine->db, call->engine->state);
+    call->result = json_array();
+    json_object_foreach (json_object_get(call->engine->config, "profiles"), name, profile)
+        if (call->profile ? profile == call->profile : may_use(call, profile) || roles_in(call->roles, NULL))
+            json_array_append_new(call->result, profile_view(call->engine->db, profile));
+    return 0;
+}
+
+static int amount_read(const Call *call, const char *key, int64_t *ret_amount, Error *err) {
+    const json_t *value = json_object_get(call->request, key);
+
+    *ret_amount = json_integer_value(value);
+    if (value && (!json_is_integer(value) || *ret_amount < 0 || *ret_amount > PROFILE_CHARGE_LIMIT))
+        return error_set(err, -EINVAL, "'%s' must be a whole number from 0 to 2^48", key);
+    return 0;
+}
+
+int call_charge(Call *call, Error *err) {
+    ProfileCharge charge = {0};
+
+    if (call_profile_require(call, err) < 0 || amount_read(call, "cpu_usec", &charge.cpu_usec, err) < 0 ||
+        amount_read(call, "network_bytes", &charge.network_bytes, err) < 0 ||
+        amount_read(call, "disk_bytes", &charge.disk_bytes, err) < 0 ||
+        amount_read(call, "peak_memory", &charge.peak_memory, err) < 0 ||
+        amount_read(call, "commands", &charge.commands, err) < 0 ||
+        amount_read(call, "sandboxes", &charge.sandboxes, err) < 0)
+        return -EINVAL;
+    /* darn-sandboxd counts a bound user's CPU time itself. Anyone else's lowers what it leaves to them. */
+    const char *user = json_get_text(call->peer, "name");
+    if (profile_bound_to(call->engine->config, user) && json_get_int(call->peer, "uid") != geteuid())
+        charge.cpu_usec = 0;
+    else
+        engine_wake(call->engine);
+    profile_charge(call->engine->db, json_get_label(call->profile, "name"), &charge);
+    return call_profile(call, err);
+}

@@ -1,0 +1,39 @@
+#include "stages/common/job_events.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/fs.h"
+#include "base/redact.h"
+
+enum { NOTE_LIMIT = 2047 };
+
+void job_event(const char *name, json_t *fields) {
+    static pthread_mutex_t output = PTHREAD_MUTEX_INITIALIZER;
+    SCOPED(json_release) json_t *event = fields ? fields : json_object();
+    SCOPED(buffer_release) Buffer line = {0};
+
+    json_set_text(event, "event", name);
+    SCOPED(json_release) json_t *masked = redact_json_prose(event);
+    json_append_line(&line, masked);
+    pthread_mutex_lock(&output);
+    /* With the parent gone nobody would record what the job goes on to do. */
+    if (fd_write_all(STDOUT_FILENO, line.data, line.size) < 0)
+        _exit(EXIT_FAILED);
+    pthread_mutex_unlock(&output);
+}
+
+void job_log(const char *part, const char *data, size_t size) {
+    if (size > 0)
+        job_event("log", json_pack("{s:o, s:o}", "part", json_text(part), "text", json_textn(data, size)));
+}
+
+void job_note(const char *format, ...) {
+    va_list args;
+
+    va_start(args, format);
+    SCOPED(memory_release) char *text = xformat_list(format, args);
+    va_end(args);
+    job_event("note", json_pack("{s:o}", "text", json_textn(text, redact_head_size(text, strlen(text), NOTE_LIMIT))));
+}

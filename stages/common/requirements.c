@@ -1,0 +1,63 @@
+#include "stages/common/requirements.h"
+
+#include "base/fs.h"
+#include "base/text.h"
+#include "base/utf8.h"
+#include "stages/common/glob.h"
+#include "stages/guard/flags/match.h"
+
+/* False if it is no JSON object. */
+static bool npm_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {
+    size_t mark = utf8_bom_size(buffer_text(content));
+    SCOPED(json_release) json_t *package = json_loadb(buffer_text(content) + mark, content->size - mark, 0, NULL);
+    const char *key;
+    json_t *value;
+    void *next;
+
+    json_object_foreach_safe (package, next, key, value)
+        if (!glob_match_words("*dependencies *dependenciesMeta overrides resolutions workspaces catalog* pnpm packages "
+                              "name version",
+                              key))
+            json_object_del(package, key);
+    if (own_version == OWN_VERSION_IGNORED) {
+        json_object_del(package, "version");
+        json_object_del(json_object_get(json_object_get(package, "packages"), ""), "version");
+    }
+    SCOPED(memory_release) char *text = json_dumps(package, JSON_SORT_KEYS);
+    buffer_puts(out, text ?: "");
+    return json_is_object(package);
+}
+
+static void toml_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {
+    SCOPED(strings_release) Strings lines = {0};
+    const char *section = "";
+
+    (void) match_all("^[ \\t]*([^#\\s][^\\r\\n]*)", content, &lines);
+    FOR_EACH_STRING (line, &lines) {
+        if (match_text("^\\[\\[?[\\w.'\"()= ,-]+\\]\\]?\\s*(?:#.*)?$", line))
+            section = line;
+        if (match_text("^\\[+(?:tool\\.(?!poetry|uv|pdm|hatch|setuptools)|project\\.urls|lints|profile|bin\\]|test\\]|"
+                       "bench\\]|example\\])",
+                       section))
+            continue;
+        if (!match_text("^\\[(?:project|package|tool\\.poetry)\\]", section) ||
+            !match_text(own_version == OWN_VERSION_IGNORED ? "^(?:description|version)\\b" : "^description\\b", line))
+            buffer_printf(out, "%s\n", line);
+    }
+}
+
+static void requirements_read(const char *name, const Buffer *content, OwnVersion own_version, Buffer *out) {
+    if (glob_match_words("pyproject.toml Cargo.toml", name))
+        toml_requirements(content, own_version, out);
+    else if (!glob_match_words("package.json package-lock.json npm-shrinkwrap.json", name) ||
+             !npm_requirements(content, own_version, out))
+        match_remove("\\r$", content, out);
+}
+
+bool requirements_differ(const PatchFile *file, OwnVersion own_version) {
+    SCOPED(buffer_release) Buffer before = {0}, after = {0};
+
+    requirements_read(path_name(file->path), &file->before.content, own_version, &before);
+    requirements_read(path_name(file->path), &file->after.content, own_version, &after);
+    return !buffer_equal(&before, &after);
+}

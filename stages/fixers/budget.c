@@ -1,0 +1,202 @@
+#include "stages/fixers/budget.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "stages/common/job_events.h"
+
+#define TOKEN_LIMIT INT64_C(1000000000)
+
+typedef struct Account {
+    struct Account *next;
+    char *name;
+    Spend spent, reserved;
+    char *breaker;
+} Account;
+
+typedef struct ChangePeriod {
+    const char *key, *memory_key, *words;
+} ChangePeriod;
+
+static const ChangePeriod periods[] = {{"incident", "spent_incident", "for one incident"},
+                                       {"day", "spent_today", "for a day"}};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static Account *accounts;
+
+static int64_t token_clamp(int64_t count) {
+    return MAX(0, MIN(count, TOKEN_LIMIT));
+}
+
+Spend spend_of(const json_t *model, Tokens tokens, int64_t turns) {
+    static const char *const kinds[] = {"input", "output", "cache_read", "cache_write"};
+    const int64_t counts[] = {tokens.input, tokens.output, tokens.cache_read, tokens.cache_write};
+    Spend spend = {.turns = token_clamp(turns)};
+    __int128 cost = 0;
+
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        spend.tokens += token_clamp(counts[i]);
+        cost += (__int128) token_clamp(counts[i]) * json_get_int(json_object_get(model, "price"), kinds[i]);
+    }
+    spend.micros = (int64_t) ((cost + 999999) / 1000000);
+    return spend;
+}
+
+Spend spend_sum(Spend a, Spend b) {
+    return (Spend){a.tokens + b.tokens, a.micros + b.micros, a.turns + b.turns};
+}
+
+static Spend spend_less(Spend a, Spend b) {
+    return (Spend){a.tokens - b.tokens, a.micros - b.micros, a.turns - b.turns};
+}
+
+static bool spend_is_some(Spend spend) {
+    return spend.tokens > 0 || spend.micros > 0 || spend.turns > 0;
+}
+
+static Spend spend_read(const json_t *object) {
+    return (Spend){json_get_int(object, "tokens"), json_get_int(object, "micros"), json_get_int(object, "turns")};
+}
+
+/* Hold the lock. */
+static Account *account_of(const json_t *model) {
+    const char *name = json_get_label(model, "name");
+
+    for (Account *account = accounts; account; account = account->next)
+        if (text_equal(account->name, name))
+            return account;
+    Account *account = xalloc(sizeof *account);
+    *account = (Account){.next = accounts, .name = xstrdup(name)};
+    return accounts = account;
+}
+
+static const json_t *remembered(const json_t *model, const json_t *memory, const char *key) {
+    return json_object_get(json_object_get(json_object_get(memory, "models"), json_get_label(model, "name")), key);
+}
+
+static Spend period_limit(const json_t *model, const ChangePeriod *period) {
+    const json_t *limits = json_object_get(json_object_get(model, "budget"), period->key);
+    Spend limit = spend_read(limits);
+
+    if (!json_object_get(limits, "micros"))
+        limit.micros = INT64_MAX;
+    return limit;
+}
+
+/* The daemon rewrites the ledger as any of its jobs spends. A missing one is no news. The caller owns the result. */
+static json_t *ledger_read(const json_t *model, const json_t *memory, const char *key) {
+    const char *path = json_get_text(memory, "ledger");
+    SCOPED(json_release) json_t *ledger = path ? json_load_file(path, 0, NULL) : NULL;
+
+    return json_incref(json_object_get(json_object_get(ledger, json_get_label(model, "name")), key));
+}
+
+/* The ledger may or may not have this job's latest spending yet, so the larger count holds. */
+static Spend period_left(const json_t *model, const json_t *memory, const ChangePeriod *period, Spend spent,
+                         Spend reserved) {
+    SCOPED(json_release) json_t *news = ledger_read(model, memory, period->memory_key);
+    Spend ours = spend_sum(spend_read(remembered(model, memory, period->memory_key)), spent), all = spend_read(news);
+    Spend used = {MAX(ours.tokens, all.tokens), MAX(ours.micros, all.micros), MAX(ours.turns, all.turns)};
+
+    return spend_less(period_limit(model, period), spend_sum(used, reserved));
+}
+
+static int room_check(const json_t *model, const json_t *memory, Spend spent, Spend most, Error *err) {
+    for (size_t i = 0; i < COUNT_OF(periods); i++) {
+        Spend limit = period_limit(model, &periods[i]),
+              left = period_left(model, memory, &periods[i], spent, (Spend){0});
+        char amounts[128];
+
+        if (most.turns > left.turns)
+            snprintf(amounts, sizeof amounts, "%" PRId64 " of %" PRId64 " turns are used", limit.turns - left.turns,
+                     limit.turns);
+        else if (most.tokens > left.tokens)
+            snprintf(amounts, sizeof amounts,
+                     "%" PRId64 " of %" PRId64 " tokens are used, and a call may take %" PRId64,
+                     limit.tokens - left.tokens, limit.tokens, most.tokens);
+        else if (most.micros > left.micros)
+            snprintf(amounts, sizeof amounts, "%.4f of %.4f in money is used, and a call may take %.4f",
+                     (double) (limit.micros - left.micros) / 1e6, (double) limit.micros / 1e6,
+                     (double) most.micros / 1e6);
+        else
+            continue;
+        return error_set(err, -EDQUOT, "the model '%s' has reached its budget %s: %s", json_get_label(model, "name"),
+                         periods[i].words, amounts);
+    }
+    return 0;
+}
+
+static int breaker_refuse(const Account *account, const json_t *model, const json_t *memory, Error *err) {
+    SCOPED(json_release) json_t *news = ledger_read(model, memory, "breaker");
+    const char *reason = account->breaker ?: json_string_value(news ?: remembered(model, memory, "breaker"));
+
+    return reason ? error_set(err, -ECANCELED, "the breaker of the model '%s' is open: %s", account->name, reason) : 0;
+}
+
+int budget_reserve(const json_t *model, const json_t *memory, Spend most, Error *err) {
+    int r = 0;
+
+    pthread_mutex_lock(&lock);
+    Account *account = account_of(model);
+    while ((r = breaker_refuse(account, model, memory, err)) >= 0 &&
+           (r = room_check(model, memory, account->spent, most, err)) >= 0 && spend_is_some(account->reserved) &&
+           room_check(model, memory, account->spent, spend_sum(account->reserved, most), &(Error){0}) < 0)
+        pthread_cond_wait(&changed, &lock);
+    if (r >= 0)
+        account->reserved = spend_sum(account->reserved, most);
+    pthread_mutex_unlock(&lock);
+    return r;
+}
+
+void budget_settle(const json_t *model, Spend reserved, Spend spent) {
+    if (spend_is_some(spent))
+        job_event("spend", json_pack("{s:s, s:I, s:I, s:I}", "model", json_get_label(model, "name"), "tokens",
+                                     (json_int_t) spent.tokens, "micros", (json_int_t) spent.micros, "turns",
+                                     (json_int_t) spent.turns));
+    pthread_mutex_lock(&lock);
+    Account *account = account_of(model);
+    account->reserved = spend_less(account->reserved, reserved);
+    account->spent = spend_sum(account->spent, spent);
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+}
+
+Spend budget_left(const json_t *model, const json_t *memory) {
+    Spend least = {INT64_MAX, INT64_MAX, INT64_MAX};
+
+    pthread_mutex_lock(&lock);
+    const Account *account = account_of(model);
+    Spend spent = account->spent, reserved = account->reserved;
+    pthread_mutex_unlock(&lock);
+    for (size_t i = 0; i < COUNT_OF(periods); i++) {
+        Spend left = period_left(model, memory, &periods[i], spent, reserved);
+        least.tokens = MAX(0, MIN(least.tokens, left.tokens));
+        least.micros = MAX(0, MIN(least.micros, left.micros));
+        least.turns = MAX(0, MIN(least.turns, left.turns));
+    }
+    return least;
+}
+
+void breaker_open(const json_t *model, const char *reason) {
+    pthread_mutex_lock(&lock);
+    Account *account = account_of(model);
+    bool first = !account->breaker;
+    if (first)
+        account->breaker = xstrdup(reason);
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    if (first)
+        job_event("breaker",
+                  json_pack("{s:s, s:o}", "model", json_get_label(model, "name"), "reason", json_text(reason)));
+}
+
+int breaker_check(const json_t *model, const json_t *memory, Error *err) {
+    pthread_mutex_lock(&lock);
+    int r = breaker_refuse(account_of(model), model, memory, err);
+    pthread_mutex_unlock(&lock);
+    return r;
+}

@@ -1,0 +1,83 @@
+#include "stages/guard/candidate.h"
+
+#include "base/quantity.h"
+#include "stages/common/job_events.h"
+#include "stages/guard/guard.h"
+
+/* A refused patch is only a suggestion, and may be of any size. */
+#define REFUSED_DIFF_LIMIT MIB
+
+const char *candidate_name(const Candidate *candidate) {
+    return json_get_label(candidate->fixer, "name");
+}
+
+void candidate_report(const Candidate *candidate, const char *state) {
+    json_t *event = json_object();
+
+    json_set_text(event, "fixer", candidate_name(candidate));
+    json_set_text(event, "state", state ? state : verdict_name(candidate->verification.verdict));
+    json_set_text(event, "reason", state ? "" : candidate->verification.reason);
+    if (!state)
+        json_object_set_new(event, "flags", flags_to_json(candidate->flags));
+    job_event("candidate", event);
+}
+
+static int diff_add(const Candidate *candidate, json_t *value, Error *err) {
+    SCOPED(buffer_release) Buffer diff = {0};
+
+    int r = patch_format(&candidate->patch, &diff, err);
+    if (r < 0)
+        return error_add(err, r, "cannot show the patch of '%s'", candidate_name(candidate));
+    if (candidate->verification.verdict == VERDICT_REFUSED && diff.size > REFUSED_DIFF_LIMIT) {
+        diff.size = REFUSED_DIFF_LIMIT;
+        buffer_puts(&diff, "\n[darn left out the rest of this patch]\n");
+    }
+    json_object_set_new(value, "patch", json_textn(buffer_text(&diff), diff.size));
+    json_object_set_new(value, "patch_bytes", json_bytes(buffer_text(&diff), diff.size));
+    return 0;
+}
+
+int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err) {
+    SCOPED(json_release) json_t *value = json_object();
+    json_t *files = json_array();
+
+    for (size_t i = 0; i < candidate->patch.count; i++)
+        json_array_append_new(files, json_text(candidate->patch.files[i].path));
+    json_set_text(value, "fixer", candidate_name(candidate));
+    json_set_text(value, "verdict", verdict_name(candidate->verification.verdict));
+    json_set_text(value, "reason", candidate->verification.reason);
+    json_object_set_new(value, "flags", flags_to_json(candidate->flags));
+    json_object_set_new(value, "files", files);
+    json_object_set_new(value, "dropped", json_from_strings(&candidate->dropped));
+    json_object_set_new(value, "flag_reasons", json_deep_copy(candidate->flag_reasons) ?: json_array());
+    json_object_set_new(value, "dropped_hunks", json_array());
+    json_set_text(value, "digest", *candidate->summary.digest ? candidate->summary.digest : NULL);
+    json_set_int(value, "added", (int64_t) candidate->summary.added);
+    json_set_int(value, "removed", (int64_t) candidate->summary.removed);
+    json_set_text(value, "commit", *candidate->commit.hex ? candidate->commit.hex : NULL);
+    json_object_set_new(value, "rank", candidate->rank ? json_integer((json_int_t) candidate->rank) : json_null());
+    json_set_int(value, "agreement", (int64_t) candidate->agreement);
+    json_object_set_new(value, "sources", json_from_strings(&candidate->sources));
+    if (candidate->chain.count > 0)
+        json_object_set_new(value, "chain", json_from_strings(&candidate->chain));
+    json_object_set_new(value, "details", json_deep_copy(candidate->details) ?: json_object());
+    json_set_int(value, "round", candidate->round);
+    json_set_int(value, "started_msec", (int64_t) (candidate->started_usec / USEC_PER_MSEC));
+    json_set_int(value, "duration_msec", (int64_t) (candidate->duration_usec / USEC_PER_MSEC));
+    json_object_set_new(value, "usage", usage_to_json(&candidate->usage));
+
+    int r = diff_add(candidate, value, err);
+    if (r >= 0)
+        *ret_value = MOVE(value);
+    return r;
+}
+
+void candidate_release(Candidate *candidate) {
+    json_release(&candidate->fixer);
+    json_release(&candidate->flag_reasons);
+    strings_release(&candidate->sources);
+    strings_release(&candidate->chain);
+    json_release(&candidate->details);
+    patch_release(&candidate->patch);
+    strings_release(&candidate->dropped);
+}

@@ -1,0 +1,41 @@
+/* One fixer's entry in the race. */
+#pragma once
+
+#include "stages/common/usage.h"
+#include "stages/verify/verify.h"
+
+/* Follows the name of the whole candidate in that of a partial one. */
+#define PARTIAL_SUFFIX ":partial"
+
+/* Starts zeroed. */
+typedef struct Candidate {
+    json_t *fixer;   /* Its configuration, under its own name. */
+    Strings sources; /* The names in the configuration of the fixers that made it. */
+    Strings chain;   /* The candidates that it is made of; empty unless it is a chain. */
+    int64_t round;
+    json_t *details; /* May be NULL. */
+    Verification verification;
+    Patch patch;
+    PatchSummary summary;
+    unsigned flags;
+    json_t *flag_reasons;  /* [{"flag", "file", "reason"}], or NULL. */
+    Strings dropped;       /* Files that its fixer wrote, and that are not in the patch. */
+    bool partial;          /* It is another candidate without some files, and is always flagged. */
+    bool lacked_room;      /* Its error is that there was no room for a sandbox. */
+    ObjectId commit, tree; /* "" unless it was verified. */
+    size_t agreement;      /* How many other fixers passed with the same patch. */
+    size_t rank;           /* From 1; 0 unless it passed. */
+    uint64_t started_usec; /* Since the race began. */
+    uint64_t duration_usec;
+    Usage usage; /* Of its fork, and of the verifications that it was the first to ask for. */
+} Candidate;
+
+const char *candidate_name(const Candidate *candidate);
+
+/* Sends {"event": "candidate", "fixer", "state", "reason"}. The state is "waiting", "fixing", "verifying" or a
+ * verdict; with NULL, the candidate's own verdict, and then also its "flags". */
+void candidate_report(const Candidate *candidate, const char *state);
+
+/* As in a repair job's result. The caller owns *ret_value. */
+int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err);
+void candidate_release(Candidate *candidate);

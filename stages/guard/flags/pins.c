@@ -1,0 +1,195 @@
+#include "stages/guard/flags/pins.h"
+
+#include "base/text.h"
+#include "stages/common/lockfiles.h"
+#include "stages/common/paths.h"
+#include "stages/common/requirements.h"
+#include "stages/fixers/dependency/survey.h"
+#include "stages/guard/proposal.h"
+#include "stages/prepare/transfer/transfer.h"
+#include "stages/prepare/versions.h"
+#include "stages/prepare/workspace.h"
+
+enum { QUESTION_LIMIT = 32 };
+
+/* Fills the empty 'out' with the files whose requirements change. A lockfile that only catches up with its manifest
+ * follows a person's choice. */
+static void requirements_select(const Workspace *workspace, Repo *repo, const Failure *failure, const Patch *patch,
+                                Patch *out) {
+    SCOPED(strings_release) Strings pip_files = {0};
+
+    survey_pip_files(&(Fork){.workspace = workspace, .repo = repo}, &pip_files);
+    for (PatchFile *file = patch->files; file < patch->files + patch->count; file++)
+        if ((path_is_manifest(file->path) ||
+             strings_contain(&pip_files, path_below(file->path, workspace->prefix) ?: "")) &&
+            requirements_differ(file, OWN_VERSION_IGNORED) &&
+            !(path_is_lockfile(file->path) && ecosystem_out_of_step(&failure->evidence.log)))
+            patch_select(&(Patch){file, 1}, NULL, NULL, out);
+}
+
+static bool move_goes_back(const json_t *move) {
+    return json_get_text(move, "from") && version_compare(json_get_label(move, "to"), json_get_label(move, "from")) < 0;
+}
+
+/* The patch's file that chooses the release, or NULL. What merely comes along with an update is nobody's choice. */
+static const char *move_file(const json_t *move, const Patch *patch) {
+    const char *lockfile = NULL;
+
+    for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++) {
+        if (!survey_mention(&file->after.content, json_get_label(move, "name")))
+            continue;
+        if (!path_is_lockfile(file->path))
+            return file->path;
+        lockfile = file->path;
+    }
+    return move_goes_back(move) ? lockfile : NULL;
+}
+
+/* Without a `setup`, only the checks can install what these files ask for. */
+static bool checks_may_install(const Workspace *workspace, const Patch *patch) {
+    if (!text_empty(json_get_text(workspace->spec.project, "setup")))
+        return false;
+    FOR_EACH_ITEM (kind, lockfile_kinds())
+        for (size_t i = 0; i < patch->count && json_get_text(kind, "installs"); i++)
+            if (lockfile_kind_reads(kind, patch->files[i].path) || lockfile_kind(patch->files[i].path) == kind)
+                return true;
+    return false;
+}
+
+/* What `setup`, or else the checks, install for the commit. *ret_versions, which the caller owns, stays NULL if that is
+ * nothing, or if `setup` fails. */
+static int versions_install(const Workspace *workspace, const ObjectId *commit, bool by_checks, json_t **ret_versions,
+                            Error *err) {
+    const json_t *project = workspace->spec.project;
+    const char *setup = json_get_text(project, "setup");
+    SCOPED(fork_release) Fork fork = {0};
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    int r = fork_open(workspace, workspace->pristine.name.text, &fork, err);
+    if (r >= 0)
+        r = transfer_commit(&fork, &workspace->spec.commit, commit, err);
+    if (r >= 0 && !text_empty(setup) && (r = fork_run(&fork, &(ForkCommand){.script = setup}, &run, err)) >= 0 &&
+        !fork_run_passed(&run))
+        return 0;
+    FOR_EACH_ITEM (check, by_checks ? json_object_get(project, "checks") : NULL) {
+        ForkCommand command = {.script = json_get_label(check, "run"), .env = json_object_get(check, "env")};
+        fork_run_release(&run);
+        if (r >= 0)
+            r = fork_run(&fork, &command, &run, err);
+    }
+    if (r >= 0)
+        *ret_versions = versions_in(workspace, fork.name.text);
+    return r;
+}
+
+/* Gives the rows of versions_moved() and versions_added() for what the patch chooses, each with its "file". */
+static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *commit, json_t *out_pins,
+                     FlagSet *flag_set, Error *err) {
+    const Workspace *workspace = judge->workspace;
+    SCOPED(json_release) json_t *before = NULL, *after = NULL;
+    bool by_checks = checks_may_install(workspace, patch);
+    int r = 0;
+
+    if (by_checks)
+        r = versions_install(workspace, &workspace->spec.commit, true, &before, err);
+    else
+        before = versions_in(workspace, workspace_base(workspace));
+    if (!before && workspace->setup_failed)
+        before = json_incref(json_object_get(judge->memory, "green_versions"));
+    if (r >= 0 && (before || !workspace->setup_failed))
+        r = versions_install(workspace, commit, by_checks, &after, err);
+    if (r >= 0 && before && !after)
+        flag_set_add(flag_set, FLAG_GUESS, NULL,
+                     "its packages could not be installed again to see which releases they are");
+
+    SCOPED(json_release) json_t *moves = versions_moved(before, after), *added = versions_added(before, after);
+    json_array_extend(moves, added);
+    FOR_EACH_ITEM (move, moves) {
+        const char *file = move_file(move, patch);
+        json_set_text(move, "file", file);
+        if (file)
+            json_array_append(out_pins, move);
+    }
+    return r;
+}
+
+static int withdrawals_flag(const Workspace *workspace, const json_t *pins, FlagSet *flag_set, Error *err) {
+    SCOPED(fork_release) Fork fork = {0};
+
+    int r = fork_open(workspace, workspace_base(workspace), &fork, err);
+    for (size_t i = 0; r >= 0 && i < json_array_size(pins) && i < QUESTION_LIMIT; i++) {
+        const json_t *pin = json_array_get(pins, i);
+        SCOPED(memory_release) char *warning = NULL;
+        bool answered = false;
+
+        r = survey_warning(&fork, pin, json_get_label(pin, "to"), &warning, &answered, err);
+        /* A new package replaces nothing that worked, so only the registry's word counts against it. */
+        if (warning && (answered || json_get_text(pin, "from")))
+            flag_set_add(flag_set, FLAG_GUESS, json_get_text(pin, "file"), "it takes %s to %s, %s",
+                         json_get_label(pin, "name"), json_get_label(pin, "to"), warning);
+    }
+    if (json_array_size(pins) > QUESTION_LIMIT)
+        flag_set_add(flag_set, FLAG_GUESS, NULL, "it moves %zu packages, and registries are asked about only %d",
+                     json_array_size(pins), QUESTION_LIMIT);
+    return r;
+}
+
+static bool versions_have(const json_t *versions, const json_t *pin) {
+    const char *copies =
+        json_get_label(json_object_get(versions, json_get_label(pin, "ecosystem")), json_get_label(pin, "name"));
+    SCOPED(strings_release) Strings list = {0};
+
+    strings_split(&list, copies, strlen(copies), ' ');
+    return strings_contain(&list, json_get_label(pin, "to"));
+}
+
+/* Nobody saw the checkout's own packages pass, so the checks run with them, without `setup`. Returns 1 if they do. */
+static int checkout_is_green(const Workspace *workspace, Error *err) {
+    Workspace bare = *workspace;
+    Verification verification;
+
+    bare.base = (Fork){0};
+    bare.setup_failed = false;
+    int r = verify_commit(&bare, &workspace->spec.commit, "check without setup", &verification, err);
+    return r < 0 ? r : verification.verdict == VERDICT_PASSED;
+}
+
+static int novelty_flag(const Workspace *workspace, const json_t *memory, const json_t *pins, FlagSet *flag_set,
+                        Error *err) {
+    const json_t *warm = json_get_bool(memory, "drift") ? workspace->earlier_versions : NULL;
+    SCOPED(json_release)
+    json_t *own = workspace->spec.checkout ? versions_in(workspace, workspace->pristine.name.text) : NULL;
+    int own_is_green = -1;
+
+    FOR_EACH_ITEM (pin, pins) {
+        if (!move_goes_back(pin) || versions_have(json_object_get(memory, "green_versions"), pin) ||
+            versions_have(warm, pin))
+            continue;
+        if (versions_have(own, pin) && own_is_green < 0 && (own_is_green = checkout_is_green(workspace, err)) < 0)
+            return own_is_green;
+        if (!versions_have(own, pin) || !own_is_green)
+            flag_set_add(flag_set, FLAG_GUESS, json_get_text(pin, "file"),
+                         "it takes %s back to %s, which no green run is known to have used",
+                         json_get_label(pin, "name"), json_get_label(pin, "to"));
+    }
+    return 0;
+}
+
+int pins_flag(const Judge *judge, const Candidate *candidate, FlagSet *flag_set, Error *err) {
+    const Workspace *workspace = judge->workspace;
+    const json_t *memory = judge->memory;
+    SCOPED(patch_release) Patch patch = {0};
+
+    requirements_select(workspace, judge->guard.repo, judge->failure, &candidate->patch, &patch);
+    if (patch.count == 0)
+        return 0;
+    SCOPED(json_release) json_t *pins = json_array();
+
+    int r = pins_find(judge, &patch, &candidate->commit, pins, flag_set, err);
+    if (r >= 0 && json_array_size(pins) > 0)
+        r = withdrawals_flag(workspace, pins, flag_set, err);
+    /* To undo someone's choice of a release is flagged as just that. */
+    if (r >= 0 && json_array_size(pins) > 0 && !(flag_set->flags & FLAG_REVERT))
+        r = novelty_flag(workspace, memory, pins, flag_set, err);
+    return r < 0 ? error_add(err, r, "cannot tell which releases the patch chooses") : 0;
+}

@@ -1,0 +1,56 @@
+/* One sandbox of a workspace, with a connection and a view of the repository for the one thread that uses it. */
+#pragma once
+
+#include "gateway/gateway.h"
+#include "stages/common/usage.h"
+#include "stages/prepare/prepare.h"
+
+/* Starts zeroed. */
+typedef struct Fork {
+    const Workspace *workspace;
+    SandboxClient *client;
+    Repo *repo;
+    SandboxName name;
+    const json_t *routes; /* Credential routes, for a fixer's fork alone. Set them before its first command. */
+    Gateway *gateway;
+    Usage usage;
+} Fork;
+
+/* Forks the sandbox 'parent'; with NULL, makes an empty one. Release it also after a failure. */
+int fork_open(const Workspace *workspace, const char *parent, Fork *ret_fork, Error *err);
+/* Returns once the sandbox is gone, and its usage is recorded. */
+void fork_release(Fork *fork);
+
+typedef struct ForkCommand {
+    const char *script;           /* For /bin/sh -c, in the project's folder. */
+    const char *const *arguments; /* Its $1 and so on. May be NULL. */
+    const json_t *env;            /* On top of CI=true and the project's own. May be NULL. */
+    const Buffer *input;
+    const char *part;         /* The name under which its output is reported; NULL reports none. */
+    bool at_top;              /* Run in the repository's top instead. */
+    bool offline;             /* darn's own housekeeping, which gets no gateway. */
+    SandboxServices services; /* They start afresh for each command, so they run the files as they then are. */
+} ForkCommand;
+
+/* Starts zeroed. */
+typedef struct ForkRun {
+    SandboxResult result;
+    Buffer log;          /* Both outputs: the start and the end. */
+    size_t denials_size; /* How much of the end of the log is the gateway's. */
+    char denial[320];    /* Why the gateway first refused it something, or "". */
+} ForkRun;
+
+/* Runs to the end, or to the project's timeout. How the command ended is a result, never an error. */
+int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *err);
+void fork_run_release(ForkRun *run);
+bool fork_run_passed(const ForkRun *run);
+/* How it ended, to follow the command's name: "exited 2: its last line". The caller frees it. */
+char *fork_run_describe(const Fork *fork, const ForkRun *run);
+
+/* Appends, sorted, the paths that may have changed since the fork was made, without those that git ignores. */
+int fork_changes(Fork *fork, Strings *out_paths, Error *err);
+/* The second half of that: removes the ignored ones. */
+int fork_drop_ignored(Fork *fork, Strings *paths, Error *err);
+
+/* Whether the code in the fork may use credential routes. */
+bool fork_may_route(const Fork *fork);

@@ -1,0 +1,149 @@
+#include "stages/prepare/prepare.h"
+
+#include "base/text.h"
+#include "git/remote/mirror.h"
+#include "git/survey.h"
+#include "stages/common/job_events.h"
+#include "stages/common/paths.h"
+#include "stages/prepare/caches.h"
+#include "stages/prepare/left_out.h"
+#include "stages/prepare/services.h"
+#include "stages/prepare/setup.h"
+#include "stages/prepare/transfer/transfer.h"
+#include "stages/prepare/warm.h"
+
+/* Enough for the two reruns, or for a fixer and its verification. */
+enum { SPARES = 2 };
+
+/* Its own connection keeps a private service alive while sandboxes come and go. */
+static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error *err) {
+    const char *name = json_get_text(spec->project, "name");
+    const Checkout *checkout = spec->checkout;
+
+    workspace->spec = *spec;
+    workspace->root = checkout ? xstrdup(checkout->top) : xformat("/work/%s", name ? name : "project");
+    workspace->prefix = checkout ? checkout->prefix : "";
+    workspace->origin = origin_of(spec);
+    workspace->left_out = json_array();
+    FOR_EACH_ITEM (pattern, checkout ? NULL : json_object_get(spec->project, "leave_out"))
+        left_out_add(workspace, json_string_value(pattern), "left out by the configuration",
+                     "take out of `leave_out`:", json_string_value(pattern));
+
+    int r = policy_build(spec->project, workspace->root, workspace->prefix, spec->state,
+                         workspace->origin == ORIGIN_UNTRUSTED, &workspace->policy, err);
+    if (r >= 0)
+        r = git_state_read(spec, &workspace->git, err);
+    if (r >= 0)
+        r = caches_offer(workspace, err);
+    if (r >= 0 && (r = sandbox_connect(spec->state, &workspace->client, err)) < 0)
+        return error_add(err, r, "cannot make a sandbox");
+    return r < 0 ? r : policy_check_service(&workspace->policy, workspace->client, err);
+}
+
+static int pristine_build(Workspace *workspace, Error *err) {
+    const WorkspaceSpec *spec = &workspace->spec;
+
+    int r = fork_open(workspace, NULL, &workspace->pristine, err);
+    if (r >= 0 && spec->checkout)
+        r = transfer_ignored(&workspace->pristine, spec->checkout, err);
+    return r < 0 ? r : transfer_commit(&workspace->pristine, NULL, &spec->commit, err);
+}
+
+static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, bool cold, Error *err) {
+    if (cold || !warm_take_pristine(warm)) {
+        int r = pristine_build(workspace, err);
+        if (r < 0)
+            return r;
+    }
+    warm_keep_pristine(warm);
+    if (!with_setup || !setup_is_needed(&workspace->spec))
+        return 0;
+    /* Root can replace what the name of a root file system stands for, and no client can tell. */
+    if (json_get_text(workspace->spec.project, "rootfs"))
+        return setup_run(workspace, err);
+    if (cold || !warm_take_base(warm)) {
+        workspace->earlier_versions = warm_versions(warm);
+        int r = setup_run(workspace, err);
+        if (r < 0 || workspace->setup_failed)
+            return r;
+    }
+    warm_keep_base(warm);
+    return 0;
+}
+
+/* A default branch that stays green is never repaired, so other refs bring the warm base up to its tip first. */
+static void warm_refresh(const Warm *other) {
+    SCOPED(workspace_release) Workspace *workspace = xalloc(sizeof *workspace);
+    WorkspaceSpec spec = other->workspace->spec;
+    Error err = {0};
+    Warm warm;
+
+    spec.ref = json_get_label(spec.project, "ref");
+    if (mirror_tip(spec.repo, spec.ref, &spec.commit, &err) < 0 || workspace_open(&spec, workspace, &err) < 0)
+        return;
+    warm_open(workspace, &warm);
+    bool with_setup =
+        setup_is_needed(&spec) && !json_get_text(spec.project, "rootfs") && setup_looks_like_install(workspace);
+    if (warm_would_serve(&warm, other) && !warm_is_current(&warm, with_setup) &&
+        workspace_fill(workspace, &warm, with_setup, false, &err) < 0 && err.code != -EINTR)
+        job_note("The default branch could not be prepared: %s", err.message);
+}
+
+static int prepare(const WorkspaceSpec *spec, bool cold, Workspace **ret_workspace, Error *err) {
+    SCOPED(workspace_release) Workspace *workspace = xalloc(sizeof *workspace);
+    Warm warm;
+
+    int r = workspace_open(spec, workspace, err);
+    if (r < 0)
+        return r;
+    warm_open(workspace, &warm);
+    if (warm.reads && !warm.writes && !cold)
+        warm_refresh(&warm);
+    r = workspace_fill(workspace, &warm, true, cold, err);
+    if (r < 0)
+        return left_out_explain(workspace, r, err);
+    /* Without spares, forks are only slower. */
+    (void) sandbox_keep_spares(workspace->client, workspace_base(workspace), SPARES, &(Error){0});
+    *ret_workspace = MOVE(workspace);
+    return 0;
+}
+
+int workspace_prepare(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err) {
+    return prepare(spec, false, ret_workspace, err);
+}
+
+int workspace_prepare_cold(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err) {
+    return prepare(spec, true, ret_workspace, err);
+}
+
+void workspace_free(Workspace *workspace) {
+    fork_release(&workspace->base);
+    fork_release(&workspace->pristine);
+    sandbox_client_release(&workspace->client);
+    policy_release(&workspace->policy);
+    git_state_free(workspace->git);
+    json_decref(workspace->left_out);
+    strings_release(&workspace->setup_paths);
+    json_decref(workspace->earlier_versions);
+    free(workspace->root);
+    free(workspace);
+}
+
+const char *workspace_base(const Workspace *workspace) {
+    return workspace->base.client ? workspace->base.name.text : workspace->pristine.name.text;
+}
+
+bool workspace_setup_reads(const Workspace *workspace, const Strings *paths) {
+    if (!workspace->base.client)
+        return false;
+    if (workspace->setup_failed || services_read(workspace->spec.project, workspace->prefix, paths))
+        return true;
+    FOR_EACH_STRING (path, paths)
+        if (!workspace->setup_only_installs || path_is_manifest(path))
+            return true;
+
+    /* Another commit of a submodule may have other manifests. */
+    SCOPED(repo_release) Repo *repo = NULL;
+    return repo_open(repo_path(workspace->spec.repo), &repo, &(Error){0}) < 0 ||
+           repo_names_submodule(repo, &workspace->spec.commit, paths);
+}

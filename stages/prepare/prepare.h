@@ -1,0 +1,29 @@
+/* Step one: a commit in a sandbox, with `setup` done and nothing else run, ready to be forked. */
+#pragma once
+
+#include "git/checkout/checkout.h"
+#include "sandbox/client.h"
+
+/* Everything here is borrowed, and must outlive the workspace. */
+typedef struct WorkspaceSpec {
+    const char *state;
+    Repo *repo;
+    ObjectId commit;
+    const char *ref;       /* The branch that the sandbox's git is on; may be NULL. */
+    const json_t *project; /* A PROJECT of config.h with its recipe resolved; "name" is absent for `darn fix`. */
+    /* Set when 'commit' is a snapshot of this checkout: the project then lies at the checkout's path, with its ignored
+     * files, secret ones aside. */
+    const Checkout *checkout;
+} WorkspaceSpec;
+
+typedef struct Workspace Workspace;
+
+/* A failed `setup` is an error (but see setup.h), as is a failed sandbox or a missing runtime. A named project with no
+ * checkout starts from its warm base where that is sound, and is trusted only if 'ref' is a fetched branch that holds
+ * the commit. */
+int workspace_prepare(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err);
+/* The same from nothing, which for the default branch also replaces the warm base. */
+int workspace_prepare_cold(const WorkspaceSpec *spec, Workspace **ret_workspace, Error *err);
+/* Removes its sandboxes. */
+void workspace_free(Workspace *workspace);
+DEFINE_RELEASE(workspace_release, Workspace, workspace_free)

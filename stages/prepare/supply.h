@@ -1,0 +1,23 @@
+/* Where a project's submodules, LFS objects and keys come from, as its configuration and a commit's origin decide. */
+#pragma once
+
+#include "git/content/content.h"
+#include "stages/prepare/fork.h"
+#include "stages/prepare/origin.h"
+
+/* The result borrows from 'spec'. A project with "content", {"supplement"?, "secret"}, came from darnd to a worker or a
+ * shell, and fetches nothing. */
+ContentSource supply_of(const WorkspaceSpec *spec, Origin origin);
+
+/* That of its workspace. */
+ContentSource supply_for_fork(const Fork *fork);
+
+/* For a job that knows a commit's ref, and has no workspace. */
+ContentSource supply_for_commit(Repo *repo, const json_t *project, const char *ref, const ObjectId *commit);
+
+/* Gathers what the commit needs, with its ancestors back to 'oldest', which may be NULL, and gives that "content". The
+ * caller owns it. */
+int supply_pack(const WorkspaceSpec *spec, const ObjectId *oldest, json_t **ret_content, Error *err);
+
+/* Whether what trusted work is given may be more than untrusted work may see. */
+bool supply_is_secret(const WorkspaceSpec *spec);

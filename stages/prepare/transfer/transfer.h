@@ -1,0 +1,14 @@
+/* Puts files into a sandbox.
+ *
+ * A commit's files get the current time, and ignored files keep their older one. So no build output from a checkout is
+ * newer than any source, and tools that go by time rebuild it all. */
+#pragma once
+
+#include "stages/prepare/fork.h"
+#include "stages/prepare/transfer/ignored.h"
+
+/* Moves the fork's files, HEAD and index from the commit 'from' (NULL if it is empty) to 'to'. */
+int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err);
+
+/* The same for a fork of a warm base, to the workspace's commit and branch. With 'retag' it also renews the tags. */
+int transfer_from_warm(Fork *fork, const ObjectId *from, bool retag, Error *err);

@@ -1,0 +1,179 @@
+#include "stages/prepare/versions.h"
+
+#include <ctype.h>
+#include <pthread.h>
+
+#include "base/embed.h"
+#include "base/text.h"
+#include "stages/prepare/workspace.h"
+
+EMBED_TEXT(dependency_presets, "config/fixers/dependency.json");
+
+enum { PACKAGE_LIMIT = 5000, NAME_LIMIT = 214, VERSION_LIMIT = 64, COPY_LIMIT = 16 };
+
+static json_t *presets;
+
+static void presets_load(void) {
+    presets = json_loads(dependency_presets, 0, NULL);
+}
+
+const json_t *ecosystems(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, presets_load);
+    return presets;
+}
+
+const char *ecosystem_out_of_step(const Buffer *log) {
+    const char *ecosystem;
+    json_t *preset;
+
+    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset)
+        FOR_EACH_ITEM (sign, json_object_get(preset, "out_of_step"))
+            if (memmem(buffer_text(log), log->size, json_string_value(sign), json_string_length(sign)))
+                return ecosystem;
+    return NULL;
+}
+
+static bool is_word(const char *text, const char *marks, size_t limit) {
+    for (const char *at = text; *at; at++)
+        if (!isalnum((unsigned char) *at) && (at == text || !strchr(marks, *at)))
+            return false;
+    return *text && strlen(text) <= limit;
+}
+
+bool version_is_valid(const char *text) {
+    return is_word(text, ".+!_-", VERSION_LIMIT) && isdigit((unsigned char) text[*text == 'v']);
+}
+
+static bool name_is_valid(const char *text) {
+    return is_word(text + (*text == '@'), "./_~-", NAME_LIMIT) && !strstr(text, "..");
+}
+
+int version_compare(const char *a, const char *b) {
+    return strverscmp(a, b);
+}
+
+static void copies_split(const json_t *packages, const char *name, Strings *out) {
+    const char *text = json_get_label(packages, name);
+    strings_split(out, text, strlen(text), ' ');
+}
+
+static void package_add(json_t *versions, const char *ecosystem, const char *name, const char *version) {
+    SCOPED(strings_release) Strings copies = {0};
+
+    if (!json_object_get(versions, ecosystem))
+        json_object_set_new(versions, ecosystem, json_object());
+    json_t *packages = json_object_get(versions, ecosystem);
+    copies_split(packages, name, &copies);
+    if (copies.count < COPY_LIMIT)
+        strings_add(&copies, version);
+    strings_sort(&copies);
+    SCOPED(memory_release) char *joined = strings_join(&copies, " ");
+    json_set_text(packages, name, joined);
+}
+
+/* Each line is "ECOSYSTEM NAME VERSION". */
+static json_t *listing_parse(const Buffer *listing) {
+    SCOPED(strings_release) Strings lines = {0};
+    json_t *versions = json_object();
+
+    strings_split(&lines, buffer_text(listing), listing->size, '\n');
+    for (size_t i = 0; i < lines.count && i < PACKAGE_LIMIT; i++) {
+        SCOPED(strings_release) Strings words = {0};
+        strings_split(&words, lines.items[i], strlen(lines.items[i]), ' ');
+        if (words.count == 3 && json_object_get(ecosystems(), words.items[0]) && name_is_valid(words.items[1]) &&
+            version_is_valid(words.items[2]))
+            package_add(versions, words.items[0], words.items[1], words.items[2]);
+    }
+    return versions;
+}
+
+json_t *versions_in(const Workspace *workspace, const char *sandbox) {
+    SCOPED(fork_release) Fork fork = {0};
+    SCOPED(fork_run_release) ForkRun run = {0};
+    SCOPED(buffer_release) Buffer script = {0};
+    const char *ecosystem;
+    json_t *preset;
+    Error err = {0};
+
+    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset) {
+        buffer_puts(&script, "(\n");
+        FOR_EACH_ITEM (line, json_object_get(preset, "installed"))
+            buffer_printf(&script, "%s\n", json_string_value(line));
+        buffer_puts(&script, ") 2>/dev/null\n");
+    }
+    if (fork_open(workspace, sandbox, &fork, &err) < 0 ||
+        fork_run(&fork, &(ForkCommand){.script = buffer_text(&script), .offline = true}, &run, &err) < 0 ||
+        run.result.end != SANDBOX_EXITED)
+        return NULL;
+    SCOPED(json_release) json_t *versions = listing_parse(&run.log);
+    return json_object_size(versions) > 0 ? MOVE(versions) : NULL;
+}
+
+json_t *versions_installed(const Workspace *workspace) {
+    return workspace->base.client && !workspace->setup_failed ? versions_in(workspace, workspace->base.name.text)
+                                                              : NULL;
+}
+
+/* The version that 'to' most likely took the place of: the one that starts most like it. */
+static const char *predecessor(const Strings *gone, const char *to) {
+    const char *best = NULL;
+    size_t longest = 0;
+
+    FOR_EACH_STRING (version, gone) {
+        size_t shared = 0;
+        while (to[shared] && to[shared] == version[shared])
+            shared++;
+        if (version_is_valid(version) && (!best || shared > longest)) {
+            best = version;
+            longest = shared;
+        }
+    }
+    return best;
+}
+
+static void moves_add(json_t *moves, const char *ecosystem, const char *name, const json_t *before,
+                      const json_t *after) {
+    SCOPED(strings_release) Strings old = {0}, gone = {0}, now = {0};
+
+    copies_split(before, name, &old);
+    copies_split(before, name, &gone);
+    copies_split(after, name, &now);
+    strings_sort(&now);
+    strings_subtract(&gone, &now);
+    FOR_EACH_STRING (to, &now) {
+        const char *from = strings_contain(&old, to) ? NULL : predecessor(&gone, to);
+        if (from && version_is_valid(to))
+            json_array_append_new(
+                moves, json_pack("{s:s, s:s, s:s, s:s}", "ecosystem", ecosystem, "name", name, "from", from, "to", to));
+    }
+}
+
+json_t *versions_added(const json_t *before, const json_t *after) {
+    json_t *added = json_array(), *packages, *version;
+    const char *ecosystem, *name;
+
+    json_object_foreach ((json_t *) after, ecosystem, packages)
+        json_object_foreach (packages, name, version) {
+            SCOPED(strings_release) Strings copies = {0};
+            if (name_is_valid(name) && !json_object_get(json_object_get(before, ecosystem), name))
+                copies_split(packages, name, &copies);
+            FOR_EACH_STRING (to, &copies)
+                if (version_is_valid(to))
+                    json_array_append_new(added,
+                                          json_pack("{s:s, s:s, s:s}", "ecosystem", ecosystem, "name", name, "to", to));
+        }
+    return added;
+}
+
+json_t *versions_moved(const json_t *before, const json_t *after) {
+    json_t *moves = json_array(), *packages, *version;
+    const char *ecosystem, *name;
+
+    json_object_foreach ((json_t *) after, ecosystem, packages)
+        json_object_foreach (packages, name, version)
+            if (name_is_valid(name))
+                moves_add(moves, ecosystem, name, json_object_get(before, ecosystem), packages);
+    return moves;
+}

@@ -1,0 +1,199 @@
+#include "stages/promote/command/host_view.h"
+
+#include <fnmatch.h>
+
+#include "base/fs.h"
+#include "base/state.h"
+#include "base/text.h"
+#include "sandbox/toolchain.h"
+#include "stages/promote/command/logins.h"
+
+/* Besides those that a sandbox gets. Any other variable of darnd's may be a secret. */
+static const char *const inherited[] = {
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TERM",
+    "TMPDIR",
+    "LC_*",
+    "XDG_*_HOME",
+    "XDG_*_DIR",
+    "XDG_*_DIRS",
+    "JAVA_HOME",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "GOPATH",
+    "GOROOT",
+    "GOCACHE",
+    "GOPROXY",
+    "NVM_DIR",
+    "PYENV_ROOT",
+    "VIRTUAL_ENV",
+    "*_PROXY",
+    "*_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "*_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "LD_LIBRARY_PATH",
+};
+
+/* Whether or not this darnd uses them: its user may be an admin of the system's. */
+static const char *const system_paths[] = {STATE_SYSTEM, "/etc/darn/darn.yaml", "/etc/darn/keys",
+                                           "/etc/darn/credentials", "/run/credentials"};
+
+const json_t *host_command_grants(const StageRun *run) {
+    const json_t *stages = json_object_get(run->project, "stages");
+    return json_object_get(stages, json_get_label(run->options, "name")) ?: run->options;
+}
+
+static bool is_inherited(const char *name, const char *value) {
+    bool listed = variable_passes(name);
+
+    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+        listed = listed || fnmatch(inherited[i], name, 0) == 0;
+    /* A proxy's address may hold a password. */
+    return listed && !(strcasestr(name, "proxy") && strchr(value, '@'));
+}
+
+static void variable_set(Strings *env, const char *name, const char *value) {
+    SCOPED(memory_release) char *prefix = xformat("%s=", name);
+    char *entry = xformat("%s%s", prefix, value);
+
+    for (size_t i = 0; i < env->count; i++)
+        if (text_after(env->items[i], prefix)) {
+            free(env->items[i]);
+            env->items[i] = entry;
+            return;
+        }
+    strings_adopt(env, entry);
+}
+
+static void variables_set(Strings *env, const json_t *variables) {
+    const char *name;
+    json_t *value;
+
+    json_object_foreach ((json_t *) variables, name, value)
+        variable_set(env, name, json_string_value(value));
+}
+
+static bool is_below(const char *path, const char *real_folder) {
+    SCOPED(memory_release) char *real = text_empty(path) ? NULL : realpath(path, NULL);
+    const char *rest = real ? text_after(real, real_folder) : NULL;
+    return rest && *rest == '/';
+}
+
+static void secrets_hide(const StageRun *run, Confinement *confinement) {
+    SCOPED(buffer_release) Buffer file = {0};
+    SCOPED(memory_release) char *own_state = state_own_folder(NULL, "");
+
+    json_bytes_read(run->config_file, &file);
+    confinement_add(confinement, COVER_HIDE, file.data);
+    FOR_EACH_ITEM (path, run->secret_files)
+        confinement_add(confinement, COVER_HIDE, json_string_value(path));
+    confinement_add(confinement, COVER_HIDE, getenv("CREDENTIALS_DIRECTORY"));
+    confinement_add(confinement, COVER_HIDE, run->state);
+    confinement_add(confinement, COVER_HIDE, own_state);
+    for (size_t i = 0; i < COUNT_OF(system_paths); i++)
+        confinement_add(confinement, COVER_HIDE, system_paths[i]);
+}
+
+/* Whoever can read a disk can read every file on it. */
+static void disks_hide(Confinement *confinement) {
+    SCOPED(dir_release) DIR *devices = opendir("/dev");
+
+    for (const struct dirent *entry; devices && (entry = readdir(devices));) {
+        SCOPED(memory_release) char *path = xformat("/dev/%s", entry->d_name);
+        if (entry->d_type == DT_BLK && access(path, R_OK) == 0)
+            confinement_add(confinement, COVER_HIDE, path);
+    }
+}
+
+/* The user's service manager starts anything for whoever asks, and outside the confinement. */
+static void user_manager_hide(Confinement *confinement) {
+    SCOPED(memory_release) char *usual = xformat("/run/user/%u", geteuid());
+    const char *folders[] = {usual, getenv("XDG_RUNTIME_DIR") ?: usual};
+
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        SCOPED(memory_release) char *bus = xformat("%s/bus", folders[i]), *manager = xformat("%s/systemd", folders[i]);
+        confinement_add(confinement, COVER_HIDE, bus);
+        confinement_add(confinement, COVER_HIDE, manager);
+    }
+}
+
+/* The system unit's home lies in the state, and holds settings that darnd's own git obeys. Tools need a home for their
+ * caches, so each project gets another. */
+static int home_replace(const StageRun *run, const char *state, HostView *view, Error *err) {
+    SCOPED(memory_release) char *home = xformat("%s/homes/%s", state, json_get_label(run->project, "name"));
+    SCOPED(memory_release) char *own = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
+
+    if (!is_below(own, state) && !text_equal(own, state))
+        return 0;
+    int r = directory_create(AT_FDCWD, home, 0700, err);
+    confinement_add(&view->confinement, COVER_SHOW, home);
+    variable_set(&view->env, "HOME", home);
+    return r;
+}
+
+/* The exports of this step and of the one that it replaces, and a target that was put in the state. The folder that
+ * a command runs in is no guide: it may be the link `current`, which the project's code can point anywhere. */
+static void work_show(const StageRun *run, const char *state, Confinement *confinement) {
+    const char *target = json_get_text(run->options, "path");
+    SCOPED(memory_release) char *previous = stage_journal(state, json_get_int(stage_previous(run), "step"));
+    SCOPED(memory_release) char *tree = xformat("%s/tree", run->journal), *previous_tree = xformat("%s/tree", previous);
+
+    confinement_add(confinement, COVER_SHOW, tree);
+    confinement_add(confinement, COVER_SHOW, previous_tree);
+    if (is_below(target, state) && (text_after(target, state) || text_after(target, run->state)))
+        confinement_add(confinement, COVER_SHOW, target);
+}
+
+/* Each also stays where it is, for programs such as ssh that look there by themselves. */
+static void credentials_show(const json_t *credentials, const char *state, HostView *view) {
+    SCOPED(memory_release) char *folder = xformat("%s/credentials", state);
+    const char *name;
+    json_t *source;
+
+    json_object_foreach ((json_t *) credentials, name, source) {
+        SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
+        confinement_place(&view->confinement, json_string_value(source), path);
+        confinement_add(&view->confinement, COVER_SHOW_READ_ONLY, json_string_value(source));
+        variable_set(&view->env, "CREDENTIALS_DIRECTORY", folder);
+    }
+}
+
+int host_view_build(const StageRun *run, const char *directory, const json_t *variables, HostView *view, Error *err) {
+    const json_t *grants = host_command_grants(run);
+    SCOPED(memory_release) char *state = realpath(run->state, NULL);
+    if (!state)
+        return error_add(err, -errno, "cannot find '%s'", run->state);
+
+    for (char **entry = environ; *entry; entry++) {
+        char *name = xstrndup(*entry, strcspn(*entry, "="));
+        if (is_inherited(name, *entry))
+            free(name);
+        else
+            strings_adopt(&view->env, name);
+    }
+    secrets_hide(run, &view->confinement);
+    disks_hide(&view->confinement);
+    if (!json_get_bool(grants, "user_manager"))
+        user_manager_hide(&view->confinement);
+    int r = logins_hide(&view->confinement, err);
+    if (r >= 0)
+        r = home_replace(run, state, view, err);
+
+    work_show(run, state, &view->confinement);
+    credentials_show(json_object_get(grants, "credentials"), state, view);
+    variables_set(&view->env, json_object_get(grants, "env"));
+    variables_set(&view->env, variables);
+    variable_set(&view->env, "PWD", directory);
+    return r;
+}
+
+void host_view_release(HostView *view) {
+    confinement_release(&view->confinement);
+    strings_release(&view->env);
+}

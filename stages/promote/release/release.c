@@ -1,0 +1,272 @@
+/* The `release` stage: export, build, swap the link, restart, and watch its health.
+ *
+ * Its journal has four records. "release" precedes the export, and names the new release and the link before it.
+ * "live" precedes the swap: without it nothing that runs was touched. "refused" says that systemd would not
+ * restart the unit, which therefore still runs the old release. "withdrawn" precedes the removal of its files. */
+#include <stdio.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/common/job_events.h"
+#include "stages/promote/command/host_command.h"
+#include "stages/promote/export.h"
+#include "stages/promote/health.h"
+#include "stages/promote/release/releases.h"
+#include "stages/promote/release/retire.h"
+#include "stages/promote/release/shared.h"
+#include "stages/promote/release/volume.h"
+
+static const Option options[] = {
+    {.key = "path", .type = OPTION_PATH, .required = true},
+    {.key = "build", .type = OPTION_TEXT},
+    {.key = "unit", .type = OPTION_TEXT},
+    {.key = "user_unit", .type = OPTION_BOOL},
+    {.key = "health", .type = OPTION_TEXT},
+    {.key = "startup", .type = OPTION_DURATION},
+    {.key = "soak", .type = OPTION_DURATION, .fallback = "0s"},
+    {.key = "keep", .type = OPTION_INTEGER, .fallback = "5", .least = 2, .most = 1000},
+    {.key = "shared", .type = OPTION_TEXT_LIST, .check = shared_check},
+    {0},
+};
+
+static char *link_in(const json_t *record, const char *key) {
+    Buffer link = {0};
+    json_bytes_read(json_object_get(record, key), &link);
+    return buffer_take(&link);
+}
+
+static int folder_flush(const char *folder, Error *err) {
+    SCOPED(fd_release) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 || syncfs(fd) < 0 ? error_add(err, -errno, "cannot sync '%s'", folder) : 0;
+}
+
+static int release_export(const StageRun *run, const char *path, const char *previous, const char *folder, Error *err) {
+    SCOPED(memory_release) char *releases = path_parent(folder);
+
+    /* Checked before the record is written, because undoing removes the folder. */
+    if (faccessat(AT_FDCWD, folder, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+        return error_set(err, -EEXIST, "'%s' exists already", folder);
+    SCOPED(json_release)
+    json_t *record = json_pack("{s:o, s:b, s:b}", "previous", json_bytes(previous, strlen(previous)), "had_path",
+                               access(path, F_OK) == 0, "had_releases", access(releases, F_OK) == 0);
+    int r = stage_record_write(run->journal, "release", record, err);
+    if (r >= 0)
+        r = directory_create(AT_FDCWD, releases, 0777, err);
+    return r < 0 ? r : export_stage(run, folder, err);
+}
+
+/* Stops before anything is written, unless 'path' is where darn has released to, or was meant to. */
+static int target_check(const StageRun *run, const char *path, Error *err) {
+    SCOPED(strings_release) Strings known = {0};
+
+    FOR_EACH_ITEM (step, json_object_get(run->background, "earlier")) {
+        ObjectId head;
+        snprintf(head.hex, sizeof head.hex, "%s", json_get_label(step, "head"));
+        strings_adopt(&known, releases_link_for(json_get_int(step, "step"), &head));
+    }
+    retire_list(run->state, path, &known);
+    return volume_check(run->state, path, &known, err);
+}
+
+/* A command that lost its folder says nothing against the fix. */
+static int gate_fail(const char *folder, const Error *cause, StageResult *result, Error *err) {
+    if (access(folder, F_OK) < 0)
+        return error_add(err, -errno, "'%s' has vanished", folder);
+    return stage_end(result, STAGE_FAILED, "%s", cause->message);
+}
+
+static int release_apply(const StageRun *run, StageResult *result, Error *err) {
+    const char *path = json_get_label(run->options, "path"), *build = json_get_text(run->options, "build");
+    SCOPED(memory_release) char *previous = NULL, *link = releases_link_for(run->step, &run->head);
+    SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
+    Error cause = {0};
+
+    int r = target_check(run, path, err);
+    if (r >= 0)
+        r = shared_refuse_patch(run, result, err);
+    if (r < 0 || result->outcome != STAGE_PASSED)
+        return r;
+    r = releases_current(path, &previous, err);
+    if (r >= 0)
+        r = release_export(run, path, previous, folder, err);
+    if (r >= 0)
+        r = shared_link(path, json_object_get(run->options, "shared"), folder, err);
+    if (r < 0)
+        return r;
+    r = build ? host_command_run(run, &(HostCommand){.label = "build", .line = build, .directory = folder}, &cause) : 0;
+    if (r < 0 && !host_command_has_failed(r))
+        return error_set(err, r, "%s", cause.message);
+    if (r < 0 && access(folder, W_OK) < 0 && errno == EROFS)
+        return error_add(err, -EROFS, "cannot build in '%s'", folder);
+    if (r < 0)
+        return gate_fail(folder, &cause, result, err);
+    r = retire_record(run->state, path, link, err);
+    if (r < 0)
+        return r;
+
+    /* A release that is broken already may be replaced, and is not expected to be healthy if it comes back. */
+    uint64_t built = realtime_usec();
+    bool was_healthy = *previous && health_probe(run, &(Error){0}) >= 0;
+    SCOPED(json_release)
+    json_t *live = json_pack("{s:b, s:I}", "was_healthy", was_healthy, "built", (json_int_t) built);
+    r = folder_flush(folder, err);
+    if (r >= 0)
+        r = stage_record_write(run->journal, "live", live, err);
+    if (r >= 0)
+        r = releases_swap(path, previous, link, err);
+    if (r < 0)
+        return r;
+    job_note("%s/current is now %s", path, link);
+
+    Unit unit = health_unit(run);
+    r = unit.name ? unit_restart(&unit, &cause) : 0;
+    if (r != UNIT_REFUSED)
+        return r < 0 ? stage_end(result, STAGE_FAILED, "%s", cause.message) : 0;
+    (void) stage_record_write(run->journal, "refused", live, err);
+    return error_set(err, r, "%s", cause.message);
+}
+
+static void release_prune(const StageRun *run, const char *path, const char *link) {
+    SCOPED(json_release) json_t *record = NULL, *oldest = NULL;
+    SCOPED(strings_release) Strings spared = {0};
+    Error err = {0};
+
+    int r = stage_record_read(run->journal, "release", &record, &err);
+    if (r >= 0)
+        r = stage_record_read(run->oldest_journal, "release", &oldest, &err);
+    strings_add(&spared, link);
+    strings_adopt(&spared, link_in(oldest, "previous"));
+    strings_adopt(&spared, link_in(record, "previous"));
+    if (r < 0 || retire_oldest(run->state, path, (size_t) json_get_int(run->options, "keep"), &spared, &err) < 0)
+        job_note("old releases stay: %s", err.message);
+}
+
+static int release_check(const StageRun *run, StageResult *result, Error *err) {
+    const char *path = json_get_label(run->options, "path");
+    SCOPED(memory_release) char *current = NULL, *link = releases_link_for(run->step, &run->head);
+    SCOPED(memory_release) char *folder = xformat("%s/%s", path, link);
+    Error cause = {0};
+
+    int r = health_watch(run, (uint64_t) json_get_int(run->options, "soak"), &cause);
+    if (r == HEALTH_UNKNOWN && access(folder, F_OK) == 0)
+        return error_set(err, r, "%s", cause.message);
+    if (r < 0)
+        return gate_fail(folder, &cause, result, err);
+    r = releases_current(path, &current, err);
+    if (r < 0)
+        return r;
+    if (!text_equal(current, link)) {
+        error_set(&cause, RELEASES_MOVED, "someone else changed '%s/current' during the check", path);
+        return gate_fail(folder, &cause, result, err);
+    }
+    volume_settle(path);
+    release_prune(run, path, link);
+    return stage_end(result, STAGE_PASSED, "%s is live", link);
+}
+
+static bool link_resolves(const char *path, const char *link) {
+    SCOPED(memory_release) char *folder = link[0] == '/' ? xstrdup(link) : xformat("%s/%s", path, link);
+    return access(folder, F_OK) == 0 && !retire_has_begun(folder);
+}
+
+/* Brings back the release that the oldest journal replaced. */
+static int release_withdraw(const StageRun *run, const char *path, const char *link, Error *err) {
+    SCOPED(json_release) json_t *record = NULL, *live = NULL;
+    SCOPED(memory_release) char *current = NULL;
+
+    int r = stage_record_read(run->oldest_journal, "release", &record, err);
+    if (r >= 0)
+        r = stage_record_read(run->oldest_journal, "live", &live, err);
+    if (r >= 0)
+        r = record ? releases_current(path, &current, err) : error_set(err, -ENOENT, "the journal is gone");
+    if (r < 0)
+        return r;
+
+    SCOPED(memory_release) char *previous = link_in(record, "previous");
+    /* Beneath an unmounted volume there is no link either, which would pass for a first release that is undone. */
+    if (!link_resolves(path, link) && !text_equal(current, link) && (!*previous || !text_equal(current, previous)))
+        return error_set(err, -ENOENT, "'%s/%s' has vanished, or its volume is not mounted; it may still be live there",
+                         path, link);
+    if (!text_equal(current, previous)) {
+        if (!text_equal(current, link))
+            return error_set(err, RELEASES_MOVED, "someone else changed '%s/current', and their '%s' stays live", path,
+                             current);
+        if (*previous && !link_resolves(path, previous))
+            return error_set(err, -ENOENT, "the release before it, '%s', is gone, so '%s' stays live", previous, link);
+        r = releases_swap(path, link, previous, err);
+        if (r < 0)
+            return error_add(err, r, "'%s' may still be live", link);
+    }
+
+    SCOPED(json_release) json_t *refused = NULL;
+    r = stage_record_read(run->journal, "refused", &refused, err);
+    if (r < 0 || refused)
+        return r;
+    Unit unit = health_unit(run);
+    if (unit.name)
+        r = *previous ? unit_restart(&unit, err) : unit_stop(&unit, err);
+    if (!json_get_bool(live, "was_healthy")) {
+        if (r < 0)
+            job_note("%s; it was not healthy before either", err->message);
+        *err = (Error){0};
+        return 0;
+    }
+    if (r >= 0)
+        r = health_watch(run, 0, err);
+    if (r == HEALTH_UNKNOWN)
+        return error_add(err, r, "'%s/current' is back at '%s', but whether that is healthy is not known", path,
+                         previous);
+    return r < 0 ? error_add(err, r, "'%s/current' is back at '%s', which was healthy and now is not", path, previous)
+                 : 0;
+}
+
+/* Removes what the step made on disk, once it is not live. */
+static int release_retire(const StageRun *run, Error *err) {
+    const char *path = json_get_label(run->options, "path");
+    SCOPED(memory_release) char *link = releases_link_for(run->step, &run->head);
+    SCOPED(memory_release) char *releases = xformat("%s/releases", path);
+    SCOPED(json_release) json_t *record = NULL, *live = NULL;
+
+    int r = stage_record_read(run->journal, "release", &record, err);
+    if (r >= 0)
+        r = stage_record_read(run->journal, "live", &live, err);
+    if (r < 0 || !record)
+        return r;
+
+    Error cause = {0};
+    releases_tidy(path);
+    if (retire_withdrawn(run->state, path, link, live != NULL, &cause) < 0)
+        job_note("%s/%s stays: %s", path, link, cause.message);
+    if (!json_get_bool(record, "had_releases"))
+        (void) rmdir(releases);
+    if (!json_get_bool(record, "had_path"))
+        (void) rmdir(path);
+    return 0;
+}
+
+static int release_undo(const StageRun *run, Error *err) {
+    SCOPED(memory_release) char *link = releases_link_for(run->step, &run->head);
+    SCOPED(json_release) json_t *live = NULL, *withdrawn = NULL;
+
+    int r = stage_record_read(run->journal, "live", &live, err);
+    if (r >= 0)
+        r = stage_record_read(run->journal, "withdrawn", &withdrawn, err);
+    if (r >= 0 && live && !withdrawn) {
+        r = release_withdraw(run, json_get_label(run->options, "path"), link, err);
+        /* It only spares a repeat from taking the removed release for a vanished one, and the disk may be full. */
+        if (r >= 0)
+            (void) stage_record_write(run->journal, "withdrawn", live, &(Error){0});
+    }
+    return r < 0 ? r : release_retire(run, err);
+}
+
+const StageType stage_release = {
+    .kind = {"release", options},
+    .deploys_tree = true,
+    .verb = "release the fix to",
+    .apply = release_apply,
+    .check = release_check,
+    .undo = release_undo,
+    .retire = release_retire,
+};

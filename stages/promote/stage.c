@@ -1,0 +1,71 @@
+#include "stages/promote/stage.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/fs.h"
+#include "base/quantity.h"
+#include "base/text.h"
+
+static const StageType *const types[] = {
+    &stage_worktree, &stage_release, &stage_command, &stage_push, &stage_pr,
+};
+
+const ConfigKind *stage_kind_at(size_t index) {
+    return index < COUNT_OF(types) ? &types[index]->kind : NULL;
+}
+
+const StageType *stage_type(const json_t *options) {
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (text_equal(types[i]->kind.name, json_get_text(options, "type")))
+            return types[i];
+    return NULL;
+}
+
+char *stage_target(const char *project, const json_t *options) {
+    const char *path = json_get_text(options, "path");
+    return path ? xstrdup(path) : xformat("%s/%s", project, json_get_label(options, "name"));
+}
+
+char *stage_journal(const char *state, int64_t step) {
+    return xformat("%s/journal/%" PRId64, state, step);
+}
+
+const json_t *stage_previous(const StageRun *run) {
+    FOR_EACH_ITEM (step, run->earlier)
+        if (json_get_int(step, "step") < run->step)
+            return step;
+    return NULL;
+}
+
+int stage_end(StageResult *result, StageOutcome outcome, const char *format, ...) {
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(result->reason, sizeof result->reason, format, args);
+    va_end(args);
+    result->outcome = outcome;
+    return 0;
+}
+
+int stage_record_write(const char *journal, const char *name, const json_t *record, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/%s.json", journal, name);
+    SCOPED(buffer_release) Buffer text = {0};
+
+    json_append_line(&text, record);
+    return file_replace(AT_FDCWD, path, text.data, text.size, 0600, err);
+}
+
+int stage_record_read(const char *journal, const char *name, json_t **ret_record, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/%s.json", journal, name);
+    SCOPED(buffer_release) Buffer text = {0};
+
+    *ret_record = NULL;
+    if (access(path, F_OK) < 0 && errno == ENOENT)
+        return 0;
+    int r = file_read(AT_FDCWD, path, MIB, &text, err);
+    if (r >= 0)
+        r = json_parse(text.data, text.size, ret_record, err);
+    return r < 0 ? error_add(err, r, "reading the journal '%s'", journal) : 0;
+}

@@ -1,0 +1,18 @@
+#include "stages/promote/worktree/watched.h"
+
+#include "base/text.h"
+#include "git/checkout/checkout.h"
+#include "stages/common/job_events.h"
+
+void watched_expect(const char *tree, const char *former) {
+    job_event("own-tree", json_pack("{s:s*, s:s*}", "tree", tree, "former", former));
+}
+
+int watched_move(Repo *mirror, const json_t *project, const char *top, const ObjectId *written, Error *err) {
+    const char *path = json_get_text(json_object_get(project, "watch"), "path");
+    SCOPED(checkout_release) Checkout watched = {0};
+
+    if (!path || checkout_open(path, &watched, &(Error){0}) < 0 || !text_equal(watched.top, top))
+        return 0;
+    return repo_pin(mirror, WATCHED_SEEN_REF, written, err);
+}

@@ -1,0 +1,77 @@
+#include "stages/race/fixer_plan.h"
+
+#include "base/text.h"
+
+static bool name_is_taken(const FixerPlan *plan, const json_t *configured, const char *name) {
+    FOR_EACH_ITEM (options, configured)
+        if (text_equal(json_get_text(options, "name"), name))
+            return true;
+    for (size_t i = 0; i < plan->count; i++)
+        if (text_equal(json_get_text(plan->items[i].options, "name"), name))
+            return true;
+    return false;
+}
+
+static void defaults_add(FixerPlan *plan, const json_t *configured) {
+    const ConfigKind *kind;
+
+    for (size_t i = 0; (kind = fixer_kind_at(i)); i++) {
+        const Fixer *fixer = fixer_find(kind->name);
+        if (!fixer->applies || fixer->paid || name_is_taken(plan, configured, kind->name))
+            continue;
+        json_t *options = json_pack("{s:s, s:s}", "name", kind->name, "use", kind->name);
+        *ARRAY_PUSH(plan->items, plan->count) =
+            (PlannedFixer){.fixer = fixer, .options = options, .source = kind->name, .round = 1, .optional = true};
+    }
+}
+
+/* With `count`, they are NAME-1, NAME-2 and so on, without the numbers that another fixer's name has. */
+static void attempts_add(FixerPlan *plan, const json_t *configured, const json_t *options, const Fixer *fixer) {
+    int64_t count = json_get_int(options, "count"), round = json_get_int(options, "round");
+    const char *source = json_get_label(options, "name");
+    size_t number = 0;
+
+    for (int64_t i = 0; i == 0 || i < count; i++) {
+        PlannedFixer planned = {fixer, json_deep_copy(options), source, (size_t) i, round > 0 ? round : 1, false};
+        while (count > 1 && name_is_taken(plan, configured, json_get_label(planned.options, "name")))
+            json_object_set_new(planned.options, "name", json_sprintf("%s-%zu", source, ++number));
+        *ARRAY_PUSH(plan->items, plan->count) = planned;
+    }
+}
+
+/* Paid fixers keep their order among themselves. */
+static void paid_postpone(FixerPlan *plan) {
+    int64_t last_free = 0, first_paid = INT64_MAX;
+
+    for (const PlannedFixer *planned = plan->items; planned && planned < plan->items + plan->count; planned++) {
+        if (planned->fixer->paid && planned->round < first_paid)
+            first_paid = planned->round;
+        if (!planned->fixer->paid && planned->round > last_free)
+            last_free = planned->round;
+    }
+    for (size_t i = 0; i < plan->count && first_paid <= last_free; i++)
+        if (plan->items[i].fixer->paid)
+            plan->items[i].round += last_free + 1 - first_paid;
+}
+
+int fixer_plan_build(const json_t *project, FixerPlan *ret_plan, Error *err) {
+    const json_t *configured = json_object_get(project, "fixers");
+
+    if (json_get_bool(project, "default_fixers"))
+        defaults_add(ret_plan, configured);
+    FOR_EACH_ITEM (options, configured) {
+        const Fixer *fixer = fixer_find(json_get_label(options, "use"));
+        if (!fixer)
+            return error_set(err, -EINVAL, "there is no fixer '%s'", json_get_label(options, "use"));
+        attempts_add(ret_plan, configured, options, fixer);
+    }
+    paid_postpone(ret_plan);
+    return 0;
+}
+
+void fixer_plan_release(FixerPlan *plan) {
+    for (size_t i = 0; i < plan->count; i++)
+        json_release(&plan->items[i].options);
+    free(plan->items);
+    *plan = (FixerPlan){0};
+}

@@ -1,0 +1,304 @@
+#include "stages/race/fixer_run.h"
+
+#include <stdatomic.h>
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/common/job_events.h"
+#include "stages/guard/judge.h"
+#include "stages/prepare/workspace.h"
+
+static void chain_name(Candidate *candidate, const Candidate *below, const json_t *options) {
+    FOR_EACH_STRING (link, &below->chain)
+        strings_add(&candidate->chain, link);
+    if (candidate->chain.count == 0)
+        strings_add(&candidate->chain, candidate_name(below));
+    strings_add(&candidate->chain, json_get_label(options, "name"));
+    FOR_EACH_STRING (source, &below->sources)
+        strings_add(&candidate->sources, source);
+
+    SCOPED(memory_release) char *name = strings_join(&candidate->chain, "+");
+    json_set_text(candidate->fixer, "name", name);
+    if (json_get_bool(below->fixer, "whole"))
+        json_object_set_new(candidate->fixer, "whole", json_true());
+}
+
+FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int64_t round) {
+    FixerRun *run = xalloc(sizeof *run);
+    Candidate *candidate = &run->candidate;
+
+    *run = (FixerRun){.planned = planned, .below = below, .listed = !below};
+    candidate->fixer = json_deep_copy(planned->options);
+    candidate->details = json_object();
+    candidate->round = round;
+    candidate->verification = (Verification){VERDICT_CANCELLED, "an earlier round found a fix"};
+    if (below)
+        chain_name(candidate, &below->candidate, planned->options);
+    if (!strings_contain(&candidate->sources, planned->source))
+        strings_add(&candidate->sources, planned->source);
+    return run;
+}
+
+void fixer_run_free(FixerRun *run) {
+    partial_fix_release(&run->partial_fix);
+    strings_release(&run->formatted);
+    flag_set_release(&run->flag_set);
+    candidate_release(&run->candidate);
+    candidate_release(&run->partial);
+    free(run);
+}
+
+static FailingState failing_state_of(const RaceSpec *spec, const FixerRun *below) {
+    return below ? partial_fix_state(below->partial_fix) : spec->failing;
+}
+
+static Attempt attempt_of(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below) {
+    FailingState failing = failing_state_of(spec, below);
+
+    return (Attempt){
+        .options = planned->options,
+        .index = planned->index,
+        .chained = below,
+        .failure = failing.failure,
+        .trials = failing.trials,
+        .culprit_search = spec->culprit_search,
+        .rejected = spec->rejected,
+        .memory = spec->memory,
+        .end = {VERDICT_EMPTY, "it changed nothing"},
+    };
+}
+
+bool fixer_run_applies(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below) {
+    const Workspace *workspace = failing_state_of(spec, below).workspace;
+    Attempt attempt = attempt_of(spec, planned, below);
+
+    attempt.fork = &(Fork){.workspace = workspace, .repo = workspace->spec.repo};
+    return !planned->fixer->applies || planned->fixer->applies(&attempt);
+}
+
+/* The fork is gone before the patch is judged. */
+static int fixer_propose(const Fixer *fixer, const Workspace *workspace, Attempt *attempt, Proposal *ret_proposal,
+                         Error *err) {
+    SCOPED(fork_release) Fork fork = {0};
+
+    attempt->fork = &fork;
+    int r = fork_open(workspace, workspace_base(workspace), &fork, err);
+    if (r >= 0 && fork_may_route(&fork))
+        fork.routes = json_object_get(workspace->spec.project, "routes");
+    if (r >= 0)
+        r = fixer->run(attempt, err);
+    if (r >= 0 && attempt->end.verdict == VERDICT_EMPTY)
+        r = proposal_collect(&fork, &attempt->failure->evidence.written, ret_proposal, err);
+    attempt->fork = NULL;
+    return r;
+}
+
+static bool patch_equal(const Patch *a, const Patch *b) {
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (!text_equal(a->files[i].path, b->files[i].path) || !entry_equal(&a->files[i].after, &b->files[i].after))
+            return false;
+    return a->count == b->count;
+}
+
+/* 'own' is what this turn alone changed. */
+static void formatted_note(FixerRun *run, const Patch *own) {
+    const FixerRun *below = run->below;
+
+    for (size_t i = 0; run->only_formats && i < own->count; i++)
+        if (!below || !patch_find(&below->candidate.patch, own->files[i].path))
+            strings_add(&run->formatted, own->files[i].path);
+    for (size_t i = 0; below && i < below->formatted.count; i++)
+        if (run->only_formats || !patch_find(own, below->formatted.items[i]))
+            strings_add(&run->formatted, below->formatted.items[i]);
+    strings_sort(&run->formatted);
+}
+
+/* A guess is no better for another fixer's work beside it, which could hide it in the sum. */
+static int links_flag(FixerRun *run, const RaceSpec *spec, const Patch *own, Error *err) {
+    const Workspace *workspace = spec->failing.workspace;
+    const FixerRun *below = run->below;
+    SCOPED(repo_release) Repo *repo = NULL;
+
+    if (own->count == 0 || below->flag_set.flags & FLAG_REVERT)
+        return 0;
+    int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
+    Guard guard = {workspace->spec.project, workspace->prefix, repo, &workspace->spec.commit};
+    if (r >= 0)
+        r = guesses_flag(&guard, &below->candidate.patch, &failing_state_of(spec, below->below).failure->evidence.log,
+                         &run->flag_set, err);
+    return r < 0 ? r
+                 : guesses_flag(&guard, own, &failing_state_of(spec, below).failure->evidence.log, &run->flag_set, err);
+}
+
+/* Adds what the turn below did, and returns whether the sum is anything new. */
+static bool chain_join(FixerRun *run, const Round *heat, Proposal *proposal) {
+    const FixerRun *below = run->below;
+
+    run->flag_set.flags |= below->flag_set.flags;
+    flag_set_merge(&run->flag_set, below->flag_set.reasons);
+    run->only_formats &= below->only_formats;
+    json_object_update_missing(run->candidate.details, below->candidate.details);
+    proposal_prepend(proposal, &below->candidate.patch);
+    FOR_EACH_STRING (path, &below->candidate.dropped)
+        strings_add(&proposal->dropped, path);
+    /* Linters may arrive at the very patch that `revert` did, and deserve no flag for it. */
+    for (size_t i = 0; i < heat->ended_count; i++) {
+        const Candidate *other = &heat->ended[i]->candidate;
+        if (!(other->flags & ~run->flag_set.flags) && patch_equal(&proposal->patch, &other->patch))
+            return false;
+    }
+    return proposal->patch.count > 0;
+}
+
+/* A test that a steady failure hid may still come and go. */
+static const Failure *least_steady(const FixerRun *run, const RaceSpec *spec) {
+    const Failure *failure = spec->failing.failure;
+
+    for (const FixerRun *below = run->below; below && failure->steady; below = below->below)
+        failure = failing_state_of(spec, below).failure;
+    return failure;
+}
+
+/* The checks may not reach what the files that it lacks were changed for, such as an install rule or a test that runs
+ * elsewhere. So it is a guess, which a person may prefer to the whole patch. */
+static int partial_judge(FixerRun *run, const Round *heat, Judge judge, Proposal *proposal, Error *err) {
+    const Candidate *whole = &run->candidate;
+    Candidate *partial = &run->partial;
+    SCOPED(flag_set_release) FlagSet flag_set = {0};
+
+    *partial = (Candidate){.fixer = json_deep_copy(whole->fixer), .round = whole->round, .partial = true};
+    json_object_set_new(partial->fixer, "name", json_sprintf("%s" PARTIAL_SUFFIX, candidate_name(whole)));
+    FOR_EACH_STRING (source, &whole->sources)
+        strings_add(&partial->sources, source);
+    FOR_EACH_STRING (link, &whole->chain)
+        strings_add(&partial->chain, link);
+    for (size_t i = 0; i < whole->patch.count; i++)
+        if (!patch_find(&proposal->patch, whole->patch.files[i].path))
+            strings_add(&proposal->dropped, whole->patch.files[i].path);
+    SCOPED(memory_release) char *files = strings_join(&proposal->dropped, "', '");
+    flag_set_add(&flag_set, FLAG_GUESS, NULL, "it is the patch of %s without '%.300s', which the checks may not cover",
+                 candidate_name(whole), files);
+    flag_set_merge(&flag_set, judge.reasons);
+
+    judge.flags |= FLAG_GUESS;
+    judge.reasons = flag_set.reasons;
+    judge.out_partial = NULL;
+    int r = judge_proposal(&judge, proposal, partial, err);
+    if (r < 0 || partial->verification.verdict != VERDICT_PASSED)
+        return r;
+    return trials_confirm(judge.trials, least_steady(run, heat->spec), &partial->commit, candidate_name(partial),
+                          &partial->verification, err);
+}
+
+/* Always against the repair's own commit, so a chain is judged as if one fixer had made all of it. */
+static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal, Error *err) {
+    const FailingState *failing = &heat->spec->failing;
+    const Workspace *workspace = failing->workspace;
+    Candidate *candidate = &run->candidate;
+    const char *summary = json_get_text(candidate->details, "summary");
+    SCOPED(proposal_release) Proposal partial = {0};
+    SCOPED(repo_release) Repo *repo = NULL;
+
+    int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
+    if (r < 0)
+        return r;
+    if (proposal->patch.count > 0) {
+        if (!atomic_exchange(heat->verifying, true))
+            job_event("stage", json_pack("{s:s}", "name", "verify"));
+        candidate_report(candidate, "verifying");
+    }
+    Judge judge = {
+        .guard = {workspace->spec.project, workspace->prefix, repo, &workspace->spec.commit},
+        .trials = failing->trials,
+        .workspace = workspace,
+        .failure = failing->failure,
+        .rejected = heat->spec->rejected,
+        .memory = heat->spec->memory,
+        .last_green = json_get_text(heat->spec->memory, "last_green"),
+        .flags = run->flag_set.flags,
+        .reasons = run->flag_set.reasons,
+        .only_formats = run->only_formats,
+        .formatted = &run->formatted,
+        .out_partial = &partial.patch,
+    };
+    r = judge_proposal(&judge, proposal, candidate, err);
+    if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
+        return r;
+    /* A fixer knows best why it raised a flag. A model's word is never a reason. */
+    if (run->flag_set.flags && !run->flag_set.reasons && candidate->flags == run->flag_set.flags && !run->below &&
+        !run->planned->fixer->paid && summary)
+        verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
+    r = trials_confirm(failing->trials, least_steady(run, heat->spec), &candidate->commit, candidate_name(candidate),
+                       &candidate->verification, err);
+    if (r < 0 || candidate->verification.verdict != VERDICT_PASSED || partial.patch.count == 0)
+        return r;
+    return partial_judge(run, heat, judge, &partial, err);
+}
+
+static int turn_decide(FixerRun *run, const Round *heat, Error *err) {
+    Candidate *candidate = &run->candidate;
+    SCOPED(memory_release) char *part = xformat("fixer %s", candidate_name(candidate));
+    SCOPED(proposal_release) Proposal proposal = {0};
+    Attempt attempt = attempt_of(heat->spec, run->planned, run->below);
+
+    attempt.options = candidate->fixer;
+    attempt.part = part;
+    attempt.earlier = heat->earlier;
+    attempt.details = candidate->details;
+    int r = fixer_propose(run->planned->fixer, failing_state_of(heat->spec, run->below).workspace, &attempt, &proposal,
+                          err);
+    candidate->verification = attempt.end;
+    run->flag_set = attempt.flag_set;
+    run->flag_set.flags |= attempt.flags;
+    run->only_formats = attempt.only_formats;
+    if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
+        return r;
+    formatted_note(run, &proposal.patch);
+    flag_set_merge(&run->flag_set, proposal.flag_set.reasons);
+    if (run->below && (r = links_flag(run, heat->spec, &proposal.patch, err)) < 0)
+        return r;
+    if (run->below)
+        run->listed = chain_join(run, heat, &proposal);
+    return run->listed ? fixer_run_judge(run, heat, &proposal, err) : 0;
+}
+
+void fixer_run_work(FixerRun *run, const Round *heat) {
+    Candidate *candidate = &run->candidate;
+    uint64_t start = monotonic_usec();
+    Error err = {0};
+
+    candidate->started_usec = start - heat->race_start_usec;
+    if (run->listed)
+        candidate_report(candidate, "fixing");
+    usage_account(&candidate->usage);
+    int r = turn_decide(run, heat, &err);
+    usage_account(NULL);
+    if (r < 0)
+        verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
+    candidate->lacked_room = r == -EMFILE || r == -ENOSPC;
+    candidate->duration_usec = monotonic_usec() - start;
+    if (run->listed)
+        candidate_report(candidate, NULL);
+    else if (candidate->verification.verdict != VERDICT_EMPTY && r != -EINTR)
+        job_note("%s gave no patch: %s", candidate_name(candidate), candidate->verification.reason);
+
+    if (r < 0 || run->partial.verification.verdict != VERDICT_PASSED) {
+        candidate_release(&run->partial);
+        run->partial = (Candidate){0};
+    } else if (run->partial.partial) {
+        run->partial.started_usec = candidate->started_usec;
+        run->partial.duration_usec = candidate->duration_usec;
+        candidate_report(&run->partial, NULL);
+    }
+}
+
+void fixer_run_settle(FixerRun *run, const RaceSpec *spec) {
+    const Candidate *candidate = &run->candidate;
+    const Trial *trial = NULL;
+
+    /* The judge has tried this patch, so nothing runs. */
+    if (candidate->verification.verdict == VERDICT_FAILED && *candidate->commit.hex &&
+        trials_run(spec->failing.trials, spec->failing.workspace->spec.repo, &candidate->patch,
+                   candidate_name(candidate), &trial, &(Error){0}) >= 0)
+        run->partial_fix = partial_fix_find(&spec->failing, failing_state_of(spec, run->below).failure, trial);
+}

@@ -1,0 +1,70 @@
+#include "stages/race/makers.h"
+
+#include "base/sha256.h"
+#include "base/text.h"
+
+const PlannedFixer *fixer_plan_find(const FixerPlan *plan, const char *name) {
+    for (size_t i = 0; i < plan->count; i++)
+        if (text_equal(json_get_text(plan->items[i].options, "name"), name))
+            return &plan->items[i];
+    return NULL;
+}
+
+/* When and how often a fixer runs does not change what it does. */
+static json_t *maker_of(const PlannedFixer *planned) {
+    SCOPED(json_release) json_t *options = json_copy(planned->options);
+
+    json_object_del(options, "name");
+    json_object_del(options, "round");
+    json_object_del(options, "count");
+    SCOPED(memory_release) char *text = json_dumps(options, JSON_SORT_KEYS | JSON_COMPACT);
+    SCOPED(memory_release) char *definition = sha256_hex(text, strlen(text), 32);
+    return json_pack("{s:s, s:s}", "name", planned->source, "definition", definition);
+}
+
+static const json_t *replayed_makers(const json_t *memory, const json_t *candidate) {
+    const json_t *replayed = json_object_get(json_object_get(candidate, "details"), "replayed");
+
+    FOR_EACH_ITEM (record, json_object_get(memory, "replays"))
+        if (json_equal(json_object_get(record, "incident"), json_object_get(replayed, "incident")))
+            return json_object_get(record, "makers");
+    return NULL;
+}
+
+json_t *makers_of(const json_t *project, const json_t *memory, const json_t *candidate) {
+    SCOPED(json_release) json_t *makers = json_array();
+    SCOPED(json_release)
+    json_t *links =
+        json_incref(json_object_get(candidate, "chain")) ?: json_pack("[s]", json_get_label(candidate, "fixer"));
+    SCOPED(fixer_plan_release) FixerPlan plan = {0};
+    size_t replays = 0;
+
+    if (fixer_plan_build(project, &plan, &(Error){0}) < 0)
+        return NULL;
+    FOR_EACH_ITEM (link, links) {
+        const PlannedFixer *planned = fixer_plan_find(&plan, json_string_value(link));
+        if (!planned)
+            return NULL;
+        json_array_append_new(makers, maker_of(planned));
+        replays += text_equal(planned->fixer->kind.name, "replay");
+    }
+    /* A chain's details name only the last patch that it replayed. */
+    if (replays > 1 || (replays == 1 && json_array_extend(makers, (json_t *) replayed_makers(memory, candidate)) < 0))
+        return NULL;
+    return MOVE(makers);
+}
+
+bool maker_is_configured(const json_t *project, const json_t *maker) {
+    SCOPED(json_release) json_t *own = json_copy((json_t *) project);
+    SCOPED(fixer_plan_release) FixerPlan plan = {0};
+
+    json_object_set_new(own, "default_fixers", json_boolean(!json_object_get(project, "fixers")));
+    if (fixer_plan_build(own, &plan, &(Error){0}) < 0)
+        return false;
+    for (size_t i = 0; i < plan.count; i++) {
+        SCOPED(json_release) json_t *configured = maker_of(&plan.items[i]);
+        if (json_equal(configured, maker))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,193 @@
+#include "stages/race/race.h"
+
+#include "base/quantity.h"
+#include "base/text.h"
+#include "stages/common/job_events.h"
+#include "stages/common/parallel.h"
+#include "stages/prepare/workspace.h"
+#include "stages/race/fixer_run.h"
+
+/* A chain has at most CHAIN_LINKS fixers, and each heat of chains at most CHAIN_TURNS turns. */
+enum { RACE_WIDTH = 8, CHAIN_LINKS = 3, CHAIN_TURNS = 16 };
+
+typedef struct FixerRuns {
+    FixerRun **items;
+    size_t count;
+} FixerRuns;
+
+typedef struct Race {
+    FixerPlan plan;
+    FixerRuns all;     /* Owns them. In the order of the candidates. */
+    FixerRuns ended;   /* In the order in which they were started. */
+    FixerRuns running; /* The next or the present heat. */
+    json_t *earlier;
+    Round heat;
+    int64_t round;
+} Race;
+
+static void race_release(Race *race) {
+    for (size_t i = race->all.count; i > 0; i--)
+        fixer_run_free(race->all.items[i - 1]);
+    free(race->all.items);
+    free(race->ended.items);
+    free(race->running.items);
+    json_release(&race->earlier);
+    fixer_plan_release(&race->plan);
+}
+
+static void runs_add(FixerRuns *turns, FixerRun *run) {
+    turns->items = array_grow(turns->items, turns->count, sizeof(FixerRun *));
+    turns->items[turns->count++] = run;
+}
+
+static void round_work(void *userdata, size_t index) {
+    Race *race = userdata;
+    fixer_run_work(race->running.items[index], &race->heat);
+}
+
+static void round_run(Race *race) {
+    race->heat.earlier = race->earlier;
+    race->heat.ended = race->ended.items;
+    race->heat.ended_count = race->ended.count;
+    parallel_run(race->running.count, RACE_WIDTH, round_work, race);
+
+    for (size_t i = 0; i < race->running.count; i++) {
+        FixerRun *run = race->running.items[i];
+        json_t *candidate = NULL;
+
+        runs_add(&race->ended, run);
+        if (run->listed && candidate_to_json(&run->candidate, &candidate, &(Error){0}) >= 0)
+            json_array_append_new(race->earlier, candidate);
+        if (run->candidate.chain.count < CHAIN_LINKS)
+            fixer_run_settle(run, race->heat.spec);
+    }
+    race->running.count = 0;
+}
+
+static bool race_is_over(const Race *race) {
+    for (size_t i = 0; i < race->ended.count; i++) {
+        const Candidate *candidate = &race->ended.items[i]->candidate;
+        if (candidate->verification.verdict == VERDICT_PASSED && !candidate->flags)
+            return true;
+    }
+    return trials_found_flaky(race->heat.spec->failing.trials);
+}
+
+/* `revert` and `merge` work from the failing commit's history, of which a patch is no part. */
+static bool may_follow(const Race *race, const PlannedFixer *planned, const FixerRun *below) {
+    const char *kind = planned->fixer->kind.name;
+
+    if (planned == below->planned || planned->fixer->paid || planned->round > race->round ||
+        text_equal(kind, "revert") || text_equal(kind, "merge"))
+        return false;
+    for (size_t i = 0; i < race->ended.count; i++) {
+        const FixerRun *run = race->ended.items[i];
+        Verdict verdict = run->candidate.verification.verdict;
+        bool hopeless = !run->below && (verdict == VERDICT_PASSED || verdict == VERDICT_TIMEOUT);
+        if (run->planned == planned && (run->below == below || hopeless))
+            return false;
+    }
+    return fixer_run_applies(race->heat.spec, planned, below);
+}
+
+/* Enters the turns on top of one patch into the next heat, and opens its foothold if there are any. */
+static void followers_enter(Race *race, FixerRun *below) {
+    const char *name = candidate_name(&below->candidate);
+    bool open = false;
+    Error err = {0};
+
+    for (size_t i = 0; below->partial_fix && i < race->plan.count && race->running.count < CHAIN_TURNS; i++) {
+        if (!may_follow(race, &race->plan.items[i], below))
+            continue;
+        if (!open && partial_fix_open(below->partial_fix, &err) < 0) {
+            job_note("No fixer can go on from the patch of %s: %s", name, err.message);
+            return;
+        }
+        open = true;
+        FixerRun *run = fixer_run_new(&race->plan.items[i], below, race->round);
+        runs_add(&race->all, run);
+        runs_add(&race->running, run);
+    }
+    if (open)
+        job_note("The patch of %s changes the failure, so other fixers get a turn on top of it.", name);
+}
+
+/* The first heat builds on any patch so far, and each further one on those of the heat before. */
+static void chains_run(Race *race) {
+    for (size_t links = 1, from = 0; links < CHAIN_LINKS && !race_is_over(race); links++) {
+        size_t to = race->ended.count;
+
+        for (size_t i = from; i < to; i++)
+            followers_enter(race, race->ended.items[i]);
+        round_run(race);
+        for (size_t i = from; i < to; i++)
+            if (race->ended.items[i]->partial_fix)
+                partial_fix_close(race->ended.items[i]->partial_fix);
+        from = to;
+    }
+}
+
+/* 0 if there is none. */
+static int64_t round_next(const Race *race) {
+    int64_t next = 0;
+
+    for (size_t i = 0; i < race->plan.count; i++) {
+        int64_t round = race->plan.items[i].round;
+        if (round > race->round && (next == 0 || round < next))
+            next = round;
+    }
+    return next;
+}
+
+static void rounds_run(Race *race) {
+    for (int64_t next; !race_is_over(race) && (next = round_next(race)) > 0;) {
+        race->round = next;
+        for (size_t i = 0; i < race->all.count; i++)
+            if (race->all.items[i]->candidate.round == next)
+                runs_add(&race->running, race->all.items[i]);
+        round_run(race);
+        chains_run(race);
+    }
+}
+
+int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
+    _Atomic bool verifying = false;
+    SCOPED(race_release)
+    Race race = {
+        .earlier = json_array(),
+        .heat = {.spec = spec, .race_start_usec = monotonic_usec(), .verifying = &verifying},
+    };
+
+    int r = fixer_plan_build(spec->failing.workspace->spec.project, &race.plan, err);
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < race.plan.count; i++) {
+        const PlannedFixer *planned = &race.plan.items[i];
+        if (planned->optional && !fixer_run_applies(spec, planned, NULL))
+            continue;
+        FixerRun *run = fixer_run_new(planned, NULL, planned->round);
+        runs_add(&race.all, run);
+        candidate_report(&run->candidate, "waiting");
+    }
+    rounds_run(&race);
+
+    for (size_t i = 0; i < race.all.count; i++) {
+        FixerRun *run = race.all.items[i];
+        if (run->candidate.round > race.round)
+            candidate_report(&run->candidate, NULL);
+        if (!run->listed)
+            continue;
+        *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = run->candidate;
+        if (run->partial.partial)
+            *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = run->partial;
+        run->candidate = run->partial = (Candidate){0};
+    }
+    return 0;
+}
+
+void candidates_release(Candidates *candidates) {
+    for (size_t i = 0; i < candidates->count; i++)
+        candidate_release(&candidates->items[i]);
+    free(candidates->items);
+    *candidates = (Candidates){0};
+}

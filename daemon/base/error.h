@@ -30,3 +30,6 @@ PRINTF_LIKE(4, 5) void error_write(Error *err, int code, bool keep_cause, const 
 
 /* Replaces the message with one that is the whole cause. Yields code. */
 #define error_set(err, code, ...) ERROR_WRITE(err, code, false, __VA_ARGS__)
+
+/* Stands for the Error of a call whose message nobody needs. 'reason' is a literal that tells the reader why. */
+#define IGNORE_ERROR(reason) ((void) ("" reason), &(Error){0})

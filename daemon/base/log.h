@@ -4,7 +4,7 @@
 
 #include <syslog.h>
 
-#include "base/memory.h"
+#include "base/error.h"
 
 PRINTF_LIKE(2, 3) void log_at(int priority, const char *format, ...);
 
@@ -26,3 +26,14 @@ PRINTF_LIKE(3, 4) void log_about(int priority, const LogFields *fields, const ch
 #define log_info(...) log_at(LOG_INFO, __VA_ARGS__)
 #define log_warning(...) log_at(LOG_WARNING, __VA_ARGS__)
 #define log_error(...) log_at(LOG_ERR, __VA_ARGS__)
+
+/* Calls a function whose last parameter is an Error, and logs its failure after the words 'doing'. Yields its result.
+ */
+#define LOG_FAILURE(doing, function, ...)                                                                              \
+    ({                                                                                                                 \
+        Error cause_ = {0};                                                                                            \
+        int result_ = function(__VA_ARGS__, &cause_);                                                                  \
+        if (result_ < 0)                                                                                               \
+            log_warning("%s: %s", (doing), cause_.message);                                                            \
+        result_;                                                                                                       \
+    })

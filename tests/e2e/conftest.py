@@ -130,3 +130,20 @@ def shop(daemon, make_project):
     """A project that is broken upstream, with targets to promote to. The daemon is not running yet."""
     require("root")
     return Shop(daemon, make_project({"shop.conf": GOOD, "notes.txt": "notes\n", ".gitignore": "out/\n"}))
+
+
+@pytest.fixture
+def system_path(monkeypatch):
+    """A toolchain of whoever runs the tests would keep untrusted work off the warm base."""
+    monkeypatch.setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
+    for name in ("RUSTUP_HOME", "CARGO_HOME", "NVM_DIR", "PYENV_ROOT", "JAVA_HOME", "GOROOT", "VIRTUAL_ENV"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def system_folder():
+    """A folder of the test's own among the system directories, which sandboxes see."""
+    path = Path(tempfile.mkdtemp(prefix="darn-test-", dir="/opt"))
+    path.chmod(0o755)
+    yield path
+    shutil.rmtree(path)

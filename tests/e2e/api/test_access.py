@@ -1,27 +1,22 @@
 """Who gets in: tokens, sessions, local callers and TLS."""
 
-import contextlib
 import grp
 import pwd
 import re
 import shutil
 import signal
-import sqlite3
 import ssl
 import subprocess
 
 import pytest
 
-from harness.api import OPERATIONS, Api, certificate
+from harness.api import OPERATIONS, Api
+from harness.database import sql
 from harness.programs import DARN, DARND
 from harness.requirements import needs, needs_root
 from harness.services import sign
+from harness.serving import certificate
 from harness.waiting import wait_until
-
-
-def sql(state, statement):
-    with contextlib.closing(sqlite3.connect(state / "darn.db")) as db, db:
-        db.execute(statement)
 
 
 def test_nothing_is_open_and_tokens_are_kept_as_hashes(daemon, darn, make_project, state):

@@ -1,6 +1,5 @@
 """`darn backup` and `darn restore`."""
 
-import contextlib
 import fcntl
 import hashlib
 import io
@@ -9,14 +8,14 @@ import json
 import os
 import random
 import shutil
-import sqlite3
 import subprocess
 import tarfile
 
 import pytest
 
-from harness import BUILD, DARN, DARND, git, needs, snapshot, wait_until, write_files
-from harness.faults import FaultPlan
+from harness import DARN, DARND, git, needs, snapshot, wait_until, write_files
+from harness.database import sql
+from harness.faults import FAULTY_DARND, FaultPlan
 from harness.shop import Barrier, fixer
 
 PARTS = ["journal", "logs", "mirrors", "targets", "transcripts"]
@@ -46,11 +45,6 @@ def lose(state):
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
-def sql(path, query):
-    with contextlib.closing(sqlite3.connect(path)) as db, db:
-        return db.execute(query).fetchall()
-
-
 @pytest.fixture
 def idle(daemon, state, darn):
     """The state of a stopped daemon with no incidents, and its backup "saved"."""
@@ -77,7 +71,7 @@ def test_a_backup_beside_the_daemon_comes_back_after_a_crash(shop, darn, state, 
     shop.daemon.kill()
     restored = darn.json("restore", "saved")
     assert restored["later_known"] and restored["doubted_targets"] == [] and not list(state.glob("darn.db-*"))
-    assert sql(f"{restored['kept']}/darn.db", "SELECT count(*) FROM incidents") == [(2,)]
+    assert sql(restored["kept"], "SELECT count(*) FROM incidents") == [(2,)]
 
     shop.daemon.start()
     assert [incident["id"] for incident in shop.daemon.incidents()] == [first]
@@ -99,9 +93,9 @@ def test_backups_of_a_busy_daemon_hold_every_commit_that_they_name(shop, darn, s
         darn("backup", "saved")
         copy = scratch / f"copy-{number}"
         darn("restore", "saved", "--state", copy)
-        for (commit,) in sql(copy / "darn.db", "SELECT head FROM candidates UNION SELECT head FROM steps"):
+        for (commit,) in sql(copy, "SELECT head FROM candidates UNION SELECT head FROM steps"):
             git(copy / "mirrors/shop.git", "rev-list", "--objects", "--quiet", commit)
-        for (step,) in sql(copy / "darn.db", "SELECT id FROM steps WHERE state = 'passed'"):
+        for (step,) in sql(copy, "SELECT id FROM steps WHERE state = 'passed'"):
             assert (copy / f"journal/{step}/live.json").exists()
     git(copy / "mirrors/shop.git", "fsck")
 
@@ -166,7 +160,7 @@ def test_a_fix_that_was_approved_before_the_backup_does_not_overwrite_a_later_on
     darn("restore", "saved")
     shop.daemon.start()
     darn("resume")
-    shop.until(lambda: "restored from a backup" in shop.daemon.incident(first)["reason"], "the question", first)
+    shop.wait_for_reason(first, "restored from a backup")
     assert live.read_text() == f"{second}\n"
 
 
@@ -247,19 +241,19 @@ def test_a_bad_file_is_refused_and_nothing_changes(idle, darn, scratch):
 
 @pytest.mark.heavy
 def test_a_restore_that_is_killed_leaves_the_old_state_or_the_new(idle, daemon, darn, scratch):
-    plan, outcomes = FaultPlan(scratch / "faults"), set()
+    plan, outcomes = FaultPlan(scratch), set()
     spec = json.dumps({"job": "restore", "state": str(idle), "file": str(scratch / "saved")}).encode()
-    env = {**os.environ, "DARN_FAULTS": str(scratch / "faults")}
+    env = {**os.environ, **plan.env}
 
     for step in itertools.count(1):
         for name in PARTS:
             (idle / name / "mark").write_text("later")
-        sql(idle / "darn.db", "INSERT OR IGNORE INTO pauses VALUES ('', 'later')")
+        sql(idle, "INSERT OR IGNORE INTO pauses VALUES ('', 'later')")
         plan.arm("kill-job", step, 0)
-        subprocess.run([BUILD / "faulty/darnd", "--job"], input=spec, env=env, stdout=subprocess.DEVNULL)
+        subprocess.run([FAULTY_DARND, "--job"], input=spec, env=env, stdout=subprocess.DEVNULL)
         daemon.start().stop()
         marks = {(idle / name / "mark").read_text() for name in PARTS}
-        marks.add("later" if sql(idle / "darn.db", "SELECT * FROM pauses") else "old")
+        marks.add("later" if sql(idle, "SELECT * FROM pauses") else "old")
         assert len(marks) == 1 and not list(idle.glob("restore.*")), step
         for kept in idle.glob("replaced-*"):
             assert {(kept / name / "mark").read_text() for name in PARTS} == {"later"} and (kept / "darn.db").exists()

@@ -11,7 +11,7 @@ import shutil
 import pytest
 
 from harness.faults import FAULTS, FaultPlan
-from harness.programs import BUILD, REPOSITORY
+from harness.programs import REPOSITORY
 from harness.project import git
 from harness.services import FINAL_STATES
 from harness.shop import CHECK, fixer
@@ -36,9 +36,8 @@ def first_step(name, stride):
 class Sweep:
     def __init__(self, shop):
         self.shop, self.daemon = shop, shop.daemon
-        self.plan = FaultPlan(shop.scratch / "faults")
-        self.daemon.argv = (BUILD / "faulty/darnd", *self.daemon.argv[1:])
-        self.daemon.env["DARN_FAULTS"] = str(shop.scratch / "faults")
+        self.plan = FaultPlan(shop.scratch)
+        self.plan.attach(self.daemon)
         shop.stages["staging"]["health"] = "! grep -q price=11 shop.conf"
         self.cloud = shop.scratch / "cloud"
         self.cloud.mkdir()

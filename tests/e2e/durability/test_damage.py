@@ -1,20 +1,14 @@
-"""A database that is damaged, or mixed from two times."""
+"""A database that is damaged, mixed from two times, too new, or in use."""
 
 import contextlib
 import os
 import shutil
 import sqlite3
-import subprocess
 
 import pytest
 
-from harness import DARND, snapshot, wait_until
-
-
-def refusal(daemon):
-    result = subprocess.run([DARND, "--config", daemon.config_path], capture_output=True, text=True, timeout=60)
-    assert result.returncode == 3
-    return result.stderr
+from harness import snapshot, wait_until
+from harness.database import sql
 
 
 def finding(darn, exit):
@@ -45,7 +39,7 @@ def test_nothing_is_promoted_from_a_database_that_was_damaged_while_in_use(shop,
     assert "damaged" in finding(darn, 3)["detail"]
     assert "damaged" in darn("backup", "saved", exit=3).stderr
     shop.daemon.stop()
-    assert "damaged" in finding(darn, 3)["detail"] and "damaged" in refusal(shop.daemon)
+    assert "damaged" in finding(darn, 3)["detail"] and "damaged" in shop.daemon.refusal()
     assert shop.targets() == before
 
     darn("restore", "saved")
@@ -89,7 +83,7 @@ def test_a_copy_that_is_put_back_beside_a_later_log_is_refused(daemon, darn, sta
     shutil.copy(scratch / "copy", state / "darn.db")
 
     before = snapshot(state, skip=["pool", "darn.db-shm", "sandboxd.sock"])
-    assert "copied back beside the later log" in refusal(daemon)
+    assert "copied back beside the later log" in daemon.refusal()
     assert not finding(darn, 3)["ok"]
     assert snapshot(state, skip=["pool", "darn.db-shm", "sandboxd.sock"]) == before
     (state / "darn.db-wal").unlink()
@@ -103,4 +97,26 @@ def test_an_index_that_disagrees_with_its_table_is_damage(daemon, darn, state):
     path = state / "darn.db"
     head, _, tail = path.read_bytes().partition(b"night-watch")
     path.write_bytes(head + b"right-watch" + tail)
-    assert "damaged" in refusal(daemon)
+    assert "damaged" in daemon.refusal()
+
+
+def test_a_second_daemon_is_refused(shop):
+    shop.start()
+    assert "another darnd" in shop.daemon.refusal()
+    shop.reach("verified", shop.report())
+
+
+@pytest.mark.parametrize("harm, cause", [("newer", "newer darn"), ("garbage", "damaged"), ("page", "damaged")])
+def test_a_database_that_cannot_be_used_is_left_untouched(shop, state, harm, cause):
+    shop.start()
+    shop.daemon.stop()
+    path = state / "darn.db"
+    if harm == "newer":
+        sql(state, "PRAGMA user_version = 999")
+    else:
+        with path.open("r+b") as file:
+            file.seek(0 if harm == "garbage" else 4096)
+            file.write(b"\xa5" * 4096)
+    before = path.read_bytes()
+    assert cause in shop.daemon.refusal()
+    assert path.read_bytes() == before

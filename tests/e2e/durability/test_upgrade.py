@@ -8,13 +8,13 @@ import contextlib
 import fcntl
 import os
 import shutil
-import sqlite3
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import BUILD, DARND, REPOSITORY, programs, unavailable
+from harness import BUILD, REPOSITORY, programs, unavailable
+from harness.database import database
 from harness.shop import fixer
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
@@ -59,7 +59,7 @@ def as_released(released, daemon, monkeypatch):
 
 
 def rows(state):
-    with contextlib.closing(sqlite3.connect(state / "darn.db")) as db:
+    with database(state) as db:
         tables = [name for name, in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")]
         return {name: db.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
 
@@ -130,5 +130,4 @@ def test_a_copy_from_before_the_upgrade_is_refused_beside_a_later_log(daemon, da
     darn("pause")
     daemon.kill()
     shutil.copy(scratch / "copy", state / "darn.db")
-    result = subprocess.run([DARND, "--config", daemon.config_path], capture_output=True, text=True, timeout=60)
-    assert result.returncode == 3 and "damaged" in result.stderr
+    assert "damaged" in daemon.refusal()

@@ -1,11 +1,9 @@
 """The apply job, driven as the command line drives it."""
 
-import json
 import os
-import subprocess
 
-from harness import DARND, needs_root, snapshot
-from harness.programs import assert_no_sanitizer_report
+from harness import needs_root, snapshot
+from harness.jobs import job_run
 
 LINES = "a\n1\n2\n3\nz\n"
 
@@ -14,10 +12,7 @@ def apply(state, directory, path="f", exit=0):
     before, after = ({"mode": 0o100644, "content": text} for text in (LINES, LINES.replace("a", "b")))
     patch = [{"path": path, "before": before, "after": after}]
     spec = {"job": "apply", "state": str(state), "directory": os.fsencode(directory).decode("latin-1"), "patch": patch}
-    result = subprocess.run([DARND, "--job"], input=json.dumps(spec), capture_output=True, text=True, timeout=60)
-    assert_no_sanitizer_report(result.stderr)
-    assert result.returncode == exit, result
-    return json.loads(result.stdout.splitlines()[-1])
+    return job_run(spec, exit)
 
 
 def test_a_patch_merges_into_uncommitted_work_and_leaves_the_index(make_project, state):

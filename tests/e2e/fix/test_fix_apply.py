@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
-from harness import DARND, needs_root
+from harness import needs_root
 from harness.fix import BROKEN, CHECK, MEND
+from harness.jobs import job_run
 
 pytestmark = needs_root
 
@@ -76,9 +77,7 @@ def test_without_apply_the_patch_is_called_unproved(editing):
 
 def test_an_edit_after_the_last_proof_stops_the_write(make_project, state):
     def job(**spec):
-        spec |= {"state": str(state), "directory": str(project.path)}
-        done = subprocess.run([DARND, "--job"], input=json.dumps(spec), capture_output=True, text=True)
-        return json.loads(done.stdout.splitlines()[-1])
+        return job_run(spec | {"state": str(state), "directory": str(project.path)}, exit=None)
 
     project = make_project(BROKEN)
     fixers = [{"name": "mend", "use": "command", "run": MEND}]

@@ -2,7 +2,6 @@
 
 import json
 import ssl
-import subprocess
 import threading
 from pathlib import Path
 
@@ -10,8 +9,9 @@ import pytest
 
 from harness import free_port, needs, needs_root, wait_until
 from harness.fix import BROKEN, CHECK, MEND
+from harness.jobs import job_start
 from harness.model import IDLE, KEY, NO_CREDIT, Model, Raw, Say, call, failure
-from harness.repair import job_start
+from harness.serving import certificate
 
 pytestmark = needs_root
 SOON = {"retry_after_ms": 1}
@@ -247,14 +247,14 @@ def test_darn_fix_takes_a_model_from_a_file_and_can_be_stopped_during_a_call(dar
 
 @needs("openssl")
 def test_a_private_authority_is_trusted_only_where_it_is_named(agents, scratch):
-    pem = scratch / "server.pem"
-    options = "-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=m -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(["openssl", "req", *options.split(), "-keyout", pem, "-out", pem], check=True, capture_output=True)
+    tls = certificate(scratch, "server")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pem)
+    context.load_cert_chain(tls["cert_file"], tls["key_file"])
     model = Model([call("run", command=MEND)])
     model.server.socket = context.wrap_socket(model.server.socket, server_side=True)
     model.url = model.url.replace("http:", "https:")
     with model:
-        result = agents("fixed", {"named": model.config(scratch, ca_file=pem), "other": model.config(scratch)})
+        result = agents(
+            "fixed", {"named": model.config(scratch, ca_file=tls["cert_file"]), "other": model.config(scratch)}
+        )
     assert result["winner"] == "named" and "certificate" in result["other"]["reason"] and len(model.requests) == 2

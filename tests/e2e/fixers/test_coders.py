@@ -9,9 +9,9 @@ import pytest
 from harness import needs, needs_root, write_files
 from harness.fix import BROKEN, CHECK, MEND, fix
 from harness.model import KEY, NO_CREDIT, Model, Raw, Request, Say, call, event_stream, failure
-from harness.repair import Repairs, system_path  # noqa: F401
+from harness.repair import Repairs
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.usefixtures("system_path")]
 
 
 class Responses(Model):

@@ -3,11 +3,10 @@
 import itertools
 import json
 import re
-import sqlite3
 import threading
-from contextlib import closing
 
 from harness import wait_until
+from harness.database import sql
 from harness.model import KEY, NO_CREDIT, Model, Say, call
 from harness.shop import fixer
 
@@ -55,8 +54,7 @@ def test_an_account_with_no_credit_raises_one_alert_and_free_fixers_go_on(shop, 
 def test_a_breaker_whose_time_is_up_is_tried_again_with_no_second_alert(shop, state):
     def let_the_hour_pass():
         shop.daemon.stop()
-        with closing(sqlite3.connect(state / "darn.db")) as database, database:
-            database.execute("UPDATE alerts SET until = 1")
+        sql(state, "UPDATE alerts SET until = 1")
         shop.daemon.start()
 
     with Model([MEND], first=[NO_CREDIT] * 2) as model:

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from harness import needs
+from harness.database import sql
 from harness.forges import BOT, MOCKS, Job
 from harness.model import Model, call
 from harness.waiting import wait_until
@@ -243,8 +244,7 @@ def test_a_green_run_is_remembered_and_a_push_has_a_waiting_fix_verified_again(s
     green = forge.head()
     forge.ci("main", Job("test", "success"))
     settle(forge)
-    with closing(sqlite3.connect(state / "darn.db")) as database:
-        assert database.execute("SELECT ref, sha FROM greens").fetchall() == [("refs/heads/main", green)]
+    assert sql(state, "SELECT ref, sha FROM greens") == [("refs/heads/main", green)]
 
     forge.push(BAD)
     forge.ci("main")

@@ -1,12 +1,11 @@
 """`auto` lets through only the work of fixers that the operator defined."""
 
 import json
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from harness import needs
+from harness.database import sql
 from harness.shop import CHECK, GOOD, fixer
 
 LOUD_CHECK = f"{CHECK} || {{ echo 'shop.conf:1:1: error: no price'; exit 1; }}"
@@ -74,9 +73,8 @@ def test_a_candidate_that_was_stored_without_its_makers_waits(shop, state):
     id = shop.report()
     shop.reach("waiting", id)
     shop.daemon.stop()
-    with closing(sqlite3.connect(state / "darn.db")) as db, db:
-        db.execute("UPDATE candidates SET makers_json = NULL")
+    sql(state, "UPDATE candidates SET makers_json = NULL")
     shop.stages["staging"]["auto"] = ["mend"]
     shop.daemon.start()
-    shop.until(lambda: "no record" in shop.daemon.incident(id)["reason"], "the reason", id)
+    shop.wait_for_reason(id, "no record")
     assert shop.live() == GOOD

@@ -1,12 +1,11 @@
 """What the guard drops, refuses and flags."""
 
-import json
-import subprocess
 
 import pytest
 
-from harness import DARND, needs, needs_root, snapshot
+from harness import needs, needs_root, snapshot
 from harness.fix import BROKEN, CHECK, MEND, fix
+from harness.jobs import job_run, with_named_candidates
 
 pytestmark = needs_root
 
@@ -118,10 +117,7 @@ def repair(state, project, fixers, sha=None, ref="refs/heads/main", rejected=(),
     configured["fixers"] = [{"name": name, "use": "command", "run": run, "round": 1} for name, run in fixers.items()]
     spec = {"job": "repair", "state": str(state), "project": configured, "incident": 1, "ref": ref}
     spec |= {"sha": sha or project.head, "rejected": list(rejected)}
-    run = subprocess.run([DARND, "--job"], input=json.dumps(spec), capture_output=True, text=True, timeout=120)
-    assert run.returncode == 0, run.stdout + run.stderr
-    result = json.loads(run.stdout.splitlines()[-1])
-    return {**{candidate["fixer"]: candidate for candidate in result["candidates"]}, **result}
+    return with_named_candidates(job_run(spec))
 
 
 RECIPE = {".darn.yaml": f'check: test "$PWD" = /work/shop && {CHECK}\n'}

@@ -3,7 +3,6 @@
 import http.client
 import json
 import re
-import subprocess
 
 import jsonschema
 
@@ -24,14 +23,6 @@ def reply_check(method, path, reply):
         ]
     schema = response["content"][reply.headers["Content-Type"].split(";")[0]]["schema"]
     jsonschema.Draft202012Validator({**schema, "components": DESCRIPTION["components"]}).validate(reply.json)
-
-
-def certificate(folder, name):
-    tls = {"cert_file": folder / f"{name}.crt", "key_file": folder / f"{name}.key"}
-    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=darn".split()
-    files = ["-out", tls["cert_file"], "-keyout", tls["key_file"], "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*request, *files], check=True, capture_output=True)
-    return tls
 
 
 class Api:

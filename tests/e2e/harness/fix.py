@@ -2,6 +2,8 @@
 
 import pytest
 
+from .jobs import with_named_candidates
+
 BROKEN = {"value": "bad\n"}
 CHECK = "grep -qx good value"
 MEND = "echo good > value"
@@ -18,4 +20,4 @@ def fix(darn, folder, outcome, *options, check=CHECK, **fixers):
     result = darn.json("fix", folder, *checks, *fixer_options(fixers), *options, exit=EXITS[outcome])
     if result["outcome"] != outcome:
         pytest.fail(f"expected {outcome}: {result}")
-    return {**{candidate["fixer"]: candidate for candidate in result["candidates"]}, **result}
+    return with_named_candidates(result)

@@ -3,12 +3,12 @@
 import http.server
 import json
 import ssl
-import subprocess
 import threading
 
 import pytest
 
 from .requirements import require
+from .serving import certificate
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -49,14 +49,14 @@ class Origin(http.server.ThreadingHTTPServer):
 
     request_queue_size = 512
 
-    def __init__(self, certificate=None):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
         self.pages, self.seen, self.port = {}, [], self.server_address[1]
         self.address = f"127.0.0.1:{self.port}"
         self.named = f"registry.test:{self.port}"
-        if certificate:
+        if tls:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            context.load_cert_chain(tls["cert_file"], tls["key_file"])
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -78,13 +78,9 @@ def origin():
 def secure_origin(scratch):
     """Serves TLS as registry.test, with the self-signed `certificate`."""
     require("openssl")
-    certificate = scratch / "origin.pem"
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=registry.test -addext"
-    names = "subjectAltName=DNS:registry.test"
-    files = ["-keyout", certificate.with_suffix(".key"), "-out", certificate]
-    subprocess.run([*request.split(), names, *files], check=True, capture_output=True)
-    with Origin(certificate) as server:
-        server.certificate = certificate
+    tls = certificate(scratch, "origin", "DNS:registry.test")
+    with Origin(tls) as server:
+        server.certificate = tls["cert_file"]
         yield server
 
 

@@ -14,6 +14,8 @@ from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, Thread
 from pathlib import Path
 from urllib.parse import unquote
 
+from .serving import serving
+
 
 def as_bytes(content):
     return content.encode() if isinstance(content, str) else content
@@ -81,22 +83,6 @@ class NpmRegistry:
         self.documents[name]["versions"][version]["deprecated"] = words
 
 
-@contextlib.contextmanager
-def served(folder):
-    """Serves the folder's files, and yields the address."""
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
 def build_wheel(folder, name, version, files, requires=()):
     """Writes a pure Python wheel into the folder, for `pip install --no-index --find-links`. Returns its path."""
     stem = f"{name.replace('-', '_')}-{version}"
@@ -132,3 +118,15 @@ def publish_crate(folder, url, name, version, code="", yanked=False):
     row = dict(name=name, vers=version, deps=[], features={}, cksum=hashlib.sha256(crate).hexdigest(), yanked=yanked)
     rows = [json.loads(line) for line in index.read_text().splitlines()] if index.exists() else []
     index.write_text("".join(json.dumps(r) + "\n" for r in [*(r for r in rows if r["vers"] != version), row]))
+
+
+@contextlib.contextmanager
+def served(folder):
+    """Serves the folder's files, and yields the address."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with serving(functools.partial(Handler, directory=folder)) as server:
+        yield server.host

@@ -1,26 +1,8 @@
 """Runs the daemon's repair job on a project, as the operator's file configures it."""
 
 import json
-import subprocess
 
-import pytest
-
-from .programs import DARND
-
-
-@pytest.fixture(autouse=True)
-def system_path(monkeypatch):
-    """A toolchain of whoever runs the tests would keep untrusted work off the warm base."""
-    monkeypatch.setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
-    for name in ("RUSTUP_HOME", "CARGO_HOME", "NVM_DIR", "PYENV_ROOT", "JAVA_HOME", "GOROOT", "VIRTUAL_ENV"):
-        monkeypatch.delenv(name, raising=False)
-
-
-def job_start(spec):
-    process = subprocess.Popen([DARND, "--job"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-    with process.stdin:
-        json.dump(spec, process.stdin)
-    return process
+from .jobs import job_start, with_named_candidates
 
 
 def job_finish(process):
@@ -31,7 +13,7 @@ def job_finish(process):
     result = {**events[-1], "notes": "\n".join(e["text"] for e in events if e["event"] == "note"), "logs": {}}
     for event in (event for event in events if event["event"] == "log"):
         result["logs"][event["part"]] = result["logs"].get(event["part"], "") + event["text"]
-    return {**{candidate["fixer"]: candidate for candidate in result["candidates"]}, **result}
+    return with_named_candidates(result)
 
 
 class Repairs:

@@ -149,6 +149,12 @@ class Daemon(Service):
         self.write_config()
         return super().start(**options)
 
+    def refusal(self):
+        """Runs another darnd on the configuration as last written. It must refuse to start; returns what it said."""
+        result = subprocess.run([DARND, "--config", self.config_path], capture_output=True, text=True, timeout=60)
+        assert result.returncode == 3, result.stderr
+        return result.stderr
+
     def request(self, method, path, body=None, headers=None):
         connection = http.client.HTTPConnection(self.host, self.port, timeout=30)
         try:

@@ -51,6 +51,9 @@ class Shop:
     def reach(self, state, id, stage=None):
         return self.daemon.wait_for(state, id, stage)
 
+    def wait_for_reason(self, id, text):
+        self.until(lambda: text in self.daemon.incident(id)["reason"], f"the reason '{text}'", id)
+
     def show(self, id):
         return self.darn.json("show", id)
 

@@ -1,13 +1,10 @@
 """From each kind of signal to an incident's end, and what the daemon does with bad ones."""
 
 import datetime
-import sqlite3
-import subprocess
 
 import pytest
 
 from harness import write_files
-from harness.programs import DARND
 from harness.shop import BROKEN, GOOD, Barrier, fixer
 
 
@@ -176,33 +173,3 @@ def test_the_recipe_comes_from_the_default_branch_alone(shop):
     sha = shop.upstream.push({".darn.yaml": recipe.format(**fixer("planted", 12))})
     shop.daemon.add_project(shop.upstream).start()
     assert shop.reach("verified", shop.report(sha, ref="feature"))["fixer"] == "trusted"
-
-
-def start_refused(daemon):
-    result = subprocess.run([DARND, "--config", daemon.config_path], capture_output=True, text=True, timeout=60)
-    assert result.returncode == 3
-    return result.stderr
-
-
-def test_a_second_daemon_is_refused(shop):
-    shop.start()
-    assert "another darnd" in start_refused(shop.daemon)
-    shop.reach("verified", shop.report())
-
-
-@pytest.mark.parametrize("harm, cause", [("newer", "newer darn"), ("garbage", "damaged"), ("page", "damaged")])
-def test_a_database_that_cannot_be_used_is_left_untouched(shop, state, harm, cause):
-    shop.start()
-    shop.daemon.stop()
-    path = state / "darn.db"
-    if harm == "newer":
-        connection = sqlite3.connect(path)
-        connection.execute("PRAGMA user_version = 999")
-        connection.close()
-    else:
-        with path.open("r+b") as file:
-            file.seek(0 if harm == "garbage" else 4096)
-            file.write(b"\xa5" * 4096)
-    before = path.read_bytes()
-    assert cause in start_refused(shop.daemon)
-    assert path.read_bytes() == before

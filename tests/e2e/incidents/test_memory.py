@@ -1,17 +1,11 @@
 """What the daemon keeps of a failure, and what it tells later repairs."""
 
-import sqlite3
-from contextlib import closing
 
+from harness.database import sql
 from harness.shop import BROKEN, CHECK, GOOD, fixer
 
 LOUD_CHECK = f"{CHECK} || {{ echo 'shop.conf:1:7: error: the price is no number'; exit 1; }}"
 REPLAY = {"use": "replay"}
-
-
-def query(state, sql):
-    with closing(sqlite3.connect(f"file:{state}/darn.db?mode=ro", uri=True)) as database:
-        return database.execute(sql).fetchall()
 
 
 def set_fixers(shop, *fixers):
@@ -97,7 +91,7 @@ def test_versions_are_remembered_from_the_default_branch_alone(shop, darn, state
     fail_again(shop, "not-reproduced", "refs/heads/topic")
     # A signal's word for the branch is not taken.
     shop.reach("not-reproduced", shop.report(ref="main"))
-    [(versions,)] = query(state, "SELECT versions_json FROM versions")
+    [(versions,)] = sql(state, "SELECT versions_json FROM versions")
     assert "1.2.3" in versions and "6.6.6" not in versions
 
 
@@ -137,10 +131,10 @@ def test_a_tip_that_cannot_be_prepared_is_tried_ever_more_rarely_until_it_moves(
     shop.upstream.push({"bomb": ""})
 
     def backed_off():
-        return query(state, "SELECT wake - updated FROM incidents WHERE setbacks >= 4")
+        return sql(state, "SELECT wake - updated FROM incidents WHERE setbacks >= 4")
 
     [(pause,)] = shop.until(backed_off, "four setbacks", id)
     assert pause > 400_000 and "setup exited 1" in shop.daemon.incident(id)["reason"]
     shop.upstream.push({"bomb": None})
     shop.until(lambda: shop.events(id, "verified again"), "the fix to be verified on the new tip", id)
-    assert query(state, "SELECT setbacks FROM incidents") == [(0,)]
+    assert sql(state, "SELECT setbacks FROM incidents") == [(0,)]

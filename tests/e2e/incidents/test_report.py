@@ -1,10 +1,8 @@
 """The report, notifications and metrics, with real repairs and a local receiver."""
 
-import contextlib
 import datetime
 import json
 import re
-import sqlite3
 import subprocess
 import threading
 import urllib.request
@@ -13,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from harness import needs, sign, wait_until
+from harness.database import sql
 from harness.model import Model, failure
 from harness.shop import BROKEN, Barrier
 
@@ -59,11 +58,6 @@ def receiver(scratch):
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server
         server.shutdown()
-
-
-def sql(state, statement, *values):
-    with contextlib.closing(sqlite3.connect(state / "darn.db")) as db, db:
-        return db.execute(statement, values).fetchall()
 
 
 def metrics(daemon):

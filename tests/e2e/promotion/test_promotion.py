@@ -1,13 +1,11 @@
 """Gates, approvals and rollback."""
 
-import functools
-import http.server
 import json
 import os
-import threading
 
 import pytest
 
+from harness.registries import served
 from harness.shop import BROKEN, CHECK, GOOD, Barrier, fixer
 from harness.tree import snapshot
 
@@ -128,19 +126,14 @@ def test_health_must_hold_throughout_the_soak(shop):
 
 
 def test_a_health_url_must_answer_2xx(shop):
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=shop.staging / "current")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            shop.stages["staging"]["health"] = f"http://127.0.0.1:{server.server_port}/up"
-            shop.daemon.env["http_proxy"] = "http://127.0.0.1:1"
-            check = f"grep -q price=11 shop.conf || {{ {CHECK} && test -e up; }}"
-            shop.start("staging", check=check, fixers=[fixer("down", 11), fixer("up", 12, "echo ok > up")])
-            id = shop.report()
-            assert shop.reach("promoted", id)["fixer"] == "up"
-            assert "HTTP 404" in shop.show(id)["candidates"][0]["promotion"]
-        finally:
-            server.shutdown()
+    with served(shop.staging / "current") as address:
+        shop.stages["staging"]["health"] = f"http://{address}/up"
+        shop.daemon.env["http_proxy"] = "http://127.0.0.1:1"
+        check = f"grep -q price=11 shop.conf || {{ {CHECK} && test -e up; }}"
+        shop.start("staging", check=check, fixers=[fixer("down", 11), fixer("up", 12, "echo ok > up")])
+        id = shop.report()
+        assert shop.reach("promoted", id)["fixer"] == "up"
+        assert "HTTP 404" in shop.show(id)["candidates"][0]["promotion"]
 
 
 def test_auto_skips_approval_but_never_for_a_flagged_patch(shop, darn):
@@ -344,5 +337,26 @@ def test_an_incident_that_is_ready_during_a_rollback_waits_on_the_hold(shop, dar
     shop.reach("waiting", second)
     barrier.release()
     assert all(command.wait(60) == 0 for command in commands)
-    shop.until(lambda: "on hold" in shop.daemon.incident(second)["reason"], "the hold", second)
+    shop.wait_for_reason(second, "on hold")
     assert shop.live() == GOOD
+
+
+def test_commands_run_before_and_after_a_stage(shop):
+    trace, freeze = shop.scratch / "trace", shop.scratch / "freeze"
+    freeze.touch()
+    shop.stages["staging"].update(
+        health="! grep -q price=11 shop.conf",
+        before=f"test ! -e {freeze} || {{ echo frozen; exit 1; }}; echo before $(cat) >> {trace}",
+        after=f"echo $DARN_RESULT $(cat) >> {trace}; false",
+    )
+    shop.start("staging", fixers=[fixer("first", 11), fixer("second", 12)], poll="200ms")
+    id = shop.report()
+    assert "frozen" in shop.reach("waiting", id)["reason"]
+    shop.until(lambda: shop.daemon.log.count("waiting: the before command") >= 3, "more tries", id)
+    assert shop.events(id, "waiting: the before command") == 1
+    freeze.unlink()
+    shop.reach("promoted", id)
+    calls = [line.split(" ", 1) for line in trace.read_text().splitlines()]
+    told = [(word, json.loads(incident)["fixer"]) for word, incident in calls]
+    assert told == [("before", "first"), ("undone", "first"), ("before", "second"), ("passed", "second")]
+    assert shop.events(id, "the after command exited") == 2

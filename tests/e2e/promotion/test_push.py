@@ -4,12 +4,11 @@ import getpass
 import os
 import shutil
 import socket
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import pytest
 
+from harness.database import database
 from harness.forges import MOCKS, Job, Response
 from harness.forges.githttp import credentials
 from harness.forges.server import Server
@@ -201,12 +200,12 @@ def test_a_commit_that_a_fork_gains_unnoticed_is_not_run(make_forge, daemon):
 def test_a_fork_whose_pull_ref_never_follows_is_tried_ever_more_rarely_and_given_up(make_forge, daemon, state):
     def skip_ahead(lost):
         daemon.stop()
-        with closing(sqlite3.connect(state / "darn.db")) as database, database:
-            [(count,)] = database.execute("SELECT count(*) FROM pushes")
+        with database(state) as db:
+            [(count,)] = db.execute("SELECT count(*) FROM pushes")
             row = "INSERT INTO pushes (incident, step, project, sha, kind, branch, landed)"
             row += " VALUES (?, ?, '', '', 'fix', '', 0)"
-            database.executemany(row, [(id, -n) for n in range(count, lost)])
-            database.execute("UPDATE incidents SET wake = 0")
+            db.executemany(row, [(id, -n) for n in range(count, lost)])
+            db.execute("UPDATE incidents SET wake = 0")
         daemon.start()
 
     def await_reason(words):

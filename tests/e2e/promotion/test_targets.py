@@ -2,11 +2,11 @@
 
 import contextlib
 import shutil
-import sqlite3
 import subprocess
 
 import pytest
 
+from harness.database import sql
 from harness.shop import BROKEN, CHECK, fixer
 from harness.tree import snapshot
 
@@ -232,8 +232,7 @@ def watching(shop, *pipeline):
 
 
 def file_events(state):
-    with contextlib.closing(sqlite3.connect(state / "darn.db")) as db:
-        return db.execute("SELECT count(*) FROM signals").fetchone()[0]
+    return sql(state, "SELECT count(*) FROM signals")[0][0]
 
 
 def test_an_old_buffer_saved_over_the_fix_is_a_new_incident_but_no_loop(shop, darn):

@@ -1,14 +1,16 @@
 """Named checks, their reports, known failures, and tests that fail by chance."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from harness import needs
 from harness.fix import BROKEN, CHECK, MEND, fix
-from harness.repair import Repairs, system_path  # noqa: F401
+from harness.repair import Repairs
+from harness.serving import serving
+
+pytestmark = pytest.mark.usefixtures("system_path")
 
 PASSING = '<testsuite><testcase classname="shop" name="totals"/></testsuite>\n'
 FAILING = '<testsuite><testcase classname="shop" name="totals"><failure message="2 is not 3"/></testcase></testsuite>\n'
@@ -160,13 +162,8 @@ def dice():
         def log_message(self, *_):
             pass
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        host = f"127.0.0.1:{server.server_port}"
-        yield throws, host, f"curl -sf --noproxy '' -x $http_proxy http://{host}/$(cat value)"
-        server.shutdown()
-        thread.join()
+    with serving(Handler) as server:
+        yield throws, server.host, f"curl -sf --noproxy '' -x $http_proxy http://{server.host}/$(cat value)"
 
 
 @needs("curl")

@@ -5,7 +5,6 @@ import http.server
 import itertools
 import json
 import subprocess
-import threading
 
 import pytest
 
@@ -14,6 +13,7 @@ from harness.fix import fix
 from harness.project import Project, git
 from harness.registries import NpmRegistry, build_wheel
 from harness.requirements import require
+from harness.serving import serving
 from harness.shop import BROKEN, CHECK, GOOD
 
 # It names no file, so it gives the search no hint.
@@ -226,12 +226,8 @@ def served_once():
             self.send_response_only(next(statuses))
             self.end_headers()
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
+    with serving(Handler) as server:
+        yield server.host
 
 
 def test_a_commit_that_failed_by_chance_is_not_the_culprit(darn, project):

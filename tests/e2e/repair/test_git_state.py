@@ -6,11 +6,11 @@ import pytest
 
 from harness import Project, git, needs_root
 from harness.fix import BROKEN, CHECK, MEND, fix
-from harness.repair import Repairs, system_path  # noqa: F401
+from harness.repair import Repairs
 from harness.shop import fixer
 from harness.workers import job_of, worker_end, worker_start
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.usefixtures("system_path")]
 
 USELESS = {"elsewhere": "echo 1 > other", "same": "echo more >> value"}
 REPORT = (

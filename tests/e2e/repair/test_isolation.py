@@ -1,10 +1,7 @@
 """A fixer reaches nothing but its own fork, and only its patch is believed."""
 
 import os
-import shutil
-import tempfile
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -14,20 +11,12 @@ from harness.fix import BROKEN, CHECK, MEND, fix
 pytestmark = needs_root
 
 
-@pytest.fixture
-def system_folder():
-    """A folder of the test's own among the system directories, which sandboxes see."""
-    path = Path(tempfile.mkdtemp(prefix="darn-test-", dir="/opt"))
-    path.chmod(0o777)
-    yield path
-    shutil.rmtree(path)
-
-
 def added_lines(candidate):
     return [line[1:] for line in candidate["patch"].splitlines() if line[0] == "+" and not line.startswith("+++")]
 
 
 def test_a_fixer_cannot_write_outside_its_fork(darn, scratch, make_project, system_folder):
+    system_folder.chmod(0o777)
     project = make_project(BROKEN)
     before = snapshot(project)
     targets = [project.path / "value", project.path / ".git/planted", scratch / "planted", system_folder / "planted"]

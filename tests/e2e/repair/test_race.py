@@ -7,10 +7,10 @@ import pytest
 
 from harness import needs, needs_root, snapshot
 from harness.fix import BROKEN, CHECK, MEND, fix
-from harness.repair import Repairs, system_path  # noqa: F401
+from harness.repair import Repairs
 from harness.shop import GOOD
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.usefixtures("system_path")]
 
 
 def layered(*names):

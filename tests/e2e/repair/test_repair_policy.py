@@ -2,15 +2,15 @@
 
 import http.server
 import os
-import threading
 
 import pytest
 
 from harness import needs, needs_root, write_files
 from harness.fix import BROKEN, CHECK, fix
-from harness.repair import Repairs, system_path  # noqa: F401
+from harness.repair import Repairs
+from harness.serving import serving
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.usefixtures("system_path")]
 
 # With an empty list, curl sends even loopback addresses to the gateway.
 FETCH = "curl -fsS --noproxy ''"
@@ -28,13 +28,9 @@ def server():
             self.end_headers()
             self.wfile.write(b"good\n")
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as started:
-        started.seen, started.host = [], f"127.0.0.1:{started.server_port}"
-        thread = threading.Thread(target=started.serve_forever, args=(0.02,))
-        thread.start()
+    with serving(Handler) as started:
+        started.seen = []
         yield started
-        started.shutdown()
-        thread.join()
 
 
 def test_each_runaway_gets_a_named_verdict_while_its_sibling_wins(daemon, make_project):

@@ -6,9 +6,9 @@ import pytest
 
 from harness import needs, needs_root, write_files
 from harness.fix import BROKEN, CHECK, MEND
-from harness.repair import Repairs, job_finish, system_path  # noqa: F401
+from harness.repair import Repairs, job_finish
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.usefixtures("system_path")]
 
 INSTALL = "python3 -m venv .venv --without-pip"
 INSTALLED_AT = "stat -c %y .venv/pyvenv.cfg"

@@ -1,8 +1,5 @@
 """No sandbox shows a secret file that darnd's configuration names, whoever's it is and wherever it lies."""
 
-import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -12,14 +9,6 @@ from harness.shop import BROKEN, CHECK, GOOD
 pytestmark = needs_root
 
 OWNERS = ("project", "model", "profile")
-
-
-@pytest.fixture
-def system_folder():
-    folder = Path(tempfile.mkdtemp(prefix="darn-test-", dir="/opt"))
-    folder.chmod(0o755)
-    yield folder
-    shutil.rmtree(folder)
 
 
 def secrets_put(shop, folder):

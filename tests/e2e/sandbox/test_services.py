@@ -8,10 +8,10 @@ import yaml
 
 from harness import DARN, DARND, SANDBOXD, leaks, needs, needs_root, postgres, unavailable, wait_until
 from harness.fix import fix
-from harness.repair import Repairs, system_path  # noqa: F401
+from harness.repair import Repairs
 from harness.services import SandboxService
 
-pytestmark = needs_root
+pytestmark = [needs_root, pytest.mark.usefixtures("system_path")]
 
 # Serves one line, read once at its start, and refuses to start beside a pid file, as many servers do.
 SERVER = """#!/usr/bin/perl

@@ -8,14 +8,14 @@ import os
 import select
 import signal
 import socket
-import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import BUILD, FINAL_STATES, REPOSITORY, free_port, needs, needs_root, sign, unavailable, wait_until
+from harness import FINAL_STATES, REPOSITORY, free_port, needs, needs_root, sign, unavailable, wait_until
+from harness.database import database, sql
 from harness.faults import FaultPlan
 
 MIB = 1024 * 1024
@@ -70,8 +70,7 @@ def push_event(daemon, number, size=0):
 
 
 def stored_numbers(daemon):
-    with contextlib.closing(sqlite3.connect(daemon.scratch / "state/darn.db")) as db:
-        return {int(sha, 16) for (sha,) in db.execute("SELECT sha FROM inbox")}
+    return {int(sha, 16) for (sha,) in sql(daemon.scratch / "state", "SELECT sha FROM inbox")}
 
 
 @contextlib.contextmanager
@@ -254,8 +253,8 @@ def test_a_burst_holds_up_no_repair_and_a_kill_loses_nothing_acknowledged(hooked
 
 def test_a_failed_commit_refuses_its_whole_batch(hooked, connect):
     hooked.stop()
-    plan = FaultPlan(hooked.scratch / "faults")
-    hooked.argv, hooked.env["DARN_FAULTS"] = (BUILD / "faulty/darnd", *hooked.argv[1:]), str(hooked.scratch / "faults")
+    plan = FaultPlan(hooked.scratch)
+    plan.attach(hooked)
     hooked.start()
 
     def batch():
@@ -276,7 +275,7 @@ def test_a_full_queue_refuses_only_what_would_add_to_it(daemon, project, success
     daemon.config["concurrency"] = 1
     daemon.add_project(project, check="sleep infinity").start()
     daemon.wait_for("repairing", daemon.webhook(project)["incident"])
-    with contextlib.closing(sqlite3.connect(daemon.scratch / "state/darn.db")) as db, db:
+    with database(daemon.scratch / "state") as db:
         columns = "project, ref, sha, base, source, pipeline, created, updated"
         copy = f"INSERT INTO incidents ({columns}, identity, state) SELECT {columns}, ?, 'queued' FROM incidents"
         db.executemany(copy + " WHERE id = 1", [(str(number),) for number in range(999)])

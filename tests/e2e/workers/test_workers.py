@@ -3,14 +3,14 @@
 import json
 import random
 import re
-import sqlite3
-from contextlib import closing
 
 import pytest
 
 from harness import FINAL_STATES, needs
-from harness.api import OPERATIONS, Api, certificate
+from harness.api import OPERATIONS, Api
+from harness.database import sql
 from harness.model import KEY, Model, call
+from harness.serving import certificate
 from harness.shop import BROKEN, CHECK, GOOD, fixer
 from harness.workers import Latch, Puppet, job_of, worker_end, worker_start
 
@@ -231,8 +231,7 @@ def test_incidents_wait_for_nomad_with_the_reason_and_are_dispatched_once(shop, 
 
     def forget(dispatch_state):
         shop.daemon.kill()
-        with closing(sqlite3.connect(state / "darn.db")) as database, database:
-            database.execute("UPDATE dispatches SET state = ?, job = NULL WHERE state <> 'over'", [dispatch_state])
+        sql(state, "UPDATE dispatches SET state = ?, job = NULL WHERE state <> 'over'", dispatch_state)
         shop.daemon.start()
 
     # As if darnd had died before it heard Nomad's answer.

@@ -1,4 +1,4 @@
-"""The forge client, through forge_driver.c and `darn check-config`. GitHub and GitLab are mocks; Gitea is real."""
+"""The forge client, through forges/driver.c and `darn check-config`. GitHub and GitLab are mocks; Gitea is real."""
 
 import json
 import subprocess

@@ -147,3 +147,26 @@ void strings_release(Strings *strings) {
     free(strings->items);
     *strings = (Strings){0};
 }
+
+static const char *variable_value(const char *entry, const char *name) {
+    size_t length = strlen(name);
+    return strncmp(entry, name, length) == 0 && entry[length] == '=' ? entry + length + 1 : NULL;
+}
+
+const char *strings_get_variable(const Strings *env, const char *name) {
+    const char *value = NULL;
+
+    FOR_EACH_STRING (entry, env)
+        value = variable_value(entry, name) ?: value;
+    return value;
+}
+
+void strings_set_variable(Strings *env, const char *name, const char *value) {
+    SCOPED(memory_release) char *entry = xformat("%s=%s", name, value);
+
+    if (!strings_get_variable(env, name))
+        strings_add(env, entry);
+    for (size_t i = 0; i < env->count; i++)
+        if (variable_value(env->items[i], name))
+            text_assign(&env->items[i], entry);
+}

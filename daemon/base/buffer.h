@@ -48,3 +48,8 @@ void strings_subtract(Strings *strings, const Strings *sorted);
 /* The caller frees the result. */
 char *strings_join(const Strings *strings, const char *separator);
 void strings_release(Strings *strings);
+
+/* For a list of NAME=value. The name's last value, which points into the list, or NULL. */
+const char *strings_get_variable(const Strings *env, const char *name);
+/* Replaces each value of the name, or else appends it. */
+void strings_set_variable(Strings *env, const char *name, const char *value);

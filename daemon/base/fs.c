@@ -34,6 +34,10 @@ int fd_read_all(int fd, size_t limit, Buffer *out) {
     }
 }
 
+bool fd_is_ready(int fd, short events, int timeout_msec) {
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, events, 0}, 1, timeout_msec)) > 0;
+}
+
 int file_read(int dir_fd, const char *path, size_t limit, Buffer *out, Error *err) {
     SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     int r = fd < 0 ? -errno : fd_read_all(fd, limit, out);
@@ -95,6 +99,11 @@ int directory_list(int dir_fd, const char *path, Strings *out, Error *err) {
     return 0;
 }
 
+int directory_flock(int dir_fd, const char *path, int how) {
+    SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -errno : fd_move(&fd);
+}
+
 static int subtree_remove(int dir_fd, const char *path, unsigned depth, Error *err) {
     if (unlinkat(dir_fd, path, 0) == 0 || errno == ENOENT)
         return 0;
@@ -142,6 +151,11 @@ bool path_is_clean(const char *path) {
             return true;
         path += length + 1;
     }
+}
+
+bool path_is_within(const char *path, const char *folder) {
+    const char *rest = text_empty(folder) ? NULL : text_after(path, folder);
+    return rest && (!*rest || *rest == '/' || text_ends_with(folder, "/"));
 }
 
 const char *path_name(const char *path) {

@@ -3,6 +3,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
@@ -13,6 +15,9 @@ DEFINE_RELEASE(dir_release, DIR, closedir)
 /* These two return a negative errno and leave the message to the caller. Reading past 'limit' is -EFBIG. */
 int fd_write_all(int fd, const void *data, size_t size);
 int fd_read_all(int fd, size_t limit, Buffer *out);
+
+/* Whether 'fd' has one of poll()'s 'events' within the time, which is endless if negative. */
+bool fd_is_ready(int fd, short events, int timeout_msec);
 
 /* Appends the file's content. -ENOENT if it is missing, -EFBIG past 'limit'. */
 int file_read(int dir_fd, const char *path, size_t limit, Buffer *out, Error *err);
@@ -28,6 +33,9 @@ int directory_create(int dir_fd, const char *path, mode_t mode, Error *err);
 /* Appends the sorted names in a folder, without "." and "..". */
 int directory_list(int dir_fd, const char *path, Strings *out, Error *err);
 
+/* Opens a folder that is no link, and takes flock() 'how' on it. Returns the descriptor or a negative errno. */
+int directory_flock(int dir_fd, const char *path, int how);
+
 /* Like rm -rf, also through read-only folders of our own. Follows no link below 'path'; already gone is success. */
 int tree_remove(int dir_fd, const char *path, Error *err);
 
@@ -36,6 +44,9 @@ int open_beneath(int dir_fd, const char *path, int flags, mode_t mode);
 
 /* Relative, under PATH_MAX, and with no empty, "." or ".." part. */
 bool path_is_clean(const char *path);
+/* Whether 'path' is 'folder' or lies below it, by their text alone. The folder may be "/" or end in a slash; nothing is
+ * within NULL or "". */
+bool path_is_within(const char *path, const char *folder);
 /* The last part; points into 'path'. */
 const char *path_name(const char *path);
 /* All but the last part, or "."; the caller frees it. */

@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include "base/fs.h"
 #include "base/text.h"
 
 const char *json_get_text(const json_t *object, const char *key) {
@@ -102,4 +103,18 @@ static int append_piece(const char *data, size_t size, void *out) {
 void json_append_line(Buffer *out, const json_t *value) {
     json_dump_callback(value, append_piece, out, JSON_COMPACT | JSON_ENCODE_ANY);
     buffer_puts(out, "\n");
+}
+
+int json_file_read(int dir_fd, const char *path, size_t limit, json_t **ret_value, Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+
+    int r = file_read(dir_fd, path, limit, &text, err);
+    return r < 0 ? r : json_parse(text.data, text.size, ret_value, err);
+}
+
+int json_file_replace(int dir_fd, const char *path, const json_t *value, mode_t mode, Error *err) {
+    SCOPED(buffer_release) Buffer text = {0};
+
+    json_append_line(&text, value);
+    return file_replace(dir_fd, path, text.data, text.size, mode, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <sys/types.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -40,3 +41,8 @@ bool json_has_string(const json_t *array, const char *text);
 int json_parse(const char *data, size_t size, json_t **ret_value, Error *err);
 /* Appends the compact form and a newline. */
 void json_append_line(Buffer *out, const json_t *value);
+
+/* file_read(), then json_parse(). */
+int json_file_read(int dir_fd, const char *path, size_t limit, json_t **ret_value, Error *err);
+/* file_replace() with the compact form and a newline. */
+int json_file_replace(int dir_fd, const char *path, const json_t *value, mode_t mode, Error *err);

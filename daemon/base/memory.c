@@ -40,6 +40,13 @@ char *xformat(const char *format, ...) {
     return text;
 }
 
+void text_assign(char **place, const char *text) {
+    char *copy = text ? xstrdup(text) : NULL;
+
+    free(*place);
+    *place = copy;
+}
+
 void *array_grow(void *array, size_t count, size_t element_size) {
     /* Capacity is implicit: it doubles whenever the count reaches a power of two. */
     if ((count & (count - 1)) == 0)

@@ -57,4 +57,7 @@ char *xstrndup(const char *text, size_t size) __attribute__((returns_nonnull));
 PRINTF_LIKE(1, 2) char *xformat(const char *format, ...) __attribute__((returns_nonnull));
 PRINTF_LIKE(1, 0) char *xformat_list(const char *format, va_list args) __attribute__((returns_nonnull));
 
+/* Frees *place, and puts a copy of the text there, or NULL. */
+void text_assign(char **place, const char *text);
+
 void *array_grow(void *array, size_t count, size_t element_size) __attribute__((returns_nonnull));

@@ -18,8 +18,8 @@ EMBED_TEXT(forms_text, "config/secret-forms.json");
 #define WORD_SEPARATORS " \t\r\n\"'=,"
 enum { WORD_SIZE_MIN = 16, JIT_WORTHWHILE = 64 * 1024 };
 
-static const char *const prose_keys[] = {"again", "detail",  "details", "error", "excerpt",
-                                         "log",   "message", "reason",  "text",  "warning"};
+static const char *const prose_keys[] = {"again",   "detail", "details", "error",   "excerpt", "log",
+                                         "message", "reason", "text",    "warning", NULL};
 
 static struct {
     pthread_mutex_t lock;
@@ -215,13 +215,6 @@ char *redact(const char *text, const char *const *secrets) {
     return buffer_take(&out);
 }
 
-static bool is_prose(const char *key) {
-    for (size_t i = 0; i < COUNT_OF(prose_keys); i++)
-        if (text_equal(key, prose_keys[i]))
-            return true;
-    return false;
-}
-
 static json_t *value_mask(json_t *value, bool all, const char *const *secrets) {
     const char *key;
     json_t *member;
@@ -235,7 +228,7 @@ static json_t *value_mask(json_t *value, bool all, const char *const *secrets) {
         return json_incref(value);
     json_t *masked = json_is_object(value) ? json_object() : json_array();
     json_object_foreach (value, key, member)
-        json_object_set_new(masked, key, value_mask(member, all || is_prose(key), secrets));
+        json_object_set_new(masked, key, value_mask(member, all || text_is_listed(key, prose_keys), secrets));
     FOR_EACH_ITEM (item, value)
         json_array_append_new(masked, value_mask(item, all, secrets));
     return masked;

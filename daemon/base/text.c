@@ -6,6 +6,12 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
+bool text_is_listed(const char *text, const char *const *list) {
+    while (*list && !text_equal(text, *list))
+        list++;
+    return *list != NULL;
+}
+
 const char *text_after(const char *text, const char *prefix) {
     size_t length = strlen(prefix);
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;

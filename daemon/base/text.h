@@ -12,6 +12,11 @@ static inline bool text_empty(const char *text) {
     return !text || !*text;
 }
 
+/* Whether the text, which may be NULL, equals one of the further arguments. */
+#define TEXT_IS_ANY(text, ...) text_is_listed((text), (const char *const[]){__VA_ARGS__, NULL})
+/* The same for a list that ends with NULL. */
+bool text_is_listed(const char *text, const char *const *list);
+
 /* What follows the prefix, or NULL if the text does not start with it. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);

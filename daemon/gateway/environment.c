@@ -26,31 +26,10 @@ int environment_install(SandboxClient *client, const char *sandbox, bool *ret_in
     return r;
 }
 
-/* Takes the variable out of the list, and returns its last value or NULL. The caller frees it. */
-static char *variable_take(Strings *env, const char *name) {
-    SCOPED(memory_release) char *prefix = xformat("%s=", name);
-    Strings kept = {0};
-    const char *value = NULL;
-
-    FOR_EACH_STRING (entry, env)
-        if (text_after(entry, prefix))
-            value = text_after(entry, prefix);
-        else
-            strings_add(&kept, entry);
-    char *taken = value ? xstrdup(value) : NULL;
-    strings_release(env);
-    *env = kept;
-    return taken;
-}
-
-static void variable_set(Strings *env, const char *name, const char *value) {
-    free(variable_take(env, name));
-    strings_adopt(env, xformat("%s=%s", name, value));
-}
-
 static void variable_extend(Strings *env, const char *name, const char *words) {
-    SCOPED(memory_release) char *old = variable_take(env, name);
-    strings_adopt(env, xformat("%s=%s%s%s", name, old ? old : "", old ? " " : "", words));
+    const char *old = strings_get_variable(env, name);
+    SCOPED(memory_release) char *value = xformat("%s%s%s", old ?: "", old ? " " : "", words);
+    strings_set_variable(env, name, value);
 }
 
 /* A loopback name means the sandbox's own loopback, unless the allow-list has it: then it means the host's. */
@@ -76,12 +55,12 @@ void environment_extend(const AllowList *allow, bool node_ready, Strings *env) {
     SCOPED(memory_release) char *direct = strings_join(&inside, ",");
     SCOPED(memory_release) char *listed = strings_join(&outside, ",");
     for (size_t i = 0; i < COUNT_OF(proxies); i++)
-        variable_set(env, proxies[i], GATEWAY_URL);
-    variable_set(env, "no_proxy", direct);
-    variable_set(env, "NO_PROXY", direct);
+        strings_set_variable(env, proxies[i], GATEWAY_URL);
+    strings_set_variable(env, "no_proxy", direct);
+    strings_set_variable(env, "NO_PROXY", direct);
     if (node_ready) {
         variable_extend(env, "NODE_OPTIONS", "--require=" NODE_PRELOAD);
-        variable_set(env, "DARN_HOST_LOOPBACK", listed);
+        strings_set_variable(env, "DARN_HOST_LOOPBACK", listed);
     }
 
     /* A JVM announces these options on standard error, which is not worth it where nothing is allowed. */

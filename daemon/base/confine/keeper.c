@@ -1,6 +1,5 @@
 #include "base/confine/keeper.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/pidfd.h>
@@ -36,10 +35,6 @@ typedef struct Keeper {
     Ending ending;
 } Keeper;
 
-static bool fd_await(int fd, int timeout_msec) {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, timeout_msec)) > 0;
-}
-
 /* False once no child is left. */
 static bool children_reap(Keeper *keeper) {
     int status = 0;
@@ -70,8 +65,9 @@ static int children_signal(int number, Error *err) {
 /* The next signal, or 0. */
 static unsigned signal_take(const Keeper *keeper, int timeout_msec) {
     struct signalfd_siginfo info;
-    return fd_await(keeper->signal_fd, timeout_msec) && read(keeper->signal_fd, &info, sizeof info) > 0 ? info.ssi_signo
-                                                                                                        : 0;
+    return fd_is_ready(keeper->signal_fd, POLLIN, timeout_msec) && read(keeper->signal_fd, &info, sizeof info) > 0
+               ? info.ssi_signo
+               : 0;
 }
 
 /* The children of each one that dies become ours, so the kernel says when the last is gone. */
@@ -228,7 +224,7 @@ static bool tagged_kill(const Strings *pids, const char *tag, Strings *cleared) 
         if (!tagged)
             strings_add(cleared, name);
         else if (pidfd_send_signal(fd, SIGKILL, NULL, 0) == 0)
-            (void) fd_await(fd, 100);
+            (void) fd_is_ready(fd, POLLIN, 100);
     }
     return again;
 }
@@ -295,7 +291,7 @@ int keeper_run(const ProcessRun *run, const Confinement *confinement, const char
     Ending ending = {0};
     r = process_collect(run, ours, -1, log_in, ret_result);
     (void) shutdown(ours, SHUT_WR);
-    if (!fd_await(ours, PATIENCE_MSEC))
+    if (!fd_is_ready(ours, POLLIN, PATIENCE_MSEC))
         return error_set(err, -EAGAIN, "one of its processes will not die");
     bool told = recv(ours, &ending, sizeof ending, 0) == (ssize_t) sizeof ending;
     if (!ending.keeper_stays)
@@ -334,7 +330,7 @@ int keeper_stop_all(const char *roll, Error *err) {
             continue;
         (void) pidfd_send_signal(fd, SIGTERM, NULL, 0);
         (void) pidfd_send_signal(fd, SIGCONT, NULL, 0);
-        if (!fd_await(fd, PATIENCE_MSEC))
+        if (!fd_is_ready(fd, POLLIN, PATIENCE_MSEC))
             return error_set(err, -EAGAIN, "a child of process %d will not die", pid);
     }
     return text_after(buffer_text(&tag), TAG_PREFIX) ? tagged_end(tag.data, err) : 0;

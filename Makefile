@@ -16,7 +16,7 @@ LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(SANITIZER_LINK) $(LDFLAGS) -pthread -Wl,-
 # The objects of these folders, and of all folders below them.
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(shell find $(1) -name '*.c')))
 
-CLIENT_DIRS := daemon/base daemon/sandbox/*.c daemon/gateway/*.c
+CLIENT_DIRS := daemon/base daemon/words daemon/sandbox/*.c daemon/gateway/*.c
 DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/store daemon/forge stages hooks \
                daemon/job daemon/incident daemon/web daemon/worker
 

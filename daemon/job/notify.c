@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/notify.h"
 #include "http/client.h"
+#include "words/report.h"
 
 /* The reply's body is never read: it might repeat the address, which is a secret. */
 static int post(const json_t *channel, const Buffer *body, const char *signature, json_t *result, Error *err) {
@@ -35,7 +36,7 @@ static int post(const json_t *channel, const Buffer *body, const char *signature
 }
 
 static int slack_send(const json_t *channel, const json_t *message, json_t *result, Error *err) {
-    SCOPED(memory_release) char *text = notify_message_text(message, DIALECT_SLACK);
+    SCOPED(memory_release) char *text = words_notification(message, FORMAT_SLACK);
     SCOPED(json_release)
     json_t *payload =
         json_pack("{s:o, s:b, s:b}", "text", json_text(text), "unfurl_links", false, "unfurl_media", false);
@@ -78,7 +79,7 @@ static int command_send(const json_t *channel, const Buffer *body, Error *err) {
 }
 
 static int document_send(const json_t *channel, const json_t *message, json_t *result, Error *err) {
-    SCOPED(memory_release) char *text = notify_message_text(message, DIALECT_PLAIN);
+    SCOPED(memory_release) char *text = words_notification(message, FORMAT_PLAIN);
     SCOPED(json_release) json_t *document = json_deep_copy(message);
     SCOPED(buffer_release) Buffer body = {0};
 

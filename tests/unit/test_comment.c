@@ -6,9 +6,9 @@
 #include <cmocka.h>
 
 #include "base/text.h"
-#include "forge/markdown.h"
 #include "hooks/event.h"
-#include "job/forge/post_comment.h"
+#include "words/comment.h"
+#include "words/markdown.h"
 
 /* In every hostile text, and in none of darn's own. */
 #define TAINT "Zq"

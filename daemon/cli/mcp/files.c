@@ -2,10 +2,10 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "cli/mcp/base64.h"
 #include "cli/mcp/clip.h"
 #include "cli/mcp/tool.h"
 #include "sandbox/source.h"
+#include "words/base64.h"
 
 #define FILE_LIMIT (32 * MIB)
 

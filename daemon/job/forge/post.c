@@ -5,9 +5,8 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "forge/forge.h"
-#include "job/forge/post_comment.h"
-#include "job/forge/post_summary.h"
 #include "stages/common/job_events.h"
+#include "words/comment.h"
 
 /* Nobody reads more, whatever the forge would take. */
 #define LONGEST_COMMENT (256 * KIB)

@@ -3,7 +3,7 @@
 #include "base/json.h"
 
 /* Brings darn's comment on one pull or issue, and then its commit status, up to date. Safe to repeat.
- * Spec: {"project", "facts": FACTS of post_comment.h, "thread": "pull" | "issue", "number", "comment"? (its id),
+ * Spec: {"project", "facts": FACTS of words/comment.h, "thread": "pull" | "issue", "number", "comment"? (its id),
  *   "body"?, "status"? (digests of what is known to be posted), "url"?, "may_create": bool}
  * Once the comment is right it sends {"event": "comment", "id" (0 if there is none), "url", "body", "time" (of its
  *   last change, by the forge's clock), "exact" (it shows the whole patch), "created" (just now)}.

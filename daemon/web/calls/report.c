@@ -1,8 +1,8 @@
 #include "web/calls/report.h"
 
 #include "incident/output/notify.h"
-#include "job/notify.h"
 #include "web/calls/review.h"
+#include "words/report.h"
 
 int call_report_text(Call *call, Error *err) {
     int r = call_report(call, err);
@@ -11,8 +11,7 @@ int call_report_text(Call *call, Error *err) {
 
     SCOPED(json_release) json_t *report = MOVE(call->result);
     SCOPED(memory_release)
-    char *text =
-        notify_report_text(report, json_get_bool(call->request, "markdown") ? DIALECT_MARKDOWN : DIALECT_PLAIN);
+    char *text = words_report(report, json_get_bool(call->request, "markdown") ? FORMAT_MARKDOWN : FORMAT_PLAIN);
     call->result = json_pack("{s:o}", "text", json_text(text));
     return 0;
 }

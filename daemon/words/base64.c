@@ -1,4 +1,4 @@
-#include "cli/mcp/base64.h"
+#include "words/base64.h"
 
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 

@@ -1,4 +1,4 @@
-#include "forge/markdown.h"
+#include "words/markdown.h"
 
 #include <strings.h>
 

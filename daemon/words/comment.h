@@ -22,3 +22,6 @@ char *comment_marker(const char *project);
 /* At most 'limit' bytes, which must be COMMENT_LEAST_LIMIT or more. The caller frees it. *ret_exact says whether it
  * shows the patch whole and unchanged. */
 char *comment_render(const json_t *facts, size_t limit, bool *ret_exact);
+
+/* One static sentence without anybody's text, for the heading and the commit status. */
+const char *comment_headline(const json_t *facts);

@@ -7,7 +7,7 @@ static int on_poll(sd_event_source *timer, uint64_t usec, void *userdata) {
 
     (void) usec;
     (void) schedule_deliver(schedule, SIGNAL_POLL, "poll");
-    int r = sd_event_source_set_time_relative(timer, (uint64_t) json_get_int(schedule->project, "poll"));
+    int r = sd_event_source_set_time_relative(timer, schedule->project->poll_usec);
     return r < 0 ? r : sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
 }
 

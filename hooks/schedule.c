@@ -7,9 +7,9 @@ DEFINE_RELEASE(unfinished_schedule_release, Schedule, schedule_free)
 int schedule_deliver(const Schedule *schedule, SignalKind kind, const char *source) {
     const Signal signal = {
         .kind = kind,
-        .project = json_get_label(schedule->project, "name"),
+        .project = schedule->project->name,
         .source = source,
-        .ref = json_get_label(schedule->project, "ref"),
+        .ref = schedule->project->ref,
     };
     SignalReceipt receipt = {0};
     Error err = {0};
@@ -20,16 +20,16 @@ int schedule_deliver(const Schedule *schedule, SignalKind kind, const char *sour
     return r;
 }
 
-int schedule_start(sd_event *event, const char *state, const json_t *project, SignalSink sink, Schedule **ret_schedule,
+int schedule_start(sd_event *event, const char *state, const Project *project, SignalSink sink, Schedule **ret_schedule,
                    Error *err) {
     SCOPED(unfinished_schedule_release) Schedule *schedule = xalloc(sizeof *schedule);
 
-    *schedule = (Schedule){.project = json_incref((json_t *) project), .sink = sink};
-    int r = json_object_get(project, "poll") ? poll_start(event, schedule, err) : 0;
-    if (r >= 0 && json_object_get(project, "nightly"))
+    *schedule = (Schedule){.project = project, .sink = sink};
+    int r = project->poll_usec ? poll_start(event, schedule, err) : 0;
+    if (r >= 0 && project->nightly)
         r = nightly_start(event, state, schedule, err);
     if (r < 0)
-        return error_add(err, r, "cannot schedule '%s'", json_get_label(project, "name"));
+        return error_add(err, r, "cannot schedule '%s'", project->name);
     *ret_schedule = MOVE(schedule);
     return 0;
 }
@@ -39,7 +39,6 @@ void schedule_free(Schedule *schedule) {
         return;
     sd_event_source_disable_unref(schedule->poll);
     sd_event_source_disable_unref(schedule->nightly);
-    json_decref(schedule->project);
     free(schedule->stamp_path);
     free(schedule);
 }

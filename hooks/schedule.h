@@ -4,7 +4,7 @@
 #include "hooks/source.h"
 
 struct Schedule {
-    json_t *project;
+    const Project *project;
     SignalSink sink;
     sd_event_source *poll, *nightly;
     char *stamp_path;

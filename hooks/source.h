@@ -4,6 +4,7 @@
 #include <systemd/sd-event.h>
 
 #include "config/option.h"
+#include "config/project.h"
 
 typedef enum SignalKind {
     SIGNAL_FAILURE, /* A check failed at 'ref' and 'sha'. */
@@ -45,8 +46,9 @@ int signal_ref_parse(const char *text, char **ret_ref, Error *err);
 /* Walks the webhook sources, for the configuration loader. */
 const ConfigKind *source_kind_at(size_t index);
 
-/* A project's `poll` and `nightly` timers. A poll also fires at once, and so does a night that was missed. */
+/* A project's `poll` and `nightly` timers. A poll also fires at once, and so does a night that was missed. The
+ * project must outlive the schedule. */
 typedef struct Schedule Schedule;
-int schedule_start(sd_event *event, const char *state, const json_t *project, SignalSink sink, Schedule **ret_schedule,
+int schedule_start(sd_event *event, const char *state, const Project *project, SignalSink sink, Schedule **ret_schedule,
                    Error *err);
 void schedule_free(Schedule *schedule);

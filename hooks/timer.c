@@ -31,7 +31,7 @@ static uint64_t night_start_usec(const Schedule *schedule, int64_t night) {
 /* "YYYY-MM-DD HH:MM". A stamp of another time of day is from another schedule, and does not count. */
 static bool stamp_read(Schedule *schedule) {
     SCOPED(buffer_release) Buffer text = {0};
-    SCOPED(memory_release) char *ending = xformat(" %s\n", json_get_label(schedule->project, "nightly"));
+    SCOPED(memory_release) char *ending = xformat(" %s\n", schedule->project->nightly);
     struct tm day = {0};
 
     if (file_read(AT_FDCWD, schedule->stamp_path, 64, &text, &(Error){0}) < 0 ||
@@ -45,14 +45,14 @@ static bool stamp_read(Schedule *schedule) {
 static void stamp_write(Schedule *schedule, int64_t night) {
     SCOPED(memory_release) char *folder = path_parent(schedule->stamp_path);
     SCOPED(memory_release)
-    char *text = xformat("%.10s %s\n", timestamp_text((uint64_t) night * USEC_PER_DAY).text,
-                         json_get_label(schedule->project, "nightly"));
+    char *text =
+        xformat("%.10s %s\n", timestamp_text((uint64_t) night * USEC_PER_DAY).text, schedule->project->nightly);
     Error err = {0};
 
     schedule->last_night = night;
     if (directory_create(AT_FDCWD, folder, 0700, &err) < 0 ||
         file_replace(AT_FDCWD, schedule->stamp_path, text, strlen(text), 0600, &err) < 0)
-        log_warning("%s: cannot record the nightly check: %s", json_get_label(schedule->project, "name"), err.message);
+        log_warning("%s: cannot record the nightly check: %s", schedule->project->name, err.message);
 }
 
 static int on_night(sd_event_source *timer, uint64_t usec, void *userdata) {
@@ -74,12 +74,12 @@ static int on_night(sd_event_source *timer, uint64_t usec, void *userdata) {
 }
 
 int nightly_start(sd_event *event, const char *state, Schedule *schedule, Error *err) {
-    int r = time_of_day_parse(json_get_label(schedule->project, "nightly"), &schedule->nightly_minutes, err);
+    int r = time_of_day_parse(schedule->project->nightly, &schedule->nightly_minutes, err);
     if (r < 0)
         return r;
 
     tzset();
-    schedule->stamp_path = xformat("%s/nightly/%s", state, json_get_label(schedule->project, "name"));
+    schedule->stamp_path = xformat("%s/nightly/%s", state, schedule->project->name);
     if (!stamp_read(schedule))
         stamp_write(schedule, night_due(schedule, time(NULL)));
     r = sd_event_add_time_relative(event, &schedule->nightly, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_night, schedule);

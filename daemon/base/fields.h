@@ -3,7 +3,7 @@
  *     static const Field step_fields[] = {FIELD(Step, id), FIELD_ENUM(Step, state, step_state_names), {0}};
  *
  * A member's name is its key, and `watch.path` is the key "path" of the object "watch". A member is a const char *,
- * int64_t, uint64_t, bool, const json_t * or an enum. */
+ * int64_t, uint64_t, bool, json_t * or an enum. */
 #pragma once
 
 #include "base/json.h"
@@ -27,7 +27,7 @@ typedef struct Field {
 
 /* clang-format off */
 #define FIELD_TYPE(value) _Generic((value), const char *: FIELD_IS_TEXT, int64_t: FIELD_IS_INT, \
-    uint64_t: FIELD_IS_INT, bool: FIELD_IS_BOOL, const json_t *: FIELD_IS_JSON)
+    uint64_t: FIELD_IS_INT, bool: FIELD_IS_BOOL, json_t *: FIELD_IS_JSON, const json_t *: FIELD_IS_JSON)
 
 #define FIELD_AS(Type, member, key) {key, offsetof(Type, member), FIELD_TYPE(((Type *) 0)->member), NULL}
 #define FIELD(Type, member) FIELD_AS(Type, member, #member)

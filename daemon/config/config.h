@@ -2,25 +2,9 @@
  * the line and, for an unknown key or name, the nearest valid one.
  *
  * The operator's file becomes:
- *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: PROJECT},
+ *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: as in project.h},
  *    "file": its own path, as json_bytes(), "secret_files": [the path of each one that it names anywhere],
  *    and the keys of access.h and workers.h}
- * PROJECT, in the file's order:
- *   {"name", "remote" (a path is made absolute), "branch" (short), "ref" (the same in full),
- *    "poll"?: usec, "poll_check": bool, "nightly"?: "HH:MM", "watch"?: {"path", "idle": usec},
- *    "hooks": {SOURCE: {its options}}, "forge"?: as in forge.h,
- *    "pipelines": {"branch": [...], "pull_request": [...], "files": [...]}, each the names after sandbox and verify,
- *    "stages": {NAME: {"name", "type", "approve": bool, "auto": [fixer names], its type's options}},
- *    "protect": [globs], "allow": [globs], "generated": [globs], "env": {}, "timeout": usec,
- *    "network"?: [hosts or presets], "routes"?: [{"name", "url", "secret_file", "header"?, "prefix"?}],
- *    "expose"?: [paths], "rootfs"?, "runtime"?: {"trusted"?, "untrusted"?},
- *    "limits"?: {"memory"?, "disk"?, "output"?: bytes, "pids"?, "cpus"?: thousandths},
- *    "models"?: the file's,
- *    and the RECIPE keys}
- * RECIPE, which is all that a repository's .darn.yaml may hold; each key is absent unless it was written:
- *   {"setup"?, "checks"?: [{"name", "run", "env"?}] (`check: CMD` is one named "check"),
- *    "services"?: [{"name", "run", "ready"?: a command or a port, "init"?, "seed"?, "inputs"?, "timeout"?, "env"?,
- * "user"?}], "fixers"?: [{"name" (unique), "use" ("command" where only `run` was given), "round", its kind's options}]}
  */
 #pragma once
 

@@ -179,15 +179,16 @@ int models_check_fixers(const Loader *loader, const Node *map, const json_t *pro
     for (size_t i = 0; fixers && i < fixers->value->count; i++) {
         const json_t *fixer = json_array_get(json_object_get(project, "fixers"), i), *model = NULL;
         const Member *item = &fixers->value->members[i];
-        if (fixer_takes_model(loader, fixer) && model_find(project, fixer, &model, loader->err) < 0)
+        if (fixer_takes_model(loader, fixer) &&
+            model_find(json_object_get(project, "models"), fixer, &model, loader->err) < 0)
             return error_add(loader->err, -EINVAL, "%s:%zu", loader->origin,
                              (node_find(item->value, "model") ?: item)->line);
     }
     return 0;
 }
 
-int model_find(const json_t *project, const json_t *fixer, const json_t **ret_model, Error *err) {
-    json_t *models = json_object_get(project, "models"), *model = NULL;
+int model_find(json_t *models, const json_t *fixer, const json_t **ret_model, Error *err) {
+    json_t *model = NULL;
     const char *wanted = json_get_text(fixer, "model"), *name = NULL;
     SCOPED(strings_release) Strings known = {0};
 

@@ -10,8 +10,8 @@
 #include "base/json.h"
 
 /* The model that a fixer's options choose: the one that their "model" names, else "default", else the only one.
- * -EINVAL, naming the nearest, if there is none. The result lives as long as the project. */
-int model_find(const json_t *project, const json_t *fixer, const json_t **ret_model, Error *err);
+ * -EINVAL, naming the nearest, if there is none. The result lives as long as 'models'. */
+int model_find(json_t *models, const json_t *fixer, const json_t **ret_model, Error *err);
 
 /* Appends the model's key, which is one line of ASCII, or nothing if it has no "key_file". Use secret_release(). */
 int model_key_read(const json_t *model, Buffer *out, Error *err);

@@ -1,166 +1,81 @@
-/* One project of the operator's file: its repository and its sources of signals. */
-#include "base/quantity.h"
-#include "base/ref.h"
-#include "base/text.h"
-#include "config/brakes.h"
-#include "config/forge.h"
-#include "config/hours.h"
-#include "config/loader.h"
+#include "config/project.h"
 
-#define SHORTEST_USEC (10 * USEC_PER_MSEC)
+#include "base/fields.h"
 
-static const Option project_options[] = {
-    {.key = "remote", .type = OPTION_TEXT, .required = true},
-    {.key = "ssh_key_file", .type = OPTION_SECRET_FILE},
-    {.key = "ssh_known_hosts", .type = OPTION_PATH},
-    {.key = "git_crypt_key_file", .type = OPTION_SECRET_FILE},
-    {.key = "leave_out", .type = OPTION_TEXT_LIST},
-    {.key = "branch", .type = OPTION_TEXT, .fallback = "main"},
-    {.key = "poll", .type = OPTION_DURATION, .least = SHORTEST_USEC},
-    {.key = "poll_check", .type = OPTION_BOOL},
-    {.key = "nightly", .type = OPTION_TEXT},
-    {.key = "hooks", .type = OPTION_SECTION},
-    {.key = "forge", .type = OPTION_SECTION},
-    {.key = "watch", .type = OPTION_SECTION},
-    {.key = "env", .type = OPTION_TEXT_MAP},
-    {.key = "network", .type = OPTION_SECTION},
-    {.key = "routes", .type = OPTION_SECTION},
-    {.key = "untrusted_routes", .type = OPTION_BOOL},
-    {.key = "expose", .type = OPTION_SECTION},
-    {.key = "include", .type = OPTION_TEXT_LIST},
-    {.key = "rootfs", .type = OPTION_NAME},
-    {.key = "limits", .type = OPTION_SECTION},
-    {.key = "runtime", .type = OPTION_SECTION},
-    {.key = "timeout", .type = OPTION_DURATION, .fallback = "10m", .least = SHORTEST_USEC},
-    {.key = "protect", .type = OPTION_TEXT_LIST},
-    {.key = "allow", .type = OPTION_TEXT_LIST},
-    {.key = "generated", .type = OPTION_TEXT_LIST},
-    {.key = "active", .type = OPTION_TEXT, .check = hours_check},
-    {.key = "daily", .type = OPTION_SECTION},
-    {.key = "stale", .type = OPTION_SECTION},
-    {.key = "pipelines", .type = OPTION_SECTION},
-    {.key = "stages", .type = OPTION_SECTION},
-    {0},
+static const Field check_fields[] = {
+    FIELD_LABEL(Check, name), FIELD_LABEL(Check, run),  FIELD(Check, rootfs),
+    FIELD(Check, env),        FIELD(Check, ci_job),     FIELD(Check, reports),
+    FIELD(Check, repeat),     FIELD(Check, only_tests), {0},
 };
 
-static const Option watch_options[] = {
-    {.key = "path", .type = OPTION_PATH, .required = true},
-    {.key = "idle", .type = OPTION_DURATION, .fallback = "2m", .least = SHORTEST_USEC},
+#define KEY(member) FIELD(Project, member)
+#define LABEL(member) FIELD_LABEL(Project, member)
+#define DURATION(member) FIELD_AS(Project, member##_usec, #member)
+
+/* clang-format off */
+static const Field project_fields[] = {
+    LABEL(name), LABEL(remote), LABEL(branch), LABEL(ref),
+    KEY(ssh_key_file), KEY(ssh_known_hosts), KEY(git_crypt_key_file), KEY(leave_out),
+    KEY(forge.type), KEY(forge.url), KEY(forge.api_url), KEY(forge.repo), KEY(forge.token_file), KEY(forge.app_id),
+    KEY(forge.app_key_file), KEY(forge.ca_file), KEY(forge.label), DURATION(forge.poll), KEY(forge.status),
+    KEY(forge.comment_stages),
+    KEY(hooks), DURATION(poll), KEY(poll_check), KEY(nightly), KEY(watch.path), DURATION(watch.idle),
+    LABEL(setup), KEY(repeat), KEY(known_failures), KEY(services), KEY(fixers), KEY(default_fixers), KEY(detected),
+    DURATION(timeout), KEY(rootfs), KEY(runtime.trusted), KEY(runtime.untrusted), KEY(env), KEY(limits), KEY(network),
+    KEY(routes), KEY(untrusted_routes), KEY(expose), KEY(include), KEY(models),
+    KEY(protect), KEY(allow), KEY(generated),
+    KEY(pipelines), KEY(stages), KEY(active), KEY(daily.incidents), KEY(daily.promotions),
+    KEY(stale.commits), DURATION(stale.age), KEY(stale.overlap), KEY(stale.environment),
     {0},
 };
+/* clang-format on */
 
-static const Vocabulary source_kinds = {"hook source", NULL};
+static Project *project_adopt(json_t *json) {
+    Project *project = xalloc(sizeof *project);
+    const json_t *checks = json_object_get(json, "checks");
 
-/* As git has it, a colon before any slash makes an address, and all else is a path. */
-static int remote_load(const Loader *loader, const Member *member, json_t *project) {
-    const char *remote = json_get_label(project, "remote");
-    json_t *path = NULL;
-
-    if (remote[strcspn(remote, ":/")] == ':')
-        return remote[0] == '-' || strpbrk(remote, "\r\n")
-                   ? loader_fail(loader, member->line, "remote: an address is one line, and starts with no dash")
-                   : 0;
-    int r = loader_value(loader, member, &(Option){.type = OPTION_PATH}, &path);
-    if (r >= 0)
-        json_object_set_new(project, "remote", path);
-    return r;
+    project->json = json;
+    fields_read(project_fields, json, project);
+    project->checks = xalloc((json_array_size(checks) + 1) * sizeof(Check));
+    FOR_EACH_ITEM (check, checks)
+        fields_read(check_fields, check, &project->checks[project->check_count++]);
+    return project;
 }
 
-static int branch_load(const Loader *loader, const Member *member, json_t *project) {
-    SCOPED(memory_release) char *ref = NULL;
-
-    if (!member) {
-        ref = xformat(REF_BRANCH_PREFIX "%s", json_get_label(project, "branch"));
-    } else if (ref_parse(json_get_label(project, "branch"), &ref, loader->err) < 0) {
-        return loader_blame(loader, member);
-    } else if (!text_after(ref, REF_BRANCH_PREFIX)) {
-        return loader_fail(loader, member->line, "branch: '%s' is not a branch", ref);
-    }
-    json_set_text(project, "branch", text_after(ref, REF_BRANCH_PREFIX));
-    json_set_text(project, "ref", ref);
-    return 0;
+Project *project_new(const json_t *json) {
+    return project_adopt(json_is_object(json) ? json_deep_copy(json) : json_object());
 }
 
-static int nightly_load(const Loader *loader, const Member *member, json_t *project) {
-    unsigned minutes = 0;
+Project *project_with(const Project *project, json_t *changes) {
+    json_t *json = json_deep_copy(project->json), *value;
+    const char *key;
 
-    if (time_of_day_parse(json_get_label(project, "nightly"), &minutes, loader->err) < 0)
-        return loader_blame(loader, member);
-    json_object_set_new(project, "nightly", json_sprintf("%02u:%02u", minutes / 60, minutes % 60));
-    return 0;
+    json_object_foreach (changes, key, value)
+        if (json_is_null(value))
+            json_object_del(json, key);
+        else
+            json_object_set_new(json, key, json_deep_copy(value));
+    json_decref(changes);
+    return project_adopt(json);
 }
 
-static int hooks_load(const Loader *loader, const Member *member, json_t *hooks) {
-    int r = loader_expect_map(loader, member, "'hooks'");
-    if (r < 0)
-        return r;
-    FOR_EACH_MEMBER (pair, member->value) {
-        const ConfigKind *kind = NULL;
-        r = loader_find_kind(loader, pair->line, &source_kinds, pair->key, loader->kinds.source, &kind);
-        if (r < 0)
-            return r;
-
-        SCOPED(json_release) json_t *hook = json_object();
-        SCOPED(memory_release) char *what = xformat("the hook '%s'", kind->name);
-        r = loader_section(loader, pair, &(Section){.what = what, .options = {kind->options}}, hook);
-        if (r < 0)
-            return r;
-        json_object_set(hooks, kind->name, hook);
-    }
-    return 0;
+void project_free(Project *project) {
+    json_decref(project->json);
+    free(project->checks);
+    free(project);
 }
 
-static int watch_load(const Loader *loader, const Member *member, json_t *project) {
-    SCOPED(json_release) json_t *watch = json_object();
+void project_update(Project **project, json_t *changes) {
+    Project *updated = project_with(*project, changes);
 
-    json_object_set(project, "watch", watch);
-    return loader_section(loader, member, &(Section){.what = "'watch'", .options = {watch_options}}, watch);
+    project_free(*project);
+    *project = updated;
 }
 
-static int signals_load(const Loader *loader, const Node *map, json_t *project) {
-    const Member *hooks = node_find(map, "hooks"), *watch = node_find(map, "watch");
-    const Member *nightly = node_find(map, "nightly"), *poll_check = node_find(map, "poll_check");
-
-    if (json_get_bool(project, "poll_check") && poll_check && !node_find(map, "poll"))
-        return loader_fail(loader, poll_check->line, "poll_check: has no effect without 'poll'");
-    /* Where CI reports, checking each new commit as well would only repeat its work. */
-    if (!poll_check)
-        json_object_set_new(project, "poll_check", json_boolean(!hooks || hooks->value->count == 0));
-
-    int r = hooks ? hooks_load(loader, hooks, json_object_get(project, "hooks")) : 0;
-    if (r >= 0 && watch)
-        r = watch_load(loader, watch, project);
-    return r >= 0 && nightly ? nightly_load(loader, nightly, project) : r;
+json_t *checks_of_command(const char *command) {
+    return json_pack("{s:[{s:s, s:s}]}", "checks", "name", "check", "run", command);
 }
 
-int project_load(const Loader *loader, const Member *member, json_t *project) {
-    SCOPED(memory_release) char *what = xformat("the project '%s'", member->key);
-    const Node *map = member->value;
-    const Section section = {
-        .what = what,
-        .options = {project_options, recipe_options},
-    };
-
-    json_object_update_new(project, json_pack("{s:s, s:{}, s:{}, s:[], s:[], s:[]}", "name", member->key, "hooks",
-                                              "env", "protect", "allow", "generated"));
-    int r = loader_expect_name(loader, member, "project");
-    if (r >= 0)
-        r = loader_section(loader, member, &section, project);
-    if (r >= 0)
-        r = remote_load(loader, node_find(map, "remote"), project);
-    if (r >= 0)
-        r = branch_load(loader, node_find(map, "branch"), project);
-    if (r >= 0)
-        r = signals_load(loader, map, project);
-    if (r >= 0)
-        r = forge_load(loader, map, project);
-    if (r >= 0)
-        r = sandbox_keys_load(loader, map, project);
-    if (r >= 0)
-        r = brakes_load(loader, map, project);
-    if (r >= 0)
-        r = recipe_load(loader, map, project);
-    if (r >= 0)
-        r = models_check_fixers(loader, map, project);
-    return r < 0 ? r : pipelines_load(loader, map, project);
+bool project_is_last_check(const Project *project, const char *name) {
+    return project->check_count > 0 && strcmp(project->checks[project->check_count - 1].name, name) == 0;
 }

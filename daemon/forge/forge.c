@@ -15,15 +15,15 @@ static const struct {
     const ForgeType *type;
 } types[] = {{"github", &forge_github}, {"gitlab", &forge_gitlab}, {"gitea", &forge_gitea}, {"forgejo", &forge_gitea}};
 
-int forge_open(const json_t *project, int (*interrupted)(Error *err), Forge **ret_forge, Error *err) {
-    json_t *options = json_object_get(project, "forge");
+int forge_open(const Project *project, int (*interrupted)(Error *err), Forge **ret_forge, Error *err) {
+    json_t *options = json_object_get(project->json, "forge");
     SCOPED(forge_release) Forge *forge = xalloc(sizeof *forge);
 
     for (size_t i = 0; i < COUNT_OF(types); i++)
         if (text_equal(json_get_text(options, "type"), types[i].name))
             forge->type = types[i].type;
     if (!forge->type)
-        return error_set(err, -ENOENT, "the project '%s' has no 'forge'", json_get_label(project, "name"));
+        return error_set(err, -ENOENT, "the project '%s' has no 'forge'", project->name);
 
     const char *repo = json_get_label(options, "repo"), *key_file = json_get_text(options, "app_key_file");
     SCOPED(memory_release) char *name = forge->type->flat_names ? api_escape(repo) : xstrdup(repo);

@@ -37,6 +37,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "config/project.h"
 
 #define FORGE_PAGE_LIMIT 40
 /* The name of darn's own commit status. */
@@ -51,7 +52,7 @@ typedef enum ForgeThread { FORGE_PULL, FORGE_ISSUE } ForgeThread;
 
 /* Takes a PROJECT, and reads its secret; sends nothing. -ENOENT if it has no "forge". 'interrupted' is as in
  * HttpRequest, and may be NULL. An App's token is asked for at the first call, and lives only in this process. */
-int forge_open(const json_t *project, int (*interrupted)(Error *err), Forge **ret_forge, Error *err);
+int forge_open(const Project *project, int (*interrupted)(Error *err), Forge **ret_forge, Error *err);
 void forge_free(Forge *forge);
 DEFINE_RELEASE(forge_release, Forge, forge_free)
 

@@ -136,8 +136,6 @@ static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
     Engine *engine = housekeeping->engine;
     uint64_t logs = retention(engine, "logs"), incidents = retention(engine, "incidents");
     uint64_t shortest = logs < incidents ? logs : incidents;
-    const char *name;
-    json_t *project;
     Error err = {0};
 
     (void) usec;
@@ -154,9 +152,9 @@ static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
     if (housekeeping->periods > 0)
         inspection_start(housekeeping);
     if (housekeeping->periods++ > 0)
-        json_object_foreach (json_object_get(engine->config, "projects"), name, project)
-            if (!json_get_int(project, "poll"))
-                feed_fetch(engine, name, false);
+        FOR_EACH_PROJECT (project, engine)
+            if (!project->poll_usec)
+                feed_fetch(engine, project->name, false);
 
     (void) sd_event_source_set_time_relative(source, shortest < LONGEST_PERIOD ? shortest : LONGEST_PERIOD);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);

@@ -17,10 +17,10 @@
 #define SCRATCH "backup.tmp"
 enum { BACKUP_FORMAT = 1 };
 
-static char *file_named(const json_t *spec) {
+static char *file_named(const Job *job) {
     Buffer file = {0};
 
-    json_bytes_read(json_object_get(spec, "file"), &file);
+    json_bytes_read(json_object_get(job->spec, "file"), &file);
     return buffer_take(&file);
 }
 
@@ -138,12 +138,12 @@ static int backup_write(const char *state, const char *file, const char *sibling
     return directory_sync(AT_FDCWD, folder, err);
 }
 
-int job_backup(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(memory_release) char *file = file_named(spec), *folder = path_parent(file);
+int job_backup(const Job *job, json_t *result, Error *err) {
+    SCOPED(memory_release) char *file = file_named(job), *folder = path_parent(file);
     SCOPED(memory_release) char *sibling = xformat("%s/.darn-backup-%d.tmp", folder, (int) getpid());
 
     json_set_text(result, "file", file);
-    int r = backup_write(json_get_label(spec, "state"), file, sibling, result, err);
+    int r = backup_write(job->state, file, sibling, result, err);
     if (r < 0)
         (void) unlink(sibling);
     return r < 0 ? error_add(err, r, "no backup was written to '%s'", file) : 0;
@@ -229,16 +229,16 @@ static int restore_run(const char *state, const char *file, json_t *result, Erro
     return r;
 }
 
-int job_restore(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(memory_release) char *file = file_named(spec);
+int job_restore(const Job *job, json_t *result, Error *err) {
+    SCOPED(memory_release) char *file = file_named(job);
 
     json_set_text(result, "file", file);
-    int r = restore_run(json_get_label(spec, "state"), file, result, err);
+    int r = restore_run(job->state, file, result, err);
     return r < 0 ? error_add(err, r == -EBADMSG || r == -ENOENT ? JOB_FAILED : r, "cannot restore '%s'", file) : 0;
 }
 
-int job_inspect(const json_t *spec, json_t *result, Error *err) {
-    const char *state = json_get_label(spec, "state");
+int job_inspect(const Job *job, json_t *result, Error *err) {
+    const char *state = job->state;
     SCOPED(memory_release) char *path = xformat("%s/" DB_FILE, state);
     SCOPED(db_release) Db *db = NULL;
     Account owner;

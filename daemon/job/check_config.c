@@ -26,7 +26,7 @@ static void remote_redact(json_t *project) {
         json_object_set_new(project, "remote", json_sprintf("%.*s***%s", (int) (authority - remote), remote, at));
 }
 
-static int forge_try(const json_t *project, json_t *report, Error *err) {
+static int forge_try(const Project *project, json_t *report, Error *err) {
     SCOPED(forge_release) Forge *forge = NULL;
     SCOPED(json_release) json_t *self = NULL, *repository = NULL, *pulls = NULL, *ci = NULL;
 
@@ -48,8 +48,8 @@ static int forge_try(const json_t *project, json_t *report, Error *err) {
 }
 
 /* {"project", "login", "url", "can_push"} or {"project", "error"} */
-static json_t *forge_report(const json_t *project) {
-    json_t *report = json_pack("{s:s}", "project", json_get_label(project, "name"));
+static json_t *forge_report(const Project *project) {
+    json_t *report = json_pack("{s:s}", "project", project->name);
     Error err = {0};
 
     if (forge_try(project, report, &err) < 0)
@@ -57,25 +57,24 @@ static json_t *forge_report(const json_t *project) {
     return report;
 }
 
-static void warnings_add(const json_t *project, json_t *warnings) {
+static void warnings_add(const Project *project, json_t *warnings) {
     const char *name = NULL;
     json_t *stage = NULL;
-    const char *api = json_get_text(json_object_get(project, "forge"), "api_url");
+    const char *api = project->forge.api_url;
 
-    json_object_foreach (json_object_get(project, "stages"), name, stage)
-        if (stage_type(stage) == &stage_pr && !json_object_get(project, "forge"))
+    json_object_foreach (project->stages, name, stage)
+        if (stage_type(stage) == &stage_pr && !project->forge.type)
             json_array_append_new(warnings,
                                   json_sprintf("the stage '%s' of '%s' cannot open a pull request without 'forge:'",
-                                               name, json_get_label(project, "name")));
+                                               name, project->name));
     if (api && !url_is_secure(api) && !url_is_loopback(api))
-        json_array_append_new(warnings, json_sprintf("the token of '%s' goes to %s without encryption",
-                                                     json_get_label(project, "name"), api));
-    FOR_EACH_ITEM (options, json_object_get(project, "fixers")) {
+        json_array_append_new(warnings,
+                              json_sprintf("the token of '%s' goes to %s without encryption", project->name, api));
+    FOR_EACH_ITEM (options, project->fixers) {
         const Fixer *fixer = fixer_find(json_get_label(options, "use"));
-        if (fixer && fixer->paid && !json_object_get(project, "models"))
-            json_array_append_new(warnings,
-                                  json_sprintf("the fixer '%s' of '%s' cannot run without 'models:'",
-                                               json_get_label(options, "name"), json_get_label(project, "name")));
+        if (fixer && fixer->paid && !project->models)
+            json_array_append_new(warnings, json_sprintf("the fixer '%s' of '%s' cannot run without 'models:'",
+                                                         json_get_label(options, "name"), project->name));
     }
 }
 
@@ -97,23 +96,24 @@ static void confinement_warn(const json_t *config, json_t *warnings) {
         }
 }
 
-int job_check_config(const json_t *spec, json_t *result, Error *err) {
+int job_check_config(const Job *job, json_t *result, Error *err) {
     SCOPED(json_release) json_t *config = NULL, *names = json_array(), *warnings = json_array(), *forges = json_array();
     const char *name = NULL;
     json_t *project = NULL;
 
-    int r = operator_config_load(json_get_label(spec, "path"), &config, err);
+    int r = operator_config_load(json_get_label(job->spec, "path"), &config, err);
     if (r < 0)
         return r;
     json_object_foreach (json_object_get(config, "projects"), name, project) {
         json_array_append_new(names, json_text(name));
         remote_redact(project);
-        warnings_add(project, warnings);
-        if (json_get_bool(spec, "online") && json_object_get(project, "forge"))
-            json_array_append_new(forges, forge_report(project));
+        SCOPED(project_release) Project *loaded = project_new(project);
+        warnings_add(loaded, warnings);
+        if (json_get_bool(job->spec, "online") && loaded->forge.type)
+            json_array_append_new(forges, forge_report(loaded));
     }
     confinement_warn(config, warnings);
-    if (json_get_bool(spec, "online"))
+    if (json_get_bool(job->spec, "online"))
         json_object_set(result, "forges", forges);
     json_object_set(result, "projects", names);
     json_object_set(result, "warnings", warnings);

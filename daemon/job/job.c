@@ -90,9 +90,11 @@ static int run(json_t *result, Error *err) {
         return error_add(err, -EINVAL, "cannot read the job");
     redact_watch(json_object_get(spec, "secret_files"));
     secrets_withhold(spec);
+    SCOPED(project_release) Project *project = project_new(json_object_get(spec, "project"));
+    const Job job = {spec, json_get_label(spec, "state"), project};
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         if (text_equal(jobs[i].name, json_get_text(spec, "job")))
-            return jobs[i].run(spec, result, err);
+            return jobs[i].run(&job, result, err);
     return error_set(err, -EINVAL, "there is no job '%s'", json_get_label(spec, "job"));
 }
 

@@ -5,14 +5,20 @@
  * daemon's database. */
 #pragma once
 
-#include "base/json.h"
+#include "config/project.h"
 
 /* The error of a job that met the wrong state. */
 #define JOB_FAILED (-ECANCELED)
 
+typedef struct Job {
+    const json_t *spec;
+    const char *state;      /* The spec's "state". */
+    const Project *project; /* Its "project", which is empty if it has none. */
+} Job;
+
 /* Adds its result's fields to 'result'. -EINVAL becomes exit status 2; JOB_FAILED, PATCH_CONFLICT and WRITER_MOVED
  * become 1; and any other error 3. */
-typedef int (*JobFunction)(const json_t *spec, json_t *result, Error *err);
+typedef int (*JobFunction)(const Job *job, json_t *result, Error *err);
 
 /* Runs the job that standard input describes, and returns the exit status. */
 int job_main(void);
@@ -23,20 +29,20 @@ int job_main(void);
  *   "reason", "flags", "files", "patch" (text), "patch_bytes" (json_bytes), "digest", "added", "removed",
  *   "commit" ('sha' plus the patch, pinned in the mirror; null without one), "rank" (1 is best; null unless passed)}]}
  * It sends {"event": "stage", "name"} on entering prepare, reproduce, sandbox and verify. */
-int job_repair(const json_t *spec, json_t *result, Error *err);
+int job_repair(const Job *job, json_t *result, Error *err);
 
 /* The same work on a folder, for `darn fix`. */
-int job_fix(const json_t *spec, json_t *result, Error *err);
+int job_fix(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"directory": json_bytes, "patch": patch_to_json}. Writes it three-way into the top of that checkout.
  * Result: {"directory", "files": [written; none if it had the change already]} */
-int job_apply(const json_t *spec, json_t *result, Error *err);
+int job_apply(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"project": PROJECT}. Watches its checkout and never ends by itself. It sends {"event": "ready"} once no change
  * can be missed, and {"event": "tree", "ref", "sha", "tree"} when the files have come to rest in a new state, whose
  * snapshot the mirror then has. */
-int job_watch(const json_t *spec, json_t *result, Error *err);
+int job_watch(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"path", "online": bool}. Loads an operator's file, for `darn check-config`.
  * Result: {"projects": [names], "warnings", "config", "forges"? (online: what each token can do)} */
-int job_check_config(const json_t *spec, json_t *result, Error *err);
+int job_check_config(const Job *job, json_t *result, Error *err);

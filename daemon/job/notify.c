@@ -90,8 +90,8 @@ static int document_send(const json_t *channel, const json_t *message, json_t *r
                                            : webhook_send(channel, &body, result, err);
 }
 
-int job_notify(const json_t *spec, json_t *result, Error *err) {
-    const json_t *channel = json_object_get(spec, "channel"), *message = json_object_get(spec, "message");
+int job_notify(const Job *job, json_t *result, Error *err) {
+    const json_t *channel = json_object_get(job->spec, "channel"), *message = json_object_get(job->spec, "message");
 
     int r = text_equal(json_get_text(channel, "type"), "slack") ? slack_send(channel, message, result, err)
                                                                 : document_send(channel, message, result, err);

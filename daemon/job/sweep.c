@@ -19,10 +19,10 @@ static void keep_release(Keep *keep) {
     json_release(&keep->ids);
 }
 
-static Keep keep_of(const json_t *spec, const char *list, const char *newest) {
-    Keep keep = {json_object(), json_get_int(spec, newest)};
+static Keep keep_of(const Job *job, const char *list, const char *newest) {
+    Keep keep = {json_object(), json_get_int(job->spec, newest)};
 
-    for (const char *at = json_get_label(spec, list); *at; at += *at == ',') {
+    for (const char *at = json_get_label(job->spec, list); *at; at += *at == ',') {
         size_t size = strcspn(at, ",");
         json_object_setn_new(keep.ids, at, size, json_true());
         at += size;
@@ -77,12 +77,12 @@ static int exports_sweep(const char *state, Error *err) {
     return r;
 }
 
-static bool pin_has_expired(const json_t *spec, const Keep *incidents, const char *ref) {
+static bool pin_has_expired(const Job *job, const Keep *incidents, const char *ref) {
     const char *incident = text_after(ref, MIRROR_KEPT_PREFIX);
     const char *commit = text_after(ref, "refs/darn/snapshots/") ?: text_after(ref, "refs/darn/commits/");
 
     return incident ? has_expired(incidents, incident)
-                    : commit && !json_has_string(json_object_get(spec, "commits"), commit);
+                    : commit && !json_has_string(json_object_get(job->spec, "commits"), commit);
 }
 
 static int mirror_content_sweep(const char *mirror, Error *err) {
@@ -96,7 +96,7 @@ static int mirror_content_sweep(const char *mirror, Error *err) {
     return r < 0 ? r : content_sweep(mirror, &needed, err);
 }
 
-static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *mirror, Error *err) {
+static int mirror_sweep(const Job *job, const Keep *incidents, const char *mirror, Error *err) {
     SCOPED(buffer_release) Buffer listing = {0}, deletions = {0};
     SCOPED(strings_release) Strings refs = {0};
 
@@ -105,7 +105,7 @@ static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *m
                     &listing, err);
     strings_split(&refs, listing.data, listing.size, '\n');
     FOR_EACH_STRING (ref, &refs)
-        if (pin_has_expired(spec, incidents, ref))
+        if (pin_has_expired(job, incidents, ref))
             buffer_printf(&deletions, "delete %s\n", ref);
     if (r >= 0 && deletions.size > 0)
         r = program_run(&(GitCall){.git_dir = mirror, .words = WORDS("update-ref", "--stdin"), .input = &deletions},
@@ -115,11 +115,11 @@ static int mirror_sweep(const json_t *spec, const Keep *incidents, const char *m
     return r < 0 ? r : mirror_content_sweep(mirror, err);
 }
 
-int job_sweep(const json_t *spec, json_t *result, Error *err) {
-    const char *state = json_get_label(spec, "state");
-    SCOPED(keep_release) Keep logs = keep_of(spec, "logs", "newest_incident");
-    SCOPED(keep_release) Keep incidents = keep_of(spec, "incidents", "newest_incident");
-    SCOPED(keep_release) Keep steps = keep_of(spec, "steps", "newest_step");
+int job_sweep(const Job *job, json_t *result, Error *err) {
+    const char *state = job->state;
+    SCOPED(keep_release) Keep logs = keep_of(job, "logs", "newest_incident");
+    SCOPED(keep_release) Keep incidents = keep_of(job, "incidents", "newest_incident");
+    SCOPED(keep_release) Keep steps = keep_of(job, "steps", "newest_step");
     SCOPED(memory_release) char *folder = xformat("%s/mirrors", state);
     SCOPED(strings_release) Strings mirrors = {0};
 
@@ -138,7 +138,7 @@ int job_sweep(const json_t *spec, json_t *result, Error *err) {
     FOR_EACH_STRING (name, &mirrors) {
         SCOPED(memory_release) char *mirror = xformat("%s/%s", folder, name);
         Error cause = {0};
-        if (text_ends_with(mirror, ".git") && mirror_sweep(spec, &incidents, mirror, &cause) < 0)
+        if (text_ends_with(mirror, ".git") && mirror_sweep(job, &incidents, mirror, &cause) < 0)
             failure_keep(err, &cause);
     }
     return err->code;

@@ -67,11 +67,11 @@ static int mirror_is_apart(const FileWatch *watch, const Repo *mirror, Error *er
     return r > 0 ? error_set(err, -EINVAL, "darn's state directory lies in it: move it, or add it to .gitignore") : r;
 }
 
-int job_watch(const json_t *spec, json_t *result, Error *err) {
-    const json_t *project = json_object_get(spec, "project"), *options = json_object_get(project, "watch");
-    const char *state = json_get_label(spec, "state"), *name = json_get_label(project, "name");
-    const char *path = json_get_label(options, "path");
-    int64_t idle_usec = json_get_int(options, "idle");
+int job_watch(const Job *job, json_t *result, Error *err) {
+    const Project *project = job->project;
+    const char *state = job->state, *name = project->name;
+    const char *path = project->watch.path ?: "";
+    int64_t idle_usec = (int64_t) project->watch.idle_usec;
     SCOPED(files_release) FileWatch *watch = NULL;
     SCOPED(repo_release) Repo *mirror = NULL;
 

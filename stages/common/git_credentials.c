@@ -28,14 +28,14 @@ static char *origin_of_url(const char *url) {
     return origin;
 }
 
-bool git_credentials_is_forge(const json_t *project, const char *url) {
-    SCOPED(memory_release) char *ours = origin_of_url(json_get_label(json_object_get(project, "forge"), "url"));
+bool git_credentials_is_forge(const Project *project, const char *url) {
+    SCOPED(memory_release) char *ours = origin_of_url(project->forge.url ?: "");
     SCOPED(memory_release) char *theirs = origin_of_url(url);
     return ours && theirs && strcasecmp(ours, theirs) == 0;
 }
 
-static int token_add(const json_t *project, const char *url, Strings *env, Error *err) {
-    const char *ca_file = json_get_text(json_object_get(project, "forge"), "ca_file"), *user = NULL;
+static int token_add(const Project *project, const char *url, Strings *env, Error *err) {
+    const char *ca_file = project->forge.ca_file, *user = NULL;
     SCOPED(memory_release) char *origin = origin_of_url(url);
     SCOPED(secret_release) Buffer password = {0};
     SCOPED(forge_release) Forge *forge = NULL;
@@ -69,8 +69,8 @@ static void ssh_file_add(Buffer *command, const char *option, const char *path) 
     buffer_printf(command, " -o %s", quoted);
 }
 
-static void ssh_add(const json_t *project, Strings *env) {
-    const char *key = json_get_text(project, "ssh_key_file"), *hosts = json_get_text(project, "ssh_known_hosts");
+static void ssh_add(const Project *project, Strings *env) {
+    const char *key = project->ssh_key_file, *hosts = project->ssh_known_hosts;
     Buffer command = {0};
 
     if (!key && !hosts)
@@ -92,6 +92,6 @@ int git_credentials_variables(const void *project, const char *url, Strings *env
     return git_credentials_is_forge(project, url) ? token_add(project, url, env, err) : 0;
 }
 
-void git_credentials_grant(Repo *repo, const json_t *project) {
+void git_credentials_grant(Repo *repo, const Project *project) {
     remote_set_access(repo, git_credentials_variables, project);
 }

@@ -82,7 +82,7 @@ static int folders_survey(Installed *installed, Error *err) {
             strings_add(&installed->folders, folder);
     }
     /* Sandboxes also see the caller's environment, wherever it lies. */
-    if (getenv("VIRTUAL_ENV") && text_empty(json_get_text(workspace->spec.project, "setup")))
+    if (getenv("VIRTUAL_ENV") && !*workspace->spec.project->setup)
         (void) kinds_match(installed, "active/pyvenv.cfg");
     return 0;
 }
@@ -129,10 +129,10 @@ static int emptied_prepare(Installed *installed, Error *err) {
     SCOPED(memory_release) char *names = strings_join(&installed->folders, ", ");
     Workspace *emptied = &installed->emptied;
 
-    if (text_empty(json_get_text(workspace->spec.project, "setup")))
+    if (!*workspace->spec.project->setup)
         return error_set(err, -ENOENT, "there is no `setup` to install those");
-    FOR_EACH_ITEM (check, json_object_get(workspace->spec.project, "checks"))
-        if (json_get_text(check, "rootfs"))
+    FOR_EACH_CHECK (check, workspace->spec.project)
+        if (check->rootfs)
             return error_set(err, -ENOTSUP, "a check with its own `rootfs` always gets the checkout's");
     *emptied = *workspace;
     emptied->pristine = emptied->base = (Fork){0};

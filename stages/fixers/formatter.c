@@ -34,9 +34,9 @@ static void commands_gather(Fork *fork, ShellCommands *out) {
     const char *name;
     json_t *script;
 
-    FOR_EACH_ITEM (check, json_object_get(workspace->spec.project, "checks")) {
-        shell_split(json_get_label(check, "run"), out);
-        shell_scripts(json_get_label(check, "run"), workspace->prefix, &scripts);
+    FOR_EACH_CHECK (check, workspace->spec.project) {
+        shell_split(check->run, out);
+        shell_scripts(check->run, workspace->prefix, &scripts);
     }
     strings_adopt(&scripts, path_within(workspace->prefix, "Makefile"));
     FOR_EACH_STRING (path, &scripts) {

@@ -55,16 +55,16 @@ static void quote_add(Buffer *out, const char *tag, const char *text, size_t lim
 }
 
 static void failure_add(Buffer *out, const Attempt *attempt) {
-    const json_t *project = attempt->fork->workspace->spec.project;
+    const Project *project = attempt->fork->workspace->spec.project;
     const Failure *failure = attempt->failure;
 
     buffer_puts(out, "\n# The failure\n");
-    line_add(out, "Set-up, which has run", json_get_text(project, "setup"));
-    FOR_EACH_ITEM (service, json_object_get(project, "services"))
+    line_add(out, "Set-up, which has run", project->setup);
+    FOR_EACH_ITEM (service, project->services)
         line_add(out, "Service, which is started for you", json_get_text(service, "run"));
-    FOR_EACH_ITEM (check, json_object_get(project, "checks"))
-        if (check_index < CHECK_LIMIT)
-            line_add(out, "Check", json_get_text(check, "run"));
+    FOR_EACH_CHECK (check, project)
+        if (check - project->checks < CHECK_LIMIT)
+            line_add(out, "Check", check->run);
     line_add(out, "Result", failure->verification.reason);
     quote_add(out, "output", text_empty(failure->excerpt) ? buffer_text(&failure->evidence.log) : failure->excerpt,
               QUOTE_LIMIT);

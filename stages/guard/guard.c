@@ -11,11 +11,7 @@
 
 /* A rule that forbids holds in any letter case; one that permits holds only as written. */
 static bool is_protected(const Guard *guard, const char *path) {
-    return glob_match_array(json_object_get(guard->project, "protect"), path, GLOB_ANY_CASE);
-}
-
-static bool is_listed(const Guard *guard, const char *key, const char *path) {
-    return glob_match_array(json_object_get(guard->project, key), path, GLOB_EXACT_CASE);
+    return glob_match_array(guard->project->protect, path, GLOB_ANY_CASE);
 }
 
 static bool has_control_character(const char *path) {
@@ -37,7 +33,7 @@ static const char *file_objection(const Guard *guard, const PatchFile *file) {
         return "outside the folder being fixed";
     if (is_protected(guard, path))
         return "protected by the configuration";
-    if (is_listed(guard, "allow", path))
+    if (glob_match_array(guard->project->allow, path, GLOB_EXACT_CASE))
         return NULL;
     const char *protection = path_protection(path);
     if (protection)
@@ -52,7 +48,7 @@ static int size_refusal(const Guard *guard, const Patch *patch, char **ret_reaso
     size_t binary_size = 0;
 
     for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++) {
-        if (path_is_lockfile(file->path) || is_listed(guard, "generated", file->path))
+        if (path_is_lockfile(file->path) || glob_match_array(guard->project->generated, file->path, GLOB_EXACT_CASE))
             continue;
         counted.files[counted.count++] = *file;
         binary_size += entry_is_binary(&file->after) ? file->after.content.size : 0;
@@ -78,7 +74,8 @@ static int alias_refusal(const Guard *guard, const Patch *patch, char **ret_reas
             what = "one of git's own files";
         else if (is_protected(guard, alias))
             what = "protected by the configuration";
-        else if (!is_listed(guard, "allow", alias) && !is_listed(guard, "allow", path))
+        else if (!glob_match_array(guard->project->allow, alias, GLOB_EXACT_CASE) &&
+                 !glob_match_array(guard->project->allow, path, GLOB_EXACT_CASE))
             what = path_protection(alias);
         if (what)
             *ret_reason = xformat("'%.200s' is linked from '%.200s', which is %s", path, alias, what);
@@ -111,7 +108,7 @@ int guard_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Err
 }
 
 bool guard_is_generated(const Guard *guard, const char *path) {
-    return is_listed(guard, "generated", path);
+    return glob_match_array(guard->project->generated, path, GLOB_EXACT_CASE);
 }
 
 unsigned guard_flags(const Guard *guard, const PatchFile *file) {

@@ -1,14 +1,15 @@
 /* Reads a patch before anything else does: refuses the dangerous, and points out the doubtful. */
 #pragma once
 
+#include "config/project.h"
 #include "git/patch.h"
 
 enum { GUARD_FILE_LIMIT = 100, GUARD_SIZE_LIMIT = 1024 * 1024 };
 
 /* Everything is borrowed. */
 typedef struct Guard {
-    const json_t *project; /* Its "protect", "allow", "generated", "setup" and "checks". */
-    const char *prefix;    /* A patch must stay in this folder; "" for the whole tree. */
+    const Project *project; /* Its "protect", "allow", "generated", "setup" and "checks". */
+    const char *prefix;     /* A patch must stay in this folder; "" for the whole tree. */
     Repo *repo;
     const ObjectId *base;
 } Guard;

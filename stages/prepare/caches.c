@@ -42,7 +42,7 @@ static void cache_offer(Workspace *workspace, const json_t *cache, const Strings
         return;
     const char *mark = strstr(form, "{}");
     SCOPED(memory_release) char *value = xformat("%.*s%s%s", (int) (mark - form), form, folder, mark + 2);
-    bool offline = json_array_size(json_object_get(workspace->spec.project, "network")) == 0;
+    bool offline = json_array_size(workspace->spec.project->network) == 0;
     if ((text_equal(brought, "always") || (text_equal(brought, "offline") && offline)) &&
         toolchains_expose(&workspace->policy.toolchains, shown, &(Error){0}) >= 0) {
         json_set_text(env, variable, value);
@@ -58,7 +58,7 @@ int caches_offer(Workspace *workspace, Error *err) {
     SCOPED(json_release) json_t *caches = NULL;
     SCOPED(strings_release) Strings files = {0};
 
-    if (!spec->checkout || json_get_text(spec->project, "rootfs"))
+    if (!spec->checkout || spec->project->rootfs)
         return 0;
     int r = json_parse(cache_presets, strlen(cache_presets), &caches, err);
     if (r < 0 || (r = repo_changes(spec->repo, NULL, &spec->commit, &files, err)) < 0)

@@ -50,13 +50,13 @@ void fork_release(Fork *fork) {
 }
 
 static uint64_t timeout_of(const Fork *fork) {
-    int64_t usec = json_get_int(fork->workspace->spec.project, "timeout");
+    int64_t usec = fork->workspace->spec.project->timeout_usec;
     return usec > 0 ? (uint64_t) usec : DEFAULT_TIMEOUT_USEC;
 }
 
-static void env_build(const json_t *project, const json_t *own, Strings *out) {
+static void env_build(const Project *project, const json_t *own, Strings *out) {
     SCOPED(json_release) json_t *merged = json_pack("{s:s}", "CI", "true");
-    const json_t *layers[] = {json_object_get(project, "env"), own};
+    const json_t *layers[] = {project->env, own};
     const char *key;
     json_t *value;
 
@@ -68,16 +68,15 @@ static void env_build(const json_t *project, const json_t *own, Strings *out) {
 }
 
 bool fork_may_route(const Fork *fork) {
-    return fork->workspace->origin != ORIGIN_UNTRUSTED ||
-           json_get_bool(fork->workspace->spec.project, "untrusted_routes");
+    return fork->workspace->origin != ORIGIN_UNTRUSTED || fork->workspace->spec.project->untrusted_routes;
 }
 
 static int gateway_open(Fork *fork, Strings *env, Error *err) {
-    const json_t *project = fork->workspace->spec.project;
+    const Project *project = fork->workspace->spec.project;
     GatewaySpec spec = {
-        .allow = json_object_get(project, "network"),
+        .allow = project->network,
         .routes = fork->routes,
-        .remedy = json_get_text(project, "name") ? "network:" : "--allow",
+        .remedy = project_is_configured(project) ? "network:" : "--allow",
     };
 
     if (json_array_size(fork->routes) > 0 && !fork_may_route(fork))

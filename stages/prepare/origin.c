@@ -12,8 +12,9 @@ bool history_holds(Repo *repo, const ObjectId *tip, const ObjectId *commit) {
 }
 
 Origin origin_of(const WorkspaceSpec *spec) {
-    const char *usual = json_get_label(spec->project, "ref"), *ref = spec->ref ?: usual;
-    const json_t *merge = json_object_get(spec->project, "merge"), *told = json_object_get(spec->project, "origin");
+    const char *usual = spec->project->ref, *ref = spec->ref ?: usual;
+    const json_t *merge = json_object_get(spec->project->json, "merge"),
+                 *told = json_object_get(spec->project->json, "origin");
     ObjectId tip, commit = spec->commit;
 
     if (spec->checkout)

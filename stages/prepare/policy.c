@@ -13,9 +13,9 @@ static void key_copy(json_t *to, const char *to_key, const json_t *from, const c
         json_object_set(to, to_key, value);
 }
 
-static int named_expose(const json_t *project, const char *root, const char *state, Toolchains *ret, Error *err) {
+static int named_expose(const Project *project, const char *root, const char *state, Toolchains *ret, Error *err) {
     *ret = (Toolchains){.project = root, .state = state};
-    FOR_EACH_ITEM (path, json_object_get(project, "expose")) {
+    FOR_EACH_ITEM (path, project->expose) {
         int r = toolchains_expose(ret, json_string_value(path) ?: "", err);
         if (r < 0)
             return r;
@@ -28,25 +28,25 @@ static void path_keep(json_t *paths, const json_t *owner, const char *key) {
         json_array_append(paths, json_object_get(owner, key));
 }
 
-json_t *policy_secret_files(const json_t *project) {
-    json_t *paths = json_deep_copy(json_object_get(project, "secret_files")) ?: json_array(), *hook, *model;
+json_t *policy_secret_files(const Project *project) {
+    json_t *paths = json_deep_copy(json_object_get(project->json, "secret_files")) ?: json_array(), *hook, *model;
     const char *name;
 
-    json_object_foreach (json_object_get(project, "hooks"), name, hook)
+    json_object_foreach (project->hooks, name, hook)
         path_keep(paths, hook, "secret_file");
-    FOR_EACH_ITEM (route, json_object_get(project, "routes"))
+    FOR_EACH_ITEM (route, project->routes)
         path_keep(paths, route, "secret_file");
-    json_object_foreach (json_object_get(project, "models"), name, model)
+    json_object_foreach (project->models, name, model)
         path_keep(paths, model, "key_file");
-    path_keep(paths, json_object_get(project, "forge"), "token_file");
-    path_keep(paths, json_object_get(project, "forge"), "app_key_file");
-    path_keep(paths, project, "ssh_key_file");
-    path_keep(paths, project, "git_crypt_key_file");
+    path_keep(paths, json_object_get(project->json, "forge"), "token_file");
+    path_keep(paths, json_object_get(project->json, "forge"), "app_key_file");
+    path_keep(paths, project->json, "ssh_key_file");
+    path_keep(paths, project->json, "git_crypt_key_file");
     return paths;
 }
 
 /* The service knows darnd's secrets, but not those of a project that no darnd on this host has. */
-static void secrets_hide(json_t *policy, const json_t *project) {
+static void secrets_hide(json_t *policy, const Project *project) {
     SCOPED(json_release) json_t *named = json_pack("{s:o}", "secret_files", policy_secret_files(project));
     SCOPED(strings_release) Strings paths = {0};
 
@@ -56,7 +56,7 @@ static void secrets_hide(json_t *policy, const json_t *project) {
         json_object_set_new(policy, "secret_files", json_from_strings(&paths));
 }
 
-int policy_build(const json_t *project, const char *root, const char *prefix, const char *state, bool untrusted,
+int policy_build(const Project *project, const char *root, const char *prefix, const char *state, bool untrusted,
                  Policy *ret_policy, Error *err) {
     Toolchains *toolchains = &ret_policy->toolchains;
     SCOPED(json_release) json_t *env = json_object();
@@ -68,8 +68,8 @@ int policy_build(const json_t *project, const char *root, const char *prefix, co
         r = named_expose(project, root, state, &found, err);
     if (r < 0)
         return r;
-    if (!json_get_text(project, "rootfs")) {
-        toolchains_find(&found, json_array_size(json_object_get(project, "network")) == 0);
+    if (!project->rootfs) {
+        toolchains_find(&found, json_array_size(project->network) == 0);
         json_object_update(env, found.env);
         if (!untrusted) {
             Toolchains named = *toolchains;
@@ -78,13 +78,13 @@ int policy_build(const json_t *project, const char *root, const char *prefix, co
         }
     }
     secrets_hide(json, project);
-    (void) json_object_update(env, json_object_get(project, "env"));
-    (void) json_object_update(json, json_object_get(project, "limits"));
+    (void) json_object_update(env, project->env);
+    (void) json_object_update(json, project->limits);
     json_object_set(json, "env", env);
     (void) json_object_set_new(json, "services", services_policy(project, prefix));
-    key_copy(json, "network", project, "network");
-    key_copy(json, "rootfs", project, "rootfs");
-    key_copy(json, "runtime", json_object_get(project, "runtime"), untrusted ? "untrusted" : "trusted");
+    key_copy(json, "network", project->json, "network");
+    key_copy(json, "rootfs", project->json, "rootfs");
+    key_copy(json, "runtime", json_object_get(project->json, "runtime"), untrusted ? "untrusted" : "trusted");
     return 0;
 }
 
@@ -112,21 +112,22 @@ int policy_check_service(const Policy *policy, SandboxClient *client, Error *err
     return 0;
 }
 
-void policy_options_apply(const json_t *spec, json_t *project) {
+void policy_options_apply(const json_t *spec, Project **project) {
     static const char *const limit_keys[] = {"memory", "disk", "pids", "cpus", "output"};
     const char *runtime = json_get_text(spec, "runtime");
-    json_t *limits = json_object();
+    json_t *changes = json_object(), *limits = json_object();
 
-    (void) json_object_update(limits, json_object_get(project, "limits"));
+    (void) json_object_update(limits, (*project)->limits);
     for (size_t i = 0; i < COUNT_OF(limit_keys); i++)
         key_copy(limits, limit_keys[i], spec, limit_keys[i]);
-    json_object_set_new(project, "limits", limits);
-    key_copy(project, "network", spec, "allow");
-    key_copy(project, "services", spec, "services");
-    key_copy(project, "expose", spec, "expose");
-    key_copy(project, "include", spec, "include");
-    key_copy(project, "env", spec, "env");
-    key_copy(project, "rootfs", spec, "rootfs");
+    json_object_set_new(changes, "limits", limits);
+    key_copy(changes, "network", spec, "allow");
+    key_copy(changes, "services", spec, "services");
+    key_copy(changes, "expose", spec, "expose");
+    key_copy(changes, "include", spec, "include");
+    key_copy(changes, "env", spec, "env");
+    key_copy(changes, "rootfs", spec, "rootfs");
     if (runtime)
-        json_object_set_new(project, "runtime", json_pack("{s:s, s:s}", "trusted", runtime, "untrusted", runtime));
+        json_object_set_new(changes, "runtime", json_pack("{s:s, s:s}", "trusted", runtime, "untrusted", runtime));
+    project_update(project, changes);
 }

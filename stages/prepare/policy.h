@@ -1,6 +1,7 @@
 /* From a project's keys to what its sandboxes may use, see and reach. */
 #pragma once
 
+#include "config/project.h"
 #include "sandbox/toolchain.h"
 
 /* Starts zeroed. */
@@ -12,17 +13,17 @@ typedef struct Policy {
 /* 'root' is the repository's place in a sandbox, and 'prefix' the project's folder below it; 'root' and 'state' are
  * borrowed. Untrusted work gets its own runtime, and of the caller's files only what `expose` names. -EINVAL for a path
  * that cannot be exposed. Release also after that. */
-int policy_build(const json_t *project, const char *root, const char *prefix, const char *state, bool untrusted,
+int policy_build(const Project *project, const char *root, const char *prefix, const char *state, bool untrusted,
                  Policy *ret_policy, Error *err);
 void policy_release(Policy *policy);
 
 /* The project's own secret files, which its sandboxes are not shown. A copy of the project without the keys that name
  * them lists them under "secret_files". The caller owns the list. */
-json_t *policy_secret_files(const json_t *project);
+json_t *policy_secret_files(const Project *project);
 
 /* Fails if the service lacks the policy's runtime. Once per process, it notes what the service cannot enforce. */
 int policy_check_service(const Policy *policy, SandboxClient *client, Error *err);
 
 /* Sets a project's keys from those of a job's spec: "allow", "memory", "disk", "pids", "cpus" (thousandths), "output",
  * "runtime", "expose", "env" and "rootfs". */
-void policy_options_apply(const json_t *spec, json_t *project);
+void policy_options_apply(const json_t *spec, Project **project);

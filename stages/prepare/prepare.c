@@ -17,15 +17,15 @@ enum { SPARES = 2 };
 
 /* Its own connection keeps a private service alive while sandboxes come and go. */
 static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error *err) {
-    const char *name = json_get_text(spec->project, "name");
+    const char *name = spec->project->name;
     const Checkout *checkout = spec->checkout;
 
     workspace->spec = *spec;
-    workspace->root = checkout ? xstrdup(checkout->top) : xformat("/work/%s", name ? name : "project");
+    workspace->root = checkout ? xstrdup(checkout->top) : xformat("/work/%s", *name ? name : "project");
     workspace->prefix = checkout ? checkout->prefix : "";
     workspace->origin = origin_of(spec);
     workspace->left_out = json_array();
-    FOR_EACH_ITEM (pattern, checkout ? NULL : json_object_get(spec->project, "leave_out"))
+    FOR_EACH_ITEM (pattern, checkout ? NULL : spec->project->leave_out)
         left_out_add(workspace, json_string_value(pattern), "left out by the configuration",
                      "take out of `leave_out`:", json_string_value(pattern));
 
@@ -59,7 +59,7 @@ static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, boo
     if (!with_setup || !setup_is_needed(&workspace->spec))
         return 0;
     /* Root can replace what the name of a root file system stands for, and no client can tell. */
-    if (json_get_text(workspace->spec.project, "rootfs"))
+    if (workspace->spec.project->rootfs)
         return setup_run(workspace, err);
     if (cold || !warm_take_base(warm)) {
         workspace->earlier_versions = warm_versions(warm);
@@ -78,12 +78,11 @@ static void warm_refresh(const Warm *other) {
     Error err = {0};
     Warm warm;
 
-    spec.ref = json_get_label(spec.project, "ref");
+    spec.ref = spec.project->ref;
     if (mirror_tip(spec.repo, spec.ref, &spec.commit, &err) < 0 || workspace_open(&spec, workspace, &err) < 0)
         return;
     warm_open(workspace, &warm);
-    bool with_setup =
-        setup_is_needed(&spec) && !json_get_text(spec.project, "rootfs") && setup_looks_like_install(workspace);
+    bool with_setup = setup_is_needed(&spec) && !spec.project->rootfs && setup_looks_like_install(workspace);
     if (warm_would_serve(&warm, other) && !warm_is_current(&warm, with_setup) &&
         workspace_fill(workspace, &warm, with_setup, false, &err) < 0 && err.code != -EINTR)
         job_note("The default branch could not be prepared: %s", err.message);

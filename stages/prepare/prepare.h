@@ -1,6 +1,7 @@
 /* Step one: a commit in a sandbox, with `setup` done and nothing else run, ready to be forked. */
 #pragma once
 
+#include "config/project.h"
 #include "git/checkout/checkout.h"
 #include "sandbox/client.h"
 
@@ -9,8 +10,8 @@ typedef struct WorkspaceSpec {
     const char *state;
     Repo *repo;
     ObjectId commit;
-    const char *ref;       /* The branch that the sandbox's git is on; may be NULL. */
-    const json_t *project; /* A PROJECT of config.h with its recipe resolved; "name" is absent for `darn fix`. */
+    const char *ref;        /* The branch that the sandbox's git is on; may be NULL. */
+    const Project *project; /* A PROJECT of config.h with its recipe resolved; "name" is absent for `darn fix`. */
     /* Set when 'commit' is a snapshot of this checkout: the project then lies at the checkout's path, with its ignored
      * files, secret ones aside. */
     const Checkout *checkout;

@@ -8,7 +8,7 @@
 
 #define RECIPE_LIMIT (64 * KIB)
 
-int recipe_read(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
+int recipe_read(Project **project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
     SCOPED(memory_release) char *path = path_within(prefix, ".darn.yaml");
     SCOPED(entry_release) Entry file = {0};
     SCOPED(json_release) json_t *recipe = NULL;
@@ -22,35 +22,36 @@ int recipe_read(json_t *project, Repo *repo, const ObjectId *trusted, const char
         return error_set(err, -EINVAL, "%s is not a regular file", path);
     if (config_parse_recipe(path, &file.content, fixer_kind_at, &recipe, err) < 0)
         return -EINVAL;
-    json_object_update_missing(project, recipe);
+    json_object_update(recipe, (*project)->json);
+    project_update(project, MOVE(recipe));
     return 0;
 }
 
-static int check_detect(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
+static int check_detect(Project **project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
     const Detection *found = detect_check(repo, trusted, prefix);
 
     if (!found)
         return error_set(err, -EINVAL,
                          "no check is given, and the project is not one for make, CMake, npm, pytest, cargo or go; "
                          "name one with %s",
-                         json_get_text(project, "name") ? "'check:' in the configuration or in .darn.yaml"
-                                                        : "--check CMD, or with 'check:' in .darn.yaml");
-    json_object_set_new(project, "checks", json_pack("[{s:s, s:s}]", "name", "check", "run", found->run));
-    json_object_set_new(project, "detected", json_pack("{s:s, s:s}", "tool", found->tool, "file", found->file));
+                         project_is_configured(*project) ? "'check:' in the configuration or in .darn.yaml"
+                                                         : "--check CMD, or with 'check:' in .darn.yaml");
+    project_update(project, checks_of_command(found->run));
+    project_update(project, json_pack("{s:{s:s, s:s}}", "detected", "tool", found->tool, "file", found->file));
     return 0;
 }
 
-int recipe_resolve(const json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, json_t **ret_project,
-                   Error *err) {
-    SCOPED(json_release) json_t *resolved = project ? json_deep_copy(project) : json_object();
+int recipe_resolve(const Project *project, Repo *repo, const ObjectId *trusted, const char *prefix,
+                   Project **ret_project, Error *err) {
+    SCOPED(project_release) Project *resolved = project_new(project->json);
 
-    int r = recipe_read(resolved, repo, trusted, prefix, err);
-    if (r >= 0 && json_array_size(json_object_get(resolved, "checks")) == 0)
-        r = check_detect(resolved, repo, trusted, prefix, err);
+    int r = recipe_read(&resolved, repo, trusted, prefix, err);
+    if (r >= 0 && resolved->check_count == 0)
+        r = check_detect(&resolved, repo, trusted, prefix, err);
     if (r < 0)
         return r;
-    if (!json_object_get(resolved, "fixers"))
-        json_object_set_new(resolved, "default_fixers", json_true());
+    if (!resolved->fixers)
+        project_update(&resolved, json_pack("{s:b}", "default_fixers", true));
     *ret_project = MOVE(resolved);
     return 0;
 }

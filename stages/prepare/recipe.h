@@ -2,14 +2,15 @@
 #pragma once
 
 #include "base/json.h"
+#include "config/project.h"
 #include "git/repo.h"
 
 /* Adds to 'project' the keys of .darn.yaml that it lacks. */
-int recipe_read(json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err);
+int recipe_read(Project **project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err);
 
 /* Copies the project with "checks", and "fixers" or else "default_fixers": true, reading .darn.yaml and detecting from
  * 'trusted', which for the daemon is the default branch's tip. 'prefix' is the project's folder in that commit, or "".
  * -EINVAL if the file is wrong or no check is known. A detected check adds "detected": {"tool", "file"}. The caller
  * owns *ret_project. */
-int recipe_resolve(const json_t *project, Repo *repo, const ObjectId *trusted, const char *prefix, json_t **ret_project,
-                   Error *err);
+int recipe_resolve(const Project *project, Repo *repo, const ObjectId *trusted, const char *prefix,
+                   Project **ret_project, Error *err);

@@ -107,11 +107,11 @@ static bool command_only_installs(const Workspace *workspace, const Strings *wor
 }
 
 bool setup_looks_like_install(const Workspace *workspace) {
-    const char *script = json_get_label(workspace->spec.project, "setup");
+    const char *script = workspace->spec.project->setup;
     SCOPED(shell_commands_release) ShellCommands commands = {0};
 
     /* Such a variable can name more files to read. */
-    if (strstr(script, "PIP_") || json_object_get(json_object_get(workspace->spec.project, "env"), "PIP_CONSTRAINT"))
+    if (strstr(script, "PIP_") || json_object_get(workspace->spec.project->env, "PIP_CONSTRAINT"))
         return false;
     shell_split(script, &commands);
     for (size_t i = 0; i < commands.count; i++)
@@ -130,11 +130,11 @@ static bool only_installed(const Strings *changed) {
 
 /* A sandbox that a person goes on with has "late_services": it is made even if they cannot start yet. */
 static bool services_are_due(const WorkspaceSpec *spec) {
-    return !json_get_bool(spec->project, "late_services") && services_initialise(spec->project);
+    return !json_get_bool(spec->project->json, "late_services") && services_initialise(spec->project);
 }
 
 bool setup_is_needed(const WorkspaceSpec *spec) {
-    return !text_empty(json_get_text(spec->project, "setup")) || services_are_due(spec);
+    return *spec->project->setup || services_are_due(spec);
 }
 
 /* Later services stay down: what the project's own server writes as it starts must come from the code under test. */
@@ -153,7 +153,7 @@ static int services_prepare(Workspace *workspace, Error *err) {
 
 int setup_run(Workspace *workspace, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
-    ForkCommand command = {.script = json_get_label(workspace->spec.project, "setup"), .part = "setup"};
+    ForkCommand command = {.script = workspace->spec.project->setup, .part = "setup"};
     Fork *base = &workspace->base;
 
     int r = fork_open(workspace, workspace->pristine.name.text, base, err);

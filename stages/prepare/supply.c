@@ -9,16 +9,16 @@
 #include "stages/prepare/workspace.h"
 
 static bool is_left_out(const void *project, const char *path) {
-    return glob_match_array(json_object_get(project, "leave_out"), path, GLOB_EXACT_CASE);
+    return glob_match_array(((const Project *) project)->leave_out, path, GLOB_EXACT_CASE);
 }
 
 ContentSource supply_of(const WorkspaceSpec *spec, Origin origin) {
-    const json_t *content = json_object_get(spec->project, "content");
+    const json_t *content = json_object_get(spec->project->json, "content");
     ContentSource source = {
-        .remote = content ? NULL : json_get_text(spec->project, "remote"),
+        .remote = content || !*spec->project->remote ? NULL : spec->project->remote,
         .access = git_credentials_variables,
         .access_userdata = spec->project,
-        .crypt_key = json_get_text(spec->project, "git_crypt_key_file"),
+        .crypt_key = spec->project->git_crypt_key_file,
         .checkout = spec->checkout ? spec->checkout->top : NULL,
         .untrusted = origin == ORIGIN_UNTRUSTED,
         .leaves_out = is_left_out,
@@ -27,7 +27,7 @@ ContentSource supply_of(const WorkspaceSpec *spec, Origin origin) {
 
     snprintf(source.supplement.hex, sizeof source.supplement.hex, "%s", json_get_label(content, "supplement"));
     if (source.untrusted && source.remote)
-        (void) mirror_tip(spec->repo, json_get_label(spec->project, "ref"), &source.trusted, &(Error){0});
+        (void) mirror_tip(spec->repo, spec->project->ref, &source.trusted, &(Error){0});
     return source;
 }
 
@@ -38,14 +38,14 @@ ContentSource supply_for_fork(const Fork *fork) {
     return supply_of(&spec, fork->workspace->origin);
 }
 
-ContentSource supply_for_commit(Repo *repo, const json_t *project, const char *ref, const ObjectId *commit) {
+ContentSource supply_for_commit(Repo *repo, const Project *project, const char *ref, const ObjectId *commit) {
     WorkspaceSpec spec = {.repo = repo, .commit = *commit, .ref = ref, .project = project};
     return supply_of(&spec, origin_of(&spec));
 }
 
 bool supply_is_secret(const WorkspaceSpec *spec) {
     ContentSource source = supply_of(spec, ORIGIN_TRUSTED);
-    return json_get_bool(json_object_get(spec->project, "content"), "secret") || content_may_be_secret(&source);
+    return json_get_bool(json_object_get(spec->project->json, "content"), "secret") || content_may_be_secret(&source);
 }
 
 int supply_pack(const WorkspaceSpec *spec, const ObjectId *oldest, json_t **ret_content, Error *err) {

@@ -1,6 +1,7 @@
 /* Where a project's submodules, LFS objects and keys come from, as its configuration and a commit's origin decide. */
 #pragma once
 
+#include "config/project.h"
 #include "git/content/content.h"
 #include "stages/prepare/fork.h"
 #include "stages/prepare/origin.h"
@@ -13,7 +14,7 @@ ContentSource supply_of(const WorkspaceSpec *spec, Origin origin);
 ContentSource supply_for_fork(const Fork *fork);
 
 /* For a job that knows a commit's ref, and has no workspace. */
-ContentSource supply_for_commit(Repo *repo, const json_t *project, const char *ref, const ObjectId *commit);
+ContentSource supply_for_commit(Repo *repo, const Project *project, const char *ref, const ObjectId *commit);
 
 /* Gathers what the commit needs, with its ancestors back to 'oldest', which may be NULL, and gives that "content". The
  * caller owns it. */

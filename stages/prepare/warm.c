@@ -28,7 +28,7 @@ static void identity_append(Buffer *text, const char *path, bool with_time) {
 
 /* The policy of trusted work with root's defaults filled in, which only a new sandbox shows. The caller frees it. */
 static char *policy_text(const Workspace *workspace) {
-    const json_t *runtime = json_object_get(json_object_get(workspace->spec.project, "runtime"), "trusted");
+    const json_t *runtime = json_object_get(json_object_get(workspace->spec.project->json, "runtime"), "trusted");
     SCOPED(json_release) json_t *wanted = json_deep_copy(workspace->policy.json), *row = NULL;
     SandboxName probe;
     Error err = {0};
@@ -44,17 +44,17 @@ static char *policy_text(const Workspace *workspace) {
 }
 
 static WarmKeys keys_of(const Workspace *workspace) {
-    const json_t *project = workspace->spec.project;
+    const Project *project = workspace->spec.project;
     const Toolchains *toolchains = &workspace->policy.toolchains;
     SCOPED(memory_release) char *policy = policy_text(workspace);
     SCOPED(buffer_release) Buffer text = {0};
     WarmKeys keys;
 
-    buffer_printf(&text, DARN_VERSION "\n%s\n%s\n%s\n", workspace->root, json_get_label(project, "ref"), policy);
-    buffer_printf(&text, "%s\n", json_get_label(project, "remote"));
-    json_append_line(&text, json_object_get(project, "leave_out") ?: json_null());
-    buffer_printf(&text, "%d\n", json_get_bool(json_object_get(project, "content"), "secret"));
-    identity_append(&text, json_get_label(project, "git_crypt_key_file"), true);
+    buffer_printf(&text, DARN_VERSION "\n%s\n%s\n%s\n", workspace->root, project->ref, policy);
+    buffer_printf(&text, "%s\n", project->remote);
+    json_append_line(&text, project->leave_out ?: json_null());
+    buffer_printf(&text, "%d\n", json_get_bool(json_object_get(project->json, "content"), "secret"));
+    identity_append(&text, project->git_crypt_key_file ?: "", true);
     for (size_t i = 0; i < toolchains->count; i++) {
         identity_append(&text, toolchains->items[i].path, false);
         FOR_EACH_STRING (hidden, &toolchains->items[i].hidden)
@@ -62,8 +62,8 @@ static WarmKeys keys_of(const Workspace *workspace) {
     }
     keys.pristine = text_digest(text.data);
     identity_append(&text, "/var/lib/dpkg/status", true);
-    buffer_puts(&text, json_get_label(project, "setup"));
-    json_append_line(&text, json_object_get(project, "services") ?: json_null());
+    buffer_puts(&text, project->setup);
+    json_append_line(&text, project->services ?: json_null());
     keys.base = text_digest(text.data);
     return keys;
 }
@@ -78,10 +78,10 @@ static SandboxName name_of(const char *project, const char *layer) {
 
 void warm_open(Workspace *workspace, Warm *ret_warm) {
     const WorkspaceSpec *spec = &workspace->spec;
-    const char *project = json_get_label(spec->project, "name");
+    const char *project = spec->project->name;
 
     *ret_warm = (Warm){.workspace = workspace};
-    if (spec->checkout || !text_is_name(project) || !json_get_text(spec->project, "ref") ||
+    if (spec->checkout || !text_is_name(project) || !*spec->project->ref ||
         repo_tags_digest(spec->repo, &ret_warm->tags, &(Error){0}) < 0)
         return;
     if (workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec))
@@ -122,8 +122,7 @@ static bool is_identical(const Warm *warm, const json_t *labels) {
     const WorkspaceSpec *spec = &warm->workspace->spec;
 
     return text_equal(json_get_text(labels, "commit"), spec->commit.hex) &&
-           text_equal(json_get_text(labels, "tags"), warm->tags.hex) &&
-           text_equal(spec->ref, json_get_text(spec->project, "ref"));
+           text_equal(json_get_text(labels, "tags"), warm->tags.hex) && text_equal(spec->ref, spec->project->ref);
 }
 
 static bool layer_move(Warm *warm, WarmLayer *layer, Fork *fork, const json_t *labels, const ObjectId *from) {
@@ -212,10 +211,9 @@ static void layer_keep(const Warm *warm, const WarmLayer *layer, const ObjectId 
 
     if (!warm->writes || layer->unchanged || kept_is_newer(warm, layer, key))
         return;
-    json_object_update_new(labels,
-                           json_pack("{s:s, s:s, s:s, s:s, s:I, s:I}", "warm", json_get_label(spec->project, "name"),
-                                     "key", key->hex, "commit", spec->commit.hex, "tags", warm->tags.hex, "built_usec",
-                                     (json_int_t) layer->built_usec, "moves", (json_int_t) layer->moves));
+    json_object_update_new(labels, json_pack("{s:s, s:s, s:s, s:s, s:I, s:I}", "warm", spec->project->name, "key",
+                                             key->hex, "commit", spec->commit.hex, "tags", warm->tags.hex, "built_usec",
+                                             (json_int_t) layer->built_usec, "moves", (json_int_t) layer->moves));
     int r = layer->moves % MOVES_PER_REPACK == MOVES_PER_REPACK - 1 ? fork_run(fork, &repack, &run, &err) : 0;
     if (r >= 0)
         r = sandbox_fork(fork->client, fork->name.text, &(SandboxSpec){.labels = labels}, &copy, &err);

@@ -15,7 +15,7 @@
 Unit health_unit(const StageRun *run) {
     return (Unit){.name = json_get_text(run->options, "unit"),
                   .of_user = json_get_bool(run->options, "user_unit"),
-                  .timeout_usec = (uint64_t) json_get_int(run->project, "timeout")};
+                  .timeout_usec = run->project->timeout_usec};
 }
 
 static int probe(const StageRun *run, UnitRun *unit_run, Error *err) {

@@ -22,8 +22,8 @@ static int base_find(Repo *repo, const CommitInfo *own, const ObjectId *tip, Obj
     return 0;
 }
 
-int landing_measure(Repo *repo, const json_t *project, const json_t *subject, const ObjectId *tip, Landing *ret_landing,
-                    json_t **ret_measure, Error *err) {
+int landing_measure(Repo *repo, const Project *project, const json_t *subject, const ObjectId *tip,
+                    Landing *ret_landing, json_t **ret_measure, Error *err) {
     CommitInfo own, failing;
     int64_t behind = 0;
     int r = 0;

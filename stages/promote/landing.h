@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "config/project.h"
 #include "git/repo.h"
 
 typedef struct Landing {
@@ -12,5 +13,5 @@ typedef struct Landing {
 } Landing;
 
 /* staleness_measure(), for which the fix's own commit is no move of upstream. */
-int landing_measure(Repo *repo, const json_t *project, const json_t *subject, const ObjectId *tip, Landing *ret_landing,
-                    json_t **ret_measure, Error *err);
+int landing_measure(Repo *repo, const Project *project, const json_t *subject, const ObjectId *tip,
+                    Landing *ret_landing, json_t **ret_measure, Error *err);

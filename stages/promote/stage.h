@@ -6,11 +6,12 @@
 #pragma once
 
 #include "config/option.h"
+#include "config/project.h"
 #include "git/repo.h"
 
 typedef struct StageRun {
     const char *state;
-    const json_t *project;  /* A PROJECT of config.h. `undo` may rely on "name" and "timeout" alone. */
+    const Project *project; /* A PROJECT of config.h. `undo` may rely on "name" and "timeout" alone. */
     const json_t *options;  /* The stage's, with its "name". */
     const json_t *incident; /* As `darn incidents --json` shows it. */
     /* {"pull", "jobs", "issue" (as in incident/lifecycle/pulls.h), "failure", "pushed": [the incident's own commits],
@@ -63,7 +64,7 @@ typedef struct StageType {
     bool needs_tip;      /* The patch must be verified on upstream's very tip, whatever `stale` tolerates. */
     const char *verb;    /* Completes "Approving will ... TARGET". */
     /* Why a fix for this ref and PULL can only be offered, or NULL. The daemon calls it too. May be NULL. */
-    const char *(*refusal)(const json_t *project, const char *ref, const json_t *pull);
+    const char *(*refusal)(const Project *project, const char *ref, const json_t *pull);
     int (*apply)(const StageRun *run, StageResult *result, Error *err);
     int (*check)(const StageRun *run, StageResult *result, Error *err); /* NULL if `apply` checks before it writes. */
     /* An error needs a person, so its message says what is live. */

@@ -13,7 +13,7 @@
 
 #define DIGEST_DIGITS 32
 
-char *staleness_rules(const json_t *project) {
+char *staleness_rules(const Project *project) {
     /* Every key counts but these, so one that is added later errs towards verifying again. */
     static const char *const unrelated[] = {
         "name",   "remote",   "ssh_key_file", "ssh_known_hosts", "poll",           "poll_check", "nightly",
@@ -21,7 +21,7 @@ char *staleness_rules(const json_t *project) {
         "stages", "models",   "routes",       "fixers",          "default_fixers", "detected",   "untrusted_routes",
         "merge",  "baseline",
     };
-    SCOPED(json_release) json_t *rules = json_copy((json_t *) project) ?: json_object();
+    SCOPED(json_release) json_t *rules = project ? json_copy(project->json) : json_object();
 
     for (size_t i = 0; i < COUNT_OF(unrelated); i++)
         json_object_del(rules, unrelated[i]);
@@ -29,7 +29,7 @@ char *staleness_rules(const json_t *project) {
     return sha256_hex(text, strlen(text), DIGEST_DIGITS);
 }
 
-json_t *staleness_environment(const json_t *project) {
+json_t *staleness_environment(const Project *project) {
     static const char *const package_lists[] = {"/var/lib/dpkg/status", "/var/lib/rpm/rpmdb.sqlite",
                                                 "/var/lib/pacman/local"};
     SCOPED(buffer_release) Buffer facts = {0};
@@ -44,21 +44,21 @@ json_t *staleness_environment(const json_t *project) {
     return json_sprintf("%s %s", rules, host);
 }
 
-bool staleness_same_rules(const json_t *subject, const json_t *project) {
+bool staleness_same_rules(const json_t *subject, const Project *project) {
     SCOPED(memory_release) char *rules = staleness_rules(project);
     return text_after(json_get_label(subject, "environment"), rules) != NULL;
 }
 
 /* The project as a verification would now resolve it. NULL if it cannot be, which verifying will then report. */
-static json_t *project_resolve(Repo *repo, const json_t *project, const json_t *subject) {
+static Project *project_resolve(Repo *repo, const Project *project, const json_t *subject) {
     const char *directory = json_get_text(subject, "checkout");
     SCOPED(checkout_release) Checkout checkout = {0};
-    json_t *resolved = NULL;
+    Project *resolved = NULL;
     Error ignored = {0};
     ObjectId trusted;
 
     if ((!directory || checkout_open(directory, &checkout, &ignored) >= 0) &&
-        mirror_tip(repo, json_get_label(project, "ref"), &trusted, &ignored) >= 0)
+        mirror_tip(repo, project->ref, &trusted, &ignored) >= 0)
         (void) recipe_resolve(project, repo, &trusted, checkout.prefix ?: "", &resolved, &ignored);
     return resolved;
 }
@@ -83,25 +83,24 @@ static bool base_lacks(Repo *repo, const ObjectId *base, const char *commit) {
     return repo_commit(repo, commit, &info, &(Error){0}) < 0 || !history_holds(repo, base, &info.id);
 }
 
-static bool change_matters(const json_t *limits, const json_t *subject, const char *path) {
+static bool change_matters(const Project *project, const json_t *subject, const char *path) {
     SCOPED(json_release) json_t *name = json_text(path);
     bool environment = path_is_manifest(path) || path_is_lockfile(path);
 
-    return (environment && json_get_bool(limits, "environment")) ||
-           (json_get_bool(limits, "overlap") &&
-            json_has_string(json_object_get(subject, "files"), json_string_value(name)));
+    return (environment && project->stale.environment) ||
+           (project->stale.overlap && json_has_string(json_object_get(subject, "files"), json_string_value(name)));
 }
 
 /* Whether upstream has moved further from the verified base than the project tolerates. A rewritten branch always has.
  */
-static int moved_too_far(Repo *repo, const json_t *limits, const json_t *subject, const ObjectId *tip, bool *ret_moved,
-                         Error *err) {
+static int moved_too_far(Repo *repo, const Project *project, const json_t *subject, const ObjectId *tip,
+                         bool *ret_moved, Error *err) {
     SCOPED(strings_release) Strings changed = {0};
     int64_t gained = 0;
     CommitInfo base;
 
     *ret_moved = !text_equal(tip->hex, json_get_label(subject, "base"));
-    if (!*ret_moved || json_get_int(limits, "commits") == 0)
+    if (!*ret_moved || project->stale.commits == 0)
         return 0;
     int r = repo_commit(repo, json_get_label(subject, "base"), &base, err);
     if (r >= 0)
@@ -111,19 +110,18 @@ static int moved_too_far(Repo *repo, const json_t *limits, const json_t *subject
     if (r < 0)
         return r;
 
-    *ret_moved = gained > json_get_int(limits, "commits") || base_lacks(repo, tip, base.id.hex);
+    *ret_moved = gained > project->stale.commits || base_lacks(repo, tip, base.id.hex);
     FOR_EACH_ITEM (live, json_object_get(subject, "live"))
         *ret_moved = *ret_moved || base_lacks(repo, &base.id, json_string_value(live));
     FOR_EACH_STRING (path, &changed)
-        *ret_moved = *ret_moved || change_matters(limits, subject, path);
+        *ret_moved = *ret_moved || change_matters(project, subject, path);
     return 0;
 }
 
-int staleness_measure(Repo *repo, const json_t *project, const json_t *subject, const ObjectId *tip,
+int staleness_measure(Repo *repo, const Project *project, const json_t *subject, const ObjectId *tip,
                       json_t **ret_measure, Error *err) {
     SCOPED(json_release) json_t *overlap = json_array();
     bool from_checkout = json_get_text(subject, "checkout") != NULL;
-    const json_t *limits = json_object_get(project, "stale");
     bool moved = false;
     CommitInfo failing;
     int64_t behind = 0;
@@ -134,20 +132,20 @@ int staleness_measure(Repo *repo, const json_t *project, const json_t *subject, 
     if (r >= 0 && (behind > 0 || !from_checkout))
         r = overlap_find(repo, &failing.id, tip, json_object_get(subject, "files"), overlap, err);
     if (r >= 0 && !from_checkout)
-        r = moved_too_far(repo, limits, subject, tip, &moved, err);
+        r = moved_too_far(repo, project, subject, tip, &moved, err);
     if (r < 0)
         return error_add(err, r, "measuring staleness");
 
     const char *verified_in = json_get_text(subject, "environment");
-    SCOPED(json_release) json_t *resolved = verified_in ? project_resolve(repo, project, subject) : NULL;
+    SCOPED(project_release) Project *resolved = verified_in ? project_resolve(repo, project, subject) : NULL;
     SCOPED(json_release) json_t *environment = staleness_environment(resolved);
     bool changed = verified_in && !text_equal(verified_in, json_string_value(environment));
     int64_t age_usec = (int64_t) realtime_usec() - json_get_int(subject, "since"),
             age = age_usec / (int64_t) USEC_PER_SEC;
-    bool aged = verified_in && age_usec > json_get_int(limits, "age");
+    bool aged = verified_in && age_usec > (int64_t) project->stale.age_usec;
     /* No threshold lets a verdict outlive its rules. Otherwise a checkout's own stage checks it as it then stands. */
     bool stale = (changed && !staleness_same_rules(subject, resolved)) ||
-                 (!from_checkout && (moved || aged || (changed && json_get_bool(limits, "environment"))));
+                 (!from_checkout && (moved || aged || (changed && project->stale.environment)));
 
     *ret_measure = json_pack("{s:s, s:I, s:I, s:O, s:b, s:b}", "tip", tip->hex, "commits_behind", (json_int_t) behind,
                              "age_seconds", (json_int_t) (age > 0 ? age : 0), "overlap", overlap, "environment_changed",

@@ -54,10 +54,10 @@ static void paid_postpone(FixerPlan *plan) {
             plan->items[i].round += last_free + 1 - first_paid;
 }
 
-int fixer_plan_build(const json_t *project, FixerPlan *ret_plan, Error *err) {
-    const json_t *configured = json_object_get(project, "fixers");
+int fixer_plan_build(const Project *project, FixerPlan *ret_plan, Error *err) {
+    const json_t *configured = project->fixers;
 
-    if (json_get_bool(project, "default_fixers"))
+    if (project->default_fixers)
         defaults_add(ret_plan, configured);
     FOR_EACH_ITEM (options, configured) {
         const Fixer *fixer = fixer_find(json_get_label(options, "use"));

@@ -1,6 +1,7 @@
 /* Who takes part in a race, and in which round. */
 #pragma once
 
+#include "config/project.h"
 #include "stages/fixers/fixer.h"
 
 /* One attempt of one fixer. */
@@ -20,5 +21,5 @@ typedef struct FixerPlan {
 } FixerPlan;
 
 /* The project must outlive the lineup. Release it also after a failure. */
-int fixer_plan_build(const json_t *project, FixerPlan *ret_plan, Error *err);
+int fixer_plan_build(const Project *project, FixerPlan *ret_plan, Error *err);
 void fixer_plan_release(FixerPlan *plan);

@@ -84,7 +84,7 @@ static int fixer_propose(const Fixer *fixer, const Workspace *workspace, Attempt
     attempt->fork = &fork;
     int r = fork_open(workspace, workspace_base(workspace), &fork, err);
     if (r >= 0 && fork_may_route(&fork))
-        fork.routes = json_object_get(workspace->spec.project, "routes");
+        fork.routes = workspace->spec.project->routes;
     if (r >= 0)
         r = fixer->run(attempt, err);
     if (r >= 0 && attempt->end.verdict == VERDICT_EMPTY)

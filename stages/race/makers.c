@@ -31,7 +31,7 @@ static const json_t *replayed_makers(const json_t *memory, const json_t *candida
     return NULL;
 }
 
-json_t *makers_of(const json_t *project, const json_t *memory, const json_t *candidate) {
+json_t *makers_of(const Project *project, const json_t *memory, const json_t *candidate) {
     SCOPED(json_release) json_t *makers = json_array();
     SCOPED(json_release)
     json_t *links =
@@ -54,11 +54,11 @@ json_t *makers_of(const json_t *project, const json_t *memory, const json_t *can
     return MOVE(makers);
 }
 
-bool maker_is_configured(const json_t *project, const json_t *maker) {
-    SCOPED(json_release) json_t *own = json_copy((json_t *) project);
+bool maker_is_configured(const Project *project, const json_t *maker) {
+    SCOPED(project_release)
+    Project *own = project_with(project, json_pack("{s:b}", "default_fixers", !project->fixers));
     SCOPED(fixer_plan_release) FixerPlan plan = {0};
 
-    json_object_set_new(own, "default_fixers", json_boolean(!json_object_get(project, "fixers")));
     if (fixer_plan_build(own, &plan, &(Error){0}) < 0)
         return false;
     for (size_t i = 0; i < plan.count; i++) {

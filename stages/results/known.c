@@ -7,9 +7,9 @@
 enum { CAUSE_LIMIT = 1000 }; /* For one check. */
 
 /* It holds only for the command that it was measured with. A stage's own `check` has no name but "check". */
-static const json_t *entry_of(const json_t *project, const json_t *check) {
-    json_t *baseline = json_object_get(project, "baseline"), *entry;
-    const char *name = json_get_label(check, "name"), *run = json_get_label(check, "run"), *key;
+static const json_t *entry_of(const Project *project, const Check *check) {
+    json_t *baseline = json_object_get(project->json, "baseline"), *entry;
+    const char *name = check->name, *run = check->run, *key;
 
     if (text_equal(json_get_text(json_object_get(baseline, name), "run"), run))
         return json_object_get(baseline, name);
@@ -24,8 +24,8 @@ static void ids_read(const json_t *object, const char *key, Strings *out) {
     strings_sort(out);
 }
 
-bool known_apply(const json_t *project, const json_t *check) {
-    return json_array_size(json_object_get(project, "known_failures")) > 0 ||
+bool known_apply(const Project *project, const Check *check) {
+    return json_array_size(project->known_failures) > 0 ||
            json_array_size(json_object_get(entry_of(project, check), "old")) > 0;
 }
 
@@ -63,10 +63,10 @@ static bool now_passes(const TestResults *tests, const char *id) {
     return false;
 }
 
-void known_list(const json_t *project, const FinishedCheck *run, Strings *out) {
+void known_list(const Project *project, const FinishedCheck *run, Strings *out) {
     SCOPED(strings_release) Strings known = {0};
 
-    ids_read(project, "known_failures", &known);
+    ids_read(project->json, "known_failures", &known);
     ids_read(entry_of(project, run->check), run->historic ? "old" : "known", &known);
     FOR_EACH_STRING (id, &known) {
         const TestCase *test = results_find(run->tests, id);
@@ -76,7 +76,7 @@ void known_list(const json_t *project, const FinishedCheck *run, Strings *out) {
     strings_sort(out);
 }
 
-char *known_objection(const json_t *project, const FinishedCheck *run) {
+char *known_objection(const Project *project, const FinishedCheck *run) {
     const json_t *entry = entry_of(project, run->check);
     SCOPED(strings_release) Strings known = {0}, fresh = {0};
     const TestResults *tests = run->tests;
@@ -120,8 +120,8 @@ static bool cause_differs(const json_t *cause, const TestCase *test) {
     return !json_equal(now, cause);
 }
 
-const TestCase *known_find_changed(const json_t *project, const TestResults *tests) {
-    json_t *baseline = json_object_get(project, "baseline"), *entry, *cause;
+const TestCase *known_find_changed(const Project *project, const TestResults *tests) {
+    json_t *baseline = json_object_get(project->json, "baseline"), *entry, *cause;
     const char *name, *id;
 
     json_object_foreach (baseline, name, entry)
@@ -139,7 +139,7 @@ void survey_note(json_t *survey, const FinishedCheck *run, bool passed) {
     json_t *causes = json_object();
     for (size_t i = 0; i < failed.count && i < CAUSE_LIMIT; i++)
         json_object_set_new(causes, failed.items[i], cause_of(results_find(run->tests, failed.items[i])));
-    json_object_set_new(survey, json_get_label(run->check, "name"),
+    json_object_set_new(survey, run->check->name,
                         json_pack("{s:o, s:o, s:I, s:b}", "failed", json_from_strings(&failed), "causes", causes, "ran",
                                   (json_int_t) run->tests->passed + (json_int_t) run->tests->failed, "whole",
                                   passed || !finished_check_doubt(run)));
@@ -205,14 +205,14 @@ static void causes_choose(const Strings *ids, const json_t *then, const json_t *
     }
 }
 
-static json_t *entry_build(const json_t *project, const json_t *check, const json_t *then, const json_t *now) {
+static json_t *entry_build(const Project *project, const Check *check, const json_t *then, const json_t *now) {
     SCOPED(strings_release) Strings old = {0}, known = {0}, failed = {0}, listed = {0}, required = {0};
     int64_t least = json_get_int(now, "ran");
 
     failures_read(then, &old);
     failures_read(then, &known);
     ids_read(now, "failed", &failed);
-    ids_read(project, "known_failures", &listed);
+    ids_read(project->json, "known_failures", &listed);
     if (json_get_bool(now, "whole"))
         strings_intersect(&known, &failed);
     else if (json_get_int(then, "ran") > least)
@@ -223,25 +223,24 @@ static json_t *entry_build(const json_t *project, const json_t *check, const jso
     json_t *causes = json_object();
     causes_choose(&known, then, now, causes);
     causes_choose(&listed, then, now, causes);
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:I}", "run", json_get_label(check, "run"), "causes", causes, "known",
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:I}", "run", check->run, "causes", causes, "known",
                      json_from_strings(&known), "old", json_from_strings(&old), "required",
                      json_from_strings(&required), "least", (json_int_t) least);
 }
 
-json_t *baseline_build(const json_t *project, const json_t *green, const json_t *incident, Strings *out_known) {
+json_t *baseline_build(const Project *project, const json_t *green, const json_t *incident, Strings *out_known) {
     SCOPED(json_release) json_t *baseline = json_object();
-    const json_t *checks = json_object_get(project, "checks");
     bool anything_new = false;
 
-    FOR_EACH_ITEM (check, checks) {
-        const char *name = json_get_label(check, "name");
+    FOR_EACH_CHECK (check, project) {
+        const char *name = check->name;
         const json_t *now = json_object_get(incident, name);
         json_t *entry = entry_build(project, check, json_object_get(green, name), now);
         anything_new |= !json_get_bool(now, "whole") || json_array_size(json_object_get(entry, "required")) > 0;
         json_object_set_new(baseline, name, entry);
     }
-    FOR_EACH_ITEM (check, checks) {
-        const char *name = json_get_label(check, "name");
+    FOR_EACH_CHECK (check, project) {
+        const char *name = check->name;
         if (!anything_new)
             json_object_set_new(baseline, name, entry_build(project, check, NULL, json_object_get(incident, name)));
         ids_read(json_object_get(baseline, name), "known", out_known);

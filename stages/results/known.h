@@ -7,12 +7,13 @@
  * check. */
 #pragma once
 
+#include "config/project.h"
 #include "stages/results/results.h"
 #include "stages/results/runner.h"
 
 /* One run of a check that came to its end. */
 typedef struct FinishedCheck {
-    const json_t *check;
+    const Check *check;
     const TestRunner *runner; /* NULL if it may do more than run tests. */
     int status;
     const TestResults *tests;
@@ -20,19 +21,19 @@ typedef struct FinishedCheck {
 } FinishedCheck;
 
 /* Whether any failure of this check could be a known one. */
-bool known_apply(const json_t *project, const json_t *check);
+bool known_apply(const Project *project, const Check *check);
 
 /* Why the run's failure may be more than that of the tests that it names; NULL if it is not. Never freed. */
 const char *finished_check_doubt(const FinishedCheck *run);
 
 /* Adds, keeping them sorted, the known ones among the run's failures. */
-void known_list(const json_t *project, const FinishedCheck *run, Strings *out);
+void known_list(const Project *project, const FinishedCheck *run, Strings *out);
 
 /* NULL if the run is let through. Else why not, or "" if no known failure is among its own; the caller frees that. */
-char *known_objection(const json_t *project, const FinishedCheck *run);
+char *known_objection(const Project *project, const FinishedCheck *run);
 
 /* The first known failure among these results that fails unlike before, or NULL. */
-const TestCase *known_find_changed(const json_t *project, const TestResults *tests);
+const TestCase *known_find_changed(const Project *project, const TestResults *tests);
 
 /* Notes the run in 'survey', under the check's name. */
 void survey_note(json_t *survey, const FinishedCheck *run, bool passed);
@@ -45,4 +46,4 @@ void survey_narrow(json_t *survey, const json_t *other);
 
 /* The "baseline" from surveys of the last green commit (may be NULL) and of the incident's. If nothing but old failures
  * fails at the incident, those are what is to be fixed, and none is known. Appends the known ones to 'out_known'. */
-json_t *baseline_build(const json_t *project, const json_t *green, const json_t *incident, Strings *out_known);
+json_t *baseline_build(const Project *project, const json_t *green, const json_t *incident, Strings *out_known);

@@ -29,31 +29,31 @@ static struct {
     {CALL("node --test"), {"node", 1, ""}},
 };
 
-typedef struct Project {
+typedef struct Tree {
     Repo *repo;
     const ObjectId *commit;
     const char *prefix;
-} Project;
+} Tree;
 
-static int project_read(const Project *project, const char *name, Entry *ret_file) {
-    SCOPED(memory_release) char *path = path_within(project->prefix, name);
-    return repo_read(project->repo, project->commit, path, MIB, ret_file, &(Error){0});
+static int tree_file_read(const Tree *tree, const char *name, Entry *ret_file) {
+    SCOPED(memory_release) char *path = path_within(tree->prefix, name);
+    return repo_read(tree->repo, tree->commit, path, MIB, ret_file, &(Error){0});
 }
 
 /* Alone among the runners, mocha does not say when it stopped at the first failure. */
-static bool mocha_may_bail(const Project *project) {
+static bool mocha_may_bail(const Tree *tree) {
     static const char *const names[] = {"package.json",   ".mocharc.js",  ".mocharc.cjs", ".mocharc.json",
                                         ".mocharc.jsonc", ".mocharc.yml", ".mocharc.yaml"};
 
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         SCOPED(entry_release) Entry file = {0};
-        if (project_read(project, names[i], &file) < 0 || strstr(buffer_text(&file.content), "bail"))
+        if (tree_file_read(tree, names[i], &file) < 0 || strstr(buffer_text(&file.content), "bail"))
             return true;
     }
     return false;
 }
 
-static const TestRunner *runner_called(const Project *project, const char *script) {
+static const TestRunner *runner_called(const Tree *tree, const char *script) {
     Match match;
 
     if (MATCHES(" (?:-[a-z]*[xfb][a-z]*+|--?(?:exitfirst|maxfail|bail|failfast|stop-on-failure|stepwise|sw))(?:[ =]|$)",
@@ -64,7 +64,7 @@ static const TestRunner *runner_called(const Project *project, const char *scrip
         if (!pattern_match(&runners[i].call, script, &match))
             continue;
         if (text_equal(runner->program, "mocha") &&
-            (*match.group[1] || strstr(script, "--config") || mocha_may_bail(project)))
+            (*match.group[1] || strstr(script, "--config") || mocha_may_bail(tree)))
             return NULL;
         /* Without it cargo stops after the first program with a failure, and after "--" it cannot be added. */
         if (text_equal(runner->program, "cargo") && strstr(script, " -- ") && !strstr(script, runner->naming))
@@ -75,11 +75,11 @@ static const TestRunner *runner_called(const Project *project, const char *scrip
 }
 
 /* NULL if there is none, or if npm would run another script before or after it. The caller frees it. */
-static char *npm_test_script(const Project *project) {
+static char *npm_test_script(const Tree *tree) {
     SCOPED(entry_release) Entry file = {0};
     SCOPED(json_release) json_t *package = NULL;
 
-    if (project_read(project, "package.json", &file) < 0 ||
+    if (tree_file_read(tree, "package.json", &file) < 0 ||
         json_parse(buffer_text(&file.content), file.content.size, &package, &(Error){0}) < 0)
         return NULL;
     const json_t *scripts = json_object_get(package, "scripts");
@@ -88,17 +88,17 @@ static char *npm_test_script(const Project *project) {
     return json_get_text(scripts, "test") ? xstrdup(json_get_label(scripts, "test")) : NULL;
 }
 
-const TestRunner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit, const char *prefix,
+const TestRunner *runner_of(const Check *check, Repo *repo, const ObjectId *commit, const char *prefix,
                             char **ret_script) {
     static const TestRunner vouched = {"", -1, ""};
-    const Project project = {repo, commit, prefix};
-    const char *run = json_get_label(check, "run");
+    const Tree tree = {repo, commit, prefix};
+    const char *run = check->run;
     SCOPED(memory_release)
-    char *inner = MATCHES("^npm (?:run )?test\\s*+$", run, NULL) ? npm_test_script(&project) : NULL;
+    char *inner = MATCHES("^npm (?:run )?test\\s*+$", run, NULL) ? npm_test_script(&tree) : NULL;
     const char *script = inner ?: run;
-    const TestRunner *runner = runner_called(&project, script);
+    const TestRunner *runner = runner_called(&tree, script);
 
-    if (!runner && json_get_bool(check, "only_tests"))
+    if (!runner && check->only_tests)
         runner = &vouched;
     if (!runner || !ret_script)
         return runner;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "config/project.h"
 #include "git/repo.h"
 
 typedef struct TestRunner {
@@ -13,7 +14,7 @@ typedef struct TestRunner {
 
 /* NULL unless the check, as it is in 'commit', is one call of a test runner that goes on after a failure, or has
  * `only_tests`. 'prefix' is the project's folder. With 'ret_script', the caller frees the command with 'naming'. */
-const TestRunner *runner_of(const json_t *check, Repo *repo, const ObjectId *commit, const char *prefix,
+const TestRunner *runner_of(const Check *check, Repo *repo, const ObjectId *commit, const char *prefix,
                             char **ret_script);
 
 /* Whether the status says that this many tests failed, and nothing worse. */

@@ -8,14 +8,11 @@
 
 /* No other check could ever be let through. One failed test in the last check leaves no room for an old one. */
 static bool may_have_old_failures(const Workspace *workspace, const Evidence *evidence) {
-    const json_t *checks = json_object_get(workspace->spec.project, "checks");
-    const char *last = json_get_label(json_array_get(checks, json_array_size(checks) - 1), "name");
-
-    if (evidence->tests.failed == 1 && !evidence->tests.gap && text_equal(evidence->check, last))
+    if (evidence->tests.failed == 1 && !evidence->tests.gap &&
+        project_is_last_check(workspace->spec.project, evidence->check))
         return false;
-    FOR_EACH_ITEM (check, checks)
-        if (json_object_get(check, "reports") ||
-            runner_of(check, workspace->spec.repo, &workspace->spec.commit, workspace->prefix, NULL))
+    FOR_EACH_CHECK (check, workspace->spec.project)
+        if (check->reports || runner_of(check, workspace->spec.repo, &workspace->spec.commit, workspace->prefix, NULL))
             return true;
     return false;
 }
@@ -58,21 +55,21 @@ static int reproduce_without(const Workspace *workspace, const Strings *known, F
 }
 
 int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err) {
-    const json_t *project = workspace->spec.project;
+    const Project *project = workspace->spec.project;
     SCOPED(json_release) json_t *green = NULL, *incident = json_object();
     SCOPED(strings_release) Strings known = {0};
 
     if (may_have_old_failures(workspace, &failure->evidence))
         green = green_survey(workspace, last_green);
-    if (!green && json_array_size(json_object_get(project, "known_failures")) == 0)
+    if (!green && json_array_size(project->known_failures) == 0)
         return interrupt_check(err);
     int r = verify_survey(workspace, &workspace->spec.commit, "all checks", incident, err);
     if (r < 0)
         return r;
 
     survey_compare(incident, &failure->evidence.tests);
-    failure->project = json_copy((json_t *) project);
-    json_object_set_new(failure->project, "baseline", baseline_build(project, green, incident, &known));
+    failure->project =
+        project_with(project, json_pack("{s:o}", "baseline", baseline_build(project, green, incident, &known)));
     workspace->spec.project = failure->project;
     return known.count > 0 ? reproduce_without(workspace, &known, failure, err) : 0;
 }

@@ -28,7 +28,7 @@ static void output_keep(Evidence *evidence, const ForkRun *run) {
 }
 
 int check_run_setup(CheckRun *check_run, Fork *fork, Error *err) {
-    ForkCommand command = {.script = json_get_label(fork->workspace->spec.project, "setup"), .part = check_run->part};
+    ForkCommand command = {.script = fork->workspace->spec.project->setup, .part = check_run->part};
     SCOPED(fork_run_release) ForkRun run = {0};
 
     if (check_run->verification.verdict != VERDICT_PASSED)
@@ -62,14 +62,14 @@ static int reports_read(Fork *fork, const ObjectId *commit, const json_t *patter
     return 0;
 }
 
-static int check_execute(const CheckRun *check_run, Fork *fork, const json_t *check, const char *script,
+static int check_execute(const CheckRun *check_run, Fork *fork, const Check *check, const char *script,
                          Outcome *outcome, Error *err) {
     SCOPED(json_release) json_t *env = json_object();
     if (check_run->traces)
         json_object_set_new(env, "GIT_TRACE2", json_sprintf("%s/" GIT_TRACE_FILE, fork->workspace->root));
-    json_object_update(env, json_object_get(check, "env"));
+    json_object_update(env, check->env);
     ForkCommand command = {.script = script, .env = env, .part = check_run->part, .services = SERVICES_REQUIRED};
-    const json_t *patterns = json_object_get(check, "reports");
+    const json_t *patterns = check->reports;
     bool has_reports = json_array_size(patterns) > 0;
 
     int r = has_reports ? reports_expect(fork, err) : 0;
@@ -113,8 +113,8 @@ static bool commit_is_historic(const Fork *fork, const ObjectId *commit) {
 }
 
 static void failure_weigh(CheckRun *check_run, const Fork *fork, const Outcome *outcome, FinishedCheck *run) {
-    const json_t *project = fork->workspace->spec.project;
-    const char *name = json_get_label(run->check, "name");
+    const Project *project = fork->workspace->spec.project;
+    const char *name = run->check->name;
     SCOPED(memory_release) char *objection = NULL;
 
     if (outcome->run.result.end == SANDBOX_EXITED && known_apply(project, run->check)) {
@@ -131,7 +131,7 @@ static void failure_weigh(CheckRun *check_run, const Fork *fork, const Outcome *
     snprintf(check_run->evidence.check, sizeof check_run->evidence.check, "%s", name);
 }
 
-int check_run_check(CheckRun *check_run, Fork *fork, const json_t *check, Error *err) {
+int check_run_check(CheckRun *check_run, Fork *fork, const Check *check, Error *err) {
     const Workspace *workspace = fork->workspace;
     SCOPED(outcome_release) Outcome outcome = {0};
     SCOPED(memory_release) char *script = NULL;
@@ -141,7 +141,7 @@ int check_run_check(CheckRun *check_run, Fork *fork, const json_t *check, Error 
         return 0;
     if (check_run->survey || known_apply(workspace->spec.project, check))
         run.runner = runner_of(check, fork->repo, check_run->commit, workspace->prefix, &script);
-    int r = check_execute(check_run, fork, check, script ?: json_get_label(check, "run"), &outcome, err);
+    int r = check_execute(check_run, fork, check, script ?: check->run, &outcome, err);
     if (r < 0)
         return r;
 

@@ -1,6 +1,7 @@
 /* One run of one check, and the verdict on it: from its status, its reports and the known failures. */
 #pragma once
 
+#include "config/project.h"
 #include "stages/prepare/fork.h"
 #include "stages/verify/verify.h"
 
@@ -17,4 +18,4 @@ typedef struct CheckRun {
 
 /* Both do nothing once the examination has failed. */
 int check_run_setup(CheckRun *check_run, Fork *fork, Error *err);
-int check_run_check(CheckRun *check_run, Fork *fork, const json_t *check, Error *err);
+int check_run_check(CheckRun *check_run, Fork *fork, const Check *check, Error *err);

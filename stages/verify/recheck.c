@@ -4,13 +4,11 @@
 #include "stages/prepare/recipe.h"
 
 int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_recheck, Error *err) {
-    SCOPED(json_release) json_t *project = json_deep_copy(spec->project);
+    SCOPED(project_release) Project *project = project_with(spec->project, check ? checks_of_command(check) : NULL);
     ObjectId trusted;
 
     *ret_recheck = (Recheck){0};
-    if (check)
-        json_object_set_new(project, "checks", json_pack("[{s:s, s:s}]", "name", "check", "run", check));
-    int r = mirror_tip(spec->repo, json_get_label(project, "ref"), &trusted, err);
+    int r = mirror_tip(spec->repo, project->ref, &trusted, err);
     if (r >= 0)
         r = recipe_resolve(project, spec->repo, &trusted, spec->checkout ? spec->checkout->prefix : "",
                            &ret_recheck->project, err);
@@ -32,5 +30,5 @@ int recheck_go_cold(const WorkspaceSpec *spec, Recheck *recheck, Error *err) {
 
 void recheck_release(Recheck *recheck) {
     workspace_release(&recheck->workspace);
-    json_release(&recheck->project);
+    project_release(&recheck->project);
 }

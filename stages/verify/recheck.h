@@ -4,7 +4,7 @@
 #include "stages/verify/verify.h"
 
 typedef struct Recheck {
-    json_t *project; /* With its recipe resolved. */
+    Project *project; /* With its recipe resolved. */
     Workspace *workspace;
 } Recheck;
 

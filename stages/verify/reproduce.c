@@ -171,6 +171,6 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
 void failure_release(Failure *failure) {
     free(failure->excerpt);
     strings_release(&failure->known);
-    json_release(&failure->project);
+    project_release(&failure->project);
     evidence_release(&failure->evidence);
 }

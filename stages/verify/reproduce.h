@@ -14,8 +14,8 @@ typedef struct Failure {
     char fingerprint[17]; /* The same for the same failure at another time, place or line. "" if it passed. */
     bool steady;          /* A compiler, linter or formatter reported it, so it does not come and go. */
     /* Completed by failure_baseline(). */
-    Strings known;   /* Sorted: tests whose failure does not block a fix. */
-    json_t *project; /* The workspace's, with "baseline" added if there are known failures; else NULL. */
+    Strings known;    /* Sorted: tests whose failure does not block a fix. */
+    Project *project; /* The workspace's, with "baseline" added if there are known failures; else NULL. */
 } Failure;
 
 /* Runs the checks in a fork, and after a failure twice more. A missing tool or a full disk is an error, as is a failed
@@ -32,6 +32,10 @@ void failure_heed_control(const Workspace *workspace);
 /* Fills 'excerpt', 'fingerprint' and 'steady' from 'verification' and 'evidence', which are a failed run's. */
 void failure_describe(Failure *failure);
 void failure_release(Failure *failure);
+
+static inline json_t *failure_baseline_json(const Failure *failure) {
+    return failure->project ? json_object_get(failure->project->json, "baseline") : NULL;
+}
 
 /* Whether a command failed because a program that is not the project's own could not be run. 'root' is the project's
  * place. The caller frees *ret_name, which is NULL if the output names none. */

@@ -92,22 +92,21 @@ static int commit_open(const Workspace *workspace, CheckRun *check_run, Placemen
     return r >= 0 && again ? check_run_setup(check_run, ret_fork, err) : r;
 }
 
-static bool check_is_apart(const json_t *project, const json_t *check) {
-    const char *rootfs = json_get_text(check, "rootfs");
-    return rootfs && !text_equal(rootfs, json_get_text(project, "rootfs"));
+static bool check_is_apart(const Project *project, const Check *check) {
+    const char *rootfs = check->rootfs;
+    return rootfs && !text_equal(rootfs, project->rootfs);
 }
 
 /* A fork keeps its parent's root file system, so a check with another starts from nothing. */
-static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Placement placement, const json_t *check,
+static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Placement placement, const Check *check,
                            Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
-    SCOPED(json_release) json_t *project = json_deep_copy(spec->project);
+    SCOPED(project_release) Project *project = project_with(spec->project, json_pack("{s:s}", "rootfs", check->rootfs));
     SCOPED(policy_release) Policy policy = {0};
     const ObjectId *first = &workspace->git->snapshot;
     Workspace apart = *workspace;
     SCOPED(fork_release) Fork fork = {0};
 
-    json_set_text(project, "rootfs", json_get_text(check, "rootfs"));
     int r = policy_build(project, workspace->root, workspace->prefix, spec->state,
                          workspace->origin == ORIGIN_UNTRUSTED, &policy, err);
     apart.spec.project = project;
@@ -123,21 +122,21 @@ static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Plac
         r = transfer_commit(&fork, first, check_run->commit, err);
     if (r >= 0)
         r = placement_change(&fork, placement, err);
-    if (r >= 0 && !text_empty(json_get_text(project, "setup")))
+    if (r >= 0 && *project->setup)
         r = check_run_setup(check_run, &fork, err);
     return r < 0 ? r : check_run_check(check_run, &fork, check, err);
 }
 
 /* Runs the first 'count' checks in a fresh fork. */
 static int round_run(const Workspace *workspace, size_t count, CheckRun *check_run, Placement placement, Error *err) {
-    const json_t *project = workspace->spec.project;
+    const Project *project = workspace->spec.project;
     SCOPED(fork_release) Fork fork = {0};
 
     if (count == 0)
         return error_set(err, -EINVAL, "there is no check to run");
     int r = commit_open(workspace, check_run, placement, &fork, err);
     for (size_t i = 0; r >= 0 && i < count && check_run->verification.verdict == VERDICT_PASSED; i++) {
-        const json_t *check = json_array_get(json_object_get(project, "checks"), i);
+        const Check *check = &project->checks[i];
         r = check_is_apart(project, check) ? check_run_apart(workspace, check_run, placement, check, err)
                                            : check_run_check(check_run, &fork, check, err);
     }
@@ -150,12 +149,12 @@ static int round_run(const Workspace *workspace, size_t count, CheckRun *check_r
 }
 
 /* A check that is repeated may need what those before it built. Rounds count from 1. */
-static size_t checks_in_round(const json_t *project, int64_t round) {
+static size_t checks_in_round(const Project *project, int64_t round) {
     size_t count = 0;
 
-    FOR_EACH_ITEM (check, json_object_get(project, "checks"))
-        if (round == 1 || (json_get_int(check, "repeat") ?: json_get_int(project, "repeat")) >= round)
-            count = check_index + 1;
+    FOR_EACH_CHECK (check, project)
+        if (round == 1 || (check->repeat ?: project->repeat) >= round)
+            count = check - project->checks + 1;
     return count;
 }
 
@@ -165,7 +164,7 @@ static void check_run_release(CheckRun *check_run) {
 
 int verify_placed(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
                   Verification *ret_verification, Evidence *ret_evidence, Error *err) {
-    const json_t *project = workspace->spec.project;
+    const Project *project = workspace->spec.project;
     bool traces = ret_evidence && placement == PLACED_AS_USUAL && workspace->git->managed &&
                   placement_is_patch(workspace, commit);
     bool passed = true;

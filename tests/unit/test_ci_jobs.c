@@ -8,10 +8,11 @@
 #include "job/forge/triage_jobs.h"
 
 static bool maps(const char *pattern, const char *name) {
-    SCOPED(json_release) json_t *checks = json_pack("[{s:s, s:[s]}]", "name", "unit", "ci_job", pattern);
+    SCOPED(json_release) json_t *recipe = json_pack("{s:[{s:s, s:[s]}]}", "checks", "name", "unit", "ci_job", pattern);
+    SCOPED(project_release) Project *project = project_new(recipe);
     SCOPED(json_release) json_t *job = json_pack("{s:s, s:s}", "name", name, "workflow", "CI");
 
-    ci_job_classify(job, checks);
+    ci_job_classify(job, project);
     assert_true(!json_get_text(job, "check") != !json_get_text(job, "skip"));
     return json_get_text(job, "check");
 }

@@ -28,7 +28,7 @@ static const char *reason_for(const Patch *patch, const char *log) {
     SCOPED(buffer_release) Buffer output = {0};
 
     buffer_puts(&output, log ?: "");
-    assert_ok(guesses_flag(&(Guard){NULL, "", repo, &base}, patch, &output, &flag_set, &err));
+    assert_ok(guesses_flag(&(Guard){&(Project){0}, "", repo, &base}, patch, &output, &flag_set, &err));
     assert_int_equal(flag_set.flags, json_array_size(flag_set.reasons) > 0 ? FLAG_GUESS : 0);
     return kept(xstrdup(json_get_label(json_array_get(flag_set.reasons, 0), "reason")));
 }

@@ -301,9 +301,8 @@ static void only_a_plain_call_of_a_runner_is_nothing_but_tests(void **state) {
 
     (void) state;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        SCOPED(json_release) json_t *check = json_pack("{s:s}", "run", rows[i][0]);
         SCOPED(memory_release) char *script = NULL;
-        runner_of(check, NULL, NULL, "", &script);
+        runner_of(&(Check){.run = rows[i][0]}, NULL, NULL, "", &script);
         if (!text_equal(script, rows[i][1]))
             fail_msg("'%s' became '%s'", rows[i][0], script ?: "nothing");
     }
@@ -328,10 +327,11 @@ static void known_failures_pass_only_with_proof(void **state) {
         {"1..3\nnot ok 1 old\nok 2 new\n[darn left out 1M of output]\nok 3 other\n", 1, "left out"},
         {"1..3\nok 1 old\nok 2 new\nok 3 other\n", 1, ""},
     };
-    SCOPED(json_release) json_t *check = json_pack("{s:s, s:s}", "name", "unit", "run", "t");
+    const Check *check = &(Check){.name = "unit", .run = "t"};
     SCOPED(json_release)
-    json_t *project = json_pack("{s:{s:{s:s, s:[s], s:[s], s:i}}}", "baseline", "unit", "run", "t", "known", "old",
-                                "required", "new", "least", 3);
+    json_t *keys = json_pack("{s:{s:{s:s, s:[s], s:[s], s:i}}}", "baseline", "unit", "run", "t", "known", "old",
+                             "required", "new", "least", 3);
+    SCOPED(project_release) Project *project = project_new(keys);
 
     (void) state;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
@@ -344,14 +344,15 @@ static void known_failures_pass_only_with_proof(void **state) {
     }
 }
 
-static json_t *project_knowing(const char *id, const TestResults *tests) {
+static Project *project_knowing(const char *id, const TestResults *tests) {
     SCOPED(json_release) json_t *survey = json_object();
     SCOPED(strings_release) Strings known = {0};
-    json_t *project = json_pack("{s:[{s:s, s:s}], s:[s]}", "checks", "name", "unit", "run", "t", "known_failures", id);
+    SCOPED(json_release)
+    json_t *keys = json_pack("{s:[{s:s, s:s}], s:[s]}", "checks", "name", "unit", "run", "t", "known_failures", id);
+    Project *project = project_new(keys);
 
-    survey_note(survey, &(FinishedCheck){json_array_get(json_object_get(project, "checks"), 0), NULL, 1, tests, false},
-                false);
-    json_object_set_new(project, "baseline", baseline_build(project, NULL, survey, &known));
+    survey_note(survey, &(FinishedCheck){project->checks, NULL, 1, tests, false}, false);
+    project_update(&project, json_pack("{s:o}", "baseline", baseline_build(project, NULL, survey, &known)));
     return project;
 }
 
@@ -381,7 +382,7 @@ static void a_known_failure_changes_with_its_message_and_not_with_its_place(void
         test_log_parse(log.data, log.size, &before);
         test_log_parse(moved.data, moved.size, &same);
         test_log_parse(other.data, other.size, &changed);
-        SCOPED(json_release) json_t *project = project_knowing(rows[i].id, &before);
+        SCOPED(project_release) Project *project = project_knowing(rows[i].id, &before);
         if (known_find_changed(project, &same) || !known_find_changed(project, &changed))
             fail_msg("%s", rows[i].file);
     }

@@ -22,12 +22,14 @@ typedef struct World {
     WebServer *server;
     ListenAddress address;
     Schedule *schedule;
+    Project *project;
     Buffer reply;
 } World;
 
 static void world_release(World *world) {
     web_server_free(world->server);
     schedule_free(world->schedule);
+    project_release(&world->project);
     sd_event_unref(world->event);
     json_decref(world->signals);
     buffer_release(&world->reply);
@@ -170,11 +172,14 @@ static void a_long_log_keeps_its_end_in_whole_characters(void **state) {
 /* Starts the schedule afresh, as a restart does, and gives what is due at once its turn. */
 static void schedule_restart(World *world, const char *key, const char *value) {
     SCOPED(memory_release) char *text = xformat("{'name': 'shop', 'ref': 'refs/heads/main', '%s': %s}", key, value);
-    SCOPED(json_release) json_t *project = json_of(text);
+    SCOPED(json_release) json_t *keys = json_of(text);
 
     schedule_free(MOVE(world->schedule));
+    project_release(&world->project);
+    world->project = project_new(keys);
     assert_int_equal(
-        schedule_start(world->event, ".", project, (SignalSink){record, world}, &world->schedule, &(Error){0}), 0);
+        schedule_start(world->event, ".", world->project, (SignalSink){record, world}, &world->schedule, &(Error){0}),
+        0);
     assert_true(sd_event_run(world->event, PATIENCE_USEC) > 0);
 }
 

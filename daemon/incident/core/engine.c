@@ -35,8 +35,31 @@ struct Task {
     bool is_aside; /* It judges a submission while its incident waits, and gives way to whatever else comes. */
 };
 
-const json_t *engine_project(const Engine *engine, const char *name) {
-    return json_object_get(json_object_get(engine->config, "projects"), name);
+const Project *engine_project(const Engine *engine, const char *name) {
+    FOR_EACH_PROJECT (project, engine)
+        if (text_equal(project->name, name))
+            return project;
+    return engine->no_project;
+}
+
+static void config_take(Engine *engine, json_t *config) {
+    json_t *projects = json_object_get(config, "projects"), *project;
+    const char *name;
+    size_t count = 0;
+
+    engine->config = json_incref(config);
+    engine->no_project = project_new(NULL);
+    engine->projects = xalloc((json_object_size(projects) + 1) * sizeof *engine->projects);
+    json_object_foreach (projects, name, project)
+        engine->projects[count++] = project_new(project);
+}
+
+static void config_drop(Engine *engine) {
+    for (Project **project = engine->projects; *project; project++)
+        project_free(*project);
+    free(engine->projects);
+    project_free(engine->no_project);
+    json_decref(engine->config);
 }
 
 void engine_wake(Engine *engine) {
@@ -58,8 +81,9 @@ static void engine_report_failure(Engine *engine, int64_t incident, const Error 
     engine_wake_at(engine, realtime_usec() + RETRY_AFTER_FAILURE);
 }
 
-json_t *engine_spec(const Engine *engine, const char *job, const json_t *project) {
-    return json_pack("{s:s, s:s, s:O*, s:O*}", "job", job, "state", engine->state, "project", project, "secret_files",
+json_t *engine_spec(const Engine *engine, const char *job, const Project *project) {
+    return json_pack("{s:s, s:s, s:O*, s:O*}", "job", job, "state", engine->state, "project",
+                     project && project_is_configured(project) ? project->json : NULL, "secret_files",
                      json_object_get(engine->config, "secret_files"));
 }
 
@@ -191,7 +215,7 @@ static void turn_plan(IncidentTxn *txn) {
 
     if (!incident_is_open(incident) || unwind_plan(txn) || txn->engine->stopping || pull_supersedes(txn))
         return;
-    if (!txn->project)
+    if (!project_is_configured(txn->project))
         promotion_end(txn, INCIDENT_NEEDS_HUMAN, "the project is no longer in the configuration");
     else if (incident->now.state > INCIDENT_REPAIRING) {
         promotion_plan(txn);
@@ -287,7 +311,8 @@ static void background_stop(Engine *engine) {
 int engine_start(sd_event *event, Db *db, json_t *config, const char *state, EngineHandlers handlers,
                  Engine **ret_engine, Error *err) {
     SCOPED(engine_release) Engine *engine = xalloc(sizeof *engine);
-    *engine = (Engine){.event = event, .db = db, .config = json_incref(config), .state = state, .handlers = handlers};
+    *engine = (Engine){.event = event, .db = db, .state = state, .handlers = handlers};
+    config_take(engine, config);
 
     int r = sd_event_add_defer(event, &engine->on_wake, on_wake, engine);
     if (r >= 0)
@@ -302,8 +327,8 @@ int engine_start(sd_event *event, Db *db, json_t *config, const char *state, Eng
 
 int engine_reload(Engine *engine, json_t *config, Error *err) {
     background_stop(engine);
-    json_decref(engine->config);
-    engine->config = json_incref(config);
+    config_drop(engine);
+    config_take(engine, config);
     engine_wake(engine);
     return background_start(engine, err);
 }
@@ -322,6 +347,6 @@ void engine_free(Engine *engine) {
         task_free(engine->tasks);
     sd_event_source_disable_unref(engine->on_wake);
     sd_event_source_disable_unref(engine->on_timer);
-    json_decref(engine->config);
+    config_drop(engine);
     free(engine);
 }

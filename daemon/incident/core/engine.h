@@ -6,6 +6,7 @@
  * leave the same thing behind, an intent with no job, and the next turn deals with it. Start-up needs no other code. */
 #pragma once
 
+#include "config/project.h"
 #include "hooks/source.h"
 #include "incident/core/runner.h"
 #include "store/incident.h"
@@ -24,8 +25,8 @@ typedef struct IncidentTxn {
     Engine *engine;
     Db *db;
     Incident incident;
-    const json_t *project; /* NULL if the configuration no longer has it. */
-    bool may_start;        /* There is room for one more job. An undo needs none. */
+    const Project *project; /* Empty if the configuration no longer has it. */
+    bool may_start;         /* There is room for one more job. An undo needs none. */
 
     uint64_t again_at; /* When the incident wants another turn, or 0. */
     json_t *spec;      /* The job to start after the commit. */
@@ -42,6 +43,8 @@ struct Engine {
     sd_event *event;
     Db *db;
     json_t *config;
+    Project **projects; /* Ends with NULL. */
+    Project *no_project;
     const char *state;
     EngineHandlers handlers;
     bool stopping, undo_postponed;
@@ -66,13 +69,18 @@ void engine_stop(Engine *engine);
 void engine_free(Engine *engine);
 DEFINE_RELEASE(engine_release, Engine, engine_free)
 
-const json_t *engine_project(const Engine *engine, const char *name);
+/* An empty one if the configuration has none of that name. It lasts until the next reload. */
+const Project *engine_project(const Engine *engine, const char *name) __attribute__((returns_nonnull));
+
+#define FOR_EACH_PROJECT(name, engine)                                                                                 \
+    for (const Project *const *name##_at = (const Project *const *) (engine)->projects, *name; (name = *name##_at);    \
+         name##_at++)
 /* Asks for a round of turns, soon. */
 void engine_wake(Engine *engine);
 /* Kills the incident's job, unless that is an undo, and discards its result. */
 void engine_cancel(Engine *engine, int64_t incident);
-/* The start of a job's spec. The caller owns it. */
-json_t *engine_spec(const Engine *engine, const char *job, const json_t *project);
+/* The start of a job's spec; 'project' may be NULL. The caller owns it. */
+json_t *engine_spec(const Engine *engine, const char *job, const Project *project);
 
 /* Begins a transaction and loads the incident. Without one it returns false, and the turn must still be ended. */
 bool txn_begin(Engine *engine, int64_t id, IncidentTxn *ret_txn);

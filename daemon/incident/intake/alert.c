@@ -73,14 +73,14 @@ static void soak_fail(IncidentTxn *txn, const json_t *step, const json_t *alert)
     engine_wake(txn->engine);
 }
 
-static void soaks_fail(Engine *engine, const json_t *project, const json_t *alert, SignalReceipt *receipt) {
-    const json_t *named = json_object_get(json_object_get(json_object_get(project, "hooks"), SOURCE), "stages");
+static void soaks_fail(Engine *engine, const Project *project, const json_t *alert, SignalReceipt *receipt) {
+    const json_t *named = json_object_get(json_object_get(project->hooks, SOURCE), "stages");
     SCOPED(json_release)
     json_t *steps = db_rows(engine->db,
                             "SELECT s.* FROM steps s JOIN incidents i ON i.id = incident WHERE project = ?"
                             " AND i." SQL_IS_OPEN
                             " AND s.state = 'applying' AND unwind = '' AND options_json ->> 'type' = 'release'",
-                            DB_TEXT(json_get_text(project, "name")));
+                            DB_TEXT(project->name));
 
     receipt->reason = "no release is soaking";
     FOR_EACH_ITEM (step, steps) {
@@ -117,23 +117,22 @@ static int on_stored(sd_event_source *source, void *userdata) {
     return 0;
 }
 
-static int check_request(Engine *engine, const json_t *project, Error *err) {
+static int check_request(Engine *engine, const Project *project, Error *err) {
     db_run(engine->db, "INSERT INTO signals (time, project, source, ref) VALUES (?, ?, ?, ?)", DB_INT(realtime_usec()),
-           DB_TEXT(json_get_text(project, "name")), DB_TEXT(SOURCE), DB_TEXT(json_get_text(project, "ref")));
+           DB_TEXT(project->name), DB_TEXT(SOURCE), DB_TEXT(project->ref));
     int r = sd_event_add_defer(engine->event, NULL, on_stored, engine);
     return r < 0 ? error_add(err, r, "cannot ask for a check") : 0;
 }
 
-int alert_apply(Engine *engine, const json_t *project, const json_t *event, SignalReceipt *ret_receipt, Error *err) {
-    const json_t *hook = json_object_get(json_object_get(project, "hooks"), SOURCE);
+int alert_apply(Engine *engine, const Project *project, const json_t *event, SignalReceipt *ret_receipt, Error *err) {
+    const json_t *hook = json_object_get(project->hooks, SOURCE);
     json_t *rollback = json_object_get(hook, "rollback"), *check = json_object_get(hook, "check");
     SignalReceipt receipt = {"ignored", "no alert has newly begun to fire", 0};
     bool wants_check = false;
 
     db_run(engine->db, "DELETE FROM firings WHERE time < ?", DB_INT(realtime_usec() - FIRING_MEMORY));
     FOR_EACH_ITEM (alert, json_object_get(event, "alerts")) {
-        if (!is_news(engine->db, json_get_label(project, "name"), alert) ||
-            !text_equal(json_get_text(alert, "status"), "firing"))
+        if (!is_news(engine->db, project->name, alert) || !text_equal(json_get_text(alert, "status"), "firing"))
             continue;
         SignalReceipt one = {"ignored", "the alert matches neither 'check' nor 'rollback'", 0};
         if (rollback && labels_match(rollback, alert))

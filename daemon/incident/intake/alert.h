@@ -5,4 +5,4 @@
 #include "incident/core/engine.h"
 
 /* Acts on an "alert" EVENT inside the caller's transaction. The receipt's reason lasts until the next call. */
-int alert_apply(Engine *engine, const json_t *project, const json_t *event, SignalReceipt *ret_receipt, Error *err);
+int alert_apply(Engine *engine, const Project *project, const json_t *event, SignalReceipt *ret_receipt, Error *err);

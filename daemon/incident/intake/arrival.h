@@ -9,7 +9,8 @@
 
 typedef struct Arrival {
     Engine *engine;
-    const json_t *project, *event, *finding;
+    const Project *project;
+    const json_t *event, *finding;
     const char *source;
 
     const char *result; /* "stored", "duplicate" or "ignored" */
@@ -22,7 +23,7 @@ void arrival_release(Arrival *arrival);
 PRINTF_LIKE(3, 4) int arrival_end(Arrival *arrival, const char *result, const char *format, ...);
 
 static inline const char *arrival_project(const Arrival *arrival) {
-    return json_get_label(arrival->project, "name");
+    return arrival->project->name;
 }
 
 /* The incident of the finding's commit and ref, or 0. */

@@ -150,7 +150,7 @@ static int order_admit(Order *order, Error *err) {
                            "INSERT INTO outbox (project, thread, number, command) VALUES (?1, ?2, ?3, ?4)"
                            " ON CONFLICT DO UPDATE SET command = ?4 WHERE command < ?4"
                            " RETURNING id, comment, offer, offered, offered_first",
-                           DB_TEXT(json_get_text(order->txn.project, "name")), DB_TEXT(pull ? "pull" : "issue"),
+                           DB_TEXT(order->txn.project->name), DB_TEXT(pull ? "pull" : "issue"),
                            DB_INT(pull ?: json_get_int(order->command, "issue")), DB_INT(order->id));
     return order->thread ? 0 : error_set(err, -ESTALE, "this command, or a later one, was handled already");
 }
@@ -165,7 +165,7 @@ static void order_answer(const Order *order, const char *login, const char *refu
            DB_JSON(notice), DB_INT(json_get_int(order->thread, "id")));
 }
 
-void commands_apply(Engine *engine, const json_t *project, const json_t *command, SignalReceipt *ret_receipt) {
+void commands_apply(Engine *engine, const Project *project, const json_t *command, SignalReceipt *ret_receipt) {
     static Error outcome;
     const json_t *comment = json_object_get(command, "comment");
     const char *login = json_get_label(json_object_get(command, "actor"), "login");
@@ -176,7 +176,7 @@ void commands_apply(Engine *engine, const json_t *project, const json_t *command
                    .argument = json_get_label(comment, "argument"),
                    .id = json_get_int(comment, "id"),
                    .time = (uint64_t) json_get_int(command, "time"),
-                   .person = xformat("%s:%s", json_get_label(json_object_get(project, "forge"), "type"), login)};
+                   .person = xformat("%s:%s", project->forge.type, login)};
     Incident *incident = &order.txn.incident;
     bool found = incident_load(engine->db, json_get_int(command, "incident"), incident);
     IncidentProgress before = incident->now;

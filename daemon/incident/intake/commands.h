@@ -8,4 +8,4 @@
  * EVENT with "can_write" (as the API says), "pull_state"? (the PULL now), "incident" (the newest of that pull or issue,
  * or 0), and for `fix` "opened"? (it opened that incident) or "refusal"? (why it opened none).
  * The receipt's reason lasts until the next call. */
-void commands_apply(Engine *engine, const json_t *project, const json_t *command, SignalReceipt *ret_receipt);
+void commands_apply(Engine *engine, const Project *project, const json_t *command, SignalReceipt *ret_receipt);

@@ -7,7 +7,7 @@
 static int delivery_store(Engine *engine, Delivery *delivery) {
     const Signal *signal = &delivery->signal;
 
-    if (!engine_project(engine, signal->project))
+    if (!project_is_configured(engine_project(engine, signal->project)))
         return error_set(&delivery->failure, -ENOENT, "there is no project '%s'", signal->project);
     int r = signal->kind == SIGNAL_EVENT ? inbox_store(engine, signal, &delivery->receipt, &delivery->failure)
                                          : intake_store(engine, signal, 0, &delivery->receipt, &delivery->failure);

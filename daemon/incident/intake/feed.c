@@ -15,7 +15,7 @@
 struct Feed {
     Feed *next;
     Engine *engine;
-    const json_t *project;
+    const Project *project;
     const char *name;
     Schedule *schedule;
 
@@ -115,7 +115,7 @@ static void on_fetch_end(void *userdata, const JobEnd *end) {
     Error err = {0};
 
     int r = end->lost ? error_set(&err, -EIO, "%s", end->error) : upstream_record(feed->engine, spec, end, &err);
-    const json_t *tip = json_object_get(json_object_get(end->result, "tips"), json_get_label(feed->project, "ref"));
+    const json_t *tip = json_object_get(json_object_get(end->result, "tips"), feed->project->ref);
     if (r < 0 || !end->result || tip)
         feed_complain(feed, r < 0 ? err.message : !end->result ? end->error : json_get_text(tip, "error"));
     runner_release(&feed->fetch);
@@ -156,33 +156,33 @@ static int on_retry(sd_event_source *source, uint64_t usec, void *userdata) {
     Feed *feed = userdata;
 
     (void) source, (void) usec;
-    if (!feed->watch && json_object_get(feed->project, "watch"))
+    if (!feed->watch && feed->project->watch.path)
         watch_start(feed);
     feed_advance(feed);
     return 0;
 }
 
 int feeds_start(Engine *engine, Error *err) {
-    const char *name, *stage_name;
-    json_t *project, *stage;
+    const char *stage_name;
+    json_t *stage;
 
-    json_object_foreach (json_object_get(engine->config, "projects"), name, project) {
+    FOR_EACH_PROJECT (project, engine) {
         Feed *feed = xalloc(sizeof *feed);
         *feed = (Feed){.next = engine->feeds,
                        .engine = engine,
                        .project = project,
-                       .name = name,
+                       .name = project->name,
                        .fetch_wanted = true,
-                       .watch_pending = json_object_get(project, "watch") != NULL};
+                       .watch_pending = project->watch.path != NULL};
         engine->feeds = feed;
-        json_object_foreach (json_object_get(project, "stages"), stage_name, stage)
+        json_object_foreach (project->stages, stage_name, stage)
             if (stage_type(stage) == &stage_release)
                 volume_remember(engine->state, json_get_label(stage, "path"));
         int r = sd_event_add_time(engine->event, &feed->on_retry, CLOCK_MONOTONIC, 0, USEC_PER_MSEC, on_retry, feed);
         if (r >= 0)
             r = schedule_start(engine->event, engine->state, project, intake_sink(engine), &feed->schedule, err);
         if (r < 0)
-            return error_add(err, r, "project '%s'", name);
+            return error_add(err, r, "project '%s'", project->name);
     }
     feeds_announce_if_ready(engine);
     return 0;

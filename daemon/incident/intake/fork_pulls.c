@@ -19,7 +19,7 @@ static const json_t *fork_pull(const Arrival *arrival) {
  * was before the pull's last change, after its other heads were seen, and before its CI unless the head has come back.
  * Some clocks count only seconds, so a request that brings the first news of a push must be from a later one. */
 static int64_t head_since(const Arrival *arrival, const json_t *pull) {
-    const char *project = json_get_label(arrival->project, "name"), *head = json_get_label(pull, "head_sha");
+    const char *project = arrival->project->name, *head = json_get_label(pull, "head_sha");
     int64_t number = json_get_int(pull, "number"), updated = json_get_int(pull, "updated");
     int64_t first = json_get_int(json_object_get(arrival->finding, "ci"), "first"), second = (int64_t) USEC_PER_SEC;
     Db *db = arrival->engine->db;
@@ -62,22 +62,23 @@ bool fork_pull_note(Arrival *arrival) {
         return false;
     }
     db_run(arrival->engine->db, "UPDATE fork_pulls SET allowed = head WHERE project = ? AND number = ?",
-           DB_TEXT(json_get_text(arrival->project, "name")), DB_INT(json_get_int(pull, "number")));
+           DB_TEXT(arrival->project->name), DB_INT(json_get_int(pull, "number")));
     return true;
 }
 
 bool fork_pull_is_allowed(Arrival *arrival) {
-    const json_t *pull = fork_pull(arrival), *forge = json_object_get(arrival->project, "forge");
+    const json_t *pull = fork_pull(arrival);
+    const ForgeOptions *forge = &arrival->project->forge;
 
     if (!pull ||
         db_number(arrival->engine->db, "SELECT 1 FROM fork_pulls WHERE project = ? AND number = ? AND allowed = ?",
-                  DB_TEXT(json_get_text(arrival->project, "name")), DB_INT(json_get_int(pull, "number")),
+                  DB_TEXT(arrival->project->name), DB_INT(json_get_int(pull, "number")),
                   DB_TEXT(json_get_text(arrival->finding, "sha"))))
         return true;
-    if (forge)
+    if (forge->type)
         (void) arrival_end(arrival, "ignored",
                            "pull %" PRId64 " is from a fork: a writer can ask with `/darn fix` or the label '%s'",
-                           json_get_int(pull, "number"), json_get_label(forge, "label"));
+                           json_get_int(pull, "number"), forge->label);
     else
         (void) arrival_end(arrival, "ignored",
                            "the commit is from a fork, and without `forge:` no writer can ask for it");

@@ -23,9 +23,9 @@ static bool queue_is_full(Db *db, const char *project) {
 }
 
 /* Without `forge:` the remote must tell, and a folder cannot. */
-static bool is_for_project(const json_t *project, const char *repo) {
-    const char *ours = json_get_text(json_object_get(project, "forge"), "repo");
-    const char *remote = json_get_label(project, "remote");
+static bool is_for_project(const Project *project, const char *repo) {
+    const char *ours = project->forge.repo;
+    const char *remote = project->remote;
     size_t end = strlen(remote);
 
     if (!repo || ours)
@@ -40,8 +40,8 @@ static bool is_for_project(const json_t *project, const char *repo) {
     return end > size && strchr("/:", remote[end - size - 1]) && strncasecmp(remote + end - size, repo, size) == 0;
 }
 
-static bool lacks_label(const json_t *project, const json_t *event) {
-    const char *label = json_get_text(json_object_get(project, "forge"), "label");
+static bool lacks_label(const Project *project, const json_t *event) {
+    const char *label = project->forge.label;
     return label && text_equal(json_get_text(event, "action"), "labeled") &&
            !json_has_string(json_object_get(event, "labels"), label);
 }
@@ -56,8 +56,9 @@ static int alerts_apply(Arrival *arrival, Error *err) {
 
 /* Leaves the arrival without a result if it needs the API. */
 static int arrival_settle(Arrival *arrival, Error *err) {
-    const json_t *event = arrival->event, *project = arrival->project;
-    const char *kind = json_get_label(event, "kind"), *name = json_get_label(project, "name");
+    const json_t *event = arrival->event;
+    const Project *project = arrival->project;
+    const char *kind = json_get_label(event, "kind"), *name = project->name;
 
     if (text_equal(kind, "ignored"))
         return arrival_end(arrival, "ignored", "%s", json_get_label(event, "reason"));
@@ -71,7 +72,7 @@ static int arrival_settle(Arrival *arrival, Error *err) {
         intake_note_commit(arrival->engine, name, json_get_label(event, "ref"), json_get_label(event, "sha"));
         return arrival_end(arrival, "stored", "fixes that wait for the branch are compared with it");
     }
-    if (!json_object_get(project, "forge")) {
+    if (!project->forge.type) {
         SCOPED(json_release) json_t *finding = finding_from_payload(arrival);
         arrival->finding = finding;
         int r = arrival_apply(arrival, err);

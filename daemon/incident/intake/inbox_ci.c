@@ -74,7 +74,7 @@ static void place_learn(const Arrival *arrival, Incident *incident) {
         incident->now.state == INCIDENT_REJECTED)
         return;
     db_run(arrival->engine->db, "UPDATE incidents SET ref = ?, pipeline = ?, pull_json = ? WHERE id = ?", DB_TEXT(ref),
-           DB_TEXT(text_equal(ref, json_get_text(arrival->project, "ref")) ? "branch" : "pull_request"),
+           DB_TEXT(text_equal(ref, arrival->project->ref) ? "branch" : "pull_request"),
            DB_JSON(json_object_get(arrival->finding, "pull")), DB_INT(incident->id));
     SCOPED(memory_release) char *reason = xformat("the commit is on %s", ref);
     arrival_start_over(arrival, incident, reason);

@@ -50,7 +50,7 @@ static json_t *jobs_of(const Arrival *arrival) {
     json_t *jobs = json_deep_copy(json_object_get(event, "jobs")) ?: json_array();
 
     FOR_EACH_ITEM (job, jobs)
-        ci_job_classify(job, json_object_get(arrival->project, "checks"));
+        ci_job_classify(job, arrival->project);
     if (json_array_size(jobs) > 0)
         return jobs;
 
@@ -102,15 +102,15 @@ json_t *finding_from_payload(const Arrival *arrival) {
         return json_pack("{s:s}", "ignored", "without `forge:`, darn cannot ask who may write");
 
     SCOPED(json_release)
-    json_t *rows = db_rows(arrival->engine->db,
-                           "SELECT event_json FROM inbox WHERE sha = ? AND result IS NOT NULL AND +project = ?"
-                           " ORDER BY id DESC LIMIT ?",
-                           DB_TEXT(json_get_text(event, "sha")), DB_TEXT(json_get_text(arrival->project, "name")),
-                           DB_INT(MOST_EVENTS_COMPARED));
+    json_t *rows =
+        db_rows(arrival->engine->db,
+                "SELECT event_json FROM inbox WHERE sha = ? AND result IS NOT NULL AND +project = ?"
+                " ORDER BY id DESC LIMIT ?",
+                DB_TEXT(json_get_text(event, "sha")), DB_TEXT(arrival->project->name), DB_INT(MOST_EVENTS_COMPARED));
     json_t *finding = json_pack("{s:s, s:o}", "sha", sha, "ref",
                                 ref ? json_string(ref) : json_sprintf(UNKNOWN_REF_PREFIX "%.12s", sha));
     bool is_fork = text_equal(origin, "fork") || (!ref && was_named_fork(rows));
-    if (is_fork || (json_get_int(event, "pull") && !text_equal(ref, json_get_text(arrival->project, "ref"))))
+    if (is_fork || (json_get_int(event, "pull") && !text_equal(ref, arrival->project->ref)))
         json_object_set_new(
             finding, "pull",
             json_pack("{s:O*, s:s}", "number", json_object_get(event, "pull"), "origin", is_fork ? "fork" : origin));

@@ -13,10 +13,10 @@
 
 #define MOST_OPEN_INCIDENTS 1000
 
-static const char *pipeline_for(const json_t *project, const Signal *signal) {
+static const char *pipeline_for(const Project *project, const Signal *signal) {
     if (signal->kind == SIGNAL_FILES)
         return "files";
-    return text_equal(signal->ref, json_get_text(project, "ref")) ? "branch" : "pull_request";
+    return text_equal(signal->ref, project->ref) ? "branch" : "pull_request";
 }
 
 static const char *identity_of(const Signal *signal) {
@@ -28,9 +28,8 @@ int intake_open(Engine *engine, const Signal *signal, int64_t *ret_incident, Err
 }
 
 int intake_open_as(Engine *engine, const Signal *signal, const char *identity, int64_t *ret_incident, Error *err) {
-    const json_t *project = engine_project(engine, signal->project);
-    const char *checkout =
-        signal->kind == SIGNAL_FILES ? json_get_text(json_object_get(project, "watch"), "path") : NULL;
+    const Project *project = engine_project(engine, signal->project);
+    const char *checkout = signal->kind == SIGNAL_FILES ? project->watch.path : NULL;
     SCOPED(incident_release) Incident incident = {0};
 
     if (db_number(engine->db, "SELECT count(*) FROM incidents WHERE " SQL_IS_OPEN) >= MOST_OPEN_INCIDENTS)
@@ -129,18 +128,18 @@ int intake_request(Engine *engine, const char *project, const char *source, cons
 
 static int deliver(void *userdata, const Signal *signal, SignalReceipt *ret_receipt, Error *err) {
     Engine *engine = userdata;
-    const json_t *project = engine_project(engine, signal->project);
+    const Project *project = engine_project(engine, signal->project);
     int64_t pending = 0;
 
     *ret_receipt = (SignalReceipt){.result = "stored", .reason = ""};
-    if (!project)
+    if (!project_is_configured(project))
         return error_set(err, -ENOENT, "there is no project '%s'", signal->project);
     if (signal->kind == SIGNAL_POLL) {
         feed_fetch(engine, signal->project, true);
         return 0;
     }
     if (signal->kind == SIGNAL_CHECK)
-        return intake_request(engine, signal->project, signal->source, json_get_label(project, "ref"), &pending, err);
+        return intake_request(engine, signal->project, signal->source, project->ref, &pending, err);
 
     db_begin(engine->db);
     int r = signal->kind == SIGNAL_EVENT ? inbox_store(engine, signal, ret_receipt, err)

@@ -21,7 +21,7 @@ enum { BATCH_SIZE = 50, MOST_TRIES = 6, MOST_DOUBLINGS = 10 };
 struct Triage {
     Triage *next;
     Engine *engine;
-    const json_t *project;
+    const Project *project;
     const char *name;
 
     Runner *job;
@@ -107,10 +107,10 @@ static void batch_record(Triage *triage, const JobEnd *end) {
 }
 
 static uint64_t poll_period(const Triage *triage) {
-    const json_t *forge = json_object_get(triage->project, "forge");
-    bool has_hook = json_object_get(json_object_get(triage->project, "hooks"), json_get_label(forge, "type"));
+    const ForgeOptions *forge = &triage->project->forge;
+    bool has_hook = json_object_get(triage->project->hooks, forge->type);
 
-    return (uint64_t) json_get_int(forge, "poll") ?: has_hook ? POLL_BESIDE_HOOK : POLL_ALONE;
+    return (uint64_t) forge->poll_usec ?: has_hook ? POLL_BESIDE_HOOK : POLL_ALONE;
 }
 
 /* A failing poll is one signal, which lasts until a poll succeeds. */
@@ -129,7 +129,7 @@ static void poll_complain(Triage *triage, const char *source, const char *cause)
 }
 
 static void poll_record(Triage *triage, const JobEnd *end) {
-    const char *source = json_get_label(json_object_get(triage->project, "forge"), "type");
+    const char *source = triage->project->forge.type;
     const char *cause = end->result ? json_get_text(end->result, "error") : end->error;
     SignalReceipt receipt;
     Error err = {0};
@@ -221,19 +221,20 @@ static int on_due(sd_event_source *source, uint64_t usec, void *userdata) {
 }
 
 int triages_start(Engine *engine, Error *err) {
-    const char *name;
-    json_t *project;
 
-    json_object_foreach (json_object_get(engine->config, "projects"), name, project) {
-        if (!json_object_get(project, "forge"))
+    FOR_EACH_PROJECT (project, engine) {
+        if (!project->forge.type)
             continue;
         Triage *triage = xalloc(sizeof *triage);
-        *triage = (Triage){
-            .next = engine->triages, .engine = engine, .project = project, .name = name, .poll_at = realtime_usec()};
+        *triage = (Triage){.next = engine->triages,
+                           .engine = engine,
+                           .project = project,
+                           .name = project->name,
+                           .poll_at = realtime_usec()};
         engine->triages = triage;
         int r = sd_event_add_time(engine->event, &triage->on_due, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_due, triage);
         if (r < 0)
-            return error_add(err, r, "project '%s'", name);
+            return error_add(err, r, "project '%s'", project->name);
     }
     /* Whatever held the events up may have been put right. */
     db_begin(engine->db);

@@ -169,7 +169,7 @@ int action_retry(IncidentTxn *txn, const json_t *request, const char *person, Er
     SCOPED(memory_release) char *live = steps_live(txn);
     if (*live)
         return wrong_state(txn, "its fix is still in place, so roll it back before retrying it", err);
-    if (!txn->project)
+    if (!project_is_configured(txn->project))
         return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
     incident_set_reason(incident, "retried by %s", person);
     race_restart(txn->db, incident);

@@ -13,16 +13,13 @@ char *brakes_paused(const IncidentTxn *txn) {
     return pause ? xformat("paused by %s; `darn resume` goes on", json_get_label(pause, "person")) : NULL;
 }
 
-static char *outside_hours(IncidentTxn *txn, const json_t *holder, const char *key) {
-    const char *hours = json_get_text(holder, key);
-
+static char *outside_hours(IncidentTxn *txn, const char *holder, const char *hours) {
     txn->again_at = hours_opening(hours, realtime_usec());
-    return txn->again_at ? xformat("outside the hours of %s, %s", json_get_label(holder, "name"), hours) : NULL;
+    return txn->again_at ? xformat("outside the hours of %s, %s", holder, hours) : NULL;
 }
 
 /* The cap counts the last 24 hours, since a night spans two dates. */
-static char *over_cap(IncidentTxn *txn, const char *what) {
-    int64_t cap = json_get_int(json_object_get(txn->project, "daily"), what);
+static char *over_cap(IncidentTxn *txn, const char *what, int64_t cap) {
     const Incident *incident = &txn->incident;
 
     if (cap == 0 || db_number(txn->db, "SELECT 1 FROM spending WHERE incident = ? AND what = ?", DB_INT(incident->id),
@@ -45,15 +42,17 @@ char *brakes_on_repair(IncidentTxn *txn) {
 
     if (reason || txn->incident.now.race > 0 || text_equal(txn->incident.source, "trigger"))
         return reason;
-    return outside_hours(txn, txn->project, "active") ?: over_cap(txn, "incidents");
+    return outside_hours(txn, txn->project->name, txn->project->active)
+               ?: over_cap(txn, "incidents", txn->project->daily.incidents);
 }
 
 char *brakes_on_stage(IncidentTxn *txn, const json_t *stage) {
-    return outside_hours(txn, stage, "hours");
+    return outside_hours(txn, json_get_label(stage, "name"), json_get_text(stage, "hours"));
 }
 
 char *brakes_on_unattended(IncidentTxn *txn) {
-    return outside_hours(txn, txn->project, "active") ?: over_cap(txn, "promotions");
+    return outside_hours(txn, txn->project->name, txn->project->active)
+               ?: over_cap(txn, "promotions", txn->project->daily.promotions);
 }
 
 void brakes_spend(IncidentTxn *txn, const char *what) {

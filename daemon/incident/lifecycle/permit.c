@@ -92,7 +92,7 @@ char *permit_obstacle(IncidentTxn *txn, const json_t *stage, const json_t *candi
     uint64_t expiry = approval_expiry(txn, stage, target, candidate);
     bool approved = realtime_usec() < expiry;
 
-    if (stage_type(stage) == &stage_pr && !json_object_get(txn->project, "forge"))
+    if (stage_type(stage) == &stage_pr && !txn->project->forge.type)
         return xformat("%s cannot open a pull request until the project has a 'forge'", name);
     SCOPED(memory_release) char *question = approved ? NULL : reason_to_ask(txn, stage, target, candidate);
     if (question)

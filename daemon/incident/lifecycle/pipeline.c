@@ -11,8 +11,8 @@ json_t *pipeline_stages(const IncidentTxn *txn) {
     bool is_ours = incident->checkout || text_after(incident->ref, "refs/heads/");
     bool is_fork = text_equal(json_get_text(incident_pull(incident), "origin"), "fork");
 
-    FOR_EACH_ITEM (name, json_object_get(json_object_get(txn->project, "pipelines"), incident->pipeline)) {
-        json_t *stage = json_object_get(json_object_get(txn->project, "stages"), json_string_value(name));
+    FOR_EACH_ITEM (name, json_object_get(txn->project->pipelines, incident->pipeline)) {
+        json_t *stage = json_object_get(txn->project->stages, json_string_value(name));
         if (is_fork ? text_equal(json_get_text(stage, "type"), "push") : is_ours)
             json_array_append(stages, stage);
     }

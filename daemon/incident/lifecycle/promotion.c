@@ -34,8 +34,7 @@ static void wait_for(IncidentTxn *txn, const char *reason) {
 
 /* Waits for something that darn will not hear of, and so must try again. Each setback doubles the wait. */
 static void nap(IncidentTxn *txn, const char *reason) {
-    uint64_t poll = (uint64_t) json_get_int(txn->project, "poll"),
-             first = poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP;
+    uint64_t poll = txn->project->poll_usec, first = poll > 0 && poll < LONGEST_NAP ? poll : LONGEST_NAP;
 
     /* A night of futile tries leaves one line in the history, not hundreds. */
     if (txn->incident.now.state != INCIDENT_WAITING)

@@ -82,7 +82,7 @@ static char *base_ref_of(const IncidentTxn *txn) {
 
     if (json_get_text(pull, "base_ref"))
         return xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "base_ref"));
-    return pull ? xstrdup(json_get_label(txn->project, "ref")) : NULL;
+    return pull ? xstrdup(txn->project->ref) : NULL;
 }
 
 char *pull_awaits(const IncidentTxn *txn) {
@@ -120,7 +120,7 @@ void pull_recall_base(const IncidentTxn *txn, json_t *memory) {
                                 " AND checkout IS NULL AND fingerprint IS NOT NULL AND trusted AND state <> 'flaky'"
                                 " ORDER BY id DESC LIMIT ?",
                                 DB_TEXT(txn->incident.project), DB_TEXT(base), DB_INT(MOST_BASE_FAILURES)));
-    if (text_equal(base, json_get_text(txn->project, "ref")))
+    if (text_equal(base, txn->project->ref))
         json_object_update_new(
             memory,
             db_row(txn->db,

@@ -51,7 +51,7 @@ static void group_join(IncidentTxn *txn, const json_t *result) {
     Signal check = {.kind = SIGNAL_CHECK,
                     .project = incident->project,
                     .source = "pulls",
-                    .ref = json_get_label(txn->project, "ref"),
+                    .ref = txn->project->ref,
                     .sha = json_get_label(result, "group_sha")};
     SignalReceipt group = {.incident = json_get_int(result, "group")};
     Error err = {0};
@@ -136,9 +136,9 @@ static void race_begin(IncidentTxn *txn) {
     model_costs_publish(txn->engine);
     /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift,
      * and a hook's report of this commit would only count as a duplicate. */
-    json_object_set_new(txn->spec, "expect_green",
-                        json_boolean(text_equal(incident->source, "poll") &&
-                                     json_object_size(json_object_get(txn->project, "hooks")) == 0));
+    json_object_set_new(
+        txn->spec, "expect_green",
+        json_boolean(text_equal(incident->source, "poll") && json_object_size(txn->project->hooks) == 0));
 }
 
 static void race_requeue(IncidentTxn *txn) {

@@ -27,7 +27,7 @@ json_t *step_job(IncidentTxn *txn, const json_t *step, const char *job,
                  void (*done)(IncidentTxn *txn, const JobEnd *end)) {
     json_t *spec = txn_job(txn, job, done);
 
-    if (!txn->project)
+    if (!project_is_configured(txn->project))
         json_object_set_new(
             spec, "project",
             json_pack("{s:s, s:I}", "name", txn->incident.project, "timeout", (json_int_t) TIMEOUT_WITHOUT_PROJECT));
@@ -88,7 +88,7 @@ json_t *step_unfinished(const IncidentTxn *txn) {
 
 bool step_resumes(const IncidentTxn *txn, const json_t *step) {
     const StageType *type = stage_type(json_object_get(step, "options"));
-    return type && type->resumes && txn->project && txn->incident.now.unwind == UNWIND_NONE &&
+    return type && type->resumes && project_is_configured(txn->project) && txn->incident.now.unwind == UNWIND_NONE &&
            text_equal(json_get_text(step, "state"), "applying");
 }
 

@@ -40,9 +40,9 @@ static void refs_add(json_t *refs, const char *ref) {
         json_array_append_new(refs, json_text(ref));
 }
 
-json_t *upstream_spec(Engine *engine, const json_t *project, bool is_poll) {
+json_t *upstream_spec(Engine *engine, const Project *project, bool is_poll) {
     SCOPED(json_release) json_t *spec = engine_spec(engine, "fetch", project);
-    const char *name = json_get_label(project, "name");
+    const char *name = project->name;
     json_t *refs = json_array(), *subjects = json_array();
     Db *db = engine->db;
 
@@ -53,7 +53,7 @@ json_t *upstream_spec(Engine *engine, const json_t *project, bool is_poll) {
     json_t *open = db_rows(db, "SELECT id, ref FROM incidents WHERE " SQL_IS_OPEN " AND project = ?", DB_TEXT(name));
     /* First, because the rules that a fix is measured by come from it. */
     if (is_poll || json_array_size(open) > 0)
-        refs_add(refs, json_get_label(project, "ref"));
+        refs_add(refs, project->ref);
     FOR_EACH_ITEM (request, requests)
         refs_add(refs, json_get_label(request, "ref"));
     FOR_EACH_ITEM (row, open) {
@@ -112,11 +112,8 @@ static void request_serve(Engine *engine, const char *project, const json_t *req
 }
 
 /* A branch with an open incident gets no second one: that fix is being kept fresh against the same tip. */
-static void tip_check(Engine *engine, const json_t *project, const json_t *tips) {
-    Signal signal = {.kind = SIGNAL_FAILURE,
-                     .project = json_get_label(project, "name"),
-                     .source = "poll",
-                     .ref = json_get_label(project, "ref")};
+static void tip_check(Engine *engine, const Project *project, const json_t *tips) {
+    Signal signal = {.kind = SIGNAL_FAILURE, .project = project->name, .source = "poll", .ref = project->ref};
     SignalReceipt receipt;
 
     signal.sha = json_get_text(json_object_get(tips, signal.ref), "tip");
@@ -136,8 +133,9 @@ static void tip_check(Engine *engine, const json_t *project, const json_t *tips)
 }
 
 int upstream_record(Engine *engine, const json_t *spec, const JobEnd *end, Error *err) {
-    const json_t *project = json_object_get(spec, "project"), *tips = json_object_get(end->result, "tips");
-    const char *name = json_get_label(project, "name");
+    SCOPED(project_release) Project *project = project_new(json_object_get(spec, "project"));
+    const json_t *tips = json_object_get(end->result, "tips");
+    const char *name = project->name;
 
     db_begin(engine->db);
     FOR_EACH_ITEM (item, json_object_get(end->result, "measures"))
@@ -149,7 +147,7 @@ int upstream_record(Engine *engine, const json_t *spec, const JobEnd *end, Error
                    DB_INT(json_get_int(subject, "id")));
     FOR_EACH_ITEM (request, json_object_get(spec, "requests"))
         request_serve(engine, name, request, end);
-    if (json_get_bool(spec, "is_poll") && json_get_bool(project, "poll_check"))
+    if (json_get_bool(spec, "is_poll") && project->poll_check)
         tip_check(engine, project, tips);
     engine_wake(engine);
     return db_commit(engine->db, err);

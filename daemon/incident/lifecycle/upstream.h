@@ -4,7 +4,7 @@
 #include "incident/core/engine.h"
 
 /* The spec of a fetch job, which the caller owns; NULL if there is nothing to fetch. */
-json_t *upstream_spec(Engine *engine, const json_t *project, bool is_poll);
+json_t *upstream_spec(Engine *engine, const Project *project, bool is_poll);
 /* Stores that job's answer, in a transaction of its own. */
 int upstream_record(Engine *engine, const json_t *spec, const JobEnd *end, Error *err);
 

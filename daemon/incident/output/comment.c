@@ -9,12 +9,11 @@
 #include "incident/lifecycle/pulls.h"
 #include "incident/lifecycle/pushes.h"
 
-bool comment_governs(const json_t *project, const json_t *stage) {
+bool comment_governs(const Project *project, const json_t *stage) {
     const char *type = json_get_text(stage, "type");
 
     return text_equal(type, "push") || text_equal(type, "pr") ||
-           json_has_string(json_object_get(json_object_get(project, "forge"), "comment_stages"),
-                           json_get_label(stage, "name"));
+           json_has_string(project->forge.comment_stages, json_get_label(stage, "name"));
 }
 
 bool comment_is_outranked(const IncidentTxn *txn, bool live) {
@@ -62,8 +61,8 @@ static void race_add(const IncidentTxn *txn, json_t *facts) {
     const Incident *incident = &txn->incident;
     json_t *checks = json_array();
 
-    FOR_EACH_ITEM (check, json_object_get(txn->project, "checks"))
-        json_array_append(checks, json_object_get(check, "name"));
+    FOR_EACH_CHECK (check, txn->project)
+        json_array_append_new(checks, json_text(check->name));
     json_object_set_new(facts, "checks", checks);
     json_object_set_new(facts, "fix", fix_of(txn));
     json_object_set(facts, "failure", json_object_get(incident->row, "failure"));
@@ -105,7 +104,8 @@ static void forge_add(const IncidentTxn *txn, json_t *facts) {
     json_array_extend(pushes, own);
     FOR_EACH_ITEM (push, own)
         outdated &= !text_equal(head, json_get_text(push, "sha"));
-    json_object_set(facts, "site", json_object_get(json_object_get(txn->project, "forge"), "url"));
+    if (txn->project->forge.url)
+        json_set_text(facts, "site", txn->project->forge.url);
     json_object_set(facts, "jobs", json_object_get(incident->row, "jobs"));
     json_object_set(facts, "merged", json_object_get(incident->row, "merged"));
     json_object_set_new(facts, "outdated", json_boolean(outdated));

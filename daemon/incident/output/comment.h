@@ -14,6 +14,6 @@ const json_t *comment_waiting_stage(const IncidentTxn *txn);
 char *comment_offer(const IncidentTxn *txn);
 
 /* Whether comments have a say over the stage with these options. */
-bool comment_governs(const json_t *project, const json_t *stage);
+bool comment_governs(const Project *project, const json_t *stage);
 /* Whether the incident has entered a stage over which they have none; with 'live', and is still in it. */
 bool comment_is_outranked(const IncidentTxn *txn, bool live);

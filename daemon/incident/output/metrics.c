@@ -97,15 +97,14 @@ void metrics_write(Engine *engine, const json_t *projects, Buffer *out) {
 
 int metrics_prepare(Engine *engine, Error *err) {
     Db *db = engine->db;
-    const char *name;
-    json_t *project;
 
     db_begin(db);
-    json_object_foreach (json_object_get(engine->config, "projects"), name, project) {
-        db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents_opened_total', ?, '', '', 0)", DB_TEXT(name));
+    FOR_EACH_PROJECT (project, engine) {
+        db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents_opened_total', ?, '', '', 0)",
+               DB_TEXT(project->name));
         for (int state = 0; state <= INCIDENT_NEEDS_HUMAN; state++)
             db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents', ?1, ?2, '', 0), (?3, ?1, ?2, '', 0)",
-                   DB_TEXT(name), DB_TEXT(incident_state_name(state)),
+                   DB_TEXT(project->name), DB_TEXT(incident_state_name(state)),
                    DB_TEXT(state > INCIDENT_WAITING ? "incidents_ended_total" : "incidents"));
     }
     return db_commit(db, err);

@@ -180,12 +180,10 @@ static void outbox_wake_at(const Outbox *outbox, uint64_t usec) {
 }
 
 void outbox_advance(Engine *engine) {
-    const char *name;
-    json_t *project;
 
-    json_object_foreach (json_object_get(engine->config, "projects"), name, project)
-        if (engine->outbox && json_object_get(project, "forge") && !is_posting(engine->outbox, name))
-            outbox_wake_at(engine->outbox, project_advance(engine, name));
+    FOR_EACH_PROJECT (project, engine)
+        if (engine->outbox && project->forge.type && !is_posting(engine->outbox, project->name))
+            outbox_wake_at(engine->outbox, project_advance(engine, project->name));
 }
 
 static int on_due(sd_event_source *source, uint64_t usec, void *engine) {
@@ -228,7 +226,7 @@ json_t *outbox_view(const IncidentTxn *txn) {
     const char *error = json_get_text(row, "error");
     bool retries = error && json_get_int(row, "tries") > 0;
 
-    if (!row || !json_object_get(txn->project, "forge"))
+    if (!row || !txn->project->forge.type)
         return NULL;
     return json_pack("{s:s?, s:b, s:s?, s:I, s:s?}", "url", json_get_text(row, "url"), "pending",
                      json_get_int(row, "changes") > 0, "error", error, "tries", (json_int_t) json_get_int(row, "tries"),

@@ -60,18 +60,18 @@ static void other_holds_add(Db *db, const json_t *projects, json_t *targets) {
 }
 
 json_t *targets_list(const Engine *engine, const json_t *projects) {
-    json_t *targets = json_array(), *project, *stage;
-    const char *name, *stage_name;
+    json_t *targets = json_array(), *stage;
+    const char *stage_name;
 
-    json_object_foreach (json_object_get(engine->config, "projects"), name, project) {
-        if (projects && !json_has_string(projects, name))
+    FOR_EACH_PROJECT (project, engine) {
+        if (projects && !json_has_string(projects, project->name))
             continue;
-        json_object_foreach (json_object_get(project, "stages"), stage_name, stage) {
+        json_object_foreach (project->stages, stage_name, stage) {
             const char *type = json_get_text(stage, "type");
             if (text_equal(type, "pr") || text_equal(type, "push"))
                 continue;
-            SCOPED(memory_release) char *target = stage_target(name, stage);
-            json_array_append_new(targets, target_view(engine->db, projects, name, stage, target));
+            SCOPED(memory_release) char *target = stage_target(project->name, stage);
+            json_array_append_new(targets, target_view(engine->db, projects, project->name, stage, target));
         }
     }
     other_holds_add(engine->db, projects, targets);

@@ -26,14 +26,13 @@ void recall_green(Db *db, const char *project, const char *ref, const char *chec
 static json_t *greens_list(const IncidentTxn *txn) {
     const Incident *incident = &txn->incident;
     SCOPED(json_release)
-    json_t *rows =
-        db_rows(txn->db,
-                "SELECT sha FROM greens g WHERE project = ?1 AND ref IN (?2, ?3) AND checkout IN ('', ?4)"
-                " AND (witness <> 'signal' OR sha <> ?5 AND NOT EXISTS (SELECT 1 FROM incidents"
-                "  WHERE project = ?1 AND ref = g.ref AND identity = g.sha AND failure_json IS NOT NULL))"
-                " ORDER BY ref <> ?2, time DESC",
-                DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_TEXT(json_get_text(txn->project, "ref")),
-                DB_TEXT(incident->checkout), DB_TEXT(incident->now.base));
+    json_t *rows = db_rows(txn->db,
+                           "SELECT sha FROM greens g WHERE project = ?1 AND ref IN (?2, ?3) AND checkout IN ('', ?4)"
+                           " AND (witness <> 'signal' OR sha <> ?5 AND NOT EXISTS (SELECT 1 FROM incidents"
+                           "  WHERE project = ?1 AND ref = g.ref AND identity = g.sha AND failure_json IS NOT NULL))"
+                           " ORDER BY ref <> ?2, time DESC",
+                           DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_TEXT(txn->project->ref),
+                           DB_TEXT(incident->checkout), DB_TEXT(incident->now.base));
     json_t *greens = json_array();
 
     FOR_EACH_ITEM (row, rows)
@@ -62,12 +61,12 @@ static json_t *replays_list(const IncidentTxn *txn) {
                    "   GROUP BY fingerprint, digest))"
                    " WHERE place <= ?4 ORDER BY incident DESC LIMIT ?5",
                    DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_TEXT(incident->checkout),
-                   DB_INT(MEMORY_REPLAY_LIMIT), DB_INT(MOST_REPLAYS), DB_TEXT(json_get_text(txn->project, "ref")));
+                   DB_INT(MEMORY_REPLAY_LIMIT), DB_INT(MOST_REPLAYS), DB_TEXT(txn->project->ref));
 }
 
 json_t *recall_memory(const IncidentTxn *txn) {
     const Incident *incident = &txn->incident;
-    const char *usual = json_get_label(txn->project, "ref");
+    const char *usual = txn->project->ref;
     SCOPED(json_release)
     json_t *green = db_row(txn->db, "SELECT versions_json FROM versions WHERE project = ?", DB_TEXT(incident->project));
     SCOPED(memory_release) char *ledger = model_costs_path(txn->engine->state);

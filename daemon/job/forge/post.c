@@ -32,8 +32,8 @@ static char *digest_of(const char *text) {
 }
 
 /* Before anything is cut, which would leave half a secret that nothing recognises. */
-static json_t *facts_redact(const json_t *spec) {
-    const json_t *given = json_object_get(spec, "facts");
+static json_t *facts_redact(const Job *job) {
+    const json_t *given = json_object_get(job->spec, "facts");
     json_t *facts = redact_json_public(given), *fix = json_object_get(facts, "fix");
 
     json_object_set(facts, "project", json_object_get(given, "project"));
@@ -111,16 +111,16 @@ static int status_update(Post *post, Error *err) {
     return 0;
 }
 
-int job_post(const json_t *spec, json_t *result, Error *err) {
+int job_post(const Job *job, json_t *result, Error *err) {
     SCOPED(post_release)
-    Post post = {.spec = spec,
+    Post post = {.spec = job->spec,
                  .result = result,
-                 .thread = text_equal(json_get_text(spec, "thread"), "issue") ? FORGE_ISSUE : FORGE_PULL,
-                 .number = json_get_int(spec, "number"),
-                 .facts = facts_redact(spec)};
+                 .thread = text_equal(json_get_text(job->spec, "thread"), "issue") ? FORGE_ISSUE : FORGE_PULL,
+                 .number = json_get_int(job->spec, "number"),
+                 .facts = facts_redact(job)};
     Error cause = {0};
 
-    int r = forge_open(json_object_get(spec, "project"), NULL, &post.forge, err);
+    int r = forge_open(job->project, NULL, &post.forge, err);
     if (r < 0)
         return r;
     r = comment_update(&post, &cause);

@@ -60,7 +60,7 @@ static int branch_place(Lookup *lookup, const char *ref, const char *sha, json_t
     SCOPED(json_release) json_t *pull = NULL;
 
     place_set(finding, ref, sha);
-    if (!name || text_equal(ref, json_get_text(lookup->project, "ref")))
+    if (!name || text_equal(ref, lookup->project->ref))
         return 0;
     int r = forge_pull_of_branch(lookup->forge, name, &pull, err);
     if (r < 0 ||
@@ -81,7 +81,7 @@ static int branch_holds(Lookup *lookup, const char *ref, const ObjectId *commit,
 }
 
 static int commit_place(Lookup *lookup, const json_t *event, json_t *finding, Error *err) {
-    const char *usual = json_get_label(lookup->project, "ref"), *hint = json_get_text(event, "head_ref");
+    const char *usual = lookup->project->ref, *hint = json_get_text(event, "head_ref");
     bool is_fork = text_equal(json_get_text(event, "origin"), "fork");
     ObjectId commit = job_commit_id(event, "sha");
     SCOPED(json_release) json_t *pulls = NULL;
@@ -112,7 +112,7 @@ static int commit_place(Lookup *lookup, const json_t *event, json_t *finding, Er
 }
 
 static int ci_triage(Lookup *lookup, const json_t *event, json_t *finding, Error *err) {
-    const char *usual = json_get_label(lookup->project, "ref");
+    const char *usual = lookup->project->ref;
 
     int r = commit_place(lookup, event, finding, err);
     if (r < 0 || json_get_text(finding, "ignored"))
@@ -142,7 +142,7 @@ static int request_set(Lookup *lookup, const json_t *user, int64_t time, json_t 
 /* Gives the id of the labelling if a writer put darn's label on the thread, and else 0. */
 static int label_confirm(Lookup *lookup, ForgeThread thread, int64_t number, json_t *finding, int64_t *ret_id,
                          Error *err) {
-    const char *label = json_get_label(json_object_get(lookup->project, "forge"), "label");
+    const char *label = lookup->project->forge.label;
     SCOPED(json_release) json_t *labelling = NULL;
 
     int r = forge_labelling(lookup->forge, thread, number, label, &labelling, err);
@@ -169,7 +169,7 @@ static int pull_triage(Lookup *lookup, const json_t *event, json_t *finding, Err
 }
 
 static int issue_place(Lookup *lookup, int64_t number, int64_t request, json_t *finding, Error *err) {
-    const char *usual = json_get_label(lookup->project, "ref");
+    const char *usual = lookup->project->ref;
     json_t *issue = NULL;
     ObjectId tip;
 
@@ -228,15 +228,15 @@ static int event_triage(Lookup *lookup, const json_t *event, json_t *finding, Er
     return ci_triage(lookup, event, finding, err);
 }
 
-int job_triage(const json_t *spec, json_t *result, Error *err) {
+int job_triage(const Job *job, json_t *result, Error *err) {
     SCOPED(lookup_release) Lookup lookup = {0};
     json_t *findings = json_array();
 
     json_object_set_new(result, "findings", findings);
-    int r = lookup_open(spec, &lookup, err);
+    int r = lookup_open(job, &lookup, err);
     if (r < 0)
         return r;
-    FOR_EACH_ITEM (item, json_object_get(spec, "events")) {
+    FOR_EACH_ITEM (item, json_object_get(job->spec, "events")) {
         SCOPED(json_release) json_t *finding = json_object();
         Error cause = {0};
 

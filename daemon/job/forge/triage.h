@@ -13,24 +13,26 @@
 
 #include "forge/forge.h"
 #include "git/repo.h"
+#include "job/job.h"
 
 /* Spec: {"project", "events": [{"id", "event"}], "logged": [ids of jobs whose logs darn has]}
  * Result: {"findings": [a FINDING or TROUBLE with "id"]}, in order. It stops at a trouble that passes. */
-int job_triage(const json_t *spec, json_t *result, Error *err);
+int job_triage(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"project", "cursor"?}. Result: {"events": [EVENT with "polled": true], "cursor"}, or a TROUBLE. */
-int job_forge_poll(const json_t *spec, json_t *result, Error *err);
+int job_forge_poll(const Job *job, json_t *result, Error *err);
 
 /* What the files of these jobs share. Each event was stored before the job began, so 'answers' are recent enough. */
 typedef struct Lookup {
-    const json_t *spec, *project;
+    const json_t *spec;
+    const Project *project;
     Forge *forge;
     Repo *repo;
     json_t *answers;
 } Lookup;
 
 /* Release it also after a failure. */
-int lookup_open(const json_t *spec, Lookup *ret_lookup, Error *err);
+int lookup_open(const Job *job, Lookup *ret_lookup, Error *err);
 void lookup_release(Lookup *lookup);
 /* The caller owns the TROUBLE. */
 json_t *lookup_trouble(const Lookup *lookup, int code, const Error *err);

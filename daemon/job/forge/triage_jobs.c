@@ -43,15 +43,15 @@ static const char *obstacle_of(const json_t *job) {
     return text_equal(json_get_text(job, "tested"), "other") ? "did not test this commit" : NULL;
 }
 
-void ci_job_classify(json_t *job, const json_t *checks) {
+void ci_job_classify(json_t *job, const Project *project) {
     const char *obstacle = obstacle_of(job), *mapped = NULL;
     bool has_mappings = false;
 
-    FOR_EACH_ITEM (check, checks)
-        FOR_EACH_ITEM (pattern, json_object_get(check, "ci_job")) {
+    FOR_EACH_CHECK (check, project)
+        FOR_EACH_ITEM (pattern, check->ci_job) {
             has_mappings = true;
             if (!mapped && job_matches(json_string_value(pattern), job))
-                mapped = json_get_label(check, "name");
+                mapped = check->name;
         }
     if (!obstacle && has_mappings && !mapped)
         obstacle = "is unsupported: no check names it in `ci_job`";

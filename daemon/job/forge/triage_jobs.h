@@ -1,8 +1,8 @@
 /* Which of CI's failed jobs darn can work on. This asks nobody and does not block. */
 #pragma once
 
-#include "base/json.h"
+#include "config/project.h"
 
 /* Takes a JOB of forge/forge.h or of an EVENT, and a PROJECT's "checks". Gives the job "check" or "skip", as in
  * incident/lifecycle/pulls.h. */
-void ci_job_classify(json_t *job, const json_t *checks);
+void ci_job_classify(json_t *job, const Project *project);

@@ -13,10 +13,10 @@
 #define LOG_LIMIT (64 * KIB)
 enum { MOST_JOBS = 50, MOST_LOGS = 5 };
 
-int lookup_open(const json_t *spec, Lookup *ret_lookup, Error *err) {
-    *ret_lookup = (Lookup){.spec = spec, .project = json_object_get(spec, "project"), .answers = json_object()};
+int lookup_open(const Job *job, Lookup *ret_lookup, Error *err) {
+    *ret_lookup = (Lookup){.spec = job->spec, .project = job->project, .answers = json_object()};
     int r = forge_open(ret_lookup->project, NULL, &ret_lookup->forge, err);
-    return r < 0 ? r : job_mirror(spec, &ret_lookup->repo, err);
+    return r < 0 ? r : job_mirror(job, &ret_lookup->repo, err);
 }
 
 void lookup_release(Lookup *lookup) {
@@ -36,24 +36,24 @@ int lookup_tip(Lookup *lookup, const char *ref, ObjectId *ret_tip, Error *err) {
     *ret_tip = job_commit_id(lookup->answers, ref);
     if (*ret_tip->hex)
         return 0;
-    int r = mirror_fetch(lookup->repo, json_get_label(lookup->project, "remote"), ref, ret_tip, err);
+    int r = mirror_fetch(lookup->repo, lookup->project->remote, ref, ret_tip, err);
     if (r >= 0)
         json_set_text(lookup->answers, ref, ret_tip->hex);
     return r;
 }
 
 /* A .darn.yaml that cannot be read maps nothing, and the repair says what is wrong with it. */
-static int checks_find(Lookup *lookup, json_t **ret_checks, Error *err) {
-    SCOPED(json_release) json_t *project = json_deep_copy(lookup->project);
+static int recipe_find(Lookup *lookup, Project **ret_project, Error *err) {
+    SCOPED(project_release) Project *project = project_new(lookup->project->json);
     ObjectId tip;
 
-    if (json_array_size(json_object_get(project, "checks")) == 0) {
-        int r = lookup_tip(lookup, json_get_label(project, "ref"), &tip, err);
+    if (project->check_count == 0) {
+        int r = lookup_tip(lookup, project->ref, &tip, err);
         if (r < 0)
             return r;
-        (void) recipe_read(project, lookup->repo, &tip, "", &(Error){0});
+        (void) recipe_read(&project, lookup->repo, &tip, "", &(Error){0});
     }
-    *ret_checks = json_incref(json_object_get(project, "checks"));
+    *ret_project = MOVE(project);
     return 0;
 }
 
@@ -87,19 +87,19 @@ static int log_add(Lookup *lookup, json_t *job, Error *err) {
 }
 
 static int jobs_study(Lookup *lookup, json_t *jobs, Error *err) {
-    SCOPED(json_release) json_t *checks = NULL;
+    SCOPED(project_release) Project *project = NULL;
     size_t logs = 0;
 
-    int r = json_array_size(jobs) > 0 ? checks_find(lookup, &checks, err) : 0;
+    int r = json_array_size(jobs) > 0 ? recipe_find(lookup, &project, err) : 0;
     FOR_EACH_ITEM (job, r < 0 ? NULL : jobs) {
-        ci_job_classify(job, checks);
+        ci_job_classify(job, project);
         if (!log_is_wanted(lookup, job) || logs++ >= MOST_LOGS)
             continue;
         r = log_add(lookup, job, err);
         if (r < 0)
             return r;
         json_object_del(job, "check");
-        ci_job_classify(job, checks);
+        ci_job_classify(job, project);
     }
     return r;
 }
@@ -114,7 +114,7 @@ static int merge_find(Lookup *lookup, const json_t *pull, const json_t *job, jso
     int r = lookup_tip(lookup, ref, &tip, err);
     if (r < 0)
         return r;
-    if (*merge.hex && mirror_require(lookup->repo, json_get_label(lookup->project, "remote"), &merge, &ignored) >= 0 &&
+    if (*merge.hex && mirror_require(lookup->repo, lookup->project->remote, &merge, &ignored) >= 0 &&
         repo_commit(lookup->repo, merge.hex, &info, &ignored) >= 0)
         base = info.parent;
     json_set_text(ci, "merged", *base.hex && history_holds(lookup->repo, &tip, &base) ? base.hex : tip.hex);

@@ -85,7 +85,7 @@ static int ci_poll(Poll *poll, json_t *mark, const json_t *pull, const json_t *p
 }
 
 static int branch_poll(Poll *poll, Error *err) {
-    const char *ref = json_get_label(poll->lookup.project, "ref");
+    const char *ref = poll->lookup.project->ref;
     const json_t *old = json_object_get(poll->old, "branch");
     SCOPED(json_release) json_t *place = json_pack("{s:s, s:s}", "ref", ref, "origin", "branch");
     ObjectId tip;
@@ -218,17 +218,17 @@ static int issues_poll(Poll *poll, Error *err) {
     return 0;
 }
 
-int job_forge_poll(const json_t *spec, json_t *result, Error *err) {
+int job_forge_poll(const Job *job, json_t *result, Error *err) {
     int64_t now = (int64_t) realtime_usec(), second = now - now % (int64_t) USEC_PER_SEC;
-    const json_t *old = json_object_get(spec, "cursor");
+    const json_t *old = json_object_get(job->spec, "cursor");
     SCOPED(json_release)
     json_t *events = json_array(),
            *cursor = json_pack("{s:I, s:{}, s:[]}", "start", (json_int_t) (json_get_int(old, "start") ?: second),
                                "pulls", "issues");
     Poll poll = {.old = old, .cursor = cursor, .events = events, .now = now};
 
-    int r = lookup_open(spec, &poll.lookup, err);
-    poll.label = json_get_label(json_object_get(poll.lookup.project, "forge"), "label");
+    int r = lookup_open(job, &poll.lookup, err);
+    poll.label = poll.lookup.project->forge.label;
     if (r >= 0)
         r = branch_poll(&poll, err);
     if (r >= 0)

@@ -67,14 +67,15 @@ static const char *ci_read(json_t *draft, const WorkspaceSpec *source, const Str
 
 /* The operator's keys would override what the repository has settled on. */
 static int recipe_keep(json_t *draft, const WorkspaceSpec *source, Error *err) {
-    SCOPED(json_release) json_t *recipe = json_object(), *kept = json_array();
+    SCOPED(project_release) Project *recipe = project_new(NULL);
+    SCOPED(json_release) json_t *kept = json_array();
 
-    int r = recipe_read(recipe, source->repo, &source->commit, "", err);
-    if (json_object_get(recipe, "setup")) {
+    int r = recipe_read(&recipe, source->repo, &source->commit, "", err);
+    if (*recipe->setup) {
         json_array_append_new(kept, json_string("setup"));
         json_object_del(draft, "setup");
     }
-    if (json_object_get(recipe, "checks")) {
+    if (recipe->check_count > 0) {
         json_array_append_new(kept, json_string("checks"));
         json_array_clear(json_object_get(draft, "checks"));
     }
@@ -96,7 +97,7 @@ static int draft_fill(json_t *draft, const WorkspaceSpec *source, bool repositor
     return repository ? 0 : recipe_keep(draft, source, err);
 }
 
-static int draft_load(const json_t *draft, const Scratch *scratch, json_t **ret_project, Error *err) {
+static int draft_load(const json_t *draft, const Scratch *scratch, Project **ret_project, Error *err) {
     SCOPED(memory_release) char *path = path_within(scratch->path, "draft.yaml"), *text = draft_yaml(draft, false);
     SCOPED(json_release) json_t *config = NULL;
 
@@ -105,15 +106,15 @@ static int draft_load(const json_t *draft, const Scratch *scratch, json_t **ret_
         r = operator_config_load(path, &config, err);
     if (r < 0)
         return error_add(err, r, "cannot make a valid draft");
-    *ret_project = json_incref(json_object_get(json_object_get(config, "projects"), json_get_label(draft, "name")));
+    *ret_project = project_new(json_object_get(json_object_get(config, "projects"), json_get_label(draft, "name")));
     /* With a name, it would share the warm base of the daemon's project. */
-    json_object_del(*ret_project, "name");
+    project_update(ret_project, json_pack("{s:n}", "name"));
     return 0;
 }
 
-static int check_try(const Workspace *workspace, const json_t *check, json_t *trial, Error *err) {
+static int check_try(const Workspace *workspace, const Check *check, json_t *trial, Error *err) {
     SCOPED(fork_release) Fork fork = {0};
-    CheckRun run = {.commit = &workspace->spec.commit, .part = json_get_label(check, "name"), .observes = true};
+    CheckRun run = {.commit = &workspace->spec.commit, .part = check->name, .observes = true};
 
     job_event("candidate", json_pack("{s:s, s:s}", "fixer", run.part, "state", "running"));
     int r = fork_open(workspace, workspace_base(workspace), &fork, err);
@@ -142,7 +143,7 @@ static json_t *trial_run(const WorkspaceSpec *source) {
 
     job_event("stage", json_pack("{s:s}", "name", "prepare"));
     int r = workspace_prepare(source, &workspace, &err);
-    FOR_EACH_ITEM (check, json_object_get(source->project, "checks"))
+    FOR_EACH_CHECK (check, source->project)
         if (r >= 0)
             r = check_try(workspace, check, trial, &err);
     if (r < 0) {
@@ -152,34 +153,35 @@ static json_t *trial_run(const WorkspaceSpec *source) {
     return trial;
 }
 
-static int draft_make(const json_t *spec, const Scratch *scratch, WorkspaceSpec source, json_t *result, Error *err) {
-    SCOPED(json_release) json_t *draft = draft_new(), *project = NULL;
-    bool repository = json_get_bool(spec, "repository");
+static int draft_make(const Job *job, const Scratch *scratch, WorkspaceSpec source, json_t *result, Error *err) {
+    SCOPED(json_release) json_t *draft = draft_new();
+    SCOPED(project_release) Project *project = NULL;
+    bool repository = json_get_bool(job->spec, "repository");
 
     int r = draft_fill(draft, &source, repository, err);
     if (r >= 0)
         r = draft_load(draft, scratch, &project, err);
     if (r >= 0 && !repository)
-        r = recipe_read(project, source.repo, &source.commit, "", err);
+        r = recipe_read(&project, source.repo, &source.commit, "", err);
     if (r < 0)
         return r;
     SCOPED(memory_release) char *yaml = draft_yaml(draft, repository);
     json_object_update(result, draft);
     json_set_text(result, "yaml", yaml);
     json_set_text(result, "directory", source.checkout->top);
-    json_object_update(project, json_object_get(spec, "project"));
+    project_update(&project, json_incref(job->project->json));
     source.project = project;
-    bool tries = json_get_bool(spec, "try") && json_object_get(project, "checks");
+    bool tries = json_get_bool(job->spec, "try") && project->check_count > 0;
     json_object_set_new(result, "trial", tries ? trial_run(&source) : json_null());
     return interrupt_check(err);
 }
 
-int job_init(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(memory_release) char *directory = source_path(spec, "directory");
+int job_init(const Job *job, json_t *result, Error *err) {
+    SCOPED(memory_release) char *directory = source_path(job->spec, "directory");
     SCOPED(checkout_release) Checkout checkout = {0};
     SCOPED(scratch_release) Scratch scratch = {0};
     SCOPED(repo_release) Repo *repo = NULL;
-    const char *state = json_get_label(spec, "state");
+    const char *state = job->state;
     CommitInfo snapshot;
 
     int r = interrupt_watch(state, err);
@@ -197,5 +199,5 @@ int job_init(const json_t *spec, json_t *result, Error *err) {
         return r;
     WorkspaceSpec source = {
         .state = state, .repo = repo, .commit = snapshot.id, .ref = checkout.branch, .checkout = &checkout};
-    return draft_make(spec, &scratch, source, result, err);
+    return draft_make(job, &scratch, source, result, err);
 }

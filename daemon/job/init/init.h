@@ -1,8 +1,8 @@
 /* `darn init`: the parts that draft a project's configuration. None of them runs the project's code. */
 #pragma once
 
-#include "base/json.h"
 #include "git/checkout/checkout.h"
+#include "job/job.h"
 
 /* Spec: {"directory": json_bytes, "repository": bool (draft a .darn.yaml), "try": bool, "project": {"timeout"?}}
  * Result: the DRAFT's keys, "yaml", and "trial": null or {"outcome": "passed" | "failed" | "infra", "reason",
@@ -11,7 +11,7 @@
  * DRAFT: {"name", "remote", "branch", "forge"?: {"type", "url", "repo"}, "setup"?, "network": [presets],
  *   "checks": [{"name", "run", "env"?, "ci_job"?, "from"}], "kept"?: [keys that .darn.yaml has already],
  *   "untranslated": [{"file", "line" (0 for the whole file), "job"?, "reason"}]} */
-int job_init(const json_t *spec, json_t *result, Error *err);
+int job_init(const Job *job, json_t *result, Error *err);
 
 json_t *draft_new(void);
 

@@ -6,12 +6,12 @@
 
 enum { JOB_LIMIT = 200, STEP_LIMIT = 200, VARIABLE_LIMIT = 200 };
 
-typedef struct Job {
+typedef struct WorkflowJob {
     Place place;
     const json_t *workflow, *definition;
     json_t *scope; /* As in expression.h. */
     json_t *sessions;
-} Job;
+} WorkflowJob;
 
 static char *dumped(const json_t *value) {
     return value ? json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT) : xstrdup("");
@@ -39,7 +39,7 @@ static bool runs_on_commits(const json_t *events) {
 }
 
 /* Expands the variables into 'out', and notes those that it cannot. */
-static void env_read(const Job *job, const json_t *env, json_t *out) {
+static void env_read(const WorkflowJob *job, const json_t *env, json_t *out) {
     const char *name = NULL;
     json_t *value = NULL;
 
@@ -55,7 +55,7 @@ static void env_read(const Job *job, const json_t *env, json_t *out) {
     }
 }
 
-static const char *step_setting(const Job *job, const json_t *step, const char *key) {
+static const char *step_setting(const WorkflowJob *job, const json_t *step, const char *key) {
     const json_t *own = json_object_get(json_object_get(job->definition, "defaults"), "run");
     const json_t *shared = json_object_get(json_object_get(job->workflow, "defaults"), "run");
 
@@ -85,7 +85,7 @@ static json_t *prelude_of(const json_t *env, const char *directory) {
     return prelude;
 }
 
-static bool step_read(const Job *job, const Place *place, const json_t *step) {
+static bool step_read(const WorkflowJob *job, const Place *place, const json_t *step) {
     const char *run = json_get_text(step, "run"), *shell = step_setting(job, step, "shell");
     Truth runs = expression_truth(job->scope, json_get_text(step, "if") ?: "true");
     SCOPED(json_release) json_t *env = json_object(), *scope = json_copy(job->scope);
@@ -118,7 +118,7 @@ static bool step_read(const Job *job, const Place *place, const json_t *step) {
     return true;
 }
 
-static bool delivers(const Job *job) {
+static bool delivers(const WorkflowJob *job) {
     const char *condition = json_get_label(job->definition, "if");
 
     FOR_EACH_ITEM (step, json_object_get(job->definition, "steps")) {
@@ -132,7 +132,7 @@ static bool delivers(const Job *job) {
            (strstr(condition, "refs/tags") && !strchr(condition, '!'));
 }
 
-static const char *obstacle_of(const Job *job) {
+static const char *obstacle_of(const WorkflowJob *job) {
     const json_t *definition = job->definition;
     SCOPED(memory_release) char *labels = dumped(json_object_get(definition, "runs-on"));
     SCOPED(memory_release) char *runner = expression_expand(job->scope, labels, "");
@@ -155,7 +155,7 @@ static const char *obstacle_of(const Job *job) {
 }
 
 /* CI reports a job by its name, in which a matrix's values vary. */
-static char *pattern_of(const Job *job) {
+static char *pattern_of(const WorkflowJob *job) {
     const char *name = json_get_text(job->definition, "name") ?: job->place.job;
     char *pattern = expression_expand(NULL, name, "*") ?: xstrdup(job->place.job);
 
@@ -168,7 +168,7 @@ static char *pattern_of(const Job *job) {
     return pattern;
 }
 
-static void job_read(const Job *job, const Node *node) {
+static void job_read(const WorkflowJob *job, const Node *node) {
     const char *obstacle = obstacle_of(job);
     const Member *steps = node_find(node, "steps");
     json_t *env = json_object_get(job->scope, "env");
@@ -223,7 +223,7 @@ void draft_workflow(json_t *draft, const char *file, const Buffer *text) {
     FOR_EACH_MEMBER (member, node_find(document.root, "jobs")->value) {
         const json_t *definition = json_object_get(jobs, member->key);
         SCOPED(json_release) json_t *scope = scope_of(definition), *sessions = json_array();
-        job_read(&(Job){{draft, file, member->line, member->key}, workflow, definition, scope, sessions},
+        job_read(&(WorkflowJob){{draft, file, member->line, member->key}, workflow, definition, scope, sessions},
                  member->value);
     }
 }

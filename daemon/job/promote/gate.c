@@ -83,9 +83,9 @@ static int guard_again(const WorkspaceSpec *spec, const Recheck *recheck, const 
 }
 
 /* 'tested' is what stands for the tip in 'spec': itself, or its merge with the pull's base. */
-static int candidate_refresh(const json_t *job, const WorkspaceSpec *spec, const WorkspaceSpec *tested, json_t *result,
+static int candidate_refresh(const Job *job, const WorkspaceSpec *spec, const WorkspaceSpec *tested, json_t *result,
                              Error *err) {
-    const json_t *subject = json_object_get(job, "subject");
+    const json_t *subject = json_object_get(job->spec, "subject");
     const char *tip = spec->commit.hex;
     SCOPED(recheck_release) Recheck recheck = {0};
     SCOPED(patch_release) Patch patch = {0};
@@ -164,14 +164,14 @@ static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const
     return r < 0 ? r : gate_end(result, "rebased", xformat("verified again at the tip %.12s, which has the fix", tip));
 }
 
-static int landed_gate(const json_t *spec, Repo *repo, const ObjectId *tip, const ObjectId *base, json_t *result,
+static int landed_gate(const Job *job, Repo *repo, const ObjectId *tip, const ObjectId *base, json_t *result,
                        Error *err) {
-    const json_t *subject = json_object_get(spec, "subject");
-    WorkspaceSpec workspace = {.state = json_get_label(spec, "state"),
+    const json_t *subject = json_object_get(job->spec, "subject");
+    WorkspaceSpec workspace = {.state = job->state,
                                .repo = repo,
                                .commit = *tip,
                                .ref = json_get_label(subject, "ref"),
-                               .project = json_object_get(spec, "project")};
+                               .project = job->project};
 
     int r = landed_refresh(&workspace, base, subject, result, err);
     json_object_set_new(result, "usage", usage_total_json());
@@ -179,12 +179,12 @@ static int landed_gate(const json_t *spec, Repo *repo, const ObjectId *tip, cons
 }
 
 /* Forges delete a pull's branch as they merge it, and the news of that may be late. */
-static int gone_explain(const json_t *spec, const char *ref, json_t *result) {
-    int64_t number = json_get_int(json_object_get(spec, "pull"), "number");
+static int gone_explain(const Job *job, const char *ref, json_t *result) {
+    int64_t number = json_get_int(json_object_get(job->spec, "pull"), "number");
     SCOPED(forge_release) Forge *forge = NULL;
     SCOPED(json_release) json_t *pull = NULL;
 
-    if (number && forge_open(json_object_get(spec, "project"), NULL, &forge, &(Error){0}) >= 0 &&
+    if (number && forge_open(job->project, NULL, &forge, &(Error){0}) >= 0 &&
         forge_pull(forge, number, &pull, &(Error){0}) >= 0 && !text_equal(json_get_text(pull, "state"), "open"))
         return gate_end(result, "superseded",
                         xformat("pull request %" PRId64 " is %s", number, json_get_label(pull, "state")));
@@ -192,12 +192,12 @@ static int gone_explain(const json_t *spec, const char *ref, json_t *result) {
 }
 
 /* A writer asked for one commit of the fork, so nothing after that is run but darn's own commits. */
-static bool fork_has_moved(const json_t *spec, Repo *repo, const ObjectId *tip) {
-    const json_t *subject = json_object_get(spec, "subject");
+static bool fork_has_moved(const Job *job, Repo *repo, const ObjectId *tip) {
+    const json_t *subject = json_object_get(job->spec, "subject");
     ObjectId at = *tip;
     CommitInfo info;
 
-    if (!text_equal(json_get_text(json_object_get(spec, "pull"), "origin"), "fork"))
+    if (!text_equal(json_get_text(json_object_get(job->spec, "pull"), "origin"), "fork"))
         return false;
     while (json_has_string(json_object_get(subject, "pushed"), at.hex) &&
            repo_commit(repo, at.hex, &info, &(Error){0}) >= 0)
@@ -206,22 +206,23 @@ static bool fork_has_moved(const json_t *spec, Repo *repo, const ObjectId *tip) 
 }
 
 /* A file event's fix stays on its snapshot, so it needs no answer from upstream. */
-static int checkout_gate(const json_t *spec, Repo *repo, json_t *result, Error *err) {
-    const json_t *project = json_object_get(spec, "project"), *subject = json_object_get(spec, "subject");
+static int checkout_gate(const Job *job, Repo *repo, json_t *result, Error *err) {
+    const Project *project = job->project;
+    const json_t *subject = json_object_get(job->spec, "subject");
     SCOPED(checkout_release) Checkout checkout = {0};
-    WorkspaceSpec workspace = {.state = json_get_label(spec, "state"),
+    WorkspaceSpec workspace = {.state = job->state,
                                .repo = repo,
                                .commit = job_commit_id(subject, "base"),
                                .ref = json_get_label(subject, "ref"),
                                .project = project,
                                .checkout = &checkout};
-    const char *remote = json_get_label(project, "remote");
+    const char *remote = project->remote;
     SCOPED(json_release) json_t *measure = NULL;
     Error silence = {0};
     ObjectId tip;
 
-    if (!text_equal(workspace.ref, json_get_text(project, "ref")))
-        (void) mirror_fetch(repo, remote, json_get_label(project, "ref"), &tip, &(Error){0});
+    if (!text_equal(workspace.ref, project->ref))
+        (void) mirror_fetch(repo, remote, project->ref, &tip, &(Error){0});
     bool answered = mirror_fetch(repo, remote, workspace.ref, &tip, &silence) >= 0;
     int r = staleness_measure(repo, project, subject, answered ? &tip : &workspace.commit, &measure, err);
     if (r < 0)
@@ -234,54 +235,54 @@ static int checkout_gate(const json_t *spec, Repo *repo, json_t *result, Error *
     r = checkout_open(json_get_label(subject, "checkout"), &checkout, err);
     if (r < 0)
         return gate_end(result, "vanished", xformat("the checkout has vanished: %s", err->message));
-    r = candidate_refresh(spec, &workspace, &workspace, result, err);
+    r = candidate_refresh(job, &workspace, &workspace, result, err);
     json_object_set_new(result, "usage", usage_total_json());
     return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
 }
 
-int job_gate(const json_t *spec, json_t *result, Error *err) {
-    const json_t *project = json_object_get(spec, "project"), *subject = json_object_get(spec, "subject");
+int job_gate(const Job *job, json_t *result, Error *err) {
+    const Project *project = job->project;
+    const json_t *subject = json_object_get(job->spec, "subject");
     const char *ref = json_get_label(subject, "ref");
     SCOPED(repo_release) Repo *repo = NULL;
     json_t *measure = NULL;
     Landing landing;
     ObjectId tip;
 
-    int r = job_mirror(spec, &repo, err);
+    int r = job_mirror(job, &repo, err);
     if (r < 0)
         return r;
     SCOPED(memory_release) char *rules = staleness_rules(project);
     json_set_text(result, "rules", rules);
     if (json_get_text(subject, "checkout"))
-        return checkout_gate(spec, repo, result, err);
-    r = mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, err);
+        return checkout_gate(job, repo, result, err);
+    r = mirror_fetch(repo, project->remote, ref, &tip, err);
     if (r == -ENOENT)
-        return gone_explain(spec, ref, result);
+        return gone_explain(job, ref, result);
     /* The rules come from the default branch. */
-    if (r >= 0 && !text_equal(ref, json_get_text(project, "ref")))
-        r = mirror_fetch(repo, json_get_label(project, "remote"), json_get_label(project, "ref"), &(ObjectId){0}, err);
+    if (r >= 0 && !text_equal(ref, project->ref))
+        r = mirror_fetch(repo, project->remote, project->ref, &(ObjectId){0}, err);
     if (r >= 0)
         r = landing_measure(repo, project, subject, &tip, &landing, &measure, err);
     if (r < 0)
         return r;
 
     json_object_set_new(result, "measure", measure);
-    if (fork_has_moved(spec, repo, &tip))
+    if (fork_has_moved(job, repo, &tip))
         return gate_end(result, "superseded", xformat("the fork has a newer head, %.12s", tip.hex));
-    if (json_get_bool(spec, "needs_tip") && !text_equal(tip.hex, json_get_text(subject, "base")))
+    if (json_get_bool(job->spec, "needs_tip") && !text_equal(tip.hex, json_get_text(subject, "base")))
         json_object_set_new(measure, "stale", json_true());
     if (!json_get_bool(measure, "stale"))
         return gate_end(result, "fresh", xstrdup(""));
     if (landing.landed)
-        return landed_gate(spec, repo, &tip, &landing.base, result, err);
-    WorkspaceSpec workspace = {
-        .state = json_get_label(spec, "state"), .repo = repo, .commit = tip, .ref = ref, .project = project};
-    SCOPED(json_release) json_t *noted = json_deep_copy(project);
+        return landed_gate(job, repo, &tip, &landing.base, result, err);
+    WorkspaceSpec workspace = {.state = job->state, .repo = repo, .commit = tip, .ref = ref, .project = project};
+    SCOPED(project_release) Project *noted = project_new(project->json);
     WorkspaceSpec tested = workspace;
+    r = merged_enter(repo, job, &noted, &tested.commit, err);
     tested.project = noted;
-    r = merged_enter(repo, spec, noted, &tested.commit, err);
     if (r >= 0)
-        r = candidate_refresh(spec, &workspace, &tested, result, err);
+        r = candidate_refresh(job, &workspace, &tested, result, err);
     json_object_set_new(result, "usage", usage_total_json());
     return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
 }

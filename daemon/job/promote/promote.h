@@ -4,38 +4,39 @@
 
 #include "base/json.h"
 #include "git/repo.h"
+#include "job/job.h"
 
 /* Spec: {"refs": [full refs], "subjects": [SUBJECT]}. Fetches each ref and measures the subjects on it.
  * Result: {"tips": {REF: {"tip"} or {"error", "missing": bool}}, "measures": [{"subject", "measure"}]} */
-int job_fetch(const json_t *spec, json_t *result, Error *err);
+int job_fetch(const Job *job, json_t *result, Error *err);
 
 /* job_repair(), with the memory's "last_green" chosen from its "greens". The result then also has "environment",
  * "origin" ("untrusted", "trusted" or "default") and, if upstream answers, "measure". With a "submission"
  * (RepairOptions) in the spec, that is the only candidate. */
-int job_race(const json_t *spec, json_t *result, Error *err);
+int job_race(const Job *job, json_t *result, Error *err);
 /* What that does before and after the repair, wherever the repair runs. */
-void race_prepare(Repo *repo, const json_t *spec);
-void race_complete(Repo *repo, const json_t *spec, json_t *result);
+void race_prepare(Repo *repo, const Job *job);
+void race_complete(Repo *repo, const Job *job, json_t *result);
 
 /* Spec: {"subject": SUBJECT, "needs_tip"}. Compares a candidate with upstream, and verifies it again at the tip if it
  * is stale. Result: {"measure"?, "reason", "outcome"}, which is "fresh", "rebased" (with "candidate": {"base", "head",
  * "digest", "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded", "gone",
  * "spoiled" if the tip has the fix and fails, or "unchecked" if the tip could not be prepared or checked. */
-int job_gate(const json_t *spec, json_t *result, Error *err);
+int job_gate(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"step", "options", "incident", "background", "base", "head", "from_checkout", "beneath": [{"step",
  * "options", "base", "head"}, latest first], "secrets", "earlier": as in StageRun}. Applies a stage and checks it.
  * Result: {"outcome": a StageOutcome, "reason", "moved_to", "wait"} */
-int job_stage(const json_t *spec, json_t *result, Error *err);
+int job_stage(const Job *job, json_t *result, Error *err);
 /* The same spec, and "last_try". It also takes back the steps beneath. Result: {"again"?: why it must be repeated} */
-int job_undo(const json_t *spec, json_t *result, Error *err);
+int job_undo(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"base", "head"}. Result: {"patch": patch_to_json()} */
-int job_patch(const json_t *spec, json_t *result, Error *err);
+int job_patch(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"ref", "commit", "checkout"?}. Writes the commit's history into a folder that whoever may
  * enter the state directory can read. Result: {"export": that folder's name, "branch", "commit", "project"} */
-int job_export(const json_t *spec, json_t *result, Error *err);
+int job_export(const Job *job, json_t *result, Error *err);
 
 /* Opens the folder of those exports, or gives a negative errno. Others may make entries in the state directory, so one
  * that is a link or not ours is refused. */
@@ -44,13 +45,13 @@ int job_exports_open(const char *state);
 /* Runs as the person. Spec: {"export", "branch", "commit", "trusted", "checkout"?, "project": only what a sandbox
  * needs, "patch_bytes"?: to apply, "files"?: which that changes, "name"}. Prepares the commit as the sandbox of that
  * name. Result: {"prefix_bytes"} */
-int job_shell(const json_t *spec, json_t *result, Error *err);
+int job_shell(const Job *job, json_t *result, Error *err);
 
 /* Spec, with no project: {"incidents", "logs", "steps": the ids to keep, as in "1,2,5", "newest_incident",
  * "newest_step", "commits": the snapshots and fetched commits to keep}. */
-int job_sweep(const json_t *spec, json_t *result, Error *err);
+int job_sweep(const Job *job, json_t *result, Error *err);
 
 /* Opens the mirror of the spec's project. */
-int job_mirror(const json_t *spec, Repo **ret_repo, Error *err);
+int job_mirror(const Job *job, Repo **ret_repo, Error *err);
 /* The commit id under 'key'. */
 ObjectId job_commit_id(const json_t *object, const char *key);

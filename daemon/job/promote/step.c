@@ -8,14 +8,14 @@
 #include "stages/common/usage.h"
 #include "stages/promote/command/host_command.h"
 
-typedef struct Step {
+typedef struct OpenStep {
     StageRun run;
     const StageType *type;
     char *journal, *oldest_journal;
     int lock_fd;
-} Step;
+} OpenStep;
 
-static void step_release(Step *step) {
+static void step_release(OpenStep *step) {
     repo_release(&step->run.repo);
     free(step->journal);
     free(step->oldest_journal);
@@ -23,7 +23,7 @@ static void step_release(Step *step) {
 }
 
 /* The lock makes an undo wait until a killed job is really gone. */
-static int journal_claim(const char *state, Step *step, Error *err) {
+static int journal_claim(const char *state, OpenStep *step, Error *err) {
     SCOPED(memory_release) char *journals = path_parent(step->journal);
 
     int r = directory_create(AT_FDCWD, step->journal, 0700, err);
@@ -39,34 +39,34 @@ static int journal_claim(const char *state, Step *step, Error *err) {
     return 0;
 }
 
-static int step_open(const json_t *spec, Step *step, Error *err) {
-    const char *state = json_get_label(spec, "state");
-    const json_t *beneath = json_object_get(spec, "beneath");
-    int64_t id = json_get_int(spec, "step");
+static int step_open(const Job *job, OpenStep *step, Error *err) {
+    const char *state = job->state;
+    const json_t *beneath = json_object_get(job->spec, "beneath");
+    int64_t id = json_get_int(job->spec, "step");
     int64_t oldest = json_get_int(json_array_get(beneath, json_array_size(beneath) - 1), "step");
 
     step->journal = stage_journal(state, id);
     step->oldest_journal = stage_journal(state, oldest ?: id);
     step->run = (StageRun){
         .state = state,
-        .project = json_object_get(spec, "project"),
-        .options = json_object_get(spec, "options"),
-        .incident = json_object_get(spec, "incident"),
-        .background = json_object_get(spec, "background"),
-        .config_file = json_object_get(spec, "config_file"),
-        .secret_files = json_object_get(spec, "secret_files"),
-        .earlier = json_object_get(spec, "earlier"),
+        .project = job->project,
+        .options = json_object_get(job->spec, "options"),
+        .incident = json_object_get(job->spec, "incident"),
+        .background = json_object_get(job->spec, "background"),
+        .config_file = json_object_get(job->spec, "config_file"),
+        .secret_files = json_object_get(job->spec, "secret_files"),
+        .earlier = json_object_get(job->spec, "earlier"),
         .step = id,
-        .base = job_commit_id(spec, "base"),
-        .head = job_commit_id(spec, "head"),
-        .from_checkout = json_get_bool(spec, "from_checkout"),
+        .base = job_commit_id(job->spec, "base"),
+        .head = job_commit_id(job->spec, "head"),
+        .from_checkout = json_get_bool(job->spec, "from_checkout"),
         .journal = step->journal,
         .oldest_journal = step->oldest_journal,
     };
     step->type = stage_type(step->run.options);
     if (!step->type)
         return error_set(err, -EINVAL, "there is no stage type '%s'", json_get_label(step->run.options, "type"));
-    int r = job_mirror(spec, &step->run.repo, err);
+    int r = job_mirror(job, &step->run.repo, err);
     return r < 0 ? r : journal_claim(state, step, err);
 }
 
@@ -87,7 +87,7 @@ static void after_run(const StageRun *run, const char *result) {
 }
 
 /* A step that is resumed runs `before` only until that has passed. */
-static int step_admit(const Step *step, StageResult *end, Error *err) {
+static int step_admit(const OpenStep *step, StageResult *end, Error *err) {
     SCOPED(json_release) json_t *admitted = NULL, *mark = json_object();
     bool once = step->type->resumes && json_get_text(step->run.options, "before");
     Error cause = {0};
@@ -107,7 +107,7 @@ static bool is_in_place(StageOutcome outcome) {
     return outcome == STAGE_PASSED || outcome == STAGE_HALTED;
 }
 
-static int step_enter(const Step *step, StageResult *end, Error *err) {
+static int step_enter(const OpenStep *step, StageResult *end, Error *err) {
     int r = step_admit(step, end, err);
     if (r < 0 || end->outcome != STAGE_PASSED)
         return r;
@@ -127,14 +127,14 @@ static void read_only_explain(char *reason, size_t size) {
         memcpy(reason + strnlen(reason, size - sizeof hint), hint, sizeof hint);
 }
 
-int job_stage(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(step_release) Step step = {.lock_fd = -1};
+int job_stage(const Job *job, json_t *result, Error *err) {
+    SCOPED(step_release) OpenStep step = {.lock_fd = -1};
     StageResult end = {0};
 
-    int r = step_open(spec, &step, err);
+    int r = step_open(job, &step, err);
     /* A stage that resumes only publishes a commit, for CI to merge again. */
     if (r >= 0 && step.type->deploys_tree && !step.type->resumes)
-        r = merged_verify_alone(spec, &step.run, &end, err);
+        r = merged_verify_alone(job, &step.run, &end, err);
     if (r >= 0 && end.outcome == STAGE_PASSED)
         r = step_enter(&step, &end, err);
     read_only_explain(err->message, sizeof err->message);
@@ -152,31 +152,31 @@ int job_stage(const json_t *spec, json_t *result, Error *err) {
     return 0;
 }
 
-static int covered_retire(const json_t *spec, const json_t *covered, Error *err) {
-    SCOPED(json_release) json_t *own = json_deep_copy(spec);
-    SCOPED(step_release) Step step = {.lock_fd = -1};
+static int covered_retire(const Job *job, const json_t *covered, Error *err) {
+    SCOPED(json_release) json_t *own = json_deep_copy(job->spec);
+    SCOPED(step_release) OpenStep step = {.lock_fd = -1};
 
     json_object_update(own, (json_t *) covered);
-    int r = step_open(own, &step, err);
+    int r = step_open(&(Job){own, job->state, job->project}, &step, err);
     if (r >= 0)
         r = host_command_stop(&step.run, err);
     return r < 0 || !step.type->retire ? r : step.type->retire(&step.run, err);
 }
 
-int job_undo(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(step_release) Step step = {.lock_fd = -1};
+int job_undo(const Job *job, json_t *result, Error *err) {
+    SCOPED(step_release) OpenStep step = {.lock_fd = -1};
 
-    int r = step_open(spec, &step, err);
+    int r = step_open(job, &step, err);
     bool opened = r >= 0;
     if (opened)
         r = host_command_stop(&step.run, err);
     if (r >= 0)
         r = step.type->undo(&step.run, err);
-    FOR_EACH_ITEM (covered, json_object_get(spec, "beneath"))
-        r = r < 0 ? r : covered_retire(spec, covered, err);
+    FOR_EACH_ITEM (covered, json_object_get(job->spec, "beneath"))
+        r = r < 0 ? r : covered_retire(job, covered, err);
     /* The disk or the remote may well take it next time, and a target that is left half way is the worst outcome. */
     if ((r == -EIO || r == -ENOSPC || r == -EDQUOT || r == -EHOSTUNREACH || r == -EAGAIN) &&
-        !json_get_bool(spec, "last_try")) {
+        !json_get_bool(job->spec, "last_try")) {
         json_set_text(result, "again", err->message);
         return 0;
     }

@@ -13,13 +13,13 @@
 #include "stages/promote/landing.h"
 #include "stages/promote/staleness.h"
 
-int job_mirror(const json_t *spec, Repo **ret_repo, Error *err) {
-    const char *project = json_get_label(json_object_get(spec, "project"), "name");
-    SCOPED(memory_release) char *path = mirror_path(json_get_label(spec, "state"), project);
+int job_mirror(const Job *job, Repo **ret_repo, Error *err) {
+    const char *project = job->project->name;
+    SCOPED(memory_release) char *path = mirror_path(job->state, project);
 
     int r = repo_open(path, ret_repo, err);
     if (r >= 0)
-        git_credentials_grant(*ret_repo, json_object_get(spec, "project"));
+        git_credentials_grant(*ret_repo, job->project);
     return r;
 }
 
@@ -29,16 +29,16 @@ ObjectId job_commit_id(const json_t *object, const char *key) {
     return id;
 }
 
-static json_t *ref_fetch(Repo *repo, const json_t *spec, const char *ref, json_t *measures) {
-    const json_t *project = json_object_get(spec, "project");
+static json_t *ref_fetch(Repo *repo, const Job *job, const char *ref, json_t *measures) {
+    const Project *project = job->project;
     Error err = {0};
     ObjectId tip;
 
-    int r = mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, &err);
+    int r = mirror_fetch(repo, project->remote, ref, &tip, &err);
     if (r < 0)
         return json_pack("{s:o, s:b}", "error", json_text(err.message), "missing", r == -ENOENT);
 
-    FOR_EACH_ITEM (subject, json_object_get(spec, "subjects")) {
+    FOR_EACH_ITEM (subject, json_object_get(job->spec, "subjects")) {
         json_t *measure = NULL;
         /* An incident whose commit is unknown has nothing to measure, and its own job says so. */
         if (text_equal(json_get_text(subject, "ref"), ref) &&
@@ -48,17 +48,17 @@ static json_t *ref_fetch(Repo *repo, const json_t *spec, const char *ref, json_t
     return json_pack("{s:s}", "tip", tip.hex);
 }
 
-int job_fetch(const json_t *spec, json_t *result, Error *err) {
+int job_fetch(const Job *job, json_t *result, Error *err) {
     SCOPED(repo_release) Repo *repo = NULL;
-    int r = job_mirror(spec, &repo, err);
+    int r = job_mirror(job, &repo, err);
     if (r < 0)
         return r;
 
     json_t *tips = json_object(), *measures = json_array();
     json_object_set_new(result, "tips", tips);
     json_object_set_new(result, "measures", measures);
-    FOR_EACH_ITEM (ref, json_object_get(spec, "refs"))
-        json_object_set_new(tips, json_string_value(ref), ref_fetch(repo, spec, json_string_value(ref), measures));
+    FOR_EACH_ITEM (ref, json_object_get(job->spec, "refs"))
+        json_object_set_new(tips, json_string_value(ref), ref_fetch(repo, job, json_string_value(ref), measures));
     return 0;
 }
 
@@ -91,16 +91,16 @@ static const char *green_choose(Repo *repo, const ObjectId *commit, const json_t
 }
 
 /* If the commit cannot be had, the repair says why. */
-void race_prepare(Repo *repo, const json_t *spec) {
-    json_t *memory = json_object_get(spec, "memory"), *greens = json_object_get(memory, "greens");
-    const char *remote = json_get_label(json_object_get(spec, "project"), "remote");
-    ObjectId commit = job_commit_id(spec, "sha"), tip;
+void race_prepare(Repo *repo, const Job *job) {
+    json_t *memory = json_object_get(job->spec, "memory"), *greens = json_object_get(memory, "greens");
+    const char *remote = job->project->remote;
+    ObjectId commit = job_commit_id(job->spec, "sha"), tip;
     CommitInfo info;
 
     if (json_array_size(greens) == 0)
         return;
     if (repo_commit(repo, commit.hex, &info, &(Error){0}) < 0 &&
-        mirror_fetch(repo, remote, json_get_label(spec, "ref"), &tip, &(Error){0}) != -EHOSTUNREACH)
+        mirror_fetch(repo, remote, json_get_label(job->spec, "ref"), &tip, &(Error){0}) != -EHOSTUNREACH)
         (void) mirror_require(repo, remote, &commit, &(Error){0});
     const char *green = green_choose(repo, &commit, greens);
     if (green)
@@ -108,31 +108,31 @@ void race_prepare(Repo *repo, const json_t *spec) {
 }
 
 /* The pin keeps the failing state for `darn shell`, whatever becomes of its branch. */
-static void commit_keep(Repo *repo, const json_t *spec, json_t *result) {
+static void commit_keep(Repo *repo, const Job *job, json_t *result) {
     static const char *const names[] = {
         [ORIGIN_UNTRUSTED] = "untrusted", [ORIGIN_TRUSTED] = "trusted", [ORIGIN_DEFAULT] = "default"};
     WorkspaceSpec place = {.repo = repo,
-                           .commit = job_commit_id(spec, "sha"),
-                           .ref = json_get_text(spec, "ref"),
-                           .project = json_object_get(spec, "project")};
+                           .commit = job_commit_id(job->spec, "sha"),
+                           .ref = json_get_text(job->spec, "ref"),
+                           .project = job->project};
     CommitInfo info;
 
     if (repo_commit(repo, place.commit.hex, &info, &(Error){0}) < 0)
         return;
     if (!text_equal(json_get_text(result, "outcome"), "green"))
-        (void) mirror_keep(repo, json_get_int(spec, "incident"), &info.id, &(Error){0});
-    json_set_text(result, "origin", names[json_get_text(spec, "checkout") ? ORIGIN_TRUSTED : origin_of(&place)]);
+        (void) mirror_keep(repo, json_get_int(job->spec, "incident"), &info.id, &(Error){0});
+    json_set_text(result, "origin", names[json_get_text(job->spec, "checkout") ? ORIGIN_TRUSTED : origin_of(&place)]);
 }
 
-void race_complete(Repo *repo, const json_t *spec, json_t *result) {
-    const json_t *project = json_object_get(spec, "project");
-    SCOPED(json_release) json_t *subject = json_deep_copy(json_object_get(spec, "subject"));
+void race_complete(Repo *repo, const Job *job, json_t *result) {
+    const Project *project = job->project;
+    SCOPED(json_release) json_t *subject = json_deep_copy(json_object_get(job->spec, "subject"));
 
-    commit_keep(repo, spec, result);
+    commit_keep(repo, job, result);
 
     /* Without a fix to land, the tip that the repair fetched is recent enough. */
     const json_t *best = best_candidate(result);
-    const char *ref = json_get_label(spec, "ref");
+    const char *ref = json_get_label(job->spec, "ref");
     json_t *measure = NULL;
     Error ignored = {0};
     ObjectId tip;
@@ -140,31 +140,30 @@ void race_complete(Repo *repo, const json_t *spec, json_t *result) {
         json_object_set(subject, "files", json_object_get(best, "files"));
         json_set_int(subject, "since", (int64_t) realtime_usec());
     }
-    int r = best ? mirror_fetch(repo, json_get_label(project, "remote"), ref, &tip, &ignored)
-                 : mirror_tip(repo, ref, &tip, &ignored);
+    int r = best ? mirror_fetch(repo, project->remote, ref, &tip, &ignored) : mirror_tip(repo, ref, &tip, &ignored);
     if (r >= 0 && staleness_measure(repo, project, subject, &tip, &measure, &ignored) >= 0)
         json_object_set_new(result, "measure", measure);
 }
 
-int job_race(const json_t *spec, json_t *result, Error *err) {
+int job_race(const Job *job, json_t *result, Error *err) {
     SCOPED(repo_release) Repo *repo = NULL;
 
-    int r = job_mirror(spec, &repo, err);
+    int r = job_mirror(job, &repo, err);
     if (r < 0)
         return r;
-    race_prepare(repo, spec);
-    r = job_repair(spec, result, err);
+    race_prepare(repo, job);
+    r = job_repair(job, result, err);
     if (r >= 0)
-        race_complete(repo, spec, result);
+        race_complete(repo, job, result);
     return r;
 }
 
-int job_patch(const json_t *spec, json_t *result, Error *err) {
-    ObjectId base = job_commit_id(spec, "base"), head = job_commit_id(spec, "head");
+int job_patch(const Job *job, json_t *result, Error *err) {
+    ObjectId base = job_commit_id(job->spec, "base"), head = job_commit_id(job->spec, "head");
     SCOPED(repo_release) Repo *repo = NULL;
     SCOPED(patch_release) Patch patch = {0};
 
-    int r = job_mirror(spec, &repo, err);
+    int r = job_mirror(job, &repo, err);
     if (r >= 0)
         r = normal_patch_for_checkout(repo, &(ContentSource){0}, &base, &head, &patch, err);
     if (r >= 0)

@@ -22,7 +22,8 @@
 typedef struct Acceptance {
     const json_t *spec;
     WorkspaceSpec place;
-    json_t *project, *report;
+    Project *project;
+    json_t *report;
     FixerPlan plan;
     Candidates candidates;
     Workspace *workspace;
@@ -37,7 +38,7 @@ static void acceptance_release(Acceptance *work) {
     candidates_release(&work->candidates);
     fixer_plan_release(&work->plan);
     json_release(&work->report);
-    json_release(&work->project);
+    project_release(&work->project);
 }
 
 static const char *last_green(const Acceptance *work) {
@@ -260,7 +261,7 @@ static json_t *fixers_to_repeat(const Acceptance *work, const Candidate *candida
         json_object_del(options, "count");
         json_array_append_new(fixers, options);
     }
-    json_object_foreach (json_object_get(work->project, "stages"), name, stage) {
+    json_object_foreach (work->project->stages, name, stage) {
         bool listed = json_get_bool(stage, "approve");
         FOR_EACH_STRING (source, &candidate->sources)
             listed = listed && json_has_string(json_object_get(stage, "auto"), source);
@@ -276,10 +277,10 @@ static int makers_confirm(const Acceptance *work, const Candidate *candidate, js
     if (!fixers)
         return 0;
 
-    SCOPED(json_release) json_t *project = json_copy((json_t *) work->workspace->spec.project);
+    SCOPED(project_release)
+    Project *project =
+        project_with(work->workspace->spec.project, json_pack("{s:o, s:n}", "fixers", fixers, "default_fixers"));
     SCOPED(json_release) json_t *memory = json_copy(json_object_get(work->spec, "memory")) ?: json_object();
-    json_object_set_new(project, "fixers", fixers);
-    json_object_del(project, "default_fixers");
     json_object_set(memory, "last_green", json_object_get(json_object_get(work->spec, "place"), "last_green"));
     json_object_set(memory, "drift", json_object_get(work->report, "drift"));
     Workspace workspace = *work->workspace;
@@ -327,7 +328,7 @@ static int race_judge(Acceptance *work, json_t *result, Error *err) {
         return r;
     if (!work->workspace && !text_equal(json_get_text(work->report, "outcome"), "unfixed"))
         verification_set(&reported.verification, VERDICT_FAILED, "none of the worker's patches can be used");
-    json_object_set(result, "baseline", json_object_get(work->failure.project, "baseline"));
+    json_object_set(result, "baseline", failure_baseline_json(&work->failure));
     r = repair_conclude(&work->candidates, work->workspace ? &work->failure : &reported, result, NULL, err);
     if (r >= 0)
         suggestions_copy(work->report, result);
@@ -402,20 +403,20 @@ static int report_read(Acceptance *work, json_t *result, Error *err) {
     return 0;
 }
 
-static int accept_run(Repo *repo, const json_t *spec, json_t *result, Error *err) {
-    const json_t *place = json_object_get(spec, "place");
-    ObjectId trusted = job_commit_id(place, "trusted"), head = job_commit_id(spec, "sha");
-    SCOPED(acceptance_release) Acceptance work = {.spec = spec};
+static int accept_run(Repo *repo, const Job *job, json_t *result, Error *err) {
+    const json_t *place = json_object_get(job->spec, "place");
+    ObjectId trusted = job_commit_id(place, "trusted"), head = job_commit_id(job->spec, "sha");
+    SCOPED(acceptance_release) Acceptance work = {.spec = job->spec};
 
-    int r = recipe_resolve(json_object_get(spec, "project"), repo, &trusted, "", &work.project, err);
+    int r = recipe_resolve(job->project, repo, &trusted, "", &work.project, err);
     if (r < 0)
         return r;
     json_object_set_new(result, "environment", staleness_environment(work.project));
-    json_object_set(work.project, "merge", json_object_get(place, "merge"));
-    work.place = (WorkspaceSpec){.state = json_get_label(spec, "state"),
+    project_update(&work.project, json_pack("{s:O*}", "merge", json_object_get(place, "merge")));
+    work.place = (WorkspaceSpec){.state = job->state,
                                  .repo = repo,
                                  .commit = job_commit_id(place, "commit"),
-                                 .ref = json_get_text(spec, "ref"),
+                                 .ref = json_get_text(job->spec, "ref"),
                                  .project = work.project};
     r = report_read(&work, result, err);
     if (r >= 0)
@@ -423,24 +424,24 @@ static int accept_run(Repo *repo, const json_t *spec, json_t *result, Error *err
     if (r < 0)
         return error_add(err, r, "%s",
                          r == -EBADMSG ? "the worker's report is malformed" : "cannot judge the worker's report");
-    r = merged_carry(repo, spec, &work.place.commit, &head, result, err);
-    return r < 0 ? r : repair_pin_candidates(repo, json_get_int(spec, "incident"), result, err);
+    r = merged_carry(repo, job, &work.place.commit, &head, result, err);
+    return r < 0 ? r : repair_pin_candidates(repo, json_get_int(job->spec, "incident"), result, err);
 }
 
-int job_accept(const json_t *spec, json_t *result, Error *err) {
+int job_accept(const Job *job, json_t *result, Error *err) {
     SCOPED(json_release) json_t *usage = json_object();
     SCOPED(repo_release) Repo *repo = NULL;
     Error cause = {0};
 
-    int r = job_mirror(spec, &repo, err);
+    int r = job_mirror(job, &repo, err);
     if (r < 0)
         return r;
     json_object_set(result, "usage", usage);
-    if (accept_run(repo, spec, result, &cause) < 0)
+    if (accept_run(repo, job, result, &cause) < 0)
         repair_give_up(result, &cause);
     SCOPED(json_release) json_t *own = usage_total_json();
     usage_json_add(usage, own);
     json_object_set(result, "usage", usage);
-    race_complete(repo, spec, result);
+    race_complete(repo, job, result);
     return 0;
 }

@@ -231,14 +231,14 @@ static void order_follow(Nomad *nomad, const json_t *order) {
     job_event("report", report);
 }
 
-int job_nomad(const json_t *spec, json_t *result, Error *err) {
-    const json_t *workers = json_object_get(spec, "workers");
+int job_nomad(const Job *job, json_t *result, Error *err) {
+    const json_t *workers = json_object_get(job->spec, "workers");
     Nomad nomad = {.workers = workers, .options = json_object_get(workers, "nomad")};
     const char *token_file = json_get_text(nomad.options, "token_file");
 
     (void) result;
     int r = token_file ? secret_read_word(token_file, "token", &nomad.token, err) : 0;
-    FOR_EACH_ITEM (order, r >= 0 ? json_object_get(spec, "orders") : NULL)
+    FOR_EACH_ITEM (order, r >= 0 ? json_object_get(job->spec, "orders") : NULL)
         order_follow(&nomad, order);
     secret_release(&nomad.token);
     return r;

@@ -34,14 +34,14 @@ static json_t *keys_copy(const json_t *from, const char *const *keys) {
 }
 
 /* Only those that a fixer of this race would call. */
-static json_t *models_brief(const json_t *project) {
+static json_t *models_brief(const Project *project) {
     SCOPED(fixer_plan_release) FixerPlan plan = {0};
     json_t *models = json_object();
 
     (void) fixer_plan_build(project, &plan, &(Error){0});
     for (size_t i = 0; i < plan.count; i++) {
         const json_t *model = NULL;
-        if (!plan.items[i].fixer->paid || model_find(project, plan.items[i].options, &model, &(Error){0}) < 0)
+        if (!plan.items[i].fixer->paid || model_find(project->models, plan.items[i].options, &model, &(Error){0}) < 0)
             continue;
         const char *name = json_get_label(model, "name");
         json_t *copy = keys_copy(model, model_keys);
@@ -55,14 +55,13 @@ static json_t *models_brief(const json_t *project) {
 }
 
 static json_t *project_brief(const WorkspaceSpec *place) {
-    json_t *brief = keys_copy(place->project, project_keys), *routes = json_array();
-    SCOPED(memory_release) char *remote = program_redact(json_get_label(place->project, "remote"));
+    json_t *brief = keys_copy(place->project->json, project_keys), *routes = json_array();
+    SCOPED(memory_release) char *remote = program_redact(place->project->remote);
 
-    FOR_EACH_ITEM (route, json_object_get(place->project, "routes")) {
+    FOR_EACH_ITEM (route, place->project->routes) {
         json_t *copy = keys_copy(route, route_keys);
-        json_object_set_new(
-            copy, "key",
-            json_sprintf("route-%s.%s", json_get_label(place->project, "name"), json_get_label(route, "name")));
+        json_object_set_new(copy, "key",
+                            json_sprintf("route-%s.%s", place->project->name, json_get_label(route, "name")));
         json_array_append_new(routes, copy);
     }
     json_object_set_new(brief, "routes", routes);
@@ -76,7 +75,7 @@ static json_t *project_brief(const WorkspaceSpec *place) {
     return brief;
 }
 
-static int commits_pack(const json_t *spec, const WorkspaceSpec *place, json_t *brief, Error *err) {
+static int commits_pack(const Job *job, const WorkspaceSpec *place, json_t *brief, Error *err) {
     const json_t *memory = json_object_get(brief, "memory");
     SCOPED(strings_release) Strings refs = {0}, extras = {0};
     ObjectId green = job_commit_id(memory, "last_green");
@@ -87,8 +86,8 @@ static int commits_pack(const json_t *spec, const WorkspaceSpec *place, json_t *
         return r;
     json_object_set_new(json_object_get(brief, "project"), "content", content);
     strings_add(&extras, json_get_label(content, "supplement"));
-    strings_add(&refs, json_get_label(place->project, "ref"));
-    strings_add(&refs, json_get_label(spec, "ref"));
+    strings_add(&refs, place->project->ref);
+    strings_add(&refs, json_get_label(job->spec, "ref"));
     strings_add(&refs, json_get_label(memory, "base_ref"));
     strings_sort(&refs);
     strings_add(&extras, json_get_label(memory, "last_green"));
@@ -96,14 +95,14 @@ static int commits_pack(const json_t *spec, const WorkspaceSpec *place, json_t *
         strings_add(&extras, json_get_label(replay, "head"));
 
     r = pack_transfer_write(place->repo,
-                            &(PackTransfer){&refs, &place->commit, &extras, json_object_get(spec, "haves")},
-                            json_get_label(spec, "folder"), &label, err);
+                            &(PackTransfer){&refs, &place->commit, &extras, json_object_get(job->spec, "haves")},
+                            json_get_label(job->spec, "folder"), &label, err);
     json_object_set_new(brief, "label", label);
     return r;
 }
 
-static int brief_write(const json_t *spec, const json_t *brief, json_t *result, Error *err) {
-    const char *folder = json_get_label(spec, "folder");
+static int brief_write(const Job *job, const json_t *brief, json_t *result, Error *err) {
+    const char *folder = json_get_label(job->spec, "folder");
     SCOPED(memory_release) char *path = xformat("%s/brief", folder), *pack = xformat("%s/pack", folder);
     SCOPED(buffer_release) Buffer text = {0};
     struct stat status;
@@ -127,19 +126,19 @@ static json_t *model_names(json_t *models) {
     return names;
 }
 
-int job_pack(const json_t *spec, json_t *result, Error *err) {
-    const char *folder = json_get_label(spec, "folder");
+int job_pack(const Job *job, json_t *result, Error *err) {
+    const char *folder = json_get_label(job->spec, "folder");
     SCOPED(repo_release) Repo *repo = NULL;
-    SCOPED(json_release) json_t *project = NULL;
+    SCOPED(project_release) Project *project = NULL;
     ObjectId trusted, commit;
 
-    int r = job_mirror(spec, &repo, err);
+    int r = job_mirror(job, &repo, err);
     if (r < 0)
         return r;
-    race_prepare(repo, spec);
-    r = repair_locate(repo, spec, "", &project, &trusted, &commit, err);
+    race_prepare(repo, job);
+    r = repair_locate(repo, job, "", &project, &trusted, &commit, err);
     if (r >= 0)
-        r = repair_pin(repo, json_get_int(spec, "incident"), &commit, err);
+        r = repair_pin(repo, json_get_int(job->spec, "incident"), &commit, err);
     if (r >= 0)
         r = tree_remove(AT_FDCWD, folder, err);
     if (r >= 0)
@@ -147,18 +146,18 @@ int job_pack(const json_t *spec, json_t *result, Error *err) {
     if (r < 0)
         return r;
 
-    WorkspaceSpec place = {.repo = repo, .commit = commit, .ref = json_get_text(spec, "ref"), .project = project};
-    SCOPED(json_release) json_t *brief = keys_copy(spec, race_keys);
-    json_t *memory = keys_copy(json_object_get(spec, "memory"), memory_keys), *travels = project_brief(&place);
-    json_object_set(memory, "models", json_object_get(spec, "accounts"));
+    WorkspaceSpec place = {.repo = repo, .commit = commit, .ref = json_get_text(job->spec, "ref"), .project = project};
+    SCOPED(json_release) json_t *brief = keys_copy(job->spec, race_keys);
+    json_t *memory = keys_copy(json_object_get(job->spec, "memory"), memory_keys), *travels = project_brief(&place);
+    json_object_set(memory, "models", json_object_get(job->spec, "accounts"));
     json_object_update_new(brief,
                            json_pack("{s:o, s:o, s:s}", "project", travels, "memory", memory, "commit", commit.hex));
-    json_object_set(result, "attempt", json_object_get(spec, "attempt"));
+    json_object_set(result, "attempt", json_object_get(job->spec, "attempt"));
     json_object_set_new(result, "place",
                         json_pack("{s:s, s:s, s:O*, s:O*, s:o}", "commit", commit.hex, "trusted", trusted.hex, "merge",
-                                  json_object_get(project, "merge"), "last_green",
+                                  json_object_get(project->json, "merge"), "last_green",
                                   json_object_get(memory, "last_green"), "models",
                                   model_names(json_object_get(travels, "models"))));
-    r = commits_pack(spec, &place, brief, err);
-    return r < 0 ? r : brief_write(spec, brief, result, err);
+    r = commits_pack(job, &place, brief, err);
+    return r < 0 ? r : brief_write(job, brief, result, err);
 }

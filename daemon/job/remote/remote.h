@@ -11,6 +11,7 @@
 
 #include "base/json.h"
 #include "base/quantity.h"
+#include "job/job.h"
 
 #define REMOTE_BRIEF_LIMIT (32 * MIB)
 #define REMOTE_REPORT_LIMIT (64 * MIB)
@@ -23,15 +24,15 @@
 
 /* Spec: a race's, with "attempt" and "haves". Writes "brief" and "pack".
  * Result: {"attempt", "brief_size", "pack_size", "place": {"commit", "trusted", "merge"?, "last_green"?, "models"}} */
-int job_pack(const json_t *spec, json_t *result, Error *err);
+int job_pack(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"brief"}, with the keys' files filled in. Reads "pack" and "ledger", and writes "report". */
-int job_work(const json_t *spec, json_t *result, Error *err);
+int job_work(const Job *job, json_t *result, Error *err);
 /* A node's mirror of a project. The caller frees it. */
 char *job_work_mirror(const char *state, const char *project);
 
 /* Spec: a race's, with "place". Reads "report", believes no patch of it, and gives the result of job_race(). */
-int job_accept(const json_t *spec, json_t *result, Error *err);
+int job_accept(const Job *job, json_t *result, Error *err);
 
 /* -EBADMSG, naming what is wrong, unless a REPORT has the right shape and sizes. */
 int report_check(const json_t *report, Error *err);

@@ -79,10 +79,11 @@ static int report_write(const char *folder, json_t *report, Error *err) {
     return file_replace(AT_FDCWD, path, text.data, text.size, 0600, err);
 }
 
-int job_work(const json_t *spec, json_t *result, Error *err) {
-    const json_t *brief = json_object_get(spec, "brief"), *project = json_object_get(brief, "project");
-    const char *state = json_get_label(spec, "state"), *folder = json_get_label(spec, "folder");
-    SCOPED(memory_release) char *mirror = job_work_mirror(state, json_get_label(project, "name"));
+int job_work(const Job *job, json_t *result, Error *err) {
+    const json_t *brief = json_object_get(job->spec, "brief");
+    SCOPED(project_release) Project *project = project_new(json_object_get(brief, "project"));
+    const char *state = job->state, *folder = json_get_label(job->spec, "folder");
+    SCOPED(memory_release) char *mirror = job_work_mirror(state, project->name);
     SCOPED(memory_release) char *transcripts = xformat("%s/transcripts", folder);
     SCOPED(json_release) json_t *report = json_object();
     SCOPED(repo_release) Repo *repo = NULL;

@@ -94,26 +94,27 @@ int apply_to_checkout(const char *state, const char *top, const Patch *patch, St
     return patch_write(state, top, patch, NULL, out_files, err);
 }
 
-static int checkout_open_at_rest(const json_t *spec, Checkout *ret_checkout, Error *err) {
+static int checkout_open_at_rest(const Job *job, Checkout *ret_checkout, Error *err) {
     SCOPED(buffer_release) Buffer directory = {0};
 
-    json_bytes_read(json_object_get(spec, "directory"), &directory);
+    json_bytes_read(json_object_get(job->spec, "directory"), &directory);
     int r = checkout_open(buffer_text(&directory), ret_checkout, err);
     if (r < 0)
         return r == -ENOENT || r == -ENOTDIR ? -EINVAL : r;
     return apply_check_idle(ret_checkout, err);
 }
 
-int job_apply(const json_t *spec, json_t *result, Error *err) {
+int job_apply(const Job *job, json_t *result, Error *err) {
     SCOPED(checkout_release) Checkout checkout = {0};
     SCOPED(patch_release) Patch patch = {0};
     SCOPED(strings_release) Strings files = {0};
 
-    int r = patch_from_json(json_object_get(spec, "patch"), &patch, err);
+    int r = patch_from_json(json_object_get(job->spec, "patch"), &patch, err);
     if (r >= 0)
-        r = checkout_open_at_rest(spec, &checkout, err);
+        r = checkout_open_at_rest(job, &checkout, err);
     if (r >= 0)
-        r = patch_write(json_get_text(spec, "state"), checkout.top, &patch, json_get_text(spec, "seen"), &files, err);
+        r = patch_write(json_get_text(job->spec, "state"), checkout.top, &patch, json_get_text(job->spec, "seen"),
+                        &files, err);
     if (r < 0)
         return r;
     json_set_text(result, "directory", checkout.top);
@@ -138,12 +139,12 @@ static int journal_reverse(const char *folder, const char *top, Strings *out_fil
     return r < 0 ? r : 1;
 }
 
-int job_unapply(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(memory_release) char *parent = state_own_folder(json_get_text(spec, "state"), "applied");
+int job_unapply(const Job *job, json_t *result, Error *err) {
+    SCOPED(memory_release) char *parent = state_own_folder(json_get_text(job->spec, "state"), "applied");
     SCOPED(checkout_release) Checkout checkout = {0};
     SCOPED(strings_release) Strings names = {0}, files = {0};
 
-    int r = checkout_open_at_rest(spec, &checkout, err);
+    int r = checkout_open_at_rest(job, &checkout, err);
     if (r >= 0 && parent && access(parent, F_OK) == 0)
         r = directory_list(AT_FDCWD, parent, &names, err);
     for (size_t i = names.count; r == 0 && i-- > 0;) {

@@ -3,6 +3,7 @@
 
 #include "git/checkout/checkout.h"
 #include "git/patch.h"
+#include "job/job.h"
 
 /* WRITER_MOVED while a rebase, a merge or the like is under way. */
 int apply_check_idle(const Checkout *checkout, Error *err);
@@ -14,4 +15,4 @@ int apply_to_checkout(const char *state, const char *top, const Patch *patch, St
 
 /* Spec: {"directory": json_bytes}. Reverses the latest apply_to_checkout() there that is not undone.
  * Result: {"directory", "files"} */
-int job_unapply(const json_t *spec, json_t *result, Error *err);
+int job_unapply(const Job *job, json_t *result, Error *err);

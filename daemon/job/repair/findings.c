@@ -22,7 +22,7 @@ void findings_add_failure(json_t *result, const Failure *failure) {
     SCOPED(strings_release) Strings failed = {0};
 
     json_object_set_new(result, "known_failures", tests_to_json(&failure->known));
-    json_object_set(result, "baseline", json_object_get(failure->project, "baseline"));
+    json_object_set(result, "baseline", failure_baseline_json(failure));
     if (failure->verification.verdict == VERDICT_PASSED)
         return;
     results_list(&failure->evidence.tests, TEST_FAILED, &failed);

@@ -24,18 +24,18 @@
 enum { PROOF_LIMIT = 3 };
 
 typedef struct Fix {
-    const json_t *spec;
+    const Job *job;
     const char *state, *directory;
     Checkout checkout;
     Scratch scratch;
     Repo *repo;
     CommitInfo snapshot;
     ObjectId seen;
-    json_t *project;
+    Project *project;
 } Fix;
 
 static void fix_release(Fix *fix) {
-    json_release(&fix->project);
+    project_release(&fix->project);
     repo_release(&fix->repo);
     scratch_release(&fix->scratch);
     checkout_release(&fix->checkout);
@@ -62,21 +62,21 @@ static int snapshot_take(Fix *fix, Error *err) {
 static void virtual_environment_use(Fix *fix) {
     static const char *const pythons[] = {".venv/bin/python", "venv/bin/python"};
 
-    if (!text_equal(json_get_text(json_object_get(fix->project, "detected"), "tool"), "pytest"))
+    if (!text_equal(json_get_text(fix->project->detected, "tool"), "pytest"))
         return;
     for (size_t i = 0; i < COUNT_OF(pythons); i++) {
         SCOPED(memory_release)
         char *path = path_within(fix->directory, pythons[i]), *run = xformat("%s -m pytest", pythons[i]);
         if (access(path, X_OK) == 0) {
-            json_set_text(json_array_get(json_object_get(fix->project, "checks"), 0), "run", run);
+            project_update(&fix->project, checks_of_command(run));
             return;
         }
     }
 }
 
 static void plan_report(const Fix *fix, json_t *result) {
-    json_t *plan = json_pack("{s:O, s:O*}", "checks", json_object_get(fix->project, "checks"), "detected",
-                             json_object_get(fix->project, "detected"));
+    json_t *plan = json_pack("{s:O, s:O*}", "checks", json_object_get(fix->project->json, "checks"), "detected",
+                             fix->project->detected);
 
     json_object_update(result, plan);
     json_set_text(result, "directory", fix->checkout.top);
@@ -84,12 +84,11 @@ static void plan_report(const Fix *fix, json_t *result) {
 }
 
 static int project_resolve(Fix *fix, Error *err) {
-    json_release(&fix->project);
-    int r = recipe_resolve(json_object_get(fix->spec, "project"), fix->repo, &fix->snapshot.id, fix->checkout.prefix,
-                           &fix->project, err);
-    if (r < 0 || (r = fixers_complete(fix->spec, fix->project, err)) < 0)
+    project_release(&fix->project);
+    int r = recipe_resolve(fix->job->project, fix->repo, &fix->snapshot.id, fix->checkout.prefix, &fix->project, err);
+    if (r < 0 || (r = fixers_complete(fix->job, &fix->project, err)) < 0)
         return r;
-    policy_options_apply(fix->spec, fix->project);
+    policy_options_apply(fix->job->spec, &fix->project);
     virtual_environment_use(fix);
     return 0;
 }
@@ -161,7 +160,7 @@ static int winner_prove(Fix *fix, const json_t *memory, Patch *winner, json_t *r
 }
 
 static int winner_settle(Fix *fix, const json_t *memory, Patch *winner, json_t *result, Error *err) {
-    bool writes = json_get_bool(fix->spec, "apply") && text_equal(json_get_text(result, "outcome"), "fixed");
+    bool writes = json_get_bool(fix->job->spec, "apply") && text_equal(json_get_text(result, "outcome"), "fixed");
     Error cause = {0};
 
     json_object_set_new(result, "directory_bytes", json_bytes(fix->checkout.top, strlen(fix->checkout.top)));
@@ -188,13 +187,13 @@ static int winner_settle(Fix *fix, const json_t *memory, Patch *winner, json_t *
     return interrupt_check(err);
 }
 
-int job_fix(const json_t *spec, json_t *result, Error *err) {
+int job_fix(const Job *job, json_t *result, Error *err) {
     SCOPED(buffer_release) Buffer directory = {0};
     SCOPED(patch_release) Patch winner = {0};
 
-    json_bytes_read(json_object_get(spec, "directory"), &directory);
+    json_bytes_read(json_object_get(job->spec, "directory"), &directory);
     SCOPED(fix_release)
-    Fix fix = {.spec = spec, .state = json_get_label(spec, "state"), .directory = buffer_text(&directory)};
+    Fix fix = {.job = job, .state = job->state, .directory = buffer_text(&directory)};
     int r = interrupt_watch(fix.state, err);
     if (r >= 0)
         r = repository_open(&fix, err);

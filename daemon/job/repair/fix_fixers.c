@@ -37,15 +37,15 @@ static int builtin_load(json_t *options, Error *err) {
 }
 
 /* A fixer that the options ask for must have its model. One from .darn.yaml may fail alone, and leave the free ones. */
-static int paid_complete(const json_t *spec, const json_t *project, json_t *options, bool asked, Error *err) {
+static int paid_complete(const Job *job, const json_t *project, json_t *options, bool asked, Error *err) {
     const json_t *model = NULL;
 
-    json_object_set(options, "model", json_object_get(spec, "model"));
-    json_object_set(options, "count", json_object_get(spec, "count"));
-    if (asked && !json_get_text(spec, "config"))
+    json_object_set(options, "model", json_object_get(job->spec, "model"));
+    json_object_set(options, "count", json_object_get(job->spec, "count"));
+    if (asked && !json_get_text(job->spec, "config"))
         return error_set(err, -EINVAL, "'%s' needs a model; name a file of yours that has 'models:' with --config FILE",
                          json_get_label(options, "name"));
-    return asked ? model_find(project, options, &model, err) : 0;
+    return asked ? model_find(json_object_get(project, "models"), options, &model, err) : 0;
 }
 
 static bool is_paid(const json_t *options) {
@@ -66,11 +66,12 @@ static int agent_add(json_t *project, Error *err) {
     return 0;
 }
 
-int fixers_complete(const json_t *spec, json_t *project, Error *err) {
-    bool wants_model = json_object_get(spec, "model") || json_object_get(spec, "count");
-    bool named = json_object_get(json_object_get(spec, "project"), "fixers");
+int fixers_complete(const Job *job, Project **resolved, Error *err) {
+    json_t *project = json_deep_copy((*resolved)->json);
+    bool wants_model = json_object_get(job->spec, "model") || json_object_get(job->spec, "count");
+    bool named = job->project->fixers;
 
-    int r = json_get_text(spec, "config") ? models_take(json_get_text(spec, "config"), project, err) : 0;
+    int r = json_get_text(job->spec, "config") ? models_take(json_get_text(job->spec, "config"), project, err) : 0;
     if (r >= 0 && wants_model)
         r = agent_add(project, err);
     FOR_EACH_ITEM (options, json_object_get(project, "fixers")) {
@@ -78,7 +79,8 @@ int fixers_complete(const json_t *spec, json_t *project, Error *err) {
         if (r >= 0 && !json_object_get(options, "round") && !json_object_get(options, "run"))
             r = builtin_load(options, err);
         if (r >= 0 && is_paid(options))
-            r = paid_complete(spec, project, options, named || wants_model, err);
+            r = paid_complete(job, project, options, named || wants_model, err);
     }
+    project_update(resolved, project);
     return r;
 }

@@ -33,7 +33,7 @@ bool grouping_probe(const Workspace *workspace, const Failure *failure, const js
 
     if (workspace->origin != ORIGIN_TRUSTED ||
         !json_has_string(json_object_get(memory, "elsewhere"), failure->fingerprint) ||
-        mirror_tip(spec->repo, json_get_label(spec->project, "ref"), ret_tip, &ignored) < 0 ||
+        mirror_tip(spec->repo, spec->project->ref, ret_tip, &ignored) < 0 ||
         verify_observe(workspace, ret_tip, "base", &base.verification, &base.evidence, &ignored) < 0 ||
         base.verification.verdict == VERDICT_PASSED)
         return false;

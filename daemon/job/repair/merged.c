@@ -8,20 +8,20 @@
 #include "stages/verify/recheck.h"
 #include "stages/verify/verify.h"
 
-int merged_commit(Repo *repo, const json_t *spec, const ObjectId *commit, ObjectId *ret_tested, Error *err) {
-    ObjectId base = job_commit_id(spec, "merged"), head = *commit;
+int merged_commit(Repo *repo, const Job *job, const ObjectId *commit, ObjectId *ret_tested, Error *err) {
+    ObjectId base = job_commit_id(job->spec, "merged"), head = *commit;
 
     *ret_tested = head;
     if (!*base.hex)
         return 0;
-    int r = mirror_require(repo, json_get_label(json_object_get(spec, "project"), "remote"), &base, err);
+    int r = mirror_require(repo, job->project->remote, &base, err);
     return r < 0 ? r : trial_merge(repo, &head, &base, ret_tested, err);
 }
 
-int merged_enter(Repo *repo, const json_t *spec, json_t *project, ObjectId *commit, Error *err) {
+int merged_enter(Repo *repo, const Job *job, Project **project, ObjectId *commit, Error *err) {
     ObjectId head = *commit;
 
-    int r = merged_commit(repo, spec, &head, commit, err);
+    int r = merged_commit(repo, job, &head, commit, err);
     if (r == PATCH_CONFLICT) {
         job_note("Testing the pull without its base: %s.", err->message);
         *err = (Error){0};
@@ -29,8 +29,8 @@ int merged_enter(Repo *repo, const json_t *spec, json_t *project, ObjectId *comm
     }
     if (r < 0 || text_equal(head.hex, commit->hex))
         return r;
-    job_note("Testing %.12s merged with %.12s, as CI did.", head.hex, json_get_label(spec, "merged"));
-    json_object_set_new(project, "merge", json_pack("{s:s, s:s}", "commit", commit->hex, "head", head.hex));
+    job_note("Testing %.12s merged with %.12s, as CI did.", head.hex, json_get_label(job->spec, "merged"));
+    project_update(project, json_pack("{s:{s:s, s:s}}", "merge", "commit", commit->hex, "head", head.hex));
     return 0;
 }
 
@@ -50,8 +50,8 @@ static int candidate_rewrite(json_t *candidate, const Patch *patch, const Object
     return 0;
 }
 
-static int candidate_carry(Repo *repo, const json_t *spec, const ObjectId *tested, const ObjectId *head,
-                           json_t *candidate, Error *err) {
+static int candidate_carry(Repo *repo, const Job *job, const ObjectId *tested, const ObjectId *head, json_t *candidate,
+                           Error *err) {
     SCOPED(patch_release) Patch verified = {0}, patch = {0};
     ObjectId commit, again;
     CommitInfo fix, merge;
@@ -64,7 +64,7 @@ static int candidate_carry(Repo *repo, const json_t *spec, const ObjectId *teste
     if (r >= 0)
         r = patch_commit(repo, head, &patch, fix.subject, &commit, err);
     if (r >= 0)
-        r = merged_commit(repo, spec, &commit, &again, err);
+        r = merged_commit(repo, job, &commit, &again, err);
     if (r >= 0)
         r = repo_commit(repo, again.hex, &merge, err);
     if (r < 0)
@@ -103,14 +103,13 @@ static void outcome_revise(json_t *result, const json_t *former_winner) {
                                          json_get_label(former_winner, "reason")));
 }
 
-int merged_carry(Repo *repo, const json_t *spec, const ObjectId *tested, const ObjectId *head, json_t *result,
-                 Error *err) {
+int merged_carry(Repo *repo, const Job *job, const ObjectId *tested, const ObjectId *head, json_t *result, Error *err) {
     json_t *candidates = json_object_get(result, "candidates");
 
     FOR_EACH_ITEM (candidate, candidates) {
         if (text_equal(tested->hex, head->hex) || !json_get_text(candidate, "commit"))
             continue;
-        int r = candidate_carry(repo, spec, tested, head, candidate, err);
+        int r = candidate_carry(repo, job, tested, head, candidate, err);
         if (r >= 0)
             continue;
         if (r != PATCH_CONFLICT)
@@ -124,7 +123,7 @@ int merged_carry(Repo *repo, const json_t *spec, const ObjectId *tested, const O
     return 0;
 }
 
-int merged_verify_alone(const json_t *spec, const StageRun *run, StageResult *result, Error *err) {
+int merged_verify_alone(const Job *job, const StageRun *run, StageResult *result, Error *err) {
     WorkspaceSpec workspace = {.state = run->state,
                                .repo = run->repo,
                                .commit = run->base,
@@ -133,7 +132,7 @@ int merged_verify_alone(const json_t *spec, const StageRun *run, StageResult *re
     SCOPED(recheck_release) Recheck recheck = {0};
     Verification verification;
 
-    if (!*json_get_label(spec, "merged"))
+    if (!*json_get_label(job->spec, "merged"))
         return 0;
     int r = recheck_open(&workspace, NULL, &recheck, err);
     if (r >= 0)

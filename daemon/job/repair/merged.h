@@ -4,20 +4,20 @@
 
 #include "base/json.h"
 #include "git/repo.h"
+#include "job/job.h"
 #include "stages/promote/stage.h"
 
 /* What to test in place of 'commit'. PATCH_CONFLICT if it does not merge. */
-int merged_commit(Repo *repo, const json_t *spec, const ObjectId *commit, ObjectId *ret_tested, Error *err);
+int merged_commit(Repo *repo, const Job *job, const ObjectId *commit, ObjectId *ret_tested, Error *err);
 
 /* The same for the commit that a workspace is prepared from, with a note in 'project' for origin_of(). One that does
  * not merge is tested alone. */
-int merged_enter(Repo *repo, const json_t *spec, json_t *project, ObjectId *commit, Error *err);
+int merged_enter(Repo *repo, const Job *job, Project **project, ObjectId *commit, Error *err);
 
 /* Moves a repair's candidates from the merge 'tested' onto 'head'. One that would then give another merge has failed.
  */
-int merged_carry(Repo *repo, const json_t *spec, const ObjectId *tested, const ObjectId *head, json_t *result,
-                 Error *err);
+int merged_carry(Repo *repo, const Job *job, const ObjectId *tested, const ObjectId *head, json_t *result, Error *err);
 
 /* For a stage that deploys the pull's own tree, which only passed merged: fails the stage unless it passes alone too.
  */
-int merged_verify_alone(const json_t *spec, const StageRun *run, StageResult *result, Error *err);
+int merged_verify_alone(const Job *job, const StageRun *run, StageResult *result, Error *err);

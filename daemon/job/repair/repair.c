@@ -227,10 +227,10 @@ int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *
 }
 
 /* The incident's ref may be gone by now: all that matters is that its commit can be had. */
-static int commit_fetch(Repo *repo, const json_t *spec, ObjectId *ret_trusted, ObjectId *ret_commit, Error *err) {
-    const json_t *project = json_object_get(spec, "project");
-    const char *remote = json_get_label(project, "remote"), *branch = json_get_label(project, "ref");
-    const char *ref = json_get_label(spec, "ref"), *sha = json_get_label(spec, "sha");
+static int commit_fetch(Repo *repo, const Job *job, ObjectId *ret_trusted, ObjectId *ret_commit, Error *err) {
+    const Project *project = job->project;
+    const char *remote = project->remote, *branch = project->ref;
+    const char *ref = json_get_label(job->spec, "ref"), *sha = json_get_label(job->spec, "sha");
     ObjectId tip;
 
     if (strlen(sha) != sizeof ret_commit->hex - 1 || sha[strspn(sha, "0123456789abcdef")])
@@ -240,7 +240,7 @@ static int commit_fetch(Repo *repo, const json_t *spec, ObjectId *ret_trusted, O
     int r = mirror_fetch(repo, remote, branch, ret_trusted, err);
     if (r < 0)
         return r;
-    if (*ref && !text_equal(ref, branch) && !json_get_text(spec, "checkout"))
+    if (*ref && !text_equal(ref, branch) && !json_get_text(job->spec, "checkout"))
         r = mirror_fetch(repo, remote, ref, &tip, err);
     if (r < 0 && r != -ENOENT)
         return r;
@@ -263,22 +263,22 @@ int repair_pin_candidates(Repo *repo, int64_t incident, const json_t *result, Er
     return 0;
 }
 
-int repair_locate(Repo *repo, const json_t *spec, const char *prefix, json_t **ret_project, ObjectId *ret_trusted,
+int repair_locate(Repo *repo, const Job *job, const char *prefix, Project **ret_project, ObjectId *ret_trusted,
                   ObjectId *ret_commit, Error *err) {
-    int r = commit_fetch(repo, spec, ret_trusted, ret_commit, err);
+    int r = commit_fetch(repo, job, ret_trusted, ret_commit, err);
     if (r >= 0)
-        r = recipe_resolve(json_object_get(spec, "project"), repo, ret_trusted, prefix, ret_project, err);
-    return r < 0 ? r : merged_enter(repo, spec, *ret_project, ret_commit, err);
+        r = recipe_resolve(job->project, repo, ret_trusted, prefix, ret_project, err);
+    return r < 0 ? r : merged_enter(repo, job, ret_project, ret_commit, err);
 }
 
-static int incident_repair(const json_t *spec, json_t *result, Error *err) {
-    const json_t *configured = json_object_get(spec, "project");
-    const char *state = json_get_label(spec, "state"), *directory = json_get_text(spec, "checkout");
-    SCOPED(memory_release) char *mirror = mirror_path(state, json_get_label(configured, "name"));
+static int incident_repair(const Job *job, json_t *result, Error *err) {
+    const Project *configured = job->project;
+    const char *state = job->state, *directory = json_get_text(job->spec, "checkout");
+    SCOPED(memory_release) char *mirror = mirror_path(state, configured->name);
     SCOPED(repo_release) Repo *repo = NULL;
     SCOPED(checkout_release) Checkout checkout = {0};
-    SCOPED(json_release) json_t *project = NULL;
-    ObjectId head = job_commit_id(spec, "sha"), trusted, commit;
+    SCOPED(project_release) Project *project = NULL;
+    ObjectId head = job_commit_id(job->spec, "sha"), trusted, commit;
 
     int r = repo_open(mirror, &repo, err);
     if (r < 0)
@@ -287,13 +287,14 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
     if (directory)
         r = checkout_open(directory, &checkout, err);
     if (r >= 0)
-        r = repair_locate(repo, spec, directory ? checkout.prefix : "", &project, &trusted, &commit, err);
+        r = repair_locate(repo, job, directory ? checkout.prefix : "", &project, &trusted, &commit, err);
     if (r < 0)
         return r;
 
-    WorkspaceSpec workspace = {state, repo, commit, json_get_text(spec, "ref"), project, directory ? &checkout : NULL};
-    RepairOptions options = {json_object_get(spec, "rejected"), json_object_get(spec, "memory"),
-                             json_get_bool(spec, "expect_green"), json_object_get(spec, "submission")};
+    WorkspaceSpec workspace = {
+        state, repo, commit, json_get_text(job->spec, "ref"), project, directory ? &checkout : NULL};
+    RepairOptions options = {json_object_get(job->spec, "rejected"), json_object_get(job->spec, "memory"),
+                             json_get_bool(job->spec, "expect_green"), json_object_get(job->spec, "submission")};
     /* Else a commit that nobody reviewed could ride along beneath the patch. */
     if (json_get_bool(options.submission, "is_change") && origin_of(&workspace) == ORIGIN_UNTRUSTED)
         return error_set(err, -ENOENT, "the remote's %s does not hold the base %.12s", workspace.ref, commit.hex);
@@ -302,16 +303,16 @@ static int incident_repair(const json_t *spec, json_t *result, Error *err) {
     FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
         json_object_set_new(candidate, "makers", makers_of(project, options.memory, candidate));
     if (r >= 0)
-        r = merged_carry(repo, spec, &commit, &head, result, err);
-    return r < 0 ? r : repair_pin_candidates(repo, json_get_int(spec, "incident"), result, err);
+        r = merged_carry(repo, job, &commit, &head, result, err);
+    return r < 0 ? r : repair_pin_candidates(repo, json_get_int(job->spec, "incident"), result, err);
 }
 
-int job_repair(const json_t *spec, json_t *result, Error *err) {
+int job_repair(const Job *job, json_t *result, Error *err) {
     Error cause = {0};
 
-    if (!text_is_name(json_get_label(json_object_get(spec, "project"), "name")))
+    if (!text_is_name(job->project->name))
         return error_set(err, -EINVAL, "the job names no project");
-    if (incident_repair(spec, result, &cause) < 0)
+    if (incident_repair(job, result, &cause) < 0)
         repair_give_up(result, &cause);
     return 0;
 }

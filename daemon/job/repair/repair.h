@@ -1,7 +1,9 @@
 /* The steps of a repair, from a commit to ranked candidates, for the daemon and for `darn fix`. */
 #pragma once
 
+#include "config/project.h"
 #include "git/patch.h"
+#include "job/job.h"
 #include "stages/race/race.h"
 
 typedef struct RepairOptions {
@@ -28,7 +30,7 @@ int repair_conclude(Candidates *candidates, const Failure *failure, json_t *resu
 
 /* Fetches what the spec of job_repair() names. Gives the project with its recipe resolved, which the caller owns also
  * after a failure, the default branch's tip, and the commit to test. */
-int repair_locate(Repo *repo, const json_t *spec, const char *prefix, json_t **ret_project, ObjectId *ret_trusted,
+int repair_locate(Repo *repo, const Job *job, const char *prefix, Project **ret_project, ObjectId *ret_trusted,
                   ObjectId *ret_commit, Error *err);
 
 /* These keep a commit, or those of a result's candidates, for as long as the incident. */

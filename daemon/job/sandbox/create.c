@@ -17,17 +17,17 @@
 #define EMPTY_ROOT "/work"
 
 typedef struct Creation {
-    const json_t *spec;
+    const Job *job;
     const char *state, *name;
     SandboxClient *client;
-    json_t *project;
+    Project **project;
 } Creation;
 
 /* The tag keeps the labels, so they are set first. A fork inherits both, and takes its name in one step. */
 static int publish(const Creation *creation, const char *draft, const json_t *labels, Error *err) {
     SCOPED(json_release)
-    json_t *policy = json_pack("{s:O*, s:O*}", "ttl", json_object_get(creation->spec, "ttl"), "hibernate",
-                               json_object_get(creation->spec, "hibernate"));
+    json_t *policy = json_pack("{s:O*, s:O*}", "ttl", json_object_get(creation->job->spec, "ttl"), "hibernate",
+                               json_object_get(creation->job->spec, "hibernate"));
 
     int r = labels ? sandbox_set_labels(creation->client, draft, labels, err) : 0;
     if (r >= 0)
@@ -43,7 +43,7 @@ static int empty_create(const Creation *creation, Error *err) {
     SCOPED(policy_release) Policy policy = {0};
     SandboxName draft;
 
-    int r = policy_build(creation->project, EMPTY_ROOT, "", creation->state, false, &policy, err);
+    int r = policy_build(*creation->project, EMPTY_ROOT, "", creation->state, false, &policy, err);
     if (r >= 0)
         r = policy_check_service(&policy, creation->client, err);
     if (r >= 0)
@@ -97,13 +97,13 @@ static json_t *labels_build(const Creation *creation, const WorkspaceSpec *place
                   path_value(top), "prefix_bytes", path_value(place->checkout ? place->checkout->prefix : ""),
                   "repository_bytes", path_value(repo_path(place->repo)), "commit", place->commit.hex, "head", head);
 
-    json_object_update_missing(labels, json_object_get(creation->spec, "labels"));
+    json_object_update_missing(labels, json_object_get(creation->job->spec, "labels"));
     return labels;
 }
 
 /* The whole checkout is copied, whichever of its folders was named. */
 static int bounds_check(const Creation *creation, const Checkout *checkout, Error *err) {
-    const json_t *folders = json_object_get(creation->spec, "within");
+    const json_t *folders = json_object_get(creation->job->spec, "within");
 
     if (folders && !source_is_within(checkout->top, folders))
         return error_set(err, JOB_FAILED, "it is part of the checkout '%s', which is not within the profile's folders",
@@ -112,17 +112,16 @@ static int bounds_check(const Creation *creation, const Checkout *checkout, Erro
 }
 
 /* Of .darn.yaml a named sandbox takes only the services, unless options gave some. */
-static int services_adopt(json_t *project, Repo *repo, const ObjectId *commit, const char *prefix, Error *err) {
-    SCOPED(json_release) json_t *recipe = json_object();
+static int services_adopt(Project **project, Repo *repo, const ObjectId *commit, const char *prefix, Error *err) {
+    SCOPED(project_release) Project *recipe = project_new(NULL);
 
-    int r = json_object_get(project, "services") ? 0 : recipe_read(recipe, repo, commit, prefix, err);
-    (void) json_object_set(project, "services", json_object_get(recipe, "services"));
-    json_object_set_new(project, "late_services", json_true());
+    int r = (*project)->services ? 0 : recipe_read(&recipe, repo, commit, prefix, err);
+    project_update(project, json_pack("{s:O*, s:b}", "services", recipe->services, "late_services", true));
     return r;
 }
 
 static int copy_create(const Creation *creation, Error *err) {
-    SCOPED(memory_release) char *directory = source_path(creation->spec, "directory"), *folder = NULL;
+    SCOPED(memory_release) char *directory = source_path(creation->job->spec, "directory"), *folder = NULL;
     SCOPED(checkout_release) Checkout checkout = {0};
     SCOPED(fd_release) int lock_fd = -1;
     SCOPED(repo_release) Repo *repo = NULL;
@@ -146,7 +145,7 @@ static int copy_create(const Creation *creation, Error *err) {
                           .repo = repo,
                           .commit = snapshot.id,
                           .ref = checkout.branch,
-                          .project = creation->project,
+                          .project = *creation->project,
                           .checkout = &checkout};
     SCOPED(json_release) json_t *labels = labels_build(creation, &spec, checkout.top, head);
     r = workspace_prepare(&spec, &workspace, err);
@@ -164,7 +163,7 @@ static int import_create(const Creation *creation, Error *err) {
     SCOPED(import_release) Import import = {0};
 
     int r = source_folder_create(creation->state, &folder, &lock_fd, err);
-    if (r < 0 || (r = import_prepare(creation->spec, folder, &import, err)) < 0)
+    if (r < 0 || (r = import_prepare(creation->job, folder, &import, err)) < 0)
         return r;
     const WorkspaceSpec *place = &import.workspace->spec;
     SCOPED(json_release) json_t *labels = labels_build(creation, place, "", place->commit.hex);
@@ -172,10 +171,11 @@ static int import_create(const Creation *creation, Error *err) {
     return r < 0 ? r : publish(creation, workspace_base(import.workspace), labels, err);
 }
 
-int job_sandbox_create(const json_t *spec, json_t *result, Error *err) {
+int job_sandbox_create(const Job *job, json_t *result, Error *err) {
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
-    SCOPED(json_release) json_t *project = json_object(), *sandbox = NULL;
-    const char *state = json_get_label(spec, "state"), *name = json_get_label(spec, "name");
+    SCOPED(project_release) Project *project = project_new(NULL);
+    SCOPED(json_release) json_t *sandbox = NULL;
+    const char *state = job->state, *name = json_get_label(job->spec, "name");
 
     int r = interrupt_watch(state, err);
     if (r < 0 || (r = sandbox_connect(state, &client, err)) < 0)
@@ -183,11 +183,11 @@ int job_sandbox_create(const json_t *spec, json_t *result, Error *err) {
     if (sandbox_describe(client, name, &sandbox, &(Error){0}) >= 0)
         return error_set(err, JOB_FAILED, "there is a sandbox '%s' already", name);
 
-    Creation creation = {spec, state, name, client, project};
-    policy_options_apply(spec, project);
-    r = json_object_get(spec, "directory") ? copy_create(&creation, err)
-        : json_object_get(spec, "export")  ? import_create(&creation, err)
-                                           : empty_create(&creation, err);
+    Creation creation = {job, state, name, client, &project};
+    policy_options_apply(job->spec, &project);
+    r = json_object_get(job->spec, "directory") ? copy_create(&creation, err)
+        : json_object_get(job->spec, "export")  ? import_create(&creation, err)
+                                                : empty_create(&creation, err);
     if (r >= 0)
         r = sandbox_describe(client, name, &sandbox, err);
     source_sweep(client, state);
@@ -209,13 +209,13 @@ static json_t *source_measure(const json_t *source) {
                      access(top, F_OK) < 0);
 }
 
-int job_sandbox_behind(const json_t *spec, json_t *result, Error *err) {
+int job_sandbox_behind(const Job *job, json_t *result, Error *err) {
     SCOPED(json_release) json_t *known = json_object();
     json_t *measures = json_array();
 
     (void) err;
     /* Forks share their source, which is measured once. */
-    FOR_EACH_ITEM (source, json_object_get(spec, "sources")) {
+    FOR_EACH_ITEM (source, json_object_get(job->spec, "sources")) {
         const char *key = json_get_label(source, "repository_bytes");
         if (!json_object_get(known, key))
             json_object_set_new(known, key, source_measure(source));

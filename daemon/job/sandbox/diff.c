@@ -198,28 +198,28 @@ static int change_apply(Change *change, Strings *out_files, Error *err) {
     return r;
 }
 
-int job_sandbox_diff(const json_t *spec, json_t *result, Error *err) {
+int job_sandbox_diff(const Job *job, json_t *result, Error *err) {
     SCOPED(change_release)
-    Change change = {.state = json_get_label(spec, "state"), .name = json_get_label(spec, "name"), .lock_fd = -1};
-    SCOPED(json_release) json_t *project = json_object();
+    Change change = {.state = job->state, .name = json_get_label(job->spec, "name"), .lock_fd = -1};
+    SCOPED(project_release) Project *project = project_new(NULL);
     SCOPED(strings_release) Strings written = {0};
 
     int r = change_open(&change, err);
     if (r < 0 || (r = change_collect(&change, err)) < 0)
         return r;
     /* The recipe only adds flags, so a broken one does not stand in the way of the patch that mends it. */
-    (void) recipe_read(project, change.repo, &change.base, change.prefix, &(Error){0});
+    (void) recipe_read(&project, change.repo, &change.base, change.prefix, &(Error){0});
     json_set_text(result, "name", change.name);
     json_set_text(result, "directory", change.top);
     Guard guard = {.project = project, .prefix = change.prefix, .repo = change.repo, .base = &change.base};
     r = change_describe(&guard, &change.patch, change.refusal, result, err);
-    if (r >= 0 && json_get_bool(spec, "whole_files") && !change.refusal) {
+    if (r >= 0 && json_get_bool(job->spec, "whole_files") && !change.refusal) {
         SCOPED(patch_release) Patch stored = {0};
         r = normal_patch_from_raw(change.repo, &change.base, &change.patch, &stored, err);
         json_object_set_new(result, "whole_files", patch_to_json(&stored));
         json_set_text(result, "head", json_get_text(source_of(change.sandbox), "head"));
     }
-    if (r < 0 || !json_get_bool(spec, "apply"))
+    if (r < 0 || !json_get_bool(job->spec, "apply"))
         return r;
 
     bool allowed = !json_get_text(result, "refused");

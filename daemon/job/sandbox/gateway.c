@@ -106,7 +106,7 @@ static void serve(Server *server, int listener) {
         (void) poll(NULL, 0, PAUSE_MSEC);
 }
 
-int job_gateway(const json_t *spec, json_t *result, Error *err) {
+int job_gateway(const Job *job, json_t *result, Error *err) {
     SCOPED(fd_release) int listener = -1;
     Server server = {0};
     struct rlimit files;
@@ -119,7 +119,7 @@ int job_gateway(const json_t *spec, json_t *result, Error *err) {
     if (r >= 0 && curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         r = error_set(err, -EIO, "libcurl cannot start");
     if (r >= 0)
-        r = proxy_load(spec, &server.proxy, err);
+        r = proxy_load(job->spec, &server.proxy, err);
     if (r >= 0)
         r = privileges_drop(err);
     if (r < 0) {
@@ -128,7 +128,7 @@ int job_gateway(const json_t *spec, json_t *result, Error *err) {
     }
 
     /* It stands in for a client that has no listener to lock. */
-    if (json_get_bool(spec, "shares"))
+    if (json_get_bool(job->spec, "shares"))
         sharing_join(listener);
     job_event("ready", NULL);
     serve(&server, listener);

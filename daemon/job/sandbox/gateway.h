@@ -3,4 +3,4 @@
 #include "job/job.h"
 
 /* Serves one sandbox's network for gateway/gateway.h. Standard output is a socket, which brings the listener. */
-int job_gateway(const json_t *spec, json_t *result, Error *err);
+int job_gateway(const Job *job, json_t *result, Error *err);

@@ -20,11 +20,11 @@ static json_t *served_document(const json_t *sandbox) {
     return document;
 }
 
-int job_sandbox_list(const json_t *spec, json_t *result, Error *err) {
+int job_sandbox_list(const Job *job, json_t *result, Error *err) {
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
     SCOPED(json_release) json_t *sandboxes = NULL, *documents = json_array();
 
-    int r = sandbox_connect(json_get_label(spec, "state"), &client, err);
+    int r = sandbox_connect(job->state, &client, err);
     if (r < 0 || (r = sandbox_list(client, &sandboxes, err)) < 0)
         return r;
     FOR_EACH_ITEM (sandbox, sandboxes)
@@ -55,12 +55,13 @@ static int fork_publish(SandboxClient *client, const char *parent, const Sandbox
     return r;
 }
 
-int job_sandbox_project(const json_t *spec, json_t *result, Error *err) {
-    const json_t *configured = json_object_get(spec, "project");
-    const char *state = json_get_label(spec, "state"), *name = json_get_label(spec, "name");
-    const char *ref = json_get_label(configured, "ref");
+int job_sandbox_project(const Job *job, json_t *result, Error *err) {
+    const Project *configured = job->project;
+    const char *state = job->state, *name = json_get_label(job->spec, "name");
+    const char *ref = configured->ref;
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
-    SCOPED(json_release) json_t *project = NULL, *namesake = NULL;
+    SCOPED(project_release) Project *project = NULL;
+    SCOPED(json_release) json_t *namesake = NULL;
     SCOPED(repo_release) Repo *repo = NULL;
     SCOPED(workspace_release) Workspace *workspace = NULL;
     ObjectId tip;
@@ -69,35 +70,34 @@ int job_sandbox_project(const json_t *spec, json_t *result, Error *err) {
     if (r >= 0 && sandbox_describe(client, name, &namesake, &(Error){0}) >= 0)
         return name_refuse(name, result);
     if (r >= 0)
-        r = job_mirror(spec, &repo, err);
-    if (r < 0 || (r = mirror_fetch(repo, json_get_label(configured, "remote"), ref, &tip, err)) < 0)
+        r = job_mirror(job, &repo, err);
+    if (r < 0 || (r = mirror_fetch(repo, configured->remote, ref, &tip, err)) < 0)
         return r;
     r = recipe_resolve(configured, repo, &tip, "", &project, err);
     if (r < 0 || (r = workspace_prepare(&(WorkspaceSpec){state, repo, tip, ref, project, NULL}, &workspace, err)) < 0)
         return r;
 
-    SCOPED(json_release) json_t *policy = json_pack("{s:O}", "ttl", json_object_get(spec, "ttl"));
+    SCOPED(json_release) json_t *policy = json_pack("{s:O}", "ttl", json_object_get(job->spec, "ttl"));
     SCOPED(json_release)
-    json_t *labels =
-        json_pack("{s:{s:s, s:s}}", "origin", "project", json_get_label(configured, "name"), "commit", tip.hex);
+    json_t *labels = json_pack("{s:{s:s, s:s}}", "origin", "project", configured->name, "commit", tip.hex);
     return fork_publish(client, workspace_base(workspace),
                         &(SandboxSpec){.name = name, .labels = labels, .policy = policy}, result, err);
 }
 
-int job_sandbox_change(const json_t *spec, json_t *result, Error *err) {
-    const char *state = json_get_label(spec, "state"), *name = json_get_label(spec, "sandbox");
+int job_sandbox_change(const Job *job, json_t *result, Error *err) {
+    const char *state = job->state, *name = json_get_label(job->spec, "sandbox");
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
     SCOPED(json_release) json_t *sandbox = NULL;
 
     int r = sandbox_connect(state, &client, err);
     if (r < 0 || (r = sandbox_describe(client, name, &sandbox, err)) < 0)
         return r;
-    if (!text_equal(json_get_text(provenance(sandbox), "project"), json_get_text(spec, "owner"))) {
+    if (!text_equal(json_get_text(provenance(sandbox), "project"), json_get_text(job->spec, "owner"))) {
         json_object_set_new(result, "refusal", json_sprintf("the sandbox '%s' was replaced meanwhile", name));
         return 0;
     }
-    if (json_get_text(spec, "fork"))
-        return fork_publish(client, name, &(SandboxSpec){.name = json_get_text(spec, "fork")}, result, err);
+    if (json_get_text(job->spec, "fork"))
+        return fork_publish(client, name, &(SandboxSpec){.name = json_get_text(job->spec, "fork")}, result, err);
     r = sandbox_destroy(client, name, err);
     source_sweep(client, state);
     json_object_set_new(result, "value", json_pack("{s:s}", "name", name));

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "base/json.h"
+#include "job/job.h"
 
 /* Value: [SANDBOX] */
-int job_sandbox_list(const json_t *spec, json_t *result, Error *err);
+int job_sandbox_list(const Job *job, json_t *result, Error *err);
 /* Spec: {"project": PROJECT, "name", "ttl"}. Prepares the tip of its branch. Value: SANDBOX */
-int job_sandbox_project(const json_t *spec, json_t *result, Error *err);
+int job_sandbox_project(const Job *job, json_t *result, Error *err);
 /* Spec: {"sandbox", "owner"?: the project that it must have, "fork"?: a new name}. Without "fork" it is removed.
  * Value: the fork's SANDBOX, or {"name"} */
-int job_sandbox_change(const json_t *spec, json_t *result, Error *err);
+int job_sandbox_change(const Job *job, json_t *result, Error *err);

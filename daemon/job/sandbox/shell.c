@@ -21,29 +21,29 @@
 #define SHELL_LIFETIME USEC_PER_DAY
 
 /* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
-static json_t *project_narrow(const json_t *project) {
+static json_t *project_narrow(const Project *project) {
     static const char *const keys[] = {"name",   "setup",  "services", "checks", "env",       "timeout", "network",
                                        "expose", "rootfs", "runtime",  "limits", "leave_out", "include"};
     json_t *narrow = json_object();
 
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        json_object_set(narrow, keys[i], json_object_get(project, keys[i]));
-    json_object_set(narrow, "default_ref", json_object_get(project, "ref"));
+        json_object_set(narrow, keys[i], json_object_get(project->json, keys[i]));
+    json_object_set(narrow, "default_ref", json_object_get(project->json, "ref"));
     /* Where secrets lie is passed on, so that an exposed folder still hides them. */
     json_object_set_new(narrow, "secret_files", policy_secret_files(project));
     json_object_set_new(narrow, "late_services", json_true());
     return narrow;
 }
 
-static int project_export(Repo *repo, const json_t *spec, json_t *result, Error *err) {
-    const json_t *configured = json_object_get(spec, "project");
+static int project_export(Repo *repo, const Job *job, json_t *result, Error *err) {
+    const Project *configured = job->project;
     SCOPED(checkout_release) Checkout checkout = {0};
-    SCOPED(json_release) json_t *project = NULL;
+    SCOPED(project_release) Project *project = NULL;
     ObjectId trusted;
 
-    if (json_get_text(spec, "checkout"))
-        (void) checkout_open(json_get_text(spec, "checkout"), &checkout, &(Error){0});
-    int r = mirror_tip(repo, json_get_label(configured, "ref"), &trusted, err);
+    if (json_get_text(job->spec, "checkout"))
+        (void) checkout_open(json_get_text(job->spec, "checkout"), &checkout, &(Error){0});
+    int r = mirror_tip(repo, configured->ref, &trusted, err);
     if (r >= 0)
         r = recipe_resolve(configured, repo, &trusted, checkout.prefix ?: "", &project, err);
     if (r >= 0)
@@ -79,31 +79,30 @@ int job_exports_open(const char *state) {
 }
 
 /* The state directory decides who gets in, and it admits only those who may use the control socket too. */
-int job_export(const json_t *spec, json_t *result, Error *err) {
-    const char *ref = json_get_label(spec, "ref");
+int job_export(const Job *job, json_t *result, Error *err) {
+    const char *ref = json_get_label(job->spec, "ref");
     const char *branch = text_after(ref, REF_BRANCH_PREFIX) ? ref : REF_BRANCH_PREFIX "incident";
-    SCOPED(memory_release) char *parent = xformat("%s/exports", json_get_label(spec, "state"));
+    SCOPED(memory_release) char *parent = xformat("%s/exports", job->state);
     SCOPED(memory_release) char *folder = xformat("%s/XXXXXX", parent);
     SCOPED(repo_release) Repo *repo = NULL;
-    ObjectId commit = job_commit_id(spec, "commit");
+    ObjectId commit = job_commit_id(job->spec, "commit");
 
-    int r = job_mirror(spec, &repo, err);
-    if (r >= 0 && !json_get_text(spec, "commit"))
-        r = mirror_fetch(repo, json_get_label(json_object_get(spec, "project"), "remote"), ref, &commit, err);
+    int r = job_mirror(job, &repo, err);
+    if (r >= 0 && !json_get_text(job->spec, "commit"))
+        r = mirror_fetch(repo, job->project->remote, ref, &commit, err);
     if (r >= 0)
-        r = project_export(repo, spec, result, err);
+        r = project_export(repo, job, result, err);
     if (r < 0 || (r = directory_create(AT_FDCWD, parent, 0711, err)) < 0)
         return r;
-    SCOPED(fd_release) int parent_fd = job_exports_open(json_get_label(spec, "state"));
+    SCOPED(fd_release) int parent_fd = job_exports_open(job->state);
     if (parent_fd < 0 || fchmod(parent_fd, 0711) < 0 || !mkdtemp(folder))
         return error_add(err, parent_fd < 0 ? parent_fd : -errno, "cannot make a folder in '%s'", parent);
     r = repo_export_git(repo, NULL, &commit, branch, folder, err);
     if (r >= 0)
         r = branches_share(repo, &commit, branch, folder, err);
     if (r >= 0)
-        r = content_export(
-            &(WorkspaceSpec){.repo = repo, .commit = commit, .ref = ref, .project = json_object_get(spec, "project")},
-            folder, result, err);
+        r = content_export(&(WorkspaceSpec){.repo = repo, .commit = commit, .ref = ref, .project = job->project},
+                           folder, result, err);
     if (r >= 0 && nftw(folder, entry_share, 16, FTW_PHYS | FTW_DEPTH) != 0)
         r = error_add(err, -errno, "cannot share '%s'", folder);
     if (r < 0) {
@@ -116,14 +115,14 @@ int job_export(const json_t *spec, json_t *result, Error *err) {
     return 0;
 }
 
-static int patch_put(Fork *fork, const json_t *spec, Error *err) {
-    const char *setup = json_get_text(fork->workspace->spec.project, "setup");
+static int patch_put(Fork *fork, const Job *job, Error *err) {
+    const char *setup = fork->workspace->spec.project->setup;
     SCOPED(fork_run_release) ForkRun applied = {0}, again = {0};
     SCOPED(buffer_release) Buffer patch = {0};
     SCOPED(strings_release) Strings files = {0};
 
-    json_bytes_read(json_object_get(spec, "patch_bytes"), &patch);
-    json_to_strings(json_object_get(spec, "files"), &files);
+    json_bytes_read(json_object_get(job->spec, "patch_bytes"), &patch);
+    json_to_strings(json_object_get(job->spec, "files"), &files);
     if (patch.size == 0)
         return 0;
     ForkCommand apply = {.script = "git apply --whitespace=nowarn", .input = &patch, .at_top = true, .offline = true};
@@ -140,14 +139,14 @@ static int patch_put(Fork *fork, const json_t *spec, Error *err) {
     return r;
 }
 
-static int sandbox_publish(const Workspace *workspace, const json_t *spec, Error *err) {
+static int sandbox_publish(const Workspace *workspace, const Job *job, Error *err) {
     SCOPED(json_release) json_t *policy = json_pack("{s:I}", "ttl", (json_int_t) SHELL_LIFETIME);
     SCOPED(fork_release) Fork fork = {0};
-    SandboxSpec named = {.name = json_get_label(spec, "name"), .policy = policy};
+    SandboxSpec named = {.name = json_get_label(job->spec, "name"), .policy = policy};
 
     int r = fork_open(workspace, workspace_base(workspace), &fork, err);
     if (r >= 0)
-        r = patch_put(&fork, spec, err);
+        r = patch_put(&fork, job, err);
     if (r < 0)
         return r;
     r = sandbox_fork(fork.client, fork.name.text, &named, NULL, err);
@@ -160,8 +159,8 @@ static int sandbox_publish(const Workspace *workspace, const json_t *spec, Error
     return r;
 }
 
-int job_shell(const json_t *spec, json_t *result, Error *err) {
-    const char *state = json_get_label(spec, "state");
+int job_shell(const Job *job, json_t *result, Error *err) {
+    const char *state = job->state;
     SCOPED(scratch_release) Scratch scratch = {0};
     SCOPED(import_release) Import import = {0};
 
@@ -169,9 +168,9 @@ int job_shell(const json_t *spec, json_t *result, Error *err) {
     if (r < 0 || (r = scratch_create(state, &scratch, err)) < 0)
         return r;
     SCOPED(memory_release) char *copy = xformat("%s/copy.git", scratch.path);
-    r = import_prepare(spec, copy, &import, err);
+    r = import_prepare(job, copy, &import, err);
     if (r < 0)
         return r;
     json_object_set_new(result, "prefix_bytes", json_bytes(import.workspace->prefix, strlen(import.workspace->prefix)));
-    return sandbox_publish(import.workspace, spec, err);
+    return sandbox_publish(import.workspace, job, err);
 }

@@ -97,8 +97,8 @@ static void candidate_run(void *userdata, size_t index) {
     state_report(number, json_get_label(candidate, "verdict"), json_get_label(candidate, "reason"), true);
 }
 
-static int commands_compare(const json_t *spec, const WorkspaceSpec *source, json_t *result, Error *err) {
-    const json_t *checks = json_object_get(json_object_get(spec, "project"), "checks");
+static int commands_compare(const Job *job, const WorkspaceSpec *source, json_t *result, Error *err) {
+    const json_t *checks = json_object_get(job->project->json, "checks");
     SCOPED(workspace_release) Workspace *workspace = NULL;
 
     int r = workspace_prepare(source, &workspace, err);
@@ -106,7 +106,7 @@ static int commands_compare(const json_t *spec, const WorkspaceSpec *source, jso
         return r;
     Comparison comparison = {workspace, json_get_text(json_array_get(checks, 0), "run"), json_array()};
     json_object_set_new(result, "candidates", comparison.candidates);
-    FOR_EACH_ITEM (command, json_object_get(spec, "commands"))
+    FOR_EACH_ITEM (command, json_object_get(job->spec, "commands"))
         json_array_append_new(comparison.candidates, json_pack("{s:O}", "command", command));
     parallel_run(json_array_size(comparison.candidates), TRY_WIDTH, candidate_run, &comparison);
 
@@ -118,13 +118,13 @@ static int commands_compare(const json_t *spec, const WorkspaceSpec *source, jso
     return interrupt_check(err);
 }
 
-int job_try(const json_t *spec, json_t *result, Error *err) {
-    SCOPED(memory_release) char *directory = source_path(spec, "directory");
-    SCOPED(json_release) json_t *project = json_deep_copy(json_object_get(spec, "project"));
+int job_try(const Job *job, json_t *result, Error *err) {
+    SCOPED(memory_release) char *directory = source_path(job->spec, "directory");
+    SCOPED(project_release) Project *project = project_new(job->project->json);
     SCOPED(checkout_release) Checkout checkout = {0};
     SCOPED(scratch_release) Scratch scratch = {0};
     SCOPED(repo_release) Repo *repo = NULL;
-    const char *state = json_get_label(spec, "state");
+    const char *state = job->state;
     CommitInfo snapshot;
 
     job_event("stage", json_pack("{s:s}", "name", "prepare"));
@@ -139,9 +139,9 @@ int job_try(const json_t *spec, json_t *result, Error *err) {
     r = repo_open(path, &repo, err);
     if (r >= 0)
         r = checkout_snapshot(&checkout, repo, CHECKOUT_BORROW, &snapshot, err);
-    if (r < 0 || (r = recipe_read(project, repo, &snapshot.id, checkout.prefix, err)) < 0)
+    if (r < 0 || (r = recipe_read(&project, repo, &snapshot.id, checkout.prefix, err)) < 0)
         return r;
-    policy_options_apply(spec, project);
+    policy_options_apply(job->spec, &project);
 
     json_set_text(result, "directory", checkout.top);
     WorkspaceSpec source = {.state = state,
@@ -150,5 +150,5 @@ int job_try(const json_t *spec, json_t *result, Error *err) {
                             .ref = checkout.branch,
                             .project = project,
                             .checkout = &checkout};
-    return commands_compare(spec, &source, result, err);
+    return commands_compare(job, &source, result, err);
 }

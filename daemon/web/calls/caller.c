@@ -14,14 +14,12 @@ int call_role_require(const Call *call, const char *project, Role role, Error *e
 
 int call_project_require(const Call *call, const char *name, Error *err) {
     SCOPED(strings_release) Strings names = {0};
-    const char *known;
-    json_t *project;
 
-    if (engine_project(call->engine, name))
+    if (project_is_configured(engine_project(call->engine, name)))
         return 0;
-    json_object_foreach (json_object_get(call->engine->config, "projects"), known, project)
-        if (roles_in(call->roles, known) != ROLE_NONE)
-            strings_add(&names, known);
+    FOR_EACH_PROJECT (project, call->engine)
+        if (roles_in(call->roles, project->name) != ROLE_NONE)
+            strings_add(&names, project->name);
     const char *nearest = text_nearest(name, &names);
     return error_set(err, -EINVAL, "there is no project '%s'%s%s", name, nearest ? "; the nearest is " : "",
                      nearest ?: "");

@@ -114,7 +114,7 @@ int call_trigger(Call *call, Error *err) {
     int r = call_project_require(call, project, err);
     if (r < 0)
         return r;
-    if (signal_ref_parse(wanted ?: json_get_label(engine_project(call->engine, project), "ref"), &ref, err) < 0)
+    if (signal_ref_parse(wanted ?: engine_project(call->engine, project)->ref, &ref, err) < 0)
         return -EINVAL;
     db_begin(call->engine->db);
     call_audit_record(call, "trigger", project, ref);

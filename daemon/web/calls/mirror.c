@@ -72,10 +72,10 @@ static int shell_candidate(const Call *call, const IncidentTxn *txn, json_t *spe
 }
 
 /* The sandbox of a profile has that profile's hosts and limits, and the service refuses a bound user others. */
-static json_t *export_spec(const Call *call, const json_t *project) {
-    SCOPED(json_release) json_t *own = json_deep_copy(project);
+static json_t *export_spec(const Call *call, const Project *project) {
+    SCOPED(json_release) json_t *own = json_deep_copy(project->json);
 
-    if (call->profile && own) {
+    if (call->profile) {
         json_t *limits = json_deep_copy(json_object_get(own, "limits")) ?: json_object();
         json_object_update(limits, json_object_get(call->profile, "limits"));
         json_object_set_new(own, "limits", limits);
@@ -83,14 +83,15 @@ static json_t *export_spec(const Call *call, const json_t *project) {
         if (text_equal(json_get_text(json_object_get(call->profile, "runtime"), "untrusted"), "runsc"))
             json_object_set_new(own, "runtime", json_pack("{s:s, s:s}", "trusted", "runsc", "untrusted", "runsc"));
     }
-    return engine_spec(call->engine, "export", own);
+    SCOPED(project_release) Project *narrowed = project_new(own);
+    return engine_spec(call->engine, "export", narrowed);
 }
 
 int call_export(Call *call, IncidentTxn *txn, Error *err) {
     const Incident *incident = &txn->incident;
     SCOPED(json_release) json_t *spec = export_spec(call, txn->project);
 
-    if (!txn->project)
+    if (!project_is_configured(txn->project))
         return error_set(err, -EALREADY, "the project '%s' is no longer in the configuration", incident->project);
     if (json_is_null(json_object_get(incident->row, "trusted")))
         return error_set(err, -EALREADY, "incident %" PRId64 " is %s, and no repair of it has ended", incident->id,
@@ -116,11 +117,11 @@ int call_export_project(Call *call, Error *err) {
     int r = call_project_require(call, name, err);
     if (r < 0)
         return r;
-    const json_t *project = engine_project(call->engine, name);
+    const Project *project = engine_project(call->engine, name);
     SCOPED(json_release) json_t *spec = export_spec(call, project);
-    json_object_set(spec, "ref", json_object_get(project, "ref"));
+    json_set_text(spec, "ref", project->ref);
     db_begin(call->engine->db);
-    call_audit_record(call, "shell", name, json_get_text(project, "ref"));
+    call_audit_record(call, "shell", name, project->ref);
     r = db_commit(call->engine->db, err);
     if (r < 0)
         return r;

@@ -10,24 +10,22 @@
 #include "store/schema.h"
 
 int call_project_list(Call *call, Error *err) {
-    const char *name;
-    json_t *project;
 
     (void) err;
     call->result = json_array();
-    json_object_foreach (json_object_get(call->engine->config, "projects"), name, project) {
-        Role role = roles_in(call->roles, name);
+    FOR_EACH_PROJECT (project, call->engine) {
+        Role role = roles_in(call->roles, project->name);
         if (role == ROLE_NONE)
             continue;
-        json_t *row = db_row(call->engine->db,
-                             "SELECT ?1 AS name, (SELECT person FROM pauses WHERE project IN ('', ?1)) AS paused_by,"
-                             " count(*) AS open, count(*) FILTER (WHERE state = 'waiting') AS waiting"
-                             " FROM incidents WHERE " SQL_IS_OPEN " AND +project = ?1",
-                             DB_TEXT(name));
-        json_object_update_new(row,
-                               json_pack("{s:O, s:s, s:b, s:O}", "branch", json_object_get(project, "branch"), "role",
-                                         role_name(role), "paused", json_get_text(row, "paused_by") != NULL,
-                                         "pipelines", json_object_get(project, "pipelines")));
+        json_t *row =
+            db_row(call->engine->db,
+                   "SELECT ?1 AS project->name, (SELECT person FROM pauses WHERE project IN ('', ?1)) AS paused_by,"
+                   " count(*) AS open, count(*) FILTER (WHERE state = 'waiting') AS waiting"
+                   " FROM incidents WHERE " SQL_IS_OPEN " AND +project = ?1",
+                   DB_TEXT(project->name));
+        json_object_update_new(row, json_pack("{s:s, s:s, s:b, s:O}", "branch", project->branch, "role",
+                                              role_name(role), "paused", json_get_text(row, "paused_by") != NULL,
+                                              "pipelines", project->pipelines));
         json_array_append_new(call->result, row);
     }
     return 0;
@@ -130,7 +128,7 @@ static json_t *actions_offered(const IncidentTxn *txn, const json_t *details) {
 
     return json_pack("[s*, s*, s*, s*]", *json_get_label(details, "next") ? "approve" : NULL,
                      open || incident->now.state == INCIDENT_VERIFIED ? "reject" : NULL, applied ? "rollback" : NULL,
-                     !open && !live && txn->project ? "retry" : NULL);
+                     !open && !live && project_is_configured(txn->project) ? "retry" : NULL);
 }
 
 int call_show(Call *call, IncidentTxn *txn, Error *err) {
@@ -158,14 +156,14 @@ int call_diff(Call *call, IncidentTxn *txn, Error *err) {
 }
 
 /* Only the check that failed is stored. They run in order, which says what became of the others. */
-static json_t *checks_before(const json_t *project, const char *failed) {
+static json_t *checks_before(const Project *project, const char *failed) {
     json_t *results = json_array();
     bool reached = false;
 
     if (text_empty(failed))
         return results;
-    FOR_EACH_ITEM (check, json_object_get(project, "checks")) {
-        const char *name = json_get_label(check, "name");
+    FOR_EACH_CHECK (check, project) {
+        const char *name = check->name;
         const char *result = text_equal(name, failed) ? "failed" : reached ? "not-run" : "passed";
         reached = reached || text_equal(name, failed);
         json_array_append_new(results, json_pack("{s:s, s:s}", "name", name, "result", result));

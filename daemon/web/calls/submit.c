@@ -64,7 +64,7 @@ static int checkout_check(const Call *call, const Incident *incident, Error *err
 static int branch_read(const Call *call, const Submission *submission, char **ret_ref, Error *err) {
     const char *wanted = json_get_text(call->request, "ref"), *base = submission->base;
 
-    if (ref_parse(wanted ?: json_get_label(engine_project(call->engine, submission->project), "ref"), ret_ref, err) < 0)
+    if (ref_parse(wanted ?: engine_project(call->engine, submission->project)->ref, ret_ref, err) < 0)
         return -EINVAL;
     if (!text_after(*ret_ref, REF_BRANCH_PREFIX))
         return error_set(err, -EINVAL, "'%s' is not a branch", *ret_ref);

@@ -157,7 +157,7 @@ static int agent_run(Attempt *attempt, Error *err) {
     SCOPED(agent_release) Agent agent = {.attempt = attempt, .chat.transcript.fd = -1};
     const json_t *model = NULL;
 
-    int r = model_find(attempt->fork->workspace->spec.project, attempt->options, &model, err);
+    int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &model, err);
     if (r >= 0)
         r = breaker_check(model, attempt->memory, err);
     if (r >= 0)

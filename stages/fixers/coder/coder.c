@@ -232,7 +232,7 @@ static int coder_run(Attempt *attempt, Error *err) {
     Error withheld = {0};
 
     work.preset = json_object_get(work.presets, kind);
-    int r = model_find(attempt->fork->workspace->spec.project, attempt->options, &work.model, err);
+    int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &work.model, err);
     if (r < 0)
         return r;
     if (!text_equal(json_get_text(work.model, "api"), json_get_text(work.preset, "api")))

@@ -122,7 +122,7 @@ static int instructions_replace(Fork *fork, const ObjectId *trusted, Error *err)
 
 int instructions_swap(Fork *fork, Error *err) {
     const WorkspaceSpec *spec = &fork->workspace->spec;
-    const char *branch = json_get_text(spec->project, "name") ? json_get_label(spec->project, "ref") : NULL;
+    const char *branch = project_is_configured(spec->project) ? spec->project->ref : NULL;
     ObjectId trusted = spec->commit;
 
     int r = branch ? mirror_tip(fork->repo, branch, &trusted, err) : 0;

@@ -12,8 +12,7 @@ enum { TRIES = 24, NAMED_LIMIT = 4, STEP_LIMIT = 4, UNNAMED_LIMIT = 16, MOVE_LIM
 static bool dependency_applies(const Attempt *attempt) {
     SCOPED(buffer_release) Buffer manifests = {0};
 
-    return (!text_empty(json_get_text(attempt->fork->workspace->spec.project, "setup")) ||
-            ecosystem_out_of_step(&attempt->failure->evidence.log)) &&
+    return (*attempt->fork->workspace->spec.project->setup || ecosystem_out_of_step(&attempt->failure->evidence.log)) &&
            survey_manifests(attempt->fork, &manifests);
 }
 

@@ -42,10 +42,10 @@ static void pip_files_named(const Fork *fork, const char *text, const char *fold
 }
 
 void survey_pip_files(const Fork *fork, Strings *out) {
-    const json_t *project = fork->workspace->spec.project;
-    const char *setup = json_get_label(project, "setup");
+    const Project *project = fork->workspace->spec.project;
+    const char *setup = project->setup;
 
-    pip_file_add(fork, ".", json_get_label(json_object_get(project, "env"), "PIP_CONSTRAINT"), out);
+    pip_file_add(fork, ".", json_get_label(project->env, "PIP_CONSTRAINT"), out);
     pip_files_named(fork, setup, ".", "-c", out);
     pip_files_named(fork, setup, ".", "-r", out);
     if (out->count == 0) {
@@ -67,9 +67,10 @@ void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
     SCOPED(shell_commands_release) ShellCommands commands = {0};
     SCOPED(strings_release) Strings files = {0};
 
-    shell_split(json_get_label(fork->workspace->spec.project, "setup"), &commands);
-    FOR_EACH_ITEM (check, commands.count == 0 ? json_object_get(fork->workspace->spec.project, "checks") : NULL)
-        shell_split(json_get_label(check, "run"), &commands);
+    shell_split(fork->workspace->spec.project->setup, &commands);
+    if (commands.count == 0)
+        FOR_EACH_CHECK (check, fork->workspace->spec.project)
+            shell_split(check->run, &commands);
     if (text_equal(ecosystem, "pip"))
         survey_pip_files(fork, &files);
     FOR_EACH_STRING (name, &files) {

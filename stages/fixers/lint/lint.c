@@ -148,7 +148,7 @@ static int findings_gather(const Linting *work, Attempt *attempt, Findings *out,
     int r = fork_open(work->workspace, attempt->fork->name.text, &fork, err);
     if (r >= 0)
         r = recorder_install(&fork, work->presets, err);
-    FOR_EACH_ITEM (check, json_object_get(work->workspace->spec.project, "checks")) {
+    FOR_EACH_CHECK (check, work->workspace->spec.project) {
         SCOPED(recording_release) Recording recording = {0};
         const ForkRun *run = &recording.run;
 

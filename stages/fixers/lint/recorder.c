@@ -47,18 +47,18 @@ static int records_take(Fork *fork, Buffer *out, Error *err) {
     return r < 0 ? r : 0;
 }
 
-int recorder_check(Fork *fork, const json_t *presets, const json_t *check, const char *part, Recording *ret_recording,
+int recorder_check(Fork *fork, const json_t *presets, const Check *check, const char *part, Recording *ret_recording,
                    Error *err) {
     SCOPED(json_release) json_t *env = json_object();
     ForkCommand command = {
         .script = check_script,
-        .arguments = (const char *[]){json_get_label(check, "run"), NULL},
+        .arguments = (const char *[]){check->run, NULL},
         .env = env,
         .part = part,
         .services = SERVICES_WANTED,
     };
 
-    json_object_update(env, json_object_get(check, "env"));
+    json_object_update(env, check->env);
     FOR_EACH_ITEM (preset, presets) {
         const char *variable = json_get_text(preset, "wrapper_variable");
         SCOPED(memory_release) char *wrapper = xformat(FOLDER "/wrap-%s", json_get_label(preset, "name"));

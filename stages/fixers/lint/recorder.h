@@ -2,6 +2,7 @@
  * repeats every failed call in the form that reports fixes. */
 #pragma once
 
+#include "config/project.h"
 #include "stages/prepare/fork.h"
 
 /* Starts zeroed. */
@@ -14,7 +15,7 @@ typedef struct Recording {
 int recorder_install(Fork *fork, const json_t *presets, Error *err);
 
 /* Runs one of the project's checks, and takes at most 16 MiB of records. Release the result also after a failure. */
-int recorder_check(Fork *fork, const json_t *presets, const json_t *check, const char *part, Recording *ret_recording,
+int recorder_check(Fork *fork, const json_t *presets, const Check *check, const char *part, Recording *ret_recording,
                    Error *err);
 
 /* For a tool that the check calls past its stand-in: replaces the records by that of one plain call on the 'files'. */

@@ -7,11 +7,9 @@
 
 static bool failure_hides_tests(const Judge *judge) {
     const Evidence *evidence = &judge->failure->evidence;
-    const json_t *checks = json_object_get(judge->guard.project, "checks");
-    const char *last = json_get_label(json_array_get(checks, json_array_size(checks) - 1), "name");
 
     return evidence->tests.passed == 0 || evidence->tests.failed == 0 || evidence->tests.gap ||
-           !text_equal(evidence->check, last);
+           !project_is_last_check(judge->guard.project, evidence->check);
 }
 
 /* A linter may take the import of a test for an unused one. */

@@ -47,7 +47,7 @@ static const char *move_file(const json_t *move, const Patch *patch) {
 
 /* Without a `setup`, only the checks can install what these files ask for. */
 static bool checks_may_install(const Workspace *workspace, const Patch *patch) {
-    if (!text_empty(json_get_text(workspace->spec.project, "setup")))
+    if (*workspace->spec.project->setup)
         return false;
     FOR_EACH_ITEM (kind, lockfile_kinds())
         for (size_t i = 0; i < patch->count && json_get_text(kind, "installs"); i++)
@@ -60,8 +60,8 @@ static bool checks_may_install(const Workspace *workspace, const Patch *patch) {
  * nothing, or if `setup` fails. */
 static int versions_install(const Workspace *workspace, const ObjectId *commit, bool by_checks, json_t **ret_versions,
                             Error *err) {
-    const json_t *project = workspace->spec.project;
-    const char *setup = json_get_text(project, "setup");
+    const Project *project = workspace->spec.project;
+    const char *setup = project->setup;
     SCOPED(fork_release) Fork fork = {0};
     SCOPED(fork_run_release) ForkRun run = {0};
 
@@ -71,8 +71,8 @@ static int versions_install(const Workspace *workspace, const ObjectId *commit, 
     if (r >= 0 && !text_empty(setup) && (r = fork_run(&fork, &(ForkCommand){.script = setup}, &run, err)) >= 0 &&
         !fork_run_passed(&run))
         return 0;
-    FOR_EACH_ITEM (check, by_checks ? json_object_get(project, "checks") : NULL) {
-        ForkCommand command = {.script = json_get_label(check, "run"), .env = json_object_get(check, "env")};
+    for (size_t i = 0; by_checks && i < project->check_count; i++) {
+        ForkCommand command = {.script = project->checks[i].run, .env = project->checks[i].env};
         fork_run_release(&run);
         if (r >= 0)
             r = fork_run(&fork, &command, &run, err);

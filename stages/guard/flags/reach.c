@@ -161,15 +161,15 @@ static void script_read(Search *search, const char *path) {
 
 void reach_find(const Guard *guard, Reach *ret_reach) {
     Search search = {.guard = guard, .reach = ret_reach};
-    const char *setup = json_get_label(guard->project, "setup");
+    const char *setup = guard->project->setup;
 
     shell_note(&search, setup, setup, guard->prefix);
     /* What a service runs is the code under test, but these decide what the check meets. */
-    FOR_EACH_ITEM (service, json_object_get(guard->project, "services"))
+    FOR_EACH_ITEM (service, guard->project->services)
         for (const char *const *key = (const char *[]){"init", "seed", "ready", NULL}; *key; key++)
             shell_note(&search, json_get_label(service, *key), json_get_label(service, *key), guard->prefix);
-    FOR_EACH_ITEM (check, json_object_get(guard->project, "checks"))
-        shell_note(&search, json_get_label(check, "run"), json_get_label(check, "run"), guard->prefix);
+    FOR_EACH_CHECK (check, guard->project)
+        shell_note(&search, check->run, check->run, guard->prefix);
     for (size_t i = 0; i < search.queue.count && i < SCRIPT_LIMIT; i++)
         script_read(&search, search.queue.items[i]);
     strings_release(&search.queue);

@@ -55,7 +55,7 @@ static int checkout_draft(const Fork *fork, const Draft *draft, Error *err) {
 int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Error *err) {
     const WorkspaceSpec *spec = &fork->workspace->spec;
     const GitState *state = fork->workspace->git;
-    SCOPED(memory_release) char *branch = xformat(".git/%s", json_get_label(spec->project, "ref"));
+    SCOPED(memory_release) char *branch = xformat(".git/%s", spec->project->ref);
     SCOPED(draft_release) Draft draft = {0};
 
     if (move->from && placement_is_local(fork, move->to))
@@ -76,7 +76,7 @@ int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Err
 
 /* `darn shell` has it under another key, to stay off the warm base. NULL if there is no remote. */
 static const char *default_ref(const WorkspaceSpec *spec) {
-    return json_get_text(spec->project, "ref") ?: json_get_text(spec->project, "default_ref");
+    return *spec->project->ref ? spec->project->ref : json_get_text(spec->project->json, "default_ref");
 }
 
 /* Adds the remote, and the upstream of each branch that it has. Returns whether anything was missing. */

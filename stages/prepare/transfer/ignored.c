@@ -125,7 +125,7 @@ static int entries_upload(Survey *survey, const Strings *entries, SandboxUpload 
 static int included_read(const Workspace *workspace, Strings *out, Error *err) {
     SCOPED(memory_release) char *folder = path_within(workspace->root, workspace->prefix);
 
-    FOR_EACH_ITEM (item, json_object_get(workspace->spec.project, "include")) {
+    FOR_EACH_ITEM (item, workspace->spec.project->include) {
         const char *given = json_string_value(item) ?: "";
         SCOPED(memory_release) char *joined = path_within(*given == '/' ? "" : folder, given);
         SCOPED(memory_release) char *whole = path_absolute(joined), *parent = path_parent(whole);
@@ -139,7 +139,7 @@ static int included_read(const Workspace *workspace, Strings *out, Error *err) {
                              workspace->root);
         if (lstat(place, &status) == 0)
             strings_add(out, path);
-        else if (!json_get_text(workspace->spec.project, "name"))
+        else if (!project_is_configured(workspace->spec.project))
             return error_set(err, -EINVAL, "cannot include '%s': %s", given, strerror(errno));
     }
     strings_sort(out);

@@ -17,7 +17,7 @@ static char *roll_path(const char *journal) {
 
 static void environment_fill(const StageRun *run, const HostCommand *command, json_t *env) {
     json_object_set_new(env, "DARN_INCIDENT", json_sprintf("%" PRId64, json_get_int(run->incident, "id")));
-    json_set_text(env, "DARN_PROJECT", json_get_label(run->project, "name"));
+    json_set_text(env, "DARN_PROJECT", run->project->name);
     json_set_text(env, "DARN_STAGE", json_get_label(run->options, "name"));
     json_set_text(env, "DARN_COMMIT", run->head.hex);
     json_set_text(env, "DARN_BASE", run->base.hex);
@@ -58,7 +58,7 @@ int host_command_run(const StageRun *run, const HostCommand *command, Error *err
                     .env = (const char *const *) view.env.items,
                     .directory = command->directory},
         .input = &input,
-        .timeout_usec = command->timeout_usec ?: (uint64_t) json_get_int(run->project, "timeout"),
+        .timeout_usec = command->timeout_usec ?: run->project->timeout_usec,
     };
     if (r >= 0)
         r = keeper_run(&process, &view.confinement, roll, &result, err);

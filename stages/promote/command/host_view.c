@@ -45,7 +45,7 @@ static const char *const system_paths[] = {STATE_SYSTEM, "/etc/darn/darn.yaml", 
                                            "/etc/darn/credentials", "/run/credentials"};
 
 const json_t *host_command_grants(const StageRun *run) {
-    const json_t *stages = json_object_get(run->project, "stages");
+    const json_t *stages = run->project->stages;
     return json_object_get(stages, json_get_label(run->options, "name")) ?: run->options;
 }
 
@@ -126,7 +126,7 @@ static void user_manager_hide(Confinement *confinement) {
 /* The system unit's home lies in the state, and holds settings that darnd's own git obeys. Tools need a home for their
  * caches, so each project gets another. */
 static int home_replace(const StageRun *run, const char *state, HostView *view, Error *err) {
-    SCOPED(memory_release) char *home = xformat("%s/homes/%s", state, json_get_label(run->project, "name"));
+    SCOPED(memory_release) char *home = xformat("%s/homes/%s", state, run->project->name);
     SCOPED(memory_release) char *own = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
 
     if (!is_below(own, state) && !text_equal(own, state))

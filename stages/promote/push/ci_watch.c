@@ -160,7 +160,7 @@ static int unconfirmed(const Publication *publication, const char *why, const ch
 }
 
 static int wait_on(const Publication *publication, uint64_t left_usec, StageResult *result) {
-    uint64_t poll = (uint64_t) json_get_int(json_object_get(publication->run->project, "forge"), "poll") ?: USUAL_POLL;
+    uint64_t poll = publication->run->project->forge.poll_usec ?: USUAL_POLL;
 
     if (result->wait_usec == 0)
         result->wait_usec = poll < left_usec ? poll : left_usec;

@@ -19,9 +19,9 @@ int publication_open(const StageRun *run, Publication *ret_publication, Error *e
     *ret_publication = (Publication){.run = run};
 
     int r = stage_record_read(run->journal, "push", &ret_publication->record, err);
-    if (r >= 0 && ret_publication->record && !json_get_text(run->project, "remote"))
+    if (r >= 0 && ret_publication->record && !*run->project->remote)
         return error_set(err, -ENOENT, "the project is no longer in the configuration, so its remote is unknown");
-    if (r >= 0 && json_object_get(run->project, "forge"))
+    if (r >= 0 && run->project->forge.type)
         r = forge_open(run->project, NULL, &ret_publication->forge, err);
     return r;
 }
@@ -36,7 +36,7 @@ int publication_save(const Publication *publication, Error *err) {
 }
 
 const char *publication_url(const Publication *publication) {
-    return json_get_text(publication->record, "fork") ?: json_get_label(publication->run->project, "remote");
+    return json_get_text(publication->record, "fork") ?: publication->run->project->remote;
 }
 
 const char *publication_branch(const Publication *publication) {
@@ -73,7 +73,7 @@ char *publication_subject(const StageRun *run) {
 }
 
 char *publication_trailers(const StageRun *run) {
-    return xformat("Darn-Incident: %s/%" PRId64 "\nDarn-Patch: %s\n", json_get_label(run->project, "name"),
+    return xformat("Darn-Incident: %s/%" PRId64 "\nDarn-Patch: %s\n", run->project->name,
                    json_get_int(run->incident, "id"), json_get_label(run->incident, "digest"));
 }
 

@@ -20,7 +20,7 @@ static const Option options[] = {
     {0},
 };
 
-static const char *push_refusal(const json_t *project, const char *ref, const json_t *pull) {
+static const char *push_refusal(const Project *project, const char *ref, const json_t *pull) {
     static const char *const queues[] = {"gh-readonly-queue/", "mergify/merge-queue/", "trunk-merge/", "gitea-mq/"};
     const char *branch = text_after(ref, REF_BRANCH_PREFIX);
 

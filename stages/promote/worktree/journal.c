@@ -45,7 +45,7 @@ static int steps_store(const Journal *journal, int dir_fd, Error *err) {
     json_t *steps = json_array();
 
     for (size_t i = 0; i < journal->count; i++) {
-        const Step *step = &journal->steps[i];
+        const JournalStep *step = &journal->steps[i];
         json_array_append_new(steps,
                               json_pack("{s:o, s:o, s:o}", "path", json_bytes(step->path, strlen(step->path)), "before",
                                         version_to_json(&step->before), "after", version_to_json(&step->after)));
@@ -117,9 +117,9 @@ int journal_load(Journal *journal, const char *folder, Error *err) {
     snprintf(journal->token, sizeof journal->token, "%s", json_get_label(record, "token"));
     bool sound = *journal->directory == '/' && text_is_name(journal->token);
     FOR_EACH_ITEM (item, json_object_get(record, "steps")) {
-        Step *step = ARRAY_PUSH(journal->steps, journal->count);
-        *step = (Step){path_from_json(item, "path"), version_from_json(json_object_get(item, "before")),
-                       version_from_json(json_object_get(item, "after"))};
+        JournalStep *step = ARRAY_PUSH(journal->steps, journal->count);
+        *step = (JournalStep){path_from_json(item, "path"), version_from_json(json_object_get(item, "before")),
+                              version_from_json(json_object_get(item, "after"))};
         sound = sound && repo_path_is_valid(step->path);
     }
     return sound && progress_load(journal) ? 1 : error_set(err, -EBADMSG, "the journal '%s' is damaged", folder);

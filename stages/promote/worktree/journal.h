@@ -15,17 +15,17 @@ typedef struct Version {
 } Version;
 
 /* A step on a folder has nothing on its other side. */
-typedef struct Step {
+typedef struct JournalStep {
     char *path;
     Version before, after;
-} Step;
+} JournalStep;
 
 typedef enum Phase { PHASE_APPLYING, PHASE_APPLIED, PHASE_UNDOING, PHASE_UNDONE, PHASE_COUNT } Phase;
 
 typedef struct Journal {
     char *directory;
     char token[17]; /* Makes the names of its temporary files its own. */
-    Step *steps;
+    JournalStep *steps;
     size_t count;
     Phase phase;
     size_t started;  /* Only this many steps can have had an effect. */

@@ -64,9 +64,9 @@ static Version version_new(int top_fd, const char *path, const Entry *entry) {
 }
 
 static void step_add(int top_fd, Journal *journal, const char *path, const Entry *before, const Entry *after) {
-    Step *step = ARRAY_PUSH(journal->steps, journal->count);
+    JournalStep *step = ARRAY_PUSH(journal->steps, journal->count);
 
-    *step = (Step){xstrdup(path), {.entry = entry_copy(before)}, version_new(top_fd, path, after)};
+    *step = (JournalStep){xstrdup(path), {.entry = entry_copy(before)}, version_new(top_fd, path, after)};
     if (before->mode == ENTRY_ABSENT || version_inspect(top_fd, path, &step->before) < 0)
         return;
     step->after.owner = step->before.owner;

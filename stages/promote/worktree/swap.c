@@ -217,7 +217,7 @@ int swap_path(int top_fd, const char *token, const char *path, const Version *fr
     return r < 0 && r != WRITER_MOVED ? error_add(err, r, "cannot write '%s'", path) : r;
 }
 
-static int place_recover(const Place *place, const Step *step, Error *err) {
+static int place_recover(const Place *place, const JournalStep *step, Error *err) {
     const Entry *before = &step->before.entry, *after = &step->after.entry;
     struct stat status;
 
@@ -230,7 +230,7 @@ static int place_recover(const Place *place, const Step *step, Error *err) {
     return r < 0 ? r : spare_return(place, r > 0 ? before : after, err);
 }
 
-int swap_recover(int top_fd, const char *token, const Step *step, Error *err) {
+int swap_recover(int top_fd, const char *token, const JournalStep *step, Error *err) {
     SCOPED(place_release) Place place = place_open(top_fd, token, step->path);
 
     int r = place_is_gone(&place) ? 0 : place.dir_fd < 0 ? place.dir_fd : place_recover(&place, step, err);

@@ -16,4 +16,4 @@ bool swap_is_contested(int top_fd, const char *path);
 int swap_path(int top_fd, const char *token, const char *path, const Version *from, const Version *to, Error *err);
 
 /* Clears away what a swap_path() for the step left when it was cut short, in either direction. */
-int swap_recover(int top_fd, const char *token, const Step *step, Error *err);
+int swap_recover(int top_fd, const char *token, const JournalStep *step, Error *err);

@@ -8,8 +8,8 @@ void watched_expect(const char *tree, const char *former) {
     job_event("own-tree", json_pack("{s:s*, s:s*}", "tree", tree, "former", former));
 }
 
-int watched_move(Repo *mirror, const json_t *project, const char *top, const ObjectId *written, Error *err) {
-    const char *path = json_get_text(json_object_get(project, "watch"), "path");
+int watched_move(Repo *mirror, const Project *project, const char *top, const ObjectId *written, Error *err) {
+    const char *path = project->watch.path;
     SCOPED(checkout_release) Checkout watched = {0};
 
     if (!path || checkout_open(path, &watched, &(Error){0}) < 0 || !text_equal(watched.top, top))

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "config/project.h"
 #include "git/repo.h"
 
 /* In the project's mirror: the state of the watched checkout that a change is measured from. */
@@ -12,4 +13,4 @@ void watched_expect(const char *tree, const char *former);
 
 /* If the project watches the checkout at 'top', makes 'written' the state that was seen. A save that takes the files
  * back is then a change, even if the watcher never saw them at rest with the fix. */
-int watched_move(Repo *mirror, const json_t *project, const char *top, const ObjectId *written, Error *err);
+int watched_move(Repo *mirror, const Project *project, const char *top, const ObjectId *written, Error *err);

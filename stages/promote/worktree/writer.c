@@ -52,12 +52,12 @@ static ShortText step_token(const Journal *journal, size_t index) {
     return token;
 }
 
-static bool step_is_on_folder(const Step *step) {
+static bool step_is_on_folder(const JournalStep *step) {
     return step->before.entry.mode == ENTRY_DIRECTORY || step->after.entry.mode == ENTRY_DIRECTORY;
 }
 
 /* The step that makes (or removes) a folder at 'path', or the one on a file there. */
-static const Step *step_find(const Journal *journal, const char *path, bool on_folder) {
+static const JournalStep *step_find(const Journal *journal, const char *path, bool on_folder) {
     for (size_t i = 0; i < journal->count; i++)
         if (step_is_on_folder(&journal->steps[i]) == on_folder && text_equal(journal->steps[i].path, path))
             return &journal->steps[i];
@@ -95,7 +95,7 @@ static bool way_back_is_open(int top_fd, const Journal *journal, const char *pat
 }
 
 /* Returns 1 if the step's path is as it was before the apply. */
-static int step_is_undone(int top_fd, const Journal *journal, const Step *step, Error *err) {
+static int step_is_undone(int top_fd, const Journal *journal, const JournalStep *step, Error *err) {
     int r = swap_holds(top_fd, step->path, &step->before.entry, err);
     if (r == 0 && step->before.entry.mode == ENTRY_ABSENT && !step_is_on_folder(step) &&
         step_find(journal, step->path, true))
@@ -104,7 +104,7 @@ static int step_is_undone(int top_fd, const Journal *journal, const Step *step, 
 }
 
 /* Returns 1 if the step's path is as the apply left it, and can be put back. */
-static int step_is_intact(int top_fd, const Journal *journal, const Step *step, Error *err) {
+static int step_is_intact(int top_fd, const Journal *journal, const JournalStep *step, Error *err) {
     int r = swap_holds(top_fd, step->path, &step->after.entry, err);
     if (r >= 0 && step->after.entry.mode == ENTRY_ABSENT)
         return r > 0 ? way_back_is_open(top_fd, journal, step->path) : folder_is_ours(top_fd, journal, step->path);
@@ -116,7 +116,7 @@ static int changes_find(int top_fd, const Journal *journal, Strings *out, Error 
     bool all_undone = true;
 
     for (size_t i = 0; i < journal->count; i++) {
-        const Step *step = &journal->steps[i];
+        const JournalStep *step = &journal->steps[i];
         if (step_is_on_folder(step))
             continue;
         int undone = step_is_undone(top_fd, journal, step, err);
@@ -133,7 +133,7 @@ static int changes_find(int top_fd, const Journal *journal, Strings *out, Error 
 }
 
 static int step_undo(int top_fd, const Journal *journal, size_t index, Error *err) {
-    const Step *step = &journal->steps[index];
+    const JournalStep *step = &journal->steps[index];
     ShortText token = step_token(journal, index);
     Version before = step->before, found = {0};
 
@@ -178,7 +178,7 @@ static int steps_undo(int top_fd, Journal *journal, Error *err) {
 
 static int steps_take(int top_fd, Journal *journal, Error *err) {
     for (size_t i = 0; i < journal->count; i++) {
-        const Step *step = &journal->steps[i];
+        const JournalStep *step = &journal->steps[i];
         int r = journal_advance(journal, PHASE_APPLYING, i + 1, err);
         if (r >= 0)
             r = swap_path(top_fd, step_token(journal, i).text, step->path, &step->before, &step->after, err);

@@ -17,7 +17,7 @@
 
 enum { OFF, KILL_DAEMON, KILL_JOB, FILL_DISK, FAIL_ONCE };
 
-/* test_crashes.py has the same layout. */
+/* faults.py has the same layout. */
 static struct { _Atomic int64_t mode, step, count, daemon; } * plan;
 
 __attribute__((constructor)) static void plan_open(void) {

@@ -34,7 +34,7 @@ def test_an_include_that_points_to_a_higher_layer_is_found(scratch):
         "daemon/cli/a.c": '#include "git/a.h"',
     }
     write_files(scratch, files)
-    result = run(REPOSITORY / ".ci/check-layers", *files, cwd=scratch)
+    result = run(REPOSITORY / ".ci/check-structure", *files, cwd=scratch)
     assert result.returncode == 1
     assert result.stderr.splitlines() == [
         "daemon/store/db.c:2: 'store' may not include job/job.h",

@@ -89,6 +89,7 @@ static void answer(Forge *forge, const char *line) {
 }
 
 int main(int argc, char **argv) {
+    SCOPED(project_release) Project *project = NULL;
     SCOPED(json_release) json_t *config = NULL;
     SCOPED(forge_release) Forge *forge = NULL;
     SCOPED(memory_release) char *line = NULL;
@@ -96,7 +97,8 @@ int main(int argc, char **argv) {
     Error err = {0};
 
     if (argc != 3 || operator_config_load(argv[1], &config, &err) < 0 ||
-        forge_open(json_object_get(json_object_get(config, "projects"), argv[2]), NULL, &forge, &err) < 0) {
+        forge_open(project = project_new(json_object_get(json_object_get(config, "projects"), argv[2])), NULL, &forge,
+                   &err) < 0) {
         fprintf(stderr, "%s\n", err.message);
         return EXIT_USAGE;
     }

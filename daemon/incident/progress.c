@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "incident/records/logbook.h"
-#include "incident/records/model_costs.h"
-#include "incident/records/saves.h"
 #include "stages/common/usage.h"
+#include "store/records/model_costs.h"
+#include "store/records/saves.h"
 
 static void candidate_progress(const IncidentTxn *txn, const json_t *event) {
     const char *reason = json_get_label(event, "reason");
@@ -27,11 +27,11 @@ static void incident_progress(IncidentTxn *txn, const char *name, const json_t *
     else if (text_equal(name, "warning"))
         incident_note(txn->db, &txn->incident, "%s: %s", txn->incident.now.stage, json_get_label(event, "text"));
     else if (text_equal(name, "spend"))
-        model_costs_spend(txn, event);
+        model_costs_spend(txn->db, &txn->incident, event);
     else if (text_equal(name, "breaker"))
-        model_costs_trip(txn, event);
+        model_costs_trip(txn->db, &txn->incident, event);
     else if (text_equal(name, "own-tree"))
-        saves_note_own(txn, event);
+        saves_note_own(txn->db, &txn->incident, event);
 }
 
 void progress_add_usage(IncidentTxn *txn, const json_t *usage) {
@@ -56,7 +56,7 @@ void progress_record(Engine *engine, int64_t incident, const char *name, const j
     bool is_charge = text_equal(name, "spend") || text_equal(name, "breaker");
     Error err = {0};
     if (is_charge)
-        model_costs_publish(engine);
+        model_costs_publish(engine->db, engine->state);
     if (text_equal(name, "breaker"))
         engine_wake(engine);
     /* Spending that cannot be recorded cannot be limited. */

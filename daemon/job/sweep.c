@@ -7,7 +7,7 @@
 #include "git/remote/branches.h"
 #include "git/remote/mirror.h"
 #include "job/promote/promote.h"
-#include "store/claim.h"
+#include "store/backup/claim.h"
 
 /* Things that are named after ids. */
 typedef struct Keep {

@@ -6,7 +6,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/records/audit.h"
+#include "store/records/audit.h"
 
 void visitor_release(Visitor *visitor) {
     json_release(&visitor->holder);

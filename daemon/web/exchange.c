@@ -4,7 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/output/metrics.h"
+#include "store/records/metrics.h"
 #include "web/calls/calls.h"
 
 /* Changes within this time share one look. */

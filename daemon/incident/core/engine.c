@@ -14,12 +14,12 @@
 #include "incident/lifecycle/race.h"
 #include "incident/lifecycle/submission_verify.h"
 #include "incident/lifecycle/unwind.h"
-#include "incident/output/metrics.h"
 #include "incident/output/notify.h"
 #include "incident/output/outbox.h"
 #include "incident/progress.h"
 #include "incident/workers/nomad_sync.h"
 #include "incident/workers/remote.h"
+#include "store/records/metrics.h"
 #include "store/schema.h"
 
 #define RETRY_AFTER_FAILURE (2 * USEC_PER_SEC)
@@ -289,7 +289,7 @@ static int background_start(Engine *engine, Error *err) {
     if (r >= 0)
         r = outbox_start(engine, err);
     if (r >= 0)
-        r = metrics_prepare(engine, err);
+        r = metrics_prepare(engine->db, engine->config, err);
     if (r >= 0)
         r = notify_start(engine, err);
     if (r >= 0)

@@ -65,7 +65,7 @@ static void soak_fail(IncidentTxn *txn, const json_t *step, const json_t *alert)
                            json_get_label(step, "fixer"), detail);
 
     step_set_state(txn->db, step, "failed", detail);
-    recall_forget_patch(txn);
+    recall_forget_patch(txn->db, &txn->incident);
     candidate_spend(txn, reason);
     unwind_begin(txn, UNWIND_NEXT, reason);
     (void) incident_save(txn->db, &txn->incident);

@@ -8,7 +8,7 @@
 #include "incident/lifecycle/actions.h"
 #include "incident/lifecycle/candidates.h"
 #include "incident/output/comment.h"
-#include "incident/records/audit.h"
+#include "store/records/audit.h"
 
 #define OLDEST_COMMAND (7 * USEC_PER_DAY)
 /* How far the forge's clock may lag behind this host's. */
@@ -194,7 +194,7 @@ void commands_apply(Engine *engine, const Project *project, const json_t *comman
         incident_note(engine->db, incident, "%s asked for a fix", order.person);
     if (r >= 0) {
         (void) incident_save(engine->db, incident);
-        audit_action(&order.txn, &before, order.person, "forge", order.word);
+        audit_action(order.txn.db, &order.txn.incident, &before, order.person, "forge", order.word);
     }
     engine_wake(engine);
     *ret_receipt = (SignalReceipt){r < 0 ? "ignored" : "stored", outcome.message, found ? incident->id : 0};

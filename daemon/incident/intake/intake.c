@@ -8,7 +8,7 @@
 #include "incident/intake/inbox.h"
 #include "incident/lifecycle/race.h"
 #include "incident/records/recall.h"
-#include "incident/records/saves.h"
+#include "store/records/saves.h"
 #include "store/schema.h"
 
 #define MOST_OPEN_INCIDENTS 1000
@@ -71,7 +71,7 @@ static bool incident_check_again(Engine *engine, const Signal *signal, int64_t i
 static const char *reason_to_ignore(Db *db, const Signal *signal) {
     if (signal->kind == SIGNAL_SUCCESS)
         return "the check passed";
-    if (signal->kind == SIGNAL_FILES && saves_is_own(db, signal))
+    if (signal->kind == SIGNAL_FILES && saves_is_own(db, signal->project, signal->tree))
         return "darn itself left the files like this";
     return NULL;
 }
@@ -85,7 +85,7 @@ int intake_store(Engine *engine, const Signal *signal, int64_t pending, SignalRe
     if (signal->kind == SIGNAL_SUCCESS && signal->sha)
         recall_green(db, signal->project, signal->ref, NULL, signal->sha, "signal");
     if (!ignored && signal->kind == SIGNAL_FILES)
-        saves_make_way(db, signal);
+        saves_make_way(db, signal->project, signal->ref, signal->tree, signal->edited);
     if (!ignored)
         receipt.incident = db_number(db, "SELECT id FROM incidents WHERE project = ? AND ref = ? AND identity = ?",
                                      DB_TEXT(signal->project), DB_TEXT(signal->ref), DB_TEXT(identity));

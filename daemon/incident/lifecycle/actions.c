@@ -151,7 +151,7 @@ int action_rollback(IncidentTxn *txn, const json_t *request, const char *person,
         return wrong_state(txn, "nothing of it is applied, so nothing changes", err);
 
     SCOPED(memory_release) char *reason = xformat("rolled back by %s", person);
-    recall_forget_patch(txn);
+    recall_forget_patch(txn->db, &txn->incident);
     candidate_spend(txn, reason);
     txn->incident.now.crashes = 0;
     unwind_begin(txn, UNWIND_ROLLBACK, reason);

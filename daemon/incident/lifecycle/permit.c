@@ -6,10 +6,10 @@
 #include "incident/lifecycle/brakes.h"
 #include "incident/lifecycle/candidates.h"
 #include "incident/lifecycle/steps.h"
-#include "incident/records/saves.h"
 #include "stages/promote/stage.h"
 #include "stages/race/makers.h"
 #include "stages/race/submitted.h"
+#include "store/records/saves.h"
 
 /* NULL if `auto` lets the patch through, which takes every fixer that had a hand in it. Else why not, or "" if there is
  * nothing to explain. */
@@ -56,7 +56,7 @@ static char *reason_to_ask(const IncidentTxn *txn, const json_t *stage, const ch
         return xformat("%s needs approval, because the patch is flagged %s", name, flags);
     if (is_unread_submission(txn, candidate))
         return xformat("%s needs approval, because the patch was submitted", name);
-    if (saves_keep_overwriting(txn, target))
+    if (saves_keep_overwriting(txn->db, &txn->incident, target))
         return xformat("%s needs approval, because the same files were saved over darn's fix twice", name);
     SCOPED(memory_release)
     char *objection = json_get_bool(stage, "approve") ? auto_objection(txn, stage, candidate) : NULL;

@@ -212,7 +212,7 @@ static void stage_done(IncidentTxn *txn, const JobEnd *end) {
                                    : xformat("%s could not run: %s", name, detail);
         step_set_state(txn->db, step, "failed", detail);
         if (end->result) {
-            recall_forget_patch(txn);
+            recall_forget_patch(txn->db, &txn->incident);
             candidate_spend(txn, reason);
         }
         unwind_begin(txn, end->result ? UNWIND_NEXT : UNWIND_INFRA, reason);

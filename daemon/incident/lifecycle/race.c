@@ -12,9 +12,9 @@
 #include "incident/lifecycle/submission_verify.h"
 #include "incident/lifecycle/upstream.h"
 #include "incident/records/logbook.h"
-#include "incident/records/model_costs.h"
 #include "incident/records/recall.h"
 #include "incident/workers/worker_plan.h"
+#include "store/records/model_costs.h"
 #include "store/schema.h"
 
 static IncidentState state_without_fix(const Incident *incident, const char *outcome) {
@@ -133,7 +133,7 @@ static void race_begin(IncidentTxn *txn) {
                                      upstream_subject(txn->db, incident->id)));
     json_object_set_new(txn->spec, "memory", recall_memory(txn));
     pull_recall_base(txn, json_object_get(txn->spec, "memory"));
-    model_costs_publish(txn->engine);
+    model_costs_publish(txn->engine->db, txn->engine->state);
     /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift,
      * and a hook's report of this commit would only count as a duplicate. */
     json_object_set_new(

@@ -3,9 +3,9 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
-#include "incident/output/view.h"
 #include "incident/records/recall.h"
 #include "stages/promote/stage.h"
+#include "store/records/views.h"
 #include "store/schema.h"
 
 #define TIMEOUT_WITHOUT_PROJECT (10 * USEC_PER_MINUTE)

@@ -7,9 +7,9 @@
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/race.h"
 #include "incident/lifecycle/upstream.h"
-#include "incident/records/profile_usage.h"
 #include "incident/records/recall.h"
 #include "stages/race/submitted.h"
+#include "store/records/profile_usage.h"
 
 #define MOST_TRIES 5
 

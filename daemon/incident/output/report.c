@@ -4,7 +4,7 @@
 
 #include "base/quantity.h"
 #include "incident/output/view.h"
-#include "incident/records/model_costs.h"
+#include "store/records/rows.h"
 #include "store/schema.h"
 
 #define SQL_IS_CHOSEN "(?1 IS NULL OR project IN (SELECT value FROM json_each(?1)))"
@@ -72,11 +72,11 @@ static void outcomes_add(Db *db, Period period, const json_t *projects, json_t *
                                 " GROUP BY 1 ORDER BY 1",
                                 SCOPE(projects, period)));
     json_object_set_new(report, "by_hour",
-                        view_times(db_rows(db,
-                                           "SELECT time, json_group_object(state, n) AS outcomes_json FROM (SELECT"
-                                           " updated / ?4 * ?4 AS time, state, count(*) AS n FROM " SQL_ENDINGS
-                                           " WHERE " SQL_ENDED " GROUP BY 1, 2) GROUP BY 1 ORDER BY 1",
-                                           SCOPE(projects, period), DB_INT(USEC_PER_HOUR))));
+                        rows_spell_time(db_rows(db,
+                                                "SELECT time, json_group_object(state, n) AS outcomes_json FROM (SELECT"
+                                                " updated / ?4 * ?4 AS time, state, count(*) AS n FROM " SQL_ENDINGS
+                                                " WHERE " SQL_ENDED " GROUP BY 1, 2) GROUP BY 1 ORDER BY 1",
+                                                SCOPE(projects, period), DB_INT(USEC_PER_HOUR))));
 }
 
 /* Usage and candidates have no time of their own, so they go with their incident's last change. */
@@ -123,14 +123,15 @@ json_t *report_build(Engine *engine, Period period, const json_t *projects) {
                                timestamp_text(period.until).text, "projects", projects);
 
     lists_add(engine, period, projects, report);
-    json_object_set_new(report, "holds",
-                        view_times(db_rows(db,
-                                           "SELECT target, (SELECT stage FROM steps INDEXED BY steps_incident"
-                                           "  WHERE incident = h.incident AND target = h.target) AS stage, project,"
-                                           " incident, time FROM holds h LEFT JOIN incidents i ON i.id = h.incident"
-                                           " WHERE " SQL_IS_CHOSEN " ORDER BY time",
-                                           DB_JSON(projects))));
-    json_object_set_new(report, "alerts", projects ? json_array() : model_costs_alerts(db));
+    json_object_set_new(
+        report, "holds",
+        rows_spell_time(db_rows(db,
+                                "SELECT target, (SELECT stage FROM steps INDEXED BY steps_incident"
+                                "  WHERE incident = h.incident AND target = h.target) AS stage, project,"
+                                " incident, time FROM holds h LEFT JOIN incidents i ON i.id = h.incident"
+                                " WHERE " SQL_IS_CHOSEN " ORDER BY time",
+                                DB_JSON(projects))));
+    json_object_set_new(report, "alerts", projects ? json_array() : view_alerts(db));
     outcomes_add(db, period, projects, report);
     work_add(db, period, projects, report);
     cost_add(db, period, projects, report);

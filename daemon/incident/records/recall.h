@@ -3,6 +3,7 @@
 #pragma once
 
 #include "incident/core/engine.h"
+#include "store/records/recall.h"
 
 /* The "memory" of the incident's repair. In place of "last_green" it has "greens", the best first, for the job to
  * choose from. The caller owns it. */
@@ -10,12 +11,6 @@ json_t *recall_memory(const IncidentTxn *txn);
 
 /* Stores what a race found out about the failure, or that there was none. */
 void recall_learn(IncidentTxn *txn, const json_t *result);
-
-/* Notes that the checks passed on a commit. 'by' is "signal", "check" or "fix". */
-void recall_green(Db *db, const char *project, const char *ref, const char *checkout, const char *sha, const char *by);
-
-/* The current candidate's patch was rolled back, and is never replayed. */
-void recall_forget_patch(IncidentTxn *txn);
 
 /* Gives the project in the spec of the turn's job the failures that did not block the race. */
 void recall_known_failures(IncidentTxn *txn);

@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "incident/records/profile_usage.h"
 #include "sandbox/terms.h"
+#include "store/records/profile_usage.h"
 
 static int64_t budget_of(const json_t *profile) {
     return json_get_int(json_object_get(profile, "daily"), "cpu");

@@ -3,9 +3,9 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/records/model_costs.h"
 #include "incident/workers/worker_calls.h"
 #include "store/hash.h"
+#include "store/records/model_costs.h"
 
 #define TOKEN_PREFIX "job_"
 #define MOST_LOSSES 5
@@ -125,7 +125,7 @@ bool remote_plan(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const JobEnd *
     json_t *spec = text_equal(state, "claimed") ? assignment_job(txn, row, "pack", pack_done) : NULL;
     if (spec) {
         json_object_set(spec, "haves", json_object_get(row, "haves"));
-        json_object_set_new(spec, "accounts", model_costs_models(txn));
+        json_object_set_new(spec, "accounts", model_costs_models(txn->db, txn->incident.id));
     }
     return true;
 }

@@ -6,9 +6,9 @@
 #include "base/text.h"
 #include "git/remote/pack_transfer.h"
 #include "incident/records/logbook.h"
-#include "incident/records/model_costs.h"
 #include "job/remote/remote.h"
 #include "store/hash.h"
+#include "store/records/model_costs.h"
 
 enum { MOST_ATTEMPTS = 32, SHORTEST_CLAIM = 16, LABEL_LIMIT = 128, REASON_LIMIT = 512 };
 
@@ -163,9 +163,9 @@ static void event_store(Visit *visit, const json_t *event) {
     if (text_equal(name, "stage") && is_repair_stage(json_get_text(event, "name")))
         incident_set_stage(&visit->txn.incident, json_get_label(event, "name"));
     else if (text_equal(name, "spend") && has_model)
-        model_costs_spend(&visit->txn, event);
+        model_costs_spend(visit->txn.db, &visit->txn.incident, event);
     else if (text_equal(name, "breaker") && has_model)
-        model_costs_trip(&visit->txn, event);
+        model_costs_trip(visit->txn.db, &visit->txn.incident, event);
 }
 
 /* A job's other events change what darnd believes of a checkout or a remote, and are not a worker's to send. */
@@ -185,7 +185,7 @@ static void event_log(const WorkerCall *call, int64_t incident, const json_t *ev
 }
 
 static json_t *accounts_given(const Visit *visit) {
-    SCOPED(json_release) json_t *all = model_costs_models(&visit->txn);
+    SCOPED(json_release) json_t *all = model_costs_models(visit->txn.db, visit->txn.incident.id);
     json_t *accounts = json_object();
 
     FOR_EACH_ITEM (name, models_given(visit))
@@ -231,7 +231,7 @@ int worker_call_tell(WorkerCall *call, Error *err) {
     failure_note(call, &visit);
     json_object_set_new(call->answer, "accounts", accounts_given(&visit));
     if (count > 0 && json_array_size(models_given(&visit)) > 0) {
-        model_costs_publish(call->engine);
+        model_costs_publish(call->engine->db, call->engine->state);
         engine_wake(call->engine);
     }
     r = txn_end(&visit.txn, err);

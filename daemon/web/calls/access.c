@@ -2,7 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/output/view.h"
+#include "store/records/rows.h"
 #include "web/credentials.h"
 
 #define MOST_TOKENS 1000
@@ -10,7 +10,7 @@
 #define SELECT_TOKEN "SELECT name, roles_json, creator, created, expires, used FROM tokens "
 
 static json_t *token_finish(json_t *row) {
-    return view_time(view_time(view_time(row, "created"), "expires"), "used");
+    return row_spell_time(row_spell_time(row_spell_time(row, "created"), "expires"), "used");
 }
 
 static int token_store(Call *call, const char *name, const json_t *roles, Error *err) {

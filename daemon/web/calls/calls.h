@@ -2,7 +2,8 @@
 #pragma once
 
 #include "config/access.h"
-#include "incident/records/audit.h"
+#include "incident/core/engine.h"
+#include "store/records/audit.h"
 
 /* It is not there, or the caller has no role where it is. */
 #define CALL_MISSING (-ENODATA)

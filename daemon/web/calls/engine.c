@@ -7,8 +7,8 @@
 #include "incident/intake/inbox.h"
 #include "incident/intake/intake.h"
 #include "incident/lifecycle/brakes.h"
-#include "incident/output/view.h"
-#include "incident/records/model_costs.h"
+#include "store/records/model_costs.h"
+#include "store/records/views.h"
 
 int call_with_incident(Call *call, int64_t id, IncidentCall run, Error *err) {
     IncidentTxn txn;
@@ -67,7 +67,7 @@ int call_act(Call *call, IncidentTxn *txn, Action action, Error *err) {
     int r = action(txn, call->request, call->person, err);
     if (r < 0)
         return r;
-    audit_action(txn, &before, call->person, call->via, json_get_label(call->request, "call"));
+    audit_action(txn->db, &txn->incident, &before, call->person, call->via, json_get_label(call->request, "call"));
 
     Unwind unwind = txn->incident.now.unwind;
     if (unwind != UNWIND_NONE)
@@ -143,7 +143,7 @@ int call_brake(Call *call, Error *err) {
     /* Models are shared by all projects. */
     int64_t breakers = pausing || roles_in(call->roles, NULL) < ROLE_APPROVER ? 0 : model_costs_resume(db);
     call_audit_record(call, pausing ? "pause" : "resume", project, NULL);
-    model_costs_publish(call->engine);
+    model_costs_publish(db, call->engine->state);
     r = db_commit(db, err);
     if (r < 0)
         return r;

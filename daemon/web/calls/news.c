@@ -3,35 +3,15 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/records/logbook.h"
-#include "store/schema.h"
-#include "web/credentials.h"
-
-/* An incident that has ended changes only through a deed that is audited, so the cost follows the open ones. */
-static Hash cursor_compute(const Call *call) {
-    SCOPED(json_release) json_t *projects = call_projects(call);
-    SCOPED(json_release)
-    json_t *row = db_row(
-        call->engine->db,
-        "SELECT json_array((SELECT json_group_array(json_array(id, updated, state, stage, reason,"
-        "   (SELECT max(id) FROM events WHERE incident = i.id), (SELECT max(id) FROM staleness WHERE incident = i.id),"
-        "   (SELECT count(*) FROM charges WHERE incident = i.id))) FROM incidents i WHERE " SQL_IS_OPEN
-        "  AND (?1 IS NULL OR project IN (SELECT value FROM json_each(?1)))),"
-        " (SELECT json_group_array(json_array((SELECT max(id) FROM incidents WHERE project = p.value),"
-        "   (SELECT max(id) FROM audit WHERE project = p.value))) FROM json_each(?1) p),"
-        " (SELECT group_concat(person) FROM pauses WHERE project = ''),"
-        " iif(?1 IS NULL, json_array((SELECT max(id) FROM incidents), (SELECT max(id) FROM audit),"
-        "   (SELECT group_concat(id) FROM alerts WHERE closed IS NULL)), NULL)) AS state",
-        DB_JSON(projects));
-
-    return hash_of(json_get_label(row, "state"));
-}
+#include "store/records/views.h"
 
 int call_events(Call *call, Error *err) {
-    int64_t writes = db_number(call->engine->db, "SELECT total_changes()");
+    int64_t writes = view_write_count(call->engine->db);
 
     (void) err;
     if (!call->result || writes != call->awaited) {
-        Hash cursor = cursor_compute(call);
+        SCOPED(json_release) json_t *projects = call_projects(call);
+        Hash cursor = view_cursor(call->engine->db, projects);
         json_decref(call->result);
         call->result = json_pack("{s:s, s:b}", "cursor", cursor.hex, "changed",
                                  !text_equal(cursor.hex, json_get_text(call->request, "after")));

@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "config/profiles.h"
-#include "incident/records/profile_usage.h"
+#include "store/records/profile_usage.h"
 
 static bool may_use(const Call *call, const json_t *profile) {
     const char *user = json_get_text(call->peer, "name");

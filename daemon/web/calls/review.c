@@ -2,12 +2,10 @@
 
 #include "base/text.h"
 #include "incident/lifecycle/actions.h"
-#include "incident/output/metrics.h"
 #include "incident/output/report.h"
 #include "incident/output/targets.h"
 #include "incident/output/view.h"
-#include "incident/records/model_costs.h"
-#include "store/schema.h"
+#include "store/records/metrics.h"
 
 int call_project_list(Call *call, Error *err) {
 
@@ -17,12 +15,7 @@ int call_project_list(Call *call, Error *err) {
         Role role = roles_in(call->roles, project->name);
         if (role == ROLE_NONE)
             continue;
-        json_t *row =
-            db_row(call->engine->db,
-                   "SELECT ?1 AS project->name, (SELECT person FROM pauses WHERE project IN ('', ?1)) AS paused_by,"
-                   " count(*) AS open, count(*) FILTER (WHERE state = 'waiting') AS waiting"
-                   " FROM incidents WHERE " SQL_IS_OPEN " AND +project = ?1",
-                   DB_TEXT(project->name));
+        json_t *row = view_project(call->engine->db, project->name);
         json_object_update_new(row, json_pack("{s:s, s:s, s:b, s:O}", "branch", project->branch, "role",
                                               role_name(role), "paused", json_get_text(row, "paused_by") != NULL,
                                               "pipelines", project->pipelines));
@@ -45,7 +38,7 @@ int call_queue(Call *call, Error *err) {
 /* Models are shared, so their alerts tell of other projects. */
 int call_alerts(Call *call, Error *err) {
     (void) err;
-    call->result = roles_in(call->roles, NULL) != ROLE_NONE ? model_costs_alerts(call->engine->db) : json_array();
+    call->result = roles_in(call->roles, NULL) != ROLE_NONE ? view_alerts(call->engine->db) : json_array();
     return 0;
 }
 
@@ -74,27 +67,9 @@ int call_metrics(Call *call, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
 
     (void) err;
-    metrics_write(call->engine, projects, &text);
+    metrics_write(call->engine->db, call->engine->state, projects, &text);
     call->result = json_textn(buffer_text(&text), text.size);
     return 0;
-}
-
-#define SELECT_IDS(index, filter)                                                                                      \
-    "SELECT id FROM incidents " index " WHERE id < ?1 " filter " ORDER BY id DESC LIMIT ?2"
-#define IN_PROJECTS "AND project IN (SELECT value FROM json_each(?3))"
-
-/* One statement for each index, so that a page costs the same however many incidents there are. */
-static json_t *ids_find(Db *db, const json_t *projects, const char *state, int64_t before, int64_t limit) {
-    if (projects && state)
-        return db_rows(db, SELECT_IDS("INDEXED BY incidents_by_both", IN_PROJECTS " AND state = ?4"), DB_INT(before),
-                       DB_INT(limit), DB_JSON(projects), DB_TEXT(state));
-    if (projects)
-        return db_rows(db, SELECT_IDS("INDEXED BY incidents_by_project", IN_PROJECTS), DB_INT(before), DB_INT(limit),
-                       DB_JSON(projects));
-    if (state)
-        return db_rows(db, SELECT_IDS("INDEXED BY incidents_by_state", "AND state = ?3"), DB_INT(before), DB_INT(limit),
-                       DB_TEXT(state));
-    return db_rows(db, SELECT_IDS("", ""), DB_INT(before), DB_INT(limit));
 }
 
 int call_incidents(Call *call, Error *err) {
@@ -107,10 +82,7 @@ int call_incidents(Call *call, Error *err) {
     int r = call_page(call, &page, err);
     if (r < 0)
         return r;
-    SCOPED(json_release) json_t *ids = ids_find(call->engine->db, projects, state, page.before, page.limit + 1);
-    json_t *incidents = json_array();
-    FOR_EACH_ITEM (row, ids)
-        json_array_append_new(incidents, view_incident(call->engine->db, json_get_int(row, "id")));
+    json_t *incidents = view_incidents(call->engine->db, projects, state, page.before, page.limit + 1);
     call->result = page_result(&page, "incidents", incidents);
     return 0;
 }
@@ -181,18 +153,12 @@ static json_t *list_under(const json_t *object, const char *key) {
 int call_checks(Call *call, IncidentTxn *txn, Error *err) {
     const Incident *incident = &txn->incident;
     const json_t *failure = json_object_get(incident->row, "failure");
-    json_t *after = db_rows(txn->db,
-                            "SELECT fixer, digest, verdict, reason FROM candidates WHERE incident = ? AND race = ?"
-                            " ORDER BY id",
-                            DB_INT(incident->id), DB_INT(incident->now.race));
-    json_t *gates = db_rows(
-        txn->db, "SELECT time, stage, target, fixer, digest, state, reason FROM steps WHERE incident = ? ORDER BY id",
-        DB_INT(incident->id));
 
     (void) err;
-    call->result = json_pack("{s:I, s:o, s:o, s:o, s:o, s:o}", "id", (json_int_t) incident->id, "before",
-                             checks_before(txn->project, json_get_text(failure, "failed_check")), "failed_tests",
-                             list_under(failure, "failed_tests"), "known_failures",
-                             list_under(failure, "known_failures"), "after", after, "gates", view_times(gates));
+    call->result =
+        json_pack("{s:I, s:o, s:o, s:o}", "id", (json_int_t) incident->id, "before",
+                  checks_before(txn->project, json_get_text(failure, "failed_check")), "failed_tests",
+                  list_under(failure, "failed_tests"), "known_failures", list_under(failure, "known_failures"));
+    json_object_update_new(call->result, view_verdicts(txn->db, incident));
     return 0;
 }

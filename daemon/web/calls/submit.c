@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "git/patch.h"
 #include "incident/lifecycle/submissions.h"
-#include "incident/records/profile_usage.h"
 #include "sandbox/source.h"
+#include "store/records/profile_usage.h"
 #include "web/calls/profile.h"
 #include "web/credentials.h"
 

@@ -1,4 +1,4 @@
-#include "store/restored.h"
+#include "store/backup/restored.h"
 
 #include "base/quantity.h"
 #include "base/text.h"

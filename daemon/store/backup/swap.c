@@ -1,4 +1,4 @@
-#include "store/swap.h"
+#include "store/backup/swap.h"
 
 #include <stdio.h>
 

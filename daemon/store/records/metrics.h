@@ -2,13 +2,13 @@
  * restarts and the rows that they counted. */
 #pragma once
 
-#include "incident/core/engine.h"
+#include "store/db.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 /* Appends the text format. Call it inside a transaction. 'projects' is an array of names, or NULL for all, and only
  * then are there figures that belong to no project. */
-void metrics_write(Engine *engine, const json_t *projects, Buffer *out);
+void metrics_write(Db *db, const char *state, const json_t *projects, Buffer *out);
 
 /* Starts the configured projects' series at zero, since Prometheus sees no increase in a series' first sample. */
-int metrics_prepare(Engine *engine, Error *err);
+int metrics_prepare(Db *db, const json_t *config, Error *err);

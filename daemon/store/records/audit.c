@@ -1,7 +1,6 @@
-#include "incident/records/audit.h"
+#include "store/records/audit.h"
 
-#include "base/quantity.h"
-#include "incident/output/view.h"
+#include "store/records/rows.h"
 
 void audit_record(Db *db, const AuditEntry *entry) {
     db_run(db,
@@ -13,32 +12,31 @@ void audit_record(Db *db, const AuditEntry *entry) {
 }
 
 /* An approval may choose another candidate, and a retry lets go of the one that it had. */
-void audit_action(const IncidentTxn *txn, const IncidentProgress *before, const char *actor, const char *via,
+void audit_action(Db *db, const Incident *incident, const IncidentProgress *before, const char *actor, const char *via,
                   const char *action) {
-    const Incident *incident = &txn->incident;
     SCOPED(json_release)
-    json_t *candidate = db_row(txn->db, "SELECT digest FROM candidates WHERE id = ?",
-                               DB_INT(incident->now.candidate ?: before->candidate));
+    json_t *candidate =
+        db_row(db, "SELECT digest FROM candidates WHERE id = ?", DB_INT(incident->now.candidate ?: before->candidate));
 
-    audit_record(txn->db, &(AuditEntry){actor, via, action, incident->project, before->stage,
-                                        json_get_text(candidate, "digest"), incident->now.reason, incident->id});
+    audit_record(db, &(AuditEntry){actor, via, action, incident->project, before->stage,
+                                   json_get_text(candidate, "digest"), incident->now.reason, incident->id});
 }
 
 #define SELECT_AUDIT(filter)                                                                                           \
     "SELECT id, time, actor, via, action, nullif(project, '') AS project, incident, stage, digest, detail FROM audit"  \
     " WHERE id < ?1 " filter " ORDER BY id DESC LIMIT ?2"
-#define IN_PROJECTS "project IN (SELECT value FROM json_each(?3))"
 
 json_t *audit_list(Db *db, const json_t *projects, int64_t incident, int64_t before, int64_t limit, bool for_admin) {
     json_t *rows;
 
     if (incident)
-        rows = db_rows(db, SELECT_AUDIT("AND incident = ?4 AND (?3 IS NULL OR " IN_PROJECTS ")"), DB_INT(before),
-                       DB_INT(limit), DB_JSON(projects), DB_INT(incident));
+        rows = db_rows(db, SELECT_AUDIT("AND incident = ?4 AND " SQL_IS_VISIBLE("?3")), DB_INT(before), DB_INT(limit),
+                       DB_JSON(projects), DB_INT(incident));
     else if (projects)
-        rows = db_rows(db, SELECT_AUDIT("AND " IN_PROJECTS), DB_INT(before), DB_INT(limit), DB_JSON(projects));
+        rows =
+            db_rows(db, SELECT_AUDIT("AND " SQL_IN_PROJECTS("?3")), DB_INT(before), DB_INT(limit), DB_JSON(projects));
     else
         rows = db_rows(db, SELECT_AUDIT("AND (?3 OR action NOT LIKE 'token-%' AND action NOT LIKE 'log%')"),
                        DB_INT(before), DB_INT(limit), DB_INT(for_admin));
-    return view_times(rows);
+    return rows_spell_time(rows);
 }

@@ -1,4 +1,4 @@
-#include "store/claim.h"
+#include "store/backup/claim.h"
 
 #include <grp.h>
 #include <pwd.h>

@@ -1,4 +1,4 @@
-#include "incident/records/profile_usage.h"
+#include "store/records/profile_usage.h"
 
 #include "base/quantity.h"
 #include "sandbox/terms.h"
@@ -27,7 +27,8 @@ void profile_usage_import(Db *db, const char *state) {
     json_t *days, *usec;
 
     /* The service enforces the budget from its own copy, so a file that is not its own is merely passed over. */
-    if (terms_read(state, TERMS_USAGE_FILE, &usage, &status, &(Error){0}) < 0 || status.st_uid != 0)
+    if (terms_read(state, TERMS_USAGE_FILE, &usage, &status, IGNORE_ERROR("there may be none")) < 0 ||
+        status.st_uid != 0)
         return;
     json_object_foreach (usage, name, days)
         json_object_foreach (days, day, usec)

@@ -1,9 +1,10 @@
-#include "incident/output/metrics.h"
+#include "store/records/metrics.h"
 
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "incident/records/profile_usage.h"
+#include "store/incident.h"
+#include "store/records/profile_usage.h"
 
 #define MILLIONTHS 1000000
 #define PROFILE_SUM(column)                                                                                            \
@@ -80,12 +81,12 @@ static void sample_write(const Family *family, const json_t *row, Buffer *out) {
         buffer_printf(out, " %" PRId64 "\n", value);
 }
 
-void metrics_write(Engine *engine, const json_t *projects, Buffer *out) {
-    profile_usage_import(engine->db, engine->state);
+void metrics_write(Db *db, const char *state, const json_t *projects, Buffer *out) {
+    profile_usage_import(db, state);
     for (const Family *family = families; family < families + COUNT_OF(families); family++) {
         SCOPED(json_release)
-        json_t *rows = family->sql ? db_query(engine->db, family->sql, DB_VALUES())
-                                   : db_rows(engine->db, "SELECT * FROM tallies WHERE name = ?", DB_TEXT(family->name));
+        json_t *rows = family->sql ? db_query(db, family->sql, DB_VALUES())
+                                   : db_rows(db, "SELECT * FROM tallies WHERE name = ?", DB_TEXT(family->name));
 
         buffer_printf(out, "# HELP darn_%s %s\n# TYPE darn_%s %s\n", family->name, family->help, family->name,
                       text_ends_with(family->name, "_total") ? "counter" : "gauge");
@@ -95,16 +96,16 @@ void metrics_write(Engine *engine, const json_t *projects, Buffer *out) {
     }
 }
 
-int metrics_prepare(Engine *engine, Error *err) {
-    Db *db = engine->db;
+int metrics_prepare(Db *db, const json_t *config, Error *err) {
+    const char *name;
+    json_t *project;
 
     db_begin(db);
-    FOR_EACH_PROJECT (project, engine) {
-        db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents_opened_total', ?, '', '', 0)",
-               DB_TEXT(project->name));
+    json_object_foreach (json_object_get(config, "projects"), name, project) {
+        db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents_opened_total', ?, '', '', 0)", DB_TEXT(name));
         for (int state = 0; state <= INCIDENT_NEEDS_HUMAN; state++)
             db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents', ?1, ?2, '', 0), (?3, ?1, ?2, '', 0)",
-                   DB_TEXT(project->name), DB_TEXT(incident_state_name(state)),
+                   DB_TEXT(name), DB_TEXT(incident_state_name(state)),
                    DB_TEXT(state > INCIDENT_WAITING ? "incidents_ended_total" : "incidents"));
     }
     return db_commit(db, err);

@@ -1,9 +1,9 @@
 /* Who did what to which patch. The database refuses to change or delete an entry, and retention leaves them alone.
- * Call these inside the transaction of the deed, so that both are stored or neither is. What darn does to a
+ * Call these inside the transaction of the action, so that both are stored or neither is. What darn does to a
  * target is recorded by a trigger on the steps. */
 #pragma once
 
-#include "incident/core/engine.h"
+#include "store/incident.h"
 
 typedef struct AuditEntry {
     const char *actor;
@@ -15,8 +15,8 @@ typedef struct AuditEntry {
 } AuditEntry;
 
 void audit_record(Db *db, const AuditEntry *entry);
-/* After an action of actions.h has succeeded. 'before' is the incident's progress before it. */
-void audit_action(const IncidentTxn *txn, const IncidentProgress *before, const char *actor, const char *via,
+/* After a person's action on an incident has succeeded. 'before' is the incident's progress before it. */
+void audit_action(Db *db, const Incident *incident, const IncidentProgress *before, const char *actor, const char *via,
                   const char *action);
 
 /* At most 'limit' entries with ids below 'before', newest first. 'projects' is an array of names, or NULL for all, and

@@ -28,6 +28,13 @@ char *stage_target(const char *project, const json_t *options) {
     return path ? xstrdup(path) : xformat("%s/%s", project, json_get_label(options, "name"));
 }
 
+char *stage_target_of(const char *project, const json_t *options, int64_t incident, const char *ref, const char *sha) {
+    const StageType *type = stage_type(options);
+    SCOPED(memory_release) char *branch = type && type->branch ? type->branch(incident, ref, sha) : NULL;
+
+    return branch ? xformat("%s:%s", project, branch) : stage_target(project, options);
+}
+
 char *stage_journal(const char *state, int64_t step) {
     return xformat("%s/journal/%" PRId64, state, step);
 }
@@ -47,6 +54,23 @@ int stage_end(StageResult *result, StageOutcome outcome, const char *format, ...
     va_end(args);
     result->outcome = outcome;
     return 0;
+}
+
+void stage_result_write(const StageResult *from, json_t *result) {
+    json_set_int(result, "outcome", from->outcome);
+    json_set_text(result, "reason", from->reason);
+    json_set_text(result, "moved_to", from->moved_to.hex);
+    json_set_int(result, "wait", (int64_t) from->wait_usec);
+}
+
+StageResult stage_result_read(const json_t *result) {
+    int64_t outcome = json_is_integer(json_object_get(result, "outcome")) ? json_get_int(result, "outcome") : -1;
+    StageResult read = {.wait_usec = json_get_int(result, "wait")};
+
+    snprintf(read.moved_to.hex, sizeof read.moved_to.hex, "%s", json_get_label(result, "moved_to"));
+    stage_end(&read, outcome < 0 || outcome > STAGE_HALTED ? STAGE_FAILED : (StageOutcome) outcome, "%s",
+              json_get_label(result, "reason"));
+    return read;
 }
 
 int stage_record_write(const char *journal, const char *name, const json_t *record, Error *err) {

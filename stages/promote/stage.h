@@ -54,15 +54,25 @@ typedef struct StageResult {
     uint64_t wait_usec; /* When blocked or pending; 0 is the usual time. When moved, the first of doubling pauses. */
 } StageResult;
 
+/* As the `stage` job's result holds it. Reading NULL, or an unknown outcome, gives STAGE_FAILED. */
+void stage_result_write(const StageResult *from, json_t *result);
+StageResult stage_result_read(const json_t *result);
+
 typedef struct StageType {
     ConfigKind kind;
     /* It deploys the whole commit, so a later step replaces an earlier one, and a rebased candidate must pass it
      * again. Otherwise it applies the patch alone. */
     bool deploys_tree;
-    bool resumes;
+    bool resumes;        /* After a kill it goes on, and is not undone. */
     bool undoes_blindly; /* Its undo does not look at the target. */
     bool needs_tip;      /* The patch must be verified on upstream's very tip, whatever `stale` tolerates. */
+    bool serves_forks;   /* It may take the fix for a fork's pull, since that stays in the fork. */
+    bool opens_pull;     /* It needs a forge, and its target is a branch of the incident's own. */
     const char *verb;    /* Completes "Approving will ... TARGET". */
+    /* The branch that it writes for an incident, which the caller frees. Only for a type that `publishes`. */
+    char *(*branch)(int64_t incident, const char *ref, const char *sha);
+    /* The daemon calls it for each configured stage when it starts or reloads. It must not block. May be NULL. */
+    void (*configured)(const char *state, const json_t *options);
     /* Why a fix for this ref and PULL can only be offered, or NULL. The daemon calls it too. May be NULL. */
     const char *(*refusal)(const Project *project, const char *ref, const json_t *pull);
     int (*apply)(const StageRun *run, StageResult *result, Error *err);
@@ -85,6 +95,9 @@ const StageType *stage_type(const json_t *options);
 
 /* What a stage changes, and so what is leased and held: its path, else PROJECT/STAGE. The caller frees it. */
 char *stage_target(const char *project, const json_t *options);
+
+/* The same for an incident, for which that of a type that `publishes` is PROJECT:BRANCH. */
+char *stage_target_of(const char *project, const json_t *options, int64_t incident, const char *ref, const char *sha);
 
 /* The folder of a step's journal. The caller frees it. */
 char *stage_journal(const char *state, int64_t step);

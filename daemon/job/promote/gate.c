@@ -1,9 +1,11 @@
 /* The job before each promotion stage: only a patch that passes on upstream's tip goes further. */
 #include <inttypes.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "forge/forge.h"
 #include "git/remote/mirror.h"
+#include "job/promote/gate_result.h"
 #include "job/promote/promote.h"
 #include "job/repair/merged.h"
 #include "stages/common/job_events.h"
@@ -14,8 +16,35 @@
 #include "stages/race/submitted.h"
 #include "stages/verify/recheck.h"
 
-static int gate_end(json_t *result, const char *outcome, char *reason) {
-    json_set_text(result, "outcome", outcome);
+static const char *const outcome_names[] = {
+    "unchecked", "fresh", "rebased", "conflict", "failed", "superseded", "gone", "spoiled", "vanished", NULL,
+};
+
+GateResult gate_result_read(const json_t *result) {
+    static const Field fields[] = {
+        FIELD_ENUM(GateResult, outcome, outcome_names),
+        FIELD_LABEL(GateResult, reason),
+        FIELD(GateResult, rules),
+        FIELD(GateResult, measure),
+        FIELD(GateResult, candidate.base),
+        FIELD(GateResult, candidate.head),
+        FIELD(GateResult, candidate.digest),
+        FIELD(GateResult, candidate.environment),
+        FIELD(GateResult, candidate.patch_bytes),
+        FIELD(GateResult, candidate.files),
+        FIELD(GateResult, candidate.added),
+        FIELD(GateResult, candidate.removed),
+        {0},
+    };
+    GateResult read;
+
+    fields_read(fields, result, &read);
+    return read;
+}
+
+/* Takes 'reason'. */
+static int gate_end(json_t *result, GateOutcome outcome, char *reason) {
+    json_set_text(result, "outcome", outcome_names[outcome]);
     json_set_text(result, "reason", reason);
     free(reason);
     return 0;
@@ -104,29 +133,29 @@ static int candidate_refresh(const Job *job, const WorkspaceSpec *spec, const Wo
     if (r < 0)
         return r;
     if (verification.verdict == VERDICT_PASSED)
-        return gate_end(result, "superseded", xformat("the check passes at the tip %.12s without the fix", tip));
+        return gate_end(result, GATE_SUPERSEDED, xformat("the check passes at the tip %.12s without the fix", tip));
 
     r = candidate_move(spec, subject, &patch, &head, err);
     if (r >= 0)
         r = merged_commit(spec->repo, text_equal(tested->commit.hex, tip) ? NULL : job, &head, &fixed, err);
     if (r == PATCH_CONFLICT)
-        return gate_end(result, "conflict", xformat("the fix does not fit the tip %.12s: %s", tip, err->message));
+        return gate_end(result, GATE_CONFLICT, xformat("the fix does not fit the tip %.12s: %s", tip, err->message));
     if (r >= 0 && patch.count == 0 && is_change)
-        return gate_end(result, "superseded", xformat("the tip %.12s has this change already", tip));
+        return gate_end(result, GATE_SUPERSEDED, xformat("the tip %.12s has this change already", tip));
     SCOPED(memory_release) char *objection = NULL;
     if (r >= 0)
         r = guard_again(spec, &recheck, subject, &patch, &objection, err);
     if (objection)
-        return gate_end(result, "failed", xformat("under the project's new rules, %s", objection));
+        return gate_end(result, GATE_FAILED, xformat("under the project's new rules, %s", objection));
     if (r >= 0 && patch.count > 0)
         r = verify_commit(recheck.workspace, &fixed, "verify again", &verification, err);
     if (r < 0)
         return r;
     if (verification.verdict != VERDICT_PASSED)
-        return gate_end(result, "failed", xformat("with the fix on the tip %.12s, %s", tip, verification.reason));
+        return gate_end(result, GATE_FAILED, xformat("with the fix on the tip %.12s, %s", tip, verification.reason));
 
     r = candidate_describe(spec, &recheck, &patch, &head, result, err);
-    return r < 0 ? r : gate_end(result, "rebased", xformat("verified again on the tip %.12s", tip));
+    return r < 0 ? r : gate_end(result, GATE_REBASED, xformat("verified again on the tip %.12s", tip));
 }
 
 /* The tip has the fix already, so it is verified as it is. A failure is then not the fix's, which must not be undone.
@@ -149,7 +178,7 @@ static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const
     if (r < 0)
         return r;
     if (verification.verdict != VERDICT_PASSED)
-        return gate_end(result, "spoiled",
+        return gate_end(result, GATE_SPOILED,
                         xformat("at %.12s, which follows darn's commit, %s", tip, verification.reason));
 
     beneath.commit = *base;
@@ -158,10 +187,11 @@ static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const
     if (r < 0 && r != PATCH_CONFLICT)
         return r;
     if (!text_equal(rebuilt.tree.hex, verified.tree.hex))
-        return gate_end(result, "superseded",
+        return gate_end(result, GATE_SUPERSEDED,
                         xformat("the check passes at the tip %.12s, which reworked the fix", tip));
     r = candidate_describe(&beneath, &recheck, &patch, &head, result, err);
-    return r < 0 ? r : gate_end(result, "rebased", xformat("verified again at the tip %.12s, which has the fix", tip));
+    return r < 0 ? r
+                 : gate_end(result, GATE_REBASED, xformat("verified again at the tip %.12s, which has the fix", tip));
 }
 
 static int landed_gate(const Job *job, Repo *repo, const ObjectId *tip, const ObjectId *base, json_t *result,
@@ -175,7 +205,7 @@ static int landed_gate(const Job *job, Repo *repo, const ObjectId *tip, const Ob
 
     int r = landed_refresh(&workspace, base, subject, result, err);
     json_object_set_new(result, "usage", usage_total_json());
-    return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
+    return r < 0 ? gate_end(result, GATE_UNCHECKED, xstrdup(err->message)) : 0;
 }
 
 /* Forges delete a pull's branch as they merge it, and the news of that may be late. */
@@ -186,9 +216,9 @@ static int gone_explain(const Job *job, const char *ref, json_t *result) {
 
     if (number && forge_open(job->project, NULL, &forge, &(Error){0}) >= 0 &&
         forge_pull(forge, number, &pull, &(Error){0}) >= 0 && !text_equal(json_get_text(pull, "state"), "open"))
-        return gate_end(result, "superseded",
+        return gate_end(result, GATE_SUPERSEDED,
                         xformat("pull request %" PRId64 " is %s", number, json_get_label(pull, "state")));
-    return gate_end(result, "gone", xformat("%s is gone from the remote", ref));
+    return gate_end(result, GATE_GONE, xformat("%s is gone from the remote", ref));
 }
 
 /* A writer asked for one commit of the fork, so nothing after that is run but darn's own commits. */
@@ -230,14 +260,14 @@ static int checkout_gate(const Job *job, Repo *repo, json_t *result, Error *err)
     if (answered)
         json_object_set(result, "measure", measure);
     if (!json_get_bool(measure, "stale"))
-        return gate_end(result, "fresh",
+        return gate_end(result, GATE_FRESH,
                         answered ? xstrdup("") : xformat("staleness was not measured: %s", silence.message));
     r = checkout_open(json_get_label(subject, "checkout"), &checkout, err);
     if (r < 0)
-        return gate_end(result, "vanished", xformat("the checkout has vanished: %s", err->message));
+        return gate_end(result, GATE_VANISHED, xformat("the checkout has vanished: %s", err->message));
     r = candidate_refresh(job, &workspace, &workspace, result, err);
     json_object_set_new(result, "usage", usage_total_json());
-    return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
+    return r < 0 ? gate_end(result, GATE_UNCHECKED, xstrdup(err->message)) : 0;
 }
 
 int job_gate(const Job *job, json_t *result, Error *err) {
@@ -269,11 +299,11 @@ int job_gate(const Job *job, json_t *result, Error *err) {
 
     json_object_set_new(result, "measure", measure);
     if (fork_has_moved(job, repo, &tip))
-        return gate_end(result, "superseded", xformat("the fork has a newer head, %.12s", tip.hex));
+        return gate_end(result, GATE_SUPERSEDED, xformat("the fork has a newer head, %.12s", tip.hex));
     if (json_get_bool(job->spec, "needs_tip") && !text_equal(tip.hex, json_get_text(subject, "base")))
         json_object_set_new(measure, "stale", json_true());
     if (!json_get_bool(measure, "stale"))
-        return gate_end(result, "fresh", xstrdup(""));
+        return gate_end(result, GATE_FRESH, xstrdup(""));
     if (landing.landed)
         return landed_gate(job, repo, &tip, &landing.base, result, err);
     WorkspaceSpec workspace = {.state = job->state, .repo = repo, .commit = tip, .ref = ref, .project = project};
@@ -284,5 +314,5 @@ int job_gate(const Job *job, json_t *result, Error *err) {
     if (r >= 0)
         r = candidate_refresh(job, &workspace, &tested, result, err);
     json_object_set_new(result, "usage", usage_total_json());
-    return r < 0 ? gate_end(result, "unchecked", xstrdup(err->message)) : 0;
+    return r < 0 ? gate_end(result, GATE_UNCHECKED, xstrdup(err->message)) : 0;
 }

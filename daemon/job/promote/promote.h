@@ -1,4 +1,4 @@
-/* The jobs behind promotion. Each spec has "project": a PROJECT of config.h. A SUBJECT is what staleness_measure()
+/* The jobs behind promotion. A SUBJECT is what staleness_measure()
  * takes, plus "id", "ref", "own" (its fixes that were pushed) and, once there is a candidate, "head". */
 #pragma once
 
@@ -19,14 +19,12 @@ void race_prepare(Repo *repo, const Job *job);
 void race_complete(Repo *repo, const Job *job, json_t *result);
 
 /* Spec: {"subject": SUBJECT, "needs_tip"}. Compares a candidate with upstream, and verifies it again at the tip if it
- * is stale. Result: {"measure"?, "reason", "outcome"}, which is "fresh", "rebased" (with "candidate": {"base", "head",
- * "digest", "patch_bytes", "files", "added", "removed", "environment"}), "conflict", "failed", "superseded", "gone",
- * "spoiled" if the tip has the fix and fails, or "unchecked" if the tip could not be prepared or checked. */
+ * is stale. The result is a GateResult. */
 int job_gate(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"step", "options", "incident", "background", "base", "head", "from_checkout", "beneath": [{"step",
  * "options", "base", "head"}, latest first], "secrets", "earlier": as in StageRun}. Applies a stage and checks it.
- * Result: {"outcome": a StageOutcome, "reason", "moved_to", "wait"} */
+ * The result is a StageResult. */
 int job_stage(const Job *job, json_t *result, Error *err);
 /* The same spec, and "last_try". It also takes back the steps beneath. Result: {"again"?: why it must be repeated} */
 int job_undo(const Job *job, json_t *result, Error *err);

@@ -145,10 +145,7 @@ int job_stage(const Job *job, json_t *result, Error *err) {
     if (end.outcome > STAGE_FAILED && end.outcome < STAGE_PENDING)
         (void) tree_remove(AT_FDCWD, step.journal, &(Error){0});
     json_object_set_new(result, "usage", usage_total_json());
-    json_set_int(result, "outcome", end.outcome);
-    json_set_text(result, "reason", end.reason);
-    json_set_text(result, "moved_to", end.moved_to.hex);
-    json_set_int(result, "wait", (int64_t) end.wait_usec);
+    stage_result_write(&end, result);
     return 0;
 }
 

@@ -25,6 +25,11 @@ char *stage_pr_branch(int64_t incident, const char *sha) {
     return xformat("darn/%" PRId64 "-%.7s", incident, sha);
 }
 
+static char *pr_branch(int64_t incident, const char *ref, const char *sha) {
+    (void) ref;
+    return stage_pr_branch(incident, sha);
+}
+
 static bool is_open(const json_t *pull) {
     return text_equal(json_get_text(pull, "state"), "open");
 }
@@ -188,6 +193,8 @@ const StageType stage_pr = {
     .kind = {"pr", options},
     .deploys_tree = true,
     .resumes = true,
+    .opens_pull = true,
+    .branch = pr_branch,
     .verb = "open a pull request from",
     .apply = pr_apply,
     .check = ci_watch_check,

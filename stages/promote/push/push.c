@@ -178,10 +178,17 @@ static int push_undo(const StageRun *run, Error *err) {
                  : 0;
 }
 
+static char *push_branch(int64_t incident, const char *ref, const char *sha) {
+    (void) incident, (void) sha;
+    return xstrdup(text_after(ref, REF_BRANCH_PREFIX) ?: ref);
+}
+
 const StageType stage_push = {
     .kind = {"push", options},
     .resumes = true,
     .needs_tip = true,
+    .serves_forks = true,
+    .branch = push_branch,
     .verb = "push the fix to",
     .refusal = push_refusal,
     .apply = push_apply,

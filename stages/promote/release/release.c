@@ -261,10 +261,15 @@ static int release_undo(const StageRun *run, Error *err) {
     return r < 0 ? r : release_retire(run, err);
 }
 
+static void release_configured(const char *state, const json_t *stage) {
+    volume_remember(state, json_get_label(stage, "path"));
+}
+
 const StageType stage_release = {
     .kind = {"release", options},
     .deploys_tree = true,
     .verb = "release the fix to",
+    .configured = release_configured,
     .apply = release_apply,
     .check = release_check,
     .undo = release_undo,

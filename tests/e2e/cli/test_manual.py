@@ -1,4 +1,4 @@
-"""What is generated from the table of commands, and the schema of the configuration."""
+"""The manual's pages, what is generated from the table of commands, and the schema of the configuration."""
 
 import json
 import re
@@ -13,6 +13,12 @@ from harness import DARND, REPOSITORY, SANDBOXD
 SCHEMA = json.loads((REPOSITORY / "config/darn.schema.json").read_text())
 VALIDATOR = jsonschema.Draft7Validator(SCHEMA)
 
+README, DOCS = REPOSITORY / "README.md", REPOSITORY / "docs"
+PAGES = [README, *sorted(DOCS.rglob("*.md"))]
+# Every other page directly in docs/ counts as the guide.
+BESIDE_THE_GUIDE = {"architecture", "changelog", "figures", "hacking", "testing"}
+GUIDE = [page for page in PAGES if page.parent == DOCS and page.stem not in BESIDE_THE_GUIDE]
+
 COMPLETE = {
     "bash": """compopt() { echo "$2"; }; source ./script; read -ra COMP_WORDS <<< "$1."
         COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); COMP_WORDS[-1]=${COMP_WORDS[-1]%.}
@@ -22,6 +28,65 @@ COMPLETE = {
         words=(${=1}); CURRENT=$#words; PREFIX=$words[-1]; _darn""",
     "fish": "function darn; end; source ./script; complete -C $argv[2] | cut -f1",
 }
+
+
+def yaml_blocks(page):
+    return re.findall(r"(?s)```yaml\n(.*?) *```", page.read_text())
+
+
+def prose(page):
+    return re.sub(r"(?ms)^ *(`{3,}).*?^ *\1$", "", page.read_text())
+
+
+def links(page):
+    """The file and the anchor of each relative link."""
+    for target in re.findall(r"\]\(([^)]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+        path, _, anchor = target.partition("#")
+        if "://" not in path:
+            yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """As the forges make them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_guide_has_its_five_pages_in_under_6000_words():
+    assert {"getting-started", "pull-requests", "overnight", "promotion-queue", "concepts"} <= {it.stem for it in GUIDE}
+    assert sum(len(page.read_text().split()) for page in GUIDE) < 6000
+
+
+def test_every_relative_link_and_anchor_resolves():
+    found = [(page, file, anchor) for page in PAGES for file, anchor in links(page)]
+    assert sum(bool(anchor) for _, _, anchor in found) > len(PAGES)
+    broken = [
+        f"{page.relative_to(REPOSITORY)}: {file.name}#{anchor}"
+        for page, file, anchor in found
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert not broken, "\n".join(broken)
+
+
+def test_every_page_is_reachable_from_the_readme_and_the_index_lists_the_whole_reference():
+    reached = [README]
+    for page in reached:
+        reached += {file for file, _ in links(page) if file in PAGES and file not in reached}
+    assert sorted(reached) == sorted(PAGES)
+
+    index = DOCS / "reference/README.md"
+    assert set(index.parent.glob("*.md")) - {file for file, _ in links(index)} == {index}
+
+
+def test_check_config_accepts_every_example_of_the_guide_as_it_stands(darn, scratch):
+    examples = [block for page in GUIDE for block in yaml_blocks(page)]
+    assert len(examples) >= 4
+    for example in examples:
+        for name in re.findall(r"_file: (\w[\w.]*)", example):
+            (scratch / name).write_text("https://secret.example.com/0123456789\n")
+        (scratch / "darn.yaml").write_text(example)
+        result = darn("check-config", "darn.yaml")
+        assert "is valid. Projects: " in result.stdout and result.stderr == "", example
 
 
 def helps(darn, *path):
@@ -119,8 +184,8 @@ def test_the_schema_takes_every_example_and_refuses_mistakes():
     shipped = (REPOSITORY / "config/darn.yaml").read_text()
     uncommented = re.sub(r"(?m)^# (\w+:.*)|^#(  )", lambda match: match[1] or match[2], shipped)
     examples = [shipped, uncommented, (REPOSITORY / "config/demo/darn.yaml").read_text()]
-    for page in [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]:
-        blocks = re.findall(r"(?s)```yaml\n(.*?) *```", page.read_text())
+    for page in PAGES:
+        blocks = yaml_blocks(page)
         examples += [
             block for block in blocks if re.search(r"(?m)^(projects|models|notify|access|checks|fixers):", block)
         ]

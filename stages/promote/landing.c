@@ -30,7 +30,8 @@ int landing_measure(Repo *repo, const Project *project, const json_t *subject, c
 
     *ret_landing = (Landing){0};
     FOR_EACH_ITEM (sha, json_object_get(subject, "own")) {
-        if (ret_landing->landed || repo_commit(repo, json_string_value(sha), &own, &(Error){0}) < 0 ||
+        if (ret_landing->landed ||
+            repo_commit(repo, json_string_value(sha), &own, IGNORE_ERROR("the mirror may have lost it")) < 0 ||
             !history_holds(repo, tip, &own.id))
             continue;
         ret_landing->landed = true;
@@ -43,8 +44,8 @@ int landing_measure(Repo *repo, const Project *project, const json_t *subject, c
         return r;
 
     json_set_text(*ret_measure, "tip", tip->hex);
-    if (repo_commit(repo, json_get_label(subject, "sha"), &failing, &(Error){0}) >= 0 &&
-        repo_count(repo, &failing.id, tip, &behind, &(Error){0}) >= 0)
+    if (repo_commit(repo, json_get_label(subject, "sha"), &failing, IGNORE_ERROR("the count is only for show")) >= 0 &&
+        repo_count(repo, &failing.id, tip, &behind, IGNORE_ERROR("the count is only for show")) >= 0)
         json_set_int(*ret_measure, "commits_behind", behind);
     return 0;
 }

@@ -75,21 +75,15 @@ StageResult stage_result_read(const json_t *result) {
 
 int stage_record_write(const char *journal, const char *name, const json_t *record, Error *err) {
     SCOPED(memory_release) char *path = xformat("%s/%s.json", journal, name);
-    SCOPED(buffer_release) Buffer text = {0};
-
-    json_append_line(&text, record);
-    return file_replace(AT_FDCWD, path, text.data, text.size, 0600, err);
+    return json_file_replace(AT_FDCWD, path, record, 0600, err);
 }
 
 int stage_record_read(const char *journal, const char *name, json_t **ret_record, Error *err) {
     SCOPED(memory_release) char *path = xformat("%s/%s.json", journal, name);
-    SCOPED(buffer_release) Buffer text = {0};
 
     *ret_record = NULL;
     if (access(path, F_OK) < 0 && errno == ENOENT)
         return 0;
-    int r = file_read(AT_FDCWD, path, MIB, &text, err);
-    if (r >= 0)
-        r = json_parse(text.data, text.size, ret_record, err);
+    int r = json_file_read(AT_FDCWD, path, MIB, ret_record, err);
     return r < 0 ? error_add(err, r, "reading the journal '%s'", journal) : 0;
 }

@@ -58,31 +58,17 @@ static bool is_inherited(const char *name, const char *value) {
     return listed && !(strcasestr(name, "proxy") && strchr(value, '@'));
 }
 
-static void variable_set(Strings *env, const char *name, const char *value) {
-    SCOPED(memory_release) char *prefix = xformat("%s=", name);
-    char *entry = xformat("%s%s", prefix, value);
-
-    for (size_t i = 0; i < env->count; i++)
-        if (text_after(env->items[i], prefix)) {
-            free(env->items[i]);
-            env->items[i] = entry;
-            return;
-        }
-    strings_adopt(env, entry);
-}
-
 static void variables_set(Strings *env, const json_t *variables) {
     const char *name;
     json_t *value;
 
     json_object_foreach ((json_t *) variables, name, value)
-        variable_set(env, name, json_string_value(value));
+        strings_set_variable(env, name, json_string_value(value));
 }
 
 static bool is_below(const char *path, const char *real_folder) {
     SCOPED(memory_release) char *real = text_empty(path) ? NULL : realpath(path, NULL);
-    const char *rest = real ? text_after(real, real_folder) : NULL;
-    return rest && *rest == '/';
+    return real && path_is_within(real, real_folder) && !text_equal(real, real_folder);
 }
 
 static void secrets_hide(const StageRun *run, Confinement *confinement) {
@@ -133,7 +119,7 @@ static int home_replace(const StageRun *run, const char *state, HostView *view, 
         return 0;
     int r = directory_create(AT_FDCWD, home, 0700, err);
     confinement_add(&view->confinement, COVER_SHOW, home);
-    variable_set(&view->env, "HOME", home);
+    strings_set_variable(&view->env, "HOME", home);
     return r;
 }
 
@@ -160,7 +146,7 @@ static void credentials_show(const json_t *credentials, const char *state, HostV
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
         confinement_place(&view->confinement, json_string_value(source), path);
         confinement_add(&view->confinement, COVER_SHOW_READ_ONLY, json_string_value(source));
-        variable_set(&view->env, "CREDENTIALS_DIRECTORY", folder);
+        strings_set_variable(&view->env, "CREDENTIALS_DIRECTORY", folder);
     }
 }
 
@@ -189,7 +175,7 @@ int host_view_build(const StageRun *run, const char *directory, const json_t *va
     credentials_show(json_object_get(grants, "credentials"), state, view);
     variables_set(&view->env, json_object_get(grants, "env"));
     variables_set(&view->env, variables);
-    variable_set(&view->env, "PWD", directory);
+    strings_set_variable(&view->env, "PWD", directory);
     return r;
 }
 

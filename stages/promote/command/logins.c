@@ -67,7 +67,8 @@ static void named_hide(Confinement *confinement, const char *text, const char *h
         path = path ?: xformat("%s/.ssh/%s", home, next);
         for (size_t j = glob(path, 0, NULL, &found) == 0 ? 0 : SIZE_MAX; j < found.gl_pathc; j++) {
             SCOPED(buffer_release) Buffer settings = {0};
-            if (file_read(AT_FDCWD, found.gl_pathv[j], MIB, &settings, &(Error){0}) >= 0)
+            if (file_read(AT_FDCWD, found.gl_pathv[j], MIB, &settings,
+                          IGNORE_ERROR("a pattern may match no readable file")) >= 0)
                 named_hide(confinement, buffer_text(&settings), home, depth + 1);
         }
         globfree(&found);
@@ -88,7 +89,7 @@ static void home_hide(Confinement *confinement, const char *home) {
         confinement_add(confinement, COVER_HIDE, path);
     }
     /* A key in there may be a link to elsewhere. */
-    (void) directory_list(AT_FDCWD, ssh, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, ssh, &names, IGNORE_ERROR("there may be no such folder"));
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", ssh, name);
         struct stat status;

@@ -97,7 +97,7 @@ static void beside_release(Beside *beside) {
     fd_release(&beside->fresh_fd);
     fd_release(&beside->tree_fd);
     if (beside->path)
-        (void) tree_remove(AT_FDCWD, beside->path, &(Error){0});
+        (void) tree_remove(AT_FDCWD, beside->path, IGNORE_ERROR("the next trim removes it"));
     free(beside->path);
 }
 

@@ -190,7 +190,7 @@ static int comparison_make(const Publication *publication, json_t **ret_pull, Co
 static bool branch_moved_on(const Publication *publication) {
     ObjectId tip;
     return push_tip(publication->run->repo, publication_url(publication), json_get_label(publication->record, "ref"),
-                    &tip, &(Error){0}) >= 0 &&
+                    &tip, IGNORE_ERROR("no answer means waiting on")) >= 0 &&
            !text_equal(tip.hex, json_get_text(publication->record, "commit"));
 }
 

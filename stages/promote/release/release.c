@@ -11,7 +11,7 @@
 #include "stages/common/job_events.h"
 #include "stages/promote/command/host_command.h"
 #include "stages/promote/export.h"
-#include "stages/promote/health.h"
+#include "stages/promote/release/health.h"
 #include "stages/promote/release/releases.h"
 #include "stages/promote/release/retire.h"
 #include "stages/promote/release/shared.h"
@@ -107,7 +107,7 @@ static int release_apply(const StageRun *run, StageResult *result, Error *err) {
 
     /* A release that is broken already may be replaced, and is not expected to be healthy if it comes back. */
     uint64_t built = realtime_usec();
-    bool was_healthy = *previous && health_probe(run, &(Error){0}) >= 0;
+    bool was_healthy = *previous && health_probe(run, IGNORE_ERROR("only its health matters")) >= 0;
     SCOPED(json_release)
     json_t *live = json_pack("{s:b, s:I}", "was_healthy", was_healthy, "built", (json_int_t) built);
     r = folder_flush(folder, err);
@@ -256,7 +256,7 @@ static int release_undo(const StageRun *run, Error *err) {
         r = release_withdraw(run, json_get_label(run->options, "path"), link, err);
         /* It only spares a repeat from taking the removed release for a vanished one, and the disk may be full. */
         if (r >= 0)
-            (void) stage_record_write(run->journal, "withdrawn", live, &(Error){0});
+            (void) stage_record_write(run->journal, "withdrawn", live, IGNORE_ERROR("a repeat copes without it"));
     }
     return r < 0 ? r : release_retire(run, err);
 }

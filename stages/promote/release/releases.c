@@ -31,7 +31,7 @@ int releases_current(const char *path, char **ret_link, Error *err) {
 
 static bool link_is(const char *path, const char *name, const char *expected) {
     SCOPED(memory_release) char *link = NULL;
-    return link_read(path, name, &link, &(Error){0}) >= 0 && text_equal(link, expected);
+    return link_read(path, name, &link, IGNORE_ERROR("unreadable is not the same")) >= 0 && text_equal(link, expected);
 }
 
 /* The old link is moved aside and then compared, so that a change that races ours is put back and not lost. */

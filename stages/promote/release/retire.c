@@ -39,7 +39,7 @@ void retire_list(const char *state, const char *path, Strings *out_links) {
     SCOPED(memory_release) char *notes = releases_notes(state, path);
     SCOPED(strings_release) Strings names = {0};
 
-    (void) directory_list(AT_FDCWD, notes, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, notes, &names, IGNORE_ERROR("there may be none yet"));
     FOR_EACH_STRING (name, &names)
         if (releases_step_of(name))
             strings_adopt(out_links, xformat("releases/%s", name));

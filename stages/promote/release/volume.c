@@ -14,11 +14,6 @@
 
 DEFINE_RELEASE(table_release, FILE, endmntent)
 
-static bool is_within(const char *path, const char *folder) {
-    const char *rest = text_after(path, folder);
-    return rest && (!*rest || *rest == '/');
-}
-
 /* Appends a table's mount points. With 'out_binds', those of bind mounts go there. */
 static void table_read(const char *file, Strings *out, Strings *out_binds) {
     SCOPED(table_release) FILE *table = setmntent(file, "re");
@@ -36,7 +31,7 @@ static void units_read(Strings *out, Strings *out_binds) {
     for (size_t i = 0; i < units.gl_pathc; i++) {
         SCOPED(buffer_release) Buffer text = {0};
         SCOPED(strings_release) Strings lines = {0};
-        (void) file_read(AT_FDCWD, units.gl_pathv[i], MIB, &text, &(Error){0});
+        (void) file_read(AT_FDCWD, units.gl_pathv[i], MIB, &text, IGNORE_ERROR("it names no mount then"));
         strings_split(&lines, buffer_text(&text), text.size, '\n');
         FOR_EACH_STRING (line, &lines)
             if (text_after(line, "Where=/"))
@@ -54,15 +49,16 @@ static void mount_remember(const char *state, const char *path, const char *real
     SCOPED(memory_release) char *file = mount_note(state, path), *notes = path_parent(file);
     SCOPED(strings_release) Strings mounted = {0};
     SCOPED(buffer_release) Buffer known = {0};
-    const char *deepest = "";
+    const char *deepest = "/";
 
     table_read("/proc/self/mounts", &mounted, NULL);
     FOR_EACH_STRING (point, &mounted)
-        if (is_within(real, point) && strlen(point) > strlen(deepest))
+        if (path_is_within(real, point) && strlen(point) > strlen(deepest))
             deepest = point;
-    (void) file_read(AT_FDCWD, file, PATH_MAX, &known, &(Error){0});
-    if (strlen(deepest) > known.size && directory_create(AT_FDCWD, notes, 0700, &(Error){0}) >= 0)
-        (void) file_replace(AT_FDCWD, file, deepest, strlen(deepest), 0600, &(Error){0});
+    (void) file_read(AT_FDCWD, file, PATH_MAX, &known, IGNORE_ERROR("there may be none yet"));
+    if (strlen(deepest) > 1 && strlen(deepest) > known.size &&
+        directory_create(AT_FDCWD, notes, 0700, IGNORE_ERROR("the note may be lost")) >= 0)
+        (void) file_replace(AT_FDCWD, file, deepest, strlen(deepest), 0600, IGNORE_ERROR("the note may be lost"));
 }
 
 void volume_remember(const char *state, const char *path) {
@@ -95,7 +91,7 @@ static const char *unmounted_find(const char *real, const Strings *points, bool 
     FOR_EACH_STRING (point, points) {
         /* Another volume's server may be down, so one that is mounted is not touched. */
         SCOPED(memory_release) char *resolved = strings_contain(&mounted, point) ? xstrdup(point) : path_resolve(point);
-        if (mounted.count > 0 && is_within(real, resolved) &&
+        if (mounted.count > 0 && !text_equal(resolved, "/") && path_is_within(real, resolved) &&
             (!strings_contain(&mounted, resolved) || (are_disks && has_parents_device(resolved))))
             return point;
     }
@@ -107,7 +103,7 @@ static bool releases_remain(const char *path, const Strings *known) {
     SCOPED(memory_release) char *folder = xformat("%s/releases", path);
     SCOPED(strings_release) Strings names = {0};
 
-    (void) directory_list(AT_FDCWD, folder, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, folder, &names, IGNORE_ERROR("unreadable counts as empty"));
     FOR_EACH_STRING (name, &names)
         FOR_EACH_STRING (link, known)
             if (releases_step_of(name) >= releases_step_of(path_name(link)))
@@ -125,7 +121,7 @@ static int presence_check(const char *state, const char *path, const char *real,
     table_read(getenv("LIBMOUNT_FSTAB") ?: "/etc/fstab", &disks, &points);
     units_read(&disks, &points);
     /* Releases that are still there have moved with the path. */
-    if (!found && file_read(AT_FDCWD, note, PATH_MAX, &remembered, &(Error){0}) >= 0)
+    if (!found && file_read(AT_FDCWD, note, PATH_MAX, &remembered, IGNORE_ERROR("there may be none")) >= 0)
         strings_add(&points, buffer_text(&remembered));
 
     const char *point = unmounted_find(real, &disks, true) ?: unmounted_find(real, &points, false);

@@ -14,7 +14,8 @@ bool steps_empty_folder(int top_fd, const Patch *plan, const char *folder) {
     SCOPED(fd_release) int fd = open_beneath(top_fd, folder, O_PATH | O_DIRECTORY, 0);
     SCOPED(strings_release) Strings names = {0};
 
-    if (fd < 0 || !patch_reaches_into(plan, folder) || directory_list(fd, ".", &names, &(Error){0}) < 0)
+    if (fd < 0 || !patch_reaches_into(plan, folder) ||
+        directory_list(fd, ".", &names, IGNORE_ERROR("unreadable counts as not empty")) < 0)
         return false;
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);

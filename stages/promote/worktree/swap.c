@@ -88,6 +88,10 @@ static int expect(const Place *place, const char *name, const Entry *entry, Erro
     return r == 0 ? moved(place, err) : r < 0 ? r : 0;
 }
 
+static bool is_known_to_hold(const Place *place, const char *name, const Entry *entry) {
+    return expect(place, name, entry, IGNORE_ERROR("what cannot be read is kept")) >= 0;
+}
+
 /* Access lists, labels and people's own attributes, as far as we may set them. */
 static void attributes_copy(const Place *place, int to_fd) {
     SCOPED(fd_release) int fd = open_beneath(place->dir_fd, place->name, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
@@ -153,7 +157,7 @@ static int spare_return(const Place *place, const Entry *ours, Error *err) {
     int r = place_rename(place, place->spare, place->name, RENAME_NOREPLACE);
     if (r != -EEXIST)
         return r < 0 ? r : place_sync(place);
-    if (expect(place, place->name, ours, &(Error){0}) < 0)
+    if (!is_known_to_hold(place, place->name, ours))
         return spare_keep(place, err);
 
     r = place_rename(place, place->spare, place->name, RENAME_EXCHANGE);
@@ -161,7 +165,7 @@ static int spare_return(const Place *place, const Entry *ours, Error *err) {
         r = place_sync(place);
     if (r < 0)
         return r;
-    if (expect(place, place->spare, ours, &(Error){0}) >= 0)
+    if (is_known_to_hold(place, place->spare, ours))
         return place_remove(place, place->spare);
     return spare_keep(place, err);
 }
@@ -224,7 +228,7 @@ static int place_recover(const Place *place, const JournalStep *step, Error *err
     int r = place_remove(place, place->draft);
     if (r < 0 || fstatat(place->dir_fd, place->spare, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return r;
-    if (expect(place, place->spare, before, &(Error){0}) >= 0 || expect(place, place->spare, after, &(Error){0}) >= 0)
+    if (is_known_to_hold(place, place->spare, before) || is_known_to_hold(place, place->spare, after))
         return place_remove(place, place->spare) ?: place_sync(place);
     r = swap_holds(place->dir_fd, place->name, before, err);
     return r < 0 ? r : spare_return(place, r > 0 ? before : after, err);

@@ -12,7 +12,8 @@ int watched_move(Repo *mirror, const Project *project, const char *top, const Ob
     const char *path = project->watch.path;
     SCOPED(checkout_release) Checkout watched = {0};
 
-    if (!path || checkout_open(path, &watched, &(Error){0}) < 0 || !text_equal(watched.top, top))
+    if (!path || checkout_open(path, &watched, IGNORE_ERROR("then it is not this checkout")) < 0 ||
+        !text_equal(watched.top, top))
         return 0;
     return repo_pin(mirror, WATCHED_SEEN_REF, written, err);
 }

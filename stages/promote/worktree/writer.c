@@ -69,7 +69,8 @@ static bool folder_is_ours(int top_fd, const Journal *journal, const char *folde
     SCOPED(fd_release) int fd = open_beneath(top_fd, folder, O_PATH | O_DIRECTORY, 0);
     SCOPED(strings_release) Strings names = {0};
 
-    if (fd < 0 || !step_find(journal, folder, true) || directory_list(fd, ".", &names, &(Error){0}) < 0)
+    if (fd < 0 || !step_find(journal, folder, true) ||
+        directory_list(fd, ".", &names, IGNORE_ERROR("unreadable counts as not ours")) < 0)
         return false;
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
@@ -184,7 +185,7 @@ static int steps_take(int top_fd, Journal *journal, Error *err) {
             r = swap_path(top_fd, step_token(journal, i).text, step->path, &step->before, &step->after, err);
         /* That path holds a person's version, which is nothing to undo. */
         if (r == WRITER_MOVED)
-            (void) journal_advance(journal, PHASE_APPLYING, i, &(Error){0});
+            (void) journal_advance(journal, PHASE_APPLYING, i, IGNORE_ERROR("an undo leaves a person's version alone"));
         if (r < 0)
             return r;
     }

@@ -1,4 +1,4 @@
-#include "stages/promote/health.h"
+#include "stages/promote/release/health.h"
 
 #include <time.h>
 

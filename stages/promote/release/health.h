@@ -1,8 +1,8 @@
 /* Whether the live release of a `release` stage works: its unit is active, and its `health` URL or command passes. */
 #pragma once
 
+#include "stages/promote/release/unit.h"
 #include "stages/promote/stage.h"
-#include "stages/promote/unit.h"
 
 /* The stage's unit; its name is NULL if there is none. */
 Unit health_unit(const StageRun *run);

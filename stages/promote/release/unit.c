@@ -1,4 +1,4 @@
-#include "stages/promote/unit.h"
+#include "stages/promote/release/unit.h"
 
 #include <systemd/sd-bus.h>
 

@@ -15,8 +15,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "stages/common/lockfiles.h"
-#include "stages/guard/flags/match.h"
-#include "stages/results/pattern.h"
+#include "stages/common/pattern.h"
 
 /* Every key starts with the package's name and a tab. */
 typedef struct Sources {

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "stages/common/glob.h"
-#include "stages/guard/flags/match.h"
+#include "stages/common/pattern.h"
 
 /* False if it is no JSON object. */
 static bool npm_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {

@@ -1,9 +1,9 @@
 #include "stages/guard/judge.h"
 
-#include "stages/culprit/undo.h"
-#include "stages/guard/flags/match.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/patch_review.h"
 #include "stages/guard/flags/pins.h"
+#include "stages/guard/flags/undo.h"
 #include "stages/results/known.h"
 
 enum { PADDED_FILE_LIMIT = 16 };

@@ -8,8 +8,8 @@
 #include "stages/common/capture.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
+#include "stages/common/pattern.h"
 #include "stages/prepare/workspace.h"
-#include "stages/results/pattern.h"
 
 #define DEFAULT_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
 

@@ -5,7 +5,7 @@
 #include "git/checkout/checkout_git.h"
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
-#include "stages/guard/flags/match.h"
+#include "stages/common/pattern.h"
 #include "stages/prepare/workspace.h"
 
 #define UNSTAGED_LIST ".git/darn-unstaged"

@@ -9,7 +9,7 @@
 #include "git/remote/mirror.h"
 #include "stages/common/paths.h"
 #include "stages/prepare/origin.h"
-#include "stages/prepare/recipe.h"
+#include "stages/race/recipe.h"
 
 #define DIGEST_DIGITS 32
 

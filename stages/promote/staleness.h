@@ -9,7 +9,7 @@
 char *staleness_rules(const Project *project);
 
 /* A string of what a verification depends on besides the commit: the rules of the project, which must be resolved
- * (stages/prepare/recipe.h), and the host's installed packages. The caller owns it. */
+ * (stages/race/recipe.h), and the host's installed packages. The caller owns it. */
 json_t *staleness_environment(const Project *project);
 
 /* Whether the subject was verified under the rules of this resolved project. */

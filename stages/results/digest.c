@@ -7,7 +7,6 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "stages/results/parse.h"
-#include "stages/results/pattern.h"
 
 enum { LINES_BEFORE = 2, LINES_AFTER = 4, LAST_LINES = 20, TESTS_SHOWN = 10, SHOWN_WIDTH = 300 };
 

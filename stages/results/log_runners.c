@@ -2,7 +2,6 @@
  * separately, so that results whose names do not add up are known for that. */
 #include "base/text.h"
 #include "stages/results/parse.h"
-#include "stages/results/pattern.h"
 
 enum { SUITE_DEPTH = 16 };
 

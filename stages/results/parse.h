@@ -2,6 +2,7 @@
  * Release those also after a failure. */
 #pragma once
 
+#include "stages/common/pattern.h"
 #include "stages/results/results.h"
 
 /* Leads the id of a failure that is no test's own, such as a broken plan. */
@@ -18,6 +19,13 @@ int test_report_parse(const char *data, size_t size, TestResults *ret_results, E
 void test_log_parse(const char *data, size_t size, TestResults *ret_results);
 /* The 'gap' for output that tells of a crash, an early stop or a failure that is not a test's; else NULL. */
 const char *test_log_trouble(const char *data, size_t size);
+
+/* Appends each line (of a run of empty ones, the first) as a terminal would leave it: printable, cut at about
+ * LINE_LIMIT, and without colours, trailing space, a byte-order mark or the time that a CI service puts in front. */
+void lines_read(const char *data, size_t size, Strings *out);
+/* The same for the last 4 MiB. */
+void lines_read_log(const char *data, size_t size, Strings *out);
+bool lines_have(const Strings *lines, Pattern *pattern);
 
 /* tap_parse() for the result of lines_read(). */
 int tap_parse_lines(const Strings *lines, TestResults *ret_results, Error *err);

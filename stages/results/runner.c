@@ -3,7 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/common/paths.h"
-#include "stages/results/pattern.h"
+#include "stages/common/pattern.h"
 
 enum { FIRST_SHELL_STATUS = 126 };
 

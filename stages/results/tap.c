@@ -1,7 +1,6 @@
 /* Subtests come before the line of their parent, so each test waits for its full id until the end. */
 #include "base/text.h"
 #include "stages/results/parse.h"
-#include "stages/results/pattern.h"
 
 enum { INDENT_LIMIT = 128 };
 

@@ -1,7 +1,7 @@
 /* Properties of the guard's text scanners, on seeded random sources. */
 #include "git_fixture.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/match.h"
 
 enum { ROUNDS = 300 };
 

@@ -3,7 +3,7 @@
 #include "git/hunks.h"
 #include "git_fixture.h"
 #include "stages/common/shrink.h"
-#include "stages/culprit/undo.h"
+#include "stages/guard/flags/undo.h"
 
 enum { ITEM_LIMIT = 64 };
 

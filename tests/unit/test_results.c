@@ -6,7 +6,6 @@
 #include "stages/results/digest.h"
 #include "stages/results/known.h"
 #include "stages/results/parse.h"
-#include "stages/results/pattern.h"
 
 typedef struct Expected {
     const char *file;

@@ -12,9 +12,9 @@
 #include "stages/common/usage.h"
 #include "stages/guard/guard.h"
 #include "stages/promote/landing.h"
+#include "stages/promote/recheck.h"
 #include "stages/promote/staleness.h"
 #include "stages/race/submitted.h"
-#include "stages/verify/recheck.h"
 
 static const char *const outcome_names[] = {
     "unchecked", "fresh", "rebased", "conflict", "failed", "superseded", "gone", "spoiled", "vanished", NULL,

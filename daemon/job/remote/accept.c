@@ -12,11 +12,11 @@
 #include "job/repair/repair.h"
 #include "stages/common/job_events.h"
 #include "stages/guard/judge.h"
-#include "stages/prepare/recipe.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
 #include "stages/promote/staleness.h"
 #include "stages/race/makers.h"
+#include "stages/race/recipe.h"
 #include "stages/verify/proof.h"
 
 typedef struct Acceptance {

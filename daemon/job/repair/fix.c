@@ -19,7 +19,7 @@
 #include "stages/common/paths.h"
 #include "stages/common/scratch.h"
 #include "stages/prepare/policy.h"
-#include "stages/prepare/recipe.h"
+#include "stages/race/recipe.h"
 
 enum { PROOF_LIMIT = 3 };
 

@@ -5,7 +5,7 @@
 #include "git/trial_merge.h"
 #include "job/promote/promote.h"
 #include "stages/common/job_events.h"
-#include "stages/verify/recheck.h"
+#include "stages/promote/recheck.h"
 #include "stages/verify/verify.h"
 
 int merged_commit(Repo *repo, const Job *job, const ObjectId *commit, ObjectId *ret_tested, Error *err) {

@@ -14,13 +14,13 @@
 #include "stages/common/job_events.h"
 #include "stages/guard/proposal.h"
 #include "stages/prepare/left_out.h"
-#include "stages/prepare/recipe.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 #include "stages/promote/staleness.h"
 #include "stages/race/makers.h"
 #include "stages/race/race.h"
 #include "stages/race/rank.h"
+#include "stages/race/recipe.h"
 #include "stages/race/submitted.h"
 
 static void stage_enter(const char *name) {

@@ -11,8 +11,8 @@
 #include "stages/common/scratch.h"
 #include "stages/common/usage.h"
 #include "stages/prepare/policy.h"
-#include "stages/prepare/recipe.h"
 #include "stages/prepare/workspace.h"
+#include "stages/race/recipe.h"
 
 #define EMPTY_ROOT "/work"
 

@@ -12,8 +12,8 @@
 #include "job/sandbox/sandbox.h"
 #include "sandbox/source.h"
 #include "stages/common/paths.h"
-#include "stages/prepare/recipe.h"
 #include "stages/promote/worktree/writer.h"
+#include "stages/race/recipe.h"
 
 #define FILE_COUNT_LIMIT 20000
 #define FILE_SIZE_LIMIT (32 * MIB)

@@ -5,8 +5,8 @@
 #include "job/promote/promote.h"
 #include "sandbox/document.h"
 #include "sandbox/source.h"
-#include "stages/prepare/recipe.h"
 #include "stages/prepare/workspace.h"
+#include "stages/race/recipe.h"
 
 static const json_t *provenance(const json_t *sandbox) {
     return json_object_get(json_object_get(sandbox, "labels"), "origin");

@@ -14,9 +14,9 @@
 #include "stages/common/job_events.h"
 #include "stages/common/scratch.h"
 #include "stages/prepare/policy.h"
-#include "stages/prepare/recipe.h"
 #include "stages/prepare/supply.h"
 #include "stages/prepare/workspace.h"
+#include "stages/race/recipe.h"
 
 #define SHELL_LIFETIME USEC_PER_DAY
 

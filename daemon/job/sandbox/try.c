@@ -12,8 +12,8 @@
 #include "stages/guard/proposal.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/policy.h"
-#include "stages/prepare/recipe.h"
 #include "stages/prepare/workspace.h"
+#include "stages/race/recipe.h"
 #include "stages/verify/verify.h"
 
 enum { TRY_WIDTH = 8, LOG_LIMIT = 8 * 1024 };

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/match.h"
 #include "stages/prepare/detect.h"
 
 enum { TEST_FILE_LIMIT = 300, BRANCH_LIMIT = 8, SHORTEST_PART = 3 };
@@ -15,7 +15,7 @@ enum { TEST_FILE_LIMIT = 300, BRANCH_LIMIT = 8, SHORTEST_PART = 3 };
 static void literals_read(const char *text, Strings *out) {
     SCOPED(strings_release) Strings found = {0};
 
-    (void) match_all(LITERAL, &(Buffer){.data = (char *) text, .size = strlen(text)}, &found);
+    match_all_in(LITERAL, text, &found);
     FOR_EACH_STRING (literal, &found)
         strings_adopt(out, strchr("\"'", *literal) ? xstrndup(literal + 1, strlen(literal) - 2) : xstrdup(literal));
 }

@@ -1,8 +1,8 @@
 /* Changes that quiet a complaint whether or not they are right, so that passing the check says little for them. */
 #include "base/text.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/imports.h"
-#include "stages/guard/flags/match.h"
 
 /* One side of the patch, over all its code, so that what only moves between files is on both. */
 typedef struct Side {
@@ -20,7 +20,7 @@ static void side_release(Side *side) {
 }
 
 static void words_add(const char *text, Strings *out) {
-    (void) match_all("\\w+", &(Buffer){.data = (char *) text, .size = strlen(text)}, out);
+    match_all_in("\\w+", text, out);
 }
 
 static void side_add(Side *side, const char *path, const Source *source) {
@@ -61,8 +61,7 @@ static void suggestions_add(const json_t *language, const char *output, Strings 
     SCOPED(strings_release) Strings found = {0};
 
     if (json_get_text(language, "suggestion"))
-        (void) match_all(json_get_label(language, "suggestion"),
-                         &(Buffer){.data = (char *) output, .size = strlen(output)}, &found);
+        match_all_in(json_get_label(language, "suggestion"), output, &found);
     FOR_EACH_STRING (text, &found)
         words_add(text, out);
 }

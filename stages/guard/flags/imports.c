@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/common/paths.h"
-#include "stages/guard/flags/match.h"
+#include "stages/common/pattern.h"
 
 typedef struct Importer {
     const json_t *language;
@@ -13,7 +13,7 @@ typedef struct Importer {
 
 static void parts_find(const json_t *object, const char *key, const char *text, Strings *out) {
     if (json_get_text(object, key))
-        (void) match_all(json_get_label(object, key), &(Buffer){.data = (char *) text, .size = strlen(text)}, out);
+        match_all_in(json_get_label(object, key), text, out);
 }
 
 /* Whether the project has a module of this name in a folder of that one; with "", in any. */

@@ -1,8 +1,8 @@
 /* Finds the tests in a source file by their first line and their indentation, without parsing its language. */
 #include "base/text.h"
 #include "stages/common/glob.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/match.h"
 
 typedef enum Extent { EXTENT_BLOCK, EXTENT_CONDITIONAL, EXTENT_PARAGRAPH, EXTENT_FENCE } Extent;
 

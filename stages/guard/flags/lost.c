@@ -1,6 +1,6 @@
 #include "base/text.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/match.h"
 
 /* Ids may hold line numbers, addresses or times, which an honest patch moves. The caller frees the result. */
 static char *id_steady(const char *id) {

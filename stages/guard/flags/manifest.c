@@ -5,8 +5,8 @@
 #include "base/utf8.h"
 #include "stages/common/glob.h"
 #include "stages/common/lockfiles.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/match.h"
 
 #define CHECKERS                                                                                                       \
     "_?pytest(?:[-_]\\w+)*|pluggy|unittest|doctest|nose2?|tox|nox|coverage|ruff|black|isort|flake8(?:-\\w+)*|"         \

@@ -2,9 +2,9 @@
 #include "base/text.h"
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
 #include "stages/common/shell.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/match.h"
 #include "stages/prepare/detect.h"
 
 enum { SCRIPT_LIMIT = 64 };

@@ -8,11 +8,11 @@
 #include "base/text.h"
 #include "git/patch.h"
 #include "stages/common/glob.h"
-#include "stages/guard/flags/match.h"
+#include "stages/common/pattern.h"
 
 EMBED_TEXT(languages_text, "config/languages.json");
 
-/* It lives as long as the program, as the patterns of match.h must. */
+/* It lives as long as the program, as the patterns of pattern.h must. */
 static json_t *languages;
 
 static void languages_load(void) {

@@ -1,6 +1,6 @@
 #include "stages/common/glob.h"
+#include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/match.h"
 
 typedef struct Sign {
     Flag flag;

@@ -6,10 +6,10 @@
 #include "git/content/normal.h"
 #include "git/program.h"
 #include "stages/prepare/supply.h"
+#include "stages/promote/recheck.h"
 #include "stages/promote/stage.h"
 #include "stages/promote/worktree/watched.h"
 #include "stages/promote/worktree/writer.h"
-#include "stages/verify/recheck.h"
 
 static const Option options[] = {
     {.key = "path", .type = OPTION_PATH, .required = true},

@@ -1,4 +1,4 @@
-#include "stages/culprit/undo.h"
+#include "stages/guard/flags/undo.h"
 
 #include <ctype.h>
 

@@ -1,13 +1,13 @@
-#include "stages/results/pattern.h"
+#include "stages/common/pattern.h"
 
 #include <assert.h>
+#include <pthread.h>
 #include <stdio.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "base/text.h"
-#include "base/utf8.h"
+#include "base/json.h"
 
 DEFINE_RELEASE(match_data_release, pcre2_match_data, pcre2_match_data_free)
 
@@ -67,7 +67,8 @@ void pattern_replace(Pattern *pattern, const char *replacement, char **line) {
     *line = xstrndup(replaced, size);
 }
 
-bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *rest) {
+/* Either output may be NULL. False if the search had to give up. */
+static bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *rest) {
     const pcre2_code *code = code_of(pattern);
     SCOPED(match_data_release) pcre2_match_data *data = pcre2_match_data_create(2, NULL);
     const char *start = buffer_text(text);
@@ -87,48 +88,51 @@ bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *
     return r == PCRE2_ERROR_NOMATCH;
 }
 
-static char *line_clean(const char *start, const char *end) {
-    static Pattern escapes = {.source = "\\x1b(?:\\[[0-9;?]*+[A-Za-z]|\\(B|\\]8;[^\\x07\\x1b]*+(?:\\x07|\\x1b\\\\))"};
-    static Pattern stamp = {.source = "^\\d{4}-\\d\\d-\\d\\dT[\\d:.]++Z(?: \\d\\d[OE][ +]| |$)(?:##\\[error\\])?"};
+/* The sources are static strings, so each is known by its address. */
+static Pattern *pattern_of(const char *source) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static Pattern **known;
+    static size_t count;
+    Pattern *pattern = NULL;
 
-    while (end > start && end[-1] == '\r')
-        end--;
-    const char *overwritten = memrchr(start, '\r', (size_t) (end - start));
-    start = overwritten ? overwritten + 1 : start;
-    SCOPED(memory_release) char *raw = text_to_utf8(start, end - start < 2 * LINE_LIMIT ? end - start : 2 * LINE_LIMIT);
-    if (strchr(raw, '\033'))
-        pattern_replace(&escapes, "", &raw);
-    if (*raw == '2')
-        pattern_replace(&stamp, "", &raw);
-
-    size_t size = strnlen(raw, LINE_LIMIT);
-    while (size > 0 && (raw[size - 1] == ' ' || raw[size - 1] == '\t'))
-        size--;
-    return text_printable(raw, size, true);
-}
-
-void lines_read(const char *data, size_t size, Strings *out) {
-    const char *end = data + size;
-
-    if (size >= 3 && memcmp(data, UTF8_BOM, 3) == 0)
-        data += 3;
-    for (bool was_blank = false; data < end;) {
-        const char *stop = memchr(data, '\n', (size_t) (end - data)) ?: end;
-        if (stop > data || !was_blank)
-            strings_adopt(out, line_clean(data, stop));
-        was_blank = stop == data;
-        data = stop + (stop < end);
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < count && !pattern; i++)
+        if (known[i]->source == source)
+            pattern = known[i];
+    if (!pattern) {
+        pattern = *ARRAY_PUSH(known, count) = xalloc(sizeof *pattern);
+        *pattern = (Pattern){.source = source, .spans_lines = true};
     }
+    pthread_mutex_unlock(&lock);
+    return pattern;
 }
 
-void lines_read_log(const char *data, size_t size, Strings *out) {
-    size_t kept = size < LOG_LIMIT ? size : LOG_LIMIT;
-    lines_read(data + size - kept, kept, out);
+bool match_all(const char *pattern, const Buffer *text, Strings *out) {
+    return pattern_scan(pattern_of(pattern), text, out, NULL);
 }
 
-bool lines_have(const Strings *lines, Pattern *pattern) {
-    FOR_EACH_STRING (line, lines)
-        if (pattern_match(pattern, line, NULL))
-            return true;
-    return false;
+void match_all_in(const char *pattern, const char *text, Strings *out) {
+    (void) match_all(pattern, &(Buffer){.data = (char *) text, .size = strlen(text)}, out);
+}
+
+void match_remove(const char *pattern, const Buffer *text, Buffer *out) {
+    (void) pattern_scan(pattern_of(pattern), text, NULL, out);
+}
+
+bool match_text(const char *pattern, const char *text) {
+    return pattern_match(pattern_of(pattern), text, NULL);
+}
+
+const char *strings_surplus(const Strings *some, const Strings *others) {
+    SCOPED(json_release) json_t *counts = json_object();
+
+    FOR_EACH_STRING (text, others)
+        json_object_set_new_nocheck(counts, text, json_integer(json_get_int(counts, text) + 1));
+    FOR_EACH_STRING (text, some) {
+        int64_t left = json_get_int(counts, text);
+        if (left == 0)
+            return text;
+        json_object_set_new_nocheck(counts, text, json_integer(left - 1));
+    }
+    return NULL;
 }

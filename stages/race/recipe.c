@@ -1,4 +1,4 @@
-#include "stages/prepare/recipe.h"
+#include "stages/race/recipe.h"
 
 #include "base/quantity.h"
 #include "config/config.h"

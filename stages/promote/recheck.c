@@ -1,7 +1,7 @@
-#include "stages/verify/recheck.h"
+#include "stages/promote/recheck.h"
 
 #include "git/remote/mirror.h"
-#include "stages/prepare/recipe.h"
+#include "stages/race/recipe.h"
 
 int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_recheck, Error *err) {
     SCOPED(project_release) Project *project = project_with(spec->project, check ? checks_of_command(check) : NULL);

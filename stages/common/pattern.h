@@ -1,9 +1,9 @@
-/* Regular expressions that are part of the program, run on lines that are not. */
+/* Regular expressions that are part of the program, run on text that is not. */
 #pragma once
 
 #include "base/buffer.h"
 
-enum { LINE_LIMIT = 1000, LOG_LIMIT = 4 * 1024 * 1024 };
+enum { LINE_LIMIT = 1000 };
 
 /* Declared static, as {.source = ...}. It is compiled on first use, from any thread, and works on bytes. */
 typedef struct Pattern {
@@ -21,9 +21,6 @@ typedef struct Match {
 bool pattern_match(Pattern *pattern, const char *line, Match *ret_match);
 /* Replaces every match in the heap string; "$1" stands for a group. */
 void pattern_replace(Pattern *pattern, const char *replacement, char **line);
-/* Appends each match, or its first group if it has one, to 'found', and the text between the matches to 'rest'. Either
- * may be NULL. False if the search had to give up. */
-bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *rest);
 
 #define MATCHES(text, line, ret_match)                                                                                 \
     ({                                                                                                                 \
@@ -31,9 +28,14 @@ bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, Buffer *
         pattern_match(&pattern_, (line), (ret_match));                                                                 \
     })
 
-/* Appends each line (of a run of empty ones, the first) as a terminal would leave it: printable, cut at about
- * LINE_LIMIT, and without colours, trailing space, a byte-order mark or the time that a CI service puts in front. */
-void lines_read(const char *data, size_t size, Strings *out);
-/* The same for the last LOG_LIMIT bytes. */
-void lines_read_log(const char *data, size_t size, Strings *out);
-bool lines_have(const Strings *lines, Pattern *pattern);
+/* These are for whole files: ^ and $ hold at each line. A pattern is known by its address, so it must live as long as
+ * the program. */
+bool match_text(const char *pattern, const char *text);
+/* Appends each match, or its first group if it has one. False if the search had to give up. */
+bool match_all(const char *pattern, const Buffer *text, Strings *out);
+void match_all_in(const char *pattern, const char *text, Strings *out);
+/* Appends the text without the matches. */
+void match_remove(const char *pattern, const Buffer *text, Buffer *out);
+
+/* For comparing matches: the first of 'some' that is there more often than in 'others', or NULL. */
+const char *strings_surplus(const Strings *some, const Strings *others);

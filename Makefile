@@ -47,7 +47,7 @@ $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
 $(BUILD)/obj/daemon/base/redact.o: config/secret-forms.json
 $(BUILD)/obj/daemon/cli/manual.o: config/darn.schema.json
 $(BUILD)/obj/daemon/cli/mcp/catalog.o: daemon/cli/mcp/tools.json
-$(BUILD)/obj/daemon/gateway/environment.o: $(wildcard config/network/*.cjs)
+$(BUILD)/obj/daemon/gateway/gateway.o: $(wildcard config/network/*.cjs)
 
 $(BUILD)/libclient.a: $(call objects,$(CLIENT_DIRS))
 $(BUILD)/libdaemon.a: $(call objects,$(DAEMON_DIRS))

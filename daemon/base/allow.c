@@ -167,7 +167,7 @@ char *allow_preset_for(const Endpoint *endpoint) {
 
     json_object_foreach (presets, name, hosts) {
         SCOPED(allow_release) AllowList list = {0};
-        if (allow_parse(hosts, &list, &(Error){0}) >= 0 && allow_covers(&list, endpoint))
+        if (allow_parse(hosts, &list, IGNORE_ERROR("the presets are valid")) >= 0 && allow_covers(&list, endpoint))
             return xstrdup(name);
     }
     return NULL;

@@ -59,9 +59,7 @@ const char *buffer_text(const Buffer *buffer) {
 }
 
 char *buffer_take(Buffer *buffer) {
-    char *text = buffer->data ? buffer->data : xstrdup("");
-    *buffer = (Buffer){0};
-    return text;
+    return MOVE(*buffer).data ?: xstrdup("");
 }
 
 void buffer_release(Buffer *buffer) {
@@ -88,6 +86,11 @@ void strings_split(Strings *strings, const char *data, size_t size, char separat
             strings_adopt(strings, xstrndup(data + start, length));
         start += length + 1;
     }
+}
+
+void strings_pack(const Strings *strings, Buffer *out) {
+    FOR_EACH_STRING (text, strings)
+        buffer_append(out, text, strlen(text) + 1);
 }
 
 bool strings_contain(const Strings *strings, const char *text) {

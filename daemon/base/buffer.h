@@ -38,6 +38,8 @@ void strings_add(Strings *strings, const char *text);
 void strings_adopt(Strings *strings, char *text);
 /* Adds each non-empty piece between separators. */
 void strings_split(Strings *strings, const char *data, size_t size, char separator);
+/* The reverse, for the separator NUL: appends each string and its NUL. */
+void strings_pack(const Strings *strings, Buffer *out);
 bool strings_contain(const Strings *strings, const char *text);
 /* Sorts by bytes and drops duplicates. */
 void strings_sort(Strings *strings);

@@ -40,8 +40,7 @@ int entry_read(int dir_fd, const char *path, size_t limit, Entry *ret_entry, Err
     int r = too_large ? -EFBIG : content_read(dir_fd, path, fd, limit, &entry);
     if (r < 0)
         return error_add(err, r, "cannot read '%s'", path);
-    *ret_entry = entry;
-    entry = (Entry){0};
+    *ret_entry = MOVE(entry);
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
 
 int fd_write_all(int fd, const void *data, size_t size) {
@@ -32,6 +33,21 @@ int fd_read_all(int fd, size_t limit, Buffer *out) {
             return -EFBIG;
         buffer_append(out, chunk, (size_t) size);
     }
+}
+
+int file_read_split(int dir_fd, const char *path, char separator, Strings *out) {
+    SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    SCOPED(buffer_release) Buffer text = {0};
+
+    int r = fd < 0 ? -errno : fd_read_all(fd, (size_t) 64 << 20, &text);
+    if (r >= 0 && text.size > 0)
+        strings_split(out, text.data, text.size - (text.data[text.size - 1] == '\n'), separator);
+    return r;
+}
+
+int file_write_text(int dir_fd, const char *path, int flags, mode_t mode, const char *text) {
+    SCOPED(fd_release) int fd = openat(dir_fd, path, O_WRONLY | O_CLOEXEC | flags, mode);
+    return fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
 }
 
 bool fd_is_ready(int fd, short events, int timeout_msec) {
@@ -102,6 +118,13 @@ int directory_list(int dir_fd, const char *path, Strings *out, Error *err) {
 int directory_flock(int dir_fd, const char *path, int how) {
     SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -errno : fd_move(&fd);
+}
+
+int fd_lock_wait(int fd, uint64_t timeout_usec) {
+    for (uint64_t deadline = monotonic_usec() + timeout_usec; flock(fd, LOCK_EX | LOCK_NB) < 0; usleep(2000))
+        if (errno != EWOULDBLOCK || monotonic_usec() >= deadline)
+            return -errno;
+    return 0;
 }
 
 static int subtree_remove(int dir_fd, const char *path, unsigned depth, Error *err) {

@@ -16,6 +16,11 @@ DEFINE_RELEASE(dir_release, DIR, closedir)
 int fd_write_all(int fd, const void *data, size_t size);
 int fd_read_all(int fd, size_t limit, Buffer *out);
 
+/* So do these two. The first appends the pieces of a file, without its last line end. The second opens one for writing
+ * with these further flags, and syncs nothing. */
+int file_read_split(int dir_fd, const char *path, char separator, Strings *out);
+int file_write_text(int dir_fd, const char *path, int flags, mode_t mode, const char *text);
+
 /* Whether 'fd' has one of poll()'s 'events' within the time, which is endless if negative. */
 bool fd_is_ready(int fd, short events, int timeout_msec);
 
@@ -35,6 +40,9 @@ int directory_list(int dir_fd, const char *path, Strings *out, Error *err);
 
 /* Opens a folder that is no link, and takes flock() 'how' on it. Returns the descriptor or a negative errno. */
 int directory_flock(int dir_fd, const char *path, int how);
+
+/* Waits that long for an exclusive flock(). Returns 0 or a negative errno. */
+int fd_lock_wait(int fd, uint64_t timeout_usec);
 
 /* Like rm -rf, also through read-only folders of our own. Follows no link below 'path'; already gone is success. */
 int tree_remove(int dir_fd, const char *path, Error *err);

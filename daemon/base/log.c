@@ -50,9 +50,13 @@ static bool journal_send(int priority, const LogFields *fields, const char *mess
 }
 
 /* Lines without fields stay on the stream, where the journal knows their unit even if the process ends at once. */
-PRINTF_LIKE(3, 0) static void log_write(int priority, const LogFields *fields, const char *format, va_list args) {
+void log_about(int priority, const LogFields *fields, const char *format, ...) {
     bool to_journal = logs_to_journal();
+    va_list args;
+
+    va_start(args, format);
     SCOPED(memory_release) char *whole = xformat_list(format, args), *message = redact(whole, NULL);
+    va_end(args);
 
     message[strnlen(message, MESSAGE_LIMIT)] = '\0';
     if (to_journal && fields && journal_send(priority, fields, message))
@@ -63,20 +67,4 @@ PRINTF_LIKE(3, 0) static void log_write(int priority, const LogFields *fields, c
     char *line =
         to_journal ? xformat("<%d>%s\n", priority, clean) : xformat("%s: %s\n", program_invocation_short_name, clean);
     (void) fd_write_all(STDERR_FILENO, line, strlen(line));
-}
-
-void log_at(int priority, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    log_write(priority, NULL, format, args);
-    va_end(args);
-}
-
-void log_about(int priority, const LogFields *fields, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    log_write(priority, fields, format, args);
-    va_end(args);
 }

@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 
-PRINTF_LIKE(2, 3) void log_at(int priority, const char *format, ...);
-
 /* What a message is about. The journal gets each as a field, unless it is NULL, empty or 0. */
 typedef struct LogFields {
     const char *message_id; /* One of the below. */
@@ -21,14 +19,15 @@ typedef struct LogFields {
 #define LOG_ID_FIXER "2c8a5f90e3b1476e8d02c7a4f61b59d3"   /* A fixer started or ended. */
 #define LOG_ID_ALERT "e07b4d19c65a42f8b3e98a2d51c7f604"   /* An alert was opened. */
 
+/* 'fields' may be NULL. */
 PRINTF_LIKE(3, 4) void log_about(int priority, const LogFields *fields, const char *format, ...);
 
+#define log_at(priority, ...) log_about(priority, NULL, __VA_ARGS__)
 #define log_info(...) log_at(LOG_INFO, __VA_ARGS__)
 #define log_warning(...) log_at(LOG_WARNING, __VA_ARGS__)
 #define log_error(...) log_at(LOG_ERR, __VA_ARGS__)
 
-/* Calls a function whose last parameter is an Error, and logs its failure after the words 'doing'. Yields its result.
- */
+/* Calls a function whose last parameter is an Error, logs its failure after 'doing', and yields its result. */
 #define LOG_FAILURE(doing, function, ...)                                                                              \
     ({                                                                                                                 \
         Error cause_ = {0};                                                                                            \

@@ -2,6 +2,7 @@
  * must survive anyway, as it survives kill -9. */
 #pragma once
 
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -14,11 +15,11 @@
 #define PRINTF_LIKE(format_index, first) __attribute__((format(printf, format_index, first)))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-/* Yields the pointer and clears the variable, handing ownership to whoever takes the value. */
+/* Yields the pointer or struct and zeroes the variable, handing ownership to whoever takes the value. */
 #define MOVE(variable)                                                                                                 \
     ({                                                                                                                 \
         __typeof__(variable) moved_ = (variable);                                                                      \
-        (variable) = NULL;                                                                                             \
+        (variable) = (__typeof__(variable)){0};                                                                        \
         moved_;                                                                                                        \
     })
 
@@ -42,6 +43,14 @@ static inline void fd_release(int *fd) {
         (void) close(*fd);
     *fd = -1;
 }
+
+static inline void mutex_release(pthread_mutex_t **mutex) {
+    pthread_mutex_unlock(*mutex);
+}
+
+/* Holds a mutex until the end of the scope. */
+#define HOLD(mutex)                                                                                                    \
+    SCOPED(mutex_release) __attribute__((unused)) pthread_mutex_t *held_ = (pthread_mutex_lock(mutex), (mutex))
 
 static inline int fd_move(int *fd) {
     int moved = *fd;

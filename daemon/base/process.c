@@ -5,8 +5,8 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/fs.h"
@@ -237,7 +237,7 @@ int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err) {
     fd_release(&output_out);
     fd_release(&log_out);
 
-    SCOPED(fd_release) int pid_fd = (int) syscall(SYS_pidfd_open, pid, 0);
+    SCOPED(fd_release) int pid_fd = pidfd_open(pid, 0);
     SCOPED(fd_release) int tether = -1;
     pid_t watcher = 0;
     r = pid_fd < 0 ? -errno : run->tether ? tether_start(pid, &watcher, &tether) : 0;

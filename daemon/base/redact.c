@@ -1,6 +1,5 @@
 #include "base/redact.h"
 
-#include <pthread.h>
 #include <sys/param.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
@@ -8,9 +7,9 @@
 
 #include "base/embed.h"
 #include "base/fs.h"
-#include "base/mask.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 EMBED_TEXT(forms_text, "config/secret-forms.json");
 
@@ -53,7 +52,7 @@ static void secret_add(const char *secret, size_t size) {
 
 static void secret_learn(const char *data, size_t size) {
     SCOPED(memory_release) char *whole = xstrndup(data, size);
-    const char *secret = text_after(whole, "\xef\xbb\xbf") ?: whole;
+    const char *secret = whole + utf8_bom_size(whole);
 
     secret += strspn(secret, " \t\r\n");
     for (size = strlen(secret); size > 0 && strchr(" \t\r\n", secret[size - 1]);)
@@ -67,18 +66,24 @@ static void secret_learn(const char *data, size_t size) {
     }
 }
 
+void secret_mask(const Buffer *secret, Buffer *text) {
+    if (secret->size < MASKED_SIZE_MIN || text->size == 0)
+        return;
+    const char *end = text->data + text->size;
+    for (char *at = text->data; (at = memmem(at, (size_t) (end - at), secret->data, secret->size)); at += secret->size)
+        memset(at, '*', secret->size);
+}
+
 void redact_learn(const char *secret, size_t size) {
-    pthread_mutex_lock(&known.lock);
+    HOLD(&known.lock);
     secret_learn(secret, size);
-    pthread_mutex_unlock(&known.lock);
 }
 
 void redact_watch(const json_t *paths) {
-    pthread_mutex_lock(&known.lock);
+    HOLD(&known.lock);
     strings_release(&known.files);
     json_to_strings(paths, &known.files);
     known.read_usec = 0;
-    pthread_mutex_unlock(&known.lock);
 }
 
 /* A file that cannot be read is reported by whoever needs its secret. */

@@ -8,6 +8,12 @@
 
 #include "base/json.h"
 
+/* A shorter secret is a placeholder, and masking it would damage ordinary text. */
+#define MASKED_SIZE_MIN 8
+
+/* Overwrites each copy of this one secret with as many stars. */
+void secret_mask(const Buffer *secret, Buffer *text);
+
 /* Adds a secret of darn's own. Each long word in it counts alone too. One that is too short to tell from ordinary text
  * counts only for redact_json_public(). secret_read() calls this. */
 void redact_learn(const char *secret, size_t size);

@@ -6,8 +6,7 @@ static Strings withheld;
 
 void withheld_set(Strings *paths) {
     strings_release(&withheld);
-    withheld = *paths;
-    *paths = (Strings){0};
+    withheld = MOVE(*paths);
 }
 
 bool withheld_has(const char *top, const char *path) {

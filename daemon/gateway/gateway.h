@@ -7,7 +7,7 @@
 #include "sandbox/client.h"
 
 #define GATEWAY_HOST "127.0.0.1"
-#define GATEWAY_PORT 3128
+#define GATEWAY_PORT SANDBOX_PROXY_PORT
 #define GATEWAY_URL "http://127.0.0.1:3128"
 
 typedef struct Gateway Gateway;
@@ -36,6 +36,8 @@ int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec 
 /* Adds what a command needs to find the gateway to 'env', a list of "NAME=value". Call it last: it extends the
  * NODE_OPTIONS and JAVA_TOOL_OPTIONS that are there, and replaces the proxy variables. */
 void gateway_environment(const Gateway *gateway, Strings *env);
+/* The same from its parts. 'node_ready' says that the sandbox has Node's preload script. */
+void environment_extend(const AllowList *allow, bool node_ready, Strings *env);
 
 /* What happened since the start or the previous report, which the caller owns:
  *   {"sent": bytes, "received": bytes, "denied": count of all refused requests,

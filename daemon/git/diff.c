@@ -6,8 +6,8 @@
 #include "git/objects.h"
 #include "git/patch.h"
 
-static int lines_compare(const Entry *before, const Entry *after, unsigned context, git_diff_hunk_cb on_hunk,
-                         git_diff_line_cb on_line, void *userdata, Error *err) {
+int lines_compare(const Entry *before, const Entry *after, unsigned context, git_diff_hunk_cb on_hunk,
+                  git_diff_line_cb on_line, void *userdata, Error *err) {
     git_diff_options options = {
         .version = GIT_DIFF_OPTIONS_VERSION,
         .flags = GIT_DIFF_FORCE_TEXT | GIT_DIFF_INDENT_HEURISTIC,

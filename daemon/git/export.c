@@ -2,7 +2,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/program.h"
 
 static const char config[] = "[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n"
                              "[user]\n\tname = darn\n\temail = darn@localhost\n"
@@ -12,12 +11,8 @@ static int text_put(const char *git_dir, const char *name, const char *text, Err
     return file_write_below(git_dir, name, text, strlen(text), 0644, err);
 }
 
-static int tags_list(Repo *repo, const char *relation, const ObjectId *commit, Buffer *out, Error *err) {
-    GitCall call = {
-        .git_dir = repo->path,
-        .words = WORDS("for-each-ref", "--format=%(objectname) %(refname)", relation, commit->hex, "refs/tags"),
-    };
-    return program_run(&call, out, err);
+int tags_list(Repo *repo, const char *relation, const char *commit, Buffer *out, Error *err) {
+    return program_run(REPO_CALL(repo, "for-each-ref", REF_LINES, relation, commit, "refs/tags"), out, err);
 }
 
 /* Writes the tags in the commit's history, and appends their ids to 'revisions'. */
@@ -28,12 +23,12 @@ static int tags_export(Repo *repo, const ObjectId *have, const CommitInfo *commi
 
     /* The usual case, one untagged commit more, needs no walk of the history. */
     if (have && text_equal(have->hex, commit->parent.hex)) {
-        int r = tags_list(repo, "--points-at", &commit->id, &tags, err);
+        int r = tags_list(repo, "--points-at", commit->id.hex, &tags, err);
         if (r < 0 || tags.size == 0)
             return r;
         buffer_release(&tags);
     }
-    int r = tags_list(repo, "--merged", &commit->id, &tags, err);
+    int r = tags_list(repo, "--merged", commit->id.hex, &tags, err);
     if (r < 0)
         return r;
     strings_split(&lines, tags.data, tags.size, '\n');
@@ -42,28 +37,40 @@ static int tags_export(Repo *repo, const ObjectId *have, const CommitInfo *commi
     return text_put(git_dir, "packed-refs", buffer_text(&tags), err);
 }
 
+void quoted_append(Buffer *out, const char *text, size_t size) {
+    buffer_puts(out, "\"");
+    for (size_t i = 0; i < size; i++)
+        if (text[i] == '\n')
+            buffer_puts(out, "\\n");
+        else
+            buffer_printf(out, "%s%c", strchr("\"\\", text[i]) ? "\\" : "", text[i]);
+    buffer_puts(out, "\"");
+}
+
 /* Git renames a finished pack out of its own object folder, which cannot cross file systems. So the target serves as
  * that folder, and the repository as its alternate, quoted because ':' separates alternates. */
-int pack_export(Repo *repo, const Buffer *revisions, const char *git_dir, Error *err) {
+int pack_export_from(GitCall source, const char *store, bool with_index, const Buffer *revisions, const char *git_dir,
+                     Error *err) {
     SCOPED(memory_release) char *objects = xformat("GIT_OBJECT_DIRECTORY=%s/objects", git_dir);
+    SCOPED(memory_release) char *index = with_index ? xformat("GIT_INDEX_FILE=%s/index", git_dir) : NULL;
     SCOPED(memory_release) char *stem = xformat("%s/objects/pack/pack", git_dir), *folder = path_parent(stem);
     SCOPED(buffer_release) Buffer alternate = {0};
 
-    buffer_puts(&alternate, "GIT_ALTERNATE_OBJECT_DIRECTORIES=\"");
-    for (const char *at = repo->path; *at; at++)
-        buffer_printf(&alternate, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
-    buffer_puts(&alternate, "/objects\"");
-
-    GitCall call = {
-        .git_dir = repo->path,
-        .setting = "core.fsync=none",
-        .words = WORDS("pack-objects", "--quiet", "--revs", "--non-empty", "--delta-base-offset", "--window=0",
-                       "--compression=1", stem),
-        .env = WORDS(objects, alternate.data),
-        .input = revisions,
-    };
+    buffer_puts(&alternate, "GIT_ALTERNATE_OBJECT_DIRECTORIES=");
+    quoted_append(&alternate, store, strlen(store));
+    source.setting = "core.fsync=none";
+    source.words = WORDS("pack-objects", "--quiet", "--revs", "--non-empty", "--delta-base-offset", "--window=0",
+                         "--compression=1", with_index ? "--indexed-objects" : stem,
+                         with_index ? "--missing=allow-any" : NULL, stem);
+    source.env = WORDS(objects, alternate.data, index);
+    source.input = revisions;
     int r = directory_create(AT_FDCWD, folder, 0755, err);
-    return r < 0 ? r : program_run(&call, NULL, err);
+    return r < 0 ? r : program_run(&source, NULL, err);
+}
+
+int pack_export(Repo *repo, const Buffer *revisions, const char *git_dir, Error *err) {
+    SCOPED(memory_release) char *store = xformat("%s/objects", repo->path);
+    return pack_export_from((GitCall){.git_dir = repo->path}, store, false, revisions, git_dir, err);
 }
 
 static int shallow_export(Repo *repo, const char *git_dir, Error *err) {

@@ -6,13 +6,10 @@
 #include "git/checkout/checkout.h"
 #include "git/content/normal.h"
 #include "git/objects.h"
-#include "git/program.h"
 
 #define PATCH_SIZE_LIMIT (128 * MIB)
 #define ONE_FILE_LIMIT (8 * MIB)
 #define PATCH_FILE_LIMIT 5000
-
-DEFINE_RELEASE(commit_release, git_commit, git_commit_free)
 
 /* A line of rev-list: a commit, and those of its parents that the history has. */
 static int commit_describe(Repo *repo, const char *line, HistoryCommit *ret_commit, Error *err) {
@@ -40,13 +37,11 @@ int history_read(Repo *repo, const ObjectId *tip, const ObjectId *stop, HistoryW
                  Error *err) {
     SCOPED(memory_release) char *most = xformat("--max-count=%zu", limit);
     SCOPED(memory_release) char *range = stop ? xformat("%s..%s", stop->hex, tip->hex) : xstrdup(tip->hex);
-    SCOPED(buffer_release) Buffer text = {0};
+
     SCOPED(strings_release) Strings lines = {0};
     const char *choice = walk == HISTORY_FIRST_PARENTS ? "--first-parent" : "--no-merges";
-    GitCall call = {.git_dir = repo->path, .words = WORDS("rev-list", "--parents", choice, most, range, "--")};
 
-    int r = program_run(&call, &text, err);
-    strings_split(&lines, text.data, text.size, '\n');
+    int r = program_split(REPO_CALL(repo, "rev-list", "--parents", choice, most, range, "--"), '\n', &lines, err);
     for (size_t i = 0; r >= 0 && i < lines.count; i++)
         r = commit_describe(repo, lines.items[i], ARRAY_PUSH(out->items, out->count), err);
     return r < 0 ? error_add(err, r, "cannot read the history of %.12s", tip->hex) : 0;
@@ -70,27 +65,6 @@ int history_fork_point(Repo *repo, const ObjectId *a, const ObjectId *b, ObjectI
     return 0;
 }
 
-/* Takes what it reads out of '*room'. */
-static int side_read(Repo *repo, const ObjectId *commit, const char *path, size_t *room, Entry *ret_entry, Error *err) {
-    int r = repo_read(repo, commit, path, *room, ret_entry, err);
-    if (ret_entry->mode == ENTRY_DIRECTORY)
-        entry_release(ret_entry);
-    *room -= ret_entry->content.size;
-    return r;
-}
-
-static int change_add(Repo *repo, const ObjectId *from, const ObjectId *to, const char *path, size_t *room, Patch *out,
-                      Error *err) {
-    SCOPED(entry_release) Entry before = {0}, after = {0};
-
-    int r = side_read(repo, from, path, room, &before, err);
-    if (r >= 0)
-        r = side_read(repo, to, path, room, &after, err);
-    if (r >= 0 && before.mode != ENTRY_OTHER && after.mode != ENTRY_OTHER)
-        patch_add(out, path, &before, &after);
-    return r;
-}
-
 /* Fills the empty 'out'. Between a snapshot and a commit, what git made of the commit's files is no change. */
 static int changes_read(Repo *repo, const ObjectId *from, const ObjectId *to, Strings *paths, size_t room, Patch *out,
                         Error *err) {
@@ -100,8 +74,15 @@ static int changes_read(Repo *repo, const ObjectId *from, const ObjectId *to, St
     int r = stored ? normal_drop_brought(repo, stored, raw ? from : to, paths, err) : 0;
     if (paths->count > PATCH_FILE_LIMIT)
         r = -EFBIG;
-    for (size_t i = 0; r >= 0 && i < paths->count; i++)
-        r = change_add(repo, from, to, paths->items[i], &room, out, err);
+    for (size_t i = 0; r >= 0 && i < paths->count; i++) {
+        SCOPED(entry_release) Entry before = {0}, after = {0};
+        r = side_read(repo, from, paths->items[i], room, &before, err);
+        if (r >= 0)
+            r = side_read(repo, to, paths->items[i], room - before.content.size, &after, err);
+        room -= before.content.size + after.content.size;
+        if (r >= 0 && before.mode != ENTRY_OTHER && after.mode != ENTRY_OTHER)
+            patch_add(out, paths->items[i], &before, &after);
+    }
     return r < 0 || !stored ? r : normal_side_check_out(repo, stored, raw ? from : to, raw, out, err);
 }
 
@@ -117,8 +98,7 @@ int history_patch(Repo *repo, const ObjectId *from, const ObjectId *to, Patch *r
                          size_text(PATCH_SIZE_LIMIT).text);
     if (r < 0)
         return r;
-    *ret_patch = patch;
-    patch = (Patch){0};
+    *ret_patch = MOVE(patch);
     return 0;
 }
 
@@ -127,7 +107,9 @@ static git_oid file_id(Repo *repo, const ObjectId *commit, const char *path, int
     SCOPED(tree_release) git_tree *tree = NULL;
     git_oid oid = {0};
 
-    *ret_mode = commit_tree(repo, commit, &tree, &(Error){0}) < 0 ? -1 : tree_find(tree, path, &oid, &(Error){0});
+    *ret_mode = commit_tree(repo, commit, &tree, IGNORE_ERROR("reading the change reports it")) < 0
+                    ? -1
+                    : tree_find(tree, path, &oid, IGNORE_ERROR("reading the change reports it"));
     return oid;
 }
 

@@ -47,8 +47,7 @@ static int hunk_collect(const git_diff_delta *delta, const git_diff_hunk *hunk, 
 
 static int file_split(const PatchFile *file, Hunks *hunks, Error *err) {
     const Buffer *before = &file->before.content, *after = &file->after.content;
-    git_diff_options options = {.version = GIT_DIFF_OPTIONS_VERSION,
-                                .flags = GIT_DIFF_FORCE_TEXT | GIT_DIFF_INDENT_HEURISTIC};
+
     Splitter splitter = {hunks, file, {.text = before}, {.text = after}};
 
     if (!S_ISREG(file->before.mode) || !S_ISREG(file->after.mode) || entry_is_binary(&file->before) ||
@@ -58,11 +57,7 @@ static int file_split(const PatchFile *file, Hunks *hunks, Error *err) {
     }
     if (file->before.mode != file->after.mode)
         *ARRAY_PUSH(hunks->items, hunks->count) = (Hunk){.file = file, .kind = HUNK_MODE};
-    library_start();
-    if (git_diff_buffers(buffer_text(before), before->size, NULL, buffer_text(after), after->size, NULL, &options, NULL,
-                         NULL, hunk_collect, NULL, &splitter) < 0)
-        return library_error(err, "cannot compare two versions of a file");
-    return 0;
+    return lines_compare(&file->before, &file->after, 0, hunk_collect, NULL, &splitter, err);
 }
 
 int hunks_split(const Patch *patch, Hunks *ret_hunks, Error *err) {
@@ -73,8 +68,7 @@ int hunks_split(const Patch *patch, Hunks *ret_hunks, Error *err) {
         if (r < 0)
             return r;
     }
-    *ret_hunks = hunks;
-    hunks = (Hunks){0};
+    *ret_hunks = MOVE(hunks);
     return 0;
 }
 

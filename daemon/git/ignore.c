@@ -8,20 +8,24 @@
 
 #define RULES_LIMIT (16 * MIB)
 
-/* Copies the .gitignore of each folder that leads to one of the paths. */
-static int commit_rules_copy(Repo *repo, const git_tree *tree, const Strings *paths, const View *view, Error *err) {
-    SCOPED(strings_release) Strings names = {0};
+void rule_files_name(const Strings *paths, const char *file, Strings *out) {
     const char *previous = "";
 
-    strings_add(&names, ".gitignore");
+    strings_add(out, file);
     FOR_EACH_STRING (path, paths) {
         for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
             if (strncmp(path, previous, (size_t) (slash - path) + 1) != 0)
-                strings_adopt(&names, xformat("%.*s/.gitignore", (int) (slash - path), path));
+                strings_adopt(out, xformat("%.*s/%s", (int) (slash - path), path, file));
         previous = path;
     }
-    strings_sort(&names);
+    strings_sort(out);
+}
 
+/* Copies the .gitignore of each folder that leads to one of the paths. */
+static int commit_rules_copy(Repo *repo, const git_tree *tree, const Strings *paths, const View *view, Error *err) {
+    SCOPED(strings_release) Strings names = {0};
+
+    rule_files_name(paths, ".gitignore", &names);
     FOR_EACH_STRING (name, &names) {
         SCOPED(entry_release) Entry rules = {0};
         git_oid oid;
@@ -36,9 +40,8 @@ static int commit_rules_copy(Repo *repo, const git_tree *tree, const Strings *pa
 
 static int checkout_rules_copy(const char *top, View *view, Error *err) {
     SCOPED(view_release) View checkout = {0};
-    SCOPED(memory_release) char *global = NULL, *local = NULL;
+    SCOPED(memory_release) char *global = NULL, *local = NULL, *absolute = path_absolute(top);
     SCOPED(buffer_release) Buffer rules = {0};
-    SCOPED(memory_release) char *absolute = path_absolute(top);
     struct stat status;
 
     int r = view_open(absolute, view_has_git(absolute), &checkout, err);

@@ -1,6 +1,5 @@
 /* Starts libgit2, for local repositories only. */
 #include <dlfcn.h>
-#include <pthread.h>
 
 #include "base/quantity.h"
 #include "git/objects.h"

@@ -1,4 +1,4 @@
-/* Carrying a patch over to files that have moved on. */
+/* Three-way merges: of a patch into files that have moved on, and of two commits. */
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"
@@ -125,8 +125,7 @@ int patch_merge(const Patch *patch, PatchReader read, void *userdata, Patch *ret
         SCOPED(memory_release) char *names = strings_join(&conflicts, ", ");
         return error_set(err, PATCH_CONFLICT, "the patch conflicts with changes to %s", names);
     }
-    *ret_patch = result;
-    result = (Patch){0};
+    *ret_patch = MOVE(result);
     return 0;
 }
 
@@ -157,7 +156,33 @@ int patch_rebase(Repo *repo, const Patch *patch, const ObjectId *onto, Patch *re
     r = tree_write(repo, tree, edits, result.count, NULL, err);
     if (r < 0)
         return r;
-    *ret_patch = result;
-    result = (Patch){0};
+    *ret_patch = MOVE(result);
     return 0;
+}
+
+DEFINE_RELEASE(index_release, git_index, git_index_free)
+
+int trial_merge(Repo *repo, const ObjectId *head, const ObjectId *base, ObjectId *ret_commit, Error *err) {
+    SCOPED(commit_release) git_commit *ours = NULL, *theirs = NULL;
+    SCOPED(index_release) git_index *index = NULL;
+    git_oid head_oid = id_to_oid(head), base_oid = id_to_oid(base), tree;
+    int64_t missing = 0;
+
+    int r = repo_count(repo, head, base, &missing, err);
+    if (r < 0 || missing == 0) {
+        *ret_commit = *head;
+        return r;
+    }
+    if (git_commit_lookup(&ours, repo->git, &head_oid) < 0 || git_commit_lookup(&theirs, repo->git, &base_oid) < 0 ||
+        git_merge_commits(&index, repo->git, ours, theirs, NULL) < 0)
+        return library_error(err, "cannot merge");
+    if (git_index_has_conflicts(index))
+        return error_set(err, PATCH_CONFLICT, "%.12s conflicts with %.12s", head->hex, base->hex);
+    if (git_index_write_tree_to(&tree, index, repo->git) < 0)
+        return library_error(err, "cannot store the merge");
+
+    int64_t time = git_commit_time(ours) > git_commit_time(theirs) ? git_commit_time(ours) : git_commit_time(theirs);
+    SCOPED(memory_release) char *message = xformat("Merge %.12s, as CI did", base->hex);
+    return commit_write(repo, &tree, WORDS(head->hex, base->hex), time > 0 ? (uint64_t) time * USEC_PER_SEC : 0,
+                        message, ret_commit, err);
 }

@@ -44,7 +44,11 @@ int object_write(Repo *repo, git_object_t type, const void *data, size_t size, g
     return writer->write(writer, ret_oid, data, size, type) < 0 ? library_error(err, "cannot store an object") : 0;
 }
 
-int objects_sync(Repo *repo, Error *err) {
+int blob_write(Repo *repo, const Buffer *content, git_oid *ret_oid, Error *err) {
+    return object_write(repo, GIT_OBJECT_BLOB, buffer_text(content), content->size, ret_oid, err);
+}
+
+static int objects_sync(Repo *repo, Error *err) {
     if (repo->written == 0 || !repo->synced_writer)
         return 0;
 
@@ -76,15 +80,15 @@ int blob_read(Repo *repo, const git_oid *oid, EntryMode mode, size_t limit, Entr
     return 0;
 }
 
-int commit_write(Repo *repo, const git_oid *tree, const ObjectId *parent, uint64_t time_usec, const char *message,
+int commit_write(Repo *repo, const git_oid *tree, const char *const *parents, uint64_t time_usec, const char *message,
                  ObjectId *ret_commit, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
     SCOPED(memory_release) char *who = xformat("darn <darn@localhost> %" PRIu64 " +0000", time_usec / USEC_PER_SEC);
     git_oid oid;
 
     buffer_printf(&text, "tree %s\n", id_from_oid(tree).hex);
-    if (parent)
-        buffer_printf(&text, "parent %s\n", parent->hex);
+    for (; parents && *parents; parents++)
+        buffer_printf(&text, "parent %s\n", *parents);
     buffer_printf(&text, "author %s\ncommitter %s\n\n%s%s", who, who, message,
                   text_ends_with(message, "\n") ? "" : "\n");
 

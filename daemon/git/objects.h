@@ -3,8 +3,10 @@
 
 #include <git2.h>
 
+#include "base/json.h"
 #include "base/quantity.h"
 #include "git/checkout/view.h"
+#include "git/program.h"
 #include "git/remote/remote.h"
 
 /* A file is held in memory whole. */
@@ -15,16 +17,22 @@ struct Repo {
     git_repository *git;
     git_odb *odb;
     git_odb_backend *synced_writer, *bulk_writer;
-    size_t written; /* Objects since the last objects_sync(). */
+    size_t written; /* Objects since the last commit. */
     RemoteAccess access;
     const void *access_userdata;
     bool foreign; /* A commit chose its remote, so the user's protocol.*.allow decides what git may use. */
 };
 
+DEFINE_RELEASE(commit_release, git_commit, git_commit_free)
 DEFINE_RELEASE(tree_release, git_tree, git_tree_free)
 
 /* Opens a repository that is soon thrown away, so nothing is synced. */
 int repo_open_scratch(const char *path, Repo **ret_repo, Error *err);
+
+/* A call of the git program in the repository, with these words. */
+#define REPO_CALL(repo, ...) (&(GitCall){.git_dir = (repo)->path, .words = WORDS(__VA_ARGS__)})
+/* Has for-each-ref print lines of "ID REF". */
+#define REF_LINES "--format=%(objectname) %(refname)"
 
 /* Sets libgit2 up, once per process. */
 void library_start(void);
@@ -36,15 +44,17 @@ ObjectId id_from_oid(const git_oid *oid);
 git_oid id_to_oid(const ObjectId *id);
 bool id_is_valid(const char *hex);
 bool ref_is_valid(const char *ref);
+/* Whether repo_commit() would succeed. */
+bool repo_has_commit(Repo *repo, const char *name);
 
-/* Stores an object unless it is there already. It is durable after objects_sync(). */
+/* Stores an object unless it is there already. It is durable after the next commit_write(). */
 int object_write(Repo *repo, git_object_t type, const void *data, size_t size, git_oid *ret_oid, Error *err);
-int objects_sync(Repo *repo, Error *err);
+int blob_write(Repo *repo, const Buffer *content, git_oid *ret_oid, Error *err);
 
 int blob_read(Repo *repo, const git_oid *oid, EntryMode mode, size_t limit, Entry *ret_entry, Error *err);
 
-/* Commits a tree durably, as darn. 'parent' may be NULL. */
-int commit_write(Repo *repo, const git_oid *tree, const ObjectId *parent, uint64_t time_usec, const char *message,
+/* Commits a tree durably, as darn. 'parents' are ids and end with NULL, or are NULL. */
+int commit_write(Repo *repo, const git_oid *tree, const char *const *parents, uint64_t time_usec, const char *message,
                  ObjectId *ret_commit, Error *err);
 
 /* The caller frees *ret_tree. */
@@ -52,6 +62,19 @@ int commit_tree(Repo *repo, const ObjectId *commit, git_tree **ret_tree, Error *
 
 /* The mode at 'path', with ENTRY_ABSENT for none, or a negative errno. 'ret_oid' may be NULL. */
 int tree_find(const git_tree *tree, const char *path, git_oid *ret_oid, Error *err);
+
+/* repo_read() for one side of a patch. A folder is absent there, since its files are the sides. */
+int side_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit, Entry *ret_entry, Error *err);
+
+/* Compares two files as text. Either callback may be NULL. */
+int lines_compare(const Entry *before, const Entry *after, unsigned context, git_diff_hunk_cb on_hunk,
+                  git_diff_line_cb on_line, void *userdata, Error *err);
+
+/* For structs that start with a path and are sorted by it: the index of the first that does not come before 'path'. */
+size_t path_position(const void *items, size_t count, size_t item_size, const char *path);
+
+/* Appends the path that a file such as ".gitignore" has in each folder that leads to one of the paths, and sorts. */
+void rule_files_name(const Strings *paths, const char *file, Strings *out);
 
 typedef struct TreeEdit {
     const char *path;
@@ -82,11 +105,21 @@ int history_borrow(const View *view, Repo *repo, const char *objects, Error *err
 int mirror_require_tagged(Repo *repo, const char *remote, const ObjectId *commit, Error *err);
 /* Copies a commit and its history from another repository on this host. */
 int mirror_copy(Repo *repo, const char *git_dir, const ObjectId *commit, Error *err);
-/* Waits for the turn to let git write to a mirror, which lasts until *ret_fd, its folder, is closed. */
+/* Waits for the lock under which git may write to a mirror. It lasts until *ret_fd, its folder, is closed. */
 int mirror_lock(Repo *repo, int *ret_fd, Error *err);
 /* Sets what mirror_tip() gives. */
 int mirror_set_tip(Repo *repo, const char *ref, const ObjectId *commit, Error *err);
 
+/* Appends the lines of "ID REF" for the tags that have a 'relation' to the commit: "--merged" or "--points-at". */
+int tags_list(Repo *repo, const char *relation, const char *commit, Buffer *out, Error *err);
+
+/* Appends the text in double quotes, as git reads it in settings and in lists of paths. */
+void quoted_append(Buffer *out, const char *text, size_t size);
+
 /* Packs what the lines of 'revisions' select into objects/pack of 'git_dir', an absolute path, unless that is nothing.
  */
 int pack_export(Repo *repo, const Buffer *revisions, const char *git_dir, Error *err);
+/* The same for the repository that 'source' would run in, whose folder of objects is 'store'. 'with_index' adds the
+ * objects of the index in 'git_dir', and passes over those that a partial clone lacks. */
+int pack_export_from(GitCall source, const char *store, bool with_index, const Buffer *revisions, const char *git_dir,
+                     Error *err);

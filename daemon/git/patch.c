@@ -6,27 +6,26 @@
 #include "base/text.h"
 #include "git/objects.h"
 
-/* The index of the first file that does not come before 'path'. */
-static size_t patch_position(const Patch *patch, const char *path) {
-    size_t low = 0, high = patch->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (strcmp(patch->files[middle].path, path) < 0)
+size_t path_position(const void *items, size_t count, size_t item_size, const char *path) {
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (strcmp(*(char *const *) ((const char *) items + middle * item_size), path) < 0)
             low = middle + 1;
         else
-            high = middle;
+            count = middle;
     }
     return low;
 }
 
 const PatchFile *patch_find(const Patch *patch, const char *path) {
-    size_t at = patch_position(patch, path);
+    size_t at = path_position(patch->files, patch->count, sizeof(PatchFile), path);
     return at < patch->count && text_equal(patch->files[at].path, path) ? &patch->files[at] : NULL;
 }
 
 bool patch_reaches_into(const Patch *patch, const char *folder) {
     SCOPED(memory_release) char *prefix = xformat("%s/", folder);
-    size_t at = patch_position(patch, prefix);
+    size_t at = path_position(patch->files, patch->count, sizeof(PatchFile), prefix);
     return at < patch->count && text_after(patch->files[at].path, prefix);
 }
 
@@ -36,7 +35,7 @@ void patch_add(Patch *patch, const char *path, Entry *before, Entry *after) {
         entry_release(after);
         return;
     }
-    size_t at = patch_position(patch, path);
+    size_t at = path_position(patch->files, patch->count, sizeof(PatchFile), path);
     (void) ARRAY_PUSH(patch->files, patch->count);
     memmove(patch->files + at + 1, patch->files + at, (patch->count - 1 - at) * sizeof *patch->files);
     patch->files[at] = (PatchFile){xstrdup(path), *before, *after};
@@ -57,9 +56,8 @@ bool entry_is_binary(const Entry *entry) {
     return memchr(buffer_text(&entry->content), '\0', entry->content.size < 8000 ? entry->content.size : 8000);
 }
 
-/* A folder is no side of a patch: its files are. */
-static int side_read(Repo *repo, const ObjectId *commit, const char *path, Entry *ret_entry, Error *err) {
-    int r = repo_read(repo, commit, path, FILE_SIZE_LIMIT, ret_entry, err);
+int side_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit, Entry *ret_entry, Error *err) {
+    int r = repo_read(repo, commit, path, limit, ret_entry, err);
     if (ret_entry->mode == ENTRY_DIRECTORY)
         entry_release(ret_entry);
     return r;
@@ -74,24 +72,23 @@ int patch_between(Repo *repo, const ObjectId *base, const ObjectId *head, Patch 
         return r;
     FOR_EACH_STRING (path, &paths) {
         SCOPED(entry_release) Entry before = {0}, after = {0};
-        if ((r = side_read(repo, base, path, &before, err)) < 0 || (r = side_read(repo, head, path, &after, err)) < 0)
+        if ((r = side_read(repo, base, path, FILE_SIZE_LIMIT, &before, err)) < 0 ||
+            (r = side_read(repo, head, path, FILE_SIZE_LIMIT, &after, err)) < 0)
             return r;
         if (before.mode == ENTRY_OTHER || after.mode == ENTRY_OTHER)
             return error_set(err, -ENOTSUP, "a patch cannot change the submodule '%s'", path);
         patch_add(&patch, path, &before, &after);
     }
-    *ret_patch = patch;
-    patch = (Patch){0};
+    *ret_patch = MOVE(patch);
     return 0;
 }
 
 static int edit_prepare(Repo *repo, const ObjectId *base, const PatchFile *file, TreeEdit *ret_edit, Error *err) {
     SCOPED(entry_release) Entry found = {0};
-    const Buffer *content = &file->after.content;
 
     if (!repo_path_is_valid(file->path))
         return error_set(err, -EINVAL, "the patch has the forbidden path '%s'", file->path);
-    int r = side_read(repo, base, file->path, &found, err);
+    int r = side_read(repo, base, file->path, FILE_SIZE_LIMIT, &found, err);
     if (r < 0)
         return r;
     if (!entry_equal(&found, &file->before))
@@ -99,7 +96,7 @@ static int edit_prepare(Repo *repo, const ObjectId *base, const PatchFile *file,
     *ret_edit = (TreeEdit){.path = file->path, .mode = file->after.mode};
     if (file->after.mode == ENTRY_ABSENT)
         return 0;
-    return object_write(repo, GIT_OBJECT_BLOB, buffer_text(content), content->size, &ret_edit->oid, err);
+    return blob_write(repo, &file->after.content, &ret_edit->oid, err);
 }
 
 int patch_commit(Repo *repo, const ObjectId *base, const Patch *patch, const char *message, ObjectId *ret_commit,
@@ -113,7 +110,7 @@ int patch_commit(Repo *repo, const ObjectId *base, const Patch *patch, const cha
         r = edit_prepare(repo, base, &patch->files[i], &edits[i], err);
     if (r >= 0)
         r = tree_write(repo, tree, edits, patch->count, &oid, err);
-    return r < 0 ? r : commit_write(repo, &oid, base, realtime_usec(), message, ret_commit, err);
+    return r < 0 ? r : commit_write(repo, &oid, WORDS(base->hex), realtime_usec(), message, ret_commit, err);
 }
 
 static json_t *side_to_json(const Entry *entry) {
@@ -169,7 +166,6 @@ int patch_from_json(const json_t *value, Patch *ret_patch, Error *err) {
             return error_set(err, -EINVAL, "the patch has no valid mode and content for '%s'", path);
         patch_add(&patch, path, &before, &after);
     }
-    *ret_patch = patch;
-    patch = (Patch){0};
+    *ret_patch = MOVE(patch);
     return 0;
 }

@@ -59,3 +59,8 @@ int patch_from_json(const json_t *value, Patch *ret_patch, Error *err);
 const PatchFile *patch_find(const Patch *patch, const char *path);
 /* Whether the patch has a file below the folder. */
 bool patch_reaches_into(const Patch *patch, const char *folder);
+
+/* Commits the merge of a pull into its base, as CI makes it to test it, with 'head' as the first parent. The same two
+ * commits always give the same one, which is 'head' itself if that contains 'base'. PATCH_CONFLICT if they do not merge
+ * cleanly. */
+int trial_merge(Repo *repo, const ObjectId *head, const ObjectId *base, ObjectId *ret_commit, Error *err);

@@ -155,3 +155,11 @@ int program_line(const GitCall *call, char **ret_line, Error *err) {
     *ret_line = r == 0 ? xstrndup(text, output.size - text_ends_with(text, "\n")) : NULL;
     return r;
 }
+
+int program_split(const GitCall *call, char separator, Strings *out, Error *err) {
+    SCOPED(buffer_release) Buffer output = {0};
+
+    int r = program_run(call, &output, err);
+    strings_split(out, output.data, output.size, separator);
+    return r;
+}

@@ -28,5 +28,8 @@ int program_run(const GitCall *call, Buffer *out, Error *err);
 /* The same, for one line of output, without its line end. The caller frees *ret_line, which is NULL after a "no". */
 int program_line(const GitCall *call, char **ret_line, Error *err);
 
+/* The same, appending each piece of the output between separators. */
+int program_split(const GitCall *call, char separator, Strings *out, Error *err);
+
 /* Hides the user, password and query of every URL in the text. The caller frees the result. */
 char *program_redact(const char *text);

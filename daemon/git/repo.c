@@ -8,7 +8,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/program.h"
 
 DEFINE_RELEASE(object_release, git_object, git_object_free)
 
@@ -116,6 +115,10 @@ int repo_commit(Repo *repo, const char *name, CommitInfo *ret_info, Error *err) 
     return 0;
 }
 
+bool repo_has_commit(Repo *repo, const char *name) {
+    return repo_commit(repo, name, &(CommitInfo){0}, IGNORE_ERROR("failure is the answer")) >= 0;
+}
+
 int repo_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit, Entry *ret_entry, Error *err) {
     SCOPED(tree_release) git_tree *tree = NULL;
     git_oid oid;
@@ -138,8 +141,7 @@ int repo_count(Repo *repo, const ObjectId *from, const ObjectId *to, int64_t *re
     if (r >= 0)
         r = repo_commit(repo, to->hex, &info, err);
     if (r >= 0)
-        r = program_line(&(GitCall){.git_dir = repo->path, .words = WORDS("rev-list", "--count", range, "--")}, &count,
-                         err);
+        r = program_line(REPO_CALL(repo, "rev-list", "--count", range, "--"), &count, err);
     if (r < 0)
         return error_add(err, r, "cannot count commits");
     *ret_count = strtoll(count, NULL, 10);

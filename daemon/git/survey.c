@@ -2,7 +2,6 @@
 
 #include "base/fs.h"
 #include "git/objects.h"
-#include "git/program.h"
 
 static int link_collect(const char *folder, const git_tree_entry *entry, void *paths) {
     if (git_tree_entry_filemode(entry) == GIT_FILEMODE_LINK)
@@ -19,7 +18,7 @@ int repo_links(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *er
     SCOPED(buffer_release) Buffer stored = {0};
     SCOPED(tree_release) git_tree *tree = NULL;
 
-    if (file_read(AT_FDCWD, path, 64 * MIB, &stored, &(Error){0}) >= 0) {
+    if (file_read(AT_FDCWD, path, 64 * MIB, &stored, IGNORE_ERROR("the commit is walked then")) >= 0) {
         strings_split(out_paths, stored.data, stored.size, '\0');
         return 0;
     }
@@ -35,35 +34,30 @@ int repo_links_store(Repo *repo, const ObjectId *commit, Error *err) {
     SCOPED(buffer_release) Buffer list = {0};
 
     int r = repo_links(repo, commit, &links, err);
-    FOR_EACH_STRING (link, &links)
-        buffer_append(&list, link, strlen(link) + 1);
+    strings_pack(&links, &list);
     return r < 0 ? r : file_replace(AT_FDCWD, path, buffer_text(&list), list.size, 0644, err);
 }
 
 bool repo_names_submodule(Repo *repo, const ObjectId *commit, const Strings *paths) {
     SCOPED(tree_release) git_tree *tree = NULL;
 
-    (void) commit_tree(repo, commit, &tree, &(Error){0});
+    (void) commit_tree(repo, commit, &tree, IGNORE_ERROR("it names none then"));
     for (size_t i = 0; tree && i < paths->count; i++)
-        if (tree_find(tree, paths->items[i], NULL, &(Error){0}) == ENTRY_OTHER)
+        if (tree_find(tree, paths->items[i], NULL, IGNORE_ERROR("it is no submodule then")) == ENTRY_OTHER)
             return true;
     return false;
 }
 
 int repo_removals(Repo *repo, const ObjectId *commit, Strings *out_paths, Error *err) {
-    SCOPED(buffer_release) Buffer commits = {0}, paths = {0};
-    GitCall list = {.git_dir = repo->path, .words = WORDS("rev-list", "-200", commit->hex, "--")};
+    SCOPED(buffer_release) Buffer commits = {0};
     GitCall compare = {
         .git_dir = repo->path,
         .words = WORDS("diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only", "--diff-filter=D"),
         .input = &commits,
     };
 
-    int r = program_run(&list, &commits, err);
-    if (r >= 0)
-        r = program_run(&compare, &paths, err);
-    strings_split(out_paths, paths.data, paths.size, '\0');
-    return r;
+    int r = program_run(REPO_CALL(repo, "rev-list", "-200", commit->hex, "--"), &commits, err);
+    return r < 0 ? r : program_split(&compare, '\0', out_paths, err);
 }
 
 ObjectId text_digest(const char *text) {
@@ -76,10 +70,8 @@ ObjectId text_digest(const char *text) {
 
 int repo_tags_digest(Repo *repo, ObjectId *ret_digest, Error *err) {
     SCOPED(buffer_release) Buffer tags = {0};
-    GitCall call = {.git_dir = repo->path,
-                    .words = WORDS("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")};
 
-    int r = program_run(&call, &tags, err);
+    int r = program_run(REPO_CALL(repo, "for-each-ref", REF_LINES, "refs/tags"), &tags, err);
     *ret_digest = text_digest(buffer_text(&tags));
     return r;
 }

@@ -57,16 +57,10 @@ int tree_find(const git_tree *tree, const char *path, git_oid *ret_oid, Error *e
 
 typedef struct Comparison {
     Repo *repo;
-    Strings paths;
-    TreeEdit *changes; /* One for each of 'paths'. */
-    size_t count, steps;
+    TreeChanges *changes;
+    size_t steps;
     char path[PATH_MAX];
 } Comparison;
-
-static void comparison_release(Comparison *comparison) {
-    strings_release(&comparison->paths);
-    free(comparison->changes);
-}
 
 static int trees_compare(Comparison *comparison, const git_tree *from, const git_tree *to, size_t offset, Error *err);
 
@@ -86,10 +80,12 @@ static int entries_compare(Comparison *comparison, const git_tree_entry *from, c
         return error_set(err, -EINVAL, "the commit has the forbidden path '%s'", comparison->path);
 
     if (!name.folder) {
-        strings_add(&comparison->paths, comparison->path);
-        TreeEdit *change = ARRAY_PUSH(comparison->changes, comparison->count);
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): strings_add() has made the array. */
-        change->path = comparison->paths.items[comparison->count - 1];
+        TreeChanges *changes = comparison->changes;
+        size_t count = changes->paths.count;
+        TreeEdit *change = ARRAY_PUSH(changes->edits, count);
+        char *path = xstrdup(comparison->path);
+        strings_adopt(&changes->paths, path);
+        change->path = path;
         if (to) {
             change->mode = (EntryMode) git_tree_entry_filemode(to);
             change->oid = *git_tree_entry_id(to);
@@ -119,29 +115,22 @@ static int trees_compare(Comparison *comparison, const git_tree *from, const git
     return 0;
 }
 
-static int commits_compare(Comparison *comparison, const ObjectId *from, const ObjectId *to, Error *err) {
+int tree_changes(Repo *repo, const ObjectId *from, const ObjectId *to, TreeChanges *ret_changes, Error *err) {
     SCOPED(tree_release) git_tree *from_tree = NULL, *to_tree = NULL;
 
-    int r = from ? commit_tree(comparison->repo, from, &from_tree, err) : 0;
+    *ret_changes = (TreeChanges){0};
+    int r = from ? commit_tree(repo, from, &from_tree, err) : 0;
     if (r >= 0)
-        r = commit_tree(comparison->repo, to, &to_tree, err);
-    return r < 0 ? r : trees_compare(comparison, from_tree, to_tree, 0, err);
+        r = commit_tree(repo, to, &to_tree, err);
+    return r < 0 ? r : trees_compare(&(Comparison){.repo = repo, .changes = ret_changes}, from_tree, to_tree, 0, err);
 }
 
 int repo_changes(Repo *repo, const ObjectId *from, const ObjectId *to, Strings *out_paths, Error *err) {
-    SCOPED(comparison_release) Comparison comparison = {.repo = repo};
+    SCOPED(tree_changes_release) TreeChanges changes = {0};
 
-    int r = commits_compare(&comparison, from, to, err);
-    for (size_t i = 0; r >= 0 && i < comparison.count; i++)
-        strings_add(out_paths, comparison.changes[i].path);
-    return r;
-}
-
-int tree_changes(Repo *repo, const ObjectId *from, const ObjectId *to, TreeChanges *ret_changes, Error *err) {
-    Comparison comparison = {.repo = repo};
-
-    int r = commits_compare(&comparison, from, to, err);
-    *ret_changes = (TreeChanges){comparison.paths, comparison.changes};
+    int r = tree_changes(repo, from, to, &changes, err);
+    for (size_t i = 0; r >= 0 && i < changes.paths.count; i++)
+        strings_add(out_paths, changes.paths.items[i]);
     return r;
 }
 

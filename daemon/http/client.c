@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <curl/curl.h>
-#include <pthread.h>
 #include <strings.h>
 #include <sys/param.h>
 
@@ -240,4 +239,13 @@ bool http_retry_after(const HttpReply *reply, uint64_t now_realtime_usec, uint64
     uint64_t now = now_realtime_usec / USEC_PER_SEC, seconds = (uint64_t) date > now ? (uint64_t) date - now : 0;
     *ret_usec = MIN(seconds, WAIT_LIMIT_USEC / USEC_PER_SEC) * USEC_PER_SEC;
     return true;
+}
+
+int http_probe(const char *url, uint64_t timeout_usec, Error *err) {
+    SCOPED(http_reply_release) HttpReply reply = {0};
+
+    int r = http_send(&(HttpRequest){.url = url, .timeout_usec = timeout_usec, .direct = true}, &reply, err);
+    if (r < 0)
+        return r;
+    return reply.status / 100 == 2 ? 0 : error_set(err, -EPROTO, "the reply was HTTP %d", reply.status);
 }

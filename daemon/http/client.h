@@ -46,3 +46,7 @@ const char *http_header(const HttpReply *reply, const char *name);
 
 /* The wait that Retry-After-Ms or Retry-After (seconds, or a date) asks for, up to a year. False if there is none. */
 bool http_retry_after(const HttpReply *reply, uint64_t now_realtime_usec, uint64_t *ret_usec);
+
+/* GETs the URL directly, with no proxy and no redirects, and blocks. Anything but a 2xx reply is an error, whose
+ * message does not repeat the URL. */
+int http_probe(const char *url, uint64_t timeout_usec, Error *err);

@@ -12,8 +12,8 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "gateway/environment.h"
-#include "gateway/proxy/address.h"
+#include "gateway/gateway.h"
+#include "gateway/proxy/dial.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/proxy/request.h"
 

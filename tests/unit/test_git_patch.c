@@ -1,14 +1,5 @@
 #include "git_fixture.h"
 
-static void assert_patches_equal(const Patch *a, const Patch *b) {
-    assert_int_equal(a->count, b->count);
-    for (size_t i = 0; i < a->count; i++) {
-        assert_string_equal(a->files[i].path, b->files[i].path);
-        assert_true(entry_equal(&a->files[i].before, &b->files[i].before));
-        assert_true(entry_equal(&a->files[i].after, &b->files[i].after));
-    }
-}
-
 static const char *tree_of(const ObjectId *commit) {
     CommitInfo info;
     assert_ok(repo_commit(repo, commit->hex, &info, &err));

@@ -7,15 +7,6 @@
 
 enum { ITEM_LIMIT = 64 };
 
-static void assert_patches_equal(const Patch *a, const Patch *b) {
-    assert_int_equal(a->count, b->count);
-    for (size_t i = 0; i < a->count; i++) {
-        assert_string_equal(a->files[i].path, b->files[i].path);
-        assert_true(entry_equal(&a->files[i].before, &b->files[i].before));
-        assert_true(entry_equal(&a->files[i].after, &b->files[i].after));
-    }
-}
-
 /* Text with CRLF or without its last line end, links, executables, binary files and absent ones. */
 static Entry random_side(void) {
     Entry entry = random_entry();

@@ -59,9 +59,8 @@ int confine_unshare(Error *err) {
 
 static int proc_write(pid_t pid, const char *name, const char *text, Error *err) {
     SCOPED(memory_release) char *path = xformat("/proc/%d/%s", pid, name);
-    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CLOEXEC);
 
-    int r = fd < 0 ? -errno : fd_write_all(fd, text, strlen(text));
+    int r = file_write_text(AT_FDCWD, path, 0, 0, text);
     return r < 0 ? error_add(err, r, "cannot write '%s'", path) : 0;
 }
 

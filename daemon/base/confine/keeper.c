@@ -29,7 +29,7 @@ typedef struct Keeper {
     const Confinement *confinement;
     const char *tag;
     int stdio[3];
-    int roll_fd, caller_fd, signal_fd;
+    int lock_fd, caller_fd, signal_fd;
     int user_ns_fd, mount_ns_fd, mounts_fd;
     pid_t command; /* 0 once reaped. */
     Ending ending;
@@ -75,10 +75,10 @@ static void children_end(Keeper *keeper, uint64_t grace_usec) {
     uint64_t deadline = monotonic_usec() + grace_usec;
 
     if (grace_usec > 0)
-        (void) children_signal(SIGTERM, &(Error){0});
+        (void) children_signal(SIGTERM, IGNORE_ERROR("it worked when the keeper started"));
     while (children_reap(keeper)) {
         if (monotonic_usec() >= deadline)
-            (void) children_signal(SIGKILL, &(Error){0});
+            (void) children_signal(SIGKILL, IGNORE_ERROR("it worked when the keeper started"));
         (void) signal_take(keeper, 50);
     }
 }
@@ -132,9 +132,9 @@ static int command_start(Keeper *keeper, Error *err) {
     return err->code;
 }
 
-/* Leaves the caller's session, and takes its place on the roll before it lets go of the caller's locks. */
+/* Leaves the caller's session, and takes its lock on the lock file before it lets go of the caller's locks. */
 static int keeper_detach(Keeper *keeper, Error *err) {
-    int kept[] = {keeper->roll_fd, keeper->caller_fd, keeper->stdio[0], keeper->stdio[1]};
+    int kept[] = {keeper->lock_fd, keeper->caller_fd, keeper->stdio[0], keeper->stdio[1]};
     SCOPED(strings_release) Strings open_fds = {0};
     sigset_t signals;
 
@@ -143,7 +143,7 @@ static int keeper_detach(Keeper *keeper, Error *err) {
     (void) signal(SIGCHLD, SIG_DFL);
     (void) prctl(PR_SET_NAME, "darn-keeper");
     if (setsid() < 0 || chdir("/") < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
-        (keeper->roll_fd >= 0 && fcntl(keeper->roll_fd, F_SETLK, &(struct flock){.l_type = F_RDLCK}) < 0))
+        (keeper->lock_fd >= 0 && fcntl(keeper->lock_fd, F_SETLK, &(struct flock){.l_type = F_RDLCK}) < 0))
         return error_add(err, -errno, "cannot keep track of its processes");
 
     int r = directory_list(AT_FDCWD, "/proc/self/fd", &open_fds, err);
@@ -165,7 +165,8 @@ static int keeper_detach(Keeper *keeper, Error *err) {
 static bool covers_renew(const Keeper *keeper) {
     pid_t pid = fork();
     if (pid == 0)
-        _exit(confine_renew(keeper->confinement, keeper->user_ns_fd, keeper->mount_ns_fd, &(Error){0}) < 0);
+        _exit(confine_renew(keeper->confinement, keeper->user_ns_fd, keeper->mount_ns_fd,
+                            IGNORE_ERROR("the exit status tells")) < 0);
     return pid > 0 && process_wait(pid) == 0;
 }
 
@@ -179,7 +180,7 @@ static void ending_send(Keeper *keeper, bool keeper_stays) {
 /* Returns when whatever is left must be killed. */
 static void keeper_watch(Keeper *keeper) {
     while (children_reap(keeper)) {
-        if (keeper->command == 0 && (keeper->ending.status != 0 || keeper->roll_fd < 0))
+        if (keeper->command == 0 && (keeper->ending.status != 0 || keeper->lock_fd < 0))
             return;
         if (keeper->command == 0)
             ending_send(keeper, true);
@@ -218,7 +219,7 @@ static bool tagged_kill(const Strings *pids, const char *tag, Strings *cleared) 
         SCOPED(buffer_release) Buffer mounts = {0};
         /* Opened first, so that an id that is used again is not hit. */
         SCOPED(fd_release) int fd = pidfd_open((pid_t) strtol(name, NULL, 10), 0);
-        bool seen = fd >= 0 && file_read(AT_FDCWD, path, 64 * MIB, &mounts, &(Error){0}) >= 0;
+        bool seen = fd >= 0 && file_read(AT_FDCWD, path, 64 * MIB, &mounts, IGNORE_ERROR("the process has ended")) >= 0;
         bool tagged = seen && strstr(buffer_text(&mounts), mark);
         again = again || tagged || !seen;
         if (!tagged)
@@ -243,30 +244,30 @@ static int tagged_end(const char *tag, Error *err) {
     return error_set(err, -EAGAIN, "one of its processes will not die");
 }
 
-/* Gives a new roll its tag. No process outlives a loss of power, so that is not synced. */
-static int roll_open(const char *roll, int *ret_fd, Buffer *out_tag, Error *err) {
+/* Gives a new lock file its tag. No process outlives a loss of power, so that is not synced. */
+static int lock_file_open(const char *lock_file, int *ret_fd, Buffer *out_tag, Error *err) {
     unsigned char random[16];
 
-    *ret_fd = roll ? open(roll, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600) : -1;
-    int r = !roll ? 0 : *ret_fd < 0 ? -errno : fd_read_all(*ret_fd, KIB, out_tag);
+    *ret_fd = lock_file ? open(lock_file, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600) : -1;
+    int r = !lock_file ? 0 : *ret_fd < 0 ? -errno : fd_read_all(*ret_fd, KIB, out_tag);
     if (r >= 0 && out_tag->size == 0) {
         if (getrandom(random, sizeof random, 0) < 0)
             return error_add(err, -errno, "cannot get random bytes");
         SCOPED(memory_release) char *hex = text_hex(random, sizeof random);
         buffer_printf(out_tag, TAG_PREFIX "%s", hex);
-        r = roll ? fd_write_all(*ret_fd, out_tag->data, out_tag->size) : 0;
+        r = lock_file ? fd_write_all(*ret_fd, out_tag->data, out_tag->size) : 0;
     }
-    return r < 0 ? error_add(err, r, "cannot write '%s'", roll) : 0;
+    return r < 0 ? error_add(err, r, "cannot write '%s'", lock_file) : 0;
 }
 
-int keeper_run(const ProcessRun *run, const Confinement *confinement, const char *roll, ProcessResult *ret_result,
+int keeper_run(const ProcessRun *run, const Confinement *confinement, const char *lock_file, ProcessResult *ret_result,
                Error *err) {
-    SCOPED(fd_release) int roll_fd = -1, input = -1, log_in = -1, log_out = -1;
+    SCOPED(fd_release) int lock_fd = -1, input = -1, log_in = -1, log_out = -1;
     SCOPED(buffer_release) Buffer tag = {0};
     int ends[2];
 
     *ret_result = (ProcessResult){0};
-    int r = roll_open(roll, &roll_fd, &tag, err);
+    int r = lock_file_open(lock_file, &lock_fd, &tag, err);
     if (r >= 0)
         r = process_pipe_open(&log_in, &log_out);
     if (r >= 0 && run->input)
@@ -283,7 +284,7 @@ int keeper_run(const ProcessRun *run, const Confinement *confinement, const char
                               .confinement = confinement,
                               .tag = tag.data,
                               .stdio = {input, log_out, log_out},
-                              .roll_fd = roll_fd,
+                              .lock_fd = lock_fd,
                               .caller_fd = theirs});
     fd_release(&theirs);
     fd_release(&log_out);
@@ -304,29 +305,29 @@ int keeper_run(const ProcessRun *run, const Confinement *confinement, const char
     return r < 0 ? error_add(err, r, "cannot read the output of '%s'", run->process.argv[0]) : 0;
 }
 
-/* One of the roll's keepers, or 0. */
-static pid_t keeper_find(int roll_fd) {
+/* One of the keepers that hold the lock file, or 0. */
+static pid_t keeper_find(int lock_fd) {
     struct flock lock = {.l_type = F_WRLCK};
-    return fcntl(roll_fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : 0;
+    return fcntl(lock_fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : 0;
 }
 
-bool keeper_is_running(const char *roll) {
-    SCOPED(fd_release) int fd = open(roll, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+bool keeper_is_running(const char *lock_file) {
+    SCOPED(fd_release) int fd = open(lock_file, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     return fd >= 0 && keeper_find(fd) != 0;
 }
 
-int keeper_stop_all(const char *roll, Error *err) {
-    SCOPED(fd_release) int roll_fd = open(roll, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+int keeper_stop_all(const char *lock_file, Error *err) {
+    SCOPED(fd_release) int lock_fd = open(lock_file, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     SCOPED(buffer_release) Buffer tag = {0};
 
-    int r = roll_fd < 0 ? -errno : fd_read_all(roll_fd, KIB, &tag);
+    int r = lock_fd < 0 ? -errno : fd_read_all(lock_fd, KIB, &tag);
     if (r < 0)
-        return r == -ENOENT ? 0 : error_add(err, r, "cannot read '%s'", roll);
-    for (pid_t pid; (pid = keeper_find(roll_fd)) > 0;) {
+        return r == -ENOENT ? 0 : error_add(err, r, "cannot read '%s'", lock_file);
+    for (pid_t pid; (pid = keeper_find(lock_fd)) > 0;) {
         SCOPED(fd_release) int fd = pidfd_open(pid, 0);
         if (fd < 0 && errno != ESRCH)
             return error_add(err, -errno, "cannot watch process %d", pid);
-        if (keeper_find(roll_fd) != pid)
+        if (keeper_find(lock_fd) != pid)
             continue;
         (void) pidfd_send_signal(fd, SIGTERM, NULL, 0);
         (void) pidfd_send_signal(fd, SIGCONT, NULL, 0);

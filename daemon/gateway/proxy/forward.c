@@ -3,9 +3,11 @@
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "gateway/proxy/stream.h"
 
 #define REPLY_HEAD_LIMIT (128 * KIB)
 #define CONNECT_TIMEOUT_SEC 30L
@@ -13,7 +15,7 @@
 typedef struct Exchange {
     Stream *client;
     ProxyRequest *request;
-    Ledger *ledger;
+    Traffic *traffic;
     const CredentialRoute *route; /* NULL for a plain request. */
     CURL *curl;
     struct curl_slist *headers;
@@ -42,7 +44,7 @@ static size_t on_request_body(char *data, size_t one, size_t size, void *userdat
     if (got < 0)
         return CURL_READFUNC_ABORT;
     exchange->active_usec = monotonic_usec();
-    exchange->ledger->sent += (uint64_t) got;
+    exchange->traffic->sent += (uint64_t) got;
     exchange->reading.sent += (uint64_t) got;
     return (size_t) got;
 }
@@ -73,7 +75,7 @@ static size_t on_reply_line(char *data, size_t one, size_t size, void *userdata)
     Exchange *exchange = userdata;
     SCOPED(memory_release) char *line = xstrndup(data, one * size);
 
-    exchange->ledger->received += size;
+    exchange->traffic->received += size;
     line[strcspn(line, "\r\n")] = '\0';
     if (exchange->replied)
         return size; /* A trailer. */
@@ -82,11 +84,11 @@ static size_t on_reply_line(char *data, size_t one, size_t size, void *userdata)
 
     if (exchange->head.size == 0)
         buffer_printf(&exchange->head, "HTTP/1.1%s\r\n", line + strcspn(line, " "));
-    else if (header_is_any(line, (const char *[]){"Transfer-Encoding:", NULL}))
+    else if (HEADER_IS(line, "Transfer-Encoding:"))
         exchange->coded = true;
-    else if (header_is_any(line, (const char *[]){"Content-Length:", NULL}))
+    else if (HEADER_IS(line, "Content-Length:"))
         buffer_printf(&exchange->length, "%s\r\n", line);
-    else if (!header_is_hop(line) && !(exchange->route && header_is_any(line, (const char *[]){"Set-Cookie:", NULL})))
+    else if (!header_is_hop(line) && !(exchange->route && HEADER_IS(line, "Set-Cookie:")))
         buffer_printf(&exchange->head, "%s\r\n", line);
     return exchange->head.size + exchange->length.size > REPLY_HEAD_LIMIT ? 0 : size;
 }
@@ -108,7 +110,7 @@ static int body_send(Exchange *exchange, size_t size) {
 static size_t on_reply_body(char *data, size_t one, size_t size, void *userdata) {
     Exchange *exchange = userdata;
 
-    exchange->ledger->received += size;
+    exchange->traffic->received += size;
     buffer_append(&exchange->body, data, one * size);
     size_t held = exchange->route ? route_mask(exchange->route, &exchange->body) : 0;
     int r = exchange->replied ? body_send(exchange, exchange->body.size - held) : -EPROTO;
@@ -140,7 +142,7 @@ static void headers_add(Exchange *exchange) {
         size_t name = token_length(header);
         SCOPED(memory_release) char *line = header[name + 2] ? xstrdup(header) : xformat("%.*s;", (int) name, header);
         header_add(exchange, line);
-        exchange->ledger->sent += strlen(header);
+        exchange->traffic->sent += strlen(header);
     }
     header_add(exchange, "Accept:");
     header_add(exchange, "Expect:");
@@ -184,7 +186,7 @@ static int exchange_run(Exchange *exchange, const char *url, Error *err) {
     options_set(exchange);
     if (exchange->request->expects_continue)
         (void) stream_write(exchange->client, go_on, strlen(go_on));
-    exchange->ledger->sent += strlen(exchange->request->path);
+    exchange->traffic->sent += strlen(exchange->request->path);
     exchange->active_usec = monotonic_usec();
 
     CURLcode code = curl_easy_perform(exchange->curl);
@@ -210,8 +212,8 @@ static int on_socket_options(void *userdata, curl_socket_t fd, curlsocktype purp
     return CURL_SOCKOPT_ALREADY_CONNECTED;
 }
 
-int forward_plain(Stream *client, ProxyRequest *request, int server, Ledger *ledger, Error *err) {
-    SCOPED(exchange_release) Exchange exchange = {client, request, ledger, .curl = curl_easy_init()};
+int forward_plain(Stream *client, ProxyRequest *request, int server, Traffic *traffic, Error *err) {
+    SCOPED(exchange_release) Exchange exchange = {client, request, traffic, .curl = curl_easy_init()};
     SCOPED(memory_release) char *authority = endpoint_text(&request->target);
 
     if (request->target.port == 80)
@@ -226,13 +228,67 @@ int forward_plain(Stream *client, ProxyRequest *request, int server, Ledger *led
     return exchange_run(&exchange, "http://0.0.0.0/", err);
 }
 
-int forward_route(Stream *client, ProxyRequest *request, const CredentialRoute *route, const char *rest, Ledger *ledger,
-                  Error *err) {
-    SCOPED(exchange_release) Exchange exchange = {client, request, ledger, route, .curl = curl_easy_init()};
+int forward_route(Stream *client, ProxyRequest *request, const CredentialRoute *route, const char *rest,
+                  Traffic *traffic, Error *err) {
+    SCOPED(exchange_release) Exchange exchange = {client, request, traffic, route, .curl = curl_easy_init()};
     SCOPED(memory_release) char *url = xformat("%s%s", route->url, rest);
 
     exchange.reading.meter = route->meter;
     if (route->credential.size > 0)
         header_add(&exchange, route->credential.data);
     return exchange_run(&exchange, url, err);
+}
+
+typedef struct Direction {
+    int from, to;
+    Buffer held; /* Nothing more is read while this waits to be written. */
+    _Atomic uint64_t *total;
+    bool ended;
+} Direction;
+
+static struct pollfd direction_awaits(const Direction *direction) {
+    if (direction->held.size > 0)
+        return (struct pollfd){direction->to, POLLOUT, 0};
+    return (struct pollfd){direction->ended ? -1 : direction->from, POLLIN, 0};
+}
+
+static bool direction_step(Direction *direction) {
+    if (direction->held.size == 0) {
+        char chunk[64 * KIB];
+        ssize_t got = recv(direction->from, chunk, sizeof chunk, MSG_DONTWAIT);
+        if (got < 0)
+            return errno == EAGAIN;
+        if (got == 0) {
+            (void) shutdown(direction->to, SHUT_WR);
+            return direction->ended = true;
+        }
+        *direction->total += (uint64_t) got;
+        buffer_append(&direction->held, chunk, (size_t) got);
+    }
+    ssize_t sent = send(direction->to, direction->held.data, direction->held.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent > 0)
+        buffer_consume(&direction->held, (size_t) sent);
+    return sent >= 0 || errno == EAGAIN;
+}
+
+void forward_tunnel(Stream *client, int server, Traffic *traffic) {
+    Direction out = {.from = client->fd, .to = server, .held = MOVE(client->pending), .total = &traffic->sent};
+    Direction in = {.from = server, .to = client->fd, .total = &traffic->received};
+
+    traffic->sent += out.held.size;
+    while (!out.ended || !in.ended) {
+        /* The third entry notices a client that has gone altogether, while the server says nothing. */
+        struct pollfd fds[] = {direction_awaits(&out), direction_awaits(&in), {out.ended ? client->fd : -1, 0, 0}};
+        if (poll(fds, COUNT_OF(fds), (int) (client->idle_usec / USEC_PER_MSEC)) <= 0 || fds[2].revents)
+            break;
+        /* A server that stops reading may still have an answer on its way. */
+        if (fds[0].revents && !direction_step(&out)) {
+            buffer_release(&out.held);
+            out.ended = true;
+        }
+        if (fds[1].revents && !direction_step(&in))
+            break;
+    }
+    buffer_release(&out.held);
+    buffer_release(&in.held);
 }

@@ -1,6 +1,5 @@
 #include "gateway/proxy/meter.h"
 
-#include <pthread.h>
 #include <sys/param.h>
 
 #include "base/quantity.h"
@@ -75,46 +74,41 @@ static const char *limit_reached(const Meter *meter) {
 
 int meter_admit(Meter *meter, const char *method, const char *path, Error *err) {
     SCOPED(memory_release) char *bare = xstrndup(path, strcspn(path, "?"));
-    int r = 0;
 
     if (!text_equal(method, "POST") || !json_has_string(json_object_get(meter->spec, "paths"), bare))
         return error_set(err, -ENOENT, "this route only takes calls of the model");
-    pthread_mutex_lock(&meter->lock);
+    HOLD(&meter->lock);
     while (meter->open_calls >= OPEN_CALL_LIMIT)
         pthread_cond_wait(&meter->call_ended, &meter->lock);
     const char *limit = limit_reached(meter);
-    if (meter->refusal) {
-        r = error_set(err, -EDQUOT, "the provider has turned the account down");
-    } else if (limit) {
+    if (meter->refusal)
+        return error_set(err, -EDQUOT, "the provider has turned the account down");
+    if (limit) {
         meter->exhausted = limit;
-        r = error_set(err, -EDQUOT, "the model has reached its budget in %s", limit);
-    } else {
-        meter->turns++;
-        meter->open_calls++;
+        return error_set(err, -EDQUOT, "the model has reached its budget in %s", limit);
     }
-    pthread_mutex_unlock(&meter->lock);
-    return r;
+    meter->turns++;
+    meter->open_calls++;
+    return 0;
 }
 
 json_t *meter_report(Meter *meter) {
-    pthread_mutex_lock(&meter->lock);
+    HOLD(&meter->lock);
     json_t *report = json_pack("{s:I, s:s*, s:s*}", "turns", (json_int_t) meter->turns, "exhausted", meter->exhausted,
                                "refusal", meter->refusal);
     for (size_t i = 0; i < N_TOKEN_KINDS; i++)
         json_set_int(report, kind_names[i], meter->counts.of[i]);
-    pthread_mutex_unlock(&meter->lock);
     return report;
 }
 
 /* A reply's counts are running totals. */
 static void counts_raise(Reading *reading, TokenCounts counts) {
-    pthread_mutex_lock(&reading->meter->lock);
+    HOLD(&reading->meter->lock);
     for (size_t i = 0; i < N_TOKEN_KINDS; i++) {
         int64_t more = MAX(0, counts.of[i] - reading->counted.of[i]);
         reading->counted.of[i] += more;
         reading->meter->counts.of[i] += more;
     }
-    pthread_mutex_unlock(&reading->meter->lock);
 }
 
 /* Any other error could be one that the sandbox provoked, and must not stop other repairs. */
@@ -127,10 +121,9 @@ static void refusal_note(Reading *reading, const json_t *error) {
     if (reading->status != 401 && reading->status != 402 && !no_credit)
         return;
     SCOPED(memory_release) char *line = text_last_line(message, strlen(message));
-    pthread_mutex_lock(&reading->meter->lock);
+    HOLD(&reading->meter->lock);
     if (!reading->meter->refusal)
         reading->meter->refusal = xformat("the provider answered %ld%s%s", reading->status, *line ? ": " : "", line);
-    pthread_mutex_unlock(&reading->meter->lock);
 }
 
 static void document_read(Reading *reading, const char *data, size_t size) {
@@ -172,10 +165,9 @@ void reading_end(Reading *reading) {
     refusal_note(reading, NULL);
     if (reading->status < 300 && counted[TOKENS_INPUT] + counted[TOKENS_OUTPUT] + counted[TOKENS_CACHE_READ] == 0)
         counts_raise(reading, (TokenCounts){{(int64_t) (reading->sent / BYTES_PER_TOKEN)}});
-    pthread_mutex_lock(&reading->meter->lock);
+    HOLD(&reading->meter->lock);
     reading->meter->open_calls--;
     pthread_cond_broadcast(&reading->meter->call_ended);
-    pthread_mutex_unlock(&reading->meter->lock);
     buffer_release(&reading->pending);
     reading->meter = NULL;
 }

@@ -7,10 +7,9 @@
 #include "base/text.h"
 #include "gateway/gateway.h"
 #include "gateway/proxy/dial.h"
-#include "gateway/proxy/forward.h"
-#include "gateway/proxy/tunnel.h"
 
 #define IDLE_USEC (10 * USEC_PER_MINUTE)
+#define DENIAL_LIMIT 32
 #define HEAD_USEC (30 * USEC_PER_SEC)
 
 int proxy_load(const json_t *spec, Proxy *proxy, Error *err) {
@@ -34,7 +33,18 @@ void proxy_release(Proxy *proxy) {
     free(proxy->routes);
     free(proxy->remedy);
     allow_release(&proxy->allow);
-    json_decref(proxy->ledger.denials);
+    json_decref(proxy->denials);
+}
+
+json_t *proxy_report(Proxy *proxy) {
+    json_t *report = json_object();
+
+    json_set_int(report, "sent", (int64_t) atomic_exchange(&proxy->traffic.sent, 0));
+    json_set_int(report, "received", (int64_t) atomic_exchange(&proxy->traffic.received, 0));
+    HOLD(&proxy->lock);
+    json_set_int(report, "denied", MOVE(proxy->denied));
+    json_object_set_new(report, "denials", MOVE(proxy->denials) ?: json_array());
+    return report;
 }
 
 json_t *proxy_meter(const Proxy *proxy) {
@@ -53,8 +63,23 @@ static void refuse(const Stream *client, int status, const char *message) {
     (void) stream_write(client, reply, strlen(reply));
 }
 
+static void denial_count(Proxy *proxy, const Endpoint *target, const char *message) {
+    HOLD(&proxy->lock);
+    proxy->denied++;
+    proxy->denials = proxy->denials ?: json_array();
+    FOR_EACH_ITEM (known, proxy->denials)
+        if (text_equal(json_get_text(known, "message"), message)) {
+            json_set_int(known, "count", json_get_int(known, "count") + 1);
+            return;
+        }
+    if (json_array_size(proxy->denials) < DENIAL_LIMIT)
+        json_array_append_new(proxy->denials, json_pack("{s:s, s:i, s:i, s:o}", "host", target->host, "port",
+                                                        target->port, "count", 1, "message", json_text(message)));
+}
+
+/* Counts first, so that the report after a command holds all that the command did. */
 static void deny(Proxy *proxy, const Stream *client, const Endpoint *target, const char *message) {
-    ledger_deny(&proxy->ledger, target, message);
+    denial_count(proxy, target, message);
     refuse(client, 403, message);
 }
 
@@ -80,9 +105,9 @@ static void serve_host(Proxy *proxy, Stream *client, ProxyRequest *request) {
         return;
     }
     if (r >= 0 && request->kind == REQUEST_PLAIN)
-        r = forward_plain(client, request, server, &proxy->ledger, &err);
+        r = forward_plain(client, request, server, &proxy->traffic, &err);
     else if (r >= 0 && stream_write(client, established, strlen(established)) >= 0)
-        tunnel_run(client, server, &proxy->ledger);
+        forward_tunnel(client, server, &proxy->traffic);
     if (r < 0)
         fail(client, target, &err);
 }
@@ -105,7 +130,7 @@ static void serve_route(Proxy *proxy, Stream *client, ProxyRequest *request) {
         } else if (route->meter && meter_admit(route->meter, request->method, rest, &err) < 0) {
             /* Clients retry most other statuses. */
             refuse(client, err.code == -ENOENT ? 404 : 400, err.message);
-        } else if (forward_route(client, request, route, rest, &proxy->ledger, &err) < 0) {
+        } else if (forward_route(client, request, route, rest, &proxy->traffic, &err) < 0) {
             fail(client, route->name, &err);
         }
         return;

@@ -1,25 +1,31 @@
 /* The gateway's decisions: what each connection from a sandbox may reach, and what it is told otherwise. */
 #pragma once
 
-#include "gateway/proxy/ledger.h"
-#include "gateway/proxy/route.h"
+#include "gateway/proxy/forward.h"
 
-/* Starts zeroed. Only the ledger and the meters change once it is loaded. */
+/* Starts zeroed. Only the counts and the meters change once it is loaded. */
 typedef struct Proxy {
     AllowList allow;
     CredentialRoute *routes;
     size_t route_count;
     char *remedy;
     uint64_t idle_usec;
-    Ledger ledger;
+
+    /* Since the last report. */
+    Traffic traffic;
+    pthread_mutex_t lock; /* Guards the rest. */
+    json_t *denials;
+    int64_t denied;
 } Proxy;
 
 /* 'spec' has GatewaySpec's fields, and may have a shorter "idle_usec". Release the proxy also after a failure. */
 int proxy_load(const json_t *spec, Proxy *proxy, Error *err);
 void proxy_release(Proxy *proxy);
 
-/* What gateway_meter() describes, which the caller owns. */
+/* What gateway_report() and gateway_meter() describe, which the caller owns. Both are safe from threads. */
+json_t *proxy_report(Proxy *proxy);
 json_t *proxy_meter(const Proxy *proxy);
+#define ledger_take(unused) proxy_report(&server->proxy) /* Until its caller has switched. */
 
 /* Serves one request and closes 'fd', so nothing can ride behind a request that was allowed. Safe from threads. */
 void proxy_serve(Proxy *proxy, int fd);

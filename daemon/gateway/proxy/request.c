@@ -21,8 +21,8 @@ bool header_is_any(const char *header, const char *const *names) {
 }
 
 bool header_is_hop(const char *header) {
-    return header_is_any(header, (const char *[]){"Connection:", "Keep-Alive:", "Proxy-", "TE:", "Trailer:",
-                                                  "Transfer-Encoding:", "Upgrade:", "HTTP2-Settings:", NULL});
+    return HEADER_IS(header, "Connection:", "Keep-Alive:", "Proxy-",
+                     "TE:", "Trailer:", "Transfer-Encoding:", "Upgrade:", "HTTP2-Settings:");
 }
 
 static int target_parse(const char *target, ProxyRequest *request, Error *err) {
@@ -71,8 +71,8 @@ static int header_parse(char *line, ProxyRequest *request, Error *err) {
     for (char *end = value + strlen(value); end > value && (end[-1] == ' ' || end[-1] == '\t');)
         *--end = '\0';
 
-    bool sized = header_is_any(line, (const char *[]){"Content-Length:", NULL});
-    bool coded = header_is_any(line, (const char *[]){"Transfer-Encoding:", NULL});
+    bool sized = HEADER_IS(line, "Content-Length:");
+    bool coded = HEADER_IS(line, "Transfer-Encoding:");
     if (sized || coded) {
         size_t digits = strspn(value, "0123456789");
         bool valid = sized ? digits > 0 && digits <= 18 && !value[digits]
@@ -82,9 +82,9 @@ static int header_parse(char *line, ProxyRequest *request, Error *err) {
         request->has_body = true;
         request->chunked = coded;
         request->remaining = sized ? strtoull(value, NULL, 10) : 0;
-    } else if (header_is_any(line, (const char *[]){"Expect:", NULL})) {
+    } else if (HEADER_IS(line, "Expect:")) {
         request->expects_continue = !request->old_version;
-    } else if (!header_is_hop(line) && !header_is_any(line, (const char *[]){"Host:", NULL})) {
+    } else if (!header_is_hop(line) && !HEADER_IS(line, "Host:")) {
         strings_adopt(&request->headers, xformat("%.*s: %s", (int) length, line, value));
     }
     return 0;

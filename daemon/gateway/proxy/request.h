@@ -37,6 +37,7 @@ void request_release(ProxyRequest *request);
 
 /* Whether "Name: value" has one of these names, each of which ends with a colon unless it is a prefix. */
 bool header_is_any(const char *header, const char *const *names);
+#define HEADER_IS(header, ...) header_is_any((header), (const char *const[]){__VA_ARGS__, NULL})
 /* Whether it is about one connection and not about the message. */
 bool header_is_hop(const char *header);
 /* The length of the header name or method that the text starts with. */

@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "base/mask.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "config/config.h"
@@ -98,7 +98,7 @@ bool route_drops_header(const CredentialRoute *route, const char *header) {
 
     /* A compressed reply could not be searched for the secret. */
     return header_is_any(header, credentials) || header_is_any(header, steering) ||
-           header_is_any(header, (const char *[]){route->header, "Accept-Encoding:", NULL});
+           HEADER_IS(header, route->header, "Accept-Encoding:");
 }
 
 size_t route_mask(const CredentialRoute *route, Buffer *text) {

@@ -80,10 +80,8 @@ static int repository_inspect(const char *top, Checkout *checkout, Error *err) {
         return r;
     checkout->managed = true;
     checkout->busy = operation_find(git_dir);
-    free(checkout->prefix);
-    checkout->prefix = xstrdup(prefix);
-    free(checkout->top);
-    checkout->top = xstrdup(top);
+    text_assign(&checkout->prefix, prefix);
+    text_assign(&checkout->top, top);
     return 0;
 }
 
@@ -101,8 +99,7 @@ int checkout_open(const char *directory, Checkout *ret_checkout, Error *err) {
     int r = top ? repository_inspect(top, &checkout, err) : 0;
     if (r < 0)
         return error_add(err, r, "git cannot read '%s'", top);
-    *ret_checkout = checkout;
-    checkout = (Checkout){0};
+    *ret_checkout = MOVE(checkout);
     return 0;
 }
 
@@ -119,7 +116,8 @@ bool checkout_contains(const Checkout *checkout, const ObjectId *commit) {
                     .work_tree = checkout->top,
                     .words = WORDS("merge-base", "--is-ancestor", commit->hex, "HEAD")};
 
-    return checkout->managed && id_is_valid(commit->hex) && program_run(&call, NULL, &(Error){0}) == 0;
+    return checkout->managed && id_is_valid(commit->hex) &&
+           program_run(&call, NULL, IGNORE_ERROR("failure is the answer")) == 0;
 }
 
 bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *ret_commit) {
@@ -129,7 +127,8 @@ bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *
                     .words = WORDS("rev-parse", "--quiet", "--verify", revision),
                     .asks = true};
 
-    if (!checkout->managed || program_line(&call, &hex, &(Error){0}) < 0 || !hex || !id_is_valid(hex))
+    if (!checkout->managed || program_line(&call, &hex, IGNORE_ERROR("failure is the answer")) < 0 || !hex ||
+        !id_is_valid(hex))
         return false;
     memcpy(ret_commit->hex, hex, sizeof ret_commit->hex);
     return true;

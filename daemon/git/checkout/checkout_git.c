@@ -50,13 +50,6 @@ int checkout_digest(const Checkout *checkout, const ObjectId *snapshot, ObjectId
     return r;
 }
 
-static int head_read(const View *view, char **ret_id, Error *err) {
-    GitCall call = view_call(view, WORDS("rev-parse", "--quiet", "--verify", "HEAD^{commit}"));
-
-    call.asks = true;
-    return program_line(&call, ret_id, err);
-}
-
 int checkout_has_staged(const Checkout *checkout, Error *err) {
     SCOPED(view_release) View view = {0};
     SCOPED(strings_release) Strings paths = {0};
@@ -64,7 +57,7 @@ int checkout_has_staged(const Checkout *checkout, Error *err) {
 
     int r = view_open(checkout->top, true, &view, err);
     if (r >= 0)
-        r = head_read(&view, &head, err);
+        r = view_head(&view, &head, err);
     if (r >= 0)
         r = view_list(&view,
                       head ? WORDS("diff-index", "--cached", "--name-only", "-z", head) : WORDS("ls-files", "-z"),
@@ -85,16 +78,6 @@ char *url_without_credentials(const char *url) {
     if (query && query < rest)
         return NULL;
     return xformat("%.*s%.*s", (int) (host - url), url, (int) (query ? (size_t) (query - rest) : strlen(rest)), rest);
-}
-
-static void quoted_append(Buffer *out, const char *text, size_t size) {
-    buffer_puts(out, "\"");
-    for (size_t i = 0; i < size; i++)
-        if (text[i] == '\n')
-            buffer_puts(out, "\\n");
-        else
-            buffer_printf(out, "%s%c", strchr("\"\\", text[i]) ? "\\" : "", text[i]);
-    buffer_puts(out, "\"");
 }
 
 /* 'entry' is "KEY\nVALUE", or only the key for true. */
@@ -149,15 +132,14 @@ static int config_export(const Export *export, Error *err) {
 
 /* Tags are packed and branches are loose, so that the tags alone can be replaced later. */
 static int refs_export(Export *export, Error *err) {
-    SCOPED(buffer_release) Buffer text = {0}, tags = {0};
+    SCOPED(buffer_release) Buffer tags = {0};
     SCOPED(strings_release) Strings lines = {0};
     GitCall call = view_call(&export->view, WORDS("for-each-ref", "--format=%(objectname) %(refname) %(symref)",
                                                   "refs/heads", "refs/remotes", "refs/tags", "refs/notes"));
 
     /* Passes over a ref whose object is lost. */
     call.env = WORDS("GIT_REF_PARANOIA=0");
-    int r = program_run(&call, &text, err);
-    strings_split(&lines, text.data, text.size, '\n');
+    int r = program_split(&call, '\n', &lines, err);
     for (size_t i = 0; r >= 0 && i < lines.count; i++) {
         SCOPED(strings_release) Strings words = {0};
         strings_split(&words, lines.items[i], strlen(lines.items[i]), ' ');
@@ -208,7 +190,7 @@ static int state_export(Export *export, const Checkout *checkout, Error *err) {
     SCOPED(strings_release) Strings names = {0};
     GitCall locate = view_call(&export->view, WORDS("rev-parse", "--absolute-git-dir"));
 
-    int r = head_read(&export->view, &head, err);
+    int r = view_head(&export->view, &head, err);
     if (r >= 0)
         r = ref_put(export, "HEAD", checkout->branch ?: head ?: "refs/heads/main", err);
     if (head)
@@ -221,8 +203,8 @@ static int state_export(Export *export, const Checkout *checkout, Error *err) {
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", own, name);
         SCOPED(buffer_release) Buffer content = {0};
-        if (r < 0 || !(text_equal(name, "index") || text_after(name, "sharedindex.") || text_after(name, "info/") ||
-                       text_equal(name, "MERGE_HEAD") || text_equal(name, "MERGE_MSG")))
+        if (r < 0 || !(TEXT_IS_ANY(name, "index", "MERGE_HEAD", "MERGE_MSG") || text_after(name, "sharedindex.") ||
+                       text_after(name, "info/")))
             continue;
         r = view_read_optional(path, GIB, &content, err);
         if (r >= 0 && content.size > 0)
@@ -233,29 +215,8 @@ static int state_export(Export *export, const Checkout *checkout, Error *err) {
     return r;
 }
 
-/* As in pack_export(), the target serves as the object folder. What a partial clone lacks, its copy lacks too. */
-static int objects_export(const Export *export, Error *err) {
-    SCOPED(memory_release) char *objects = xformat("GIT_OBJECT_DIRECTORY=%s/objects", export->git_dir);
-    SCOPED(memory_release) char *index = xformat("GIT_INDEX_FILE=%s/index", export->git_dir), *store = NULL;
-    SCOPED(memory_release) char *stem = xformat("%s/objects/pack/pack", export->git_dir), *folder = path_parent(stem);
-    SCOPED(buffer_release) Buffer alternate = {0};
-
-    int r = view_git_path(&export->view, "objects", &store, err);
-    if (r < 0 || (r = directory_create(AT_FDCWD, folder, 0755, err)) < 0)
-        return r;
-    buffer_puts(&alternate, "GIT_ALTERNATE_OBJECT_DIRECTORIES=");
-    quoted_append(&alternate, store, strlen(store));
-    GitCall call =
-        view_call(&export->view, WORDS("pack-objects", "--quiet", "--revs", "--indexed-objects", "--missing=allow-any",
-                                       "--non-empty", "--delta-base-offset", "--window=0", "--compression=1", stem));
-    call.setting = "core.fsync=none";
-    call.env = WORDS(objects, alternate.data, index);
-    call.input = &export->revisions;
-    return program_run(&call, NULL, err);
-}
-
 int checkout_export_git(const Checkout *checkout, const char *kept_branch, const char *git_dir, Error *err) {
-    SCOPED(memory_release) char *target = path_absolute(git_dir);
+    SCOPED(memory_release) char *target = path_absolute(git_dir), *store = NULL;
     SCOPED(export_release) Export export = {.git_dir = target, .kept_branch = kept_branch};
 
     int r = view_open(checkout->top, true, &export.view, err);
@@ -268,7 +229,9 @@ int checkout_export_git(const Checkout *checkout, const char *kept_branch, const
     if (r >= 0 && !kept_branch)
         r = state_export(&export, checkout, err);
     if (r >= 0)
-        r = objects_export(&export, err);
+        r = view_git_path(&export.view, "objects", &store, err);
+    if (r >= 0)
+        r = pack_export_from(view_call(&export.view, NULL), store, true, &export.revisions, target, err);
     return r < 0 ? error_add(err, r, "cannot copy the git state of '%s'", checkout->top) : 0;
 }
 
@@ -285,7 +248,7 @@ int checkout_untracked_folders(const Checkout *checkout, Strings *out_paths, Err
 
 int checkout_former_files(const Checkout *checkout, Strings *out_paths, Error *err) {
     SCOPED(view_release) View view = {0};
-    SCOPED(buffer_release) Buffer commits = {0}, paths = {0};
+    SCOPED(buffer_release) Buffer commits = {0};
 
     if (!checkout->managed)
         return 0;
@@ -297,7 +260,6 @@ int checkout_former_files(const Checkout *checkout, Strings *out_paths, Error *e
     if (r >= 0)
         r = program_run(&list, &commits, err);
     if (r >= 0)
-        r = program_run(&compare, &paths, err);
-    strings_split(out_paths, paths.data, paths.size, '\0');
+        r = program_split(&compare, '\0', out_paths, err);
     return r < 0 ? r : view_list(&view, WORDS("ls-files", "-z"), out_paths, err);
 }

@@ -14,19 +14,6 @@ static int files_order(const void *a, const void *b) {
     return strcmp(((const ListedFile *) a)->path, ((const ListedFile *) b)->path);
 }
 
-/* The index of the first file that does not come before 'path'. */
-static size_t file_position(const ListedFile *files, size_t count, const char *path) {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (strcmp(files[middle].path, path) < 0)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
-}
-
 /* Reads the indented lines that `ls-files --debug` puts after a name, and returns their end. If their form is not the
  * known one, the stamp matches no file, which costs only time. */
 static const char *stamp_parse(const char *text, FileStamp *ret_stamp) {
@@ -73,7 +60,7 @@ static int filtered_forget(const View *view, ListedFile *files, size_t count, co
                       &names, err);
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s%s", prefix, name);
-        size_t at = file_position(files, count, path);
+        size_t at = path_position(files, count, sizeof(ListedFile), path);
         if (at < count && text_equal(files[at].path, path) && files[at].mode != ENTRY_OTHER)
             files[at].id = (ObjectId){0};
     }
@@ -104,7 +91,7 @@ static bool folder_has_files(const char *top, const char *path) {
     SCOPED(fd_release) int fd = open_beneath(top_fd, path, O_PATH | O_DIRECTORY, 0);
     SCOPED(strings_release) Strings names = {0};
 
-    return fd >= 0 && directory_list(fd, ".", &names, &(Error){0}) >= 0 && names.count > 0;
+    return fd >= 0 && directory_list(fd, ".", &names, IGNORE_ERROR("it counts as empty")) >= 0 && names.count > 0;
 }
 
 /* The writer has such a file beside each one that it is replacing. */
@@ -191,7 +178,7 @@ void listing_release(Listing *listing) {
 }
 
 const ListedFile *listing_find(const Listing *listing, const char *path) {
-    size_t at = file_position(listing->files, listing->count, path);
+    size_t at = path_position(listing->files, listing->count, sizeof(ListedFile), path);
     return at < listing->count && text_equal(listing->files[at].path, path) ? &listing->files[at] : NULL;
 }
 
@@ -200,7 +187,7 @@ bool listing_has(const Listing *listing, const char *path) {
         return true;
 
     SCOPED(memory_release) char *folder = xformat("%s/", path);
-    size_t at = file_position(listing->files, listing->count, folder);
+    size_t at = path_position(listing->files, listing->count, sizeof(ListedFile), folder);
     return at < listing->count && text_after(listing->files[at].path, folder);
 }
 

@@ -14,7 +14,7 @@ static bool store_is_partial(const char *objects) {
     SCOPED(memory_release) char *packs = xformat("%s/pack", objects);
     SCOPED(strings_release) Strings names = {0};
 
-    (void) directory_list(AT_FDCWD, packs, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, packs, &names, IGNORE_ERROR("a store may have no packs"));
     FOR_EACH_STRING (name, &names)
         if (text_ends_with(name, ".promisor"))
             return true;
@@ -43,7 +43,7 @@ static int lines_merge(Repo *repo, const char *name, const Buffer *lines, Error 
 int history_borrow(const View *view, Repo *repo, const char *objects, Error *err) {
     SCOPED(memory_release) char *shallow = NULL, *packed_refs = xformat("%s/packed-refs", repo->path);
     SCOPED(buffer_release) Buffer store = {0}, roots = {0}, tags = {0};
-    GitCall call = view_call(view, WORDS("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"));
+    GitCall call = view_call(view, WORDS("for-each-ref", REF_LINES, "refs/tags"));
 
     buffer_puts(&store, objects);
     int r = lines_merge(repo, "objects/info/alternates", &store, err);
@@ -63,11 +63,9 @@ int history_borrow(const View *view, Repo *repo, const char *objects, Error *err
 /* Leaves 'ret_head' empty if there is no history to be had: none yet, SHA-256, or a partial clone that lacks some. */
 static int history_take(const View *view, Repo *repo, CheckoutHistory history, CommitInfo *ret_head, Error *err) {
     SCOPED(memory_release) char *hex = NULL, *objects = NULL;
-    GitCall call = view_call(view, WORDS("rev-parse", "--quiet", "--verify", "HEAD^{commit}"));
     ObjectId head = {0};
 
-    call.asks = true;
-    int r = program_line(&call, &hex, err);
+    int r = view_head(view, &hex, err);
     if (r < 0 || !hex || !id_is_valid(hex))
         return r;
     memcpy(head.hex, hex, GIT_OID_HEXSZ);
@@ -154,8 +152,7 @@ static int file_store(Reader *reader, const ListedFile *file, TreeEdit *ret_edit
     if (r < 0 || (!S_ISREG(entry.mode) && entry.mode != ENTRY_LINK))
         return r;
     ret_edit->mode = entry.mode;
-    return object_write(reader->repo, GIT_OBJECT_BLOB, buffer_text(&entry.content), entry.content.size, &ret_edit->oid,
-                        err);
+    return blob_write(reader->repo, &entry.content, &ret_edit->oid, err);
 }
 
 static int files_store(const char *top, const Listing *listing, Repo *repo, git_oid *ret_tree, Error *err) {
@@ -173,21 +170,10 @@ static int files_store(const char *top, const Listing *listing, Repo *repo, git_
     return r < 0 ? r : tree_write(repo, NULL, edits, listing->count, ret_tree, err);
 }
 
-static int snapshot_write(const View *checkout, Repo *repo, const git_oid *tree, const CommitInfo *head,
-                          ObjectId *ret_commit, Error *err) {
-    SCOPED(buffer_release) Buffer rules = {0};
-
-    int r = checkout ? attributes_local_describe(checkout, &rules, err) : 0;
-    SCOPED(memory_release)
-    char *message = xformat(SNAPSHOT_MESSAGE "\n%s%s", rules.size > 0 ? "\n" : "", buffer_text(&rules));
-    return r < 0
-               ? r
-               : commit_write(repo, tree, *head->id.hex ? &head->id : NULL, head->time_usec, message, ret_commit, err);
-}
-
 int checkout_snapshot(const Checkout *checkout, Repo *repo, CheckoutHistory history, CommitInfo *ret_commit,
                       Error *err) {
     SCOPED(listing_release) Listing listing = {0};
+    SCOPED(buffer_release) Buffer rules = {0};
     CommitInfo head = {.time_usec = SNAPSHOT_EPOCH_USEC};
     git_oid tree = {0};
 
@@ -202,8 +188,12 @@ int checkout_snapshot(const Checkout *checkout, Repo *repo, CheckoutHistory hist
     ObjectId commit = head.id;
     if (r >= 0)
         r = text_equal(id_from_oid(&tree).hex, head.tree.hex) ? content_is_converted(repo, &head.id, err) : 1;
-    if (r > 0)
-        r = snapshot_write(checkout->managed ? &listing.repositories[0].view : NULL, repo, &tree, &head, &commit, err);
+    if (r > 0 &&
+        (!checkout->managed || (r = attributes_local_describe(&listing.repositories[0].view, &rules, err)) >= 0)) {
+        SCOPED(memory_release)
+        char *message = xformat(SNAPSHOT_MESSAGE "\n%s%s", rules.size > 0 ? "\n" : "", buffer_text(&rules));
+        r = commit_write(repo, &tree, WORDS(*head.id.hex ? head.id.hex : NULL), head.time_usec, message, &commit, err);
+    }
     if (r >= 0)
         r = repo_commit(repo, commit.hex, ret_commit, err);
     return r < 0 ? error_add(err, r, "cannot take a snapshot of '%s'", checkout->top) : 0;

@@ -18,12 +18,11 @@ bool view_has_git(const char *top) {
 bool view_is_repository(const char *top) {
     SCOPED(memory_release) char *git_dir = xformat("%s/.git", top);
     GitCall call = {.git_dir = git_dir, .work_tree = top, .words = WORDS("rev-parse", "--git-dir")};
-    return view_has_git(top) && program_run(&call, NULL, &(Error){0}) >= 0;
+    return view_has_git(top) && program_run(&call, NULL, IGNORE_ERROR("failure is the answer")) >= 0;
 }
 
 static int scratch_create(View *view, Error *err) {
     static const char *const folders[] = {"git/objects", "git/refs", "git/info", "files"};
-    static const char head[] = "ref: refs/heads/main\n";
     SCOPED(memory_release) char *base = path_absolute(text_empty(getenv("TMPDIR")) ? "/tmp" : getenv("TMPDIR"));
     SCOPED(memory_release) char *scratch = xformat("%s/darn-git-XXXXXX", base);
 
@@ -38,8 +37,7 @@ static int scratch_create(View *view, Error *err) {
         r = directory_create(dir_fd, folders[i], 0700, err);
     if (r < 0)
         return r;
-    SCOPED(fd_release) int fd = openat(dir_fd, "git/HEAD", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    r = fd < 0 ? -errno : fd_write_all(fd, head, strlen(head));
+    r = file_write_text(dir_fd, "git/HEAD", O_CREAT, 0600, "ref: refs/heads/main\n");
     return r < 0 ? error_add(err, r, "cannot write in '%s'", view->scratch) : 0;
 }
 
@@ -116,7 +114,7 @@ int view_open(const char *top, bool managed, View *ret_view, Error *err) {
 
 void view_release(View *view) {
     if (view->scratch)
-        (void) tree_remove(AT_FDCWD, view->scratch, &(Error){0});
+        (void) tree_remove(AT_FDCWD, view->scratch, IGNORE_ERROR("it is only a temporary folder"));
     free(view->top);
     free(view->git_dir);
     free(view->excludes);
@@ -130,9 +128,8 @@ GitCall view_call(const View *view, const char *const *words) {
 
 int view_list(const View *view, const char *const *words, Strings *out, Error *err) {
     SCOPED(buffer_release) Buffer output = {0};
-    GitCall call = view_call(view, words);
 
-    int r = view_run(view, call, &output, err);
+    int r = view_run(view, view_call(view, words), &output, err);
     strings_split(out, output.data, output.size, '\0');
     return r;
 }
@@ -140,6 +137,20 @@ int view_list(const View *view, const char *const *words, Strings *out, Error *e
 int view_git_path(const View *view, const char *name, char **ret_path, Error *err) {
     GitCall call = view_call(view, WORDS("rev-parse", "--path-format=absolute", "--git-path", name));
     return program_line(&call, ret_path, err);
+}
+
+int view_head(const View *view, char **ret_id, Error *err) {
+    GitCall call = view_call(view, WORDS("rev-parse", "--quiet", "--verify", "HEAD^{commit}"));
+
+    call.asks = true;
+    return program_line(&call, ret_id, err);
+}
+
+int view_open_objects(const char *top, View *ret_view, char **ret_objects, Error *err) {
+    if (!view_is_repository(top))
+        return 0;
+    int r = view_open(top, true, ret_view, err);
+    return r < 0 ? r : view_git_path(ret_view, "objects", ret_objects, err);
 }
 
 int view_ignored(const View *view, const Strings *paths, Strings *out, Error *err) {

@@ -29,6 +29,13 @@ int view_list(const View *view, const char *const *words, Strings *out, Error *e
 /* For a view with a git folder: the absolute path of a file in it, such as "index". The caller frees it. */
 int view_git_path(const View *view, const char *name, char **ret_path, Error *err);
 
+/* For a view with a git folder: the id of HEAD's commit, which the caller frees, or NULL if there is none. */
+int view_head(const View *view, char **ret_id, Error *err);
+
+/* Opens a view of the repository at 'top', and gives the path of its folder of objects, which the caller frees. That
+ * stays NULL if git can use no repository there. */
+int view_open_objects(const char *top, View *ret_view, char **ret_objects, Error *err);
+
 /* The file that a setting names for the folder's owner, or else 'name' among their git files. It need not exist. The
  * caller frees it. */
 int view_user_file(const View *view, const char *key, const char *name, char **ret_path, Error *err);

@@ -10,7 +10,7 @@
 #define DEFAULT_MARK "Default-attributes: "
 #define OVERRIDE_MARK "Attributes: "
 
-/* The host's own habits are no part of a clone. */
+/* Runs git without the host's settings for conversion, which a clone would not have. */
 static int git_run(const Attributes *attributes, const char *filter, const char *const *words, const Buffer *input,
                    Buffer *out, Error *err) {
     static const char *const env[] = {"GIT_ATTR_NOSYSTEM=1",
@@ -28,26 +28,12 @@ static int git_run(const Attributes *attributes, const char *filter, const char 
     return program_run(&call, out, err);
 }
 
-/* The .gitattributes of each folder that leads to one of the paths. */
-static void rule_files_name(const Strings *paths, Strings *out_names) {
-    const char *previous = "";
-
-    strings_add(out_names, ".gitattributes");
-    FOR_EACH_STRING (path, paths) {
-        for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
-            if (strncmp(path, previous, (size_t) (slash - path) + 1) != 0)
-                strings_adopt(out_names, xformat("%.*s/.gitattributes", (int) (slash - path), path));
-        previous = path;
-    }
-    strings_sort(out_names);
-}
-
 static int rule_files_copy(Repo *repo, const ObjectId *commit, const Patch *pending, const Strings *paths, View *view,
                            Error *err) {
     SCOPED(tree_release) git_tree *tree = NULL;
     SCOPED(strings_release) Strings names = {0};
 
-    rule_files_name(paths, &names);
+    rule_files_name(paths, ".gitattributes", &names);
     int r = commit_tree(repo, commit, &tree, err);
     for (size_t i = 0; r >= 0 && i < names.count; i++) {
         const PatchFile *changed = pending ? patch_find(pending, names.items[i]) : NULL;
@@ -75,8 +61,7 @@ static void rule_take(FileRules *rules, const char *name, const char *value) {
     if (converts)
         rules->only_crlf = !rules->on_checkout && text_equal(name, "eol");
     rules->on_checkout |= converts;
-    rules->on_add |= converts || ((set || valued) &&
-                                  (text_equal(name, "text") || text_equal(name, "crlf") || text_equal(name, "eol")));
+    rules->on_add |= converts || ((set || valued) && TEXT_IS_ANY(name, "text", "crlf", "eol"));
     if (valued && text_equal(name, "filter") && !rules->filter)
         rules->filter = xstrdup(value);
 }
@@ -148,8 +133,7 @@ int attributes_read(Repo *repo, const ObjectId *commit, const Patch *pending, co
     int r = paths->count > 0 ? rule_files_copy(repo, commit, pending, paths, &attributes->view, err) : 0;
     if (r < 0 || !attributes->view.top)
         return r;
-    FOR_EACH_STRING (path, paths)
-        buffer_append(&input, path, strlen(path) + 1);
+    strings_pack(paths, &input);
     r = git_run(attributes, NULL, WORDS("check-attr", "-z", "--stdin", "--all"), &input, &output, err);
     if (r >= 0)
         r = repo_open_scratch(attributes->view.git_dir, &attributes->scratch, err);
@@ -210,8 +194,7 @@ static int batch_start(const Attributes *attributes, const Conversion *files, si
         git_oid oid;
         if (!text_equal(files[i].filter, filter) || !entry || !S_ISREG(entry->mode))
             continue;
-        r = object_write(attributes->scratch, GIT_OBJECT_BLOB, buffer_text(&entry->content), entry->content.size, &oid,
-                         err);
+        r = blob_write(attributes->scratch, &entry->content, &oid, err);
         buffer_printf(&records, "100644 %s\t%s%c", id_from_oid(&oid).hex, files[i].path, '\0');
     }
     if (r < 0 || records.size == 0)
@@ -263,7 +246,7 @@ static int blob_take(const Attributes *attributes, const char *hex, Entry *file,
     return blob_read(attributes->scratch, &oid, file->mode, FILE_SIZE_LIMIT, file, err);
 }
 
-/* Through standard input, for the same reason. */
+/* Through standard input, so that the filter finds no file of the repository where it runs. */
 static int filtered_add(const Attributes *attributes, const Conversion *file, Error *err) {
     SCOPED(buffer_release) Buffer id = {0};
 
@@ -321,15 +304,13 @@ int attributes_add(const Attributes *attributes, const Conversion *files, size_t
 }
 
 int attributes_own_filters(Strings *out_names, Error *err) {
-    SCOPED(buffer_release) Buffer output = {0};
     SCOPED(strings_release) Strings keys = {0};
     GitCall call = {.git_dir = "/dev/null",
                     .words =
                         WORDS("config", "-z", "--name-only", "--get-regexp", "^filter\\..+\\.(clean|smudge|process)$"),
                     .asks = true};
 
-    int r = program_run(&call, &output, err);
-    strings_split(&keys, output.data, output.size, '\0');
+    int r = program_split(&call, '\0', &keys, err);
     FOR_EACH_STRING (key, &keys) {
         const char *name = key + strlen("filter.");
         strings_adopt(out_names, xstrndup(name, (size_t) (strrchr(key, '.') - name)));

@@ -4,26 +4,23 @@
 #include "base/text.h"
 #include "git/checkout/checkout.h"
 #include "git/checkout/listing.h"
-#include "git/content/crypt.h"
 #include "git/content/filters.h"
 #include "git/content/modules.h"
 #include "git/objects.h"
 
 char *content_snapshot_message(Repo *repo, const ObjectId *commit) {
     for (git_oid oid = id_to_oid(commit);;) {
-        git_commit *object = NULL;
+        SCOPED(commit_release) git_commit *object = NULL;
         if (git_commit_lookup(&object, repo->git, &oid) < 0)
             return NULL;
 
-        bool ours = text_equal(git_commit_committer(object)->email, "darn@localhost");
-        bool snapshot = ours && text_after(git_commit_message(object), SNAPSHOT_MESSAGE "\n");
-        char *message = snapshot ? xstrdup(git_commit_message(object)) : NULL;
-        bool goes_on = ours && !snapshot && git_commit_parentcount(object) > 0;
-        if (goes_on)
-            oid = *git_commit_parent_id(object, 0);
-        git_commit_free(object);
-        if (!goes_on)
-            return message;
+        if (!text_equal(git_commit_committer(object)->email, "darn@localhost"))
+            return NULL;
+        if (text_after(git_commit_message(object), SNAPSHOT_MESSAGE "\n"))
+            return xstrdup(git_commit_message(object));
+        if (git_commit_parentcount(object) == 0)
+            return NULL;
+        oid = *git_commit_parent_id(object, 0);
     }
 }
 
@@ -55,7 +52,7 @@ int content_is_converted(Repo *repo, const ObjectId *commit, Error *err) {
 bool content_may_be_secret(const ContentSource *source) {
     SCOPED(strings_release) Strings names = {0};
 
-    if (source->crypt_key || attributes_own_filters(&names, &(Error){0}) < 0)
+    if (source->crypt_key || attributes_own_filters(&names, IGNORE_ERROR("then it may be")) < 0)
         return true;
     FOR_EACH_STRING (name, &names)
         if (!text_equal(name, "lfs") && !crypt_is_filter(name))
@@ -95,9 +92,10 @@ static ObjectId module_start(const Step *step, const char *path, Repo *module) {
     CommitInfo info;
     git_oid oid;
 
-    if (!step->from || step->new_modules || commit_tree(step->level->repo, step->from, &tree, &(Error){0}) < 0 ||
-        tree_find(tree, path, &oid, &(Error){0}) != ENTRY_OTHER ||
-        repo_commit(module, id_from_oid(&oid).hex, &info, &(Error){0}) < 0)
+    if (!step->from || step->new_modules ||
+        commit_tree(step->level->repo, step->from, &tree, IGNORE_ERROR("it is brought whole")) < 0 ||
+        tree_find(tree, path, &oid, IGNORE_ERROR("it is brought whole")) != ENTRY_OTHER ||
+        repo_commit(module, id_from_oid(&oid).hex, &info, IGNORE_ERROR("it is brought whole")) < 0)
         return (ObjectId){0};
     return info.id;
 }
@@ -233,23 +231,21 @@ static int staged_visit(Repo *repo, const ListedRepository *owner, const Listing
                         const ContentVisitor *visitor, Error *err) {
     SCOPED(memory_release) char *folder = xstrndup(owner->prefix, strlen(owner->prefix) - (*owner->prefix != '\0'));
     SCOPED(strings_release) Strings names = {0};
-    SCOPED(buffer_release) Buffer questions = {0}, answers = {0};
+    SCOPED(buffer_release) Buffer questions = {0};
     SCOPED(tree_release) git_tree *tree = NULL;
     GitCall call = view_call(&owner->view, WORDS("check-attr", "-z", "--stdin", "filter"));
 
     int r = view_list(&owner->view, WORDS("ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"), &names, err);
     if (r < 0 || names.count == 0)
         return r;
-    FOR_EACH_STRING (name, &names)
-        buffer_append(&questions, name, strlen(name) + 1);
+    strings_pack(&names, &questions);
     call.input = &questions;
-    r = program_run(&call, &answers, err);
+    strings_release(&names);
+    r = program_split(&call, '\0', &names, err);
     if (r >= 0)
         r = commit_tree(repo, commit, &tree, err);
 
     /* Each answer is a path, "filter" and its name. */
-    strings_release(&names);
-    strings_split(&names, answers.data, answers.size, '\0');
     for (size_t i = 0; r >= 0 && i + 2 < names.count; i += 3) {
         SCOPED(memory_release) char *path = xformat("%s%s", owner->prefix, names.items[i]);
         SCOPED(memory_release) char *on_disk = xformat("%s/%s", owner->view.top, names.items[i]);
@@ -276,13 +272,11 @@ int content_visit_checkout(Repo *repo, const char *top, const ObjectId *commit, 
         const ListedRepository *owner = &listing.repositories[i];
         SCOPED(repo_release) Repo *module = NULL;
         SCOPED(memory_release) char *head = NULL, *folder = xstrndup(owner->prefix, strlen(owner->prefix) - (i > 0));
-        GitCall call = view_call(&owner->view, WORDS("rev-parse", "--quiet", "--verify", "HEAD^{commit}"));
         CommitInfo info;
 
         if (!owner->view.git_dir)
             continue;
-        call.asks = true;
-        if (i > 0 && (r = program_line(&call, &head, err)) >= 0 && head && id_is_valid(head))
+        if (i > 0 && (r = view_head(&owner->view, &head, err)) >= 0 && head && id_is_valid(head))
             r = module_borrow(repo, owner->view.top, &module, err);
         if (r >= 0 && module && (r = repo_commit(module, head, &info, err)) >= 0)
             r = visitor->module(visitor->userdata, folder, module, NULL, &info.id, err);

@@ -1,14 +1,53 @@
 #include "git/content/filters.h"
 
+#include "base/buffer.h"
+#include "base/error.h"
 #include "base/fs.h"
+#include "base/process.h"
 #include "base/text.h"
-#include "git/content/crypt.h"
 #include "git/content/lfs.h"
 #include "git/content/supplement.h"
 #include "git/objects.h"
 
 /* How much is in memory for one run of git. */
 #define BATCH_SIZE (64 * MIB)
+
+bool crypt_is_filter(const char *name) {
+    return name && (text_equal(name, "git-crypt") || text_after(name, "git-crypt-"));
+}
+
+bool crypt_is_encrypted(const Buffer *blob) {
+    static const char mark[] = "\0GITCRYPT";
+    return blob->size >= sizeof mark && memcmp(blob->data, mark, sizeof mark) == 0;
+}
+
+/* Decrypts in place, with the first of the key files that fits. git-crypt's program does that on the host, so no key
+ * goes anywhere else. */
+static int crypt_decrypt(const Strings *keys, Buffer *blob, Error *err) {
+    SCOPED(memory_release) char *reason = xstrdup("there is no key; set git_crypt_key_file");
+
+    FOR_EACH_STRING (key, keys) {
+        SCOPED(memory_release) char *option = xformat("--key-file=%s", key);
+        SCOPED(process_result_release) ProcessResult result = {0};
+        ProcessRun run = {.process = {.argv = WORDS("git-crypt", "smudge", option), .directory = "/"},
+                          .input = blob,
+                          .timeout_usec = 10 * USEC_PER_MINUTE,
+                          .output_limit = FILE_SIZE_LIMIT};
+
+        int r = process_run(&run, &result, err);
+        if (r < 0)
+            return r == -ENOENT ? error_set(err, -ENOEXEC, "git-crypt is not installed") : r;
+        if (result.status == 0 && !result.timed_out) {
+            buffer_release(blob);
+            *blob = MOVE(result.output);
+            return 0;
+        }
+        SCOPED(memory_release) char *said = text_last_line(buffer_text(&result.log), result.log.size);
+        free(reason);
+        reason = xformat("the key does not fit: %s", said);
+    }
+    return error_set(err, -ENOKEY, "%s", reason);
+}
 
 char *level_path(const Level *level, const char *path) {
     return xformat("%s%s%s", level->folder, *level->folder ? "/" : "", path);
@@ -43,13 +82,10 @@ static int checkout_consult(Filters *filters, Error *err) {
     SCOPED(strings_release) Strings names = {0};
     SCOPED(view_release) View view = {0};
 
-    if (!view_is_repository(folder))
-        return 0;
-    int r = view_open(folder, true, &view, err);
-    if (r >= 0)
-        r = view_git_path(&view, "objects", &objects, err);
-    if (r >= 0)
-        r = view_git_path(&view, "git-crypt/keys", &keys, err);
+    int r = view_open_objects(folder, &view, &objects, err);
+    if (r < 0 || !objects)
+        return r;
+    r = view_git_path(&view, "git-crypt/keys", &keys, err);
     if (r >= 0 && access(keys, F_OK) == 0)
         r = directory_list(AT_FDCWD, keys, &names, err);
     if (r < 0)
@@ -75,7 +111,7 @@ static int pointers_fetch(const Filters *filters, const StoredFile *files, size_
         SCOPED(entry_release) Entry blob = {0};
         if (text_equal(files[i].rules->filter, "lfs") &&
             !(source->leaves_out && source->leaves_out(source->leaves_out_userdata, path)) &&
-            blob_load(filters->level, &files[i], KIB, &blob, &(Error){0}) >= 0 &&
+            blob_load(filters->level, &files[i], KIB, &blob, IGNORE_ERROR("its visit reports it")) >= 0 &&
             lfs_pointer_parse(&blob.content, &pointers[paths.count]) && !lfs_has(&filters->lfs, &pointers[paths.count]))
             strings_add(&paths, path);
     }
@@ -143,8 +179,7 @@ static int filter_apply(const Filters *filters, const StoredFile *file, const ch
     if (r < 0)
         return r;
     buffer_release(&entry->content);
-    entry->content = content.content;
-    content.content = (Buffer){0};
+    entry->content = MOVE(content.content);
     return FILTERING_DONE;
 }
 

@@ -30,3 +30,7 @@ typedef struct StoredFile {
 /* Visits regular files of 'commit', which 'attributes' were read for. */
 int filters_visit(const Level *level, const ObjectId *commit, const Attributes *attributes, const StoredFile *files,
                   size_t count, Error *err);
+
+/* Whether a filter is git-crypt's, and whether it has encrypted a blob. */
+bool crypt_is_filter(const char *name);
+bool crypt_is_encrypted(const Buffer *blob);

@@ -63,7 +63,7 @@ int lfs_keep(Repo *repo, const ObjectId *blob, Error *err) {
 }
 
 /* git-lfs fetches what a commit names, so it gets one that holds just the pointers and no .lfsconfig. */
-static int wishes_commit(Repo *scratch, const LfsPointer *pointers, size_t count, ObjectId *ret_commit, Error *err) {
+static int pointers_commit(Repo *scratch, const LfsPointer *pointers, size_t count, ObjectId *ret_commit, Error *err) {
     SCOPED(memory_release) TreeEdit *edits = xalloc(count * sizeof *edits);
     SCOPED(strings_release) Strings names = {0};
     git_oid tree;
@@ -111,7 +111,7 @@ int lfs_fetch(const LfsOwner *owner, const LfsPointer *pointers, size_t count, E
     SCOPED(view_release) View view = {0};
     SCOPED(repo_release) Repo *scratch = NULL;
     SCOPED(memory_release) char *server = NULL;
-    ObjectId wishes = {0};
+    ObjectId wanted = {0};
 
     if (count == 0 || !owner->source->remote || !owner->address)
         return 0;
@@ -119,8 +119,8 @@ int lfs_fetch(const LfsOwner *owner, const LfsPointer *pointers, size_t count, E
     if (r >= 0)
         r = repo_open_scratch(view.git_dir, &scratch, err);
     if (r >= 0)
-        r = wishes_commit(scratch, pointers, count, &wishes, err);
-    if (r < 0 || !*wishes.hex || (r = server_find(owner, &server, err)) < 0 ||
+        r = pointers_commit(scratch, pointers, count, &wanted, err);
+    if (r < 0 || !*wanted.hex || (r = server_find(owner, &server, err)) < 0 ||
         (r = store_attach(owner, &view, err)) < 0)
         return r;
 
@@ -130,7 +130,7 @@ int lfs_fetch(const LfsOwner *owner, const LfsPointer *pointers, size_t count, E
     GitCall call = {.work_tree = view.top,
                     .setting = endpoint,
                     .words = WORDS("-c", origin, "-c", "lfs.storage=lfs", "-c", "lfs.fetchrecentalways=false", "lfs",
-                                   "fetch", "--include=", "--exclude=", "origin", wishes.hex),
+                                   "fetch", "--include=", "--exclude=", "origin", wanted.hex),
                     .tether = true};
     remote_set_access(scratch, owner->source->access, owner->source->access_userdata);
     return remote_run(scratch, server ?: address, call, NULL, err);

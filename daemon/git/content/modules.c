@@ -14,7 +14,6 @@
 /* Appends each "KEY\nVALUE". */
 static int settings_read(Repo *repo, const ObjectId *commit, const char *file, Strings *out, Error *err) {
     SCOPED(entry_release) Entry text = {0};
-    SCOPED(buffer_release) Buffer output = {0};
 
     int r = repo_read(repo, commit, file, MIB, &text, err);
     if (r < 0 || !S_ISREG(text.mode))
@@ -22,8 +21,7 @@ static int settings_read(Repo *repo, const ObjectId *commit, const char *file, S
     GitCall call = {.git_dir = repo->path,
                     .words = WORDS("config", "--no-includes", "--file", "-", "-z", "--list"),
                     .input = &text.content};
-    r = program_run(&call, &output, err);
-    strings_split(out, output.data, output.size, '\0');
+    r = program_split(&call, '\0', out, err);
     return r < 0 ? error_add(err, r, "cannot read '%s'", file) : 0;
 }
 
@@ -131,12 +129,8 @@ int module_borrow(Repo *top, const char *folder, Repo **ret_module, Error *err) 
     SCOPED(repo_release) Repo *module = NULL;
     SCOPED(view_release) View view = {0};
 
-    if (!view_is_repository(folder))
-        return 0;
-    int r = view_open(folder, true, &view, err);
-    if (r >= 0)
-        r = view_git_path(&view, "objects", &objects, err);
-    if (r < 0 || !store_can_be_borrowed(objects))
+    int r = view_open_objects(folder, &view, &objects, err);
+    if (r < 0 || !objects || !store_can_be_borrowed(objects))
         return r;
     r = store_open(top, name, &module, err);
     if (r >= 0 && (r = history_borrow(&view, module, objects, err)) >= 0)
@@ -170,17 +164,16 @@ static int module_fetch(Repo *top, const ContentSource *source, const char *addr
     SCOPED(memory_release) char *pin = xformat(MODULE_PINS "/%s", commit->hex);
     SCOPED(memory_release) char *other = address_like_remote(source->remote, address);
     SCOPED(repo_release) Repo *module = NULL;
-    CommitInfo info;
 
     int r = store_open(top, address, &module, err);
     if (r < 0)
         return r;
     SCOPED(memory_release) char *pin_file = xformat("%s/%s", module->path, pin);
     content_keep(pin_file);
-    if (repo_commit(module, pin, &info, &(Error){0}) < 0) {
+    if (!repo_has_commit(module, pin)) {
         remote_set_access(module, source->access, source->access_userdata);
         module->foreign = true;
-        if (!other || mirror_require_tagged(module, other, commit, &(Error){0}) < 0)
+        if (!other || mirror_require_tagged(module, other, commit, IGNORE_ERROR("its own address is tried next")) < 0)
             r = mirror_require_tagged(module, address, commit, err);
         if (r >= 0)
             r = repo_pin(module, pin, commit, err);
@@ -210,14 +203,15 @@ static int address_search(Repo *top, const ContentSource *source, Repo *repo, co
         git_oid oid;
 
         if (!address || modules.items[i].skipped ||
-            tree_find(tree, modules.items[i].path, &oid, &(Error){0}) != ENTRY_OTHER)
+            tree_find(tree, modules.items[i].path, &oid, IGNORE_ERROR("it vouches for nothing then")) != ENTRY_OTHER)
             continue;
         if (text_equal(address, wanted))
             return 1;
-        /* One that cannot be read vouches for nothing. */
         ObjectId pinned = id_from_oid(&oid);
-        if (depth < MODULE_DEPTH_LIMIT && module_fetch(top, source, address, &pinned, &module, &(Error){0}) >= 0 &&
-            address_search(top, source, module, &pinned, address, wanted, depth + 1, &(Error){0}) > 0)
+        if (depth < MODULE_DEPTH_LIMIT &&
+            module_fetch(top, source, address, &pinned, &module, IGNORE_ERROR("it vouches for nothing then")) >= 0 &&
+            address_search(top, source, module, &pinned, address, wanted, depth + 1,
+                           IGNORE_ERROR("it vouches for nothing then")) > 0)
             return 1;
     }
     return 0;
@@ -236,8 +230,6 @@ int modules_check_address(Repo *top, const ContentSource *source, const char *ad
 
 int module_open(Repo *top, const ContentSource *source, const char *path, const char *address, const ObjectId *commit,
                 Repo **ret_module, Error *err) {
-    CommitInfo info;
-
     if (*source->supplement.hex) {
         if (!supplement_has_commit(top, &source->supplement, commit))
             return error_set(err, -ENOENT, "darnd did not send its commit %.12s", commit->hex);
@@ -246,7 +238,7 @@ int module_open(Repo *top, const ContentSource *source, const char *path, const 
     if (source->checkout) {
         SCOPED(memory_release) char *folder = xformat("%s/%s", source->checkout, path);
         int r = module_borrow(top, folder, ret_module, err);
-        if (r < 0 || (*ret_module && repo_commit(*ret_module, commit->hex, &info, &(Error){0}) >= 0))
+        if (r < 0 || (*ret_module && repo_has_commit(*ret_module, commit->hex)))
             return r;
         repo_release(ret_module);
         /* An empty folder is a submodule that the checkout's owner does without. */

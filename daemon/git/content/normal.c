@@ -3,7 +3,7 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/content/attributes.h"
-#include "git/content/crypt.h"
+#include "git/content/filters.h"
 #include "git/content/lfs.h"
 #include "git/objects.h"
 
@@ -30,7 +30,7 @@ static int work_tree_read(Repo *repo, const ContentSource *source, const ObjectI
 static bool is_in_submodule(const git_tree *tree, const char *path) {
     for (const char *slash = path; (slash = strchr(slash, '/')); slash++) {
         SCOPED(memory_release) char *folder = xstrndup(path, (size_t) (slash - path));
-        int mode = tree_find(tree, folder, NULL, &(Error){0});
+        int mode = tree_find(tree, folder, NULL, IGNORE_ERROR("it is no submodule then"));
         if (mode != ENTRY_DIRECTORY)
             return mode == ENTRY_OTHER;
     }
@@ -55,7 +55,7 @@ int normal_sift(Repo *repo, const ContentSource *source, const ObjectId *base, c
         SCOPED(memory_release) char *owner = git && raw ? xstrndup(path, (size_t) (git - path)) : NULL;
         bool inside = is_in_submodule(tree, path);
 
-        if (inside || (owner && tree_find(tree, owner, NULL, &(Error){0}) == ENTRY_DIRECTORY))
+        if (inside || (owner && tree_find(tree, owner, NULL, IGNORE_ERROR("it is no folder then")) == ENTRY_DIRECTORY))
             strings_add(&dropped, path);
         if (inside && !git && !(work->harmless && strings_search(work->harmless, path)))
             strings_add(&inner, path);
@@ -64,7 +64,7 @@ int normal_sift(Repo *repo, const ContentSource *source, const ObjectId *base, c
         r = work_tree_read(repo, source, base, &inner, &tracked, err);
     for (size_t i = 0; r >= 0 && i < tracked.count && !*ret_refusal; i++) {
         SCOPED(entry_release) Entry now = {0};
-        if (work->read(work->userdata, tracked.files[i].path, &now, &(Error){0}) < 0 ||
+        if (work->read(work->userdata, tracked.files[i].path, &now, IGNORE_ERROR("it counts as changed")) < 0 ||
             !entry_equal(&now, &tracked.files[i].after))
             refusal_set(ret_refusal, tracked.files[i].path, "is in a submodule");
     }
@@ -252,8 +252,7 @@ int normal_patch_for_checkout(Repo *repo, const ContentSource *source, const Obj
             content_set(&patch.files[i].after, &after->after);
     }
     patch_drop_unchanged(&patch);
-    *ret_patch = patch;
-    patch = (Patch){0};
+    *ret_patch = MOVE(patch);
     return 0;
 }
 

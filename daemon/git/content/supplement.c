@@ -9,8 +9,6 @@
 enum { EARLIER_LIMIT = 256 };
 #define EARLIER_SIZE_LIMIT (256 * MIB)
 
-DEFINE_RELEASE(commit_release, git_commit, git_commit_free)
-
 typedef struct Gathering {
     Repo *repo;
     uint64_t size;
@@ -34,8 +32,7 @@ static int filtered_gather(void *userdata, const FilteredFile *file, const Entry
 
     gathering->size += content->content.size;
     strings_adopt(&gathering->files, xformat("%s %s", file_name(file->path, &file->stored).hex, file->content.hex));
-    return object_write(gathering->repo, GIT_OBJECT_BLOB, buffer_text(&content->content), content->content.size, &oid,
-                        err);
+    return blob_write(gathering->repo, &content->content, &oid, err);
 }
 
 static int module_gather(void *userdata, const char *path, Repo *module, const ObjectId *from, const ObjectId *commit,
@@ -52,7 +49,7 @@ static int module_gather(void *userdata, const char *path, Repo *module, const O
 
 static int gathering_commit(Gathering *gathering, ObjectId *ret_commit, Error *err) {
     SCOPED(memory_release) TreeEdit *edits = xalloc(gathering->files.count * sizeof *edits);
-    SCOPED(buffer_release) Buffer text = {0};
+
     size_t count = 0;
     git_oid oid;
 
@@ -66,15 +63,8 @@ static int gathering_commit(Gathering *gathering, ObjectId *ret_commit, Error *e
         (void) git_oid_fromstr(&edits[count++].oid, name + GIT_OID_HEXSZ + 1);
     }
     int r = tree_write(gathering->repo, NULL, edits, count, &oid, err);
-    if (r < 0)
-        return r;
-    buffer_printf(&text, "tree %s\n", id_from_oid(&oid).hex);
-    FOR_EACH_STRING (commit, &gathering->commits)
-        buffer_printf(&text, "parent %s\n", commit);
-    buffer_puts(&text, "author darn <darn@localhost> 0 +0000\ncommitter darn <darn@localhost> 0 +0000\n\nSupplement\n");
-    r = object_write(gathering->repo, GIT_OBJECT_COMMIT, text.data, text.size, &oid, err);
-    *ret_commit = id_from_oid(&oid);
-    return r < 0 ? r : objects_sync(gathering->repo, err);
+    const char *const *parents = (const char *const *) gathering->commits.items;
+    return r < 0 ? r : commit_write(gathering->repo, &oid, parents, 0, "Supplement", ret_commit, err);
 }
 
 int supplement_write(Repo *repo, const ContentSource *source, const ObjectId *commit, const ObjectId *oldest,
@@ -88,15 +78,16 @@ int supplement_write(Repo *repo, const ContentSource *source, const ObjectId *co
     if (r < 0 || gathering.commits.count + gathering.files.count == 0)
         return r;
 
-    /* A bisection skips the commits whose content is missing, and says why. */
     if (oldest)
-        (void) history_read(repo, commit, NULL, HISTORY_FIRST_PARENTS, EARLIER_LIMIT + 1, &earlier, &(Error){0});
+        (void) history_read(repo, commit, NULL, HISTORY_FIRST_PARENTS, EARLIER_LIMIT + 1, &earlier,
+                            IGNORE_ERROR("a bisection says what is missing"));
     const ObjectId *whole = commit;
     gathering.size = 0;
     for (size_t i = 1; i < earlier.count && gathering.size < EARLIER_SIZE_LIMIT &&
                        !text_equal(earlier.items[i - 1].info.id.hex, oldest->hex);
          i++)
-        if (content_visit(repo, source, whole, &earlier.items[i].info.id, &visitor, &(Error){0}) >= 0)
+        if (content_visit(repo, source, whole, &earlier.items[i].info.id, &visitor,
+                          IGNORE_ERROR("a bisection says what is missing")) >= 0)
             whole = &earlier.items[i].info.id;
     return gathering_commit(&gathering, ret_supplement, err);
 }

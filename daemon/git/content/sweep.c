@@ -9,7 +9,7 @@
 #include "git/objects.h"
 #include "git/remote/mirror.h"
 
-#define GRACE (7 * 24 * USEC_PER_HOUR)
+#define GRACE (7 * USEC_PER_DAY)
 
 /* The project's repository, or a submodule's. */
 typedef struct Store {
@@ -41,14 +41,14 @@ static bool is_unused(const char *path) {
     return lstat(path, &status) == 0 && (uint64_t) status.st_mtime * USEC_PER_SEC + GRACE < realtime_usec();
 }
 
-/* Appends the files at any depth. A folder that cannot be read has none. */
+/* Appends the files at any depth.  */
 static void unused_list(const char *parent, const char *name, Strings *out) {
     SCOPED(memory_release) char *path = xformat("%s/%s", parent, name);
     SCOPED(strings_release) Strings names = {0};
     struct stat status;
 
     if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
-        (void) directory_list(AT_FDCWD, path, &names, &(Error){0});
+        (void) directory_list(AT_FDCWD, path, &names, IGNORE_ERROR("what is not listed stays"));
     else if (is_unused(path))
         strings_add(out, path);
     FOR_EACH_STRING (inner, &names)

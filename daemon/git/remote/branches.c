@@ -4,11 +4,10 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/program.h"
 #include "git/remote/mirror.h"
 
-/* Reads lines of "ID PREFIXNAME". */
-static void listing_parse(const char *text, const char *prefix, json_t *branches) {
+/* Adds {NAME: id} for each line of "ID PREFIXNAME". */
+static void refs_parse(const char *text, const char *prefix, json_t *branches) {
     SCOPED(strings_release) Strings lines = {0};
 
     strings_split(&lines, text, strlen(text), '\n');
@@ -24,37 +23,9 @@ static void listing_parse(const char *text, const char *prefix, json_t *branches
 
 int branches_read(Repo *repo, json_t *branches, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
-    GitCall call = {.git_dir = repo->path,
-                    .words = WORDS("for-each-ref", "--format=%(objectname) %(refname)", BRANCHES_PREFIX)};
 
-    int r = program_run(&call, &text, err);
-    listing_parse(buffer_text(&text), BRANCHES_PREFIX, branches);
-    return r;
-}
-
-int branches_store(Repo *repo, const json_t *branches, Error *err) {
-    SCOPED(json_release) json_t *present = json_object();
-    SCOPED(buffer_release) Buffer deletions = {0}, updates = {0};
-    const char *name;
-    json_t *id;
-
-    int r = branches_read(repo, present, err);
-    json_object_foreach (present, name, id)
-        if (!json_object_get(branches, name))
-            buffer_printf(&deletions, "delete " BRANCHES_PREFIX "%s\n", name);
-    json_object_foreach ((json_t *) branches, name, id) {
-        SCOPED(memory_release) char *ref = xformat(BRANCHES_PREFIX "%s", name);
-        if (ref_is_valid(ref) && id_is_valid(json_get_label(branches, name)) &&
-            !json_equal(id, json_object_get(present, name)))
-            buffer_printf(&updates, "update %s %s\n", ref, json_string_value(id));
-    }
-    /* In two steps, since "a/b" may take the place of "a". */
-    const Buffer *steps[] = {&deletions, &updates};
-    for (size_t i = 0; r >= 0 && i < COUNT_OF(steps); i++)
-        if (steps[i]->size > 0)
-            r = program_run(
-                &(GitCall){.git_dir = repo->path, .words = WORDS("update-ref", "--stdin"), .input = steps[i]}, NULL,
-                err);
+    int r = program_run(REPO_CALL(repo, "for-each-ref", REF_LINES, BRANCHES_PREFIX), &text, err);
+    refs_parse(buffer_text(&text), BRANCHES_PREFIX, branches);
     return r;
 }
 
@@ -85,13 +56,12 @@ int branches_export(Repo *repo, const BranchesExport *export, const char *git_di
     SCOPED(buffer_release) Buffer listing = {0}, revisions = {0};
     SCOPED(memory_release) char *target = path_absolute(git_dir);
     const char *usual = text_after(export->usual, REF_BRANCH_PREFIX), *name;
-    CommitInfo info;
     json_t *id;
 
     int r = branches_read(repo, now, err);
     if (r < 0 || !usual || !json_object_get(now, usual))
         return r;
-    listing_parse(export->listing, REF_BRANCH_PREFIX, before);
+    refs_parse(export->listing, REF_BRANCH_PREFIX, before);
     json_object_foreach (now, name, id) {
         buffer_printf(&listing, "%s " REF_BRANCH_PREFIX "%s\n", json_string_value(id), name);
         if (r < 0 || json_equal(id, json_object_get(before, name)))
@@ -104,8 +74,8 @@ int branches_export(Repo *repo, const BranchesExport *export, const char *git_di
     json_object_foreach (before, name, id) {
         if (!json_object_get(now, name))
             strings_adopt(out_removed, xformat("refs/remotes/origin/%s", name));
-        if (packs && repo_commit(repo, json_string_value(id), &info, &(Error){0}) >= 0)
-            buffer_printf(&revisions, "^%s\n", info.id.hex);
+        if (packs && repo_has_commit(repo, json_string_value(id)))
+            buffer_printf(&revisions, "^%s\n", json_string_value(id));
     }
     buffer_printf(&revisions, "^%s\n", export->have->hex);
     if (r >= 0 && packs)
@@ -127,9 +97,9 @@ int branches_share(Repo *repo, const ObjectId *have, const char *current, const 
     int r = branches_read(repo, branches, err);
     buffer_printf(&revisions, "^%s\n", have->hex);
     json_object_foreach (branches, name, id) {
-        /* A name that cannot be written is one that collides with the current branch's. */
         if (!text_equal(name, text_after(current, REF_BRANCH_PREFIX)) &&
-            line_put(target, REF_BRANCH_PREFIX, name, json_string_value(id), &(Error){0}) >= 0)
+            line_put(target, REF_BRANCH_PREFIX, name, json_string_value(id),
+                     IGNORE_ERROR("the name collides with the current branch's")) >= 0)
             buffer_printf(&revisions, "%s\n", json_string_value(id));
     }
     return r < 0 ? r : pack_export(repo, &revisions, target, err);

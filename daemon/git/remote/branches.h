@@ -10,8 +10,6 @@
 
 /* Adds {NAME: id} for each branch. Names have no "refs/heads/". */
 int branches_read(Repo *repo, json_t *branches, Error *err);
-/* Makes the mirror's branches these. The caller holds its lock. */
-int branches_store(Repo *repo, const json_t *branches, Error *err);
 
 typedef struct BranchesExport {
     const ObjectId *have; /* A commit whose history the ".git" has. */

@@ -28,7 +28,7 @@ static void leftovers_remove(int dir_fd, const char *folder, bool deep) {
     SCOPED(strings_release) Strings names = {0};
     bool packs = text_equal(folder, "objects/pack");
 
-    (void) directory_list(dir_fd, folder, &names, &(Error){0});
+    (void) directory_list(dir_fd, folder, &names, IGNORE_ERROR("it may be a file"));
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
         if (text_ends_with(name, ".lock") || text_equal(path, "./packed-refs.new") ||
@@ -39,19 +39,18 @@ static void leftovers_remove(int dir_fd, const char *folder, bool deep) {
     }
 }
 
-/* Keeps look-ups quick. It drops no object, and a failure costs only speed. */
+/* Keeps look-ups quick. It drops no object. */
 static void packs_merge(Repo *repo, int dir_fd) {
     SCOPED(strings_release) Strings names = {0};
-    Error ignored = {0};
     size_t count = 0;
 
-    (void) directory_list(dir_fd, "objects/pack", &names, &ignored);
+    (void) directory_list(dir_fd, "objects/pack", &names, IGNORE_ERROR("it costs only speed"));
     FOR_EACH_STRING (name, &names)
         count += text_ends_with(name, ".pack");
     GitCall call = {.git_dir = repo->path,
                     .words = WORDS("repack", "-d", "-q", "-l", "-n", "--geometric=2", "--no-write-bitmap-index")};
     if (count > PACKS_BEFORE_MERGE)
-        (void) program_run(&call, NULL, &ignored);
+        (void) program_run(&call, NULL, IGNORE_ERROR("it costs only speed"));
 }
 
 int mirror_lock(Repo *repo, int *ret_fd, Error *err) {
@@ -129,12 +128,9 @@ int mirror_set_tip(Repo *repo, const char *ref, const ObjectId *commit, Error *e
 
 /* The commit alone proves nothing: a transfer may have been cut short before it recorded where history ends. */
 static bool commit_is_whole(Repo *repo, const ObjectId *commit) {
-    GitCall call = {.git_dir = repo->path,
-                    .words = WORDS("rev-list", "--quiet", "--objects", commit->hex, "--not", "--all", "--")};
-    Error ignored = {0};
-    CommitInfo info;
+    const GitCall *call = REPO_CALL(repo, "rev-list", "--quiet", "--objects", commit->hex, "--not", "--all", "--");
 
-    return repo_commit(repo, commit->hex, &info, &ignored) >= 0 && program_run(&call, NULL, &ignored) >= 0;
+    return repo_has_commit(repo, commit->hex) && program_run(call, NULL, IGNORE_ERROR("it is fetched then")) >= 0;
 }
 
 int mirror_require(Repo *repo, const char *remote, const ObjectId *commit, Error *err) {

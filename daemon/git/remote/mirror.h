@@ -1,5 +1,5 @@
 /* A project's mirror of its remote. Transfers run the git program, which brings SSH configuration, credential helpers
- * and a deadline. Concurrent calls on one mirror take turns. No message holds credentials from the URL. */
+ * and a deadline. Calls on one mirror wait for each other. No message holds credentials from the URL. */
 #pragma once
 
 #include "git/repo.h"

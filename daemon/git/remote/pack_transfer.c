@@ -6,7 +6,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/program.h"
 #include "git/remote/branches.h"
 #include "git/remote/mirror.h"
 
@@ -25,11 +24,8 @@ static bool is_shallow(const Repo *repo) {
 static int tags_gather(Repo *repo, const char *commit, json_t *tags, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
     SCOPED(strings_release) Strings lines = {0};
-    GitCall call = {.git_dir = repo->path,
-                    .words =
-                        WORDS("for-each-ref", "--format=%(objectname) %(refname)", "--merged", commit, "refs/tags")};
 
-    int r = program_run(&call, &text, err);
+    int r = tags_list(repo, "--merged", commit, &text, err);
     strings_split(&lines, text.data, text.size, '\n');
     FOR_EACH_STRING (line, &lines)
         if (strlen(line) > GIT_OID_HEXSZ + 1)
@@ -38,9 +34,7 @@ static int tags_gather(Repo *repo, const char *commit, json_t *tags, Error *err)
 }
 
 static void revision_add(Repo *repo, const char *mark, const char *id, Buffer *revisions) {
-    CommitInfo info;
-
-    if (id && id_is_valid(id) && repo_commit(repo, id, &info, &(Error){0}) >= 0)
+    if (id && id_is_valid(id) && repo_has_commit(repo, id))
         buffer_printf(revisions, "%s%s\n", mark, id);
 }
 
@@ -54,7 +48,7 @@ static int label_write(Repo *repo, const PackTransfer *transfer, json_t *label, 
     int r = tags_gather(repo, transfer->commit->hex, tags, err);
     FOR_EACH_STRING (ref, transfer->refs) {
         ObjectId tip;
-        if (r < 0 || mirror_tip(repo, ref, &tip, &(Error){0}) < 0)
+        if (r < 0 || mirror_tip(repo, ref, &tip, IGNORE_ERROR("it was never fetched")) < 0)
             continue;
         json_set_text(json_object_get(label, "tips"), ref, tip.hex);
         buffer_printf(revisions, "%s\n", tip.hex);
@@ -107,15 +101,14 @@ int pack_transfer_write(Repo *repo, const PackTransfer *transfer, const char *fo
 
 json_t *pack_transfer_haves(Repo *repo) {
     SCOPED(memory_release) char *count = xformat("--count=%d", PACK_TRANSFER_HAVE_LIMIT);
-    SCOPED(buffer_release) Buffer text = {0};
     SCOPED(strings_release) Strings ids = {0};
     GitCall call = {.git_dir = repo->path,
                     .words = WORDS("for-each-ref", "--format=%(objectname)", "--sort=-committerdate", count,
                                    "refs/darn/tips", BRANCHES_PREFIX)};
 
     /* The sender's history may have grown deeper since. */
-    if (!is_shallow(repo) && program_run(&call, &text, &(Error){0}) >= 0)
-        strings_split(&ids, text.data, text.size, '\n');
+    if (!is_shallow(repo))
+        (void) program_split(&call, '\n', &ids, IGNORE_ERROR("the pack is only larger"));
     return json_from_strings(&ids);
 }
 
@@ -129,8 +122,7 @@ static int pack_adopt(Repo *repo, const char *folder, Error *err) {
         return error_add(err, -errno, "cannot read '%s'", given);
     if (status.st_size == 0)
         return 0;
-    int r =
-        program_line(&(GitCall){.git_dir = repo->path, .words = WORDS("index-pack", "--no-rev-index", pack)}, &id, err);
+    int r = program_line(REPO_CALL(repo, "index-pack", "--no-rev-index", pack), &id, err);
     for (size_t i = 0; r >= 0 && i < COUNT_OF(kinds); i++) {
         SCOPED(memory_release) char *from = xformat("%s/new.%s", folder, kinds[i]);
         SCOPED(memory_release) char *to = xformat("%s/objects/pack/pack-%s.%s", repo->path, id, kinds[i]);
@@ -149,29 +141,42 @@ static int shallow_set(Repo *repo, const char *roots, Error *err) {
     return unlink(path) < 0 && errno != ENOENT ? error_add(err, -errno, "cannot remove '%s'", path) : 0;
 }
 
-static int refs_update(Repo *repo, const Buffer *orders, Error *err) {
-    GitCall call = {.git_dir = repo->path, .words = WORDS("update-ref", "--stdin"), .input = orders};
-    return orders->size > 0 ? program_run(&call, NULL, err) : 0;
-}
-
-/* Tags of other histories stay, for the jobs that work on those. */
-static int tags_set(Repo *repo, json_t *tags, const ObjectId *commit, Error *err) {
-    SCOPED(json_release) json_t *present = json_object();
+/* Turns the refs below 'prefix' from 'present' into 'wanted', both {NAME: id}. Invalid ones are skipped. */
+static int refs_update(Repo *repo, const char *prefix, json_t *present, const json_t *wanted, Error *err) {
     SCOPED(buffer_release) Buffer deletions = {0}, updates = {0};
+    GitCall call = {.git_dir = repo->path, .words = WORDS("update-ref", "--stdin"), .input = &deletions};
     const char *name;
     json_t *id;
 
-    int r = tags_gather(repo, commit->hex, present, err);
     json_object_foreach (present, name, id)
-        if (!json_object_get(tags, name))
-            buffer_printf(&deletions, "delete %s\n", name);
-    json_object_foreach (tags, name, id)
-        if (text_after(name, "refs/tags/") && ref_is_valid(name) && id_is_valid(json_get_label(tags, name)) &&
+        if (!json_object_get(wanted, name))
+            buffer_printf(&deletions, "delete %s%s\n", prefix, name);
+    json_object_foreach ((json_t *) wanted, name, id) {
+        SCOPED(memory_release) char *ref = xformat("%s%s", prefix, name);
+        if (ref_is_valid(ref) && id_is_valid(json_get_label(wanted, name)) &&
             !json_equal(id, json_object_get(present, name)))
-            buffer_printf(&updates, "update %s %s\n", name, json_string_value(id));
-    if (r >= 0)
-        r = refs_update(repo, &deletions, err);
-    return r < 0 ? r : refs_update(repo, &updates, err);
+            buffer_printf(&updates, "update %s %s\n", ref, json_string_value(id));
+    }
+    /* In two steps, since "a/b" may take the place of "a". */
+    int r = deletions.size > 0 ? program_run(&call, NULL, err) : 0;
+    call.input = &updates;
+    return r >= 0 && updates.size > 0 ? program_run(&call, NULL, err) : r;
+}
+
+/* Tags of other histories stay, for the jobs that work on those. */
+static int refs_set(Repo *repo, const json_t *label, const ObjectId *commit, Error *err) {
+    SCOPED(json_release) json_t *tags = json_object(), *old_tags = json_object(), *old_branches = json_object();
+    const char *name;
+    json_t *id;
+
+    json_object_foreach (json_object_get(label, "tags"), name, id)
+        if (text_after(name, "refs/tags/"))
+            json_object_set(tags, name, id);
+    int r = tags_gather(repo, commit->hex, old_tags, err);
+    if (r < 0 || (r = refs_update(repo, "", old_tags, tags, err)) < 0 ||
+        (r = branches_read(repo, old_branches, err)) < 0)
+        return r;
+    return refs_update(repo, BRANCHES_PREFIX, old_branches, json_object_get(label, "branches"), err);
 }
 
 int pack_transfer_read(Repo *repo, const char *folder, const json_t *label, const ObjectId *commit, Error *err) {
@@ -185,9 +190,7 @@ int pack_transfer_read(Repo *repo, const char *folder, const json_t *label, cons
     if (r >= 0)
         r = shallow_set(repo, json_get_label(label, "shallow"), err);
     if (r >= 0)
-        r = tags_set(repo, json_object_get(label, "tags"), commit, err);
-    if (r >= 0)
-        r = branches_store(repo, json_object_get(label, "branches"), err);
+        r = refs_set(repo, label, commit, err);
     json_object_foreach (tips, ref, id) {
         CommitInfo tip;
         if (r >= 0 && (r = repo_commit(repo, json_get_label(tips, ref), &tip, err)) >= 0)
@@ -195,6 +198,6 @@ int pack_transfer_read(Repo *repo, const char *folder, const json_t *label, cons
     }
     if (r < 0)
         return error_add(err, r, "cannot store the history of %.12s", commit->hex);
-    (void) mirror_collect(repo->path, &(Error){0});
+    (void) mirror_collect(repo->path, IGNORE_ERROR("the next transfer tries again"));
     return 0;
 }

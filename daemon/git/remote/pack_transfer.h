@@ -1,4 +1,4 @@
-/* Commits on their way from darnd's mirror to a worker's. A parcel is one pack, and a label that says what the
+/* Commits on their way from darnd's mirror to a worker's. A transfer is one pack, and a label that says what the
  * receiver's refs must be: {"tips": {REF: id}, "tags": {REF: id}, "branches": {NAME: id}, "shallow": the ids where
  * history ends, as text}. */
 #pragma once

@@ -100,7 +100,7 @@ int push_reword(Repo *repo, const ObjectId *model, const char *message, uint64_t
     if (r < 0)
         return r;
     git_oid tree = id_to_oid(&info.tree);
-    return commit_write(repo, &tree, &info.parent, time_usec, message, ret_commit, err);
+    return commit_write(repo, &tree, WORDS(info.parent.hex), time_usec, message, ret_commit, err);
 }
 
 int push_revert(Repo *repo, const ObjectId *commit, const ObjectId *tip, const char *message, uint64_t time_usec,

@@ -1,6 +1,5 @@
 #include "sandbox/service/bound.h"
 
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/storage/layout.h"
 #include "sandbox/source.h"

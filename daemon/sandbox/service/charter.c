@@ -2,7 +2,6 @@
 
 #include "base/fs.h"
 #include "base/log.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/terms.h"
 
 #define POOL_HERE "."

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/record.h"
 
 /* darn's commands prepare an unnamed sandbox and work in forks of it. So many such bases do not count for a profile. */

@@ -6,7 +6,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/live/pause.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/services.h"
 

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 
 /* A started sandbox may miss updates to the host's system directories. */

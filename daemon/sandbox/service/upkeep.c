@@ -7,7 +7,6 @@
 #include "base/quantity.h"
 #include "sandbox/service/bound.h"
 #include "sandbox/service/live/live.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/spares.h"
 

@@ -10,7 +10,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/isolation/scope.h"
-#include "sandbox/service/storage/image.h"
 
 #define FOLDER_PREFIX "darn-sandboxes."
 #define ASIDE "darn-service"
@@ -149,7 +148,7 @@ static int folder_claim(const char *path) {
         if (mkdir(path, 0755) < 0 && errno != EEXIST)
             return -errno;
         SCOPED(fd_release) int fd = folder_open(path);
-        if (fd >= 0 && lock_wait(fd, PATIENCE_USEC) == 0 && faccessat(fd, "cgroup.procs", F_OK, 0) == 0)
+        if (fd >= 0 && fd_lock_wait(fd, PATIENCE_USEC) == 0 && faccessat(fd, "cgroup.procs", F_OK, 0) == 0)
             return fd_move(&fd);
     }
     return -EBUSY;

@@ -1,7 +1,6 @@
 #include "sandbox/service/isolation/container.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>

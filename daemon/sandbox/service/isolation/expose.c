@@ -11,7 +11,6 @@
 #include "base/text.h"
 #include "sandbox/service/isolation/mask.h"
 #include "sandbox/service/isolation/tree.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/storage/layout.h"
 
 #define HIDE_LIMIT 256

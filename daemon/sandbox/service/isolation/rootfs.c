@@ -5,7 +5,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/isolation/rootless.h"
-#include "sandbox/service/lock.h"
 
 #define UNPACKED "rootfs"
 #define UNPACK_TIMEOUT_USEC (30 * USEC_PER_MINUTE)

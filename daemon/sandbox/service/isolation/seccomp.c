@@ -1,7 +1,6 @@
 #include "sandbox/service/isolation/seccomp.h"
 
 #include <linux/btrfs.h>
-#include <pthread.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>

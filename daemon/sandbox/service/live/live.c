@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "sandbox/service/live/criu.h"
 #include "sandbox/service/live/dump.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/requests/requests.h"
 

@@ -64,10 +64,8 @@ int command_encode(const ServiceCall *call, InitRequest *ret_request, Buffer *ou
 
     buffer_printf(out_words, "%s/%s", call->sandbox->root, directory);
     buffer_append(out_words, "", 1);
-    FOR_EACH_STRING (word, &argv)
-        buffer_append(out_words, word, strlen(word) + 1);
-    FOR_EACH_STRING (word, &env)
-        buffer_append(out_words, word, strlen(word) + 1);
+    strings_pack(&argv, out_words);
+    strings_pack(&env, out_words);
     *ret_request = (InitRequest){
         .id = json_get_bool(call->request, "as_root") ? 0 : USER_ID,
         .argument_count = (uint32_t) argv.count,

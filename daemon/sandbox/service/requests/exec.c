@@ -12,7 +12,6 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "sandbox/service/bound.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/requests/command.h"
 #include "sandbox/service/storage/layout.h"

@@ -9,7 +9,6 @@
 
 #include "base/fs.h"
 #include "sandbox/gateway_job.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/requests/requests.h"
 

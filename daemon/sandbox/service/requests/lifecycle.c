@@ -5,7 +5,6 @@
 #include "sandbox/service/bound.h"
 #include "sandbox/service/isolation/expose.h"
 #include "sandbox/service/live/live.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/requests/requests.h"
 #include "sandbox/service/spares.h"

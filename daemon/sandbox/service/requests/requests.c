@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "sandbox/service/bound.h"
 #include "sandbox/service/live/live.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/policy.h"
 
 int request_text(const json_t *value, char **ret_text, Error *err) {

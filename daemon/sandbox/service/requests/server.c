@@ -13,7 +13,6 @@
 #include "base/quantity.h"
 #include "base/state.h"
 #include "sandbox/service/isolation/rootless.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/requests/requests.h"
 
 #define ADMITTED_GROUP "darn"

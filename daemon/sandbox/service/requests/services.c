@@ -1,7 +1,6 @@
 /* The requests that start and stop services, alone or around a command, and that read their logs. */
 #include "sandbox/service/services.h"
 #include "base/text.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/requests/requests.h"
 
 #define DEATH_EXCERPT 1024

@@ -3,7 +3,6 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/requests/requests.h"
 
 #define READ_LIMIT (256 * MIB)

@@ -26,13 +26,6 @@
 #define METADATA_PROFILE "raid0"
 #define DRAFT_FILE IMAGE_FILE ".new"
 
-int lock_wait(int fd, uint64_t timeout_usec) {
-    for (uint64_t deadline = monotonic_usec() + timeout_usec; flock(fd, LOCK_EX | LOCK_NB) < 0; usleep(2000))
-        if (errno != EWOULDBLOCK || monotonic_usec() >= deadline)
-            return -errno;
-    return 0;
-}
-
 /* Lengthens the file by 'wanted', or by as little as 'needed' if the host is short. The space is allocated because
  * btrfs turns read-only for good when a write to its device fails. */
 static int file_extend(const Image *image, int fd, uint64_t size, uint64_t needed, uint64_t wanted, Error *err) {
@@ -112,7 +105,7 @@ int image_mount(Image *image, const char *target, Error *err) {
     }
 
     SCOPED(fd_release) int fd = open(IMAGE_FILE, O_RDWR | O_CLOEXEC);
-    r = fd < 0 ? -errno : lock_wait(fd, RELEASE_TIMEOUT_USEC);
+    r = fd < 0 ? -errno : fd_lock_wait(fd, RELEASE_TIMEOUT_USEC);
     if (r < 0)
         return error_add(err, r, "cannot lock the pool's image");
     image->file_fd = fd_move(&fd);
@@ -184,7 +177,7 @@ void image_unmount(Image *image, const char *target, bool remove) {
     fd_release(&image->loop_fd);
 
     SCOPED(fd_release) int fd = open(IMAGE_FILE, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && lock_wait(fd, RELEASE_TIMEOUT_USEC) < 0)
+    if (fd >= 0 && fd_lock_wait(fd, RELEASE_TIMEOUT_USEC) < 0)
         log_warning("another program keeps the pool's loop device open");
     if (remove)
         (void) unlink(IMAGE_FILE);

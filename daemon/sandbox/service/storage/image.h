@@ -27,6 +27,3 @@ int image_shrink(const Image *image, int mount_fd, uint64_t size, Error *err);
 void image_shrink_cancel(int mount_fd);
 /* Returns once the loop device is free. Close everything under 'target' first. */
 void image_unmount(Image *image, const char *target, bool remove);
-
-/* Waits up to 'timeout_usec' for an exclusive lock. Returns 0 or a negative errno. */
-int lock_wait(int fd, uint64_t timeout_usec);

@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/wire.h"
 
 /* What a command may write between two looks at the free space, and while the pool grows. */
@@ -72,7 +71,7 @@ int pool_claim(Pool *pool, const char *state, Error *err) {
         return r;
 
     uint64_t deadline = monotonic_usec() + CLAIM_TIMEOUT_USEC;
-    while ((r = lock_wait(pool->lock_fd, 20 * USEC_PER_MSEC)) == -EWOULDBLOCK && monotonic_usec() < deadline)
+    while ((r = fd_lock_wait(pool->lock_fd, 20 * USEC_PER_MSEC)) == -EWOULDBLOCK && monotonic_usec() < deadline)
         if (service_answers(state))
             return error_set(err, -EADDRINUSE, "another darn-sandboxd already serves '%s'", state);
     if (r < 0 || fchdir(pool->lock_fd) < 0)

@@ -4,7 +4,6 @@
  * a descriptor it carries over into each new mount namespace. The paths below are relative to it. */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/json.h"

@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 
 #include "base/log.h"
-#include "sandbox/service/lock.h"
 
 #define QUIET_MSEC 500
 /* For files that were deleted inside a sandbox, which btrfs frees at its own next commit. */

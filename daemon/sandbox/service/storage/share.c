@@ -1,6 +1,5 @@
 #include "sandbox/service/storage/share.h"
 
-#include "sandbox/service/lock.h"
 #include "sandbox/service/storage/footprint.h"
 #include "sandbox/service/storage/volume.h"
 

@@ -5,7 +5,6 @@
 
 #include "base/fs.h"
 #include "base/log.h"
-#include "sandbox/service/lock.h"
 #include "sandbox/service/storage/layout.h"
 
 /* Beside a busy writer, snapshots taken in turn finish ten times sooner than the same ones taken at once. */

@@ -73,7 +73,7 @@ $(BUILD)/obj/sandbox-init.so: daemon/sandbox/preload/statx.c
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) -O2 -fno-stack-protector -fPIC -shared -nostdlib -s -o $@ $<
 
-$(BUILD)/obj/daemon/sandbox/service/isolation/runsc.o: $(BUILD)/obj/sandbox-init.so
+$(BUILD)/obj/daemon/sandbox/service/isolation/runtime.o: $(BUILD)/obj/sandbox-init.so
 
 $(BUILD)/darnd: $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)

@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "base/entry.h"
-#include "base/json.h"
+#include "base/fields.h"
 #include "base/sandbox_bounds.h"
 
 typedef struct SandboxClient SandboxClient;
@@ -54,12 +54,14 @@ typedef struct SandboxSpec {
      *   "hibernate": microseconds for which a named sandbox's processes may be idle before it hibernates
      *   "runtime": "crun" or "runsc"    "rootfs": a name from root's configuration
      *   "network": an array of hosts, HOST:PORT or presets, for the gateway    "env": an object of strings
-     *   "secret_files": paths of the host, absolute and without links, that it is not shown, besides those of
-     * sandbox/terms.h "services": an array, in starting order, of {"name", "run", and optionally "init", "seed",
-     * "ready" (a command or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it)};
-     * docs/services.md says what they mean Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork
-     * inherits its parent's policy and may only narrow it (-EPERM, naming the key): lower numbers, part of the parent's
-     * "network", "runsc" for "crun", the same "rootfs". Its "env" is laid over its parent's. */
+     *   "secret_files": paths of the host, absolute and without links, that it is not shown, besides
+     *     those of sandbox/terms.h
+     *   "services": an array, in starting order, of {"name", "run", and optionally "init", "seed", "ready" (a command
+     *     or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it)};
+     *     docs/reference/services.md says what they mean
+     * Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy and may
+     * only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network", "runsc" for "crun", the
+     * same "rootfs". Its "env" is laid over its parent's. */
     const json_t *policy;
     /* For sandbox_create() only; forks inherit them. */
     const SandboxExpose *expose;
@@ -178,6 +180,7 @@ typedef struct SandboxCommand {
 typedef struct SandboxUsage {
     uint64_t cpu_usec, peak_memory, disk_bytes;
 } SandboxUsage;
+extern const Field sandbox_usage_fields[];
 
 typedef struct SandboxResult {
     SandboxEnd end;

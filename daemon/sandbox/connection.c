@@ -5,7 +5,6 @@
  * the greeting and tries again. */
 #include "sandbox/connection.h"
 
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 
@@ -184,9 +183,10 @@ void sandbox_disconnect(SandboxClient *client) {
         return;
 
     SCOPED(json_release) json_t *reply = NULL;
-    Error ignored = {0};
-    if (connection_call(client, request_new("close", NULL), (ReplySink){0}, &reply, &ignored) >= 0 &&
+
+    if (connection_call(client, request_new("close", NULL), (ReplySink){0}, &reply,
+                        IGNORE_ERROR("we hang up anyway")) >= 0 &&
         json_get_bool(reply, "stopping") && client->service_pid_fd >= 0)
-        (void) TEMP_FAILURE_RETRY(poll(&(struct pollfd){client->service_pid_fd, POLLIN, 0}, 1, -1));
+        (void) fd_is_ready(client->service_pid_fd, POLLIN, -1);
     client_free(client);
 }

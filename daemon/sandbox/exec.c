@@ -7,6 +7,9 @@
 #include "base/quantity.h"
 #include "sandbox/connection.h"
 
+const Field sandbox_usage_fields[] = {
+    FIELD(SandboxUsage, cpu_usec), FIELD(SandboxUsage, peak_memory), FIELD(SandboxUsage, disk_bytes), {0}};
+
 typedef struct Feed {
     int input_fd;  /* The caller's; -1 after its end. */
     int signal_fd; /* Reports SIGWINCH, if the input is a terminal. */
@@ -105,13 +108,11 @@ int sandbox_exec(SandboxClient *client, const char *name, const SandboxCommand *
     if (r < 0)
         return r;
 
-    const json_t *usage = json_object_get(reply, "usage");
     *ret_result = (SandboxResult){
         .end = (SandboxEnd) json_get_int(reply, "end"),
         .status = (int) json_get_int(reply, "status"),
         .duration_usec = (uint64_t) json_get_int(reply, "duration_usec"),
-        .usage = {(uint64_t) json_get_int(usage, "cpu_usec"), (uint64_t) json_get_int(usage, "peak_memory"),
-                  (uint64_t) json_get_int(usage, "disk_bytes")},
     };
+    fields_read(sandbox_usage_fields, json_object_get(reply, "usage"), &ret_result->usage);
     return 0;
 }

@@ -42,7 +42,7 @@ static void variables_to_unset(Strings *out) {
     }
 }
 
-static void patience_set(int control) {
+static void timeout_set(int control) {
     (void) setsockopt(control, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){REPLY_TIMEOUT_SEC, 0},
                       sizeof(struct timeval));
 }
@@ -58,7 +58,7 @@ int gateway_job_start(const json_t *spec, int listener, int *ret_control, pid_t 
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_add(err, -errno, "cannot prepare its job");
     SCOPED(fd_release) int theirs = ends[1];
-    patience_set(*ret_control = ends[0]);
+    timeout_set(*ret_control = ends[0]);
     int r = socket_send_fds(*ret_control, "", 1, &listener, 1);
     if (r < 0)
         return error_add(err, r, "cannot pass on the listener");
@@ -75,7 +75,7 @@ int gateway_job_connect(const char *state, int *ret_control, Error *err) {
     int r = state_connect(state, STATE_DAEMON_SOCKET, SOCK_STREAM, ret_control, err);
     if (r < 0)
         return error_add(err, r, "the profile's routes need darnd");
-    patience_set(*ret_control);
+    timeout_set(*ret_control);
     return 0;
 }
 

@@ -1,7 +1,6 @@
 #include "sandbox/source.h"
 
 #include <inttypes.h>
-#include <sys/file.h>
 
 #include "base/fs.h"
 #include "base/state.h"
@@ -23,8 +22,7 @@ bool source_is_within(const char *folder, const json_t *folders) {
 
     FOR_EACH_ITEM (each, real ? folders : NULL) {
         SCOPED(memory_release) char *top = realpath(json_string_value(each) ?: "", NULL);
-        const char *rest = top ? text_after(real, top) : NULL;
-        if (rest && (!*rest || *rest == '/' || text_equal(top, "/")))
+        if (path_is_within(real, top))
             return true;
     }
     return false;
@@ -51,11 +49,6 @@ static char *parent_path(const char *state) {
     return state_own_folder(state, name);
 }
 
-static int folder_lock(int dir_fd, const char *path, int how) {
-    SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -errno : fd_move(&fd);
-}
-
 /* A fetch locks the repository itself, so that lies one level below the folder that is locked here. */
 static char *folder_of(const char *repository) {
     const char *slash = strrchr(repository, '/');
@@ -64,7 +57,7 @@ static char *folder_of(const char *repository) {
 
 int source_folder_hold(const char *path, int *ret_lock_fd, Error *err) {
     SCOPED(memory_release) char *folder = folder_of(path);
-    int fd = folder_lock(AT_FDCWD, folder, LOCK_SH);
+    int fd = directory_flock(AT_FDCWD, folder, LOCK_SH);
     if (fd < 0)
         return error_add(err, fd, "cannot open the snapshot of the source, '%s'", path);
     *ret_lock_fd = fd;
@@ -80,7 +73,7 @@ int source_folder_create(const char *state, char **ret_path, int *ret_lock_fd, E
         return r;
 
     /* The parent's lock keeps a sweep from meeting the folder before it has its own. */
-    SCOPED(fd_release) int parent_fd = folder_lock(AT_FDCWD, parent, LOCK_SH);
+    SCOPED(fd_release) int parent_fd = directory_flock(AT_FDCWD, parent, LOCK_SH);
     SCOPED(memory_release) char *path = xformat("%s/XXXXXX", parent);
     if (parent_fd < 0 || !mkdtemp(path))
         return error_add(err, parent_fd < 0 ? parent_fd : -errno, "cannot make a folder in '%s'", parent);
@@ -94,7 +87,7 @@ int source_folder_create(const char *state, char **ret_path, int *ret_lock_fd, E
 static int needed_list(SandboxClient *client, Strings *out) {
     SCOPED(json_release) json_t *sandboxes = NULL;
 
-    int r = sandbox_list(client, &sandboxes, &(Error){0});
+    int r = sandbox_list(client, &sandboxes, IGNORE_ERROR("the next sweep tries again"));
     FOR_EACH_ITEM (sandbox, sandboxes) {
         SCOPED(memory_release) char *path = source_path(source_of(sandbox), "repository_bytes");
         SCOPED(memory_release) char *folder = folder_of(path);
@@ -105,18 +98,18 @@ static int needed_list(SandboxClient *client, Strings *out) {
 
 void source_sweep(SandboxClient *client, const char *state) {
     SCOPED(memory_release) char *parent = parent_path(state);
-    SCOPED(fd_release) int parent_fd = parent ? folder_lock(AT_FDCWD, parent, LOCK_EX) : -1;
+    SCOPED(fd_release) int parent_fd = parent ? directory_flock(AT_FDCWD, parent, LOCK_EX) : -1;
     SCOPED(strings_release) Strings names = {0}, needed = {0};
 
-    if (parent_fd < 0 || directory_list(parent_fd, ".", &names, &(Error){0}) < 0 || names.count == 0 ||
-        needed_list(client, &needed) < 0)
+    if (parent_fd < 0 || directory_list(parent_fd, ".", &names, IGNORE_ERROR("the next sweep tries again")) < 0 ||
+        names.count == 0 || needed_list(client, &needed) < 0)
         return;
     FOR_EACH_STRING (name, &names) {
         if (strings_contain(&needed, name))
             continue;
         /* Its maker may have finished since the first list, so only one taken under the lock counts. */
-        SCOPED(fd_release) int fd = folder_lock(parent_fd, name, LOCK_EX | LOCK_NB);
+        SCOPED(fd_release) int fd = directory_flock(parent_fd, name, LOCK_EX | LOCK_NB);
         if (fd >= 0 && needed_list(client, &needed) >= 0 && !strings_contain(&needed, name))
-            (void) tree_remove(parent_fd, name, &(Error){0});
+            (void) tree_remove(parent_fd, name, IGNORE_ERROR("the next sweep tries again"));
     }
 }

@@ -34,14 +34,12 @@ int terms_read(const char *folder, const char *file, json_t **ret_document, stru
 int terms_write(const char *folder, const char *file, const json_t *document, Error *err) {
     SCOPED(memory_release) char *path = xformat("%s/%s", folder, file);
     SCOPED(json_release) json_t *old = NULL;
-    SCOPED(buffer_release) Buffer text = {0};
     struct stat status = {0};
 
-    if (terms_read(folder, file, &old, &status, &(Error){0}) >= 0 && status.st_uid == geteuid() &&
-        (status.st_mode & 0777) == FILE_MODE && json_equal(old, document))
+    if (terms_read(folder, file, &old, &status, IGNORE_ERROR("it is written then")) >= 0 &&
+        status.st_uid == geteuid() && (status.st_mode & 0777) == FILE_MODE && json_equal(old, document))
         return 0;
-    json_append_line(&text, document);
-    int r = file_replace(AT_FDCWD, path, text.data, text.size, FILE_MODE, err);
+    int r = json_file_replace(AT_FDCWD, path, document, FILE_MODE, err);
     if (r >= 0 && fchmodat(AT_FDCWD, path, FILE_MODE, AT_SYMLINK_NOFOLLOW) < 0)
         return error_add(err, -errno, "cannot share '%s'", path);
     return r;

@@ -18,17 +18,11 @@ bool variable_passes(const char *name) {
                    name);
 }
 
-/* A folder is within itself. */
-static bool is_within(const char *path, const char *folder) {
-    const char *rest = text_empty(folder) ? NULL : text_after(path, folder);
-    return rest && (!*rest || *rest == '/' || text_ends_with(folder, "/"));
-}
-
 static bool is_system(const char *path) {
     static const char *const folders[] = {"/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib64"};
 
     for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (is_within(path, folders[i]))
+        if (path_is_within(path, folders[i]))
             return true;
     return false;
 }
@@ -40,7 +34,7 @@ static bool has(const char *folder, const char *name) {
 
 static bool holds(const char *real, const char *other) {
     SCOPED(memory_release) char *resolved = other ? realpath(other, NULL) : NULL;
-    return other && is_within(resolved ?: other, real);
+    return other && path_is_within(resolved ?: other, real);
 }
 
 static bool holds_home(const char *real) {
@@ -62,11 +56,12 @@ static const char *objection(const Toolchains *toolchains, const char *path) {
         return strerror(errno);
     if (holds_home(real))
         return "it is or holds a whole home; name the folders in it that are needed";
-    if (holds(real, toolchains->project) || is_within(path, toolchains->project))
+    if (holds(real, toolchains->project) || path_is_within(path, toolchains->project))
         return "it overlaps the project";
-    if (holds(real, toolchains->state) || is_within(real, state))
+    if (holds(real, toolchains->state) || path_is_within(real, state))
         return "it overlaps darn's state directory";
-    if (word_in("/tmp /var /var/tmp /run /dev /dev/shm", real) || is_within(real, "/proc") || is_within(real, "/sys"))
+    if (word_in("/tmp /var /var/tmp /run /dev /dev/shm", real) || path_is_within(real, "/proc") ||
+        path_is_within(real, "/sys"))
         return "a sandbox has its own";
     return NULL;
 }
@@ -74,7 +69,7 @@ static const char *objection(const Toolchains *toolchains, const char *path) {
 static void credentials_list(const char *folder, Strings *out) {
     SCOPED(strings_release) Strings names = {0};
 
-    (void) directory_list(AT_FDCWD, folder, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, folder, &names, IGNORE_ERROR("a file has no names in it"));
     FOR_EACH_STRING (name, &names)
         if (word_in("credentials credentials.toml credentials.json .npmrc .yarnrc.yml .netrc .pypirc pip.conf .condarc "
                     ".git-credentials .env .envrc .ssh .aws .gnupg .docker .kube",
@@ -99,13 +94,13 @@ static const char *exposure_add(Toolchains *toolchains, const char *path) {
     if (why)
         return why;
     for (size_t i = 0; i < toolchains->count; i++) {
-        if (is_within(path, toolchains->items[i].path))
+        if (path_is_within(path, toolchains->items[i].path))
             return NULL;
-        if (is_within(toolchains->items[i].path, path) && toolchains->items[i].hidden.count > 0)
+        if (path_is_within(toolchains->items[i].path, path) && toolchains->items[i].hidden.count > 0)
             return "it holds another exposed folder, whose credentials would show";
     }
     for (size_t i = 0; i < toolchains->count; i++) {
-        if (is_within(toolchains->items[i].path, path))
+        if (path_is_within(toolchains->items[i].path, path))
             exposure_release(&toolchains->items[i]);
         else
             toolchains->items[kept++] = toolchains->items[i];
@@ -135,7 +130,7 @@ int toolchains_expose(Toolchains *toolchains, const char *path, Error *err) {
 /* Whether the sandbox has the path afterwards. */
 static bool offer(Toolchains *toolchains, const char *path) {
     SCOPED(json_release) json_t *valid = json_string(path);
-    return valid && (is_system(path) || is_within(path, toolchains->project) || !exposure_add(toolchains, path));
+    return valid && (is_system(path) || path_is_within(path, toolchains->project) || !exposure_add(toolchains, path));
 }
 
 /* Of a folder that is not plainly a toolchain's own, such as ~/.local, only the libraries come along. */
@@ -159,7 +154,7 @@ static void installation_offer(Toolchains *toolchains, const char *bin) {
 static void links_follow(Toolchains *toolchains, const char *bin) {
     SCOPED(strings_release) Strings names = {0};
 
-    (void) directory_list(AT_FDCWD, bin, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, bin, &names, IGNORE_ERROR("it then offers nothing"));
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", bin, name);
         struct stat status;
@@ -228,7 +223,7 @@ static void path_build(Toolchains *toolchains) {
         rustup_offer(toolchains, folder);
     }
     FOR_EACH_STRING (folder, &kept)
-        if (!is_system(folder) && !is_within(folder, toolchains->project))
+        if (!is_system(folder) && !path_is_within(folder, toolchains->project))
             links_follow(toolchains, folder);
     SCOPED(memory_release) char *path = strings_join(&kept, ":");
     json_set_text(toolchains->env, "PATH", path);

@@ -88,8 +88,8 @@ int sandbox_upload_finish(SandboxUpload *upload, Error *err) {
 }
 
 void sandbox_upload_free(SandboxUpload *upload) {
-    Error ignored = {0};
+
     if (upload && !upload->ended)
-        (void) sandbox_upload_finish(upload, &ignored);
+        (void) sandbox_upload_finish(upload, IGNORE_ERROR("it is abandoned"));
     free(upload);
 }

@@ -14,7 +14,7 @@
 #include "base/text.h"
 
 #define GRACE_MSEC 5000
-#define PATIENCE_MSEC 30000
+#define TIMEOUT_MSEC 30000
 #define TAG_PREFIX "darn-command-"
 
 /* The one message from a keeper to its caller. */
@@ -233,7 +233,7 @@ static bool tagged_kill(const Strings *pids, const char *tag, Strings *cleared) 
 static int tagged_end(const char *tag, Error *err) {
     SCOPED(strings_release) Strings cleared = {0};
 
-    for (uint64_t deadline = monotonic_usec() + PATIENCE_MSEC * USEC_PER_MSEC; monotonic_usec() < deadline;) {
+    for (uint64_t deadline = monotonic_usec() + TIMEOUT_MSEC * USEC_PER_MSEC; monotonic_usec() < deadline;) {
         SCOPED(strings_release) Strings pids = {0};
         strings_sort(&cleared);
         int r = directory_list(AT_FDCWD, "/proc", &pids, err);
@@ -292,7 +292,7 @@ int keeper_run(const ProcessRun *run, const Confinement *confinement, const char
     Ending ending = {0};
     r = process_collect(run, ours, -1, log_in, ret_result);
     (void) shutdown(ours, SHUT_WR);
-    if (!fd_is_ready(ours, POLLIN, PATIENCE_MSEC))
+    if (!fd_is_ready(ours, POLLIN, TIMEOUT_MSEC))
         return error_set(err, -EAGAIN, "one of its processes will not die");
     bool told = recv(ours, &ending, sizeof ending, 0) == (ssize_t) sizeof ending;
     if (!ending.keeper_stays)
@@ -331,7 +331,7 @@ int keeper_stop_all(const char *lock_file, Error *err) {
             continue;
         (void) pidfd_send_signal(fd, SIGTERM, NULL, 0);
         (void) pidfd_send_signal(fd, SIGCONT, NULL, 0);
-        if (!fd_is_ready(fd, POLLIN, PATIENCE_MSEC))
+        if (!fd_is_ready(fd, POLLIN, TIMEOUT_MSEC))
             return error_set(err, -EAGAIN, "a child of process %d will not die", pid);
     }
     return text_after(buffer_text(&tag), TAG_PREFIX) ? tagged_end(tag.data, err) : 0;

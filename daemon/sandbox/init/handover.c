@@ -5,7 +5,7 @@
 
 #include "sandbox/init/init.h"
 
-#define KEEPER_PATIENCE_MSEC 5000
+#define KEEPER_TIMEOUT_MSEC 5000
 
 static bool holds_both_ends;
 /* Nothing is written to this pipe. A keeper has its writing end for as long as it has a channel to the service. */
@@ -31,7 +31,7 @@ static void keepers_await(void) {
     if (serving[0] < 0)
         return;
     close(serving[1]);
-    (void) poll(&(struct pollfd){serving[0], POLLIN, 0}, 1, KEEPER_PATIENCE_MSEC);
+    (void) poll(&(struct pollfd){serving[0], POLLIN, 0}, 1, KEEPER_TIMEOUT_MSEC);
     close(serving[0]);
     serving[0] = serving[1] = -1;
 }

@@ -18,8 +18,12 @@ _Noreturn void keeper_run(const InitRequest *request, const int *fds);
 /* For a process that adopts orphans. The first returns whether any child but 'spared' got the signal. */
 bool children_signal(int number, pid_t spared);
 void descendants_kill(void);
+/* For a keeper that cannot adopt them, as under older gVisor: kills the session of 'command', and its descendants while
+ * their parents live. With 'orphans', and no other command running, it also kills whatever has left both. Returns once
+ * they are dead. */
+void strays_kill(pid_t command, bool orphans);
 
-/* What the program does when it is given arguments: see service_protocol.h. */
+/* What the program does when it is given arguments: see protocol.h. */
 int service_main(int count, char **words);
 
 /* One direction of a copy between non-blocking descriptors, which it does not own. */

@@ -1,6 +1,5 @@
 /* Each command gets a keeper: a process that adopts the command's orphans, and so can kill one command's whole tree
  * while others go on. For a command with a terminal, it also copies between that and the service's pipes. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
@@ -15,7 +14,6 @@
 #include <sys/wait.h>
 
 #include "sandbox/init/init.h"
-#include "sandbox/init/strays.h"
 
 static char **words_take(char **cursor, uint32_t count) {
     char **words = calloc((size_t) count + 1, sizeof *words);
@@ -53,38 +51,6 @@ static _Noreturn void command_exec(const InitRequest *request, const int *fds, c
     /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the service sends no empty command. */
     execvp(argv[0], argv);
     fail(errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "run", argv[0]);
-}
-
-static pid_t parent_of(pid_t pid) {
-    char path[32], line[256] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return 0;
-    const char *name_end = read(fd, line, sizeof line - 1) > 0 ? strrchr(line, ')') : NULL;
-    close(fd);
-    return name_end ? atoi(name_end + strlen(") S ")) : 0;
-}
-
-bool children_signal(int number, pid_t spared) {
-    DIR *processes = opendir("/proc");
-    if (!processes)
-        _exit(STATUS_OUR_FAILURE);
-    bool sent = false;
-    for (struct dirent *entry; (entry = readdir(processes));) {
-        pid_t pid = atoi(entry->d_name);
-        if (pid > 1 && pid != spared && parent_of(pid) == getpid())
-            sent |= kill(pid, number) == 0;
-    }
-    closedir(processes);
-    return sent;
-}
-
-/* Each round's victims hand their children to us for the next. */
-void descendants_kill(void) {
-    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG | __WALL)) >= 0;)
-        if (reaped == 0 && children_signal(SIGKILL, 0))
-            waitpid(-1, NULL, __WALL);
 }
 
 /* Returns the command's status, or -1 if the service asks for its end first. */

@@ -1,5 +1,5 @@
-/* Carries connections from the proxy port to the socket in the door. It runs in process 1 itself, so it uses none of
- * the sandbox's processes, and a sandbox that runs no command is still idle. */
+/* Carries connections from the proxy port to the socket in INIT_GATEWAY_FOLDER. It runs in process 1 itself, so it uses
+ * none of the sandbox's processes, and a sandbox that runs no command is still idle. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>

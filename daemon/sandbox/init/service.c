@@ -1,4 +1,4 @@
-/* The commands of service_protocol.h. A service runs while its supervisor holds the lock on .NAME.lock, in which it
+/* The commands of protocol.h. A service runs while its supervisor holds the lock on .NAME.lock, in which it
  * leaves its process id. */
 #include "sandbox/init/service.h"
 
@@ -43,7 +43,7 @@ static int service_stop(int lock_fd) {
     return flock(lock_fd, LOCK_EX) < 0;
 }
 
-static int service_start(char **words, int turn_fd, int lock_fd) {
+static int service_start(char **words, int queue_fd, int lock_fd) {
     Service service = {
         .name = words[SERVICE_WORD_NAME],
         .user = words[SERVICE_WORD_USER],
@@ -62,7 +62,7 @@ static int service_start(char **words, int turn_fd, int lock_fd) {
     if (supervisor < 0)
         fail(STATUS_OUR_FAILURE, "start the service", service.name);
     if (supervisor == 0) {
-        close(turn_fd);
+        close(queue_fd);
         close(ready[0]);
         supervisor = getpid();
         if (setsid() < 0 || pwrite(lock_fd, &supervisor, sizeof supervisor, 0) < 0)
@@ -84,11 +84,11 @@ int service_main(int count, char **words) {
 
     /* A second caller waits here until the first one's service is ready. */
     service_folders_create();
-    int turn_fd = lock_open(words[SERVICE_WORD_NAME], ".turn"), lock_fd = lock_open(words[SERVICE_WORD_NAME], ".lock");
-    if (flock(turn_fd, LOCK_EX) < 0)
+    int queue_fd = lock_open(words[SERVICE_WORD_NAME], ".turn"), lock_fd = lock_open(words[SERVICE_WORD_NAME], ".lock");
+    if (flock(queue_fd, LOCK_EX) < 0)
         fail(STATUS_OUR_FAILURE, "lock the service", words[SERVICE_WORD_NAME]);
     bool runs = flock(lock_fd, LOCK_EX | LOCK_NB) < 0;
     if (runs == starts)
         return 0;
-    return starts ? service_start(words, turn_fd, lock_fd) : service_stop(lock_fd);
+    return starts ? service_start(words, queue_fd, lock_fd) : service_stop(lock_fd);
 }

@@ -6,7 +6,6 @@
 #include <sys/types.h>
 
 #include "sandbox/init/init.h"
-#include "sandbox/init/service_protocol.h"
 
 /* A pipe that commands write to, and the last that came through it. */
 typedef struct Output {

@@ -34,7 +34,7 @@ int bound_policy(const json_t *profile, const json_t *wanted, json_t *policy, Er
 
 int bound_check_root(const json_t *profile, const char *root, Error *err) {
     const json_t *folders = json_object_get(profile, "folders");
-    const char *below = path_within(root, NO_FOLDER_ROOT);
+    const char *below = path_inside(root, NO_FOLDER_ROOT);
 
     if (json_array_size(folders) == 0 || (below && !strchr(below, '/')) || source_is_within(root, folders))
         return 0;
@@ -61,11 +61,11 @@ static int sandbox_narrow(Sandbox *sandbox, const json_t *profile, Error *err) {
 }
 
 int bound_tend(Sandbox *sandbox, bool settled, Error *err) {
-    Charter *charter = sandbox->host->charter;
+    TermsCache *terms = sandbox->host->terms;
     SCOPED(json_release) json_t *profile = NULL;
     Error spent = {0};
 
-    int r = charter_profile(charter, sandbox->uid, &profile, err);
+    int r = terms_cache_profile(terms, sandbox->uid, &profile, err);
     if (r >= 0 && !profile && !sandbox->profile)
         return 0;
 
@@ -81,7 +81,7 @@ int bound_tend(Sandbox *sandbox, bool settled, Error *err) {
     sandbox->profile = json_incref(profile);
     if (profile)
         sandbox->spares_wanted = 0;
-    if (profile && charter_check_budget(charter, profile, &spent) < 0)
+    if (profile && terms_cache_check_budget(terms, profile, &spent) < 0)
         sandbox_halt(sandbox, &spent);
     return 0;
 }

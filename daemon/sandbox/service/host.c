@@ -37,7 +37,7 @@ int idmap_open(const char *users, const char *groups, int *ret_fd, Error *err) {
 /* A rootless sandbox reads with its user's rights, and that user may be a container's root. */
 static void private_files_find(const char *folder, unsigned depth, Strings *out) {
     SCOPED(strings_release) Strings names = {0};
-    (void) directory_list(AT_FDCWD, folder, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, folder, &names, IGNORE_ERROR("a sandbox could not list it either"));
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
         struct stat status;
@@ -65,28 +65,22 @@ int host_open(Host *host, const char *state, Error *err) {
 }
 
 void host_release(Host *host) {
-    charter_free(MOVE(host->charter));
+    terms_cache_free(MOVE(host->terms));
     fd_release(&host->idmap_fd);
     strings_release(&host->private_files);
     free(MOVE(host->state));
 }
 
-static void unenforced_add(json_t *info, const char *limit, const char *why) {
-    if (!json_object_get(info, "unenforced"))
-        json_object_set_new(info, "unenforced", json_array());
-    json_array_append_new(json_object_get(info, "unenforced"), json_pack("{ssss}", "limit", limit, "why", why));
-}
-
-void host_describe(const Host *host, json_t *info) {
-    (void) host;
+void host_describe(json_t *info) {
     json_t *names = json_array();
-    for (const Runtime *const *runtime = runtimes; *runtime; runtime++)
-        if (runtime_check(*runtime, &(Error){0}) >= 0)
-            json_array_append_new(names, json_string((*runtime)->name));
+    for (const Runtime *runtime = runtimes; runtime->name; runtime++)
+        if (runtime_check(runtime, IGNORE_ERROR("it is left out")) >= 0)
+            json_array_append_new(names, json_string(runtime->name));
     json_object_set_new(info, "runtimes", names);
     json_object_set_new(info, "rootless", json_boolean(rootless_active()));
     if (rootless_active())
-        unenforced_add(info, "separate user",
-                       "without root, commands run as you: they can read your files in /usr and /opt, "
-                       "and cannot install system packages");
+        json_array_append_new(json_object_get(info, "unenforced"),
+                              json_pack("{ssss}", "limit", "separate user", "why",
+                                        "without root, commands run as you: they can read your files in /usr and /opt, "
+                                        "and cannot install system packages"));
 }

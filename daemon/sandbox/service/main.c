@@ -104,9 +104,9 @@ static int service_main(const Options *options, int ready_fd) {
     pool.rootless = rootless_active();
     int r = process_prepare(options, &err);
     if (r >= 0 && (r = pool_claim(&pool, options->state, &err)) >= 0 && (r = pool_open(&pool, &err)) >= 0 &&
-        (r = host_open(&host, options->state, &err)) >= 0 && (r = charter_open(host.state, &host.charter, &err)) >= 0 &&
-        (r = registry_load(&registry, &err)) >= 0 && (r = mounts_install_init(&err)) >= 0 &&
-        (r = reclaimer_start(&pool, &reclaimer, &err)) >= 0)
+        (r = host_open(&host, options->state, &err)) >= 0 &&
+        (r = terms_cache_open(host.state, &host.terms, &err)) >= 0 && (r = registry_load(&registry, &err)) >= 0 &&
+        (r = mounts_install_init(&err)) >= 0 && (r = reclaimer_start(&pool, &reclaimer, &err)) >= 0)
         r = serve(options, &registry, ready_fd, &err);
 
     bool empty = registry_unload(&registry);

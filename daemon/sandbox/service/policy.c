@@ -6,8 +6,8 @@
 #include "base/allow.h"
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "base/sandbox_bounds.h"
 #include "base/text.h"
-#include "sandbox/service/services.h"
 
 #define POLICY_LIMIT (256 * KIB)
 #define PIB (GIB * MIB)
@@ -54,7 +54,7 @@ static int secret_files_check(const json_t *paths, Error *err) {
     return valid ? 0 : error_set(err, -EINVAL, "'secret_files' must be a list of plain, absolute paths");
 }
 
-int policy_check_env(json_t *env, Error *err) {
+static int env_check(json_t *env, Error *err) {
     const char *name;
     json_t *value;
     if (!json_is_object(env))
@@ -62,6 +62,50 @@ int policy_check_env(json_t *env, Error *err) {
     json_object_foreach (env, name, value) {
         if (!*name || strchr(name, '=') || !json_is_string(value))
             return error_set(err, -EINVAL, "'%.100s' in 'env' must be a name without '=', set to text", name);
+    }
+    return 0;
+}
+
+static bool is_between(const json_t *value, int64_t least, int64_t most) {
+    return json_integer_value(value) >= least && json_integer_value(value) <= most;
+}
+
+static int service_key_check(const char *key, json_t *value, Error *err) {
+    const char *text = json_string_value(value);
+
+    if (TEXT_IS_ANY(key, "name", "user"))
+        return text && text_is_name(text) ? 0 : error_set(err, -EINVAL, "'%s' must be a name", key);
+    if (TEXT_IS_ANY(key, "run", "init", "seed", "directory"))
+        return text_empty(text) ? error_set(err, -EINVAL, "'%s' must be text", key) : 0;
+    if (text_equal(key, "ready"))
+        return !text_empty(text) ||
+                       (is_between(value, 1, UINT16_MAX) && json_integer_value(value) != SANDBOX_PROXY_PORT)
+                   ? 0
+                   : error_set(err, -EINVAL, "'ready' must be a command, or a port other than %d", SANDBOX_PROXY_PORT);
+    if (text_equal(key, "timeout"))
+        return is_between(value, USEC_PER_MSEC, USEC_PER_DAY)
+                   ? 0
+                   : error_set(err, -EINVAL, "'timeout' must be from 1ms to 1d");
+    if (text_equal(key, "env"))
+        return env_check(value, err);
+    return error_set(err, -EINVAL, "unknown key '%.100s'", key);
+}
+
+static int services_check(const json_t *services, Error *err) {
+    SCOPED(strings_release) Strings names = {0};
+    const char *key;
+    json_t *value;
+
+    if (!json_is_array(services) || json_array_size(services) > SANDBOX_SERVICE_LIMIT)
+        return error_set(err, -EINVAL, "'services' must be a list of at most %d", SANDBOX_SERVICE_LIMIT);
+    FOR_EACH_ITEM (service, services) {
+        const char *name = json_get_text(service, "name");
+        if (!name || !json_object_get(service, "run") || strings_contain(&names, name))
+            return error_set(err, -EINVAL, "each service needs 'run', and a 'name' of its own");
+        strings_add(&names, name);
+        json_object_foreach (service, key, value)
+            if (service_key_check(key, value, err) < 0)
+                return error_add(err, -EINVAL, "service '%.64s'", name);
     }
     return 0;
 }
@@ -78,9 +122,7 @@ static int entry_check(const char *key, json_t *value, Error *err) {
                          number_text(number, number->least).text, number_text(number, number->most).text);
     }
     if (text_equal(key, "runtime"))
-        return text_equal(text, "crun") || text_equal(text, "runsc")
-                   ? 0
-                   : error_set(err, -EINVAL, "'runtime' must be crun or runsc");
+        return TEXT_IS_ANY(text, "crun", "runsc") ? 0 : error_set(err, -EINVAL, "'runtime' must be crun or runsc");
     if (text_equal(key, "rootfs"))
         return text && text_is_name(text)
                    ? 0
@@ -90,7 +132,7 @@ static int entry_check(const char *key, json_t *value, Error *err) {
     if (text_equal(key, "secret_files"))
         return secret_files_check(value, err);
     if (text_equal(key, "env"))
-        return policy_check_env(value, err);
+        return env_check(value, err);
     if (text_equal(key, "services"))
         return services_check(value, err);
     return error_set(err, -EINVAL,
@@ -167,7 +209,7 @@ json_t *policy_network_within(const json_t *network, const json_t *bound) {
     json_t *kept = json_array();
     FOR_EACH_ITEM (entry, network) {
         SCOPED(json_release) json_t *one = json_pack("[O]", entry);
-        if (allow_check_narrower(bound, one, &(Error){0}) >= 0)
+        if (allow_check_narrower(bound, one, IGNORE_ERROR("it is left out")) >= 0)
             json_array_append(kept, entry);
     }
     return kept;

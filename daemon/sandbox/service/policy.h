@@ -6,9 +6,6 @@
 /* Refuses an unknown key or a bad value with -EINVAL, naming the key. */
 int policy_check(const json_t *policy, Error *err);
 
-/* The same for the value of an "env". */
-int policy_check_env(json_t *env, Error *err);
-
 /* Turns sizes and durations as people write them ("2G", "1h") into numbers, and "cpus" from CPUs into thousandths. */
 int policy_convert(json_t *policy, Error *err);
 

@@ -9,7 +9,6 @@
 #include "sandbox/service/isolation/seccomp.h"
 #include "sandbox/service/isolation/tree.h"
 #include "sandbox/service/live/criu.h"
-#include "sandbox/service/live/dump.h"
 #include "sandbox/service/settings.h"
 #include "sandbox/service/storage/layout.h"
 #include "sandbox/service/storage/pool.h"
@@ -151,7 +150,7 @@ static int images_keep(void *ret_images, Volume *images, Error *err) {
 static int criu_try(Trials *trials, const char *name, Error *err) {
     Pool pool = POOL_CLOSED;
     MountPlan plan;
-    int r = criu_check(trials->criu, &runtime_crun, err);
+    int r = criu_check(trials->criu, &runtimes[0], err);
     if (r < 0 || (r = plan_prepare(trials, name, &plan, err)) < 0)
         return r;
 
@@ -162,12 +161,12 @@ static int criu_try(Trials *trials, const char *name, Error *err) {
     pool.backend = &backend_copy;
     pool.volumes_fd = volumes_fd;
     pool.floor_bytes = 0;
-    if ((r = container_start(&runtime_crun, &plan, &container, err)) < 0 ||
+    if ((r = container_start(&runtimes[0], &plan, &container, err)) < 0 ||
         (r = container_dump(container, &dump, err)) < 0)
         return r;
     container_release(&container);
     plan.images_id = images->id;
-    return container_start(&runtime_crun, &plan, &container, err);
+    return container_start(&runtimes[0], &plan, &container, err);
 }
 
 /* In the order of their dependence. */

@@ -6,10 +6,108 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "sandbox/service/record.h"
+#include "sandbox/service/policy.h"
+#include "sandbox/service/sandbox.h"
 
 /* darn's commands prepare an unnamed sandbox and work in forks of it. So many such bases do not count for a profile. */
 #define FREE_BASES 4
+/* Room for the largest labels under every tag. */
+#define RECORD_LIMIT (128 * MIB)
+
+/* Every volume in the pool, each with one reference. */
+typedef struct Volumes {
+    Volume **items;
+    size_t count;
+} Volumes;
+
+/* A record's name holds the user and the sandbox's name, so that renaming a sandbox over another is one step. The
+ * caller frees it. */
+static char *record_path(uid_t uid, const char *name) {
+    return xformat(POOL_RECORDS "/%u-%s", uid, name);
+}
+
+/* Hold the sandbox's lock. */
+static int record_write(const Sandbox *sandbox, const char *name, Error *err) {
+    SCOPED(memory_release) char *path = record_path(sandbox->uid, name);
+    const Tag *head = sandbox->history.head;
+    json_t *tags = json_array();
+
+    for (const Tag *tag = sandbox->history.tags; tag; tag = tag->next)
+        json_array_append_new(tags, json_pack("{ss ss sO* sI ss*}", "name", tag->name, "volume", tag->volume->id,
+                                              "labels", tag->labels, "created_usec", (json_int_t) tag->created_usec,
+                                              "parent", tag->parent ? tag->parent->name : NULL));
+    SCOPED(json_release)
+    json_t *record = json_pack("{sI so sO sO sI ss so ss* so sO*}", "uid", (json_int_t) sandbox->uid, "root",
+                               json_bytes(sandbox->root, strlen(sandbox->root)), "labels", sandbox->labels, "policy",
+                               sandbox->policy, "created_usec", (json_int_t) sandbox->created_usec, "volume",
+                               sandbox->volume->id, "tags", tags, "head", head ? head->name : NULL, "usage",
+                               sandbox_usage(sandbox), "expose", sandbox->expose);
+    json_set_text(record, "images", sandbox->images ? sandbox->images->id : NULL);
+    int r = json_file_replace(AT_FDCWD, path, record, 0600, err);
+    return r < 0 ? error_add(err, r, "cannot save the sandbox '%s'", name) : 0;
+}
+
+static Volume *volumes_find(const Volumes *volumes, const char *id) {
+    for (size_t i = 0; i < volumes->count; i++)
+        if (text_equal(volumes->items[i]->id, id))
+            return volumes->items[i];
+    return NULL;
+}
+
+static void history_read(const json_t *record, const Volumes *volumes, TagHistory *history) {
+    FOR_EACH_ITEM (item, json_object_get(record, "tags")) {
+        Volume *volume = volumes_find(volumes, json_get_text(item, "volume"));
+        if (!volume)
+            continue;
+        history->head = history_find(history, json_get_text(item, "parent"));
+        Tag *tag = history_add(history, json_get_label(item, "name"), volume, json_object_get(item, "labels"));
+        tag->created_usec = (uint64_t) json_get_int(item, "created_usec");
+    }
+    history->head = history_find(history, json_get_text(record, "head"));
+
+    /* A record without tags names only the state at the fork. */
+    Volume *origin = volumes_find(volumes, json_get_text(record, "origin"));
+    if (origin)
+        history_add(history, TAG_ORIGIN, origin, NULL);
+}
+
+/* Fills a new sandbox from a file in POOL_RECORDS. Returns 0 if the record came to nothing and was removed, else 1. */
+static int record_read(const char *file, const Volumes *volumes, Sandbox *sandbox, Error *err) {
+    SCOPED(memory_release) char *path = xformat(POOL_RECORDS "/%s", file);
+    SCOPED(buffer_release) Buffer root = {0};
+    SCOPED(json_release) json_t *record = NULL;
+
+    if (file[0] == '.' || !strchr(file, '-')) /* Half written. */
+        return tree_remove(AT_FDCWD, path, err);
+    int r = json_file_read(AT_FDCWD, path, RECORD_LIMIT, &record, err);
+    if (r < 0)
+        return r;
+    /* After a power cut a record can be on disk without its new volume. */
+    sandbox->volume = volume_ref(volumes_find(volumes, json_get_text(record, "volume")));
+    if (!sandbox->volume)
+        return tree_remove(AT_FDCWD, path, err);
+
+    snprintf(sandbox->name.text, sizeof sandbox->name.text, "%s", strchr(file, '-') + 1);
+    json_bytes_read(json_object_get(record, "root"), &root);
+    sandbox->root = buffer_take(&root);
+    sandbox->uid = (uid_t) json_get_int(record, "uid");
+    sandbox->labels = json_incref(json_object_get(record, "labels")) ?: json_object();
+    sandbox->policy = json_incref(json_object_get(record, "policy")) ?: json_object();
+    sandbox->expose = json_incref(json_object_get(record, "expose"));
+    sandbox->created_usec = (uint64_t) json_get_int(record, "created_usec");
+    fields_read(sandbox_usage_fields, json_object_get(record, "usage"), &sandbox->past);
+    sandbox->images = volume_ref(volumes_find(volumes, json_get_text(record, "images")));
+    history_read(record, volumes, &sandbox->history);
+
+    /* Root may have lowered the ceilings. One on the time to live is left out, as it would delete work at once. */
+    SCOPED(json_release) json_t *ceilings = json_deep_copy(sandbox->settings->ceilings);
+    uint64_t disk = policy_number(sandbox->policy, "disk");
+    json_object_del(ceilings, "ttl");
+    policy_clamp(sandbox->policy, ceilings);
+    if (policy_number(sandbox->policy, "disk") != disk)
+        r = volume_limit(sandbox->volume, policy_number(sandbox->policy, "disk"), err);
+    return r < 0 ? r : 1;
+}
 
 void sandboxes_release(Sandboxes *sandboxes) {
     while (sandboxes->count > 0)
@@ -192,7 +290,7 @@ int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool
         return r;
     if (!sandbox->owner && rename(from, to) < 0)
         return error_add(err, -errno, "cannot rename the sandbox '%s'", sandbox->name.text);
-    (void) directory_sync(AT_FDCWD, POOL_RECORDS, &(Error){0});
+    (void) directory_sync(AT_FDCWD, POOL_RECORDS, IGNORE_ERROR("the rename has happened"));
 
     snprintf(sandbox->name.text, sizeof sandbox->name.text, "%s", name);
     sandbox->owner = NULL;
@@ -206,7 +304,7 @@ int registry_rename(Registry *registry, Sandbox *sandbox, const char *name, bool
 /* Returns 1 if it was listed. With an owner, it leaves a sandbox that has got a name meanwhile. */
 static int forget(Registry *registry, Sandbox *sandbox, const void *owner, Error *err) {
     HOLD(&registry->mutex);
-    if (listed_check(registry, sandbox, &(Error){0}) < 0 || (owner && sandbox->owner != owner))
+    if (listed_check(registry, sandbox, IGNORE_ERROR("it is gone already")) < 0 || (owner && sandbox->owner != owner))
         return 0;
     SCOPED(memory_release) char *path = record_path(sandbox->uid, sandbox->name.text);
     int r = sandbox->owner ? 0 : tree_remove(AT_FDCWD, path, err);
@@ -233,7 +331,7 @@ static bool is_owned(const Sandbox *sandbox, const void *owner) {
 void registry_remove_owned(Registry *registry, const void *owner) {
     SCOPED(sandboxes_release) Sandboxes owned = registry_select(registry, is_owned, owner);
     for (size_t i = 0; i < owned.count; i++) {
-        if (forget(registry, owned.items[i], owner, &(Error){0}) <= 0)
+        if (forget(registry, owned.items[i], owner, IGNORE_ERROR("an unnamed one has no record")) <= 0)
             continue;
         sandbox_close(owned.items[i]);
         sandbox_unref(owned.items[i]);

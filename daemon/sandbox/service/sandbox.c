@@ -5,17 +5,17 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/init/protocol.h"
 #include "sandbox/service/live/pause.h"
 #include "sandbox/service/policy.h"
-#include "sandbox/service/services.h"
 
 /* One write is often followed by another, which would waste the spares made in between. */
 #define SPARE_QUIET_USEC (100 * USEC_PER_MSEC)
 
 Sandbox *sandbox_new(Pool *pool, const Host *host, const Settings *settings) {
     Sandbox *sandbox = xalloc(sizeof *sandbox);
-    *sandbox = (Sandbox){
-        .pool = pool, .host = host, .settings = settings, .references = 1, .gateway_socket = GATEWAY_SOCKET_NONE};
+    *sandbox =
+        (Sandbox){.pool = pool, .host = host, .settings = settings, .references = 1, .gateway_socket.listen_fd = -1};
     sandbox->created_usec = realtime_usec();
     pthread_mutex_init(&sandbox->mutex, NULL);
     return sandbox;
@@ -77,13 +77,14 @@ int sandbox_settle(Sandbox *sandbox, Error *err) {
     return sandbox->closed ? error_set(err, -ENOENT, "the sandbox '%s' was removed", sandbox->name.text) : 0;
 }
 
-SandboxUsage sandbox_usage(const Sandbox *sandbox) {
+json_t *sandbox_usage(const Sandbox *sandbox) {
     CgroupUsage now = cgroup_usage(sandbox->cgroup);
-    return (SandboxUsage){
+    SandboxUsage usage = {
         .cpu_usec = sandbox->past.cpu_usec + now.cpu_usec,
         .peak_memory = now.peak_memory > sandbox->past.peak_memory ? now.peak_memory : sandbox->past.peak_memory,
         .disk_bytes = volume_usage(sandbox->volume).bytes + (sandbox->images ? volume_usage(sandbox->images).bytes : 0),
     };
+    return fields_write(sandbox_usage_fields, &usage);
 }
 
 void sandbox_halt(Sandbox *sandbox, const Error *why) {
@@ -119,12 +120,43 @@ void sandbox_charge(Sandbox *sandbox, bool settled) {
 
     sandbox->charged_usec = now > before ? now : before;
     if (sandbox->profile)
-        charter_charge(sandbox->host->charter, sandbox->profile, sandbox->charged_usec - before, settled);
+        terms_cache_charge(sandbox->host->terms, sandbox->profile, sandbox->charged_usec - before, settled);
 }
 
-json_t *usage_to_json(SandboxUsage usage) {
-    return json_pack("{sI sI sI}", "cpu_usec", (json_int_t) usage.cpu_usec, "peak_memory",
-                     (json_int_t) usage.peak_memory, "disk_bytes", (json_int_t) usage.disk_bytes);
+/* Supervisors inside the sandbox write these files (init/protocol.h), so they are untrusted. */
+static void log_file_read(const Volume *volume, const char *name, const char *suffix, size_t limit, Buffer *out) {
+    SCOPED(memory_release) char *path = xformat("%s/own" SERVICE_LOGS "/%s%s", volume->id, name, suffix);
+    SCOPED(entry_release) Entry entry = {0};
+
+    if (entry_read(volume->pool->volumes_fd, path, limit, &entry, IGNORE_ERROR("it has written none")) >= 0 &&
+        entry.mode == ENTRY_FILE)
+        buffer_append(out, buffer_text(&entry.content), entry.content.size);
+}
+
+void service_log_read(const Volume *volume, const char *name, Buffer *out) {
+    log_file_read(volume, name, ".log.1", (size_t) SERVICE_LOG_LIMIT, out);
+    log_file_read(volume, name, ".log", (size_t) SERVICE_LOG_LIMIT, out);
+}
+
+json_t *services_describe(const Sandbox *sandbox) {
+    bool begun =
+        sandbox->container && sandbox->services_start == sandbox->starts && container_is_alive(sandbox->container);
+    json_t *list = json_array();
+
+    FOR_EACH_ITEM (service, json_object_get(sandbox->policy, "services")) {
+        SCOPED(buffer_release) Buffer text = {0};
+        if (begun || sandbox->images)
+            log_file_read(sandbox->volume, json_get_label(service, "name"), ".state", KIB, &text);
+        const char *state = buffer_text(&text), *reason = text_after(state, "failed ");
+        /* A start is killed with its caller, and has no time to say so. */
+        if (!(text_equal(state, "starting") && sandbox->writers > 0) && !text_equal(state, "running"))
+            state = reason ? "failed" : "stopped";
+        else if (sandbox->images)
+            state = "hibernated";
+        json_array_append_new(list, json_pack("{ss ss so*}", "name", json_get_label(service, "name"), "state", state,
+                                              "reason", reason ? json_text(reason) : NULL));
+    }
+    return list;
 }
 
 json_t *sandbox_to_json(Sandbox *sandbox) {
@@ -150,7 +182,7 @@ json_t *sandbox_to_json(Sandbox *sandbox) {
                      (json_int_t) sandbox->created_usec, "expires_usec",
                      expiry == UINT64_MAX ? json_null() : json_integer((json_int_t) expiry), "policy", sandbox->policy,
                      "tags", tags, "running", sandbox->container && container_is_alive(sandbox->container), "spares",
-                     ready, "usage", usage_to_json(sandbox_usage(sandbox)), "services", services_describe(sandbox));
+                     ready, "usage", sandbox_usage(sandbox), "services", services_describe(sandbox));
 }
 
 bool sandbox_is_still(const Sandbox *sandbox) {
@@ -223,7 +255,7 @@ static void secrets_follow(Sandbox *sandbox, MountPlan *plan) {
     SCOPED(strings_release) Strings all = {0};
     Error why = {0};
 
-    charter_secrets(sandbox->host->charter, &all);
+    terms_cache_secrets(sandbox->host->terms, &all);
     json_to_strings(json_object_get(sandbox->policy, "secret_files"), &all);
     FOR_EACH_STRING (path, &all) {
         if (!mounts_would_show(plan, path) || strings_search(&sandbox->hidden, path))

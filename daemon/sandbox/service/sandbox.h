@@ -120,12 +120,17 @@ int sandbox_thaw(const Sandbox *sandbox, Volume *frozen, Volume **ret_volume, Er
 int sandbox_launch(Sandbox *sandbox, Error *err);
 /* The same, with the processes in 'images' unless that is NULL. */
 int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err);
-SandboxUsage sandbox_usage(const Sandbox *sandbox);
+/* A SandboxUsage, which the caller owns. */
+json_t *sandbox_usage(const Sandbox *sandbox);
 /* Ends its processes, and makes that the error of the commands among them. */
 void sandbox_halt(Sandbox *sandbox, const Error *why);
 /* For one that has no processes. It drops its spares. */
 int sandbox_replace_policy(Sandbox *sandbox, json_t *policy, Error *err);
-/* Charges its profile, if it has one, for the CPU time since the last call. 'settled' is as for charter_charge(). */
+/* Charges its profile, if it has one, for the CPU time since the last call. 'settled' is as for terms_cache_charge().
+ */
 void sandbox_charge(Sandbox *sandbox, bool settled);
 
-json_t *usage_to_json(SandboxUsage usage);
+/* The "services" of sandbox_describe(), which the caller owns. */
+json_t *services_describe(const Sandbox *sandbox);
+/* Appends what is kept of a service's log. */
+void service_log_read(const Volume *volume, const char *name, Buffer *out);

@@ -4,11 +4,11 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "sandbox/service/policy.h"
 
 #define SANDBOXES_PER_USER 4096
 #define DEFAULT_PIDS 4096
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static int policy_take(const char *key, json_t *value, json_t **ret_policy, Error *err) {
     int r = policy_convert(value, err);
@@ -71,8 +71,7 @@ static int settings_read(int fd, Settings *settings, Error *err) {
     int r = fd_read_all(fd, MIB, &text);
     if (r < 0)
         return r;
-    if (text_after(buffer_text(&text), BYTE_ORDER_MARK))
-        buffer_consume(&text, strlen(BYTE_ORDER_MARK));
+    buffer_consume(&text, utf8_bom_size(buffer_text(&text)));
     if ((r = json_parse(buffer_text(&text), text.size, &document, err)) < 0)
         return r;
     if (!json_is_object(document))

@@ -51,7 +51,7 @@ static int base_get(Sandbox *parent, Volume **ret_frozen, uint64_t *ret_next_use
     HOLD(&parent->mutex);
     uint64_t now = monotonic_usec();
 
-    if (sandbox_settle(parent, &(Error){0}) < 0 || parent->spare_count >= parent->spares_wanted)
+    if (sandbox_settle(parent, IGNORE_ERROR("it was removed")) < 0 || parent->spare_count >= parent->spares_wanted)
         *ret_next_usec = now + AGE_LIMIT_USEC / 10;
     else if (now < parent->spares_due_usec)
         *ret_next_usec = parent->spares_due_usec;

@@ -36,8 +36,8 @@ static int space_check(Sandbox *sandbox, Error *err) {
 /* Does for processes in the background what is done for a running command. */
 static void linger_watch(Registry *registry, Sandbox *sandbox) {
     Error err = {0};
-    (void) sandbox_keep_room(sandbox, &(Error){0});
-    (void) bound_tend(sandbox, false, &(Error){0});
+    (void) sandbox_keep_room(sandbox, IGNORE_ERROR("space_check() meets it"));
+    (void) bound_tend(sandbox, false, IGNORE_ERROR("it ends the processes itself"));
 
     HOLD(&sandbox->mutex);
     if (sandbox_is_still(sandbox)) {

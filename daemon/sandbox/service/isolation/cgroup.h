@@ -53,3 +53,7 @@ bool cgroup_is_frozen(const Cgroup *cgroup, Strings *out_members);
 /* End its processes first. Accepts NULL. */
 void cgroup_free(Cgroup *cgroup);
 DEFINE_RELEASE(cgroup_release, Cgroup, cgroup_free)
+
+/* Moves this process into a new delegated scope, which systemd removes once it is empty. Root asks the system's
+ * manager, and anyone else their own. Returns a negative errno if there is none, or if it refuses. */
+int scope_enter(void);

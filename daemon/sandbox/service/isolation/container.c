@@ -1,14 +1,13 @@
 #include "sandbox/service/isolation/container.h"
 
-#include <poll.h>
 #include <signal.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include "base/fs.h"
 #include "sandbox/init/protocol.h"
 #include "sandbox/service/isolation/seccomp.h"
-#include "sandbox/service/live/restore.h"
+#include "sandbox/service/live/criu.h"
 
 #define READY_TIMEOUT_MSEC 30000
 
@@ -28,13 +27,9 @@ static void *launch_run(void *userdata) {
     if (launch->result >= 0 && launch->plan->images_id)
         launch->result = restore_start(launch->plan, &launch->processes.main, launch->err);
     else if (launch->result >= 0)
-        launch->result =
-            launch->runtime->start(launch->plan->cgroup, launch->control_fd, &launch->processes, launch->err);
+        launch->result = launch->runtime->start(launch->runtime, launch->plan->cgroup, launch->control_fd,
+                                                &launch->processes, launch->err);
     return NULL;
-}
-
-static bool becomes_readable(int fd, int timeout_msec) {
-    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, timeout_msec)) > 0;
 }
 
 int container_start(const Runtime *runtime, const MountPlan *plan, Container **ret_container, Error *err) {
@@ -64,11 +59,11 @@ int container_start(const Runtime *runtime, const MountPlan *plan, Container **r
     char ready;
     container->pid = launch.processes.main;
     if (launch.processes.helper > 0)
-        container->helper_pid_fd = (int) syscall(SYS_pidfd_open, launch.processes.helper, 0);
-    container->pid_fd = (int) syscall(SYS_pidfd_open, container->pid, 0);
+        container->helper_pid_fd = pidfd_open(launch.processes.helper, 0);
+    container->pid_fd = pidfd_open(container->pid, 0);
     if (plan->images_id)
         r = container_take_control(container, INIT_SERVICE_END, &container->control_fd, err);
-    else if (container->pid_fd < 0 || !becomes_readable(container->control_fd, READY_TIMEOUT_MSEC) ||
+    else if (container->pid_fd < 0 || !fd_is_ready(container->control_fd, POLLIN, READY_TIMEOUT_MSEC) ||
              recv(container->control_fd, &ready, 1, MSG_DONTWAIT) != 1)
         r = error_set(err, -EIO, "its first process did not come up under %s", runtime->name);
     if (r >= 0 && plan->images_id)
@@ -79,7 +74,7 @@ int container_start(const Runtime *runtime, const MountPlan *plan, Container **r
 }
 
 int container_take_control(const Container *container, int number, int *fd, Error *err) {
-    int copy = (int) syscall(SYS_pidfd_getfd, container->pid_fd, number, 0);
+    int copy = pidfd_getfd(container->pid_fd, number, 0);
     if (copy < 0)
         return error_add(err, -errno, "cannot take a socket from its first process");
     fd_release(fd);
@@ -93,7 +88,7 @@ int container_hand_over(const Container *container, uint32_t step) {
 }
 
 bool container_is_alive(const Container *container) {
-    return !becomes_readable(container->pid_fd, 0);
+    return !fd_is_ready(container->pid_fd, POLLIN, 0);
 }
 
 bool container_is_idle(const Container *container) {
@@ -104,8 +99,8 @@ bool container_is_idle(const Container *container) {
 }
 
 static void process_end(int *pid_fd) {
-    if (*pid_fd >= 0 && syscall(SYS_pidfd_send_signal, *pid_fd, SIGKILL, NULL, 0) == 0)
-        (void) becomes_readable(*pid_fd, -1);
+    if (*pid_fd >= 0 && pidfd_send_signal(*pid_fd, SIGKILL, NULL, 0) == 0)
+        (void) fd_is_ready(*pid_fd, POLLIN, -1);
     fd_release(pid_fd);
 }
 

@@ -105,7 +105,7 @@ static int source_record(const Host *host, int fd, json_t *record, Error *err) {
     if ((!S_ISDIR(theirs.st_mode) && !S_ISREG(theirs.st_mode)) || system.f_type == PROC_SUPER_MAGIC ||
         system.f_type == SYSFS_MAGIC || source[0] != '/' || !source[1])
         return error_set(err, -EINVAL, "only ordinary folders and files below / can be exposed");
-    if (path_within(source, host->state) || path_within(source, HOST_SECRETS))
+    if (path_inside(source, host->state) || path_inside(source, HOST_SECRETS))
         return error_set(err, -EPERM, "'%s' holds darn's own state or secrets", source);
     if (json_object_set_new(record, "source", json_string(source)) < 0)
         return error_set(err, -EINVAL, "its path on the host is not UTF-8");
@@ -122,7 +122,8 @@ static int source_record(const Host *host, int fd, json_t *record, Error *err) {
 
 static int record_fill(const char *path, const json_t *hide, json_t *record, Error *err) {
     SCOPED(memory_release) char *tidy = NULL;
-    if (layout_check_root(path, &tidy, &(Error){0}) < 0 || json_object_set_new(record, "path", json_string(tidy)) < 0)
+    if (layout_check_root(path, &tidy, IGNORE_ERROR("it is reworded below")) < 0 ||
+        json_object_set_new(record, "path", json_string(tidy)) < 0)
         return error_set(err, -EINVAL, "the path must be absolute, UTF-8 and not a system directory");
     if (json_array_size(hide) > HIDE_LIMIT)
         return error_set(err, -E2BIG, "more than %d paths are to be hidden", HIDE_LIMIT);
@@ -169,7 +170,7 @@ static int path_white_out(int mask_fd, int source_fd, const char *path) {
         if (mkdirat(mask_fd, prefix, 0755) < 0 && errno != EEXIST)
             return errno == ENOTDIR ? 0 : -errno;
     }
-    int r = tree_remove(mask_fd, prefix, &(Error){0});
+    int r = tree_remove(mask_fd, prefix, IGNORE_ERROR("the errno is enough"));
     if (r >= 0 && mknodat(mask_fd, prefix, S_IFCHR, 0) < 0)
         r = -errno;
     return r == -ENOTDIR ? 0 : r;
@@ -181,12 +182,12 @@ static int mask_fill(const Host *host, const Strings *secrets, const json_t *rec
     for (size_t i = 0; i < COUNT_OF(credentials); i++)
         strings_add(&hidden, credentials[i]);
     for (const char *const *own = (const char *[]){host->state, HOST_SECRETS, NULL}; *own; own++) {
-        const char *inner = path_within(*own, json_get_label(record, "source"));
+        const char *inner = path_inside(*own, json_get_label(record, "source"));
         if (!text_empty(inner))
             strings_add(&hidden, inner);
     }
     for (size_t i = 0; secrets && i < secrets->count; i++) {
-        const char *inner = path_within(secrets->items[i], json_get_label(record, "source"));
+        const char *inner = path_inside(secrets->items[i], json_get_label(record, "source"));
         if (!text_empty(inner))
             strings_add(&hidden, inner);
     }
@@ -201,11 +202,11 @@ static int mask_fill(const Host *host, const Strings *secrets, const json_t *rec
 /* Turning a whiteout into a folder would show what it hides, so a mount point cannot lie in a hidden place. */
 static int points_create(const char *path, int mask_fd, const Strings *points, bool folders, Error *err) {
     FOR_EACH_STRING (point, points) {
-        const char *inner = path_within(point, path);
+        const char *inner = path_inside(point, path);
         if (text_empty(inner))
             continue;
         SCOPED(memory_release) char *parent = path_parent(inner);
-        if (directory_create(mask_fd, parent, 0755, &(Error){0}) < 0 ||
+        if (directory_create(mask_fd, parent, 0755, IGNORE_ERROR("it is reworded below")) < 0 ||
             ((folders ? mkdirat(mask_fd, inner, 0755) : mknodat(mask_fd, inner, S_IFREG, 0)) < 0 && errno != EEXIST))
             return error_set(err, -EINVAL, "'%s' lies in a hidden part of it", point);
         struct stat status;
@@ -232,7 +233,7 @@ static int caller_idmap(uid_t uid, gid_t gid) {
     SCOPED(memory_release)
     char *users = xformat("%u %u 1", uid, HOST_USER_ID), *groups = xformat("%u %u 1", gid, HOST_USER_ID);
     int fd = -1;
-    if (idmap_open(users, groups, &fd, &(Error){0}) >= 0)
+    if (idmap_open(users, groups, &fd, IGNORE_ERROR("the owners then stay unshifted")) >= 0)
         *ARRAY_PUSH(known, count) = (__typeof__(*known)){uid, gid, fd};
     return fd;
 }

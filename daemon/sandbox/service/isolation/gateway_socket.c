@@ -49,6 +49,6 @@ void gateway_socket_release(GatewaySocket *gateway_socket) {
         (void) shutdown(gateway_socket->listen_fd, SHUT_RDWR);
     fd_release(&gateway_socket->listen_fd);
     if (gateway_socket->folder)
-        (void) tree_remove(AT_FDCWD, gateway_socket->folder, &(Error){0});
+        (void) tree_remove(AT_FDCWD, gateway_socket->folder, IGNORE_ERROR("its tmpfs ends with the service"));
     free(MOVE(gateway_socket->folder));
 }

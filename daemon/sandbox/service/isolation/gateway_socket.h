@@ -8,11 +8,8 @@
 
 typedef struct GatewaySocket {
     char *folder;
-    int listen_fd;
+    int listen_fd; /* Starts as -1. */
 } GatewaySocket;
-
-#define GATEWAY_SOCKET_NONE                                                                                            \
-    { NULL, -1 }
 
 /* Keeps them in memory, so that sandboxes start on a full disk too. Call it once, before the rest. */
 int gateway_sockets_mount(Error *err);

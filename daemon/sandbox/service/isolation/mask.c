@@ -10,7 +10,6 @@
 #include "sandbox/service/storage/layout.h"
 
 #define ACCOUNTS_LIMIT (16 * MIB)
-#define MOUNTS_LIMIT (64 * MIB)
 
 /* A sandbox cannot read these, so package tools could not rewrite them; they can create them. */
 static const char *const unreadable[] = {
@@ -56,7 +55,7 @@ static int path_hide(int mask_fd, int source_fd, const char *path) {
             struct stat ours;
             if (fstatat(mask_fd, name, &ours, 0) == 0 && S_ISREG(ours.st_mode))
                 return 0; /* Replaced already. */
-            int r = tree_remove(mask_fd, name, &(Error){0});
+            int r = tree_remove(mask_fd, name, IGNORE_ERROR("the errno is enough"));
             return r >= 0 && mknodat(mask_fd, name, S_IFCHR, 0) < 0 ? -errno : r == -ENOTDIR ? 0 : r;
         }
         if (mkdirat(mask_fd, name, 0755) < 0 && errno != EEXIST)
@@ -82,11 +81,9 @@ static char *mount_point(const char *line) {
 }
 
 int mount_points_list(const char *table, Strings *out) {
-    SCOPED(buffer_release) Buffer text = {0};
     SCOPED(strings_release) Strings lines = {0};
-    SCOPED(fd_release) int fd = open(table, O_RDONLY | O_CLOEXEC);
-    int r = fd < 0 ? -errno : fd_read_all(fd, MOUNTS_LIMIT, &text);
-    strings_split(&lines, buffer_text(&text), text.size, '\n');
+
+    int r = file_read_split(AT_FDCWD, table, '\n', &lines);
     FOR_EACH_STRING (line, &lines)
         strings_adopt(out, mount_point(line));
     return r;
@@ -126,7 +123,7 @@ int mask_cover_mounts(int mask_fd, int source_fd, const char *const *folders, Ma
         return error_add(err, r, "cannot list the host's mounts");
 
     FOR_EACH_STRING (point, &points) {
-        const char *name = source[1] ? path_within(point, source) : text_after(point, "/");
+        const char *name = source[1] ? path_inside(point, source) : text_after(point, "/");
         for (const char *const *folder = folders; !text_empty(name) && *folder; folder++)
             if (text_after(name, *folder))
                 strings_add(&names, name);

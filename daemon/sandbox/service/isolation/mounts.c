@@ -60,19 +60,19 @@ int mounts_install_init(Error *err) {
 /* A host's path as the plan's root file system has it, if it lies in a system directory. The caller frees it. */
 static char *system_path(const MountPlan *plan, const char *path) {
     SCOPED(memory_release) char *top = plan->rootfs_path ? realpath(plan->rootfs_path, NULL) : NULL;
-    const char *inner = !plan->rootfs_path ? path + 1 : top ? path_within(path, top) : NULL;
+    const char *inner = !plan->rootfs_path ? path + 1 : top ? path_inside(path, top) : NULL;
 
     for (size_t i = 0; inner && i < COUNT_OF(system_folders); i++)
-        if (path_within(inner, system_folders[i]))
+        if (path_inside(inner, system_folders[i]))
             return xformat("/%s", inner);
     return NULL;
 }
 
 bool mounts_would_show(const MountPlan *plan, const char *path) {
-    if (path_within(path, plan->host->state) || path_within(path, HOST_SECRETS))
+    if (path_inside(path, plan->host->state) || path_inside(path, HOST_SECRETS))
         return false;
     FOR_EACH_ITEM (record, plan->expose)
-        if (path_within(path, json_get_label(record, "source")))
+        if (path_inside(path, json_get_label(record, "source")))
             return true;
     SCOPED(memory_release) char *shown = system_path(plan, path);
     return shown;
@@ -188,7 +188,7 @@ static int point_force(int base_fd, const char *path, bool is_folder) {
     if (parent_fd < 0)
         return parent_fd;
     if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(status.st_mode)) {
-        int r = tree_remove(parent_fd, name, &(Error){0});
+        int r = tree_remove(parent_fd, name, IGNORE_ERROR("the errno is enough"));
         if (r < 0 || mknodat(parent_fd, name, S_IFREG | 0644, 0) < 0)
             return r < 0 ? r : -errno;
     }

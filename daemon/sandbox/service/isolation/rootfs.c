@@ -53,7 +53,7 @@ static int tarball_unpack(const char *tarball, const struct stat *status, const 
     char *stamp = xformat("%s %jd %jd.%ld", tarball, (intmax_t) status->st_size, (intmax_t) status->st_ctim.tv_sec,
                           status->st_ctim.tv_nsec);
     SCOPED(buffer_release) Buffer old = {0};
-    if (file_read(AT_FDCWD, path, MIB, &old, &(Error){0}) < 0 || !text_equal(old.data, stamp)) {
+    if (file_read(AT_FDCWD, path, MIB, &old, IGNORE_ERROR("it is unpacked then")) < 0 || !text_equal(old.data, stamp)) {
         int r = tree_remove(AT_FDCWD, path, err);
         if (r < 0 || (r = tree_remove(AT_FDCWD, folder, err)) < 0 ||
             (r = directory_create(AT_FDCWD, folder, 0755, err)) < 0)
@@ -62,7 +62,7 @@ static int tarball_unpack(const char *tarball, const struct stat *status, const 
         if ((r = tar_run(tarball, folder, err)) >= 0 && syncfs(fd) < 0)
             r = error_add(err, -errno, "cannot write it out");
         if (r < 0 || (r = file_replace(AT_FDCWD, path, stamp, strlen(stamp), 0600, err)) < 0) {
-            (void) tree_remove(AT_FDCWD, folder, &(Error){0});
+            (void) tree_remove(AT_FDCWD, folder, IGNORE_ERROR("the next use removes it"));
             return r;
         }
     }

@@ -16,14 +16,14 @@ bool rootless_needed(void) {
         return true;
 
     SCOPED(buffer_release) Buffer map = {0};
-    return file_read(AT_FDCWD, "/proc/self/uid_map", 64 * KIB, &map, &(Error){0}) >= 0 &&
+    return file_read(AT_FDCWD, "/proc/self/uid_map", 64 * KIB, &map, IGNORE_ERROR("no map means no user namespaces")) >=
+               0 &&
            !strstr(buffer_text(&map), " 4294967295\n");
 }
 
 int id_map_write(pid_t pid, const char *file, const char *content) {
     SCOPED(memory_release) char *path = pid ? xformat("/proc/%d/%s", pid, file) : xformat("/proc/self/%s", file);
-    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : fd_write_all(fd, content, strlen(content));
+    return file_write_text(AT_FDCWD, path, 0, 0, content);
 }
 
 int rootless_enter(Error *err) {

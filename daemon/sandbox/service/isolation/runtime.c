@@ -1,6 +1,8 @@
 #include "sandbox/service/isolation/runtime.h"
 
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 
 #include "base/fs.h"
 #include "base/json.h"
@@ -10,31 +12,9 @@
 #include "sandbox/service/isolation/mounts.h"
 #include "sandbox/service/storage/layout.h"
 
-const Runtime *const runtimes[] = {&runtime_crun, &runtime_runsc, NULL};
-
-int runtime_check(const Runtime *runtime, Error *err) {
-    if (runtime->own_kernel && rootless_active())
-        return error_set(err, -EPERM, "%s needs a sandbox service that runs as root", runtime->name);
-
-    const char *path = getenv("PATH") ?: "";
-    SCOPED(strings_release) Strings folders = {0};
-    strings_split(&folders, path, strlen(path), ':');
-    FOR_EACH_STRING (folder, &folders) {
-        SCOPED(memory_release) char *program = xformat("%s/%s", folder, runtime->name);
-        if (access(program, X_OK) == 0)
-            return 0;
-    }
-    return error_set(err, -ENOPKG, "%s is missing: install the package %s", runtime->name, runtime->name);
-}
-
-int runtime_find(const char *name, const Runtime **ret_runtime, Error *err) {
-    for (const Runtime *const *runtime = runtimes; *runtime; runtime++)
-        if (!name || text_equal(name, (*runtime)->name)) {
-            *ret_runtime = *runtime;
-            return runtime_check(*runtime, err);
-        }
-    return error_set(err, -EINVAL, "there is no runtime '%s'; use crun or runsc", name);
-}
+#define UNIFIED "/sys/fs/cgroup/unified"
+#define RUNSC_STATE STAGE "/runsc"
+#define PRELOAD_PATH "/.darn-preload"
 
 static json_t *mounts_describe(const Runtime *runtime) {
     static const struct {
@@ -93,13 +73,12 @@ static int bundle_write(const Runtime *runtime, Error *err) {
     json_t *config = json_pack("{ss ss s{sssb} so so so}", "ociVersion", "1.0.2", "hostname", SANDBOX_HOSTNAME, "root",
                                "path", STAGE_ROOT, "readonly", !runtime->own_kernel, "process", process_describe(),
                                "mounts", mounts_describe(runtime), "linux", isolation_describe());
-    SCOPED(buffer_release) Buffer text = {0};
-    json_append_line(&text, config);
-    return file_replace(AT_FDCWD, STAGE "/config.json", text.data, text.size, 0644, err);
+    return json_file_replace(AT_FDCWD, STAGE "/config.json", config, 0644, err);
 }
 
-int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup *cgroup, int control_fd,
-                   pid_t *ret_pid, Error *err) {
+/* Writes the OCI bundle to STAGE and runs 'argv' there, which must write RUNTIME_PID_FILE and exit. */
+static int runtime_launch(const Runtime *runtime, const char *const *argv, const Cgroup *cgroup, int control_fd,
+                          pid_t *ret_pid, Error *err) {
     SCOPED(fd_release) int log_fd = memfd_create("log", MFD_CLOEXEC);
     int r = log_fd < 0 ? error_add(err, -errno, "cannot start %s", runtime->name) : bundle_write(runtime, err);
     if (r < 0)
@@ -124,4 +103,105 @@ int runtime_pid_read(pid_t *ret_pid, Error *err) {
     int r = file_read(AT_FDCWD, RUNTIME_PID_FILE, 32, &text, err);
     *ret_pid = (pid_t) strtol(buffer_text(&text), NULL, 10);
     return r;
+}
+
+static int crun_start(const Runtime *runtime, const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes,
+                      Error *err) {
+    /* crun refuses a host with both cgroup versions, even when told to leave cgroups alone. Without root a mount can
+     * only be covered. */
+    if (umount2(UNIFIED, MNT_DETACH) < 0 && errno != ENOENT)
+        (void) mount("tmpfs", UNIFIED, "tmpfs", MS_RDONLY, NULL);
+
+    const char *argv[] = {"crun",       "--cgroup-manager=disabled",
+                          "--root",     (STAGE "/crun"),
+                          "run",        "--detach",
+                          "--pid-file", (RUNTIME_PID_FILE),
+                          "sandbox",    NULL};
+    return runtime_launch(runtime, argv, cgroup, control_fd, &ret_processes->main, err);
+}
+
+/* gVisor answers the sandbox's system calls itself. A second process, its "gofer", reads and writes the files. */
+
+__asm__(".pushsection .rodata\n"
+        "preload_start: .incbin \"" INIT_PROGRAM ".so\"\n"
+        "preload_end:\n"
+        ".popsection");
+extern const char preload_start[] __attribute__((visibility("hidden"))),
+    preload_end[] __attribute__((visibility("hidden")));
+
+static pid_t gofer_find(void) {
+    SCOPED(strings_release) Strings names = {0};
+    (void) directory_list(AT_FDCWD, RUNSC_STATE, &names, IGNORE_ERROR("no gofer is known then"));
+    FOR_EACH_STRING (name, &names) {
+        SCOPED(memory_release) char *path = xformat(RUNSC_STATE "/%s", name);
+        SCOPED(json_release) json_t *state = text_ends_with(name, ".state") ? json_load_file(path, 0, NULL) : NULL;
+        if (state)
+            return (pid_t) json_get_int(state, "goferPid");
+    }
+    return 0;
+}
+
+static int runsc_start(const Runtime *runtime, const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes,
+                       Error *err) {
+    size_t size = (size_t) ((uintptr_t) preload_end - (uintptr_t) preload_start);
+    int r = file_replace(AT_FDCWD, STAGE_ROOT PRELOAD_PATH, preload_start, size, 0755, err);
+    if (r < 0)
+        return r;
+
+    /* runsc cannot do this itself to a mount that is nosuid. */
+    if (mount(NULL, STAGE_ROOT, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_add(err, -errno, "cannot make the sandbox's root read-only");
+
+    /* Its control socket is abstract, so on the host's network the name would be open to all and taken by the first. */
+    if (unshare(CLONE_NEWNET) < 0)
+        return error_add(err, -errno, "cannot create a network namespace");
+
+    /* "shared" keeps no file in gVisor's memory alone, as the service uploads to and snapshots a running sandbox.
+     * Newer versions keep writes in an overlay of their own unless told not to. */
+    const char *argv[] = {"runsc",
+                          "--root",
+                          (RUNSC_STATE),
+                          "--network=none",
+                          "--ignore-cgroups",
+                          "--host-uds=open",
+                          "--file-access=shared",
+                          "--overlay2=none",
+                          "run",
+                          "--detach",
+                          "--pid-file",
+                          (RUNTIME_PID_FILE),
+                          "sandbox",
+                          NULL};
+    r = runtime_launch(runtime, argv, cgroup, control_fd, &ret_processes->main, err);
+    if (r >= 0)
+        ret_processes->helper = gofer_find();
+    return r;
+}
+
+const Runtime runtimes[] = {{.name = "crun", .start = crun_start},
+                            {.name = "runsc", .own_kernel = true, .preload = PRELOAD_PATH, .start = runsc_start},
+                            {0}};
+
+int runtime_check(const Runtime *runtime, Error *err) {
+    if (runtime->own_kernel && rootless_active())
+        return error_set(err, -EPERM, "%s needs a sandbox service that runs as root", runtime->name);
+
+    const char *path = getenv("PATH") ?: "";
+    SCOPED(strings_release) Strings folders = {0};
+    strings_split(&folders, path, strlen(path), ':');
+    FOR_EACH_STRING (folder, &folders) {
+        SCOPED(memory_release) char *program = xformat("%s/%s", folder, runtime->name);
+        if (access(program, X_OK) == 0)
+            return 0;
+    }
+    return error_set(err, -ENOPKG, "%s is missing: install the package %s", runtime->name, runtime->name);
+}
+
+int runtime_find(const char *name, const Runtime **ret_runtime, Error *err) {
+    for (const Runtime *runtime = runtimes; runtime->name; runtime++)
+        if (!name || text_equal(name, runtime->name)) {
+            *ret_runtime = runtime;
+            return runtime_check(runtime, err);
+        }
+    return error_set(err, -EINVAL, "there is no runtime '%s'; use crun or runsc", name);
 }

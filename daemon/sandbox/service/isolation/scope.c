@@ -1,5 +1,4 @@
-#include "sandbox/service/isolation/scope.h"
-
+/* A cgroup of our own from systemd, for a service that was started beside other programs. */
 #include <inttypes.h>
 #include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
@@ -8,11 +7,12 @@
 #include "base/process.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/service/isolation/cgroup.h"
 
 #define SYSTEMD "org.freedesktop.systemd1"
 #define MANAGER_PATH "/org/freedesktop/systemd1"
 #define MANAGER SYSTEMD ".Manager"
-#define PATIENCE_USEC (10 * USEC_PER_SEC)
+#define TIMEOUT_USEC (10 * USEC_PER_SEC)
 
 typedef struct Start {
     const char *unit;
@@ -49,7 +49,7 @@ int scope_enter(void) {
     SCOPED(sd_bus_close_unrefp) sd_bus *bus = NULL;
 
     int r = system ? sd_bus_open_system(&bus) : sd_bus_open_user(&bus);
-    if (r < 0 || (r = sd_bus_set_method_call_timeout(bus, PATIENCE_USEC)) < 0 ||
+    if (r < 0 || (r = sd_bus_set_method_call_timeout(bus, TIMEOUT_USEC)) < 0 ||
         (r = sd_bus_match_signal_async(bus, NULL, SYSTEMD, MANAGER_PATH, MANAGER, "JobRemoved", job_removed, NULL,
                                        &start)) < 0)
         return r;
@@ -59,7 +59,7 @@ int scope_enter(void) {
                            1, "TasksMax", "t", UINT64_MAX, "CollectMode", "s", "inactive-or-failed", "PIDs", "au", 1, 0,
                            0);
 
-    uint64_t deadline = monotonic_usec() + PATIENCE_USEC;
+    uint64_t deadline = monotonic_usec() + TIMEOUT_USEC;
     for (uint64_t now; r >= 0 && start.result == -EINPROGRESS && (now = monotonic_usec()) < deadline;)
         if ((r = sd_bus_process(bus, NULL)) == 0)
             r = sd_bus_wait(bus, deadline - now);

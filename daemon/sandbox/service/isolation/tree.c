@@ -93,7 +93,7 @@ int tree_merge(int mask_fd, int source_fd) {
     struct stat status;
     if (fstat(mask_fd, &status) == 0 && (status.st_mode & S_ISVTX))
         return 0;
-    int r = directory_list(source_fd, ".", &names, &(Error){0});
+    int r = directory_list(source_fd, ".", &names, IGNORE_ERROR("the errno is enough"));
     if (r < 0)
         return r == -EACCES ? 0 : r;
     FOR_EACH_STRING (name, &names)

@@ -1,19 +1,21 @@
 #include "sandbox/service/live/criu.h"
 
 #include <netinet/in.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/init/protocol.h"
+#include "sandbox/service/isolation/mask.h"
 #include "sandbox/service/isolation/rootless.h"
-#include "sandbox/service/storage/pool.h"
+#include "sandbox/service/isolation/tree.h"
 
 #define LEAST_VERSION 4
 #define TIME_LIMIT_USEC (10 * USEC_PER_MINUTE)
@@ -21,13 +23,32 @@
 #define LOG_TAIL (64 * KIB)
 #define QUOTED_ERRORS 3
 #define HOOK "darn-hook"
+/* Among the images: where the mounts were that CRIU leaves to us, each ending in NUL. CRIU knows them by position. */
+#define CRIU_MOUNTS_FILE "darn-mounts"
+#define CRIU_MOUNT_KEY "darn%zu"
+#define ANSWER_TIMEOUT_MSEC 30000
+#define OFFERED STAGE "/offered"
+
+typedef struct CriuRun {
+    const char *program;
+    const char *verb;
+    const char *images_id; /* The volume of the images. */
+    const Strings *options;
+    const Cgroup *cgroup; /* Takes in CRIU and what it starts. May be NULL. */
+    /* Called while a dump is complete and its processes still hold still. If it fails the dump does, and they go on.
+     * May be NULL. */
+    int (*on_dumped)(void *userdata, Error *err);
+    /* Called often while CRIU works. May be NULL. */
+    void (*on_tick)(void *userdata);
+    void *userdata;
+} CriuRun;
 
 /* CRIU runs it at each stage, in the folder of the images, and passes no descriptor on to it. */
 static const char hook_script[] = "#!/bin/sh\n"
                                   "[ \"$CRTOOLS_SCRIPT_ACTION\" = post-dump ] || exit 0\n"
                                   "echo >" HOOK ".call && read -r status <" HOOK ".answer && exit \"$status\"\n";
 
-/* Its two named pipes. */
+/* The two named pipes of that script. */
 typedef struct Hook {
     int call_fd, answer_fd;
 } Hook;
@@ -130,7 +151,7 @@ static void arguments_build(const CriuRun *run, const char *folder, Strings *out
 
 /* Returns once CRIU has ended or has to be killed. */
 static int criu_watch(const CriuRun *run, pid_t pid, const Hook *hook, Error *err) {
-    SCOPED(fd_release) int pid_fd = (int) syscall(SYS_pidfd_open, pid, 0);
+    SCOPED(fd_release) int pid_fd = pidfd_open(pid, 0);
     int r = 0;
     for (uint64_t deadline = monotonic_usec() + TIME_LIMIT_USEC; monotonic_usec() < deadline;) {
         struct pollfd fds[] = {{pid_fd, POLLIN, 0}, {hook->call_fd, POLLIN, 0}};
@@ -156,7 +177,9 @@ static int cgroups_hide(const void *unused) {
     return unshare(CLONE_NEWCGROUP);
 }
 
-int criu_run(const CriuRun *run, Error *err) {
+/* Blocks until CRIU ends. Its failure is -ENOTSUP, in its own words. -EINTR says that it was killed, and had no chance
+ * to put the processes back as they were. */
+static int criu_run(const CriuRun *run, Error *err) {
     SCOPED(memory_release) char *folder = xformat(POOL_VOLUMES "/%s", run->images_id);
     SCOPED(strings_release) Strings argv = {0};
     SCOPED(hook_release) Hook hook = {-1, -1};
@@ -179,4 +202,175 @@ int criu_run(const CriuRun *run, Error *err) {
     if (WIFSIGNALED(status) && r != -EINTR)
         return error_set(err, -EINTR, "CRIU was ended by signal %d", WTERMSIG(status));
     return r < 0 || status == 0 ? r : failure_quote(log_fd, WEXITSTATUS(status), err);
+}
+
+/* These hold a state of the sandbox's own, which goes into the images. Every other mount is made anew. */
+static const char *const carried_mounts[] = {"/", "/proc", "/sys", "/dev", "/dev/pts", "/dev/shm", "/run", NULL};
+
+typedef struct Dumping {
+    const Dump *dump;
+    Volume *images;
+    uint64_t pool_mark;
+    Error pool_full;
+    bool is_dumped;
+} Dumping;
+
+/* Returns process 1's answer, or 0 if it has moved to a new socket. */
+static int handover_ask(Container *container, Error *err) {
+    char answer = 0;
+    int r = container_hand_over(container, INIT_HANDOVER_BEGIN);
+    if (r < 0)
+        return error_add(err, r, "cannot reach its first process");
+    if (!fd_is_ready(container->control_fd, POLLIN, ANSWER_TIMEOUT_MSEC))
+        return error_set(err, -EINTR, "its first process does not answer");
+    if (recv(container->control_fd, &answer, 1, MSG_DONTWAIT) == 1)
+        return (unsigned char) answer;
+    return container_take_control(container, INIT_SERVICE_END, &container->control_fd, err) < 0 ? -EINTR : 0;
+}
+
+static int handover(Container *container, Error *err) {
+    /* Process 1 must not leave its socket unless we are allowed to follow it. */
+    SCOPED(fd_release) int trial_fd = -1;
+    int r = container_take_control(container, STDIN_FILENO, &trial_fd, err);
+    fd_release(&trial_fd);
+    if (r >= 0 && (r = handover_ask(container, err)) == 0)
+        r = handover_ask(container, err);
+    if (r == INIT_HANDOVER_CONNECTED)
+        return error_set(err, -EBUSY, "a process has a connection through the gateway, which cannot be carried");
+    return r < 0 || r == INIT_HANDOVER_READY ? r : error_set(err, -EIO, "its first process cannot make a socket");
+}
+
+static int mounts_declare(const Container *container, const Volume *images, Strings *options, Error *err) {
+    SCOPED(memory_release) char *table = xformat("/proc/%d/mountinfo", container->pid);
+    SCOPED(memory_release) char *path = xformat(POOL_VOLUMES "/%s/" CRIU_MOUNTS_FILE, images->id);
+    SCOPED(strings_release) Strings points = {0};
+    SCOPED(buffer_release) Buffer list = {0};
+    size_t count = 0;
+    int r = mount_points_list(table, &points);
+    if (r < 0)
+        return error_add(err, r, "cannot list its mounts");
+
+    FOR_EACH_STRING (point, &points) {
+        if (text_is_listed(point, carried_mounts))
+            continue;
+        strings_adopt(options, xformat("--external=mnt[%s]:" CRIU_MOUNT_KEY, point, count++));
+        buffer_append(&list, point, strlen(point) + 1);
+    }
+    SCOPED(fd_release) int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    r = fd < 0 ? -errno : fd_write_all(fd, list.data, list.size);
+    return r < 0 ? error_add(err, r, "cannot write the images") : 0;
+}
+
+/* Killing CRIU would leave the processes half taken apart. A write that is refused makes it give up in good order. */
+static void space_watch(void *userdata) {
+    Dumping *dumping = userdata;
+    (void) pool_reserve(dumping->dump->pool, 0, IGNORE_ERROR("pool_watch() tells"));
+    if (dumping->pool_full.code == 0 && pool_watch(dumping->dump->pool, &dumping->pool_mark, &dumping->pool_full) < 0)
+        (void) volume_limit(dumping->images, 1, IGNORE_ERROR("the dump is refused in the end"));
+}
+
+static int dumped(void *userdata, Error *err) {
+    Dumping *dumping = userdata;
+    if (dumping->pool_full.code != 0)
+        return -ENOSPC;
+    dumping->is_dumped = true;
+    return dumping->dump->on_dumped(dumping->dump->userdata, dumping->images, err);
+}
+
+static int images_write(const Container *container, const Dump *dump, Error *err) {
+    SCOPED(volume_release) Volume *images = NULL;
+    SCOPED(strings_release) Strings options = {0};
+    int r = volume_create_bare(dump->pool, &images, err);
+    if (r < 0 || (r = mounts_declare(container, images, &options, err)) < 0 ||
+        (r = volume_limit(images, dump->byte_limit, err)) < 0)
+        return r;
+    strings_adopt(&options, xformat("--tree=%d", container->pid));
+    strings_add(&options, "--ghost-limit=1G"); /* The size of a file that is deleted and still open. */
+    if (dump->leave_running)
+        strings_add(&options, "--leave-running");
+
+    Dumping dumping = {.dump = dump, .images = images};
+    r = criu_run(&(CriuRun){dump->criu, "dump", images->id, &options, .on_dumped = dumped, .on_tick = space_watch,
+                            .userdata = &dumping},
+                 err);
+    if (r >= 0 && !dumping.is_dumped)
+        return error_set(err, -ENOTSUP, "CRIU ended without a dump");
+    if (r >= 0 || r == -EINTR)
+        return r;
+    if (dumping.pool_full.code != 0)
+        return error_set(err, -ENOSPC, "%s", dumping.pool_full.message);
+    if (dump->byte_limit > 0 && (volume_usage(images).full || strstr(err->message, strerror(EDQUOT))))
+        return error_add(err, -EDQUOT, "its memory does not fit in the %s that its disk limit leaves",
+                         size_text(dump->byte_limit).text);
+    return r;
+}
+
+int container_dump(Container *container, const Dump *dump, Error *err) {
+    int r = handover(container, err);
+    if (r >= 0)
+        r = images_write(container, dump, err);
+    (void) container_hand_over(container, INIT_HANDOVER_END);
+    return r;
+}
+
+/* What the runtime binds from the host. */
+static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full", "/dev/tty",
+                                      "/dev/random", "/dev/urandom", NULL};
+
+static int mount_offer(int fd, const char *place) {
+    struct stat status;
+    SCOPED(fd_release) int tree_fd = open_tree(fd, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (tree_fd < 0 || fstat(fd, &status) < 0 ||
+        (S_ISDIR(status.st_mode) ? mkdir(place, 0755) : mknod(place, S_IFREG | 0644, 0)) < 0)
+        return -errno;
+    return move_mount(tree_fd, "", AT_FDCWD, place, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
+}
+
+/* The sandbox may have had a hand in the path, so it can lead only to a mount that a new start would give it too. */
+static int point_offer(int root_fd, const char *point, size_t index, Strings *options, Error *err) {
+    if (text_is_listed(point, devices)) {
+        strings_adopt(options, xformat("--external=mnt[" CRIU_MOUNT_KEY "]:%s", index, point));
+        return 0;
+    }
+
+    struct statx status;
+    SCOPED(memory_release) char *place = xformat(OFFERED "/%zu", index);
+    SCOPED(fd_release) int fd = open_beneath(root_fd, point + 1, O_PATH, 0);
+    if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, 0, &status) < 0 || !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return error_set(err, -ENOTSUP, "the processes had a mount at '%s', which was moved or is gone from the host",
+                         point);
+    int r = mount_offer(fd, place);
+    strings_adopt(options, xformat("--external=mnt[" CRIU_MOUNT_KEY "]:%s", index, place));
+    return r < 0 ? error_add(err, r, "cannot copy the mount at '%s'", point) : 0;
+}
+
+/* CRIU builds the mount namespace again, from inside the sandbox's new user namespace. There the kernel refuses to bind
+ * a mount without those below it, so each mount of the assembled tree is offered alone, in a folder beside the tree. */
+static int mounts_offer(const char *images_id, Strings *options, Error *err) {
+    SCOPED(memory_release) char *path = xformat(POOL_VOLUMES "/%s/" CRIU_MOUNTS_FILE, images_id);
+    SCOPED(buffer_release) Buffer list = {0};
+    SCOPED(strings_release) Strings points = {0};
+    SCOPED(fd_release) int root_fd = open(STAGE_ROOT, O_PATH | O_CLOEXEC);
+    int r = root_fd < 0 || mkdir(OFFERED, 0755) < 0 ? -errno : mount_offer(root_fd, OFFERED "/root");
+    if (r < 0)
+        return error_add(err, r, "cannot copy the root's mount");
+    strings_add(options, "--root=" OFFERED "/root");
+
+    r = file_read(AT_FDCWD, path, MIB, &list, err);
+    strings_split(&points, buffer_text(&list), list.size, '\0');
+    for (size_t i = 0; r >= 0 && i < points.count; i++)
+        r = point_offer(root_fd, points.items[i], i, options, err);
+    return r;
+}
+
+int restore_start(const MountPlan *plan, pid_t *ret_pid, Error *err) {
+    SCOPED(strings_release) Strings options = {0};
+    strings_add(&options, "--restore-detached");
+    strings_add(&options, "--work-dir=" STAGE);
+    strings_add(&options, "--pidfile=" RUNTIME_PID_FILE);
+
+    int r = mounts_offer(plan->images_id, &options, err);
+    if (r >= 0)
+        r = criu_run(&(CriuRun){plan->criu, "restore", plan->images_id, &options, .cgroup = plan->cgroup}, err);
+    return r < 0 ? r : runtime_pid_read(ret_pid, err);
 }

@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "sandbox/service/live/criu.h"
-#include "sandbox/service/live/dump.h"
 #include "sandbox/service/policy.h"
 #include "sandbox/service/requests/requests.h"
 
@@ -96,10 +95,10 @@ static int images_set(Registry *registry, Sandbox *sandbox, Volume *images, Erro
     return r;
 }
 
-typedef struct Sleeper {
+typedef struct Hibernation {
     Registry *registry;
     Sandbox *sandbox;
-} Sleeper;
+} Hibernation;
 
 /* CRIU dumps some things that it cannot restore, so the processes end only once a throwaway fork has come up. */
 static int images_try(const Sandbox *sandbox, const Volume *images, Error *err) {
@@ -111,13 +110,13 @@ static int images_try(const Sandbox *sandbox, const Volume *images, Error *err) 
 }
 
 static int images_commit(void *userdata, Volume *images, Error *err) {
-    const Sleeper *sleeper = userdata;
-    int r = images_try(sleeper->sandbox, images, err);
+    const Hibernation *hibernation = userdata;
+    int r = images_try(hibernation->sandbox, images, err);
     if (r < 0)
         return r;
     if (syncfs(images->pool->volumes_fd) < 0)
         return error_add(err, -errno, "cannot write the images to disk");
-    return images_set(sleeper->registry, sleeper->sandbox, images, err);
+    return images_set(hibernation->registry, hibernation->sandbox, images, err);
 }
 
 static int hibernation_begin(Registry *registry, Sandbox *sandbox, Error *err) {
@@ -131,7 +130,7 @@ static int hibernation_begin(Registry *registry, Sandbox *sandbox, Error *err) {
                                           : limit > used ? limit - used
                                                          : 1,
                             .on_dumped = images_commit,
-                            .userdata = &(Sleeper){registry, sandbox}},
+                            .userdata = &(Hibernation){registry, sandbox}},
                      err);
     /* Once the record names the images, the processes may not go on, whatever became of CRIU. */
     if (!sandbox->images)

@@ -5,9 +5,9 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 
-#define PATIENCE_USEC (30 * USEC_PER_SEC)
+#define TIMEOUT_USEC (30 * USEC_PER_SEC)
 /* A process that waits in the kernel, as the caller of vfork() does, stops as soon as it comes out. */
-#define KERNEL_PATIENCE_USEC USEC_PER_SEC
+#define KERNEL_TIMEOUT_USEC USEC_PER_SEC
 #define LOOK_USEC 200
 
 typedef struct Survey {
@@ -19,7 +19,7 @@ typedef struct Survey {
 
 static bool thread_file_read(pid_t pid, const char *thread, const char *file, Buffer *out) {
     SCOPED(memory_release) char *path = xformat("/proc/%d/task/%s/%s", pid, thread, file);
-    return file_read(AT_FDCWD, path, 64 * MIB, out, &(Error){0}) >= 0;
+    return file_read(AT_FDCWD, path, 64 * MIB, out, IGNORE_ERROR("it has ended")) >= 0;
 }
 
 static char thread_state(pid_t pid, const char *thread) {
@@ -53,7 +53,7 @@ static void threads_survey(Survey *survey, pid_t pid, Strings *out_children) {
     SCOPED(memory_release) char *path = xformat("/proc/%d/task", pid);
     SCOPED(strings_release) Strings threads = {0};
 
-    (void) directory_list(AT_FDCWD, path, &threads, &(Error){0});
+    (void) directory_list(AT_FDCWD, path, &threads, IGNORE_ERROR("it has ended"));
     FOR_EACH_STRING (thread, &threads) {
         SCOPED(buffer_release) Buffer children = {0};
         int state = survey->pause->frozen ? 'T' : thread_state(pid, thread);
@@ -80,13 +80,13 @@ static int tree_survey(Survey *survey) {
 }
 
 static int stillness_wait(const Container *container, Pause *pause) {
-    for (uint64_t began = monotonic_usec(); monotonic_usec() - began < PATIENCE_USEC; usleep(LOOK_USEC)) {
+    for (uint64_t began = monotonic_usec(); monotonic_usec() - began < TIMEOUT_USEC; usleep(LOOK_USEC)) {
         Survey survey = {.pause = pause, .container = container};
         if (pause->frozen && !cgroup_is_frozen(pause->frozen, &survey.members))
             continue;
         int r = tree_survey(&survey);
         strings_release(&survey.members);
-        if (r < 0 || (!survey.busy && (!survey.in_kernel || monotonic_usec() - began > KERNEL_PATIENCE_USEC)))
+        if (r < 0 || (!survey.busy && (!survey.in_kernel || monotonic_usec() - began > KERNEL_TIMEOUT_USEC)))
             return r;
     }
     return -EBUSY;
@@ -101,7 +101,7 @@ int pause_begin(const Container *container, const Cgroup *cgroup, Pause *pause, 
         r = stillness_wait(container, pause);
     }
     if (r == -EBUSY)
-        return error_set(err, r, "the sandbox's processes did not pause within %s", duration_text(PATIENCE_USEC).text);
+        return error_set(err, r, "the sandbox's processes did not pause within %s", duration_text(TIMEOUT_USEC).text);
     return r < 0 ? error_add(err, r, "cannot pause the sandbox's processes") : 0;
 }
 

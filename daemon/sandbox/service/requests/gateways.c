@@ -2,9 +2,8 @@
  *
  * Whoever holds the listener decides what the sandbox reaches. So a bound user never gets it: the service hands it to a
  * gateway itself, and gives the user only the connection on which that reports, and with which it ends. */
-#include <poll.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/fs.h"
@@ -50,7 +49,7 @@ static int job_start_counted(uid_t uid, const json_t *spec, int listener, int *r
 
     HOLD(&mutex);
     for (size_t i = count; i-- > 0;) {
-        if (poll(&(struct pollfd){started[i].pid_fd, POLLIN, 0}, 1, 0) <= 0) {
+        if (!fd_is_ready(started[i].pid_fd, POLLIN, 0)) {
             own += started[i].uid == uid;
             continue;
         }
@@ -62,7 +61,7 @@ static int job_start_counted(uid_t uid, const json_t *spec, int listener, int *r
         return error_set(err, -EMFILE, "a bound user may have at most %d gateways at once", GATEWAYS_PER_USER);
 
     int r = gateway_job_start(spec, listener, ret_control, &pid, err);
-    int pid_fd = pid > 0 ? (int) syscall(SYS_pidfd_open, pid, 0) : -1;
+    int pid_fd = pid > 0 ? pidfd_open(pid, 0) : -1;
     if (pid_fd >= 0)
         *ARRAY_PUSH(started, count) = (Started){uid, pid_fd};
     return r;
@@ -78,7 +77,7 @@ static int job_borrow_checked(const ServiceCall *call, const json_t *allow, int 
     if (r < 0)
         return r;
     if (getsockopt(*ret_control, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0 ||
-        !charter_trusts(host->charter, peer.uid))
+        !terms_cache_trusts(host->terms, peer.uid))
         return error_set(err, -EPERM, "the profile's routes need darnd, and its socket is served by another user");
     return gateway_job_borrow(*ret_control, json_get_label(call->profile, "name"), allow, listener, err);
 }

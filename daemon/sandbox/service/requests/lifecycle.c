@@ -132,7 +132,7 @@ int fork_serve(ServiceCall *call, Error *err) {
         int r = fork_attempt(call, err);
         if (r != -ENOENT ||
             registry_find(connection->registry, connection->uid, json_get_label(call->request, "name"), &successor,
-                          &(Error){0}) < 0 ||
+                          IGNORE_ERROR("the first error stands")) < 0 ||
             successor == call->sandbox)
             return r;
         sandbox_unref(call->sandbox);
@@ -145,7 +145,7 @@ int destroy_serve(ServiceCall *call, Error *err) {
     ServiceConnection *connection = call->connection;
     SCOPED(sandbox_release) Sandbox *sandbox = NULL;
     if (registry_find(connection->registry, connection->uid, json_get_label(call->request, "name"), &sandbox,
-                      &(Error){0}) < 0)
+                      IGNORE_ERROR("already gone is success")) < 0)
         return 0;
     return registry_remove(connection->registry, sandbox, err);
 }

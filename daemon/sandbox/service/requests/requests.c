@@ -50,10 +50,9 @@ static int describe_serve(ServiceCall *call, Error *err) {
 }
 
 static int info_serve(ServiceCall *call, Error *err) {
-    const Registry *registry = call->connection->registry;
     (void) err;
-    json_object_update_new(call->reply, pool_describe(registry->pool));
-    host_describe(registry->host, call->reply);
+    json_object_update_new(call->reply, pool_describe(call->connection->registry->pool));
+    host_describe(call->reply);
     return 0;
 }
 
@@ -126,15 +125,15 @@ static int sandbox_find(ServiceCall *call, Error *err) {
 }
 
 static int caller_admit(ServiceCall *call, Need need, Error *err) {
-    Charter *charter = call->connection->registry->host->charter;
+    TermsCache *terms = call->connection->registry->host->terms;
 
-    int r = charter_profile(charter, call->connection->uid, &call->profile, err);
+    int r = terms_cache_profile(terms, call->connection->uid, &call->profile, err);
     if (r < 0 || !call->profile || need == NEED_NOTHING)
         return r;
     if (!json_get_bool(call->profile, "writes"))
         return error_set(err, -EPERM, "you are bound to the profile '%s', which may only read",
                          json_get_label(call->profile, "name"));
-    return need == NEED_BUDGET ? charter_check_budget(charter, call->profile, err) : 0;
+    return need == NEED_BUDGET ? terms_cache_check_budget(terms, call->profile, err) : 0;
 }
 
 static int write_serve(ServiceCall *call, int (*serve)(ServiceCall *call, Error *err), Error *err) {
@@ -177,14 +176,14 @@ int reply_send(Wire *wire, const json_t *reply, const Error *failure) {
         json_set_int(own, "errno", -failure->code);
     }
     wire_put_json(wire, reply && !failure ? reply : own);
-    return wire_flush(wire, &(Error){0});
+    return wire_flush(wire, IGNORE_ERROR("the client has gone"));
 }
 
 /* What can wait until the client has its answer. */
 static void call_release(ServiceCall *call) {
     if (call->sandbox) {
         HOLD(&call->sandbox->mutex);
-        (void) sandbox_settle(call->sandbox, &(Error){0});
+        (void) sandbox_settle(call->sandbox, IGNORE_ERROR("it was removed meanwhile"));
         if (call->sandbox->spares_wanted > 0 || (call->volume && call->sandbox->lingers))
             upkeep_wake(call->connection->upkeep);
     }
@@ -198,7 +197,7 @@ static void call_release(ServiceCall *call) {
 void requests_serve(ServiceConnection *connection) {
     Wire *wire = &connection->wire;
 
-    for (Frame frame; wire_receive(wire, &frame, &(Error){0}) >= 0;) {
+    for (Frame frame; wire_receive(wire, &frame, IGNORE_ERROR("the client has gone")) >= 0;) {
         /* Streamed input that came too late for its command. */
         if (frame.type == FRAME_DATA || frame.type == FRAME_END || frame.type == FRAME_WINDOW)
             continue;

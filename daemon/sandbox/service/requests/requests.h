@@ -1,4 +1,4 @@
-/* What a client may ask for. Each connection has a thread, which serves its requests in turn. */
+/* What a client may ask for. Each connection has a thread, which serves its requests one by one. */
 #pragma once
 
 #include "sandbox/service/upkeep.h"
@@ -45,7 +45,7 @@ int spares_serve(ServiceCall *call, Error *err);
 /* gateways.c */
 int listen_serve(ServiceCall *call, Error *err);
 int gateway_serve(ServiceCall *call, Error *err);
-/* live.c */
+/* live/live.c */
 int hibernate_serve(ServiceCall *call, Error *err);
 /* tags.c */
 int snapshot_serve(ServiceCall *call, Error *err);
@@ -53,14 +53,15 @@ int untag_serve(ServiceCall *call, Error *err);
 int rollback_serve(ServiceCall *call, Error *err);
 int changes_serve(ServiceCall *call, Error *err);
 int read_serve(ServiceCall *call, Error *err);
-
-/* service_requests.c */
+/* services.c */
 int exec_with_services_serve(ServiceCall *call, Error *err);
 int services_start_serve(ServiceCall *call, Error *err);
 int services_stop_serve(ServiceCall *call, Error *err);
 int service_log_serve(ServiceCall *call, Error *err);
-
+/* exec.c */
 int exec_serve(ServiceCall *call, Error *err);
-/* The same for a request of services.h: with no input, as the sandbox's root if it has one, and sparing leftovers. */
+/* The same for a request that starts or stops a service: with no input, as the sandbox's root if it has one, and
+ * sparing leftovers. */
 int exec_for_service(ServiceCall *call, Error *err);
+/* upload.c */
 int upload_serve(ServiceCall *call, Error *err);

@@ -5,9 +5,9 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/quantity.h"
@@ -62,8 +62,7 @@ int server_open(const char *state, int passed_fd, Registry *registry, bool is_pr
     sigprocmask(SIG_BLOCK, NULL, &blocked);
     if ((server->state_fd = open(state, O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0 ||
         (server->signal_fd = signalfd(-1, &blocked, SFD_CLOEXEC)) < 0 ||
-        (server->wake_fd = eventfd(0, EFD_CLOEXEC)) < 0 ||
-        (server->self_fd = (int) syscall(SYS_pidfd_open, getpid(), 0)) < 0)
+        (server->wake_fd = eventfd(0, EFD_CLOEXEC)) < 0 || (server->self_fd = pidfd_open(getpid(), 0)) < 0)
         return error_add(err, -errno, "cannot set up the service");
 
     int r = server->activated ? 0 : socket_make(server, state, err);
@@ -113,7 +112,7 @@ static void *client_run(void *userdata) {
 
     SCOPED(json_release) json_t *farewell = json_pack("{sb}", "stopping", server_leave(client->server));
     wire_put_json(&connection->wire, farewell);
-    (void) wire_flush_some(&connection->wire, &(Error){0});
+    (void) wire_flush_some(&connection->wire, IGNORE_ERROR("the client has gone"));
     client->finished = true;
     (void) eventfd_write(client->server->wake_fd, 1);
     return NULL;

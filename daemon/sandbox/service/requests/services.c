@@ -1,10 +1,49 @@
 /* The requests that start and stop services, alone or around a command, and that read their logs. */
-#include "sandbox/service/services.h"
-#include "base/text.h"
-#include "sandbox/service/requests/requests.h"
+#include <inttypes.h>
 
-#define DEATH_EXCERPT 1024
+#include "base/text.h"
+#include "sandbox/connection.h"
+#include "sandbox/init/protocol.h"
+#include "sandbox/service/requests/requests.h"
+#include "sandbox/service/storage/layout.h"
+
+#define DEFAULT_TIMEOUT_USEC USEC_PER_MINUTE
+/* `init`, a start, `seed` and a second start; and as long again for another caller who came first. */
+#define TIMEOUTS_PER_START 8
+#define STOP_USEC ((SERVICE_STOP_GRACE_SEC + 20) * USEC_PER_SEC)
+#define LOG_EXCERPT 1024
 #define STATUS_NOT_RUN 125
+
+/* An "exec" request that starts or stops one service. The caller owns it. */
+static json_t *service_request(const json_t *service, bool starts) {
+    int64_t timeout_usec = json_get_int(service, "timeout") ?: (int64_t) DEFAULT_TIMEOUT_USEC;
+    SCOPED(memory_release) char *timeout = xformat("%" PRId64, timeout_usec);
+    SCOPED(memory_release) char *port = xformat("%" PRId64, json_get_int(service, "ready"));
+    SCOPED(strings_release) Strings env = {0};
+    const char *words[SERVICE_WORD_COUNT + 1] = {
+        INIT_PATH,
+        [SERVICE_WORD_VERB] = starts ? "start" : "stop",
+        [SERVICE_WORD_NAME] = json_get_label(service, "name"),
+        [SERVICE_WORD_USER] = json_get_text(service, "user") ?: USER_NAME,
+        [SERVICE_WORD_TIMEOUT_USEC] = timeout,
+        [SERVICE_WORD_PORT] = port,
+        [SERVICE_WORD_READY] = json_get_label(service, "ready"),
+        [SERVICE_WORD_INIT] = json_get_label(service, "init"),
+        [SERVICE_WORD_SEED] = json_get_label(service, "seed"),
+        [SERVICE_WORD_RUN] = json_get_label(service, "run"),
+    };
+    json_t *request = json_pack("{sO*}", "directory", starts ? json_object_get(service, "directory") : NULL), *value;
+    const char *name;
+
+    if (!starts)
+        words[SERVICE_WORD_NAME + 1] = NULL;
+    json_object_foreach (json_object_get(service, "env"), name, value)
+        strings_adopt(&env, xformat("%s=%s", name, json_string_value(value)));
+    request_set_vector(request, "argv", words);
+    request_set_vector(request, "env", (const char *const *) env.items);
+    json_set_int(request, "timeout_usec", TIMEOUTS_PER_START * timeout_usec + (int64_t) STOP_USEC);
+    return request;
+}
 
 static const json_t *services_of(const ServiceCall *call) {
     return json_object_get(call->sandbox->policy, "services");
@@ -27,7 +66,7 @@ static void limit_tell(ServiceCall *call, const char *name, SandboxEnd end, int6
 }
 
 /* Returns 1 with the failure in the call's reply. */
-static int service_turn(ServiceCall *call, const json_t *service, bool starts, Error *err) {
+static int service_switch(ServiceCall *call, const json_t *service, bool starts, Error *err) {
     SCOPED(json_release) json_t *request = service_request(service, starts), *reply = json_object();
     ServiceCall own = *call;
 
@@ -46,7 +85,7 @@ static int service_turn(ServiceCall *call, const json_t *service, bool starts, E
 }
 
 /* Names the services that have failed, with the end of their logs if 'with_log'. */
-static void deaths_tell(ServiceCall *call, bool with_log) {
+static void failures_tell(ServiceCall *call, bool with_log) {
     HOLD(&call->sandbox->mutex);
     SCOPED(json_release) json_t *states = services_describe(call->sandbox);
 
@@ -59,8 +98,8 @@ static void deaths_tell(ServiceCall *call, bool with_log) {
                       with_log ? ". Its log ends:" : ", and is started again");
         if (with_log)
             service_log_read(call->volume, name, &log);
-        buffer_keep_tail(&log, DEATH_EXCERPT);
-        const char *line_end = log.size == DEATH_EXCERPT ? strchr(log.data, '\n') : NULL;
+        buffer_keep_tail(&log, LOG_EXCERPT);
+        const char *line_end = log.size == LOG_EXCERPT ? strchr(log.data, '\n') : NULL;
         buffer_puts(&text, line_end ? line_end + 1 : buffer_text(&log));
         tell(call, text.data);
     }
@@ -79,14 +118,14 @@ static size_t wanted_count(const ServiceCall *call) {
 int services_start_serve(ServiceCall *call, Error *err) {
     int r = 0;
     for (size_t i = 0, count = wanted_count(call); r == 0 && i < count; i++)
-        r = service_turn(call, json_array_get(services_of(call), i), true, err);
+        r = service_switch(call, json_array_get(services_of(call), i), true, err);
     return r;
 }
 
 int services_stop_serve(ServiceCall *call, Error *err) {
     int r = 0;
     for (size_t i = json_array_size(services_of(call)); r == 0 && i-- > 0;)
-        r = service_turn(call, json_array_get(services_of(call), i), false, err);
+        r = service_switch(call, json_array_get(services_of(call), i), false, err);
     return r;
 }
 
@@ -95,13 +134,13 @@ int exec_with_services_serve(ServiceCall *call, Error *err) {
     if (need == SERVICES_UNTOUCHED || json_array_size(services_of(call)) == 0)
         return exec_serve(call, err);
 
-    deaths_tell(call, false);
+    failures_tell(call, false);
     int r = services_start_serve(call, err);
     if (r < 0 || (r > 0 && (need != SERVICES_WANTED || json_get_int(call->reply, "end") == SANDBOX_EXPIRED)))
         return r;
     r = exec_serve(call, err);
     if (r >= 0 && json_get_int(call->reply, "status") != 0)
-        deaths_tell(call, true);
+        failures_tell(call, true);
     return r;
 }
 

@@ -47,7 +47,7 @@ int untag_serve(ServiceCall *call, Error *err) {
     Tag *tag = NULL;
 
     HOLD(&call->sandbox->mutex);
-    if (tag_find(call, &tag, &(Error){0}) < 0)
+    if (tag_find(call, &tag, IGNORE_ERROR("already gone is success")) < 0)
         return sandbox_settle(call->sandbox, err);
     history_remove(history, tag);
     int r = registry_save(call->connection->registry, call->sandbox, err);

@@ -71,7 +71,8 @@ static int path_remove(Upload *upload) {
         SCOPED(fd_release) int fd = open_beneath(upload->project_fd, parent, O_RDONLY | O_DIRECTORY, 0);
         if (fd < 0)
             return fd == -ENOENT || fd == -ENOTDIR || fd == -ELOOP ? 0 : fd;
-        int r = first ? tree_remove(fd, path_name(path), &(Error){0}) : unlinkat(fd, path_name(path), AT_REMOVEDIR);
+        int r = first ? tree_remove(fd, path_name(path), IGNORE_ERROR("the errno is enough"))
+                      : unlinkat(fd, path_name(path), AT_REMOVEDIR);
         if (r < 0)
             return first ? r : 0;
         free(path);
@@ -106,8 +107,7 @@ static int entry_begin(Upload *upload, const Frame *frame) {
     if (frame->size <= sizeof entry || !memchr(frame->data + sizeof entry, '\0', frame->size - sizeof entry))
         return -EPROTO;
     memcpy(&entry, frame->data, sizeof entry);
-    free(upload->path);
-    upload->path = xstrdup(frame->data + sizeof entry);
+    text_assign(&upload->path, frame->data + sizeof entry);
     upload->mtime = (struct timespec){entry.mtime_sec, entry.mtime_nsec};
     if (!path_is_clean(upload->path))
         return -EINVAL;
@@ -119,7 +119,8 @@ static int entry_begin(Upload *upload, const Frame *frame) {
     int r = folder_enter(upload);
     if (r >= 0)
         r = entry_create(upload, entry.mode, target);
-    if (r == -EEXIST && (r = tree_remove(upload->folder_fd, path_name(upload->path), &(Error){0})) >= 0)
+    if (r == -EEXIST &&
+        (r = tree_remove(upload->folder_fd, path_name(upload->path), IGNORE_ERROR("the errno is enough"))) >= 0)
         r = entry_create(upload, entry.mode, target);
     return r;
 }

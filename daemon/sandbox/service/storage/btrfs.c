@@ -12,7 +12,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "sandbox/service/storage/backend.h"
-#include "sandbox/service/storage/compare.h"
 #include "sandbox/service/storage/layout.h"
 
 typedef struct Inode {

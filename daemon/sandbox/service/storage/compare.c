@@ -1,11 +1,12 @@
-#include "sandbox/service/storage/compare.h"
-
+/* The Comparison of backend.h. */
 #include <limits.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/service/storage/backend.h"
 
+#define COMPARE_PATH_LIMIT 1000000
 #define PATH_BYTES_LIMIT (256 * MIB)
 
 typedef struct Item {
@@ -54,12 +55,8 @@ static int listing_read(int top_fd, const char *path, Listing *out, Error *err) 
     return 0;
 }
 
-static bool path_is_git(const char *path) {
-    return text_equal(path, ".git") || text_after(path, ".git/");
-}
-
 int comparison_add(Comparison *comparison, const char *path, Error *err) {
-    if (path_is_git(path))
+    if (path_is_within(path, ".git"))
         return 0;
     comparison->path_bytes += strlen(path);
     if (comparison->paths.count >= COMPARE_PATH_LIMIT || comparison->path_bytes > PATH_BYTES_LIMIT)
@@ -134,7 +131,7 @@ static int items_compare(Comparison *comparison, const char *folder, const Item 
 
 static int folder_compare(Comparison *comparison, const char *path, bool replaced, Error *err) {
     SCOPED(listing_release) Listing old = {0}, new = {0};
-    if (path_is_git(path))
+    if (path_is_within(path, ".git"))
         return 0;
 
     int r = listing_read(comparison->old_fd, path, &old, err);

@@ -12,7 +12,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/storage/backend.h"
-#include "sandbox/service/storage/compare.h"
 #include "sandbox/service/storage/layout.h"
 
 #define DEPTH_LIMIT 256

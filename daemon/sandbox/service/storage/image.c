@@ -4,7 +4,6 @@
 #include <linux/btrfs.h>
 #include <linux/loop.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>

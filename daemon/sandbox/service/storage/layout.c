@@ -15,11 +15,11 @@ static const struct {
 
 /* A project here would hide what commands need. */
 static const char *const taken_places[] = {"/",    "/usr", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc",
-                                           "/var", "/tmp", "/home",    USER_HOME,   "/run",     "/dev/shm"};
+                                           "/var", "/tmp", "/home",    USER_HOME,   "/run",     "/dev/shm",   NULL};
 static const char *const taken_trees[] = {"proc",  "sys",   "dev",    "bin",        "sbin",       "lib",
                                           "lib32", "lib64", "libx32", ".darn-init", ".darn-door", ".darn-preload"};
 
-const char *path_within(const char *path, const char *folder) {
+const char *path_inside(const char *path, const char *folder) {
     const char *rest = text_after(path, folder);
     return !rest || !*rest ? rest : *rest == '/' ? rest + 1 : NULL;
 }
@@ -79,13 +79,9 @@ int layout_check_root(const char *root, char **ret_root, Error *err) {
     if (tidy.size == 0)
         buffer_puts(&tidy, "/");
 
-    bool taken = false;
-    for (size_t i = 0; i < COUNT_OF(taken_places); i++)
-        taken |= text_equal(tidy.data, taken_places[i]);
-    for (size_t i = 0; i < COUNT_OF(taken_trees) && !text_after(tidy.data, "/dev/shm/"); i++) {
-        const char *rest = text_after(tidy.data + 1, taken_trees[i]);
-        taken |= rest && (*rest == '\0' || *rest == '/');
-    }
+    bool taken = text_is_listed(tidy.data, taken_places);
+    for (size_t i = 0; i < COUNT_OF(taken_trees) && !text_after(tidy.data, "/dev/shm/"); i++)
+        taken |= path_is_within(tidy.data + 1, taken_trees[i]);
     if (taken)
         return error_set(err, -EINVAL, "'%s' is a system directory and cannot be a project's root", root);
     if (!path_is_clean(tidy.data + 1))

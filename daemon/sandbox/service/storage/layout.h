@@ -31,7 +31,7 @@ int layout_create(int volume_fd, Error *err);
 int layout_check_root(const char *root, char **ret_root, Error *err);
 
 /* What is left of the absolute 'path' inside 'folder': "" for the folder itself, NULL for a path outside it. */
-const char *path_within(const char *path, const char *folder);
+const char *path_inside(const char *path, const char *folder);
 
 /* Opens the folder at the clean 'path' below dir_fd. It makes missing parts with this mode and owner, removes any
  * file or link in the way, and follows no link. Returns the descriptor or a negative errno. */

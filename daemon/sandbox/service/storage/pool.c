@@ -53,7 +53,7 @@ static int folder_open(const char *state, int *ret_fd, Error *err) {
 static bool service_answers(const char *state) {
     SCOPED(fd_release) int fd = -1;
     char bytes[256];
-    if (state_connect(state, WIRE_SOCKET, SOCK_STREAM, &fd, &(Error){0}) < 0 ||
+    if (state_connect(state, WIRE_SOCKET, SOCK_STREAM, &fd, IGNORE_ERROR("nobody serves then")) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval)) < 0 ||
         shutdown(fd, SHUT_WR) < 0)
         return false;
@@ -97,7 +97,7 @@ static int btrfs_mount(Pool *pool, Error *err) {
 /* A pool that holds volumes keeps its back end, or they would seem lost. */
 static int backend_choose(Pool *pool, Error *err) {
     SCOPED(strings_release) Strings volumes = {0};
-    (void) directory_list(AT_FDCWD, POOL_VOLUMES, &volumes, &(Error){0});
+    (void) directory_list(AT_FDCWD, POOL_VOLUMES, &volumes, IGNORE_ERROR("a new pool has none"));
     bool has_copies = volumes.count > 0 && access(COPY_IN_USE, F_OK) == 0;
     bool has_btrfs = !has_copies && (volumes.count > 0 || access(IMAGE_FILE, F_OK) == 0);
     const char *why = pool->rootless                                 ? "snapshots need root"

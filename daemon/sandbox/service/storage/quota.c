@@ -18,8 +18,9 @@
 static int groups_open(int pool_fd) {
     SCOPED(fd_release) int fd = btrfs_counters_open(pool_fd, "qgroups");
     SCOPED(buffer_release) Buffer mode = {0};
-    bool simple =
-        fd >= 0 && file_read(fd, "mode", 4 * KIB, &mode, &(Error){0}) >= 0 && text_after(buffer_text(&mode), "squota");
+    bool simple = fd >= 0 &&
+                  file_read(fd, "mode", 4 * KIB, &mode, IGNORE_ERROR("there are no simple quotas then")) >= 0 &&
+                  text_after(buffer_text(&mode), "squota");
     return simple ? fd_move(&fd) : -1;
 }
 
@@ -46,7 +47,7 @@ static uint64_t counter_read(const Quotas *quotas, uint64_t id, const char *coun
 void quotas_sweep(const Quotas *quotas, int pool_fd) {
     SCOPED(strings_release) Strings groups = {0};
     if (quotas->groups_fd >= 0)
-        (void) directory_list(quotas->groups_fd, ".", &groups, &(Error){0});
+        (void) directory_list(quotas->groups_fd, ".", &groups, IGNORE_ERROR("the next sweep tries again"));
     FOR_EACH_STRING (group, &groups) {
         uint64_t id = strtoull(text_after(group, "0_") ?: "0", NULL, 10);
         if (id > 0 && counter_read(quotas, id, "exclusive") == 0 &&

@@ -95,9 +95,8 @@ static void *reclaimer_run(void *userdata) {
         if (poll(&(struct pollfd){pool->reclaim_fd, POLLIN, 0}, 1, wait_msec) > 0) {
             (void) eventfd_read(pool->reclaim_fd, &(eventfd_t){0});
             due |= pool->has_garbage;
-            /* Whoever runs short for a failure here meets it again, and reports it. */
             if (atomic_exchange(&pool->wants_growth, false)) {
-                (void) pool_reserve(pool, 0, &(Error){0});
+                (void) pool_reserve(pool, 0, IGNORE_ERROR("whoever runs short reports it"));
                 due = pool->has_garbage;
             }
         } else

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "sandbox/service/storage/layout.h"
 
-/* Beside a busy writer, snapshots taken in turn finish ten times sooner than the same ones taken at once. */
+/* Beside a busy writer, snapshots taken one by one finish ten times sooner than the same ones taken at once. */
 static pthread_mutex_t fork_queue = PTHREAD_MUTEX_INITIALIZER;
 
 Volume *volume_adopt(Pool *pool, const char *id) {

@@ -6,25 +6,25 @@
 
 #include "base/json.h"
 
-typedef struct Charter Charter;
+typedef struct TermsCache TermsCache;
 
 /* Call it in the claimed pool. 'state' is borrowed. */
-int charter_open(const char *state, Charter **ret_charter, Error *err);
+int terms_cache_open(const char *state, TermsCache **ret_cache, Error *err);
 /* Accepts NULL. */
-void charter_free(Charter *charter);
+void terms_cache_free(TermsCache *cache);
 
 /* Whether the user is root, the service's, or darnd's: the owner of the state directory or the database, unless bound.
  */
-bool charter_trusts(Charter *charter, uid_t uid);
+bool terms_cache_trusts(TermsCache *cache, uid_t uid);
 
 /* The caller owns *ret_profile, which stays NULL if the user is not bound. While darnd's file cannot be read, it fails
  * for every user who could be. */
-int charter_profile(Charter *charter, uid_t uid, json_t **ret_profile, Error *err);
+int terms_cache_profile(TermsCache *cache, uid_t uid, json_t **ret_profile, Error *err);
 
 /* Appends the secret files, with links resolved. */
-void charter_secrets(Charter *charter, Strings *out);
+void terms_cache_secrets(TermsCache *cache, Strings *out);
 
 /* Adds to the profile's day. It reaches the disk at once if 'settled', and otherwise within seconds. */
-void charter_charge(Charter *charter, const json_t *profile, uint64_t cpu_usec, bool settled);
+void terms_cache_charge(TermsCache *cache, const json_t *profile, uint64_t cpu_usec, bool settled);
 /* -EDQUOT once the profile has used its day's CPU time. */
-int charter_check_budget(Charter *charter, const json_t *profile, Error *err);
+int terms_cache_check_budget(TermsCache *cache, const json_t *profile, Error *err);

@@ -1,4 +1,4 @@
-#include "sandbox/service/charter.h"
+#include "sandbox/service/terms_cache.h"
 
 #include "base/fs.h"
 #include "base/log.h"
@@ -10,7 +10,7 @@
 /* darnd has this long to take a day's total into its database. */
 #define DAYS_KEPT 90
 
-struct Charter {
+struct TermsCache {
     const char *state;
     pthread_mutex_t mutex; /* Guards the rest. No other lock is taken under it. */
     struct stat seen;      /* darnd's file, when it was last read. */
@@ -27,10 +27,10 @@ static bool owns(const char *state, const char *name, uid_t uid) {
     return lstat(path, &status) == 0 && status.st_uid == uid;
 }
 
-static bool is_trusted(const Charter *charter, uid_t uid) {
+static bool is_trusted(const TermsCache *cache, uid_t uid) {
     return uid == 0 || uid == geteuid() ||
-           ((owns(charter->state, ".", uid) || owns(charter->state, DATABASE, uid)) &&
-            !terms_profile_of(charter->terms, uid));
+           ((owns(cache->state, ".", uid) || owns(cache->state, DATABASE, uid)) &&
+            !terms_profile_of(cache->terms, uid));
 }
 
 static bool is_same_file(const struct stat *a, const struct stat *b) {
@@ -38,47 +38,47 @@ static bool is_same_file(const struct stat *a, const struct stat *b) {
            a->st_ctim.tv_nsec == b->st_ctim.tv_nsec;
 }
 
-static void terms_follow(Charter *charter) {
-    SCOPED(memory_release) char *path = xformat("%s/" TERMS_FILE, charter->state);
+static void terms_follow(TermsCache *cache) {
+    SCOPED(memory_release) char *path = xformat("%s/" TERMS_FILE, cache->state);
     SCOPED(json_release) json_t *terms = NULL;
     struct stat status;
     Error err = {0};
 
-    if (lstat(path, &status) < 0 || (is_same_file(&status, &charter->seen) && charter->unreadable.code == 0))
+    if (lstat(path, &status) < 0 || (is_same_file(&status, &cache->seen) && cache->unreadable.code == 0))
         return;
-    int r = terms_read(charter->state, TERMS_FILE, &terms, &status, &err);
-    charter->seen = status;
-    if (!is_trusted(charter, status.st_uid) || (status.st_mode & 022)) {
+    int r = terms_read(cache->state, TERMS_FILE, &terms, &status, &err);
+    cache->seen = status;
+    if (!is_trusted(cache, status.st_uid) || (status.st_mode & 022)) {
         log_warning("ignoring '%s', which others than root and darnd's user could have written", path);
         return;
     }
     if (r >= 0 && !json_is_array(json_object_get(terms, "profiles")))
         r = error_set(&err, -EINVAL, "'%s' is not as darnd writes it", path);
-    charter->unreadable = err;
+    cache->unreadable = err;
     if (r < 0)
         return;
-    json_decref(charter->terms);
-    charter->terms = MOVE(terms);
-    if (terms_write(POOL_HERE, TERMS_FILE, charter->terms, &err) < 0)
+    json_decref(cache->terms);
+    cache->terms = MOVE(terms);
+    if (terms_write(POOL_HERE, TERMS_FILE, cache->terms, &err) < 0)
         log_warning("%s", err.message);
 }
 
-static void usage_save(Charter *charter) {
+static void usage_save(TermsCache *cache) {
     int64_t oldest = (int64_t) (realtime_usec() / USEC_PER_DAY) - DAYS_KEPT;
     const char *name, *day;
     json_t *days, *usec;
     void *next;
     Error err = {0};
 
-    json_object_foreach (charter->usage, name, days)
+    json_object_foreach (cache->usage, name, days)
         json_object_foreach_safe (days, next, day, usec) {
             if (strtoll(day, NULL, 10) < oldest)
                 json_object_del(days, day);
         }
-    charter->saved_usec = monotonic_usec();
-    charter->unsaved = terms_write(POOL_HERE, TERMS_USAGE_FILE, charter->usage, &err) < 0 ||
-                       terms_write(charter->state, TERMS_USAGE_FILE, charter->usage, &err) < 0;
-    if (charter->unsaved)
+    cache->saved_usec = monotonic_usec();
+    cache->unsaved = terms_write(POOL_HERE, TERMS_USAGE_FILE, cache->usage, &err) < 0 ||
+                     terms_write(cache->state, TERMS_USAGE_FILE, cache->usage, &err) < 0;
+    if (cache->unsaved)
         log_warning("cannot store the profiles' usage: %s", err.message);
 }
 
@@ -88,80 +88,80 @@ static int copy_read(const char *file, json_t **ret_document, Error *err) {
     return r < 0 && r != -ENOENT ? error_set(err, r, "in the sandbox pool: %s", cause.message) : 0;
 }
 
-int charter_open(const char *state, Charter **ret_charter, Error *err) {
-    Charter *charter = *ret_charter = xalloc(sizeof *charter);
+int terms_cache_open(const char *state, TermsCache **ret_cache, Error *err) {
+    TermsCache *cache = *ret_cache = xalloc(sizeof *cache);
 
-    *charter = (Charter){.state = state, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    int r = copy_read(TERMS_FILE, &charter->terms, err);
-    if (r < 0 || (r = copy_read(TERMS_USAGE_FILE, &charter->usage, err)) < 0)
+    *cache = (TermsCache){.state = state, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    int r = copy_read(TERMS_FILE, &cache->terms, err);
+    if (r < 0 || (r = copy_read(TERMS_USAGE_FILE, &cache->usage, err)) < 0)
         return r;
-    charter->usage = charter->usage ?: json_object();
-    terms_follow(charter);
+    cache->usage = cache->usage ?: json_object();
+    terms_follow(cache);
     return 0;
 }
 
-void charter_free(Charter *charter) {
-    if (!charter)
+void terms_cache_free(TermsCache *cache) {
+    if (!cache)
         return;
-    if (charter->unsaved)
-        usage_save(charter);
-    json_decref(charter->terms);
-    json_decref(charter->usage);
-    free(charter);
+    if (cache->unsaved)
+        usage_save(cache);
+    json_decref(cache->terms);
+    json_decref(cache->usage);
+    free(cache);
 }
 
-bool charter_trusts(Charter *charter, uid_t uid) {
-    HOLD(&charter->mutex);
-    return is_trusted(charter, uid);
+bool terms_cache_trusts(TermsCache *cache, uid_t uid) {
+    HOLD(&cache->mutex);
+    return is_trusted(cache, uid);
 }
 
-int charter_profile(Charter *charter, uid_t uid, json_t **ret_profile, Error *err) {
+int terms_cache_profile(TermsCache *cache, uid_t uid, json_t **ret_profile, Error *err) {
     if (uid == 0 || uid == geteuid())
         return 0;
 
-    HOLD(&charter->mutex);
-    terms_follow(charter);
-    if (charter->unreadable.code != 0 && !is_trusted(charter, uid))
+    HOLD(&cache->mutex);
+    terms_follow(cache);
+    if (cache->unreadable.code != 0 && !is_trusted(cache, uid))
         return error_set(err, -EIO, "cannot tell who is bound to a profile, until darnd is reloaded: %s",
-                         charter->unreadable.message);
-    *ret_profile = json_incref(terms_profile_of(charter->terms, uid));
+                         cache->unreadable.message);
+    *ret_profile = json_incref(terms_profile_of(cache->terms, uid));
     return 0;
 }
 
-static json_t *terms_get(Charter *charter) {
-    HOLD(&charter->mutex);
-    terms_follow(charter);
-    return json_incref(charter->terms);
+static json_t *terms_get(TermsCache *cache) {
+    HOLD(&cache->mutex);
+    terms_follow(cache);
+    return json_incref(cache->terms);
 }
 
-void charter_secrets(Charter *charter, Strings *out) {
-    SCOPED(json_release) json_t *terms = terms_get(charter);
+void terms_cache_secrets(TermsCache *cache, Strings *out) {
+    SCOPED(json_release) json_t *terms = terms_get(cache);
     terms_secrets(terms, out);
 }
 
-void charter_charge(Charter *charter, const json_t *profile, uint64_t cpu_usec, bool settled) {
+void terms_cache_charge(TermsCache *cache, const json_t *profile, uint64_t cpu_usec, bool settled) {
     const char *name = json_get_label(profile, "name");
     ShortText day = terms_today();
 
-    HOLD(&charter->mutex);
+    HOLD(&cache->mutex);
     if (cpu_usec > 0) {
-        if (!json_object_get(charter->usage, name))
-            json_object_set_new(charter->usage, name, json_object());
-        json_t *days = json_object_get(charter->usage, name);
+        if (!json_object_get(cache->usage, name))
+            json_object_set_new(cache->usage, name, json_object());
+        json_t *days = json_object_get(cache->usage, name);
         json_set_int(days, day.text, json_get_int(days, day.text) + (int64_t) cpu_usec);
-        charter->unsaved = true;
+        cache->unsaved = true;
     }
-    if (charter->unsaved && (settled || monotonic_usec() - charter->saved_usec >= SAVE_INTERVAL_USEC))
-        usage_save(charter);
+    if (cache->unsaved && (settled || monotonic_usec() - cache->saved_usec >= SAVE_INTERVAL_USEC))
+        usage_save(cache);
 }
 
-int charter_check_budget(Charter *charter, const json_t *profile, Error *err) {
+int terms_cache_check_budget(TermsCache *cache, const json_t *profile, Error *err) {
     const char *name = json_get_label(profile, "name");
     int64_t budget = json_get_int(profile, "daily_cpu_usec");
     ShortText day = terms_today();
 
-    HOLD(&charter->mutex);
-    int64_t used = json_get_int(json_object_get(charter->usage, name), day.text) +
+    HOLD(&cache->mutex);
+    int64_t used = json_get_int(json_object_get(cache->usage, name), day.text) +
                    json_get_int(json_object_get(profile, "charged"), day.text);
     if (budget == 0 || used < budget)
         return 0;

@@ -61,7 +61,7 @@ int history_fork_point(Repo *repo, const ObjectId *a, const ObjectId *b, ObjectI
         return r;
     if (!hex || !id_is_valid(hex))
         return error_set(err, -ENOENT, "%.12s and %.12s have no history in common", a->hex, b->hex);
-    memcpy(ret_commit->hex, hex, sizeof ret_commit->hex);
+    *ret_commit = object_id_of(hex);
     return 0;
 }
 

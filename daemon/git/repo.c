@@ -11,6 +11,12 @@
 
 DEFINE_RELEASE(object_release, git_object, git_object_free)
 
+ObjectId object_id_of(const char *hex) {
+    ObjectId id = {0};
+    snprintf(id.hex, sizeof id.hex, "%s", hex ?: "");
+    return id;
+}
+
 static int repo_create(const char *path, Error *err) {
     static const char *const folders[] = {"objects/info", "objects/pack", "refs/heads", "refs/tags"};
     static const char config[] = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n";

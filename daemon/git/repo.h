@@ -10,6 +10,9 @@ typedef struct ObjectId {
     char hex[41];
 } ObjectId;
 
+/* Copies up to 40 characters, and checks nothing. NULL gives "". */
+ObjectId object_id_of(const char *hex);
+
 typedef struct Repo Repo;
 
 /* Adds the variables that git needs for the URL. A secret goes into REMOTE_SECRET (remote.h), and nowhere else. */

@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "base/entry.h"
-#include "base/fields.h"
+#include "base/json.h"
 #include "base/sandbox_bounds.h"
 
 typedef struct SandboxClient SandboxClient;
@@ -180,7 +180,6 @@ typedef struct SandboxCommand {
 typedef struct SandboxUsage {
     uint64_t cpu_usec, peak_memory, disk_bytes;
 } SandboxUsage;
-extern const Field sandbox_usage_fields[];
 
 typedef struct SandboxResult {
     SandboxEnd end;

@@ -4,7 +4,7 @@
  * with an "op", and is answered by any number of data frames and one JSON frame: the result, or {"error", "errno"}. */
 #pragma once
 
-#include "base/json.h"
+#include "base/fields.h"
 
 #define WIRE_SOCKET "sandboxd.sock"
 #define WIRE_VERSION 2
@@ -29,6 +29,9 @@ typedef struct WireEntry {
     int32_t mtime_nsec; /* UTIME_OMIT leaves the time of writing. */
     uint32_t mode;      /* 0 removes the path. */
 } WireEntry;
+
+/* Of a SandboxUsage. */
+extern const Field sandbox_usage_fields[];
 
 /* 'data' holds until the next receive. */
 typedef struct Frame {

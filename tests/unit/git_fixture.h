@@ -68,9 +68,7 @@ PRINTF_LIKE(1, 2) static inline const char *sh(const char *format, ...) {
 }
 
 static inline ObjectId id_of(const char *git_dir, const char *name) {
-    ObjectId id;
-    snprintf(id.hex, sizeof id.hex, "%s", sh("git -C '%s' rev-parse '%s'", git_dir, name));
-    return id;
+    return object_id_of(sh("git -C '%s' rev-parse '%s'", git_dir, name));
 }
 
 static inline const char *joined(Strings *strings) {

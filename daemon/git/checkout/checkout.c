@@ -130,7 +130,7 @@ bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *
     if (!checkout->managed || program_line(&call, &hex, IGNORE_ERROR("failure is the answer")) < 0 || !hex ||
         !id_is_valid(hex))
         return false;
-    memcpy(ret_commit->hex, hex, sizeof ret_commit->hex);
+    *ret_commit = object_id_of(hex);
     return true;
 }
 

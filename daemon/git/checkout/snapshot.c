@@ -63,12 +63,11 @@ int history_borrow(const View *view, Repo *repo, const char *objects, Error *err
 /* Leaves 'ret_head' empty if there is no history to be had: none yet, SHA-256, or a partial clone that lacks some. */
 static int history_take(const View *view, Repo *repo, CheckoutHistory history, CommitInfo *ret_head, Error *err) {
     SCOPED(memory_release) char *hex = NULL, *objects = NULL;
-    ObjectId head = {0};
 
     int r = view_head(view, &hex, err);
     if (r < 0 || !hex || !id_is_valid(hex))
         return r;
-    memcpy(head.hex, hex, GIT_OID_HEXSZ);
+    ObjectId head = object_id_of(hex);
     r = view_git_path(view, "objects", &objects, err);
     if (r < 0)
         return r;

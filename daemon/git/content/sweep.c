@@ -117,8 +117,7 @@ int content_sweep(const char *mirror, const Strings *needed, Error *err) {
         store_list_unused(&stores, &stores.items[i], &unused);
 
     for (size_t i = 0; r >= 0 && unused.count > 0 && i < needed->count; i++) {
-        ObjectId commit;
-        snprintf(commit.hex, sizeof commit.hex, "%s", needed->items[i]);
+        ObjectId commit = object_id_of(needed->items[i]);
         r = commit_keep(&stores, stores.items, &commit, err);
     }
     FOR_EACH_STRING (path, &unused)

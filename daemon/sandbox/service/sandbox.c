@@ -8,6 +8,7 @@
 #include "sandbox/init/protocol.h"
 #include "sandbox/service/live/pause.h"
 #include "sandbox/service/policy.h"
+#include "sandbox/wire.h"
 
 /* One write is often followed by another, which would waste the spares made in between. */
 #define SPARE_QUIET_USEC (100 * USEC_PER_MSEC)

@@ -4,7 +4,9 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
+#include <ctype.h>
 
+#include "base/buffer.h"
 #include "base/embed.h"
 #include "base/fs.h"
 #include "base/quantity.h"
@@ -307,4 +309,32 @@ size_t redact_whole_lines(const char *data, size_t size) {
         return size;
     newline = memrchr(data, '\n', open.lead);
     return newline ? (size_t) (newline + 1 - data) : 0;
+}
+
+static Strings withheld;
+
+void withheld_set(Strings *paths) {
+    strings_release(&withheld);
+    withheld = MOVE(*paths);
+}
+
+bool withheld_has(const char *top, const char *path) {
+    FOR_EACH_STRING (secret, &withheld) {
+        const char *rest = text_after(secret, top);
+        if (rest && *rest == '/' && text_equal(rest + 1, path))
+            return true;
+    }
+    return false;
+}
+
+char *text_last_line(const char *data, size_t size) {
+    while (size > 0 && isspace((unsigned char) data[size - 1]))
+        size--;
+    if (size == 0)
+        return xstrdup("");
+    const char *newline = memrchr(data, '\n', size);
+    const char *line = newline ? newline + 1 : data;
+    SCOPED(buffer_release) Buffer masked = {0};
+    redact_append(&masked, line, size - (size_t) (line - data));
+    return text_printable(masked.data, masked.size < 200 ? masked.size : 200, false);
 }

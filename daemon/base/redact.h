@@ -45,3 +45,9 @@ size_t redact_whole_lines(const char *data, size_t size);
 
 /* No secret is longer, so a cut needs this much of the text on either side. */
 enum { REDACT_REACH = 16 * 1024 };
+
+/* darn's secret files, which a job must not take along from a person's checkout. The first call takes over the paths,
+ * which are absolute and have no links; make it before there are threads. The second says whether 'path', relative to
+ * the real path 'top', is one of them. */
+void withheld_set(Strings *paths);
+bool withheld_has(const char *top, const char *path);

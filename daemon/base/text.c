@@ -1,7 +1,5 @@
 #include "base/text.h"
 
-#include "base/redact.h"
-
 #include <ctype.h>
 
 #define REPLACEMENT "\xef\xbf\xbd"
@@ -116,18 +114,6 @@ char *text_printable(const char *data, size_t size, bool multiline) {
         at += length > 0 ? length : 1;
     }
     return buffer_take(&text);
-}
-
-char *text_last_line(const char *data, size_t size) {
-    while (size > 0 && isspace((unsigned char) data[size - 1]))
-        size--;
-    if (size == 0)
-        return xstrdup("");
-    const char *newline = memrchr(data, '\n', size);
-    const char *line = newline ? newline + 1 : data;
-    SCOPED(buffer_release) Buffer masked = {0};
-    redact_append(&masked, line, size - (size_t) (line - data));
-    return text_printable(masked.data, masked.size < 200 ? masked.size : 200, false);
 }
 
 char *text_shell_quote(const char *text) {

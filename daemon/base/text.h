@@ -34,7 +34,8 @@ char *text_printable(const char *data, size_t size, bool multiline);
 /* Appends the data without its colour codes. */
 void text_append_colourless(Buffer *out, const char *data, size_t size);
 
-/* The last line that is not blank, printable, masked and at most 200 bytes: the usual cause in a tool's output. */
+/* The last line that is not blank, printable, masked and at most 200 bytes: the usual cause in a tool's output.
+ * It is defined in redact.c, which builds on the rest of this file. */
 char *text_last_line(const char *data, size_t size);
 
 /* One word for /bin/sh. */

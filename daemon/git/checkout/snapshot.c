@@ -1,8 +1,8 @@
 /* Git is never asked whether a file changed, because it would run the checkout's filters to find out. The index only
  * spares reading a file whose stamp still matches and whose blob, of the same size, the repository has. */
 #include "base/fs.h"
+#include "base/redact.h"
 #include "base/text.h"
-#include "base/withheld.h"
 #include "git/checkout/listing.h"
 #include "git/content/attributes.h"
 #include "git/content/content.h"

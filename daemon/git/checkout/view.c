@@ -3,8 +3,8 @@
 #include <pwd.h>
 
 #include "base/fs.h"
+#include "base/redact.h"
 #include "base/text.h"
-#include "base/withheld.h"
 
 bool view_has_git(const char *top) {
     SCOPED(memory_release) char *git = xformat("%s/.git", top), *head = xformat("%s/HEAD", git);

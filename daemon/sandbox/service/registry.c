@@ -7,7 +7,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/policy.h"
-#include "sandbox/service/sandbox.h"
 #include "sandbox/wire.h"
 
 /* darn's commands prepare an unnamed sandbox and work in forks of it. So many such bases do not count for a profile. */

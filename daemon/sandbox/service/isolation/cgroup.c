@@ -16,7 +16,7 @@
 #define MOST_PIDS 4194304
 #define FOLDER_PREFIX "darn-sandboxes."
 #define ASIDE "darn-service"
-#define TIMEOUT_USEC (2 * USEC_PER_SEC)
+#define BUSY_TIMEOUT_USEC (2 * USEC_PER_SEC)
 #define REMEDY "run darn-sandboxd as a systemd service with Delegate=yes"
 
 typedef enum Controller {
@@ -44,12 +44,16 @@ struct Cgroups {
     atomic_uint next_number;
 };
 
-/* Returns 0 or a negative errno. */
-PRINTF_LIKE(3, 4) int cgroup_file_write(int dir_fd, const char *file, const char *format, ...);
+struct Cgroup {
+    const Cgroups *cgroups;
+    char name[16];
+    CgroupLimits limits;
+};
 
 static const char *const names[N_CONTROLLERS] = {"memory", "cpu", "pids", "cpuacct", "freezer"};
 
-int cgroup_file_write(int dir_fd, const char *file, const char *format, ...) {
+/* Returns 0 or a negative errno. */
+PRINTF_LIKE(3, 4) static int cgroup_file_write(int dir_fd, const char *file, const char *format, ...) {
     char text[64];
     va_list args;
     va_start(args, format);
@@ -71,7 +75,8 @@ static int cgroup_folder_remove(int dir_fd, const char *name) {
         if (fstatat(fd, child, &status, 0) == 0 && S_ISDIR(status.st_mode) && cgroup_folder_remove(fd, child) < 0)
             return -EBUSY;
     }
-    for (uint64_t deadline = monotonic_usec() + TIMEOUT_USEC; unlinkat(dir_fd, name, AT_REMOVEDIR) < 0; usleep(500))
+    for (uint64_t deadline = monotonic_usec() + BUSY_TIMEOUT_USEC; unlinkat(dir_fd, name, AT_REMOVEDIR) < 0;
+         usleep(500))
         if (errno != EBUSY || monotonic_usec() >= deadline)
             return errno == ENOENT ? 0 : -errno;
     return 0;
@@ -168,7 +173,7 @@ static int folder_claim(const char *path) {
         if (mkdir(path, 0755) < 0 && errno != EEXIST)
             return -errno;
         SCOPED(fd_release) int fd = folder_open(path);
-        if (fd >= 0 && fd_lock_wait(fd, TIMEOUT_USEC) == 0 && faccessat(fd, "cgroup.procs", F_OK, 0) == 0)
+        if (fd >= 0 && fd_lock_wait(fd, BUSY_TIMEOUT_USEC) == 0 && faccessat(fd, "cgroup.procs", F_OK, 0) == 0)
             return fd_move(&fd);
     }
     return -EBUSY;
@@ -263,12 +268,6 @@ const char *cgroups_unenforced(const Cgroups *cgroups, const char *limit) {
                                      : cgroups->why[CONTROLLER_MEMORY];
     return cgroups->why[text_equal(limit, "pids") ? CONTROLLER_PIDS : CONTROLLER_CPU];
 }
-
-struct Cgroup {
-    const Cgroups *cgroups;
-    char name[16];
-    CgroupLimits limits;
-};
 
 typedef struct FileName {
     char text[64];

@@ -120,8 +120,6 @@ static int crun_start(const Runtime *runtime, const Cgroup *cgroup, int control_
     return runtime_launch(runtime, argv, cgroup, control_fd, &ret_processes->main, err);
 }
 
-/* gVisor answers the sandbox's system calls itself. A second process, its "gofer", reads and writes the files. */
-
 __asm__(".pushsection .rodata\n"
         "preload_start: .incbin \"" INIT_PROGRAM ".so\"\n"
         "preload_end:\n"
@@ -129,6 +127,7 @@ __asm__(".pushsection .rodata\n"
 extern const char preload_start[] __attribute__((visibility("hidden"))),
     preload_end[] __attribute__((visibility("hidden")));
 
+/* gVisor answers the sandbox's system calls itself. A second process, its "gofer", reads and writes the files. */
 static pid_t gofer_find(void) {
     SCOPED(strings_release) Strings names = {0};
     (void) directory_list(AT_FDCWD, RUNSC_STATE, &names, IGNORE_ERROR("no gofer is known then"));

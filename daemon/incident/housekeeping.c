@@ -1,16 +1,16 @@
 #include "incident/housekeeping.h"
 
 #include <malloc.h>
+#include <sys/param.h>
 
 #include "base/log.h"
 #include "base/quantity.h"
 #include "incident/intake/feed.h"
-#include "store/schema.h"
+#include "store/records/retention.h"
 
 #define LONGEST_PERIOD (5 * USEC_PER_MINUTE)
 #define PERIODS_PER_SWEEP 12
-/* Incidents go this many at a time, with a pause in which the loop serves others. */
-#define BATCH 500
+/* Between batches of expired incidents, so that the loop serves others. */
 #define BATCH_PAUSE (100 * USEC_PER_MSEC)
 #define SWEEP_TIMEOUT (2 * USEC_PER_HOUR)
 /* Reading the whole database takes at most this share of the time. */
@@ -24,61 +24,10 @@ struct Housekeeping {
     unsigned periods;
 };
 
-static uint64_t retention(const Engine *engine, const char *what) {
-    return (uint64_t) json_get_int(json_object_get(engine->config, "retention"), what);
-}
-
-/* An incident stays while it needs a person, while it is its project's newest, and while a target's latest step, or
- * one that this covers, is its own, so that whatever is live can always be rolled back.
- * False if there may be more to remove. */
-static bool incidents_expire(Engine *engine) {
-    SCOPED(json_release)
-    json_t *gone = db_rows(
-        engine->db,
-        "DELETE FROM incidents WHERE id IN (SELECT id FROM incidents i WHERE updated < ? AND NOT " SQL_IS_OPEN
-        " AND state <> 'needs-human' AND id < (SELECT max(id) FROM incidents WHERE project = i.project)"
-        " AND NOT EXISTS (SELECT 1 FROM steps s WHERE incident = i.id AND state IN ('passed', 'covered') AND NOT EXISTS"
-        "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id"
-        "   LIMIT 1 OFFSET 1) AND (state = 'covered' OR NOT EXISTS"
-        "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id))) LIMIT ?) RETURNING id",
-        DB_INT(realtime_usec() - retention(engine, "incidents")), DB_INT(BATCH));
-
-    return json_array_size(gone) < BATCH;
-}
-
-static void rows_expire(Engine *engine) {
-    uint64_t now = realtime_usec(), cutoff = now - retention(engine, "incidents");
-
-    db_run(engine->db, "DELETE FROM signals WHERE time < ? AND result IS NOT NULL AND log IS NULL", DB_INT(cutoff));
-    db_run(engine->db,
-           "UPDATE signals SET log = NULL WHERE log IS NOT NULL AND EXISTS"
-           " (SELECT 1 FROM incidents WHERE id = incident AND updated < ? AND NOT " SQL_IS_OPEN ")",
-           DB_INT(now - retention(engine, "logs")));
-    db_run(engine->db, "DELETE FROM spending WHERE time < ? AND incident NOT IN (SELECT id FROM incidents)",
-           DB_INT(now - USEC_PER_DAY));
-    db_run(engine->db, "DELETE FROM charges WHERE time < ? AND incident NOT IN (SELECT id FROM incidents)",
-           DB_INT(now - USEC_PER_DAY));
-    db_run(engine->db, "DELETE FROM alerts WHERE closed < ?", DB_INT(cutoff));
-    /* A ref keeps its green commits for as long as it has an incident, and a project keeps its newest. */
-    db_run(engine->db,
-           "DELETE FROM greens WHERE time < ? AND (project, ref) NOT IN (SELECT project, ref FROM incidents)"
-           " AND (project, time) NOT IN (SELECT project, max(time) FROM greens GROUP BY project)",
-           DB_INT(cutoff));
-}
-
-/* Lists what must stay. Ids above the newest belong to work that began since. */
-static json_t *keep_lists(Engine *engine) {
-    return db_row(engine->db,
-                  "SELECT (SELECT group_concat(id) FROM incidents) AS incidents,"
-                  " (SELECT group_concat(id) FROM (SELECT id FROM incidents WHERE updated >= ?"
-                  "  UNION ALL SELECT id FROM incidents WHERE " SQL_IS_OPEN " OR state = 'needs-human')) AS logs,"
-                  " (SELECT group_concat(id) FROM steps WHERE state <> 'undone') AS steps,"
-                  " (SELECT json_group_array(sha) FROM (SELECT sha FROM greens WHERE checkout <> ''"
-                  "  UNION SELECT sha FROM incidents WHERE checkout IS NOT NULL"
-                  "  UNION SELECT sha FROM incidents WHERE " SQL_IS_OPEN ")) AS commits_json,"
-                  " (SELECT seq FROM sqlite_sequence WHERE name = 'incidents') AS newest_incident,"
-                  " (SELECT seq FROM sqlite_sequence WHERE name = 'steps') AS newest_step",
-                  DB_INT(realtime_usec() - retention(engine, "logs")));
+static Retention retention_of(const Engine *engine) {
+    const json_t *retention = json_object_get(engine->config, "retention");
+    return (Retention){.incidents_usec = (uint64_t) json_get_int(retention, "incidents"),
+                       .logs_usec = (uint64_t) json_get_int(retention, "logs")};
 }
 
 static void on_sweep_end(void *userdata, const JobEnd *end) {
@@ -95,10 +44,9 @@ static int sweep_start(Housekeeping *housekeeping, Error *err) {
     SCOPED(json_release) json_t *spec = engine_spec(engine, "sweep", NULL);
 
     db_begin(engine->db);
-    if (!incidents_expire(engine))
+    if (!retention_expire(engine->db, retention_of(engine)))
         return db_commit(engine->db, err) ?: 1;
-    rows_expire(engine);
-    json_object_update_new(spec, keep_lists(engine));
+    json_object_update_new(spec, retention_kept(engine->db, retention_of(engine)));
     int r = db_commit(engine->db, err);
     if (r < 0 || json_get_int(spec, "newest_incident") == 0)
         return r;
@@ -134,8 +82,8 @@ static void inspection_start(Housekeeping *housekeeping) {
 static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
     Housekeeping *housekeeping = userdata;
     Engine *engine = housekeeping->engine;
-    uint64_t logs = retention(engine, "logs"), incidents = retention(engine, "incidents");
-    uint64_t shortest = logs < incidents ? logs : incidents;
+    Retention retention = retention_of(engine);
+    uint64_t shortest = MIN(retention.logs_usec, retention.incidents_usec);
     Error err = {0};
 
     (void) usec;
@@ -156,7 +104,7 @@ static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
             if (!project->poll_usec)
                 feed_fetch(engine, project->name, false);
 
-    (void) sd_event_source_set_time_relative(source, shortest < LONGEST_PERIOD ? shortest : LONGEST_PERIOD);
+    (void) sd_event_source_set_time_relative(source, MIN(shortest, LONGEST_PERIOD));
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 

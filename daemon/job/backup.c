@@ -12,6 +12,7 @@
 #include "store/backup/claim.h"
 #include "store/backup/restored.h"
 #include "store/backup/swap.h"
+#include "store/records/views.h"
 
 #define MANIFEST "backup.json"
 #define SCRATCH "backup.tmp"
@@ -29,7 +30,6 @@ static int snapshot_take(const char *state, const char *scratch, json_t *result,
     SCOPED(memory_release) char *source = xformat("%s/" DB_FILE, state), *copy = xformat("%s/" DB_FILE, scratch);
     SCOPED(memory_release) char *manifest = xformat("%s/" MANIFEST, scratch);
     SCOPED(db_release) Db *db = NULL;
-    SCOPED(buffer_release) Buffer text = {0};
     uint64_t taken = realtime_usec();
 
     if (swap_is_pending(state))
@@ -44,13 +44,12 @@ static int snapshot_take(const char *state, const char *scratch, json_t *result,
     if (r < 0)
         return r;
     json_set_text(result, "taken", timestamp_text(taken).text);
-    json_set_int(result, "incidents", db_number(db, "SELECT count(*) FROM incidents"));
+    json_set_int(result, "incidents", view_incident_count(db));
     SCOPED(json_release)
     json_t *facts =
         json_pack("{s:i, s:s, s:I}", "format", BACKUP_FORMAT, "version", DARN_VERSION, "taken", (json_int_t) taken);
-    json_append_line(&text, facts);
     r = db_commit(db, err);
-    return r < 0 ? r : file_replace(AT_FDCWD, manifest, text.data, text.size, 0600, err);
+    return r < 0 ? r : json_file_replace(AT_FDCWD, manifest, facts, 0600, err);
 }
 
 static int parts_add(BackupWriter *writer, const char *folder, const char *const *names, Error *err) {
@@ -77,7 +76,7 @@ static int state_pack(const char *state, int fd, json_t *result, Error *err) {
         r = backup_writer_open(fd, &unread, &writer, err);
     if (r >= 0)
         r = parts_add(writer, scratch, (const char *[]){MANIFEST, DB_FILE, NULL}, err);
-    (void) tree_remove(AT_FDCWD, scratch, &(Error){0});
+    (void) tree_remove(AT_FDCWD, scratch, IGNORE_ERROR("the next backup removes it"));
     if (r >= 0)
         r = parts_add(writer, state, swap_folders, err);
     json_object_set_new(result, "unread", json_from_strings(&unread));
@@ -105,8 +104,7 @@ static int folder_check(const char *state, const char *folder, Error *err) {
         return error_add(err, -errno, "cannot write in '%s'", folder);
     for (const char *const *name = swap_folders; *name; name++) {
         SCOPED(memory_release) char *path = xformat("%s/%s", state, *name), *part = realpath(path, NULL);
-        const char *rest = part ? text_after(real, part) : NULL;
-        if (rest && (*rest == '/' || !*rest))
+        if (part && path_is_within(real, part))
             return error_set(err, -EINVAL, "it would lie in '%s', which is part of the backup", path);
     }
     return 0;
@@ -152,12 +150,11 @@ int job_backup(const Job *job, json_t *result, Error *err) {
 /* Checks that the folder holds a backup that this darn understands, and takes the manifest out. */
 static int manifest_take(const char *folder, uint64_t *ret_taken, Error *err) {
     SCOPED(fd_release) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    SCOPED(strings_release) Strings names = {0}, parts = {0};
-    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(strings_release) Strings names = {0};
     SCOPED(json_release) json_t *manifest = NULL;
     struct stat status;
 
-    if (file_read(fd, MANIFEST, MIB, &text, err) < 0 || json_parse(buffer_text(&text), text.size, &manifest, err) < 0)
+    if (json_file_read(fd, MANIFEST, MIB, &manifest, err) < 0)
         return error_add(err, -EBADMSG, "it has no manifest");
     if (json_get_int(manifest, "format") != BACKUP_FORMAT)
         return error_set(err, -EBADMSG, "it is from a newer darn, %.32s", json_get_label(manifest, "version"));
@@ -168,10 +165,8 @@ static int manifest_take(const char *folder, uint64_t *ret_taken, Error *err) {
     int r = tree_remove(fd, MANIFEST, err);
     if (r >= 0)
         r = directory_list(fd, ".", &names, err);
-    for (const char *const *name = swap_folders; *name; name++)
-        strings_add(&parts, *name);
     FOR_EACH_STRING (name, &names)
-        if (!text_equal(name, DB_FILE) && !strings_contain(&parts, name))
+        if (!text_equal(name, DB_FILE) && !text_is_listed(name, swap_folders))
             return error_set(err, -EBADMSG, "it holds '%.200s', which is no part of a backup", name);
     return r;
 }
@@ -186,8 +181,7 @@ static int state_unpack(const char *state, int fd, json_t *result, Error *err) {
         return r;
     if (db_open(DB_FILE, &db, err) < 0)
         return -EBADMSG;
-    /* It may well be gone or damaged, which is why backups are restored. */
-    (void) db_open_to_read(present, &replaced, &(Error){0});
+    (void) db_open_to_read(present, &replaced, IGNORE_ERROR("a restore is for one that is gone or damaged"));
     json_set_text(result, "taken", timestamp_text(taken).text);
     r = restored_settle(db, &(Restoration){taken, replaced}, result, err);
     db_release(&db);

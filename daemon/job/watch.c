@@ -9,7 +9,7 @@
 #include "stages/promote/worktree/watched.h"
 
 /* The very first start has nothing to compare with. */
-static int baseline_take(Repo *mirror, const char *path, Error *err) {
+static int first_snapshot_take(Repo *mirror, const char *path, Error *err) {
     SCOPED(checkout_release) Checkout checkout = {0};
     CommitInfo seen;
 
@@ -35,7 +35,7 @@ static int snapshot_announce(Repo *mirror, const Checkout *checkout, const Commi
     return repo_pin(mirror, WATCHED_SEEN_REF, &snapshot->id, err);
 }
 
-static int rest_await(FileWatch *watch, Repo *mirror, Error *err) {
+static int change_await(FileWatch *watch, Repo *mirror, Error *err) {
     SCOPED(checkout_release) Checkout checkout = {0};
     CommitInfo snapshot = {0}, seen;
     Error cause = {0};
@@ -85,10 +85,10 @@ int job_watch(const Job *job, json_t *result, Error *err) {
     if (r >= 0)
         r = mirror_is_apart(watch, mirror, err);
     if (r >= 0)
-        r = baseline_take(mirror, path, err);
+        r = first_snapshot_take(mirror, path, err);
     if (r >= 0)
         job_event("ready", NULL);
     while (r >= 0)
-        r = rest_await(watch, mirror, err);
+        r = change_await(watch, mirror, err);
     return error_add(err, r, "cannot watch '%s'", path);
 }

@@ -1,13 +1,12 @@
 #include "store/hash.h"
 
 #include <openssl/rand.h>
-#include <openssl/sha.h>
 
+#include "base/sha256.h"
 #include "base/text.h"
 
 Hash hash_of(const char *text) {
-    unsigned char sum[SHA256_DIGEST_LENGTH];
-    SCOPED(memory_release) char *hex = text_hex(SHA256((const unsigned char *) text, strlen(text), sum), sizeof sum);
+    SCOPED(memory_release) char *hex = sha256_hex(text, strlen(text), 64);
     Hash hash;
 
     memcpy(hash.hex, hex, sizeof hash.hex);

@@ -9,7 +9,3 @@ struct Api {
     Exchanges *exchanges;
     Throttle throttle;
 };
-
-/* Each is false if the path is not among its own. */
-bool api_route_find(const char *path, Route *ret_route);
-bool page_route_find(const char *path, Route *ret_route);

@@ -2,14 +2,47 @@
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
 #include "store/records/audit.h"
 
+#define MOST_FAILURES 10
+
+static ThrottleSlot *slot_find(Throttle *throttle, const char *address) {
+    uint64_t now = monotonic_usec();
+
+    for (size_t i = 0; i < COUNT_OF(throttle->slots); i++)
+        if (throttle->slots[i].until > now && text_equal(throttle->slots[i].address, address))
+            return &throttle->slots[i];
+    return NULL;
+}
+
+static ThrottleSlot *slot_claim(Throttle *throttle, const char *address) {
+    ThrottleSlot *oldest = throttle->slots;
+
+    for (size_t i = 1; i < COUNT_OF(throttle->slots); i++)
+        if (throttle->slots[i].until < oldest->until)
+            oldest = &throttle->slots[i];
+    *oldest = (ThrottleSlot){.until = monotonic_usec() + USEC_PER_MINUTE};
+    snprintf(oldest->address, sizeof oldest->address, "%s", address);
+    return oldest;
+}
+
+/* True after ten failures, for the rest of the minute that began with the first. */
+static bool throttle_blocks(Throttle *throttle, const char *address) {
+    const ThrottleSlot *slot = slot_find(throttle, address);
+    return slot && slot->failures >= MOST_FAILURES;
+}
+
+static void throttle_count(Throttle *throttle, const char *address) {
+    (slot_find(throttle, address) ?: slot_claim(throttle, address))->failures++;
+}
+
 void visitor_release(Visitor *visitor) {
-    json_release(&visitor->holder);
+    holder_release(&visitor->holder);
 }
 
 static bool site_is_secure(const json_t *config) {
@@ -34,13 +67,13 @@ static Visitor visitor_with_cookie(const char *secret) {
     return (Visitor){.by_cookie = true, .hash = hash_of(secret), .csrf = hash_of(salted)};
 }
 
-static bool stranger_refuse(Reply *reply, const char *message) {
+static bool unauthorized_refuse(Reply *reply, const char *message) {
     reply_error(reply, MHD_HTTP_UNAUTHORIZED, "%s", message);
     reply_header(reply, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"darn\"");
     return false;
 }
 
-static bool guesser_refuse(Reply *reply) {
+static bool throttled_refuse(Reply *reply) {
     reply_release(reply);
     reply_error(reply, MHD_HTTP_TOO_MANY_REQUESTS, "too many failed log-ins from this address; wait a minute");
     reply_header(reply, MHD_HTTP_HEADER_RETRY_AFTER, "60");
@@ -64,9 +97,9 @@ bool auth_refresh(Engine *engine, Visitor *visitor, Reply *ret_reply) {
         (visitor->by_cookie ? holder_of_session : holder_of_token)(engine->db, engine->config, &visitor->hash);
     if (!commit_or_refuse(engine->db, ret_reply))
         return false;
-    return visitor->holder ||
-           stranger_refuse(ret_reply, visitor->by_cookie ? "the session has ended; log in again"
-                                                         : "the token is unknown, revoked or expired");
+    return visitor->holder.row ||
+           unauthorized_refuse(ret_reply, visitor->by_cookie ? "the session has ended; log in again"
+                                                             : "the token is unknown, revoked or expired");
 }
 
 static bool origin_check(const json_t *config, const Request *request, Reply *ret_reply) {
@@ -98,7 +131,7 @@ static bool bearer_identify(Engine *engine, Throttle *throttle, const Request *r
     if (auth_refresh(engine, ret_visitor, ret_reply) || ret_reply->status != MHD_HTTP_UNAUTHORIZED)
         return ret_reply->status == 0;
     if (throttle_blocks(throttle, request->address))
-        return guesser_refuse(ret_reply);
+        return throttled_refuse(ret_reply);
     throttle_count(throttle, request->address);
     return false;
 }
@@ -111,7 +144,7 @@ bool auth_identify(Engine *engine, Throttle *throttle, const Request *request, V
     if (authorization && strncasecmp(authorization, "Bearer ", strlen("Bearer ")) == 0)
         return bearer_identify(engine, throttle, request, authorization + strlen("Bearer "), ret_visitor, ret_reply);
     if (text_empty(cookie))
-        return stranger_refuse(ret_reply, "log in with `darn login`, or send a token as Authorization: Bearer");
+        return unauthorized_refuse(ret_reply, "log in with `darn login`, or send a token as Authorization: Bearer");
     *ret_visitor = visitor_with_cookie(cookie);
     if (!auth_refresh(engine, ret_visitor, ret_reply))
         return false;
@@ -120,44 +153,46 @@ bool auth_identify(Engine *engine, Throttle *throttle, const Request *request, V
 }
 
 void auth_describe(const Visitor *visitor, Reply *ret_reply) {
-    uint64_t expires = (uint64_t) json_get_int(visitor->holder, "expires");
+    const Holder *holder = &visitor->holder;
 
     ret_reply->status = MHD_HTTP_OK;
-    ret_reply->body = json_pack(
-        "{s:O, s:O, s:s?, s:o, s:s}", "name", json_object_get(visitor->holder, "name"), "roles",
-        json_object_get(visitor->holder, "roles"), "csrf", visitor->by_cookie ? visitor->csrf.hex : NULL, "expires",
-        expires ? json_string(timestamp_text(expires).text) : json_null(), "version", DARN_VERSION);
+    ret_reply->body = json_pack("{s:s, s:O, s:s?, s:s?, s:s}", "name", holder->name, "roles", holder->roles, "csrf",
+                                visitor->by_cookie ? visitor->csrf.hex : NULL, "expires",
+                                holder->expires ? timestamp_text(holder->expires).text : NULL, "version", DARN_VERSION);
 }
 
 /* Returns the session's secret, or NULL if nobody holds the one that was given. */
 static char *session_begin(Engine *engine, const Request *request, const char *secret, uint64_t lifetime_usec) {
     Hash hash = hash_of(secret);
-    SCOPED(json_release)
-    json_t *holder =
+    SCOPED(holder_release)
+    Holder holder =
         (text_after(secret, LINK_PREFIX) ? holder_of_link : holder_of_token)(engine->db, engine->config, &hash);
 
-    if (!holder)
+    if (!holder.row)
         return NULL;
     SCOPED(memory_release) char *detail = xformat("from %s", request->address);
-    audit_record(engine->db, &(AuditEntry){json_get_label(holder, "name"), "console", "login", .detail = detail});
-    return session_open(engine->db, holder, realtime_usec() + lifetime_usec);
+    audit_record(engine->db, &(AuditEntry){holder.name, "console", "login", .detail = detail});
+    return session_open(engine->db, &holder, realtime_usec() + lifetime_usec);
 }
 
 void auth_log_in(Engine *engine, Throttle *throttle, const Request *request, const char *secret, Reply *ret_reply) {
     uint64_t lifetime_usec = (uint64_t) json_get_int(json_object_get(engine->config, "access"), "session");
 
-    if (!origin_check(engine->config, request, ret_reply) ||
-        (throttle_blocks(throttle, request->address) && !guesser_refuse(ret_reply)))
+    if (!origin_check(engine->config, request, ret_reply))
         return;
+    if (throttle_blocks(throttle, request->address)) {
+        (void) throttled_refuse(ret_reply);
+        return;
+    }
     db_begin(engine->db);
     SCOPED(memory_release) char *session = session_begin(engine, request, secret, lifetime_usec);
     if (!commit_or_refuse(engine->db, ret_reply))
         return;
     if (!session) {
         throttle_count(throttle, request->address);
-        (void) stranger_refuse(ret_reply, text_after(secret, LINK_PREFIX)
-                                              ? "this link was used already, or has expired; run `darn login` again"
-                                              : "the token is unknown, revoked or expired");
+        (void) unauthorized_refuse(ret_reply, text_after(secret, LINK_PREFIX)
+                                                  ? "this link was used already, or has expired; run `darn login` again"
+                                                  : "the token is unknown, revoked or expired");
         return;
     }
 
@@ -175,7 +210,7 @@ void auth_log_out(Engine *engine, const Visitor *visitor, Reply *ret_reply) {
     }
     db_begin(engine->db);
     session_close(engine->db, &visitor->hash);
-    audit_record(engine->db, &(AuditEntry){json_get_label(visitor->holder, "name"), "console", .action = "logout"});
+    audit_record(engine->db, &(AuditEntry){visitor->holder.name, "console", .action = "logout"});
     if (!commit_or_refuse(engine->db, ret_reply))
         return;
     *ret_reply = (Reply){.status = MHD_HTTP_OK, .body = json_object()};

@@ -1,14 +1,26 @@
 /* Who sent a request: a bearer token or a session's cookie. Logging in and out. */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "incident/core/engine.h"
-#include "web/credentials.h"
+#include "store/records/credentials.h"
 #include "web/routes.h"
-#include "web/throttle.h"
+
+typedef struct ThrottleSlot {
+    char address[INET6_ADDRSTRLEN];
+    uint64_t until;
+    unsigned failures;
+} ThrottleSlot;
+
+/* Counts failed log-ins by address, in fixed memory. Starts zeroed. When it is full, the oldest count is forgotten. */
+typedef struct Throttle {
+    ThrottleSlot slots[256];
+} Throttle;
 
 /* Starts zeroed. */
 typedef struct Visitor {
-    json_t *holder; /* As in credentials.h. */
+    Holder holder;
     bool by_cookie;
     Hash hash, csrf;
 } Visitor;

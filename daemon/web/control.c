@@ -1,6 +1,7 @@
 #include "web/control.h"
 
 #include <grp.h>
+#include <pwd.h>
 #include <sys/socket.h>
 
 #include "base/activation.h"
@@ -8,11 +9,11 @@
 #include "base/quantity.h"
 #include "base/state.h"
 #include "base/text.h"
+#include "store/records/credentials.h"
 #include "web/calls/calls.h"
-#include "web/credentials.h"
-#include "web/lent_gateway.h"
 
 #define MOST_LARGE_REQUESTS 4
+#define MOST_GROUPS 1024
 #define MOST_CLIENTS 128
 #define CLIENT_PATIENCE (30 * USEC_PER_SEC)
 
@@ -137,6 +138,34 @@ static int on_client_timeout(sd_event_source *source, uint64_t usec, void *clien
     (void) source, (void) usec;
     client_free(client);
     return 0;
+}
+
+static json_t *peer_groups(int fd, gid_t primary) {
+    gid_t ids[MOST_GROUPS + 1] = {primary};
+    socklen_t size = MOST_GROUPS * sizeof *ids;
+    json_t *names = json_array();
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, ids + 1, &size) < 0)
+        size = 0;
+    for (size_t i = 0; i <= size / sizeof *ids; i++) {
+        const struct group *group = getgrgid(ids[i]);
+        if (group)
+            json_array_append_new(names, json_text(group->gr_name));
+    }
+    return names;
+}
+
+/* Gives a PEER of store/records/credentials.h, which the caller owns. */
+static json_t *peer_identify(int fd, const json_t *config) {
+    struct ucred peer = {.uid = (uid_t) -1, .gid = (gid_t) -1};
+    socklen_t size = sizeof peer;
+
+    (void) getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    const struct passwd *account = getpwuid(peer.uid);
+    json_t *name = account ? json_text(account->pw_name) : json_sprintf("uid %u", peer.uid);
+    bool groups_matter = json_object_get(json_object_get(config, "access"), "groups");
+    return json_pack("{s:o, s:I, s:o}", "name", name, "uid", (json_int_t) peer.uid, "groups",
+                     groups_matter ? peer_groups(fd, peer.gid) : json_array());
 }
 
 static int on_connect(sd_event_source *source, int fd, uint32_t events, void *userdata) {

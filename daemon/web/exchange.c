@@ -29,7 +29,7 @@ typedef struct Exchange {
 struct Exchanges {
     Engine *engine;
     Exchange *waiting; /* Newest first. */
-    sd_event_source *on_stir, *on_look;
+    sd_event_source *on_activity, *on_look;
     bool just_looked;
 };
 
@@ -67,25 +67,25 @@ static void outcome_write(const Call *call, int r, const Error *err, Reply *ret_
     }
 }
 
-static void crowd_refuse(Reply *reply) {
+static void excess_refuse(Reply *reply) {
     reply_error(reply, MHD_HTTP_TOO_MANY_REQUESTS, "too many requests of this kind are waiting at once");
     reply_header(reply, MHD_HTTP_HEADER_RETRY_AFTER, "5");
 }
 
-/* A deed that was allowed when it began is seen to its end. News goes only to those who may still have it. */
+/* An action that was allowed when it began is seen to its end. News goes only to those who may still have it. */
 static void exchange_resume(Exchange *exchange, Reply *ret_reply) {
     Call *call = &exchange->call;
     Error err = {0};
 
     if (exchange->is_displaced) {
-        crowd_refuse(ret_reply);
+        excess_refuse(ret_reply);
         return;
     }
     if (exchange->wait == WAIT_NEWS) {
         if (!auth_refresh(call->engine, &exchange->visitor, ret_reply))
             return;
         json_decref(call->roles);
-        call->roles = json_incref(json_object_get(exchange->visitor.holder, "roles"));
+        call->roles = json_incref(exchange->visitor.holder.roles);
     }
     CallFunction resume = MOVE(call->resume);
     outcome_write(call, resume(call, &err), &err, ret_reply);
@@ -120,7 +120,7 @@ static int on_look(sd_event_source *source, uint64_t usec, void *userdata) {
 }
 
 /* Runs after every other source, and before the next, so it knows when the last one was only the look itself. */
-static int on_stir(sd_event_source *source, void *userdata) {
+static int on_activity(sd_event_source *source, void *userdata) {
     Exchanges *exchanges = userdata;
 
     if (!exchanges->waiting)
@@ -170,23 +170,23 @@ void exchange_start(Exchanges *exchanges, Wait wait, const Visitor *visitor, jso
 
     *exchange = (Exchange){
         .wait = wait == WAIT_NEWS && seconds == 0 ? WAIT_NONE : wait, .visitor = *visitor, .responder = responder};
-    json_incref(visitor->holder);
+    json_incref(visitor->holder.row);
     exchange->call = (Call){.engine = exchanges->engine,
                             .request = json_incref(fields),
-                            .person = xstrdup(json_get_label(visitor->holder, "name")),
+                            .person = xstrdup(visitor->holder.name),
                             .via = visitor->by_cookie ? "console" : "api",
-                            .roles = json_incref(json_object_get(visitor->holder, "roles")),
+                            .roles = json_incref(visitor->holder.roles),
                             .patience = monotonic_usec() + (uint64_t) seconds * USEC_PER_SEC};
     if (room_make(exchanges, exchange))
         outcome_write(&exchange->call, call_start(&exchange->call, &err), &err, ret_reply);
     else
-        crowd_refuse(ret_reply);
+        excess_refuse(ret_reply);
     if (ret_reply->status != 0)
         return;
     exchange->next = exchanges->waiting;
     exchanges->waiting = MOVE(exchange);
     exchanges->just_looked = false;
-    (void) sd_event_source_set_enabled(exchanges->on_stir, SD_EVENT_ON);
+    (void) sd_event_source_set_enabled(exchanges->on_activity, SD_EVENT_ON);
     look_by(exchanges, monotonic_usec() + SETTLE_USEC);
 }
 
@@ -194,9 +194,9 @@ int exchanges_new(Engine *engine, Exchanges **ret_exchanges, Error *err) {
     SCOPED(exchanges_release) Exchanges *exchanges = xalloc(sizeof *exchanges);
 
     exchanges->engine = engine;
-    int r = sd_event_add_post(engine->event, &exchanges->on_stir, on_stir, exchanges);
+    int r = sd_event_add_post(engine->event, &exchanges->on_activity, on_activity, exchanges);
     if (r >= 0)
-        r = sd_event_source_set_priority(exchanges->on_stir, INT64_MIN);
+        r = sd_event_source_set_priority(exchanges->on_activity, INT64_MIN);
     if (r >= 0)
         r = sd_event_add_time(engine->event, &exchanges->on_look, CLOCK_MONOTONIC, UINT64_MAX, USEC_PER_MSEC, on_look,
                               exchanges);
@@ -212,7 +212,7 @@ void exchanges_free(Exchanges *exchanges) {
         exchanges->waiting = exchange->next;
         exchange_free(exchange);
     }
-    sd_event_source_disable_unref(exchanges->on_stir);
+    sd_event_source_disable_unref(exchanges->on_activity);
     sd_event_source_disable_unref(exchanges->on_look);
     free(exchanges);
 }

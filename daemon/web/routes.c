@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "web/api.h"
-#include "web/worker_routes.h"
 
 const char *request_header(const Request *request, const char *name) {
     return request->content.header(request->content.userdata, name);
@@ -20,7 +19,8 @@ bool request_only_reads(const Request *request) {
 static void health_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     (void) route;
     (void) request;
-    if (site->api->engine->db && db_health(site->api->engine->db, &(Error){0}) < 0)
+    if (site->api->engine->db &&
+        db_health(site->api->engine->db, IGNORE_ERROR("it was logged, and is not for strangers")) < 0)
         reply_error(ret_reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the database is damaged; `darn doctor` says more");
     else if (site->ready)
         *ret_reply = (Reply){.status = MHD_HTTP_OK, .body = json_pack("{s:s}", "status", "ok")};

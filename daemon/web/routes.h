@@ -1,5 +1,4 @@
-/* What each URL does, apart from how HTTP is spoken. A request is routed by its head, and answered once its body is in.
- */
+/* What each URL does, apart from how HTTP is spoken. A request is routed by its head, and answered after its body. */
 #pragma once
 
 #include <microhttpd.h>
@@ -44,3 +43,9 @@ struct Route {
 /* False if the request is refused by its head alone; *ret_reply then says why. Release the route either way. */
 bool route_find(const Site *site, const char *method, const char *path, Route *ret_route, Reply *ret_reply);
 void route_clear(Route *route);
+
+/* The parts of route_find(). Each is false if the path is not among its own. A job's token opens the routes under
+ * /worker/, and no other credential does. */
+bool api_route_find(const char *path, Route *ret_route);
+bool page_route_find(const char *path, Route *ret_route);
+bool worker_route_find(const char *path, Route *ret_route);

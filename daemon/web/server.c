@@ -16,7 +16,7 @@
 #define CONNECTION_LIMIT 256U
 /* For one request's head, and the piece of its body in hand. */
 #define CONNECTION_MEMORY ((size_t) 64 * KIB)
-/* A round reads or writes once on each connection that is ready. After so many, the rest of the daemon has its turn. */
+/* A round reads or writes once on each connection that is ready. After so many, the rest of the daemon runs. */
 #define MOST_ROUNDS 8
 #define DRAIN_USEC (10 * USEC_PER_SEC)
 
@@ -69,7 +69,7 @@ static void on_request_end(void *userdata, struct MHD_Connection *http, void **c
         connection_reset(*context);
 }
 
-/* Returns how long libmicrohttpd can be left alone if no socket stirs, or UINT64_MAX. */
+/* Returns how long libmicrohttpd can be left alone if no socket becomes ready, or UINT64_MAX. */
 static uint64_t server_pump(WebServer *server) {
     for (int round = 0; round < MOST_ROUNDS; round++) {
         MHD_UNSIGNED_LONG_LONG wait_msec = 0;
@@ -93,7 +93,7 @@ static void drain_end(WebServer *server) {
         done(server->drain_userdata);
 }
 
-/* At most one commit, so that intake and the engine take turns however busy either is. */
+/* At most one commit, so that intake and the engine alternate however busy either is. */
 static int server_run(WebServer *server) {
     Batch *batch = &server->connections.site.batch;
     sd_event_source *wake = server->connections.wake;

@@ -1,5 +1,4 @@
-#include "web/worker_routes.h"
-
+/* /worker/ASSIGNMENT/...: the calls of a repair that runs on another machine. */
 #include "base/text.h"
 #include "incident/workers/worker_calls.h"
 #include "job/remote/remote.h"

@@ -42,45 +42,6 @@ char *comment_offer(const IncidentTxn *txn) {
                    json_get_label(candidate, "digest"));
 }
 
-/* The patch on offer, or else the smallest that the guard refused, as a suggestion. */
-static json_t *fix_of(const IncidentTxn *txn) {
-    const Incident *incident = &txn->incident;
-
-    if (incident->now.state <= INCIDENT_REPAIRING)
-        return NULL;
-    return db_row(txn->db,
-                  "SELECT fixer, verdict, reason, digest, base, flags_json, flag_reasons_json, added, removed, patch "
-                  "FROM candidates"
-                  " WHERE incident = ? AND race = ? AND spent IS NULL AND (id = ? OR ? AND verdict = 'refused')"
-                  " AND patch <> '' ORDER BY added + removed, id LIMIT 1",
-                  DB_INT(incident->id), DB_INT(incident->now.race), DB_INT(incident->now.candidate),
-                  DB_INT(incident->now.state == INCIDENT_UNFIXED));
-}
-
-static void race_add(const IncidentTxn *txn, json_t *facts) {
-    const Incident *incident = &txn->incident;
-    json_t *checks = json_array();
-
-    FOR_EACH_CHECK (check, txn->project)
-        json_array_append_new(checks, json_text(check->name));
-    json_object_set_new(facts, "checks", checks);
-    json_object_set_new(facts, "fix", fix_of(txn));
-    json_object_set(facts, "failure", json_object_get(incident->row, "failure"));
-    json_object_set_new(facts, "candidates",
-                        db_rows(txn->db,
-                                "SELECT fixer, verdict, reason, flags_json, added, removed FROM candidates"
-                                " WHERE incident = ? AND race = ? ORDER BY rank IS NULL, rank, id",
-                                DB_INT(incident->id), DB_INT(incident->now.race)));
-    if (!incident_is_open(incident) && incident->now.state != INCIDENT_VERIFIED)
-        return;
-    SCOPED(json_release)
-    json_t *last = db_row(txn->db,
-                          "SELECT json_remove(measure_json, '$.age_seconds') AS measure_json FROM staleness"
-                          " WHERE incident = ? ORDER BY id DESC LIMIT 1",
-                          DB_INT(incident->id));
-    json_object_set(facts, "staleness", json_object_get(last, "measure"));
-}
-
 static void approval_add(const IncidentTxn *txn, json_t *facts) {
     SCOPED(memory_release) char *offer = comment_offer(txn);
     const json_t *stage = comment_waiting_stage(txn);
@@ -110,10 +71,6 @@ static void forge_add(const IncidentTxn *txn, json_t *facts) {
     json_object_set(facts, "merged", json_object_get(incident->row, "merged"));
     json_object_set_new(facts, "outdated", json_boolean(outdated));
     json_object_set_new(facts, "pushes", pushes);
-    json_object_set_new(facts, "group",
-                        db_row(txn->db, "SELECT id, ref, state FROM incidents WHERE id = ? AND ?",
-                               DB_INT(json_get_int(incident->row, "group")),
-                               DB_INT(incident->now.state == INCIDENT_SUPERSEDED)));
 }
 
 /* A new comment sends mail to everyone on the pull, so it waits for a finding. */
@@ -145,6 +102,7 @@ static bool reason_is_shown(const IncidentTxn *txn) {
 
 static void incident_add(const IncidentTxn *txn, json_t *facts) {
     const Incident *incident = &txn->incident;
+    json_t *checks = json_array();
 
     json_set_int(facts, "id", incident->id);
     json_set_text(facts, "sha", incident->sha);
@@ -153,23 +111,24 @@ static void incident_add(const IncidentTxn *txn, json_t *facts) {
     json_object_set_new(facts, "undoing", json_boolean(incident->now.unwind != UNWIND_NONE));
     if (reason_is_shown(txn))
         json_set_text(facts, "reason", incident->now.reason);
-    race_add(txn, facts);
+    FOR_EACH_CHECK (check, txn->project)
+        json_array_append_new(checks, json_text(check->name));
+    json_object_set_new(facts, "checks", checks);
+    json_object_set(facts, "failure", json_object_get(incident->row, "failure"));
+    json_object_update_new(facts, outbox_stored_facts(txn->db, incident));
     approval_add(txn, facts);
     forge_add(txn, facts);
 }
 
-json_t *comment_facts(Engine *engine, const json_t *row) {
-    const char *project = json_get_label(row, "project");
-    IncidentTxn txn = {.engine = engine, .db = engine->db, .project = engine_project(engine, project)};
-    json_t *facts =
-        json_pack("{s:s, s:b}", "project", project, "on_issue", text_equal(json_get_text(row, "thread"), "issue"));
-    bool found = incident_load(engine->db, json_get_int(row, "incident"), &txn.incident);
+json_t *comment_facts(Engine *engine, const OutboxRow *row) {
+    IncidentTxn txn = {.engine = engine, .db = engine->db, .project = engine_project(engine, row->project)};
+    json_t *facts = json_pack("{s:s, s:b}", "project", row->project, "on_issue", text_equal(row->thread, "issue"));
+    bool found = incident_load(engine->db, row->incident, &txn.incident);
 
     if (found)
         incident_add(&txn, facts);
-    json_object_set(facts, "notice", json_object_get(row, "notice"));
-    json_object_set_new(facts, "worthwhile",
-                        json_boolean(json_get_int(row, "asked") || (found && is_worthwhile(&txn, facts))));
+    json_object_set(facts, "notice", row->notice);
+    json_object_set_new(facts, "worthwhile", json_boolean(row->asked || (found && is_worthwhile(&txn, facts))));
     incident_release(&txn.incident);
     return facts;
 }

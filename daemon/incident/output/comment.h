@@ -2,10 +2,11 @@
 #pragma once
 
 #include "incident/core/engine.h"
+#include "store/records/outbox.h"
 
 /* The FACTS of job/forge/post_comment.h for a row of the outbox, with two more keys: "offer"?, as by comment_offer(),
  * and "worthwhile", whether they deserve a comment where there is none yet. The caller owns them. */
-json_t *comment_facts(Engine *engine, const json_t *row);
+json_t *comment_facts(Engine *engine, const OutboxRow *row);
 
 /* The stage that an approval would now be for, or NULL. */
 const json_t *comment_waiting_stage(const IncidentTxn *txn);

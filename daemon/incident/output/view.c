@@ -10,10 +10,10 @@
 #include "incident/lifecycle/steps.h"
 #include "incident/lifecycle/submission_verify.h"
 #include "incident/lifecycle/submissions.h"
-#include "incident/output/outbox.h"
 #include "incident/records/logbook.h"
 #include "incident/workers/worker_plan.h"
 #include "stages/promote/stage.h"
+#include "store/records/outbox.h"
 
 static json_t *next_in_words(const IncidentTxn *txn) {
     SCOPED(json_release) json_t *candidate = candidate_current(txn);
@@ -144,8 +144,57 @@ json_t *view_details(const IncidentTxn *txn) {
     json_object_set_new(view, "worker", worker_plan_view(txn) ?: json_null());
     json_object_set_new(view, "submissions", submissions_view(txn->db, id));
     json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(txn->incident.row, "jobs"),
-                                           "pushes", pushes_view(txn->db, id), "comment", outbox_view(txn)));
+                                           "pushes", pushes_view(txn->db, id), "comment",
+                                           txn->project->forge.type ? outbox_view(txn->db, &txn->incident) : NULL));
     json_object_update_new(view, json_pack("{s:o, s:o, s:o}", "advice", advice_view(txn), "alerts",
                                            view_alerts(txn->db), "transcripts", json_from_strings(&transcripts)));
     return view;
+}
+
+static json_t *target_view(Db *db, const json_t *projects, const char *project, const json_t *stage,
+                           const char *target) {
+    const char *name = json_get_label(stage, "name");
+    json_t *view =
+        json_pack("{s:s, s:s, s:s}", "project", project, "stage", name, "type", json_get_label(stage, "type"));
+
+    json_object_update_new(view, view_target(db, projects, project, name, target));
+    return view;
+}
+
+static bool targets_have(const json_t *targets, const char *target) {
+    FOR_EACH_ITEM (known, targets)
+        if (text_equal(json_get_text(known, "target"), target))
+            return true;
+    return false;
+}
+
+/* A branch that was pushed to, or a stage that has left the configuration. */
+static void other_holds_add(Db *db, const json_t *projects, json_t *targets) {
+    SCOPED(json_release) json_t *holds = view_holds(db, projects);
+
+    FOR_EACH_ITEM (hold, holds)
+        if (!text_equal(json_get_text(json_object_get(hold, "options"), "type"), "pr") &&
+            !targets_have(targets, json_get_text(hold, "target")))
+            json_array_append_new(targets,
+                                  target_view(db, projects, json_get_label(hold, "project"),
+                                              json_object_get(hold, "options"), json_get_label(hold, "target")));
+}
+
+json_t *view_targets(const Engine *engine, const json_t *projects) {
+    json_t *targets = json_array(), *stage;
+    const char *stage_name;
+
+    FOR_EACH_PROJECT (project, engine) {
+        if (projects && !json_has_string(projects, project->name))
+            continue;
+        json_object_foreach (project->stages, stage_name, stage) {
+            const char *type = json_get_text(stage, "type");
+            if (text_equal(type, "pr") || text_equal(type, "push"))
+                continue;
+            SCOPED(memory_release) char *target = stage_target(project->name, stage);
+            json_array_append_new(targets, target_view(engine->db, projects, project->name, stage, target));
+        }
+    }
+    other_holds_add(engine->db, projects, targets);
+    return targets;
 }

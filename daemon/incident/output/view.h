@@ -12,3 +12,7 @@ json_t *view_queued(Engine *engine, int64_t id);
 
 /* The incident with its pipeline, candidates, staleness and history. */
 json_t *view_details(const IncidentTxn *txn);
+
+/* What is live where: a Target of config/openapi.json for each configured stage that has one place, and for each other
+ * hold. 'projects' is an array of names, or NULL for all. */
+json_t *view_targets(const Engine *engine, const json_t *projects);

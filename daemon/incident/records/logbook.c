@@ -61,7 +61,7 @@ void logbook_list_transcripts(const char *state, int64_t incident, int64_t races
         SCOPED(memory_release) char *folder = logbook_transcripts(state, incident, race);
         SCOPED(strings_release) Strings names = {0};
 
-        (void) directory_list(AT_FDCWD, folder, &names, &(Error){0});
+        (void) directory_list(AT_FDCWD, folder, &names, IGNORE_ERROR("most races have no transcripts"));
         FOR_EACH_STRING (name, &names)
             strings_adopt(out, xformat("%" PRId64 "/%s", race, name));
     }

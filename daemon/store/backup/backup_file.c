@@ -144,8 +144,7 @@ static int folder_add(BackupWriter *writer, int fd, const char *name, Error *err
     return r;
 }
 
-/* A stage's command can leave files of another user in its export, as a container does. They must not cost the backup.
- */
+/* A stage's command can leave another user's files in its export, as a container does. The backup goes on without. */
 static int entry_miss(BackupWriter *writer, const char *name, int code, Error *err) {
     if (code == -EACCES && fnmatch("journal/*/tree/*", name, 0) == 0)
         strings_add(writer->out_unread, name);

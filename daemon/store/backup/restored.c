@@ -3,6 +3,8 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "store/incident.h"
+#include "store/records/audit.h"
+#include "store/records/views.h"
 #include "store/schema.h"
 
 #define SELECT_LINEAGE "SELECT substr(stamp, 1, ?1) AS name, substr(stamp, ?1 + 1) + 0 AS commits FROM lineage"
@@ -105,17 +107,15 @@ int restored_settle(Db *db, const Restoration *restoration, json_t *summary, Err
     ids_skip(db, later, restoration->taken_usec);
     /* A backup has no assignment's files, so those races start again. */
     db_run(db,
-           "UPDATE assignments SET state = 'closed', reason = ?, spec_json = NULL, brief_json = NULL WHERE state <> "
-           "'closed'",
+           "UPDATE assignments SET state = 'closed', reason = ?, spec_json = NULL, brief_json = NULL"
+           " WHERE state <> 'closed'",
            DB_TEXT(cause));
     db_run(db, "DELETE FROM sessions");
-    db_run(db,
-           "INSERT INTO audit (time, actor, via, action, project, detail) VALUES (?, 'darn', 'cli', 'restore', '', ?)",
-           DB_INT(realtime_usec()), DB_TEXT(cause));
+    audit_record(db, &(AuditEntry){"darn", "cli", "restore", .detail = cause});
     db_run(db, "UPDATE lineage SET stamp = hex(randomblob(?1 / 2)) || substr(stamp, ?1 + 1)",
            DB_INT(SCHEMA_LINEAGE_SIZE));
 
-    json_set_int(summary, "incidents", db_number(db, "SELECT count(*) FROM incidents"));
+    json_set_int(summary, "incidents", view_incident_count(db));
     json_object_set_new(summary, "later_known", json_boolean(later));
     json_object_set(summary, "doubted_targets", targets);
     int r = later ? db_commit(later, err) : 0;

@@ -19,7 +19,7 @@ static const char *const dependents[] = {DB_FILE "-wal", DB_FILE "-shm", DB_FILE
 
 void swap_abandon(const char *state) {
     SCOPED(memory_release) char *path = xformat("%s/" UNDECIDED, state);
-    (void) tree_remove(AT_FDCWD, path, &(Error){0});
+    (void) tree_remove(AT_FDCWD, path, IGNORE_ERROR("the next restore or start tries again"));
 }
 
 int swap_prepare(const char *state, char **ret_path, Error *err) {

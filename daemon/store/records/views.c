@@ -26,6 +26,10 @@ json_t *view_incident(Db *db, int64_t id) {
     return incident_finish(db_row(db, SELECT_INCIDENT "WHERE i.id = ?", DB_INT(id)));
 }
 
+int64_t view_incident_count(Db *db) {
+    return db_number(db, "SELECT count(*) FROM incidents");
+}
+
 json_t *view_open_incidents(Db *db) {
     json_t *rows = db_rows(db, SELECT_INCIDENT "WHERE " SQL_IS_OPEN " ORDER BY state <> 'waiting', i.id");
 

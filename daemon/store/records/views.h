@@ -7,6 +7,7 @@
 
 /* NULL if there is no such incident. */
 json_t *view_incident(Db *db, int64_t id);
+int64_t view_incident_count(Db *db);
 /* Waiting ones first. */
 json_t *view_open_incidents(Db *db);
 /* At most 'limit' with ids below 'before', newest first. A 'state' of NULL is any. */

@@ -1,36 +1,10 @@
-#include "web/calls/access.h"
-
+/* The calls on tokens, log-in links and the audit log. */
 #include "base/quantity.h"
 #include "base/text.h"
-#include "store/records/rows.h"
-#include "web/credentials.h"
+#include "store/records/credentials.h"
+#include "web/calls/handlers.h"
 
-#define MOST_TOKENS 1000
 #define LINK_LIFETIME (10 * USEC_PER_MINUTE)
-#define SELECT_TOKEN "SELECT name, roles_json, creator, created, expires, used FROM tokens "
-
-static json_t *token_finish(json_t *row) {
-    return row_spell_time(row_spell_time(row_spell_time(row, "created"), "expires"), "used");
-}
-
-static int token_store(Call *call, const char *name, const json_t *roles, Error *err) {
-    uint64_t now = realtime_usec(), lifetime = (uint64_t) json_get_int(call->request, "lifetime");
-    SCOPED(memory_release) char *secret = secret_invent(TOKEN_PREFIX), *grants = json_dumps(roles, JSON_COMPACT);
-    SCOPED(memory_release) char *detail = xformat("%s %s", name, grants);
-    Db *db = call->engine->db;
-
-    if (db_number(db, "SELECT 1 FROM tokens WHERE name = ?", DB_TEXT(name)))
-        return error_set(err, -EALREADY, "there is a token '%s' already; revoke it first", name);
-    if (db_number(db, "SELECT count(*) FROM tokens") >= MOST_TOKENS)
-        return error_set(err, -EALREADY, "there are %d tokens, which is the limit", MOST_TOKENS);
-    db_run(db, "INSERT INTO tokens (name, hash, roles_json, creator, created, expires) VALUES (?, ?, ?, ?, ?, ?)",
-           DB_TEXT(name), DB_TEXT(hash_of(secret).hex), DB_JSON(roles), DB_TEXT(call->person), DB_INT(now),
-           DB_ID(lifetime ? now + lifetime : 0));
-    call_audit_record(call, "token-create", NULL, detail);
-    call->result = token_finish(db_row(db, SELECT_TOKEN "WHERE name = ?", DB_TEXT(name)));
-    json_set_text(call->result, "token", secret);
-    return 0;
-}
 
 int call_token_create(Call *call, Error *err) {
     const char *name = json_get_label(call->request, "name");
@@ -44,24 +18,29 @@ int call_token_create(Call *call, Error *err) {
             return -EINVAL;
     if (json_object_size(roles) == 0)
         return error_set(err, -EINVAL, "a token needs a --role: viewer, submitter, approver or admin");
-    return token_store(call, name, roles, err);
+    int r = token_create(call->engine->db, name, roles, call->person,
+                         (uint64_t) json_get_int(call->request, "lifetime"), &call->result, err);
+    if (r < 0)
+        return r;
+
+    SCOPED(memory_release) char *grants = json_dumps(roles, JSON_COMPACT), *detail = xformat("%s %s", name, grants);
+    call_audit_record(call, "token-create", NULL, detail);
+    return 0;
 }
 
 int call_token_list(Call *call, Error *err) {
     (void) err;
-    call->result = db_rows(call->engine->db, SELECT_TOKEN "ORDER BY name");
-    FOR_EACH_ITEM (row, call->result)
-        token_finish(row);
+    call->result = tokens_list(call->engine->db);
     return 0;
 }
 
 int call_token_revoke(Call *call, Error *err) {
     const char *name = json_get_label(call->request, "name");
 
-    call->result = db_row(call->engine->db, "DELETE FROM tokens WHERE name = ? RETURNING name", DB_TEXT(name));
-    if (!call->result)
+    if (!token_revoke(call->engine->db, name))
         return error_set(err, CALL_MISSING, "there is no token '%.64s'", name);
     call_audit_record(call, "token-revoke", NULL, name);
+    call->result = json_pack("{s:s}", "name", name);
     return 0;
 }
 

@@ -1,6 +1,6 @@
-/* What calls share: the caller's roles, and pages. */
+/* What calls share: the caller's roles, the audit log, jobs and pages. */
 #include "base/text.h"
-#include "web/calls/calls.h"
+#include "web/calls/handlers.h"
 
 #define USUAL_PAGE 50
 #define LARGEST_PAGE 500
@@ -41,6 +41,39 @@ json_t *call_projects(const Call *call) {
 
 void call_audit_record(const Call *call, const char *action, const char *project, const char *detail) {
     audit_record(call->engine->db, &(AuditEntry){call->person, call->via, action, project, .detail = detail});
+}
+
+int call_audit_commit(const Call *call, const char *action, const char *project, const char *detail, Error *err) {
+    db_begin(call->engine->db);
+    call_audit_record(call, action, project, detail);
+    return db_commit(call->engine->db, err);
+}
+
+static void on_job_end(void *userdata, const JobEnd *end) {
+    Call *call = userdata;
+
+    json_decref(call->job_result);
+    call->job_result = json_incref((json_t *) end->result);
+    if (!end->result)
+        (void) error_set(&call->job_error, -EIO, "%s", end->error);
+    runner_release(&call->job);
+    engine_wake(call->engine);
+}
+
+static int await_job(Call *call, Error *err) {
+    if (call->job) {
+        call->resume = await_job;
+        return 0;
+    }
+    *err = call->job_error;
+    return err->code ?: call->after_job(call, err);
+}
+
+int call_job_start(Call *call, const json_t *spec, uint64_t timeout_usec, CallFunction after_job, Error *err) {
+    call->resume = await_job;
+    call->after_job = after_job;
+    return runner_start(call->engine->event, spec, timeout_usec, (JobListener){NULL, on_job_end, call}, &call->job,
+                        err);
 }
 
 int call_page(const Call *call, Page *ret_page, Error *err) {

@@ -2,16 +2,7 @@
 
 #include "base/text.h"
 #include "incident/lifecycle/actions.h"
-#include "web/calls/access.h"
-#include "web/calls/engine.h"
-#include "web/calls/mirror.h"
-#include "web/calls/news.h"
-#include "web/calls/profile.h"
-#include "web/calls/report.h"
-#include "web/calls/review.h"
-#include "web/calls/sandbox.h"
-#include "web/calls/submit.h"
-#include "web/lent_gateway.h"
+#include "web/calls/handlers.h"
 
 /* Where a call that is on no incident needs its role. */
 typedef enum Scope {
@@ -136,6 +127,7 @@ int call_start(Call *call, Error *err) {
 
 void call_release(Call *call) {
     runner_release(&call->job);
+    json_release(&call->job_result);
     json_release(&call->request);
     json_release(&call->result);
     json_release(&call->roles);

@@ -3,7 +3,6 @@
 
 #include "config/access.h"
 #include "incident/core/engine.h"
-#include "store/records/audit.h"
 
 /* It is not there, or the caller has no role where it is. */
 #define CALL_MISSING (-ENODATA)
@@ -13,7 +12,7 @@
 typedef struct Call Call;
 typedef struct LentGateway LentGateway;
 
-/* Sets call->result, or fails, or sets call->resume to be asked again after the engine's next turns. */
+/* Sets call->result, or fails, or sets call->resume to be asked again once the engine has run. */
 typedef int (*CallFunction)(Call *call, Error *err);
 
 struct Call {
@@ -22,8 +21,8 @@ struct Call {
     char *person;
     const char *via; /* As the audit log names it. */
     json_t *roles;
-    json_t *peer;           /* Of a local caller (credentials.h); else NULL. */
-    json_t *profile;        /* That it is made as (profile_calls.h), or NULL. */
+    json_t *peer;           /* A local caller, as in store/records/credentials.h; else NULL. */
+    json_t *profile;        /* The profile that it is made as, or NULL. */
     LentGateway **gateways; /* NULL unless it came over the control socket, */
     int connection;         /* and this is its connection there. */
     uint64_t patience;      /* Until when it may wait for news, by the monotonic clock. */
@@ -31,30 +30,17 @@ struct Call {
 
     CallFunction resume;
     int64_t awaited; /* The signal or incident that 'resume' looks at. */
-    Runner *job;     /* Or the job, */
-    Error job_error; /* which leaves a result or this. */
+
+    /* For call_job_start(). */
+    Runner *job;
+    json_t *job_result;
+    Error job_error;
+    CallFunction after_job;
 };
 
 /* -EINVAL is a wrong request and -EALREADY a wrong state; other errors are the host's. */
 int call_start(Call *call, Error *err);
 void call_release(Call *call);
 
-/* For the calls themselves. */
-
-/* CALL_FORBIDDEN unless the caller has the role in the project; for NULL, in every project. */
-int call_role_require(const Call *call, const char *project, Role role, Error *err);
-/* -EINVAL unless the configuration has it. */
-int call_project_require(const Call *call, const char *name, Error *err);
-/* The names that a list may cover: the request's "project", or else the caller's. NULL for all. The caller owns it. */
-json_t *call_projects(const Call *call);
-/* Inside a transaction. 'project' and 'detail' may be NULL. */
-void call_audit_record(const Call *call, const char *action, const char *project, const char *detail);
-
-typedef struct Page {
-    int64_t before, limit;
-} Page;
-
-/* Reads the request's "before" and "limit". */
-int call_page(const Call *call, Page *ret_page, Error *err);
-/* {KEY: rows, "next"}. Takes the rows, of which there are 'limit' + 1 if another page follows. */
-json_t *page_result(const Page *page, const char *key, json_t *rows);
+/* Ends the gateways whose profile is no longer as it was in the configuration; with NULL, all. */
+void lent_gateways_revoke(LentGateway **list, const json_t *config);

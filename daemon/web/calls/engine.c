@@ -1,14 +1,16 @@
-#include "web/calls/engine.h"
-
+/* The calls that steer the engine: decisions on an incident, signals, the brakes and tests of channels. */
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "incident/intake/inbox.h"
 #include "incident/intake/intake.h"
 #include "incident/lifecycle/brakes.h"
 #include "store/records/model_costs.h"
+#include "store/records/notifications.h"
 #include "store/records/views.h"
+#include "web/calls/handlers.h"
 
 int call_with_incident(Call *call, int64_t id, IncidentCall run, Error *err) {
     IncidentTxn txn;
@@ -116,9 +118,7 @@ int call_trigger(Call *call, Error *err) {
         return r;
     if (signal_ref_parse(wanted ?: engine_project(call->engine, project)->ref, &ref, err) < 0)
         return -EINVAL;
-    db_begin(call->engine->db);
-    call_audit_record(call, "trigger", project, ref);
-    r = db_commit(call->engine->db, err);
+    r = call_audit_commit(call, "trigger", project, ref, err);
     if (r < 0)
         return r;
     call->resume = await_trigger;
@@ -154,6 +154,40 @@ int call_brake(Call *call, Error *err) {
     log_info("%s", message);
     call->result =
         json_pack("{s:b, s:o, s:o}", "paused", pausing, "project", json_text(project), "message", json_text(message));
+    engine_wake(call->engine);
+    return 0;
+}
+
+static int await_test(Call *call, Error *err) {
+    const char *channel = json_get_label(call->request, "channel");
+    Db *db = call->engine->db;
+
+    db_begin(db);
+    int sent = notification_test_outcome(db, call->awaited, err), r = db_commit(db, err);
+    if (r < 0)
+        return r;
+    if (sent < 0)
+        return error_add(err, sent, "%s did not take the test message", channel);
+    if (sent)
+        call->result = json_pack("{s:s, s:b}", "channel", channel, "sent", true);
+    else
+        call->resume = await_test;
+    return 0;
+}
+
+int call_channel_test(Call *call, Error *err) {
+    const char *channel = json_get_label(call->request, "channel");
+    Db *db = call->engine->db;
+
+    if (!json_object_get(json_object_get(call->engine->config, "notify"), channel))
+        return error_set(err, -EINVAL, "there is no channel '%.64s'; `darn notify list` shows them", channel);
+    db_begin(db);
+    call_audit_record(call, "notify-test", NULL, channel);
+    call->awaited = notification_queue(db, channel, "test", realtime_usec(), NULL, NULL);
+    int r = db_commit(db, err);
+    if (r < 0)
+        return r;
+    call->resume = await_test;
     engine_wake(call->engine);
     return 0;
 }

@@ -1,33 +1,22 @@
-#include "web/calls/mirror.h"
-
+/* The calls that hand people something from a mirror, which they may not read themselves. */
 #include <inttypes.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/lifecycle/actions.h"
-#include "incident/output/view.h"
 #include "job/promote/promote.h"
+#include "store/records/views.h"
+#include "web/calls/handlers.h"
 
 #define PATCH_TIMEOUT (5 * USEC_PER_MINUTE)
 #define EXPORT_TIMEOUT (15 * USEC_PER_MINUTE)
 
-static void on_job_end(void *userdata, const JobEnd *end) {
-    Call *call = userdata;
-
-    if (end->result)
-        json_object_update(call->result, (json_t *) end->result);
-    else
-        (void) error_set(&call->job_error, -EIO, "%s", end->error);
+static int job_result_merge(Call *call, Error *err) {
+    (void) err;
+    json_object_update(call->result, call->job_result);
     json_object_del(call->result, "event");
-    runner_release(&call->job);
-    engine_wake(call->engine);
-}
-
-static int await_job(Call *call, Error *err) {
-    call->resume = call->job ? await_job : NULL;
-    *err = call->job_error;
-    return err->code;
+    return 0;
 }
 
 int call_patch(Call *call, IncidentTxn *txn, Error *err) {
@@ -46,9 +35,7 @@ int call_patch(Call *call, IncidentTxn *txn, Error *err) {
                                      json_object_get(candidate, "base"), "head", json_object_get(candidate, "head")));
     call->result = json_pack("{s:I, s:O, s:O}", "id", (json_int_t) txn->incident.id, "fixer",
                              json_object_get(candidate, "fixer"), "flags", json_object_get(candidate, "flags"));
-    call->resume = await_job;
-    return runner_start(call->engine->event, spec, PATCH_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
-                        err);
+    return call_job_start(call, spec, PATCH_TIMEOUT, job_result_merge, err);
 }
 
 /* A candidate that was never verified has no commit, so its patch is applied in the sandbox. */
@@ -73,17 +60,17 @@ static int shell_candidate(const Call *call, const IncidentTxn *txn, json_t *spe
 
 /* The sandbox of a profile has that profile's hosts and limits, and the service refuses a bound user others. */
 static json_t *export_spec(const Call *call, const Project *project) {
-    SCOPED(json_release) json_t *own = json_deep_copy(project->json);
+    const json_t *profile = call->profile;
 
-    if (call->profile) {
-        json_t *limits = json_deep_copy(json_object_get(own, "limits")) ?: json_object();
-        json_object_update(limits, json_object_get(call->profile, "limits"));
-        json_object_set_new(own, "limits", limits);
-        json_object_set(own, "network", json_object_get(call->profile, "network"));
-        if (text_equal(json_get_text(json_object_get(call->profile, "runtime"), "untrusted"), "runsc"))
-            json_object_set_new(own, "runtime", json_pack("{s:s, s:s}", "trusted", "runsc", "untrusted", "runsc"));
-    }
-    SCOPED(project_release) Project *narrowed = project_new(own);
+    if (!profile)
+        return engine_spec(call->engine, "export", project);
+
+    json_t *limits = json_copy(project->limits) ?: json_object();
+    json_object_update(limits, json_object_get(profile, "limits"));
+    json_t *changes = json_pack("{s:o, s:O*}", "limits", limits, "network", json_object_get(profile, "network"));
+    if (text_equal(json_get_text(json_object_get(profile, "runtime"), "untrusted"), "runsc"))
+        json_object_set_new(changes, "runtime", json_pack("{s:s, s:s}", "trusted", "runsc", "untrusted", "runsc"));
+    SCOPED(project_release) Project *narrowed = project_with(project, changes);
     return engine_spec(call->engine, "export", narrowed);
 }
 
@@ -106,9 +93,7 @@ int call_export(Call *call, IncidentTxn *txn, Error *err) {
         return r;
     audit_record(txn->db, &(AuditEntry){call->person, call->via, "shell", incident->project,
                                         .detail = json_get_text(call->request, "candidate"), .incident = incident->id});
-    call->resume = await_job;
-    return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
-                        err);
+    return call_job_start(call, spec, EXPORT_TIMEOUT, job_result_merge, err);
 }
 
 int call_export_project(Call *call, Error *err) {
@@ -120,15 +105,11 @@ int call_export_project(Call *call, Error *err) {
     const Project *project = engine_project(call->engine, name);
     SCOPED(json_release) json_t *spec = export_spec(call, project);
     json_set_text(spec, "ref", project->ref);
-    db_begin(call->engine->db);
-    call_audit_record(call, "shell", name, project->ref);
-    r = db_commit(call->engine->db, err);
+    r = call_audit_commit(call, "shell", name, project->ref, err);
     if (r < 0)
         return r;
     call->result = json_pack("{s:b}", "trusted", true);
-    call->resume = await_job;
-    return runner_start(call->engine->event, spec, EXPORT_TIMEOUT, (JobListener){NULL, on_job_end, call}, &call->job,
-                        err);
+    return call_job_start(call, spec, EXPORT_TIMEOUT, job_result_merge, err);
 }
 
 int call_unexport(Call *call, Error *err) {

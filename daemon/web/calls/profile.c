@@ -1,8 +1,8 @@
-#include "web/calls/profile.h"
-
+/* Acting as a profile, and the calls about profiles. */
 #include "base/text.h"
 #include "config/profiles.h"
 #include "store/records/profile_usage.h"
+#include "web/calls/handlers.h"
 
 static bool may_use(const Call *call, const json_t *profile) {
     const char *user = json_get_text(call->peer, "name");

@@ -1,11 +1,14 @@
-#include "web/calls/review.h"
-
+/* The calls that only read. config/openapi.json describes their results. */
+#include "base/quantity.h"
 #include "base/text.h"
 #include "incident/lifecycle/actions.h"
 #include "incident/output/report.h"
-#include "incident/output/targets.h"
 #include "incident/output/view.h"
+#include "incident/records/logbook.h"
 #include "store/records/metrics.h"
+#include "store/records/notifications.h"
+#include "web/calls/handlers.h"
+#include "words/report.h"
 
 int call_project_list(Call *call, Error *err) {
 
@@ -46,7 +49,7 @@ int call_targets(Call *call, Error *err) {
     SCOPED(json_release) json_t *projects = call_projects(call);
 
     (void) err;
-    call->result = targets_list(call->engine, projects);
+    call->result = view_targets(call->engine, projects);
     return 0;
 }
 
@@ -59,6 +62,24 @@ int call_report(Call *call, Error *err) {
         period_parse(json_get_text(call->request, "since"), json_get_text(call->request, "until"), &period, err) < 0)
         return -EINVAL;
     call->result = report_build(call->engine, period, projects);
+    return 0;
+}
+
+int call_report_text(Call *call, Error *err) {
+    int r = call_report(call, err);
+    if (r < 0)
+        return r;
+
+    SCOPED(json_release) json_t *report = MOVE(call->result);
+    SCOPED(memory_release)
+    char *text = words_report(report, json_get_bool(call->request, "markdown") ? FORMAT_MARKDOWN : FORMAT_PLAIN);
+    call->result = json_pack("{s:o}", "text", json_text(text));
+    return 0;
+}
+
+int call_channels(Call *call, Error *err) {
+    (void) err;
+    call->result = channels_view(call->engine->db, json_object_get(call->engine->config, "notify"));
     return 0;
 }
 
@@ -160,5 +181,39 @@ int call_checks(Call *call, IncidentTxn *txn, Error *err) {
                   checks_before(txn->project, json_get_text(failure, "failed_check")), "failed_tests",
                   list_under(failure, "failed_tests"), "known_failures", list_under(failure, "known_failures"));
     json_object_update_new(call->result, view_verdicts(txn->db, incident));
+    return 0;
+}
+
+int call_events(Call *call, Error *err) {
+    int64_t writes = view_write_count(call->engine->db);
+
+    (void) err;
+    if (!call->result || writes != call->awaited) {
+        SCOPED(json_release) json_t *projects = call_projects(call);
+        Hash cursor = view_cursor(call->engine->db, projects);
+        json_decref(call->result);
+        call->result = json_pack("{s:s, s:b}", "cursor", cursor.hex, "changed",
+                                 !text_equal(cursor.hex, json_get_text(call->request, "after")));
+        call->awaited = writes;
+    }
+    if (!json_get_bool(call->result, "changed") && monotonic_usec() < call->patience)
+        call->resume = call_start;
+    return 0;
+}
+
+int call_logs(Call *call, IncidentTxn *txn, Error *err) {
+    SCOPED(buffer_release) Buffer log = {0};
+    uint64_t offset = (uint64_t) json_get_int(call->request, "offset");
+    const char *transcript = json_get_text(call->request, "transcript");
+    bool open = incident_is_open(&txn->incident);
+
+    (void) err;
+    offset = transcript ? logbook_read_transcript(call->engine->state, txn->incident.id, transcript, offset, &log)
+                        : logbook_read(call->engine->state, txn->incident.id, offset, &log);
+    if (log.size == 0 && open && monotonic_usec() < call->patience)
+        call->resume = call_start;
+    else
+        call->result = json_pack("{s:I, s:o, s:I, s:b}", "id", (json_int_t) txn->incident.id, "log",
+                                 json_textn(log.data, log.size), "offset", (json_int_t) offset, "open", open);
     return 0;
 }

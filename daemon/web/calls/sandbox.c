@@ -1,41 +1,28 @@
-#include "web/calls/sandbox.h"
-
+/* The calls on the named sandboxes of darnd's user. The service blocks, so each is a job. A sandbox belongs to the
+ * project that it was made from; any other needs a role in every project. */
 #include "base/quantity.h"
 #include "base/text.h"
+#include "web/calls/handlers.h"
 
 #define QUICK_TIMEOUT (2 * USEC_PER_MINUTE)
 #define CREATE_TIMEOUT (2 * USEC_PER_HOUR)
 
-static void on_job_end(void *userdata, const JobEnd *end) {
-    Call *call = userdata;
-    const char *refusal = json_get_text(end->result, "refusal");
+static int job_value_take(Call *call, Error *err) {
+    const char *refusal = json_get_text(call->job_result, "refusal");
 
     json_decref(call->result);
-    call->result = json_incref(json_object_get(end->result, "value"));
-    if (!end->result || refusal)
-        (void) error_set(&call->job_error, refusal ? -EALREADY : -EIO, "%s", refusal ?: end->error);
-    runner_release(&call->job);
-    engine_wake(call->engine);
+    call->result = json_incref(json_object_get(call->job_result, "value"));
+    return refusal ? error_set(err, -EALREADY, "%s", refusal) : 0;
 }
 
-/* Whether the job's result is there. If not, 'resume' is asked again, or 'err' says why it failed. */
-static bool job_is_done(Call *call, CallFunction resume, Error *err) {
-    call->resume = call->job ? resume : NULL;
-    *err = call->job_error;
-    return !call->job && err->code == 0;
+static int list_start(Call *call, CallFunction after_job, Error *err) {
+    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "sandbox-list", NULL);
+    return call_job_start(call, spec, QUICK_TIMEOUT, after_job, err);
 }
 
-static int job_begin(Call *call, json_t *spec, uint64_t timeout_usec, CallFunction resume, Error *err) {
-    SCOPED(json_release) json_t *owned = spec;
-
-    call->resume = resume;
-    return runner_start(call->engine->event, owned, timeout_usec, (JobListener){NULL, on_job_end, call}, &call->job,
-                        err);
-}
-
-static int await_list(Call *call, Error *err) {
-    if (!job_is_done(call, await_list, err))
-        return err->code;
+static int list_filter(Call *call, Error *err) {
+    if (job_value_take(call, err) < 0)
+        return -EALREADY;
     for (size_t i = json_array_size(call->result); i-- > 0;)
         if (roles_in(call->roles, json_get_text(json_array_get(call->result, i), "project")) == ROLE_NONE)
             json_array_remove(call->result, i);
@@ -43,22 +30,14 @@ static int await_list(Call *call, Error *err) {
 }
 
 int call_sandbox_list(Call *call, Error *err) {
-    return job_begin(call, engine_spec(call->engine, "sandbox-list", NULL), QUICK_TIMEOUT, await_list, err);
+    return list_start(call, list_filter, err);
 }
 
-/* The intent is audited before its effect, which no transaction can hold. */
 static int intent_record(Call *call, const char *project, Error *err) {
     const char *parent = json_get_text(call->request, "sandbox"), *name = json_get_text(call->request, "name");
     SCOPED(memory_release) char *detail = xformat("%s%s%s", parent ?: "", parent && name ? " as " : "", name ?: "");
 
-    db_begin(call->engine->db);
-    call_audit_record(call, json_get_label(call->request, "call"), project, detail);
-    return db_commit(call->engine->db, err);
-}
-
-static int await_change(Call *call, Error *err) {
-    (void) job_is_done(call, await_change, err);
-    return err->code;
+    return call_audit_commit(call, json_get_label(call->request, "call"), project, detail, err);
 }
 
 static int name_check(const Call *call, Error *err) {
@@ -85,10 +64,11 @@ int call_sandbox_create(Call *call, Error *err) {
     if (r < 0)
         return r;
 
+    SCOPED(json_release)
     json_t *spec = engine_spec(call->engine, "sandbox-project", engine_project(call->engine, project));
     json_set_text(spec, "name", json_get_label(call->request, "name"));
     json_set_int(spec, "ttl", (int64_t) ttl_usec);
-    return job_begin(call, spec, CREATE_TIMEOUT, await_change, err);
+    return call_job_start(call, spec, CREATE_TIMEOUT, job_value_take, err);
 }
 
 static const json_t *sandbox_named(const json_t *sandboxes, const char *name) {
@@ -99,9 +79,9 @@ static const json_t *sandbox_named(const json_t *sandboxes, const char *name) {
 }
 
 /* Only the list says whose the sandbox is. */
-static int await_owner(Call *call, Error *err) {
-    if (!job_is_done(call, await_owner, err))
-        return err->code;
+static int change_start(Call *call, Error *err) {
+    if (job_value_take(call, err) < 0)
+        return -EALREADY;
 
     const char *name = json_get_label(call->request, "sandbox");
     const json_t *sandbox = sandbox_named(call->result, name);
@@ -112,10 +92,10 @@ static int await_owner(Call *call, Error *err) {
     if (r < 0 || (r = intent_record(call, project, err)) < 0)
         return r;
 
-    json_t *spec = engine_spec(call->engine, "sandbox-change", NULL);
+    SCOPED(json_release) json_t *spec = engine_spec(call->engine, "sandbox-change", NULL);
     json_object_update_new(spec, json_pack("{s:s, s:s*, s:s*}", "sandbox", name, "owner", project, "fork",
                                            json_get_text(call->request, "name")));
-    return job_begin(call, spec, QUICK_TIMEOUT, await_change, err);
+    return call_job_start(call, spec, QUICK_TIMEOUT, job_value_take, err);
 }
 
 int call_sandbox_change(Call *call, Error *err) {
@@ -124,6 +104,5 @@ int call_sandbox_change(Call *call, Error *err) {
     if (forks != (json_get_text(call->request, "name") != NULL))
         return error_set(err, -EINVAL, "a fork needs a 'name', and a removal takes none");
     int r = name_check(call, err);
-    return r < 0 ? r
-                 : job_begin(call, engine_spec(call->engine, "sandbox-list", NULL), QUICK_TIMEOUT, await_owner, err);
+    return r < 0 ? r : list_start(call, change_start, err);
 }

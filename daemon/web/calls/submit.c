@@ -1,5 +1,4 @@
-#include "web/calls/submit.h"
-
+/* The call that hands in a patch. */
 #include <inttypes.h>
 
 #include "base/quantity.h"
@@ -8,9 +7,9 @@
 #include "git/patch.h"
 #include "incident/lifecycle/submissions.h"
 #include "sandbox/source.h"
+#include "store/hash.h"
 #include "store/records/profile_usage.h"
-#include "web/calls/profile.h"
-#include "web/credentials.h"
+#include "web/calls/handlers.h"
 
 #define MOST_FILES 2000
 #define LONGEST_TITLE 200

@@ -1,11 +1,11 @@
-#include "web/lent_gateway.h"
-
+/* A profile's credential routes. Their secrets are darnd's, so darnd runs the gateway: once the call is answered, the
+ * caller's connection belongs to a gateway job, to which it speaks as gateway/gateway.c does to one of its own. */
 #include <fcntl.h>
 
 #include "base/allow.h"
 #include "base/quantity.h"
 #include "config/profiles.h"
-#include "web/calls/profile.h"
+#include "web/calls/handlers.h"
 
 #define MOST_PER_PROFILE 32
 #define LONGEST_LOAN USEC_PER_DAY

@@ -6,11 +6,9 @@
 #include <sys/socket.h>
 
 #include "base/embed.h"
-#include "base/fs.h"
 #include "base/log.h"
 #include "base/process.h"
 #include "base/quantity.h"
-#include "base/text.h"
 #include "gateway/sharing.h"
 #include "sandbox/gateway_job.h"
 
@@ -102,12 +100,6 @@ static int job_start(Gateway *gateway, Error *err) {
     return gateway_job_start(gateway->spec, gateway->listener, &gateway->control, &gateway->pid, err);
 }
 
-static int job_borrow(Gateway *gateway, const GatewaySpec *spec, Error *err) {
-    gateway->pid = -1;
-    int r = gateway_job_connect(spec->state, &gateway->control, err);
-    return r < 0 ? r : gateway_job_borrow(gateway->control, spec->profile, spec->allow, gateway->listener, err);
-}
-
 /* For a bound user, who gets no listener. */
 static int job_request(Gateway *gateway, SandboxClient *client, const char *sandbox, const GatewaySpec *spec,
                        Error *err) {
@@ -155,9 +147,11 @@ int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec 
     bool listens = gateway->listener >= 0;
     if (r >= 0 && gateway->allow.count > 0)
         r = environment_install(client, sandbox, &gateway->node_ready, err);
-    if (r >= 0 && listens && spec->profile)
-        r = job_borrow(gateway, spec, err);
-    else if (r >= 0 && json_array_size(spec->routes) > 0)
+    if (r >= 0 && listens && spec->profile) {
+        gateway->pid = -1;
+        if ((r = gateway_job_connect(spec->state, &gateway->control, err)) >= 0)
+            r = gateway_job_borrow(gateway->control, spec->profile, spec->allow, gateway->listener, err);
+    } else if (r >= 0 && json_array_size(spec->routes) > 0)
         r = job_start(gateway, err);
     if (r >= 0 && listens) {
         sharing_join(gateway->listener);

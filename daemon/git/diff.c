@@ -1,6 +1,5 @@
 /* A patch's changed lines: as text for people and `git apply`, and as a digest. */
 
-#include "base/fs.h"
 #include "base/sha256.h"
 #include "base/text.h"
 #include "git/objects.h"

@@ -2,7 +2,6 @@
 #include "git/ignore.h"
 
 #include "base/fs.h"
-#include "base/text.h"
 #include "git/checkout/view.h"
 #include "git/objects.h"
 

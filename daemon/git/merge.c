@@ -1,6 +1,5 @@
 /* Three-way merges: of a patch into files that have moved on, and of two commits. */
 #include "base/fs.h"
-#include "base/text.h"
 #include "git/objects.h"
 #include "git/patch.h"
 

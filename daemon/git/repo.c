@@ -6,7 +6,6 @@
 #include <stdio.h>
 
 #include "base/fs.h"
-#include "base/text.h"
 #include "git/objects.h"
 
 DEFINE_RELEASE(object_release, git_object, git_object_free)

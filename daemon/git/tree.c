@@ -2,7 +2,6 @@
  * which is also the order of whole paths under strcmp(), so both are one pass over two sorted lists. */
 #include <limits.h>
 
-#include "base/fs.h"
 #include "git/objects.h"
 
 /* A few small trees that name each other can stand for billions of files. */

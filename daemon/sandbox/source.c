@@ -4,7 +4,6 @@
 
 #include "base/fs.h"
 #include "base/state.h"
-#include "base/text.h"
 
 const json_t *source_of(const json_t *sandbox) {
     return json_object_get(json_object_get(sandbox, "labels"), "source");

@@ -1,16 +1,11 @@
 /* The files of tests/fixtures, and the outside samples. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "unit.h"
 
 #define FIXTURES "tests/fixtures"
 

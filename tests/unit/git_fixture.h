@@ -1,17 +1,14 @@
 /* For tests on real repositories: each runs in a fresh current folder, with a home of its own and no git identity. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
-
-#include <cmocka.h>
 
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/patch.h"
+#include "unit.h"
 
 #define SHELL_PRELUDE                                                                                                  \
     "set -e; git() { command git -c user.name=Test -c user.email=test@example.invalid -c init.defaultBranch=main "     \
@@ -19,7 +16,6 @@
     "save() { git add -A; git commit -q --allow-empty -m \"${1:-Change}\"; }; "
 
 #define FIXTURE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_enter, fixture_leave)
-#define TEST(name) static void name(void **state __attribute__((unused)))
 
 #define assert_ok(call)                                                                                                \
     do {                                                                                                               \

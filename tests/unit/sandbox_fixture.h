@@ -1,17 +1,13 @@
 /* A private sandbox service in a scratch directory, for the tests that drive it through the client. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
-
-#include <cmocka.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/client.h"
+#include "unit.h"
 
 #define PROJECT "/srv/shop"
 
@@ -119,4 +115,10 @@ static inline void root_require(void) {
     bool required = text_equal(getenv("CI"), "true");
     fprintf(stderr, "%s: the sandbox tests need root\n", required ? "FAILED" : "SKIPPED");
     exit(required);
+}
+
+/* The private service stops with its last client. */
+static inline void service_restart(void) {
+    sandbox_client_release(&client);
+    MUST(sandbox_connect(state, &client, err));
 }

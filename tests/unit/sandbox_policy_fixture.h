@@ -66,9 +66,3 @@ static inline size_t volume_count(void) {
 static inline void service_kill(void) {
     assert_int_equal(syscall(SYS_pidfd_send_signal, client->service_pid_fd, SIGKILL, NULL, 0), 0);
 }
-
-/* The private service stops with its last client. */
-static inline void service_restart(void) {
-    sandbox_client_release(&client);
-    MUST(sandbox_connect(state, &client, err));
-}

@@ -1,14 +1,9 @@
 /* A folder that is the current one for the length of a test, and assertions on text and JSON. */
 #pragma once
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "base/fs.h"
 #include "base/json.h"
+#include "unit.h"
 
 #define scratch_test(test) cmocka_unit_test_setup_teardown(test, scratch_enter, scratch_leave)
 

@@ -1,10 +1,5 @@
 /* Allow-lists, address classes, the request parser and the proxy. Nothing here resolves a name. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 
-#include <cmocka.h>
 #include <netinet/in.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -16,6 +11,7 @@
 #include "gateway/proxy/dial.h"
 #include "gateway/proxy/proxy.h"
 #include "gateway/proxy/request.h"
+#include "unit.h"
 
 static unsigned seed = 1;
 
@@ -45,11 +41,10 @@ static void allow_load(const char *words, AllowList *list) {
     assert_int_equal(allow_parse(entries, list, &(Error){0}), 0);
 }
 
-static void entries_cover_what_they_name_and_no_more(void **state) {
+TEST(entries_cover_what_they_name_and_no_more) {
     SCOPED(allow_release) AllowList list = {0};
     Endpoint target;
 
-    (void) state;
     allow_load("A.Test. b.test:8080 *.c.test:443 [0:0::1]:81 10.0.0.1 npm", &list);
     FOR_EACH_STRING (
         yes, words_of("a.test:1 A.TEST.:80 b.test:8080 x.y.c.test:443 [::1]:81 10.0.0.1:5 registry.npmjs.org:443"))
@@ -60,10 +55,9 @@ static void entries_cover_what_they_name_and_no_more(void **state) {
         assert_true(endpoint_parse(no, &target) && !allow_covers(&list, &target));
 }
 
-static void bad_entries_are_refused_with_advice(void **state) {
+TEST(bad_entries_are_refused_with_advice) {
     Error err = {0};
 
-    (void) state;
     FOR_EACH_STRING (
         entry,
         words_of("* *. *.*.test a.*.test .a.test a..test a.test: a.test:0 a.test:65536 a.test:8o u@a.test -a.test "
@@ -76,10 +70,9 @@ static void bad_entries_are_refused_with_advice(void **state) {
     assert_non_null(strstr(err.message, "did you mean 'pypi'"));
 }
 
-static void every_host_of_a_preset_is_valid_and_suggests_it(void **state) {
+TEST(every_host_of_a_preset_is_valid_and_suggests_it) {
     SCOPED(json_release) json_t *presets = json_load_file("config/network/presets.json", JSON_REJECT_DUPLICATES, NULL);
 
-    (void) state;
     FOR_EACH_STRING (name, words_of("npm pypi cargo go apt maven rubygems")) {
         SCOPED(allow_release) AllowList list = {0};
         allow_load(name, &list);
@@ -89,11 +82,10 @@ static void every_host_of_a_preset_is_valid_and_suggests_it(void **state) {
     }
 }
 
-static void a_list_is_narrower_only_if_its_parent_covers_it(void **state) {
+TEST(a_list_is_narrower_only_if_its_parent_covers_it) {
     SCOPED(json_release) json_t *parent = entries_of("npm *.a.test b.test:443 c.test");
     Error err = {0};
 
-    (void) state;
     FOR_EACH_STRING (narrow,
                      words_of("npm registry.npmjs.org:443 *.a.test *.x.a.test:1 x.a.test b.test:443 c.test:5")) {
         SCOPED(json_release) json_t *child = entries_of(narrow);
@@ -107,8 +99,7 @@ static void a_list_is_narrower_only_if_its_parent_covers_it(void **state) {
     }
 }
 
-static void only_addresses_of_the_internet_are_public(void **state) {
-    (void) state;
+TEST(only_addresses_of_the_internet_are_public) {
     FOR_EACH_STRING (
         closed,
         words_of("0.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 127.0.0.2 169.254.169.254 168.63.129.16 "
@@ -122,11 +113,10 @@ static void only_addresses_of_the_internet_are_public(void **state) {
         assert_true(address_is_public(open));
 }
 
-static void the_environment_keeps_options_and_the_sandboxes_own_loopback(void **state) {
+TEST(the_environment_keeps_options_and_the_sandboxes_own_loopback) {
     SCOPED(allow_release) AllowList list = {0};
     SCOPED(strings_release) Strings env = {0};
 
-    (void) state;
     allow_load("127.0.0.1:81", &list);
     strings_add(&env, "NODE_OPTIONS=--no-warnings");
     strings_add(&env, "https_proxy=http://other.test");
@@ -137,7 +127,7 @@ static void the_environment_keeps_options_and_the_sandboxes_own_loopback(void **
     assert_false(strings_contain(&env, "https_proxy=http://other.test"));
 }
 
-static void ambiguous_requests_are_refused(void **state) {
+TEST(ambiguous_requests_are_refused) {
     static const char *const heads[] = {
         "GET / HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 1",
         "GET / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nContent-Length: 1",
@@ -157,7 +147,6 @@ static void ambiguous_requests_are_refused(void **state) {
         "",
     };
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(heads); i++) {
         SCOPED(request_release) ProxyRequest request = {0};
         SCOPED(memory_release) char *head = xformat("%s\r\n\r\n", heads[i]);
@@ -206,8 +195,7 @@ static int request_take(const Buffer *wire, ProxyRequest *request, Buffer *body,
     return (int) r;
 }
 
-static void a_request_is_read_to_its_end_and_no_further(void **state) {
-    (void) state;
+TEST(a_request_is_read_to_its_end_and_no_further) {
     for (int round = 0; round < 1000; round++) {
         SCOPED(buffer_release) Buffer wire = {0}, sent = {0}, body = {0}, rest = {0};
         SCOPED(request_release) ProxyRequest request = {0};
@@ -223,11 +211,10 @@ static void a_request_is_read_to_its_end_and_no_further(void **state) {
     }
 }
 
-static void a_damaged_request_is_refused_or_safe_to_pass_on(void **state) {
+TEST(a_damaged_request_is_refused_or_safe_to_pass_on) {
     static const char awkward[] = "\r\n\0 \t:@[]/.#0\x7f\xff";
     int accepted = 0;
 
-    (void) state;
     for (int round = 0; round < 10000; round++) {
         SCOPED(buffer_release) Buffer wire = {0}, sent = {0}, body = {0}, rest = {0};
         SCOPED(request_release) ProxyRequest request = {0};
@@ -274,13 +261,12 @@ static void assert_answer(Proxy *proxy, const char *first_line, const char *expe
 }
 
 /* In this process, as the leak detector cannot inspect a gateway that has given up its privileges. */
-static void each_kind_of_request_is_answered(void **state) {
+TEST(each_kind_of_request_is_answered) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     SCOPED(fd_release) int listener = socket(AF_INET, SOCK_STREAM, 0), secret = memfd_create("secret", 0);
     SCOPED(proxy_release) Proxy proxy = {0};
     pthread_t origin;
 
-    (void) state;
     assert_true(bind(listener, &address, sizeof address) == 0 && listen(listener, 1) == 0);
     assert_int_equal(getsockname(listener, &address, &(socklen_t){sizeof address}), 0);
     assert_int_equal(fd_write_all(secret, "made-up-secret", 14), 0);

@@ -1,11 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
 #include <sys/param.h>
 
-#include <cmocka.h>
-
 #include "gateway/proxy/meter.h"
+#include "unit.h"
 
 DEFINE_RELEASE(meter_release, Meter, meter_free)
 
@@ -30,7 +26,7 @@ static json_t *call_make(Meter *meter, long status, const char *reply, unsigned 
     return meter_report(meter);
 }
 
-static void usage_is_counted_once_however_the_reply_is_cut(void **state) {
+TEST(usage_is_counted_once_however_the_reply_is_cut) {
     static const char *const replies[] = {
         "event: a\r\ndata: {\"message\": {\"usage\": {\"input_tokens\": 70, \"cache_read_input_tokens\": 30, "
         "\"output_tokens\": 1}}}\r\n\r\ndata: {\"text\": \"{\\\"usage\\\": 5}\"}\n\ndata: {\"usage\": "
@@ -41,7 +37,6 @@ static void usage_is_counted_once_however_the_reply_is_cut(void **state) {
     };
     unsigned seed = 3;
 
-    (void) state;
     for (size_t run = 0; run < 300; run++) {
         SCOPED(meter_release) Meter *meter = meter_with(40);
         SCOPED(json_release) json_t *report = call_make(meter, 200, replies[run % COUNT_OF(replies)], &seed);
@@ -55,15 +50,14 @@ static void usage_is_counted_once_however_the_reply_is_cut(void **state) {
     }
 }
 
-static void a_reply_without_usage_is_charged_by_the_requests_size(void **state) {
+TEST(a_reply_without_usage_is_charged_by_the_requests_size) {
     SCOPED(meter_release) Meter *meter = meter_with(40);
     SCOPED(json_release) json_t *report = call_make(meter, 200, "data: {\"usage\": {\"inp", &(unsigned){1});
 
-    (void) state;
     assert_int_equal(json_get_int(report, "input"), 100);
 }
 
-static void only_the_accounts_trouble_is_a_refusal(void **state) {
+TEST(only_the_accounts_trouble_is_a_refusal) {
     static const struct {
         long status;
         const char *body;
@@ -76,7 +70,6 @@ static void only_the_accounts_trouble_is_a_refusal(void **state) {
         {404, "{\"error\": {\"message\": \"model: Your credit balance\"}}", false},
     };
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(meter_release) Meter *meter = meter_with(40);
         SCOPED(json_release) json_t *report = call_make(meter, cases[i].status, cases[i].body, &(unsigned){1});

@@ -4,13 +4,12 @@
 #include "base/quantity.h"
 #include "scratch_fixture.h"
 
-static void a_failed_start_names_its_cause(void **state) {
+TEST(a_failed_start_names_its_cause) {
     const Process missing = {.argv = (const char *const[]){"darn-no-such-program", NULL}};
     const Process nowhere = {.argv = (const char *const[]){"true", NULL}, .directory = "nowhere"};
     Error err = {0};
     pid_t pid = 0;
 
-    (void) state;
     assert_int_equal(process_start(&missing, (int[]){-1, -1, -1}, &pid, &err), -ENOENT);
     assert_contains(err.message, "cannot start 'darn-no-such-program'");
     err = (Error){0};
@@ -18,12 +17,11 @@ static void a_failed_start_names_its_cause(void **state) {
     assert_contains(err.message, "cannot start 'true' in nowhere");
 }
 
-static void the_child_gets_default_signals_and_ours_stay(void **state) {
+TEST(the_child_gets_default_signals_and_ours_stay) {
     const char *const argv[] = {"grep", "-Ec", "^Sig(Blk|Ign):.*0000000$", "/proc/self/status", NULL};
     SCOPED(process_result_release) ProcessResult result = {0};
     sigset_t set, before;
 
-    (void) state;
     sigemptyset(&set);
     sigaddset(&set, SIGUSR1);
     sigprocmask(SIG_SETMASK, &set, &before);
@@ -37,11 +35,10 @@ static void the_child_gets_default_signals_and_ours_stay(void **state) {
 }
 
 /* For a script without "#!", the C library builds the shell's arguments on the child's stack. */
-static void a_bare_script_takes_many_arguments(void **state) {
+TEST(a_bare_script_takes_many_arguments) {
     SCOPED(process_result_release) ProcessResult result = {0};
     SCOPED(strings_release) Strings argv = {0};
 
-    (void) state;
     scratch_write("count", "echo $#\n", 8);
     assert_int_equal(chmod("count", 0700), 0);
     strings_add(&argv, "./count");

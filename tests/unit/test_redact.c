@@ -1,12 +1,7 @@
 /* Masking of secrets, also where text is cut or comes in pieces. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <time.h>
-
-#include <cmocka.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
@@ -14,6 +9,7 @@
 #include "base/text.h"
 #include "stages/common/capture.h"
 #include "stages/results/digest.h"
+#include "unit.h"
 
 /* Every secret here is made of this, and nothing else has a Q, so any that is left is a leak. */
 #define Q12 "Q1Q2Q3Q4Q5QQ"
@@ -46,7 +42,7 @@ static int own_learn(void **state) {
     return 0;
 }
 
-static void secrets_go_and_their_surroundings_stay(void **state) {
+TEST(secrets_go_and_their_surroundings_stay) {
     static const struct {
         const char *raw, *masked;
     } cases[] = {
@@ -59,27 +55,25 @@ static void secrets_go_and_their_surroundings_stay(void **state) {
         {"ghp_" Q36 OWN "ghp_" Q36, "***"},
     };
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(memory_release) char *masked = redact(cases[i].raw, NULL);
         assert_string_equal(masked, cases[i].masked);
     }
 }
 
-static void ordinary_output_stays_exact(void **state) {
+TEST(ordinary_output_stays_exact) {
     static const char text[] = "\033[31mFAILED\033[0m test_authorization: assert 1 == 2\n"
                                "auth.c:3: authorization = authorization_from_request(request);\n"
                                "ssh://git@host/shop.git docker://alpine@sha256:1234 http://localhost:80/a@b\n"
                                "task-abcdefghijklmnopqrstuvwxyz0123456789 highs_solver_for_mixed_problems\n"
                                "-----BEGIN CERTIFICATE-----\n" KEY_LINE "-----END CERTIFICATE-----\ns3 \xff\n";
 
-    (void) state;
     redact_learn("s3", 2);
     SCOPED(memory_release) char *masked = redact(text, NULL);
     assert_string_equal(masked, text);
 }
 
-static void only_words_for_people_are_masked_in_a_report(void **state) {
+TEST(only_words_for_people_are_masked_in_a_report) {
     SCOPED(json_release)
     json_t *report =
         json_pack("{s:[{s:s, s:s, s:{s:[s]}}]}", "candidates", "patch", OWN, "reason", OWN, "details", "said", OWN);
@@ -90,7 +84,6 @@ static void only_words_for_people_are_masked_in_a_report(void **state) {
     SCOPED(buffer_release) Buffer lines = {0};
     static const char transcript[] = "{\"a\":\"https://u:p@h\\n-----BEGIN PRIVATE KEY-----\"}\n{\"cut " OWN;
 
-    (void) state;
     assert_true(json_equal(masked, expected) && json_equal(report, before));
     redact_append_json_lines(&lines, transcript, strlen(transcript));
     assert_string_equal(lines.data, "{\"a\":\"https://***@h\\n***\"}\n{\"cut ***");
@@ -115,10 +108,9 @@ static void assert_masks_whole(const char *data, size_t size) {
         fail_msg("a secret is left in: %.300s", strchr(masked.data, 'Q'));
 }
 
-static void no_cut_leaves_half_a_secret(void **state) {
+TEST(no_cut_leaves_half_a_secret) {
     unsigned seed = 11;
 
-    (void) state;
     for (int round = 0; round < 1000; round++) {
         SCOPED(buffer_release) Buffer text = {0};
         text_invent(&text, (size_t) rand_r(&seed) % 900 + 1, &seed);
@@ -157,10 +149,9 @@ static void capture_in_pieces(const Buffer *text, unsigned *seed, Buffer *report
     assert_true(lseek(file, 0, SEEK_SET) == 0 && fd_read_all(file, GIB, reported) == 0);
 }
 
-static void output_in_any_pieces_is_reported_masked_and_kept_exact(void **state) {
+TEST(output_in_any_pieces_is_reported_masked_and_kept_exact) {
     unsigned seed = 12;
 
-    (void) state;
     for (int round = 0; round < 130; round++) {
         SCOPED(buffer_release) Buffer text = {0}, reported = {0}, kept = {0};
         text_invent(&text, round < 100 ? 2000 : CAPTURE_HEAD + (size_t) rand_r(&seed) % (4 * CAPTURE_TAIL), &seed);
@@ -173,7 +164,7 @@ static void output_in_any_pieces_is_reported_masked_and_kept_exact(void **state)
     }
 }
 
-static void no_text_makes_masking_slow(void **state) {
+TEST(no_text_makes_masking_slow) {
     static const char *const pieces[] = {"src/shop.c:12:3: warning: unused variable 'total' [-Wunused]\n",
                                          "eyJ-",
                                          "://a",
@@ -187,7 +178,6 @@ static void no_text_makes_masking_slow(void **state) {
                                          "ghp_",
                                          "\033[0m"};
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(pieces); i++) {
         SCOPED(buffer_release) Buffer text = {0}, masked = {0};
         buffer_puts(&text, "start\n");

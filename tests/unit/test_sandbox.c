@@ -3,8 +3,7 @@
 
 #include "sandbox_fixture.h"
 
-static void runs_as_an_ordinary_user_in_the_project(void **unused) {
-    (void) unused;
+TEST(runs_as_an_ordinary_user_in_the_project) {
     SandboxName box = create(NULL, PROJECT);
     assert_string_equal(shell(box, "pwd; id -un; echo $HOME; uname -n; touch a ~/a /tmp/a /var/tmp/a /dev/shm/a"),
                         PROJECT "\nsandbox\n/home/sandbox\nsandbox\n");
@@ -13,8 +12,7 @@ static void runs_as_an_ordinary_user_in_the_project(void **unused) {
     assert_string_equal(shell(box, "echo out >/dev/stdout; script -qc tty /dev/null"), "out\n/dev/pts/0\r\n");
 }
 
-static void reports_status_signal_and_missing_program(void **unused) {
-    (void) unused;
+TEST(reports_status_signal_and_missing_program) {
     SandboxName box = create(NULL, PROJECT);
     SandboxResult result;
     assert_int_equal(run_with(box, (SandboxCommand){0}, "exit 42").status, 42);
@@ -27,8 +25,7 @@ static void reports_status_signal_and_missing_program(void **unused) {
     assert_int_equal(result.end, SANDBOX_EXITED);
 }
 
-static void passes_input_environment_and_directory(void **unused) {
-    (void) unused;
+TEST(passes_input_environment_and_directory) {
     SandboxName box = create(NULL, PROJECT);
     SCOPED(buffer_release) Buffer input = {0};
     for (uint32_t i = 0; i < MIB; i++)
@@ -42,8 +39,7 @@ static void passes_input_environment_and_directory(void **unused) {
     assert_string_equal(output.data, "C \xff=2 /tmp\nc\n");
 }
 
-static void a_fork_copies_everything_and_then_stands_alone(void **unused) {
-    (void) unused;
+TEST(a_fork_copies_everything_and_then_stands_alone) {
     SandboxName parent = create(NULL, PROJECT);
     shell(parent, "echo 1 >a; echo 2 >~/b; echo 3 >/tmp/c");
     shell_as(parent, true, "echo 4 >/usr/bin/darn-test; rm /etc/debian_version");
@@ -62,8 +58,7 @@ static void a_fork_copies_everything_and_then_stands_alone(void **unused) {
     MUST_FAIL(sandbox_fork(client, parent.text, &(SandboxSpec){0}, &first, err), -ENOENT, parent.text);
 }
 
-static void root_can_install_a_package(void **unused) {
-    (void) unused;
+TEST(root_can_install_a_package) {
     SandboxName box = create(NULL, PROJECT);
     shell_as(box, true,
              "mkdir -p p/DEBIAN p/usr/bin; echo hello >p/usr/bin/darn-test\n"
@@ -73,8 +68,7 @@ static void root_can_install_a_package(void **unused) {
     assert_int_equal(access("/usr/bin/darn-test", F_OK), -1);
 }
 
-static void the_project_may_lie_anywhere(void **unused) {
-    (void) unused;
+TEST(the_project_may_lie_anywhere) {
     const char *roots[] = {"/root/a",     "/tmp/x/y",   "/home/x/café, b:c",    "/usr/src/a", "/var/lib/darn/a",
                            "/top",        "/dev/shm/a", "/run/user/1/\xff\n\\", "/opt",       "/etc/ssl/private/a",
                            "/var/lib/apt"};
@@ -86,8 +80,7 @@ static void the_project_may_lie_anywhere(void **unused) {
     }
 }
 
-static void refuses_bad_requests_and_carries_on(void **unused) {
-    (void) unused;
+TEST(refuses_bad_requests_and_carries_on) {
     SandboxName box = create(NULL, PROJECT), made;
     SandboxResult result;
     Entry entry;
@@ -106,8 +99,7 @@ static void refuses_bad_requests_and_carries_on(void **unused) {
     assert_string_equal(shell(box, "echo fine"), "fine\n");
 }
 
-static void uploads_replace_what_is_in_the_way(void **unused) {
-    (void) unused;
+TEST(uploads_replace_what_is_in_the_way) {
     SandboxName box = create(NULL, PROJECT);
     shell(box, "mkdir -p folder/deep gone/with/it; touch folder/deep/x file gone/with/it/x; echo old >a; ln a b");
     put(box, "folder", ENTRY_EXECUTABLE, "#!/bin/sh\n");
@@ -128,8 +120,7 @@ static void uploads_replace_what_is_in_the_way(void **unused) {
     MUST_FAIL(sandbox_read(client, box.text, "a", 3, &large, err), -EFBIG, "'a'");
 }
 
-static void an_uploaded_file_keeps_its_mode_and_time(void **unused) {
-    (void) unused;
+TEST(an_uploaded_file_keeps_its_mode_and_time) {
     SandboxName box = create(NULL, PROJECT);
     SCOPED(fd_release) int fd = open(scratch, O_TMPFILE | O_RDWR, 0600);
     SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
@@ -142,8 +133,7 @@ static void an_uploaded_file_keeps_its_mode_and_time(void **unused) {
     assert_string_equal(shell(box, "stat -c '%a %s %.9Y' a"), "771 300000 1000000000.000000005\n");
 }
 
-static void a_failed_or_abandoned_upload_leaves_the_connection_usable(void **unused) {
-    (void) unused;
+TEST(a_failed_or_abandoned_upload_leaves_the_connection_usable) {
     SandboxName box = create(NULL, PROJECT);
     SCOPED(memory_release) char *long_name = xformat("%0300d", 0);
     SandboxUpload *upload = NULL;
@@ -161,8 +151,7 @@ static void a_failed_or_abandoned_upload_leaves_the_connection_usable(void **unu
     assert_string_equal(shell(box, "echo fine"), "fine\n");
 }
 
-static void the_time_limit_kills_that_command_whole_and_no_other(void **unused) {
-    (void) unused;
+TEST(the_time_limit_kills_that_command_whole_and_no_other) {
     const char *sleepers = "cat /proc/[0-9]*/cmdline | tr '\\0' '\\n' | grep -x '100[0-9]' || :";
     SandboxName box = create("limited", PROJECT);
     shell(box, "sleep 1001 &");
@@ -180,8 +169,7 @@ static void the_time_limit_kills_that_command_whole_and_no_other(void **unused) 
     MUST(sandbox_destroy(client, box.text, err));
 }
 
-static void only_named_sandboxes_keep_background_processes(void **unused) {
-    (void) unused;
+TEST(only_named_sandboxes_keep_background_processes) {
     SandboxName named = create("kept", PROJECT), unnamed = create(NULL, PROJECT);
     shell(named, "mkfifo in out; (read x <in; echo noise; echo $x >file; echo $x >out) &");
     SandboxName before = fork_of(named);
@@ -203,8 +191,7 @@ static void *blocked_run(void *name) {
     return (void *) (intptr_t) (r < 0 ? 0 : sandbox_exec(own, name, &command, &result, &err));
 }
 
-static void destroying_a_sandbox_ends_another_connections_command(void **unused) {
-    (void) unused;
+TEST(destroying_a_sandbox_ends_another_connections_command) {
     SandboxName box = create(NULL, PROJECT);
     pthread_t thread;
     void *result;
@@ -216,8 +203,7 @@ static void destroying_a_sandbox_ends_another_connections_command(void **unused)
     assert_int_equal((intptr_t) result, -ENOENT);
 }
 
-static void named_sandboxes_outlive_the_service(void **unused) {
-    (void) unused;
+TEST(named_sandboxes_outlive_the_service) {
     SCOPED(json_release) json_t *labels = json_pack("{ss}", "from", "here"), *list = NULL;
     SCOPED(memory_release) char *image = xformat("%s/pool/image", state);
     SCOPED(strings_release) Strings changed = {0};
@@ -256,8 +242,7 @@ static void *visits_run(void *directory) {
     return NULL;
 }
 
-static void clients_may_start_and_stop_a_private_service_at_once(void **unused) {
-    (void) unused;
+TEST(clients_may_start_and_stop_a_private_service_at_once) {
     SCOPED(memory_release) char *directory = xformat("%s/raced", scratch);
     SCOPED(memory_release) char *socket = xformat("%s/sandboxd.sock", directory);
     pthread_t threads[4];
@@ -271,8 +256,7 @@ static void clients_may_start_and_stop_a_private_service_at_once(void **unused) 
     assert_int_equal(access(socket, F_OK), -1);
 }
 
-static void a_start_up_failure_reaches_the_caller(void **unused) {
-    (void) unused;
+TEST(a_start_up_failure_reaches_the_caller) {
     SCOPED(memory_release) char *directory = xformat("%s/open", scratch), *pool = xformat("%s/pool", directory);
     SandboxClient *other = NULL;
     MUST(directory_create(AT_FDCWD, pool, 0755, err));
@@ -280,8 +264,7 @@ static void a_start_up_failure_reaches_the_caller(void **unused) {
     MUST_FAIL(sandbox_connect(directory, &other, err), -EIO, "mode 0700");
 }
 
-static void the_pool_grows_under_a_command(void **unused) {
-    (void) unused;
+TEST(the_pool_grows_under_a_command) {
     SandboxName box = create(NULL, PROJECT);
     /* More than the first image holds, at the pace of a fast writer but without the wear on the disk. */
     assert_string_equal(shell(box, "for i in $(seq 120); do fallocate -l 10M $i; sleep 0.01; done; du -sm | cut -f1"),

@@ -16,8 +16,7 @@ static void changes_check(SandboxName base, const char *script, const char *expe
     assert_string_equal(listed, expected);
 }
 
-static void lists_what_each_kind_of_edit_touches_and_no_more(void **unused) {
-    (void) unused;
+TEST(lists_what_each_kind_of_edit_touches_and_no_more) {
     SandboxName base = create(NULL, PROJECT);
     shell(base, "mkdir -p d/e .git; for f in a b d/c d/e/f .git/x; do echo text >$f; done; ln a hard");
     SCOPED(memory_release) char *all = changes_of(base);
@@ -37,8 +36,7 @@ static void lists_what_each_kind_of_edit_touches_and_no_more(void **unused) {
                   "d/c");
 }
 
-static void a_file_with_very_many_names_is_listed_under_all(void **unused) {
-    (void) unused;
+TEST(a_file_with_very_many_names_is_listed_under_all) {
     SandboxName base = create(NULL, PROJECT);
     SCOPED(strings_release) Strings paths = {0};
     shell(base, "mkdir d; touch a other d/other; for i in $(seq 40); do ln a d/$(printf %0200d $i); done");
@@ -49,8 +47,7 @@ static void a_file_with_very_many_names_is_listed_under_all(void **unused) {
     assert_false(strings_contain(&paths, "other"));
 }
 
-static void a_path_too_long_to_report_is_an_error(void **unused) {
-    (void) unused;
+TEST(a_path_too_long_to_report_is_an_error) {
     SandboxName box = fork_of(create(NULL, PROJECT));
     SCOPED(strings_release) Strings paths = {0};
     shell(box, "n=$(printf %0250d 0); mkdir $n; touch $n/f; for i in $(seq 20); do mkdir t; mv $n t; mv t $n; done");
@@ -122,8 +119,7 @@ static size_t differences_check(SandboxName old, SandboxName new, int round) {
     return differing;
 }
 
-static void random_edits_are_all_listed(void **unused) {
-    (void) unused;
+TEST(random_edits_are_all_listed) {
     SandboxName old = create(NULL, PROJECT);
     unsigned seed = 1;
     size_t differing = 0;
@@ -154,8 +150,7 @@ static int copy_fixture_start(void **unused) {
     return 0;
 }
 
-static void copies_list_what_differs_or_was_rewritten(void **unused) {
-    (void) unused;
+TEST(copies_list_what_differs_or_was_rewritten) {
     SandboxName base = create(NULL, PROJECT);
     shell(base, "mkdir d .git; echo text | tee a b d/c; ln a hard; ln -s a link; mkfifo pipe; truncate -s 1T sparse");
     changes_check(base, "touch .git/x; cp -p b c; mv c b", "");
@@ -166,8 +161,7 @@ static void copies_list_what_differs_or_was_rewritten(void **unused) {
     changes_check(base, "rm -r d; touch d", "d d/c");
 }
 
-static void copies_keep_owners_times_and_changes_to_the_system(void **unused) {
-    (void) unused;
+TEST(copies_keep_owners_times_and_changes_to_the_system) {
     const char *show = "stat -c '%n %a %u %y %h' a d link; ls -A /etc/apt; test ! -e /usr/bin/yes";
     SandboxName base = create(NULL, PROJECT);
     shell(base, "echo text >a; ln a hard; ln -s /etc link; mkdir d; touch -h -d 2001-02-03 a d link; chmod 500 a d");

@@ -44,15 +44,13 @@ static void toolchain_check(const char *runtime, const char *home) {
         "ran\n.\n./.tool\n./.tool/bin\n./.tool/bin/tool\nkept\n");
 }
 
-static void a_private_toolchain_runs_without_its_credentials(void **unused) {
-    (void) unused;
+TEST(a_private_toolchain_runs_without_its_credentials) {
     toolchain_make("home", 0);
     toolchain_check("crun", "home");
     toolchain_check("runsc", "home");
 }
 
-static void a_rootless_service_exposes_too(void **unused) {
-    (void) unused;
+TEST(a_rootless_service_exposes_too) {
     SandboxClient *usual = client;
     client = connect_rootless(NULL);
     toolchain_make("mine", OTHER_ID);
@@ -63,8 +61,7 @@ static void a_rootless_service_exposes_too(void **unused) {
     client = usual;
 }
 
-static void not_even_root_writes_there(void **unused) {
-    (void) unused;
+TEST(not_even_root_writes_there) {
     host_shell("mkdir -m 777 open; echo old >open/file; chmod 666 open/file");
     const char *script = "exec 2>/dev/null; echo new >/opt/x || touch /opt/x/new || echo denied; grep ' /opt/x ' "
                          "/proc/mounts | grep -c ' ro,nosuid,nodev'";
@@ -73,8 +70,7 @@ static void not_even_root_writes_there(void **unused) {
     host_shell("test $(cat open/*) = old");
 }
 
-static void only_what_the_caller_could_read_shows(void **unused) {
-    (void) unused;
+TEST(only_what_the_caller_could_read_shows) {
     host_shell("chmod 755 . state*; mkdir -p mixed/closed; cd mixed; for f in public own root group closed/inner; do "
                "echo $f >$f; done;"
                "chmod 600 own root; chmod 640 group; chmod 700 closed; chown 54321 own; mkdir closed/open");
@@ -93,8 +89,7 @@ static void only_what_the_caller_could_read_shows(void **unused) {
     client = usual;
 }
 
-static void a_socket_there_leads_nowhere(void **unused) {
-    (void) unused;
+TEST(a_socket_there_leads_nowhere) {
     SCOPED(fd_release) int fd = -1;
     SCOPED(memory_release) char *folder = xformat("%s/agent", scratch);
     host_shell("mkdir agent");
@@ -108,13 +103,7 @@ static void a_socket_there_leads_nowhere(void **unused) {
     }
 }
 
-static void service_restart(void) {
-    sandbox_client_release(&client);
-    MUST(sandbox_connect(state, &client, err));
-}
-
-static void exposures_outlive_the_service_but_follow_no_new_link(void **unused) {
-    (void) unused;
+TEST(exposures_outlive_the_service_but_follow_no_new_link) {
     SandboxName box = {0};
     host_shell("mkdir kept other; touch kept/tool other/secret");
     MUST(create_with("kept", "crun", "/mnt/kept", "kept", &box, err));
@@ -128,16 +117,14 @@ static void exposures_outlive_the_service_but_follow_no_new_link(void **unused) 
     service_restart();
 }
 
-static void it_may_hold_the_project_or_lie_inside_it(void **unused) {
-    (void) unused;
+TEST(it_may_hold_the_project_or_lie_inside_it) {
     host_shell("mkdir -p around/shop; touch around/beside around/shop/original");
     assert_string_equal(shell(exposing("/srv", "around"), "touch mine; ls . .."), ".:\nmine\n\n..:\nbeside\nshop\n");
     assert_string_equal(shell(exposing(PROJECT "/data", "around/shop"), "ls data"), "original\n");
     assert_string_equal(shell(exposing("/mnt/all", "."), "ls /mnt/all | grep -c '^state' || :"), "0\n");
 }
 
-static void unusable_requests_are_refused(void **unused) {
-    (void) unused;
+TEST(unusable_requests_are_refused) {
     SandboxName box;
     host_shell("mkdir plain; mkfifo pipe");
     for (const char *const *path = (const char *[]){"relative", "/usr", "/proc/x", "/a/../b", "/.darn-init", NULL};

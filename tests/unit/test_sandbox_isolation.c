@@ -50,8 +50,7 @@ static void listing_check(const char *folder, const char *expected) {
     assert_string_equal(joined, expected);
 }
 
-static void root_only_files_stay_unreadable(void **unused) {
-    (void) unused;
+TEST(root_only_files_stay_unreadable) {
     for (const char *const *parent = (const char *[]){"/etc", "/usr", NULL}; *parent; parent++) {
         const char *folder = folder_plant(*parent);
         file_plant(folder, "public", 0644);
@@ -66,8 +65,7 @@ static void root_only_files_stay_unreadable(void **unused) {
     }
 }
 
-static void the_hosts_data_is_not_there(void **unused) {
-    (void) unused;
+TEST(the_hosts_data_is_not_there) {
     SandboxName box = tier_create(PROJECT);
     const char *parents[] = {"/home", "/root", "/srv", "/run", "/tmp", "/mnt", "/var/lib", "/var/tmp", "/dev/shm"};
     for (size_t i = 0; i < COUNT_OF(parents); i++) {
@@ -76,8 +74,7 @@ static void the_hosts_data_is_not_there(void **unused) {
     }
 }
 
-static void a_state_directory_among_system_files_is_hidden(void **unused) {
-    (void) unused;
+TEST(a_state_directory_among_system_files_is_hidden) {
     const char *folder = folder_plant("/usr");
     SCOPED(memory_release) char *inner = xformat("%s/state", folder), *script = xformat("ls %s", folder);
     SandboxClient *usual = client;
@@ -92,8 +89,7 @@ static void a_state_directory_among_system_files_is_hidden(void **unused) {
     assert_string_equal(output.data, "beside\n");
 }
 
-static void writes_never_reach_the_host(void **unused) {
-    (void) unused;
+TEST(writes_never_reach_the_host) {
     const char *system = folder_plant("/usr"), *project = folder_plant("/tmp");
     SCOPED(buffer_release) Buffer content = {0};
     SCOPED(memory_release) char *path = xformat("%s/file", system);
@@ -107,8 +103,7 @@ static void writes_never_reach_the_host(void **unused) {
     assert_string_equal(content.data, "planted\n");
 }
 
-static void siblings_share_no_file_or_process(void **unused) {
-    (void) unused;
+TEST(siblings_share_no_file_or_process) {
     SandboxName parent = tier_create(PROJECT), busy;
     MUST(sandbox_fork(client, parent.text, &(SandboxSpec){.name = "busy"}, &busy, err));
     SandboxName other = fork_of(parent);
@@ -121,8 +116,7 @@ static void siblings_share_no_file_or_process(void **unused) {
     MUST(sandbox_destroy(client, busy.text, err));
 }
 
-static void the_network_is_a_loopback_of_its_own(void **unused) {
-    (void) unused;
+TEST(the_network_is_a_loopback_of_its_own) {
     SCOPED(fd_release) int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     assert_int_equal(bind(listener, (struct sockaddr *) &address, sizeof address), 0);
@@ -136,8 +130,7 @@ static void the_network_is_a_loopback_of_its_own(void **unused) {
     assert_string_equal(shell(box, "tail -n+2 /proc/net/route"), "");
 }
 
-static void privileges_cannot_be_gained(void **unused) {
-    (void) unused;
+TEST(privileges_cannot_be_gained) {
     SandboxName box = tier_create(PROJECT);
     assert_string_equal(shell(box, "grep CapEff /proc/self/status | cut -f2; ls /proc/self/fd"),
                         "0000000000000000\n0\n1\n2\n3\n");
@@ -152,8 +145,7 @@ static void privileges_cannot_be_gained(void **unused) {
                             tier == CRUN ? "1\n0 1879048192 65536\n" : "1\n1000 0 1\n");
 }
 
-static void links_left_on_the_way_to_a_mount_lead_nowhere(void **unused) {
-    (void) unused;
+TEST(links_left_on_the_way_to_a_mount_lead_nowhere) {
     SCOPED(memory_release) char *bait = xformat("%s/bait-%d", scratch, tier);
     SCOPED(memory_release)
     char *script =
@@ -165,8 +157,7 @@ static void links_left_on_the_way_to_a_mount_lead_nowhere(void **unused) {
     listing_check(bait, "");
 }
 
-static void uploads_and_reads_follow_no_link(void **unused) {
-    (void) unused;
+TEST(uploads_and_reads_follow_no_link) {
     SCOPED(memory_release) char *bait = xformat("%s/files-%d", scratch, tier);
     SCOPED(memory_release) char *script = xformat("for n in a b c; do ln -s %1$s $n; done; ln -s %1$s/file d", bait);
     SCOPED(entry_release) Entry through = {0}, host = {0};
@@ -187,8 +178,7 @@ static void uploads_and_reads_follow_no_link(void **unused) {
     assert_string_equal(host.content.data, "planted\n");
 }
 
-static void a_rootless_service_says_what_it_lacks(void **unused) {
-    (void) unused;
+TEST(a_rootless_service_says_what_it_lacks) {
     SCOPED(json_release) json_t *info = NULL, *policy = json_pack("{ss}", "runtime", "runsc");
     SCOPED(strings_release) Strings limits = {0};
     SandboxName box;
@@ -211,8 +201,7 @@ static int rootless_start(void **unused) {
     return 0;
 }
 
-static void everyday_tools_work(void **unused) {
-    (void) unused;
+TEST(everyday_tools_work) {
     SandboxName box = tier_create(PROJECT);
     shell(box, "echo a >/tmp/kept; echo b >/dev/shm/x; mkdir d; ls -la . /etc >/dev/null; setsid sleep 1000 &");
     assert_string_equal(shell(box, "cat /proc/[0-9]*/comm | grep -c sleep >/dev/stdout || :"), "0\n");

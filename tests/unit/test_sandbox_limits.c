@@ -25,8 +25,7 @@ static SandboxResult run(SandboxName box, const char *script) {
     return run_with(box, (SandboxCommand){0}, script);
 }
 
-static void a_memory_hog_is_named_and_its_sandbox_goes_on(void **unused) {
-    (void) unused;
+TEST(a_memory_hog_is_named_and_its_sandbox_goes_on) {
     SandboxName base = limited("memory", 64 * MIB), box = fork_of(base);
     SandboxResult result = run(box, PYTHON "'b\"x\" * (200 << 20)'");
     assert_int_equal(result.end, SANDBOX_OOM);
@@ -36,29 +35,25 @@ static void a_memory_hog_is_named_and_its_sandbox_goes_on(void **unused) {
     shell(box, PYTHON "'b\"x\" * (20 << 20)'");
 }
 
-static void files_larger_than_the_memory_limit_can_be_written(void **unused) {
-    (void) unused;
+TEST(files_larger_than_the_memory_limit_can_be_written) {
     shell(limited("memory", 64 * MIB), "head -c 150M /dev/zero >large; rm large");
 }
 
-static void too_many_processes_are_named(void **unused) {
-    (void) unused;
+TEST(too_many_processes_are_named) {
     SandboxName box = fork_of(limited("pids", 20));
     shell(box, "for i in $(seq 19); do sleep 60 & done");
     assert_int_equal(run(box, "for i in $(seq 40); do sleep 60 & done").end, SANDBOX_PIDS);
     assert_int_equal(run(box, "exit 1").end, SANDBOX_EXITED);
 }
 
-static void cpu_time_is_bounded_and_counted(void **unused) {
-    (void) unused;
+TEST(cpu_time_is_bounded_and_counted) {
     SandboxResult result = run(limited("cpus", 200), PYTHON "'import time\nwhile time.process_time() < 0.2: pass'");
     assert_int_equal(result.status, 0);
     assert_in_range(result.usage.cpu_usec, 200000, result.duration_usec / 2);
     assert_true(result.duration_usec > 700000);
 }
 
-static void a_full_disk_is_named_in_forks_and_after_a_rollback(void **unused) {
-    (void) unused;
+TEST(a_full_disk_is_named_in_forks_and_after_a_rollback) {
     const char *hog = "head -c 100M /dev/zero >/tmp/hog";
     SandboxName base = limited("disk", 32 * MIB);
     assert_in_range(run(base, "head -c 20M /dev/zero >kept").usage.disk_bytes, 20 * MIB, 22 * MIB);
@@ -75,22 +70,19 @@ static void a_full_disk_is_named_in_forks_and_after_a_rollback(void **unused) {
     assert_int_equal(run(box, "exit 1").end, SANDBOX_EXITED);
 }
 
-static void a_sandbox_at_its_disk_limit_can_be_cleared(void **unused) {
-    (void) unused;
+TEST(a_sandbox_at_its_disk_limit_can_be_cleared) {
     SandboxName box = limited("disk", 16 * MIB);
     assert_int_equal(run(box, "head -c 100M /dev/zero >hog").end, SANDBOX_DISK_FULL);
     shell(box, "rm hog");
     shell(box, "head -c 8M /dev/zero >fits");
 }
 
-static void many_small_files_count_against_the_disk_limit(void **unused) {
-    (void) unused;
+TEST(many_small_files_count_against_the_disk_limit) {
     const char *script = PYTHON "'for i in range(20000): open(str(i), \"wb\", 0).write(b\"x\" * 4000)'";
     assert_int_equal(run(limited("disk", 8 * MIB), script).end, SANDBOX_DISK_FULL);
 }
 
-static void subvolumes_are_refused_and_reflinks_work(void **unused) {
-    (void) unused;
+TEST(subvolumes_are_refused_and_reflinks_work) {
     SandboxName box = create(NULL, PROJECT);
     SandboxResult result = run_with(box, (SandboxCommand){.as_root = true}, "btrfs subvolume create nested");
     assert_int_not_equal(result.status, 0);
@@ -98,8 +90,7 @@ static void subvolumes_are_refused_and_reflinks_work(void **unused) {
     assert_string_equal(shell(box, "seq 9999 >a; cp --reflink=always a b; cmp a b; ls"), "a\nb\n");
 }
 
-static void filtered_calls_fail_and_threads_still_start(void **unused) {
-    (void) unused;
+TEST(filtered_calls_fail_and_threads_still_start) {
     SCOPED(memory_release)
     char *script = xformat(PYTHON "'import ctypes, threading; c = ctypes.CDLL(None, use_errno=True)\n"
                                   "for call in (%d, 0, -3, 0), (%d, 0x10000000), (%d, 0, 0):\n"
@@ -111,8 +102,7 @@ static void filtered_calls_fail_and_threads_still_start(void **unused) {
 
 #ifdef __x86_64__
 /* On a descriptor that is not open, only the filter can answer EPERM; the kernel says EBADF. */
-static void the_filter_covers_32_bit_programs(void **unused) {
-    (void) unused;
+TEST(the_filter_covers_32_bit_programs) {
     SandboxName box = create(NULL, PROJECT);
     put(box, "call.c", ENTRY_FILE,
         "#include <linux/btrfs.h>\n"

@@ -5,8 +5,7 @@
 
 #include "sandbox_policy_fixture.h"
 
-static void a_bad_policy_is_refused_by_its_key(void **unused) {
-    (void) unused;
+TEST(a_bad_policy_is_refused_by_its_key) {
     static const char *const cases[][2] = {
         {"{'memroy': 1}", "'memroy'"},
         {"{'memory': 100}", "'memory'"},
@@ -25,8 +24,7 @@ static void a_bad_policy_is_refused_by_its_key(void **unused) {
     MUST_FAIL(make_try(NULL, NULL, "{'rootfs': 'alpine'}", NULL, err), -ENOENT, "no 'rootfs' named 'alpine'");
 }
 
-static void a_fork_narrows_its_policy_and_never_widens_it(void **unused) {
-    (void) unused;
+TEST(a_fork_narrows_its_policy_and_never_widens_it) {
     SandboxName parent = make(
         NULL, NULL,
         "{'memory': 99000000, 'pids': 99, 'output': 99, 'network': ['a.test', 'b.test'], 'env': {'A': '1', 'B': '1'}}");
@@ -54,8 +52,7 @@ static int restart_with(const char *settings, mode_t mode, Error *err) {
     return r;
 }
 
-static void roots_settings_give_defaults_and_ceilings(void **unused) {
-    (void) unused;
+TEST(roots_settings_give_defaults_and_ceilings) {
     SandboxName old = make(NULL, "old", "{'memory': 99000000}");
     assert_described(old, "policy", "{'memory': 99000000, 'pids': 4096}");
     MUST_FAIL(restart_with("{\"ceiling\": {}}", 0644, err), -EIO, "unknown key 'ceiling'");
@@ -73,8 +70,7 @@ static void roots_settings_give_defaults_and_ceilings(void **unused) {
     service_restart();
 }
 
-static void output_stops_exactly_at_its_limit(void **unused) {
-    (void) unused;
+TEST(output_stops_exactly_at_its_limit) {
     SandboxName box = make(NULL, NULL, "{'output': 100000}");
     assert_int_equal(strlen(shell(box, "yes | head -c 100000")), 100000);
     for (const char *const *script = (const char *[]){"yes", "yes | head -c 100001 >&2", NULL}; *script; script++) {
@@ -85,8 +81,7 @@ static void output_stops_exactly_at_its_limit(void **unused) {
     }
 }
 
-static void usage_adds_up_across_a_restart_and_starts_anew_in_a_fork(void **unused) {
-    (void) unused;
+TEST(usage_adds_up_across_a_restart_and_starts_anew_in_a_fork) {
     SandboxName box = create("counted", PROJECT);
     SandboxUsage usage = run_with(box, (SandboxCommand){0}, "head -c 30M /dev/zero | tail -c 30M | cksum").usage;
     if (usage.cpu_usec == 0) {
@@ -133,8 +128,7 @@ static int converse(SandboxName box, SandboxStream stream, Dialogue dialogue, co
     return result.status;
 }
 
-static void input_streams_while_the_command_runs(void **unused) {
-    (void) unused;
+TEST(input_streams_while_the_command_runs) {
     SandboxName box = create(NULL, PROJECT);
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
@@ -167,8 +161,7 @@ static void terminal_check(const char *policy, const char *last_key, int expecte
     assert_int_equal(status, expected);
 }
 
-static void a_terminal_follows_the_window_and_passes_on_ctrl_c(void **unused) {
-    (void) unused;
+TEST(a_terminal_follows_the_window_and_passes_on_ctrl_c) {
     terminal_check("{}", "\003", 128 + SIGINT);
     run_with(create(NULL, PROJECT), (SandboxCommand){.stream = &(SandboxStream){-1, true}}, "seq 50000 > /dev/tty");
     assert_true(text_ends_with(output.data, "\r\n50000\r\n"));
@@ -220,13 +213,11 @@ static void listener_check(const char *policy) {
     assert_int_not_equal(run_with(fork_of(box), (SandboxCommand){0}, script).status, 0);
 }
 
-static void the_listener_gets_the_connections_of_its_own_sandbox(void **unused) {
-    (void) unused;
+TEST(the_listener_gets_the_connections_of_its_own_sandbox) {
     listener_check("{'pids': 8}");
 }
 
-static void terminals_and_the_listener_work_under_runsc(void **unused) {
-    (void) unused;
+TEST(terminals_and_the_listener_work_under_runsc) {
     JSON info = NULL;
     MUST(sandbox_info(client, &info, err));
     if (!json_has_string(json_object_get(info, "runtimes"), "runsc")) {

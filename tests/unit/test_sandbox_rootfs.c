@@ -12,11 +12,6 @@ static SandboxName on(const char *rootfs) {
     return box;
 }
 
-static void service_restart(void) {
-    sandbox_client_release(&client);
-    MUST(sandbox_connect(state, &client, err));
-}
-
 /* A shell, its libraries, and an /opt that would be the host's /etc if links led outside. */
 static int systems_make(void **unused) {
     fixture_start(unused);
@@ -32,8 +27,7 @@ static int systems_make(void **unused) {
     return 0;
 }
 
-static void a_folder_or_a_tarball_replaces_the_hosts_system(void **unused) {
-    (void) unused;
+TEST(a_folder_or_a_tarball_replaces_the_hosts_system) {
     for (const char *const *name = (const char *[]){"folder", "tarball", NULL}; *name; name++) {
         SandboxName box = on(*name);
         assert_string_equal(shell_as(box, true,
@@ -45,8 +39,7 @@ static void a_folder_or_a_tarball_replaces_the_hosts_system(void **unused) {
     }
 }
 
-static void a_rootless_service_unpacks_a_tarball(void **unused) {
-    (void) unused;
+TEST(a_rootless_service_unpacks_a_tarball) {
     SandboxClient *usual = client;
     client = connect_rootless(NULL);
     assert_string_equal(shell(on("tarball"), "read v </etc/release; echo $v /bin/*"), "one /bin/sh\n");
@@ -54,8 +47,7 @@ static void a_rootless_service_unpacks_a_tarball(void **unused) {
     client = usual;
 }
 
-static void a_changed_tarball_is_unpacked_by_the_next_service(void **unused) {
-    (void) unused;
+TEST(a_changed_tarball_is_unpacked_by_the_next_service) {
     shell(on("tarball"), ":");
     host_shell("cd tiny?é; echo two >etc/release; tar cf ../tiny.tgz .");
     assert_string_equal(shell(on("tarball"), "read v </etc/release; echo $v"), "one\n");
@@ -63,8 +55,7 @@ static void a_changed_tarball_is_unpacked_by_the_next_service(void **unused) {
     assert_string_equal(shell(on("tarball"), "read v </etc/release; echo $v"), "two\n");
 }
 
-static void unusable_ones_are_named(void **unused) {
-    (void) unused;
+TEST(unusable_ones_are_named) {
     SandboxName box;
     SandboxResult result;
     SandboxCommand command = {.argv = (const char *[]){"sh", NULL}};

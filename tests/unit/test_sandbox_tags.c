@@ -23,8 +23,7 @@ static void assert_changes(SandboxName name, const char *since, const char *expe
     assert_string_equal(joined, expected);
 }
 
-static void rollback_goes_back_and_forward_again(void **unused) {
-    (void) unused;
+TEST(rollback_goes_back_and_forward_again) {
     size_t volumes = volume_count();
     SandboxName box = create("box", PROJECT);
     JSON labels = json_of("{'step': 2}");
@@ -50,8 +49,7 @@ static void rollback_goes_back_and_forward_again(void **unused) {
     EVENTUALLY(volume_count() == volumes);
 }
 
-static void a_fork_of_a_fork_keeps_the_source_tag(void **unused) {
-    (void) unused;
+TEST(a_fork_of_a_fork_keeps_the_source_tag) {
     SandboxName first = create(NULL, PROJECT);
     shell(first, "touch kept gone");
     tag(first, SANDBOX_SOURCE_TAG);
@@ -93,8 +91,7 @@ static void assert_like_model(const char *text, const Model *then, const Model *
     }
 }
 
-static void no_change_is_missed_in_any_order_of_tags_and_rollbacks(void **unused) {
-    (void) unused;
+TEST(no_change_is_missed_in_any_order_of_tags_and_rollbacks) {
     static const char *const names[TAGS] = {SANDBOX_SOURCE_TAG, "b", "c", "d"};
     SandboxName box = create("walk", PROJECT);
     Model now = {.exists = true}, tags[TAGS] = {0};
@@ -129,8 +126,7 @@ static void roll_back_on_output(void *other, int fd, const char *data, size_t si
     MUST(sandbox_rollback(other, "busy", "clean", err));
 }
 
-static void a_rollback_ends_a_running_command_with_an_error(void **unused) {
-    (void) unused;
+TEST(a_rollback_ends_a_running_command_with_an_error) {
     SCOPED(sandbox_client_release) SandboxClient *other = NULL;
     SandboxName box = create("busy", PROJECT);
     tag(box, "clean");
@@ -149,8 +145,7 @@ static void kill_on_output(void *unused, int fd, const char *data, size_t size) 
     service_kill();
 }
 
-static void a_killed_service_is_an_error_and_loses_no_named_sandbox(void **unused) {
-    (void) unused;
+TEST(a_killed_service_is_an_error_and_loses_no_named_sandbox) {
     SandboxName box = make(NULL, "kept", "{'output': 5000, 'env': {'A': 'é'}}");
     shell(box, "echo 1 > a");
     tag(box, "one");
@@ -170,8 +165,7 @@ static void a_killed_service_is_an_error_and_loses_no_named_sandbox(void **unuse
     destroy(box);
 }
 
-static void an_expired_sandbox_ends_its_command_and_is_gone(void **unused) {
-    (void) unused;
+TEST(an_expired_sandbox_ends_its_command_and_is_gone) {
     SandboxName box = make(NULL, "brief", "{'ttl': 1000000}");
     SandboxResult result = run_with(box, (SandboxCommand){0}, "sleep 1000");
     assert_int_equal(result.end, SANDBOX_EXPIRED);
@@ -179,8 +173,7 @@ static void an_expired_sandbox_ends_its_command_and_is_gone(void **unused) {
     MUST_FAIL(sandbox_describe(client, "brief", NULL, err), -ENOENT, "no sandbox named");
 }
 
-static void the_time_to_live_runs_on_across_a_restart(void **unused) {
-    (void) unused;
+TEST(the_time_to_live_runs_on_across_a_restart) {
     SandboxName lasting = make(NULL, "lasting", "{'ttl': 3600000000}");
     JSON before = describe(lasting);
     make(NULL, "brief", "{'ttl': 500000}");
@@ -198,8 +191,7 @@ static int64_t pool_size(void) {
     return json_get_int(json_object_get(info, "pool"), "size");
 }
 
-static void the_pool_grows_under_a_process_in_the_background(void **unused) {
-    (void) unused;
+TEST(the_pool_grows_under_a_process_in_the_background) {
     int64_t before = pool_size();
     if (before > (int64_t) GIB) {
         print_message("SKIPPED: the pool is not a new image\n");
@@ -233,8 +225,7 @@ static void assert_fork_holds(SandboxName base, bool from_spare, const char *con
     destroy(fork);
 }
 
-static void no_stale_spare_is_handed_out(void **unused) {
-    (void) unused;
+TEST(no_stale_spare_is_handed_out) {
     SandboxName base = create("base", PROJECT);
     put(base, "a", ENTRY_FILE, "first");
     tag(base, "first");
@@ -293,8 +284,7 @@ static void *race_fork(void *userdata) {
     return memcpy(xalloc(sizeof err), &err, sizeof err);
 }
 
-static void forks_that_race_a_replaced_base_are_never_stale(void **unused) {
-    (void) unused;
+TEST(forks_that_race_a_replaced_base_are_never_stale) {
     static Race race;
     pthread_t threads[3];
     put(create("raced", PROJECT), "version", ENTRY_FILE, "0");

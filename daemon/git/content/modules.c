@@ -8,7 +8,6 @@
 #include "git/content/supplement.h"
 #include "git/content/sweep.h"
 #include "git/objects.h"
-#include "git/remote/mirror.h"
 #include "git/survey.h"
 
 /* Appends each "KEY\nVALUE". */

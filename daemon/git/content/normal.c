@@ -84,11 +84,6 @@ static void content_set(Entry *entry, const Entry *model) {
     buffer_append(&entry->content, buffer_text(&model->content), model->content.size);
 }
 
-static void file_keep_unchanged(PatchFile *file) {
-    entry_release(&file->after);
-    file->after = entry_copy(&file->before);
-}
-
 static void patch_drop_unchanged(Patch *patch) {
     Patch kept = {0};
 
@@ -159,7 +154,8 @@ static int stored_normalise(Repo *repo, const ContentSource *source, const Objec
             content_set(&file->after, &file->before);
         } else if (objection) {
             refusal_set(refusal, file->path, objection);
-            file_keep_unchanged(file);
+            entry_release(&file->after);
+            file->after = entry_copy(&file->before);
         } else if (rules->on_add || filter) {
             conversions[count++] = (Conversion){file->path, &file->after, &file->before, filter};
         }

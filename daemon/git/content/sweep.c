@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/fs.h"
-#include "base/text.h"
 #include "git/content/lfs.h"
 #include "git/content/modules.h"
 #include "git/objects.h"
@@ -53,12 +52,6 @@ static void unused_list(const char *parent, const char *name, Strings *out) {
         strings_add(out, path);
     FOR_EACH_STRING (inner, &names)
         unused_list(path, inner, out);
-}
-
-static void store_list_unused(const Stores *stores, const Store *store, Strings *out) {
-    unused_list(store->path, "lfs", out);
-    if (store != stores->items)
-        unused_list(store->path, MODULE_PINS, out);
 }
 
 static int commit_keep(Stores *stores, Store *store, const ObjectId *commit, Error *err) {
@@ -113,8 +106,11 @@ int content_sweep(const char *mirror, const Strings *needed, Error *err) {
     *ARRAY_PUSH(stores.items, stores.count) = (Store){.path = xstrdup(mirror)};
     FOR_EACH_STRING (name, &names)
         *ARRAY_PUSH(stores.items, stores.count) = (Store){.path = xformat("%s/%s", modules, name)};
-    for (size_t i = 0; i < stores.count; i++)
-        store_list_unused(&stores, &stores.items[i], &unused);
+    for (size_t i = 0; i < stores.count; i++) {
+        unused_list(stores.items[i].path, "lfs", &unused);
+        if (i > 0)
+            unused_list(stores.items[i].path, MODULE_PINS, &unused);
+    }
 
     for (size_t i = 0; r >= 0 && unused.count > 0 && i < needed->count; i++) {
         ObjectId commit = object_id_of(needed->items[i]);

@@ -4,7 +4,6 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/remote/mirror.h"
 
 /* Adds {NAME: id} for each line of "ID PREFIXNAME". */
 static void refs_parse(const char *text, const char *prefix, json_t *branches) {

@@ -128,14 +128,11 @@ int terms_cache_profile(TermsCache *cache, uid_t uid, json_t **ret_profile, Erro
     return 0;
 }
 
-static json_t *terms_get(TermsCache *cache) {
-    HOLD(&cache->mutex);
-    terms_follow(cache);
-    return json_incref(cache->terms);
-}
-
 void terms_cache_secrets(TermsCache *cache, Strings *out) {
-    SCOPED(json_release) json_t *terms = terms_get(cache);
+    pthread_mutex_lock(&cache->mutex);
+    terms_follow(cache);
+    SCOPED(json_release) json_t *terms = json_incref(cache->terms);
+    pthread_mutex_unlock(&cache->mutex);
     terms_secrets(terms, out);
 }
 

@@ -29,18 +29,21 @@
 #define ANSWER_TIMEOUT_MSEC 30000
 #define OFFERED STAGE "/offered"
 
+typedef struct Dumping {
+    const Dump *dump;
+    Volume *images;
+    uint64_t pool_mark;
+    Error pool_full;
+    bool is_dumped;
+} Dumping;
+
 typedef struct CriuRun {
     const char *program;
     const char *verb;
     const char *images_id; /* The volume of the images. */
     const Strings *options;
     const Cgroup *cgroup; /* Takes in CRIU and what it starts. May be NULL. */
-    /* Called while a dump is complete and its processes still hold still. If it fails the dump does, and they go on.
-     * May be NULL. */
-    int (*on_dumped)(void *userdata, Error *err);
-    /* Called often while CRIU works. May be NULL. */
-    void (*on_tick)(void *userdata);
-    void *userdata;
+    Dumping *dumping;     /* NULL for a restore. */
 } CriuRun;
 
 /* CRIU runs it at each stage, in the folder of the images, and passes no descriptor on to it. */
@@ -125,11 +128,10 @@ static int pipe_create(int folder_fd, const char *name) {
 
 static int hook_install(const char *folder, Hook *hook, Error *err) {
     SCOPED(fd_release) int folder_fd = open(folder, O_PATH | O_CLOEXEC);
-    SCOPED(fd_release) int fd = openat(folder_fd, HOOK, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0700);
-    int r = fd < 0 || (hook->call_fd = pipe_create(folder_fd, HOOK ".call")) < 0 ||
-                    (hook->answer_fd = pipe_create(folder_fd, HOOK ".answer")) < 0
-                ? -errno
-                : fd_write_all(fd, hook_script, strlen(hook_script));
+    int r = file_write_text(folder_fd, HOOK, O_CREAT | O_EXCL, 0700, hook_script);
+    if (r >= 0 && ((hook->call_fd = pipe_create(folder_fd, HOOK ".call")) < 0 ||
+                   (hook->answer_fd = pipe_create(folder_fd, HOOK ".answer")) < 0))
+        r = -errno;
     return r < 0 ? error_add(err, r, "cannot write the images") : 0;
 }
 
@@ -143,10 +145,25 @@ static void arguments_build(const CriuRun *run, const char *folder, Strings *out
     for (size_t i = 0; i < COUNT_OF(common); i++)
         strings_add(out, common[i]);
     strings_add(out, folder);
-    if (run->on_dumped)
+    if (run->dumping)
         strings_add(out, "--action-script=./" HOOK);
     FOR_EACH_STRING (option, run->options)
         strings_add(out, option);
+}
+
+/* Killing CRIU would leave the processes half taken apart. A write that is refused makes it give up in good order. */
+static void space_watch(Dumping *dumping) {
+    (void) pool_reserve(dumping->dump->pool, 0, IGNORE_ERROR("pool_watch() tells"));
+    if (dumping->pool_full.code == 0 && pool_watch(dumping->dump->pool, &dumping->pool_mark, &dumping->pool_full) < 0)
+        (void) volume_limit(dumping->images, 1, IGNORE_ERROR("the dump is refused in the end"));
+}
+
+/* The dump is complete, and its processes still hold still. If this fails the dump does, and they go on. */
+static int dump_accept(Dumping *dumping, Error *err) {
+    if (dumping->pool_full.code != 0)
+        return -ENOSPC;
+    dumping->is_dumped = true;
+    return dumping->dump->on_dumped(dumping->dump->userdata, dumping->images, err);
 }
 
 /* Returns once CRIU has ended or has to be killed. */
@@ -160,10 +177,10 @@ static int criu_watch(const CriuRun *run, pid_t pid, const Hook *hook, Error *er
         (void) poll(fds, COUNT_OF(fds), TICK_MSEC);
         if (waitid(P_PID, (id_t) pid, &end, WEXITED | WNOHANG | WNOWAIT) < 0 || end.si_pid != 0)
             return r;
-        if (run->on_tick)
-            run->on_tick(run->userdata);
-        if (run->on_dumped && fds[1].revents && read(hook->call_fd, &byte, 1) == 1) {
-            r = run->on_dumped(run->userdata, err);
+        if (run->dumping)
+            space_watch(run->dumping);
+        if (run->dumping && fds[1].revents && read(hook->call_fd, &byte, 1) == 1) {
+            r = dump_accept(run->dumping, err);
             (void) fd_write_all(hook->answer_fd, r < 0 ? "1\n" : "0\n", 2);
         }
     }
@@ -184,9 +201,9 @@ static int criu_run(const CriuRun *run, Error *err) {
     SCOPED(strings_release) Strings argv = {0};
     SCOPED(hook_release) Hook hook = {-1, -1};
     SCOPED(fd_release) int log_fd = memfd_create("log", MFD_CLOEXEC);
-    int r = log_fd < 0       ? error_add(err, -errno, "cannot start CRIU")
-            : run->on_dumped ? hook_install(folder, &hook, err)
-                             : 0;
+    int r = log_fd < 0     ? error_add(err, -errno, "cannot start CRIU")
+            : run->dumping ? hook_install(folder, &hook, err)
+                           : 0;
     if (r < 0)
         return r;
 
@@ -206,14 +223,6 @@ static int criu_run(const CriuRun *run, Error *err) {
 
 /* These hold a state of the sandbox's own, which goes into the images. Every other mount is made anew. */
 static const char *const carried_mounts[] = {"/", "/proc", "/sys", "/dev", "/dev/pts", "/dev/shm", "/run", NULL};
-
-typedef struct Dumping {
-    const Dump *dump;
-    Volume *images;
-    uint64_t pool_mark;
-    Error pool_full;
-    bool is_dumped;
-} Dumping;
 
 /* Returns process 1's answer, or 0 if it has moved to a new socket. */
 static int handover_ask(Container *container, Error *err) {
@@ -261,22 +270,6 @@ static int mounts_declare(const Container *container, const Volume *images, Stri
     return r < 0 ? error_add(err, r, "cannot write the images") : 0;
 }
 
-/* Killing CRIU would leave the processes half taken apart. A write that is refused makes it give up in good order. */
-static void space_watch(void *userdata) {
-    Dumping *dumping = userdata;
-    (void) pool_reserve(dumping->dump->pool, 0, IGNORE_ERROR("pool_watch() tells"));
-    if (dumping->pool_full.code == 0 && pool_watch(dumping->dump->pool, &dumping->pool_mark, &dumping->pool_full) < 0)
-        (void) volume_limit(dumping->images, 1, IGNORE_ERROR("the dump is refused in the end"));
-}
-
-static int dumped(void *userdata, Error *err) {
-    Dumping *dumping = userdata;
-    if (dumping->pool_full.code != 0)
-        return -ENOSPC;
-    dumping->is_dumped = true;
-    return dumping->dump->on_dumped(dumping->dump->userdata, dumping->images, err);
-}
-
 static int images_write(const Container *container, const Dump *dump, Error *err) {
     SCOPED(volume_release) Volume *images = NULL;
     SCOPED(strings_release) Strings options = {0};
@@ -290,9 +283,7 @@ static int images_write(const Container *container, const Dump *dump, Error *err
         strings_add(&options, "--leave-running");
 
     Dumping dumping = {.dump = dump, .images = images};
-    r = criu_run(&(CriuRun){dump->criu, "dump", images->id, &options, .on_dumped = dumped, .on_tick = space_watch,
-                            .userdata = &dumping},
-                 err);
+    r = criu_run(&(CriuRun){dump->criu, "dump", images->id, &options, .dumping = &dumping}, err);
     if (r >= 0 && !dumping.is_dumped)
         return error_set(err, -ENOTSUP, "CRIU ended without a dump");
     if (r >= 0 || r == -EINTR)

@@ -2,7 +2,6 @@
  * if its record cannot be written, and a volume is let go only once no record names it. */
 #include "base/fs.h"
 #include "base/quantity.h"
-#include "base/text.h"
 #include "sandbox/service/requests/requests.h"
 
 #define READ_LIMIT (256 * MIB)

@@ -21,7 +21,6 @@ static void library_configure(void) {
     git_libgit2_init();
     starting = false;
     git_libgit2_opts(GIT_OPT_SET_OWNER_VALIDATION, 0);
-    git_libgit2_opts(GIT_OPT_ENABLE_STRICT_HASH_VERIFICATION, 0);
     /* By default a folder of more than about 100 files is parsed again at each look-up. */
     git_libgit2_opts(GIT_OPT_SET_CACHE_OBJECT_LIMIT, GIT_OBJECT_TREE, (size_t) (32 * MIB));
     git_libgit2_opts(GIT_OPT_SET_CACHE_MAX_SIZE, (ssize_t) (64 * MIB));

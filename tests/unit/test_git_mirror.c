@@ -167,6 +167,16 @@ TEST(a_commit_with_a_forbidden_path_is_refused) {
     }
 }
 
+TEST(an_object_that_does_not_match_its_id_is_refused) {
+    SCOPED(entry_release) Entry entry = {0};
+    ObjectId commit = id_of("repo.git", sh("cd repo.git; file() { echo \"$1\" | sed 's|..|objects/&/|'; };"
+                                           "ours=$(echo ours | git hash-object -w --stdin);"
+                                           "git commit-tree -m A $(printf '100644 blob %%s\\tf' $ours | git mktree);"
+                                           "cp -f $(file $(echo else | git hash-object -w --stdin)) $(file $ours)"));
+
+    assert_fails(repo_read(repo, &commit, "f", KIB, &entry, &err), -EIO, "hash mismatch");
+}
+
 TEST(an_exported_git_has_history_and_tags_and_can_be_moved_on) {
     SCOPED(patch_release) Patch patch = {0};
     ObjectId next;
@@ -202,6 +212,7 @@ int main(void) {
         FIXTURE_TEST(many_packs_are_merged_and_no_object_is_lost),
         FIXTURE_TEST(a_visit_gives_removals_first_and_raw_entries),
         FIXTURE_TEST(a_commit_with_a_forbidden_path_is_refused),
+        FIXTURE_TEST(an_object_that_does_not_match_its_id_is_refused),
         FIXTURE_TEST(an_exported_git_has_history_and_tags_and_can_be_moved_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

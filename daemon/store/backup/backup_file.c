@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <dlfcn.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <openssl/evp.h>
@@ -26,16 +27,43 @@ struct BackupWriter {
     Strings *out_unread;
 };
 
-DEFINE_RELEASE(archive_release, struct archive, archive_free)
-DEFINE_RELEASE(archive_entry_release, struct archive_entry, archive_entry_free)
+/* libarchive brings libxml2, ICU and libstdc++ with it. Linked in, they would cost the daemon and every job over 2 MB
+ * and a slower start, so only a backup or a restore loads it. debian/control names the package for that reason. */
+#define LIBARCHIVE_FILE "libarchive.so.13"
+/* clang-format off */
+#define LIBARCHIVE_FUNCTIONS(X) \
+    X(archive_entry_copy_pathname) X(archive_entry_copy_stat) X(archive_entry_copy_symlink) X(archive_entry_filetype) \
+    X(archive_entry_free) X(archive_entry_hardlink) X(archive_entry_new) X(archive_entry_pathname) \
+    X(archive_entry_perm) X(archive_entry_set_perm) X(archive_errno) X(archive_error_string) X(archive_free) \
+    X(archive_read_extract2) X(archive_read_new) X(archive_read_next_header) X(archive_read_open_fd) \
+    X(archive_read_support_filter_zstd) X(archive_read_support_format_tar) X(archive_write_add_filter_zstd) \
+    X(archive_write_close) X(archive_write_data) X(archive_write_disk_new) X(archive_write_disk_set_options) \
+    X(archive_write_free) X(archive_write_header) X(archive_write_new) X(archive_write_open_fd) \
+    X(archive_write_set_format_gnutar)
+/* clang-format on */
+
+static struct {
+#define DECLARE(name) __typeof__(name) *(name);
+    LIBARCHIVE_FUNCTIONS(DECLARE)
+} lib;
+
+DEFINE_RELEASE(archive_release, struct archive, lib.archive_free)
+DEFINE_RELEASE(archive_entry_release, struct archive_entry, lib.archive_entry_free)
 DEFINE_RELEASE(digest_release, EVP_MD_CTX, EVP_MD_CTX_free)
 
+static int libarchive_load(Error *err) {
+    void *library = dlopen(LIBARCHIVE_FILE, RTLD_NOW);
+
+#define FIND(name) &&(lib.name = dlsym(library, #name))
+    return library LIBARCHIVE_FUNCTIONS(FIND) ? 0 : error_set(err, -ELIBACC, "cannot load libarchive: %s", dlerror());
+}
+
 static int archive_failure(struct archive *archive, Error *err) {
-    int number = archive_errno(archive);
+    int number = lib.archive_errno(archive);
     bool is_system = number > 0 && number != EILSEQ && number != EINVAL;
 
     return error_set(err, is_system ? -number : -EBADMSG, "%s%s%s",
-                     archive_error_string(archive) ?: "libarchive failed", is_system ? ": " : "",
+                     lib.archive_error_string(archive) ?: "libarchive failed", is_system ? ": " : "",
                      is_system ? strerror(number) : "");
 }
 
@@ -85,24 +113,27 @@ int backup_file_verify(int fd, Error *err) {
 
 /* GNU's format takes names as bytes, of any length. */
 int backup_writer_open(int fd, Strings *out_unread, BackupWriter **ret_writer, Error *err) {
-    SCOPED(backup_writer_release) BackupWriter *writer = xalloc(sizeof *writer);
+    int r = libarchive_load(err);
+    if (r < 0)
+        return r;
 
-    *writer = (BackupWriter){archive_write_new(), fd, out_unread};
-    if (archive_write_set_format_gnutar(writer->archive) != ARCHIVE_OK ||
-        archive_write_add_filter_zstd(writer->archive) != ARCHIVE_OK ||
-        archive_write_open_fd(writer->archive, fd) != ARCHIVE_OK)
+    SCOPED(backup_writer_release) BackupWriter *writer = xalloc(sizeof *writer);
+    *writer = (BackupWriter){lib.archive_write_new(), fd, out_unread};
+    if (lib.archive_write_set_format_gnutar(writer->archive) != ARCHIVE_OK ||
+        lib.archive_write_add_filter_zstd(writer->archive) != ARCHIVE_OK ||
+        lib.archive_write_open_fd(writer->archive, fd) != ARCHIVE_OK)
         return archive_failure(writer->archive, err);
     *ret_writer = MOVE(writer);
     return 0;
 }
 
 static int header_add(BackupWriter *writer, const char *name, const struct stat *status, const char *link, Error *err) {
-    SCOPED(archive_entry_release) struct archive_entry *entry = archive_entry_new();
+    SCOPED(archive_entry_release) struct archive_entry *entry = lib.archive_entry_new();
 
-    archive_entry_copy_stat(entry, status);
-    archive_entry_copy_pathname(entry, name);
-    archive_entry_copy_symlink(entry, link);
-    if (archive_write_header(writer->archive, entry) != ARCHIVE_OK)
+    lib.archive_entry_copy_stat(entry, status);
+    lib.archive_entry_copy_pathname(entry, name);
+    lib.archive_entry_copy_symlink(entry, link);
+    if (lib.archive_write_header(writer->archive, entry) != ARCHIVE_OK)
         return error_add(err, archive_failure(writer->archive, err), "cannot add '%s'", name);
     return 0;
 }
@@ -116,7 +147,7 @@ static int content_add(BackupWriter *writer, int fd, const char *name, off_t siz
             return error_add(err, -errno, "cannot read '%s'", name);
         if (got == 0)
             return error_set(err, -EAGAIN, "'%s' was rewritten while it was being read; try again", name);
-        if (archive_write_data(writer->archive, chunk, (size_t) got) != got)
+        if (lib.archive_write_data(writer->archive, chunk, (size_t) got) != got)
             return error_add(err, archive_failure(writer->archive, err), "cannot add '%s'", name);
     }
     return 0;
@@ -187,7 +218,7 @@ int backup_writer_add(BackupWriter *writer, const char *path, const char *name, 
 int backup_writer_finish(BackupWriter *writer, Error *err) {
     Seal seal;
 
-    if (archive_write_close(writer->archive) != ARCHIVE_OK)
+    if (lib.archive_write_close(writer->archive) != ARCHIVE_OK)
         return archive_failure(writer->archive, err);
     int r = seal_make(writer->fd, lseek(writer->fd, 0, SEEK_END), &seal, err);
     if (r < 0)
@@ -199,45 +230,49 @@ int backup_writer_finish(BackupWriter *writer, Error *err) {
 }
 
 void backup_writer_free(BackupWriter *writer) {
-    archive_write_free(writer->archive);
+    lib.archive_write_free(writer->archive);
     free(writer);
 }
 
 static int entry_check(struct archive_entry *entry, Error *err) {
-    SCOPED(memory_release) char *name = xstrdup(archive_entry_pathname(entry) ?: "");
-    mode_t type = archive_entry_filetype(entry);
+    SCOPED(memory_release) char *name = xstrdup(lib.archive_entry_pathname(entry) ?: "");
+    mode_t type = lib.archive_entry_filetype(entry);
 
     if (text_ends_with(name, "/"))
         name[strlen(name) - 1] = '\0';
     if (!path_is_clean(name))
         return error_set(err, -EBADMSG, "it holds the path '%.200s', which leads out of the state directory", name);
-    if (archive_entry_hardlink(entry) ||
+    if (lib.archive_entry_hardlink(entry) ||
         (type != AE_IFREG && type != AE_IFDIR && (type != AE_IFLNK || !strchr(name, '/'))))
         return error_set(err, -EBADMSG, "'%.200s' in it is a kind of file that no backup has there", name);
-    archive_entry_set_perm(entry, archive_entry_perm(entry) & 0777);
+    lib.archive_entry_set_perm(entry, lib.archive_entry_perm(entry) & 0777);
     return 0;
 }
 
 int backup_file_extract(int fd, const char *folder, Error *err) {
-    SCOPED(archive_release) struct archive *archive = archive_read_new(), *disk = archive_write_disk_new();
+    int r = libarchive_load(err);
+    if (r < 0)
+        return r;
+
+    SCOPED(archive_release) struct archive *archive = lib.archive_read_new(), *disk = lib.archive_write_disk_new();
     struct archive_entry *entry = NULL;
 
     if (chdir(folder) < 0 || lseek(fd, 0, SEEK_SET) < 0)
         return error_add(err, -errno, "cannot unpack it in '%s'", folder);
-    (void) archive_write_disk_set_options(disk, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME |
-                                                    ARCHIVE_EXTRACT_SECURE_SYMLINKS | ARCHIVE_EXTRACT_SECURE_NODOTDOT |
-                                                    ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS);
-    if (archive_read_support_format_tar(archive) != ARCHIVE_OK ||
-        archive_read_support_filter_zstd(archive) != ARCHIVE_OK ||
-        archive_read_open_fd(archive, fd, CHUNK_SIZE) != ARCHIVE_OK)
+    (void) lib.archive_write_disk_set_options(
+        disk, ARCHIVE_EXTRACT_PERM | ARCHIVE_EXTRACT_TIME | ARCHIVE_EXTRACT_SECURE_SYMLINKS |
+                  ARCHIVE_EXTRACT_SECURE_NODOTDOT | ARCHIVE_EXTRACT_SECURE_NOABSOLUTEPATHS);
+    if (lib.archive_read_support_format_tar(archive) != ARCHIVE_OK ||
+        lib.archive_read_support_filter_zstd(archive) != ARCHIVE_OK ||
+        lib.archive_read_open_fd(archive, fd, CHUNK_SIZE) != ARCHIVE_OK)
         return archive_failure(archive, err);
-    for (int status; (status = archive_read_next_header(archive, &entry)) != ARCHIVE_EOF;) {
-        int r = status == ARCHIVE_OK ? entry_check(entry, err) : archive_failure(archive, err);
+    for (int status; (status = lib.archive_read_next_header(archive, &entry)) != ARCHIVE_EOF;) {
+        r = status == ARCHIVE_OK ? entry_check(entry, err) : archive_failure(archive, err);
         if (r < 0)
             return r;
-        if (archive_read_extract2(archive, entry, disk) != ARCHIVE_OK)
+        if (lib.archive_read_extract2(archive, entry, disk) != ARCHIVE_OK)
             return error_add(err, archive_failure(archive, err), "cannot unpack '%.200s'",
-                             archive_entry_pathname(entry));
+                             lib.archive_entry_pathname(entry));
     }
-    return archive_write_close(disk) == ARCHIVE_OK ? 0 : archive_failure(disk, err);
+    return lib.archive_write_close(disk) == ARCHIVE_OK ? 0 : archive_failure(disk, err);
 }

@@ -39,21 +39,6 @@ struct pollfd flow_want(const Flow *flow);
 /* Reads and writes at most once each, and returns whether any byte moved. Block SIGPIPE first. */
 bool flow_copy(Flow *flow);
 
-#define TERMINAL_POLL_COUNT 2
-
-typedef struct Terminal {
-    int master, slave;
-    Flow input, output;
-    bool end_typed;
-} Terminal;
-
-/* False, with errno set, on failure. */
-bool terminal_open(Terminal *terminal, const InitRequest *request, const int *fds);
-void terminal_want(const Terminal *terminal, struct pollfd *ret_fds);
-void terminal_copy(Terminal *terminal, const struct pollfd *fds);
-/* Hangs up; with 'drain', after passing on what the command wrote last. */
-void terminal_close(Terminal *terminal, bool drain);
-
 /* Listens on the loopback address, unless it does already. False, with errno set, on failure. */
 bool relay_open(uint16_t port);
 /* Relays connections until 'fd' can be read. */

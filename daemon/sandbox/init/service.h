@@ -36,17 +36,6 @@ Path service_path(const char *folder, const char *name, const char *suffix);
 /* Sets the reason, and returns false. */
 __attribute__((format(printf, 2, 3))) bool service_fail(Service *service, const char *format, ...);
 
-/* service_log.c. A log that cannot be written stops nothing. */
-bool output_open(Output *output);
-/* Takes what has come, without waiting. */
-void service_log_pump(Service *service);
-/* Adds a line of our own to the log, and not to the tail. */
-void service_log_note(Service *service, const char *text);
-void service_state_set(Service *service, const char *state);
-/* Prints the tail and the reason on standard error. */
-void service_report(const Service *service);
-
-/* service_files.c */
 /* Makes the folders that all services share. The first call in a container forgets the states of an earlier one. */
 void service_folders_create(void);
 /* Finds the user, and makes the service's folders. Sets *ret_fresh if `init` and `seed` are still to be run. */
@@ -54,6 +43,3 @@ bool service_files_prepare(Service *service, bool *ret_fresh);
 /* Removes the pid files and sockets of an instance that is gone. */
 void service_files_sweep(const Service *service);
 bool service_files_mark_initialised(Service *service);
-
-/* supervisor.c. Brings the service up, writes a byte to 'ready_fd' if that worked, and stays until it ends. */
-_Noreturn void supervisor_run(Service *service, int ready_fd);

@@ -1,4 +1,5 @@
-/* One service's life: `init`, `run`, the wait for `ready`, `seed`, and its end.
+/* The start and stop commands of protocol.h, and one service's life: `init`, `run`, the wait for `ready`, `seed`, and
+ * its end.
  *
  * The supervisor adopts orphans, so a server that puts itself in the background still counts as running, and can still
  * be stopped. Where the kernel cannot do that, as under older gVisor, such a server is taken to run for ever. */
@@ -7,10 +8,13 @@
 #include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -20,6 +24,8 @@
 #define NEVER UINT64_MAX
 #define LEAST_PAUSE_MSEC 5
 #define MOST_PAUSE_MSEC 250
+/* A pipe's usual capacity, so that one read takes all that a command wrote before it ended. */
+#define CHUNK 65536
 
 typedef struct Child {
     pid_t pid; /* Also its process group; 0 before it starts. */
@@ -32,6 +38,89 @@ typedef struct Supervisor {
     Child server, step;
     bool adopts, childless, stop_asked;
 } Supervisor;
+
+static bool output_open(Output *output) {
+    /* Opening /dev/stdout checks the pipe's mode. */
+    return pipe2(output->fds, O_CLOEXEC) == 0 && fcntl(output->fds[0], F_SETFL, O_NONBLOCK) == 0 &&
+           (fchmod(output->fds[1], 0666) == 0 || errno == EPERM);
+}
+
+static size_t output_read(Output *output, char *chunk) {
+    ssize_t got = read(output->fds[0], chunk, CHUNK);
+    size_t size = got > 0 ? (size_t) got : 0, room = sizeof output->tail;
+    size_t taken = size < room ? size : room, kept = output->size < room - taken ? output->size : room - taken;
+
+    memmove(output->tail, output->tail + output->size - kept, kept);
+    memcpy(output->tail + kept, chunk + size - taken, taken);
+    output->size = kept + taken;
+    return size;
+}
+
+/* A log that cannot be written stops nothing. */
+static void log_write(Service *service, const char *data, size_t size) {
+    Path path = service_path(SERVICE_LOGS, service->name, ".log");
+    const int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC;
+    struct stat status;
+
+    if (service->log_fd < 0)
+        service->log_fd = open(path.text, flags, 0644);
+    if (service->log_fd >= 0 && fstat(service->log_fd, &status) == 0 &&
+        (size_t) status.st_size + size > (size_t) SERVICE_LOG_LIMIT) {
+        close(service->log_fd);
+        (void) rename(path.text, service_path(SERVICE_LOGS, service->name, ".log.1").text);
+        service->log_fd = open(path.text, flags | O_TRUNC, 0644);
+    }
+    if (service->log_fd >= 0)
+        (void) !write(service->log_fd, data, size);
+}
+
+/* Takes what has come, without waiting. */
+static void service_log_pump(Service *service) {
+    static char chunk[CHUNK];
+    (void) output_read(&service->probe_output, chunk);
+    size_t size = output_read(&service->output, chunk);
+    if (size > 0)
+        log_write(service, chunk, size);
+}
+
+static bool ends_in_mid_line(const Output *output) {
+    return output->size > 0 && output->tail[output->size - 1] != '\n';
+}
+
+/* Adds a line of our own to the log, and not to the tail. */
+static void service_log_note(Service *service, const char *text) {
+    char line[sizeof service->reason + 16];
+    snprintf(line, sizeof line, "%s[darn] %s\n", ends_in_mid_line(&service->output) ? "\n" : "", text);
+    log_write(service, line, strlen(line));
+}
+
+static void service_state_set(Service *service, const char *state) {
+    Path draft = service_path(SERVICE_LOGS, service->name, ".state~");
+    int fd = open(draft.text, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+
+    service_log_note(service, *service->reason ? service->reason : state);
+    if (fd < 0)
+        return;
+    dprintf(fd, "%s%s%s", state, *service->reason ? " " : "", service->reason);
+    close(fd);
+    (void) rename(draft.text, service_path(SERVICE_LOGS, service->name, ".state").text);
+}
+
+static void tail_print(const Output *output) {
+    const char *line_end = output->size == sizeof output->tail ? memchr(output->tail, '\n', output->size - 1) : NULL;
+    const char *start = line_end ? line_end + 1 : output->tail;
+
+    (void) !write(STDERR_FILENO, start, output->size - (size_t) (start - output->tail));
+    if (ends_in_mid_line(output))
+        dprintf(STDERR_FILENO, "\n");
+}
+
+/* Prints the tail and the reason on standard error. */
+static void service_report(const Service *service) {
+    tail_print(&service->output);
+    tail_print(&service->probe_output);
+    dprintf(STDERR_FILENO, "darn: service '%s' %s\n", service->name, service->reason);
+}
 
 static uint64_t now_msec(void) {
     struct timespec now;
@@ -222,7 +311,8 @@ static bool service_bring_up(Supervisor *supervisor) {
     return (!fresh || service_files_mark_initialised(service)) && server_start(supervisor);
 }
 
-_Noreturn void supervisor_run(Service *service, int ready_fd) {
+/* Brings the service up, writes a byte to 'ready_fd' if that worked, and stays until it ends. */
+static _Noreturn void supervisor_run(Service *service, int ready_fd) {
     Supervisor supervisor = {.service = service, .adopts = prctl(PR_SET_CHILD_SUBREAPER, 1) == 0};
     sigset_t signals;
 
@@ -258,4 +348,73 @@ _Noreturn void supervisor_run(Service *service, int ready_fd) {
     everything_kill(&supervisor);
     service_state_set(service, supervisor.stop_asked ? "stopped" : "failed");
     _exit(0);
+}
+
+/* A service runs while its supervisor holds the lock on .NAME.lock, in which it leaves its process id. No name starts
+ * with a dot, so these files cannot meet a service's folder. */
+static int lock_open(const char *name, const char *kind) {
+    char file[96];
+    snprintf(file, sizeof file, ".%s", name);
+    Path path = service_path(SERVICE_RUN, file, kind);
+    int fd = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        fail(STATUS_OUR_FAILURE, "open", path.text);
+    return fd;
+}
+
+static int service_stop(int lock_fd) {
+    pid_t supervisor = 0;
+    if (pread(lock_fd, &supervisor, sizeof supervisor, 0) == sizeof supervisor && supervisor > 1)
+        (void) kill(supervisor, SIGTERM);
+    return flock(lock_fd, LOCK_EX) < 0;
+}
+
+static int service_start(char **words, int queue_fd, int lock_fd) {
+    Service service = {
+        .name = words[SERVICE_WORD_NAME],
+        .user = words[SERVICE_WORD_USER],
+        .ready = words[SERVICE_WORD_READY],
+        .init = words[SERVICE_WORD_INIT],
+        .seed = words[SERVICE_WORD_SEED],
+        .run = words[SERVICE_WORD_RUN],
+        .timeout_usec = strtoull(words[SERVICE_WORD_TIMEOUT_USEC], NULL, 10),
+        .port = (uint16_t) atoi(words[SERVICE_WORD_PORT]),
+        .log_fd = -1,
+    };
+    int ready[2];
+    char byte;
+
+    pid_t supervisor = pipe2(ready, O_CLOEXEC) < 0 ? -1 : fork();
+    if (supervisor < 0)
+        fail(STATUS_OUR_FAILURE, "start the service", service.name);
+    if (supervisor == 0) {
+        close(queue_fd);
+        close(ready[0]);
+        supervisor = getpid();
+        if (setsid() < 0 || pwrite(lock_fd, &supervisor, sizeof supervisor, 0) < 0)
+            fail(STATUS_OUR_FAILURE, "start the service", service.name);
+        supervisor_run(&service, ready[1]);
+    }
+    close(ready[1]);
+    if (read(ready[0], &byte, 1) == 1)
+        return 0;
+    /* The next caller must not find its lock still held. */
+    (void) waitpid(supervisor, NULL, 0);
+    return 1;
+}
+
+int service_main(int count, char **words) {
+    bool starts = count == SERVICE_WORD_COUNT && strcmp(words[SERVICE_WORD_VERB], "start") == 0;
+    if (!starts && (count != SERVICE_WORD_NAME + 1 || strcmp(words[SERVICE_WORD_VERB], "stop") != 0))
+        return STATUS_OUR_FAILURE;
+
+    /* A second caller waits here until the first one's service is ready. */
+    service_folders_create();
+    int queue_fd = lock_open(words[SERVICE_WORD_NAME], ".turn"), lock_fd = lock_open(words[SERVICE_WORD_NAME], ".lock");
+    if (flock(queue_fd, LOCK_EX) < 0)
+        fail(STATUS_OUR_FAILURE, "lock the service", words[SERVICE_WORD_NAME]);
+    bool runs = flock(lock_fd, LOCK_EX | LOCK_NB) < 0;
+    if (runs == starts)
+        return 0;
+    return starts ? service_start(words, queue_fd, lock_fd) : service_stop(lock_fd);
 }

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "incident/intake/delivery.h"
 #include "incident/records/terms.h"
+#include "incident/scheduler.h"
 #include "job/check_config.h"
 #include "job/job.h"
 #include "sandbox/client.h"
@@ -52,7 +53,7 @@ typedef struct Daemon {
 static void daemon_release(Daemon *daemon) {
     web_server_release(&daemon->web);
     control_release(&daemon->control);
-    engine_release(&daemon->engine);
+    scheduler_release(&daemon->engine);
     sd_event_unref(daemon->event);
     sandbox_client_release(&daemon->sandboxes);
     db_release(&daemon->db);
@@ -83,7 +84,7 @@ static void on_changed(void *userdata) {
 
 static void on_drained(void *userdata) {
     const Daemon *daemon = userdata;
-    engine_stop(daemon->engine);
+    scheduler_stop(daemon->engine);
 }
 
 static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
@@ -125,7 +126,7 @@ static int on_reload_signal(sd_event_source *source, const struct signalfd_sigin
     redact_watch(json_object_get(daemon->config, "secret_files"));
     web_server_reload(daemon->web, daemon->config);
     log_info("reloaded %s", daemon->config_path);
-    if (engine_reload(daemon->engine, daemon->config, &err) >= 0)
+    if (scheduler_reload(daemon->engine, daemon->config, &err) >= 0)
         return 0;
     log_error("%s", err.message);
     return sd_event_exit(daemon->event, -EIO);
@@ -176,8 +177,8 @@ static int daemon_run(Daemon *daemon, Error *err) {
     if (sandbox_connect(daemon->state, &daemon->sandboxes, &trouble) < 0)
         log_warning("no sandboxes, so repairs will end as infra: %s", trouble.message);
 
-    r = engine_start(daemon->event, daemon->db, daemon->config, daemon->state,
-                     (EngineHandlers){on_watching, on_changed, daemon}, &daemon->engine, err);
+    r = scheduler_start(daemon->event, daemon->db, daemon->config, daemon->state,
+                        (EngineHandlers){on_watching, on_changed, daemon}, &daemon->engine, err);
     if (r >= 0)
         r = control_start(daemon->engine, &daemon->control, err);
     if (r >= 0)

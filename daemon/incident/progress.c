@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "incident/records/logbook.h"
-#include "stages/common/usage.h"
+#include "store/lifecycle/pushes.h"
 #include "store/records/model_costs.h"
 #include "store/records/saves.h"
 
@@ -34,14 +34,14 @@ static void incident_progress(IncidentTxn *txn, const char *name, const json_t *
         saves_note_own(txn->db, &txn->incident, event);
 }
 
-void progress_add_usage(IncidentTxn *txn, const json_t *usage) {
-    SCOPED(json_release) json_t *sum = json_object();
+static void push_record(Engine *engine, int64_t incident, const json_t *event) {
+    Error err = {0};
 
-    if (!usage)
-        return;
-    usage_json_add(sum, json_object_get(txn->incident.row, "usage"));
-    usage_json_add(sum, usage);
-    db_run(txn->db, "UPDATE incidents SET usage_json = ? WHERE id = ?", DB_JSON(sum), DB_INT(txn->incident.id));
+    db_begin(engine->db);
+    pushes_record(engine->db, incident, event);
+    if (db_commit(engine->db, &err) < 0)
+        log_error("incident %" PRId64 ": cannot record its commit: %s", incident, err.message);
+    engine_wake(engine);
 }
 
 void progress_record(Engine *engine, int64_t incident, const char *name, const json_t *event) {
@@ -49,6 +49,10 @@ void progress_record(Engine *engine, int64_t incident, const char *name, const j
 
     if (text_equal(name, "log") || text_equal(name, "note")) {
         logbook_add(engine->state, incident, json_get_text(event, "part") ?: "darn", json_get_label(event, "text"));
+        return;
+    }
+    if (text_equal(name, "push")) {
+        push_record(engine, incident, event);
         return;
     }
     if (txn_begin(engine, incident, &txn))

@@ -4,6 +4,3 @@
 #include "incident/core/engine.h"
 
 void progress_record(Engine *engine, int64_t incident, const char *name, const json_t *event);
-
-/* Adds what a job's sandboxes consumed, unless that is NULL, to the incident's sum. */
-void progress_add_usage(IncidentTxn *txn, const json_t *usage);

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <sqlite3.h>
+#include <stdarg.h>
 
 #include "base/fs.h"
 #include "base/log.h"
@@ -129,6 +130,12 @@ int64_t db_query_number(Db *db, const char *sql, const DbValue *values) {
     return json_integer_value(json_object_iter_value(json_object_iter(row)));
 }
 
+char *db_query_text(Db *db, const char *sql, const DbValue *values) {
+    SCOPED(json_release) json_t *row = db_query_first(db, sql, values);
+    const char *text = json_string_value(json_object_iter_value(json_object_iter(row)));
+    return text ? xstrdup(text) : NULL;
+}
+
 static FileMark mark_of(const char *path) {
     struct stat status;
 
@@ -184,6 +191,19 @@ void db_begin(Db *db) {
 void db_rollback(Db *db) {
     if (!sqlite3_get_autocommit(db->sqlite))
         (void) sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
+}
+
+void db_refuse(Db *db, const char *format, ...) {
+    va_list args;
+
+    /* After a failure no query gives rows, so whatever is asked for then is no news. */
+    if (db->failure.code != 0)
+        return;
+    va_start(args, format);
+    SCOPED(memory_release) char *cause = xformat_list(format, args);
+    va_end(args);
+    (void) error_set(&db->failure, -EIO, "refused a change, which is a bug in darn: %s", cause);
+    log_error("%s", db->failure.message);
 }
 
 static void db_script(Db *db, const char *sql) {

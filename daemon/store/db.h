@@ -33,6 +33,8 @@ void db_begin(Db *db);
 /* Returns once the changes are on disk. */
 int db_commit(Db *db, Error *err);
 void db_rollback(Db *db);
+/* Fails the transaction as a statement would, and logs why. It is for a change that only a bug of ours can ask for. */
+PRINTF_LIKE(2, 3) void db_refuse(Db *db, const char *format, ...);
 
 typedef struct DbValue {
     enum { DB_END, DB_IS_TEXT, DB_IS_INT, DB_IS_JSON } type;
@@ -56,8 +58,11 @@ typedef struct DbValue {
 #define db_row(db, sql, ...) db_query_first((db), "" sql, DB_VALUES(__VA_ARGS__))
 /* The first column of the first row, or 0. */
 #define db_number(db, sql, ...) db_query_number((db), "" sql, DB_VALUES(__VA_ARGS__))
+/* The same as text, which the caller frees, or NULL. */
+#define db_text(db, sql, ...) db_query_text((db), "" sql, DB_VALUES(__VA_ARGS__))
 #define db_run(db, sql, ...) json_decref(db_rows(db, sql, __VA_ARGS__))
 
 json_t *db_query(Db *db, const char *sql, const DbValue *values);
 json_t *db_query_first(Db *db, const char *sql, const DbValue *values);
 int64_t db_query_number(Db *db, const char *sql, const DbValue *values);
+char *db_query_text(Db *db, const char *sql, const DbValue *values);

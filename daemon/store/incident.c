@@ -4,65 +4,68 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/redact.h"
 #include "base/text.h"
+#include "store/schema.h"
 
 enum { NOTE_LIMIT = 2047 };
 
-static const char *const state_names[] = {
-    [INCIDENT_QUEUED] = "queued",
-    [INCIDENT_REPAIRING] = "repairing",
-    [INCIDENT_PROMOTING] = "promoting",
-    [INCIDENT_WAITING] = "waiting",
-    [INCIDENT_VERIFIED] = "verified",
-    [INCIDENT_PROMOTED] = "promoted",
-    [INCIDENT_UNFIXED] = "unfixed",
-    [INCIDENT_FLAKY] = "flaky",
-    [INCIDENT_NOT_REPRODUCED] = "not-reproduced",
-    [INCIDENT_INFRA] = "infra",
-    [INCIDENT_SUPERSEDED] = "superseded",
-    [INCIDENT_REJECTED] = "rejected",
-    [INCIDENT_ROLLED_BACK] = "rolled-back",
-    [INCIDENT_NEEDS_HUMAN] = "needs-human",
-};
-
 static const char *const unwind_names[] = {
     [UNWIND_NONE] = "",         [UNWIND_NEXT] = "next",         [UNWIND_SWITCH] = "switch", [UNWIND_RACE] = "race",
-    [UNWIND_REJECT] = "reject", [UNWIND_ROLLBACK] = "rollback", [UNWIND_INFRA] = "infra",
+    [UNWIND_REJECT] = "reject", [UNWIND_ROLLBACK] = "rollback", [UNWIND_INFRA] = "infra",   NULL,
+};
+static const char *const gate_names[] = {
+    [GATE_STATUS_DUE] = "due", [GATE_STATUS_REFRESH] = "refresh", [GATE_STATUS_CLEAR] = "clear", NULL};
+static const char *const pipeline_names[] = {
+    [PIPELINE_PULL_REQUEST] = "pull_request", [PIPELINE_BRANCH] = "branch", [PIPELINE_FILES] = "files", NULL};
+
+static const Field progress_fields[] = {
+    FIELD(IncidentProgress, race),
+    FIELD(IncidentProgress, candidate),
+    FIELD_ENUM(IncidentProgress, unwind, unwind_names),
+    FIELD_ENUM(IncidentProgress, gate, gate_names),
+    FIELD(IncidentProgress, conflicts),
+    FIELD(IncidentProgress, chases),
+    FIELD(IncidentProgress, crashes),
+    FIELD(IncidentProgress, setbacks),
+    FIELD(IncidentProgress, wake),
+    {0},
 };
 
-static const char *const gate_names[] = {[GATE_DUE] = "due", [GATE_REFRESH] = "refresh", [GATE_CLEAR] = "clear"};
+static const Field incident_fields[] = {
+    FIELD_LABEL(Incident, project),
+    FIELD_LABEL(Incident, ref),
+    FIELD_LABEL(Incident, sha),
+    FIELD_LABEL(Incident, source),
+    FIELD_ENUM(Incident, pipeline, pipeline_names),
+    FIELD(Incident, checkout),
+    FIELD(Incident, created),
+    FIELD(Incident, failure),
+    FIELD(Incident, trusted),
+    FIELD(Incident, judging),
+    FIELD(Incident, usage),
+    FIELD(Incident, doubt),
+    FIELD(Incident, pull),
+    FIELD(Incident, jobs),
+    FIELD(Incident, issue),
+    FIELD(Incident, merged),
+    FIELD(Incident, parent),
+    FIELD(Incident, group),
+    {0},
+};
 
-static int index_of(const char *const *names, size_t count, const char *name, int fallback) {
-    for (size_t i = 0; i < count; i++)
-        if (text_equal(names[i], name))
-            return (int) i;
-    return fallback;
-}
-
-const char *incident_state_name(IncidentState state) {
-    return state_names[state];
-}
-
-int incident_state_from_name(const char *name) {
-    return index_of(state_names, COUNT_OF(state_names), name, -1);
+const char *pipeline_kind_name(PipelineKind kind) {
+    return pipeline_names[kind];
 }
 
 static IncidentProgress progress_of(const json_t *row) {
-    IncidentProgress progress = {
-        .state = index_of(state_names, COUNT_OF(state_names), json_get_text(row, "state"), INCIDENT_NEEDS_HUMAN),
-        .race = json_get_int(row, "race"),
-        .candidate = json_get_int(row, "candidate"),
-        .unwind = index_of(unwind_names, COUNT_OF(unwind_names), json_get_text(row, "unwind"), UNWIND_NONE),
-        .gate = index_of(gate_names, COUNT_OF(gate_names), json_get_text(row, "gate"), GATE_DUE),
-        .conflicts = json_get_int(row, "conflicts"),
-        .chases = json_get_int(row, "chases"),
-        .crashes = json_get_int(row, "crashes"),
-        .setbacks = json_get_int(row, "setbacks"),
-        .wake = (uint64_t) json_get_int(row, "wake"),
-    };
+    int state = incident_state_from_name(json_get_text(row, "state"));
+    IncidentProgress progress = {.state = state < 0 ? INCIDENT_NEEDS_HUMAN : (IncidentState) state};
+
+    fields_read(progress_fields, row, &progress);
     snprintf(progress.stage, sizeof progress.stage, "%s", json_get_label(row, "stage"));
     snprintf(progress.reason, sizeof progress.reason, "%s", json_get_label(row, "reason"));
     snprintf(progress.base, sizeof progress.base, "%s", json_get_label(row, "base"));
@@ -79,18 +82,8 @@ static bool progress_equal(const IncidentProgress *a, const IncidentProgress *b)
 bool incident_load(Db *db, int64_t id, Incident *ret_incident) {
     json_t *row = db_row(db, "SELECT * FROM incidents WHERE id = ?", DB_INT(id));
 
-    *ret_incident = (Incident){
-        .id = id,
-        .project = json_get_label(row, "project"),
-        .ref = json_get_label(row, "ref"),
-        .sha = json_get_label(row, "sha"),
-        .source = json_get_label(row, "source"),
-        .pipeline = json_get_label(row, "pipeline"),
-        .checkout = json_get_text(row, "checkout"),
-        .created = (uint64_t) json_get_int(row, "created"),
-        .now = progress_of(row),
-        .row = row,
-    };
+    *ret_incident = (Incident){.id = id, .now = progress_of(row), .row = row};
+    fields_read(incident_fields, row, ret_incident);
     return row != NULL;
 }
 
@@ -102,7 +95,7 @@ bool incident_save(Db *db, const Incident *incident) {
     db_run(db,
            "UPDATE incidents SET state = ?, stage = ?, reason = ?, base = ?, race = ?, candidate = ?, unwind = ?,"
            " gate = ?, conflicts = ?, chases = ?, crashes = ?, setbacks = ?, wake = ?, updated = ? WHERE id = ?",
-           DB_TEXT(state_names[now->state]), DB_TEXT(now->stage), DB_TEXT(now->reason), DB_TEXT(now->base),
+           DB_TEXT(incident_state_name(now->state)), DB_TEXT(now->stage), DB_TEXT(now->reason), DB_TEXT(now->base),
            DB_INT(now->race), DB_ID(now->candidate), DB_TEXT(unwind_names[now->unwind]), DB_TEXT(gate_names[now->gate]),
            DB_INT(now->conflicts), DB_INT(now->chases), DB_INT(now->crashes), DB_INT(now->setbacks), DB_INT(now->wake),
            DB_INT(realtime_usec()), DB_INT(incident->id));
@@ -139,7 +132,7 @@ void incident_set_reason(Incident *incident, const char *format, ...) {
 void incident_log(const Incident *incident, int priority, const char *message_id, const char *text) {
     const LogFields fields = {.message_id = message_id,
                               .project = incident->project,
-                              .state = state_names[incident->now.state],
+                              .state = incident_state_name(incident->now.state),
                               .stage = incident->now.stage,
                               .incident = incident->id};
 
@@ -170,13 +163,82 @@ void incident_note(Db *db, const Incident *incident, const char *format, ...) {
     history_add(db, incident, LOG_INFO, LOG_ID_HISTORY, text);
 }
 
-void incident_enter(Db *db, Incident *incident, IncidentState state) {
-    incident->now.state = state;
+/* The caller frees it. */
+static char *state_line(IncidentState state, const char *reason) {
+    return xformat("%s%s%s", incident_state_name(state), *reason ? ": " : "", reason);
+}
+
+void incident_forget_wait(Db *db, const Incident *incident, const char *reason, int lines_since) {
+    SCOPED(memory_release) char *line = state_line(INCIDENT_WAITING, reason);
+
+    db_run(db,
+           "DELETE FROM events WHERE incident = ?1 AND id >= (SELECT id FROM (SELECT id, text FROM events"
+           " WHERE incident = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2) WHERE text = ?3)",
+           DB_INT(incident->id), DB_INT(lines_since), DB_TEXT(line));
+}
+
+void incident_apply(Db *db, Incident *incident, IncidentEvent event) {
+    const Transition *transition = transition_of(event);
+
+    if (!transition_is_allowed(incident->now.state, event)) {
+        db_refuse(db, "incident %" PRId64 " is %s, and the event '%s' cannot happen then", incident->id,
+                  incident_state_name(incident->now.state), transition->event);
+        return;
+    }
+    incident->now.state = transition->to;
     incident->now.wake = 0;
     if (!incident_is_open(incident))
         incident->now.unwind = UNWIND_NONE;
+    if (transition->quiet)
+        return;
+    SCOPED(memory_release) char *line = state_line(transition->to, incident->now.reason);
+    history_add(db, incident, priority_of(transition->to), LOG_ID_STATE, line);
+}
 
-    SCOPED(memory_release)
-    char *text = xformat("%s%s%s", state_names[state], *incident->now.reason ? ": " : "", incident->now.reason);
-    history_add(db, incident, priority_of(state), LOG_ID_STATE, text);
+void incident_restart(Db *db, Incident *incident, IncidentEvent event) {
+    IncidentProgress *now = &incident->now;
+
+    db_run(db, "UPDATE steps SET state = 'left' WHERE incident = ? AND state = 'stuck'", DB_INT(incident->id));
+    db_run(db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
+    incident_store_judging(db, incident, false);
+    db_run(db, "UPDATE dispatches SET lost = 0 WHERE assignment IN (SELECT id FROM assignments WHERE incident = ?)",
+           DB_INT(incident->id));
+    now->conflicts = now->chases = now->crashes = now->setbacks = now->candidate = 0;
+    incident_set_base(incident, incident->sha);
+    incident_set_stage(incident, "");
+    incident_apply(db, incident, event);
+}
+
+void incident_store_judging(Db *db, const Incident *incident, bool judging) {
+    db_run(db, "UPDATE incidents SET judging = ? WHERE id = ?", DB_INT(judging), DB_INT(incident->id));
+}
+
+void incident_store_group(Db *db, const Incident *incident, int64_t group) {
+    db_run(db, "UPDATE incidents SET \"group\" = ? WHERE id = ?", DB_INT(group), DB_INT(incident->id));
+}
+
+void incident_store_usage(Db *db, const Incident *incident, const json_t *usage) {
+    db_run(db, "UPDATE incidents SET usage_json = ? WHERE id = ?", DB_JSON(usage), DB_INT(incident->id));
+}
+
+void incidents_reset_gates(Db *db) {
+    db_run(db, "UPDATE incidents SET gate = 'due' WHERE " SQL_IS_OPEN " AND gate = 'clear'");
+}
+
+json_t *incidents_open(Db *db) {
+    return db_rows(db, "SELECT id, state FROM incidents WHERE " SQL_IS_OPEN
+                       " ORDER BY state IN ('queued', 'repairing'), id");
+}
+
+json_t *incidents_of_earlier_saves(Db *db, const Incident *incident) {
+    return db_rows(db,
+                   "SELECT id FROM incidents i WHERE " SQL_IS_OPEN " AND state IN ('queued', 'waiting')"
+                   " AND checkout = ? AND project = ? AND ref = ? AND id < ?"
+                   " AND NOT EXISTS (SELECT 1 FROM steps WHERE incident = i.id AND state = 'passed')",
+                   DB_TEXT(incident->checkout), DB_TEXT(incident->project), DB_TEXT(incident->ref),
+                   DB_INT(incident->id));
+}
+
+json_t *incident_signal_logs(Db *db, const Incident *incident) {
+    return db_rows(db, "SELECT log FROM signals WHERE incident = ? AND log <> '' ORDER BY id", DB_INT(incident->id));
 }

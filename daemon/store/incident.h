@@ -2,29 +2,12 @@
 #pragma once
 
 #include "store/db.h"
-
-/* The open states come first. */
-typedef enum IncidentState {
-    INCIDENT_QUEUED,
-    INCIDENT_REPAIRING,
-    INCIDENT_PROMOTING,
-    INCIDENT_WAITING,
-    INCIDENT_VERIFIED,
-    INCIDENT_PROMOTED,
-    INCIDENT_UNFIXED,
-    INCIDENT_FLAKY,
-    INCIDENT_NOT_REPRODUCED,
-    INCIDENT_INFRA,
-    INCIDENT_SUPERSEDED,
-    INCIDENT_REJECTED,
-    INCIDENT_ROLLED_BACK,
-    INCIDENT_NEEDS_HUMAN,
-} IncidentState;
+#include "store/lifecycle/transitions.h"
 
 /* Why the incident's stages are being undone, and so what follows once they are. */
 typedef enum Unwind {
     UNWIND_NONE,
-    UNWIND_NEXT,     /* The best candidate that is left gets its turn. */
+    UNWIND_NEXT,     /* The best candidate that is left is tried. */
     UNWIND_SWITCH,   /* A person chose the candidate that is now the current one. */
     UNWIND_RACE,     /* The fixers race again, on 'base'. */
     UNWIND_REJECT,   /* It ends `rejected`. */
@@ -34,13 +17,13 @@ typedef enum Unwind {
 
 /* Whether the candidate has been compared with upstream for the stage that comes next. */
 typedef enum GateStatus {
-    GATE_DUE,     /* It must be, before the stage is entered. */
-    GATE_REFRESH, /* It must be at once, even while the incident waits: upstream moved. */
-    GATE_CLEAR,
+    GATE_STATUS_DUE,     /* It must be, before the stage is entered. */
+    GATE_STATUS_REFRESH, /* It must be at once, even while the incident waits: upstream moved. */
+    GATE_STATUS_CLEAR,
 } GateStatus;
 
 typedef struct IncidentProgress {
-    IncidentState state;
+    IncidentState state; /* Only incident_apply() changes it. */
     char stage[65];
     char reason[1024];
     char base[41];     /* The commit that the fixers race on: 'sha', or the tip after a conflict. */
@@ -49,31 +32,44 @@ typedef struct IncidentProgress {
     Unwind unwind;
     GateStatus gate;
     int64_t conflicts; /* Races that upstream forced. */
-    int64_t chases;    /* Times that upstream moved under it since it last came to rest. */
+    int64_t chases;    /* Times that upstream moved under it since it last waited. */
     int64_t crashes;   /* Jobs lost in a row. */
     int64_t setbacks;  /* Gates in a row that could not run the checks on one tip. */
     uint64_t wake;     /* When a waiting incident tries again by itself, or 0. */
 } IncidentProgress;
 
+/* Which of its project's pipelines an incident follows. */
+typedef enum PipelineKind { PIPELINE_PULL_REQUEST, PIPELINE_BRANCH, PIPELINE_FILES } PipelineKind;
+
+/* Only 'now' is saved. The rest is as it was loaded, and NULL or 0 where it does not apply. */
 typedef struct Incident {
     int64_t id;
     const char *project, *ref, *sha, *source;
-    const char *pipeline; /* "branch", "pull_request" or "files" */
-    const char *checkout; /* For a file event; 'sha' is then a snapshot of it. Else NULL. */
+    PipelineKind pipeline;
+    const char *checkout; /* For a file event; 'sha' is then a snapshot of it. */
     uint64_t created;
     IncidentProgress now;
 
-    json_t *row;
+    const json_t *failure; /* What the last race found. */
+    bool trusted;          /* That race ran a writer's code. */
+    bool judging;          /* It is queued or repairing only to verify submitted patches. */
+    const json_t *usage;   /* What its sandboxes have consumed. */
+    const char *doubt;     /* After a restored backup: why each stage needs an approval. */
+
+    /* incident/lifecycle/pulls.h explains these. */
+    const json_t *pull, *jobs, *issue;
+    const char *merged;
+    int64_t parent, group;
+
+    json_t *row; /* Owns the above. */
 } Incident;
+
+const char *pipeline_kind_name(PipelineKind kind);
 
 bool incident_load(Db *db, int64_t id, Incident *ret_incident);
 /* Writes only if something changed, and says whether it did. */
 bool incident_save(Db *db, const Incident *incident);
 void incident_release(Incident *incident);
-
-const char *incident_state_name(IncidentState state);
-/* -1 for an unknown name. */
-int incident_state_from_name(const char *name);
 
 static inline bool incident_is_open(const Incident *incident) {
     return incident->now.state <= INCIDENT_WAITING;
@@ -89,5 +85,29 @@ void incident_log(const Incident *incident, int priority, const char *message_id
 /* Adds a line to the incident's history, and to the daemon's log. */
 PRINTF_LIKE(3, 4) void incident_note(Db *db, const Incident *incident, const char *format, ...);
 
-/* Enters a state, keeping the reason, and notes it. */
-void incident_enter(Db *db, Incident *incident, IncidentState state);
+/* For a waiting incident's history: removes the line that says it waits for this reason, with the 'lines_since' after
+ * it, if those are the last. */
+void incident_forget_wait(Db *db, const Incident *incident, const char *reason, int lines_since);
+
+/* The only way in which an incident changes state. It keeps the reason, and notes the new state unless the event is
+ * quiet. An event that the table does not allow in this state fails the transaction, and changes nothing. */
+void incident_apply(Db *db, Incident *incident, IncidentEvent event);
+/* Puts it back in the queue as if it were new, for EVENT_RETRY_ASKED or EVENT_NEWS_ARRIVED. What it could not undo is
+ * no longer darn's to undo. The caller saves it. */
+void incident_restart(Db *db, Incident *incident, IncidentEvent event);
+
+/* These write at once, and leave the struct as it was loaded. */
+void incident_store_judging(Db *db, const Incident *incident, bool judging);
+void incident_store_group(Db *db, const Incident *incident, int64_t group);
+void incident_store_usage(Db *db, const Incident *incident, const json_t *usage);
+/* Makes the gate due again for every open incident that had cleared it. */
+void incidents_reset_gates(Db *db);
+
+/* The caller owns these arrays. */
+
+/* [{"id", "state"}] of the open incidents: those that have a fix first, and then by age. */
+json_t *incidents_open(Db *db);
+/* [{"id"}] of the older incidents of its checkout that are queued or waiting, with nothing live. */
+json_t *incidents_of_earlier_saves(Db *db, const Incident *incident);
+/* [{"log"}] of its signals that brought one, oldest first. */
+json_t *incident_signal_logs(Db *db, const Incident *incident);

@@ -58,7 +58,8 @@ const char *const schema_migrations[] = {
     "  seen INTEGER NOT NULL, other_seen INTEGER NOT NULL, PRIMARY KEY (project, number));"
     "CREATE TABLE cursors (project TEXT PRIMARY KEY, cursor_json TEXT NOT NULL);" /* How far polling has got. */
 
-    /* 'head' is 'base' plus the patch. 'spent' says why the candidate lost its turn. 'patch' is json_bytes(). */
+    /* 'head' is 'base' plus the patch. 'spent' says why the candidate may not be promoted again. 'patch' is
+       json_bytes(). */
     "CREATE TABLE candidates ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  race INTEGER NOT NULL, fixer TEXT NOT NULL, verdict TEXT NOT NULL, reason TEXT NOT NULL, rank INTEGER,"
@@ -105,7 +106,7 @@ const char *const schema_migrations[] = {
     "  commands INTEGER NOT NULL, sandboxes INTEGER NOT NULL, submissions INTEGER NOT NULL,"
     "  disk_bytes INTEGER NOT NULL, peak_memory INTEGER NOT NULL, PRIMARY KEY (profile, day)) WITHOUT ROWID;"
 
-    /* One attempt at one stage; incident/lifecycle/steps.h has the states. The stage's options are kept so that it can
+    /* One attempt at one stage; store/lifecycle/steps.h has the states. The stage's options are kept so that it can
      * be undone whatever becomes of the configuration. */
     "CREATE TABLE steps ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
@@ -116,7 +117,7 @@ const char *const schema_migrations[] = {
     "CREATE INDEX steps_incident ON steps (incident);"
     "CREATE INDEX steps_target ON steps (target, state);"
 
-    /* incident/lifecycle/pushes.h. 'news' is set while CI has said something that the step has not looked at. */
+    /* store/lifecycle/pushes.h. 'news' is set while CI has said something that the step has not looked at. */
     "CREATE TABLE pushes ("
     "  id INTEGER PRIMARY KEY, project TEXT NOT NULL, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  step INTEGER NOT NULL, sha TEXT NOT NULL, kind TEXT NOT NULL, branch TEXT NOT NULL, landed INTEGER NOT NULL,"

@@ -23,7 +23,7 @@ struct Runner {
 
 static void line_handle(Runner *runner, const char *line, size_t size) {
     SCOPED(json_release) json_t *event = NULL;
-    if (json_parse(line, size, &event, &(Error){0}) < 0)
+    if (json_parse(line, size, &event, IGNORE_ERROR("a line that is not JSON is no event")) < 0)
         return;
 
     const char *name = json_get_label(event, "event");

@@ -7,9 +7,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/intake/feed.h"
-#include "incident/lifecycle/candidates.h"
-#include "incident/lifecycle/steps.h"
-#include "incident/lifecycle/unwind.h"
+#include "incident/lifecycle/promotion.h"
 #include "incident/records/recall.h"
 #include "stages/promote/stage.h"
 #include "store/schema.h"
@@ -58,16 +56,11 @@ static int64_t live_since(const Engine *engine, const json_t *step) {
 }
 
 /* The same as a failed health check. */
-static void soak_fail(IncidentTxn *txn, const json_t *step, const json_t *alert) {
+static void soak_fail(IncidentTxn *txn, const json_t *row, const json_t *alert) {
     SCOPED(memory_release) char *detail = xformat("the alert %s fired during the soak", json_get_label(alert, "name"));
-    SCOPED(memory_release)
-    char *reason = xformat("%s failed with the fix by %s: %s", json_get_label(step, "stage"),
-                           json_get_label(step, "fixer"), detail);
+    SCOPED(step_release) Step step = step_from_row(row);
 
-    step_set_state(txn->db, step, "failed", detail);
-    recall_forget_patch(txn->db, &txn->incident);
-    candidate_spend(txn, reason);
-    unwind_begin(txn, UNWIND_NEXT, reason);
+    promotion_fail(txn, &step, detail);
     (void) incident_save(txn->db, &txn->incident);
     engine_cancel(txn->engine, txn->incident.id);
     engine_wake(txn->engine);

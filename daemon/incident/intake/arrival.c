@@ -3,7 +3,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/intake/intake.h"
-#include "incident/lifecycle/race.h"
 #include "incident/records/logbook.h"
 #include "stages/race/submitted.h"
 
@@ -76,6 +75,6 @@ void arrival_log_keep(const Arrival *arrival, const Incident *incident, const ch
 void arrival_start_over(const Arrival *arrival, Incident *incident, const char *reason) {
     engine_cancel(arrival->engine, incident->id);
     incident_set_reason(incident, "%s", reason);
-    race_restart(arrival->engine->db, incident);
+    incident_restart(arrival->engine->db, incident, EVENT_NEWS_ARRIVED);
     (void) incident_save(arrival->engine->db, incident);
 }

@@ -6,7 +6,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/lifecycle/actions.h"
-#include "incident/lifecycle/candidates.h"
 #include "incident/output/comment.h"
 #include "store/records/audit.h"
 
@@ -78,13 +77,13 @@ static int digest_check(const Order *order, const char *digest, Error *err) {
 
 static int order_approve(Order *order, Error *err) {
     IncidentTxn *txn = &order->txn;
-    SCOPED(json_release) json_t *candidate = candidate_current(txn);
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
     const json_t *stage = comment_waiting_stage(txn);
 
     if (stage && !comment_governs(txn->project, stage))
         return error_set(err, -EPERM, "%s is a %s stage, which comments approve only if forge.comment_stages lists it",
                          json_get_label(stage, "name"), json_get_label(stage, "type"));
-    int r = stage ? digest_check(order, json_get_label(candidate, "digest"), err) : 0;
+    int r = stage ? digest_check(order, candidate.digest ?: "", err) : 0;
     return r < 0 ? r : action_approve(txn, NULL, order->person, err);
 }
 

@@ -5,8 +5,8 @@
 #include "incident/intake/fork_pulls.h"
 #include "incident/intake/inbox_apply.h"
 #include "incident/lifecycle/pulls.h"
-#include "incident/lifecycle/pushes.h"
 #include "incident/records/recall.h"
+#include "store/lifecycle/pushes.h"
 
 /* Incidents that one failure may lead to, its own included, by way of darn's commits. */
 enum { LONGEST_CHAIN = 3, MOST_JOBS = 100 };
@@ -62,7 +62,7 @@ static bool has_steps(Db *db, const Incident *incident) {
 static void supersede(const Arrival *arrival, Incident *incident, const char *reason) {
     engine_cancel(arrival->engine, incident->id);
     incident_set_reason(incident, "%s", reason);
-    incident_enter(arrival->engine->db, incident, INCIDENT_SUPERSEDED);
+    incident_apply(arrival->engine->db, incident, EVENT_SUPERSEDED);
     (void) incident_save(arrival->engine->db, incident);
 }
 
@@ -183,7 +183,8 @@ int inbox_ci_apply(Arrival *arrival, Error *err) {
     const json_t *ci = json_object_get(arrival->finding, "ci");
     const char *state = json_get_label(ci, "state");
 
-    pushes_hear(arrival->engine, arrival_project(arrival), json_get_label(arrival->finding, "sha"));
+    if (pushes_mark_news(arrival->engine->db, arrival_project(arrival), json_get_label(arrival->finding, "sha")))
+        engine_wake(arrival->engine);
     if (text_equal(state, "success"))
         return success_apply(arrival);
     if (json_array_size(json_object_get(ci, "jobs")) > 0 || text_equal(state, "failure"))

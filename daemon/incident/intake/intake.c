@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "incident/intake/feed.h"
 #include "incident/intake/inbox.h"
-#include "incident/lifecycle/race.h"
 #include "incident/records/recall.h"
 #include "store/records/saves.h"
 #include "store/schema.h"
@@ -64,7 +63,7 @@ static bool incident_check_again(Engine *engine, const Signal *signal, int64_t i
         (incident.now.state != INCIDENT_NOT_REPRODUCED && incident.now.state != INCIDENT_INFRA))
         return false;
     incident_set_reason(&incident, "checking again for %s", signal->source);
-    race_restart(engine->db, &incident);
+    incident_restart(engine->db, &incident, EVENT_NEWS_ARRIVED);
     return incident_save(engine->db, &incident);
 }
 

@@ -4,10 +4,8 @@
 
 #include "base/ref.h"
 #include "base/text.h"
-#include "incident/lifecycle/candidates.h"
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/promotion.h"
-#include "incident/lifecycle/steps.h"
 #include "stages/race/submitted.h"
 #include "store/schema.h"
 
@@ -31,10 +29,10 @@ bool pull_supersedes(IncidentTxn *txn) {
         return false;
 
     /* With every stage passed, it has only to end. */
-    SCOPED(json_release) json_t *candidate = candidate_current(txn);
-    if (candidate && txn->incident.now.state >= INCIDENT_PROMOTING && !pipeline_next(txn, candidate))
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
+    if (candidate.id && txn->incident.now.state >= INCIDENT_PROMOTING && !pipeline_next(txn, &candidate))
         return false;
-    promotion_end(txn, INCIDENT_SUPERSEDED, reason);
+    promotion_end(txn, EVENT_SUPERSEDED, reason);
     return true;
 }
 
@@ -43,8 +41,8 @@ static bool incident_reconsider(Engine *engine, int64_t id) {
 
     (void) incident_load(engine->db, id, &txn.incident);
     txn.project = engine_project(engine, txn.incident.project);
-    SCOPED(json_release) json_t *step = step_unfinished(&txn);
-    bool ended = !step && txn.incident.now.unwind == UNWIND_NONE && pull_supersedes(&txn);
+    SCOPED(step_release) Step step = step_unfinished(engine->db, id);
+    bool ended = !step.id && txn.incident.now.unwind == UNWIND_NONE && pull_supersedes(&txn);
     if (ended) {
         engine_cancel(engine, id);
         (void) incident_save(engine->db, &txn.incident);

@@ -1,11 +1,9 @@
 #include "incident/lifecycle/submission_verify.h"
 
 #include "base/text.h"
-#include "incident/lifecycle/brakes.h"
-#include "incident/lifecycle/candidates.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
-#include "incident/lifecycle/race.h"
+#include "incident/lifecycle/promotion.h"
 #include "incident/lifecycle/upstream.h"
 #include "incident/records/recall.h"
 #include "stages/race/submitted.h"
@@ -17,15 +15,11 @@ bool incident_is_change(const Incident *incident) {
     return text_equal(incident->source, SUBMITTED_SOURCE);
 }
 
-static void judging_set(Db *db, const Incident *incident, bool judging) {
-    db_run(db, "UPDATE incidents SET judging = ? WHERE id = ?", DB_INT(judging), DB_INT(incident->id));
-}
-
 void submission_verify_begin(Db *db, Incident *incident) {
-    judging_set(db, incident, true);
+    incident_store_judging(db, incident, true);
     incident_set_stage(incident, "");
     incident_set_reason(incident, "a submitted patch is to be verified");
-    incident_enter(db, incident, INCIDENT_QUEUED);
+    incident_apply(db, incident, EVENT_PATCH_SUBMITTED);
 }
 
 /* The one that has a job under way stays first, whatever is submitted meanwhile. */
@@ -63,22 +57,7 @@ static void usage_charge(Db *db, const char *profile, const json_t *usage) {
                              .peak_memory = json_get_int(usage, "peak_memory")});
 }
 
-/* It ranks behind all that passed before it, so it never displaces the incident's fix. */
-static void candidate_add(IncidentTxn *txn, const json_t *submission, const json_t *result) {
-    const Incident *incident = &txn->incident;
-    json_t *candidate = json_array_get(json_object_get(result, "candidates"), 0);
-
-    db_run(txn->db, "DELETE FROM candidates WHERE incident = ? AND race = ? AND fixer = ? AND verdict = 'error'",
-           DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(json_get_text(submission, "name")));
-    if (json_get_int(candidate, "rank"))
-        json_set_int(candidate, "rank",
-                     1 + db_number(txn->db, "SELECT max(rank) FROM candidates WHERE incident = ? AND race = ?",
-                                   DB_INT(incident->id), DB_INT(incident->now.race)));
-    candidates_store(txn, result);
-    verdict_store(txn, submission, candidate);
-}
-
-static void judge_done(IncidentTxn *txn, const JobEnd *end) {
+static void verify_done(IncidentTxn *txn, const JobEnd *end) {
     SCOPED(json_release) json_t *submission = pending_first(txn), *result = json_deep_copy(end->result);
 
     if (end->lost)
@@ -88,7 +67,8 @@ static void judge_done(IncidentTxn *txn, const JobEnd *end) {
         error_store(txn, submission, result ? json_get_label(result, "reason") : end->error);
         return;
     }
-    candidate_add(txn, submission, result);
+    candidates_append(txn->db, &txn->incident, json_get_text(submission, "name"), result);
+    verdict_store(txn, submission, json_array_get(json_object_get(result, "candidates"), 0));
     if (!incident_is_change(&txn->incident) || txn->incident.now.candidate)
         return;
     /* No fixer works on this incident, so none with the same failure may be grouped under it. */
@@ -97,7 +77,7 @@ static void judge_done(IncidentTxn *txn, const JobEnd *end) {
     upstream_note_measure(txn->db, txn->incident.id, "verify", json_object_get(result, "measure"));
 }
 
-static void judge_start(IncidentTxn *txn, json_t *submission) {
+static void verify_start(IncidentTxn *txn, json_t *submission) {
     const Incident *incident = &txn->incident;
 
     if (json_get_int(submission, "tries") >= MOST_TRIES) {
@@ -109,56 +89,58 @@ static void judge_start(IncidentTxn *txn, json_t *submission) {
                            db_row(txn->db, "UPDATE submissions SET tries = tries + 1 WHERE id = ? RETURNING files_json",
                                   DB_INT(json_get_int(submission, "id"))));
     json_object_set_new(submission, "is_change", json_boolean(incident_is_change(incident)));
-    json_object_update_new(txn_job(txn, "submission", judge_done),
+    json_object_update_new(txn_job(txn, "submission", verify_done),
                            json_pack("{s:I, s:s, s:s, s:s*, s:o*, s:o*, s:o*, s:b, s:O}", "incident",
                                      (json_int_t) incident->id, "ref", incident->ref, "sha", incident->now.base,
-                                     "checkout", incident->checkout, "rejected", candidates_rejected(txn), "subject",
+                                     "checkout", incident->checkout, "rejected",
+                                     candidates_rejected(txn->db, incident->project), "subject",
                                      upstream_subject(txn->db, incident->id), "memory", recall_memory(txn),
                                      "expect_green", incident_is_change(incident), "submission", submission));
 }
 
-static void judging_end(IncidentTxn *txn) {
+static void verifying_end(IncidentTxn *txn) {
     Incident *incident = &txn->incident;
-    SCOPED(json_release) json_t *best = candidate_best(txn);
+    SCOPED(stored_candidate_release) StoredCandidate best = candidate_best(txn->db, incident);
     SCOPED(json_release)
     json_t *last = db_row(txn->db, "SELECT name, verdict, reason FROM submissions WHERE incident = ? ORDER BY id DESC",
                           DB_INT(incident->id));
     const char *verdict = json_get_label(last, "verdict");
 
-    judging_set(txn->db, incident, false);
-    if (best) {
-        race_adopt(txn, best);
+    incident_store_judging(txn->db, incident, false);
+    if (best.id) {
+        promotion_begin(txn, &best);
         return;
     }
     incident_set_reason(incident, "the patch %s: %s: %s", json_get_label(last, "name"), verdict,
                         json_get_label(last, "reason"));
-    incident_enter(txn->db, incident,
-                   incident_is_change(incident) && text_equal(verdict, "error") ? INCIDENT_INFRA : INCIDENT_UNFIXED);
+    incident_apply(txn->db, incident,
+                   incident_is_change(incident) && text_equal(verdict, "error") ? EVENT_RACE_FAILED
+                                                                                : EVENT_NO_FIX_FOUND);
 }
 
 bool submission_verify_plan(IncidentTxn *txn) {
     Incident *incident = &txn->incident;
 
-    if (!json_get_int(incident->row, "judging")) {
+    if (!incident->judging) {
         if (!incident_is_change(incident))
             return false;
         incident->now.race++;
         incident->now.candidate = 0;
-        judging_set(txn->db, incident, true);
+        incident_store_judging(txn->db, incident, true);
     }
     SCOPED(json_release) json_t *submission = pending_first(txn);
-    SCOPED(memory_release) char *pause = brakes_paused(txn);
+    SCOPED(memory_release) char *pause = permit_pause(txn);
     if (!submission)
-        judging_end(txn);
+        verifying_end(txn);
     else if (pause || !txn->may_start) {
         incident_set_reason(incident, "%s", pause ?: "a submitted patch is to be verified");
-        incident->now.state = INCIDENT_QUEUED;
+        incident_apply(txn->db, incident, EVENT_SUBMISSION_DEFERRED);
     } else {
         incident_set_stage(incident, "prepare");
         incident_set_reason(incident, "verifying the patch %s", json_get_label(submission, "name"));
-        incident_enter(txn->db, incident, INCIDENT_REPAIRING);
+        incident_apply(txn->db, incident, EVENT_SUBMISSION_STARTED);
         (void) incident_save(txn->db, incident);
-        judge_start(txn, submission);
+        verify_start(txn, submission);
     }
     return true;
 }
@@ -172,11 +154,13 @@ void submission_verify_plan_aside(IncidentTxn *txn) {
     SCOPED(json_release) json_t *submission = pending_first(txn);
     if (!submission)
         return;
-    SCOPED(json_release) json_t *fix = candidate_current(txn);
-    SCOPED(memory_release) char *pause = brakes_paused(txn);
-    const json_t *stage = pipeline_next(txn, fix);
-    if (!pause && stage && !permit_is_approved(txn, stage, fix))
-        judge_start(txn, submission);
+    SCOPED(stored_candidate_release) StoredCandidate fix = candidate_current(txn->db, incident);
+    SCOPED(memory_release) char *pause = permit_pause(txn);
+    const json_t *stage = pipeline_next(txn, &fix);
+    if (pause || !stage || permit_is_approved(txn, stage, &fix))
+        return;
+    txn->task_kind = TASK_ASIDE;
+    verify_start(txn, submission);
 }
 
 bool submission_verify_take_over(IncidentTxn *txn) {

@@ -1,7 +1,7 @@
 /* Each submitted patch becomes a candidate of its incident, through a job of its own.
  *
- * A submission is pending until it has been judged in its incident's current race, so a crash needs no recovery, and a
- * new race judges it again on the new base. That happens while the incident waits, or else while it is `judging`:
+ * A submission is pending until it has been verified in its incident's current race, so a crash needs no recovery, and
+ * a new race verifies it again on the new base. That happens while the incident waits, or else while it is `judging`:
  * queued or repairing for the sake of its submissions alone. */
 #pragma once
 
@@ -13,9 +13,9 @@ bool incident_is_change(const Incident *incident);
 /* Queues the incident as `judging`. The caller saves it. */
 void submission_verify_begin(Db *db, Incident *incident);
 
-/* Takes the turn of a queued or repairing incident. False if that is the race's. */
+/* Plans for a queued or repairing incident. False if race_plan() is to do that. */
 bool submission_verify_plan(IncidentTxn *txn);
-/* After a turn that left the incident waiting: judges one beside the fix, which stays as it is. */
+/* If promotion_plan() left the incident waiting: verifies one beside the fix, which stays as it is. */
 void submission_verify_plan_aside(IncidentTxn *txn);
 /* Makes the incident `judging`, if any is pending, in place of ending `unfixed`. */
 bool submission_verify_take_over(IncidentTxn *txn);

@@ -3,11 +3,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "incident/lifecycle/candidates.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/pulls.h"
-#include "incident/lifecycle/pushes.h"
+#include "store/lifecycle/pushes.h"
 
 bool comment_governs(const Project *project, const json_t *stage) {
     const char *type = json_get_text(stage, "type");
@@ -28,18 +27,17 @@ bool comment_is_outranked(const IncidentTxn *txn, bool live) {
 }
 
 const json_t *comment_waiting_stage(const IncidentTxn *txn) {
-    SCOPED(json_release) json_t *candidate = candidate_current(txn);
-    return txn->incident.now.state == INCIDENT_WAITING ? pipeline_next(txn, candidate) : NULL;
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
+    return txn->incident.now.state == INCIDENT_WAITING ? pipeline_next(txn, &candidate) : NULL;
 }
 
 char *comment_offer(const IncidentTxn *txn) {
-    SCOPED(json_release) json_t *candidate = candidate_current(txn);
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
     const json_t *stage = comment_waiting_stage(txn);
 
-    if (!stage || !permit_wants_approval(txn, stage, candidate))
+    if (!stage || !permit_wants_approval(txn, stage, &candidate))
         return NULL;
-    return xformat("%" PRId64 " %s %s", txn->incident.id, json_get_label(stage, "name"),
-                   json_get_label(candidate, "digest"));
+    return xformat("%" PRId64 " %s %s", txn->incident.id, json_get_label(stage, "name"), candidate.digest ?: "");
 }
 
 static void approval_add(const IncidentTxn *txn, json_t *facts) {

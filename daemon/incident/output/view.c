@@ -3,30 +3,28 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "incident/lifecycle/candidates.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
-#include "incident/lifecycle/pushes.h"
-#include "incident/lifecycle/steps.h"
 #include "incident/lifecycle/submission_verify.h"
 #include "incident/lifecycle/submissions.h"
 #include "incident/records/logbook.h"
 #include "incident/workers/worker_plan.h"
 #include "stages/promote/stage.h"
+#include "store/lifecycle/pushes.h"
 #include "store/records/outbox.h"
 
 static json_t *next_in_words(const IncidentTxn *txn) {
-    SCOPED(json_release) json_t *candidate = candidate_current(txn);
-    const json_t *stage = txn->incident.now.state == INCIDENT_WAITING ? pipeline_next(txn, candidate) : NULL;
-    if (!stage || !permit_wants_approval(txn, stage, candidate))
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
+    const json_t *stage = txn->incident.now.state == INCIDENT_WAITING ? pipeline_next(txn, &candidate) : NULL;
+    if (!stage || !permit_wants_approval(txn, stage, &candidate))
         return json_string("");
 
-    SCOPED(memory_release) char *target = step_target(txn, stage);
+    SCOPED(memory_release) char *target = pipeline_target(txn, stage);
     SCOPED(memory_release) char *words = xformat("%s %s", stage_type(stage)->verb, target);
     return json_text(words);
 }
 
-static const char *stage_state(const IncidentTxn *txn, const json_t *stage, const json_t *candidate) {
+static const char *stage_state(const IncidentTxn *txn, const json_t *stage, const StoredCandidate *candidate) {
     const Incident *incident = &txn->incident;
     const char *name = json_get_label(stage, "name");
 
@@ -41,8 +39,7 @@ static const char *stage_state(const IncidentTxn *txn, const json_t *stage, cons
     json_t *step = db_row(txn->db,
                           "SELECT state FROM steps WHERE incident = ? AND race = ? AND stage = ? AND fixer = ?"
                           " ORDER BY id DESC LIMIT 1",
-                          DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(name),
-                          DB_TEXT(json_get_text(candidate, "fixer")));
+                          DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(name), DB_TEXT(candidate->fixer));
     const char *state = json_get_text(step, "state");
     if (text_equal(state, "undone") || text_equal(state, "covered"))
         return "undone";
@@ -53,8 +50,9 @@ static const char *stage_state(const IncidentTxn *txn, const json_t *stage, cons
 
 static json_t *pipeline_view(const IncidentTxn *txn) {
     const Incident *incident = &txn->incident;
-    SCOPED(json_release) json_t *stages = pipeline_stages(txn), *candidate = candidate_current(txn);
-    const char *race = candidate                                   ? "passed"
+    SCOPED(json_release) json_t *stages = pipeline_stages(txn);
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
+    const char *race = candidate.id                                ? "passed"
                        : incident->now.state == INCIDENT_REPAIRING ? "running"
                        : incident->now.state == INCIDENT_UNFIXED   ? "failed"
                        : incident_is_open(incident)                ? "pending"
@@ -65,7 +63,7 @@ static json_t *pipeline_view(const IncidentTxn *txn) {
     FOR_EACH_ITEM (stage, stages)
         json_array_append_new(view,
                               json_pack("{s:s, s:s, s:s}", "name", json_get_label(stage, "name"), "type",
-                                        json_get_label(stage, "type"), "state", stage_state(txn, stage, candidate)));
+                                        json_get_label(stage, "type"), "state", stage_state(txn, stage, &candidate)));
     return view;
 }
 

@@ -72,7 +72,7 @@ bool remote_revoke(Db *db, int64_t assignment, const char *reason) {
 
 static void race_fail(IncidentTxn *txn, const char *reason) {
     incident_set_reason(&txn->incident, "%s", reason);
-    incident_enter(txn->db, &txn->incident, INCIDENT_INFRA);
+    incident_apply(txn->db, &txn->incident, EVENT_RACE_FAILED);
 }
 
 /* What was packed for an attempt that has been fenced since is packed again. */

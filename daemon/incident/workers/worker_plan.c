@@ -42,7 +42,7 @@ static bool losses_end(IncidentTxn *txn) {
         return false;
     incident_set_reason(&txn->incident, "%d dispatches gave no result; the last: %s", MOST_LOSSES,
                         json_get_label(json_array_get(losses, 0), "reason"));
-    incident_enter(txn->db, &txn->incident, INCIDENT_INFRA);
+    incident_apply(txn->db, &txn->incident, EVENT_RACE_FAILED);
     return true;
 }
 
@@ -111,13 +111,8 @@ bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const J
     SCOPED(json_release) json_t *closed = race_row(txn);
     db_run(txn->db, "UPDATE dispatches SET lost = 1 WHERE assignment = ?", DB_INT(json_get_int(row, "id")));
     incident_set_reason(incident, "the repair was interrupted: %s", json_get_label(closed, "reason"));
-    incident_enter(txn->db, incident, INCIDENT_QUEUED);
+    incident_apply(txn->db, incident, EVENT_RACE_INTERRUPTED);
     return true;
-}
-
-void worker_plan_forgive(Db *db, const Incident *incident) {
-    db_run(db, "UPDATE dispatches SET lost = 0 WHERE assignment IN (SELECT id FROM assignments WHERE incident = ?)",
-           DB_INT(incident->id));
 }
 
 json_t *worker_plan_view(const IncidentTxn *txn) {

@@ -17,8 +17,5 @@ void worker_plan_withdraw(IncidentTxn *txn, const char *reason);
 /* The turn of a `repairing` incident; 'done' gets the end of its race. False if that race was not a worker's. */
 bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const JobEnd *end));
 
-/* Forgets the workers that were lost, for an incident that starts over. */
-void worker_plan_forgive(Db *db, const Incident *incident);
-
 /* {"node", "job", "trouble"}, each of which may be null, for the latest race; NULL unless that went to a worker. */
 json_t *worker_plan_view(const IncidentTxn *txn);

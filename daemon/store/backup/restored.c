@@ -83,7 +83,7 @@ static json_t *work_stop(Db *db, const json_t *targets, const char *cause) {
                DB_TEXT(cause), DB_INT(incident.id));
         incident_set_reason(&incident, "%s, when %s was under way; see what is live, since darn has left it as it is",
                             cause, incident.now.stage);
-        incident_enter(db, &incident, INCIDENT_NEEDS_HUMAN);
+        incident_apply(db, &incident, EVENT_BACKUP_RESTORED);
         (void) incident_save(db, &incident);
         json_array_append(ids, json_object_get(row, "id"));
     }

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "incident/intake/inbox.h"
 #include "incident/intake/intake.h"
-#include "incident/lifecycle/brakes.h"
+#include "store/lifecycle/permits.h"
 #include "store/records/model_costs.h"
 #include "store/records/notifications.h"
 #include "store/records/views.h"
@@ -135,8 +135,8 @@ int call_brake(Call *call, Error *err) {
         return r;
     db_begin(db);
     if (pausing)
-        brakes_pause(db, project, call->person);
-    else if (!brakes_resume(db, project)) {
+        pauses_add(db, project, call->person);
+    else if (!pauses_remove(db, project)) {
         db_rollback(db);
         return error_set(err, -EALREADY, "all projects are paused; run `darn resume` without a name");
     }

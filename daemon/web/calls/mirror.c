@@ -20,41 +20,39 @@ static int job_result_merge(Call *call, Error *err) {
 }
 
 int call_patch(Call *call, IncidentTxn *txn, Error *err) {
-    SCOPED(json_release) json_t *candidate = NULL;
+    SCOPED(stored_candidate_release) StoredCandidate candidate = {0};
 
     int r = action_pick_candidate(txn, call->request, &candidate, err);
     if (r < 0)
         return r;
-    if (!text_equal(json_get_text(candidate, "verdict"), "passed"))
-        return error_set(err, -EALREADY, "the patch by %s was not verified: its verdict is %s",
-                         json_get_label(candidate, "fixer"), json_get_label(candidate, "verdict"));
+    if (!text_equal(candidate.verdict, "passed"))
+        return error_set(err, -EALREADY, "the patch by %s was not verified: its verdict is %s", candidate.fixer,
+                         candidate.verdict);
 
     SCOPED(json_release) json_t *spec = engine_spec(call->engine, "patch", NULL);
-    json_object_update_new(spec,
-                           json_pack("{s:{s:s}, s:O, s:O}", "project", "name", txn->incident.project, "base",
-                                     json_object_get(candidate, "base"), "head", json_object_get(candidate, "head")));
-    call->result = json_pack("{s:I, s:O, s:O}", "id", (json_int_t) txn->incident.id, "fixer",
-                             json_object_get(candidate, "fixer"), "flags", json_object_get(candidate, "flags"));
+    json_object_update_new(spec, json_pack("{s:{s:s}, s:s, s:s?}", "project", "name", txn->incident.project, "base",
+                                           candidate.base, "head", candidate.head));
+    call->result = json_pack("{s:I, s:s, s:O}", "id", (json_int_t) txn->incident.id, "fixer", candidate.fixer, "flags",
+                             candidate.flags);
     return call_job_start(call, spec, PATCH_TIMEOUT, job_result_merge, err);
 }
 
 /* A candidate that was never verified has no commit, so its patch is applied in the sandbox. */
 static int shell_candidate(const Call *call, const IncidentTxn *txn, json_t *spec, Error *err) {
-    SCOPED(json_release) json_t *candidate = NULL;
+    SCOPED(stored_candidate_release) StoredCandidate candidate = {0};
 
     int r = action_pick_candidate(txn, call->request, &candidate, err);
     if (r < 0)
         return r;
-    const char *head = json_get_text(candidate, "head");
-    json_set_text(spec, "commit", head ?: json_get_label(candidate, "base"));
+    const char *head = candidate.head;
+    json_set_text(spec, "commit", head ?: candidate.base);
     if (head)
         return 0;
-    SCOPED(json_release) json_t *patch = view_patch(txn->db, json_get_int(candidate, "id"));
+    SCOPED(json_release) json_t *patch = view_patch(txn->db, candidate.id);
     if (!*json_get_label(patch, "patch_bytes"))
-        return error_set(err, -EALREADY, "%s left no patch: its verdict is %s", json_get_label(candidate, "fixer"),
-                         json_get_label(candidate, "verdict"));
+        return error_set(err, -EALREADY, "%s left no patch: its verdict is %s", candidate.fixer, candidate.verdict);
     json_object_set(call->result, "patch_bytes", json_object_get(patch, "patch_bytes"));
-    json_object_set(call->result, "files", json_object_get(candidate, "files"));
+    json_object_set(call->result, "files", candidate.files);
     return 0;
 }
 

@@ -136,15 +136,14 @@ int call_show(Call *call, IncidentTxn *txn, Error *err) {
 }
 
 int call_diff(Call *call, IncidentTxn *txn, Error *err) {
-    SCOPED(json_release) json_t *candidate = NULL;
+    SCOPED(stored_candidate_release) StoredCandidate candidate = {0};
 
     int r = action_pick_candidate(txn, call->request, &candidate, err);
     if (r < 0)
         return r;
-    call->result = json_pack("{s:I, s:O, s:O, s:O}", "id", (json_int_t) txn->incident.id, "fixer",
-                             json_object_get(candidate, "fixer"), "verdict", json_object_get(candidate, "verdict"),
-                             "digest", json_object_get(candidate, "digest"));
-    json_object_update_new(call->result, view_patch(txn->db, json_get_int(candidate, "id")));
+    call->result = json_pack("{s:I, s:s, s:s, s:s?}", "id", (json_int_t) txn->incident.id, "fixer", candidate.fixer,
+                             "verdict", candidate.verdict, "digest", candidate.digest);
+    json_object_update_new(call->result, view_patch(txn->db, candidate.id));
     return 0;
 }
 

@@ -1,14 +1,7 @@
-#include "incident/lifecycle/pushes.h"
+#include "store/lifecycle/pushes.h"
 
-#include <inttypes.h>
-
-#include "base/log.h"
-
-void pushes_record(Engine *engine, int64_t incident, const json_t *event) {
-    Error err = {0};
-
-    db_begin(engine->db);
-    db_run(engine->db,
+void pushes_record(Db *db, int64_t incident, const json_t *event) {
+    db_run(db,
            "INSERT INTO pushes (project, incident, step, sha, kind, branch, landed, pull_json, ci, detail)"
            " SELECT project, id, ?, ?, ?, ?, ?, ?, ?, ? FROM incidents WHERE id = ?"
            " ON CONFLICT (step, sha) DO UPDATE SET landed = landed OR excluded.landed,"
@@ -18,15 +11,26 @@ void pushes_record(Engine *engine, int64_t incident, const json_t *event) {
            DB_TEXT(json_get_text(event, "kind")), DB_TEXT(json_get_text(event, "branch")),
            DB_INT(json_get_bool(event, "landed")), DB_JSON(json_object_get(event, "pull")),
            DB_TEXT(json_get_text(event, "ci")), DB_TEXT(json_get_text(event, "detail")), DB_INT(incident));
-    if (db_commit(engine->db, &err) < 0)
-        log_error("incident %" PRId64 ": cannot record its commit: %s", incident, err.message);
-    engine_wake(engine);
 }
 
-void pushes_hear(Engine *engine, const char *project, const char *sha) {
-    if (db_number(engine->db, "UPDATE pushes SET news = 1 WHERE project = ? AND sha = ? AND ci = 'pending' RETURNING 1",
-                  DB_TEXT(project), DB_TEXT(sha)))
-        engine_wake(engine);
+bool pushes_mark_news(Db *db, const char *project, const char *sha) {
+    return db_number(db, "UPDATE pushes SET news = 1 WHERE project = ? AND sha = ? AND ci = 'pending' RETURNING 1",
+                     DB_TEXT(project), DB_TEXT(sha));
+}
+
+bool pushes_take_news(Db *db, int64_t step) {
+    return db_number(db, "UPDATE pushes SET news = 0 WHERE step = ? AND news RETURNING 1", DB_INT(step));
+}
+
+int64_t pushes_lost(Db *db, int64_t incident) {
+    return db_number(db, "SELECT count(*) FROM pushes WHERE incident = ? AND NOT landed", DB_INT(incident));
+}
+
+char *pushes_live_reason(Db *db, int64_t incident) {
+    return db_text(db,
+                   "SELECT s.reason FROM steps s JOIN pushes p ON p.step = s.id"
+                   " WHERE s.incident = ? AND state = 'passed' ORDER BY s.id DESC",
+                   DB_INT(incident));
 }
 
 json_t *pushes_view(Db *db, int64_t incident) {

@@ -1,19 +1,17 @@
 #include "config/access.h"
 
+#include "base/fields.h"
 #include "base/quantity.h"
-#include "base/text.h"
 
-static const char *const role_names[] = {"none", "viewer", "submitter", "approver", "admin"};
+static const char *const role_names[] = {"none", "viewer", "submitter", "approver", "admin", NULL};
 
 const char *role_name(Role role) {
     return role_names[role];
 }
 
 static Role role_from_name(const char *name) {
-    Role role = ROLE_ADMIN;
-    while (role > ROLE_NONE && !text_equal(role_names[role], name))
-        role--;
-    return role;
+    int found = enum_from_name(role_names, name);
+    return found < 0 ? ROLE_NONE : (Role) found;
 }
 
 Role roles_in(const json_t *roles, const char *project) {
@@ -98,25 +96,16 @@ static int public_url_trim(const Loader *loader, const Member *member, json_t *c
     return 0;
 }
 
-static int part_load(const Loader *loader, const Member *member, const Option *options, json_t *config) {
-    SCOPED(memory_release) char *what = xformat("'%s'", member->key);
-    json_t *part = json_object();
-
-    json_object_set_new(config, member->key, part);
-    return loader_section(loader, member, &(Section){.what = what, .options = {options}}, part);
-}
-
 int access_load(const Loader *loader, const Node *map, json_t *config) {
-    const Member absent = {.key = "access", .line = map->line, .value = &(Node){.kind = NODE_MAP}};
-    const Member *access = node_find(map, "access") ?: &absent;
-    const Member *tls = node_find(map, "tls"), *url = node_find(map, "public_url");
+    const Node *access = node_find_or_empty(map, "access").value;
+    const Member *url = node_find(map, "public_url");
 
-    int r = part_load(loader, access, access_options, config);
+    int r = loader_part(loader, map, "access", access_options, config);
     if (r >= 0)
-        r = holders_load(loader, node_find(access->value, "users"), config);
+        r = holders_load(loader, node_find(access, "users"), config);
     if (r >= 0)
-        r = holders_load(loader, node_find(access->value, "groups"), config);
-    if (r >= 0 && tls)
-        r = part_load(loader, tls, tls_options, config);
+        r = holders_load(loader, node_find(access, "groups"), config);
+    if (r >= 0 && node_find(map, "tls"))
+        r = loader_part(loader, map, "tls", tls_options, config);
     return r >= 0 && url ? public_url_trim(loader, url, config) : r;
 }

@@ -5,6 +5,3 @@
 
 /* A project's "stale": {"commits", "age", "overlap", "environment"} and "daily": {"incidents"?, "promotions"?}. */
 int brakes_load(const Loader *loader, const Node *map, json_t *project);
-
-/* The file's "retention": {"logs", "incidents"}. */
-int retention_load(const Loader *loader, const Node *map, json_t *config);

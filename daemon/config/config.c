@@ -3,7 +3,6 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "config/access.h"
-#include "config/brakes.h"
 #include "config/listen.h"
 #include "config/loader.h"
 #include "config/notify.h"
@@ -30,6 +29,12 @@ static const Option file_options[] = {
     {.key = "projects", .type = OPTION_SECTION},
     {.key = "profiles", .type = OPTION_SECTION},
     {.key = "workers", .type = OPTION_SECTION},
+    {0},
+};
+
+static const Option retention_options[] = {
+    {.key = "logs", .type = OPTION_DURATION, .fallback = "30d", .least = USEC_PER_SEC},
+    {.key = "incidents", .type = OPTION_DURATION, .fallback = "180d", .least = USEC_PER_SEC},
     {0},
 };
 
@@ -77,7 +82,7 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
     if (r >= 0 && !node_find(document.root, "projects") && !node_find(document.root, "models"))
         r = loader_fail(&loader, document.root->line, "the file needs the key 'projects'");
     if (r >= 0)
-        r = retention_load(&loader, document.root, config);
+        r = loader_part(&loader, document.root, "retention", retention_options, config);
     if (r >= 0)
         r = models_load(&loader, document.root, config);
     if (r >= 0)

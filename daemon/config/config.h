@@ -4,7 +4,7 @@
  * The operator's file becomes:
  *   {"listen": "127.0.0.1:7420", "concurrency": 2, "models"?: as in models.h, "projects": {NAME: as in project.h},
  *    "file": its own path, as json_bytes(), "secret_files": [the path of each one that it names anywhere],
- *    and the keys of access.h and workers.h}
+ *    "retention": {"logs", "incidents": usec}, and the keys of access.h and workers.h}
  */
 #pragma once
 

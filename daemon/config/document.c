@@ -1,5 +1,6 @@
 #include "config/document.h"
 
+#include <sys/param.h>
 #include <yaml.h>
 
 #include "base/quantity.h"
@@ -90,10 +91,12 @@ static Node *node_new(Parser *parser, NodeKind kind) {
 }
 
 static int weight_add(Parser *parser, size_t weight) {
+    size_t limit = MAX(WEIGHT_LIMIT, 4 * parser->text->size);
+
     parser->weight += weight;
-    if (parser->weight > WEIGHT_LIMIT)
+    if (parser->weight > limit)
         return parser_fail(parser, event_line(parser), "with its aliases written out, the file is larger than %s",
-                           size_text(WEIGHT_LIMIT).text);
+                           size_text(limit).text);
     return 0;
 }
 
@@ -299,4 +302,24 @@ const Member *node_find(const Node *map, const char *key) {
         if (text_equal(member->key, key))
             return member;
     return NULL;
+}
+
+Member node_find_or_empty(const Node *map, const char *key) {
+    static const Node empty = {.kind = NODE_MAP};
+    const Member *member = node_find(map, key);
+
+    return member ? *member : (Member){key, map->line, &empty};
+}
+
+json_t *node_to_json(const Node *node) {
+    if (node->kind == NODE_NULL || node->kind == NODE_SCALAR)
+        return node->kind == NODE_NULL ? json_null() : json_text(node->text);
+    json_t *value = node->kind == NODE_LIST ? json_array() : json_object();
+    FOR_EACH_MEMBER (member, node) {
+        if (member->key)
+            json_object_set_new(value, member->key, node_to_json(member->value));
+        else
+            json_array_append_new(value, node_to_json(member->value));
+    }
+    return value;
 }

@@ -33,10 +33,16 @@ typedef struct Document {
     size_t count;
 } Document;
 
-/* Takes UTF-8 or UTF-16. Refuses more than 32 levels, aliases that expand past 8 MiB, duplicate keys, tags and a second
- * document, each with -EINVAL and "ORIGIN:LINE: cause". Release the document also after a failure. */
+/* Takes UTF-8 or UTF-16. Refuses more than 32 levels, aliases that expand past 8 MiB and four times the text,
+ * duplicate keys, tags and a second document, each with -EINVAL and "ORIGIN:LINE: cause". Release the document also
+ * after a failure. */
 int document_parse(const char *origin, const Buffer *text, Document *ret_document, Error *err);
 void document_release(Document *document);
 
 /* NULL if the key is absent. */
 const Member *node_find(const Node *map, const char *key);
+/* The same, with an empty mapping for an absent key. */
+Member node_find_or_empty(const Node *map, const char *key);
+
+/* Every scalar becomes a string. The caller owns the result. */
+json_t *node_to_json(const Node *node);

@@ -32,7 +32,8 @@ uint64_t hours_opening(const char *hours, uint64_t now_usec) {
     unsigned from = 0, until = 0;
     struct tm local;
 
-    if (!hours || hours_parse(hours, &from, &until, &(Error){0}) < 0 || !localtime_r(&now, &local))
+    if (!hours || hours_parse(hours, &from, &until, IGNORE_ERROR("the loader has checked it")) < 0 ||
+        !localtime_r(&now, &local))
         return 0;
     unsigned minute = (unsigned) (local.tm_hour * 60 + local.tm_min);
     if (from < until ? minute >= from && minute < until : minute >= from || minute < until)

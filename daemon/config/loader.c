@@ -2,20 +2,13 @@
 
 #include "base/text.h"
 
-static bool words_contain(const char *const *words, const char *word) {
-    for (; words && *words; words++)
-        if (text_equal(*words, word))
-            return true;
-    return false;
-}
-
 int loader_expect_known(const Loader *loader, size_t line, const Vocabulary *vocabulary, const char *word,
                         const Strings *known) {
     const char *noun = vocabulary->noun;
 
     if (strings_contain(known, word))
         return 0;
-    if (words_contain(vocabulary->unsupported, word))
+    if (vocabulary->unsupported && text_is_listed(word, vocabulary->unsupported))
         return loader_fail(loader, line, "the %s '%s' is not supported by darn " DARN_VERSION, noun, word);
     if (known->count == 0)
         return loader_fail(loader, line, "unknown %s '%.64s'; there is none to choose from here", noun, word);
@@ -23,6 +16,25 @@ int loader_expect_known(const Loader *loader, size_t line, const Vocabulary *voc
     SCOPED(memory_release) char *all = strings_join(known, ", ");
     return loader_fail(loader, line, "unknown %s '%.64s'; the nearest is '%s' (valid here: %.400s)", noun, word,
                        text_nearest(word, known), all);
+}
+
+int loader_expect_all_known(const Loader *loader, const Node *map, const json_t *loaded, const char *key,
+                            const char *noun, const Strings *known) {
+    FOR_EACH_ITEM (word, json_object_get(loaded, key))
+        if (loader_expect_known(loader, node_find(map, key)->line, &(Vocabulary){.noun = noun}, json_string_value(word),
+                                known) < 0)
+            return -EINVAL;
+    return 0;
+}
+
+int loader_expect_projects(const Loader *loader, const Node *map, const json_t *loaded, const json_t *config) {
+    SCOPED(strings_release) Strings known = {0};
+    const char *name;
+    json_t *project;
+
+    json_object_foreach (json_object_get(config, "projects"), name, project)
+        strings_add(&known, name);
+    return loader_expect_all_known(loader, map, loaded, "projects", "project", &known);
 }
 
 int loader_find_kind(const Loader *loader, size_t line, const Vocabulary *vocabulary, const char *name,
@@ -110,4 +122,33 @@ int loader_section(const Loader *loader, const Member *member, const Section *se
         for (const Option *option = section->options[i]; r >= 0 && option && option->key; option++)
             r = option_load(loader, member, section->what, option, out);
     return r;
+}
+
+int loader_part(const Loader *loader, const Node *map, const char *key, const Option *options, json_t *out) {
+    SCOPED(memory_release) char *what = xformat("'%s'", key);
+    const Member member = node_find_or_empty(map, key);
+    json_t *part = json_object();
+
+    json_object_set_new(out, key, part);
+    return loader_section(loader, &member, &(Section){.what = what, .options = {options}}, part);
+}
+
+int loader_named_items(const Loader *loader, const Node *map, const NamedItems *items, json_t *holder) {
+    const Member *member = node_find(map, items->key);
+    SCOPED(memory_release) char *what = xformat("'%s'", items->key);
+
+    int r = member ? loader_expect_map(loader, member, what) : 0;
+    if (r < 0 || !member)
+        return r;
+    if (items->most > 0 && member->value->count > items->most)
+        return loader_fail(loader, member->line, "%s: there may be at most %zu", items->key, items->most);
+    json_object_set_new(holder, items->key, json_object());
+    FOR_EACH_MEMBER (pair, member->value) {
+        SCOPED(json_release) json_t *item = json_pack("{s:s}", "name", pair->key);
+        if ((r = loader_expect_name(loader, pair, items->noun)) < 0 ||
+            (r = items->load(loader, pair, holder, item)) < 0)
+            return r;
+        json_object_set(json_object_get(holder, items->key), pair->key, item);
+    }
+    return 0;
 }

@@ -44,7 +44,7 @@ int loader_text(const Loader *loader, const Member *member, const char **ret_tex
 int loader_value(const Loader *loader, const Member *member, const Option *option, json_t **ret_value);
 
 /* Sets the member's key in the object to a list of at most 'most' values. One value alone is a list of one. */
-int loader_list(const Loader *loader, const Member *member, const Option *option, size_t most, json_t *project);
+int loader_list(const Loader *loader, const Member *member, const Option *option, size_t most, json_t *out);
 
 /* The keys of one mapping. */
 typedef struct Section {
@@ -56,6 +56,26 @@ typedef struct Section {
 
 /* Refuses unknown keys, and sets every option but those of OPTION_SECTION in 'out'. */
 int loader_section(const Loader *loader, const Member *member, const Section *section, json_t *out);
+
+/* Sets 'key' in 'out' to the mapping under that key, which counts as empty if it is absent. */
+int loader_part(const Loader *loader, const Node *map, const char *key, const Option *options, json_t *out);
+
+/* A mapping whose keys are names that the operator chooses. */
+typedef struct NamedItems {
+    const char *key, *noun;
+    size_t most; /* 0 for no limit. */
+    /* 'item' has its "name". 'holder' is the object that has 'key', with the items so far. */
+    int (*load)(const Loader *loader, const Member *member, const json_t *holder, json_t *item);
+} NamedItems;
+
+/* Sets the key in 'holder' to {NAME: item}, unless 'map' lacks it. */
+int loader_named_items(const Loader *loader, const Node *map, const NamedItems *items, json_t *holder);
+
+/* Refuses an item of the loaded list under 'key' that is not among 'known'. */
+int loader_expect_all_known(const Loader *loader, const Node *map, const json_t *loaded, const char *key,
+                            const char *noun, const Strings *known);
+/* The same for "projects", and the configuration's projects. */
+int loader_expect_projects(const Loader *loader, const Node *map, const json_t *loaded, const json_t *config);
 
 /* The keys of a RECIPE. Once loader_section() has read them into 'out', recipe_load() completes it. */
 extern const Option recipe_options[];
@@ -69,6 +89,8 @@ int sandbox_keys_refuse(const Loader *loader, const Node *map);
 
 /* An Option's check of an http:// or https:// address to which paths will be added. */
 int base_url_check(const json_t *value, Error *err);
+/* For the check of an Option that takes one of two words. */
+int choice_check(const json_t *value, const char *one, const char *other, Error *err);
 
 /* Sets the file's "models", if it has any. */
 int models_load(const Loader *loader, const Node *map, json_t *config);

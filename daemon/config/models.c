@@ -1,5 +1,6 @@
 #include "config/models.h"
 
+#include "base/fields.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/loader.h"
@@ -8,10 +9,7 @@ enum { MODEL_LIMIT = 32, MONEY_LIMIT = 1000000 };
 #define COUNT_LIMIT INT64_C(1000000000000)
 
 static int api_check(const json_t *value, Error *err) {
-    const char *name = json_string_value(value);
-    return text_equal(name, "openai") || text_equal(name, "anthropic")
-               ? 0
-               : error_set(err, -EINVAL, "must be openai or anthropic, not '%.60s'", name);
+    return choice_check(value, "openai", "anthropic", err);
 }
 
 static int money_check(const json_t *value, Error *err) {
@@ -62,32 +60,21 @@ static int64_t micros_of(const json_t *object, const char *key) {
     return (int64_t) (strtod(json_get_label(object, key), NULL) * 1e6 + 0.5);
 }
 
-/* An absent key is an empty mapping. */
-static Member member_within(const Member *parent, const char *key) {
-    static const Node empty = {.kind = NODE_MAP};
-    const Member *member = node_find(parent->value, key);
+/* Turns the amounts that were written into micros. */
+static void price_complete(json_t *model) {
+    json_t *written = json_object_get(model, "price"), *price = json_object();
 
-    return member ? *member : (Member){key, parent->line, &empty};
-}
-
-static int price_load(const Loader *loader, const Member *member, json_t *model) {
-    SCOPED(json_release) json_t *written = json_object(), *price = json_object();
-
-    int r = loader_section(loader, member, &(Section){.what = "'price'", .options = {price_options}}, written);
-    if (r < 0)
-        return r;
     for (const Option *option = price_options; option->key; option++)
         json_set_int(price, option->key,
                      micros_of(written, json_object_get(written, option->key) ? option->key : "input"));
     if (!json_object_get(written, "cache_write"))
         json_set_int(price, "cache_write", json_get_int(price, "input") * 5 / 4);
-    json_object_set(model, "price", price);
-    return 0;
+    json_object_set_new(model, "price", price);
 }
 
-static int period_load(const Loader *loader, const Member *budget, const Period *period, json_t *model) {
+static int period_load(const Loader *loader, const Node *budget, const Period *period, json_t *model) {
     SCOPED(json_release) json_t *limits = json_object();
-    const Member member = member_within(budget, period->key);
+    const Member member = node_find_or_empty(budget, period->key);
     const Option options[] = {
         {.key = "tokens", .type = OPTION_INTEGER, .fallback = period->tokens, .most = COUNT_LIMIT},
         {.key = "money", .type = OPTION_TEXT, .fallback = period->money, .check = money_check},
@@ -120,47 +107,38 @@ static void url_trim(json_t *model) {
     json_set_text(model, "url", url);
 }
 
-static int model_load(const Loader *loader, const Member *member, json_t *model) {
+static int model_load(const Loader *loader, const Member *member, const json_t *config, json_t *model) {
     SCOPED(memory_release) char *what = xformat("the model '%s'", member->key);
     SCOPED(secret_release) Buffer key = {0};
 
-    int r = loader_expect_name(loader, member, "model");
-    if (r >= 0)
-        r = loader_section(loader, member, &(Section){.what = what, .options = {model_options}}, model);
+    (void) config;
+    int r = loader_section(loader, member, &(Section){.what = what, .options = {model_options}}, model);
     if (r < 0)
         return r;
-    if (model_key_read(model, &key, loader->err) < 0)
+    const char *key_file = json_get_text(model, "key_file");
+    if (key_file && secret_read_word(key_file, "key", &key, loader->err) < 0)
         return loader_blame(loader, node_find(member->value, "key_file"));
     url_trim(model);
 
-    const Member *price = node_find(member->value, "price"), budget = member_within(member, "budget");
+    /* Set before "price", which keeps the order in which the keys are shown. */
     json_object_set_new(model, "budget", json_object());
-    r = price ? price_load(loader, price, model) : 0;
-    if (r >= 0)
-        r = loader_section(loader, &budget, &(Section){.what = "'budget'", .options = {budget_options}}, model);
+    if (node_find(member->value, "price")) {
+        if ((r = loader_part(loader, member->value, "price", price_options, model)) < 0)
+            return r;
+        price_complete(model);
+    }
+    r = loader_part(loader, member->value, "budget", budget_options, model);
     for (size_t i = 0; r >= 0 && i < COUNT_OF(periods); i++)
-        r = period_load(loader, &budget, &periods[i], model);
+        r = period_load(loader, node_find_or_empty(member->value, "budget").value, &periods[i], model);
     return r;
 }
 
 int models_load(const Loader *loader, const Node *map, json_t *config) {
-    const Member *member = node_find(map, "models");
-    SCOPED(json_release) json_t *models = json_object();
+    int r = loader_named_items(loader, map, &(NamedItems){"models", "model", MODEL_LIMIT, model_load}, config);
 
-    int r = member ? loader_expect_map(loader, member, "'models'") : 0;
-    if (r < 0 || !member || member->value->count == 0)
-        return r;
-    if (member->value->count > MODEL_LIMIT)
-        return loader_fail(loader, member->line, "models: there may be at most %d", MODEL_LIMIT);
-    FOR_EACH_MEMBER (pair, member->value) {
-        SCOPED(json_release) json_t *model = json_pack("{s:s}", "name", pair->key);
-        r = model_load(loader, pair, model);
-        if (r < 0)
-            return r;
-        json_object_set(models, pair->key, model);
-    }
-    json_object_set(config, "models", models);
-    return 0;
+    if (json_object_size(json_object_get(config, "models")) == 0)
+        json_object_del(config, "models");
+    return r;
 }
 
 static bool fixer_takes_model(const Loader *loader, const json_t *fixer) {
@@ -210,8 +188,24 @@ int model_find(json_t *models, const json_t *fixer, const json_t **ret_model, Er
                      text_nearest(wanted, &known), all);
 }
 
-int model_key_read(const json_t *model, Buffer *out, Error *err) {
-    const char *path = json_get_text(model, "key_file");
+const char *const model_api_names[] = {[MODEL_OPENAI] = "openai", [MODEL_ANTHROPIC] = "anthropic", NULL};
 
-    return path ? secret_read_word(path, "key", out, err) : 0;
+Model model_read(const json_t *loaded) {
+    /* clang-format off */
+    static const Field fields[] = {
+        FIELD_LABEL(Model, name), FIELD_ENUM(Model, api, model_api_names), FIELD_LABEL(Model, model),
+        FIELD_LABEL(Model, url), FIELD(Model, key_file), FIELD(Model, ca_file), FIELD(Model, max_tokens),
+        FIELD(Model, retries), FIELD_AS(Model, timeout_usec, "timeout"), FIELD_AS(Model, price_json, "price"),
+        FIELD(Model, price.input), FIELD(Model, price.output), FIELD(Model, price.cache_read),
+        FIELD(Model, price.cache_write), FIELD(Model, budget.incident.tokens), FIELD(Model, budget.incident.micros),
+        FIELD(Model, budget.incident.turns), FIELD(Model, budget.day.tokens), FIELD(Model, budget.day.micros),
+        FIELD(Model, budget.day.turns), {0},
+    };
+    /* clang-format on */
+    Model model;
+
+    fields_read(fields, loaded, &model);
+    if (!model.price_json)
+        model.budget.incident.micros = model.budget.day.micros = INT64_MAX;
+    return model;
 }

@@ -69,40 +69,24 @@ static int address_check(const Loader *loader, const Member *member, const json_
     return file && channel_url(channel, &url, loader->err) < 0 ? loader_blame(loader, file) : 0;
 }
 
-static int words_check(const Loader *loader, const Member *member, const json_t *words, const char *noun,
-                       const Strings *known) {
-    int r = 0;
-
-    FOR_EACH_ITEM (word, words)
-        if (r >= 0)
-            r = loader_expect_known(loader, member->line, &(Vocabulary){.noun = noun}, json_string_value(word), known);
-    return r;
-}
-
 static int filters_load(const Loader *loader, const Node *map, const json_t *config, json_t *channel) {
-    SCOPED(strings_release) Strings events = {0}, usual = {0}, projects = {0};
-    const char *name;
-    json_t *project;
+    SCOPED(strings_release) Strings events = {0}, usual = {0};
 
     strings_split(&events, ALL_EVENTS, strlen(ALL_EVENTS), ' ');
     strings_split(&usual, DEFAULT_EVENTS, strlen(DEFAULT_EVENTS), ' ');
-    json_object_foreach (json_object_get(config, "projects"), name, project)
-        strings_add(&projects, name);
-    int r = words_check(loader, node_find(map, "events"), json_object_get(channel, "events"), "event", &events);
-    if (r >= 0)
-        r = words_check(loader, node_find(map, "projects"), json_object_get(channel, "projects"), "project", &projects);
+    int r = loader_expect_all_known(loader, map, channel, "events", "event", &events);
     if (!json_object_get(channel, "events"))
         json_object_set_new(channel, "events", json_from_strings(&usual));
-    return r;
+    return r < 0 ? r : loader_expect_projects(loader, map, channel, config);
 }
 
 static int channel_load(const Loader *loader, const Member *member, const json_t *config, json_t *channel) {
     const ConfigKind *type = NULL;
     const char *name = NULL;
 
-    int r = loader_expect_name(loader, member, "channel");
-    if (r >= 0)
-        r = loader_expect_map(loader, member, "a channel");
+    if (json_object_size(json_object_get(config, "notify")) == MOST_CHANNELS)
+        return loader_fail(loader, member->line, "'notify' takes at most %d channels", MOST_CHANNELS);
+    int r = loader_expect_map(loader, member, "a channel");
     if (r < 0)
         return r;
     const Member *given = node_find(member->value, "type");
@@ -120,21 +104,5 @@ static int channel_load(const Loader *loader, const Member *member, const json_t
 }
 
 int channels_load(const Loader *loader, const Node *map, json_t *config) {
-    const Member *member = node_find(map, "notify");
-
-    int r = member ? loader_expect_map(loader, member, "'notify'") : 0;
-    if (r < 0 || !member)
-        return r;
-    json_t *channels = json_object();
-    json_object_set_new(config, "notify", channels);
-    FOR_EACH_MEMBER (pair, member->value) {
-        SCOPED(json_release) json_t *channel = json_pack("{s:o}", "name", json_text(pair->key));
-        if (json_object_size(channels) == MOST_CHANNELS)
-            return loader_fail(loader, pair->line, "'notify' takes at most %d channels", MOST_CHANNELS);
-        r = channel_load(loader, pair, config, channel);
-        if (r < 0)
-            return r;
-        json_object_set(channels, pair->key, channel);
-    }
-    return 0;
+    return loader_named_items(loader, map, &(NamedItems){"notify", "channel", 0, channel_load}, config);
 }

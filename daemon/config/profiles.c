@@ -34,10 +34,7 @@ json_t *profile_narrow_roles(const json_t *profile, const json_t *roles) {
 }
 
 static int access_check(const json_t *value, Error *err) {
-    const char *access = json_string_value(value);
-    return text_equal(access, "read") || text_equal(access, "write")
-               ? 0
-               : error_set(err, -EINVAL, "must be read or write, not '%.60s'", access);
+    return choice_check(value, "read", "write", err);
 }
 
 static const Option profile_options[] = {
@@ -62,31 +59,6 @@ static const Option daily_options[] = {
     {0},
 };
 
-static int daily_load(const Loader *loader, const Node *map, json_t *profile) {
-    const Member absent = {.key = "daily", .line = map->line, .value = &(Node){.kind = NODE_MAP}};
-    json_t *daily = json_object();
-
-    json_object_set_new(profile, "daily", daily);
-    return loader_section(loader, node_find(map, "daily") ?: &absent,
-                          &(Section){.what = "'daily'", .options = {daily_options}}, daily);
-}
-
-static int projects_check(const Loader *loader, const Member *member, const json_t *profile, const json_t *config) {
-    SCOPED(strings_release) Strings known = {0};
-    const char *name;
-    json_t *project;
-
-    json_object_foreach (json_object_get(config, "projects"), name, project)
-        strings_add(&known, name);
-    FOR_EACH_ITEM (wanted, json_object_get(profile, "projects")) {
-        int r = loader_expect_known(loader, member->line, &(Vocabulary){.noun = "project"}, json_string_value(wanted),
-                                    &known);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
 static int bindings_check(const Loader *loader, const Member *member, const json_t *profile, const json_t *config) {
     FOR_EACH_ITEM (user, json_object_get(profile, "bound")) {
         const char *name = json_string_value(user);
@@ -103,9 +75,9 @@ static int bindings_check(const Loader *loader, const Member *member, const json
 static int profile_load(const Loader *loader, const Member *member, const json_t *config, json_t *profile) {
     const Node *map = member->value;
 
-    int r = loader_expect_name(loader, member, "profile");
-    if (r >= 0)
-        r = loader_section(loader, member, &(Section){.what = "a profile", .options = {profile_options}}, profile);
+    json_object_update_new(
+        profile, json_pack("{s:[], s:[], s:[], s:[], s:[]}", "projects", "folders", "users", "bound", "network"));
+    int r = loader_section(loader, member, &(Section){.what = "a profile", .options = {profile_options}}, profile);
     if (r < 0)
         return r;
     const Member *folders = node_find(map, "folders");
@@ -113,31 +85,12 @@ static int profile_load(const Loader *loader, const Member *member, const json_t
     if (r >= 0)
         r = sandbox_keys_load(loader, map, profile);
     if (r >= 0)
-        r = daily_load(loader, map, profile);
+        r = loader_part(loader, map, "daily", daily_options, profile);
     if (r >= 0)
-        r = projects_check(loader, node_find(map, "projects"), profile, config);
+        r = loader_expect_projects(loader, map, profile, config);
     return r < 0 ? r : bindings_check(loader, node_find(map, "bound"), profile, config);
 }
 
 int profiles_load(const Loader *loader, const Node *map, json_t *config) {
-    const Member *member = node_find(map, "profiles");
-
-    if (!member)
-        return 0;
-    int r = loader_expect_map(loader, member, "'profiles'");
-    if (r < 0)
-        return r;
-    if (member->value->count > MOST_PROFILES)
-        return loader_fail(loader, member->line, "profiles: there may be at most %d", MOST_PROFILES);
-    json_object_set_new(config, "profiles", json_object());
-    FOR_EACH_MEMBER (pair, member->value) {
-        SCOPED(json_release)
-        json_t *profile = json_pack("{s:o, s:[], s:[], s:[], s:[], s:[]}", "name", json_text(pair->key), "projects",
-                                    "folders", "users", "bound", "network");
-        r = profile_load(loader, pair, config, profile);
-        if (r < 0)
-            return r;
-        json_object_set(json_object_get(config, "profiles"), pair->key, profile);
-    }
-    return 0;
+    return loader_named_items(loader, map, &(NamedItems){"profiles", "profile", MOST_PROFILES, profile_load}, config);
 }

@@ -7,18 +7,7 @@
 enum { ROUTE_LIMIT = 16, EXPOSE_LIMIT = 32, CPU_LIMIT = 4096 };
 
 static int runtime_check(const json_t *value, Error *err) {
-    const char *name = json_string_value(value);
-    return text_equal(name, "crun") || text_equal(name, "runsc")
-               ? 0
-               : error_set(err, -EINVAL, "must be crun or runsc, not '%.60s'", name);
-}
-
-int base_url_check(const json_t *value, Error *err) {
-    const char *url = json_string_value(value), *rest = text_after(url, "https://") ?: text_after(url, "http://");
-
-    if (text_empty(rest) || *rest == '/' || strpbrk(rest, " \t\r\n?#") || memchr(rest, '@', strcspn(rest, "/")))
-        return error_set(err, -EINVAL, "must be an http:// or https:// address with no user, query or fragment");
-    return 0;
+    return choice_check(value, "crun", "runsc", err);
 }
 
 static const Option limit_options[] = {
@@ -44,15 +33,14 @@ static const Option route_options[] = {
     {0},
 };
 
-static int limits_load(const Loader *loader, const Member *member, json_t *project) {
-    SCOPED(json_release) json_t *limits = json_object();
-    const Member *cpus = NULL;
+static int limits_load(const Loader *loader, const Node *map, json_t *project) {
+    const Member *cpus = node_find(node_find(map, "limits")->value, "cpus");
     char *end = NULL;
 
-    json_object_set(project, "limits", limits);
-    int r = loader_section(loader, member, &(Section){.what = "'limits'", .options = {limit_options}}, limits);
-    if (r < 0 || !(cpus = node_find(member->value, "cpus")))
+    int r = loader_part(loader, map, "limits", limit_options, project);
+    if (r < 0 || !cpus)
         return r;
+    json_t *limits = json_object_get(project, "limits");
     double count = strtod(json_get_label(limits, "cpus"), &end);
     if (*end || !(count >= 0.01 && count <= CPU_LIMIT))
         return loader_fail(loader, cpus->line, "cpus: must be a number from 0.01 to %d, such as 2 or 0.5", CPU_LIMIT);
@@ -79,40 +67,20 @@ static int runtime_load(const Loader *loader, const Member *member, json_t *proj
     return 0;
 }
 
-static int routes_load(const Loader *loader, const Member *member, json_t *project) {
-    SCOPED(json_release) json_t *routes = json_array();
-
-    int r = loader_expect_map(loader, member, "'routes'");
-    if (r < 0)
-        return r;
-    if (member->value->count > ROUTE_LIMIT)
-        return loader_fail(loader, member->line, "routes: there may be at most %d", ROUTE_LIMIT);
-    FOR_EACH_MEMBER (pair, member->value) {
-        SCOPED(json_release) json_t *route = json_pack("{s:s}", "name", pair->key);
-        r = loader_expect_name(loader, pair, "route");
-        if (r >= 0)
-            r = loader_section(loader, pair, &(Section){.what = "a route", .options = {route_options}}, route);
-        if (r < 0)
-            return r;
-        json_array_append(routes, route);
-    }
-    json_object_set(project, "routes", routes);
-    return 0;
+static int route_load(const Loader *loader, const Member *member, const json_t *project, json_t *route) {
+    (void) project;
+    return loader_section(loader, member, &(Section){.what = "a route", .options = {route_options}}, route);
 }
 
-int loader_list(const Loader *loader, const Member *member, const Option *option, size_t most, json_t *project) {
-    SCOPED(json_release) json_t *list = json_array();
-    bool several = member->value->kind == NODE_LIST;
+/* They are written as a mapping, and kept as a list. */
+static int routes_load(const Loader *loader, const Node *map, json_t *project) {
+    json_t *routes = json_array(), *route;
+    const char *name;
 
-    int r = several ? loader_expect_list(loader, member, 0, most) : 0;
-    for (size_t i = 0; r >= 0 && i < (several ? member->value->count : 1); i++) {
-        Member item = several ? member->value->members[i] : *member;
-        json_t *value = NULL;
-        item.key = member->key;
-        if ((r = loader_value(loader, &item, option, &value)) >= 0)
-            json_array_append_new(list, value);
-    }
-    json_object_set(project, member->key, list);
+    int r = loader_named_items(loader, map, &(NamedItems){"routes", "route", ROUTE_LIMIT, route_load}, project);
+    json_object_foreach (json_object_get(project, "routes"), name, route)
+        json_array_append(routes, route);
+    json_object_set_new(project, "routes", routes);
     return r;
 }
 
@@ -129,11 +97,11 @@ int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project) {
         else if (text_equal(member->key, "expose"))
             r = loader_list(loader, member, &(Option){.type = OPTION_PATH}, EXPOSE_LIMIT, project);
         else if (text_equal(member->key, "limits"))
-            r = limits_load(loader, member, project);
+            r = limits_load(loader, map, project);
         else if (text_equal(member->key, "runtime"))
             r = runtime_load(loader, member, project);
         else if (text_equal(member->key, "routes"))
-            r = routes_load(loader, member, project);
+            r = routes_load(loader, map, project);
         if (r < 0)
             return r;
     }

@@ -150,25 +150,40 @@ static int scalar_parse(const Loader *loader, const Node *node, const Option *op
     case OPTION_DURATION:
     case OPTION_SIZE:
         return number_parse(option, text, ret_value, err);
-    default:
+    case OPTION_TEXT:
         *ret_value = json_text(text);
         return 0;
+    case OPTION_TEXT_LIST:
+    case OPTION_TEXT_MAP:
+    case OPTION_SECRET_MAP:
+    case OPTION_SECTION:
+        break;
     }
+    abort();
 }
 
-static int text_list_load(const Loader *loader, const Member *member, json_t *list) {
+/* One value alone is a list of one. */
+static int items_load(const Loader *loader, const Member *member, const Option *option, json_t *list) {
     bool several = member->value->kind == NODE_LIST;
 
     for (size_t i = 0; i < (several ? member->value->count : 1); i++) {
         Member item = several ? member->value->members[i] : *member;
-        const char *text = NULL;
+        json_t *value = NULL;
         item.key = member->key;
-        int r = loader_text(loader, &item, &text);
+        int r = loader_value(loader, &item, option, &value);
         if (r < 0)
             return r;
-        json_array_append_new(list, json_text(text));
+        json_array_append_new(list, value);
     }
     return 0;
+}
+
+int loader_list(const Loader *loader, const Member *member, const Option *option, size_t most, json_t *out) {
+    json_t *list = json_array();
+
+    json_object_set_new(out, member->key, list);
+    int r = member->value->kind == NODE_LIST ? loader_expect_list(loader, member, 0, most) : 0;
+    return r < 0 ? r : items_load(loader, member, option, list);
 }
 
 static int text_map_load(const Loader *loader, const Member *member, json_t *map) {
@@ -209,7 +224,7 @@ int loader_value(const Loader *loader, const Member *member, const Option *optio
 
     if (option->type == OPTION_TEXT_LIST) {
         value = json_array();
-        r = text_list_load(loader, member, value);
+        r = items_load(loader, member, &(Option){.type = OPTION_TEXT}, value);
     } else if (option->type == OPTION_TEXT_MAP) {
         value = json_object();
         r = text_map_load(loader, member, value);
@@ -225,4 +240,18 @@ int loader_value(const Loader *loader, const Member *member, const Option *optio
         return loader_blame(loader, member);
     *ret_value = MOVE(value);
     return 0;
+}
+
+int base_url_check(const json_t *value, Error *err) {
+    const char *url = json_string_value(value), *rest = text_after(url, "https://") ?: text_after(url, "http://");
+
+    if (text_empty(rest) || *rest == '/' || strpbrk(rest, " \t\r\n?#") || memchr(rest, '@', strcspn(rest, "/")))
+        return error_set(err, -EINVAL, "must be an http:// or https:// address with no user, query or fragment");
+    return 0;
+}
+
+int choice_check(const json_t *value, const char *one, const char *other, Error *err) {
+    const char *word = json_string_value(value);
+    return TEXT_IS_ANY(word, one, other) ? 0
+                                         : error_set(err, -EINVAL, "must be %s or %s, not '%.60s'", one, other, word);
 }

@@ -27,7 +27,7 @@ static const Option workers_options[] = {
     {.key = "ca_file", .type = OPTION_PATH, .check = ca_check},
     {.key = "concurrency", .type = OPTION_INTEGER, .fallback = "16", .least = 1, .most = 256},
     {.key = "timeout", .type = OPTION_DURATION, .fallback = "4h", .least = USEC_PER_SEC, .most = 7 * USEC_PER_DAY},
-    {.key = "nomad", .type = OPTION_SECTION},
+    {.key = "nomad", .type = OPTION_SECTION, .required = true},
     {0},
 };
 
@@ -51,13 +51,13 @@ static void address_set(json_t *holder, const char *key, const char *address) {
     json_object_set_new(holder, key, json_stringn(address, size));
 }
 
-static int nomad_load(const Loader *loader, const Member *member, json_t *workers) {
-    json_t *nomad = json_object();
+static int nomad_load(const Loader *loader, const Member *parent, json_t *workers) {
+    const Member *member = node_find(parent->value, "nomad");
 
-    json_object_set_new(workers, "nomad", nomad);
-    int r = loader_section(loader, member, &(Section){.what = "'nomad'", .options = {nomad_options}}, nomad);
+    int r = loader_part(loader, parent->value, "nomad", nomad_options, workers);
     if (r < 0)
         return r;
+    json_t *nomad = json_object_get(workers, "nomad");
     const char *address = json_get_label(nomad, "address");
     if (!json_object_get(nomad, "cert_file") != !json_object_get(nomad, "key_file"))
         return loader_fail(loader, member->line, "'nomad' needs both 'cert_file' and 'key_file', or neither");
@@ -70,18 +70,12 @@ static int nomad_load(const Loader *loader, const Member *member, json_t *worker
 int workers_load(const Loader *loader, const Node *map, json_t *config) {
     const Member *member = node_find(map, "workers");
 
-    if (!member)
-        return 0;
-    json_t *workers = json_object();
-    json_object_set_new(config, "workers", workers);
-    int r = loader_section(loader, member, &(Section){.what = "'workers'", .options = {workers_options}}, workers);
-    if (r < 0)
+    int r = member ? loader_part(loader, map, "workers", workers_options, config) : 0;
+    if (r < 0 || !member)
         return r;
-    const Member *nomad = node_find(member->value, "nomad");
+    json_t *workers = json_object_get(config, "workers");
     const char *url = json_get_text(workers, "url") ?: json_get_text(config, "public_url");
-    if (!nomad)
-        return loader_fail(loader, member->line, "'workers' needs the key 'nomad'");
-    r = nomad_load(loader, nomad, workers);
+    r = nomad_load(loader, member, workers);
     if (r < 0)
         return r;
     if (!url)

@@ -63,7 +63,7 @@ static void warnings_add(const Project *project, json_t *warnings) {
     const char *api = project->forge.api_url;
 
     json_object_foreach (project->stages, name, stage)
-        if (stage_type(stage) == &stage_pr && !project->forge.type)
+        if (stage_type(stage)->opens_pull && !project->forge.type)
             json_array_append_new(warnings,
                                   json_sprintf("the stage '%s' of '%s' cannot open a pull request without 'forge:'",
                                                name, project->name));

@@ -17,12 +17,9 @@ typedef struct Account {
     char *breaker;
 } Account;
 
-typedef struct ChangePeriod {
-    const char *key, *memory_key, *words;
-} ChangePeriod;
-
-static const ChangePeriod periods[] = {{"incident", "spent_incident", "for one incident"},
-                                       {"day", "spent_today", "for a day"}};
+static const struct {
+    const char *key, *words;
+} periods[] = {{"spent_incident", "for one incident"}, {"spent_today", "for a day"}};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -32,15 +29,16 @@ static int64_t token_clamp(int64_t count) {
     return MAX(0, MIN(count, TOKEN_LIMIT));
 }
 
-Spend spend_of(const json_t *model, Tokens tokens, int64_t turns) {
-    static const char *const kinds[] = {"input", "output", "cache_read", "cache_write"};
+Spend spend_of(const Model *model, Tokens tokens, int64_t turns) {
+    const int64_t prices[] = {model->price.input, model->price.output, model->price.cache_read,
+                              model->price.cache_write};
     const int64_t counts[] = {tokens.input, tokens.output, tokens.cache_read, tokens.cache_write};
     Spend spend = {.turns = token_clamp(turns)};
     __int128 cost = 0;
 
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
         spend.tokens += token_clamp(counts[i]);
-        cost += (__int128) token_clamp(counts[i]) * json_get_int(json_object_get(model, "price"), kinds[i]);
+        cost += (__int128) token_clamp(counts[i]) * prices[i];
     }
     spend.micros = (int64_t) ((cost + 999999) / 1000000);
     return spend;
@@ -63,52 +61,43 @@ static Spend spend_read(const json_t *object) {
 }
 
 /* Hold the lock. */
-static Account *account_of(const json_t *model) {
-    const char *name = json_get_label(model, "name");
-
+static Account *account_of(const Model *model) {
     for (Account *account = accounts; account; account = account->next)
-        if (text_equal(account->name, name))
+        if (text_equal(account->name, model->name))
             return account;
     Account *account = xalloc(sizeof *account);
-    *account = (Account){.next = accounts, .name = xstrdup(name)};
+    *account = (Account){.next = accounts, .name = xstrdup(model->name)};
     return accounts = account;
 }
 
-static const json_t *remembered(const json_t *model, const json_t *memory, const char *key) {
-    return json_object_get(json_object_get(json_object_get(memory, "models"), json_get_label(model, "name")), key);
+static const json_t *remembered(const Model *model, const json_t *memory, const char *key) {
+    return json_object_get(json_object_get(json_object_get(memory, "models"), model->name), key);
 }
 
-static Spend period_limit(const json_t *model, const ChangePeriod *period) {
-    const json_t *limits = json_object_get(json_object_get(model, "budget"), period->key);
-    Spend limit = spend_read(limits);
-
-    if (!json_object_get(limits, "micros"))
-        limit.micros = INT64_MAX;
-    return limit;
+static Spend period_limit(const Model *model, size_t period) {
+    return period == 0 ? model->budget.incident : model->budget.day;
 }
 
-/* The daemon rewrites the ledger as any of its jobs spends. A missing one is no news. The caller owns the result. */
-static json_t *ledger_read(const json_t *model, const json_t *memory, const char *key) {
+/* The daemon rewrites this file as any of its jobs spends. NULL if it has nothing. The caller owns the result. */
+static json_t *latest_read(const Model *model, const json_t *memory, const char *key) {
     const char *path = json_get_text(memory, "ledger");
-    SCOPED(json_release) json_t *ledger = path ? json_load_file(path, 0, NULL) : NULL;
+    SCOPED(json_release) json_t *costs = path ? json_load_file(path, 0, NULL) : NULL;
 
-    return json_incref(json_object_get(json_object_get(ledger, json_get_label(model, "name")), key));
+    return json_incref(json_object_get(json_object_get(costs, model->name), key));
 }
 
-/* The ledger may or may not have this job's latest spending yet, so the larger count holds. */
-static Spend period_left(const json_t *model, const json_t *memory, const ChangePeriod *period, Spend spent,
-                         Spend reserved) {
-    SCOPED(json_release) json_t *news = ledger_read(model, memory, period->memory_key);
-    Spend ours = spend_sum(spend_read(remembered(model, memory, period->memory_key)), spent), all = spend_read(news);
+/* The file may or may not have this job's latest spending yet, so the larger count holds. */
+static Spend period_left(const Model *model, const json_t *memory, size_t period, Spend spent, Spend reserved) {
+    SCOPED(json_release) json_t *latest = latest_read(model, memory, periods[period].key);
+    Spend ours = spend_sum(spend_read(remembered(model, memory, periods[period].key)), spent), all = spend_read(latest);
     Spend used = {MAX(ours.tokens, all.tokens), MAX(ours.micros, all.micros), MAX(ours.turns, all.turns)};
 
     return spend_less(period_limit(model, period), spend_sum(used, reserved));
 }
 
-static int room_check(const json_t *model, const json_t *memory, Spend spent, Spend most, Error *err) {
+static int room_check(const Model *model, const json_t *memory, Spend spent, Spend most, Error *err) {
     for (size_t i = 0; i < COUNT_OF(periods); i++) {
-        Spend limit = period_limit(model, &periods[i]),
-              left = period_left(model, memory, &periods[i], spent, (Spend){0});
+        Spend limit = period_limit(model, i), left = period_left(model, memory, i, spent, (Spend){0});
         char amounts[128];
 
         if (most.turns > left.turns)
@@ -124,27 +113,28 @@ static int room_check(const json_t *model, const json_t *memory, Spend spent, Sp
                      (double) most.micros / 1e6);
         else
             continue;
-        return error_set(err, -EDQUOT, "the model '%s' has reached its budget %s: %s", json_get_label(model, "name"),
-                         periods[i].words, amounts);
+        return error_set(err, -EDQUOT, "the model '%s' has reached its budget %s: %s", model->name, periods[i].words,
+                         amounts);
     }
     return 0;
 }
 
-static int breaker_refuse(const Account *account, const json_t *model, const json_t *memory, Error *err) {
-    SCOPED(json_release) json_t *news = ledger_read(model, memory, "breaker");
-    const char *reason = account->breaker ?: json_string_value(news ?: remembered(model, memory, "breaker"));
+static int breaker_refuse(const Account *account, const Model *model, const json_t *memory, Error *err) {
+    SCOPED(json_release) json_t *latest = latest_read(model, memory, "breaker");
+    const char *reason = account->breaker ?: json_string_value(latest ?: remembered(model, memory, "breaker"));
 
     return reason ? error_set(err, -ECANCELED, "the breaker of the model '%s' is open: %s", account->name, reason) : 0;
 }
 
-int budget_reserve(const json_t *model, const json_t *memory, Spend most, Error *err) {
+int budget_reserve(const Model *model, const json_t *memory, Spend most, Error *err) {
     int r = 0;
 
     pthread_mutex_lock(&lock);
     Account *account = account_of(model);
     while ((r = breaker_refuse(account, model, memory, err)) >= 0 &&
            (r = room_check(model, memory, account->spent, most, err)) >= 0 && spend_is_some(account->reserved) &&
-           room_check(model, memory, account->spent, spend_sum(account->reserved, most), &(Error){0}) < 0)
+           room_check(model, memory, account->spent, spend_sum(account->reserved, most),
+                      IGNORE_ERROR("it only decides whether to wait")) < 0)
         pthread_cond_wait(&changed, &lock);
     if (r >= 0)
         account->reserved = spend_sum(account->reserved, most);
@@ -152,11 +142,10 @@ int budget_reserve(const json_t *model, const json_t *memory, Spend most, Error 
     return r;
 }
 
-void budget_settle(const json_t *model, Spend reserved, Spend spent) {
+void budget_settle(const Model *model, Spend reserved, Spend spent) {
     if (spend_is_some(spent))
-        job_event("spend", json_pack("{s:s, s:I, s:I, s:I}", "model", json_get_label(model, "name"), "tokens",
-                                     (json_int_t) spent.tokens, "micros", (json_int_t) spent.micros, "turns",
-                                     (json_int_t) spent.turns));
+        job_event("spend", json_pack("{s:s, s:I, s:I, s:I}", "model", model->name, "tokens", (json_int_t) spent.tokens,
+                                     "micros", (json_int_t) spent.micros, "turns", (json_int_t) spent.turns));
     pthread_mutex_lock(&lock);
     Account *account = account_of(model);
     account->reserved = spend_less(account->reserved, reserved);
@@ -165,7 +154,7 @@ void budget_settle(const json_t *model, Spend reserved, Spend spent) {
     pthread_mutex_unlock(&lock);
 }
 
-Spend budget_left(const json_t *model, const json_t *memory) {
+Spend budget_left(const Model *model, const json_t *memory) {
     Spend least = {INT64_MAX, INT64_MAX, INT64_MAX};
 
     pthread_mutex_lock(&lock);
@@ -173,7 +162,7 @@ Spend budget_left(const json_t *model, const json_t *memory) {
     Spend spent = account->spent, reserved = account->reserved;
     pthread_mutex_unlock(&lock);
     for (size_t i = 0; i < COUNT_OF(periods); i++) {
-        Spend left = period_left(model, memory, &periods[i], spent, reserved);
+        Spend left = period_left(model, memory, i, spent, reserved);
         least.tokens = MAX(0, MIN(least.tokens, left.tokens));
         least.micros = MAX(0, MIN(least.micros, left.micros));
         least.turns = MAX(0, MIN(least.turns, left.turns));
@@ -181,7 +170,7 @@ Spend budget_left(const json_t *model, const json_t *memory) {
     return least;
 }
 
-void breaker_open(const json_t *model, const char *reason) {
+void breaker_open(const Model *model, const char *reason) {
     pthread_mutex_lock(&lock);
     Account *account = account_of(model);
     bool first = !account->breaker;
@@ -190,11 +179,10 @@ void breaker_open(const json_t *model, const char *reason) {
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     if (first)
-        job_event("breaker",
-                  json_pack("{s:s, s:o}", "model", json_get_label(model, "name"), "reason", json_text(reason)));
+        job_event("breaker", json_pack("{s:s, s:o}", "model", model->name, "reason", json_text(reason)));
 }
 
-int breaker_check(const json_t *model, const json_t *memory, Error *err) {
+int breaker_check(const Model *model, const json_t *memory, Error *err) {
     pthread_mutex_lock(&lock);
     int r = breaker_refuse(account_of(model), model, memory, err);
     pthread_mutex_unlock(&lock);

@@ -1,36 +1,26 @@
 /* What a repair may spend on a model, and the breaker that stops it calling one. A job is one repair, so there is one
  * account for each model in a process, which all its fixers share. Safe from threads.
  *
- * 'model' is as in config/models.h. 'memory' (stages/common/repair_history.h; may be NULL) says what was spent before
- * this job, and its ledger what other jobs spend meanwhile. */
+ * 'memory' (stages/common/repair_history.h; may be NULL) says what was spent before this job, and names the file in
+ * which the daemon keeps what all jobs spend. */
 #pragma once
 
-#include "base/json.h"
+#include "config/models.h"
 
-/* A turn is one reply of the model. */
-typedef struct Spend {
-    int64_t tokens, micros, turns;
-} Spend;
-
-/* 'input' does not include the two kinds of cached input. */
-typedef struct Tokens {
-    int64_t input, output, cache_read, cache_write;
-} Tokens;
-
-/* What those cost at the model's prices, rounded up. Absurd counts are clamped. */
-Spend spend_of(const json_t *model, Tokens tokens, int64_t turns);
+/* What the tokens cost at the model's prices, rounded up. Absurd counts are clamped. */
+Spend spend_of(const Model *model, Tokens tokens, int64_t turns);
 Spend spend_sum(Spend a, Spend b);
 
 /* Sets aside the most that the next piece of work can cost, waiting while others' reservations are in the way.
  * -EDQUOT, naming the budget, if that much is not left; -ECANCELED, with the reason, if the breaker is open. */
-int budget_reserve(const json_t *model, const json_t *memory, Spend most, Error *err);
+int budget_reserve(const Model *model, const json_t *memory, Spend most, Error *err);
 /* Ends a reservation, and charges what the work did cost. Sends {"event": "spend"} unless that is nothing. */
-void budget_settle(const json_t *model, Spend reserved, Spend spent);
+void budget_settle(const Model *model, Spend reserved, Spend spent);
 
-/* What is neither spent nor reserved under the tighter of the two budgets. "micros" is INT64_MAX with no price. */
-Spend budget_left(const json_t *model, const json_t *memory);
+/* What is neither spent nor reserved under the tighter of the two budgets. 'micros' is INT64_MAX with no price. */
+Spend budget_left(const Model *model, const json_t *memory);
 
 /* Stops every fixer that uses the model. The first call sends {"event": "breaker"}. Keep the key out of 'reason'. */
-void breaker_open(const json_t *model, const char *reason);
+void breaker_open(const Model *model, const char *reason);
 /* -ECANCELED, with the reason, if it is open. */
-int breaker_check(const json_t *model, const json_t *memory, Error *err);
+int breaker_check(const Model *model, const json_t *memory, Error *err);

@@ -44,7 +44,7 @@ static void unknown_blocks_are_kept_and_cached_input_is_counted(void **state) {
     assert_int_equal(json_array_size(content), 2);
     assert_string_equal(json_get_text(json_array_get(content, 0), "type"), "new_kind");
     assert_true(reply.truncated);
-    assert_int_equal(spend_of(NULL, reply.tokens, 1).tokens, 15);
+    assert_int_equal(spend_of(&(Model){0}, reply.tokens, 1).tokens, 15);
 }
 
 static json_t *value_any(unsigned *seed) {
@@ -71,7 +71,7 @@ static void shape_spoil(json_t *value, unsigned *seed) {
 }
 
 static void any_reply_is_usable_or_refused_with_a_reason(void **state) {
-    SCOPED(json_release) json_t *model = json_pack("{s:{s:I}}", "price", "input", (json_int_t) 1000000000000);
+    const Model model = {.price.input = 1000000000000};
     unsigned seed = 5, usable = 0, rounds = 4000;
 
     (void) state;
@@ -88,7 +88,7 @@ static void any_reply_is_usable_or_refused_with_a_reason(void **state) {
         assert_non_null(text_after(refusal_read(&http).text, "HTTP 400"));
         int r = completion_parse(round % 2 ? &dialect_openai : &dialect_anthropic, http.body.data, http.body.size, 0,
                                  &reply, &err);
-        Spend spend = spend_of(model, reply.tokens, 1);
+        Spend spend = spend_of(&model, reply.tokens, 1);
         assert_true(spend.tokens >= 0 && spend.micros >= 0);
         assert_true(r == 0 || (r == -EBADMSG && strstr(err.message, "malformed: ")));
         usable += r == 0;

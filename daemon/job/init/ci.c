@@ -33,19 +33,6 @@ void place_note(const Place *place, const char *format, ...) {
                                            "reason", last ? "there is more, which is not listed" : reason));
 }
 
-static json_t *node_json(const Node *node) {
-    if (node->kind == NODE_NULL || node->kind == NODE_SCALAR)
-        return node->kind == NODE_NULL ? json_null() : json_text(node->text);
-    json_t *value = node->kind == NODE_LIST ? json_array() : json_object();
-    FOR_EACH_MEMBER (member, node) {
-        if (member->key)
-            json_object_set_new(value, member->key, node_json(member->value));
-        else
-            json_array_append_new(value, node_json(member->value));
-    }
-    return value;
-}
-
 json_t *ci_parse(const Place *place, const Buffer *text, Document *ret_document) {
     Error err = {0};
 
@@ -58,7 +45,7 @@ json_t *ci_parse(const Place *place, const Buffer *text, Document *ret_document)
     else if (ret_document->root->kind != NODE_MAP)
         place_note(place, "not read: it holds no mapping");
     else
-        return node_json(ret_document->root);
+        return node_to_json(ret_document->root);
     return NULL;
 }
 

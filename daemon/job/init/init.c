@@ -12,8 +12,8 @@
 #include "stages/common/paths.h"
 #include "stages/common/scratch.h"
 #include "stages/prepare/detect.h"
-#include "stages/prepare/recipe.h"
 #include "stages/prepare/workspace.h"
+#include "stages/race/recipe.h"
 #include "stages/verify/check.h"
 
 enum { WORKFLOW_LIMIT = 64, LOG_LIMIT = 4096 };

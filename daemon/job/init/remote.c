@@ -14,7 +14,9 @@ static char *git_answer(const Checkout *checkout, const char *const *words) {
     SCOPED(buffer_release) Buffer out = {0};
 
     if (!checkout->managed ||
-        program_run(&(GitCall){.git_dir = git_dir, .words = words, .asks = true}, &out, &(Error){0}) != 0 || !out.size)
+        program_run(&(GitCall){.git_dir = git_dir, .words = words, .asks = true}, &out,
+                    IGNORE_ERROR("the draft does without the answer")) != 0 ||
+        !out.size)
         return NULL;
     return xstrndup(out.data, strcspn(out.data, "\r\n"));
 }

@@ -1,7 +1,6 @@
 /* A model with a few tools. The loop and the key stay in the job; only the tools' work happens in the sandbox. */
 #include "base/quantity.h"
 #include "base/text.h"
-#include "config/models.h"
 #include "stages/common/job_events.h"
 #include "stages/fixers/agent/chat.h"
 #include "stages/fixers/agent/tools.h"
@@ -123,7 +122,7 @@ static void task_tell(Agent *agent) {
 static void agent_account(Agent *agent, const char *stopped) {
     json_t *details = agent->attempt->details;
 
-    json_set_text(details, "model", json_get_text(agent->chat.model, "name"));
+    json_set_text(details, "model", agent->chat.model->name);
     json_set_int(details, "tokens", agent->chat.spent.tokens);
     json_set_int(details, "micros", agent->chat.spent.micros);
     json_set_int(details, "turns", agent->chat.spent.turns);
@@ -155,13 +154,14 @@ static void agent_release(Agent *agent) {
 
 static int agent_run(Attempt *attempt, Error *err) {
     SCOPED(agent_release) Agent agent = {.attempt = attempt, .chat.transcript.fd = -1};
-    const json_t *model = NULL;
+    const json_t *found = NULL;
 
-    int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &model, err);
+    int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &found, err);
+    const Model model = model_read(found);
     if (r >= 0)
-        r = breaker_check(model, attempt->memory, err);
+        r = breaker_check(&model, attempt->memory, err);
     if (r >= 0)
-        r = chat_open(&agent.chat, model, attempt->memory, tools_describe(), err);
+        r = chat_open(&agent.chat, &model, attempt->memory, tools_describe(), err);
     if (r < 0)
         return stop_settle(attempt, r, err);
     task_tell(&agent);

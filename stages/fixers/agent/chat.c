@@ -2,11 +2,10 @@
 
 #include <sys/param.h>
 
-#include "base/mask.h"
 #include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "config/config.h"
-#include "config/models.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/fixers/agent/refusal.h"
@@ -31,14 +30,14 @@ static void exchange_release(Exchange *exchange) {
     http_reply_release(&exchange->http);
 }
 
-int chat_open(Chat *chat, const json_t *model, const json_t *memory, json_t *tools, Error *err) {
+int chat_open(Chat *chat, const Model *model, const json_t *memory, json_t *tools, Error *err) {
     chat->model = model;
     chat->memory = memory;
-    chat->dialect = text_equal(json_get_text(model, "api"), "anthropic") ? &dialect_anthropic : &dialect_openai;
+    chat->dialect = model->api == MODEL_ANTHROPIC ? &dialect_anthropic : &dialect_openai;
     chat->cap_key = chat->dialect->cap_key;
     chat->messages = json_array();
     chat->tools = tools;
-    return model_key_read(model, &chat->key, err);
+    return model->key_file ? secret_read_word(model->key_file, "key", &chat->key, err) : 0;
 }
 
 void chat_release(Chat *chat) {
@@ -66,8 +65,8 @@ void chat_answer(Chat *chat, const json_t *results) {
 static void request_build(const Chat *chat, Buffer *out) {
     SCOPED(json_release) json_t *request = json_object();
 
-    json_set_text(request, "model", json_get_text(chat->model, "model"));
-    json_set_int(request, chat->cap_key, json_get_int(chat->model, "max_tokens"));
+    json_set_text(request, "model", chat->model->model);
+    json_set_int(request, chat->cap_key, chat->model->max_tokens);
     chat->dialect->request_fill(request, chat->messages, chat->tools);
     json_append_line(out, request);
 }
@@ -85,7 +84,7 @@ static void body_mask(const Chat *chat, Buffer *body) {
 
 static int request_send(const Chat *chat, Exchange *exchange, Error *err) {
     const ModelDialect *dialect = chat->dialect;
-    SCOPED(memory_release) char *url = xformat("%s%s", json_get_label(chat->model, "url"), dialect->path);
+    SCOPED(memory_release) char *url = xformat("%s%s", chat->model->url, dialect->path);
     SCOPED(secret_release) Buffer credential = {0};
     HttpHeader headers[4] = {{"Content-Type", "application/json"}}, *next = headers + 1;
 
@@ -99,8 +98,8 @@ static int request_send(const Chat *chat, Exchange *exchange, Error *err) {
         .headers = headers,
         .body = &exchange->request,
         .reply_limit = REPLY_LIMIT,
-        .timeout_usec = (uint64_t) json_get_int(chat->model, "timeout"),
-        .ca_file = json_get_text(chat->model, "ca_file"),
+        .timeout_usec = chat->model->timeout_usec,
+        .ca_file = chat->model->ca_file,
         .interrupted = interrupt_check,
     };
     int r = http_send(&request, &exchange->http, err);
@@ -143,7 +142,7 @@ static int64_t tokens_estimate(const Buffer *text) {
 }
 
 static Spend spend_at_most(const Chat *chat, const Exchange *exchange) {
-    int64_t input = tokens_estimate(&exchange->request), output = json_get_int(chat->model, "max_tokens");
+    int64_t input = tokens_estimate(&exchange->request), output = chat->model->max_tokens;
     Spend plain = spend_of(chat->model, (Tokens){.input = input, .output = output}, 1);
     Spend cached = spend_of(chat->model, (Tokens){.cache_write = input, .output = output}, 1);
 
@@ -159,7 +158,7 @@ static Spend spend_actual(const Chat *chat, const Exchange *exchange, Tokens tok
     if (tokens.input == 0 && tokens.cache_read == 0 && tokens.cache_write == 0)
         tokens.input = tokens_estimate(&exchange->request);
     if (tokens.output == 0)
-        tokens.output = MIN(tokens_estimate(&exchange->http.body), json_get_int(chat->model, "max_tokens"));
+        tokens.output = MIN(tokens_estimate(&exchange->http.body), chat->model->max_tokens);
     return spend_of(chat->model, tokens, answered);
 }
 
@@ -210,7 +209,7 @@ static int retry_prepare(Chat *chat, const Exchange *exchange, int64_t failures,
     uint64_t usec = wait_of(&exchange->http, failures);
     int r = 0;
 
-    if (failures > json_get_int(chat->model, "retries"))
+    if (failures > chat->model->retries)
         r = error_add(err, -EREMOTEIO, "%d %s failed", (int) failures, failures == 1 ? "try" : "tries in a row");
     else if (usec > LONGEST_HINT_USEC)
         r = error_add(err, -EREMOTEIO, "darn was told to wait %s", duration_text(usec).text);

@@ -6,7 +6,8 @@
 
 /* Starts as {.transcript.fd = -1}. */
 typedef struct Chat {
-    const json_t *model, *memory;
+    const Model *model;
+    const json_t *memory;
     const ModelDialect *dialect;
     const char *cap_key;
     Buffer key;
@@ -16,7 +17,7 @@ typedef struct Chat {
 } Chat;
 
 /* Borrows the model and the memory, and takes the reference to 'tools'. Release the chat also after a failure. */
-int chat_open(Chat *chat, const json_t *model, const json_t *memory, json_t *tools, Error *err);
+int chat_open(Chat *chat, const Model *model, const json_t *memory, json_t *tools, Error *err);
 void chat_release(Chat *chat);
 
 void chat_tell(Chat *chat, const char *text);

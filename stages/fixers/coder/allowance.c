@@ -6,8 +6,8 @@
 
 enum { WATCH_MSEC = 1000 };
 
-int allowance_take(const json_t *model, const json_t *memory, Allowance *ret_allowance, Error *err) {
-    Spend least = spend_of(model, (Tokens){.output = json_get_int(model, "max_tokens")}, 1);
+int allowance_take(const Model *model, const json_t *memory, Allowance *ret_allowance, Error *err) {
+    Spend least = spend_of(model, (Tokens){.output = model->max_tokens}, 1);
 
     /* Nothing is held while waiting, and another fixer may be quicker in between. */
     for (;;) {
@@ -18,7 +18,8 @@ int allowance_take(const json_t *model, const json_t *memory, Allowance *ret_all
         Spend left = budget_left(model, memory);
         if (left.micros > INT64_MAX / 2)
             left.micros = 0;
-        if (left.turns > 0 && left.tokens >= least.tokens && budget_reserve(model, memory, left, &(Error){0}) >= 0) {
+        if (left.turns > 0 && left.tokens >= least.tokens &&
+            budget_reserve(model, memory, left, IGNORE_ERROR("it tries again")) >= 0) {
             *ret_allowance = (Allowance){.model = model, .granted = left};
             return 0;
         }
@@ -26,7 +27,7 @@ int allowance_take(const json_t *model, const json_t *memory, Allowance *ret_all
 }
 
 json_t *allowance_meter(const Allowance *allowance, const json_t *paths) {
-    json_t *meter = json_pack("{s:O, s:O*}", "paths", paths, "price", json_object_get(allowance->model, "price"));
+    json_t *meter = json_pack("{s:O, s:O*}", "paths", paths, "price", allowance->model->price_json);
 
     json_set_int(meter, "turns", allowance->granted.turns);
     json_set_int(meter, "tokens", allowance->granted.tokens);
@@ -44,14 +45,14 @@ static void charge(Allowance *allowance, Spend total) {
     Spend more = spend_above(total, allowance->charged), *charged = &allowance->charged;
     Spend held = spend_above(allowance->granted, *charged);
 
-    *charged = (Spend){charged->tokens + more.tokens, charged->micros + more.micros, charged->turns + more.turns};
+    *charged = spend_sum(*charged, more);
     budget_settle(allowance->model, spend_above(held, spend_above(allowance->granted, *charged)), more);
 }
 
 static void meter_charge(Allowance *allowance) {
     json_t *reading = NULL;
 
-    if (gateway_meter(allowance->gateway, &reading, &(Error){0}) < 0)
+    if (gateway_meter(allowance->gateway, &reading, IGNORE_ERROR("the last reading stands")) < 0)
         return;
     json_decref(allowance->reading);
     allowance->reading = reading;

@@ -5,7 +5,6 @@
 #include "base/embed.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "config/models.h"
 #include "gateway/proxy/meter.h"
 #include "stages/fixers/agent/transcript.h"
 #include "stages/fixers/coder/allowance.h"
@@ -29,7 +28,8 @@ static const char script[] = "DARN_SETTINGS=$(mktemp -d \"$HOME/.darn-coder.XXXX
 typedef struct Coding {
     Attempt *attempt;
     json_t *presets;
-    const json_t *preset, *model;
+    const json_t *preset;
+    Model model;
     Allowance allowance;
     Transcript transcript;
     ForkRun run;
@@ -75,9 +75,8 @@ static int route_open(Coding *work, Error *err) {
     const json_t *own = fork->routes;
     SCOPED(fork_run_release) ForkRun run = {0};
     SCOPED(json_release)
-    json_t *routes = json_pack("[{s:s, s:s, s:s*, s:s, s:o}]", "name", ROUTE, "url", json_get_label(work->model, "url"),
-                               "secret_file", json_get_text(work->model, "key_file"), "header",
-                               json_get_label(work->preset, "header"), "meter",
+    json_t *routes = json_pack("[{s:s, s:s, s:s*, s:s, s:o}]", "name", ROUTE, "url", work->model.url, "secret_file",
+                               work->model.key_file, "header", json_get_label(work->preset, "header"), "meter",
                                allowance_meter(&work->allowance, json_object_get(work->preset, "paths")));
 
     json_array_extend(routes, (json_t *) own);
@@ -91,12 +90,12 @@ static int program_run(Coding *work, const char *prompt, Error *err) {
     Attempt *attempt = work->attempt;
     SCOPED(strings_release) Strings lines = {0};
     SCOPED(buffer_release) Buffer input = {0};
-    SCOPED(memory_release) char *retries = xformat("%" PRId64, json_get_int(work->model, "retries"));
-    SCOPED(memory_release) char *max_tokens = xformat("%" PRId64, json_get_int(work->model, "max_tokens"));
+    SCOPED(memory_release) char *retries = xformat("%" PRId64, work->model.retries);
+    SCOPED(memory_release) char *max_tokens = xformat("%" PRId64, work->model.max_tokens);
     SCOPED(json_release)
     json_t *env = json_pack("{s:s, s:s, s:s, s:s, s:o}", "DARN_MODEL_URL", GATEWAY_URL "/" ROUTE, "DARN_MODEL",
-                            json_get_label(work->model, "model"), "DARN_RETRIES", retries, "DARN_MAX_TOKENS",
-                            max_tokens, "DARN_TOP", json_text(attempt->fork->workspace->root));
+                            work->model.model, "DARN_RETRIES", retries, "DARN_MAX_TOKENS", max_tokens, "DARN_TOP",
+                            json_text(attempt->fork->workspace->root));
 
     json_to_strings(json_object_get(work->preset, "run"), &lines);
     SCOPED(memory_release) char *run = strings_join(&lines, "\n");
@@ -159,7 +158,7 @@ static int events_read(Coding *work, Error *err) {
 /* Why it stopped short, or NULL if it did not. The caller frees it. */
 static char *trouble_describe(const Coding *work) {
     const json_t *reading = work->allowance.reading;
-    const char *name = json_get_label(work->model, "name");
+    const char *name = work->model.name;
 
     if (json_get_text(reading, "refusal"))
         return xformat("the breaker of the model '%s' is open: %s", name, json_get_label(reading, "refusal"));
@@ -183,7 +182,7 @@ static int coding_conclude(Coding *work, Error *err) {
     SCOPED(memory_release) char *trouble = trouble_describe(work);
     SCOPED(proposal_release) Proposal proposal = {0};
 
-    json_set_text(attempt->details, "model", json_get_text(work->model, "name"));
+    json_set_text(attempt->details, "model", work->model.name);
     json_set_int(attempt->details, "tokens", work->allowance.charged.tokens);
     json_set_int(attempt->details, "micros", work->allowance.charged.micros);
     json_set_int(attempt->details, "turns", work->allowance.charged.turns);
@@ -229,19 +228,21 @@ static int coder_run(Attempt *attempt, Error *err) {
     const char *kind = json_get_label(attempt->options, "use");
     SCOPED(coding_release)
     Coding work = {.attempt = attempt, .presets = json_loads(coder_presets, 0, NULL), .transcript.fd = -1};
+    const json_t *model = NULL;
     Error withheld = {0};
 
     work.preset = json_object_get(work.presets, kind);
-    int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &work.model, err);
+    int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &model, err);
     if (r < 0)
         return r;
-    if (!text_equal(json_get_text(work.model, "api"), json_get_text(work.preset, "api")))
+    work.model = model_read(model);
+    if (!text_equal(model_api_names[work.model.api], json_get_text(work.preset, "api")))
         return error_set(err, -EINVAL, "%s needs a model with 'api: %s', which '%s' is not", kind,
-                         json_get_label(work.preset, "api"), json_get_label(work.model, "name"));
+                         json_get_label(work.preset, "api"), work.model.name);
     r = program_require(&work, err);
     if (r < 0)
         return r;
-    if (allowance_take(work.model, attempt->memory, &work.allowance, &withheld) < 0) {
+    if (allowance_take(&work.model, attempt->memory, &work.allowance, &withheld) < 0) {
         json_set_text(attempt->details, "withheld", withheld.message);
         verification_set(&attempt->end, VERDICT_CANCELLED, "%s", withheld.message);
         return 0;

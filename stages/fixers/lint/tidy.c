@@ -1,50 +1,9 @@
-#include <yaml.h>
-
-#include "base/json.h"
+/* clang-tidy's messages, followed by the YAML of its --export-fixes. */
 #include "base/text.h"
+#include "config/document.h"
 #include "stages/fixers/lint/dialect.h"
 
-enum { DEPTH_LIMIT = 12, MESSAGES_LIMIT = 1024 * 1024 };
-
-/* The next value, with every scalar a string. NULL at the end of a collection, and with *failed after an error. */
-static json_t *value_read(yaml_parser_t *parser, unsigned depth, bool *failed) { /* NOLINT(misc-no-recursion) */
-    yaml_event_t event;
-
-    if (*failed || depth > DEPTH_LIMIT || !yaml_parser_parse(parser, &event)) {
-        *failed = true;
-        return NULL;
-    }
-    yaml_event_type_t type = event.type;
-    json_t *value =
-        type == YAML_SCALAR_EVENT ? json_textn((const char *) event.data.scalar.value, event.data.scalar.length) : NULL;
-    yaml_event_delete(&event);
-
-    if (type == YAML_STREAM_START_EVENT || type == YAML_DOCUMENT_START_EVENT)
-        return value_read(parser, depth, failed);
-    if (type == YAML_SEQUENCE_START_EVENT) {
-        value = json_array();
-        for (json_t *item; (item = value_read(parser, depth + 1, failed));)
-            json_array_append_new(value, item);
-    } else if (type == YAML_MAPPING_START_EVENT) {
-        value = json_object();
-        for (json_t *key; (key = value_read(parser, depth + 1, failed)); json_decref(key))
-            json_object_set_new(value, json_string_value(key), value_read(parser, depth + 1, failed));
-    }
-    *failed |= type == YAML_ALIAS_EVENT;
-    return value;
-}
-
-static json_t *document_read(const char *text) {
-    yaml_parser_t parser;
-    bool failed = false;
-
-    if (!yaml_parser_initialize(&parser))
-        return NULL;
-    yaml_parser_set_input_string(&parser, (const unsigned char *) text, strlen(text));
-    SCOPED(json_release) json_t *document = value_read(&parser, 0, &failed);
-    yaml_parser_delete(&parser);
-    return failed ? NULL : MOVE(document);
-}
+enum { MESSAGES_LIMIT = 1024 * 1024 };
 
 static int64_t number_of(const json_t *object, const char *key) {
     const char *text = json_get_label(object, key);
@@ -77,11 +36,13 @@ static void errors_gather(const char *text, size_t size, Strings *out) {
 
 bool tidy_read(const char *text, Findings *out) {
     const char *start = strstr(text, "---\nMainSourceFile:");
-    SCOPED(json_release) json_t *document = start ? document_read(start) : NULL;
+    SCOPED(document_release) Document yaml = {0};
     SCOPED(strings_release) Strings errors = {0};
 
-    if (!document)
+    if (!start || document_parse("fixes", &(Buffer){.data = (char *) start, .size = strlen(start)}, &yaml,
+                                 IGNORE_ERROR("such a report offers no fix")) < 0)
         return false;
+    SCOPED(json_release) json_t *document = node_to_json(yaml.root);
     errors_gather(text, (size_t) (start - text), &errors);
     FOR_EACH_ITEM (diagnostic, json_object_get(document, "Diagnostics")) {
         const char *rule = json_get_label(diagnostic, "DiagnosticName");

@@ -19,17 +19,21 @@ static const struct Number {
     Unit unit;
     uint64_t least, most;
 } numbers[] = {
-    {"memory", UNIT_BYTES, 8 * MIB, PIB},
-    {"disk", UNIT_BYTES, MIB, PIB},
-    {"output", UNIT_BYTES, 1, PIB},
-    {"pids", UNIT_COUNT, 4, 4194304},
-    {"cpus", UNIT_MILLI, 10, 4096000},
-    {"ttl", UNIT_USEC, USEC_PER_MSEC, 3660 * USEC_PER_DAY},
-    {"hibernate", UNIT_USEC, USEC_PER_SEC, 3660 * USEC_PER_DAY},
+    [POLICY_MEMORY] = {"memory", UNIT_BYTES, 8 * MIB, PIB},
+    [POLICY_DISK] = {"disk", UNIT_BYTES, MIB, PIB},
+    [POLICY_OUTPUT] = {"output", UNIT_BYTES, 1, PIB},
+    [POLICY_PIDS] = {"pids", UNIT_COUNT, 4, 4194304},
+    [POLICY_CPUS] = {"cpus", UNIT_MILLI, 10, 4096000},
+    [POLICY_TTL] = {"ttl", UNIT_USEC, USEC_PER_MSEC, 3660 * USEC_PER_DAY},
+    [POLICY_HIBERNATE] = {"hibernate", UNIT_USEC, USEC_PER_SEC, 3660 * USEC_PER_DAY},
 };
 
 #define FOR_EACH_NUMBER(name)                                                                                          \
     for (const struct Number *(name) = numbers; (name) < numbers + COUNT_OF(numbers); (name)++)
+
+uint64_t policy_number(const json_t *policy, PolicyNumber which) {
+    return (uint64_t) json_get_int(policy, numbers[which].key);
+}
 
 static ShortText number_text(const struct Number *number, uint64_t value) {
     ShortText result;
@@ -185,7 +189,8 @@ void policy_merge(json_t *policy, const json_t *wanted) {
 
 int policy_check_within(const json_t *wanted, const json_t *bound, const char *whose, Error *err) {
     FOR_EACH_NUMBER(number) {
-        uint64_t asked = policy_number(wanted, number->key), most = policy_number(bound, number->key);
+        uint64_t asked = (uint64_t) json_get_int(wanted, number->key),
+                 most = (uint64_t) json_get_int(bound, number->key);
         if (most > 0 && asked > most)
             return error_set(err, -EPERM, "'%s' of %s is above %s, which is %s", number->key,
                              number_text(number, asked).text, whose, number_text(number, most).text);
@@ -197,7 +202,8 @@ int policy_check_within(const json_t *wanted, const json_t *bound, const char *w
 
 void policy_clamp(json_t *policy, const json_t *ceilings) {
     FOR_EACH_NUMBER(number) {
-        uint64_t value = policy_number(policy, number->key), most = policy_number(ceilings, number->key);
+        uint64_t value = (uint64_t) json_get_int(policy, number->key),
+                 most = (uint64_t) json_get_int(ceilings, number->key);
         if (most > 0 && (value == 0 || value > most))
             json_set_int(policy, number->key, (int64_t) most);
     }
@@ -216,8 +222,10 @@ json_t *policy_network_within(const json_t *network, const json_t *bound) {
 }
 
 bool policy_starts_alike(const json_t *a, const json_t *b) {
-    for (const char *const *key = (const char *[]){"memory", "disk", "pids", "cpus", NULL}; *key; key++)
-        if (policy_number(a, *key) != policy_number(b, *key))
+    static const PolicyNumber limits[] = {POLICY_MEMORY, POLICY_DISK, POLICY_PIDS, POLICY_CPUS};
+
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        if (policy_number(a, limits[i]) != policy_number(b, limits[i]))
             return false;
     return text_equal(json_get_text(a, "runtime") ?: "crun", json_get_text(b, "runtime") ?: "crun") &&
            text_equal(json_get_text(a, "rootfs"), json_get_text(b, "rootfs"));

@@ -24,6 +24,15 @@ json_t *policy_network_within(const json_t *network, const json_t *bound);
 /* Whether a container that was started under one policy serves the other too. */
 bool policy_starts_alike(const json_t *a, const json_t *b);
 
-static inline uint64_t policy_number(const json_t *policy, const char *key) {
-    return (uint64_t) json_get_int(policy, key);
-}
+typedef enum PolicyNumber {
+    POLICY_MEMORY,
+    POLICY_DISK,
+    POLICY_OUTPUT,
+    POLICY_PIDS,
+    POLICY_CPUS,
+    POLICY_TTL,
+    POLICY_HIBERNATE
+} PolicyNumber;
+
+/* 0 if it is absent. */
+uint64_t policy_number(const json_t *policy, PolicyNumber which);

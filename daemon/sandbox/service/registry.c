@@ -101,11 +101,11 @@ static int record_read(const char *file, const Volumes *volumes, Sandbox *sandbo
 
     /* Root may have lowered the ceilings. One on the time to live is left out, as it would delete work at once. */
     SCOPED(json_release) json_t *ceilings = json_deep_copy(sandbox->settings->ceilings);
-    uint64_t disk = policy_number(sandbox->policy, "disk");
+    uint64_t disk = policy_number(sandbox->policy, POLICY_DISK);
     json_object_del(ceilings, "ttl");
     policy_clamp(sandbox->policy, ceilings);
-    if (policy_number(sandbox->policy, "disk") != disk)
-        r = volume_limit(sandbox->volume, policy_number(sandbox->policy, "disk"), err);
+    if (policy_number(sandbox->policy, POLICY_DISK) != disk)
+        r = volume_limit(sandbox->volume, policy_number(sandbox->policy, POLICY_DISK), err);
     return r < 0 ? r : 1;
 }
 

@@ -58,7 +58,7 @@ void sandbox_unref(Sandbox *sandbox) {
 }
 
 uint64_t sandbox_expiry(const Sandbox *sandbox) {
-    uint64_t ttl_usec = policy_number(sandbox->policy, "ttl");
+    uint64_t ttl_usec = policy_number(sandbox->policy, POLICY_TTL);
     return ttl_usec > 0 ? sandbox->created_usec + ttl_usec : UINT64_MAX;
 }
 
@@ -97,9 +97,9 @@ void sandbox_halt(Sandbox *sandbox, const Error *why) {
 }
 
 static CgroupLimits cgroup_limits_of(const json_t *policy) {
-    return (CgroupLimits){.memory = policy_number(policy, "memory"),
-                          .cpus = policy_number(policy, "cpus"),
-                          .pids = policy_number(policy, "pids")};
+    return (CgroupLimits){.memory = policy_number(policy, POLICY_MEMORY),
+                          .cpus = policy_number(policy, POLICY_CPUS),
+                          .pids = policy_number(policy, POLICY_PIDS)};
 }
 
 int sandbox_replace_policy(Sandbox *sandbox, json_t *policy, Error *err) {
@@ -212,7 +212,7 @@ int sandbox_freeze(Sandbox *sandbox, Volume **ret_frozen, Error *err) {
 int sandbox_thaw(const Sandbox *sandbox, Volume *frozen, Volume **ret_volume, Error *err) {
     SCOPED(volume_release) Volume *volume = NULL;
     int r = volume_fork(frozen, &volume, err);
-    if (r < 0 || (r = volume_limit(volume, policy_number(sandbox->policy, "disk"), err)) < 0)
+    if (r < 0 || (r = volume_limit(volume, policy_number(sandbox->policy, POLICY_DISK), err)) < 0)
         return r;
     *ret_volume = MOVE(volume);
     return 0;

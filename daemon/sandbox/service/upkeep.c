@@ -27,7 +27,7 @@ static bool needs_upkeep(const Sandbox *sandbox, const void *unused) {
 }
 
 static int space_check(Sandbox *sandbox, Error *err) {
-    int r = share_look(sandbox->volume, policy_number(sandbox->policy, "disk"), sandbox->container->pid, err);
+    int r = share_look(sandbox->volume, policy_number(sandbox->policy, POLICY_DISK), sandbox->container->pid, err);
     if (r == SHARE_EXCEEDED)
         return error_set(err, -EDQUOT, "it has reached its disk limit");
     return r < 0 ? r : pool_watch(sandbox->pool, &sandbox->pool_mark, err);

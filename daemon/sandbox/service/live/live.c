@@ -72,7 +72,7 @@ int live_resume(Sandbox *sandbox, const Volume *images, Error *err) {
     int r = sandbox_launch_from(sandbox, images, err);
     if (r < 0 && cgroup_usage(sandbox->cgroup).oom_kills > before.oom_kills)
         return error_set(err, -ENOTSUP, "the processes do not fit in a memory limit of %s",
-                         size_text(policy_number(sandbox->policy, "memory")).text);
+                         size_text(policy_number(sandbox->policy, POLICY_MEMORY)).text);
     if (r < 0 && cgroup_usage(sandbox->cgroup).forks_refused > before.forks_refused)
         return error_add(err, -ENOTSUP, "the processes do not fit in its limit on processes");
     if (r < 0)
@@ -124,7 +124,7 @@ static int hibernation_begin(Registry *registry, Sandbox *sandbox, Error *err) {
     if (r <= 0)
         return r;
 
-    uint64_t limit = policy_number(sandbox->policy, "disk"), used = volume_usage(sandbox->volume).bytes;
+    uint64_t limit = policy_number(sandbox->policy, POLICY_DISK), used = volume_usage(sandbox->volume).bytes;
     r = sandbox_dump(sandbox,
                      (Dump){.byte_limit = limit == 0     ? 0
                                           : limit > used ? limit - used
@@ -167,7 +167,7 @@ static bool idle_measure(Sandbox *sandbox, uint64_t wanted_usec) {
         return false;
 
     /* Processes that use all of a small limit are busy too. */
-    uint64_t cpu_usec = cgroup_usage(sandbox->cgroup).cpu_usec, half = policy_number(sandbox->policy, "cpus") / 2;
+    uint64_t cpu_usec = cgroup_usage(sandbox->cgroup).cpu_usec, half = policy_number(sandbox->policy, POLICY_CPUS) / 2;
     uint64_t share = half > 0 && half < IDLE_CPUS ? half : IDLE_CPUS;
     if (idle->since_usec == 0 || (cpu_usec - idle->cpu_usec) * 1000 > slice * share)
         idle->since_usec = now;
@@ -177,7 +177,7 @@ static bool idle_measure(Sandbox *sandbox, uint64_t wanted_usec) {
 }
 
 void hibernation_tend(Registry *registry, Sandbox *sandbox) {
-    uint64_t wanted_usec = policy_number(sandbox->policy, "hibernate");
+    uint64_t wanted_usec = policy_number(sandbox->policy, POLICY_HIBERNATE);
     Idle *idle = &sandbox->idle;
     Error err = {0};
 

@@ -250,7 +250,7 @@ static int space_look(Run *run, Error *err) {
     if (pool->quotas.unenforced)
         pool_note_use(pool);
     (void) sandbox_keep_room(run->sandbox, &run->pool_full);
-    int r = share_look(run->volume, policy_number(run->sandbox->policy, "disk"), run->start.init, err);
+    int r = share_look(run->volume, policy_number(run->sandbox->policy, POLICY_DISK), run->start.init, err);
     run->disk_was_full |= r > SHARE_WITHIN;
     return r < 0 ? r : r == SHARE_EXCEEDED ? 1 : pool_watch(pool, &run->pool_mark, err);
 }
@@ -325,7 +325,7 @@ static int command_serve(ServiceCall *call, bool for_service, Error *err) {
     run.channel = run.feed_fd = run.start.control_fd = -1;
     run.for_service = for_service;
     run.streaming = call->input_fd < 0;
-    run.output_limit = policy_number(call->sandbox->policy, "output") ?: UINT64_MAX;
+    run.output_limit = policy_number(call->sandbox->policy, POLICY_OUTPUT) ?: UINT64_MAX;
     for (int i = 0; i < INIT_FD_COUNT; i++)
         run.fds[i] = i == INIT_FD_STDIN ? fd_move(&call->input_fd) : -1;
     int r = run_start(&run, call, err);

@@ -78,7 +78,7 @@ int create_serve(ServiceCall *call, Error *err) {
         (r = layout_check_root(root, &sandbox->root, err)) < 0 ||
         (r = bound_check_root(call->profile, sandbox->root, err)) < 0 || (r = expose_take(call, sandbox, err)) < 0 ||
         (r = volume_create(registry->pool, &sandbox->volume, err)) < 0 ||
-        (r = volume_limit(sandbox->volume, policy_number(sandbox->policy, "disk"), err)) < 0)
+        (r = volume_limit(sandbox->volume, policy_number(sandbox->policy, POLICY_DISK), err)) < 0)
         return r;
     return sandbox_publish(call, sandbox, err);
 }

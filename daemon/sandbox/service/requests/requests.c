@@ -141,7 +141,7 @@ static int write_serve(ServiceCall *call, int (*serve)(ServiceCall *call, Error 
     int r = sandbox_write_begin(call->sandbox, &call->volume, err);
     if (r < 0)
         return r;
-    r = share_look(call->volume, policy_number(call->sandbox->policy, "disk"), 0, err);
+    r = share_look(call->volume, policy_number(call->sandbox->policy, POLICY_DISK), 0, err);
     if (r >= 0)
         r = hibernation_end(call->connection->registry, call->sandbox, err);
     if (r >= 0)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "base/utf8.h"
 
@@ -11,6 +12,48 @@
 #define COMMAND_LIMIT 32
 #define SEARCH_LIMIT 65536
 #define BLANKS " \t"
+
+static const char *const kind_names[] = {"ignored", "failure", "success", "push", "pull",
+                                         "comment", "issue",   "alert",   NULL};
+static const char *const action_names[] = {"", "opened", "updated", "closed", "merged", "labeled", NULL};
+static const char *const unit_names[] = {"", "run", "job", "check", "suite", "status", NULL};
+
+static const Field fields[] = {
+    FIELD_ENUM(InboxEvent, kind, kind_names),
+    FIELD_ENUM(InboxEvent, origin, head_origin_names),
+    FIELD_ENUM(InboxEvent, action, action_names),
+    FIELD_ENUM(InboxEvent, unit, unit_names),
+    FIELD(InboxEvent, key),
+    FIELD(InboxEvent, reason),
+    FIELD(InboxEvent, repo),
+    FIELD(InboxEvent, time),
+    FIELD(InboxEvent, sha),
+    FIELD(InboxEvent, ref),
+    FIELD(InboxEvent, head_ref),
+    FIELD(InboxEvent, pull),
+    FIELD(InboxEvent, issue),
+    FIELD(InboxEvent, name),
+    FIELD(InboxEvent, conclusion),
+    FIELD(InboxEvent, tested),
+    FIELD(InboxEvent, run),
+    FIELD(InboxEvent, attempt),
+    FIELD(InboxEvent, job),
+    FIELD(InboxEvent, actor),
+    FIELD(InboxEvent, labels),
+    FIELD(InboxEvent, jobs),
+    FIELD(InboxEvent, alerts),
+    FIELD(InboxEvent, comment.id),
+    FIELD_LABEL(InboxEvent, comment.command),
+    FIELD_LABEL(InboxEvent, comment.argument),
+    {0},
+};
+
+InboxEvent event_read(const json_t *json) {
+    InboxEvent event = {.json = json};
+
+    fields_read(fields, json, &event);
+    return event;
+}
 
 json_t *event_ignored(const char *format, ...) {
     char reason[EVENT_TEXT_LIMIT + 1];

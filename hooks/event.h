@@ -51,10 +51,53 @@
  *   start), "url"?}], and "omitted"?, the number that Alertmanager or darn left out. */
 #pragma once
 
-#include "base/json.h"
+#include "forge/pull.h"
 
 #define EVENT_TEXT_LIMIT 255
 #define EVENT_LIST_LIMIT 50
+
+typedef enum InboxKind {
+    INBOX_IGNORED,
+    INBOX_FAILURE,
+    INBOX_SUCCESS,
+    INBOX_PUSH,
+    INBOX_PULL,
+    INBOX_COMMENT,
+    INBOX_ISSUE,
+    INBOX_ALERT,
+} InboxKind;
+
+typedef enum InboxAction {
+    ACTION_NONE,
+    ACTION_OPENED,
+    ACTION_UPDATED,
+    ACTION_CLOSED,
+    ACTION_MERGED,
+    ACTION_LABELED
+} InboxAction;
+typedef enum CiUnit { CI_UNIT_NONE, CI_UNIT_RUN, CI_UNIT_JOB, CI_UNIT_CHECK, CI_UNIT_SUITE, CI_UNIT_STATUS } CiUnit;
+
+/* An EVENT, as the code reads it. What is absent is NULL or 0. */
+typedef struct InboxEvent {
+    const json_t *json; /* The members borrow from it. */
+    InboxKind kind;
+    const char *key, *reason, *repo;
+    int64_t time;
+    const char *sha, *ref, *head_ref;
+    HeadOrigin origin;
+    int64_t pull, issue;
+    InboxAction action;
+    CiUnit unit;
+    const char *name, *conclusion, *tested;
+    int64_t run, attempt, job;
+    const json_t *actor, *labels, *jobs, *alerts;
+    struct {
+        int64_t id;
+        const char *command, *argument; /* "" unless it is a comment. */
+    } comment;
+} InboxEvent;
+
+InboxEvent event_read(const json_t *json);
 
 /* The first line that starts with "/darn" and a word, outside quotes, code blocks and HTML comments:
  * {"command": that word in lower case, which may be no known command, "argument": the rest of the line}.

@@ -151,7 +151,7 @@ static int scan_once(FileWatch *watch, Error *err) {
     free(watch->stamps);
     watch->stamps = stamps_read(watch);
 
-    (void) folders_flag(&watch->folders, "");
+    (void) folders_mark(&watch->folders, "");
     r = listing_read(&watch->checkout, &watch->listing, err);
     if (r >= 0)
         r = polled_find(watch, err);
@@ -162,7 +162,7 @@ static int scan_once(FileWatch *watch, Error *err) {
     folder_read(watch, "", false, &level);
     r = folders_descend(watch, &level, false, err);
     if (r >= 0)
-        folders_drop_doubted(&watch->folders);
+        folders_drop_marked(&watch->folders);
     return r;
 }
 
@@ -240,9 +240,9 @@ static void event_take(FileWatch *watch, const struct inotify_event *event, uint
             strings_adopt(batch, MOVE(path));
         batch_touch(watch, now);
     } else if (event->mask & IN_MOVED_FROM) {
-        if (folders_flag(&watch->folders, path) > 0)
+        if (folders_mark(&watch->folders, path) > 0)
             change_note(watch, now);
-        folders_drop_doubted(&watch->folders);
+        folders_drop_marked(&watch->folders);
     } else if (event->mask & (IN_CREATE | IN_MOVED_TO)) {
         strings_adopt(&watch->new_folders, MOVE(path));
         batch_touch(watch, now);

@@ -69,22 +69,22 @@ const char *folders_path(const Folders *folders, int id) {
     return at < folders->count && folders->items[at].id == id ? folders->items[at].path : NULL;
 }
 
-size_t folders_flag(Folders *folders, const char *path) {
+size_t folders_mark(Folders *folders, const char *path) {
     size_t count = 0;
 
     for (size_t i = 0; i < folders->count; i++) {
         const char *rest = text_after(folders->items[i].path, path);
-        folders->items[i].doubted = rest && (!*path || !*rest || *rest == '/');
-        count += folders->items[i].doubted;
+        folders->items[i].marked = rest && (!*path || !*rest || *rest == '/');
+        count += folders->items[i].marked;
     }
     return count;
 }
 
-void folders_drop_doubted(Folders *folders) {
+void folders_drop_marked(Folders *folders) {
     size_t kept = 0;
 
     for (size_t i = 0; i < folders->count; i++) {
-        if (folders->items[i].doubted) {
+        if (folders->items[i].marked) {
             (void) inotify_rm_watch(folders->fd, folders->items[i].id);
             free(folders->items[i].path);
         } else {

@@ -6,7 +6,7 @@
 typedef struct WatchedFolder {
     int id;
     char *path;
-    bool doubted;
+    bool marked;
 } WatchedFolder;
 
 typedef struct Folders {
@@ -25,8 +25,8 @@ int folders_add(Folders *folders, const char *top, const char *path, Error *err)
 const char *folders_path(const Folders *folders, int id);
 
 /* Marks a folder and those below it, and returns how many they are. Adding one again clears its mark. */
-size_t folders_flag(Folders *folders, const char *path);
+size_t folders_mark(Folders *folders, const char *path);
 /* Stops watching the marked folders. */
-void folders_drop_doubted(Folders *folders);
+void folders_drop_marked(Folders *folders);
 /* For a watch that the kernel ended. */
 void folders_forget(Folders *folders, int id);

@@ -28,7 +28,7 @@ static json_t *run_reduce(const json_t *run) {
                *conclusion = github_family_conclusion(path_text(run, "status"));
     SCOPED(json_release) json_t *cause = NULL;
 
-    (void) scan_object(text, strlen(text), cause_shape, &cause, &(Error){0});
+    (void) scan_object(text, strlen(text), cause_shape, &cause, IGNORE_ERROR("the run then has no known cause"));
     if (!conclusion)
         return event_ignored("the run ended as '%.60s', which is neither a pass nor a failure",
                              path_text(run, "status"));

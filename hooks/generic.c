@@ -3,6 +3,7 @@
 
 #include "base/quantity.h"
 #include "base/redact.h"
+#include "base/ref.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "hooks/signature.h"
@@ -81,7 +82,7 @@ static int generic_parse(const HookRequest *request, HookEvent *ret_event, Error
     if (r < 0)
         return r;
 
-    if (signal_ref_parse(ref, &ret_event->ref, err) < 0)
+    if (ref_parse(ref, &ret_event->ref, err) < 0)
         return error_add(err, -EBADMSG, "'ref'");
     r = sha_parse(sha, &ret_event->sha, err);
     if (r >= 0)

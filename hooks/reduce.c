@@ -41,7 +41,7 @@ void reduce_sha(json_t *event, const char *key, const char *text) {
 void reduce_branch(json_t *event, const char *key, const char *name) {
     SCOPED(memory_release) char *full = xformat(REF_BRANCH_PREFIX "%s", name), *ref = NULL;
 
-    if (ref_parse(full, &ref, &(Error){0}) >= 0)
+    if (ref_parse(full, &ref, IGNORE_ERROR("an invalid name is left out")) >= 0)
         json_set_text(event, key, ref);
 }
 

@@ -1,19 +1,21 @@
-/* The inside of a Schedule, which poll.c and timer.c share. */
+/* A project's `poll` and `nightly` timers. A poll also fires at once, and so does a night that was missed. */
 #pragma once
 
+#include <systemd/sd-event.h>
+
+#include "config/project.h"
 #include "hooks/source.h"
 
-struct Schedule {
-    const Project *project;
-    SignalSink sink;
-    sd_event_source *poll, *nightly;
-    char *stamp_path;
-    int64_t last_night; /* The local day, counted from 1970, of the last nightly check. */
-    unsigned nightly_minutes;
-};
+typedef struct Schedule Schedule;
 
-/* Signals the project's branch, and logs a failure. */
-int schedule_deliver(const Schedule *schedule, SignalKind kind, const char *source);
+typedef struct SignalSink {
+    /* Takes a SIGNAL_POLL or a SIGNAL_CHECK, and returns once the latter is stored durably. */
+    int (*deliver)(void *userdata, const Signal *signal, Error *err);
+    void *userdata;
+} SignalSink;
 
-int poll_start(sd_event *event, Schedule *schedule, Error *err);
-int nightly_start(sd_event *event, const char *state, Schedule *schedule, Error *err);
+/* Borrows the project. */
+int schedule_start(sd_event *event, const char *state, const Project *project, SignalSink sink, Schedule **ret_schedule,
+                   Error *err);
+/* Takes NULL. */
+void schedule_free(Schedule *schedule);

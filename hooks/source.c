@@ -1,6 +1,5 @@
 #include "hooks/source.h"
 
-#include "base/ref.h"
 #include "base/text.h"
 #include "hooks/webhook.h"
 
@@ -22,10 +21,6 @@ const HookSource *hook_source_find(const char *name) {
         if (text_equal(sources[i]->kind.name, name))
             return sources[i];
     return NULL;
-}
-
-int signal_ref_parse(const char *text, char **ret_ref, Error *err) {
-    return ref_parse(text, ret_ref, err);
 }
 
 void hook_event_release(HookEvent *event) {

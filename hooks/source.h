@@ -1,10 +1,8 @@
 /* Where signals come from. */
 #pragma once
 
-#include <systemd/sd-event.h>
-
 #include "config/option.h"
-#include "config/project.h"
+#include "store/intake/signals.h"
 
 typedef enum SignalKind {
     SIGNAL_FAILURE, /* A check failed at 'ref' and 'sha'. */
@@ -28,27 +26,19 @@ typedef struct Signal {
     const json_t *event; /* An EVENT of hooks/event.h. */
 } Signal;
 
-typedef struct SignalReceipt {
-    const char *result; /* "stored", "duplicate" or "ignored" */
-    const char *reason; /* Why it was ignored; else "". */
-    int64_t incident;   /* 0 for none. */
-} SignalReceipt;
+/* Signals from webhooks are stored in batches, so that many share one write to the disk. */
+typedef struct Delivery {
+    Signal signal; /* A failure, a success or an event. */
+    /* The outcome, which starts zeroed. */
+    SignalReceipt receipt;
+    Error failure; /* With a code, nothing of this signal was stored. -EBUSY when the queue is full. */
+} Delivery;
 
-typedef struct SignalSink {
-    /* Returns once the signal is stored durably. -EBUSY when the queue is full. */
-    int (*deliver)(void *userdata, const Signal *signal, SignalReceipt *ret_receipt, Error *err);
+typedef struct DeliverySink {
+    /* Takes them in order, and returns once all that have no failure are stored durably. */
+    void (*deliver)(void *userdata, Delivery *deliveries, size_t count);
     void *userdata;
-} SignalSink;
-
-/* Makes a full ref of a branch name or a full ref, by git's rules and at most 255 bytes. The caller frees it. */
-int signal_ref_parse(const char *text, char **ret_ref, Error *err);
+} DeliverySink;
 
 /* Walks the webhook sources, for the configuration loader. */
 const ConfigKind *source_kind_at(size_t index);
-
-/* A project's `poll` and `nightly` timers. A poll also fires at once, and so does a night that was missed. The
- * project must outlive the schedule. */
-typedef struct Schedule Schedule;
-int schedule_start(sd_event *event, const char *state, const Project *project, SignalSink sink, Schedule **ret_schedule,
-                   Error *err);
-void schedule_free(Schedule *schedule);

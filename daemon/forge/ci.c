@@ -1,5 +1,6 @@
 /* The CI of a commit, its logs and darn's own status, on any forge. */
 
+#include "base/fields.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "forge/api.h"
@@ -22,6 +23,13 @@ bool forge_status_is_own(const char *name) {
     return rest && (!*rest || *rest == '/');
 }
 
+const char *const forge_ci_state_names[] = {"none", "success", "cancelled", "pending", "failure", NULL};
+
+ForgeCiState forge_ci_state(const json_t *ci) {
+    int state = enum_from_name(forge_ci_state_names, json_get_text(ci, "state"));
+    return state < 0 ? FORGE_CI_NONE : state;
+}
+
 static bool counts_as(const json_t *job, const char *state) {
     if (!text_equal(json_get_text(job, "conclusion"), state))
         return false;
@@ -39,9 +47,8 @@ static bool any_counts_as(const json_t *jobs, const char *state) {
 }
 
 int forge_ci(Forge *forge, const char *sha, const json_t *pull, json_t **ret_ci, Error *err) {
-    static const char *const states[] = {"failure", "pending", "cancelled", "success", "none"};
     SCOPED(json_release) json_t *all = json_array(), *jobs = json_array();
-    size_t state = 0;
+    ForgeCiState state = FORGE_CI_FAILURE;
 
     int r = sha_check(sha, err);
     if (r >= 0)
@@ -51,10 +58,10 @@ int forge_ci(Forge *forge, const char *sha, const json_t *pull, json_t **ret_ci,
     FOR_EACH_ITEM (job, all)
         if (!text_equal(json_get_text(job, "kind"), "status") || !forge_status_is_own(json_get_label(job, "name")))
             json_array_append(jobs, job);
-    while (state + 1 < COUNT_OF(states) && !any_counts_as(jobs, states[state]))
-        state++;
-    *ret_ci =
-        json_pack("{s:s, s:b, s:O}", "state", states[state], "complete", !any_counts_as(jobs, "pending"), "jobs", jobs);
+    while (state != FORGE_CI_NONE && !any_counts_as(jobs, forge_ci_state_names[state]))
+        state--;
+    *ret_ci = json_pack("{s:s, s:b, s:O}", "state", forge_ci_state_names[state], "complete",
+                        !any_counts_as(jobs, "pending"), "jobs", jobs);
     return 0;
 }
 

@@ -38,6 +38,7 @@
 
 #include "base/json.h"
 #include "config/project.h"
+#include "forge/pull.h"
 
 #define FORGE_PAGE_LIMIT 40
 /* The name of darn's own commit status. */
@@ -91,6 +92,18 @@ typedef struct ForgeProposal {
 /* Safe to repeat: if that branch has an open pull into 'base', that is the result. Text is cut to fit. */
 int forge_pull_open(Forge *forge, const ForgeProposal *proposal, json_t **ret_pull, Error *err);
 int forge_pull_close(Forge *forge, int64_t number, Error *err);
+
+/* Each outranks those before it. */
+typedef enum ForgeCiState {
+    FORGE_CI_NONE,
+    FORGE_CI_SUCCESS,
+    FORGE_CI_CANCELLED,
+    FORGE_CI_PENDING,
+    FORGE_CI_FAILURE
+} ForgeCiState;
+extern const char *const forge_ci_state_names[];
+/* Of a CI, which may be NULL. */
+ForgeCiState forge_ci_state(const json_t *ci);
 
 /* The CI of a commit: the latest attempt of each job, child pipelines included. Give the PULL whose head it is, or
  * NULL: GitLab files the pipelines of a merged result under the merge request, and not under its head. */

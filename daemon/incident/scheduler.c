@@ -16,7 +16,7 @@
 #include "incident/output/outbox.h"
 #include "incident/progress.h"
 #include "incident/workers/nomad_sync.h"
-#include "incident/workers/remote.h"
+#include "incident/workers/worker_plan.h"
 #include "store/records/metrics.h"
 
 #define RETRY_AFTER_FAILURE (2 * USEC_PER_SEC)
@@ -142,7 +142,7 @@ static int on_wake(sd_event_source *source, void *userdata) {
     outbox_advance(engine);
     notify_advance(engine);
     nomad_sync_advance(engine);
-    remote_sweep(engine);
+    worker_plan_sweep(engine);
     engine->handlers.changed(engine->handlers.userdata);
     if (engine->stopping && !engine->tasks)
         return sd_event_exit(engine->event, EXIT_DONE);

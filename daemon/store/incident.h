@@ -56,7 +56,7 @@ typedef struct Incident {
     const json_t *usage;   /* What its sandboxes have consumed. */
     const char *doubt;     /* After a restored backup: why each stage needs an approval. */
 
-    /* incident/lifecycle/pulls.h explains these. */
+    /* store/intake/incidents.h explains these. */
     const json_t *pull, *jobs, *issue;
     const char *merged;
     int64_t parent, group;

@@ -19,7 +19,7 @@ const char *const schema_migrations[] = {
     "  judging INTEGER NOT NULL DEFAULT 0," /* See incident/lifecycle/submissions.h. */
     /* What the last race found. 'trusted' is NULL until one has ended. */
     "  failure_json TEXT, fingerprint TEXT, trusted INTEGER,"
-    /* incident/lifecycle/pulls.h explains these. */
+    /* store/intake/incidents.h explains these. */
     "  pull_json TEXT, merged TEXT, jobs_json TEXT, issue_json TEXT, parent INTEGER, \"group\" INTEGER,"
     "  pull_number INTEGER AS (pull_json ->> 'number'), issue_number INTEGER AS (issue_json ->> 'number'),"
     "  UNIQUE (project, ref, identity));"
@@ -71,7 +71,7 @@ const char *const schema_migrations[] = {
     "  maker TEXT AS (iif(instr(fixer, '@'), substr(fixer, 1, instr(fixer, '@')), fixer)));"
     "CREATE INDEX candidates_incident ON candidates (incident, race);"
 
-    /* incident/workers/remote.h. 'token' and 'claim' are hashes; 'heard' counts the attempt's events, and 'seen' is
+    /* store/workers/assignments.h. 'token' and 'claim' are hashes; 'heard' counts the attempt's events, and 'seen' is
      * when it last called. 'spec' is the race's, without the project; 'brief' is what the pack job made of it. */
     "CREATE TABLE assignments ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"

@@ -34,8 +34,8 @@ static void delivery_answer(const Delivery *delivery, Responder responder) {
         reply_error(&reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the signal was not stored, so send it again: %s",
                     delivery->failure.message);
     else
-        reply.body = json_pack("{s:o, s:o, s:o}", "result", json_text(receipt->result), "reason",
-                               json_text(receipt->reason ?: ""), "incident",
+        reply.body = json_pack("{s:o, s:o, s:o}", "result", json_text(intake_result_name(receipt->result)), "reason",
+                               json_text(receipt->reason), "incident",
                                receipt->incident > 0 ? json_integer(receipt->incident) : json_null());
     responder.send(responder.userdata, &reply);
 }
@@ -50,7 +50,6 @@ void batch_commit(Batch *batch) {
     batch->sink.deliver(batch->sink.userdata, deliveries, batch->count);
     for (size_t i = 0; i < batch->count; i++) {
         delivery_answer(&deliveries[i], batch->entries[i].responder);
-        free(deliveries[i].reason);
         free(batch->entries[i].project);
         hook_event_release(&batch->entries[i].event);
     }

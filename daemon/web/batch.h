@@ -2,7 +2,6 @@
  * Then they are stored together, and only then answered. Each holds a connection, which bounds their number. */
 #pragma once
 
-#include "hooks/delivery.h"
 #include "hooks/webhook.h"
 #include "web/reply.h"
 

@@ -1,7 +1,7 @@
 /* The HTTP listener, run from the daemon's event loop. */
 #pragma once
 
-#include "hooks/delivery.h"
+#include "hooks/source.h"
 #include "incident/core/engine.h"
 
 typedef struct WebServer WebServer;

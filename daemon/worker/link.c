@@ -57,7 +57,8 @@ static int send_once(const HttpRequest *request, Buffer *out, Error *err) {
         buffer_append(out, buffer_text(&reply.body), reply.body.size);
         return 0;
     }
-    (void) json_parse(buffer_text(&reply.body), reply.body.size, &refusal, &(Error){0});
+    (void) json_parse(buffer_text(&reply.body), reply.body.size, &refusal,
+                      IGNORE_ERROR("a proxy may answer in any form"));
     const char *reason = json_get_text(refusal, "error");
     /* A proxy in front may refuse too, which says nothing about the assignment. */
     if (reason && (reply.status == 401 || reply.status == 409))

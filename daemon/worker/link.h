@@ -14,7 +14,8 @@ typedef struct Link {
     char *ca_file; /* May be NULL. */
 } Link;
 
-/* -EINVAL, naming what is wrong, unless 'payload' is as remote_payload() makes it. */
+/* -EINVAL, naming what is wrong, unless 'payload' is {"url" (darnd's, as a node sees it), "assignment", "project",
+ * "token", "ca"? (PEM text)}. */
 int link_check(const json_t *payload, Error *err);
 /* Keeps the payload's authority, if it has one, as a file in 'folder'. */
 int link_open(const json_t *payload, const char *folder, Link *ret_link, Error *err);

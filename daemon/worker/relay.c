@@ -5,7 +5,7 @@
 #include "incident/core/runner.h"
 #include "job/remote/remote.h"
 
-/* Events wait this long for company. Without any, darnd is still asked whether the work is wanted. */
+/* Events wait this long for more to send with them. Without any, darnd is still asked whether the work is wanted. */
 #define GATHER_USEC (200 * USEC_PER_MSEC)
 #define HEARTBEAT_USEC (5 * USEC_PER_SEC)
 /* As JSON, a byte of text may take six. */
@@ -37,14 +37,10 @@ static void due_in(const Relay *relay, uint64_t usec) {
     (void) sd_event_source_set_enabled(relay->on_due, SD_EVENT_ONESHOT);
 }
 
-static int ledger_write(const Relay *relay, const json_t *accounts) {
+static int accounts_write(const Relay *relay, const json_t *accounts) {
     SCOPED(memory_release) char *path = xformat("%s/ledger", relay->folder);
-    SCOPED(buffer_release) Buffer text = {0};
 
-    if (json_object_size(accounts) == 0)
-        return 0;
-    json_append_line(&text, accounts);
-    return file_replace(AT_FDCWD, path, text.data, text.size, 0600, relay->err);
+    return json_object_size(accounts) > 0 ? json_file_replace(AT_FDCWD, path, accounts, 0600, relay->err) : 0;
 }
 
 static void relay_flush(Relay *relay) {
@@ -55,7 +51,7 @@ static void relay_flush(Relay *relay) {
     if (relay->status >= 0)
         relay->status = link_call(relay->link, "events", body, &answer, relay->err);
     if (relay->status >= 0)
-        relay->status = ledger_write(relay, json_object_get(answer, "accounts"));
+        relay->status = accounts_write(relay, json_object_get(answer, "accounts"));
     if (relay->status < 0)
         runner_kill(relay->runner);
     relay->sent += (int64_t) json_array_size(relay->pending);

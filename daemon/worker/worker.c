@@ -30,7 +30,7 @@ typedef struct Worker {
 
 static void worker_release(Worker *worker) {
     if (worker->folder_fd >= 0)
-        (void) tree_remove(AT_FDCWD, worker->folder, &(Error){0});
+        (void) tree_remove(AT_FDCWD, worker->folder, IGNORE_ERROR("the next worker removes it"));
     fd_release(&worker->folder_fd);
     link_release(&worker->link);
     sandbox_client_release(&worker->sandboxes);
@@ -38,13 +38,6 @@ static void worker_release(Worker *worker) {
     json_release(&worker->brief);
     free(worker->folder);
     free(worker->keys);
-}
-
-static int document_read(const char *path, size_t limit, json_t **ret_value, Error *err) {
-    SCOPED(buffer_release) Buffer text = {0};
-
-    int r = file_read(AT_FDCWD, path, limit, &text, err);
-    return r < 0 ? r : json_parse(buffer_text(&text), text.size, ret_value, err);
 }
 
 /* A folder that nobody has locked is that of a worker which was killed. */
@@ -58,11 +51,11 @@ static int folder_claim(Worker *worker, Error *err) {
     SCOPED(fd_release) int all_fd = open(all, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (all_fd < 0 || flock(all_fd, LOCK_EX) < 0)
         return error_add(err, -errno, "cannot lock '%s'", all);
-    (void) directory_list(all_fd, ".", &names, &(Error){0});
+    (void) directory_list(all_fd, ".", &names, IGNORE_ERROR("the next worker looks again"));
     FOR_EACH_STRING (name, &names) {
         SCOPED(fd_release) int fd = openat(all_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            (void) tree_remove(all_fd, name, &(Error){0});
+            (void) tree_remove(all_fd, name, IGNORE_ERROR("the next worker removes it"));
     }
     worker->folder = xformat("%s/XXXXXX", all);
     if (!mkdtemp(worker->folder) || (worker->folder_fd = open(worker->folder, O_RDONLY | O_CLOEXEC)) < 0 ||
@@ -103,7 +96,7 @@ static int brief_fetch(Worker *worker, Error *err) {
     if (r >= 0)
         r = link_download(&worker->link, "brief", (uint64_t) json_get_int(answer, "brief_size"), worker->folder, err);
     if (r >= 0)
-        r = document_read(path, REMOTE_BRIEF_LIMIT, &worker->brief, err);
+        r = json_file_read(AT_FDCWD, path, REMOTE_BRIEF_LIMIT, &worker->brief, err);
     if (r < 0)
         return r;
     if (!json_equal(json_object_get(json_object_get(worker->brief, "project"), "name"),
@@ -182,7 +175,7 @@ static void failure_tell(const Worker *worker, const Error *cause) {
     SCOPED(json_release)
     json_t *body = json_pack("{s:i, s:[], s:o}", "from", 0, "events", "failure", json_text(cause->message));
 
-    (void) link_call(&worker->link, "events", body, &answer, &(Error){0});
+    (void) link_call(&worker->link, "events", body, &answer, IGNORE_ERROR("Nomad reports the exit too"));
 }
 
 int worker_main(const char *payload_path, const char *state, const char *keys) {
@@ -190,7 +183,8 @@ int worker_main(const char *payload_path, const char *state, const char *keys) {
     Error err = {0};
 
     (void) signal(SIGPIPE, SIG_IGN);
-    if (document_read(payload_path, PAYLOAD_LIMIT, &worker.payload, &err) < 0 || link_check(worker.payload, &err) < 0) {
+    if (json_file_read(AT_FDCWD, payload_path, PAYLOAD_LIMIT, &worker.payload, &err) < 0 ||
+        link_check(worker.payload, &err) < 0) {
         log_error("'%s' is not a worker's payload: %s", payload_path, err.message);
         return EXIT_USAGE;
     }

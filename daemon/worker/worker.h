@@ -1,4 +1,4 @@
-/* `darnd --worker`: one attempt at one assignment (incident/workers/remote.h), on a node with sandboxes. */
+/* `darnd --worker`: one attempt at one assignment (store/workers/assignments.h), on a node with sandboxes. */
 #pragma once
 
 #define WORKER_KEYS "/etc/darn/keys"

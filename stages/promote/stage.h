@@ -14,7 +14,7 @@ typedef struct StageRun {
     const Project *project; /* A PROJECT of config.h. `undo` may rely on "name" and "timeout" alone. */
     const json_t *options;  /* The stage's, with its "name". */
     const json_t *incident; /* As `darn incidents --json` shows it. */
-    /* {"pull", "jobs", "issue" (as in incident/lifecycle/pulls.h), "failure", "pushed": [the incident's own commits],
+    /* {"pull", "jobs", "issue" (as in store/intake/incidents.h), "failure", "pushed": [the incident's own commits],
      *  "live": an earlier step of the incident has passed on this target} */
     const json_t *background;
     /* "file" and "secret_files" of the configuration, for commands not to see. */

@@ -6,6 +6,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/listen.h"
+#include "hooks/schedule.h"
 #include "scratch_fixture.h"
 #include "web/server.h"
 
@@ -41,20 +42,21 @@ static World world_new(void) {
     return world;
 }
 
-static int record(void *userdata, const Signal *signal, SignalReceipt *ret_receipt, Error *err) {
+static int record(void *userdata, const Signal *signal, Error *err) {
     World *world = userdata;
 
     json_array_append_new(world->signals, json_pack("{s:i, s:s, s:s, s:s, s:s*, s:s*}", "kind", signal->kind, "project",
                                                     signal->project, "source", signal->source, "ref", signal->ref,
                                                     "sha", signal->sha, "log", signal->log));
-    *ret_receipt = (SignalReceipt){"stored", "", 7};
     return world->sink_result < 0 ? error_add(err, world->sink_result, "sink") : 0;
 }
 
 static void record_batch(void *userdata, Delivery *deliveries, size_t count) {
     ((World *) userdata)->batches++;
-    for (size_t i = 0; i < count; i++)
-        (void) record(userdata, &deliveries[i].signal, &deliveries[i].receipt, &deliveries[i].failure);
+    for (size_t i = 0; i < count; i++) {
+        deliveries[i].receipt = signal_receipt(INTAKE_STORED, 7, "");
+        (void) record(userdata, &deliveries[i].signal, &deliveries[i].failure);
+    }
 }
 
 static void server_start(World *world) {

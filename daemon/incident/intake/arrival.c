@@ -1,16 +1,30 @@
 #include "incident/intake/arrival.h"
 
+#include <inttypes.h>
+
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/intake/intake.h"
+#include "incident/intake/commands.h"
+#include "incident/intake/fork_pulls.h"
+#include "incident/lifecycle/pulls.h"
+#include "incident/lifecycle/signals.h"
 #include "incident/records/logbook.h"
-#include "stages/race/submitted.h"
+#include "store/intake/incidents.h"
+#include "store/intake/pulls.h"
+#include "store/lifecycle/pushes.h"
+#include "store/lifecycle/steps.h"
+#include "store/records/recall.h"
+
+#define ISSUE_TEXT_LIMIT (16 * KIB)
+#define MOST_JOBS 100
+/* Incidents that one failure may lead to, its own included, by way of darn's commits. */
+#define LONGEST_CHAIN 3
 
 void arrival_release(Arrival *arrival) {
     free(MOVE(arrival->reason));
 }
 
-int arrival_end(Arrival *arrival, const char *result, const char *format, ...) {
+int arrival_end(Arrival *arrival, IntakeResult result, const char *format, ...) {
     va_list args;
 
     va_start(args, format);
@@ -22,59 +36,291 @@ int arrival_end(Arrival *arrival, const char *result, const char *format, ...) {
     return 0;
 }
 
-int64_t arrival_incident_find(const Arrival *arrival) {
-    const char *sha = json_get_label(arrival->finding, "sha"), *ref = json_get_label(arrival->finding, "ref");
-
-    return db_number(arrival->engine->db,
-                     "SELECT id FROM incidents WHERE project = ?1 AND sha = ?2 AND checkout IS NULL AND (ref = ?3"
-                     " OR ref GLOB '" UNKNOWN_REF_PREFIX "*' OR ?3 GLOB '" UNKNOWN_REF_PREFIX "*')"
-                     " AND source <> '" SUBMITTED_SOURCE "' ORDER BY ref <> ?3, id DESC",
-                     DB_TEXT(arrival_project(arrival)), DB_TEXT(sha), DB_TEXT(ref));
+static int64_t incident_find(const Arrival *arrival) {
+    return incident_of_commit(arrival->engine->db, arrival->project->name, arrival->finding.ref, arrival->finding.sha);
 }
 
-int64_t arrival_parent_find(const Arrival *arrival) {
-    const json_t *pull = json_object_get(arrival->finding, "pull");
+static int64_t parent_find(const Arrival *arrival) {
+    const Pull *pull = &arrival->finding.pull;
 
-    return db_number(arrival->engine->db,
-                     "SELECT incident FROM pushes p JOIN incidents i ON i.id = incident WHERE p.project = ?"
-                     " AND p.sha = ? AND (? IS NOT 'fork' OR pull_number = ?)",
-                     DB_TEXT(arrival_project(arrival)), DB_TEXT(json_get_text(arrival->finding, "sha")),
-                     DB_TEXT(json_get_text(pull, "origin")), DB_INT(json_get_int(pull, "number")));
+    return pull_parent(arrival->engine->db, arrival->project->name, arrival->finding.sha, pull->origin == HEAD_FORK,
+                       pull->number);
 }
 
-int arrival_incident_open(Arrival *arrival, Error *err) {
-    const json_t *finding = arrival->finding;
+static int incident_open(Arrival *arrival, int64_t parent, Error *err) {
+    const EventFinding *finding = &arrival->finding;
     Signal signal = {.kind = SIGNAL_FAILURE,
-                     .project = arrival_project(arrival),
+                     .project = arrival->project->name,
                      .source = arrival->source,
-                     .ref = json_get_label(finding, "ref"),
-                     .sha = json_get_label(finding, "sha")};
+                     .ref = finding->ref,
+                     .sha = finding->sha};
 
-    int r = intake_open(arrival->engine, &signal, &arrival->incident, err);
+    int r = signal_open_incident(arrival->engine, &signal, signal.sha, &arrival->incident, err);
     if (r < 0)
         return r;
-    db_run(arrival->engine->db, "UPDATE incidents SET pull_json = ?, parent = ? WHERE id = ?",
-           DB_JSON(json_object_get(finding, "pull")), DB_ID(arrival_parent_find(arrival)), DB_INT(arrival->incident));
-    return arrival_end(arrival, "stored", "opened the incident");
+    incident_store_origin(arrival->engine->db, arrival->incident, finding->pull.json, parent);
+    return arrival_end(arrival, INTAKE_STORED, "opened the incident");
 }
 
-void arrival_log_keep(const Arrival *arrival, const Incident *incident, const char *title, const char *text) {
+/* What is stored before the race begins is copied to the incident's log by the race. */
+static void log_keep(const Arrival *arrival, const Incident *incident, const char *title, const char *text) {
     SCOPED(memory_release) char *whole = xformat("--- %s\n%s", title, text);
     SCOPED(memory_release) char *clean = text_printable(whole, strlen(whole), true);
 
     if (incident->now.race > 0)
         logbook_add(arrival->engine->state, incident->id, "ci", clean);
     else
-        db_run(arrival->engine->db,
-               "INSERT INTO signals (time, project, source, ref, sha, log, result, incident)"
-               " VALUES (?, ?, ?, ?, ?, ?, 'log', ?)",
-               DB_INT(realtime_usec()), DB_TEXT(incident->project), DB_TEXT(arrival->source), DB_TEXT(incident->ref),
-               DB_TEXT(incident->sha), DB_TEXT(clean), DB_INT(incident->id));
+        (void) signal_save(arrival->engine->db, &(SignalRow){.project = incident->project,
+                                                             .source = arrival->source,
+                                                             .ref = incident->ref,
+                                                             .sha = incident->sha,
+                                                             .log = clean,
+                                                             .result = INTAKE_LOG,
+                                                             .incident = incident->id});
 }
 
-void arrival_start_over(const Arrival *arrival, Incident *incident, const char *reason) {
+static void start_over(const Arrival *arrival, Incident *incident, const char *reason) {
     engine_cancel(arrival->engine, incident->id);
     incident_set_reason(incident, "%s", reason);
     incident_restart(arrival->engine->db, incident, EVENT_NEWS_ARRIVED);
     (void) incident_save(arrival->engine->db, incident);
+}
+
+/* Gitea may show one job first as a status, which has no id and calls its workflow by another name. */
+static json_t *job_like(const json_t *jobs, const json_t *job) {
+    FOR_EACH_ITEM (known, jobs)
+        if (text_equal(json_get_text(known, "name"), json_get_text(job, "name")) &&
+            (!json_get_int(known, "id") != !json_get_int(job, "id") ||
+             text_equal(json_get_text(known, "workflow"), json_get_text(job, "workflow"))))
+            return known;
+    return NULL;
+}
+
+static bool is_rerun(const json_t *job, const json_t *known) {
+    return json_get_int(job, "id") > json_get_int(known, "id") ||
+           (json_get_int(known, "id") == 0 && json_get_int(job, "attempt") > json_get_int(known, "attempt"));
+}
+
+/* Gives the name of a job that darn can work on and that the incident did not have, or NULL. */
+static const char *jobs_join(const Arrival *arrival, const Incident *incident) {
+    SCOPED(json_release) json_t *jobs = json_deep_copy(incident->jobs) ?: json_array();
+    const char *news = NULL;
+
+    FOR_EACH_ITEM (job, arrival->finding.ci.jobs) {
+        const char *name = json_get_label(job, "name"), *skip = json_get_text(job, "skip");
+        json_t *known = job_like(jobs, job);
+        if (known ? !is_rerun(job, known) : json_array_size(jobs) >= MOST_JOBS)
+            continue;
+        bool was_status = known && !json_get_int(known, "id") && json_get_int(job, "id");
+        if (!known)
+            json_array_append_new(jobs, known = json_object());
+        json_object_clear(known);
+        json_object_update(known, job);
+        json_object_del(known, "log");
+        if (json_get_text(job, "log"))
+            log_keep(arrival, incident, name, json_get_label(job, "log"));
+        if (skip)
+            incident_note(arrival->engine->db, incident, "%s", skip);
+        else if (!was_status)
+            incident_note(arrival->engine->db, incident, "the job '%s' failed", name);
+        news = skip ? news : name;
+    }
+    incident_store_jobs(arrival->engine->db, incident->id, jobs);
+    return news;
+}
+
+static void supersede(const Arrival *arrival, Incident *incident, const char *reason) {
+    engine_cancel(arrival->engine, incident->id);
+    incident_set_reason(incident, "%s", reason);
+    incident_apply(arrival->engine->db, incident, EVENT_SUPERSEDED);
+    (void) incident_save(arrival->engine->db, incident);
+}
+
+/* A job's event often comes before that of its run, which is the first to say whose commit it is. */
+static void place_learn(const Arrival *arrival, Incident *incident) {
+    const char *ref = arrival->finding.ref;
+
+    if (!text_after(incident->ref, UNKNOWN_REF_PREFIX) || text_after(ref, UNKNOWN_REF_PREFIX) ||
+        incident->now.state == INCIDENT_REJECTED)
+        return;
+    incident_store_ref(arrival->engine->db, incident->id, ref,
+                       text_equal(ref, arrival->project->ref) ? PIPELINE_BRANCH : PIPELINE_PULL_REQUEST,
+                       arrival->finding.pull.json);
+    SCOPED(memory_release) char *reason = xformat("the commit is on %s", ref);
+    start_over(arrival, incident, reason);
+}
+
+/* One that was overtaken, or that tested the head alone in vain, has not dealt with a job that fails afterwards. */
+static void incident_join(Arrival *arrival, bool is_new) {
+    const char *merged = arrival->finding.ci.merged;
+    SCOPED(incident_release) Incident incident = {0};
+    Db *db = arrival->engine->db;
+
+    (void) incident_load(db, arrival->incident, &incident);
+    place_learn(arrival, &incident);
+    const char *news = jobs_join(arrival, &incident);
+    bool is_other_tree = merged && !incident.merged && incident.now.state != INCIDENT_REJECTED &&
+                         (incident.now.state <= INCIDENT_REPAIRING || incident.now.state == INCIDENT_NOT_REPRODUCED);
+    bool was_overtaken = incident.now.state == INCIDENT_SUPERSEDED && arrival->finding.pull.json && !incident.group;
+    if (news && (is_other_tree || was_overtaken) && !steps_have(db, incident.id, STEP_ANY)) {
+        incident_store_merged(db, incident.id, merged);
+        if (incident.now.state != INCIDENT_QUEUED)
+            start_over(arrival, &incident, is_other_tree ? "CI failed on the merge as well" : "CI failed again");
+    }
+    if (!is_new && news)
+        (void) arrival_end(arrival, INTAKE_STORED, "the job '%s' joined the incident", news);
+    else if (!is_new)
+        (void) arrival_end(arrival, INTAKE_DUPLICATE, "the incident has this failure already");
+}
+
+/* Why none of the jobs is darn's to mend, or NULL. The caller frees it. */
+static char *skips_explain(const json_t *jobs) {
+    SCOPED(strings_release) Strings reasons = {0};
+
+    FOR_EACH_ITEM (job, jobs) {
+        if (!json_get_text(job, "skip"))
+            return NULL;
+        if (reasons.count < 5)
+            strings_add(&reasons, json_get_label(job, "skip"));
+    }
+    return reasons.count > 0 ? strings_join(&reasons, "; ") : NULL;
+}
+
+static int failure_apply(Arrival *arrival, Error *err) {
+    const EventFinding *finding = &arrival->finding;
+    Db *db = arrival->engine->db;
+    SCOPED(memory_release) char *stranger = fork_pull_refusal(db, arrival->project, finding);
+    SCOPED(incident_release) Incident incident = {0};
+
+    arrival->incident = incident_find(arrival);
+    /* An incident of unknown origin has no business with what turns out to be a fork's. */
+    if (stranger && incident_load(db, arrival->incident, &incident) && text_after(incident.ref, UNKNOWN_REF_PREFIX)) {
+        if (incident_is_open(&incident))
+            supersede(arrival, &incident, stranger);
+        return arrival_end(arrival, INTAKE_IGNORED, "%s", stranger);
+    }
+    if (arrival->incident) {
+        incident_join(arrival, false);
+        return 0;
+    }
+
+    SCOPED(memory_release) char *skipped = skips_explain(finding->ci.jobs);
+    if (skipped)
+        return arrival_end(arrival, INTAKE_IGNORED, "%s", skipped);
+    bool is_asked = arrival->event.kind == INBOX_COMMENT;
+    int64_t parent = parent_find(arrival);
+    if (!parent && stranger)
+        return arrival_end(arrival, INTAKE_IGNORED, "%s", stranger);
+    if (parent && !is_asked && pull_commit_is_revert(db, parent, finding->sha))
+        return arrival_end(arrival, INTAKE_IGNORED, "with this commit, incident %" PRId64 " took its fix back", parent);
+    if (parent && !is_asked && pull_chain_length(db, parent) >= LONGEST_CHAIN)
+        return arrival_end(arrival, INTAKE_IGNORED,
+                           "the commit is darn's own, from incident %" PRId64 ", and %d incidents in a row are enough",
+                           parent, LONGEST_CHAIN);
+    int r = incident_open(arrival, parent, err);
+    if (r >= 0)
+        incident_join(arrival, true);
+    return r;
+}
+
+/* An incident that CI did not open, such as a night's, may know of a failure that CI does not. */
+static int success_apply(Arrival *arrival) {
+    const char *ref = arrival->finding.ref;
+    SCOPED(incident_release) Incident incident = {0};
+    Db *db = arrival->engine->db;
+
+    if (!text_after(ref, UNKNOWN_REF_PREFIX))
+        recall_green(db, arrival->project->name, ref, NULL, arrival->finding.sha, "signal");
+    if (!incident_load(db, incident_find(arrival), &incident) || !incident_is_open(&incident) || !incident.jobs ||
+        incident.issue || steps_have(db, incident.id, STEP_ANY))
+        return arrival_end(arrival, INTAKE_IGNORED, "the latest attempt of CI passed");
+
+    supersede(arrival, &incident, "a later attempt of CI passed");
+    arrival->incident = incident.id;
+    return arrival_end(arrival, INTAKE_STORED, "a later attempt of CI passed, which ends the incident");
+}
+
+static int ci_apply(Arrival *arrival, Error *err) {
+    const EventFinding *finding = &arrival->finding;
+
+    if (pushes_mark_news(arrival->engine->db, arrival->project->name, finding->sha))
+        engine_wake(arrival->engine);
+    if (finding->ci.state == FORGE_CI_SUCCESS)
+        return success_apply(arrival);
+    if (json_array_size(finding->ci.jobs) > 0 || finding->ci.state == FORGE_CI_FAILURE)
+        return failure_apply(arrival, err);
+    return arrival_end(arrival, INTAKE_IGNORED,
+                       finding->ci.state == FORGE_CI_NONE ? "CI has not run" : "CI has not finished");
+}
+
+/* The issue's text goes into the log for people to read, and to no fixer. */
+static int issue_apply(Arrival *arrival, Error *err) {
+    const json_t *issue = arrival->finding.issue;
+    SCOPED(incident_release) Incident incident = {0};
+    Db *db = arrival->engine->db;
+
+    arrival->incident = incident_of_labelling(db, arrival->project->name, json_get_int(issue, "number"),
+                                              json_get_int(issue, "labelling"));
+    if (arrival->incident)
+        return arrival_end(arrival, INTAKE_DUPLICATE, "the issue has its incident already");
+    arrival->incident = incident_find(arrival);
+    int r = arrival->incident ? arrival_end(arrival, INTAKE_STORED, "the issue joined the incident of the branch's tip")
+                              : incident_open(arrival, parent_find(arrival), err);
+    if (r < 0 || !incident_load(db, arrival->incident, &incident))
+        return r;
+
+    SCOPED(json_release) json_t *kept = json_copy((json_t *) issue);
+    SCOPED(memory_release)
+    char *title = xformat("issue %" PRId64 ", as its author wrote it", json_get_int(issue, "number"));
+    SCOPED(memory_release)
+    char *text =
+        xformat("%.255s\n%.*s", json_get_label(issue, "title"), (int) ISSUE_TEXT_LIMIT, json_get_label(issue, "body"));
+    json_object_del(kept, "body");
+    incident_store_issue(db, incident.id, kept);
+    log_keep(arrival, &incident, title, text);
+    if (incident.now.state == INCIDENT_NOT_REPRODUCED || incident.now.state == INCIDENT_INFRA)
+        start_over(arrival, &incident, "checking again for an issue");
+    return 0;
+}
+
+static int finding_apply(Arrival *arrival, Error *err) {
+    const EventFinding *finding = &arrival->finding;
+    int64_t ended = pull_note(arrival->engine, arrival->project->name, &finding->pull, finding->ref);
+    SCOPED(memory_release)
+    char *refusal = fork_pull_note(arrival->engine->db, arrival->project, finding, arrival->event.comment.argument);
+
+    if (refusal || (finding->ignored && !ended))
+        return arrival_end(arrival, INTAKE_IGNORED, "%s", refusal ?: finding->ignored);
+    if (finding->has_ci)
+        return ci_apply(arrival, err);
+    if (finding->issue)
+        return issue_apply(arrival, err);
+    arrival->incident = ended;
+    return ended ? arrival_end(arrival, INTAKE_STORED, "the pull has moved on, which ends the incident")
+                 : arrival_end(arrival, INTAKE_IGNORED, "nothing has failed");
+}
+
+/* `fix` is for the incident that its finding has just led to. Other commands are for their thread's newest. */
+static void comment_apply(Arrival *arrival) {
+    const InboxEvent *event = &arrival->event;
+    bool is_fix = text_equal(event->comment.command, "fix");
+    bool has_incident = is_fix && arrival->incident && !arrival->finding.ignored;
+    int64_t incident = has_incident
+                           ? arrival->incident
+                           : incident_of_thread(arrival->engine->db, arrival->project->name, event->pull, event->issue);
+
+    SignalReceipt receipt = command_apply(arrival->engine, arrival->project, event, &arrival->finding, incident,
+                                          is_fix && !has_incident ? arrival->reason : NULL);
+    arrival->incident = receipt.incident ?: arrival->incident;
+    (void) arrival_end(arrival, receipt.result, "%s", receipt.reason);
+}
+
+int arrival_apply(Arrival *arrival, const json_t *finding, Error *err) {
+    arrival->finding = event_finding_read(finding);
+    int r = finding_apply(arrival, err);
+    if (r >= 0 && arrival->event.kind == INBOX_COMMENT && arrival->finding.has_request)
+        comment_apply(arrival);
+    if (arrival->incident)
+        engine_wake(arrival->engine);
+    return r;
 }

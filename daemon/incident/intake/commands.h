@@ -1,11 +1,11 @@
 /* `/darn fix`, `approve`, `reject` and `retry`, from comments on a forge. */
 #pragma once
 
-#include "hooks/source.h"
 #include "incident/core/engine.h"
+#include "job/forge/triage.h"
+#include "store/intake/signals.h"
 
-/* Carries out a command or refuses it, and records which, inside the caller's transaction. 'command' is a comment's
- * EVENT with "can_write" (as the API says), "pull_state"? (the PULL now), "incident" (the newest of that pull or issue,
- * or 0), and for `fix` "opened"? (it opened that incident) or "refusal"? (why it opened none).
- * The receipt's reason lasts until the next call. */
-void commands_apply(Engine *engine, const Project *project, const json_t *command, SignalReceipt *ret_receipt);
+/* Carries out a comment's command for an incident, which may be 0, or refuses it, and records which, inside the
+ * caller's transaction. A 'refusal' is why a writer's `fix` led to no incident; it may be NULL. */
+SignalReceipt command_apply(Engine *engine, const Project *project, const InboxEvent *event,
+                            const EventFinding *finding, int64_t incident_id, const char *refusal);

@@ -1,7 +1,7 @@
 /* Stores a batch of webhooks' signals in one transaction. */
 #pragma once
 
-#include "hooks/delivery.h"
+#include "hooks/source.h"
 #include "incident/core/engine.h"
 
 DeliverySink delivery_sink(Engine *engine);

@@ -1,12 +1,13 @@
 /* A pull from a fork is a stranger's code. darn runs it only once a writer has asked, and only the commit that the
- * writer saw. Call these inside a transaction. */
+ * writer saw. Call these inside a transaction. Each returns NULL, or a refusal that the caller frees. */
 #pragma once
 
-#include "incident/intake/arrival.h"
+#include "job/forge/triage.h"
+#include "store/db.h"
 
-/* Notes the head of the finding's pull, and a writer's request for it. False, having ended the arrival, if the request
- * is for another commit. */
-bool fork_pull_note(Arrival *arrival);
+/* Notes the head of the finding's pull, if that is a fork's, and a writer's request for it. 'named' is what followed
+ * `/darn fix`, or "". Refuses a request that may be for another commit. */
+char *fork_pull_note(Db *db, const Project *project, const EventFinding *finding, const char *named);
 
-/* True unless the finding's pull is a fork's that nobody asked for; the arrival is then ended. */
-bool fork_pull_is_allowed(Arrival *arrival);
+/* Refuses the finding's commit if it is a fork's that no writer has asked for. */
+char *fork_pull_refusal(Db *db, const Project *project, const EventFinding *finding);

@@ -1,26 +1,15 @@
 #include "incident/intake/inbox.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
-#include "base/quantity.h"
 #include "base/text.h"
 #include "incident/intake/alert.h"
-#include "incident/intake/inbox_apply.h"
-#include "incident/intake/intake.h"
-#include "incident/intake/triage.h"
-
-enum { MOST_PENDING = 10000, MOST_KEPT = 100000, TRIM_EVERY = 256 };
-
-static bool queue_is_full(Db *db, const char *project) {
-    /* Counting takes time, so it is done only once the ids are far enough apart. */
-    return db_number(db,
-                     "SELECT (SELECT max(id) FROM inbox) - min(id) + 1 FROM inbox WHERE project = ? AND result IS NULL",
-                     DB_TEXT(project)) >= MOST_PENDING &&
-           db_number(db, "SELECT count(*) FROM inbox WHERE project = ? AND result IS NULL", DB_TEXT(project)) >=
-               MOST_PENDING;
-}
+#include "incident/intake/arrival.h"
+#include "job/forge/triage_jobs.h"
+#include "store/intake/inbox.h"
+#include "store/intake/incidents.h"
+#include "store/intake/upstream.h"
 
 /* Without `forge:` the remote must tell, and a folder cannot. */
 static bool is_for_project(const Project *project, const char *repo) {
@@ -40,118 +29,166 @@ static bool is_for_project(const Project *project, const char *repo) {
     return end > size && strchr("/:", remote[end - size - 1]) && strncasecmp(remote + end - size, repo, size) == 0;
 }
 
-static bool lacks_label(const Project *project, const json_t *event) {
-    const char *label = project->forge.label;
-    return label && text_equal(json_get_text(event, "action"), "labeled") &&
-           !json_has_string(json_object_get(event, "labels"), label);
+/* Whether 'success' is a later attempt at what 'failure' reports. */
+static bool overrules(const InboxEvent *success, const InboxEvent *failure) {
+    bool same_run = success->run && success->run == failure->run;
+    bool covers = (same_run && success->unit == CI_UNIT_RUN) ||
+                  (success->unit == failure->unit && text_equal(success->name, failure->name));
+
+    if (same_run && success->attempt != failure->attempt)
+        return covers && success->attempt > failure->attempt;
+    if (success->time != failure->time)
+        return covers && success->time > failure->time;
+    /* Within one second ids tell the order. A suite has none, but only repeats what its checks said. */
+    return covers && (success->job > failure->job || failure->unit == CI_UNIT_SUITE);
 }
 
-static int alerts_apply(Arrival *arrival, Error *err) {
-    SignalReceipt receipt = {.result = "stored", .reason = ""};
-
-    int r = alert_apply(arrival->engine, arrival->project, arrival->event, &receipt, err);
-    arrival->incident = receipt.incident;
-    return r < 0 ? r : arrival_end(arrival, receipt.result, "%s", receipt.reason);
+static bool failure_stands(const InboxEvent *failure, const InboxEvent *events, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (events[i].kind == INBOX_SUCCESS && overrules(&events[i], failure))
+            return false;
+    return true;
 }
 
-/* Leaves the arrival without a result if it needs the API. */
-static int arrival_settle(Arrival *arrival, Error *err) {
-    const json_t *event = arrival->event;
+static json_t *jobs_of(const InboxEvent *event, const Project *project) {
+    json_t *jobs = json_deep_copy(event->jobs) ?: json_array();
+
+    FOR_EACH_ITEM (job, jobs)
+        ci_job_classify(job, project);
+    if (json_array_size(jobs) > 0)
+        return jobs;
+
+    /* A run's name is no job's, so `ci_job` cannot judge it. */
+    SCOPED(json_release)
+    json_t *run = json_pack("{s:s, s:s}", "name", event->name ?: "CI", "conclusion", event->conclusion ?: "");
+    ci_job_classify(run, NULL);
+    if (json_get_text(run, "skip"))
+        json_array_append(jobs, run);
+    return jobs;
+}
+
+/* From this event and the stored ones of its commit. */
+static json_t *ci_finding(const Arrival *arrival) {
+    const InboxEvent *event = &arrival->event;
     const Project *project = arrival->project;
-    const char *kind = json_get_label(event, "kind"), *name = project->name;
+    SCOPED(json_release) json_t *stored = inbox_events_of(arrival->engine->db, project->name, event->sha);
+    SCOPED(memory_release) InboxEvent *events = xalloc((json_array_size(stored) + 1) * sizeof *events);
+    bool is_fork = event->origin == HEAD_FORK, any_stands = false;
+    size_t count = 0;
 
-    if (text_equal(kind, "ignored"))
-        return arrival_end(arrival, "ignored", "%s", json_get_label(event, "reason"));
-    if (!is_for_project(project, json_get_text(event, "repo")))
-        return arrival_end(arrival, "ignored", "it is about another repository, %s", json_get_label(event, "repo"));
-    if (lacks_label(project, event))
-        return arrival_end(arrival, "ignored", "the label is not darn's");
-    if (text_equal(kind, "alert"))
-        return alerts_apply(arrival, err);
-    if (text_equal(kind, "push")) {
-        intake_note_commit(arrival->engine, name, json_get_label(event, "ref"), json_get_label(event, "sha"));
-        return arrival_end(arrival, "stored", "fixes that wait for the branch are compared with it");
+    FOR_EACH_ITEM (item, stored) {
+        events[count] = event_read(item);
+        /* Other events of a commit tell less than that of its run, so one that named a fork speaks for them too. */
+        is_fork |= events[count++].origin == HEAD_FORK && !event->ref;
     }
-    if (!project->forge.type) {
-        SCOPED(json_release) json_t *finding = finding_from_payload(arrival);
-        arrival->finding = finding;
-        int r = arrival_apply(arrival, err);
-        arrival->finding = NULL;
-        return r;
+    events[count++] = *event;
+
+    json_t *finding =
+        json_pack("{s:s, s:o}", "sha", event->sha, "ref",
+                  event->ref ? json_string(event->ref) : json_sprintf(UNKNOWN_REF_PREFIX "%.12s", event->sha));
+    if (is_fork || (event->pull && !text_equal(event->ref, project->ref)))
+        json_object_set_new(finding, "pull",
+                            json_pack("{s:o*, s:s}", "number", event->pull ? json_integer(event->pull) : NULL, "origin",
+                                      head_origin_names[is_fork ? HEAD_FORK : event->origin]));
+    if (event->kind == INBOX_FAILURE) {
+        if (failure_stands(event, events, count))
+            json_object_set_new(finding, "ci",
+                                json_pack("{s:s, s:o}", "state", "failure", "jobs", jobs_of(event, project)));
+        else
+            json_set_text(finding, "ignored", "the latest attempt of CI passed");
+        return finding;
     }
-    if (queue_is_full(arrival->engine->db, name))
-        return error_set(err, -EBUSY, "the queue is full: %d events wait for the forge's API", MOST_PENDING);
-    triage_wake(arrival->engine, name);
+    for (size_t i = 0; i < count && !any_stands; i++)
+        any_stands = events[i].kind == INBOX_FAILURE && failure_stands(&events[i], events, count);
+    if (any_stands)
+        json_set_text(finding, "ignored", "this passed, but another part of CI has failed");
+    else
+        json_object_set_new(finding, "ci", json_pack("{s:s}", "state", "success"));
+    return finding;
+}
+
+static json_t *pull_finding(const InboxEvent *event) {
+    PullState state = event->action == ACTION_CLOSED   ? PULL_CLOSED
+                      : event->action == ACTION_MERGED ? PULL_MERGED
+                                                       : PULL_OPEN;
+
+    return json_pack("{s:{s:I, s:s, s:s, s:s, s:I}, s:s*}", "pull", "number", (json_int_t) event->pull, "origin",
+                     head_origin_names[event->origin], "state", pull_state_names[state], "head_sha", event->sha,
+                     "updated", (json_int_t) event->time, "ref", event->ref);
+}
+
+/* Leaves the arrival pending if it needs the API. Without `forge:`, a webhook's word is all that there is; whether a
+ * branch holds the commit is still checked by git. */
+static int arrival_settle(Arrival *arrival, Error *err) {
+    const InboxEvent *event = &arrival->event;
+    const Project *project = arrival->project;
+    const ForgeOptions *forge = &project->forge;
+    SCOPED(json_release) json_t *finding = NULL;
+
+    if (!is_for_project(project, event->repo))
+        return arrival_end(arrival, INTAKE_IGNORED, "it is about another repository, %s", event->repo);
+    if (forge->label && event->action == ACTION_LABELED && !json_has_string(event->labels, forge->label))
+        return arrival_end(arrival, INTAKE_IGNORED, "the label is not darn's");
+    switch (event->kind) {
+    case INBOX_IGNORED:
+        return arrival_end(arrival, INTAKE_IGNORED, "%s", event->reason ?: "");
+    case INBOX_ALERT: {
+        SignalReceipt receipt = alerts_apply(arrival->engine, project, event->alerts);
+        arrival->incident = receipt.incident;
+        return arrival_end(arrival, receipt.result, "%s", receipt.reason);
+    }
+    case INBOX_PUSH:
+        if (upstream_note_commit(arrival->engine->db, project->name, event->ref, event->sha))
+            engine_wake(arrival->engine);
+        return arrival_end(arrival, INTAKE_STORED, "fixes that wait for the branch are compared with it");
+    case INBOX_FAILURE:
+    case INBOX_SUCCESS:
+        finding = forge->type ? NULL : ci_finding(arrival);
+        break;
+    case INBOX_PULL:
+        finding = forge->type ? NULL : pull_finding(event);
+        break;
+    case INBOX_COMMENT:
+    case INBOX_ISSUE:
+        if (!forge->type)
+            return arrival_end(arrival, INTAKE_IGNORED, "without `forge:`, darn cannot ask who may write");
+        break;
+    }
+    if (finding)
+        return arrival_apply(arrival, finding, err);
+    if (inbox_is_full(arrival->engine->db, project->name))
+        return error_set(err, -EBUSY, "the queue is full: %d events wait for the forge's API", INBOX_PENDING_LIMIT);
     return 0;
 }
 
-/* A command that was obeyed stays, so that it is never obeyed again. */
-static void rows_trim(Db *db, int64_t newest) {
-    if (newest > MOST_KEPT && newest % TRIM_EVERY == 0)
-        db_run(db,
-               "DELETE FROM inbox WHERE id <= ? AND result IS NOT NULL"
-               " AND NOT (result = 'stored' AND key GLOB 'comment:*')",
-               DB_INT(newest - MOST_KEPT));
-}
-
-/* A comment may come by webhook and by polling. The caller frees the key. */
-static char *key_of(const json_t *event) {
-    const json_t *comment = json_object_get(event, "comment");
-
-    if (comment)
-        return xformat("comment:%" PRId64, json_get_int(comment, "id"));
-    return json_get_text(event, "key") ? xstrdup(json_get_label(event, "key")) : NULL;
-}
-
-int inbox_store(Engine *engine, const Signal *signal, SignalReceipt *ret_receipt, Error *err) {
-    static char reason[1024];
-    SCOPED(memory_release) char *key = key_of(signal->event);
+int inbox_take(Engine *engine, const Signal *signal, SignalReceipt *ret_receipt, Error *err) {
     SCOPED(arrival_release)
     Arrival arrival = {.engine = engine,
                        .project = engine_project(engine, signal->project),
-                       .event = signal->event,
-                       .source = signal->source};
-    Db *db = engine->db;
+                       .source = signal->source,
+                       .event = event_read(signal->event)};
+    /* A comment may come by webhook and by polling. */
+    SCOPED(memory_release)
+    char *comment_key =
+        arrival.event.kind == INBOX_COMMENT ? xformat(INBOX_COMMENT_KEY "%" PRId64, arrival.event.comment.id) : NULL;
+    const char *key = comment_key ?: arrival.event.key;
 
-    SCOPED(json_release)
-    json_t *earlier = key ? db_row(db, "SELECT incident FROM inbox WHERE project = ? AND key = ?",
-                                   DB_TEXT(signal->project), DB_TEXT(key))
-                          : NULL;
-    if (earlier) {
-        *ret_receipt = (SignalReceipt){"duplicate", "", json_get_int(earlier, "incident")};
+    if (key && inbox_has(engine->db, signal->project, key, &arrival.incident)) {
+        *ret_receipt = signal_receipt(INTAKE_DUPLICATE, arrival.incident, "");
         return 0;
     }
     int r = arrival_settle(&arrival, err);
     if (r < 0)
         return r;
-    rows_trim(db, db_number(db,
-                            "INSERT INTO inbox (time, project, source, key, sha, event_json, result, reason, incident)"
-                            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-                            DB_INT(realtime_usec()), DB_TEXT(signal->project), DB_TEXT(signal->source), DB_TEXT(key),
-                            DB_TEXT(json_get_text(signal->event, "sha")), DB_JSON(signal->event),
-                            DB_TEXT(arrival.result), DB_TEXT(arrival.reason ?: ""), DB_ID(arrival.incident)));
-    snprintf(reason, sizeof reason, "%s", text_equal(arrival.result, "ignored") ? arrival.reason : "");
-    *ret_receipt = (SignalReceipt){arrival.result ?: "stored", reason, arrival.incident};
-    return 0;
-}
-
-json_t *inbox_list(Db *db, const char *project, int64_t limit) {
-    json_t *rows = db_rows(
-        db,
-        "SELECT * FROM (SELECT * FROM (SELECT time, project, source, event_json ->> 'kind' AS kind,"
-        "  event_json ->> 'ref' AS ref, sha, event_json ->> 'pull' AS pull, event_json ->> 'issue' AS issue,"
-        "  coalesce(result, 'waiting') AS result, reason, incident FROM inbox WHERE project = coalesce(?1, project)"
-        "  ORDER BY id DESC LIMIT ?2)"
-        " UNION ALL SELECT * FROM (SELECT time, project, source, 'check', ref, sha, NULL, NULL,"
-        "  coalesce(result, 'waiting'), reason, incident FROM signals WHERE project = coalesce(?1, project)"
-        "  AND result IS NOT 'log' ORDER BY id DESC LIMIT ?2)"
-        " ORDER BY time DESC LIMIT ?2) ORDER BY time",
-        DB_TEXT(project), DB_INT(limit));
-
-    FOR_EACH_ITEM (row, rows) {
-        int64_t time = json_get_int(row, "time");
-        json_set_int(row, "age_seconds", ((int64_t) realtime_usec() - time) / (int64_t) USEC_PER_SEC);
-        json_set_text(row, "time", timestamp_text((uint64_t) time).text);
-    }
-    return rows;
+    inbox_add(engine->db, &(InboxRow){.project = signal->project,
+                                      .source = signal->source,
+                                      .key = key,
+                                      .event = signal->event,
+                                      .result = arrival.result,
+                                      .reason = arrival.reason,
+                                      .incident = arrival.incident});
+    bool is_pending = arrival.result == INTAKE_PENDING;
+    *ret_receipt = signal_receipt(is_pending ? INTAKE_STORED : arrival.result, arrival.incident,
+                                  arrival.result == INTAKE_IGNORED ? arrival.reason : "");
+    return is_pending;
 }

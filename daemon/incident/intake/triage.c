@@ -2,12 +2,12 @@
 
 #include <sys/param.h>
 
-#include "base/backoff.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "incident/intake/arrival.h"
 #include "incident/intake/inbox.h"
-#include "incident/intake/inbox_apply.h"
+#include "store/intake/inbox.h"
 
 #define JOB_TIMEOUT USEC_PER_HOUR
 #define POLL_ALONE USEC_PER_MINUTE
@@ -16,21 +16,31 @@
 #define LONGEST_HOLD USEC_PER_MINUTE
 #define PATIENCE (3 * USEC_PER_DAY)
 /* An event is given up after MOST_TRIES only if its trouble is not one that passes. */
-enum { BATCH_SIZE = 50, MOST_TRIES = 6, MOST_DOUBLINGS = 10 };
+enum { MOST_TRIES = 6, MOST_DOUBLINGS = 10 };
 
 struct Triage {
     Triage *next;
     Engine *engine;
     const Project *project;
-    const char *name;
 
     Runner *job;
-    json_t *batch; /* The rows that the job looks into; NULL if it polls. */
+    json_t *batch; /* The events that the job looks into, from inbox_batch(); NULL if it polls. */
     sd_event_source *on_due;
     uint64_t hold_until; /* The forge is left in peace until then. */
     uint64_t poll_at;
     int64_t failures, poll_failures; /* In a row. */
 };
+
+/* A TROUBLE of job/forge/triage.h. */
+typedef struct Trouble {
+    const char *error;
+    bool passes;
+    uint64_t wait_usec;
+} Trouble;
+
+static Trouble trouble_read(const json_t *answer) {
+    return (Trouble){json_get_text(answer, "error"), json_get_bool(answer, "passes"), json_get_int(answer, "wait")};
+}
 
 static uint64_t backoff(int64_t failures, uint64_t longest) {
     return MIN(backoff_usec(USEC_PER_SEC, failures, MOST_DOUBLINGS), longest);
@@ -43,108 +53,83 @@ static void triage_plan(Triage *triage, uint64_t usec) {
 
 void triage_wake(Engine *engine, const char *project) {
     for (Triage *triage = engine->triages; triage; triage = triage->next)
-        if (!triage->job && text_equal(triage->name, project))
+        if (!triage->job && text_equal(triage->project->name, project))
             triage_plan(triage, 0);
 }
 
-static void hold(Triage *triage, const json_t *trouble) {
-    uint64_t wait = (uint64_t) json_get_int(trouble, "wait");
-    triage->hold_until = realtime_usec() + (wait ?: backoff(triage->failures++, LONGEST_HOLD));
+static void hold(Triage *triage, uint64_t wait_usec) {
+    triage->hold_until = realtime_usec() + (wait_usec ?: backoff(triage->failures++, LONGEST_HOLD));
 }
 
-static void event_postpone(Triage *triage, const json_t *row, const json_t *trouble) {
-    const char *cause = json_get_label(trouble, "error");
+static void event_postpone(Triage *triage, const json_t *row, Trouble trouble) {
     int64_t tries = json_get_int(row, "tries");
-    bool passes = json_get_bool(trouble, "passes");
     bool hopeless =
-        passes ? realtime_usec() > (uint64_t) json_get_int(row, "time") + PATIENCE : tries + 1 >= MOST_TRIES;
-    uint64_t wait = (uint64_t) json_get_int(trouble, "wait") ?: backoff(tries, LONGEST_WAIT);
+        trouble.passes ? realtime_usec() > (uint64_t) json_get_int(row, "time") + PATIENCE : tries + 1 >= MOST_TRIES;
+    uint64_t due = realtime_usec() + (trouble.wait_usec ?: backoff(tries, LONGEST_WAIT));
     Db *db = triage->engine->db;
 
-    if (hopeless || !text_equal(cause, json_get_text(row, "reason")))
-        log_warning("%s: an event %s: %s", triage->name, hopeless ? "is given up" : "waits", cause);
-    db_run(db, "UPDATE inbox SET result = ?, reason = ?, tries = tries + 1, due = ? WHERE id = ?",
-           DB_TEXT(hopeless ? "failed" : NULL), DB_TEXT(cause), DB_INT(realtime_usec() + wait),
-           DB_INT(json_get_int(row, "id")));
-    if (!passes)
+    if (hopeless || !text_equal(trouble.error, json_get_text(row, "reason")))
+        log_warning("%s: an event %s: %s", triage->project->name, hopeless ? "is given up" : "waits", trouble.error);
+    inbox_postpone(db, json_get_int(row, "id"), hopeless ? INTAKE_FAILED : INTAKE_PENDING, trouble.error, due);
+    if (!trouble.passes)
         return;
-    db_run(db, "UPDATE inbox SET reason = ? WHERE project = ? AND result IS NULL AND reason = ''", DB_TEXT(cause),
-           DB_TEXT(triage->name));
-    hold(triage, trouble);
-}
-
-static json_t *trouble_of(const char *message) {
-    return json_pack("{s:o, s:b}", "error", json_text(message), "passes", true);
+    inbox_explain_wait(db, triage->project->name, trouble.error);
+    hold(triage, trouble.wait_usec);
 }
 
 static void finding_record(Triage *triage, const json_t *row, const json_t *finding) {
     SCOPED(arrival_release)
     Arrival arrival = {.engine = triage->engine,
                        .project = triage->project,
-                       .event = json_object_get(row, "event"),
-                       .finding = finding,
-                       .source = json_get_label(row, "source")};
+                       .source = json_get_label(row, "source"),
+                       .event = event_read(json_object_get(row, "event"))};
+    Trouble trouble = trouble_read(finding);
     Error err = {0};
 
-    if (json_get_text(finding, "error") || arrival_apply(&arrival, &err) < 0) {
-        SCOPED(json_release) json_t *own = trouble_of(err.message);
-        event_postpone(triage, row, err.code < 0 ? own : finding);
+    if (!trouble.error && arrival_apply(&arrival, finding, &err) < 0)
+        trouble = (Trouble){.error = err.message, .passes = true};
+    if (trouble.error) {
+        event_postpone(triage, row, trouble);
         return;
     }
     triage->failures = 0;
-    db_run(triage->engine->db, "UPDATE inbox SET result = ?, reason = ?, incident = ? WHERE id = ?",
-           DB_TEXT(arrival.result), DB_TEXT(arrival.reason), DB_ID(arrival.incident), DB_INT(json_get_int(row, "id")));
+    inbox_finish(triage->engine->db, json_get_int(row, "id"), arrival.result, arrival.reason, arrival.incident);
 }
 
 static void batch_record(Triage *triage, const JobEnd *end) {
-    SCOPED(json_release) json_t *trouble = end->result ? NULL : trouble_of(end->error);
+    const json_t *rows = json_object_get(triage->batch, "events");
     size_t index = 0;
 
-    if (trouble)
-        event_postpone(triage, json_array_get(triage->batch, 0), trouble);
+    if (!end->result)
+        event_postpone(triage, json_array_get(rows, 0), (Trouble){.error = end->error, .passes = true});
     FOR_EACH_ITEM (finding, json_object_get(end->result, "findings"))
-        finding_record(triage, json_array_get(triage->batch, index++), finding);
+        finding_record(triage, json_array_get(rows, index++), finding);
 }
 
 static uint64_t poll_period(const Triage *triage) {
     const ForgeOptions *forge = &triage->project->forge;
     bool has_hook = json_object_get(triage->project->hooks, forge->type);
 
-    return (uint64_t) forge->poll_usec ?: has_hook ? POLL_BESIDE_HOOK : POLL_ALONE;
-}
-
-/* A failing poll is one signal, which lasts until a poll succeeds. */
-static void poll_complain(Triage *triage, const char *source, const char *cause) {
-    Db *db = triage->engine->db;
-
-    if (!db_number(db, "DELETE FROM inbox WHERE project = ? AND key = 'poll' RETURNING reason IS ?",
-                   DB_TEXT(triage->name), DB_TEXT(cause)) &&
-        cause)
-        log_warning("%s: cannot poll the forge: %s", triage->name, cause);
-    if (cause)
-        db_run(db,
-               "INSERT INTO inbox (time, project, source, key, event_json, result, reason)"
-               " VALUES (?, ?, ?, 'poll', '{\"kind\":\"poll\"}', 'failed', ?)",
-               DB_INT(realtime_usec()), DB_TEXT(triage->name), DB_TEXT(source), DB_TEXT(cause));
+    return forge->poll_usec ?: has_hook ? POLL_BESIDE_HOOK : POLL_ALONE;
 }
 
 static void poll_record(Triage *triage, const JobEnd *end) {
     const char *source = triage->project->forge.type;
-    const char *cause = end->result ? json_get_text(end->result, "error") : end->error;
+    Trouble trouble = trouble_read(end->result);
+    const char *cause = end->result ? trouble.error : end->error;
     SignalReceipt receipt;
     Error err = {0};
 
     FOR_EACH_ITEM (event, json_object_get(end->result, "events")) {
-        Signal signal = {.kind = SIGNAL_EVENT, .project = triage->name, .source = source, .event = event};
-        if (!cause && inbox_store(triage->engine, &signal, &receipt, &err) < 0)
+        Signal signal = {.kind = SIGNAL_EVENT, .project = triage->project->name, .source = source, .event = event};
+        if (!cause && inbox_take(triage->engine, &signal, &receipt, &err) < 0)
             cause = err.message;
     }
-    poll_complain(triage, source, cause);
-    if (!cause)
-        db_run(triage->engine->db, "INSERT OR REPLACE INTO cursors (project, cursor_json) VALUES (?, ?)",
-               DB_TEXT(triage->name), DB_JSON(json_object_get(end->result, "cursor")));
-    if (json_get_int(end->result, "wait"))
-        hold(triage, end->result);
+    if (inbox_note_poll(triage->engine->db, triage->project->name, source, cause,
+                        json_object_get(end->result, "cursor")))
+        log_warning("%s: cannot poll the forge: %s", triage->project->name, cause);
+    if (trouble.wait_usec)
+        hold(triage, trouble.wait_usec);
     triage->poll_failures = cause ? triage->poll_failures + 1 : 0;
     triage->poll_at = realtime_usec() + (cause ? backoff(triage->poll_failures, LONGEST_WAIT) : poll_period(triage));
 }
@@ -159,8 +144,8 @@ static void on_job_end(void *userdata, const JobEnd *end) {
     else
         poll_record(triage, end);
     if (db_commit(triage->engine->db, &err) < 0) {
-        log_error("%s: %s; trying again shortly", triage->name, err.message);
-        hold(triage, NULL);
+        log_error("%s: %s; trying again shortly", triage->project->name, err.message);
+        hold(triage, 0);
     }
     json_release(&triage->batch);
     runner_release(&triage->job);
@@ -172,32 +157,21 @@ static void on_job_end(void *userdata, const JobEnd *end) {
 static json_t *spec_next(Triage *triage, uint64_t *ret_due) {
     uint64_t now = realtime_usec();
     Db *db = triage->engine->db;
-    SCOPED(json_release)
-    json_t *rows = db_rows(db,
-                           "SELECT id, time, source, event_json, reason, tries FROM inbox WHERE project = ?"
-                           " AND result IS NULL AND due <= ? ORDER BY id LIMIT ?",
-                           DB_TEXT(triage->name), DB_INT(now), DB_INT(BATCH_SIZE));
+    const char *project = triage->project->name;
 
-    if (json_array_size(rows) > 0 && now < triage->poll_at + LONGEST_WAIT) {
+    triage->batch = now < triage->poll_at + LONGEST_WAIT ? inbox_batch(db, project, now) : NULL;
+    if (triage->batch) {
         json_t *spec = engine_spec(triage->engine, "triage", triage->project);
-        json_object_set(spec, "events", rows);
-        json_object_update_new(spec, db_row(db,
-                                            "SELECT json_group_array(job.value ->> 'id') AS logged_json FROM incidents,"
-                                            " json_each(jobs_json) job WHERE project = ? AND sha IN"
-                                            " (SELECT value ->> '$.event.sha' FROM json_each(?))",
-                                            DB_TEXT(triage->name), DB_JSON(rows)));
-        triage->batch = MOVE(rows);
+        json_object_update(spec, triage->batch);
         return spec;
     }
     if (now >= triage->poll_at) {
         json_t *spec = engine_spec(triage->engine, "forge-poll", triage->project);
-        json_object_update_new(spec,
-                               db_row(db, "SELECT cursor_json FROM cursors WHERE project = ?", DB_TEXT(triage->name)));
+        json_object_update_new(spec, inbox_poll_cursor(db, project));
         return spec;
     }
-    int64_t due =
-        db_number(db, "SELECT min(due) FROM inbox WHERE project = ? AND result IS NULL", DB_TEXT(triage->name));
-    *ret_due = due > 0 ? MIN((uint64_t) due, triage->poll_at) : triage->poll_at;
+    uint64_t due = inbox_next_due(db, project);
+    *ret_due = due > 0 ? MIN(due, triage->poll_at) : triage->poll_at;
     return NULL;
 }
 
@@ -229,7 +203,7 @@ int triages_start(Engine *engine, Error *err) {
         *triage = (Triage){.next = engine->triages,
                            .engine = engine,
                            .project = project,
-                           .name = project->name,
+
                            .poll_at = realtime_usec()};
         engine->triages = triage;
         int r = sd_event_add_time(engine->event, &triage->on_due, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_due, triage);
@@ -238,7 +212,7 @@ int triages_start(Engine *engine, Error *err) {
     }
     /* Whatever held the events up may have been put right. */
     db_begin(engine->db);
-    db_run(engine->db, "UPDATE inbox SET due = 0 WHERE result IS NULL AND due > 0");
+    inbox_retry_all(engine->db);
     return db_commit(engine->db, err);
 }
 

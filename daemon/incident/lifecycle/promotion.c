@@ -5,11 +5,11 @@
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/unwind.h"
-#include "incident/lifecycle/upstream.h"
 #include "incident/records/recall.h"
 #include "job/promote/gate_result.h"
 #include "stages/promote/stage.h"
 #include "stages/promote/staleness.h"
+#include "store/intake/upstream.h"
 #include "store/lifecycle/permits.h"
 #include "store/lifecycle/pushes.h"
 

@@ -6,24 +6,19 @@
 #include "base/text.h"
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/promotion.h"
-#include "stages/race/submitted.h"
-#include "store/schema.h"
-
-#define MOST_BASE_FAILURES 64
+#include "store/intake/pulls.h"
 
 bool pull_supersedes(IncidentTxn *txn) {
-    const json_t *pull = incident_pull(&txn->incident);
-    const char *state = json_get_text(pull, "state"), *head = json_get_text(pull, "head_sha");
+    Pull pull = pull_read(txn->incident.pull);
     SCOPED(memory_release) char *reason = NULL;
 
-    if (state && !text_equal(state, "open"))
-        reason = xformat("pull %" PRId64 " was %s", json_get_int(pull, "number"), state);
-    else if (head && !text_equal(head, txn->incident.sha) &&
-             !db_number(txn->db, "SELECT 1 FROM steps WHERE incident = ?", DB_INT(txn->incident.id)))
-        reason = xformat("pull %" PRId64 " has a newer head, %.12s", json_get_int(pull, "number"), head);
-    else if (txn->incident.now.state == INCIDENT_QUEUED && json_get_int(txn->incident.row, "parent") &&
-             db_number(txn->db, "SELECT 1 FROM pushes WHERE project = ? AND sha = ? AND ci = 'worse'",
-                       DB_TEXT(txn->incident.project), DB_TEXT(txn->incident.sha)))
+    if (pull_has_ended(&pull))
+        reason = xformat("pull %" PRId64 " was %s", pull.number, pull_state_names[pull.state]);
+    else if (pull.head_sha && !text_equal(pull.head_sha, txn->incident.sha) &&
+             !steps_have(txn->db, txn->incident.id, STEP_ANY))
+        reason = xformat("pull %" PRId64 " has a newer head, %.12s", pull.number, pull.head_sha);
+    else if (txn->incident.now.state == INCIDENT_QUEUED && txn->incident.parent &&
+             pull_commit_is_worse(txn->db, txn->incident.project, txn->incident.sha))
         reason = xstrdup("darn has taken this commit back");
     if (!reason)
         return false;
@@ -37,10 +32,9 @@ bool pull_supersedes(IncidentTxn *txn) {
 }
 
 static bool incident_reconsider(Engine *engine, int64_t id) {
-    IncidentTxn txn = {.engine = engine, .db = engine->db};
+    IncidentTxn txn;
 
-    (void) incident_load(engine->db, id, &txn.incident);
-    txn.project = engine_project(engine, txn.incident.project);
+    (void) txn_load(engine, id, &txn);
     SCOPED(step_release) Step step = step_unfinished(engine->db, id);
     bool ended = !step.id && txn.incident.now.unwind == UNWIND_NONE && pull_supersedes(&txn);
     if (ended) {
@@ -51,19 +45,8 @@ static bool incident_reconsider(Engine *engine, int64_t id) {
     return ended;
 }
 
-int64_t pull_note(Engine *engine, const char *project, const json_t *pull, const char *ref) {
-    SCOPED(json_release)
-    json_t *rows =
-        !json_get_text(pull, "head_sha")
-            ? NULL
-            : db_rows(engine->db,
-                      "UPDATE incidents SET pull_json = ?1 WHERE id IN (SELECT id FROM incidents WHERE project = ?2"
-                      " AND pull_number = ?1 ->> 'number' UNION ALL SELECT id FROM incidents WHERE project = ?2"
-                      " AND pull_number IS NULL AND pipeline = 'pull_request' AND +ref = ?3 AND sha = ?1 ->> 'head_sha'"
-                      " AND source <> '" SUBMITTED_SOURCE "')"
-                      " AND coalesce(pull_json ->> 'updated', 0) <= ?1 ->> 'updated'"
-                      " RETURNING id, " SQL_IS_OPEN " AS is_open",
-                      DB_JSON(pull), DB_TEXT(project), DB_TEXT(ref));
+int64_t pull_note(Engine *engine, const char *project, const Pull *pull, const char *ref) {
+    SCOPED(json_release) json_t *rows = pull->head_sha ? pull_save(engine->db, project, pull->json, ref) : NULL;
     int64_t ended = 0;
 
     FOR_EACH_ITEM (row, rows)
@@ -76,29 +59,21 @@ int64_t pull_note(Engine *engine, const char *project, const json_t *pull, const
 
 /* NULL unless the incident is a pull's. The caller frees it. */
 static char *base_ref_of(const IncidentTxn *txn) {
-    const json_t *pull = incident_pull(&txn->incident);
+    Pull pull = pull_read(txn->incident.pull);
 
-    if (json_get_text(pull, "base_ref"))
-        return xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "base_ref"));
-    return pull ? xstrdup(txn->project->ref) : NULL;
+    if (pull.base_ref)
+        return xformat(REF_BRANCH_PREFIX "%s", pull.base_ref);
+    return pull.json ? xstrdup(txn->project->ref) : NULL;
 }
 
 char *pull_awaits(const IncidentTxn *txn) {
     const Incident *incident = &txn->incident;
     SCOPED(memory_release) char *base = base_ref_of(txn);
+    SCOPED(incident_release) Incident parent = {0};
 
-    int64_t other = db_number(txn->db, "SELECT id FROM incidents WHERE id = ? AND state = 'promoting'",
-                              DB_INT(json_get_int(incident->row, "parent")));
-    if (other)
-        return xformat("incident %" PRId64 " made this commit, and may yet take it back", other);
-    /* Two pulls may be each other's base, so only the default branch goes before an older incident. */
-    other = !base || incident->now.race > 0
-                ? 0
-                : db_number(txn->db,
-                            "SELECT id FROM incidents WHERE " SQL_IS_OPEN " AND state IN ('queued', 'repairing')"
-                            " AND project = ? AND ref = ? AND checkout IS NULL AND fingerprint IS NULL"
-                            " AND (pipeline = 'branch' OR id < ?)",
-                            DB_TEXT(incident->project), DB_TEXT(base), DB_INT(incident->id));
+    if (incident_load(txn->db, incident->parent, &parent) && parent.now.state == INCIDENT_PROMOTING)
+        return xformat("incident %" PRId64 " made this commit, and may yet take it back", parent.id);
+    int64_t other = base && incident->now.race == 0 ? pull_base_incident(txn->db, incident, base) : 0;
     return other ? xformat("incident %" PRId64 " of the base branch goes first: it may be the same failure", other)
                  : NULL;
 }
@@ -110,23 +85,9 @@ void pull_recall_base(const IncidentTxn *txn, json_t *memory) {
         return;
     json_set_text(memory, "base_ref", base);
     /* A person who retries a grouped incident wants it repaired by itself. */
-    if (json_get_int(txn->incident.row, "group"))
+    if (txn->incident.group)
         return;
-    json_object_set_new(memory, "base_failures",
-                        db_rows(txn->db,
-                                "SELECT id AS incident, sha, fingerprint FROM incidents WHERE project = ? AND ref = ?"
-                                " AND checkout IS NULL AND fingerprint IS NOT NULL AND trusted AND state <> 'flaky'"
-                                " ORDER BY id DESC LIMIT ?",
-                                DB_TEXT(txn->incident.project), DB_TEXT(base), DB_INT(MOST_BASE_FAILURES)));
+    json_object_set_new(memory, "base_failures", pull_base_failures(txn->db, txn->incident.project, base));
     if (text_equal(base, txn->project->ref))
-        json_object_update_new(
-            memory,
-            db_row(txn->db,
-                   "SELECT json_group_array(fingerprint) AS elsewhere_json FROM (SELECT fingerprint FROM incidents"
-                   " WHERE project = ? AND ref <> ? AND fingerprint IS NOT NULL AND trusted ORDER BY id DESC LIMIT ?)",
-                   DB_TEXT(txn->incident.project), DB_TEXT(txn->incident.ref), DB_INT(MOST_BASE_FAILURES)));
-}
-
-int64_t pull_chain_length(Db *db, int64_t incident) {
-    return db_number(db, SQL_CHAIN "SELECT count(*) FROM chain", DB_INT(incident));
+        json_object_update_new(memory, pull_failures_elsewhere(txn->db, &txn->incident));
 }

@@ -3,15 +3,15 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "incident/intake/intake.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/promotion.h"
 #include "incident/lifecycle/pulls.h"
+#include "incident/lifecycle/signals.h"
 #include "incident/lifecycle/submission_verify.h"
-#include "incident/lifecycle/upstream.h"
 #include "incident/records/logbook.h"
 #include "incident/records/recall.h"
 #include "incident/workers/worker_plan.h"
+#include "store/intake/upstream.h"
 #include "store/lifecycle/permits.h"
 #include "store/records/model_costs.h"
 
@@ -48,7 +48,7 @@ static void group_join(IncidentTxn *txn, const json_t *result) {
     SignalReceipt group = {.incident = json_get_int(result, "group")};
     Error err = {0};
 
-    if (!group.incident && intake_store(txn->engine, &check, 0, &group, &err) < 0) {
+    if (!group.incident && signal_take(txn->engine, &check, 0, &group, &err) < 0) {
         incident_set_reason(incident, "%s, but %s", json_get_label(result, "reason"), err.message);
         incident_apply(txn->db, incident, EVENT_RACE_FAILED);
         return;

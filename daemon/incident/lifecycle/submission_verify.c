@@ -4,9 +4,9 @@
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/promotion.h"
-#include "incident/lifecycle/upstream.h"
 #include "incident/records/recall.h"
 #include "stages/race/submitted.h"
+#include "store/intake/upstream.h"
 #include "store/records/profile_usage.h"
 
 #define MOST_TRIES 5

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
-#include "incident/lifecycle/pulls.h"
 #include "store/lifecycle/pushes.h"
 
 bool comment_governs(const Project *project, const json_t *stage) {
@@ -53,7 +52,7 @@ static void approval_add(const IncidentTxn *txn, json_t *facts) {
 
 static void forge_add(const IncidentTxn *txn, json_t *facts) {
     const Incident *incident = &txn->incident;
-    const char *head = json_get_text(incident_pull(incident), "head_sha");
+    const char *head = json_get_text(incident->pull, "head_sha");
     json_t *pushes = pushes_view(txn->db, json_get_int(incident->row, "parent"));
     bool outdated = head && !text_equal(head, incident->sha);
 
@@ -74,7 +73,7 @@ static void forge_add(const IncidentTxn *txn, json_t *facts) {
 /* A new comment sends mail to everyone on the pull, so it waits for a finding. */
 static bool is_worthwhile(const IncidentTxn *txn, const json_t *facts) {
     IncidentState state = txn->incident.now.state;
-    const char *pull_state = json_get_text(incident_pull(&txn->incident), "state");
+    const char *pull_state = json_get_text(txn->incident.pull, "state");
 
     if (json_get_bool(facts, "on_issue"))
         return true;

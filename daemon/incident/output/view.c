@@ -6,12 +6,12 @@
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/submission_verify.h"
-#include "incident/lifecycle/submissions.h"
 #include "incident/records/logbook.h"
-#include "incident/workers/worker_plan.h"
 #include "stages/promote/stage.h"
+#include "store/intake/submissions.h"
 #include "store/lifecycle/pushes.h"
 #include "store/records/outbox.h"
+#include "store/workers/assignments.h"
 
 static json_t *next_in_words(const IncidentTxn *txn) {
     SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
@@ -139,7 +139,7 @@ json_t *view_details(const IncidentTxn *txn) {
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(txn->engine->state, id, txn->incident.now.race, &transcripts);
     json_object_update_new(view, failure_view(txn));
-    json_object_set_new(view, "worker", worker_plan_view(txn) ?: json_null());
+    json_object_set_new(view, "worker", assignment_view(txn->db, &txn->incident) ?: json_null());
     json_object_set_new(view, "submissions", submissions_view(txn->db, id));
     json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(txn->incident.row, "jobs"),
                                            "pushes", pushes_view(txn->db, id), "comment",

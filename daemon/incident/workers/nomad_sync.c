@@ -2,14 +2,16 @@
 
 #include <inttypes.h>
 
-#include "base/backoff.h"
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/workers/remote.h"
+#include "job/remote/nomad.h"
+#include "store/hash.h"
+#include "store/workers/assignments.h"
 
 #define ROUND_TIMEOUT (5 * USEC_PER_MINUTE)
-#define MOST_ORDERS 256
+#define TOKEN_PREFIX "job_"
 /* After a failure the wait doubles, from 'poll', up to this many times. */
 #define MOST_DOUBLINGS 4
 
@@ -23,37 +25,27 @@ static uint64_t poll_interval(const Engine *engine) {
     return (uint64_t) json_get_int(json_object_get(json_object_get(engine->config, "workers"), "nomad"), "poll");
 }
 
-static void error_store(Engine *engine, const json_t *row, const char *text) {
-    uint64_t wait_usec = backoff_usec(poll_interval(engine), json_get_int(row, "tries"), MOST_DOUBLINGS);
+/* 'row' is the assignment as it was when the round began. */
+static void report_store(Engine *engine, json_t *row, NomadStatus status, const char *job, const char *text) {
+    SCOPED(assignment_release) Assignment assignment = assignment_from_row(json_incref(row));
+    uint64_t now = realtime_usec(), poll = poll_interval(engine);
 
-    if (!text_equal(text, json_get_text(row, "news")))
-        log_warning("incident %" PRId64 ": %s", json_get_int(row, "incident"), text);
-    db_run(engine->db, "UPDATE dispatches SET tries = tries + 1, due = ?, news = ? WHERE assignment = ?",
-           DB_INT(realtime_usec() + wait_usec), DB_TEXT(text), DB_INT(json_get_int(row, "assignment")));
-}
-
-/* 'row' is as it was when the round began. */
-static void report_store(Engine *engine, const json_t *row, const json_t *report) {
-    const char *status = json_get_label(report, "status"), *text = json_get_text(report, "text");
-    int64_t assignment = json_get_int(row, "assignment");
-    Db *db = engine->db;
-
-    if (text_equal(status, "error"))
-        error_store(engine, row, text);
-    else if (text_equal(status, "alive"))
-        db_run(db, "UPDATE dispatches SET state = 'taken', tries = 0, due = ?, news = ?, job = ? WHERE assignment = ?",
-               DB_INT(realtime_usec() + poll_interval(engine)), DB_TEXT(text), DB_TEXT(json_get_text(report, "job")),
-               DB_INT(assignment));
-    else if (text_equal(status, "missing") && text_equal(json_get_text(row, "state"), "unsure") &&
-             text_equal(json_get_text(row, "phase"), "open"))
-        db_run(db, "UPDATE dispatches SET state = 'due' WHERE assignment = ?", DB_INT(assignment));
-    else {
-        bool lost = !db_number(db, "SELECT 1 FROM assignments WHERE id = ? AND state = 'closed'", DB_INT(assignment)) &&
-                    remote_revoke(db, assignment, text ?: "its job vanished from Nomad");
-        db_run(db,
-               "UPDATE dispatches SET state = 'over', lost = lost OR ?, news = NULL, job = coalesce(?, job)"
-               " WHERE assignment = ?",
-               DB_INT(lost), DB_TEXT(json_get_text(report, "job")), DB_INT(assignment));
+    switch (status) {
+    case NOMAD_ERROR:
+        if (!text_equal(text, assignment.news))
+            log_warning("incident %" PRId64 ": %s", assignment.incident, text);
+        dispatch_postpone(engine->db, assignment.id, text, now + backoff_usec(poll, assignment.tries, MOST_DOUBLINGS));
+        break;
+    case NOMAD_ALIVE:
+        dispatch_confirm(engine->db, assignment.id, job, text, now + poll);
+        break;
+    case NOMAD_MISSING:
+    case NOMAD_DEAD:
+        if (status == NOMAD_MISSING && assignment.dispatch == DISPATCH_UNSURE && assignment.state == ASSIGNMENT_OPEN)
+            dispatch_repeat(engine->db, assignment.id);
+        else
+            dispatch_end(engine->db, assignment.id, job, text ?: "its job vanished from Nomad");
+        break;
     }
 }
 
@@ -67,12 +59,13 @@ static void reports_commit(Engine *engine) {
 static void on_round_event(void *userdata, const char *name, const json_t *event) {
     Engine *engine = userdata;
     const char *key = json_get_label(event, "key");
-    const json_t *row = json_object_get(engine->nomad_sync->unanswered, key);
+    json_t *row = json_object_get(engine->nomad_sync->unanswered, key);
+    int status = enum_from_name(nomad_status_names, json_get_text(event, "status"));
 
-    if (!row || !text_equal(name, "report"))
+    if (!row || status < 0 || !text_equal(name, "report"))
         return;
     db_begin(engine->db);
-    report_store(engine, row, event);
+    report_store(engine, row, status, json_get_text(event, "job"), json_get_text(event, "text"));
     reports_commit(engine);
     json_object_del(engine->nomad_sync->unanswered, key);
 }
@@ -85,40 +78,37 @@ static void on_round_end(void *userdata, const JobEnd *end) {
 
     db_begin(engine->db);
     json_object_foreach (engine->nomad_sync->unanswered, key, row)
-        error_store(engine, row, text);
+        report_store(engine, row, NOMAD_ERROR, NULL, text);
     reports_commit(engine);
     runner_release(&engine->nomad_sync->round);
     engine_wake(engine);
 }
 
-/* Stores the intent, and returns the order. */
-static json_t *order_plan(Engine *engine, const json_t *row) {
+/* Stores the intent to dispatch, and returns the payload of worker/link.h with a new token. NULL unless the assignment
+ * is still open. */
+static json_t *payload_new(Engine *engine, int64_t assignment) {
     const char *url = json_get_label(json_object_get(engine->config, "workers"), "url");
-    const char *action = text_equal(json_get_text(row, "phase"), "closed") ? "stop" : "look";
-    int64_t assignment = json_get_int(row, "assignment");
-    json_t *payload = NULL;
+    SCOPED(memory_release) char *token = secret_invent(TOKEN_PREFIX);
+    SCOPED(json_release) json_t *row = dispatch_begin(engine->db, assignment, hash_of(token).hex);
 
-    if (text_equal(json_get_text(row, "state"), "due")) {
-        payload = remote_payload(engine->db, assignment, url);
-        db_run(engine->db, "UPDATE dispatches SET state = 'unsure' WHERE assignment = ?", DB_INT(assignment));
-    }
-    return json_pack("{s:s, s:s, s:o*}", "key", json_get_label(row, "key"), "action", payload ? "dispatch" : action,
-                     "payload", payload);
+    return row ? json_pack("{s:s, s:I, s:s, s:s}", "url", url, "assignment", (json_int_t) assignment, "project",
+                           json_get_label(row, "project"), "token", token)
+               : NULL;
 }
 
 /* Rows that are nearly due go along, so that one round serves all. */
 static json_t *orders_plan(Engine *engine, json_t *unanswered) {
     json_t *orders = json_array();
-    SCOPED(json_release)
-    json_t *rows = db_rows(engine->db,
-                           "SELECT d.*, a.incident, a.state AS phase FROM dispatches d JOIN assignments a"
-                           " ON a.id = d.assignment WHERE d.state <> 'over' AND due <= ? ORDER BY due, a.id LIMIT ?",
-                           DB_INT(realtime_usec() + poll_interval(engine) / 2), DB_INT(MOST_ORDERS));
+    SCOPED(json_release) json_t *rows = dispatches_due(engine->db, realtime_usec() + poll_interval(engine) / 2);
 
     json_object_clear(unanswered);
     FOR_EACH_ITEM (row, rows) {
-        json_array_append_new(orders, order_plan(engine, row));
-        json_object_set(unanswered, json_get_label(row, "key"), row);
+        SCOPED(assignment_release) Assignment assignment = assignment_from_row(json_incref(row));
+        json_t *payload = assignment.dispatch == DISPATCH_DUE ? payload_new(engine, assignment.id) : NULL;
+        const char *action = payload ? "dispatch" : assignment.state == ASSIGNMENT_CLOSED ? "stop" : "look";
+        json_array_append_new(
+            orders, json_pack("{s:s, s:s, s:o*}", "key", assignment.key, "action", action, "payload", payload));
+        json_object_set(unanswered, assignment.key, row);
     }
     return orders;
 }
@@ -136,7 +126,7 @@ void nomad_sync_advance(Engine *engine) {
     if (!nomad_sync || nomad_sync->round)
         return;
     db_begin(engine->db);
-    uint64_t due = (uint64_t) db_number(engine->db, "SELECT max(min(due), 1) FROM dispatches WHERE state <> 'over'");
+    uint64_t due = dispatches_next_due(engine->db);
     if (due && due <= realtime_usec()) {
         spec = engine_spec(engine, "nomad", NULL);
         json_object_set(spec, "workers", json_object_get(engine->config, "workers"));
@@ -170,7 +160,7 @@ int nomad_sync_start(Engine *engine, Error *err) {
 
     /* A new configuration may have mended what was being waited out. */
     db_begin(engine->db);
-    db_run(engine->db, "UPDATE dispatches SET tries = 0, due = 0 WHERE state <> 'over'");
+    dispatches_retry_all(engine->db);
     return db_commit(engine->db, err);
 }
 

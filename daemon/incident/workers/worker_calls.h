@@ -1,4 +1,4 @@
-/* What a worker may ask about its assignment (incident/workers/remote.h).
+/* What a worker may ask about its assignment (store/workers/assignments.h).
  *
  * Each run of a worker invents a claim, and sends it with the token. A claim that is new starts the next attempt, which
  * fences all earlier ones for good. Every call is safe to repeat. Call none of these inside a transaction. */

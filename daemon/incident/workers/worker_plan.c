@@ -2,45 +2,41 @@
 
 #include <inttypes.h>
 
+#include "base/fs.h"
 #include "base/quantity.h"
-#include "base/text.h"
-#include "incident/workers/remote.h"
+#include "incident/workers/worker_calls.h"
+#include "store/records/model_costs.h"
+#include "store/workers/assignments.h"
 
 /* Each of these is a job in which Nomad has used up its own attempts. */
-#define MOST_LOSSES 3
+#define MOST_LOST_DISPATCHES 3
+/* Of a `pack` or `accept` job, for one attempt. */
+#define MOST_JOB_STARTS 5
 /* An offer that no node took up for this long is made anew, with another token. */
 #define OFFER_LIFETIME USEC_PER_DAY
-
-#define FROM_DISPATCHES " FROM dispatches d JOIN assignments a ON a.id = d.assignment "
 
 static const json_t *workers_of(const IncidentTxn *txn) {
     return json_object_get(txn->engine->config, "workers");
 }
 
+/* A checkout is on this host alone. */
 bool worker_plan_applies(const IncidentTxn *txn) {
-    return workers_of(txn) && !remote_obstacle(txn);
-}
-
-static json_t *offer_of(const IncidentTxn *txn) {
-    return db_row(txn->db, "SELECT a.id, expires, news" FROM_DISPATCHES "WHERE incident = ? AND a.state <> 'closed'",
-                  DB_INT(txn->incident.id));
+    return workers_of(txn) && !txn->incident.checkout;
 }
 
 void worker_plan_withdraw(IncidentTxn *txn, const char *reason) {
-    SCOPED(json_release) json_t *offer = offer_of(txn);
+    SCOPED(assignment_release) Assignment offer = assignment_alive(txn->db, txn->incident.id);
 
-    if (offer)
-        (void) remote_revoke(txn->db, json_get_int(offer, "id"), reason);
+    if (offer.id)
+        (void) assignment_revoke(txn->db, offer.id, reason);
 }
 
 static bool losses_end(IncidentTxn *txn) {
-    SCOPED(json_release)
-    json_t *losses = db_rows(txn->db, "SELECT reason" FROM_DISPATCHES "WHERE incident = ? AND lost ORDER BY a.id DESC",
-                             DB_INT(txn->incident.id));
+    SCOPED(json_release) json_t *losses = dispatches_lost(txn->db, txn->incident.id);
 
-    if (json_array_size(losses) < MOST_LOSSES)
+    if (json_array_size(losses) < MOST_LOST_DISPATCHES)
         return false;
-    incident_set_reason(&txn->incident, "%d dispatches gave no result; the last: %s", MOST_LOSSES,
+    incident_set_reason(&txn->incident, "%d dispatches gave no result; the last: %s", MOST_LOST_DISPATCHES,
                         json_get_label(json_array_get(losses, 0), "reason"));
     incident_apply(txn->db, &txn->incident, EVENT_RACE_FAILED);
     return true;
@@ -49,9 +45,7 @@ static bool losses_end(IncidentTxn *txn) {
 /* Says so if there is no room, with whatever holds up the others. */
 static bool workers_are_full(IncidentTxn *txn) {
     int64_t bound = json_get_int(workers_of(txn), "concurrency");
-    SCOPED(json_release)
-    json_t *others =
-        db_row(txn->db, "SELECT count(*) AS count, max(news) AS news" FROM_DISPATCHES "WHERE a.state <> 'closed'");
+    SCOPED(json_release) json_t *others = assignments_summary(txn->db);
     const char *news = json_get_text(others, "news");
 
     if (json_get_int(others, "count") < bound)
@@ -62,62 +56,112 @@ static bool workers_are_full(IncidentTxn *txn) {
 }
 
 bool worker_plan_offer(IncidentTxn *txn) {
-    SCOPED(json_release) json_t *offer = offer_of(txn);
+    SCOPED(assignment_release) Assignment offer = assignment_alive(txn->db, txn->incident.id);
 
-    if (offer && (uint64_t) json_get_int(offer, "expires") <= realtime_usec()) {
-        (void) remote_revoke(txn->db, json_get_int(offer, "id"), "no worker took it up");
-        json_release(&offer);
+    if (offer.id && offer.expires <= realtime_usec()) {
+        (void) assignment_revoke(txn->db, offer.id, "no worker took it up");
+        assignment_release(&offer);
     }
-    if (remote_is_claimed(txn))
+    if (offer.state == ASSIGNMENT_CLAIMED && offer.race == 0)
         return true;
-    if (!offer && (losses_end(txn) || workers_are_full(txn)))
+    if (!offer.id && (losses_end(txn) || workers_are_full(txn)))
         return false;
-    if (!offer) {
-        int64_t assignment = remote_open(txn, OFFER_LIFETIME);
-        db_run(txn->db,
-               "INSERT INTO dispatches (assignment, key) VALUES (?, printf('%d-%s', ?, lower(hex(randomblob(8)))))",
-               DB_INT(assignment), DB_INT(txn->incident.id));
-    }
-    incident_set_reason(&txn->incident, "%s", json_get_text(offer, "news") ?: "waiting for Nomad to start a worker");
+    if (!offer.id)
+        assignment_open(txn->db, txn->incident.id, OFFER_LIFETIME);
+    incident_set_reason(&txn->incident, "%s", offer.news ?: "waiting for Nomad to start a worker");
     return false;
 }
 
 void worker_plan_begin(IncidentTxn *txn) {
-    remote_begin(txn, (uint64_t) json_get_int(workers_of(txn), "timeout"));
+    SCOPED(json_release) json_t *spec = MOVE(txn->spec);
+
+    json_object_del(spec, "job");
+    json_object_del(spec, "state");
+    json_object_del(spec, "project");
+    assignment_begin(txn->db, &txn->incident, spec, json_get_int(workers_of(txn), "timeout"));
+    engine_wake(txn->engine);
 }
 
-static json_t *race_row(const IncidentTxn *txn) {
-    return db_row(txn->db,
-                  "SELECT a.id, a.state, expires, reason" FROM_DISPATCHES "WHERE incident = ? AND race = ?"
-                  " ORDER BY a.id DESC LIMIT 1",
-                  DB_INT(txn->incident.id), DB_INT(txn->incident.now.race));
+static void race_fail(IncidentTxn *txn, const char *reason) {
+    incident_set_reason(&txn->incident, "%s", reason);
+    incident_apply(txn->db, &txn->incident, EVENT_RACE_FAILED);
+}
+
+static void pack_done(IncidentTxn *txn, const JobEnd *end) {
+    if (end->result)
+        assignment_pack(txn->db, txn->incident.id, json_get_int(end->result, "attempt"), end->result);
+    else if (!end->lost)
+        race_fail(txn, end->error);
+}
+
+/* Asks for the `pack` job of a claimed assignment, or else for its `accept` job. */
+static void job_plan(IncidentTxn *txn, const Assignment *assignment,
+                     void (*done)(IncidentTxn *txn, const JobEnd *end)) {
+    if (assignment->losses >= MOST_JOB_STARTS) {
+        race_fail(txn, "the repair was interrupted again and again");
+        return;
+    }
+    bool packs = assignment->state == ASSIGNMENT_CLAIMED;
+    SCOPED(memory_release) char *folder = attempt_folder(txn->engine->state, assignment->id, assignment->attempt);
+    SCOPED(json_release) json_t *stored = assignment_job_start(txn->db, assignment->id);
+    json_t *spec = txn_job(txn, packs ? "pack" : "accept", done);
+
+    json_object_update(spec, json_object_get(stored, "spec"));
+    json_set_text(spec, "folder", folder);
+    json_set_int(spec, "attempt", assignment->attempt);
+    if (packs) {
+        json_object_set(spec, "haves", json_object_get(stored, "haves"));
+        json_object_set_new(spec, "accounts", model_costs_models(txn->db, txn->incident.id));
+    } else
+        json_object_set(spec, "place", json_object_get(assignment->brief, "place"));
 }
 
 bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const JobEnd *end)) {
-    SCOPED(json_release) json_t *row = race_row(txn);
-    const char *late = "the worker ran past workers.timeout";
     Incident *incident = &txn->incident;
+    SCOPED(assignment_release) Assignment assignment = assignment_of_race(txn->db, incident->id, incident->now.race);
+    const char *late = "the worker ran past workers.timeout";
 
-    if (!row)
+    if (!assignment.id)
         return false;
-    if ((uint64_t) json_get_int(row, "expires") <= realtime_usec() &&
-        !text_equal(json_get_text(row, "state"), "closed") && remote_revoke(txn->db, json_get_int(row, "id"), late)) {
-        done(txn, &(JobEnd){.error = late});
-        return true;
+    switch (assignment.state) {
+    case ASSIGNMENT_OPEN:
+    case ASSIGNMENT_CLAIMED:
+    case ASSIGNMENT_WORKING:
+        if (assignment.expires <= realtime_usec() && assignment_revoke(txn->db, assignment.id, late)) {
+            done(txn, &(JobEnd){.error = late});
+            break;
+        }
+        txn->again_at = assignment.expires;
+        if (assignment.state == ASSIGNMENT_CLAIMED)
+            job_plan(txn, &assignment, pack_done);
+        break;
+    case ASSIGNMENT_DELIVERED:
+        if (txn->may_start)
+            job_plan(txn, &assignment, done);
+        break;
+    case ASSIGNMENT_CLOSED:
+        dispatch_lose(txn->db, assignment.id);
+        incident_set_reason(incident, "the repair was interrupted: %s", assignment.reason);
+        incident_apply(txn->db, incident, EVENT_RACE_INTERRUPTED);
+        break;
     }
-    if (remote_plan(txn, done))
-        return true;
-
-    SCOPED(json_release) json_t *closed = race_row(txn);
-    db_run(txn->db, "UPDATE dispatches SET lost = 1 WHERE assignment = ?", DB_INT(json_get_int(row, "id")));
-    incident_set_reason(incident, "the repair was interrupted: %s", json_get_label(closed, "reason"));
-    incident_apply(txn->db, incident, EVENT_RACE_INTERRUPTED);
     return true;
 }
 
-json_t *worker_plan_view(const IncidentTxn *txn) {
-    return db_row(txn->db,
-                  "SELECT node, job, news AS trouble" FROM_DISPATCHES "WHERE incident = ?1"
-                  " AND (race = ?2 OR a.state <> 'closed' OR (race IS NULL AND ?2 = 0)) ORDER BY a.id DESC LIMIT 1",
-                  DB_INT(txn->incident.id), DB_INT(txn->incident.now.race));
+void worker_plan_sweep(const Engine *engine) {
+    SCOPED(memory_release) char *folder = xformat("%s/" ATTEMPTS_FOLDER, engine->state);
+    SCOPED(strings_release) Strings names = {0}, alive = {0};
+
+    if (access(folder, F_OK) < 0 ||
+        directory_list(AT_FDCWD, folder, &names, IGNORE_ERROR("the next sweep tries again")) < 0 || names.count == 0)
+        return;
+    db_begin(engine->db);
+    assignments_attempts(engine->db, &alive);
+    if (db_commit(engine->db, IGNORE_ERROR("the next sweep tries again")) < 0)
+        return;
+    FOR_EACH_STRING (name, &names) {
+        SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
+        if (!strings_contain(&alive, name))
+            (void) tree_remove(AT_FDCWD, path, IGNORE_ERROR("the next sweep tries again"));
+    }
 }

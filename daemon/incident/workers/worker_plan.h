@@ -1,5 +1,6 @@
-/* When an incident's race goes to a worker, and when darn gives up on that. It only writes rows:
- * incident/workers/nomad_sync.h explains them, and tells Nomad. Call all of these inside a transaction. */
+/* When an incident's race goes to a worker, which jobs darnd runs for it, and when darn gives up on it. This only
+ * writes the rows of store/workers/assignments.h; incident/workers/nomad_sync.h tells Nomad. Call all but
+ * worker_plan_sweep() inside a transaction. */
 #pragma once
 
 #include "incident/core/engine.h"
@@ -9,13 +10,14 @@ bool worker_plan_applies(const IncidentTxn *txn);
 
 /* For a queued incident that no brake holds. True once a worker waits for its race; until then the reason says why. */
 bool worker_plan_offer(IncidentTxn *txn);
-/* Gives that worker the race that the turn asked for. */
+/* Gives that worker the `race` job that the transaction asked for, which then starts no job here. */
 void worker_plan_begin(IncidentTxn *txn);
 /* Takes back a queued incident's offer, if it has one. */
 void worker_plan_withdraw(IncidentTxn *txn, const char *reason);
 
-/* The turn of a `repairing` incident; 'done' gets the end of its race. False if that race was not a worker's. */
+/* For a `repairing` incident: starts the job that its assignment needs. 'done' gets the end of the race, as from a
+ * `race` job. False if that race is not a worker's. */
 bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const JobEnd *end));
 
-/* {"node", "job", "trouble"}, each of which may be null, for the latest race; NULL unless that went to a worker. */
-json_t *worker_plan_view(const IncidentTxn *txn);
+/* Removes the files of closed assignments and of fenced attempts. */
+void worker_plan_sweep(const Engine *engine);

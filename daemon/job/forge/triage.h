@@ -5,7 +5,7 @@
  *   "pull"       the PULL of forge/forge.h, without "body"
  *   "ref", "sha" where an incident would be
  *   "ci"         {"state" as in forge/forge.h, "complete", "first" (the earliest job's time), "merged"?, "jobs": those
- *                that did not pass, as in incident/lifecycle/pulls.h, some with "log"}
+ *                that did not pass, as in store/intake/incidents.h, some with "log"}
  *   "can_write", "asked"   whether the person who commented or put on the label may write, and when they did it
  *   "issue"      the ISSUE, with "labelling": the id of the request to work on it
  * A TROUBLE is {"error", "passes": whether waiting or a new token may help, "wait"?: usec, for a rate limit}. */
@@ -13,7 +13,27 @@
 
 #include "forge/forge.h"
 #include "git/repo.h"
+#include "hooks/event.h"
 #include "job/job.h"
+
+/* A FINDING, as the daemon reads it. The members borrow from the JSON, and what is absent is NULL, 0 or false. */
+typedef struct EventFinding {
+    const char *ignored;
+    const char *ref, *sha; /* "" if absent. */
+    Pull pull;
+    const json_t *issue;
+    bool has_ci;
+    struct {
+        ForgeCiState state;
+        int64_t first;
+        const char *merged;
+        const json_t *jobs;
+    } ci;
+    bool has_request, can_write;
+    int64_t asked;
+} EventFinding;
+
+EventFinding event_finding_read(const json_t *json);
 
 /* Spec: {"project", "events": [{"id", "event"}], "logged": [ids of jobs whose logs darn has]}
  * Result: {"findings": [a FINDING or TROUBLE with "id"]}, in order. It stops at a trouble that passes. */
@@ -39,4 +59,4 @@ json_t *lookup_trouble(const Lookup *lookup, int code, const Error *err);
 /* Fetches the full ref, once. */
 int lookup_tip(Lookup *lookup, const char *ref, ObjectId *ret_tip, Error *err);
 /* Adds "ci" to a FINDING that has "sha". */
-int lookup_ci(Lookup *lookup, const json_t *event, json_t *finding, Error *err);
+int lookup_ci(Lookup *lookup, const InboxEvent *event, json_t *finding, Error *err);

@@ -4,5 +4,5 @@
 #include "config/project.h"
 
 /* Takes a JOB of forge/forge.h or of an EVENT, and a PROJECT's "checks". Gives the job "check" or "skip", as in
- * incident/lifecycle/pulls.h. */
+ * store/intake/incidents.h. */
 void ci_job_classify(json_t *job, const Project *project);

@@ -7,7 +7,7 @@
 #include "job/forge/triage_jobs.h"
 #include "job/promote/promote.h"
 #include "stages/prepare/origin.h"
-#include "stages/prepare/recipe.h"
+#include "stages/race/recipe.h"
 #include "stages/results/digest.h"
 
 #define LOG_LIMIT (64 * KIB)
@@ -51,7 +51,7 @@ static int recipe_find(Lookup *lookup, Project **ret_project, Error *err) {
         int r = lookup_tip(lookup, project->ref, &tip, err);
         if (r < 0)
             return r;
-        (void) recipe_read(&project, lookup->repo, &tip, "", &(Error){0});
+        (void) recipe_read(&project, lookup->repo, &tip, "", IGNORE_ERROR("the repair reports it"));
     }
     *ret_project = MOVE(project);
     return 0;
@@ -106,7 +106,7 @@ static int jobs_study(Lookup *lookup, json_t *jobs, Error *err) {
 
 /* What a job says of its base counts only if the base branch holds that commit. */
 static int merge_find(Lookup *lookup, const json_t *pull, const json_t *job, json_t *ci, Error *err) {
-    SCOPED(memory_release) char *ref = xformat(REF_BRANCH_PREFIX "%s", json_get_label(pull, "base_ref"));
+    SCOPED(memory_release) char *ref = xformat(REF_BRANCH_PREFIX "%s", pull_read(pull).base_ref);
     ObjectId base = job_commit_id(job, "base_sha"), merge = job_commit_id(job, "tested_sha"), tip;
     Error ignored = {0};
     CommitInfo info;
@@ -143,10 +143,9 @@ static int64_t run_of(const Lookup *lookup, const char *sha) {
     int64_t run = 0;
 
     FOR_EACH_ITEM (item, json_object_get(lookup->spec, "events")) {
-        const json_t *event = json_object_get(item, "event");
-        if (text_equal(json_get_text(event, "sha"), sha) &&
-            (!run || text_equal(json_get_text(event, "kind"), "failure")))
-            run = json_get_int(event, "run") ?: run;
+        InboxEvent event = event_read(json_object_get(item, "event"));
+        if (text_equal(event.sha, sha) && (!run || event.kind == INBOX_FAILURE))
+            run = event.run ?: run;
     }
     return run;
 }
@@ -169,7 +168,7 @@ static int ci_ask(Lookup *lookup, const char *sha, const json_t *pull, json_t **
     return r;
 }
 
-int lookup_ci(Lookup *lookup, const json_t *event, json_t *finding, Error *err) {
+int lookup_ci(Lookup *lookup, const InboxEvent *event, json_t *finding, Error *err) {
     const char *sha = json_get_label(finding, "sha");
     SCOPED(memory_release) char *key = xformat("ci %s %s", sha, json_get_label(finding, "ref"));
     json_t *ci = json_object_get(lookup->answers, key);
@@ -181,7 +180,7 @@ int lookup_ci(Lookup *lookup, const json_t *event, json_t *finding, Error *err) 
         json_object_set_new(lookup->answers, key, ci);
     }
     /* A webhook may be ahead of the API. */
-    if (text_equal(json_get_text(event, "kind"), "failure") && text_equal(json_get_text(ci, "state"), "none"))
+    if (event->kind == INBOX_FAILURE && forge_ci_state(ci) == FORGE_CI_NONE)
         return error_set(err, -ENODATA, "the API lists no CI for %.12s", sha);
     json_object_set(finding, "ci", ci);
     return 0;

@@ -70,14 +70,14 @@ static int ci_poll(Poll *poll, json_t *mark, const json_t *pull, const json_t *p
         if (text_equal(conclusion, "failure") || text_equal(conclusion, "cancelled"))
             sum += (uint64_t) json_get_int(job, "id") + (uint64_t) json_get_int(job, "attempt") + 1;
     }
-    const char *state = json_get_label(ci, "state");
-    bool has_result = !text_equal(state, "pending") && !text_equal(state, "none");
-    SCOPED(memory_release) char *digest = xformat("%s:%" PRIx64, state, sum);
+    ForgeCiState state = forge_ci_state(ci);
+    bool has_result = state != FORGE_CI_PENDING && state != FORGE_CI_NONE;
+    SCOPED(memory_release) char *digest = xformat("%s:%" PRIx64, forge_ci_state_names[state], sum);
     if (has_result && !text_equal(digest, json_get_text(mark, "ci")) && !(pull && is_ancient(poll, latest))) {
         json_t *event = json_deep_copy(place);
         json_set_text(event, "sha", sha);
-        event_add(poll, text_equal(state, "success") ? "success" : "failure", event,
-                  "poll:ci:%" PRId64 ":%s:%s:%" PRId64, json_get_int(pull, "number"), sha, digest, poll->now);
+        event_add(poll, state == FORGE_CI_SUCCESS ? "success" : "failure", event, "poll:ci:%" PRId64 ":%s:%s:%" PRId64,
+                  json_get_int(pull, "number"), sha, digest, poll->now);
     }
     json_set_text(mark, "ci", digest);
     json_object_set_new(mark, "settled", json_boolean(has_result && json_get_bool(ci, "complete")));

@@ -11,6 +11,8 @@
 #define REPLY_LIMIT (4 * MIB)
 #define REQUEST_TIMEOUT (20 * USEC_PER_SEC)
 
+const char *const nomad_status_names[] = {"error", "missing", "alive", "dead", NULL};
+
 typedef struct Nomad {
     const json_t *workers, *options;
     Buffer token;
@@ -172,7 +174,10 @@ static int order_look(Nomad *nomad, const char *key, bool stop, json_t *report, 
     int r = job_find(nomad, key, &job, err);
     if (r < 0)
         return r;
-    json_set_text(report, "status", !job ? "missing" : stop || job_is_dead(job) ? "dead" : "alive");
+    json_set_text(report, "status",
+                  nomad_status_names[!job                       ? NOMAD_MISSING
+                                     : stop || job_is_dead(job) ? NOMAD_DEAD
+                                                                : NOMAD_ALIVE]);
     if (!job)
         return 0;
     json_object_set(report, "job", json_object_get(job, "ID"));
@@ -212,7 +217,7 @@ static int order_dispatch(Nomad *nomad, const char *key, json_t *payload, json_t
         r = id_check(nomad, key, json_get_label(answer, "DispatchedJobID"), err);
     if (r < 0)
         return r;
-    json_set_text(report, "status", "alive");
+    json_set_text(report, "status", nomad_status_names[NOMAD_ALIVE]);
     json_object_set(report, "job", json_object_get(answer, "DispatchedJobID"));
     return 0;
 }
@@ -225,7 +230,7 @@ static void order_follow(Nomad *nomad, const json_t *order) {
     int r = text_equal(action, "dispatch") ? order_dispatch(nomad, key, json_object_get(order, "payload"), report, &err)
                                            : order_look(nomad, key, text_equal(action, "stop"), report, &err);
     if (r < 0) {
-        json_set_text(report, "status", "error");
+        json_set_text(report, "status", nomad_status_names[NOMAD_ERROR]);
         json_set_text(report, "text", err.message);
     }
     job_event("report", report);

@@ -3,11 +3,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/quantity.h"
-#include "store/schema.h"
-
-#define SQL_CHAIN                                                                                                      \
-    "WITH RECURSIVE chain(id) AS (SELECT ?1 UNION SELECT parent FROM incidents JOIN chain USING (id)"                  \
-    " WHERE parent IS NOT NULL UNION SELECT i.id FROM incidents i JOIN chain ON i.parent = chain.id) "
+#include "store/intake/pulls.h"
 
 #define BREAKER_PERIOD USEC_PER_HOUR
 /* Counts come from a model's reply. This keeps their sums from overflowing. */

@@ -3,9 +3,10 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
+#include "base/ref.h"
 #include "base/text.h"
-#include "incident/intake/inbox.h"
-#include "incident/intake/intake.h"
+#include "incident/intake/feed.h"
+#include "store/intake/inbox.h"
 #include "store/lifecycle/permits.h"
 #include "store/records/model_costs.h"
 #include "store/records/notifications.h"
@@ -92,20 +93,18 @@ static int await_trigger(Call *call, Error *err) {
     Db *db = call->engine->db;
 
     db_begin(db);
-    SCOPED(json_release)
-    json_t *signal = db_row(db, "SELECT result, reason, incident FROM signals WHERE id = ?", DB_INT(call->awaited));
-    const char *result = json_get_text(signal, "result");
+    SignalReceipt receipt = signal_request_receipt(db, call->awaited);
     int r = db_commit(db, err);
-    if (r < 0 || !result) {
+    if (r < 0 || receipt.result == INTAKE_PENDING) {
         call->resume = await_trigger;
         return r;
     }
-    if (!json_get_int(signal, "incident"))
-        return error_set(err, text_equal(result, "refused") ? -EALREADY : -EIO, "%s", json_get_label(signal, "reason"));
+    if (!receipt.incident)
+        return error_set(err, receipt.result == INTAKE_REFUSED ? -EALREADY : -EIO, "%s", receipt.reason);
 
-    r = call_with_incident(call, json_get_int(signal, "incident"), reply_as_triggered, err);
+    r = call_with_incident(call, receipt.incident, reply_as_triggered, err);
     json_set_text(call->result, "message",
-                  text_equal(result, "duplicate") ? "that commit has an incident already" : "checking that commit");
+                  receipt.result == INTAKE_DUPLICATE ? "that commit has an incident already" : "checking that commit");
     return r;
 }
 
@@ -116,13 +115,15 @@ int call_trigger(Call *call, Error *err) {
     int r = call_project_require(call, project, err);
     if (r < 0)
         return r;
-    if (signal_ref_parse(wanted ?: engine_project(call->engine, project)->ref, &ref, err) < 0)
+    if (ref_parse(wanted ?: engine_project(call->engine, project)->ref, &ref, err) < 0)
         return -EINVAL;
     r = call_audit_commit(call, "trigger", project, ref, err);
     if (r < 0)
         return r;
     call->resume = await_trigger;
-    return intake_request(call->engine, project, "trigger", ref, &call->awaited, err);
+    db_begin(call->engine->db);
+    call->awaited = feed_request(call->engine, project, "trigger", ref);
+    return db_commit(call->engine->db, err);
 }
 
 int call_brake(Call *call, Error *err) {

@@ -90,8 +90,7 @@ static int rate_check(const Call *call, Error *err) {
         return error_set(err, -EALREADY,
                          "the profile '%s' has made its %" PRId64 " daily submissions; it starts afresh at 00:00 UTC",
                          name, most);
-    if (!name && db_number(db, "SELECT count(*) FROM submissions WHERE time > ? AND person = ? AND profile IS NULL",
-                           DB_INT(realtime_usec() - USEC_PER_DAY), DB_TEXT(call->person)) >= MOST_PER_PERSON_AND_DAY)
+    if (!name && submissions_by_person(db, call->person, realtime_usec() - USEC_PER_DAY) >= MOST_PER_PERSON_AND_DAY)
         return error_set(err, -EALREADY, "%s has made %d submissions within 24 hours, which is the limit", call->person,
                          MOST_PER_PERSON_AND_DAY);
     return call_budget_require(call, err);

@@ -1,0 +1,33 @@
+/* The patches that people and agents hand in. */
+#pragma once
+
+#include "store/incident.h"
+
+/* Everything is borrowed. */
+typedef struct Submission {
+    const char *project;
+    int64_t incident;       /* 0 opens one, */
+    const char *ref, *base; /* for this branch and commit. */
+    const char *profile;    /* May be NULL. */
+    const char *person, *title;
+    const char *key; /* Equal for duplicates. */
+    const json_t *files;
+} Submission;
+
+/* Whether that patch was submitted before, and needs no new try: only one that could not be judged does. */
+bool submission_stands(Db *db, const char *key, int64_t *ret_id);
+/* Its candidate is named 'prefix' and the id that this returns. */
+int64_t submission_insert(Db *db, const Submission *submission, int64_t incident, const char *prefix);
+/* Makes it pending. Returns its candidate's name, which the caller frees. */
+char *submission_requeue(Db *db, int64_t id);
+/* 0 if there is no such submission. */
+int64_t submission_incident(Db *db, int64_t id);
+
+int64_t submissions_count(Db *db, int64_t incident);
+/* How many the person has made without a profile since then. */
+int64_t submissions_by_person(Db *db, const char *person, uint64_t since_usec);
+
+/* {"id", "incident", "candidate", "profile", "person", "title", "state", "verdict", "reason"}, and an incident's list
+ * of them. The caller owns both. */
+json_t *submission_view(Db *db, int64_t id);
+json_t *submissions_view(Db *db, int64_t incident);

@@ -1,11 +1,11 @@
 /* darn backup and darn restore. */
-#include <inttypes.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/output.h"
+#include "words/render.h"
 
 static int file_job_run(const Invocation *call, json_t **ret_result, Error *err) {
     SCOPED(memory_release) char *file = path_absolute(invocation_operand(call, 0));
@@ -19,19 +19,16 @@ static int file_job_run(const Invocation *call, json_t **ret_result, Error *err)
     return r;
 }
 
-static const char *plural(int64_t count) {
-    return count == 1 ? "" : "s";
-}
-
 static int backup(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *result = NULL;
+    SCOPED(renderer_release) Renderer words = {0};
 
     int r = file_job_run(call, &result, err);
     if (r < 0 || call->json)
         return r;
-    int64_t count = json_get_int(result, "incidents");
-    print_styled(stdout, STYLE_PLAIN, "Wrote %s (%s, %" PRId64 " incident%s)%s.\n", json_get_label(result, "file"),
-                 size_text((uint64_t) json_get_int(result, "size")).text, count, plural(count),
+    print_styled(stdout, STYLE_PLAIN, "Wrote %s (%s, %s)%s.\n", json_get_label(result, "file"),
+                 size_text((uint64_t) json_get_int(result, "size")).text,
+                 render_count(&words, json_get_int(result, "incidents"), "incident"),
                  json_get_bool(result, "replaced") ? " in place of an earlier backup" : "");
     FOR_EACH_ITEM (name, json_object_get(result, "unread"))
         print_styled(stdout, STYLE_YELLOW, "  It lacks %s, which a stage's command left unreadable for darnd's user\n",
@@ -41,14 +38,14 @@ static int backup(const Invocation *call, Error *err) {
 
 static int restore(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *result = NULL;
+    SCOPED(renderer_release) Renderer words = {0};
 
     int r = file_job_run(call, &result, err);
     if (r < 0 || call->json)
         return r;
-    int64_t count = json_get_int(result, "incidents");
     const json_t *targets = json_object_get(result, "doubted_targets");
-    print_styled(stdout, STYLE_PLAIN, "Restored the state of %s, with %" PRId64 " incident%s.\n",
-                 json_get_label(result, "taken"), count, plural(count));
+    print_styled(stdout, STYLE_PLAIN, "Restored the state of %s, with %s.\n", json_get_label(result, "taken"),
+                 render_count(&words, json_get_int(result, "incidents"), "incident"));
     if (json_get_text(result, "kept"))
         print_styled(stdout, STYLE_PLAIN, "What it replaced is in %s\n", json_get_text(result, "kept"));
     bool known = json_get_bool(result, "later_known");

@@ -1,7 +1,7 @@
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/job.h"
 #include "cli/output.h"
+#include "words/render.h"
 
 static void forge_print(const json_t *forge) {
     const char *project = json_get_label(forge, "project");
@@ -33,10 +33,9 @@ static int check_config(const Invocation *call, Error *err) {
 
     FOR_EACH_ITEM (warning, json_object_get(result, "warnings"))
         print_styled(stderr, STYLE_PLAIN, "warning: %s\n", json_string_value(warning));
-    SCOPED(strings_release) Strings projects = {0};
-    json_to_strings(json_object_get(result, "projects"), &projects);
-    SCOPED(memory_release) char *names = strings_join(&projects, ", ");
-    print_styled(stdout, STYLE_PLAIN, "%s is valid. Projects: %s\n", path, projects.count > 0 ? names : "none");
+    SCOPED(renderer_release) Renderer words = {0};
+    const char *names = render_whole_list(&words, json_object_get(result, "projects"));
+    print_styled(stdout, STYLE_PLAIN, "%s is valid. Projects: %s\n", path, *names ? names : "none");
     FOR_EACH_ITEM (forge, json_object_get(result, "forges"))
         forge_print(forge);
     return status;

@@ -35,6 +35,12 @@ void invocation_values(const Invocation *call, const char *name, Strings *out) {
             strings_add(out, call->given[i].value);
 }
 
+void invocation_copy(const Invocation *call, const char *const *names, json_t *object) {
+    for (; names && *names; names++)
+        if (invocation_has(call, *names))
+            json_set_text(object, *names, invocation_value(call, *names));
+}
+
 const char *invocation_operand(const Invocation *call, size_t index) {
     return index < call->operands.count ? call->operands.items[index] : NULL;
 }
@@ -131,8 +137,7 @@ static int operands_check(const Invocation *call, Error *err) {
         return error_set(err, -EINVAL, "an argument is missing; usage: %s %s", name, command->operands);
     if (call->operands.count > command->most)
         return error_set(err, -EINVAL, "unexpected argument '%.60s'; usage: %s %s",
-                         invocation_operand(call, command->most), name,
-                         command->operands ? command->operands : "[OPTIONS]");
+                         invocation_operand(call, command->most), name, command->operands ?: "[OPTIONS]");
     return 0;
 }
 

@@ -55,6 +55,8 @@ const char *invocation_value(const Invocation *call, const char *name);
 bool invocation_has(const Invocation *call, const char *name);
 /* Appends every value of an option that repeats, in order. */
 void invocation_values(const Invocation *call, const char *name, Strings *out);
+/* Sets each of the options that was given in 'object', under its name. 'names' ends with NULL, and may be NULL. */
+void invocation_copy(const Invocation *call, const char *const *names, json_t *object);
 /* NULL past the last. */
 const char *invocation_operand(const Invocation *call, size_t index);
 

@@ -242,11 +242,7 @@ static int completion(const Invocation *call, Error *err) {
         return error_set(err, -EINVAL, "there are completions for bash, zsh and fish, not for '%.60s'", shell);
 
     SCOPED(json_release) json_t *document = json_pack("{s:s, s:s}", "shell", shell, "script", script.data);
-    if (call->json)
-        print_json(document);
-    else
-        fputs(script.data, stdout);
-    return EXIT_DONE;
+    return print_result(call->json, document, "%s", script.data);
 }
 
 const Command command_completion = {

@@ -77,6 +77,13 @@ int control_call(const Invocation *call, const char *name, const json_t *fields,
     return *ret_result ? 0 : error_set(err, -EBADMSG, "darnd's answer has no result");
 }
 
+int control_list(const Invocation *call, const char *name, const json_t *fields, const RowList *list, Error *err) {
+    SCOPED(json_release) json_t *rows = NULL;
+
+    int r = control_call(call, name, fields, &rows, err);
+    return r < 0 ? r : row_list_print(list, call->json, rows);
+}
+
 int control_call_pages(const Invocation *call, const char *name, const char *key, json_t *fields, int64_t limit,
                        json_t **ret_rows, Error *err) {
     SCOPED(json_release) json_t *newest = json_array();
@@ -107,9 +114,7 @@ int control_incident_fields(const Invocation *call, const char *const *options, 
         return r;
     *ret_fields = json_object();
     json_set_int(*ret_fields, "id", id);
-    for (; options && *options; options++)
-        if (invocation_has(call, *options))
-            json_set_text(*ret_fields, *options, invocation_value(call, *options));
+    invocation_copy(call, options, *ret_fields);
     return 0;
 }
 

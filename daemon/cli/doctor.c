@@ -1,5 +1,4 @@
-/* darn doctor. Each finding is {"name", "ok", "required", "detail", "remedy"}, as `darn-sandboxd --probe` gives them.
- */
+/* darn doctor. A finding is {"name", "ok", "required", "detail", "remedy"}, as from `darn-sandboxd --probe`. */
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -53,8 +52,8 @@ static int program_ask(const char *const *argv, ProcessResult *ret_result, Error
     return error_set(err, -EIO, "%s ended with status %d: %s", argv[0], ret_result->status, line);
 }
 
-static void program_examine(json_t *findings, const char *name, const char *program, const char *expected,
-                            const char *remedy) {
+static void program_check(json_t *findings, const char *name, const char *program, const char *expected,
+                          const char *remedy) {
     SCOPED(process_result_release) ProcessResult result = {0};
     Error err = {0};
 
@@ -63,7 +62,7 @@ static void program_examine(json_t *findings, const char *name, const char *prog
     finding_add(findings, name, REQUIRED, r < 0 ? err.message : line, r >= 0 && strstr(line, expected) ? NULL : remedy);
 }
 
-static void state_examine(json_t *findings, const char *state) {
+static void state_check(json_t *findings, const char *state) {
     SCOPED(memory_release) char *nearest = xstrdup(state);
     struct statvfs disk = {0};
 
@@ -86,8 +85,8 @@ static void state_examine(json_t *findings, const char *state) {
 }
 
 /* Returns whether it runs. */
-static bool service_examine(json_t *findings, const char *state, const char *name, const char *socket, Need need,
-                            const char *without) {
+static bool service_check(json_t *findings, const char *state, const char *name, const char *socket, Need need,
+                          const char *without) {
     SCOPED(fd_release) int fd = -1;
     Error err = {0};
 
@@ -103,7 +102,7 @@ static bool service_examine(json_t *findings, const char *state, const char *nam
 }
 
 /* Reads every page where the caller may. The daemon is asked too, since damage that it has met stops it for good. */
-static void database_examine(json_t *findings, const Invocation *call) {
+static void database_check(json_t *findings, const Invocation *call) {
     SCOPED(memory_release) char *path = xformat("%s/darn.db", call->state);
     SCOPED(json_release) json_t *spec = json_object(), *read = NULL, *told = NULL;
     Error err = {0};
@@ -111,7 +110,7 @@ static void database_examine(json_t *findings, const Invocation *call) {
     if (access(path, F_OK) == 0)
         (void) job_run("inspect", call->state, spec, NULL, &read, &err);
     if (!json_get_text(read, "damage"))
-        (void) control_call(call, "health", NULL, &told, &(Error){0});
+        (void) control_call(call, "health", NULL, &told, IGNORE_ERROR("darnd has a finding of its own"));
 
     const char *damage = json_get_text(read, "damage") ?: json_get_text(told, "damage");
     if (damage)
@@ -125,7 +124,7 @@ static void database_examine(json_t *findings, const Invocation *call) {
 }
 
 /* The probe has the caller's rights, so it decides nothing where a running service has more. */
-static void host_examine(json_t *findings, const char *state, bool served) {
+static void host_check(json_t *findings, const char *state, bool served) {
     SCOPED(memory_release) char *program = process_sibling("darn-sandboxd");
     SCOPED(process_result_release) ProcessResult result = {0};
     SCOPED(json_release) json_t *probes = NULL;
@@ -163,7 +162,7 @@ static int sandbox_try(const char *state, json_t **ret_info, Error *err) {
     return r < 0 ? r : sandbox_info(client, ret_info, err);
 }
 
-static void sandbox_examine(json_t *findings, const char *state) {
+static void sandbox_check(json_t *findings, const char *state) {
     SCOPED(json_release) json_t *info = NULL;
     Error err = {0};
 
@@ -187,7 +186,7 @@ static void sandbox_examine(json_t *findings, const char *state) {
 }
 
 /* darnd's unit may forbid more than this shell does; a stage then says so. */
-static void confinement_examine(json_t *findings) {
+static void confinement_check(json_t *findings) {
     Error err = {0};
 
     bool works = keeper_probe(&err) >= 0;
@@ -218,21 +217,21 @@ static int doctor(const Invocation *call, Error *err) {
     SCOPED(memory_release) char *daemon = process_sibling("darnd");
 
     (void) err;
-    program_examine(findings, "git", "git", "git version", "install the package git");
-    program_examine(findings, "darnd", daemon, DARN_VERSION, REINSTALL);
-    state_examine(findings, call->state);
-    database_examine(findings, call);
-    service_examine(findings, call->state, "daemon", STATE_DAEMON_SOCKET, OPTIONAL,
-                    "for incidents, `systemctl start darnd`; fix, try and sandbox do not need it");
+    program_check(findings, "git", "git", "git version", "install the package git");
+    program_check(findings, "darnd", daemon, DARN_VERSION, REINSTALL);
+    state_check(findings, call->state);
+    database_check(findings, call);
+    service_check(findings, call->state, "daemon", STATE_DAEMON_SOCKET, OPTIONAL,
+                  "for incidents, `systemctl start darnd`; fix, try and sandbox do not need it");
     struct stat status;
     bool guest = geteuid() != 0 && stat(call->state, &status) == 0 && status.st_uid != geteuid();
-    bool served = service_examine(findings, call->state, "sandbox service", WIRE_SOCKET, guest ? REQUIRED : OPTIONAL,
-                                  guest ? "`systemctl start darn-sandboxd`, or name a folder of yours with --state"
-                                        : "`systemctl start darn-sandboxd`; without it each command starts its own");
-    host_examine(findings, call->state, served);
-    confinement_examine(findings);
+    bool served = service_check(findings, call->state, "sandbox service", WIRE_SOCKET, guest ? REQUIRED : OPTIONAL,
+                                guest ? "`systemctl start darn-sandboxd`, or name a folder of yours with --state"
+                                      : "`systemctl start darn-sandboxd`; without it each command starts its own");
+    host_check(findings, call->state, served);
+    confinement_check(findings);
     if (blocking_count(findings) == 0)
-        sandbox_examine(findings, call->state);
+        sandbox_check(findings, call->state);
 
     bool usable = blocking_count(findings) == 0;
     SCOPED(json_release) json_t *document = json_pack("{s:b, s:O}", "ok", usable, "checks", findings);

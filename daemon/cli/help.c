@@ -5,8 +5,8 @@
 static void options_add(Table *table, const CommandOption *options) {
     for (const CommandOption *option = options; option && option->name; option++) {
         char letter[] = {'-', option->letter, ',', '\0'};
-        table_cell(table, STYLE_PLAIN, "%3s --%s %s%s", option->letter ? letter : "", option->name,
-                   option->value ? option->value : "", option->repeats ? "..." : "");
+        table_cell(table, STYLE_PLAIN, "%3s --%s %s%s", option->letter ? letter : "", option->name, option->value ?: "",
+                   option->repeats ? "..." : "");
         table_cell(table, STYLE_PLAIN, "%s", option->help);
     }
 }
@@ -15,11 +15,10 @@ static void commands_print(const Command *const *commands) {
     SCOPED(table_release) Table table = {.columns = 2, .indent = 2};
 
     for (; *commands; commands++) {
-        table_cell(&table, STYLE_PLAIN, "%s %s", (*commands)->name, (*commands)->operands ? (*commands)->operands : "");
+        table_cell(&table, STYLE_PLAIN, "%s %s", (*commands)->name, (*commands)->operands ?: "");
         table_cell(&table, STYLE_PLAIN, "%s", (*commands)->summary);
     }
-    print_styled(stdout, STYLE_BOLD, "\nCommands:\n");
-    table_print(&table, stdout);
+    table_print_section(&table, "Commands:", stdout);
 }
 
 static void examples_print(const char *examples) {
@@ -37,7 +36,7 @@ void help_print(const Invocation *call) {
     SCOPED(table_release) Table options = {.columns = 2, .indent = 2};
 
     print_styled(stdout, STYLE_BOLD, "Usage:");
-    printf(" %s [OPTIONS]%s%s\n\n", name, command->operands ? " " : "", command->operands ? command->operands : "");
+    printf(" %s [OPTIONS]%s%s\n\n", name, command->operands ? " " : "", command->operands ?: "");
     printf("%s.\n", command->summary);
     if (command->details)
         printf("\n%s%s", command->details, text_ends_with(command->details, "\n") ? "" : "\n");
@@ -46,8 +45,7 @@ void help_print(const Invocation *call) {
 
     options_add(&options, command->options);
     options_add(&options, common_options);
-    print_styled(stdout, STYLE_BOLD, "\nOptions:\n");
-    table_print(&options, stdout);
+    table_print_section(&options, "Options:", stdout);
     if (command->examples)
         examples_print(command->examples);
 }

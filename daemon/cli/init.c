@@ -39,9 +39,7 @@ static void notes_print(const json_t *notes) {
         table_cell(&table, STYLE_DIM, "%s%s%.0d", json_get_label(note, "file"), line ? ":" : "", line);
         table_cell(&table, STYLE_PLAIN, "%s", json_get_label(note, "reason"));
     }
-    if (table.count > 0)
-        print_styled(stderr, STYLE_BOLD, "\nNot translated:\n");
-    table_print(&table, stderr);
+    table_print_section(&table, "Not translated:", stderr);
 }
 
 static void trial_print(const json_t *trial) {
@@ -84,7 +82,6 @@ static int init(const Invocation *call, Error *err) {
     json_t *spec = json_pack("{s:{}, s:b, s:b}", "project", "repository", invocation_has(call, "repository"), "try",
                              !invocation_has(call, "no-try"));
     SCOPED(json_release) json_t *result = NULL;
-    SCOPED(progress_release) Progress progress = {0};
     const char *path = invocation_value(call, "write");
 
     int r = option_directory(invocation_operand(call, 0) ?: ".", spec, err);
@@ -92,11 +89,8 @@ static int init(const Invocation *call, Error *err) {
         r = recipe_options_read(call, json_object_get(spec, "project"), err);
     if (r >= 0 && path)
         r = destination_check(path, err);
-    if (r < 0)
-        return r;
-    JobWatcher watcher = progress_start(&progress, invocation_has(call, "verbose"));
-    r = job_run("init", call->state, spec, &watcher, &result, err);
-    progress_erase(&progress);
+    if (r >= 0)
+        r = progress_job_run(call, "init", spec, NULL, &result, err);
     if (r >= 0 && path)
         r = draft_save(path, json_get_label(result, "yaml"), err);
     if (r < 0)

@@ -1,7 +1,6 @@
 #include <locale.h>
 #include <signal.h>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
@@ -30,19 +29,11 @@ const Command command_darn = {
     .commands = commands,
 };
 
-static int version_print(const Invocation *call) {
-    SCOPED(json_release) json_t *document = json_pack("{s:s}", "version", DARN_VERSION);
+static int command_run(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *version = json_pack("{s:s}", "version", DARN_VERSION);
 
-    if (call->json)
-        print_json(document);
-    else
-        puts("darn " DARN_VERSION);
-    return EXIT_DONE;
-}
-
-static int dispatch(const Invocation *call, Error *err) {
     if (invocation_has(call, "version"))
-        return version_print(call);
+        return print_result(call->json, version, "darn " DARN_VERSION "\n");
     if (!invocation_has(call, "help"))
         return call->command->run(call, err);
     help_print(call);
@@ -79,7 +70,7 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
     if (r >= 0)
-        r = dispatch(&call, &err);
+        r = command_run(&call, &err);
     if (r < 0)
         return failure_report(&call, r, &err);
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -1,16 +1,13 @@
 /* darn manual and darn schema. The pages come from the table of commands and from the schema. */
 #include <ctype.h>
 
+#include "base/embed.h"
 #include "base/state.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 
-__asm__(".pushsection .rodata\n"
-        "config_schema: .incbin \"config/darn.schema.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char config_schema[] __attribute__((visibility("hidden")));
+EMBED_TEXT(config_schema, "config/darn.schema.json");
 
 static const Command darnd = {
     .name = "darnd",
@@ -200,11 +197,7 @@ static int manual(const Invocation *call, Error *err) {
     buffer_puts(&page, ".SH SEE ALSO\n.BR darn (1),\n.BR darn.yaml (5),\n.BR darnd (8),\n.BR darn\\-sandboxd (8)\n");
 
     SCOPED(json_release) json_t *document = json_pack("{s:s, s:s}", "page", name, "roff", page.data);
-    if (call->json)
-        print_json(document);
-    else
-        fputs(page.data, stdout);
-    return EXIT_DONE;
+    return print_result(call->json, document, "%s", page.data);
 }
 
 const Command command_manual = {

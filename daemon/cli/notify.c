@@ -1,38 +1,18 @@
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/incident/describe.h"
-#include "cli/table.h"
-
-static void channels_print(const json_t *channels) {
-    SCOPED(table_release) Table table = {0};
-
-    table_header(&table, "CHANNEL", "TYPE", "PENDING", "DROPPED", "LAST SENT", "NEXT TRY", "ERROR", NULL);
-    FOR_EACH_ITEM (channel, channels) {
-        table_cell(&table, STYLE_BOLD, "%s", json_get_label(channel, "name"));
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(channel, "type"));
-        table_cell(&table, STYLE_PLAIN, "%" PRId64, json_get_int(channel, "pending"));
-        table_cell(&table, STYLE_PLAIN, "%" PRId64, json_get_int(channel, "dropped"));
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(channel, "sent"));
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(channel, "next_try"));
-        table_cell(&table, json_get_text(channel, "error") ? STYLE_RED : STYLE_PLAIN, "%s",
-                   describe_text(channel, "error"));
-    }
-    table_print(&table, stdout);
-}
 
 static int channels_list(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *channels = NULL;
-
-    int r = control_call(call, "channels", NULL, &channels, err);
-    if (r < 0)
-        return r;
-    if (call->json)
-        print_json(channels);
-    else if (json_array_size(channels) == 0)
-        puts("No channels: the configuration has no `notify`.");
-    else
-        channels_print(channels);
-    return EXIT_DONE;
+    static const RowList channels = {
+        "No channels: the configuration has no `notify`.",
+        .columns = {{"CHANNEL", "name", .style = STYLE_BOLD},
+                    {"TYPE", .key = "type"},
+                    {"PENDING", "pending", .kind = CELL_COUNT},
+                    {"DROPPED", "dropped", .kind = CELL_COUNT},
+                    {"LAST SENT", "sent", .kind = CELL_OPTIONAL},
+                    {"NEXT TRY", "next_try", .kind = CELL_OPTIONAL},
+                    {"ERROR", "error", CELL_OPTIONAL, .style = STYLE_RED}},
+    };
+    return control_list(call, "channels", NULL, &channels, err);
 }
 
 static int channel_test(const Invocation *call, Error *err) {
@@ -40,11 +20,9 @@ static int channel_test(const Invocation *call, Error *err) {
 
     json_set_text(fields, "channel", invocation_operand(call, 0));
     int r = control_call(call, "channel-test", fields, &result, err);
-    if (r >= 0 && call->json)
-        print_json(result);
-    else if (r >= 0)
-        print_styled(stdout, STYLE_PLAIN, "%s took the test message.\n", json_get_label(result, "channel"));
-    return r;
+    if (r < 0)
+        return r;
+    return print_result(call->json, result, "%s took the test message.\n", json_get_label(result, "channel"));
 }
 
 static const Command list = {

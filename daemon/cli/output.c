@@ -120,3 +120,32 @@ void print_json(const json_t *value) {
     json_dumpf(copy, stdout, JSON_ENCODE_ANY | (isatty(STDOUT_FILENO) ? JSON_INDENT(2) | JSON_ENSURE_ASCII : 0));
     fputc('\n', stdout);
 }
+
+int print_result(bool json, const json_t *document, const char *format, ...) {
+    va_list args;
+
+    va_start(args, format);
+    SCOPED(memory_release) char *text = xformat_list(format, args);
+    va_end(args);
+    if (json)
+        print_json(document);
+    else
+        print_clean(stdout, STYLE_PLAIN, text, strlen(text));
+    return EXIT_DONE;
+}
+
+void print_patch(const json_t *document) {
+    SCOPED(buffer_release) Buffer patch = {0};
+
+    json_bytes_read(json_object_get(document, "patch_bytes"), &patch);
+    if (isatty(STDOUT_FILENO))
+        print_diff(stdout, buffer_text(&patch), patch.size);
+    else
+        (void) fwrite(buffer_text(&patch), 1, patch.size, stdout);
+    (void) fflush(stdout);
+}
+
+void print_names(const json_t *names) {
+    FOR_EACH_ITEM (name, names)
+        print_styled(stdout, STYLE_PLAIN, "  %s\n", json_string_value(name) ?: "");
+}

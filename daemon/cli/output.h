@@ -31,3 +31,11 @@ void print_diff(FILE *stream, const char *diff, size_t size);
 
 /* Prints the one document of --json on standard output, without strings whose key ends in "_bytes". */
 void print_json(const json_t *value);
+
+/* Prints the document if 'json', and otherwise the text, on standard output. Returns EXIT_DONE. */
+PRINTF_LIKE(3, 4) int print_result(bool json, const json_t *document, const char *format, ...);
+
+/* Prints a document's "patch_bytes" on standard output: as print_diff() does on a terminal, and exactly elsewhere. */
+void print_patch(const json_t *document);
+/* Prints each string of the array on standard output, on an indented line. */
+void print_names(const json_t *names);

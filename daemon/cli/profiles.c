@@ -1,48 +1,46 @@
 /* darn profiles */
-#include "base/quantity.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/incident/describe.h"
-#include "cli/table.h"
 
-static void profile_add(Table *table, const json_t *profile) {
-    const json_t *today = json_object_get(profile, "today"), *daily = json_object_get(profile, "daily");
-    SCOPED(memory_release) char *projects = describe_list(json_object_get(profile, "projects"));
-    double cpu_seconds = json_number_value(json_object_get(today, "cpu_seconds"));
-    uint64_t budget = (uint64_t) json_get_int(daily, "cpu_seconds") * USEC_PER_SEC;
-    bool spent = json_get_text(profile, "exhausted");
-
-    table_cell(table, STYLE_PLAIN, "%s", json_get_label(profile, "name"));
-    table_cell(table, STYLE_PLAIN, "%s", json_get_label(profile, "access"));
-    table_cell(table, spent ? STYLE_RED : STYLE_PLAIN, "%.1fs%s%s%s", cpu_seconds, budget ? " of " : "",
-               budget ? duration_text(budget).text : "", spent ? ", spent" : "");
-    table_cell(table, STYLE_PLAIN, "%s", size_text((uint64_t) json_get_int(today, "network_bytes")).text);
-    table_cell(table, STYLE_PLAIN, "%" PRId64, json_get_int(today, "commands"));
-    table_cell(table, STYLE_PLAIN, "%" PRId64 " of %" PRId64, json_get_int(today, "submissions"),
-               json_get_int(daily, "submissions"));
-    table_cell(table, STYLE_PLAIN, "%s", *projects ? projects : "-");
+static int64_t amount(const json_t *profile, const char *period, const char *key) {
+    return json_get_int(json_object_get(profile, period), key);
 }
 
-static void profiles_print(const json_t *profiles) {
-    SCOPED(table_release) Table table = {.clip = true};
+static void cpu_add(Table *table, const json_t *profile) {
+    uint64_t budget = (uint64_t) amount(profile, "daily", "cpu_seconds") * USEC_PER_SEC;
+    bool spent = json_get_text(profile, "exhausted");
 
-    table_header(&table, "PROFILE", "ACCESS", "CPU TODAY", "NETWORK", "COMMANDS", "SUBMISSIONS", "PROJECTS", NULL);
-    FOR_EACH_ITEM (profile, profiles)
-        profile_add(&table, profile);
-    table_print(&table, stdout);
+    table_cell(table, spent ? STYLE_RED : STYLE_PLAIN, "%.1fs%s%s%s",
+               usage_view_read(json_object_get(profile, "today")).cpu_seconds, budget ? " of " : "",
+               budget ? duration_text(budget).text : "", spent ? ", spent" : "");
+}
+
+static void network_add(Table *table, const json_t *profile) {
+    table_text(table, STYLE_PLAIN, size_text((uint64_t) amount(profile, "today", "network_bytes")).text);
+}
+
+static void commands_add(Table *table, const json_t *profile) {
+    table_cell(table, STYLE_PLAIN, "%" PRId64, amount(profile, "today", "commands"));
+}
+
+static void submissions_add(Table *table, const json_t *profile) {
+    table_cell(table, STYLE_PLAIN, "%" PRId64 " of %" PRId64, amount(profile, "today", "submissions"),
+               amount(profile, "daily", "submissions"));
 }
 
 static int profiles_list(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *profiles = NULL;
-
-    int r = control_call(call, "profiles", NULL, &profiles, err);
-    if (r >= 0 && call->json)
-        print_json(profiles);
-    else if (r >= 0 && json_array_size(profiles) == 0)
-        puts("No profiles that you may see. `profiles` in darnd's configuration defines them.");
-    else if (r >= 0)
-        profiles_print(profiles);
-    return r;
+    static const RowList list = {
+        "No profiles that you may see. `profiles` in darnd's configuration defines them.",
+        .clip = true,
+        .columns = {{"PROFILE", .key = "name"},
+                    {"ACCESS", .key = "access"},
+                    {"CPU TODAY", .add = cpu_add},
+                    {"NETWORK", .add = network_add},
+                    {"COMMANDS", .add = commands_add},
+                    {"SUBMISSIONS", .add = submissions_add},
+                    {"PROJECTS", "projects", .kind = CELL_LIST}},
+    };
+    return control_list(call, "profiles", NULL, &list, err);
 }
 
 const Command command_profiles = {

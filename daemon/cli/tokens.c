@@ -2,8 +2,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/incident/describe.h"
-#include "cli/table.h"
 
 /* As --role takes them. The caller frees it. */
 static char *roles_describe(const json_t *holder) {
@@ -47,44 +45,29 @@ static int token_create(const Invocation *call, Error *err) {
     int r = grants_read(call, json_object_get(fields, "grants"), err);
     if (r < 0 || (r = control_call(call, "token-create", fields, &token, err)) < 0)
         return r;
-    if (call->json) {
-        print_json(token);
-        return EXIT_DONE;
-    }
     SCOPED(memory_release) char *roles = roles_describe(token);
-    print_styled(stderr, STYLE_PLAIN, "The token %s (%s) is shown only this once:\n", json_get_label(token, "name"),
-                 roles);
-    print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(token, "token"));
-    return EXIT_DONE;
+    if (!call->json)
+        print_styled(stderr, STYLE_PLAIN, "The token %s (%s) is shown only this once:\n", json_get_label(token, "name"),
+                     roles);
+    return print_result(call->json, token, "%s\n", json_get_label(token, "token"));
 }
 
-static void tokens_print(const json_t *tokens) {
-    SCOPED(table_release) Table table = {0};
-
-    table_header(&table, "NAME", "ROLES", "CREATED", "BY", "EXPIRES", "USED", NULL);
-    FOR_EACH_ITEM (token, tokens) {
-        SCOPED(memory_release) char *roles = roles_describe(token);
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(token, "name"));
-        table_cell(&table, STYLE_PLAIN, "%s", roles);
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(token, "created"));
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(token, "creator"));
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(token, "expires"));
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(token, "used"));
-    }
-    table_print(&table, stdout);
+static void roles_add(Table *table, const json_t *token) {
+    SCOPED(memory_release) char *roles = roles_describe(token);
+    table_cell(table, STYLE_PLAIN, "%s", roles);
 }
 
 static int token_list(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *tokens = NULL;
-
-    int r = control_call(call, "token-list", NULL, &tokens, err);
-    if (r >= 0 && call->json)
-        print_json(tokens);
-    else if (r >= 0 && json_array_size(tokens) == 0)
-        puts("No tokens.");
-    else if (r >= 0)
-        tokens_print(tokens);
-    return r;
+    static const RowList list = {
+        "No tokens.",
+        .columns = {{"NAME", .key = "name"},
+                    {"ROLES", .add = roles_add},
+                    {"CREATED", .key = "created"},
+                    {"BY", .key = "creator"},
+                    {"EXPIRES", "expires", .kind = CELL_OPTIONAL},
+                    {"USED", "used", .kind = CELL_OPTIONAL}},
+    };
+    return control_list(call, "token-list", NULL, &list, err);
 }
 
 static int token_revoke(const Invocation *call, Error *err) {
@@ -92,11 +75,9 @@ static int token_revoke(const Invocation *call, Error *err) {
 
     json_set_text(fields, "name", invocation_operand(call, 0));
     int r = control_call(call, "token-revoke", fields, &result, err);
-    if (r >= 0 && call->json)
-        print_json(result);
-    else if (r >= 0)
-        print_styled(stdout, STYLE_PLAIN, "Revoked %s, and ended its sessions.\n", json_get_label(result, "name"));
-    return r;
+    if (r < 0)
+        return r;
+    return print_result(call->json, result, "Revoked %s, and ended its sessions.\n", json_get_label(result, "name"));
 }
 
 static int login(const Invocation *call, Error *err) {
@@ -105,15 +86,11 @@ static int login(const Invocation *call, Error *err) {
     int r = control_call(call, "login-link", NULL, &link, err);
     if (r < 0)
         return r;
-    if (call->json) {
-        print_json(link);
-        return EXIT_DONE;
-    }
     SCOPED(memory_release) char *roles = roles_describe(link);
-    print_styled(stderr, STYLE_PLAIN, "This link logs in as %s (%s). It works once, within 10 minutes:\n",
-                 json_get_label(link, "name"), roles);
-    print_styled(stdout, STYLE_PLAIN, "%s\n", json_get_label(link, "url"));
-    return EXIT_DONE;
+    if (!call->json)
+        print_styled(stderr, STYLE_PLAIN, "This link logs in as %s (%s). It works once, within 10 minutes:\n",
+                     json_get_label(link, "name"), roles);
+    return print_result(call->json, link, "%s\n", json_get_label(link, "url"));
 }
 
 static const CommandOption create_options[] = {

@@ -3,8 +3,10 @@
 #include "cli/commands.h"
 #include "cli/fix/progress.h"
 #include "cli/fix/summary.h"
+#include "cli/job.h"
 #include "cli/output.h"
 #include "cli/sandbox/policy_options.h"
+#include "words/view.h"
 
 enum { FIXER_LIMIT = 64, COUNT_LIMIT = 8 };
 
@@ -42,16 +44,14 @@ static int project_describe(const Invocation *call, json_t *project, Error *err)
 }
 
 static int model_options_read(const Invocation *call, json_t *spec, Error *err) {
-    const char *config = invocation_value(call, "config"), *model = invocation_value(call, "model");
-    const char *count = invocation_value(call, "count");
+    const char *config = invocation_value(call, "config"), *count = invocation_value(call, "count");
     SCOPED(memory_release) char *path = config ? path_absolute(config) : NULL;
     int64_t number = 0;
 
     int r = count ? argument_integer("--count", count, 1, COUNT_LIMIT, &number, err) : 0;
     if (path)
         json_set_text(spec, "config", path);
-    if (model)
-        json_set_text(spec, "model", model);
+    invocation_copy(call, (const char *[]){"model", NULL}, spec);
     if (count)
         json_set_int(spec, "count", number);
     return r;
@@ -68,33 +68,31 @@ static int spec_build(const Invocation *call, json_t *spec, Error *err) {
     return r < 0 ? r : project_describe(call, json_object_get(spec, "project"), err);
 }
 
-static char *apply_command(const json_t *result, const char *patch_path) {
+static char *apply_command(const json_t *result, bool managed, const char *patch_path) {
     SCOPED(buffer_release) Buffer top = {0};
 
     json_bytes_read(json_object_get(result, "directory_bytes"), &top);
     SCOPED(memory_release) char *folder = text_shell_quote(buffer_text(&top)), *file = text_shell_quote(patch_path);
     /* In a folder that some repository around it ignores, git would skip every file and report success. */
-    return xformat("git -C %s%s apply --whitespace=nowarn %s", folder,
-                   json_get_bool(result, "managed") ? "" : " --git-dir=/dev/null", file);
+    return xformat("git -C %s%s apply --whitespace=nowarn %s", folder, managed ? "" : " --git-dir=/dev/null", file);
 }
 
 /* Its name comes from its content, so that no later run replaces it with another patch. */
-static int patch_save(const Invocation *call, json_t *result, Error *err) {
-    const json_t *winner = fix_winner(result);
+static int patch_save(const Invocation *call, const FixView *fix, json_t *result, Error *err) {
     SCOPED(memory_release) char *folder = xformat("%s/patches-%u", call->state, (unsigned) geteuid());
-    SCOPED(memory_release) char *path = xformat("%s/%.12s.patch", folder, json_get_label(winner, "commit"));
+    SCOPED(memory_release) char *path = xformat("%s/%.12s.patch", folder, candidate_view_read(fix->winner).commit);
     SCOPED(buffer_release) Buffer diff = {0};
 
-    json_bytes_read(json_object_get(winner, "patch_bytes"), &diff);
+    json_bytes_read(json_object_get(fix->winner, "patch_bytes"), &diff);
     int r = directory_create(AT_FDCWD, folder, 0700, err);
     if (r >= 0)
         r = file_replace(AT_FDCWD, path, diff.data, diff.size, 0600, err);
     if (r < 0)
         return error_add(err, r, "cannot save the patch");
-    SCOPED(memory_release) char *command = apply_command(result, path);
+    SCOPED(memory_release) char *command = apply_command(result, fix->managed, path);
     json_set_text(result, "patch_file", path);
     /* A proof for --apply that did not hold leaves nothing to recommend. */
-    json_set_text(result, "apply_command", fix_is_withdrawn(result) ? NULL : command);
+    json_set_text(result, "apply_command", fix->withdrawn ? NULL : command);
     return 0;
 }
 
@@ -112,34 +110,19 @@ static int patch_apply(const Invocation *call, json_t *result, Error *err) {
     return 0;
 }
 
-static int repair_follow(const Invocation *call, json_t *spec, json_t **ret_result, Error *err) {
-    SCOPED(progress_release) Progress progress = {0};
-    JobWatcher watcher = progress_start(&progress, invocation_has(call, "verbose"));
-
-    int r = job_run("fix", call->state, spec, &watcher, ret_result, err);
-    progress_erase(&progress);
-    if (r >= 0)
-        json_object_set(*ret_result, "cost", progress.cost);
-    if (r >= 0 && progress.setup_log.size > 0)
-        json_object_set_new(*ret_result, "log", json_textn(progress.setup_log.data, progress.setup_log.size));
-    return r;
-}
-
-static int fix(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *spec = json_object(), *result = NULL;
+static int fix_run(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *spec = json_object(), *totals = json_object(), *result = NULL;
 
     int r = spec_build(call, spec, err);
-    if (r >= 0)
-        r = repair_follow(call, spec, &result, err);
-    if (r < 0)
+    if (r < 0 || (r = progress_job_run(call, "fix", spec, totals, &result, err)) < 0)
         return r;
-    const char *outcome = json_get_label(result, "outcome");
-    bool fixed = text_equal(outcome, "fixed");
-
+    json_object_update(result, totals);
     json_object_set_new(result, "applied", json_false());
-    if (fix_winner(result))
-        r = patch_save(call, result, err);
-    if (r >= 0 && fixed && invocation_has(call, "apply"))
+
+    FixView fix = fix_view_read(result);
+    if (fix.winner)
+        r = patch_save(call, &fix, result, err);
+    if (r >= 0 && fix.outcome == FIX_FIXED && invocation_has(call, "apply"))
         r = patch_apply(call, result, err);
     if (r < 0)
         return r;
@@ -149,13 +132,15 @@ static int fix(const Invocation *call, Error *err) {
     json_object_del(result, "seen");
     json_object_del(result, "baseline");
     /* These commits went with the scratch repository. */
-    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
+    FOR_EACH_ITEM (candidate, fix.candidates)
         json_object_del(candidate, "commit");
     if (call->json)
         print_json(result);
     else
         fix_summary_print(result);
-    return fixed || text_equal(outcome, "green") ? EXIT_DONE : text_equal(outcome, "infra") ? EXIT_HOST : EXIT_FAILED;
+    if (fix.outcome == FIX_FIXED || fix.outcome == FIX_GREEN)
+        return EXIT_DONE;
+    return fix.outcome == FIX_INFRA ? EXIT_HOST : EXIT_FAILED;
 }
 
 static const CommandOption options[] = {
@@ -194,5 +179,5 @@ const Command command_fix = {
                 "darn fix --config ~/darn.yaml --model default\n"
                 "darn fix shop --check 'npm test' --fixer format --fixer codegen='npm run generate'",
     .options = options,
-    .run = fix,
+    .run = fix_run,
 };

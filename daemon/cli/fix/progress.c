@@ -4,9 +4,26 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "cli/job.h"
 #include "cli/output.h"
 
 #define SETUP_LOG_LIMIT (8 * KIB)
+
+typedef struct ProgressRow {
+    char *name, *state, *detail;
+    uint64_t start_usec, end_usec;
+} ProgressRow;
+
+typedef struct Progress {
+    bool live, verbose;
+    ProgressRow step;  /* Before the race. */
+    ProgressRow *rows; /* One per candidate. */
+    size_t count;
+    size_t drawn; /* Lines on the screen that the next drawing replaces. */
+    unsigned ticks;
+    Buffer setup_log;
+    json_t *cost; /* {"tokens", "micros", "turns"} that models have used. */
+} Progress;
 
 static void text_replace(char **text, const char *value) {
     free(*text);
@@ -45,7 +62,7 @@ static void row_draw(const Progress *progress, const ProgressRow *row, int name_
     fputs("\033[K\n", stderr);
 }
 
-void progress_erase(Progress *progress) {
+static void progress_erase(Progress *progress) {
     if (progress->drawn > 0)
         fprintf(stderr, "\r\033[%zuA\033[J", progress->drawn);
     progress->drawn = 0;
@@ -108,7 +125,7 @@ static void on_candidate(Progress *progress, const json_t *event) {
     if (!row)
         row = ARRAY_PUSH(progress->rows, progress->count);
     row_set(row, name, state, json_get_label(event, "reason"));
-    if (text_equal(state, "fixing") || text_equal(state, "running"))
+    if (TEXT_IS_ANY(state, "fixing", "running"))
         row->start_usec = monotonic_usec();
     if (json_object_get(event, "flags"))
         row->end_usec = monotonic_usec();
@@ -167,23 +184,31 @@ static void on_event(void *userdata, const json_t *event) {
     fflush(stderr);
 }
 
-JobWatcher progress_start(Progress *progress, bool verbose) {
-    static char pending[16 * KIB];
-
-    progress->live = stream_is_terminal(stderr);
-    progress->verbose = verbose;
-    progress->cost = json_pack("{s:i, s:i, s:i}", "tokens", 0, "micros", 0, "turns", 0);
-    /* A frame that is written at once does not flicker. */
-    if (progress->live)
-        (void) setvbuf(stderr, pending, _IOFBF, sizeof pending);
-    return (JobWatcher){.on_event = on_event, .on_tick = progress->live ? progress_draw : NULL, .userdata = progress};
-}
-
-void progress_release(Progress *progress) {
+static void progress_release(Progress *progress) {
     row_release(&progress->step);
     for (size_t i = 0; i < progress->count; i++)
         row_release(&progress->rows[i]);
     free(progress->rows);
     buffer_release(&progress->setup_log);
     json_release(&progress->cost);
+}
+
+int progress_job_run(const Invocation *call, const char *name, json_t *spec, json_t *totals, json_t **ret_result,
+                     Error *err) {
+    static char pending[16 * KIB];
+    SCOPED(progress_release)
+    Progress progress = {.live = stream_is_terminal(stderr),
+                         .verbose = invocation_has(call, "verbose"),
+                         .cost = json_pack("{s:i, s:i, s:i}", "tokens", 0, "micros", 0, "turns", 0)};
+    JobWatcher watcher = {.on_event = on_event, .on_tick = progress.live ? progress_draw : NULL, .userdata = &progress};
+
+    /* A frame that is written at once does not flicker. */
+    if (progress.live)
+        (void) setvbuf(stderr, pending, _IOFBF, sizeof pending);
+    int r = job_run(name, call->state, spec, &watcher, ret_result, err);
+    progress_erase(&progress);
+    json_object_set(totals, "cost", progress.cost);
+    if (progress.setup_log.size > 0)
+        json_object_set_new(totals, "log", json_textn(progress.setup_log.data, progress.setup_log.size));
+    return r;
 }

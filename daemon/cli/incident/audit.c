@@ -1,29 +1,20 @@
 /* darn audit */
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/incident/describe.h"
-#include "cli/table.h"
 
-static void entries_print(const json_t *entries) {
-    SCOPED(table_release) Table table = {.clip = true};
-
-    table_header(&table, "TIME", "WHO", "VIA", "ACTION", "PROJECT", "INCIDENT", "STAGE", "PATCH", "DETAIL", NULL);
-    FOR_EACH_ITEM (entry, entries) {
-        table_cell(&table, STYLE_DIM, "%s", json_get_label(entry, "time"));
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(entry, "actor"));
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(entry, "via"));
-        table_cell(&table, STYLE_BOLD, "%s", json_get_label(entry, "action"));
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(entry, "project"));
-        if (json_get_int(entry, "incident"))
-            table_cell(&table, STYLE_PLAIN, "%" PRId64, json_get_int(entry, "incident"));
-        else
-            table_cell(&table, STYLE_PLAIN, "-");
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(entry, "stage"));
-        table_cell(&table, STYLE_PLAIN, "%.*s", SHORT_DIGEST, describe_text(entry, "digest"));
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(entry, "detail"));
-    }
-    table_print(&table, stdout);
-}
+static const RowList list = {
+    "No entries.",
+    .clip = true,
+    .columns = {{"TIME", "time", .style = STYLE_DIM},
+                {"WHO", .key = "actor"},
+                {"VIA", .key = "via"},
+                {"ACTION", "action", .style = STYLE_BOLD},
+                {"PROJECT", "project", .kind = CELL_OPTIONAL},
+                {"INCIDENT", "incident", .kind = CELL_NUMBER},
+                {"STAGE", "stage", .kind = CELL_OPTIONAL},
+                {"PATCH", "digest", .kind = CELL_DIGEST},
+                {"DETAIL", .key = "detail"}},
+};
 
 static int audit(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *fields = json_object(), *entries = NULL;
@@ -36,13 +27,7 @@ static int audit(const Invocation *call, Error *err) {
     json_set_int(fields, "incident", incident);
     json_set_text(fields, "project", invocation_value(call, "project"));
     r = control_call_pages(call, "audit", "entries", fields, limit, &entries, err);
-    if (r >= 0 && call->json)
-        print_json(entries);
-    else if (r >= 0 && json_array_size(entries) == 0)
-        puts("No entries.");
-    else if (r >= 0)
-        entries_print(entries);
-    return r;
+    return r < 0 ? r : row_list_print(&list, call->json, entries);
 }
 
 static const CommandOption audit_options[] = {

@@ -1,20 +1,14 @@
-/* The commands that tell the daemon to act: approve, reject, retry, rollback and trigger. */
-#include <inttypes.h>
+/* The commands that tell the daemon to act: approve, reject, retry, rollback, trigger, pause and resume. */
 
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/output.h"
 
 #define PATCH_OPTION                                                                                                   \
     { .name = "patch", .value = "DIGEST", .help = "refuse unless the patch is still the one that you read" }
 
 static int outcome_print(const Invocation *call, const json_t *incident) {
-    if (call->json)
-        print_json(incident);
-    else
-        print_styled(stdout, STYLE_PLAIN, "Incident %" PRId64 ": %s\n", json_get_int(incident, "id"),
-                     json_get_label(incident, "message"));
-    return EXIT_DONE;
+    return print_result(call->json, incident, "Incident %" PRId64 ": %s\n", json_get_int(incident, "id"),
+                        json_get_label(incident, "message"));
 }
 
 /* Each command makes the call of its own name. */
@@ -34,6 +28,14 @@ static int trigger(const Invocation *call, Error *err) {
         json_set_text(fields, "ref", invocation_operand(call, 1));
     int r = control_call(call, "trigger", fields, &incident, err);
     return r < 0 ? r : outcome_print(call, incident);
+}
+
+static int pause_or_resume(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
+
+    json_set_text(fields, "project", invocation_operand(call, 0));
+    int r = control_call(call, call->command->name, fields, &result, err);
+    return r < 0 ? r : print_result(call->json, result, "%s\n", json_get_label(result, "message"));
 }
 
 const Command command_approve = {
@@ -103,4 +105,24 @@ const Command command_trigger = {
     .examples = "darn trigger shop\n"
                 "darn trigger shop release/2.1",
     .run = trigger,
+};
+
+const Command command_pause = {
+    .name = "pause",
+    .summary = "Start no repair and enter no stage until `darn resume`",
+    .operands = "[PROJECT]",
+    .most = 1,
+    .details = "Signals are still stored, work under way finishes, and rollbacks still run. It outlasts a restart.",
+    .examples = "darn pause\n"
+                "darn pause shop",
+    .run = pause_or_resume,
+};
+
+const Command command_resume = {
+    .name = "resume",
+    .summary = "End a pause, and close the models' breakers",
+    .operands = "[PROJECT]",
+    .most = 1,
+    .examples = "darn resume",
+    .run = pause_or_resume,
 };

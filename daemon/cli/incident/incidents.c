@@ -1,46 +1,39 @@
 /* darn incidents, darn queue */
+#include "cli/incident/incidents.h"
+
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/fix/findings.h"
-#include "cli/incident/describe.h"
-#include "cli/table.h"
 
-static void identity_add(Table *table, const json_t *incident) {
-    SCOPED(memory_release) char *state = describe_state(incident);
-
-    table_cell(table, STYLE_PLAIN, "%" PRId64, json_get_int(incident, "id"));
-    table_cell(table, STYLE_PLAIN, "%s", json_get_label(incident, "project"));
-    table_cell(table, STYLE_PLAIN, "%s", describe_ref(incident));
-    table_cell(table, STYLE_PLAIN, "%.*s", SHORT_SHA, json_get_label(incident, "sha"));
-    table_cell(table, style_of_status(json_get_label(incident, "state")), "%s", state);
-    table_cell(table, STYLE_PLAIN, "%s", describe_age(incident).text);
+static void ref_add(Table *table, const json_t *row) {
+    table_cell(table, STYLE_PLAIN, "%s", words_branch(incident_view_read(row).ref));
 }
 
-static void behind_add(Table *table, const json_t *incident) {
-    const json_t *staleness = json_object_get(incident, "staleness");
-    bool stale = json_get_bool(staleness, "stale");
+static void state_add(Table *table, const json_t *row) {
+    IncidentView incident = incident_view_read(row);
+    table_text(table, style_of_status(incident.state), words_state(&table->words, &incident));
+}
 
-    if (json_is_integer(json_object_get(staleness, "commits_behind")))
-        table_cell(table, stale ? STYLE_YELLOW : STYLE_PLAIN, "%" PRId64 "%s",
-                   json_get_int(staleness, "commits_behind"), stale ? " (stale)" : "");
+static void behind_add(Table *table, const json_t *row) {
+    StalenessView staleness = staleness_view_read(incident_view_read(row).staleness);
+
+    if (staleness.measured)
+        table_cell(table, staleness.stale ? STYLE_YELLOW : STYLE_PLAIN, "%" PRId64 "%s", staleness.commits_behind,
+                   staleness.stale ? " (stale)" : "");
     else
         table_cell(table, STYLE_PLAIN, "-");
 }
 
-static void incidents_print(const json_t *incidents) {
-    SCOPED(table_release) Table table = {.clip = true};
-
-    table_header(&table, "ID", "PROJECT", "REF", "COMMIT", "STATE", "AGE", "BEHIND", "REASON", NULL);
-    FOR_EACH_ITEM (incident, incidents) {
-        identity_add(&table, incident);
-        behind_add(&table, incident);
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(incident, "reason"));
-    }
-    table_print(&table, stdout);
-}
+/* clang-format off */
+#define INCIDENT_COLUMNS \
+    {"ID", "id", .kind = CELL_COUNT}, {"PROJECT", .key = "project"}, {"REF", .add = ref_add}, \
+    {"COMMIT", "sha", .kind = CELL_COMMIT}, {"STATE", .add = state_add}, {"AGE", .add = table_age}, \
+    {"BEHIND", .add = behind_add}
+/* clang-format on */
 
 static int incidents_list(const Invocation *call, Error *err) {
+    static const RowList list = {"No incidents.", .clip = true,
+                                 .columns = {INCIDENT_COLUMNS, {"REASON", .key = "reason"}}};
     SCOPED(json_release) json_t *fields = json_object(), *incidents = NULL;
     const char *limit = invocation_value(call, "limit");
     int64_t count = INT64_MAX;
@@ -48,70 +41,50 @@ static int incidents_list(const Invocation *call, Error *err) {
     int r = limit ? argument_integer("--limit", limit, 1, INT32_MAX, &count, err) : 0;
     if (r < 0)
         return r;
-    if (invocation_has(call, "project"))
-        json_set_text(fields, "project", invocation_value(call, "project"));
+    invocation_copy(call, (const char *[]){"project", NULL}, fields);
     if (invocation_has(call, "in"))
         json_set_text(fields, "state", invocation_value(call, "in"));
     r = control_call_pages(call, "incidents", "incidents", fields, count, &incidents, err);
-    if (r < 0)
-        return r;
-
-    if (call->json)
-        print_json(incidents);
-    else if (json_array_size(incidents) == 0)
-        puts("No incidents.");
-    else
-        incidents_print(incidents);
-    return EXIT_DONE;
+    return r < 0 ? r : row_list_print(&list, call->json, incidents);
 }
 
-static void queue_print(const json_t *queue) {
-    SCOPED(table_release) Table table = {0};
+void alerts_print(FILE *stream, const json_t *alerts) {
+    SCOPED(renderer_release) Renderer words = {0};
 
-    table_header(&table, "ID", "PROJECT", "REF", "COMMIT", "STATE", "AGE", "BEHIND", "FIXER", "FLAGS", NULL);
-    FOR_EACH_ITEM (incident, queue) {
-        SCOPED(memory_release) char *flags = describe_list(json_object_get(incident, "flags"));
-        identity_add(&table, incident);
-        behind_add(&table, incident);
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(incident, "fixer"));
-        table_cell(&table, *flags ? STYLE_YELLOW : STYLE_PLAIN, "%s", *flags ? flags : "-");
+    FOR_EACH_ITEM (alert, alerts) {
+        print_styled(stream, STYLE_YELLOW, "Alert: %s\n", words_alert(&words, alert));
+        print_styled(stream, STYLE_PLAIN, "  %s\n\n", words_alert_advice(&words, alert));
     }
-    table_print(&table, stdout);
 }
 
-/* The digest ties the approval to the patch that was on the screen. */
-static void approvals_print(const json_t *queue) {
-    FOR_EACH_ITEM (incident, queue) {
-        const char *state = json_get_label(incident, "state"), *reason = json_get_label(incident, "reason");
-        if (!*reason || !(text_equal(state, "waiting") || text_equal(state, "queued")))
-            continue;
-        print_styled(stdout, STYLE_PLAIN, "\n%" PRId64 ": %s\n", json_get_int(incident, "id"), reason);
-        if (!*json_get_label(incident, "next"))
-            continue;
-        const char *digest = json_get_label(incident, "digest");
-        print_styled(stdout, STYLE_BOLD, "  darn approve %" PRId64 " --stage %s%s%.*s", json_get_int(incident, "id"),
-                     json_get_label(incident, "stage"), *digest ? " --patch " : "", SHORT_DIGEST, digest);
-        print_styled(stdout, STYLE_PLAIN, "\n  will %s\n", json_get_label(incident, "next"));
-    }
+static void approval_print(IncidentView incident) {
+    SCOPED(renderer_release) Renderer words = {0};
+
+    if (!*incident.reason || !TEXT_IS_ANY(incident.state, "waiting", "queued"))
+        return;
+    print_styled(stdout, STYLE_PLAIN, "\n%" PRId64 ": %s\n", incident.id, incident.reason);
+    if (!*incident.next)
+        return;
+    print_styled(stdout, STYLE_BOLD, "  %s", words_approve_command(&words, &incident));
+    print_styled(stdout, STYLE_PLAIN, "\n  will %s\n", incident.next);
 }
 
 static int queue_list(const Invocation *call, Error *err) {
+    static const RowList list = {
+        "The queue is empty.",
+        .columns = {INCIDENT_COLUMNS,
+                    {"FIXER", "fixer", .kind = CELL_OPTIONAL},
+                    {"FLAGS", "flags", CELL_LIST, .style = STYLE_YELLOW}},
+    };
     SCOPED(json_release) json_t *queue = NULL, *alerts = NULL;
 
     int r = control_call(call, "queue", NULL, &queue, err);
-    if (r >= 0)
-        r = control_call(call, "alerts", NULL, &alerts, err);
-    if (r < 0)
+    if (r < 0 || (r = control_call(call, "alerts", NULL, &alerts, err)) < 0)
         return r;
     alerts_print(call->json ? stderr : stdout, alerts);
-    if (call->json) {
-        print_json(queue);
-    } else if (json_array_size(queue) == 0) {
-        puts("The queue is empty.");
-    } else {
-        queue_print(queue);
-        approvals_print(queue);
-    }
+    row_list_print(&list, call->json, queue);
+    FOR_EACH_ITEM (incident, call->json ? NULL : queue)
+        approval_print(incident_view_read(incident));
     return EXIT_DONE;
 }
 

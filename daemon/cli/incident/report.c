@@ -1,7 +1,5 @@
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/output.h"
 
 /* Only headings start in the first column. */
 static void text_print(const char *text) {
@@ -12,26 +10,20 @@ static void text_print(const char *text) {
 }
 
 static int report_run(const Invocation *call, Error *err) {
-    static const char *const options[] = {"since", "until", "project"};
     SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
     bool markdown = invocation_has(call, "markdown");
 
     if (markdown && call->json)
         return error_set(err, -EINVAL, "choose one of --markdown and --json");
-    for (size_t i = 0; i < COUNT_OF(options); i++)
-        if (invocation_has(call, options[i]))
-            json_set_text(fields, options[i], invocation_value(call, options[i]));
+    invocation_copy(call, (const char *[]){"since", "until", "project", NULL}, fields);
     if (markdown)
         json_object_set_new(fields, "markdown", json_true());
     int r = control_call(call, call->json ? "report" : "report-text", fields, &result, err);
     if (r < 0)
         return r;
-    if (call->json)
-        print_json(result);
-    else if (markdown)
-        print_styled(stdout, STYLE_PLAIN, "%s", json_get_label(result, "text"));
-    else
-        text_print(json_get_label(result, "text"));
+    if (call->json || markdown)
+        return print_result(call->json, result, "%s", json_get_label(result, "text"));
+    text_print(json_get_label(result, "text"));
     return EXIT_DONE;
 }
 

@@ -1,12 +1,9 @@
 /* darn targets */
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/incident/describe.h"
-#include "cli/table.h"
 
 static void status_add(Table *table, const json_t *target) {
     int64_t holder = json_get_int(json_object_get(target, "hold"), "incident"), busy = json_get_int(target, "busy");
-    size_t waiting = json_array_size(json_object_get(target, "waiting"));
 
     if (busy)
         table_cell(table, STYLE_CYAN, "in use by incident %" PRId64, busy);
@@ -18,40 +15,39 @@ static void status_add(Table *table, const json_t *target) {
         table_cell(table, STYLE_YELLOW, "on hold since incident %" PRId64, holder);
     else
         table_cell(table, STYLE_GREEN, "free");
-    table_cell(table, STYLE_PLAIN, "%zu", waiting);
 }
 
-static void targets_print(const json_t *targets) {
-    SCOPED(table_release) Table table = {.clip = true};
+static void live_add(Table *table, const json_t *target) {
+    const json_t *live = json_object_get(target, "live");
 
-    table_header(&table, "PROJECT", "STAGE", "LIVE FIX", "SINCE", "STATUS", "WAITING", "TARGET", NULL);
-    FOR_EACH_ITEM (target, targets) {
-        const json_t *live = json_object_get(target, "live");
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(target, "project"));
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(target, "stage"));
-        if (json_is_object(live))
-            table_cell(&table, STYLE_PLAIN, "incident %" PRId64 ", patch %.*s", json_get_int(live, "incident"),
-                       SHORT_DIGEST, json_get_label(live, "digest"));
-        else
-            table_cell(&table, STYLE_PLAIN, "-");
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(live, "time"));
-        status_add(&table, target);
-        table_cell(&table, STYLE_PLAIN, "%s", json_get_label(target, "target"));
-    }
-    table_print(&table, stdout);
+    if (json_is_object(live))
+        table_cell(table, STYLE_PLAIN, "incident %" PRId64 ", patch %.*s", json_get_int(live, "incident"), SHORT_DIGEST,
+                   json_get_label(live, "digest"));
+    else
+        table_cell(table, STYLE_PLAIN, "-");
+}
+
+static void since_add(Table *table, const json_t *target) {
+    table_text(table, STYLE_PLAIN, json_get_label(json_object_get(target, "live"), "time"));
+}
+
+static void waiting_add(Table *table, const json_t *target) {
+    table_cell(table, STYLE_PLAIN, "%zu", json_array_size(json_object_get(target, "waiting")));
 }
 
 static int targets_list(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *targets = NULL;
-
-    int r = control_call(call, "targets", NULL, &targets, err);
-    if (r >= 0 && call->json)
-        print_json(targets);
-    else if (r >= 0 && json_array_size(targets) == 0)
-        puts("No targets: no project has a worktree, release or command stage.");
-    else if (r >= 0)
-        targets_print(targets);
-    return r;
+    static const RowList list = {
+        "No targets: no project has a worktree, release or command stage.",
+        .clip = true,
+        .columns = {{"PROJECT", .key = "project"},
+                    {"STAGE", .key = "stage"},
+                    {"LIVE FIX", .add = live_add},
+                    {"SINCE", .add = since_add},
+                    {"STATUS", .add = status_add},
+                    {"WAITING", .add = waiting_add},
+                    {"TARGET", .key = "target"}},
+    };
+    return control_list(call, "targets", NULL, &list, err);
 }
 
 const Command command_targets = {

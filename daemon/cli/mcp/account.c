@@ -1,6 +1,5 @@
 #include "cli/mcp/account.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <sys/file.h>
 
@@ -16,7 +15,7 @@
 #define RESERVED_PREFIX "reserved-"
 
 /* Opens and locks the profile's folder. One home may serve several state directories, hence the inode. */
-static int books_open(const ToolCall *call, int *ret_fd, Error *err) {
+static int records_open(const ToolCall *call, int *ret_fd, Error *err) {
     struct stat state = {0};
 
     (void) stat(call->invocation->state, &state);
@@ -35,16 +34,16 @@ static int books_open(const ToolCall *call, int *ret_fd, Error *err) {
 }
 
 /* The reservations are read first: one that ends meanwhile is then in the list. */
-static int names_in_use(const ToolCall *call, int books_fd, Strings *out, Error *err) {
+static int names_in_use(const ToolCall *call, int records_fd, Strings *out, Error *err) {
     SCOPED(strings_release) Strings files = {0};
     SCOPED(json_release) json_t *sandboxes = NULL;
 
-    int r = directory_list(books_fd, ".", &files, err);
+    int r = directory_list(records_fd, ".", &files, err);
     FOR_EACH_STRING (file, &files) {
         const char *name = text_after(file, RESERVED_PREFIX);
-        SCOPED(fd_release) int fd = name ? openat(books_fd, file, O_RDONLY | O_CLOEXEC) : -1;
+        SCOPED(fd_release) int fd = name ? openat(records_fd, file, O_RDONLY | O_CLOEXEC) : -1;
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
-            (void) unlinkat(books_fd, file, 0);
+            (void) unlinkat(records_fd, file, 0);
         else if (name)
             strings_add(out, name);
     }
@@ -60,12 +59,12 @@ static int names_in_use(const ToolCall *call, int books_fd, Strings *out, Error 
 int account_reserve(const ToolCall *call, const Strings *full_names, size_t least, Reservation *room, Error *err) {
     size_t most = (size_t) json_get_int(call->profile, "sandboxes");
     SCOPED(strings_release) Strings used = {0};
-    SCOPED(fd_release) int books_fd = -1;
+    SCOPED(fd_release) int records_fd = -1;
 
     if (!call->profile)
         return (int) full_names->count;
-    int r = books_open(call, &books_fd, err);
-    if (r < 0 || (r = names_in_use(call, books_fd, &used, err)) < 0)
+    int r = records_open(call, &records_fd, err);
+    if (r < 0 || (r = names_in_use(call, records_fd, &used, err)) < 0)
         return r;
     if (used.count + least > most)
         return error_set(err, -EDQUOT,
@@ -73,7 +72,7 @@ int account_reserve(const ToolCall *call, const Strings *full_names, size_t leas
                          used.count, least);
     while (room->count < full_names->count && used.count + room->count < most) {
         SCOPED(memory_release) char *file = xformat(RESERVED_PREFIX "%s", full_names->items[room->count]);
-        int fd = *ARRAY_PUSH(room->fds, room->count) = openat(books_fd, file, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+        int fd = *ARRAY_PUSH(room->fds, room->count) = openat(records_fd, file, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
         if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
             return errno == EWOULDBLOCK ? error_set(err, -EEXIST, "another call is making a sandbox of that name")
                                         : error_add(err, -errno, "cannot reserve room for a sandbox");
@@ -126,20 +125,18 @@ static void spending_take(Spending *spent, json_t *charge) {
     peak_raise(charge, atomic_exchange(&spent->peak_memory, 0));
 }
 
-/* darnd is told before the books are written, so a crash between the two charges twice and never loses a charge. */
+/* darnd is told before the records are written, so a crash between the two charges twice and never loses a charge. */
 int account_settle(ToolCall *call, Error *err) {
     SCOPED(json_release) json_t *sandboxes = NULL, *before = NULL, *after = json_object(), *charge = json_object();
-    SCOPED(buffer_release) Buffer old_text = {0}, new_text = {0};
-    SCOPED(fd_release) int books_fd = -1;
+    SCOPED(fd_release) int records_fd = -1;
     json_t *renewed = NULL;
 
     if (!call->profile)
         return 0;
-    int r = books_open(call, &books_fd, err);
+    int r = records_open(call, &records_fd, err);
     if (r < 0 || (r = sandbox_list(call->client, &sandboxes, err)) < 0)
         return r;
-    if (file_read(books_fd, CHARGED_FILE, CHARGED_LIMIT, &old_text, &(Error){0}) >= 0)
-        (void) json_parse(old_text.data, old_text.size, &before, &(Error){0});
+    (void) json_file_read(records_fd, CHARGED_FILE, CHARGED_LIMIT, &before, IGNORE_ERROR("all use is then charged"));
     FOR_EACH_ITEM (sandbox, sandboxes) {
         const char *name = profile_own_name(call->profile, sandbox);
         if (name)
@@ -151,7 +148,5 @@ int account_settle(ToolCall *call, Error *err) {
         return error_add(err, r, "cannot charge the profile");
     json_decref(call->profile);
     call->profile = renewed;
-    json_append_line(&new_text, after);
-    return json_equal(before, after) ? 0
-                                     : file_replace(books_fd, CHARGED_FILE, new_text.data, new_text.size, 0600, err);
+    return json_equal(before, after) ? 0 : json_file_replace(records_fd, CHARGED_FILE, after, 0600, err);
 }

@@ -1,4 +1,4 @@
-/* Counting a profile's sandboxes, and charging what they use. All the servers of one user share the books, which are
+/* Counting a profile's sandboxes, and charging what they use. All the servers of one user share the records, which are
  * files under a lock. Without a profile every call here succeeds and does nothing. */
 #pragma once
 

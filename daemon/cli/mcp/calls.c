@@ -79,9 +79,9 @@ static _Noreturn void child_run(const Session *session, const PendingCall *call,
 static int call_start(Session *session, PendingCall *call, Error *err) {
     int ends[2];
 
-    /* If this fails, so does the call, which says why. */
-    if (call->tool->uses_sandboxes && !session->anchor)
-        (void) sandbox_connect(session->invocation->state, &session->anchor, &(Error){0});
+    if (call->tool->uses_sandboxes && !session->keepalive)
+        (void) sandbox_connect(session->invocation->state, &session->keepalive,
+                               IGNORE_ERROR("the call fails too, and says why"));
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_add(err, -errno, "cannot start the call");
     call->report_fd = ends[0];
@@ -95,7 +95,7 @@ static int call_start(Session *session, PendingCall *call, Error *err) {
     return 0;
 }
 
-/* A client that is behind with its reading is spared the news. */
+/* A client that is behind with its reading gets no progress. */
 static void progress_send(Session *session, PendingCall *call, const char *message) {
     if (call->cancelled)
         return;
@@ -107,7 +107,7 @@ static void progress_send(Session *session, PendingCall *call, const char *messa
 static void line_take(Session *session, PendingCall *call, size_t size) {
     SCOPED(json_release) json_t *report = NULL;
 
-    (void) json_parse(call->line.data, size, &report, &(Error){0});
+    (void) json_parse(call->line.data, size, &report, IGNORE_ERROR("a missing result is reported"));
     buffer_consume(&call->line, size);
     if (json_get_text(report, "progress"))
         progress_send(session, call, json_get_text(report, "progress"));

@@ -3,15 +3,12 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "base/utf8.h"
 
 enum { ITEM_LIMIT = 200, CONTINUATION_LIMIT = 3 };
 
-static bool continues(char byte) {
-    return (byte & 0xc0) == 0x80;
-}
-
 size_t clip_boundary(const char *data, size_t offset) {
-    for (int i = 0; i < CONTINUATION_LIMIT && offset > 0 && continues(data[offset]); i++)
+    for (int i = 0; i < CONTINUATION_LIMIT && offset > 0 && utf8_continues(data[offset]); i++)
         offset--;
     return offset;
 }
@@ -34,7 +31,7 @@ json_t *clip_text(const Clip *clip, uint64_t *cut) {
     /* Neither end may keep a part of a character. */
     if (clip->size > clip->limit && (head[head_size - 1] & 0x80))
         head_size = clip_boundary(head, head_size - 1);
-    while (clip->size > clip->limit && skipped < CONTINUATION_LIMIT && continues(tail[skipped]))
+    while (clip->size > clip->limit && skipped < CONTINUATION_LIMIT && utf8_continues(tail[skipped]))
         skipped++;
     uint64_t missing = clip->size - head_size - (clip->tail.size - skipped);
 

@@ -1,5 +1,4 @@
 /* The tool create. A project or an incident comes by way of darnd's export, as for `darn shell`. */
-#include "base/quantity.h"
 #include "base/text.h"
 #include "cli/job.h"
 #include "cli/mcp/account.h"
@@ -7,7 +6,7 @@
 #include "cli/mcp/clip.h"
 #include "cli/mcp/profile.h"
 #include "cli/sandbox/policy_options.h"
-#include "cli/sandbox/shell.h"
+#include "cli/sandbox/sandbox.h"
 
 enum { NOTE_LIMIT = 4096 };
 
@@ -27,13 +26,6 @@ static void on_event(void *userdata, const json_t *event) {
                               clip_document(json_object_get(event, "text"), NOTE_LIMIT));
 }
 
-static void preparation_spend(Spending *spent, const json_t *usage) {
-    spent->cpu_usec += (int64_t) (json_number_value(json_object_get(usage, "cpu_seconds")) * USEC_PER_SEC);
-    spent->disk_bytes += json_get_int(usage, "disk_bytes");
-    spent->network_bytes += json_get_int(usage, "network_bytes");
-    spent->peak_memory = json_get_int(usage, "peak_memory");
-}
-
 static int creation_run(Creation *creation, Error *err) {
     SCOPED(json_release) json_t *result = NULL;
     JobWatcher watcher = {.on_event = on_event, .userdata = creation};
@@ -41,7 +33,9 @@ static int creation_run(Creation *creation, Error *err) {
     int r = cancel_check(err);
     if (r >= 0)
         r = job_run("sandbox-create", creation->call->invocation->state, creation->spec, &watcher, &result, err);
-    preparation_spend(&creation->call->spent, json_object_get(result, "preparation"));
+    const json_t *usage = json_object_get(result, "preparation");
+    spending_add(&creation->call->spent, usage);
+    creation->call->spent.network_bytes += json_get_int(usage, "network_bytes");
     return r;
 }
 
@@ -68,7 +62,7 @@ static int export_prepare(Creation *creation, Error *err) {
         return r;
     const json_t *project = json_object_get(export, "project");
     const char *checkout = json_get_text(export, "checkout");
-    if (checkout && profile_folder_check(call->profile, checkout, &(Error){0}) < 0) {
+    if (checkout && profile_folder_check(call->profile, checkout, IGNORE_ERROR("a note says it")) < 0) {
         json_array_append_new(
             json_object_get(creation->extra, "notes"),
             json_string("going on without the checkout's ignored files: the profile lacks its folder"));
@@ -88,7 +82,7 @@ static int export_prepare(Creation *creation, Error *err) {
 
     r = creation_run(creation, err);
     (void) tool_ask(call, "unexport", json_pack("{s:s}", "export", json_get_label(export, "export")), &nothing,
-                    &(Error){0});
+                    IGNORE_ERROR("darnd drops old exports"));
     return r;
 }
 

@@ -3,7 +3,7 @@
 #include "cli/mcp/cancel.h"
 #include "cli/mcp/clip.h"
 #include "cli/mcp/tool.h"
-#include "cli/sandbox/submit.h"
+#include "cli/sandbox/sandbox.h"
 
 int tool_change_read(const ToolCall *call, const char *full_name, json_t **ret_change, Error *err) {
     SCOPED(json_release) json_t *spec = json_pack("{s:s}", "name", full_name), *change = NULL;

@@ -6,7 +6,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "cli/control.h"
-#include "cli/incident/describe.h"
 #include "cli/sandbox/sandbox.h"
 #include "sandbox/source.h"
 #include "sandbox/terms.h"
@@ -17,7 +16,7 @@
 /* As darnd last said. A caller who cannot enter the state directory cannot use its sandboxes either. */
 static bool may_be_bound(const char *state) {
     SCOPED(json_release) json_t *terms = NULL;
-    int r = terms_read(state, TERMS_FILE, &terms, NULL, &(Error){0});
+    int r = terms_read(state, TERMS_FILE, &terms, NULL, IGNORE_ERROR("the code decides"));
     return r < 0 ? r != -ENOENT && r != -EACCES && geteuid() != 0 : terms_profile_of(terms, geteuid()) != NULL;
 }
 
@@ -138,9 +137,10 @@ int profile_network_check(const json_t *profile, const json_t *network, Error *e
 
     FOR_EACH_ITEM (entry, profile ? network : NULL) {
         SCOPED(json_release) json_t *one = json_pack("[O]", entry);
-        if (allow_check_narrower(allowed, one, &(Error){0}) >= 0)
+        if (allow_check_narrower(allowed, one, IGNORE_ERROR("worded below")) >= 0)
             continue;
-        SCOPED(memory_release) char *list = describe_list(allowed);
+        SCOPED(renderer_release) Renderer words = {0};
+        const char *list = render_list(&words, allowed);
         return error_set(err, -EPERM, "the profile does not allow '%s': give 'allow' a part of its hosts (%s)",
                          json_string_value(entry), *list ? list : "it has none");
     }
@@ -152,7 +152,8 @@ int profile_folder_check(const json_t *profile, const char *folder, Error *err) 
 
     if (!profile || source_is_within(folder, folders))
         return 0;
-    SCOPED(memory_release) char *list = describe_list(folders);
+    SCOPED(renderer_release) Renderer words = {0};
+    const char *list = render_list(&words, folders);
     return error_set(err, -EPERM, "'%.300s' is no folder within the profile's (%s)", folder,
                      *list ? list : "it has none");
 }

@@ -1,7 +1,7 @@
 /* JSON-RPC, and the methods of the Model Context Protocol. What a model can mend, such as a wrong argument, is a tool's
  * error, which it gets to read; a malformed request is the protocol's. */
 #include "base/text.h"
-#include "cli/mcp/arguments.h"
+#include "base/utf8.h"
 #include "cli/mcp/session.h"
 
 static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
@@ -141,10 +141,7 @@ static void message_serve(Session *session, const json_t *message) {
 }
 
 void protocol_receive(Session *session, const char *line, size_t size) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    size_t start = size >= strlen(byte_order_mark) && memcmp(line, byte_order_mark, strlen(byte_order_mark)) == 0
-                       ? strlen(byte_order_mark)
-                       : 0;
+    size_t start = utf8_bom_size(line);
     json_error_t error;
 
     while (start < size && line[start] && strchr(" \t\r", line[start]))

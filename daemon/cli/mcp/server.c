@@ -25,7 +25,7 @@ static void server_release(Server *server) {
     fd_release(&server->output_fd);
     fd_release(&server->signal_fd);
     buffer_release(&server->line);
-    sandbox_client_release(&server->session.anchor);
+    sandbox_client_release(&server->session.keepalive);
     json_release(&server->session.catalog);
     json_release(&server->session.profile);
     buffer_release(&server->session.output);
@@ -66,7 +66,7 @@ static void piece_take(Server *server, const char *data, size_t size, bool ends_
     server->overlong = false;
 }
 
-/* Ends the calls, but lets the client read what it is owed. */
+/* Ends the calls, but lets the client read the output that is left. */
 static void input_close(Server *server) {
     fd_release(&server->input_fd);
     calls_cancel(&server->session, NULL);

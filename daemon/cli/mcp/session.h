@@ -19,12 +19,12 @@ typedef struct Session {
     json_t *catalog;
     json_t *profile; /* As it was at the start, or NULL. Each call asks darnd afresh. */
     char *attached;
-    Buffer output;         /* Whole lines that the client has yet to read. */
-    PendingCall *calls;    /* Oldest first. */
-    SandboxClient *anchor; /* Keeps a private sandbox service, and so the sandboxes' processes, between calls. */
+    Buffer output;            /* Whole lines that the client has yet to read. */
+    PendingCall *calls;       /* Oldest first. */
+    SandboxClient *keepalive; /* Keeps a private sandbox service, and so the sandboxes' processes, between calls. */
 } Session;
 
-/* Handles one line from the client. */
+/* Handles one line from the client, after which there is a NUL. */
 void protocol_receive(Session *session, const char *line, size_t size);
 /* 'id' may be NULL. */
 PRINTF_LIKE(4, 5) void protocol_refuse(Session *session, const json_t *id, int code, const char *format, ...);

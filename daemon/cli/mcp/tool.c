@@ -1,5 +1,7 @@
 #include "cli/mcp/tool.h"
 
+#include <stdatomic.h>
+
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -7,6 +9,16 @@
 #include "cli/mcp/profile.h"
 
 #define REPORT_PAUSE_USEC (250 * USEC_PER_MSEC)
+
+void spending_add(Spending *spent, const json_t *usage) {
+    UsageView used = usage_view_read(usage);
+
+    spent->cpu_usec += (int64_t) (used.cpu_seconds * USEC_PER_SEC + 0.5);
+    spent->disk_bytes += (int64_t) used.disk_bytes;
+    for (int64_t seen = spent->peak_memory; seen < (int64_t) used.peak_memory;)
+        if (atomic_compare_exchange_weak(&spent->peak_memory, &seen, (int64_t) used.peak_memory))
+            break;
+}
 
 /* The line is shorter than PIPE_BUF, so those of threads do not mix. */
 void tool_progress(ToolCall *call, const char *text, size_t size) {

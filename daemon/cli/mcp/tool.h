@@ -9,6 +9,9 @@ typedef struct Spending {
     _Atomic int64_t cpu_usec, disk_bytes, peak_memory, network_bytes, commands, sandboxes;
 } Spending;
 
+/* Adds a "usage", as sandbox_document() and jobs give it, but for its traffic. Safe from threads. */
+void spending_add(Spending *spent, const json_t *usage);
+
 typedef struct ToolCall {
     const Invocation *invocation;
     const json_t *arguments; /* Checked against the tool's schema, with its defaults. */
@@ -51,7 +54,7 @@ int tool_sandbox(const ToolCall *call, const char *name, json_t **ret_sandbox, E
 int tool_describe(ToolCall *call, const char *full_name, Error *err);
 
 /* Runs a script in a sandbox that the service knows by that name, under the arguments "timeout" and "env", with the
- * profile's credential routes unless it holds a stranger's code. 'command' needs no argv. Safe from threads. */
+ * profile's credential routes unless it holds untrusted code. 'command' needs no argv. Safe from threads. */
 int tool_script_run(ToolCall *call, const char *full_name, const char *script, SandboxCommand command, SandboxRun *run,
                     Error *err);
 

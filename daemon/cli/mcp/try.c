@@ -1,6 +1,5 @@
 /* The tool try. Its forks have no names, so they go with their connections however the call ends. */
 #include <pthread.h>
-#include <stdatomic.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
@@ -9,6 +8,7 @@
 #include "cli/mcp/clip.h"
 #include "cli/mcp/profile.h"
 #include "sandbox/source.h"
+#include "words/view.h"
 
 enum { TRY_WIDTH = CANCEL_CONNECTION_LIMIT, COMMAND_SHOWN = 256 };
 
@@ -30,7 +30,7 @@ static void on_output(void *userdata, int fd, const char *data, size_t size) {
     clip_add(userdata, data, size);
 }
 
-/* Returns 1 if it passed. The candidate keeps the log of its last step. */
+/* Reslots 1 if it passed. The candidate keeps the log of its last step. */
 static int step_run(ToolCall *call, const char *fork, const char *step, const char *script, json_t *candidate,
                     Error *err) {
     SCOPED(clip_release) Clip log = {.limit = (size_t) json_get_int(call->arguments, "max_bytes")};
@@ -48,7 +48,7 @@ static int step_run(ToolCall *call, const char *fork, const char *step, const ch
     return run.result.status == 0;
 }
 
-/* The change is read before the check, so it holds none of the check's output. Returns 1 if it passed. */
+/* The change is read before the check, so it holds none of the check's output. Reslots 1 if it passed. */
 static int steps_run(const Comparison *comparison, const char *fork, const char *script, json_t *candidate,
                      Error *err) {
     ToolCall *call = comparison->call;
@@ -64,16 +64,6 @@ static int steps_run(const Comparison *comparison, const char *fork, const char 
         return r;
     json_object_update(candidate, change);
     return passed && check ? step_run(call, fork, "check", check, candidate, err) : passed;
-}
-
-static void usage_spend(Spending *spent, const json_t *usage) {
-    int64_t peak = json_get_int(usage, "peak_memory");
-
-    spent->cpu_usec += json_get_int(usage, "cpu_usec");
-    spent->disk_bytes += json_get_int(usage, "disk_bytes");
-    for (int64_t seen = spent->peak_memory; seen < peak;)
-        if (atomic_compare_exchange_weak(&spent->peak_memory, &seen, peak))
-            break;
 }
 
 static int candidate_try(Comparison *comparison, size_t index, json_t *candidate, Error *err) {
@@ -92,7 +82,7 @@ static int candidate_try(Comparison *comparison, size_t index, json_t *candidate
         return r;
     call->spent.sandboxes++;
     r = steps_run(comparison, fork.text, script, candidate, err);
-    if (sandbox_describe(client, fork.text, &used, &(Error){0}) >= 0) {
+    if (sandbox_describe(client, fork.text, &used, IGNORE_ERROR("the fork may have expired")) >= 0) {
         SCOPED(json_release) json_t *document = profile_sandbox_document(call->profile, used);
         json_object_set(candidate, "usage", json_object_get(document, "usage"));
     }
@@ -103,7 +93,7 @@ static int candidate_try(Comparison *comparison, size_t index, json_t *candidate
         json_object_set_new(candidate, "sandbox",
                             json_sprintf("%s-%zu", json_get_label(call->arguments, "keep"), index + 1));
     else
-        usage_spend(&call->spent, json_object_get(used, "usage"));
+        spending_add(&call->spent, json_object_get(candidate, "usage"));
     return r;
 }
 
@@ -133,18 +123,17 @@ static int keep_name_add(Comparison *comparison, const char *keep, size_t number
     int r = profile_full_name(call->profile, name, &full, err);
     if (r < 0)
         return r;
-    if (sandbox_describe(call->client, full.text, &namesake, &(Error){0}) >= 0)
+    if (sandbox_describe(call->client, full.text, &namesake, IGNORE_ERROR("none should exist")) >= 0)
         return error_set(err, -EEXIST, "there is a sandbox '%s' already: give another 'keep'", name);
     strings_add(&comparison->keep_names, full.text);
     return 0;
 }
 
-/* Returns how many forks may exist at once. Those that may be kept all need room; others take turns in what there is.
- */
+/* Reslots how many forks may exist at once. Those that may be kept all need room; others share what there is. */
 static int room_reserve(Comparison *comparison, Reservation *room, Error *err) {
     const char *keep = json_get_text(comparison->call->arguments, "keep");
     size_t count = json_array_size(comparison->candidates);
-    SCOPED(strings_release) Strings turns = {0};
+    SCOPED(strings_release) Strings slots = {0};
 
     for (size_t i = 0; keep && i < count; i++) {
         int r = keep_name_add(comparison, keep, i + 1, err);
@@ -154,8 +143,8 @@ static int room_reserve(Comparison *comparison, Reservation *room, Error *err) {
     if (keep)
         return account_reserve(comparison->call, &comparison->keep_names, count, room, err);
     for (size_t i = 0; i < count && i < TRY_WIDTH; i++)
-        strings_adopt(&turns, xformat("try~%d~%zu", getpid(), i));
-    return account_reserve(comparison->call, &turns, 1, room, err);
+        strings_adopt(&slots, xformat("try~%d~%zu", getpid(), i));
+    return account_reserve(comparison->call, &slots, 1, room, err);
 }
 
 int tool_try(ToolCall *call, Error *err) {
@@ -163,7 +152,7 @@ int tool_try(ToolCall *call, Error *err) {
     SCOPED(comparison_release) Comparison comparison = {.call = call, .policy = policy, .candidates = json_array()};
     SCOPED(reservation_release) Reservation room = {0};
     pthread_t threads[TRY_WIDTH];
-    int started = 0, passed = 0;
+    int started = 0;
 
     FOR_EACH_ITEM (command, json_object_get(call->arguments, "commands"))
         json_array_append_new(comparison.candidates,
@@ -182,8 +171,7 @@ int tool_try(ToolCall *call, Error *err) {
         return error_set(err, -EAGAIN, "cannot start a thread");
     while (started > 0)
         pthread_join(threads[--started], NULL);
-    FOR_EACH_ITEM (candidate, comparison.candidates)
-        passed += text_equal(json_get_text(candidate, "verdict"), "passed");
+    int passed = (int) verdict_count(comparison.candidates, "passed");
     call->result = json_pack("{s:i, s:O}", "passed", passed, "candidates", comparison.candidates);
     return 0;
 }

@@ -22,14 +22,12 @@ static int admit(const Session *session, const Tool *tool, ToolCall *call, Error
 }
 
 static int serve(const Session *session, const Tool *tool, ToolCall *call, Error *err) {
-    Error unsettled = {0};
-
     int r = admit(session, tool, call, err);
     if (r < 0 || (r = cancel_check(err)) < 0)
         return r;
     r = tool->run(call, err);
-    if (tool->spends && account_settle(call, &unsettled) < 0)
-        log_warning("%s", unsettled.message);
+    if (tool->spends)
+        (void) LOG_FAILURE("after the call", account_settle, call);
     return r;
 }
 

@@ -1,14 +1,14 @@
 /* darn sandbox exec */
 #include <poll.h>
 #include <signal.h>
+#include <termios.h>
 
+#include "base/quantity.h"
 #include "base/text.h"
-#include "cli/incident/describe.h"
 #include "cli/output.h"
 #include "cli/sandbox/policy_options.h"
 #include "cli/sandbox/run.h"
 #include "cli/sandbox/sandbox.h"
-#include "cli/sandbox/terminal.h"
 #include "sandbox/source.h"
 
 #define KEPT_OUTPUT_LIMIT (16 * MIB)
@@ -66,6 +66,37 @@ static void output_pass_raw(void *userdata, int fd, const char *data, size_t siz
         size -= (size_t) (end - data) + 1;
     }
     output_pass(userdata, fd, data, size);
+}
+
+static struct termios saved;
+static volatile sig_atomic_t is_raw;
+
+static void terminal_restore(void) {
+    if (is_raw)
+        (void) tcsetattr(STDIN_FILENO, TCSANOW, &saved);
+    is_raw = false;
+}
+
+static void on_fatal_signal(int number) {
+    terminal_restore();
+    (void) raise(number);
+}
+
+/* Every key then goes to the sandbox's terminal. The settings also come back if a signal ends the process. */
+static int terminal_make_raw(Error *err) {
+    static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
+
+    if (tcgetattr(STDIN_FILENO, &saved) < 0)
+        return error_add(err, -errno, "cannot read the terminal's settings");
+    for (size_t i = 0; i < COUNT_OF(fatal); i++) {
+        struct sigaction old, action = {.sa_handler = on_fatal_signal, .sa_flags = (int) SA_RESETHAND};
+        if (sigaction(fatal[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            (void) sigaction(fatal[i], &action, NULL);
+    }
+    struct termios raw = saved;
+    cfmakeraw(&raw);
+    is_raw = true;
+    return tcsetattr(STDIN_FILENO, TCSADRAIN, &raw) < 0 ? error_add(err, -errno, "cannot set up the terminal") : 0;
 }
 
 static int options_read(Execution *run, Error *err) {

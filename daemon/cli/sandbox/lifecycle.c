@@ -10,7 +10,6 @@
 static int create(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *spec = json_object(), *result = NULL;
     SCOPED(sandbox_client_release) SandboxClient *client = NULL;
-    SCOPED(progress_release) Progress progress = {0};
     const char *name = invocation_operand(call, 0), *from = invocation_value(call, "from");
 
     int r = sandbox_name_check("sandbox", name, err);
@@ -23,9 +22,7 @@ static int create(const Invocation *call, Error *err) {
     if (r < 0)
         return r;
     json_set_text(spec, "name", name);
-    JobWatcher watcher = progress_start(&progress, false);
-    r = job_run("sandbox-create", call->state, spec, &watcher, &result, err);
-    progress_erase(&progress);
+    r = progress_job_run(call, "sandbox-create", spec, NULL, &result, err);
     if (r >= 0 && json_array_size(json_object_get(result, "services")) > 0 &&
         (r = sandbox_connect(call->state, &client, err)) >= 0 &&
         (r = sandbox_services_bring_up(call, client, name, err)) >= 0) {
@@ -36,13 +33,9 @@ static int create(const Invocation *call, Error *err) {
         return r;
     SCOPED(json_release) json_t *document = sandbox_document(result);
     SCOPED(memory_release) char *services = sandbox_services_text(document);
-    if (call->json)
-        print_json(document);
-    else
-        print_styled(stdout, STYLE_PLAIN, "Created %s %s %s%s%s. For a shell in it: darn sandbox exec %s\n", name,
-                     from ? "from" : "with an empty", json_get_label(result, "root"), *services ? ", with " : "",
-                     services, name);
-    return EXIT_DONE;
+    return print_result(call->json, document, "Created %s %s %s%s%s. For a shell in it: darn sandbox exec %s\n", name,
+                        from ? "from" : "with an empty", json_get_label(result, "root"), *services ? ", with " : "",
+                        services, name);
 }
 
 static int hibernate(const Invocation *call, Error *err) {
@@ -113,13 +106,7 @@ static int remove_named(const Invocation *call, Error *err) {
     for (size_t i = 0; r >= 0 && i < call->operands.count; i++)
         r = sandbox_destroy(client, invocation_operand(call, i), err);
     source_sweep(client, call->state);
-    if (r < 0)
-        return r;
-    if (call->json)
-        print_json(document);
-    else
-        printf("Removed %s.\n", names);
-    return EXIT_DONE;
+    return r < 0 ? r : print_result(call->json, document, "Removed %s.\n", names);
 }
 
 static const Command command_create = {

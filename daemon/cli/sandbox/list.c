@@ -1,6 +1,5 @@
 /* darn sandbox list */
 #include "base/text.h"
-#include "cli/incident/describe.h"
 #include "cli/job.h"
 #include "cli/sandbox/sandbox.h"
 #include "cli/table.h"
@@ -15,14 +14,14 @@ static const char *limit_mark(const json_t *info, const char *limit) {
 }
 
 /* What enforces a limit also measures its use, so a zero beside a mark is no measurement. */
-static void size_cell(Table *table, int64_t used, int64_t limit, const char *mark) {
-    table_cell(table, STYLE_PLAIN, "%s%s%s%s", used == 0 && *mark ? "-" : size_text((uint64_t) used).text,
-               limit > 0 ? " / " : "", limit > 0 ? size_text((uint64_t) limit).text : "", limit > 0 ? mark : "");
+static void size_cell(Table *table, uint64_t used, int64_t limit, const char *mark) {
+    table_cell(table, STYLE_PLAIN, "%s%s%s%s", used == 0 && *mark ? "-" : size_text(used).text, limit > 0 ? " / " : "",
+               limit > 0 ? size_text((uint64_t) limit).text : "", limit > 0 ? mark : "");
 }
 
 static void limits_cell(Table *table, const json_t *document, const json_t *info) {
     const json_t *limits = json_object_get(document, "limits");
-    SCOPED(memory_release) char *hosts = describe_list(json_object_get(document, "allow"));
+    const char *hosts = render_list(&table->words, json_object_get(document, "allow"));
     SCOPED(buffer_release) Buffer text = {0};
 
     if (json_is_real(json_object_get(limits, "cpus")))
@@ -36,41 +35,37 @@ static void limits_cell(Table *table, const json_t *document, const json_t *info
 
 static void source_cell(Table *table, const json_t *source) {
     int64_t behind = json_get_int(source, "commits_behind");
-    const char *directory = describe_text(source, "directory");
+    const char *directory = json_get_text(source, "directory") ?: "-";
 
     if (json_get_bool(source, "missing"))
         table_cell(table, STYLE_RED, "%s (gone)", directory);
     else if (behind > 0)
-        table_cell(table, STYLE_YELLOW, "%s (%" PRId64 " commit%s behind)", directory, behind, behind == 1 ? "" : "s");
+        table_cell(table, STYLE_YELLOW, "%s (%s behind)", directory, render_count(&table->words, behind, "commit"));
     else
         table_cell(table, STYLE_PLAIN, "%s%s", directory,
                    json_is_integer(json_object_get(source, "commits_behind")) ? " (no new commits)" : "");
 }
 
 static void row_add(Table *table, const json_t *document, const json_t *info, bool with_services) {
-    const json_t *usage = json_object_get(document, "usage"), *limits = json_object_get(document, "limits");
-    const json_t *left = json_object_get(document, "seconds_left");
-    SCOPED(memory_release) char *tags = describe_list(json_object_get(document, "tags"));
+    const json_t *limits = json_object_get(document, "limits"), *left = json_object_get(document, "seconds_left");
+    UsageView usage = usage_view_read(json_object_get(document, "usage"));
+    bool timed = usage.cpu_seconds > 0 || !*limit_mark(info, "cpus");
 
-    table_cell(table, STYLE_BOLD, "%s", json_get_label(document, "name"));
-    table_cell(table, json_get_text(document, "awake_why") ? STYLE_YELLOW : STYLE_PLAIN, "%s",
+    table_text(table, STYLE_BOLD, json_get_label(document, "name"));
+    table_text(table, json_get_text(document, "awake_why") ? STYLE_YELLOW : STYLE_PLAIN,
                json_get_label(document, "state"));
-    double seconds = json_real_value(json_object_get(usage, "cpu_seconds"));
-    if (seconds > 0 || !*limit_mark(info, "cpus"))
-        table_cell(table, STYLE_PLAIN, "%.1fs", seconds);
-    else
-        table_cell(table, STYLE_PLAIN, "-");
-    size_cell(table, json_get_int(usage, "peak_memory"), json_get_int(limits, "memory"), limit_mark(info, "memory"));
-    size_cell(table, json_get_int(usage, "disk_bytes"), json_get_int(limits, "disk"), limit_mark(info, "disk"));
-    size_cell(table, json_get_int(usage, "network_bytes"), 0, "");
+    table_text(table, STYLE_PLAIN, timed ? render_piece(&table->words, "%.1fs", usage.cpu_seconds) : "");
+    size_cell(table, usage.peak_memory, json_get_int(limits, "memory"), limit_mark(info, "memory"));
+    size_cell(table, usage.disk_bytes, json_get_int(limits, "disk"), limit_mark(info, "disk"));
+    size_cell(table, usage.network_bytes, 0, "");
     limits_cell(table, document, info);
     table_cell(table, STYLE_PLAIN, "%s",
                json_is_integer(left) ? duration_text((uint64_t) json_integer_value(left) * USEC_PER_SEC).text : "-");
-    table_cell(table, STYLE_PLAIN, "%s", *tags ? tags : "-");
+    table_text(table, STYLE_PLAIN, render_list(&table->words, json_object_get(document, "tags")));
     source_cell(table, json_object_get(document, "source"));
     SCOPED(memory_release) char *services = sandbox_services_text(document);
     if (with_services)
-        table_cell(table, STYLE_PLAIN, "%s", *services ? services : "-");
+        table_text(table, STYLE_PLAIN, services);
 }
 
 /* Adds "commits_behind" and "missing" to each document's source. */
@@ -105,6 +100,9 @@ static int list(const Invocation *call, Error *err) {
     r = sources_measure(call, sandboxes, documents, err);
     if (r < 0)
         return r;
+    if (call->json || json_array_size(documents) == 0)
+        return print_result(call->json, documents,
+                            "You have no sandboxes. Make one with `darn sandbox create NAME --from DIR`.\n");
 
     bool with_services = false;
     FOR_EACH_ITEM (document, documents)
@@ -113,14 +111,9 @@ static int list(const Invocation *call, Error *err) {
                  with_services ? "SERVICES" : NULL, NULL);
     FOR_EACH_ITEM (document, documents)
         row_add(&table, document, info, with_services);
-    if (call->json)
-        print_json(documents);
-    else if (json_array_size(documents) == 0)
-        puts("You have no sandboxes. Make one with `darn sandbox create NAME --from DIR`.");
-    else
-        table_print(&table, stdout);
+    table_print(&table, stdout);
     FOR_EACH_ITEM (document, documents)
-        if (!call->json && json_get_text(document, "awake_why"))
+        if (json_get_text(document, "awake_why"))
             print_styled(stdout, STYLE_YELLOW, "%s is idle but cannot hibernate: %s.\n",
                          json_get_label(document, "name"), json_get_label(document, "awake_why"));
     return EXIT_DONE;

@@ -1,8 +1,8 @@
 /* darn sandbox diff, darn sandbox apply */
-#include "cli/incident/describe.h"
 #include "cli/job.h"
 #include "cli/output.h"
 #include "cli/sandbox/sandbox.h"
+#include "words/render.h"
 
 static int change_fetch(const Invocation *call, bool applies, json_t **ret_result, Error *err) {
     const char *name = invocation_operand(call, 0);
@@ -14,19 +14,9 @@ static int change_fetch(const Invocation *call, bool applies, json_t **ret_resul
     return job_run("sandbox-diff", call->state, spec, &(JobWatcher){.uninterruptible = applies}, ret_result, err);
 }
 
-static void patch_print(const json_t *result) {
-    SCOPED(buffer_release) Buffer patch = {0};
-
-    json_bytes_read(json_object_get(result, "patch_bytes"), &patch);
-    if (isatty(STDOUT_FILENO))
-        print_diff(stdout, buffer_text(&patch), patch.size);
-    else
-        (void) fwrite(buffer_text(&patch), 1, patch.size, stdout);
-    fflush(stdout);
-}
-
 static void flags_print(const json_t *result) {
-    SCOPED(memory_release) char *flags = describe_list(json_object_get(result, "flags"));
+    SCOPED(renderer_release) Renderer words = {0};
+    const char *flags = render_list(&words, json_object_get(result, "flags"));
 
     if (*flags)
         print_styled(stderr, STYLE_YELLOW, "darn: the patch is flagged %s\n", flags);
@@ -42,7 +32,7 @@ static int diff(const Invocation *call, Error *err) {
         print_json(result);
         return EXIT_DONE;
     }
-    patch_print(result);
+    print_patch(result);
     flags_print(result);
     if (json_get_text(result, "refused"))
         print_styled(stderr, STYLE_RED, "darn: the guard refuses this patch, so `darn sandbox apply` will not: %s\n",
@@ -60,8 +50,7 @@ static void applied_print(const json_t *result) {
         print_styled(stdout, STYLE_PLAIN, "%s has these changes already.\n", directory);
     else
         puts("The sandbox has no changes.");
-    FOR_EACH_ITEM (file, written)
-        print_styled(stdout, STYLE_PLAIN, "  %s\n", json_string_value(file) ?: "");
+    print_names(written);
     fflush(stdout);
     flags_print(result);
 }
@@ -81,7 +70,7 @@ static int apply(const Invocation *call, Error *err) {
     if (call->json)
         print_json(result);
     else if (message)
-        patch_print(result);
+        print_patch(result);
     else
         applied_print(result);
     if (message)

@@ -33,8 +33,9 @@ int64_t sandbox_run_bytes(const SandboxRun *run) {
 static void traffic_record(SandboxClient *client, const char *name, int64_t bytes) {
     SCOPED(json_release) json_t *current = NULL;
 
-    if (bytes > 0 && sandbox_describe(client, name, &current, &(Error){0}) >= 0)
-        (void) sandbox_traffic_store(client, current, sandbox_traffic(current) + bytes, &(Error){0});
+    if (bytes > 0 && sandbox_describe(client, name, &current, IGNORE_ERROR("the sandbox may have expired")) >= 0)
+        (void) sandbox_traffic_store(client, current, sandbox_traffic(current) + bytes,
+                                     IGNORE_ERROR("the count is only shown"));
 }
 
 int sandbox_run_command(SandboxClient *client, SandboxRun *run, SandboxCommand command, const json_t *env, Error *err) {
@@ -45,7 +46,8 @@ int sandbox_run_command(SandboxClient *client, SandboxRun *run, SandboxCommand c
     command.env = (const char *const *) variables.items;
     run->timeout_usec = command.timeout_usec;
     int r = sandbox_exec(client, name, &command, &run->result, err);
-    int reported = gateway_report(run->gateway, &run->traffic, r < 0 ? &(Error){0} : err);
+    int reported =
+        gateway_report(run->gateway, &run->traffic, r < 0 ? IGNORE_ERROR("the first error is the cause") : err);
     traffic_record(client, name, sandbox_run_bytes(run));
     return r < 0 ? r : reported;
 }

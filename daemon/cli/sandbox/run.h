@@ -12,8 +12,7 @@ typedef struct SandboxRun {
     json_t *traffic; /* As gateway_report() gives it. */
 } SandboxRun;
 
-/* Starts the gateway, with the sandbox's own allow-list in place of the spec's. Release the run also after a failure.
- */
+/* Starts the gateway, with the sandbox's allow-list in place of the spec's. Release the run also after a failure. */
 int sandbox_run_open(SandboxClient *client, const char *name, GatewaySpec network, SandboxRun *run, Error *err);
 
 /* Runs the command with 'env', which may be NULL, on top of the sandbox's variables, and counts its traffic, also if

@@ -48,20 +48,17 @@ int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t 
 int sandbox_return(SandboxClient *client, const json_t *sandbox, const char *tag, Error *err) {
     int r = sandbox_rollback(client, json_get_label(sandbox, "name"), tag, err);
     if (r >= 0 && sandbox_traffic(sandbox) > 0)
-        (void) sandbox_traffic_store(client, sandbox, sandbox_traffic(sandbox), &(Error){0});
+        (void) sandbox_traffic_store(client, sandbox, sandbox_traffic(sandbox),
+                                     IGNORE_ERROR("the count is only shown"));
     return r;
 }
 
 int sandbox_conclude(const Invocation *call, SandboxClient *client, const char *name, const char *line, Error *err) {
     SCOPED(json_release) json_t *sandbox = NULL, *document = NULL;
 
-    if (!call->json) {
-        print_styled(stdout, STYLE_PLAIN, "%s\n", line);
-        return EXIT_DONE;
-    }
-    int r = sandbox_find(client, name, &sandbox, err);
+    int r = call->json ? sandbox_find(client, name, &sandbox, err) : 0;
     if (r < 0)
         return r;
-    print_json(document = sandbox_document(sandbox));
-    return EXIT_DONE;
+    document = call->json ? sandbox_document(sandbox) : NULL;
+    return print_result(call->json, document, "%s\n", line);
 }

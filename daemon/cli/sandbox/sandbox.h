@@ -1,4 +1,4 @@
-/* What the commands of `darn sandbox` share. */
+/* What the commands of `darn sandbox` share with each other, with `darn shell` and with `darn mcp`. */
 #pragma once
 
 #include "cli/command.h"
@@ -60,3 +60,12 @@ int sandbox_visit_check(const Invocation *call, Error *err);
 int sandbox_traffic_store(SandboxClient *client, const json_t *sandbox, int64_t bytes, Error *err);
 /* sandbox_rollback(), after which the count of its traffic still stands. */
 int sandbox_return(SandboxClient *client, const json_t *sandbox, const char *tag, Error *err);
+
+/* The variables under which the commit of an export by darnd failed its check. The caller owns the object. */
+json_t *shell_environment(const json_t *export);
+
+/* Hands a named sandbox's changes to darnd, and returns once they are stored. Only the state of 'call' is used.
+ * 'fields' is {"profile"?, "title"?, and "id" or else "project", "ref"? and "base"?}; the base defaults to the commit
+ * that the sandbox's source had checked out. The caller owns the result:
+ * {"submission", "incident", "candidate", "duplicate", "state", "verdict", "reason", "message"}. */
+int sandbox_submit(const Invocation *call, const char *sandbox, const json_t *fields, json_t **ret_result, Error *err);

@@ -1,7 +1,5 @@
 /* darn sandbox services, and what the other commands of `darn sandbox` do about services */
 #include "base/text.h"
-#include "cli/incident/describe.h"
-#include "cli/output.h"
 #include "cli/sandbox/policy_options.h"
 #include "cli/sandbox/sandbox.h"
 #include "cli/table.h"
@@ -71,35 +69,24 @@ static int log_show(const Invocation *call, SandboxClient *client, const char *s
     SCOPED(memory_release) char *text = text_printable(buffer_text(&log), log.size, true);
     SCOPED(json_release)
     json_t *document = json_pack("{s:s, s:o}", "name", service, "log", json_textn(buffer_text(&log), log.size));
-    if (call->json)
-        print_json(document);
-    else
-        fputs(text, stdout);
-    return EXIT_DONE;
+    return print_result(call->json, document, "%s", text);
+}
+
+static void state_add(Table *table, const json_t *service) {
+    table_text(table, json_get_text(service, "reason") ? STYLE_RED : STYLE_PLAIN, json_get_label(service, "state"));
 }
 
 static int states_show(const Invocation *call, SandboxClient *client, Error *err) {
+    static const RowList list = {
+        "It has no services. They come from `services:` in .darn.yaml, or from `darn sandbox create --service`.",
+        .columns = {{"SERVICE", "name", .style = STYLE_BOLD},
+                    {"STATE", .add = state_add},
+                    {"REASON", "reason", .kind = CELL_OPTIONAL}},
+    };
     SCOPED(json_release) json_t *sandbox = NULL;
-    SCOPED(table_release) Table table = {0};
 
     int r = sandbox_describe(client, invocation_operand(call, 0), &sandbox, err);
-    if (r < 0)
-        return r;
-    const json_t *services = json_object_get(sandbox, "services");
-    table_header(&table, "SERVICE", "STATE", "REASON", NULL);
-    FOR_EACH_ITEM (service, services) {
-        table_cell(&table, STYLE_BOLD, "%s", json_get_label(service, "name"));
-        table_cell(&table, json_get_text(service, "reason") ? STYLE_RED : STYLE_PLAIN, "%s",
-                   json_get_label(service, "state"));
-        table_cell(&table, STYLE_PLAIN, "%s", describe_text(service, "reason"));
-    }
-    if (call->json)
-        print_json(services);
-    else if (json_array_size(services) == 0)
-        puts("It has no services. They come from `services:` in .darn.yaml, or from `darn sandbox create --service`.");
-    else
-        table_print(&table, stdout);
-    return EXIT_DONE;
+    return r < 0 ? r : row_list_print(&list, call->json, json_object_get(sandbox, "services"));
 }
 
 static int services(const Invocation *call, Error *err) {

@@ -1,11 +1,8 @@
 /* darn shell. Sandboxes belong to whoever made them, and the mirror to darnd. So darnd exports the commit, and a job of
  * the caller's prepares it. */
-#include "cli/sandbox/shell.h"
-
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/incident/describe.h"
 #include "cli/job.h"
 #include "cli/output.h"
 #include "cli/sandbox/policy_options.h"
@@ -32,8 +29,8 @@ static int sandbox_obtain(const Invocation *call, SandboxClient *client, json_t 
     int r = job_run("shell", call->state, state, &(JobWatcher){.on_event = on_event}, &prepared, err);
     if (r >= 0)
         r = sandbox_fork(client, draft, &(SandboxSpec){0}, ret_name, err);
-    (void) sandbox_destroy(client, draft, &(Error){0});
-    (void) control_call(call, "unexport", export, &nothing, &(Error){0});
+    (void) sandbox_destroy(client, draft, IGNORE_ERROR("it may not exist, and expires"));
+    (void) control_call(call, "unexport", export, &nothing, IGNORE_ERROR("darnd drops old exports"));
     json_object_update(state, prepared);
     return r;
 }

@@ -1,11 +1,6 @@
 /* darn sandbox submit */
-#include "cli/sandbox/submit.h"
-
-#include <inttypes.h>
-
 #include "cli/control.h"
 #include "cli/job.h"
-#include "cli/output.h"
 #include "cli/sandbox/sandbox.h"
 
 int sandbox_submit(const Invocation *call, const char *sandbox, const json_t *fields, json_t **ret_result, Error *err) {
@@ -32,16 +27,13 @@ int sandbox_submit(const Invocation *call, const char *sandbox, const json_t *fi
     return control_call(call, "submit", request, ret_result, err);
 }
 
-static int fields_read(const Invocation *call, json_t *fields, Error *err) {
-    static const char *const passed[] = {"project", "ref", "base", "title", "profile"};
+static int options_read(const Invocation *call, json_t *fields, Error *err) {
     const char *incident = invocation_value(call, "incident");
     int64_t id = 0;
 
     if (!incident == !invocation_has(call, "project"))
         return error_set(err, -EINVAL, "say where the patch goes, with either --project or --incident");
-    for (size_t i = 0; i < COUNT_OF(passed); i++)
-        if (invocation_has(call, passed[i]))
-            json_set_text(fields, passed[i], invocation_value(call, passed[i]));
+    invocation_copy(call, (const char *[]){"project", "ref", "base", "title", "profile", NULL}, fields);
     int r = incident ? argument_integer("--incident", incident, 1, INT64_MAX, &id, err) : 0;
     if (id)
         json_set_int(fields, "id", id);
@@ -51,16 +43,12 @@ static int fields_read(const Invocation *call, json_t *fields, Error *err) {
 static int submit(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
 
-    int r = fields_read(call, fields, err);
+    int r = options_read(call, fields, err);
     if (r < 0 || (r = sandbox_submit(call, invocation_operand(call, 0), fields, &result, err)) < 0)
         return r;
-    if (call->json)
-        print_json(result);
-    else
-        print_styled(stdout, STYLE_PLAIN, "Incident %" PRId64 ": %s. See `darn show %" PRId64 "`.\n",
-                     json_get_int(result, "incident"), json_get_label(result, "message"),
-                     json_get_int(result, "incident"));
-    return EXIT_DONE;
+    int64_t id = json_get_int(result, "incident");
+    return print_result(call->json, result, "Incident %" PRId64 ": %s. See `darn show %" PRId64 "`.\n", id,
+                        json_get_label(result, "message"), id);
 }
 
 const Command command_sandbox_submit = {

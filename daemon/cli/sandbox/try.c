@@ -1,9 +1,9 @@
 /* darn try */
 #include "base/text.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
-#include "cli/fix/left_out.h"
 #include "cli/fix/progress.h"
-#include "cli/incident/describe.h"
+#include "cli/fix/summary.h"
 #include "cli/sandbox/policy_options.h"
 #include "cli/table.h"
 
@@ -26,101 +26,70 @@ static int spec_build(const Invocation *call, json_t *spec, Error *err) {
 static void command_cell(Table *table, const char *command) {
     size_t length = strcspn(command, "\n");
 
-    length = length > COMMAND_SHOWN ? COMMAND_SHOWN - 3 : length;
-    while (length > 0 && (command[length] & 0xc0) == 0x80)
-        length--;
+    length = utf8_head_size(command, length > COMMAND_SHOWN ? COMMAND_SHOWN - 3 : length);
     table_cell(table, STYLE_PLAIN, "%.*s%s", (int) length, command, command[length] ? "..." : "");
 }
 
-static void note_cell(Table *table, const json_t *candidate) {
-    SCOPED(memory_release) char *flags = describe_list(json_object_get(candidate, "flags"));
-    const char *log = json_get_label(candidate, "log");
-    SCOPED(memory_release) char *last = text_last_line(log, strlen(log));
+static void note_cell(Table *table, const CandidateView *candidate) {
+    const char *flags = render_list(&table->words, candidate->flags);
+    SCOPED(memory_release) char *last = text_last_line(candidate->log, strlen(candidate->log));
 
-    if (*json_get_label(candidate, "reason"))
-        table_cell(table, STYLE_PLAIN, "%s", json_get_label(candidate, "reason"));
-    else if (json_get_text(candidate, "refused"))
-        table_cell(table, STYLE_YELLOW, "the guard refuses its patch: %s", json_get_label(candidate, "refused"));
+    if (*candidate->reason)
+        table_cell(table, STYLE_PLAIN, "%s", candidate->reason);
+    else if (candidate->refused)
+        table_cell(table, STYLE_YELLOW, "the guard refuses its patch: %s", candidate->refused);
     else
         table_cell(table, *flags ? STYLE_YELLOW : STYLE_DIM, "%s", *flags ? flags : last);
 }
 
-/* A command that ran used some of each, so zero means that nothing measured it. */
-static void usage_cells(Table *table, const json_t *usage) {
-    double seconds = json_number_value(json_object_get(usage, "cpu_seconds"));
-    int64_t memory = json_get_int(usage, "peak_memory");
-
-    if (seconds > 0)
-        table_cell(table, STYLE_PLAIN, "%.2fs", seconds);
-    else
-        table_cell(table, STYLE_PLAIN, "-");
-    table_cell(table, STYLE_PLAIN, "%s", memory > 0 ? size_text((uint64_t) memory).text : "-");
-}
-
 static void comparison_print(const json_t *candidates) {
     SCOPED(table_release) Table table = {.clip = true};
-    size_t number = 0;
 
     table_header(&table, "#", "COMMAND", "VERDICT", "TIME", "CPU", "MEMORY", "CHANGES", "NOTE", NULL);
-    FOR_EACH_ITEM (candidate, candidates) {
-        const char *verdict = json_get_label(candidate, "verdict");
-        size_t files = json_array_size(json_object_get(candidate, "files"));
+    FOR_EACH_ITEM (item, candidates) {
+        CandidateView candidate = candidate_view_read(item);
+        UsageView usage = usage_view_read(candidate.usage);
 
-        table_cell(&table, STYLE_DIM, "%zu", ++number);
-        command_cell(&table, json_get_label(candidate, "command"));
-        table_cell(&table, style_of_status(verdict), "%s", verdict);
-        table_cell(&table, STYLE_PLAIN, "%.2fs", (double) json_get_int(candidate, "duration_msec") / 1000);
-        usage_cells(&table, json_object_get(candidate, "usage"));
-        if (files > 0)
-            table_cell(&table, STYLE_PLAIN, "%zu file%s, +%" PRId64 " -%" PRId64, files, files == 1 ? "" : "s",
-                       json_get_int(candidate, "added"), json_get_int(candidate, "removed"));
-        else
-            table_cell(&table, STYLE_DIM, "-");
-        note_cell(&table, candidate);
+        table_cell(&table, STYLE_DIM, "%zu", item_index + 1);
+        command_cell(&table, candidate.command);
+        table_text(&table, style_of_status(candidate.verdict), candidate.verdict);
+        table_cell(&table, STYLE_PLAIN, "%.2fs", (double) candidate.duration_msec / 1000);
+        /* A command that ran used some of each, so zero means that nothing measured it. */
+        table_text(&table, STYLE_PLAIN,
+                   usage.cpu_seconds > 0 ? render_piece(&table.words, "%.2fs", usage.cpu_seconds) : "");
+        table_text(&table, STYLE_PLAIN, usage.peak_memory > 0 ? size_text(usage.peak_memory).text : "");
+        table_text(&table, STYLE_PLAIN, words_change(&table.words, &candidate));
+        note_cell(&table, &candidate);
     }
     table_print(&table, stdout);
 }
 
 static void patches_print(const json_t *candidates) {
-    size_t number = 0;
-
-    FOR_EACH_ITEM (candidate, candidates) {
-        const char *patch = json_get_label(candidate, "patch");
-        number++;
-        if (*patch)
-            print_styled(stdout, STYLE_BOLD, "\n#%zu: %s\n", number, json_get_label(candidate, "command"));
-        print_diff(stdout, patch, strlen(patch));
+    FOR_EACH_ITEM (item, candidates) {
+        CandidateView candidate = candidate_view_read(item);
+        if (*candidate.patch)
+            print_styled(stdout, STYLE_BOLD, "\n#%zu: %s\n", item_index + 1, candidate.command);
+        print_diff(stdout, candidate.patch, strlen(candidate.patch));
     }
 }
 
 static int try(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *spec = json_object(), *result = NULL;
-    SCOPED(progress_release) Progress progress = {0};
-    size_t passed = 0, broken = 0;
 
     int r = spec_build(call, spec, err);
-    if (r < 0)
+    if (r < 0 || (r = progress_job_run(call, "try", spec, NULL, &result, err)) < 0)
         return r;
-    JobWatcher watcher = progress_start(&progress, invocation_has(call, "verbose"));
-    r = job_run("try", call->state, spec, &watcher, &result, err);
-    progress_erase(&progress);
-    if (r < 0)
-        return r;
-
     const json_t *candidates = json_object_get(result, "candidates");
-    FOR_EACH_ITEM (candidate, candidates) {
-        passed += text_equal(json_get_text(candidate, "verdict"), "passed");
-        broken += text_equal(json_get_text(candidate, "verdict"), "error");
-    }
+    size_t passed = verdict_count(candidates, "passed"), broken = verdict_count(candidates, "error");
+
     json_set_int(result, "passed", (int64_t) passed);
-    if (call->json)
+    if (call->json) {
         print_json(result);
-    else
+    } else {
         comparison_print(candidates);
-    if (!call->json)
         left_out_print(result);
-    if (!call->json && invocation_has(call, "diff"))
-        patches_print(candidates);
+        patches_print(invocation_has(call, "diff") ? candidates : NULL);
+    }
     return passed > 0 ? EXIT_DONE : broken == json_array_size(candidates) ? EXIT_HOST : EXIT_FAILED;
 }
 

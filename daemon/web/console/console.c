@@ -1,5 +1,6 @@
 #include "web/console/console.h"
 
+#include "base/embed.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -34,9 +35,7 @@
     MODULE(X, transcript)                                                                                              \
     MODULE(X, widgets)
 
-#define ASSET_EMBED(name, path, file, type)                                                                            \
-    __asm__(".pushsection .rodata\nconsole_" #name ": .incbin \"daemon/web/console/" file "\"\n.byte 0\n.popsection"); \
-    extern const char console_##name[] __attribute__((visibility("hidden")));
+#define ASSET_EMBED(name, path, file, type) EMBED_TEXT(console_##name, "daemon/web/console/" file);
 #define ASSET_ROW(name, path, file, type) {path, type, console_##name},
 
 ASSETS(ASSET_EMBED)

@@ -8,10 +8,10 @@
 #include "base/redact.h"
 #include "base/ref.h"
 #include "base/text.h"
-#include "forge/markdown.h"
 #include "git/remote/push.h"
 #include "stages/promote/push/ci_watch.h"
 #include "stages/race/submitted.h"
+#include "words/markdown.h"
 
 #define BLOCK_ROOM (5 * KIB)
 

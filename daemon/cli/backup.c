@@ -65,8 +65,6 @@ const Command command_backup = {
     .name = "backup",
     .summary = "Write the daemon's database, logs, journals and mirrors to one file",
     .operands = "FILE",
-    .least = 1,
-    .most = 1,
     .details = "It works while darnd runs, as root or as darnd's user. FILE is private, appears whole or not at all, "
                "and replaces only an earlier backup. It holds neither the configuration nor named sandboxes.",
     .examples = "darn backup /var/backups/darn.tar.zst",
@@ -77,8 +75,6 @@ const Command command_restore = {
     .name = "restore",
     .summary = "Put a backup in the place of the daemon's state",
     .operands = "FILE",
-    .least = 1,
-    .most = 1,
     .details =
         "Stop darnd first, with `systemctl stop darnd.socket darnd`. What the backup replaces is kept in the state "
         "directory. A file that is damaged or from a newer darn is refused, and nothing changes.",

@@ -127,17 +127,25 @@ static int command_enter(Invocation *call, const char *name, Error *err) {
                      text_nearest(name, &known));
 }
 
+static size_t word_count(const char *text, size_t size) {
+    SCOPED(strings_release) Strings words = {0};
+
+    strings_split(&words, text, size, ' ');
+    return words.count;
+}
+
 static int operands_check(const Invocation *call, Error *err) {
-    const Command *command = call->command;
+    const char *usage = call->command->operands ?: "";
+    size_t most = strstr(usage, "...") ? SIZE_MAX : word_count(usage, strlen(usage));
     SCOPED(memory_release) char *name = strings_join(&call->words, " ");
 
-    if (command->commands)
+    if (call->command->commands)
         return error_set(err, -EINVAL, "a command is missing; `%s --help` lists them", name);
-    if (call->operands.count < command->least)
-        return error_set(err, -EINVAL, "an argument is missing; usage: %s %s", name, command->operands);
-    if (call->operands.count > command->most)
-        return error_set(err, -EINVAL, "unexpected argument '%.60s'; usage: %s %s",
-                         invocation_operand(call, command->most), name, command->operands ?: "[OPTIONS]");
+    if (call->operands.count < word_count(usage, strcspn(usage, "[")))
+        return error_set(err, -EINVAL, "an argument is missing; usage: %s %s", name, usage);
+    if (call->operands.count > most)
+        return error_set(err, -EINVAL, "unexpected argument '%.60s'; usage: %s %s", invocation_operand(call, most),
+                         name, *usage ? usage : "[OPTIONS]");
     return 0;
 }
 

@@ -34,10 +34,10 @@ typedef struct Invocation {
 
 struct Command {
     const char *name;
-    const char *summary;  /* One line, for lists of commands. */
-    const char *operands; /* As in "PROJECT [REF]". */
-    size_t least, most;   /* How many operands it takes. */
-    const char *details;  /* Paragraphs for --help; may be NULL. */
+    const char *summary; /* One line, for lists of commands. */
+    const char
+        *operands;       /* As in "PROJECT [REF]", which is enforced: '[' starts what is optional, "..." allows more. */
+    const char *details; /* Paragraphs for --help; may be NULL. */
     const char *examples; /* One per line; may be NULL. */
     const CommandOption *options;
     /* Returns the exit status, having printed its own output (with --json, exactly one document). Or prints no document

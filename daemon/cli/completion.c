@@ -249,8 +249,6 @@ const Command command_completion = {
     .name = "completion",
     .summary = "Print the script that completes darn's commands in a shell",
     .operands = "bash|zsh|fish",
-    .least = 1,
-    .most = 1,
     .examples = "source <(darn completion bash)\n"
                 "darn completion fish > ~/.config/fish/completions/darn.fish",
     .run = completion,

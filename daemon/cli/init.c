@@ -106,7 +106,6 @@ const Command command_init = {
     .name = "init",
     .summary = "Draft a project's configuration from its remote, its files and its CI",
     .operands = "[DIR]",
-    .most = 1,
     .details = "It reads workflows of GitHub, Gitea and Forgejo, or .gitlab-ci.yml, and lists what it could not\n"
                "translate. It then tries the setup and each check once, in a sandbox that may reach the package\n"
                "registries which the draft names. The folder is never changed, and no file is overwritten.\n"

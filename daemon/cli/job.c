@@ -111,7 +111,16 @@ static int job_follow(RunningJob *job, Error *err) {
     }
 }
 
-static int job_conclude(RunningJob *job, int status, json_t **ret_result, Error *err) {
+static int job_supervise(RunningJob *job, const json_t *spec, json_t **ret_result, Error *err) {
+    int r = job_start(job, spec, err);
+    if (r < 0)
+        return r;
+    r = job_follow(job, err);
+    if (r < 0)
+        (void) kill(job->pid, SIGKILL);
+    int status = process_wait(job->pid);
+    if (r < 0)
+        return r;
     if (job->interruptions > 0)
         return error_set(err, -EINTR, "interrupted");
     if (text_equal(json_get_text(job->last, "event"), "error"))
@@ -122,17 +131,6 @@ static int job_conclude(RunningJob *job, int status, json_t **ret_result, Error 
     json_object_del(job->last, "event");
     *ret_result = MOVE(job->last);
     return 0;
-}
-
-static int job_supervise(RunningJob *job, const json_t *spec, json_t **ret_result, Error *err) {
-    int r = job_start(job, spec, err);
-    if (r < 0)
-        return r;
-    r = job_follow(job, err);
-    if (r < 0)
-        (void) kill(job->pid, SIGKILL);
-    int status = process_wait(job->pid);
-    return r < 0 ? r : job_conclude(job, status, ret_result, err);
 }
 
 /* A blocked signal is queued even if it is ignored, so SIGHUP is left alone under nohup. */

@@ -204,7 +204,6 @@ const Command command_manual = {
     .name = "manual",
     .summary = "Print a manual page, for man to show",
     .operands = "[PAGE]",
-    .most = 1,
     .details = "PAGE is darn, which is the default, darnd, darn-sandboxd or darn.yaml.",
     .examples = "darn manual | man -l -\n"
                 "darn manual darn.yaml > darn.yaml.5",

@@ -104,8 +104,6 @@ static const Command command_create = {
     .name = "create",
     .summary = "Make a token, and print it once",
     .operands = "NAME",
-    .least = 1,
-    .most = 1,
     .details = "A role without a project holds in every project. darnd keeps only the token's hash.",
     .examples = "darn token create prometheus --role viewer\n"
                 "darn token create on-call --role viewer --role shop:approver --expires 90d",
@@ -124,8 +122,6 @@ static const Command command_revoke = {
     .name = "revoke",
     .summary = "End a token and its sessions at once",
     .operands = "NAME",
-    .least = 1,
-    .most = 1,
     .examples = "darn token revoke on-call",
     .run = token_revoke,
 };

@@ -21,18 +21,20 @@ typedef struct Facts {
 } Facts;
 
 static Facts facts_read(const json_t *document) {
-    static const Field fields[] = {FIELD(Facts, approval),
-                                   FIELD(Facts, action),
-                                   FIELD_LABEL(Facts, site),
-                                   FIELD(Facts, undoing),
-                                   FIELD(Facts, outdated),
-                                   FIELD(Facts, failure),
-                                   FIELD(Facts, checks),
-                                   FIELD(Facts, group),
-                                   FIELD(Facts, notice),
-                                   FIELD_AS(Facts, masked, "fix.masked"),
-                                   FIELD_AS(Facts, patch, "fix.patch"),
-                                   {0}};
+    static const Field fields[] = {
+        FIELD(Facts, approval),
+        FIELD(Facts, action),
+        FIELD_LABEL(Facts, site),
+        FIELD(Facts, undoing),
+        FIELD(Facts, outdated),
+        FIELD(Facts, failure),
+        FIELD(Facts, checks),
+        FIELD(Facts, group),
+        FIELD(Facts, notice),
+        FIELD_AS(Facts, masked, "fix.masked"),
+        FIELD_AS(Facts, patch, "fix.patch"),
+        {0},
+    };
     Facts facts = {incident_view_read(document), .fix = candidate_view_read(json_object_get(document, "fix"))};
 
     fields_read(fields, document, &facts);

@@ -165,7 +165,6 @@ const Command command_fix = {
     .name = "fix",
     .summary = "Find a patch that makes a folder's failing check pass",
     .operands = "[DIR]",
-    .most = 1,
     .details = "It copies DIR as it stands into a sandbox, races the fixers in forks of it, and verifies each patch\n"
                "in a fresh fork. DIR changes only with --apply. A fixer finds the failing check's output in the file\n"
                "$DARN_FAILURE_LOG.\n"

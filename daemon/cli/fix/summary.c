@@ -15,20 +15,22 @@ static const char *const outcome_names[] = {[FIX_UNFIXED] = "unfixed",
                                             NULL};
 
 FixView fix_view_read(const json_t *result) {
-    static const Field fields[] = {FIELD_ENUM(FixView, outcome, outcome_names),
-                                   FIELD_LABEL(FixView, reason),
-                                   FIELD_LABEL(FixView, log),
-                                   FIELD_LABEL(FixView, directory),
-                                   FIELD_LABEL(FixView, patch_file),
-                                   FIELD_LABEL(FixView, apply_command),
-                                   FIELD(FixView, applied),
-                                   FIELD(FixView, managed),
-                                   FIELD(FixView, moved),
-                                   FIELD(FixView, proved),
-                                   FIELD(FixView, staged),
-                                   FIELD(FixView, candidates),
-                                   FIELD(FixView, cost),
-                                   {0}};
+    static const Field fields[] = {
+        FIELD_ENUM(FixView, outcome, outcome_names),
+        FIELD_LABEL(FixView, reason),
+        FIELD_LABEL(FixView, log),
+        FIELD_LABEL(FixView, directory),
+        FIELD_LABEL(FixView, patch_file),
+        FIELD_LABEL(FixView, apply_command),
+        FIELD(FixView, applied),
+        FIELD(FixView, managed),
+        FIELD(FixView, moved),
+        FIELD(FixView, proved),
+        FIELD(FixView, staged),
+        FIELD(FixView, candidates),
+        FIELD(FixView, cost),
+        {0},
+    };
     FixView fix = {0};
 
     fields_read(fields, result, &fix);

@@ -40,7 +40,6 @@ const Command command_audit = {
     .name = "audit",
     .summary = "Show who did what to which patch",
     .operands = "[ID]",
-    .most = 1,
     .details = "Entries cannot be changed, and stay when their incident is gone.",
     .examples = "darn audit\n"
                 "darn audit 12\n"

@@ -140,8 +140,6 @@ const Command command_logs = {
     .name = "logs",
     .summary = "Print the output of an incident's checks, fixers and stages",
     .operands = "ID",
-    .least = 1,
-    .most = 1,
     .examples = "darn logs 12 --follow",
     .options =
         (const CommandOption[]){

@@ -62,8 +62,6 @@ const Command command_diff = {
     .name = "diff",
     .summary = "Print an incident's patch",
     .operands = "ID",
-    .least = 1,
-    .most = 1,
     .details = "A terminal gets colour, and control characters made visible. Anything else gets the exact bytes.",
     .examples = "darn diff 12\n"
                 "darn diff 12 --candidate codegen | git apply",
@@ -79,8 +77,6 @@ const Command command_apply = {
     .name = "apply",
     .summary = "Merge an incident's patch into your checkout",
     .operands = "ID",
-    .least = 1,
-    .most = 1,
     .details = "Your uncommitted work and your index are kept. If the patch conflicts with them, nothing is changed.",
     .examples = "darn apply 12\n"
                 "darn apply 12 -C ~/src/shop --candidate format",

@@ -241,8 +241,6 @@ const Command command_show = {
     .name = "show",
     .summary = "Show an incident: its failure, culprit, pipeline, candidates and history",
     .operands = "ID",
-    .least = 1,
-    .most = 1,
     .examples = "darn show 12",
     .run = show,
 };

@@ -3,7 +3,12 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "base/fs.h"
+#include "base/log.h"
 #include "base/process.h"
+#include "cli/mcp/account.h"
+#include "cli/mcp/cancel.h"
+#include "cli/mcp/profile.h"
 #include "cli/mcp/session.h"
 
 #define RESULT_LIMIT (32 * MIB)
@@ -66,14 +71,49 @@ void calls_want(const Session *session, struct pollfd *fds) {
         fds[count++] = (struct pollfd){.fd = -1};
 }
 
-/* The child keeps none of the session's descriptors. It leaves our process group, so that only we cancel it. */
-static _Noreturn void child_run(const Session *session, const PendingCall *call, int fd, pid_t parent) {
-    const int report_fd = STDERR_FILENO + 1;
+/* What holds for every tool is enforced here, under the profile as darnd has it now. */
+static int admit(const Session *session, const Tool *tool, ToolCall *call, Error *err) {
+    int r = profile_fetch(call->invocation, json_get_text(session->profile, "name"), &call->profile, err);
+    if (r < 0)
+        return r;
+    if (!catalog_permits(catalog_definition(session->catalog, tool->name), call->profile))
+        return error_set(err, -EPERM, "the profile '%s' has read-only access, so it cannot call `%s`",
+                         json_get_label(call->profile, "name"), tool->name);
+    if (tool->uses_sandboxes)
+        r = sandbox_connect(call->invocation->state, &call->client, err);
+    if (r < 0 || !tool->spends || (r = account_settle(call, err)) < 0)
+        return r;
+    const char *exhausted = json_get_text(call->profile, "exhausted");
+    return exhausted ? error_set(err, -EDQUOT, "%s", exhausted) : 0;
+}
+
+static int serve(const Session *session, const Tool *tool, ToolCall *call, Error *err) {
+    int r = admit(session, tool, call, err);
+    if (r < 0 || (r = cancel_check(err)) < 0)
+        return r;
+    r = tool->run(call, err);
+    if (tool->spends)
+        (void) LOG_FAILURE("after the call", account_settle, call);
+    return r;
+}
+
+/* The call's process writes lines of JSON to 'fd': any {"progress"}, then {"result", "attach"?} or {"error"}. It keeps
+ * none of the session's descriptors, and leaves our process group, so that only we cancel it. */
+static _Noreturn void child_run(const Session *session, const PendingCall *pending, int fd, pid_t parent) {
+    ToolCall call = {session->invocation, pending->arguments, session->attached, .report_fd = STDERR_FILENO + 1};
+    Buffer line = {0};
+    Error err = {0};
 
     if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent || setsid() < 0 ||
-        dup3(fd, report_fd, O_CLOEXEC) < 0 || close_range(report_fd + 1, ~0U, 0) < 0)
+        dup3(fd, call.report_fd, O_CLOEXEC) < 0 || close_range(call.report_fd + 1, ~0U, 0) < 0)
         _exit(EXIT_HOST);
-    worker_run(session, call->tool, call->arguments, report_fd);
+    cancel_watch();
+    json_t *last = serve(session, pending->tool, &call, &err) < 0
+                       ? json_pack("{s:o}", "error", json_text(err.message))
+                       : json_pack("{s:o, s:s*}", "result", call.result, "attach", call.attach);
+    sandbox_disconnect(call.client);
+    json_append_line(&line, last);
+    _exit(fd_write_all(call.report_fd, line.data, line.size) < 0 ? EXIT_HOST : EXIT_DONE);
 }
 
 static int call_start(Session *session, PendingCall *call, Error *err) {

@@ -16,14 +16,18 @@ typedef struct Creation {
     json_t *extra; /* For the result. */
 } Creation;
 
+static void note_add(Creation *creation, const char *text) {
+    SCOPED(json_release) json_t *note = json_text(text);
+    json_array_append_new(json_object_get(creation->extra, "notes"), clip_document(note, NOTE_LIMIT));
+}
+
 static void on_event(void *userdata, const json_t *event) {
     Creation *creation = userdata;
     const char *text = json_get_label(event, "text");
 
     tool_progress(creation->call, text, strlen(text));
     if (text_equal(json_get_text(event, "event"), "note"))
-        json_array_append_new(json_object_get(creation->extra, "notes"),
-                              clip_document(json_object_get(event, "text"), NOTE_LIMIT));
+        note_add(creation, text);
 }
 
 static int creation_run(Creation *creation, Error *err) {
@@ -63,14 +67,11 @@ static int export_prepare(Creation *creation, Error *err) {
     const json_t *project = json_object_get(export, "project");
     const char *checkout = json_get_text(export, "checkout");
     if (checkout && profile_folder_check(call->profile, checkout, IGNORE_ERROR("a note says it")) < 0) {
-        json_array_append_new(
-            json_object_get(creation->extra, "notes"),
-            json_string("going on without the checkout's ignored files: the profile lacks its folder"));
+        note_add(creation, "going on without the checkout's ignored files: the profile lacks its folder");
         json_object_del(export, "checkout");
     }
     if (!json_get_bool(export, "trusted") && json_array_size(json_object_get(call->profile, "routes")) > 0)
-        json_array_append_new(json_object_get(creation->extra, "notes"),
-                              json_string("it gets no credential routes: its code is on no branch of the remote"));
+        note_add(creation, "it gets no credential routes: its code is on no branch of the remote");
     json_object_update(spec, export);
     json_object_set_new(spec, "env", shell_environment(export));
     json_object_set_new(json_object_get(spec, "labels"), "origin",

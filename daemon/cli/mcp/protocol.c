@@ -67,19 +67,13 @@ static void on_initialize(Session *session, json_t *id, const json_t *params) {
                      json_object_get(session->catalog, "instructions")));
 }
 
-static void on_ping(Session *session, json_t *id, const json_t *params) {
-    (void) params;
-    answer(session, id, json_object());
-}
-
-static void on_tools_list(Session *session, json_t *id, const json_t *params) {
+static json_t *tools_list(const Session *session) {
     json_t *tools = json_array();
 
-    (void) params;
     FOR_EACH_ITEM (tool, json_object_get(session->catalog, "tools"))
         if (catalog_permits(tool, session->profile))
             json_array_append(tools, tool);
-    answer(session, id, json_pack("{s:o}", "tools", tools));
+    return json_pack("{s:o}", "tools", tools);
 }
 
 static void on_tools_call(Session *session, json_t *id, const json_t *params) {
@@ -100,23 +94,18 @@ static void on_tools_call(Session *session, json_t *id, const json_t *params) {
 }
 
 static void request_serve(Session *session, json_t *id, const char *method, const json_t *params) {
-    static const struct {
-        const char *name;
-        void (*serve)(Session *session, json_t *id, const json_t *params);
-    } methods[] = {
-        {"initialize", on_initialize}, {"ping", on_ping}, {"tools/list", on_tools_list}, {"tools/call", on_tools_call}};
-    size_t i = 0;
-
-    while (i < COUNT_OF(methods) && !text_equal(methods[i].name, method))
-        i++;
     if (calls_have(session, id))
         protocol_refuse(session, id, RPC_INVALID_REQUEST, "a request with this id is still under way");
-    else if (i == COUNT_OF(methods))
+    else if (!TEXT_IS_ANY(method, "initialize", "ping", "tools/list", "tools/call"))
         protocol_refuse(session, id, RPC_NO_METHOD, "there is no method '%.64s'", method);
     else if (params && !json_is_object(params) && !json_is_null(params))
         protocol_refuse(session, id, RPC_INVALID_PARAMS, "'params' must be an object");
+    else if (text_equal(method, "initialize"))
+        on_initialize(session, id, params);
+    else if (text_equal(method, "tools/call"))
+        on_tools_call(session, id, params);
     else
-        methods[i].serve(session, id, params);
+        answer(session, id, text_equal(method, "ping") ? json_object() : tools_list(session));
 }
 
 static void message_serve(Session *session, const json_t *message) {

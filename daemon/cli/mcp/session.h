@@ -41,7 +41,3 @@ void calls_cancel(Session *session, const json_t *id);
 void calls_want(const Session *session, struct pollfd *fds);
 /* Starts, reads and ends what is due. It waits for no call, and must run at least once a second while there are any. */
 void calls_advance(Session *session);
-
-/* In a new process: runs one call, and writes lines of JSON to 'report_fd': any {"progress"}, then {"result",
- * "attach"?} or {"error"}. */
-_Noreturn void worker_run(const Session *session, const Tool *tool, const json_t *arguments, int report_fd);

@@ -204,8 +204,6 @@ const Command command_sandbox_exec = {
     .name = "exec",
     .summary = "Run a program in a sandbox, or open a shell",
     .operands = "NAME [-- ARGV...]",
-    .least = 1,
-    .most = SIZE_MAX,
     .details = "Standard input, output and error pass through. If all three are terminals, the program gets one.\n"
                "\n"
                "Exit status: the program's, or 125 for darn's own failure.",
@@ -214,10 +212,7 @@ const Command command_sandbox_exec = {
                 "darn sandbox exec dev --user root -- apt-get install -y jq",
     .options =
         (const CommandOption[]){
-            {.name = "user", .value = "NAME", .help = "root, to install packages (default: sandbox)"},
-            {.name = "timeout", .value = "TIME", .help = "kill it after this long"},
-            ENV_OPTION,
-            {.name = "no-terminal", .letter = 'T', .help = "give it no terminal"},
+            VISIT_OPTIONS,
             {.name = "no-services", .help = "do not start the sandbox's services first"},
             {0},
         },

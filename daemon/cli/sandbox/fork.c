@@ -78,8 +78,6 @@ const Command command_sandbox_fork = {
     .name = "fork",
     .summary = "Copy a sandbox, with its installed packages",
     .operands = "NAME NEW",
-    .least = 2,
-    .most = 2,
     .details = "The fork has NAME's limits and hosts. Options can narrow them, and never widen them.\n"
                "NAME's processes are paused for the copy, and the fork starts its own services on that data.",
     .examples = "darn sandbox fork dev risky --memory 512M --offline\n"

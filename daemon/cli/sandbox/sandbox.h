@@ -50,7 +50,15 @@ typedef struct SandboxVisit {
     SandboxServices services;
 } SandboxVisit;
 
-/* Runs the operands after the first, or else a shell, under the options of `darn sandbox exec`, and returns the exit
+/* clang-format off */
+#define VISIT_OPTIONS \
+    {.name = "user", .value = "NAME", .help = "root, to install packages (default: sandbox)"}, \
+    {.name = "timeout", .value = "TIME", .help = "kill it after this long"}, \
+    ENV_OPTION, \
+    {.name = "no-terminal", .letter = 'T', .help = "give it no terminal"}
+/* clang-format on */
+
+/* Runs the operands after the first, or else a shell, under VISIT_OPTIONS, and returns the exit
  * status. The gateway has no credential routes. */
 int sandbox_visit(const Invocation *call, SandboxClient *client, const SandboxVisit *visit, Error *err);
 /* Only checks those options. */

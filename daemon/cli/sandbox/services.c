@@ -112,8 +112,6 @@ const Command command_sandbox_services = {
     .name = "services",
     .summary = "Show, start and stop a sandbox's services, or read their logs",
     .operands = "NAME",
-    .least = 1,
-    .most = 1,
     .details = "`darn sandbox exec` starts those that do not run. Restart them to have them run code that you edited.",
     .examples = "darn sandbox services dev\n"
                 "darn sandbox services dev --restart\n"

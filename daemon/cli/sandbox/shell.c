@@ -79,8 +79,6 @@ const Command command_shell = {
     .name = "shell",
     .summary = "Open a shell in an incident's failing state",
     .operands = "ID [-- ARGV...]",
-    .least = 1,
-    .most = SIZE_MAX,
     .details =
         "The commit is prepared afresh in a sandbox of yours, with `setup` done and no credentials. The sandbox is\n"
         "removed on exit, or after a day.\n"
@@ -91,10 +89,7 @@ const Command command_shell = {
     .options =
         (const CommandOption[]){
             {.name = "candidate", .value = "NAME", .help = "with this fixer's patch applied"},
-            {.name = "user", .value = "NAME", .help = "root, to install packages (default: sandbox)"},
-            {.name = "timeout", .value = "TIME", .help = "kill it after this long"},
-            ENV_OPTION,
-            {.name = "no-terminal", .letter = 'T', .help = "give it no terminal"},
+            VISIT_OPTIONS,
             {0},
         },
     .run = shell,

@@ -55,8 +55,6 @@ const Command command_sandbox_submit = {
     .name = "submit",
     .summary = "Send a sandbox's changes to darnd, to be verified and then approved by a person",
     .operands = "NAME",
-    .least = 1,
-    .most = 1,
     .details = "It returns once the patch is stored. `darn show` then has the verdict.",
     .examples = "darn sandbox submit idea --project shop --title 'Cache the price list'\n"
                 "darn sandbox submit idea --incident 12",

@@ -97,8 +97,6 @@ const Command command_try = {
     .name = "try",
     .summary = "Run each command in its own copy of a folder, and compare them",
     .operands = "CMD...",
-    .least = 1,
-    .most = SIZE_MAX,
     .details = "Each CMD is one argument. It passes if it exits 0 and the check, if one is given, then passes in the\n"
                "same copy. The folder is never changed.\n"
                "\n"

@@ -142,7 +142,7 @@ void table_print(const Table *table, FILE *stream) {
         size_t width = width_of(table->cells[i].text), *widest = &widths[i % table->columns];
         *widest = width > *widest ? width : *widest;
     }
-    for (size_t i = 0; i + table->columns <= table->count; i += table->columns)
+    for (size_t i = 0; i < table->count && i + table->columns <= table->count; i += table->columns)
         row_print(table, table->cells + i, table->columns, widths, stream);
 }
 

@@ -12,7 +12,7 @@ import { logPanel } from "./logs.js";
 import { isChange, submissionsPanel } from "./submissions.js";
 import {
   badge,
-  brakes,
+  blockers,
   code,
   digest,
   facts,
@@ -187,7 +187,7 @@ export async function incidentView(route) {
         ),
       ),
     ),
-    brakes(
+    blockers(
       incident.alerts,
       caller.projects.filter(({ name }) => name === incident.project),
     ),

@@ -4,7 +4,7 @@ import { caller, get } from "./api.js";
 import { barChart, columnChart, legend } from "./charts.js";
 import { h } from "./dom.js";
 import { count, dated, duration, money } from "./format.js";
-import { brakes, empty, filter, heading, incidentTable, muted, panel, projectFilter, tone } from "./widgets.js";
+import { blockers, empty, filter, heading, incidentTable, muted, panel, projectFilter, tone } from "./widgets.js";
 
 const HOUR_MSEC = 3_600_000;
 const MOST_COLUMNS = 48;
@@ -120,7 +120,7 @@ export async function overviewView(route) {
       projectFilter(route),
       filter(route, "since", "Period", PERIODS),
     ),
-    brakes(report.alerts, caller.projects),
+    blockers(report.alerts, caller.projects),
     h(
       "div.figures",
       {},

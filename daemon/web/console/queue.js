@@ -9,7 +9,7 @@ import { count, sentence } from "./format.js";
 import { isChange, submissionFacts } from "./submissions.js";
 import {
   badge,
-  brakes,
+  blockers,
   button,
   code,
   digest,
@@ -166,7 +166,7 @@ export async function queueView(route) {
 
   return [
     heading("Queue", `${summary}${working.length ? `, and ${working.length} in progress` : ""}.`, projectFilter(route)),
-    brakes(alerts, caller.projects),
+    blockers(alerts, caller.projects),
     stuck.incidents.length > 0 &&
       h(
         "div.urgent",

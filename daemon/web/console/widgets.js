@@ -204,10 +204,10 @@ export function staleness({ commits_behind: behind, age_seconds: age, overlap, e
     environment_changed && "the environment changed",
     age && age >= 3600 && `verified ${duration(age)} earlier`,
   ].filter(Boolean);
-  const doubtful = stale || overlap.length || environment_changed;
+  const warns = stale || overlap.length || environment_changed;
   return h(
     "span",
-    { class: doubtful ? "warn ink" : "" },
+    { class: warns ? "warn ink" : "" },
     stale ? `Stale: ${words.join(", ")}` : sentence(words.join(", ")),
   );
 }
@@ -233,7 +233,7 @@ export const incidentTable = (incidents) =>
   );
 
 /** What keeps darn from working. @param {Alert[]} alerts @param {Project[]} projects */
-export const brakes = (alerts, projects) => [
+export const blockers = (alerts, projects) => [
   alerts.map(({ kind, subject, text }) => notice("bad", `${ALERTS[kind] ?? kind} ${subject}: ${text}`)),
   projects
     .filter(({ paused }) => paused)

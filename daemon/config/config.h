@@ -10,8 +10,12 @@
 
 #include "config/option.h"
 
+typedef struct ForgeKind ForgeKind;
+typedef const ForgeKind *(*ForgeKindAt)(size_t index);
+
 typedef struct ConfigKinds {
     ConfigKindAt stage, fixer, source;
+    ForgeKindAt forge;
 } ConfigKinds;
 
 /* Every failure is -EINVAL. The caller owns *ret_config. */

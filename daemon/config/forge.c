@@ -6,19 +6,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 
-static const struct {
-    const char *name, *api_path;
-} types[] = {{"github", "/api/v3"}, {"gitlab", "/api/v4"}, {"gitea", "/api/v1"}, {"forgejo", "/api/v1"}};
-
-static const struct {
-    const char *url, *type;
-} public_forges[] = {
-    {"https://github.com", "github"},
-    {"https://gitlab.com", "gitlab"},
-    {"https://gitea.com", "gitea"},
-    {"https://codeberg.org", "forgejo"},
-};
-
 static int label_check(const json_t *value, Error *err) {
     if (json_string_length(value) > 50 || strpbrk(json_string_value(value), ",\r\n"))
         return error_set(err, -EINVAL, "must be one label of at most 50 bytes, with no comma");
@@ -83,45 +70,56 @@ static size_t line_of(const Member *member, const char *key) {
     return (node_find(member->value, key) ?: member)->line;
 }
 
-static const char *type_guess(const json_t *project, const char *url) {
-    const char *found = NULL;
+static const ForgeKind *kind_named(ForgeKindAt kind_at, const char *name) {
+    const ForgeKind *kind;
 
-    for (size_t i = 0; url && i < COUNT_OF(public_forges); i++)
-        if (strcasecmp(url, public_forges[i].url) == 0)
-            return public_forges[i].type;
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (!json_object_get(json_object_get(project, "hooks"), types[i].name))
-            continue;
-        if (found)
-            return NULL;
-        found = types[i].name;
+    for (size_t i = 0; (kind = kind_at(i)); i++)
+        if (text_equal(kind->name, name))
+            return kind;
+    return NULL;
+}
+
+static const ForgeKind *kind_guess(ForgeKindAt kind_at, const json_t *project, const char *url) {
+    const ForgeKind *kind, *hooked = NULL;
+    size_t hooks = 0;
+
+    for (size_t i = 0; (kind = kind_at(i)); i++) {
+        if (url && strcasecmp(url, kind->public_url) == 0)
+            return kind;
+        if (json_object_get(json_object_get(project, "hooks"), kind->name) && hooks++ == 0)
+            hooked = kind;
     }
-    return found;
+    return hooks == 1 ? hooked : NULL;
 }
 
 static int type_load(const Loader *loader, const Member *member, const json_t *project, const Address *remote,
                      json_t *forge) {
     SCOPED(strings_release) Strings known = {0};
+    SCOPED(buffer_release) Buffer choices = {0};
     const char *type = json_get_text(forge, "type");
+    const ForgeKind *kind;
 
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        strings_add(&known, types[i].name);
+    for (size_t i = 0; (kind = loader->kinds.forge(i)); i++)
+        strings_add(&known, kind->name);
     if (type)
         return loader_expect_known(loader, line_of(member, "type"), &(Vocabulary){.noun = "forge type"}, type, &known);
-    type = type_guess(project, json_get_text(forge, "url") ?: remote->origin);
-    if (!type)
-        return loader_fail(loader, member->line, "'forge' needs 'type': github, gitlab, gitea or forgejo");
-    json_set_text(forge, "type", type);
-    return 0;
+    kind = kind_guess(loader->kinds.forge, project, json_get_text(forge, "url") ?: remote->origin);
+    if (kind) {
+        json_set_text(forge, "type", kind->name);
+        return 0;
+    }
+    for (size_t i = 0; i < known.count; i++)
+        buffer_printf(&choices, "%s%s", i == 0 ? "" : i + 1 < known.count ? ", " : " or ", known.items[i]);
+    return loader_fail(loader, member->line, "'forge' needs 'type': %s", buffer_text(&choices));
 }
 
-/* GitLab's groups nest. Elsewhere a repository is the last two parts, and what comes before is where the forge is. */
-static const char *repo_in(const Address *remote, const json_t *forge) {
+/* Unless groups nest, a repository is the last two parts, and what comes before is where the forge is. */
+static const char *repo_in(const ForgeKind *kind, const Address *remote, const json_t *forge) {
     const char *url = json_get_text(forge, "url"), *path = remote->path, *repo = json_get_text(forge, "repo");
 
     if (repo)
         return text_ends_with(path, repo) ? path + strlen(path) - strlen(repo) : path;
-    if (text_equal(json_get_text(forge, "type"), "gitlab")) {
+    if (kind->nested_groups) {
         const char *folder = url ? strchr(strstr(url, "://") + strlen("://"), '/') : NULL;
         const char *rest = folder ? text_after(path, folder + 1) : NULL;
         return rest && *rest == '/' ? rest + 1 : path;
@@ -153,32 +151,37 @@ static void url_set(json_t *forge, const char *key, const char *text) {
 }
 
 /* People give the API's address as often as the pages'. */
-static void urls_tidy(json_t *forge) {
+static void urls_tidy(ForgeKindAt kind_at, json_t *forge) {
+    const ForgeKind *kind;
+
     if (json_object_get(forge, "api_url"))
         url_set(forge, "api_url", json_get_label(forge, "api_url"));
     if (!json_object_get(forge, "url"))
         return;
     SCOPED(memory_release) char *url = xstrdup(json_get_label(forge, "url"));
     suffix_drop(url, "/");
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        suffix_drop(url, types[i].api_path);
-    json_set_text(forge, "url", text_equal(url, "https://api.github.com") ? "https://github.com" : url);
+    for (size_t i = 0; (kind = kind_at(i)); i++)
+        suffix_drop(url, kind->api_path);
+    json_set_text(forge, "url", url);
+    for (size_t i = 0; (kind = kind_at(i)); i++)
+        if (kind->hosted_suffix &&
+            text_equal(text_after(url, "https://api."), text_after(kind->public_url, "https://")))
+            json_set_text(forge, "url", kind->public_url);
 }
 
-static void api_url_default(json_t *forge) {
-    const char *url = json_get_label(forge, "url"), *type = json_get_label(forge, "type");
+static json_t *api_url_of(const ForgeKind *kind, const char *url) {
     const char *host = text_after(url, "https://");
 
-    if (host && text_equal(type, "github") && (strcasecmp(host, "github.com") == 0 || text_ends_with(host, ".ghe.com")))
-        json_object_set_new(forge, "api_url", json_sprintf("https://api.%s", host));
-    for (size_t i = 0; i < COUNT_OF(types) && !json_object_get(forge, "api_url"); i++)
-        if (text_equal(type, types[i].name))
-            json_object_set_new(forge, "api_url", json_sprintf("%s%s", url, types[i].api_path));
+    if (host && kind->hosted_suffix &&
+        (strcasecmp(url, kind->public_url) == 0 || text_ends_with(host, kind->hosted_suffix)))
+        return json_sprintf("https://api.%s", host);
+    return json_sprintf("%s%s", url, kind->api_path);
 }
 
-static int place_load(const Loader *loader, const Member *member, const Address *remote, json_t *forge) {
+static int place_load(const Loader *loader, const Member *member, const ForgeKind *kind, const Address *remote,
+                      json_t *forge) {
     if (remote->path) {
-        const char *repo = repo_in(remote, forge);
+        const char *repo = repo_in(kind, remote, forge);
         SCOPED(memory_release)
         char *url = xformat("%s/%.*s", remote->origin, (int) (repo - remote->path), remote->path);
         if (!json_object_get(forge, "url"))
@@ -188,20 +191,20 @@ static int place_load(const Loader *loader, const Member *member, const Address 
     }
     if (!json_object_get(forge, "url") || !json_object_get(forge, "repo"))
         return loader_fail(loader, member->line, "'forge' needs 'url' and 'repo', since the remote is a folder");
-    if (base_url_check(json_object_get(forge, "url"), &(Error){0}) < 0)
+    if (base_url_check(json_object_get(forge, "url"), IGNORE_ERROR("the next line says it better")) < 0)
         return loader_fail(loader, member->line, "'forge' needs 'url', since the remote names no host");
-    if (!repo_is_valid(json_get_label(forge, "repo"), text_equal(json_get_text(forge, "type"), "gitlab")))
+    if (!repo_is_valid(json_get_label(forge, "repo"), kind->nested_groups))
         return loader_fail(loader, line_of(member, "repo"), "'forge' needs 'repo' in the form OWNER/NAME");
     if (!json_object_get(forge, "api_url"))
-        api_url_default(forge);
+        json_object_set_new(forge, "api_url", api_url_of(kind, json_get_label(forge, "url")));
     return 0;
 }
 
-static int credentials_check(const Loader *loader, const Member *member, const json_t *forge) {
+static int credentials_check(const Loader *loader, const Member *member, const ForgeKind *kind, const json_t *forge) {
     bool token = json_object_get(forge, "token_file");
     bool id = json_object_get(forge, "app_id"), key = json_object_get(forge, "app_key_file");
 
-    if ((id || key) && !text_equal(json_get_text(forge, "type"), "github"))
+    if ((id || key) && !kind->has_apps)
         return loader_fail(loader, line_of(member, id ? "app_id" : "app_key_file"),
                            "only GitHub has Apps: give 'token_file'");
     if (token ? id || key : !id || !key)
@@ -219,30 +222,35 @@ int forge_load(const Loader *loader, const Node *map, json_t *project) {
     int r = loader_section(loader, member, &(Section){.what = "'forge'", .options = {forge_options}}, forge);
     if (r < 0)
         return r;
-    urls_tidy(forge);
+    urls_tidy(loader->kinds.forge, forge);
     r = type_load(loader, member, project, &remote, forge);
+    if (r < 0)
+        return r;
+    const ForgeKind *kind = kind_named(loader->kinds.forge, json_get_text(forge, "type"));
+    r = place_load(loader, member, kind, &remote, forge);
     if (r >= 0)
-        r = place_load(loader, member, &remote, forge);
-    if (r >= 0)
-        r = credentials_check(loader, member, forge);
+        r = credentials_check(loader, member, kind, forge);
     if (r < 0)
         return r;
     if (!json_object_get(forge, "status"))
-        json_object_set_new(forge, "status", json_boolean(!text_equal(json_get_text(forge, "type"), "gitlab")));
+        json_object_set_new(forge, "status", json_boolean(!kind->status_joins_ci));
     json_object_set(project, "forge", forge);
     return 0;
 }
 
-json_t *forge_guess(const char *remote, const char *hint) {
+json_t *forge_guess(ForgeKindAt kind_at, const char *remote, const char *hint) {
     SCOPED(address_release) Address address = address_of(remote);
-    const char *type = type_guess(NULL, address.origin);
-    const Loader loader = {.origin = "remote", .err = &(Error){0}};
+    const ForgeKind *kind, *found = kind_guess(kind_at, NULL, address.origin);
+    const Loader loader = {.origin = "remote", .err = IGNORE_ERROR("there is then no guess")};
 
-    for (size_t i = 0; !type && address.origin && i < COUNT_OF(types); i++)
-        if (strcasestr(address.origin, types[i].name))
-            type = types[i].name;
-    SCOPED(json_release) json_t *forge = json_pack("{s:s*}", "type", type ?: hint);
-    if (!(type ?: hint) || place_load(&loader, &(Member){.value = &(Node){.kind = NODE_MAP}}, &address, forge) < 0)
+    for (size_t i = 0; (kind = kind_at(i)); i++)
+        if (!found && address.origin && strcasestr(address.origin, kind->name))
+            found = kind;
+    found = found ?: kind_named(kind_at, hint);
+    if (!found)
+        return NULL;
+    SCOPED(json_release) json_t *forge = json_pack("{s:s}", "type", found->name);
+    if (place_load(&loader, &(Member){.value = &(Node){.kind = NODE_MAP}}, found, &address, forge) < 0)
         return NULL;
     json_object_del(forge, "api_url");
     return MOVE(forge);

@@ -10,7 +10,7 @@ const char *actions_tested(const Forge *forge, const char *event) {
     static const char *const of_head[] = {"", "push", "merge_group", "workflow_dispatch", "schedule", "release"};
 
     if (text_after(event, "pull_request") && !text_equal(event, "pull_request_target"))
-        return forge->type == &forge_github ? "merge" : "head";
+        return forge->type->tests_merges ? "merge" : "head";
     for (size_t i = 0; i < COUNT_OF(of_head); i++)
         if (text_equal(event, of_head[i]))
             return "head";
@@ -163,7 +163,7 @@ int actions_run_jobs(Forge *forge, const json_t *run, json_t *jobs, Error *err) 
         /* The API does not show continue-on-error in any other way. */
         json_object_set_new(job, "optional",
                             json_boolean(failed && text_equal(json_get_text(run, "conclusion"), "success")));
-        if (r >= 0 && failed && job != extra && forge->type == &forge_github && !json_get_text(job, "step") &&
+        if (r >= 0 && failed && job != extra && forge->type->annotates_jobs && !json_get_text(job, "step") &&
             explained++ < EXPLAINED_LIMIT)
             r = job_explain(forge, job, err);
     }

@@ -76,7 +76,7 @@ static int hop_send(Forge *forge, const ApiCall *call, const char *url, bool hom
         .reply_limit = call->tail_limit ? DOWNLOAD_HEAD_LIMIT : REPLY_LIMIT,
         .tail_limit = call->tail_limit,
         .timeout_usec = call->tail_limit ? 2 * USEC_PER_MINUTE : 30 * USEC_PER_SEC,
-        .ca_file = json_get_text(forge->options, "ca_file"),
+        .ca_file = forge->options.ca_file,
         .interrupted = forge->interrupted,
     };
 
@@ -95,7 +95,7 @@ static int hop_send(Forge *forge, const ApiCall *call, const char *url, bool hom
 }
 
 static int redirects_follow(Forge *forge, const ApiCall *call, HttpReply *reply, Error *err) {
-    const char *api = json_get_label(forge->options, "api_url");
+    const char *api = forge->options.api_url;
     bool absolute = call->path[0] == '/';
     SCOPED(memory_release)
     char *url = xformat("%s%s%s%s", api, absolute ? "" : forge->root, absolute || !*call->path ? "" : "/", call->path);
@@ -201,8 +201,7 @@ static int attempt(Forge *forge, const ApiCall *call, HttpReply *reply, Error *e
         r = refusal_explain(forge, call, reply, err);
     if (r >= 0)
         return 0;
-    return error_add(err, r, "%s %s%s%.*s", call->method ?: "GET",
-                     call->path[0] == '/' ? "" : json_get_label(forge->options, "repo"),
+    return error_add(err, r, "%s %s%s%.*s", call->method ?: "GET", call->path[0] == '/' ? "" : forge->options.repo,
                      call->path[0] == '/' || !*call->path ? "" : "/", (int) strcspn(call->path, "?"), call->path);
 }
 
@@ -229,7 +228,7 @@ int api_call(Forge *forge, const ApiCall *call, json_t **ret_object, Error *err)
     SCOPED(json_release) json_t *object = api_parse(&reply.body);
     if (!json_is_object(object))
         return error_set(err, -EPROTO, "the reply of %s is not a JSON object; check 'url' and 'type'",
-                         json_get_label(forge->options, "api_url"));
+                         forge->options.api_url);
     *ret_object = MOVE(object);
     return 0;
 }

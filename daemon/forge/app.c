@@ -32,13 +32,13 @@ static int jwt_make(const Forge *forge, Buffer *jwt, Error *err) {
     SCOPED(key_release) EVP_PKEY *key = PEM_read_bio_PrivateKey(pem, NULL, NULL, (char[]){""});
     if (!key || !EVP_PKEY_is_a(key, "RSA"))
         return error_set(err, -EACCES, "'%s' is not an RSA private key in PEM form with no passphrase",
-                         json_get_label(forge->options, "app_key_file"));
+                         forge->options.app_key_file);
 
     /* GitHub allows ten minutes. This is valid also if the clocks are some minutes apart. */
     uint64_t now = realtime_usec() / USEC_PER_SEC;
     SCOPED(memory_release)
     char *claims = xformat("{\"iat\":%" PRIu64 ",\"exp\":%" PRIu64 ",\"iss\":\"%s\"}", now - 120, now + 420,
-                           json_get_label(forge->options, "app_id"));
+                           forge->options.app_id);
     base64url_append(jwt, header, strlen(header));
     buffer_puts(jwt, ".");
     base64url_append(jwt, claims, strlen(claims));
@@ -48,14 +48,14 @@ static int jwt_make(const Forge *forge, Buffer *jwt, Error *err) {
     SCOPED(digest_release) EVP_MD_CTX *digest = EVP_MD_CTX_new();
     if (!digest || EVP_DigestSignInit(digest, NULL, EVP_sha256(), NULL, key) != 1 ||
         EVP_DigestSign(digest, signature, &size, (const unsigned char *) jwt->data, jwt->size) != 1)
-        return error_set(err, -EACCES, "cannot sign with '%s'", json_get_label(forge->options, "app_key_file"));
+        return error_set(err, -EACCES, "cannot sign with '%s'", forge->options.app_key_file);
     buffer_puts(jwt, ".");
     base64url_append(jwt, signature, size);
     return 0;
 }
 
 static int token_ask(Forge *forge, json_t **ret_grant, Error *err) {
-    const char *repo = json_get_label(forge->options, "repo");
+    const char *repo = forge->options.repo;
     SCOPED(secret_release) Buffer jwt = {0};
     SCOPED(json_release) json_t *installation = NULL;
 
@@ -84,7 +84,7 @@ int app_token_ensure(Forge *forge, Error *err) {
     if (r >= 0 && (text_empty(json_get_text(grant, "token")) || strpbrk(json_get_label(grant, "token"), " \r\n")))
         r = error_set(err, -EPROTO, "the reply holds no token");
     if (r < 0)
-        return error_add(err, r, "signing in as the App %s", json_get_label(forge->options, "app_id"));
+        return error_add(err, r, "signing in as the App %s", forge->options.app_id);
 
     secret_release(&forge->token);
     buffer_puts(&forge->token, json_get_label(grant, "token"));
@@ -101,7 +101,7 @@ int app_self(Forge *forge, json_t **ret_user, Error *err) {
     if (r >= 0)
         r = api_call(forge, &(ApiCall){.path = "/app", .token = jwt.data}, &app, err);
     if (r < 0)
-        return error_add(err, r, "signing in as the App %s", json_get_label(forge->options, "app_id"));
+        return error_add(err, r, "signing in as the App %s", forge->options.app_id);
 
     SCOPED(memory_release) char *slug = api_escape(json_get_label(app, "slug"));
     r = api_get(forge, &user, err, "/users/%s%%5Bbot%%5D", slug);

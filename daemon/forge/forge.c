@@ -10,28 +10,29 @@
 #include "forge/app.h"
 #include "forge/shape.h"
 
-static const struct {
-    const char *name;
-    const ForgeType *type;
-} types[] = {{"github", &forge_github}, {"gitlab", &forge_gitlab}, {"gitea", &forge_gitea}, {"forgejo", &forge_gitea}};
+static const ForgeType *const types[] = {&forge_github, &forge_gitlab, &forge_gitea, &forge_forgejo};
+
+const ForgeKind *forge_kind_at(size_t index) {
+    return index < COUNT_OF(types) ? &types[index]->kind : NULL;
+}
 
 int forge_open(const Project *project, int (*interrupted)(Error *err), Forge **ret_forge, Error *err) {
-    json_t *options = json_object_get(project->json, "forge");
+    const ForgeOptions *options = &project->forge;
     SCOPED(forge_release) Forge *forge = xalloc(sizeof *forge);
 
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (text_equal(json_get_text(options, "type"), types[i].name))
-            forge->type = types[i].type;
+        if (text_equal(options->type, types[i]->kind.name))
+            forge->type = types[i];
     if (!forge->type)
         return error_set(err, -ENOENT, "the project '%s' has no 'forge'", project->name);
 
-    const char *repo = json_get_label(options, "repo"), *key_file = json_get_text(options, "app_key_file");
-    SCOPED(memory_release) char *name = forge->type->flat_names ? api_escape(repo) : xstrdup(repo);
+    SCOPED(memory_release) char *name = forge->type->flat_names ? api_escape(options->repo) : xstrdup(options->repo);
     forge->root = xformat("%s/%s", forge->type->root, name);
-    forge->options = json_incref(options);
+    forge->options = *options;
+    forge->project = json_incref(project->json);
     forge->interrupted = interrupted;
-    int r = key_file ? secret_read(key_file, &forge->app.key, err)
-                     : secret_read_word(json_get_label(options, "token_file"), "token", &forge->token, err);
+    int r = options->app_key_file ? secret_read(options->app_key_file, &forge->app.key, err)
+                                  : secret_read_word(options->token_file, "token", &forge->token, err);
     if (r < 0)
         return error_add(err, -EACCES, "reading the forge's credentials");
     *ret_forge = MOVE(forge);
@@ -43,7 +44,7 @@ void forge_free(Forge *forge) {
         return;
     secret_release(&forge->token);
     secret_release(&forge->app.key);
-    json_decref(forge->options);
+    json_decref(forge->project);
     json_decref(forge->self);
     free(forge->root);
     free(forge);

@@ -37,6 +37,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "config/config.h"
 #include "config/project.h"
 #include "forge/pull.h"
 
@@ -47,6 +48,9 @@
 bool forge_status_is_own(const char *name);
 
 typedef struct Forge Forge;
+
+/* Walks the types of forge, for the configuration loader. */
+const ForgeKind *forge_kind_at(size_t index);
 
 /* GitLab numbers its issues and its merge requests separately. */
 typedef enum ForgeThread { FORGE_PULL, FORGE_ISSUE } ForgeThread;
@@ -140,7 +144,7 @@ typedef struct ForgeStatus {
     const char *url;         /* May be NULL. */
 } ForgeStatus;
 
-/* Sets darn's status on a commit. Safe to repeat. Whether to is the caller's choice: see "status" in config/forge.h. */
+/* Sets darn's status on a commit. Safe to repeat. Whether to is the caller's choice: see ForgeOptions.status. */
 int forge_status_set(Forge *forge, const char *sha, const ForgeStatus *status, Error *err);
 
 int forge_issue(Forge *forge, int64_t number, json_t **ret_issue, Error *err);

@@ -89,7 +89,7 @@ static int pull_create(Forge *forge, const ForgeProposal *proposal, json_t **ret
 static void actions_status_read(const Forge *forge, const json_t *status, json_t *job) {
     SCOPED(memory_release) char *context = xstrdup(json_get_label(status, "context"));
     char *name = strstr(context, " / "), *event = strrchr(context, '(');
-    const char *page = json_get_label(status, "target_url"), *site = json_get_label(forge->options, "url");
+    const char *page = json_get_label(status, "target_url"), *site = forge->options.url;
     const char *host = strstr(site, "://") + strlen("://");
 
     if (page[0] == '/')
@@ -130,7 +130,7 @@ static int hinted_jobs(Forge *forge, const char *sha, json_t *statuses, json_t *
 }
 
 static int listed_jobs(Forge *forge, const char *sha, json_t *statuses, json_t *jobs, Error *err) {
-    if (!text_equal(json_get_text(forge->options, "type"), "gitea"))
+    if (!forge->type->lists_runs)
         return 0;
     int r = actions_jobs(forge, sha, jobs, err);
     if (r != -EACCES && r != -ENOENT)
@@ -184,16 +184,11 @@ static int label_events(Forge *forge, ForgeThread thread, int64_t number, json_t
                     "issues/%" PRId64 "/timeline", number);
 }
 
-const ForgeType forge_gitea = {
-    REST_MEMBERS,
-    .scheme = "token",
-    .page_query = "limit=50",
-    .git_user = "oauth2",
-    .body_limit = 65535,
-    .can_write = can_write,
-    .pulls_near = pulls_near,
-    .pull_create = pull_create,
-    .jobs = commit_jobs,
-    .jobs_rerun = actions_jobs_rerun,
-    .label_events = label_events,
-};
+#define GITEA_MEMBERS                                                                                                  \
+    REST_MEMBERS, .scheme = "token", .page_query = "limit=50", .git_user = "oauth2", .body_limit = 65535,              \
+                  .can_write = can_write, .pulls_near = pulls_near, .pull_create = pull_create, .jobs = commit_jobs,   \
+                  .jobs_rerun = actions_jobs_rerun, .label_events = label_events
+
+const ForgeType forge_gitea = {GITEA_MEMBERS, .kind = {"gitea", "https://gitea.com", .api_path = "/api/v1"},
+                               .lists_runs = true};
+const ForgeType forge_forgejo = {GITEA_MEMBERS, .kind = {"forgejo", "https://codeberg.org", .api_path = "/api/v1"}};

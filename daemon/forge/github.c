@@ -4,7 +4,7 @@
 #include "forge/shape.h"
 
 static int pulls_near(Forge *forge, const char *branch, json_t **ret_pulls, Error *err) {
-    const char *repo = json_get_label(forge->options, "repo");
+    const char *repo = forge->options.repo;
     SCOPED(memory_release) char *name = api_escape(branch);
 
     return api_list(forge, &(ApiListing){.convert = rest_pull_shape}, ret_pulls, err, "pulls?state=all&head=%.*s:%s",
@@ -30,7 +30,7 @@ static int commit_jobs(Forge *forge, const char *sha, const json_t *pull, json_t
     int r = actions_jobs(forge, sha, jobs, err);
     if (r < 0)
         return r;
-    /* A fine-grained token cannot be given leave to read the checks of a private repository. */
+    /* A fine-grained token cannot be allowed to read the checks of a private repository. */
     r = api_list(forge, &(ApiListing){.key = "check_runs", .convert = check_shape}, &checks, err,
                  "commits/%s/check-runs?filter=latest", sha);
     if (api_optional(r, err) < 0)
@@ -59,12 +59,15 @@ static int label_events(Forge *forge, ForgeThread thread, int64_t number, json_t
 
 const ForgeType forge_github = {
     REST_MEMBERS,
+    .kind = {"github", "https://github.com", "/api/v3", .hosted_suffix = ".ghe.com", .has_apps = true},
     .scheme = "Bearer",
     .accept = "application/vnd.github+json",
     .version = "2022-11-28",
     .page_query = "per_page=100",
     .git_user = "x-access-token",
     .body_limit = 65536,
+    .tests_merges = true,
+    .annotates_jobs = true,
     .can_write = rest_can_write,
     .pulls_near = pulls_near,
     .pull_create = rest_pull_create,

@@ -62,9 +62,7 @@ static json_t *pull_shape(const Forge *forge, const json_t *item) {
     json_object_set_new(pull, "fetch_ref", json_sprintf("refs/merge-requests/%" PRId64 "/head", number));
     json_object_set_new(pull, "can_push", json_boolean(open && ours));
     if (ours)
-        json_object_set_new(
-            pull, "head_url",
-            json_sprintf("%s/%s.git", json_get_label(forge->options, "url"), json_get_label(forge->options, "repo")));
+        json_object_set_new(pull, "head_url", json_sprintf("%s/%s.git", forge->options.url, forge->options.repo));
     if (open)
         json_object_set_new(pull, "merge_ref", json_sprintf("refs/merge-requests/%" PRId64 "/merge", number));
     if (open && pipelines_ref_is_merge(json_get_text(pipeline, "ref")))
@@ -135,8 +133,8 @@ static int status_set(Forge *forge, const char *sha, const ForgeStatus *status, 
 
 static json_t *note_shape(const Forge *forge, ForgeThread thread, int64_t number, const json_t *item) {
     int64_t id = json_get_int(item, "id"), created = shape_time(item, "created_at");
-    json_t *url = json_sprintf("%s/%s/-/%s/%" PRId64 "#note_%" PRId64, json_get_label(forge->options, "url"),
-                               json_get_label(forge->options, "repo"), threads_of(thread), number, id);
+    json_t *url = json_sprintf("%s/%s/-/%s/%" PRId64 "#note_%" PRId64, forge->options.url, forge->options.repo,
+                               threads_of(thread), number, id);
 
     return json_pack("{s:I, s:I, s:b, s:o, s:s, s:o, s:I, s:I}", "id", (json_int_t) id, "number", (json_int_t) number,
                      "pull", thread == FORGE_PULL, "author", shape_user(json_object_get(item, "author")), "body",
@@ -233,6 +231,7 @@ static int label_events(Forge *forge, ForgeThread thread, int64_t number, json_t
 }
 
 const ForgeType forge_gitlab = {
+    .kind = {"gitlab", "https://gitlab.com", "/api/v4", .nested_groups = true, .status_joins_ci = true},
     .root = "/projects",
     .flat_names = true,
     .scheme = "Bearer",

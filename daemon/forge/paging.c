@@ -59,7 +59,7 @@ static int page_read(Forge *forge, Pager *pager, const char *path, char **ret_ne
     /* Go writes an empty list as null. */
     if (!json_is_array(array) && !json_is_null(array))
         return error_set(err, -EPROTO, "the reply of %s is not a JSON list; check 'url' and 'type'",
-                         json_get_label(forge->options, "api_url"));
+                         forge->options.api_url);
 
     size_t fresh = items_take(forge, pager, array);
     SCOPED(memory_release) char *query = link_query(&reply);

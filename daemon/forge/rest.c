@@ -68,7 +68,7 @@ json_t *rest_pull_shape(const Forge *forge, const json_t *item) {
     json_set_text(pull, "base_ref", json_get_label(base, "ref"));
     json_set_text(pull, "base_sha", json_get_label(base, "sha"));
     json_object_set_new(pull, "fetch_ref", json_sprintf("refs/pull/%" PRId64 "/head", number));
-    if (open && forge->type == &forge_github) {
+    if (open && forge->type->tests_merges) {
         json_object_set_new(pull, "merge_ref", json_sprintf("refs/pull/%" PRId64 "/merge", number));
         json_set_text(pull, "merge_sha", json_get_text(item, "merge_commit_sha"));
     }

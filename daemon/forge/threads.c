@@ -51,7 +51,7 @@ static int open_pull_add(Forge *forge, int64_t number, json_t *pulls, Error *err
     SCOPED(json_release) json_t *pull = NULL;
 
     int r = forge_pull(forge, number, &pull, err);
-    if (r >= 0 && text_equal(json_get_text(pull, "state"), "open"))
+    if (r >= 0 && pull_read(pull).state == PULL_OPEN)
         json_array_append(pulls, pull);
     return r;
 }
@@ -61,10 +61,11 @@ int forge_pulls_of_commit(Forge *forge, const char *sha, json_t **ret_pulls, Err
     int64_t number = 0;
 
     int r = forge_pulls(forge, &open, err);
-    FOR_EACH_ITEM (pull, open)
-        if (r >= 0 &&
-            (text_equal(json_get_text(pull, "head_sha"), sha) || text_equal(json_get_text(pull, "merge_sha"), sha)))
-            r = open_pull_add(forge, json_get_int(pull, "number"), found, err);
+    FOR_EACH_ITEM (item, open) {
+        Pull pull = pull_read(item);
+        if (r >= 0 && (text_equal(pull.head_sha, sha) || text_equal(pull.merge_sha, sha)))
+            r = open_pull_add(forge, pull.number, found, err);
+    }
     if (r >= 0 && json_array_size(found) == 0 && json_array_size(open) > 0 && forge->type->pull_of_merge)
         r = forge->type->pull_of_merge(forge, sha, &number, err);
     if (r >= 0 && number > 0)
@@ -82,13 +83,13 @@ static int pull_find(Forge *forge, const char *branch, const char *base, json_t 
     int r = forge->type->pulls_near(forge, branch, &pulls, err);
     if (r < 0)
         return r;
-    FOR_EACH_ITEM (pull, pulls) {
-        if (base && !(text_equal(json_get_text(pull, "base_ref"), base) && json_get_bool(pull, "can_push")))
+    FOR_EACH_ITEM (item, pulls) {
+        Pull pull = pull_read(item);
+        if (base && !(text_equal(pull.base_ref, base) && json_get_bool(item, "can_push")))
             continue;
-        if (text_equal(json_get_text(pull, "head_ref"), branch) &&
-            text_equal(json_get_text(pull, "origin"), "branch") &&
-            json_get_int(pull, "number") > json_get_int(newest, "number"))
-            newest = pull;
+        if (text_equal(pull.head_ref, branch) && pull.origin == HEAD_BRANCH &&
+            pull.number > json_get_int(newest, "number"))
+            newest = item;
     }
     *ret_pull = json_incref(newest);
     return 0;
@@ -119,7 +120,7 @@ int forge_pull_close(Forge *forge, int64_t number, Error *err) {
     SCOPED(json_release) json_t *pull = NULL;
 
     int r = forge_pull(forge, number, &pull, err);
-    return r < 0 || !text_equal(json_get_text(pull, "state"), "open") ? r : forge->type->pull_close(forge, number, err);
+    return r < 0 || pull_read(pull).state != PULL_OPEN ? r : forge->type->pull_close(forge, number, err);
 }
 
 static int comment_compare(const void *a, const void *b) {

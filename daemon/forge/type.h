@@ -1,10 +1,12 @@
 /* What differs between forges. Private to forge/. Each function is as its namesake in forge.h, after the checks and the
- * cutting of text that all share. */
+ * cutting of text that all share. A new forge is one file, and one row in forge.c. */
 #pragma once
 
+#include "config/forge.h"
 #include "forge/forge.h"
 
 typedef struct ForgeType {
+    ForgeKind kind;
     const char *root;       /* Of repositories, in the API. */
     bool flat_names;        /* A repository's name is one part of a path, with its slashes escaped. */
     const char *scheme;     /* Of the Authorization header. */
@@ -15,6 +17,9 @@ typedef struct ForgeType {
     const char *jobs_path, *log_name; /* A job's log is at JOBS_PATH/ID/LOG_NAME. */
     size_t body_limit;
     bool quick_actions;
+    bool tests_merges;   /* It keeps a trial merge of each open pull, and its Actions check that out. */
+    bool annotates_jobs; /* Annotations say why a job failed in which no step did. */
+    bool lists_runs;     /* It has an API for the runs of its Actions. Only gitea.c asks. */
 
     int (*repository)(Forge *forge, json_t **ret_repository, Error *err);
     int (*can_write)(Forge *forge, const json_t *user, bool *ret_can, Error *err);
@@ -46,7 +51,7 @@ typedef struct ForgeType {
     int (*label_events)(Forge *forge, ForgeThread thread, int64_t number, json_t **ret_events, Error *err);
 } ForgeType;
 
-extern const ForgeType forge_github, forge_gitlab, forge_gitea;
+extern const ForgeType forge_github, forge_gitlab, forge_gitea, forge_forgejo;
 
 /* Starts zeroed. */
 typedef struct ForgeApp {
@@ -57,7 +62,8 @@ typedef struct ForgeApp {
 
 struct Forge {
     const ForgeType *type;
-    json_t *options; /* As in config/forge.h. */
+    ForgeOptions options;
+    json_t *project; /* Holds what the options point into. */
     char *root;      /* The repository's path in the API. */
     int (*interrupted)(Error *err);
     Buffer token;

@@ -12,7 +12,8 @@
 #include "stages/promote/stage.h"
 
 int operator_config_load(const char *path, json_t **ret_config, Error *err) {
-    const ConfigKinds kinds = {.stage = stage_kind_at, .fixer = fixer_kind_at, .source = source_kind_at};
+    const ConfigKinds kinds = {
+        .stage = stage_kind_at, .fixer = fixer_kind_at, .source = source_kind_at, .forge = forge_kind_at};
     return config_load(path, &kinds, ret_config, err);
 }
 

@@ -35,7 +35,7 @@ static const ConfigKind *source_at(size_t index) {
 static int try_load(const char *data, size_t size, json_t **ret_config, Error *err) {
     scratch_write("secret", "s3cret\n", 7);
     scratch_write("darn.yaml", data, size);
-    return config_load("darn.yaml", &(ConfigKinds){stage_at, fixer_at, source_at}, ret_config, err);
+    return config_load("darn.yaml", &(ConfigKinds){stage_at, fixer_at, source_at, NULL}, ret_config, err);
 }
 
 static json_t *load_bytes(const char *data, size_t size) {

@@ -5,6 +5,7 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "config/forge.h"
+#include "forge/forge.h"
 #include "git/program.h"
 #include "job/init/init.h"
 
@@ -96,7 +97,7 @@ void draft_remote(json_t *draft, const Checkout *checkout, const char *forge_hin
     json_set_text(draft, "name", name);
     json_set_text(draft, "remote", address);
     json_set_text(draft, "branch", branch);
-    json_t *forge = forge_guess(address, forge_hint);
+    json_t *forge = forge_guess(forge_kind_at, address, forge_hint);
     if (forge)
         json_object_set_new(draft, "forge", forge);
 }

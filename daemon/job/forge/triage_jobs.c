@@ -47,11 +47,11 @@ void ci_job_classify(json_t *job, const Project *project) {
     const char *obstacle = obstacle_of(job), *mapped = NULL;
     bool has_mappings = false;
 
-    FOR_EACH_CHECK (check, project)
-        FOR_EACH_ITEM (pattern, check->ci_job) {
+    for (size_t i = 0; project && i < project->check_count; i++)
+        FOR_EACH_ITEM (pattern, project->checks[i].ci_job) {
             has_mappings = true;
             if (!mapped && job_matches(json_string_value(pattern), job))
-                mapped = check->name;
+                mapped = project->checks[i].name;
         }
     if (!obstacle && has_mappings && !mapped)
         obstacle = "is unsupported: no check names it in `ci_job`";

@@ -3,6 +3,6 @@
 
 #include "config/project.h"
 
-/* Takes a JOB of forge/forge.h or of an EVENT, and a PROJECT's "checks". Gives the job "check" or "skip", as in
- * store/intake/incidents.h. */
+/* Gives a JOB of forge/forge.h or of an EVENT its "check" or "skip", as in store/intake/incidents.h. With a NULL
+ * project, `ci_job` has no say. */
 void ci_job_classify(json_t *job, const Project *project);

@@ -5,23 +5,24 @@
 #include "base/text.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
+#include "stages/promote/stage.h"
 #include "store/lifecycle/pushes.h"
+#include "store/lifecycle/steps.h"
 
 bool comment_governs(const Project *project, const json_t *stage) {
-    const char *type = json_get_text(stage, "type");
+    const StageType *type = stage_type(stage);
 
-    return text_equal(type, "push") || text_equal(type, "pr") ||
-           json_has_string(project->forge.comment_stages, json_get_label(stage, "name"));
+    return (type && type->branch) || json_has_string(project->forge.comment_stages, json_get_label(stage, "name"));
 }
 
 bool comment_is_outranked(const IncidentTxn *txn, bool live) {
-    SCOPED(json_release)
-    json_t *steps = db_rows(txn->db, "SELECT options_json FROM steps WHERE incident = ? AND (state <> 'undone' OR ?)",
-                            DB_INT(txn->incident.id), DB_INT(!live));
+    SCOPED(json_release) json_t *rows = steps_of(txn->db, txn->incident.id);
 
-    FOR_EACH_ITEM (step, steps)
-        if (!comment_governs(txn->project, json_object_get(step, "options")))
+    FOR_EACH_ITEM (row, rows) {
+        SCOPED(step_release) Step step = step_from_row(row);
+        if ((!live || step.state != STEP_UNDONE) && !comment_governs(txn->project, step.options))
             return true;
+    }
     return false;
 }
 
@@ -53,7 +54,7 @@ static void approval_add(const IncidentTxn *txn, json_t *facts) {
 static void forge_add(const IncidentTxn *txn, json_t *facts) {
     const Incident *incident = &txn->incident;
     const char *head = json_get_text(incident->pull, "head_sha");
-    json_t *pushes = pushes_view(txn->db, json_get_int(incident->row, "parent"));
+    json_t *pushes = pushes_view(txn->db, incident->parent);
     bool outdated = head && !text_equal(head, incident->sha);
 
     FOR_EACH_ITEM (push, pushes)
@@ -64,8 +65,7 @@ static void forge_add(const IncidentTxn *txn, json_t *facts) {
         outdated &= !text_equal(head, json_get_text(push, "sha"));
     if (txn->project->forge.url)
         json_set_text(facts, "site", txn->project->forge.url);
-    json_object_set(facts, "jobs", json_object_get(incident->row, "jobs"));
-    json_object_set(facts, "merged", json_object_get(incident->row, "merged"));
+    json_object_update_new(facts, json_pack("{s:O?, s:s?}", "jobs", incident->jobs, "merged", incident->merged));
     json_object_set_new(facts, "outdated", json_boolean(outdated));
     json_object_set_new(facts, "pushes", pushes);
 }
@@ -110,21 +110,20 @@ static void incident_add(const IncidentTxn *txn, json_t *facts) {
         json_set_text(facts, "reason", incident->now.reason);
     FOR_EACH_CHECK (check, txn->project)
         json_array_append_new(checks, json_text(check->name));
-    json_object_set_new(facts, "checks", checks);
-    json_object_set(facts, "failure", json_object_get(incident->row, "failure"));
+    json_object_update_new(facts, json_pack("{s:o, s:O?}", "checks", checks, "failure", incident->failure));
     json_object_update_new(facts, outbox_stored_facts(txn->db, incident));
     approval_add(txn, facts);
     forge_add(txn, facts);
 }
 
 json_t *comment_facts(Engine *engine, const OutboxRow *row) {
-    IncidentTxn txn = {.engine = engine, .db = engine->db, .project = engine_project(engine, row->project)};
+    IncidentTxn txn;
     json_t *facts = json_pack("{s:s, s:b}", "project", row->project, "on_issue", text_equal(row->thread, "issue"));
-    bool found = incident_load(engine->db, row->incident, &txn.incident);
+    bool found = txn_load(engine, row->incident, &txn);
 
     if (found)
         incident_add(&txn, facts);
-    json_object_set(facts, "notice", row->notice);
+    json_object_set(facts, "notice", row->notice ?: json_null());
     json_object_set_new(facts, "worthwhile", json_boolean(row->asked || (found && is_worthwhile(&txn, facts))));
     incident_release(&txn.incident);
     return facts;

@@ -75,7 +75,7 @@ static void posting_start(Engine *engine, const OutboxRow *row, json_t *facts) {
     Error err = {0};
 
     *posting = (Posting){engine->outbox->postings, engine, *row, json_incref(facts), NULL};
-    json_incref(row->row);
+    json_incref(posting->row.row);
     engine->outbox->postings = posting;
     json_object_update_missing(spec, row->row);
     json_object_set(spec, "facts", facts);

@@ -10,6 +10,7 @@
 #include "stages/promote/stage.h"
 #include "store/intake/submissions.h"
 #include "store/lifecycle/pushes.h"
+#include "store/lifecycle/steps.h"
 #include "store/records/outbox.h"
 #include "store/workers/assignments.h"
 
@@ -35,15 +36,17 @@ static const char *stage_state(const IncidentTxn *txn, const json_t *stage, cons
     if (incident->now.state == INCIDENT_PROMOTING && text_equal(incident->now.stage, name))
         return "running";
 
-    SCOPED(json_release)
-    json_t *step = db_row(txn->db,
-                          "SELECT state FROM steps WHERE incident = ? AND race = ? AND stage = ? AND fixer = ?"
-                          " ORDER BY id DESC LIMIT 1",
-                          DB_INT(incident->id), DB_INT(incident->now.race), DB_TEXT(name), DB_TEXT(candidate->fixer));
-    const char *state = json_get_text(step, "state");
-    if (text_equal(state, "undone") || text_equal(state, "covered"))
+    SCOPED(json_release) json_t *rows = steps_of(txn->db, incident->id);
+    StepState last = STEP_LEFT;
+    FOR_EACH_ITEM (row, rows) {
+        SCOPED(step_release) Step step = step_from_row(row);
+        if (json_get_int(row, "race") == incident->now.race && text_equal(step.stage, name) &&
+            text_equal(step.fixer, candidate->fixer))
+            last = step.state;
+    }
+    if (last == STEP_UNDONE || last == STEP_COVERED)
         return "undone";
-    if (text_equal(state, "stuck") || text_equal(state, "failed"))
+    if (last == STEP_STUCK || last == STEP_FAILED)
         return "failed";
     return incident_is_open(incident) ? "pending" : "skipped";
 }
@@ -68,10 +71,9 @@ static json_t *pipeline_view(const IncidentTxn *txn) {
 }
 
 static json_t *queued_finish(Engine *engine, json_t *row) {
-    IncidentTxn txn = {
-        .engine = engine, .db = engine->db, .project = engine_project(engine, json_get_label(row, "project"))};
+    IncidentTxn txn;
 
-    (void) incident_load(engine->db, json_get_int(row, "id"), &txn.incident);
+    (void) txn_load(engine, json_get_int(row, "id"), &txn);
     json_object_set_new(row, "next", next_in_words(&txn));
     json_object_set_new(row, "pipeline", pipeline_view(&txn));
     incident_release(&txn.incident);
@@ -96,7 +98,7 @@ static json_t *failure_view(const IncidentTxn *txn) {
     json_t *view = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[]}", "excerpt", "failed_check", "failed_tests",
                              "known_failures", "culprit", "drift", false, "drifted");
 
-    json_object_update_existing(view, json_object_get(txn->incident.row, "failure"));
+    json_object_update_existing(view, (json_t *) txn->incident.failure);
     return view;
 }
 
@@ -106,8 +108,7 @@ static json_t *advice_view(const IncidentTxn *txn) {
     IncidentState state = incident->now.state;
     json_t *advice = json_array();
 
-    if (state == INCIDENT_NEEDS_HUMAN &&
-        db_number(txn->db, "SELECT 1 FROM steps WHERE incident = ? AND +state = 'stuck'", DB_INT(incident->id)))
+    if (state == INCIDENT_NEEDS_HUMAN && steps_have(txn->db, incident->id, STEP_SET(STEP_STUCK)))
         json_array_append_new(advice,
                               json_pack("{s:o, s:s}", "command", json_sprintf("darn rollback %" PRId64, incident->id),
                                         "purpose", "tries the undo again, once you have cleared its way"));
@@ -141,8 +142,8 @@ json_t *view_details(const IncidentTxn *txn) {
     json_object_update_new(view, failure_view(txn));
     json_object_set_new(view, "worker", assignment_view(txn->db, &txn->incident) ?: json_null());
     json_object_set_new(view, "submissions", submissions_view(txn->db, id));
-    json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", json_object_get(txn->incident.row, "jobs"),
-                                           "pushes", pushes_view(txn->db, id), "comment",
+    json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", txn->incident.jobs, "pushes",
+                                           pushes_view(txn->db, id), "comment",
                                            txn->project->forge.type ? outbox_view(txn->db, &txn->incident) : NULL));
     json_object_update_new(view, json_pack("{s:o, s:o, s:o}", "advice", advice_view(txn), "alerts",
                                            view_alerts(txn->db), "transcripts", json_from_strings(&transcripts)));
@@ -170,12 +171,13 @@ static bool targets_have(const json_t *targets, const char *target) {
 static void other_holds_add(Db *db, const json_t *projects, json_t *targets) {
     SCOPED(json_release) json_t *holds = view_holds(db, projects);
 
-    FOR_EACH_ITEM (hold, holds)
-        if (!text_equal(json_get_text(json_object_get(hold, "options"), "type"), "pr") &&
-            !targets_have(targets, json_get_text(hold, "target")))
-            json_array_append_new(targets,
-                                  target_view(db, projects, json_get_label(hold, "project"),
-                                              json_object_get(hold, "options"), json_get_label(hold, "target")));
+    FOR_EACH_ITEM (hold, holds) {
+        const json_t *stage = json_object_get(hold, "options");
+        const char *target = json_get_label(hold, "target");
+        const StageType *type = stage_type(stage);
+        if (!(type && type->opens_pull) && !targets_have(targets, target))
+            json_array_append_new(targets, target_view(db, projects, json_get_label(hold, "project"), stage, target));
+    }
 }
 
 json_t *view_targets(const Engine *engine, const json_t *projects) {
@@ -186,8 +188,8 @@ json_t *view_targets(const Engine *engine, const json_t *projects) {
         if (projects && !json_has_string(projects, project->name))
             continue;
         json_object_foreach (project->stages, stage_name, stage) {
-            const char *type = json_get_text(stage, "type");
-            if (text_equal(type, "pr") || text_equal(type, "push"))
+            /* A branch differs from one incident to the next. */
+            if (stage_type(stage)->branch)
                 continue;
             SCOPED(memory_release) char *target = stage_target(project->name, stage);
             json_array_append_new(targets, target_view(engine->db, projects, project->name, stage, target));

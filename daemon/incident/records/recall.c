@@ -45,7 +45,7 @@ void recall_learn(IncidentTxn *txn, const json_t *result) {
 }
 
 void recall_known_failures(IncidentTxn *txn) {
-    json_t *baseline = json_object_get(json_object_get(txn->incident.row, "failure"), "baseline");
+    json_t *baseline = json_object_get(txn->incident.failure, "baseline");
 
     if (!json_is_object(baseline))
         return;

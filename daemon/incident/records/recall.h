@@ -12,5 +12,5 @@ json_t *recall_memory(const IncidentTxn *txn);
 /* Stores what a race found out about the failure, or that there was none. */
 void recall_learn(IncidentTxn *txn, const json_t *result);
 
-/* Gives the project in the spec of the turn's job the failures that did not block the race. */
+/* Gives the project in the spec of the transaction's job the failures that did not block the race. */
 void recall_known_failures(IncidentTxn *txn);

@@ -94,7 +94,7 @@ void outbox_store_end(Db *db, const OutboxRow *row, const json_t *facts, const j
 }
 
 json_t *outbox_view(Db *db, const Incident *incident) {
-    int64_t pull = json_get_int(incident->row, "pull_number"), issue = json_get_int(incident->row, "issue_number");
+    int64_t pull = json_get_int(incident->pull, "number"), issue = json_get_int(incident->issue, "number");
     SCOPED(json_release)
     json_t *row = db_row(db,
                          "SELECT url, changes, error, tries, max(due, rests) AS due FROM outbox"
@@ -139,7 +139,6 @@ json_t *outbox_stored_facts(Db *db, const Incident *incident) {
                           DB_INT(incident->id)));
     if (incident->now.state == INCIDENT_SUPERSEDED)
         json_object_set_new(facts, "group",
-                            db_row(db, "SELECT id, ref, state FROM incidents WHERE id = ?",
-                                   DB_INT(json_get_int(incident->row, "group"))));
+                            db_row(db, "SELECT id, ref, state FROM incidents WHERE id = ?", DB_INT(incident->group)));
     return facts;
 }

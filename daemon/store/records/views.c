@@ -115,12 +115,10 @@ json_t *view_verdicts(Db *db, const Incident *incident) {
 }
 
 char *view_nearest_fixer(Db *db, const Incident *incident) {
-    SCOPED(json_release)
-    json_t *row = db_row(db,
-                         "SELECT fixer FROM candidates WHERE incident = ? AND race = ? AND patch <> ''"
-                         " ORDER BY verdict <> 'refused', added + removed LIMIT 1",
-                         DB_INT(incident->id), DB_INT(incident->now.race));
-    return row ? xstrdup(json_get_label(row, "fixer")) : NULL;
+    return db_text(db,
+                   "SELECT fixer FROM candidates WHERE incident = ? AND race = ? AND patch <> ''"
+                   " ORDER BY verdict <> 'refused', added + removed LIMIT 1",
+                   DB_INT(incident->id), DB_INT(incident->now.race));
 }
 
 json_t *view_project(Db *db, const char *name) {

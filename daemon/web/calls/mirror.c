@@ -83,9 +83,8 @@ int call_export(Call *call, IncidentTxn *txn, Error *err) {
                          incident_state_name(incident->now.state));
     json_object_update_new(spec, json_pack("{s:s, s:s, s:s*}", "ref", incident->ref, "commit", incident->now.base,
                                            "checkout", incident->checkout));
-    call->result = json_pack("{s:b, s:s*, s:O*}", "trusted", (int) json_get_int(incident->row, "trusted"), "checkout",
-                             incident->checkout, "failed_check",
-                             json_object_get(json_object_get(incident->row, "failure"), "failed_check"));
+    call->result = json_pack("{s:b, s:s*, s:O*}", "trusted", incident->trusted, "checkout", incident->checkout,
+                             "failed_check", json_object_get(incident->failure, "failed_check"));
     int r = json_get_text(call->request, "candidate") ? shell_candidate(call, txn, spec, err) : 0;
     if (r < 0)
         return r;

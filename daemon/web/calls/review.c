@@ -5,6 +5,7 @@
 #include "incident/output/report.h"
 #include "incident/output/view.h"
 #include "incident/records/logbook.h"
+#include "store/lifecycle/steps.h"
 #include "store/records/metrics.h"
 #include "store/records/notifications.h"
 #include "web/calls/handlers.h"
@@ -112,12 +113,8 @@ int call_incidents(Call *call, Error *err) {
 static json_t *actions_offered(const IncidentTxn *txn, const json_t *details) {
     const Incident *incident = &txn->incident;
     bool open = incident_is_open(incident);
-    bool applied = db_number(txn->db,
-                             "SELECT 1 FROM steps WHERE incident = ?"
-                             " AND +state IN ('applying', 'passed', 'failed', 'undoing', 'stuck')",
-                             DB_INT(incident->id));
-    bool live =
-        db_number(txn->db, "SELECT 1 FROM steps WHERE incident = ? AND +state = 'passed'", DB_INT(incident->id));
+    bool applied = steps_have(txn->db, incident->id, STEP_UNDOABLE | STEP_SET(STEP_STUCK));
+    bool live = steps_have(txn->db, incident->id, STEP_SET(STEP_PASSED));
 
     return json_pack("[s*, s*, s*, s*]", *json_get_label(details, "next") ? "approve" : NULL,
                      open || incident->now.state == INCIDENT_VERIFIED ? "reject" : NULL, applied ? "rollback" : NULL,
@@ -172,7 +169,7 @@ static json_t *list_under(const json_t *object, const char *key) {
 
 int call_checks(Call *call, IncidentTxn *txn, Error *err) {
     const Incident *incident = &txn->incident;
-    const json_t *failure = json_object_get(incident->row, "failure");
+    const json_t *failure = incident->failure;
 
     (void) err;
     call->result =

@@ -4,7 +4,7 @@
 #include "incident/core/engine.h"
 #include "store/records/outbox.h"
 
-/* The FACTS of job/forge/post_comment.h for a row of the outbox, with two more keys: "offer"?, as by comment_offer(),
+/* The FACTS of words/comment.h for a row of the outbox, with two more keys: "offer"?, as by comment_offer(),
  * and "worthwhile", whether they deserve a comment where there is none yet. The caller owns them. */
 json_t *comment_facts(Engine *engine, const OutboxRow *row);
 

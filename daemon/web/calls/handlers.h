@@ -118,5 +118,5 @@ int call_sandbox_create(Call *call, Error *err);
 int call_sandbox_change(Call *call, Error *err);
 
 /* submit.c: {"files": patch_to_json(), "title"?, and "id" or else "project", "ref"? and "base"}. It is answered as
- * cli/sandbox/submit.h describes. */
+ * cli/sandbox/sandbox.h describes. */
 int call_submit(Call *call, Error *err);

@@ -100,4 +100,6 @@ int models_check_fixers(const Loader *loader, const Node *map, const json_t *pro
 /* Sets a PROJECT's "stages" and "pipelines". Its fixers are loaded already. */
 int pipelines_load(const Loader *loader, const Node *map, json_t *project);
 
+/* The keys of a project, besides those of a RECIPE. */
+extern const Option project_options[];
 int project_load(const Loader *loader, const Member *member, json_t *project);

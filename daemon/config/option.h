@@ -19,6 +19,15 @@ typedef enum OptionType {
     OPTION_SECTION,    /* For the loader alone: a key with a structure of its own, which it reads separately. */
 } OptionType;
 
+/* Who gets a key of a project, and what it bears on. Without any, it stays with darnd, and a fix is verified again when
+ * it changes. */
+typedef enum OptionUse {
+    OPTION_TO_WORKER = 1 << 0,
+    OPTION_TO_SHELL = 1 << 1,   /* To the job that prepares a sandbox of a person or an agent, who can read it. */
+    OPTION_NO_VERDICT = 1 << 2, /* It cannot change a verdict. Stored digests depend on this: see project_rules(). */
+    OPTION_TO_SANDBOXES = OPTION_TO_WORKER | OPTION_TO_SHELL,
+} OptionUse;
+
 /* Tables end with a zeroed row. A key that is absent and has no fallback stays absent. */
 typedef struct Option {
     const char *key;
@@ -28,6 +37,7 @@ typedef struct Option {
     int64_t least, most;  /* Bounds of a number; a 'most' of 0 is none. */
     /* Refuses a loaded value, saying why; the loader adds the file and line. May be NULL. */
     int (*check)(const json_t *value, Error *err);
+    unsigned use; /* Of OptionUse. */
 } Option;
 
 /* The first member of every stage type, fixer and source. */

@@ -1,6 +1,7 @@
 #include "config/project.h"
 
 #include "base/fields.h"
+#include "config/loader.h"
 
 static const Field check_fields[] = {
     FIELD_LABEL(Check, name), FIELD_LABEL(Check, run),  FIELD(Check, rootfs),
@@ -70,6 +71,44 @@ void project_update(Project **project, json_t *changes) {
 
     project_free(*project);
     *project = updated;
+}
+
+/* The keys that the loader and recipe_resolve() add. */
+static const Option derived_options[] = {
+    {.key = "name", .use = OPTION_TO_SANDBOXES | OPTION_NO_VERDICT},
+    {.key = "ref", .use = OPTION_TO_WORKER},
+    {.key = "models", .use = OPTION_NO_VERDICT},
+    {.key = "default_fixers", .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
+    {.key = "detected", .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
+    {0},
+};
+
+static unsigned use_of(const char *key) {
+    const Option *tables[] = {project_options, recipe_options, derived_options};
+
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const Option *option = tables[i]; option->key; option++)
+            if (strcmp(option->key, key) == 0)
+                return option->use;
+    return 0;
+}
+
+static json_t *keys_select(const Project *project, OptionUse use, bool with) {
+    json_t *selected = json_object(), *value;
+    const char *key;
+
+    json_object_foreach (project->json, key, value)
+        if (((use_of(key) & use) != 0) == with)
+            json_object_set(selected, key, value);
+    return selected;
+}
+
+json_t *project_share(const Project *project, OptionUse receiver) {
+    return keys_select(project, receiver, true);
+}
+
+json_t *project_rules(const Project *project) {
+    return keys_select(project, OPTION_NO_VERDICT, false);
 }
 
 json_t *checks_of_command(const char *command) {

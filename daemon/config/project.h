@@ -1,7 +1,7 @@
 /* A project's configuration, as the code reads it. A Project never changes: derive another with project_with(). */
 #pragma once
 
-#include "base/json.h"
+#include "config/option.h"
 
 /* In both structs, a key that was not written and has no default is NULL, 0 or false. */
 typedef struct Check {
@@ -98,6 +98,12 @@ void project_free(Project *project);
 DEFINE_RELEASE(project_release, Project, project_free)
 /* Puts project_with() in the place of *project, and frees that. */
 void project_update(Project **project, json_t *changes);
+
+/* The keys that go to a worker or to a shell, as their Options say. The caller owns the object. */
+json_t *project_share(const Project *project, OptionUse receiver);
+/* Likewise those that can bear on a verdict. Each stored candidate has a digest of them, and is stale if that differs.
+ */
+json_t *project_rules(const Project *project);
 
 /* The 'changes' that leave a project with this one check. */
 json_t *checks_of_command(const char *command);

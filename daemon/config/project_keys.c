@@ -2,50 +2,63 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
-#include "config/brakes.h"
 #include "config/forge.h"
 #include "config/hours.h"
 #include "config/loader.h"
 
 #define SHORTEST_USEC (10 * USEC_PER_MSEC)
 
-static const Option project_options[] = {
-    {.key = "remote", .type = OPTION_TEXT, .required = true},
-    {.key = "ssh_key_file", .type = OPTION_SECRET_FILE},
-    {.key = "ssh_known_hosts", .type = OPTION_PATH},
+const Option project_options[] = {
+    {.key = "remote", .type = OPTION_TEXT, .required = true, .use = OPTION_NO_VERDICT},
+    {.key = "ssh_key_file", .type = OPTION_SECRET_FILE, .use = OPTION_NO_VERDICT},
+    {.key = "ssh_known_hosts", .type = OPTION_PATH, .use = OPTION_NO_VERDICT},
     {.key = "git_crypt_key_file", .type = OPTION_SECRET_FILE},
-    {.key = "leave_out", .type = OPTION_TEXT_LIST},
-    {.key = "branch", .type = OPTION_TEXT, .fallback = "main"},
-    {.key = "poll", .type = OPTION_DURATION, .least = SHORTEST_USEC},
-    {.key = "poll_check", .type = OPTION_BOOL},
-    {.key = "nightly", .type = OPTION_TEXT},
-    {.key = "hooks", .type = OPTION_SECTION},
-    {.key = "forge", .type = OPTION_SECTION},
-    {.key = "watch", .type = OPTION_SECTION},
-    {.key = "env", .type = OPTION_TEXT_MAP},
-    {.key = "network", .type = OPTION_SECTION},
-    {.key = "routes", .type = OPTION_SECTION},
-    {.key = "untrusted_routes", .type = OPTION_BOOL},
-    {.key = "expose", .type = OPTION_SECTION},
-    {.key = "include", .type = OPTION_TEXT_LIST},
-    {.key = "rootfs", .type = OPTION_NAME},
-    {.key = "limits", .type = OPTION_SECTION},
-    {.key = "runtime", .type = OPTION_SECTION},
-    {.key = "timeout", .type = OPTION_DURATION, .fallback = "10m", .least = SHORTEST_USEC},
-    {.key = "protect", .type = OPTION_TEXT_LIST},
-    {.key = "allow", .type = OPTION_TEXT_LIST},
-    {.key = "generated", .type = OPTION_TEXT_LIST},
-    {.key = "active", .type = OPTION_TEXT, .check = hours_check},
-    {.key = "daily", .type = OPTION_SECTION},
-    {.key = "stale", .type = OPTION_SECTION},
-    {.key = "pipelines", .type = OPTION_SECTION},
-    {.key = "stages", .type = OPTION_SECTION},
+    {.key = "leave_out", .type = OPTION_TEXT_LIST, .use = OPTION_TO_SANDBOXES},
+    {.key = "branch", .type = OPTION_TEXT, .fallback = "main", .use = OPTION_TO_WORKER},
+    {.key = "poll", .type = OPTION_DURATION, .least = SHORTEST_USEC, .use = OPTION_NO_VERDICT},
+    {.key = "poll_check", .type = OPTION_BOOL, .use = OPTION_NO_VERDICT},
+    {.key = "nightly", .type = OPTION_TEXT, .use = OPTION_NO_VERDICT},
+    {.key = "hooks", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "forge", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "watch", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "env", .type = OPTION_TEXT_MAP, .use = OPTION_TO_SANDBOXES},
+    {.key = "network", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
+    {.key = "routes", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "untrusted_routes", .type = OPTION_BOOL, .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
+    {.key = "expose", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
+    {.key = "include", .type = OPTION_TEXT_LIST, .use = OPTION_TO_SHELL},
+    {.key = "rootfs", .type = OPTION_NAME, .use = OPTION_TO_SANDBOXES},
+    {.key = "limits", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
+    {.key = "runtime", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
+    {.key = "timeout", .type = OPTION_DURATION, .fallback = "10m", .least = SHORTEST_USEC, .use = OPTION_TO_SANDBOXES},
+    {.key = "protect", .type = OPTION_TEXT_LIST, .use = OPTION_TO_WORKER},
+    {.key = "allow", .type = OPTION_TEXT_LIST, .use = OPTION_TO_WORKER},
+    {.key = "generated", .type = OPTION_TEXT_LIST, .use = OPTION_TO_WORKER},
+    {.key = "active", .type = OPTION_TEXT, .check = hours_check, .use = OPTION_NO_VERDICT},
+    {.key = "daily", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "stale", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "pipelines", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "stages", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
     {0},
 };
 
 static const Option watch_options[] = {
     {.key = "path", .type = OPTION_PATH, .required = true},
     {.key = "idle", .type = OPTION_DURATION, .fallback = "2m", .least = SHORTEST_USEC},
+    {0},
+};
+
+static const Option stale_options[] = {
+    {.key = "commits", .type = OPTION_INTEGER, .fallback = "0"},
+    {.key = "age", .type = OPTION_DURATION, .fallback = "24h", .least = USEC_PER_SEC},
+    {.key = "overlap", .type = OPTION_BOOL, .fallback = "true"},
+    {.key = "environment", .type = OPTION_BOOL, .fallback = "true"},
+    {0},
+};
+
+static const Option daily_options[] = {
+    {.key = "incidents", .type = OPTION_INTEGER, .least = 1},
+    {.key = "promotions", .type = OPTION_INTEGER, .least = 1},
     {0},
 };
 
@@ -110,13 +123,6 @@ static int hooks_load(const Loader *loader, const Member *member, json_t *hooks)
     return 0;
 }
 
-static int watch_load(const Loader *loader, const Member *member, json_t *project) {
-    SCOPED(json_release) json_t *watch = json_object();
-
-    json_object_set(project, "watch", watch);
-    return loader_section(loader, member, &(Section){.what = "'watch'", .options = {watch_options}}, watch);
-}
-
 static int signals_load(const Loader *loader, const Node *map, json_t *project) {
     const Member *hooks = node_find(map, "hooks"), *watch = node_find(map, "watch");
     const Member *nightly = node_find(map, "nightly"), *poll_check = node_find(map, "poll_check");
@@ -129,7 +135,7 @@ static int signals_load(const Loader *loader, const Node *map, json_t *project) 
 
     int r = hooks ? hooks_load(loader, hooks, json_object_get(project, "hooks")) : 0;
     if (r >= 0 && watch)
-        r = watch_load(loader, watch, project);
+        r = loader_part(loader, map, "watch", watch_options, project);
     return r >= 0 && nightly ? nightly_load(loader, nightly, project) : r;
 }
 
@@ -157,7 +163,9 @@ int project_load(const Loader *loader, const Member *member, json_t *project) {
     if (r >= 0)
         r = sandbox_keys_load(loader, map, project);
     if (r >= 0)
-        r = brakes_load(loader, map, project);
+        r = loader_part(loader, map, "stale", stale_options, project);
+    if (r >= 0)
+        r = loader_part(loader, map, "daily", daily_options, project);
     if (r >= 0)
         r = recipe_load(loader, map, project);
     if (r >= 0)

@@ -21,13 +21,13 @@ static int reports_check(const json_t *patterns, Error *err) {
 }
 
 const Option recipe_options[] = {
-    {.key = "setup", .type = OPTION_TEXT},
-    {.key = "services", .type = OPTION_SECTION},
+    {.key = "setup", .type = OPTION_TEXT, .use = OPTION_TO_SANDBOXES},
+    {.key = "services", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
     {.key = "check", .type = OPTION_TEXT},
-    {.key = "checks", .type = OPTION_SECTION},
-    {.key = "repeat", .type = OPTION_INTEGER, .least = 1, .most = REPEAT_LIMIT},
-    {.key = "known_failures", .type = OPTION_TEXT_LIST},
-    {.key = "fixers", .type = OPTION_SECTION},
+    {.key = "checks", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
+    {.key = "repeat", .type = OPTION_INTEGER, .least = 1, .most = REPEAT_LIMIT, .use = OPTION_TO_WORKER},
+    {.key = "known_failures", .type = OPTION_TEXT_LIST, .use = OPTION_TO_WORKER},
+    {.key = "fixers", .type = OPTION_SECTION, .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
     {0},
 };
 

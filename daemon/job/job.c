@@ -4,7 +4,7 @@
 #include "base/quantity.h"
 #include "base/redact.h"
 #include "base/text.h"
-#include "base/withheld.h"
+#include "git/remote/mirror.h"
 #include "job/backup.h"
 #include "job/forge/post.h"
 #include "job/forge/triage.h"
@@ -14,10 +14,10 @@
 #include "job/remote/nomad.h"
 #include "job/remote/remote.h"
 #include "job/repair/apply.h"
-#include "job/sandbox/gateway.h"
+#include "job/repair/race.h"
 #include "job/sandbox/sandbox.h"
-#include "job/sandbox/served.h"
 #include "sandbox/terms.h"
+#include "stages/common/git_credentials.h"
 #include "stages/common/job_events.h"
 #include "stages/promote/worktree/writer.h"
 
@@ -29,7 +29,6 @@ static const struct {
 } jobs[] = {
     {"apply", job_apply},
     {"watch", job_watch},
-    {"repair", job_repair},
     {"fix", job_fix},
     {"try", job_try},
     {"init", job_init},
@@ -65,6 +64,22 @@ static const struct {
     {"gateway", job_gateway},
 };
 
+int job_mirror(const Job *job, Repo **ret_repo, Error *err) {
+    const char *project = job->project->name;
+    SCOPED(memory_release) char *path = mirror_path(job->state, project);
+
+    int r = repo_open(path, ret_repo, err);
+    if (r >= 0)
+        git_credentials_grant(*ret_repo, job->project);
+    return r;
+}
+
+ObjectId job_commit_id(const json_t *object, const char *key) {
+    ObjectId id;
+    snprintf(id.hex, sizeof id.hex, "%s", json_get_label(object, key));
+    return id;
+}
+
 static void secrets_withhold(const json_t *spec) {
     SCOPED(json_release) json_t *terms = NULL;
     SCOPED(strings_release) Strings paths = {0};
@@ -91,7 +106,10 @@ static int run(json_t *result, Error *err) {
     redact_watch(json_object_get(spec, "secret_files"));
     secrets_withhold(spec);
     SCOPED(project_release) Project *project = project_new(json_object_get(spec, "project"));
-    const Job job = {spec, json_get_label(spec, "state"), project};
+    const json_t *baseline =
+        json_object_get(spec, "baseline") ?: json_object_get(json_object_get(spec, "project"), "baseline");
+    project_update(&project, json_pack("{s:n}", "baseline"));
+    const Job job = {spec, json_get_label(spec, "state"), project, baseline};
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         if (text_equal(jobs[i].name, json_get_text(spec, "job")))
             return jobs[i].run(&job, result, err);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "config/project.h"
+#include "git/repo.h"
 
 /* The error of a job that met the wrong state. */
 #define JOB_FAILED (-ECANCELED)
@@ -14,6 +15,7 @@ typedef struct Job {
     const json_t *spec;
     const char *state;      /* The spec's "state". */
     const Project *project; /* Its "project", which is empty if it has none. */
+    const json_t *baseline; /* Its "baseline", for a WorkspaceSpec; or NULL. */
 } Job;
 
 /* Adds its result's fields to 'result'. -EINVAL becomes exit status 2; JOB_FAILED, PATCH_CONFLICT and WRITER_MOVED
@@ -23,15 +25,12 @@ typedef int (*JobFunction)(const Job *job, json_t *result, Error *err);
 /* Runs the job that standard input describes, and returns the exit status. */
 int job_main(void);
 
-/* Spec: {"project": PROJECT, "incident": id, "ref", "sha", "checkout"?: path (then 'sha' is a snapshot of it that the
- *   mirror has), "rejected": [digests not to offer]}
- * Result: {"outcome", "reason", "winner": name or null, "candidates": [in configuration order: {"fixer", "verdict",
- *   "reason", "flags", "files", "patch" (text), "patch_bytes" (json_bytes), "digest", "added", "removed",
- *   "commit" ('sha' plus the patch, pinned in the mirror; null without one), "rank" (1 is best; null unless passed)}]}
- * It sends {"event": "stage", "name"} on entering prepare, reproduce, sandbox and verify. */
-int job_repair(const Job *job, json_t *result, Error *err);
+/* Opens the mirror of the job's project, with the project's credentials. */
+int job_mirror(const Job *job, Repo **ret_repo, Error *err);
+/* The commit id under 'key', or "". */
+ObjectId job_commit_id(const json_t *object, const char *key);
 
-/* The same work on a folder, for `darn fix`. */
+/* Repairs a folder, for `darn fix`. repair/fix.c describes it. */
 int job_fix(const Job *job, json_t *result, Error *err);
 
 /* Spec: {"directory": json_bytes, "patch": patch_to_json}. Writes it three-way into the top of that checkout.
@@ -46,3 +45,11 @@ int job_watch(const Job *job, json_t *result, Error *err);
 /* Spec: {"path", "online": bool}. Loads an operator's file, for `darn check-config`.
  * Result: {"projects": [names], "warnings", "config", "forges"? (online: what each token can do)} */
 int job_check_config(const Job *job, json_t *result, Error *err);
+
+/* Opens the folder of job_export()'s exports, or gives a negative errno. Others may make entries in the state
+ * directory, so one that is a link or not ours is refused. */
+int job_exports_open(const char *state);
+
+/* Spec, with no project: {"incidents", "logs", "steps": the ids to keep, as in "1,2,5", "newest_incident",
+ * "newest_step", "commits": the snapshots and fetched commits to keep}. */
+int job_sweep(const Job *job, json_t *result, Error *err);

@@ -37,3 +37,7 @@ void job_note(const char *format, ...) {
     va_end(args);
     job_event("note", json_pack("{s:o}", "text", json_textn(text, redact_head_size(text, strlen(text), NOTE_LIMIT))));
 }
+
+void job_stage_enter(const char *name) {
+    job_event("stage", json_pack("{s:s}", "name", name));
+}

@@ -13,3 +13,6 @@ void job_log(const char *part, const char *data, size_t size);
 
 /* Sends {"event": "note", "text"}: one line for people on what darn is doing or decided. */
 PRINTF_LIKE(1, 2) void job_note(const char *format, ...);
+
+/* Sends {"event": "stage", "name"}. */
+void job_stage_enter(const char *name);

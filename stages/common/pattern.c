@@ -88,8 +88,7 @@ static bool pattern_scan(Pattern *pattern, const Buffer *text, Strings *found, B
     return r == PCRE2_ERROR_NOMATCH;
 }
 
-/* The sources are static strings, so each is known by its address. */
-static Pattern *pattern_of(const char *source) {
+Pattern *pattern_of(const char *source) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static Pattern **known;
     static size_t count;

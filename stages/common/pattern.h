@@ -30,6 +30,7 @@ void pattern_replace(Pattern *pattern, const char *replacement, char **line);
 
 /* These are for whole files: ^ and $ hold at each line. A pattern is known by its address, so it must live as long as
  * the program. */
+Pattern *pattern_of(const char *source);
 bool match_text(const char *pattern, const char *text);
 /* Appends each match, or its first group if it has one. False if the search had to give up. */
 bool match_all(const char *pattern, const Buffer *text, Strings *out);

@@ -1,32 +1,31 @@
-/* What a repair is told of earlier ones. Jobs touch no database, so it travels as JSON: "memory" in the job's spec.
- * Every key may be absent, and so may the whole.
- *   {"last_green": the id of the latest commit on which the checks passed,
- *    "green_versions": what was installed then, as stages/prepare/versions.h gives it,
- *    "base_ref": the full ref of the branch that this ref would merge into,
- *    "base_failures": newest first, how that branch has failed: [{"incident", "sha", "fingerprint"}],
- *    "replays": newest first, the patches that passed before and that nobody rejected:
- *      [{"fingerprint", "incident", "fixer", "flags": [names], "flag_reasons", "makers"?,
- *        "base", "head" (commits in the mirror)}];
- *      `darn fix` gives "patch" (patch_to_json) in place of "incident" and the two commits,
- *    "models": {NAME: {"spent_today": {"tokens", "micros", "turns"}, "spent_incident": likewise,
- *      "breaker": why it is open, or null}},
- *    "transcripts": the folder for models' transcripts, which may not exist yet,
- *    "drift": added by the repair itself; the check passed on the warm base, and fails on this cold one}
- *
- * What a repair's result gives back, to be remembered and shown:
- *   {"versions": what is installed, also when green; absent without `setup`,
- *    after a failure: "excerpt", "fingerprint", "check" (its name), "failed_tests": [ids], "known_failures": [ids],
- *    "baseline"?: what a later verification's project needs in order to allow for those,
- *    "culprit": as stages/culprit/culprit.h gives it; always there when the outcome is `unfixed` or `needs-review`,
- *    "drift": whether dependencies broke it, "drifted": [{"ecosystem", "name", "from", "to"}]}
- * and with each candidate:
- *   {"details": the fixer's own account, "started_msec" (since the race began), "round",
- *    "sources": the names in the configuration of the fixers that made it,
- *    "makers"?: the same as stages/race/makers.h gives them, for the daemon; `auto` must list each,
- *    "chain": the candidates that it is made of, in order; absent unless it is a chain} */
+/* What a repair is told of earlier ones. Jobs touch no database, so it travels as "memory" in the job's spec. */
 #pragma once
 
 #include "base/json.h"
 
 /* How many patches `replay` tries. More need not be supplied for one fingerprint. */
 enum { MEMORY_REPLAY_LIMIT = 8 };
+
+/* Everything is borrowed, and may be NULL. */
+typedef struct RepairHistory {
+    const json_t *greens;         /* [commits on which the checks passed], the best first. */
+    const char *last_green;       /* The one of those that the job chose. */
+    const json_t *green_versions; /* What was installed then, as in stages/prepare/versions.h. */
+    const char *base_ref;         /* The full ref of the branch that this ref would merge into. */
+    const json_t *base_failures;  /* How that branch has failed, newest first: [{"incident", "sha", "fingerprint"}] */
+    const json_t *elsewhere;      /* [the fingerprints of other refs' failures] */
+    /* The patches that passed before and that nobody rejected, newest first: [{"fingerprint", "incident", "fixer",
+     * "flags", "flag_reasons", "makers"?, "base", "head" (commits in the mirror)}]. `darn fix` gives "patch"
+     * (patch_to_json) in place of "incident" and the two commits. */
+    const json_t *replays;
+    /* {NAME: {"spent_today": {"tokens", "micros", "turns"}, "spent_incident", "breaker": why it is open, or null}} */
+    const json_t *models;
+    const char *costs_file;  /* Has what the models have cost since the job began. */
+    const char *transcripts; /* The folder for models' transcripts, which may not exist yet. */
+    bool drift;              /* Set by the repair itself: the check passed on the warm base, and fails on a cold one. */
+} RepairHistory;
+
+/* Borrows from 'value', which may be NULL. */
+RepairHistory repair_history_read(const json_t *value);
+/* The caller owns it. */
+json_t *repair_history_to_json(const RepairHistory *history);

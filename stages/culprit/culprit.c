@@ -16,7 +16,7 @@ enum { DIFF_LIMIT = 16 * 1024, FILES_LIMIT = 100, SUSPECT_LIMIT = 3 };
 struct CulpritSearch {
     const Workspace *workspace;
     const Failure *failure;
-    const json_t *memory;
+    const RepairHistory *history;
     Trials *trials;
     pthread_mutex_t lock; /* Held throughout the search. */
     atomic_bool done;
@@ -39,11 +39,11 @@ static void search_release(Search *search) {
     repo_release(&search->repo);
 }
 
-CulpritSearch *culprit_search_new(const Workspace *workspace, const Failure *failure, const json_t *memory,
-                                  Trials *trials) {
+CulpritSearch *culprit_search_new(const FailingState *state, const RepairHistory *history) {
     CulpritSearch *culprit_search = xalloc(sizeof *culprit_search);
 
-    *culprit_search = (CulpritSearch){workspace, failure, memory, trials, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *culprit_search =
+        (CulpritSearch){state->workspace, state->failure, history, state->trials, .lock = PTHREAD_MUTEX_INITIALIZER};
     return culprit_search;
 }
 
@@ -57,7 +57,7 @@ void culprit_search_free(CulpritSearch *culprit_search) {
 static int search_open(Search *search, Error *err) {
     const CulpritSearch *culprit_search = search->culprit_search;
     const WorkspaceSpec *spec = &culprit_search->workspace->spec;
-    const char *base_ref = json_get_text(culprit_search->memory, "base_ref");
+    const char *base_ref = culprit_search->history->base_ref;
     CommitInfo failing, green;
     ObjectId trusted = {0};
 
@@ -66,7 +66,7 @@ static int search_open(Search *search, Error *err) {
         r = repo_commit(search->repo, spec->commit.hex, &failing, err);
     if (r < 0)
         return r;
-    if (repo_commit(search->repo, json_get_label(culprit_search->memory, "last_green"), &green, &(Error){0}) >= 0)
+    if (repo_commit(search->repo, culprit_search->history->last_green ?: "", &green, &(Error){0}) >= 0)
         trusted = search->remembered = green.id;
     else if (base_ref)
         (void) mirror_tip(search->repo, base_ref, &trusted, &(Error){0});
@@ -238,7 +238,7 @@ static int search_run(Search *search, Error *err) {
     Reversal *reversal = &culprit_search->reversal;
     int r = 0;
 
-    if (json_get_bool(culprit_search->memory, "drift"))
+    if (culprit_search->history->drift)
         return drift_declare(culprit_search, "this commit passes with the packages that were installed earlier", err);
     for (int suspects = 0; r == 0 && suspects < SUSPECT_LIMIT; suspects++)
         r = suspect_try(search, &shrink, err);

@@ -1,19 +1,18 @@
-/* Which change broke the check. One inquiry serves all of a repair. */
+/* Which change broke the check. One search serves all of a repair. */
 #pragma once
 
-#include "stages/verify/reproduce.h"
+#include "stages/common/repair_history.h"
 #include "stages/verify/trial.h"
 
 typedef struct CulpritSearch CulpritSearch;
 
-/* Runs nothing yet. Everything is borrowed and must outlive the inquiry; 'memory' may be NULL. */
-CulpritSearch *culprit_search_new(const Workspace *workspace, const Failure *failure, const json_t *memory,
-                                  Trials *trials);
+/* Runs nothing yet. Everything is borrowed and must outlive the search. */
+CulpritSearch *culprit_search_new(const FailingState *state, const RepairHistory *history);
 void culprit_search_free(CulpritSearch *culprit_search);
 DEFINE_RELEASE(culprit_search_release, CulpritSearch, culprit_search_free)
 
 /* The first call searches, within limits on runs and time, and the others wait for it. Safe from several threads.
- * Never NULL; the result lives as long as the inquiry. It is one of:
+ * Never NULL; the result lives as long as the search. It is one of:
  *   {"commit" (null if the change is uncommitted), "subject", "author", "last_green", "files", "diff", "reversal"}
  *   {"reason": why there is no culprit, "drift": true if the last green commit fails too}
  * and both have "runs" and "bisect_msec". "diff" is the guilty hunks as their author made them, cut at 16 KiB.

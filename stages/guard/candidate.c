@@ -2,19 +2,22 @@
 
 #include "base/quantity.h"
 #include "stages/common/job_events.h"
-#include "stages/guard/guard.h"
+#include "stages/guard/flags/flags.h"
+#include "stages/guard/proposal.h"
 
 /* A refused patch is only a suggestion, and may be of any size. */
 #define REFUSED_DIFF_LIMIT MIB
 
-const char *candidate_name(const Candidate *candidate) {
-    return json_get_label(candidate->fixer, "name");
+void candidate_take_patch(Candidate *candidate, Patch *patch) {
+    patch_release(&candidate->patch);
+    candidate->patch = *patch;
+    *patch = (Patch){0};
 }
 
 void candidate_report(const Candidate *candidate, const char *state) {
     json_t *event = json_object();
 
-    json_set_text(event, "fixer", candidate_name(candidate));
+    json_set_text(event, "fixer", candidate->name);
     json_set_text(event, "state", state ? state : verdict_name(candidate->verification.verdict));
     json_set_text(event, "reason", state ? "" : candidate->verification.reason);
     if (!state)
@@ -27,7 +30,7 @@ static int diff_add(const Candidate *candidate, json_t *value, Error *err) {
 
     int r = patch_format(&candidate->patch, &diff, err);
     if (r < 0)
-        return error_add(err, r, "cannot show the patch of '%s'", candidate_name(candidate));
+        return error_add(err, r, "cannot show the patch of '%s'", candidate->name);
     if (candidate->verification.verdict == VERDICT_REFUSED && diff.size > REFUSED_DIFF_LIMIT) {
         diff.size = REFUSED_DIFF_LIMIT;
         buffer_puts(&diff, "\n[darn left out the rest of this patch]\n");
@@ -39,15 +42,12 @@ static int diff_add(const Candidate *candidate, json_t *value, Error *err) {
 
 int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err) {
     SCOPED(json_release) json_t *value = json_object();
-    json_t *files = json_array();
 
-    for (size_t i = 0; i < candidate->patch.count; i++)
-        json_array_append_new(files, json_text(candidate->patch.files[i].path));
-    json_set_text(value, "fixer", candidate_name(candidate));
+    json_set_text(value, "fixer", candidate->name);
     json_set_text(value, "verdict", verdict_name(candidate->verification.verdict));
     json_set_text(value, "reason", candidate->verification.reason);
     json_object_set_new(value, "flags", flags_to_json(candidate->flags));
-    json_object_set_new(value, "files", files);
+    json_object_set_new(value, "files", patch_paths_json(&candidate->patch));
     json_object_set_new(value, "dropped", json_from_strings(&candidate->dropped));
     json_object_set_new(value, "flag_reasons", json_deep_copy(candidate->flag_reasons) ?: json_array());
     json_object_set_new(value, "dropped_hunks", json_array());
@@ -65,6 +65,7 @@ int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err
     json_set_int(value, "started_msec", (int64_t) (candidate->started_usec / USEC_PER_MSEC));
     json_set_int(value, "duration_msec", (int64_t) (candidate->duration_usec / USEC_PER_MSEC));
     json_object_set_new(value, "usage", usage_to_json(&candidate->usage));
+    json_object_set(value, "makers", candidate->makers);
 
     int r = diff_add(candidate, value, err);
     if (r >= 0)
@@ -72,12 +73,43 @@ int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err
     return r;
 }
 
+Candidate candidate_read(const json_t *value) {
+    const json_t *details = json_object_get(value, "details");
+    FlagSet reasons = {0};
+
+    flag_set_merge(&reasons, json_object_get(value, "flag_reasons"));
+    Candidate candidate = {
+        .name = xstrdup(json_get_label(value, "fixer")),
+        .round = json_get_int(value, "round"),
+        .details = json_is_object(details) ? json_deep_copy(details) : json_object(),
+        .flags = flags_from_json(json_object_get(value, "flags")),
+        .flag_reasons = reasons.reasons,
+        .rank = (size_t) json_get_int(value, "rank"),
+        .started_usec = (uint64_t) json_get_int(value, "started_msec") * USEC_PER_MSEC,
+        .duration_usec = (uint64_t) json_get_int(value, "duration_msec") * USEC_PER_MSEC,
+        .json = value,
+    };
+    verification_set(&candidate.verification, verdict_from_name(json_get_text(value, "verdict")), "%s",
+                     json_get_label(value, "reason"));
+    json_to_strings(json_object_get(value, "dropped"), &candidate.dropped);
+    return candidate;
+}
+
 void candidate_release(Candidate *candidate) {
-    json_release(&candidate->fixer);
+    free(candidate->name);
+    json_release(&candidate->makers);
     json_release(&candidate->flag_reasons);
     strings_release(&candidate->sources);
     strings_release(&candidate->chain);
     json_release(&candidate->details);
     patch_release(&candidate->patch);
     strings_release(&candidate->dropped);
+    *candidate = (Candidate){0};
+}
+
+void candidates_release(Candidates *candidates) {
+    for (size_t i = 0; i < candidates->count; i++)
+        candidate_release(&candidates->items[i]);
+    free(candidates->items);
+    *candidates = (Candidates){0};
 }

@@ -1,4 +1,4 @@
-/* One fixer's entry in the race. */
+/* One fixer's patch, and the verdict on it. */
 #pragma once
 
 #include "stages/common/usage.h"
@@ -9,11 +9,12 @@
 
 /* Starts zeroed. */
 typedef struct Candidate {
-    json_t *fixer;   /* Its configuration, under its own name. */
+    char *name;
+    bool whole;      /* No part of its patch may be tried alone. */
     Strings sources; /* The names in the configuration of the fixers that made it. */
     Strings chain;   /* The candidates that it is made of; empty unless it is a chain. */
     int64_t round;
-    json_t *details; /* May be NULL. */
+    json_t *details; /* The fixer's own account, or NULL. */
     Verification verification;
     Patch patch;
     PatchSummary summary;
@@ -27,10 +28,22 @@ typedef struct Candidate {
     size_t rank;           /* From 1; 0 unless it passed. */
     uint64_t started_usec; /* Since the race began. */
     uint64_t duration_usec;
-    Usage usage; /* Of its fork, and of the verifications that it was the first to ask for. */
+    Usage usage;        /* Of its fork, and of the verifications that it was the first to ask for. */
+    json_t *makers;     /* As in race/makers.h, or NULL. `auto` must list each. */
+    const json_t *json; /* What candidate_read() read it from, or NULL. */
 } Candidate;
 
-const char *candidate_name(const Candidate *candidate);
+/* Starts zeroed. */
+typedef struct Candidates {
+    Candidate *items;
+    size_t count;
+} Candidates;
+
+#define FOR_EACH_CANDIDATE(name, candidates)                                                                           \
+    for (Candidate *name = (candidates)->items; name && name < (candidates)->items + (candidates)->count; name++)
+
+/* Replaces its patch with this one, which is left empty. */
+void candidate_take_patch(Candidate *candidate, Patch *patch);
 
 /* Sends {"event": "candidate", "fixer", "state", "reason"}. The state is "waiting", "fixing", "verifying" or a
  * verdict; with NULL, the candidate's own verdict, and then also its "flags". */
@@ -38,4 +51,9 @@ void candidate_report(const Candidate *candidate, const char *state);
 
 /* As in a repair job's result. The caller owns *ret_value. */
 int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err);
+/* The reverse, for what can be taken on the writer's word. So it has no patch, commit, summary, sources, chain or
+ * makers: those are only in its 'json', which it borrows. An unknown verdict reads as VERDICT_ERROR. */
+Candidate candidate_read(const json_t *value);
+
 void candidate_release(Candidate *candidate);
+void candidates_release(Candidates *candidates);

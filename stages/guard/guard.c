@@ -134,3 +134,12 @@ json_t *flags_to_json(unsigned flags) {
             json_array_append_new(array, json_string(flag_names[i]));
     return array;
 }
+
+unsigned flags_from_json(const json_t *names) {
+    unsigned flags = 0;
+
+    for (size_t i = 0; i < COUNT_OF(flag_names); i++)
+        if (json_has_string(names, flag_names[i]))
+            flags |= 1U << i;
+    return flags;
+}

@@ -34,3 +34,5 @@ bool guard_is_generated(const Guard *guard, const char *path);
 const char *flag_name(Flag flag);
 /* An array of their names. The caller owns it. */
 json_t *flags_to_json(unsigned flags);
+/* The reverse. Unknown names are passed over. */
+unsigned flags_from_json(const json_t *names);

@@ -4,6 +4,7 @@
 #include "stages/guard/flags/patch_review.h"
 #include "stages/guard/flags/pins.h"
 #include "stages/guard/flags/undo.h"
+#include "stages/prepare/workspace.h"
 #include "stages/results/known.h"
 
 enum { PADDED_FILE_LIMIT = 16 };
@@ -71,7 +72,7 @@ static int flags_raise(const PatchReview *review, const Proposal *proposal, Erro
     lost_tests_flag(&judge->failure->evidence.tests, &review->trial->evidence.tests, &flag_set);
     revert_flag(review, &flag_set);
     flag_set_merge(&flag_set, judge->reasons);
-    const TestCase *known = known_find_changed(judge->guard.project, &review->trial->evidence.tests);
+    const TestCase *known = known_find_changed(judge->workspace->spec.baseline, &review->trial->evidence.tests);
     if (known)
         flag_set_add(&flag_set, FLAG_GUESS, NULL, "the known failure '%.200s' now fails for another reason: %.200s",
                      known->id, known->cause ?: known->message);
@@ -134,7 +135,7 @@ static int verdict_reach(PatchReview *review, Proposal *proposal, Error *err) {
 static int flag_set_settle(PatchReview *review, const Proposal *proposal, Error *err) {
     const Judge *judge = review->judge;
     Candidate *candidate = review->candidate;
-    bool tries_parts = !json_get_bool(candidate->fixer, "whole");
+    bool tries_parts = !candidate->whole;
 
     /* It may have gained the check's output since it was first compared. */
     if (was_rejected(judge, &candidate->patch)) {

@@ -2,6 +2,7 @@
  * because the check passes without it. The candidate ends with exactly the patch that its verdict is about. */
 #pragma once
 
+#include "stages/common/repair_history.h"
 #include "stages/guard/candidate.h"
 #include "stages/guard/guard.h"
 #include "stages/guard/proposal.h"
@@ -15,13 +16,12 @@ typedef struct Judge {
     const Workspace *workspace; /* That of the trials. */
     const Failure *failure;     /* In that workspace. */
     const json_t *rejected;     /* Digests that a person has turned down. */
-    const json_t *memory;       /* As in stages/common/repair_history.h. May be NULL. */
-    const char *last_green;     /* A commit id, or NULL. */
-    unsigned flags;             /* Those that the patch has by its nature. */
-    const json_t *reasons;      /* For any of those, as in Doubts. May be NULL. */
-    bool only_formats;          /* All of the change is an installed formatter's or linter's safe fix. */
-    const Strings *formatted;   /* Sorted: the files of which that holds. May be NULL. */
-    bool keeps_output;          /* Its author chose the files, so none is taken for the build's. */
+    const RepairHistory *history;
+    unsigned flags;           /* Those that the patch has by its nature. */
+    const json_t *reasons;    /* For any of those, as in a FlagSet. May be NULL. */
+    bool only_formats;        /* All of the change is an installed formatter's or linter's safe fix. */
+    const Strings *formatted; /* Sorted: the files of which that holds. May be NULL. */
+    bool keeps_output;        /* Its author chose the files, so none is taken for the build's. */
     /* May be NULL. Gets the patch without its flagged test and check files, if that passes too. */
     Patch *out_partial;
 } Judge;

@@ -25,6 +25,14 @@ void patch_select(const Patch *patch, PatchFilter keep, const void *userdata, Pa
     }
 }
 
+json_t *patch_paths_json(const Patch *patch) {
+    json_t *paths = json_array();
+
+    for (size_t i = 0; i < patch->count; i++)
+        json_array_append_new(paths, json_text(patch->files[i].path));
+    return paths;
+}
+
 typedef struct Collector {
     Fork *fork;
     const Strings *check_writes;

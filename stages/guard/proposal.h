@@ -28,3 +28,5 @@ void proposal_release(Proposal *proposal);
 /* Adds copies of the files that 'keep' accepts; with NULL, of all. */
 typedef bool (*PatchFilter)(const void *userdata, const PatchFile *file);
 void patch_select(const Patch *patch, PatchFilter keep, const void *userdata, Patch *out);
+/* The paths, for people to read. The caller owns the array. */
+json_t *patch_paths_json(const Patch *patch);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sandbox/terms.h"
 #include "stages/common/job_events.h"
+#include "stages/prepare/origin.h"
 #include "stages/prepare/services.h"
 
 static void key_copy(json_t *to, const char *to_key, const json_t *from, const char *from_key) {
@@ -29,7 +30,7 @@ static void path_keep(json_t *paths, const json_t *owner, const char *key) {
 }
 
 json_t *policy_secret_files(const Project *project) {
-    json_t *paths = json_deep_copy(json_object_get(project->json, "secret_files")) ?: json_array(), *hook, *model;
+    json_t *paths = json_array(), *hook, *model;
     const char *name;
 
     json_object_foreach (project->hooks, name, hook)
@@ -46,26 +47,29 @@ json_t *policy_secret_files(const Project *project) {
 }
 
 /* The service knows darnd's secrets, but not those of a project that no darnd on this host has. */
-static void secrets_hide(json_t *policy, const Project *project) {
-    SCOPED(json_release) json_t *named = json_pack("{s:o}", "secret_files", policy_secret_files(project));
+static void secrets_hide(json_t *policy, const WorkspaceSpec *spec) {
+    SCOPED(json_release) json_t *named = json_pack("{s:o}", "secret_files", policy_secret_files(spec->project));
     SCOPED(strings_release) Strings paths = {0};
 
+    if (spec->handover)
+        json_array_extend(json_object_get(named, "secret_files"), (json_t *) spec->handover->secret_files);
     terms_secrets(named, &paths);
     strings_sort(&paths);
     if (paths.count > 0)
         json_object_set_new(policy, "secret_files", json_from_strings(&paths));
 }
 
-int policy_build(const Project *project, const char *root, const char *prefix, const char *state, bool untrusted,
-                 Policy *ret_policy, Error *err) {
+int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix, bool untrusted, Policy *ret_policy,
+                 Error *err) {
+    const Project *project = spec->project;
     Toolchains *toolchains = &ret_policy->toolchains;
     SCOPED(json_release) json_t *env = json_object();
     SCOPED(toolchains_release) Toolchains found = {0};
     json_t *json = ret_policy->json = json_object();
 
-    int r = named_expose(project, root, state, toolchains, err);
+    int r = named_expose(project, root, spec->state, toolchains, err);
     if (r >= 0)
-        r = named_expose(project, root, state, &found, err);
+        r = named_expose(project, root, spec->state, &found, err);
     if (r < 0)
         return r;
     if (!project->rootfs) {
@@ -77,7 +81,7 @@ int policy_build(const Project *project, const char *root, const char *prefix, c
             found = named;
         }
     }
-    secrets_hide(json, project);
+    secrets_hide(json, spec);
     (void) json_object_update(env, project->env);
     (void) json_object_update(json, project->limits);
     json_object_set(json, "env", env);

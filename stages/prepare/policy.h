@@ -1,8 +1,8 @@
 /* From a project's keys to what its sandboxes may use, see and reach. */
 #pragma once
 
-#include "config/project.h"
 #include "sandbox/toolchain.h"
+#include "stages/prepare/prepare.h"
 
 /* Starts zeroed. */
 typedef struct Policy {
@@ -10,15 +10,14 @@ typedef struct Policy {
     Toolchains toolchains;
 } Policy;
 
-/* 'root' is the repository's place in a sandbox, and 'prefix' the project's folder below it; 'root' and 'state' are
- * borrowed. Untrusted work gets its own runtime, and of the caller's files only what `expose` names. -EINVAL for a path
- * that cannot be exposed. Release also after that. */
-int policy_build(const Project *project, const char *root, const char *prefix, const char *state, bool untrusted,
-                 Policy *ret_policy, Error *err);
+/* 'root' is the repository's place in a sandbox, and 'prefix' the project's folder below it; 'root' and the spec's
+ * 'state' are borrowed. Untrusted work gets its own runtime, and of the caller's files only what `expose` names.
+ * -EINVAL for a path that cannot be exposed. Release also after that. */
+int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix, bool untrusted, Policy *ret_policy,
+                 Error *err);
 void policy_release(Policy *policy);
 
-/* The project's own secret files, which its sandboxes are not shown. A copy of the project without the keys that name
- * them lists them under "secret_files". The caller owns the list. */
+/* The project's own secret files, which its sandboxes are not shown. The caller owns the list. */
 json_t *policy_secret_files(const Project *project);
 
 /* Fails if the service lacks the policy's runtime. Once per process, it notes what the service cannot enforce. */

@@ -29,8 +29,8 @@ static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error
         left_out_add(workspace, json_string_value(pattern), "left out by the configuration",
                      "take out of `leave_out`:", json_string_value(pattern));
 
-    int r = policy_build(spec->project, workspace->root, workspace->prefix, spec->state,
-                         workspace->origin == ORIGIN_UNTRUSTED, &workspace->policy, err);
+    int r = policy_build(spec, workspace->root, workspace->prefix, workspace->origin == ORIGIN_UNTRUSTED,
+                         &workspace->policy, err);
     if (r >= 0)
         r = git_state_read(spec, &workspace->git, err);
     if (r >= 0)

@@ -5,16 +5,27 @@
 #include "git/checkout/checkout.h"
 #include "sandbox/client.h"
 
+/* A commit that darn made of a pull's head and a commit of its base branch. It is trusted as the head is. */
+typedef struct TestedMerge {
+    ObjectId commit, head;
+} TestedMerge;
+
+typedef struct Handover Handover;
+
 /* Everything here is borrowed, and must outlive the workspace. */
 typedef struct WorkspaceSpec {
     const char *state;
     Repo *repo;
     ObjectId commit;
     const char *ref;        /* The branch that the sandbox's git is on; may be NULL. */
-    const Project *project; /* A PROJECT of config.h with its recipe resolved; "name" is absent for `darn fix`. */
+    const Project *project; /* With its recipe resolved. */
     /* Set when 'commit' is a snapshot of this checkout: the project then lies at the checkout's path, with its ignored
      * files, secret ones aside. */
     const Checkout *checkout;
+    TestedMerge merge;        /* Zeroed unless 'commit' is one. */
+    const json_t *baseline;   /* The known failures, as in results/known.h. May be NULL. */
+    const Handover *handover; /* Set on a worker and for a shell: see origin.h. */
+    bool late_services; /* A person goes on with the sandbox, so it is made even if its services cannot start yet. */
 } WorkspaceSpec;
 
 typedef struct Workspace Workspace;

@@ -128,9 +128,8 @@ static bool only_installed(const Strings *changed) {
     return true;
 }
 
-/* A sandbox that a person goes on with has "late_services": it is made even if they cannot start yet. */
 static bool services_are_due(const WorkspaceSpec *spec) {
-    return !json_get_bool(spec->project->json, "late_services") && services_initialise(spec->project);
+    return !spec->late_services && services_initialise(spec->project);
 }
 
 bool setup_is_needed(const WorkspaceSpec *spec) {

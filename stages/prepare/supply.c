@@ -13,9 +13,8 @@ static bool is_left_out(const void *project, const char *path) {
 }
 
 ContentSource supply_of(const WorkspaceSpec *spec, Origin origin) {
-    const json_t *content = json_object_get(spec->project->json, "content");
     ContentSource source = {
-        .remote = content || !*spec->project->remote ? NULL : spec->project->remote,
+        .remote = spec->handover || !*spec->project->remote ? NULL : spec->project->remote,
         .access = git_credentials_variables,
         .access_userdata = spec->project,
         .crypt_key = spec->project->git_crypt_key_file,
@@ -25,9 +24,10 @@ ContentSource supply_of(const WorkspaceSpec *spec, Origin origin) {
         .leaves_out_userdata = spec->project,
     };
 
-    snprintf(source.supplement.hex, sizeof source.supplement.hex, "%s", json_get_label(content, "supplement"));
+    snprintf(source.supplement.hex, sizeof source.supplement.hex, "%s",
+             spec->handover ? spec->handover->supplement : "");
     if (source.untrusted && source.remote)
-        (void) mirror_tip(spec->repo, spec->project->ref, &source.trusted, &(Error){0});
+        (void) mirror_tip(spec->repo, spec->project->ref, &source.trusted, IGNORE_ERROR("then no commit is trusted"));
     return source;
 }
 
@@ -45,17 +45,10 @@ ContentSource supply_for_commit(Repo *repo, const Project *project, const char *
 
 bool supply_is_secret(const WorkspaceSpec *spec) {
     ContentSource source = supply_of(spec, ORIGIN_TRUSTED);
-    return json_get_bool(json_object_get(spec->project->json, "content"), "secret") || content_may_be_secret(&source);
+    return (spec->handover && spec->handover->secret) || content_may_be_secret(&source);
 }
 
-int supply_pack(const WorkspaceSpec *spec, const ObjectId *oldest, json_t **ret_content, Error *err) {
+int supply_pack(const WorkspaceSpec *spec, const ObjectId *oldest, ObjectId *ret_supplement, Error *err) {
     ContentSource source = supply_of(spec, origin_of(spec));
-    ObjectId supplement;
-
-    int r = supplement_write(spec->repo, &source, &spec->commit, oldest, &supplement, err);
-    if (r < 0)
-        return r;
-    *ret_content = json_pack("{s:s*, s:b}", "supplement", *supplement.hex ? supplement.hex : NULL, "secret",
-                             supply_is_secret(spec));
-    return 0;
+    return supplement_write(spec->repo, &source, &spec->commit, oldest, ret_supplement, err);
 }

@@ -53,7 +53,7 @@ static WarmKeys keys_of(const Workspace *workspace) {
     buffer_printf(&text, DARN_VERSION "\n%s\n%s\n%s\n", workspace->root, project->ref, policy);
     buffer_printf(&text, "%s\n", project->remote);
     json_append_line(&text, project->leave_out ?: json_null());
-    buffer_printf(&text, "%d\n", json_get_bool(json_object_get(project->json, "content"), "secret"));
+    buffer_printf(&text, "%d\n", workspace->spec.handover && workspace->spec.handover->secret);
     identity_append(&text, project->git_crypt_key_file ?: "", true);
     for (size_t i = 0; i < toolchains->count; i++) {
         identity_append(&text, toolchains->items[i].path, false);

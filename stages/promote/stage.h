@@ -12,6 +12,7 @@
 typedef struct StageRun {
     const char *state;
     const Project *project; /* A PROJECT of config.h. `undo` may rely on "name" and "timeout" alone. */
+    const json_t *baseline; /* For a WorkspaceSpec. May be NULL. */
     const json_t *options;  /* The stage's, with its "name". */
     const json_t *incident; /* As `darn incidents --json` shows it. */
     /* {"pull", "jobs", "issue" (as in store/intake/incidents.h), "failure", "pushed": [the incident's own commits],

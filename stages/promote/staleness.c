@@ -14,17 +14,7 @@
 #define DIGEST_DIGITS 32
 
 char *staleness_rules(const Project *project) {
-    /* Every key counts but these, so one that is added later errs towards verifying again. */
-    static const char *const unrelated[] = {
-        "name",   "remote",   "ssh_key_file", "ssh_known_hosts", "poll",           "poll_check", "nightly",
-        "hooks",  "forge",    "watch",        "active",          "daily",          "stale",      "pipelines",
-        "stages", "models",   "routes",       "fixers",          "default_fixers", "detected",   "untrusted_routes",
-        "merge",  "baseline",
-    };
-    SCOPED(json_release) json_t *rules = project ? json_copy(project->json) : json_object();
-
-    for (size_t i = 0; i < COUNT_OF(unrelated); i++)
-        json_object_del(rules, unrelated[i]);
+    SCOPED(json_release) json_t *rules = project ? project_rules(project) : json_object();
     SCOPED(memory_release) char *text = json_dumps(rules, JSON_SORT_KEYS | JSON_COMPACT);
     return sha256_hex(text, strlen(text), DIGEST_DIGITS);
 }

@@ -5,13 +5,6 @@
 #include "stages/verify/reproduce.h"
 #include "stages/verify/trial.h"
 
-/* What a fixer works on. All is borrowed. */
-typedef struct FailingState {
-    const Workspace *workspace;
-    const Failure *failure;
-    Trials *trials;
-} FailingState;
-
 /* The failing commit plus a patch, and how that fails. */
 typedef struct PartialFix PartialFix;
 

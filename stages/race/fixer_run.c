@@ -12,15 +12,14 @@ static void chain_name(Candidate *candidate, const Candidate *below, const json_
     FOR_EACH_STRING (link, &below->chain)
         strings_add(&candidate->chain, link);
     if (candidate->chain.count == 0)
-        strings_add(&candidate->chain, candidate_name(below));
+        strings_add(&candidate->chain, below->name);
     strings_add(&candidate->chain, json_get_label(options, "name"));
     FOR_EACH_STRING (source, &below->sources)
         strings_add(&candidate->sources, source);
 
     SCOPED(memory_release) char *name = strings_join(&candidate->chain, "+");
-    json_set_text(candidate->fixer, "name", name);
-    if (json_get_bool(below->fixer, "whole"))
-        json_object_set_new(candidate->fixer, "whole", json_true());
+    text_assign(&candidate->name, name);
+    candidate->whole |= below->whole;
 }
 
 FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int64_t round) {
@@ -28,7 +27,8 @@ FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int6
     Candidate *candidate = &run->candidate;
 
     *run = (FixerRun){.planned = planned, .below = below, .listed = !below};
-    candidate->fixer = json_deep_copy(planned->options);
+    candidate->name = xstrdup(json_get_label(planned->options, "name"));
+    candidate->whole = json_get_bool(planned->options, "whole");
     candidate->details = json_object();
     candidate->round = round;
     candidate->verification = (Verification){VERDICT_CANCELLED, "an earlier round found a fix"};
@@ -52,7 +52,8 @@ static FailingState failing_state_of(const RaceSpec *spec, const FixerRun *below
     return below ? partial_fix_state(below->partial_fix) : spec->failing;
 }
 
-static Attempt attempt_of(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below) {
+static Attempt attempt_of(const RaceSpec *spec, const json_t *memory, const PlannedFixer *planned,
+                          const FixerRun *below) {
     FailingState failing = failing_state_of(spec, below);
 
     return (Attempt){
@@ -63,14 +64,15 @@ static Attempt attempt_of(const RaceSpec *spec, const PlannedFixer *planned, con
         .trials = failing.trials,
         .culprit_search = spec->culprit_search,
         .rejected = spec->rejected,
-        .memory = spec->memory,
+        .memory = memory,
         .end = {VERDICT_EMPTY, "it changed nothing"},
     };
 }
 
 bool fixer_run_applies(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below) {
     const Workspace *workspace = failing_state_of(spec, below).workspace;
-    Attempt attempt = attempt_of(spec, planned, below);
+    SCOPED(json_release) json_t *memory = repair_history_to_json(spec->history);
+    Attempt attempt = attempt_of(spec, memory, planned, below);
 
     attempt.fork = &(Fork){.workspace = workspace, .repo = workspace->spec.repo};
     return !planned->fixer->applies || planned->fixer->applies(&attempt);
@@ -166,8 +168,7 @@ static int partial_judge(FixerRun *run, const Round *heat, Judge judge, Proposal
     Candidate *partial = &run->partial;
     SCOPED(flag_set_release) FlagSet flag_set = {0};
 
-    *partial = (Candidate){.fixer = json_deep_copy(whole->fixer), .round = whole->round, .partial = true};
-    json_object_set_new(partial->fixer, "name", json_sprintf("%s" PARTIAL_SUFFIX, candidate_name(whole)));
+    *partial = (Candidate){.name = xformat("%s" PARTIAL_SUFFIX, whole->name), .round = whole->round, .partial = true};
     FOR_EACH_STRING (source, &whole->sources)
         strings_add(&partial->sources, source);
     FOR_EACH_STRING (link, &whole->chain)
@@ -177,7 +178,7 @@ static int partial_judge(FixerRun *run, const Round *heat, Judge judge, Proposal
             strings_add(&proposal->dropped, whole->patch.files[i].path);
     SCOPED(memory_release) char *files = strings_join(&proposal->dropped, "', '");
     flag_set_add(&flag_set, FLAG_GUESS, NULL, "it is the patch of %s without '%.300s', which the checks may not cover",
-                 candidate_name(whole), files);
+                 whole->name, files);
     flag_set_merge(&flag_set, judge.reasons);
 
     judge.flags |= FLAG_GUESS;
@@ -186,7 +187,7 @@ static int partial_judge(FixerRun *run, const Round *heat, Judge judge, Proposal
     int r = judge_proposal(&judge, proposal, partial, err);
     if (r < 0 || partial->verification.verdict != VERDICT_PASSED)
         return r;
-    return trials_confirm(judge.trials, least_steady(run, heat->spec), &partial->commit, candidate_name(partial),
+    return trials_confirm(judge.trials, least_steady(run, heat->spec), &partial->commit, partial->name,
                           &partial->verification, err);
 }
 
@@ -204,7 +205,7 @@ static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal,
         return r;
     if (proposal->patch.count > 0) {
         if (!atomic_exchange(heat->verifying, true))
-            job_event("stage", json_pack("{s:s}", "name", "verify"));
+            job_stage_enter("verify");
         candidate_report(candidate, "verifying");
     }
     Judge judge = {
@@ -213,8 +214,7 @@ static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal,
         .workspace = workspace,
         .failure = failing->failure,
         .rejected = heat->spec->rejected,
-        .memory = heat->spec->memory,
-        .last_green = json_get_text(heat->spec->memory, "last_green"),
+        .history = heat->spec->history,
         .flags = run->flag_set.flags,
         .reasons = run->flag_set.reasons,
         .only_formats = run->only_formats,
@@ -228,7 +228,7 @@ static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal,
     if (run->flag_set.flags && !run->flag_set.reasons && candidate->flags == run->flag_set.flags && !run->below &&
         !run->planned->fixer->paid && summary)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
-    r = trials_confirm(failing->trials, least_steady(run, heat->spec), &candidate->commit, candidate_name(candidate),
+    r = trials_confirm(failing->trials, least_steady(run, heat->spec), &candidate->commit, candidate->name,
                        &candidate->verification, err);
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED || partial.patch.count == 0)
         return r;
@@ -237,11 +237,14 @@ static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal,
 
 static int turn_decide(FixerRun *run, const Round *heat, Error *err) {
     Candidate *candidate = &run->candidate;
-    SCOPED(memory_release) char *part = xformat("fixer %s", candidate_name(candidate));
+    SCOPED(memory_release) char *part = xformat("fixer %s", candidate->name);
     SCOPED(proposal_release) Proposal proposal = {0};
-    Attempt attempt = attempt_of(heat->spec, run->planned, run->below);
+    SCOPED(json_release) json_t *options = json_deep_copy(run->planned->options);
+    SCOPED(json_release) json_t *memory = repair_history_to_json(heat->spec->history);
+    Attempt attempt = attempt_of(heat->spec, memory, run->planned, run->below);
 
-    attempt.options = candidate->fixer;
+    json_set_text(options, "name", candidate->name);
+    attempt.options = options;
     attempt.part = part;
     attempt.earlier = heat->earlier;
     attempt.details = candidate->details;
@@ -280,11 +283,10 @@ void fixer_run_work(FixerRun *run, const Round *heat) {
     if (run->listed)
         candidate_report(candidate, NULL);
     else if (candidate->verification.verdict != VERDICT_EMPTY && r != -EINTR)
-        job_note("%s gave no patch: %s", candidate_name(candidate), candidate->verification.reason);
+        job_note("%s gave no patch: %s", candidate->name, candidate->verification.reason);
 
     if (r < 0 || run->partial.verification.verdict != VERDICT_PASSED) {
         candidate_release(&run->partial);
-        run->partial = (Candidate){0};
     } else if (run->partial.partial) {
         run->partial.started_usec = candidate->started_usec;
         run->partial.duration_usec = candidate->duration_usec;
@@ -298,7 +300,7 @@ void fixer_run_settle(FixerRun *run, const RaceSpec *spec) {
 
     /* The judge has tried this patch, so nothing runs. */
     if (candidate->verification.verdict == VERDICT_FAILED && *candidate->commit.hex &&
-        trials_run(spec->failing.trials, spec->failing.workspace->spec.repo, &candidate->patch,
-                   candidate_name(candidate), &trial, &(Error){0}) >= 0)
+        trials_run(spec->failing.trials, spec->failing.workspace->spec.repo, &candidate->patch, candidate->name, &trial,
+                   &(Error){0}) >= 0)
         run->partial_fix = partial_fix_find(&spec->failing, failing_state_of(spec, run->below).failure, trial);
 }

@@ -22,34 +22,32 @@ static json_t *maker_of(const PlannedFixer *planned) {
     return json_pack("{s:s, s:s}", "name", planned->source, "definition", definition);
 }
 
-static const json_t *replayed_makers(const json_t *memory, const json_t *candidate) {
-    const json_t *replayed = json_object_get(json_object_get(candidate, "details"), "replayed");
+static const json_t *replayed_makers(const RepairHistory *history, const Candidate *candidate) {
+    const json_t *replayed = json_object_get(candidate->details, "replayed");
 
-    FOR_EACH_ITEM (record, json_object_get(memory, "replays"))
+    FOR_EACH_ITEM (record, history->replays)
         if (json_equal(json_object_get(record, "incident"), json_object_get(replayed, "incident")))
             return json_object_get(record, "makers");
     return NULL;
 }
 
-json_t *makers_of(const Project *project, const json_t *memory, const json_t *candidate) {
+json_t *makers_of(const Project *project, const RepairHistory *history, const Candidate *candidate) {
     SCOPED(json_release) json_t *makers = json_array();
-    SCOPED(json_release)
-    json_t *links =
-        json_incref(json_object_get(candidate, "chain")) ?: json_pack("[s]", json_get_label(candidate, "fixer"));
     SCOPED(fixer_plan_release) FixerPlan plan = {0};
     size_t replays = 0;
 
-    if (fixer_plan_build(project, &plan, &(Error){0}) < 0)
+    if (fixer_plan_build(project, &plan, IGNORE_ERROR("no plan has no makers")) < 0)
         return NULL;
-    FOR_EACH_ITEM (link, links) {
-        const PlannedFixer *planned = fixer_plan_find(&plan, json_string_value(link));
+    for (size_t i = 0; i == 0 || i < candidate->chain.count; i++) {
+        const PlannedFixer *planned =
+            fixer_plan_find(&plan, candidate->chain.count > 0 ? candidate->chain.items[i] : candidate->name);
         if (!planned)
             return NULL;
         json_array_append_new(makers, maker_of(planned));
         replays += text_equal(planned->fixer->kind.name, "replay");
     }
     /* A chain's details name only the last patch that it replayed. */
-    if (replays > 1 || (replays == 1 && json_array_extend(makers, (json_t *) replayed_makers(memory, candidate)) < 0))
+    if (replays > 1 || (replays == 1 && json_array_extend(makers, (json_t *) replayed_makers(history, candidate)) < 0))
         return NULL;
     return MOVE(makers);
 }
@@ -59,7 +57,7 @@ bool maker_is_configured(const Project *project, const json_t *maker) {
     Project *own = project_with(project, json_pack("{s:b}", "default_fixers", !project->fixers));
     SCOPED(fixer_plan_release) FixerPlan plan = {0};
 
-    if (fixer_plan_build(own, &plan, &(Error){0}) < 0)
+    if (fixer_plan_build(own, &plan, IGNORE_ERROR("no plan has no makers")) < 0)
         return false;
     for (size_t i = 0; i < plan.count; i++) {
         SCOPED(json_release) json_t *configured = maker_of(&plan.items[i]);

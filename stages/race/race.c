@@ -92,7 +92,7 @@ static bool may_follow(const Race *race, const PlannedFixer *planned, const Fixe
 
 /* Enters the turns on top of one patch into the next heat, and opens its foothold if there are any. */
 static void followers_enter(Race *race, FixerRun *below) {
-    const char *name = candidate_name(&below->candidate);
+    const char *name = below->candidate.name;
     bool open = false;
     Error err = {0};
 
@@ -183,11 +183,4 @@ int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
         run->candidate = run->partial = (Candidate){0};
     }
     return 0;
-}
-
-void candidates_release(Candidates *candidates) {
-    for (size_t i = 0; i < candidates->count; i++)
-        candidate_release(&candidates->items[i]);
-    free(candidates->items);
-    *candidates = (Candidates){0};
 }

@@ -5,22 +5,15 @@
 #include "stages/guard/candidate.h"
 #include "stages/race/chain.h"
 
-/* Starts zeroed. In the order of the project's fixers, and then the chains. */
-typedef struct Candidates {
-    Candidate *items;
-    size_t count;
-} Candidates;
-
 /* Everything is borrowed. */
 typedef struct RaceSpec {
     FailingState failing;
     CulpritSearch *culprit_search;
-    const json_t *memory;   /* May be NULL. */
+    const RepairHistory *history;
     const json_t *rejected; /* Digests to refuse. May be NULL. */
 } RaceSpec;
 
 /* Runs the fixers round by round, at most eight at once, until there is an unflagged pass; later rounds are cancelled.
- * After a round without one, free fixers get a turn on top of the patches that changed the failure. Whatever goes wrong
- * for a fixer is its verdict. */
+ * After a round without one, free fixers run on top of the patches that changed the failure. Whatever goes wrong
+ * for a fixer is its verdict. The candidates are in the order of the project's fixers, and then the chains. */
 int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err);
-void candidates_release(Candidates *candidates);

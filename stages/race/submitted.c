@@ -54,8 +54,8 @@ static int patch_judge(const Judge *judge, const json_t *files, Candidate *candi
     r = judge_proposal(judge, &proposal, candidate, err);
     if (r < 0 || judge->failure->reproduction == REPRODUCTION_GREEN)
         return r;
-    return trials_confirm(judge->trials, judge->failure, &candidate->commit, candidate_name(candidate),
-                          &candidate->verification, err);
+    return trials_confirm(judge->trials, judge->failure, &candidate->commit, candidate->name, &candidate->verification,
+                          err);
 }
 
 int submitted_judge(const FailingState *failing, const json_t *submission, const json_t *rejected,
@@ -68,15 +68,13 @@ int submitted_judge(const FailingState *failing, const json_t *submission, const
         .workspace = workspace,
         .failure = failing->failure,
         .rejected = rejected,
-        .last_green = failing->failure->reproduction == REPRODUCTION_GREEN ? NULL : last_green,
+        .history =
+            &(RepairHistory){.last_green = failing->failure->reproduction == REPRODUCTION_GREEN ? NULL : last_green},
         .keeps_output = true,
     };
 
     /* Its author may have meant more than the check asks for, so no part of it is tried alone. */
-    *ret_candidate = (Candidate){
-        .fixer = json_pack("{s:s, s:b}", "name", json_get_label(submission, "name"), "whole", true),
-        .round = 1,
-    };
+    *ret_candidate = (Candidate){.name = xstrdup(json_get_label(submission, "name")), .whole = true, .round = 1};
     usage_account(&ret_candidate->usage);
     int r = patch_judge(&judge, json_object_get(submission, "files"), ret_candidate, err);
     usage_account(NULL);

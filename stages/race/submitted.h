@@ -13,8 +13,8 @@ static inline bool name_is_submitted(const char *candidate) {
     return strstr(candidate, SUBMITTED_MARK);
 }
 
-/* 'submission' is {"name", "title", "profile", "files": patch_to_json()}. It is merged three-way onto the ground's
- * commit, whose check may have passed, and is then kept whole. 'rejected' and 'last_green' are as for a Judge. Release
+/* 'submission' is {"name", "title", "profile", "files": patch_to_json()}. It is merged three-way onto the failing
+ * state's commit, whose check may have passed, and is then kept whole. 'rejected' and 'last_green' may be NULL. Release
  * the candidate also after a failure. */
 int submitted_judge(const FailingState *failing, const json_t *submission, const json_t *rejected,
                     const char *last_green, Candidate *ret_candidate, Error *err);

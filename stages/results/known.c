@@ -7,13 +7,13 @@
 enum { CAUSE_LIMIT = 1000 }; /* For one check. */
 
 /* It holds only for the command that it was measured with. A stage's own `check` has no name but "check". */
-static const json_t *entry_of(const Project *project, const Check *check) {
-    json_t *baseline = json_object_get(project->json, "baseline"), *entry;
+static const json_t *entry_of(const json_t *baseline, const Check *check) {
+    json_t *entry;
     const char *name = check->name, *run = check->run, *key;
 
     if (text_equal(json_get_text(json_object_get(baseline, name), "run"), run))
         return json_object_get(baseline, name);
-    json_object_foreach (baseline, key, entry)
+    json_object_foreach ((json_t *) baseline, key, entry)
         if (text_equal(name, "check") && text_equal(json_get_text(entry, "run"), run))
             return entry;
     return NULL;
@@ -24,9 +24,9 @@ static void ids_read(const json_t *object, const char *key, Strings *out) {
     strings_sort(out);
 }
 
-bool known_apply(const Project *project, const Check *check) {
-    return json_array_size(project->known_failures) > 0 ||
-           json_array_size(json_object_get(entry_of(project, check), "old")) > 0;
+bool known_apply(const WorkspaceSpec *spec, const Check *check) {
+    return json_array_size(spec->project->known_failures) > 0 ||
+           json_array_size(json_object_get(entry_of(spec->baseline, check), "old")) > 0;
 }
 
 const char *finished_check_doubt(const FinishedCheck *run) {
@@ -63,11 +63,11 @@ static bool now_passes(const TestResults *tests, const char *id) {
     return false;
 }
 
-void known_list(const Project *project, const FinishedCheck *run, Strings *out) {
+void known_list(const WorkspaceSpec *spec, const FinishedCheck *run, Strings *out) {
     SCOPED(strings_release) Strings known = {0};
 
-    ids_read(project->json, "known_failures", &known);
-    ids_read(entry_of(project, run->check), run->historic ? "old" : "known", &known);
+    json_to_strings(spec->project->known_failures, &known);
+    ids_read(entry_of(spec->baseline, run->check), run->historic ? "old" : "known", &known);
     FOR_EACH_STRING (id, &known) {
         const TestCase *test = results_find(run->tests, id);
         if (test && test->outcome == TEST_FAILED)
@@ -76,12 +76,12 @@ void known_list(const Project *project, const FinishedCheck *run, Strings *out) 
     strings_sort(out);
 }
 
-char *known_objection(const Project *project, const FinishedCheck *run) {
-    const json_t *entry = entry_of(project, run->check);
+char *known_objection(const WorkspaceSpec *spec, const FinishedCheck *run) {
+    const json_t *entry = entry_of(spec->baseline, run->check);
     SCOPED(strings_release) Strings known = {0}, fresh = {0};
     const TestResults *tests = run->tests;
 
-    known_list(project, run, &known);
+    known_list(spec, run, &known);
     results_list(tests, TEST_FAILED, &fresh);
     strings_subtract(&fresh, &known);
     if (known.count == 0)
@@ -120,11 +120,11 @@ static bool cause_differs(const json_t *cause, const TestCase *test) {
     return !json_equal(now, cause);
 }
 
-const TestCase *known_find_changed(const Project *project, const TestResults *tests) {
-    json_t *baseline = json_object_get(project->json, "baseline"), *entry, *cause;
+const TestCase *known_find_changed(const json_t *baseline, const TestResults *tests) {
+    json_t *entry, *cause;
     const char *name, *id;
 
-    json_object_foreach (baseline, name, entry)
+    json_object_foreach ((json_t *) baseline, name, entry)
         json_object_foreach (json_object_get(entry, "causes"), id, cause)
             if (cause_differs(cause, results_find(tests, id)))
                 return results_find(tests, id);

@@ -1,13 +1,13 @@
 /* Known failures: when a check may be let through although tests failed.
  *
- * A project's "baseline" has, under a check's name: {"run": its command, "known": the tests that failed both at the
+ * A workspace's 'baseline' has, under a check's name: {"run": its command, "known": the tests that failed both at the
  * last green commit and at the incident, "old": all that failed at the former, "required": the other tests that failed
  * at the incident, "least": how many tests must run, "causes": by id, a hash of how each known test failed, at the
  * last green commit or else at the incident, if two runs agreed on it}. The project's `known_failures` hold for every
  * check. */
 #pragma once
 
-#include "config/project.h"
+#include "stages/prepare/prepare.h"
 #include "stages/results/results.h"
 #include "stages/results/runner.h"
 
@@ -21,19 +21,19 @@ typedef struct FinishedCheck {
 } FinishedCheck;
 
 /* Whether any failure of this check could be a known one. */
-bool known_apply(const Project *project, const Check *check);
+bool known_apply(const WorkspaceSpec *spec, const Check *check);
 
 /* Why the run's failure may be more than that of the tests that it names; NULL if it is not. Never freed. */
 const char *finished_check_doubt(const FinishedCheck *run);
 
 /* Adds, keeping them sorted, the known ones among the run's failures. */
-void known_list(const Project *project, const FinishedCheck *run, Strings *out);
+void known_list(const WorkspaceSpec *spec, const FinishedCheck *run, Strings *out);
 
 /* NULL if the run is let through. Else why not, or "" if no known failure is among its own; the caller frees that. */
-char *known_objection(const Project *project, const FinishedCheck *run);
+char *known_objection(const WorkspaceSpec *spec, const FinishedCheck *run);
 
 /* The first known failure among these results that fails unlike before, or NULL. */
-const TestCase *known_find_changed(const Project *project, const TestResults *tests);
+const TestCase *known_find_changed(const json_t *baseline, const TestResults *tests);
 
 /* Notes the run in 'survey', under the check's name. */
 void survey_note(json_t *survey, const FinishedCheck *run, bool passed);

@@ -40,7 +40,7 @@ static json_t *green_survey(const Workspace *workspace, const char *last_green) 
 static int reproduce_without(const Workspace *workspace, const Strings *known, Failure *failure, Error *err) {
     SCOPED(failure_release) Failure before = *failure;
 
-    *failure = (Failure){.project = MOVE(before.project)};
+    *failure = (Failure){.baseline = MOVE(before.baseline)};
     job_note("Tests that failed at the last green commit too do not block a fix: %.200s%s", known->items[0],
              known->count > 1 ? ", ..." : "");
     int r = reproduce(workspace, failure, err);
@@ -68,8 +68,6 @@ int failure_baseline(Workspace *workspace, const char *last_green, Failure *fail
         return r;
 
     survey_compare(incident, &failure->evidence.tests);
-    failure->project =
-        project_with(project, json_pack("{s:o}", "baseline", baseline_build(project, green, incident, &known)));
-    workspace->spec.project = failure->project;
+    workspace->spec.baseline = failure->baseline = baseline_build(project, green, incident, &known);
     return known.count > 0 ? reproduce_without(workspace, &known, failure, err) : 0;
 }

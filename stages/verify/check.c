@@ -113,14 +113,14 @@ static bool commit_is_historic(const Fork *fork, const ObjectId *commit) {
 }
 
 static void failure_weigh(CheckRun *check_run, const Fork *fork, const Outcome *outcome, FinishedCheck *run) {
-    const Project *project = fork->workspace->spec.project;
+    const WorkspaceSpec *spec = &fork->workspace->spec;
     const char *name = run->check->name;
     SCOPED(memory_release) char *objection = NULL;
 
-    if (outcome->run.result.end == SANDBOX_EXITED && known_apply(project, run->check)) {
+    if (outcome->run.result.end == SANDBOX_EXITED && known_apply(spec, run->check)) {
         run->historic = commit_is_historic(fork, check_run->commit);
-        known_list(project, run, &check_run->evidence.known);
-        objection = known_objection(project, run);
+        known_list(spec, run, &check_run->evidence.known);
+        objection = known_objection(spec, run);
         if (!objection)
             return;
     }
@@ -139,7 +139,7 @@ int check_run_check(CheckRun *check_run, Fork *fork, const Check *check, Error *
 
     if (check_run->verification.verdict != VERDICT_PASSED)
         return 0;
-    if (check_run->survey || known_apply(workspace->spec.project, check))
+    if (check_run->survey || known_apply(&workspace->spec, check))
         run.runner = runner_of(check, fork->repo, check_run->commit, workspace->prefix, &script);
     int r = check_execute(check_run, fork, check, script ?: check->run, &outcome, err);
     if (r < 0)

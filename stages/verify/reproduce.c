@@ -171,6 +171,7 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
 void failure_release(Failure *failure) {
     free(failure->excerpt);
     strings_release(&failure->known);
-    project_release(&failure->project);
+    json_release(&failure->baseline);
     evidence_release(&failure->evidence);
+    *failure = (Failure){0};
 }

@@ -15,7 +15,7 @@ typedef struct Failure {
     bool steady;          /* A compiler, linter or formatter reported it, so it does not come and go. */
     /* Completed by failure_baseline(). */
     Strings known;    /* Sorted: tests whose failure does not block a fix. */
-    Project *project; /* The workspace's, with "baseline" added if there are known failures; else NULL. */
+    json_t *baseline; /* As in results/known.h, if there are known failures; else NULL. */
 } Failure;
 
 /* Runs the checks in a fork, and after a failure twice more. A missing tool or a full disk is an error, as is a failed
@@ -23,8 +23,8 @@ typedef struct Failure {
 int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err);
 /* Once reproduced, and before any thread shares the workspace: finds the known failures, from `known_failures` and
  * from 'last_green' (a commit id, or NULL). If there are any, the failure is reproduced again without them, so look at
- * 'reproduction' afterwards; and the workspace borrows failure->project, so that all its verifications allow for them.
- * A later recheck does the same if its project is given that "baseline". */
+ * 'reproduction' afterwards; and the workspace borrows failure->baseline, so that all its verifications allow for them.
+ * A later recheck does the same if its spec has that baseline. */
 int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err);
 /* After proof_control() of a check that fails: if the control passed, patches are not committed from now on. Before any
  * thread shares the workspace. */
@@ -32,10 +32,6 @@ void failure_heed_control(const Workspace *workspace);
 /* Fills 'excerpt', 'fingerprint' and 'steady' from 'verification' and 'evidence', which are a failed run's. */
 void failure_describe(Failure *failure);
 void failure_release(Failure *failure);
-
-static inline json_t *failure_baseline_json(const Failure *failure) {
-    return failure->project ? json_object_get(failure->project->json, "baseline") : NULL;
-}
 
 /* Whether a command failed because a program that is not the project's own could not be run. 'root' is the project's
  * place. The caller frees *ret_name, which is NULL if the output names none. */

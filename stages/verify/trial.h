@@ -11,6 +11,13 @@ typedef struct Trial {
 
 typedef struct Trials Trials;
 
+/* A commit that fails, and the means to try patches on it. All is borrowed. */
+typedef struct FailingState {
+    const Workspace *workspace;
+    const Failure *failure;
+    Trials *trials;
+} FailingState;
+
 Trials *trials_new(const Workspace *workspace);
 void trials_free(Trials *trials);
 DEFINE_RELEASE(trials_release, Trials, trials_free)

@@ -3,22 +3,36 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
 #include "stages/verify/check.h"
 #include "stages/verify/proof.h"
 
+static const char *const verdict_names[] = {
+    [VERDICT_PASSED] = "passed",
+    [VERDICT_FAILED] = "failed",
+    [VERDICT_REFUSED] = "refused",
+    [VERDICT_EMPTY] = "empty",
+    [VERDICT_TIMEOUT] = "timeout",
+    [VERDICT_OOM] = "oom",
+    [VERDICT_DISK_FULL] = "disk-full",
+    [VERDICT_ERROR] = "error",
+    [VERDICT_CANCELLED] = "cancelled",
+    [VERDICT_PIDS] = "too-many-processes",
+    [VERDICT_OUTPUT] = "too-much-output",
+    [VERDICT_EXPIRED] = "expired",
+    NULL,
+};
+
 const char *verdict_name(Verdict verdict) {
-    static const char *const names[] = {
-        [VERDICT_PASSED] = "passed",          [VERDICT_FAILED] = "failed",
-        [VERDICT_REFUSED] = "refused",        [VERDICT_EMPTY] = "empty",
-        [VERDICT_TIMEOUT] = "timeout",        [VERDICT_OOM] = "oom",
-        [VERDICT_DISK_FULL] = "disk-full",    [VERDICT_ERROR] = "error",
-        [VERDICT_CANCELLED] = "cancelled",    [VERDICT_PIDS] = "too-many-processes",
-        [VERDICT_OUTPUT] = "too-much-output", [VERDICT_EXPIRED] = "expired",
-    };
-    return names[verdict];
+    return verdict_names[verdict];
+}
+
+Verdict verdict_from_name(const char *name) {
+    int found = enum_from_name(verdict_names, name);
+    return found < 0 ? VERDICT_ERROR : (Verdict) found;
 }
 
 Verdict verdict_of_end(SandboxEnd end) {
@@ -107,9 +121,9 @@ static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Plac
     Workspace apart = *workspace;
     SCOPED(fork_release) Fork fork = {0};
 
-    int r = policy_build(project, workspace->root, workspace->prefix, spec->state,
-                         workspace->origin == ORIGIN_UNTRUSTED, &policy, err);
     apart.spec.project = project;
+    int r = policy_build(&apart.spec, workspace->root, workspace->prefix, workspace->origin == ORIGIN_UNTRUSTED,
+                         &policy, err);
     apart.policy = policy;
     apart.left_out = NULL;
     if (r >= 0)

@@ -23,6 +23,8 @@ typedef enum Verdict {
 
 /* As the JSON output spells it. */
 const char *verdict_name(Verdict verdict);
+/* VERDICT_ERROR for an unknown one. */
+Verdict verdict_from_name(const char *name);
 
 typedef struct Verification {
     Verdict verdict;

@@ -10,7 +10,9 @@
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
 #include "stages/common/shell.h"
-#include "stages/race/rank.h"
+#include "stages/promote/staleness.h"
+#include "stages/race/makers.h"
+#include "stages/race/repair_result.h"
 #include "stages/verify/reproduce.h"
 
 static void globs_match_as_ignore_rules_do(void **state) {
@@ -164,10 +166,111 @@ static void ranking_prefers_unflagged_then_agreed_then_small_then_first(void **s
     };
     static const size_t ranks[] = {5, 4, 3, 0, 1, 2};
 
+    RepairResult result = {.candidates = {candidates, COUNT_OF(candidates)}};
+
     (void) state;
-    assert_ptr_equal(rank_candidates(candidates, COUNT_OF(candidates)), &candidates[4]);
+    repair_result_conclude(&result, "");
+    json_release(&result.kept);
+    assert_int_equal(result.outcome, REPAIR_FIXED);
+    assert_ptr_equal(repair_result_winner(&result), &candidates[4]);
     for (size_t i = 0; i < COUNT_OF(ranks); i++)
         assert_int_equal(candidates[i].rank, ranks[i]);
+}
+
+static json_t *parsed(const char *text) {
+    SCOPED(memory_release) char *copy = xstrdup(text);
+
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    json_t *value = json_loads(copy, 0, NULL);
+    assert_non_null(value);
+    return value;
+}
+
+static void assert_keys(json_t *taken, const char *expected) {
+    SCOPED(json_release) json_t *object = taken;
+    SCOPED(strings_release) Strings keys = {0};
+
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        strings_add(&keys, json_object_iter_key(at));
+    strings_sort(&keys);
+    SCOPED(memory_release) char *joined = strings_join(&keys, " ");
+    assert_string_equal(joined, expected);
+}
+
+static Project *project_with_every_key(void) {
+    SCOPED(json_release)
+    json_t *keys = parsed(
+        "{'name': 'shop', 'remote': 'r', 'branch': 'main', 'ref': 'refs/heads/main', 'ssh_key_file': '/k',"
+        " 'ssh_known_hosts': '/h', 'git_crypt_key_file': '/c', 'leave_out': ['big'], 'poll': 1, 'poll_check': true,"
+        " 'nightly': '03:00', 'hooks': {}, 'forge': {}, 'watch': {}, 'env': {'A': '1'}, 'network': ['npm'], 'routes': "
+        "[],"
+        " 'untrusted_routes': true, 'expose': ['/e'], 'include': ['i'], 'rootfs': 'f', 'limits': {'pids': 9},"
+        " 'runtime': {'trusted': 'crun'}, 'timeout': 2, 'protect': ['p'], 'allow': ['a'], 'generated': ['g'],"
+        " 'active': 'x', 'daily': {}, 'stale': {}, 'pipelines': {}, 'stages': {}, 'models': {}, 'setup': 's',"
+        " 'services': [], 'checks': [{'name': 'c', 'run': 'make'}], 'repeat': 2, 'known_failures': ['k'],"
+        " 'fixers': [{'name': 'gen', 'use': 'command', 'run': 'make gen', 'round': 2}], 'default_fixers': true,"
+        " 'detected': {}, 'a_later_key': 1}");
+    return project_new(keys);
+}
+
+/* If either changes, every stored fix is verified again, or loses its `auto`. */
+static void stored_digests_keep_their_values(void **state) {
+    SCOPED(project_release) Project *project = project_with_every_key();
+    SCOPED(memory_release) char *rules = staleness_rules(project);
+    Candidate chain = {.chain = {(char *[]){"format", "gen", NULL}, 2}};
+    SCOPED(json_release) json_t *makers = makers_of(project, &(RepairHistory){0}, &chain);
+    SCOPED(json_release)
+    json_t *expected = parsed("[{'name': 'format', 'definition': '4a4ce89e9c6059bf8e89e5c1b6b25c2c'},"
+                              " {'name': 'gen', 'definition': 'd854a3866f7148bd2f10d9a75246fe3f'}]");
+
+    (void) state;
+    assert_string_equal(rules, "8989ddd7211af09988ae9717aa48f32c");
+    assert_true(json_equal(makers, expected));
+}
+
+static void a_key_stays_with_darnd_unless_its_option_shares_it(void **state) {
+    SCOPED(project_release) Project *project = project_with_every_key();
+
+    (void) state;
+    assert_keys(project_share(project, OPTION_TO_WORKER),
+                "allow branch checks default_fixers detected env expose fixers generated known_failures leave_out "
+                "limits name network protect ref repeat rootfs runtime services setup timeout untrusted_routes");
+    assert_keys(project_share(project, OPTION_TO_SHELL),
+                "checks env expose include leave_out limits name network rootfs runtime services setup timeout");
+}
+
+static void a_result_is_written_as_it_was_read_without_absent_keys(void **state) {
+    static const char *const rows[] = {
+        "{'outcome': 'infra', 'reason': 'no room', 'winner': null, 'candidates': []}",
+        "{'outcome': 'green', 'reason': '', 'winner': null, 'candidates': [], 'drift': false, 'warm': true,"
+        " 'known_failures': [], 'origin': 'default'}",
+        "{'outcome': 'grouped', 'reason': '', 'winner': null, 'candidates': [], 'group': 0, 'group_sha': 'a1'}",
+    };
+
+    (void) state;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        SCOPED(json_release) json_t *value = parsed(rows[i]), *written = json_object();
+        SCOPED(repair_result_release) RepairResult result = repair_result_read(value);
+        assert_int_equal(repair_result_write(&result, written, &(Error){0}), 0);
+        assert_true(json_equal(value, written));
+    }
+}
+
+static void reading_a_result_trusts_nothing_unknown(void **state) {
+    SCOPED(json_release)
+    json_t *value = parsed("{'outcome': 'great', 'origin': 'royal', 'candidates': [{'fixer': 'a', 'verdict': 'super',"
+                           " 'flags': ['guess', 'odd'], 'commit': 'a1', 'makers': []}]}");
+    SCOPED(repair_result_release) RepairResult result = repair_result_read(value);
+    const Candidate *candidate = result.candidates.items;
+
+    (void) state;
+    assert_int_equal(result.outcome, REPAIR_INFRA);
+    assert_int_equal(result.origin, ORIGIN_UNTRUSTED);
+    assert_int_equal(candidate->verification.verdict, VERDICT_ERROR);
+    assert_int_equal(candidate->flags, FLAG_GUESS);
+    assert_string_equal(candidate->commit.hex, "");
+    assert_null(candidate->makers);
 }
 
 int main(void) {
@@ -180,6 +283,10 @@ int main(void) {
         cmocka_unit_test(any_text_is_read_safely),
         cmocka_unit_test(output_keeps_its_start_and_end_however_it_is_cut),
         cmocka_unit_test(ranking_prefers_unflagged_then_agreed_then_small_then_first),
+        cmocka_unit_test(stored_digests_keep_their_values),
+        cmocka_unit_test(a_key_stays_with_darnd_unless_its_option_shares_it),
+        cmocka_unit_test(a_result_is_written_as_it_was_read_without_absent_keys),
+        cmocka_unit_test(reading_a_result_trusts_nothing_unknown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -328,31 +328,31 @@ static void known_failures_pass_only_with_proof(void **state) {
     };
     const Check *check = &(Check){.name = "unit", .run = "t"};
     SCOPED(json_release)
-    json_t *keys = json_pack("{s:{s:{s:s, s:[s], s:[s], s:i}}}", "baseline", "unit", "run", "t", "known", "old",
-                             "required", "new", "least", 3);
-    SCOPED(project_release) Project *project = project_new(keys);
+    json_t *baseline =
+        json_pack("{s:{s:s, s:[s], s:[s], s:i}}", "unit", "run", "t", "known", "old", "required", "new", "least", 3);
+    SCOPED(project_release) Project *project = project_new(NULL);
 
     (void) state;
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         SCOPED(results_release) TestResults tests = {0};
         test_log_parse(rows[i].log, strlen(rows[i].log), &tests);
         FinishedCheck run = {check, &(TestRunner){"t", 1, ""}, rows[i].status, &tests, false};
-        SCOPED(memory_release) char *objection = known_objection(project, &run);
+        SCOPED(memory_release)
+        char *objection = known_objection(&(WorkspaceSpec){.project = project, .baseline = baseline}, &run);
         if (rows[i].objection ? !objection || !strstr(objection, rows[i].objection) : objection != NULL)
             fail_msg("row %zu: %s", i, objection ?: "let through");
     }
 }
 
-static Project *project_knowing(const char *id, const TestResults *tests) {
+static json_t *baseline_knowing(const char *id, const TestResults *tests) {
     SCOPED(json_release) json_t *survey = json_object();
     SCOPED(strings_release) Strings known = {0};
     SCOPED(json_release)
     json_t *keys = json_pack("{s:[{s:s, s:s}], s:[s]}", "checks", "name", "unit", "run", "t", "known_failures", id);
-    Project *project = project_new(keys);
+    SCOPED(project_release) Project *project = project_new(keys);
 
     survey_note(survey, &(FinishedCheck){project->checks, NULL, 1, tests, false}, false);
-    project_update(&project, json_pack("{s:o}", "baseline", baseline_build(project, NULL, survey, &known)));
-    return project;
+    return baseline_build(project, NULL, survey, &known);
 }
 
 static void a_known_failure_changes_with_its_message_and_not_with_its_place(void **state) {
@@ -381,8 +381,8 @@ static void a_known_failure_changes_with_its_message_and_not_with_its_place(void
         test_log_parse(log.data, log.size, &before);
         test_log_parse(moved.data, moved.size, &same);
         test_log_parse(other.data, other.size, &changed);
-        SCOPED(project_release) Project *project = project_knowing(rows[i].id, &before);
-        if (known_find_changed(project, &same) || !known_find_changed(project, &changed))
+        SCOPED(json_release) json_t *baseline = baseline_knowing(rows[i].id, &before);
+        if (known_find_changed(baseline, &same) || !known_find_changed(baseline, &changed))
             fail_msg("%s", rows[i].file);
     }
 }

@@ -136,8 +136,9 @@ static int candidate_refresh(const Job *job, const WorkspaceSpec *spec, const Wo
         return gate_end(result, GATE_SUPERSEDED, xformat("the check passes at the tip %.12s without the fix", tip));
 
     r = candidate_move(spec, subject, &patch, &head, err);
-    if (r >= 0)
-        r = merged_commit(spec->repo, text_equal(tested->commit.hex, tip) ? NULL : job, &head, &fixed, err);
+    fixed = head;
+    if (r >= 0 && !text_equal(tested->commit.hex, tip))
+        r = merged_commit(spec->repo, job, &head, &fixed, err);
     if (r == PATCH_CONFLICT)
         return gate_end(result, GATE_CONFLICT, xformat("the fix does not fit the tip %.12s: %s", tip, err->message));
     if (r >= 0 && patch.count == 0 && is_change)
@@ -201,7 +202,8 @@ static int landed_gate(const Job *job, Repo *repo, const ObjectId *tip, const Ob
                                .repo = repo,
                                .commit = *tip,
                                .ref = json_get_label(subject, "ref"),
-                               .project = job->project};
+                               .project = job->project,
+                               .baseline = job->baseline};
 
     int r = landed_refresh(&workspace, base, subject, result, err);
     json_object_set_new(result, "usage", usage_total_json());
@@ -245,7 +247,8 @@ static int checkout_gate(const Job *job, Repo *repo, json_t *result, Error *err)
                                .commit = job_commit_id(subject, "base"),
                                .ref = json_get_label(subject, "ref"),
                                .project = project,
-                               .checkout = &checkout};
+                               .checkout = &checkout,
+                               .baseline = job->baseline};
     const char *remote = project->remote;
     SCOPED(json_release) json_t *measure = NULL;
     Error silence = {0};
@@ -306,11 +309,10 @@ int job_gate(const Job *job, json_t *result, Error *err) {
         return gate_end(result, GATE_FRESH, xstrdup(""));
     if (landing.landed)
         return landed_gate(job, repo, &tip, &landing.base, result, err);
-    WorkspaceSpec workspace = {.state = job->state, .repo = repo, .commit = tip, .ref = ref, .project = project};
-    SCOPED(project_release) Project *noted = project_new(project->json);
+    WorkspaceSpec workspace = {
+        .state = job->state, .repo = repo, .commit = tip, .ref = ref, .project = project, .baseline = job->baseline};
     WorkspaceSpec tested = workspace;
-    r = merged_enter(repo, job, &noted, &tested.commit, err);
-    tested.project = noted;
+    r = merged_enter(job, &tested, err);
     if (r >= 0)
         r = candidate_refresh(job, &workspace, &tested, result, err);
     json_object_set_new(result, "usage", usage_total_json());

@@ -50,6 +50,7 @@ static int step_open(const Job *job, OpenStep *step, Error *err) {
     step->run = (StageRun){
         .state = state,
         .project = job->project,
+        .baseline = job->baseline,
         .options = json_object_get(job->spec, "options"),
         .incident = json_object_get(job->spec, "incident"),
         .background = json_object_get(job->spec, "background"),
@@ -154,7 +155,7 @@ static int covered_retire(const Job *job, const json_t *covered, Error *err) {
     SCOPED(step_release) OpenStep step = {.lock_fd = -1};
 
     json_object_update(own, (json_t *) covered);
-    int r = step_open(&(Job){own, job->state, job->project}, &step, err);
+    int r = step_open(&(Job){own, job->state, job->project, job->baseline}, &step, err);
     if (r >= 0)
         r = host_command_stop(&step.run, err);
     return r < 0 || !step.type->retire ? r : step.type->retire(&step.run, err);

@@ -4,28 +4,26 @@
 #include "base/fs.h"
 #include "base/redact.h"
 #include "base/text.h"
-#include "git/remote/mirror.h"
-#include "job/promote/promote.h"
 #include "job/remote/remote.h"
-#include "job/repair/grouping.h"
-#include "job/repair/merged.h"
-#include "job/repair/repair.h"
+#include "job/repair/race.h"
 #include "stages/common/job_events.h"
 #include "stages/guard/judge.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
 #include "stages/promote/staleness.h"
 #include "stages/race/makers.h"
+#include "stages/race/race.h"
 #include "stages/race/recipe.h"
 #include "stages/verify/proof.h"
 
 typedef struct Acceptance {
-    const json_t *spec;
-    WorkspaceSpec place;
-    Project *project;
-    json_t *report;
+    const Job *job;
+    RacePlace place;
+    RepairHistory history;
+    RepairResult reported; /* What the worker says. Its candidates move to 'result' to be judged. */
+    const json_t *transcripts;
+    RepairResult *result;
     FixerPlan plan;
-    Candidates candidates;
     Workspace *workspace;
     Failure failure;
     Trials *trials;
@@ -35,24 +33,19 @@ static void acceptance_release(Acceptance *work) {
     trials_release(&work->trials);
     workspace_release(&work->workspace);
     failure_release(&work->failure);
-    candidates_release(&work->candidates);
     fixer_plan_release(&work->plan);
-    json_release(&work->report);
-    project_release(&work->project);
-}
-
-static const char *last_green(const Acceptance *work) {
-    return json_get_text(json_object_get(work->spec, "place"), "last_green");
+    repair_result_release(&work->reported);
+    race_place_release(&work->place);
 }
 
 static Guard guard_of(const Acceptance *work) {
-    return (Guard){work->workspace ? work->workspace->spec.project : work->project, "", work->place.repo,
-                   &work->place.commit};
+    return (Guard){work->place.project, "", work->place.spec.repo, &work->place.spec.commit};
 }
 
 /* A name is a configured fixer's, or several joined by '+', and may end in PARTIAL_SUFFIX. All else about its fixers
  * follows from that. */
-static int name_read(const Acceptance *work, const char *name, Candidate *candidate, Error *err) {
+static int name_read(const Acceptance *work, Candidate *candidate, Error *err) {
+    const char *name = candidate->name;
     SCOPED(strings_release) Strings links = {0};
 
     candidate->partial = text_ends_with(name, PARTIAL_SUFFIX);
@@ -64,7 +57,6 @@ static int name_read(const Acceptance *work, const char *name, Candidate *candid
     SCOPED(memory_release) char *joined = strings_join(&links, "+");
     if (links.count == 0 || !text_equal(joined, whole))
         return error_set(err, -EBADMSG, "a candidate names no fixer");
-    candidate->fixer = json_pack("{s:s}", "name", name);
     FOR_EACH_STRING (link, &links) {
         const PlannedFixer *planned = fixer_plan_find(&work->plan, link);
         if (!planned)
@@ -73,32 +65,19 @@ static int name_read(const Acceptance *work, const char *name, Candidate *candid
             strings_add(&candidate->sources, planned->source);
         if (links.count > 1)
             strings_add(&candidate->chain, link);
-        if (json_get_bool(planned->options, "whole"))
-            json_object_set_new(candidate->fixer, "whole", json_true());
+        candidate->whole |= json_get_bool(planned->options, "whole");
         if (text_equal(planned->fixer->kind.name, "revert") && candidate->verification.verdict == VERDICT_PASSED)
             candidate->flags |= FLAG_REVERT;
     }
-    for (const Candidate *other = work->candidates.items; other < candidate; other++)
-        if (text_equal(candidate_name(other), name))
+    for (const Candidate *other = work->result->candidates.items; other < candidate; other++)
+        if (text_equal(other->name, name))
             return error_set(err, -EBADMSG, "it has two candidates named '%s'", name);
     return 0;
 }
 
-static int verdict_read(const json_t *item, Candidate *candidate, Error *err) {
-    for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
-        if (json_has_string(json_object_get(item, "flags"), flag_name(flag)))
-            candidate->flags |= flag;
-    for (Verdict verdict = VERDICT_PASSED; verdict <= VERDICT_EXPIRED; verdict++)
-        if (text_equal(json_get_text(item, "verdict"), verdict_name(verdict))) {
-            verification_set(&candidate->verification, verdict, "%s", json_get_label(item, "reason"));
-            return 0;
-        }
-    return error_set(err, -EBADMSG, "a candidate has no known verdict");
-}
-
 /* The guard sees a patch before git or a sandbox does. */
-static int patch_read(const Acceptance *work, const json_t *item, Candidate *candidate, Error *err) {
-    const json_t *changes = json_object_get(item, "changes");
+static int patch_read(const Acceptance *work, Candidate *candidate, Error *err) {
+    const json_t *changes = json_object_get(candidate->json, "changes");
     SCOPED(memory_release) char *refusal = NULL;
     Guard guard = guard_of(work);
 
@@ -106,7 +85,7 @@ static int patch_read(const Acceptance *work, const json_t *item, Candidate *can
         return -EBADMSG;
     if (candidate->patch.count == 0)
         return candidate->verification.verdict == VERDICT_PASSED
-                   ? error_set(err, -EBADMSG, "'%s' passed with no patch", candidate_name(candidate))
+                   ? error_set(err, -EBADMSG, "'%s' passed with no patch", candidate->name)
                    : 0;
     int r = patch_summarize(&candidate->patch, &candidate->summary, err);
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
@@ -117,42 +96,22 @@ static int patch_read(const Acceptance *work, const json_t *item, Candidate *can
     else if (r >= 0)
         r = patch_commit(guard.repo, guard.base, &candidate->patch, "Mend the failing check\n", &candidate->commit,
                          err);
-    return r == PATCH_CONFLICT
-               ? error_add(err, -EBADMSG, "the patch of '%s' is not for this commit", candidate_name(candidate))
-               : r;
+    return r == PATCH_CONFLICT ? error_add(err, -EBADMSG, "the patch of '%s' is not for this commit", candidate->name)
+                               : r;
 }
 
-static void account_read(const Acceptance *work, const json_t *item, Candidate *candidate) {
-    const json_t *details = json_object_get(item, "details");
-    const char *transcript = path_name(json_get_label(details, "transcript"));
+static int candidate_check(const Acceptance *work, Candidate *candidate, Error *err) {
+    const char *transcript = path_name(json_get_label(candidate->details, "transcript"));
 
-    candidate->details = json_is_object(details) ? json_deep_copy(details) : json_object();
-    json_object_del(candidate->details, "transcript");
-    if (json_object_get(json_object_get(work->report, "transcripts"), transcript))
-        json_object_set_new(
-            candidate->details, "transcript",
-            json_sprintf("%s/%s", json_get_label(json_object_get(work->spec, "memory"), "transcripts"), transcript));
-    FlagSet flag_set = {0};
-    flag_set_merge(&flag_set, json_object_get(item, "flag_reasons"));
-    candidate->flag_reasons = flag_set.reasons;
-    json_to_strings(json_object_get(item, "dropped"), &candidate->dropped);
-    candidate->round = json_get_int(item, "round");
-    candidate->started_usec = (uint64_t) json_get_int(item, "started_msec") * USEC_PER_MSEC;
-    candidate->duration_usec = (uint64_t) json_get_int(item, "duration_msec") * USEC_PER_MSEC;
-}
-
-static int candidates_read(Acceptance *work, Error *err) {
-    int r = fixer_plan_build(work->project, &work->plan, err);
-
-    FOR_EACH_ITEM (item, r < 0 ? NULL : json_object_get(work->report, "candidates")) {
-        Candidate *candidate = ARRAY_PUSH(work->candidates.items, work->candidates.count);
-        account_read(work, item, candidate);
-        if ((r = verdict_read(item, candidate, err)) < 0 ||
-            (r = name_read(work, json_get_label(item, "fixer"), candidate, err)) < 0 ||
-            (r = patch_read(work, item, candidate, err)) < 0)
-            break;
-    }
-    return r;
+    if (json_object_get(work->transcripts, transcript))
+        json_object_set_new(candidate->details, "transcript",
+                            json_sprintf("%s/%s", work->history.transcripts ?: "", transcript));
+    else
+        json_object_del(candidate->details, "transcript");
+    if (!text_equal(json_get_text(candidate->json, "verdict"), verdict_name(candidate->verification.verdict)))
+        return error_set(err, -EBADMSG, "a candidate has no known verdict");
+    int r = name_read(work, candidate, err);
+    return r < 0 ? r : patch_read(work, candidate, err);
 }
 
 static int failure_observe(Acceptance *work, bool cold, Error *err) {
@@ -160,10 +119,9 @@ static int failure_observe(Acceptance *work, bool cold, Error *err) {
 
     workspace_release(&work->workspace);
     failure_release(failure);
-    *failure = (Failure){0};
-    int r = (cold ? workspace_prepare_cold : workspace_prepare)(&work->place, &work->workspace, err);
+    int r = (cold ? workspace_prepare_cold : workspace_prepare)(&work->place.spec, &work->workspace, err);
     if (r >= 0)
-        r = verify_observe(work->workspace, &work->place.commit, "darnd's check", &failure->verification,
+        r = verify_observe(work->workspace, &work->place.spec.commit, "darnd's check", &failure->verification,
                            &failure->evidence, err);
     failure->reproduction = failure->verification.verdict == VERDICT_PASSED ? REPRODUCTION_GREEN : REPRODUCED;
     return r;
@@ -171,9 +129,8 @@ static int failure_observe(Acceptance *work, bool cold, Error *err) {
 
 /* Without this a worker could mend what is not broken. Known failures excuse a patch, so they are found afresh. */
 static int failure_confirm(Acceptance *work, Error *err) {
-    bool drift = json_get_bool(work->report, "drift");
 
-    int r = failure_observe(work, drift, err);
+    int r = failure_observe(work, work->reported.drift, err);
     if (r >= 0 && work->failure.reproduction == REPRODUCTION_GREEN && work->workspace->warm)
         r = failure_observe(work, true, err);
     if (r < 0 || work->failure.reproduction != REPRODUCED)
@@ -184,8 +141,8 @@ static int failure_confirm(Acceptance *work, Error *err) {
         return r;
     failure_heed_control(work->workspace);
     work->trials = trials_new(work->workspace);
-    return json_is_object(json_object_get(work->report, "baseline"))
-               ? failure_baseline(work->workspace, last_green(work), &work->failure, err)
+    return json_is_object(work->reported.baseline)
+               ? failure_baseline(work->workspace, work->history.last_green, &work->failure, err)
                : 0;
 }
 
@@ -195,7 +152,7 @@ static int proposal_rebuild(const Acceptance *work, const ObjectId *commit, Prop
 
     int r = fork_open(work->workspace, workspace_base(work->workspace), &fork, err);
     if (r >= 0)
-        r = transfer_commit(&fork, &work->place.commit, commit, err);
+        r = transfer_commit(&fork, &work->place.spec.commit, commit, err);
     return r < 0 ? r : proposal_collect(&fork, &work->failure.evidence.written, ret_proposal, err);
 }
 
@@ -205,9 +162,8 @@ static int candidate_judge(const Acceptance *work, Candidate *candidate, Error *
                    .trials = work->trials,
                    .workspace = work->workspace,
                    .failure = &work->failure,
-                   .rejected = json_object_get(work->spec, "rejected"),
-                   .last_green = last_green(work),
-                   .memory = json_object_get(work->spec, "memory"),
+                   .rejected = json_object_get(work->job->spec, "rejected"),
+                   .history = &work->history,
                    .flags = candidate->flags,
                    .reasons = candidate->flag_reasons};
     Verification claimed = candidate->verification;
@@ -231,19 +187,6 @@ static int candidate_judge(const Acceptance *work, Candidate *candidate, Error *
     return 0;
 }
 
-/* A patch that was refused never had a commit, so only its diff travels. That is for reading, and cannot land. */
-static void suggestions_copy(const json_t *report, json_t *result) {
-    for (size_t i = 0; i < json_array_size(json_object_get(result, "candidates")); i++) {
-        const json_t *given = json_array_get(json_object_get(report, "candidates"), i);
-        json_t *candidate = json_array_get(json_object_get(result, "candidates"), i);
-        if (json_array_size(json_object_get(given, "changes")) > 0 || !json_get_text(given, "patch_bytes"))
-            continue;
-        json_object_set(candidate, "patch_bytes", json_object_get(given, "patch_bytes"));
-        if (json_is_array(json_object_get(given, "files")))
-            json_object_set(candidate, "files", json_object_get(given, "files"));
-    }
-}
-
 /* The free fixers that the worker names for the candidate, if some stage's `auto` lists them all; else NULL. A model
  * would be paid twice, and would hardly give the same answer. */
 static json_t *fixers_to_repeat(const Acceptance *work, const Candidate *candidate) {
@@ -261,7 +204,7 @@ static json_t *fixers_to_repeat(const Acceptance *work, const Candidate *candida
         json_object_del(options, "count");
         json_array_append_new(fixers, options);
     }
-    json_object_foreach (work->project->stages, name, stage) {
+    json_object_foreach (work->place.project->stages, name, stage) {
         bool listed = json_get_bool(stage, "approve");
         FOR_EACH_STRING (source, &candidate->sources)
             listed = listed && json_has_string(json_object_get(stage, "auto"), source);
@@ -271,108 +214,109 @@ static json_t *fixers_to_repeat(const Acceptance *work, const Candidate *candida
     return NULL;
 }
 
-/* Races those fixers here. If they arrive at the candidate's files, it gets their "makers" in 'value'. */
-static int makers_confirm(const Acceptance *work, const Candidate *candidate, json_t *value, Error *err) {
+/* Races those fixers here. If they arrive at the candidate's files, they are its makers. */
+static int makers_confirm(const Acceptance *work, Candidate *candidate, Error *err) {
     json_t *fixers = fixers_to_repeat(work, candidate);
     if (!fixers)
         return 0;
 
     SCOPED(project_release)
-    Project *project =
-        project_with(work->workspace->spec.project, json_pack("{s:o, s:n}", "fixers", fixers, "default_fixers"));
-    SCOPED(json_release) json_t *memory = json_copy(json_object_get(work->spec, "memory")) ?: json_object();
-    json_object_set(memory, "last_green", json_object_get(json_object_get(work->spec, "place"), "last_green"));
-    json_object_set(memory, "drift", json_object_get(work->report, "drift"));
+    Project *project = project_with(work->place.project, json_pack("{s:o, s:n}", "fixers", fixers, "default_fixers"));
+    RepairHistory history = work->history;
     Workspace workspace = *work->workspace;
+    history.drift = work->reported.drift;
     workspace.spec.project = project;
-    SCOPED(culprit_search_release)
-    CulpritSearch *culprit_search = culprit_search_new(&workspace, &work->failure, memory, work->trials);
+    FailingState state = {&workspace, &work->failure, work->trials};
+    SCOPED(culprit_search_release) CulpritSearch *search = culprit_search_new(&state, &history);
     SCOPED(candidates_release) Candidates own = {0};
 
-    job_note("`auto` lists %s, so it runs again on darnd's host.", candidate_name(candidate));
-    int r = race_run(&(RaceSpec){{&workspace, &work->failure, work->trials},
-                                 culprit_search,
-                                 memory,
-                                 json_object_get(work->spec, "rejected")},
-                     &own, err);
-    for (const Candidate *one = own.items; r >= 0 && one < own.items + own.count; one++) {
-        SCOPED(json_release) json_t *made = NULL;
-        if (one->verification.verdict != VERDICT_PASSED || one->flags ||
-            !text_equal(one->tree.hex, candidate->tree.hex))
+    job_note("`auto` lists %s, so it runs again on darnd's host.", candidate->name);
+    int r = race_run(&(RaceSpec){state, search, &history, json_object_get(work->job->spec, "rejected")}, &own, err);
+    FOR_EACH_CANDIDATE(made, &own) {
+        if (made->verification.verdict != VERDICT_PASSED || made->flags ||
+            !text_equal(made->tree.hex, candidate->tree.hex))
             continue;
-        r = candidate_to_json(one, &made, err);
-        if (r >= 0)
-            json_object_set_new(value, "makers", makers_of(project, memory, made));
+        json_t *makers = makers_of(project, &history, made);
+        if (makers) {
+            json_decref(candidate->makers);
+            candidate->makers = makers;
+        }
     }
     return r;
 }
 
-static int race_judge(Acceptance *work, json_t *result, Error *err) {
-    Failure reported = {0};
-    int r = candidates_read(work, err);
+static int race_judge(Acceptance *work, Error *err) {
+    RepairResult *result = work->result;
+    Verification claimed;
 
-    verification_set(&reported.verification, VERDICT_FAILED, "%s", json_get_label(work->report, "reason"));
-    for (size_t i = 0; r >= 0 && i < work->candidates.count; i++) {
-        Candidate *candidate = &work->candidates.items[i];
-        if (candidate->verification.verdict != VERDICT_PASSED)
+    result->candidates = work->reported.candidates;
+    work->reported.candidates = (Candidates){0};
+    int r = fixer_plan_build(work->place.project, &work->plan, err);
+    FOR_EACH_CANDIDATE(candidate, &result->candidates)
+    if (r >= 0)
+        r = candidate_check(work, candidate, err);
+    FOR_EACH_CANDIDATE(candidate, &result->candidates) {
+        if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
             continue;
         if (!work->workspace && (r = failure_confirm(work, err)) < 0)
             break;
         if (work->failure.reproduction != REPRODUCED) {
-            repair_set_outcome(result, "flaky", "the worker saw the check fail, but on darnd's host it passes");
+            repair_result_end(result, REPAIR_FLAKY, "the worker saw the check fail, but on darnd's host it passes");
             return 0;
         }
         r = candidate_judge(work, candidate, err);
     }
     if (r < 0)
         return r;
-    if (!work->workspace && !text_equal(json_get_text(work->report, "outcome"), "unfixed"))
-        verification_set(&reported.verification, VERDICT_FAILED, "none of the worker's patches can be used");
-    json_object_set(result, "baseline", failure_baseline_json(&work->failure));
-    r = repair_conclude(&work->candidates, work->workspace ? &work->failure : &reported, result, NULL, err);
-    if (r >= 0)
-        suggestions_copy(work->report, result);
-    for (size_t i = 0; r >= 0 && i < work->candidates.count; i++)
-        if (work->candidates.items[i].rank && !work->candidates.items[i].flags)
-            r = makers_confirm(work, &work->candidates.items[i],
-                               json_array_get(json_object_get(result, "candidates"), i), err);
+
+    verification_set(&claimed, VERDICT_FAILED, "%s",
+                     work->reported.outcome == REPAIR_UNFIXED ? work->reported.reason
+                                                              : "none of the worker's patches can be used");
+    result->baseline = repair_result_keep(result, json_incref(work->failure.baseline));
+    repair_result_conclude(result, work->workspace ? work->failure.verification.reason : claimed.reason);
+    FOR_EACH_CANDIDATE(candidate, &result->candidates)
+    if (r >= 0 && candidate->rank && !candidate->flags)
+        r = makers_confirm(work, candidate, err);
     return r;
 }
 
 /* The group is looked up here. One that is still to be opened can only be on the default branch. */
-static int group_read(const Acceptance *work, json_t *result, Error *err) {
-    int64_t group =
-        grouping_find(&work->place, json_object_get(work->spec, "memory"), json_get_label(work->report, "fingerprint"));
-    ObjectId tip = job_commit_id(json_object_get(work->spec, "place"), "trusted");
+static int group_judge(const Acceptance *work, Error *err) {
+    int64_t group = repair_group_find(&work->place.spec, &work->history, work->reported.fingerprint ?: "");
 
-    if (!group && (origin_of(&work->place) != ORIGIN_TRUSTED || !*json_get_label(work->report, "group_sha")))
+    if (!group && (origin_of(&work->place.spec) != ORIGIN_TRUSTED || text_empty(work->reported.group_sha)))
         return error_set(err, -EBADMSG, "it names a group that there cannot be");
-    repair_set_outcome(result, "grouped", "its base branch has the same failure");
-    json_set_int(result, "group", group);
-    json_set_text(result, "group_sha", tip.hex);
+    repair_group(work->result, group, &work->place.trusted);
     return 0;
 }
 
-static int outcome_read(Acceptance *work, json_t *result, Error *err) {
-    const char *outcome = json_get_label(work->report, "outcome");
-    bool has_candidates = json_array_size(json_object_get(work->report, "candidates")) > 0;
+static int outcome_judge(Acceptance *work, Error *err) {
+    const RepairResult *reported = &work->reported;
 
-    if (text_equal(outcome, "fixed") || text_equal(outcome, "needs-review") || text_equal(outcome, "unfixed") ||
-        (text_equal(outcome, "infra") && has_candidates))
-        return race_judge(work, result, err);
-    if (text_equal(outcome, "grouped"))
-        return group_read(work, result, err);
-    if (!text_equal(outcome, "green") && !text_equal(outcome, "flaky") && !text_equal(outcome, "infra"))
-        return error_set(err, -EBADMSG, "it has no known outcome");
-    repair_set_outcome(result, outcome, json_get_label(work->report, "reason"));
+    switch (reported->outcome) {
+    case REPAIR_FIXED:
+    case REPAIR_NEEDS_REVIEW:
+    case REPAIR_UNFIXED:
+        return race_judge(work, err);
+    case REPAIR_GROUPED:
+        return group_judge(work, err);
+    case REPAIR_INFRA:
+        if (reported->candidates.count > 0)
+            return race_judge(work, err);
+        break;
+    case REPAIR_GREEN:
+    case REPAIR_FLAKY:
+        break;
+    }
+    repair_result_end(work->result, reported->outcome, reported->reason);
     return 0;
 }
 
 static void transcripts_store(const Acceptance *work) {
-    const char *folder = json_get_label(json_object_get(work->spec, "memory"), "transcripts"), *name;
+    const char *folder = work->history.transcripts ?: "", *name;
     json_t *value;
 
-    json_object_foreach (json_object_get(work->report, "transcripts"), name, value) {
+    json_object_foreach ((json_t *) work->transcripts, name, value) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
         SCOPED(buffer_release) Buffer sent = {0}, text = {0};
         Error err = {0};
@@ -384,51 +328,85 @@ static void transcripts_store(const Acceptance *work) {
     }
 }
 
-static int report_read(Acceptance *work, json_t *result, Error *err) {
-    static const char *const evidence[] = {"excerpt", "fingerprint", "check",   "failed_tests", "known_failures",
-                                           "culprit", "drift",       "drifted", "warm",         "versions"};
-    SCOPED(memory_release) char *path = xformat("%s/report", json_get_label(work->spec, "folder"));
+/* All that is taken on the worker's word. */
+static void evidence_adopt(RepairResult *result, const RepairResult *reported) {
+    result->checked = reported->checked;
+    result->warm = reported->warm;
+    result->drift = reported->drift;
+    result->known_failures = reported->known_failures;
+    result->versions = reported->versions;
+    result->check = reported->check;
+    result->excerpt = reported->excerpt;
+    result->fingerprint = reported->fingerprint;
+    result->failed_tests = reported->failed_tests;
+    result->drifted = reported->drifted;
+    result->culprit = reported->culprit;
+}
+
+static int report_read(Acceptance *work, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/report", json_get_label(work->job->spec, "folder"));
     SCOPED(buffer_release) Buffer text = {0};
+    json_t *parsed = NULL;
 
     int r = file_read(AT_FDCWD, path, REMOTE_REPORT_LIMIT, &text, err);
     if (r < 0)
         return r;
-    if (json_parse(buffer_text(&text), text.size, &work->report, err) < 0 || report_check(work->report, err) < 0)
+    r = json_parse(buffer_text(&text), text.size, &parsed, err);
+    const json_t *report = repair_result_keep(work->result, parsed);
+    if (r < 0 || report_check(report, err) < 0)
         return -EBADMSG;
-    for (size_t i = 0; i < COUNT_OF(evidence); i++)
-        if (!json_is_null(json_object_get(work->report, evidence[i])))
-            json_object_set(result, evidence[i], json_object_get(work->report, evidence[i]));
-    usage_json_add(json_object_get(result, "usage"), json_object_get(work->report, "usage"));
+    work->reported = repair_result_read(report);
+    work->transcripts = json_object_get(report, "transcripts");
+    evidence_adopt(work->result, &work->reported);
     transcripts_store(work);
-    return 0;
+    return text_equal(json_get_text(report, "outcome"), repair_outcome_name(work->reported.outcome))
+               ? 0
+               : error_set(err, -EBADMSG, "it has no known outcome");
 }
 
-static int accept_run(Repo *repo, const Job *job, json_t *result, Error *err) {
-    const json_t *place = json_object_get(job->spec, "place");
-    ObjectId trusted = job_commit_id(place, "trusted"), head = job_commit_id(job->spec, "sha");
-    SCOPED(acceptance_release) Acceptance work = {.spec = job->spec};
+static int accept_run(Repo *repo, const Job *job, RepairResult *result, json_t *usage, Error *err) {
+    const json_t *place = json_object_get(job->spec, "place"), *merge = json_object_get(place, "merge");
+    SCOPED(acceptance_release)
+    Acceptance work = {.job = job,
+                       .place.trusted = job_commit_id(place, "trusted"),
+                       .history = repair_history_read(json_object_get(job->spec, "memory")),
+                       .result = result};
 
-    int r = recipe_resolve(job->project, repo, &trusted, "", &work.project, err);
+    work.history.last_green = json_get_text(place, "last_green");
+    int r = recipe_resolve(job->project, repo, &work.place.trusted, "", &work.place.project, err);
     if (r < 0)
         return r;
-    json_object_set_new(result, "environment", staleness_environment(work.project));
-    project_update(&work.project, json_pack("{s:O*}", "merge", json_object_get(place, "merge")));
-    work.place = (WorkspaceSpec){.state = job->state,
-                                 .repo = repo,
-                                 .commit = job_commit_id(place, "commit"),
-                                 .ref = json_get_text(job->spec, "ref"),
-                                 .project = work.project};
-    r = report_read(&work, result, err);
+    result->environment = json_string_value(repair_result_keep(result, staleness_environment(work.place.project)));
+    work.place.spec = (WorkspaceSpec){.state = job->state,
+                                      .repo = repo,
+                                      .commit = job_commit_id(place, "commit"),
+                                      .ref = json_get_text(job->spec, "ref"),
+                                      .project = work.place.project,
+                                      .merge = {job_commit_id(merge, "commit"), job_commit_id(merge, "head")}};
+    r = report_read(&work, err);
+    usage_json_add(usage, work.reported.usage);
     if (r >= 0)
-        r = outcome_read(&work, result, err);
+        r = outcome_judge(&work, err);
     if (r < 0)
         return error_add(err, r, "%s",
                          r == -EBADMSG ? "the worker's report is malformed" : "cannot judge the worker's report");
-    r = merged_carry(repo, job, &work.place.commit, &head, result, err);
-    return r < 0 ? r : repair_pin_candidates(repo, json_get_int(job->spec, "incident"), result, err);
+    return race_keep_candidates(repo, job, &work.place.spec.commit, result, err);
+}
+
+/* A patch that was refused never had a commit, so only its diff travels. That is for reading, and cannot land. */
+static void suggestions_copy(const Candidates *candidates, json_t *result) {
+    FOR_EACH_ITEM (value, json_object_get(result, "candidates")) {
+        const json_t *given = candidates->items[value_index].json;
+        if (json_array_size(json_object_get(given, "changes")) > 0 || !json_get_text(given, "patch_bytes"))
+            continue;
+        json_object_set(value, "patch_bytes", json_object_get(given, "patch_bytes"));
+        if (json_is_array(json_object_get(given, "files")))
+            json_object_set(value, "files", json_object_get(given, "files"));
+    }
 }
 
 int job_accept(const Job *job, json_t *result, Error *err) {
+    SCOPED(repair_result_release) RepairResult repair = {0};
     SCOPED(json_release) json_t *usage = json_object();
     SCOPED(repo_release) Repo *repo = NULL;
     Error cause = {0};
@@ -436,12 +414,12 @@ int job_accept(const Job *job, json_t *result, Error *err) {
     int r = job_mirror(job, &repo, err);
     if (r < 0)
         return r;
-    json_object_set(result, "usage", usage);
-    if (accept_run(repo, job, result, &cause) < 0)
-        repair_give_up(result, &cause);
-    SCOPED(json_release) json_t *own = usage_total_json();
-    usage_json_add(usage, own);
-    json_object_set(result, "usage", usage);
-    race_complete(repo, job, result);
-    return 0;
+    if (accept_run(repo, job, &repair, usage, &cause) < 0)
+        repair_result_end(&repair, REPAIR_INFRA, cause.message);
+    usage_json_add(usage, repair_result_keep(&repair, usage_total_json()));
+    repair.usage = usage;
+    race_complete(repo, job, &repair);
+    r = repair_result_write(&repair, result, err);
+    suggestions_copy(&repair.candidates, result);
+    return r;
 }

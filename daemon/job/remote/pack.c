@@ -1,28 +1,20 @@
-/* What a worker gets. A key that is on none of the lists here stays with darnd. */
+/* What a worker gets. A key stays with darnd unless its Option or a list here says otherwise. */
 #include "base/fs.h"
 #include "base/text.h"
 #include "config/models.h"
 #include "git/program.h"
+#include "git/remote/mirror.h"
 #include "git/remote/pack_transfer.h"
-#include "job/promote/promote.h"
 #include "job/remote/remote.h"
-#include "job/repair/repair.h"
+#include "job/repair/race.h"
 #include "stages/prepare/origin.h"
 #include "stages/prepare/supply.h"
 #include "stages/race/fixer_plan.h"
 #include "store/hash.h"
 
-static const char *const project_keys[] = {
-    "name",    "branch",         "ref",      "setup",     "checks",           "services",
-    "repeat",  "known_failures", "detected", "fixers",    "default_fixers",   "env",
-    "timeout", "protect",        "allow",    "generated", "network",          "expose",
-    "rootfs",  "runtime",        "limits",   "merge",     "untrusted_routes", "leave_out",
-    NULL};
 static const char *const model_keys[] = {"name",    "api",     "model", "url",    "max_tokens",
                                          "timeout", "retries", "price", "budget", NULL};
 static const char *const route_keys[] = {"name", "url", "header", "prefix", NULL};
-static const char *const memory_keys[] = {"last_green",    "greens",    "green_versions", "base_ref",
-                                          "base_failures", "elsewhere", "replays",        NULL};
 static const char *const race_keys[] = {"ref", "rejected", "expect_green", NULL};
 
 static json_t *keys_copy(const json_t *from, const char *const *keys) {
@@ -38,10 +30,11 @@ static json_t *models_brief(const Project *project) {
     SCOPED(fixer_plan_release) FixerPlan plan = {0};
     json_t *models = json_object();
 
-    (void) fixer_plan_build(project, &plan, &(Error){0});
+    (void) fixer_plan_build(project, &plan, IGNORE_ERROR("the worker says so"));
     for (size_t i = 0; i < plan.count; i++) {
         const json_t *model = NULL;
-        if (!plan.items[i].fixer->paid || model_find(project->models, plan.items[i].options, &model, &(Error){0}) < 0)
+        if (!plan.items[i].fixer->paid ||
+            model_find(project->models, plan.items[i].options, &model, IGNORE_ERROR("its fixer says so")) < 0)
             continue;
         const char *name = json_get_label(model, "name");
         json_t *copy = keys_copy(model, model_keys);
@@ -54,48 +47,47 @@ static json_t *models_brief(const Project *project) {
     return models;
 }
 
-static json_t *project_brief(const WorkspaceSpec *place) {
-    json_t *brief = keys_copy(place->project->json, project_keys), *routes = json_array();
-    SCOPED(memory_release) char *remote = program_redact(place->project->remote);
+static json_t *project_brief(const Project *project) {
+    json_t *brief = project_share(project, OPTION_TO_WORKER);
+    SCOPED(json_release) json_t *routes = json_array();
+    SCOPED(memory_release) char *remote = program_redact(project->remote);
 
-    FOR_EACH_ITEM (route, place->project->routes) {
+    FOR_EACH_ITEM (route, project->routes) {
         json_t *copy = keys_copy(route, route_keys);
-        json_object_set_new(copy, "key",
-                            json_sprintf("route-%s.%s", place->project->name, json_get_label(route, "name")));
+        json_object_set_new(copy, "key", json_sprintf("route-%s.%s", project->name, json_get_label(route, "name")));
         json_array_append_new(routes, copy);
     }
-    json_object_set_new(brief, "routes", routes);
-    if (json_array_size(routes) == 0)
-        json_object_del(brief, "routes");
-    json_object_set_new(brief, "models", models_brief(place->project));
+    if (json_array_size(routes) > 0)
+        json_object_set(brief, "routes", routes);
+    json_object_set_new(brief, "models", models_brief(project));
     /* Warm bases are told apart by their remote, for which a hash will do. */
     json_set_text(brief, "remote", hash_of(remote).hex);
-    json_object_set_new(brief, "origin",
-                        json_pack("{s:s, s:i}", "commit", place->commit.hex, "level", (int) origin_of(place)));
     return brief;
 }
 
-static int commits_pack(const Job *job, const WorkspaceSpec *place, json_t *brief, Error *err) {
-    const json_t *memory = json_object_get(brief, "memory");
+static int commits_pack(const Job *job, const WorkspaceSpec *spec, const RepairHistory *history, json_t *brief,
+                        Error *err) {
     SCOPED(strings_release) Strings refs = {0}, extras = {0};
-    ObjectId green = job_commit_id(memory, "last_green");
-    json_t *label = NULL, *content = NULL;
+    ObjectId green, supplement;
+    json_t *label = NULL;
 
-    int r = supply_pack(place, &green, &content, err);
+    snprintf(green.hex, sizeof green.hex, "%s", history->last_green ?: "");
+    int r = supply_pack(spec, &green, &supplement, err);
     if (r < 0)
         return r;
-    json_object_set_new(json_object_get(brief, "project"), "content", content);
-    strings_add(&extras, json_get_label(content, "supplement"));
-    strings_add(&refs, place->project->ref);
-    strings_add(&refs, json_get_label(job->spec, "ref"));
-    strings_add(&refs, json_get_label(memory, "base_ref"));
+    Handover handover = {supplement.hex, supply_is_secret(spec), .commit = spec->commit.hex, .origin = origin_of(spec)};
+    json_object_set_new(brief, "handover", handover_to_json(&handover));
+    strings_add(&refs, spec->project->ref);
+    strings_add(&refs, spec->ref ?: "");
+    strings_add(&refs, history->base_ref ?: "");
     strings_sort(&refs);
-    strings_add(&extras, json_get_label(memory, "last_green"));
-    FOR_EACH_ITEM (replay, json_object_get(memory, "replays"))
+    strings_add(&extras, supplement.hex);
+    strings_add(&extras, green.hex);
+    FOR_EACH_ITEM (replay, history->replays)
         strings_add(&extras, json_get_label(replay, "head"));
 
-    r = pack_transfer_write(place->repo,
-                            &(PackTransfer){&refs, &place->commit, &extras, json_object_get(job->spec, "haves")},
+    r = pack_transfer_write(spec->repo,
+                            &(PackTransfer){&refs, &spec->commit, &extras, json_object_get(job->spec, "haves")},
                             json_get_label(job->spec, "folder"), &label, err);
     json_object_set_new(brief, "label", label);
     return r;
@@ -126,19 +118,33 @@ static json_t *model_names(json_t *models) {
     return names;
 }
 
+/* The history without the paths of darnd's host, and with the models' accounts as they are now. */
+static json_t *history_brief(const Job *job, const RepairHistory *history) {
+    return repair_history_to_json(&(RepairHistory){
+        .greens = history->greens,
+        .last_green = history->last_green,
+        .green_versions = history->green_versions,
+        .base_ref = history->base_ref,
+        .base_failures = history->base_failures,
+        .elsewhere = history->elsewhere,
+        .replays = history->replays,
+        .models = json_object_get(job->spec, "accounts"),
+    });
+}
+
 int job_pack(const Job *job, json_t *result, Error *err) {
     const char *folder = json_get_label(job->spec, "folder");
     SCOPED(repo_release) Repo *repo = NULL;
-    SCOPED(project_release) Project *project = NULL;
-    ObjectId trusted, commit;
+    SCOPED(race_place_release) RacePlace place = {0};
+    const WorkspaceSpec *spec = &place.spec;
 
     int r = job_mirror(job, &repo, err);
     if (r < 0)
         return r;
-    race_prepare(repo, job);
-    r = repair_locate(repo, job, "", &project, &trusted, &commit, err);
+    RepairHistory history = race_history(repo, job);
+    r = race_locate(repo, job, NULL, &place, err);
     if (r >= 0)
-        r = repair_pin(repo, json_get_int(job->spec, "incident"), &commit, err);
+        r = mirror_keep(repo, json_get_int(job->spec, "incident"), &spec->commit, err);
     if (r >= 0)
         r = tree_remove(AT_FDCWD, folder, err);
     if (r >= 0)
@@ -146,18 +152,18 @@ int job_pack(const Job *job, json_t *result, Error *err) {
     if (r < 0)
         return r;
 
-    WorkspaceSpec place = {.repo = repo, .commit = commit, .ref = json_get_text(job->spec, "ref"), .project = project};
     SCOPED(json_release) json_t *brief = keys_copy(job->spec, race_keys);
-    json_t *memory = keys_copy(json_object_get(job->spec, "memory"), memory_keys), *travels = project_brief(&place);
-    json_object_set(memory, "models", json_object_get(job->spec, "accounts"));
-    json_object_update_new(brief,
-                           json_pack("{s:o, s:o, s:s}", "project", travels, "memory", memory, "commit", commit.hex));
+    json_t *project = project_brief(spec->project);
+    json_t *merge = *spec->merge.head.hex
+                        ? json_pack("{s:s, s:s}", "commit", spec->commit.hex, "head", spec->merge.head.hex)
+                        : NULL;
+    json_object_update_new(brief, json_pack("{s:o, s:o, s:s}", "project", project, "memory",
+                                            history_brief(job, &history), "commit", spec->commit.hex));
     json_object_set(result, "attempt", json_object_get(job->spec, "attempt"));
     json_object_set_new(result, "place",
-                        json_pack("{s:s, s:s, s:O*, s:O*, s:o}", "commit", commit.hex, "trusted", trusted.hex, "merge",
-                                  json_object_get(project->json, "merge"), "last_green",
-                                  json_object_get(memory, "last_green"), "models",
-                                  model_names(json_object_get(travels, "models"))));
-    r = commits_pack(job, &place, brief, err);
+                        json_pack("{s:s, s:s, s:o*, s:s*, s:o}", "commit", spec->commit.hex, "trusted",
+                                  place.trusted.hex, "merge", merge, "last_green", history.last_green, "models",
+                                  model_names(json_object_get(project, "models"))));
+    r = commits_pack(job, spec, &history, brief, err);
     return r < 0 ? r : brief_write(job, brief, result, err);
 }

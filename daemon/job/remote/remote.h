@@ -4,8 +4,8 @@
  *   {"project": a resolved PROJECT, with only what a repair reads. A model or route that needs a key has "key", the
  *      name of a file on the node, and a model with an authority of its own likewise "ca",
  *    "ref", "commit" (for a pull that is tested merged, the merge), "label": as in git/remote/pack_transfer.h,
- *    "memory": stages/common/repair_history.h without its paths, "rejected", "expect_green"}
- * The REPORT is what it returns: a repair's result, with "transcripts": {NAME: json_bytes}. A candidate that has a
+ *    "memory": a RepairHistory without its paths, "handover": a Handover, "rejected", "expect_green"}
+ * The REPORT is what it returns: a RepairResult, with "transcripts": {NAME: json_bytes}. A candidate that has a
  * commit has "changes" (patch_to_json) in place of its diff. */
 #pragma once
 

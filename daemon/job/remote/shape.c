@@ -9,12 +9,12 @@ enum { DEPTH_LIMIT = 16, CANDIDATE_LIMIT = 256, TRANSCRIPT_LIMIT = 256 };
 
 typedef enum Kind { KIND_TEXT, KIND_HEX, KIND_TEXTS, KIND_NUMBER, KIND_BOOL, KIND_OBJECT, KIND_OBJECTS } Kind;
 
-typedef struct Field {
+typedef struct Shape {
     const char *key;
     Kind kind;
     size_t limit;                /* Bytes, as JSON. 0 leaves it to the limit on the whole report. */
-    const struct Field *members; /* Of the object, or of each of them. May be NULL. */
-} Field;
+    const struct Shape *members; /* Of the object, or of each of them. May be NULL. */
+} Shape;
 
 static const char *const kind_names[] = {
     [KIND_TEXT] = "text",
@@ -26,57 +26,57 @@ static const char *const kind_names[] = {
     [KIND_OBJECTS] = "a list of objects",
 };
 
-#define FIELD(name, type, bytes)                                                                                       \
+#define SHAPE(name, type, bytes)                                                                                       \
     { name, type, bytes, NULL }
 
-static const Field usage_fields[] = {
-    FIELD("cpu_seconds", KIND_NUMBER, 0),
-    FIELD("peak_memory", KIND_NUMBER, 0),
-    FIELD("disk_bytes", KIND_NUMBER, 0),
-    FIELD("network_bytes", KIND_NUMBER, 0),
+static const Shape usage_shape[] = {
+    SHAPE("cpu_seconds", KIND_NUMBER, 0),
+    SHAPE("peak_memory", KIND_NUMBER, 0),
+    SHAPE("disk_bytes", KIND_NUMBER, 0),
+    SHAPE("network_bytes", KIND_NUMBER, 0),
     {0},
 };
 
-static const Field culprit_fields[] = {
-    FIELD("commit", KIND_HEX, 64), FIELD("last_green", KIND_HEX, 64), FIELD("subject", KIND_TEXT, 0),
-    FIELD("author", KIND_TEXT, 0), FIELD("files", KIND_TEXTS, 0),     FIELD("diff", KIND_TEXT, 0),
-    FIELD("reason", KIND_TEXT, 0), FIELD("note", KIND_TEXT, 0),       {0},
+static const Shape culprit_shape[] = {
+    SHAPE("commit", KIND_HEX, 64), SHAPE("last_green", KIND_HEX, 64), SHAPE("subject", KIND_TEXT, 0),
+    SHAPE("author", KIND_TEXT, 0), SHAPE("files", KIND_TEXTS, 0),     SHAPE("diff", KIND_TEXT, 0),
+    SHAPE("reason", KIND_TEXT, 0), SHAPE("note", KIND_TEXT, 0),       {0},
 };
 
-static const Field candidate_fields[] = {
-    FIELD("fixer", KIND_TEXT, 256),
-    FIELD("verdict", KIND_TEXT, 64),
-    FIELD("reason", KIND_TEXT, 8 * KIB),
-    FIELD("flags", KIND_TEXTS, KIB),
-    FIELD("files", KIND_TEXTS, MIB),
-    FIELD("dropped", KIND_TEXTS, MIB),
-    FIELD("flag_reasons", KIND_OBJECTS, 256 * KIB),
-    FIELD("details", KIND_OBJECT, MIB),
-    FIELD("patch_bytes", KIND_TEXT, 8 * MIB),
-    FIELD("changes", KIND_OBJECTS, 0),
-    FIELD("round", KIND_NUMBER, 0),
-    FIELD("started_msec", KIND_NUMBER, 0),
-    FIELD("duration_msec", KIND_NUMBER, 0),
+static const Shape candidate_shape[] = {
+    SHAPE("fixer", KIND_TEXT, 256),
+    SHAPE("verdict", KIND_TEXT, 64),
+    SHAPE("reason", KIND_TEXT, 8 * KIB),
+    SHAPE("flags", KIND_TEXTS, KIB),
+    SHAPE("files", KIND_TEXTS, MIB),
+    SHAPE("dropped", KIND_TEXTS, MIB),
+    SHAPE("flag_reasons", KIND_OBJECTS, 256 * KIB),
+    SHAPE("details", KIND_OBJECT, MIB),
+    SHAPE("patch_bytes", KIND_TEXT, 8 * MIB),
+    SHAPE("changes", KIND_OBJECTS, 0),
+    SHAPE("round", KIND_NUMBER, 0),
+    SHAPE("started_msec", KIND_NUMBER, 0),
+    SHAPE("duration_msec", KIND_NUMBER, 0),
     {0},
 };
 
-static const Field report_fields[] = {
-    FIELD("outcome", KIND_TEXT, 64),
-    FIELD("reason", KIND_TEXT, 8 * KIB),
-    FIELD("excerpt", KIND_TEXT, 256 * KIB),
-    FIELD("fingerprint", KIND_HEX, 32),
-    FIELD("check", KIND_TEXT, 128),
-    FIELD("failed_tests", KIND_TEXTS, 2 * MIB),
-    FIELD("known_failures", KIND_TEXTS, 2 * MIB),
-    FIELD("drift", KIND_BOOL, 0),
-    FIELD("warm", KIND_BOOL, 0),
-    FIELD("drifted", KIND_OBJECTS, MIB),
-    FIELD("versions", KIND_OBJECT, 4 * MIB),
-    FIELD("group_sha", KIND_HEX, 64),
-    FIELD("transcripts", KIND_OBJECT, 0),
-    {"culprit", KIND_OBJECT, MIB, culprit_fields},
-    {"usage", KIND_OBJECT, KIB, usage_fields},
-    {"candidates", KIND_OBJECTS, 0, candidate_fields},
+static const Shape report_shape[] = {
+    SHAPE("outcome", KIND_TEXT, 64),
+    SHAPE("reason", KIND_TEXT, 8 * KIB),
+    SHAPE("excerpt", KIND_TEXT, 256 * KIB),
+    SHAPE("fingerprint", KIND_HEX, 32),
+    SHAPE("check", KIND_TEXT, 128),
+    SHAPE("failed_tests", KIND_TEXTS, 2 * MIB),
+    SHAPE("known_failures", KIND_TEXTS, 2 * MIB),
+    SHAPE("drift", KIND_BOOL, 0),
+    SHAPE("warm", KIND_BOOL, 0),
+    SHAPE("drifted", KIND_OBJECTS, MIB),
+    SHAPE("versions", KIND_OBJECT, 4 * MIB),
+    SHAPE("group_sha", KIND_HEX, 64),
+    SHAPE("transcripts", KIND_OBJECT, 0),
+    {"culprit", KIND_OBJECT, MIB, culprit_shape},
+    {"usage", KIND_OBJECT, KIB, usage_shape},
+    {"candidates", KIND_OBJECTS, 0, candidate_shape},
     {0},
 };
 
@@ -125,8 +125,8 @@ static bool is_of_kind(const json_t *value, Kind kind) {
     return false;
 }
 
-static int fields_check(const json_t *object, const Field *fields, Error *err) {
-    for (const Field *field = fields; field && field->key; field++) {
+static int shapes_check(const json_t *object, const Shape *fields, Error *err) {
+    for (const Shape *field = fields; field && field->key; field++) {
         const json_t *value = json_object_get(object, field->key);
         if (!value || json_is_null(value))
             continue;
@@ -134,9 +134,9 @@ static int fields_check(const json_t *object, const Field *fields, Error *err) {
             return error_set(err, -EBADMSG, "'%s' is not %s", field->key, kind_names[field->kind]);
         if (field->limit && json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) > field->limit)
             return error_set(err, -EBADMSG, "'%s' is larger than %s", field->key, size_text(field->limit).text);
-        int r = json_is_object(value) ? fields_check(value, field->members, err) : 0;
+        int r = json_is_object(value) ? shapes_check(value, field->members, err) : 0;
         for (size_t i = 0; r >= 0 && i < json_array_size(value); i++)
-            r = fields_check(json_array_get(value, i), field->members, err);
+            r = shapes_check(json_array_get(value, i), field->members, err);
         if (r < 0)
             return r;
     }
@@ -163,6 +163,6 @@ int report_check(const json_t *report, Error *err) {
         return error_set(err, -EBADMSG, "it is nested more than %d deep", DEPTH_LIMIT);
     if (json_array_size(json_object_get(report, "candidates")) > CANDIDATE_LIMIT)
         return error_set(err, -EBADMSG, "it has more than %d candidates", CANDIDATE_LIMIT);
-    int r = fields_check(report, report_fields, err);
+    int r = shapes_check(report, report_shape, err);
     return r < 0 ? r : transcripts_check(json_object_get(report, "transcripts"), err);
 }

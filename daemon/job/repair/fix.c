@@ -1,6 +1,6 @@
 /* Spec: {"directory": json_bytes, "project": the RECIPE keys and "timeout" that were given as options,
  *   "apply"?, "config"?, "model"?, "count"? (fix_fixers.h), and those that policy_options_apply() reads}
- * Result: that of a repair, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
+ * Result: a RepairResult, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
  *   also "directory_bytes", "managed", "winning_patch" (patch_to_json), "moved" (the checkout changed meanwhile),
  *   "staged" (its index differs from HEAD), "proved" (the patch passes on the checkout as it was last seen) and "seen"
  *   (that state's checkout_digest()).
@@ -10,7 +10,6 @@
 #include "base/text.h"
 #include "git/checkout/checkout_git.h"
 #include "job/job.h"
-#include "job/promote/promote.h"
 #include "job/repair/fix_fixers.h"
 #include "job/repair/fix_history.h"
 #include "job/repair/repair.h"
@@ -32,6 +31,7 @@ typedef struct Fix {
     CommitInfo snapshot;
     ObjectId seen;
     Project *project;
+    RepairHistory history;
 } Fix;
 
 static void fix_release(Fix *fix) {
@@ -93,15 +93,14 @@ static int project_resolve(Fix *fix, Error *err) {
     return 0;
 }
 
-static int snapshot_repair(const Fix *fix, const RepairOptions *options, json_t *result, Patch *out_winner,
-                           Error *err) {
+static int snapshot_repair(const Fix *fix, const json_t *submission, RepairResult *result, Error *err) {
     WorkspaceSpec workspace = {.state = fix->state,
                                .repo = fix->repo,
                                .commit = fix->snapshot.id,
                                .ref = fix->checkout.branch,
                                .project = fix->project,
                                .checkout = &fix->checkout};
-    return repair_run(&workspace, options, result, out_winner, err);
+    return repair_run(&workspace, &(RepairOptions){.history = fix->history, .submission = submission}, result, err);
 }
 
 /* Takes a new snapshot. Returns 1 if the checkout is no longer as it was last seen. */
@@ -118,49 +117,38 @@ static int checkout_moved(Fix *fix, Error *err) {
     return r < 0 ? r : !text_equal(before.hex, fix->seen.hex);
 }
 
-static void winner_withdraw(json_t *result, const char *outcome, const char *why) {
-    SCOPED(memory_release) char *reason = xformat("files changed while darn worked, and %s", why);
+#define MOVED "files changed while darn worked, and "
 
-    json_set_text(result, "outcome", outcome);
-    json_set_text(result, "reason", reason);
-}
-
-/* Judges the winner on the latest snapshot, as a submitted patch. Returns 1 if it passes unflagged: 'winner' and its
- * candidate are then the merged patch. */
-static int winner_prove(Fix *fix, const json_t *memory, Patch *winner, json_t *result, Error *err) {
-    static const char *const keys[] = {"commit", "patch", "patch_bytes", "files", "added", "removed", "digest"};
-    const char *name = json_get_label(result, "winner");
-    SCOPED(json_release) json_t *again = json_object();
-    SCOPED(json_release) json_t *submission = json_pack("{s:s, s:o}", "name", name, "files", patch_to_json(winner));
+/* Judges the winner on the latest snapshot, as a submitted patch. Returns 1 if it passes unflagged, and it then has the
+ * merged patch. */
+static int winner_prove(Fix *fix, Candidate *winner, RepairResult *repair, Error *err) {
+    SCOPED(repair_result_release) RepairResult again = {0};
+    SCOPED(json_release)
+    json_t *submission = json_pack("{s:s, s:o}", "name", winner->name, "files", patch_to_json(&winner->patch));
 
     job_note("Files changed while darn worked, so the patch is proved again with them.");
     int r = project_resolve(fix, err);
-    if (r >= 0)
-        r = snapshot_repair(fix, &(RepairOptions){.memory = memory, .submission = submission}, again, NULL, err);
-    if (r < 0)
+    if (r < 0 || (r = snapshot_repair(fix, submission, &again, err)) < 0)
         return r;
-    json_object_set(result, "usage", json_object_get(again, "usage"));
+    repair->usage = repair_result_keep(repair, json_deep_copy(again.usage));
 
-    const json_t *judged = json_array_get(json_object_get(again, "candidates"), 0);
-    const char *outcome = json_get_label(again, "outcome");
-    if (!text_equal(outcome, "fixed")) {
-        SCOPED(memory_release)
-        char *why = judged ? xformat("the patch from %s no longer holds: %s", name, json_get_label(judged, "reason"))
-                           : xstrdup(json_get_label(again, "reason"));
-        winner_withdraw(result, text_equal(outcome, "needs-review") ? "unfixed" : outcome, why);
-        return 0;
+    Candidate *judged = again.candidates.items;
+    RepairOutcome outcome = again.outcome == REPAIR_NEEDS_REVIEW ? REPAIR_UNFIXED : again.outcome;
+    if (!judged) {
+        repair_result_set(repair, outcome, MOVED "%s", again.reason);
+    } else if (outcome != REPAIR_FIXED) {
+        repair_result_set(repair, outcome, MOVED "the patch from %s no longer holds: %s", winner->name,
+                          judged->verification.reason);
+    } else {
+        winner->commit = judged->commit;
+        winner->summary = judged->summary;
+        candidate_take_patch(winner, &judged->patch);
     }
-    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
-        for (size_t i = 0; i < COUNT_OF(keys) && text_equal(json_get_text(candidate, "fixer"), name); i++)
-            json_object_set(candidate, keys[i], json_object_get(judged, keys[i]));
-    ObjectId commit = job_commit_id(judged, "commit");
-    patch_release(winner);
-    r = patch_between(fix->repo, &fix->snapshot.id, &commit, winner, err);
-    return r < 0 ? r : 1;
+    return outcome == REPAIR_FIXED;
 }
 
-static int winner_settle(Fix *fix, const json_t *memory, Patch *winner, json_t *result, Error *err) {
-    bool writes = json_get_bool(fix->job->spec, "apply") && text_equal(json_get_text(result, "outcome"), "fixed");
+static void winner_settle(Fix *fix, Candidate *winner, RepairResult *repair, json_t *result) {
+    bool writes = json_get_bool(fix->job->spec, "apply") && repair->outcome == REPAIR_FIXED;
     Error cause = {0};
 
     json_object_set_new(result, "directory_bytes", json_bytes(fix->checkout.top, strlen(fix->checkout.top)));
@@ -169,27 +157,26 @@ static int winner_settle(Fix *fix, const json_t *memory, Patch *winner, json_t *
     json_object_set_new(result, "moved", json_boolean(moved != 0));
     for (int proofs = 0; writes && moved > 0; proofs++) {
         if (proofs == PROOF_LIMIT) {
-            winner_withdraw(result, "unfixed", "they changed again during each new proof of the patch");
+            repair_result_set(repair, REPAIR_UNFIXED, MOVED "they changed again during each new proof of the patch");
             break;
         }
-        int holds = winner_prove(fix, memory, winner, result, &cause);
+        int holds = winner_prove(fix, winner, repair, &cause);
         if (holds == 0)
             break;
         moved = holds < 0 ? holds : checkout_moved(fix, &cause);
     }
     if (writes && moved < 0)
-        winner_withdraw(result, "infra", cause.message);
+        repair_result_set(repair, REPAIR_INFRA, MOVED "%s", cause.message);
     json_object_set_new(result, "proved", json_boolean(moved == 0));
     json_object_set_new(result, "staged",
                         json_boolean(fix->checkout.managed && checkout_has_staged(&fix->checkout, &cause) > 0));
     json_set_text(result, "seen", fix->seen.hex);
-    json_object_set_new(result, "winning_patch", patch_to_json(winner));
-    return interrupt_check(err);
+    json_object_set_new(result, "winning_patch", patch_to_json(&winner->patch));
 }
 
 int job_fix(const Job *job, json_t *result, Error *err) {
     SCOPED(buffer_release) Buffer directory = {0};
-    SCOPED(patch_release) Patch winner = {0};
+    SCOPED(repair_result_release) RepairResult repair = {0};
 
     json_bytes_read(json_object_get(job->spec, "directory"), &directory);
     SCOPED(fix_release)
@@ -204,10 +191,15 @@ int job_fix(const Job *job, json_t *result, Error *err) {
     plan_report(&fix, result);
 
     history_prune(fix.state);
-    SCOPED(json_release) json_t *memory = history_recall(fix.state, fix.checkout.top);
-    r = snapshot_repair(&fix, &(RepairOptions){.memory = memory}, result, &winner, err);
-    if (r < 0 || !json_get_text(result, "winner"))
-        return r;
-    history_record(fix.state, fix.checkout.top, result, &winner);
-    return winner_settle(&fix, memory, &winner, result, err);
+    SCOPED(json_release) json_t *replays = history_replays(fix.state, fix.checkout.top);
+    SCOPED(memory_release) char *transcripts = history_transcripts(fix.state);
+    fix.history = (RepairHistory){.replays = replays, .transcripts = transcripts};
+    r = snapshot_repair(&fix, NULL, &repair, err);
+    Candidate *winner = repair_result_winner(&repair);
+    if (r >= 0 && winner) {
+        history_record(fix.state, fix.checkout.top, repair.fingerprint, winner);
+        winner_settle(&fix, winner, &repair, result);
+        r = interrupt_check(err);
+    }
+    return r < 0 ? r : repair_result_write(&repair, result, err);
 }

@@ -2,13 +2,14 @@
  * failure to read or write here loses only that. */
 #pragma once
 
-#include "git/patch.h"
+#include "stages/guard/candidate.h"
 
 /* Removes what is older than 30 days, and all but the newest 200 files of each kind. */
 void history_prune(const char *state);
 
-/* The "memory" (stages/common/repair_history.h) for a repair of the checkout at 'top'. The caller owns it. */
-json_t *history_recall(const char *state, const char *top);
+/* The members of a RepairHistory for the checkout at 'top'. The caller owns each. */
+json_t *history_replays(const char *state, const char *top);
+char *history_transcripts(const char *state);
 
-/* Records the winner of a repair's result. */
-void history_record(const char *state, const char *top, const json_t *result, const Patch *winner);
+/* Records a repair's winner for `replay`. */
+void history_record(const char *state, const char *top, const char *fingerprint, const Candidate *winner);

@@ -1,318 +1,246 @@
 #include "job/repair/repair.h"
 
-#include <inttypes.h>
-
+#include "base/quantity.h"
+#include "base/redact.h"
 #include "base/text.h"
 #include "git/remote/mirror.h"
 #include "job/job.h"
-#include "job/promote/promote.h"
-#include "job/repair/findings.h"
-#include "job/repair/grouping.h"
-#include "job/repair/merged.h"
-#include "stages/common/git_credentials.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
-#include "stages/guard/proposal.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
-#include "stages/promote/staleness.h"
-#include "stages/race/makers.h"
 #include "stages/race/race.h"
-#include "stages/race/rank.h"
-#include "stages/race/recipe.h"
 #include "stages/race/submitted.h"
 
-static void stage_enter(const char *name) {
-    job_event("stage", json_pack("{s:s}", "name", name));
+#define LOG_LIMIT (8 * KIB)
+enum { TEST_LIST_LIMIT = 1000 };
+
+typedef struct Repair {
+    const WorkspaceSpec *spec;
+    const RepairOptions *options;
+    RepairResult *result;
+    Workspace *workspace;
+    Failure failure;
+    Trials *trials;
+} Repair;
+
+static void repair_release(Repair *repair) {
+    trials_release(&repair->trials);
+    workspace_release(&repair->workspace);
+    failure_release(&repair->failure);
 }
 
-void repair_set_outcome(json_t *result, const char *outcome, const char *reason) {
-    json_set_text(result, "outcome", outcome);
-    json_set_text(result, "reason", reason);
-    json_set_text(result, "winner", NULL);
-    json_object_set_new(result, "candidates", json_array());
+void repair_give_up(RepairResult *result, const char *reason) {
+    repair_result_end(result, REPAIR_INFRA, reason);
+    result->usage = repair_result_keep(result, usage_total_json());
 }
 
-void repair_give_up(json_t *result, const Error *cause) {
-    repair_set_outcome(result, "infra", cause->message);
-    json_object_set_new(result, "usage", usage_total_json());
+static const json_t *tests_keep(RepairResult *result, const Strings *ids) {
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < ids->count && i < TEST_LIST_LIMIT; i++)
+        json_array_append_new(list, json_text(ids->items[i]));
+    return repair_result_keep(result, list);
 }
 
-/* Whether the failure can be fixed is not known if a patch got no verdict, a fixer no sandbox, or no fixer worked. */
-static const Candidate *untried_find(const Candidates *candidates) {
-    size_t errors = 0;
+static void failure_record(const Repair *repair) {
+    const Failure *failure = &repair->failure;
+    const Buffer *log = &failure->evidence.log;
+    size_t size = redact_tail_size(buffer_text(log), log->size, LOG_LIMIT);
+    SCOPED(strings_release) Strings failed = {0};
+    RepairResult *result = repair->result;
 
-    for (const Candidate *one = candidates->items; one < candidates->items + candidates->count; one++) {
-        if (one->verification.verdict != VERDICT_ERROR)
-            continue;
-        if (one->patch.count > 0 || one->lacked_room)
-            return one;
-        errors++;
-    }
-    return errors == candidates->count ? candidates->items : NULL;
+    result->checked = true;
+    result->warm = repair->workspace && repair->workspace->warm;
+    result->known_failures = tests_keep(result, &failure->known);
+    result->baseline = repair_result_keep(result, json_incref(failure->baseline));
+    if (failure->verification.verdict == VERDICT_PASSED)
+        return;
+    results_list(&failure->evidence.tests, TEST_FAILED, &failed);
+    strings_subtract(&failed, &failure->known);
+    result->failed_tests = tests_keep(result, &failed);
+    result->log = json_string_value(repair_result_keep(result, json_textn(buffer_text(log) + log->size - size, size)));
+    result->excerpt =
+        repair_result_keep_text(result, text_empty(failure->excerpt) ? failure->verification.reason : failure->excerpt);
+    result->fingerprint = repair_result_keep_text(result, failure->fingerprint);
+    result->check = repair_result_keep_text(result, failure->evidence.check);
+    if (repair->workspace && repair->spec->checkout)
+        result->left_out = repair_result_keep(result, left_out_list(repair->workspace, buffer_text(log)));
 }
 
-/* A model that a budget or its breaker held back comes first: a person can remedy that, and long reasons get cut. */
-static void unfixed_set(json_t *result, const Candidates *candidates, const Failure *failure) {
-    const char *withheld = NULL;
-
-    for (size_t i = 0; i < candidates->count && !withheld; i++)
-        withheld = json_get_text(candidates->items[i].details, "withheld");
-    SCOPED(memory_release) char *lacks = left_out_text(json_object_get(result, "left_out"));
-    SCOPED(memory_release)
-    char *reason = xformat("%s%s%s%s", withheld ?: "", withheld ? "; " : "", failure->verification.reason, lacks);
-    repair_set_outcome(result, "unfixed", reason);
-}
-
-int repair_conclude(Candidates *candidates, const Failure *failure, json_t *result, Patch *out_winner, Error *err) {
-    const Candidate *winner = rank_candidates(candidates->items, candidates->count), *broken = untried_find(candidates);
-
-    if (winner && winner->flags)
-        repair_set_outcome(result, "needs-review", winner->verification.reason);
-    else if (winner)
-        repair_set_outcome(result, "fixed", "");
-    else if (broken)
-        repair_set_outcome(result, "infra", broken->verification.reason);
-    else
-        unfixed_set(result, candidates, failure);
-    if (winner)
-        json_set_text(result, "winner", candidate_name(winner));
-    if (winner && out_winner)
-        patch_select(&winner->patch, NULL, NULL, out_winner);
-
-    for (size_t i = 0; i < candidates->count; i++) {
-        json_t *candidate = NULL;
-        int r = candidate_to_json(&candidates->items[i], &candidate, err);
-        if (r < 0)
-            return r;
-        json_array_append_new(json_object_get(result, "candidates"), candidate);
-    }
-    return 0;
-}
-
-/* Dependencies may have changed since the warm base installed them, so it is not believed against expectation. */
-static bool warm_is_in_doubt(const Workspace *workspace, const Failure *failure, const RepairOptions *options) {
+/* Dependencies may have changed since the warm base installed them, so a surprise there is checked from nothing. */
+static int surprise_confirm(Repair *repair, Error *err) {
+    Failure *failure = &repair->failure;
     bool green = failure->reproduction == REPRODUCTION_GREEN;
-    return options->expect_green ? !green && workspace->setup_reused : green && workspace->warm;
-}
 
-static int cold_retry(const WorkspaceSpec *spec, Workspace **workspace, Failure *failure, Error *err) {
-    SCOPED(workspace_release) Workspace *warm = MOVE(*workspace);
-
+    if (repair->options->expect_green ? green || !repair->workspace->setup_reused : !green || !repair->workspace->warm)
+        return 0;
     job_note("The check %s on the warm base, so the project is prepared again from nothing.",
-             failure->reproduction == REPRODUCTION_GREEN ? "passes" : "fails");
+             green ? "passes" : "fails");
+    SCOPED(workspace_release) Workspace *warm = MOVE(repair->workspace);
     failure_release(failure);
-    *failure = (Failure){0};
-    int r = workspace_prepare_cold(spec, workspace, err);
-    return r < 0 ? r : reproduce(*workspace, failure, err);
-}
-
-static int failure_establish(const WorkspaceSpec *spec, const RepairOptions *options, Workspace **workspace,
-                             Failure *failure, json_t *result, Error *err) {
-    int r = reproduce(*workspace, failure, err);
-    if (r >= 0 && warm_is_in_doubt(*workspace, failure, options)) {
-        bool was_green = failure->reproduction == REPRODUCTION_GREEN;
-        r = cold_retry(spec, workspace, failure, err);
-        bool drift = r >= 0 && was_green && failure->reproduction == REPRODUCED;
-        json_object_set_new(result, "drift", json_boolean(drift));
-        if (drift)
-            job_note("It fails only when prepared afresh: a dependency has probably changed.");
-    }
-    if (r >= 0 && failure->reproduction == REPRODUCED)
-        r = failure_baseline(*workspace, json_get_text(options->memory, "last_green"), failure, err);
-    json_object_set_new(result, "warm", json_boolean(*workspace && (*workspace)->warm));
-    findings_add_failure(result, failure);
-    if (*workspace && spec->checkout && failure->verification.verdict != VERDICT_PASSED)
-        json_object_set_new(result, "left_out", left_out_list(*workspace, buffer_text(&failure->evidence.log)));
+    int r = workspace_prepare_cold(repair->spec, &repair->workspace, err);
+    if (r >= 0)
+        r = reproduce(repair->workspace, failure, err);
+    repair->result->drift = r >= 0 && green && failure->reproduction == REPRODUCED;
+    if (repair->result->drift)
+        job_note("It fails only when prepared afresh: a dependency has probably changed.");
     return r;
 }
 
-static void flaky_set(json_t *result, const Failure *failure) {
-    SCOPED(memory_release) char *reason = xformat("a rerun passed after %s", failure->verification.reason);
-    repair_set_outcome(result, "flaky", reason);
+static int failure_establish(Repair *repair, Error *err) {
+    int r = reproduce(repair->workspace, &repair->failure, err);
+    if (r >= 0)
+        r = surprise_confirm(repair, err);
+    if (r >= 0 && repair->failure.reproduction == REPRODUCED)
+        r = failure_baseline(repair->workspace, repair->options->history.last_green, &repair->failure, err);
+    failure_record(repair);
+    return r;
 }
 
-static int failure_mend(const Workspace *workspace, const Failure *failure, const RepairOptions *options,
-                        json_t *result, Patch *out_winner, Error *err) {
-    SCOPED(json_release) json_t *memory = json_copy((json_t *) options->memory) ?: json_object();
-    SCOPED(trials_release) Trials *trials = trials_new(workspace);
-    SCOPED(culprit_search_release)
-    CulpritSearch *culprit_search = culprit_search_new(workspace, failure, memory, trials);
-    SCOPED(candidates_release) Candidates candidates = {0};
-
-    json_object_set(memory, "drift", json_object_get(result, "drift"));
-    int r = race_run(&(RaceSpec){{workspace, failure, trials}, culprit_search, memory, options->rejected}, &candidates,
-                     err);
-    if (r >= 0 && trials_found_flaky(trials)) {
-        flaky_set(result, failure);
-        return 0;
+static bool was_mended(const WorkspaceSpec *spec, const json_t *greens, const ObjectId *broken) {
+    FOR_EACH_ITEM (item, greens) {
+        CommitInfo green;
+        if (repo_commit(spec->repo, json_string_value(item), &green, IGNORE_ERROR("it may have been pruned")) >= 0 &&
+            history_holds(spec->repo, &green.id, broken) && history_holds(spec->repo, &spec->commit, &green.id))
+            return true;
     }
-    if (r >= 0)
-        r = repair_conclude(&candidates, failure, result, out_winner, err);
-    if (r < 0)
-        return r;
-    findings_add_drift(result, json_object_get(memory, "green_versions") ?: workspace->earlier_versions);
-    findings_add_culprit(result, culprit_search);
+    return false;
+}
+
+int64_t repair_group_find(const WorkspaceSpec *spec, const RepairHistory *history, const char *fingerprint) {
+    FOR_EACH_ITEM (failure, history->base_failures) {
+        ObjectId broken = job_commit_id(failure, "sha");
+        if (text_equal(json_get_text(failure, "fingerprint"), fingerprint) &&
+            history_holds(spec->repo, &spec->commit, &broken) && !was_mended(spec, history->greens, &broken))
+            return json_get_int(failure, "incident");
+    }
     return 0;
 }
 
-static int submission_judge(const Workspace *workspace, const Failure *failure, const RepairOptions *options,
-                            json_t *result, Error *err) {
-    SCOPED(trials_release) Trials *trials = trials_new(workspace);
-    SCOPED(candidates_release) Candidates one = {xalloc(sizeof *one.items), 1};
+/* Whether the default branch's tip has this failure too, though nothing reported that: its CI may have run before a
+ * dependency changed. It costs a run of the checks, which is spent only on a failure that another ref has had. */
+static bool base_fails_alike(const Repair *repair, ObjectId *ret_tip) {
+    const char *fingerprint = repair->failure.fingerprint;
+    SCOPED(failure_release) Failure base = {0};
 
-    if (failure->reproduction == REPRODUCTION_GREEN && !json_get_bool(options->submission, "is_change")) {
-        repair_set_outcome(result, "green", "the check now passes without it");
-        return 0;
-    }
-    stage_enter("verify");
-    int r = submitted_judge(&(FailingState){workspace, failure, trials}, options->submission, options->rejected,
-                            json_get_text(options->memory, "last_green"), one.items, err);
-    if (r >= 0 && trials_found_flaky(trials)) {
-        flaky_set(result, failure);
-        return 0;
-    }
-    return r < 0 ? r : repair_conclude(&one, failure, result, NULL, err);
+    if (repair->workspace->origin != ORIGIN_TRUSTED ||
+        !json_has_string(repair->options->history.elsewhere, fingerprint) ||
+        mirror_tip(repair->spec->repo, repair->spec->project->ref, ret_tip, IGNORE_ERROR("then no group")) < 0 ||
+        verify_observe(repair->workspace, ret_tip, "base", &base.verification, &base.evidence,
+                       IGNORE_ERROR("then no group")) < 0 ||
+        base.verification.verdict == VERDICT_PASSED)
+        return false;
+    failure_describe(&base);
+    return text_equal(base.fingerprint, fingerprint);
 }
 
-static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner,
-                     Error *err) {
-    SCOPED(failure_release) Failure failure = {0};
-    SCOPED(workspace_release) Workspace *workspace = NULL;
+void repair_group(RepairResult *result, int64_t group, const ObjectId *base_tip) {
+    repair_result_end(result, REPAIR_GROUPED, "its base branch has the same failure");
+    result->group = group;
+    result->group_sha = repair_result_keep_text(result, base_tip->hex);
+}
 
-    stage_enter("prepare");
-    int r = workspace_prepare(spec, &workspace, err);
-    if (r < 0)
-        return r;
+/* Sets the outcome, if the unpatched commit has passed at any point. */
+static bool ends_flaky(const Repair *repair) {
+    if (repair->failure.reproduction != REPRODUCTION_FLAKY && !trials_found_flaky(repair->trials))
+        return false;
+    SCOPED(memory_release) char *reason = xformat("a rerun passed after %s", repair->failure.verification.reason);
+    repair_result_end(repair->result, REPAIR_FLAKY, reason);
+    return true;
+}
 
-    stage_enter("reproduce");
-    json_object_set_new(result, "drift", json_false());
-    r = failure_establish(spec, options, &workspace, &failure, result, err);
-    if (r < 0)
+/* A fixer that looked into the packages knows best which of them moved. */
+static void drift_record(RepairResult *result, const json_t *green_versions) {
+    FOR_EACH_CANDIDATE(candidate, &result->candidates) {
+        json_t *drifted = json_object_get(candidate->details, "drifted");
+        if (json_array_size(drifted) == 0)
+            continue;
+        result->drifted = repair_result_keep(result, json_incref(drifted));
+        result->drift |= json_get_bool(candidate->details, "confirmed");
+        return;
+    }
+    result->drifted =
+        repair_result_keep(result, result->drift ? versions_moved(green_versions, result->versions) : json_array());
+}
+
+static int failure_mend(const Repair *repair, Error *err) {
+    RepairResult *result = repair->result;
+    RepairHistory history = repair->options->history;
+    FailingState state = {repair->workspace, &repair->failure, repair->trials};
+
+    history.drift = result->drift;
+    SCOPED(culprit_search_release) CulpritSearch *search = culprit_search_new(&state, &history);
+    job_stage_enter("sandbox");
+    int r = race_run(&(RaceSpec){state, search, &history, repair->options->rejected}, &result->candidates, err);
+    if (r < 0 || ends_flaky(repair))
         return r;
-    if (failure.reproduction == REPRODUCTION_FLAKY) {
-        flaky_set(result, &failure);
+    repair_result_conclude(result, repair->failure.verification.reason);
+    drift_record(result, history.green_versions ?: repair->workspace->earlier_versions);
+    /* A search is worth its time if the failure is left to a person. Otherwise a fixer may have asked for one. */
+    bool is_left = result->outcome == REPAIR_UNFIXED || result->outcome == REPAIR_NEEDS_REVIEW;
+    result->culprit = repair_result_keep(
+        result, json_deep_copy(is_left ? culprit_search_culprit(search) : culprit_search_peek(search)));
+    return 0;
+}
+
+static int submission_judge(const Repair *repair, Error *err) {
+    const RepairOptions *options = repair->options;
+    Candidates *candidates = &repair->result->candidates;
+
+    if (repair->failure.reproduction == REPRODUCTION_GREEN && !json_get_bool(options->submission, "is_change")) {
+        repair_result_end(repair->result, REPAIR_GREEN, "the check now passes without it");
         return 0;
     }
+    job_stage_enter("verify");
+    int r = submitted_judge(&(FailingState){repair->workspace, &repair->failure, repair->trials}, options->submission,
+                            options->rejected, options->history.last_green,
+                            ARRAY_PUSH(candidates->items, candidates->count), err);
+    if (r >= 0 && !ends_flaky(repair))
+        repair_result_conclude(repair->result, repair->failure.verification.reason);
+    return r;
+}
+
+static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, RepairResult *result, Error *err) {
+    SCOPED(repair_release) Repair repair = {.spec = spec, .options = options, .result = result};
+    const Failure *failure = &repair.failure;
+
+    job_stage_enter("prepare");
+    int r = workspace_prepare(spec, &repair.workspace, err);
+    if (r < 0)
+        return r;
+
+    job_stage_enter("reproduce");
+    r = failure_establish(&repair, err);
+    if (r < 0)
+        return r;
+    repair.trials = trials_new(repair.workspace);
+    if (ends_flaky(&repair))
+        return 0;
     if (options->submission)
-        return submission_judge(workspace, &failure, options, result, err);
-    json_object_set_new(result, "versions", versions_installed(workspace));
-    if (failure.reproduction == REPRODUCTION_GREEN) {
-        repair_set_outcome(result, "green",
-                           failure.known.count > 0 ? "only known failures remain" : "the check passes");
+        return submission_judge(&repair, err);
+    result->versions = repair_result_keep(result, versions_installed(repair.workspace));
+    if (failure->reproduction == REPRODUCTION_GREEN) {
+        repair_result_end(result, REPAIR_GREEN,
+                          failure->known.count > 0 ? "only known failures remain" : "the check passes");
         return 0;
     }
-    job_note("Failed 3 times out of 3: %s", failure.verification.reason);
+    job_note("Failed 3 times out of 3: %s", failure->verification.reason);
 
-    int64_t group = grouping_find(spec, options->memory, failure.fingerprint);
+    int64_t group = repair_group_find(spec, &options->history, failure->fingerprint);
     ObjectId tip = {0};
-    if (group || grouping_probe(workspace, &failure, options->memory, &tip)) {
-        repair_set_outcome(result, "grouped", "its base branch has the same failure");
-        json_set_int(result, "group", group);
-        json_set_text(result, "group_sha", tip.hex);
-        return 0;
-    }
-    stage_enter("sandbox");
-    return failure_mend(workspace, &failure, options, result, out_winner, err);
+    if (!group && !base_fails_alike(&repair, &tip))
+        return failure_mend(&repair, err);
+    repair_group(result, group, &tip);
+    return 0;
 }
 
-int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, json_t *result, Patch *out_winner, Error *err) {
+int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, RepairResult *result, Error *err) {
     Error cause = {0};
 
-    if (steps_run(spec, options, result, out_winner, &cause) < 0)
-        repair_give_up(result, &cause);
-    json_object_set_new(result, "usage", usage_total_json());
+    if (steps_run(spec, options, result, &cause) < 0)
+        repair_result_end(result, REPAIR_INFRA, cause.message);
+    result->usage = repair_result_keep(result, usage_total_json());
     return interrupt_check(err);
-}
-
-/* The incident's ref may be gone by now: all that matters is that its commit can be had. */
-static int commit_fetch(Repo *repo, const Job *job, ObjectId *ret_trusted, ObjectId *ret_commit, Error *err) {
-    const Project *project = job->project;
-    const char *remote = project->remote, *branch = project->ref;
-    const char *ref = json_get_label(job->spec, "ref"), *sha = json_get_label(job->spec, "sha");
-    ObjectId tip;
-
-    if (strlen(sha) != sizeof ret_commit->hex - 1 || sha[strspn(sha, "0123456789abcdef")])
-        return error_set(err, -ENOENT, "'%.64s' is not a full commit id", sha);
-    memcpy(ret_commit->hex, sha, sizeof ret_commit->hex);
-
-    int r = mirror_fetch(repo, remote, branch, ret_trusted, err);
-    if (r < 0)
-        return r;
-    if (*ref && !text_equal(ref, branch) && !json_get_text(job->spec, "checkout"))
-        r = mirror_fetch(repo, remote, ref, &tip, err);
-    if (r < 0 && r != -ENOENT)
-        return r;
-    *err = (Error){0};
-    return mirror_require(repo, remote, ret_commit, err);
-}
-
-int repair_pin(Repo *repo, int64_t incident, const ObjectId *commit, Error *err) {
-    SCOPED(memory_release) char *ref = xformat("refs/darn/candidates/%" PRId64 "/%s", incident, commit->hex);
-    return repo_pin(repo, ref, commit, err);
-}
-
-int repair_pin_candidates(Repo *repo, int64_t incident, const json_t *result, Error *err) {
-    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates")) {
-        ObjectId commit = job_commit_id(candidate, "commit");
-        int r = *commit.hex ? repair_pin(repo, incident, &commit, err) : 0;
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
-int repair_locate(Repo *repo, const Job *job, const char *prefix, Project **ret_project, ObjectId *ret_trusted,
-                  ObjectId *ret_commit, Error *err) {
-    int r = commit_fetch(repo, job, ret_trusted, ret_commit, err);
-    if (r >= 0)
-        r = recipe_resolve(job->project, repo, ret_trusted, prefix, ret_project, err);
-    return r < 0 ? r : merged_enter(repo, job, ret_project, ret_commit, err);
-}
-
-static int incident_repair(const Job *job, json_t *result, Error *err) {
-    const Project *configured = job->project;
-    const char *state = job->state, *directory = json_get_text(job->spec, "checkout");
-    SCOPED(memory_release) char *mirror = mirror_path(state, configured->name);
-    SCOPED(repo_release) Repo *repo = NULL;
-    SCOPED(checkout_release) Checkout checkout = {0};
-    SCOPED(project_release) Project *project = NULL;
-    ObjectId head = job_commit_id(job->spec, "sha"), trusted, commit;
-
-    int r = repo_open(mirror, &repo, err);
-    if (r < 0)
-        return r;
-    git_credentials_grant(repo, configured);
-    if (directory)
-        r = checkout_open(directory, &checkout, err);
-    if (r >= 0)
-        r = repair_locate(repo, job, directory ? checkout.prefix : "", &project, &trusted, &commit, err);
-    if (r < 0)
-        return r;
-
-    WorkspaceSpec workspace = {
-        state, repo, commit, json_get_text(job->spec, "ref"), project, directory ? &checkout : NULL};
-    RepairOptions options = {json_object_get(job->spec, "rejected"), json_object_get(job->spec, "memory"),
-                             json_get_bool(job->spec, "expect_green"), json_object_get(job->spec, "submission")};
-    /* Else a commit that nobody reviewed could ride along beneath the patch. */
-    if (json_get_bool(options.submission, "is_change") && origin_of(&workspace) == ORIGIN_UNTRUSTED)
-        return error_set(err, -ENOENT, "the remote's %s does not hold the base %.12s", workspace.ref, commit.hex);
-    json_object_set_new(result, "environment", staleness_environment(project));
-    r = repair_run(&workspace, &options, result, NULL, err);
-    FOR_EACH_ITEM (candidate, json_object_get(result, "candidates"))
-        json_object_set_new(candidate, "makers", makers_of(project, options.memory, candidate));
-    if (r >= 0)
-        r = merged_carry(repo, job, &commit, &head, result, err);
-    return r < 0 ? r : repair_pin_candidates(repo, json_get_int(job->spec, "incident"), result, err);
-}
-
-int job_repair(const Job *job, json_t *result, Error *err) {
-    Error cause = {0};
-
-    if (!text_is_name(job->project->name))
-        return error_set(err, -EINVAL, "the job names no project");
-    if (incident_repair(job, result, &cause) < 0)
-        repair_give_up(result, &cause);
-    return 0;
 }

@@ -43,7 +43,8 @@ static int empty_create(const Creation *creation, Error *err) {
     SCOPED(policy_release) Policy policy = {0};
     SandboxName draft;
 
-    int r = policy_build(*creation->project, EMPTY_ROOT, "", creation->state, false, &policy, err);
+    int r = policy_build(&(WorkspaceSpec){.state = creation->state, .project = *creation->project}, EMPTY_ROOT, "",
+                         false, &policy, err);
     if (r >= 0)
         r = policy_check_service(&policy, creation->client, err);
     if (r >= 0)
@@ -116,7 +117,7 @@ static int services_adopt(Project **project, Repo *repo, const ObjectId *commit,
     SCOPED(project_release) Project *recipe = project_new(NULL);
 
     int r = (*project)->services ? 0 : recipe_read(&recipe, repo, commit, prefix, err);
-    project_update(project, json_pack("{s:O*, s:b}", "services", recipe->services, "late_services", true));
+    project_update(project, json_pack("{s:O*}", "services", recipe->services));
     return r;
 }
 
@@ -128,7 +129,7 @@ static int copy_create(const Creation *creation, Error *err) {
     SCOPED(workspace_release) Workspace *workspace = NULL;
     CommitInfo snapshot;
 
-    job_event("stage", json_pack("{s:s}", "name", "prepare"));
+    job_stage_enter("prepare");
     int r = checkout_open(directory, &checkout, err);
     if (r < 0 || (r = bounds_check(creation, &checkout, err)) < 0 ||
         (r = scratch_check_state(creation->state, &checkout, err)) < 0)
@@ -146,7 +147,8 @@ static int copy_create(const Creation *creation, Error *err) {
                           .commit = snapshot.id,
                           .ref = checkout.branch,
                           .project = *creation->project,
-                          .checkout = &checkout};
+                          .checkout = &checkout,
+                          .late_services = true};
     SCOPED(json_release) json_t *labels = labels_build(creation, &spec, checkout.top, head);
     r = workspace_prepare(&spec, &workspace, err);
     if (r >= 0)

@@ -1,5 +1,5 @@
 /* The process behind gateway/gateway.h. sandbox/gateway_job.h describes what is said on standard output. */
-#include "job/sandbox/gateway.h"
+#include "job/sandbox/sandbox.h"
 
 #include <curl/curl.h>
 #include <grp.h>
@@ -95,7 +95,7 @@ static void serve(Server *server, int listener) {
         if (fds[0].revents && read(STDOUT_FILENO, &question, 1) <= 0)
             break;
         if (fds[0].revents)
-            job_event("report", question ? proxy_meter(&server->proxy) : ledger_take(&server->proxy.ledger));
+            job_event("report", question ? proxy_meter(&server->proxy) : proxy_report(&server->proxy));
         if (fds[1].revents == POLLIN)
             connection_accept(server, listener);
         else if (fds[1].revents)

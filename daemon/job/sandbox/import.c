@@ -2,7 +2,6 @@
 
 #include "git/content/supplement.h"
 #include "git/remote/mirror.h"
-#include "job/promote/promote.h"
 #include "stages/common/job_events.h"
 
 /* A `setup` that fails is something to look into, not a reason to refuse the shell. */
@@ -30,12 +29,12 @@ int import_prepare(const Job *job, const char *folder, Import *import, Error *er
     ObjectId tip;
 
     import->project = project_new(job->project->json);
+    import->handover = handover_read(json_object_get(job->spec, "handover"));
     policy_options_apply(job->spec, &import->project);
     int r = repo_open(folder, &import->repo, err);
     if (r < 0 || (r = mirror_fetch(import->repo, export, branch, &tip, err)) < 0)
         return r;
-    if (json_get_text(json_object_get(import->project->json, "content"), "supplement") &&
-        (r = mirror_fetch(import->repo, export, SUPPLEMENT_REF, &tip, err)) < 0)
+    if (*import->handover.supplement && (r = mirror_fetch(import->repo, export, SUPPLEMENT_REF, &tip, err)) < 0)
         return r;
     if (directory && checkout_open(directory, &import->checkout, &closed) < 0) {
         job_note("going on without the checkout's ignored files: %s", closed.message);
@@ -48,7 +47,9 @@ int import_prepare(const Job *job, const char *folder, Import *import, Error *er
                            .commit = job_commit_id(job->spec, "commit"),
                            .ref = json_get_bool(job->spec, "trusted") ? branch : NULL,
                            .project = import->project,
-                           .checkout = directory ? &import->checkout : NULL};
+                           .checkout = directory ? &import->checkout : NULL,
+                           .handover = &import->handover,
+                           .late_services = true};
     return prepare_anyhow(&place, &import->project, &import->workspace, err);
 }
 

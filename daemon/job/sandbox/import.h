@@ -7,6 +7,7 @@
 /* Starts zeroed. */
 typedef struct Import {
     Project *project;
+    Handover handover;
     Checkout checkout;
     Repo *repo;
     Workspace *workspace;

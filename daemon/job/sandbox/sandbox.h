@@ -1,4 +1,4 @@
-/* The jobs behind `darn sandbox` and `darn try`: the parts that need git. OPTIONS are the keys that
+/* The jobs behind `darn sandbox`, `darn try` and `darn shell`. OPTIONS are the keys that
  * policy_options_apply() reads. sandbox/source.h describes a sandbox's source. */
 #pragma once
 
@@ -28,3 +28,25 @@ int job_try(const Job *job, json_t *result, Error *err);
 /* Sets "files", "added", "removed", "patch", "patch_bytes", "flags" and "refused": the guard's reason or null. A
  * 'refusal' says why the patch is not the whole change, and takes the guard's place. */
 int change_describe(const Guard *guard, const Patch *patch, const char *refusal, json_t *out, Error *err);
+
+/* The two halves of `darn shell`. darnd runs the first. Spec: {"ref", "commit", "checkout"?}. It writes the commit's
+ * history into a folder that whoever may enter the state directory can read.
+ * Result: {"export": that folder's name, "branch", "commit", "project": only what a sandbox needs, "handover"} */
+int job_export(const Job *job, json_t *result, Error *err);
+/* Runs as the person, and prepares the commit as a sandbox. Spec: that result, and {"trusted", "checkout"?, "name",
+ * "patch_bytes"?: to apply, "files"?: which that changes}. Result: {"prefix_bytes"} */
+int job_shell(const Job *job, json_t *result, Error *err);
+
+/* Serves one sandbox's network for gateway/gateway.h. Standard output is a socket, which brings the listener. */
+int job_gateway(const Job *job, json_t *result, Error *err);
+
+/* These three are behind the API's sandboxes. Each result is {"value"}, or {"refusal": why} for the wrong state. A
+ * SANDBOX is sandbox_document()'s, with "project" and "commit". Warm bases are darn's own, and are neither listed nor
+ * touched. */
+/* Value: [SANDBOX] */
+int job_sandbox_list(const Job *job, json_t *result, Error *err);
+/* Spec: {"project": PROJECT, "name", "ttl"}. Prepares the tip of its branch. Value: SANDBOX */
+int job_sandbox_project(const Job *job, json_t *result, Error *err);
+/* Spec: {"sandbox", "owner"?: the project that it must have, "fork"?: a new name}. Without "fork" it is removed.
+ * Value: the fork's SANDBOX, or {"name"} */
+int job_sandbox_change(const Job *job, json_t *result, Error *err);

@@ -1,8 +1,7 @@
-#include "job/sandbox/served.h"
+#include "job/sandbox/sandbox.h"
 
 #include "base/text.h"
 #include "git/remote/mirror.h"
-#include "job/promote/promote.h"
 #include "sandbox/document.h"
 #include "sandbox/source.h"
 #include "stages/prepare/workspace.h"
@@ -74,7 +73,8 @@ int job_sandbox_project(const Job *job, json_t *result, Error *err) {
     if (r < 0 || (r = mirror_fetch(repo, configured->remote, ref, &tip, err)) < 0)
         return r;
     r = recipe_resolve(configured, repo, &tip, "", &project, err);
-    if (r < 0 || (r = workspace_prepare(&(WorkspaceSpec){state, repo, tip, ref, project, NULL}, &workspace, err)) < 0)
+    if (r < 0 ||
+        (r = workspace_prepare(&(WorkspaceSpec){state, repo, tip, ref, .project = project}, &workspace, err)) < 0)
         return r;
 
     SCOPED(json_release) json_t *policy = json_pack("{s:O}", "ttl", json_object_get(job->spec, "ttl"));

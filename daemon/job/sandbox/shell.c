@@ -8,8 +8,8 @@
 #include "git/content/supplement.h"
 #include "git/remote/branches.h"
 #include "git/remote/mirror.h"
-#include "job/promote/promote.h"
 #include "job/sandbox/import.h"
+#include "job/sandbox/sandbox.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/common/scratch.h"
@@ -19,21 +19,6 @@
 #include "stages/race/recipe.h"
 
 #define SHELL_LIFETIME USEC_PER_DAY
-
-/* No remote, whose URL may hold a password; no routes; and no "ref", so that no warm base is read or written. */
-static json_t *project_narrow(const Project *project) {
-    static const char *const keys[] = {"name",   "setup",  "services", "checks", "env",       "timeout", "network",
-                                       "expose", "rootfs", "runtime",  "limits", "leave_out", "include"};
-    json_t *narrow = json_object();
-
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        json_object_set(narrow, keys[i], json_object_get(project->json, keys[i]));
-    json_object_set(narrow, "default_ref", json_object_get(project->json, "ref"));
-    /* Where secrets lie is passed on, so that an exposed folder still hides them. */
-    json_object_set_new(narrow, "secret_files", policy_secret_files(project));
-    json_object_set_new(narrow, "late_services", json_true());
-    return narrow;
-}
 
 static int project_export(Repo *repo, const Job *job, json_t *result, Error *err) {
     const Project *configured = job->project;
@@ -47,19 +32,21 @@ static int project_export(Repo *repo, const Job *job, json_t *result, Error *err
     if (r >= 0)
         r = recipe_resolve(configured, repo, &trusted, checkout.prefix ?: "", &project, err);
     if (r >= 0)
-        json_object_set_new(result, "project", project_narrow(project));
+        json_object_set_new(result, "project", project_share(project, OPTION_TO_SHELL));
     return r;
 }
 
 static int content_export(const WorkspaceSpec *place, const char *folder, json_t *result, Error *err) {
     SCOPED(memory_release) char *git_dir = path_absolute(folder);
-    json_t *content = NULL;
+    SCOPED(json_release) json_t *secret_files = policy_secret_files(place->project);
+    ObjectId supplement;
 
-    int r = supply_pack(place, NULL, &content, err);
+    int r = supply_pack(place, NULL, &supplement, err);
     if (r < 0)
         return r;
-    json_object_set_new(json_object_get(result, "project"), "content", content);
-    ObjectId supplement = job_commit_id(content, "supplement");
+    Handover handover = {supplement.hex, supply_is_secret(place), .default_ref = place->project->ref,
+                         .secret_files = secret_files};
+    json_object_set_new(result, "handover", handover_to_json(&handover));
     return *supplement.hex ? supplement_export(place->repo, &supplement, git_dir, err) : 0;
 }
 

@@ -127,7 +127,7 @@ int job_try(const Job *job, json_t *result, Error *err) {
     const char *state = job->state;
     CommitInfo snapshot;
 
-    job_event("stage", json_pack("{s:s}", "name", "prepare"));
+    job_stage_enter("prepare");
     int r = interrupt_watch(state, err);
     if (r >= 0)
         r = checkout_open(directory, &checkout, err);

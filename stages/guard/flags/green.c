@@ -41,8 +41,8 @@ int patch_review_recall_tests(const PatchReview *review, FlagSet *flag_set, Erro
     const Trial *then = NULL;
     CommitInfo green;
 
-    if (text_empty(judge->last_green) || !failure_hides_tests(judge) || !may_lose_tests(review) ||
-        repo_commit(repo, judge->last_green, &green, &(Error){0}) < 0 ||
+    if (text_empty(judge->history->last_green) || !failure_hides_tests(judge) || !may_lose_tests(review) ||
+        repo_commit(repo, judge->history->last_green, &green, &(Error){0}) < 0 ||
         history_patch(repo, judge->guard.base, &green.id, &back, &(Error){0}) < 0 || back.count == 0)
         return 0;
     if (now->passed > 0 && tests_were_edited(review, &back))

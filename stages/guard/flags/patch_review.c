@@ -20,7 +20,7 @@ int patch_review_try(const PatchReview *review, const Patch *patch, const Trial 
     if (r < 0)
         return r;
     if (!refusal)
-        return trials_run(judge->trials, judge->guard.repo, patch, candidate_name(review->candidate), ret_trial, err);
+        return trials_run(judge->trials, judge->guard.repo, patch, review->candidate->name, ret_trial, err);
     if (ret_refusal)
         *ret_refusal = MOVE(refusal);
     return 0;
@@ -29,9 +29,7 @@ int patch_review_try(const PatchReview *review, const Patch *patch, const Trial 
 void patch_review_adopt(PatchReview *review, Patch *patch, const Trial *trial) {
     Candidate *candidate = review->candidate;
 
-    patch_release(&candidate->patch);
-    candidate->patch = *patch;
-    *patch = (Patch){0};
+    candidate_take_patch(candidate, patch);
     review->trial = trial;
     if (trial) {
         candidate->verification = trial->verification;

@@ -95,7 +95,7 @@ static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *com
     else
         before = versions_in(workspace, workspace_base(workspace));
     if (!before && workspace->setup_failed)
-        before = json_incref(json_object_get(judge->memory, "green_versions"));
+        before = json_deep_copy(judge->history->green_versions);
     if (r >= 0 && (before || !workspace->setup_failed))
         r = versions_install(workspace, commit, by_checks, &after, err);
     if (r >= 0 && before && !after)
@@ -154,16 +154,15 @@ static int checkout_is_green(const Workspace *workspace, Error *err) {
     return r < 0 ? r : verification.verdict == VERDICT_PASSED;
 }
 
-static int novelty_flag(const Workspace *workspace, const json_t *memory, const json_t *pins, FlagSet *flag_set,
+static int novelty_flag(const Workspace *workspace, const RepairHistory *history, const json_t *pins, FlagSet *flag_set,
                         Error *err) {
-    const json_t *warm = json_get_bool(memory, "drift") ? workspace->earlier_versions : NULL;
+    const json_t *warm = history->drift ? workspace->earlier_versions : NULL;
     SCOPED(json_release)
     json_t *own = workspace->spec.checkout ? versions_in(workspace, workspace->pristine.name.text) : NULL;
     int own_is_green = -1;
 
     FOR_EACH_ITEM (pin, pins) {
-        if (!move_goes_back(pin) || versions_have(json_object_get(memory, "green_versions"), pin) ||
-            versions_have(warm, pin))
+        if (!move_goes_back(pin) || versions_have(history->green_versions, pin) || versions_have(warm, pin))
             continue;
         if (versions_have(own, pin) && own_is_green < 0 && (own_is_green = checkout_is_green(workspace, err)) < 0)
             return own_is_green;
@@ -177,7 +176,6 @@ static int novelty_flag(const Workspace *workspace, const json_t *memory, const 
 
 int pins_flag(const Judge *judge, const Candidate *candidate, FlagSet *flag_set, Error *err) {
     const Workspace *workspace = judge->workspace;
-    const json_t *memory = judge->memory;
     SCOPED(patch_release) Patch patch = {0};
 
     requirements_select(workspace, judge->guard.repo, judge->failure, &candidate->patch, &patch);
@@ -190,6 +188,6 @@ int pins_flag(const Judge *judge, const Candidate *candidate, FlagSet *flag_set,
         r = withdrawals_flag(workspace, pins, flag_set, err);
     /* To undo someone's choice of a release is flagged as just that. */
     if (r >= 0 && json_array_size(pins) > 0 && !(flag_set->flags & FLAG_REVERT))
-        r = novelty_flag(workspace, memory, pins, flag_set, err);
+        r = novelty_flag(workspace, judge->history, pins, flag_set, err);
     return r < 0 ? error_add(err, r, "cannot tell which releases the patch chooses") : 0;
 }

@@ -74,9 +74,9 @@ int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Err
     return r < 0 ? r : draft_upload(&draft, upload, err);
 }
 
-/* `darn shell` has it under another key, to stay off the warm base. NULL if there is no remote. */
+/* NULL if there is no remote. */
 static const char *default_ref(const WorkspaceSpec *spec) {
-    return *spec->project->ref ? spec->project->ref : json_get_text(spec->project->json, "default_ref");
+    return *spec->project->ref ? spec->project->ref : spec->handover ? spec->handover->default_ref : NULL;
 }
 
 /* Adds the remote, and the upstream of each branch that it has. Returns whether anything was missing. */

@@ -1,7 +1,7 @@
 #include "stages/prepare/transfer/ignored.h"
 
+#include "base/redact.h"
 #include "base/text.h"
-#include "base/withheld.h"
 #include "git/checkout/checkout_git.h"
 #include "git/survey.h"
 #include "stages/common/glob.h"

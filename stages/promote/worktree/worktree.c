@@ -84,7 +84,8 @@ static int copy_check(const StageRun *run, const Moment *now, const ObjectId *pa
                           .commit = now->files.id,
                           .ref = now->checkout.branch,
                           .project = run->project,
-                          .checkout = &now->checkout};
+                          .checkout = &now->checkout,
+                          .baseline = run->baseline};
     const char *name = json_get_label(run->options, "name");
     SCOPED(recheck_release) Recheck recheck = {0};
     Verification verification = {0};

@@ -29,7 +29,7 @@ class Agents:
         fixers = [*others, *({"name": name, "use": "agent", "model": name, **counted} for name in models)]
         path = self.daemon.add_project(self.project, fixers=fixers, check=check, **keys).write_config()
         project = self.daemon.darn.json("check-config", path)["config"]["projects"][self.project.name]
-        spec = {"job": "repair", "state": str(self.scratch / "state"), "project": project, "incident": 1}
+        spec = {"job": "race", "state": str(self.scratch / "state"), "project": project, "incident": 1}
         memory = {"transcripts": str(self.scratch / "transcripts"), **(memory or {})}
         return job_start({**spec, "ref": "refs/heads/main", "sha": self.project.head, "memory": memory})
 

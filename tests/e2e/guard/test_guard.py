@@ -115,7 +115,7 @@ def repair(state, project, fixers, sha=None, ref="refs/heads/main", rejected=(),
     """Runs the daemon's repair job, which alone has the operator's settings."""
     configured = {"name": "shop", "remote": str(project.origin), "branch": "main", "ref": "refs/heads/main", **settings}
     configured["fixers"] = [{"name": name, "use": "command", "run": run, "round": 1} for name, run in fixers.items()]
-    spec = {"job": "repair", "state": str(state), "project": configured, "incident": 1, "ref": ref}
+    spec = {"job": "race", "state": str(state), "project": configured, "incident": 1, "ref": ref}
     spec |= {"sha": sha or project.head, "rejected": list(rejected)}
     return with_named_candidates(job_run(spec))
 

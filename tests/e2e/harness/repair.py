@@ -27,7 +27,7 @@ class Repairs:
         self.keys = self.daemon.darn.json("check-config", path)["config"]["projects"][self.project.name]
 
     def start(self, sha=None, ref="refs/heads/main", **spec):
-        spec |= {"job": "repair", "state": str(self.daemon.scratch / "state"), "project": self.keys, "incident": 1}
+        spec |= {"job": "race", "state": str(self.daemon.scratch / "state"), "project": self.keys, "incident": 1}
         return job_start({**spec, "ref": ref, "sha": sha or self.project.head})
 
     def __call__(self, outcome, *args, **spec):

@@ -36,10 +36,9 @@ $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
-$(BUILD)/obj/stages/prepare/versions.o $(call objects,stages/fixers): $(wildcard config/fixers/*)
+$(BUILD)/obj/stages/common/presets.o: $(wildcard config/*.json config/fixers/*.json)
+$(BUILD)/obj/stages/fixers/lint/recorder.o: config/fixers/lint-install.sh
 $(BUILD)/obj/stages/guard/flags/source.o: config/languages.json
-$(BUILD)/obj/stages/prepare/caches.o: config/caches.json
-$(BUILD)/obj/stages/common/lockfiles.o: config/lockfiles.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)

@@ -1,15 +1,16 @@
-/* Where a lockfile's packages come from. The file is cut into entries, and the keys of its layout are patterns:
+/* Where a lockfile's packages come from. The file is cut into entries by its layout in config/lockfile-layouts.json,
+ * whose values are regular expressions unless said otherwise:
  *   "json"      true if each object and array is an entry: a line with its path, then "key: value" for each scalar
  *   "starts"    otherwise, the first line of an entry
- *   "name"      in an entry, its package
+ *   "package"   in an entry, the name of its package
  *   "sources"   in an entry, everything that says where the package comes from
- *   "registry"  the sources that are plain releases. The first group is the registry, which must be in "public" or in
- *               the old file; the second is the package that is fetched, which must be the entry's. Either may be
- * empty. "home"      in a source, what must stay the same for a package that the old file has "own"       the sources
- * that stand for the project itself, which a new file may have Any other source is foreign, so what a pattern does not
- * understand is doubted. */
+ *   "registry"  the sources that are plain releases. The first group is the registry, which must be in "public" or
+ *               in the old file. The second is the package that is fetched, which must be the entry's. Either may
+ *               be empty.
+ *   "home"      in a source, what must stay the same for a package that the old file has
+ *   "own"       the sources that stand for the project itself, which a new file may have
+ * Any other source is foreign, so what no pattern understands is flagged. */
 #include <ctype.h>
-#include <pthread.h>
 
 #include "base/fs.h"
 #include "base/text.h"
@@ -20,7 +21,6 @@
 /* Every key starts with the package's name and a tab. */
 typedef struct Sources {
     const json_t *layout;
-    Pattern *registry;
     bool is_new;
     Strings foreign;
     Strings homes;
@@ -34,38 +34,6 @@ static void sources_release(Sources *sources) {
     strings_release(&sources->homes);
     json_release(&sources->registries);
     json_release(&sources->names);
-}
-
-/* One array for each layout, in the table's order. Each ends in a pattern without a source. */
-static Pattern **registry_patterns;
-
-static void registry_patterns_make(void) {
-    size_t count = 0;
-    const char *name;
-    json_t *layout;
-
-    json_object_foreach ((json_t *) lockfile_layouts(), name, layout) {
-        const json_t *sources = json_object_get(layout, "registry");
-        Pattern *patterns = xalloc((json_array_size(sources) + 1) * sizeof *patterns);
-        FOR_EACH_ITEM (source, sources)
-            patterns[source_index] = (Pattern){.source = json_string_value(source), .spans_lines = true};
-        *ARRAY_PUSH(registry_patterns, count) = patterns;
-    }
-}
-
-static Pattern *registry_patterns_of(const json_t *wanted) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    size_t index = 0;
-    const char *name;
-    json_t *layout;
-
-    pthread_once(&once, registry_patterns_make);
-    json_object_foreach ((json_t *) lockfile_layouts(), name, layout) {
-        if (layout == wanted)
-            break;
-        index++;
-    }
-    return registry_patterns[index];
 }
 
 /* Indexes spell a name in several ways, and some packages install a second copy of another as "NAME-cjs". */
@@ -90,11 +58,12 @@ static void source_add(Sources *sources, const char *name, const char *source) {
     if (sources->is_new && own && match_text(own, source))
         return;
     if (home)
-        (void) match_all(home, &(Buffer){.data = (char *) source, .size = strlen(source)}, &homes);
+        match_all_in(home, source, &homes);
     if (homes.count > 0)
         strings_adopt(&sources->homes, xformat("%s\t%s", name, homes.items[0]));
-    for (Pattern *pattern = sources->registry; pattern->source && !climbs; pattern++) {
-        if (!pattern_match(pattern, source, &match) || (*match.group[2] && !names_agree(name, match.group[2])))
+    FOR_EACH_ITEM (pattern, climbs ? NULL : json_object_get(sources->layout, "registry")) {
+        if (!pattern_match(pattern_of(json_string_value(pattern)), source, &match) ||
+            (*match.group[2] && !names_agree(name, match.group[2])))
             continue;
         if (*match.group[1] && !json_object_get(sources->registries, match.group[1]))
             json_object_set_new_nocheck(sources->registries, match.group[1], json_text(key));
@@ -105,7 +74,7 @@ static void source_add(Sources *sources, const char *name, const char *source) {
 
 /* Empties the entry. */
 static void entry_scan(Sources *sources, Buffer *entry) {
-    const char *naming = json_get_text(sources->layout, "name");
+    const char *naming = json_get_text(sources->layout, "package");
     SCOPED(strings_release) Strings names = {0}, found = {0};
 
     FOR_EACH_ITEM (pattern, json_object_get(sources->layout, "sources"))
@@ -155,7 +124,6 @@ static void sources_read(Sources *sources, const Buffer *content) {
     const char *starts = json_get_text(sources->layout, "starts");
     SCOPED(buffer_release) Buffer entry = {0};
 
-    sources->registry = registry_patterns_of(sources->layout);
     sources->registries = json_object();
     sources->names = json_object();
     sources->unreadable = strlen(buffer_text(content)) != content->size;
@@ -200,7 +168,7 @@ static const char *source_gained(const Sources *before, const Sources *after) {
 
 char *lockfile_objection(const PatchFile *file) {
     const json_t *kind = lockfile_kind(file->path);
-    const json_t *layout = json_object_get(lockfile_layouts(), json_get_label(kind, "layout"));
+    const json_t *layout = preset_named(PRESET_LAYOUT, json_get_label(kind, "layout"));
     SCOPED(sources_release)
     Sources before = {.layout = layout}, after = {.layout = layout, .is_new = file->before.mode == ENTRY_ABSENT};
 

@@ -1,40 +1,15 @@
 #include "stages/common/lockfiles.h"
 
-#include <pthread.h>
-
-#include "base/embed.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/common/glob.h"
 
-EMBED_TEXT(lockfile_table, "config/lockfiles.json");
-
-static json_t *table;
-
-static void table_load(void) {
-    table = json_loads(lockfile_table, 0, NULL);
-}
-
-static const json_t *table_part(const char *key) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, table_load);
-    return json_object_get(table, key);
-}
-
 const json_t *lockfile_kinds(void) {
-    return table_part("lockfiles");
-}
-
-const json_t *lockfile_layouts(void) {
-    return table_part("layouts");
+    return presets_of(PRESET_LOCKFILE);
 }
 
 const json_t *lockfile_kind(const char *path) {
-    FOR_EACH_ITEM (kind, lockfile_kinds())
-        if (glob_match_words(json_get_label(kind, "files"), path_name(path)))
-            return kind;
-    return NULL;
+    return preset_matching(PRESET_LOCKFILE, "files", path_name(path));
 }
 
 bool lockfile_kind_reads(const json_t *kind, const char *path) {

@@ -1,18 +1,17 @@
-/* The lockfiles that darn knows: config/lockfiles.json. Each row of its "lockfiles" has some of these keys:
+/* The lockfiles that darn knows: config/lockfiles.json. Each has some of these keys:
  *   "files"      the lockfile's names, as patterns between spaces; absent for a tool that has none
  *   "manifests"  the files that it follows, in its own folder and below
  *   "installs"   patterns for the folder that holds its packages, as "NAME" or as "NAME/something in it"
- *   "layout"     how to tell where its packages come from (lockfile_sources.c); absent if it is not text
- *   "ecosystem"  its entry in config/fixers/dependency.json
+ *   "layout"     its entry in config/lockfile-layouts.json; absent if it is not text
+ *   "ecosystem"  its entry in config/ecosystems.json
  *   "renew"      a script that brings it into step with its manifests, and exits 127 if the tool is missing
  *   "always"     the tool needs it, so it is written even if it was never committed */
 #pragma once
 
 #include "git/patch.h"
+#include "stages/common/presets.h"
 
-/* All borrowed, for as long as the process lives. */
 const json_t *lockfile_kinds(void);
-const json_t *lockfile_layouts(void);
 /* The row of a lockfile, or NULL if the path names none. */
 const json_t *lockfile_kind(const char *path);
 

@@ -83,12 +83,9 @@ bool path_steers_checks(const char *path) {
         "Makefile GNUmakefile Makefile.* *.mk CMakeLists.txt *.cmake CMakePresets.json meson.build meson_options.txt "
         "configure configure.ac build.ninja BUILD.bazel *.bzl justfile Taskfile.y*ml Rakefile pom.xml build.gradle* "
         "package.json .npmrc .yarnrc* Cargo.toml build.rs rust-toolchain* go.work pyproject.toml setup.py setup.cfg";
-    static const char runners[] =
-        "conftest.py pytest.ini .pytest.ini pytest.toml tox.ini noxfile.py sitecustomize.py usercustomize.py *.pth "
-        "pytest.py unittest.py doctest.py .coveragerc CTestCustom.* nextest.toml jest.config.* jest.setup.* "
-        "vitest.config.* vite.config.* .mocharc* "
-        "karma.conf.* playwright.config.* .nycrc* .c8rc* .taprc babel.config.* .babelrc* .rspec phpunit.xml* "
-        "check.sh check-*.sh check_*.sh lint.sh ci.sh verify.sh run-test* run_test* runtest*";
+    static const char helpers[] =
+        "sitecustomize.py usercustomize.py *.pth check.sh check-*.sh check_*.sh lint.sh ci.sh "
+        "verify.sh run-test* run_test* runtest*";
     static const char linters[] =
         ".clang-format* _clang-format .clang-tidy .editorconfig ruff.toml .ruff.toml .flake8 .pylintrc pylintrc "
         "mypy.ini .mypy.ini pyrightconfig.json .isort.cfg .eslintrc* .eslintignore eslint.config.* .prettierrc* "
@@ -97,7 +94,8 @@ bool path_steers_checks(const char *path) {
         ".stylelintignore .markdownlintignore .codespellrc .oxlintrc.json compile_flags.txt compile_commands.json";
     const char *name = path_name(path);
 
-    return glob_match_words(builds, name) || glob_match_words(runners, name) || glob_match_words(linters, name) ||
+    return glob_match_words(builds, name) || glob_match_words(helpers, name) ||
+           preset_matching(PRESET_RUNNER, "settings", name) || glob_match_words(linters, name) ||
            glob_match_words(".cargo scripts/check scripts/lint scripts/test script/test /pytest /unittest", path);
 }
 
@@ -110,17 +108,12 @@ bool path_is_lockfile(const char *path) {
 }
 
 bool path_is_manifest(const char *path) {
-    FOR_EACH_ITEM (kind, lockfile_kinds())
-        if (lockfile_kind_reads(kind, path))
-            return true;
-    return path_is_lockfile(path) ||
-           glob_match_words(".npmrc .yarnrc* .yarn patches *.tgz *.whl .cargo *requirements* constraints* "
-                            ".python-version",
-                            path);
+    return path_is_lockfile(path) || preset_matching(PRESET_LOCKFILE, "manifests", path) ||
+           preset_matching(PRESET_ECOSYSTEM, "inputs", path);
 }
 
 bool path_is_installed(const char *path) {
-    return glob_match_words("node_modules .venv site-packages .tox .nox *.egg-info", path);
+    return preset_matching(PRESET_ECOSYSTEM, "folders", path);
 }
 
 bool path_is_cache(const char *path) {
@@ -132,6 +125,13 @@ bool path_is_vendored(const char *path) {
            glob_match_words("vendor vendored _vendor third_party third-party thirdparty 3rdparty extern external deps "
                             "subprojects *.min.*",
                             path);
+}
+
+bool tools_are_installed(const Strings *files) {
+    FOR_EACH_STRING (path, files)
+        if (glob_match_words("**/node_modules/.bin .venv **/venv/bin", path))
+            return false;
+    return true;
 }
 
 bool path_is_secret(const char *path) {

@@ -1,7 +1,7 @@
 /* What a file is for, as far as its path tells. Paths are relative to the repository's top. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/buffer.h"
 
 /* ".git" under any of its spellings, and the files that make git fetch or run something. */
 bool path_is_gits_own(const char *path);
@@ -21,6 +21,8 @@ bool path_is_installed(const char *path);
 bool path_is_cache(const char *path);
 /* Other people's code, kept in the project. */
 bool path_is_vendored(const char *path);
+/* False if the commit's own 'files' may supply a formatter or linter, which could then write or offer anything. */
+bool tools_are_installed(const Strings *files);
 bool path_is_secret(const char *path);
 
 /* What follows the folder 'prefix', which may be "" or end in a slash; NULL if the path is not in it. */

@@ -1,10 +1,22 @@
 #include "stages/common/requirements.h"
 
+#include "base/fields.h"
 #include "base/fs.h"
-#include "base/text.h"
 #include "base/utf8.h"
 #include "stages/common/glob.h"
 #include "stages/common/pattern.h"
+#include "stages/common/presets.h"
+
+const json_t *manifest_kind(const char *path) {
+    return preset_matching(PRESET_MANIFEST, "files", path_name(path));
+}
+
+ManifestSyntax manifest_syntax(const json_t *kind) {
+    static const char *const names[] = {"list", "npm", "toml", "setuptools", "make", NULL};
+    int found = enum_from_name(names, json_get_text(kind, "syntax"));
+
+    return found < 0 ? SYNTAX_LIST : (ManifestSyntax) found;
+}
 
 /* False if it is no JSON object. */
 static bool npm_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {
@@ -46,18 +58,18 @@ static void toml_requirements(const Buffer *content, OwnVersion own_version, Buf
     }
 }
 
-static void requirements_read(const char *name, const Buffer *content, OwnVersion own_version, Buffer *out) {
-    if (glob_match_words("pyproject.toml Cargo.toml", name))
+static void requirements_read(ManifestSyntax syntax, const Buffer *content, OwnVersion own_version, Buffer *out) {
+    if (syntax == SYNTAX_TOML)
         toml_requirements(content, own_version, out);
-    else if (!glob_match_words("package.json package-lock.json npm-shrinkwrap.json", name) ||
-             !npm_requirements(content, own_version, out))
+    else if (syntax != SYNTAX_NPM || !npm_requirements(content, own_version, out))
         match_remove("\\r$", content, out);
 }
 
 bool requirements_differ(const PatchFile *file, OwnVersion own_version) {
     SCOPED(buffer_release) Buffer before = {0}, after = {0};
+    ManifestSyntax syntax = manifest_syntax(manifest_kind(file->path));
 
-    requirements_read(path_name(file->path), &file->before.content, own_version, &before);
-    requirements_read(path_name(file->path), &file->after.content, own_version, &after);
+    requirements_read(syntax, &file->before.content, own_version, &before);
+    requirements_read(syntax, &file->after.content, own_version, &after);
     return !buffer_equal(&before, &after);
 }

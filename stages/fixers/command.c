@@ -8,15 +8,20 @@ static const char script[] = "cat >\"$DARN_FAILURE_LOG\" && exec /bin/sh -c \"$1
 
 static int command_run(Attempt *attempt, Error *err) {
     SCOPED(json_release) json_t *env = json_pack("{s:s}", "DARN_FAILURE_LOG", FAILURE_LOG);
+    SCOPED(fork_run_release) ForkRun run = {0};
     ForkCommand command = {
         .script = script,
         .arguments = (const char *[]){json_get_label(attempt->options, "run"), NULL},
         .env = env,
         .input = &attempt->failure->evidence.log,
+        .part = attempt->part,
         .services = SERVICES_WANTED,
     };
 
-    return attempt_run(attempt, "it", command, err);
+    int r = fork_run(attempt->fork, &command, &run, err);
+    if (r >= 0)
+        attempt_note_run(attempt, "it", &run);
+    return r;
 }
 
 const Fixer fixer_command = {

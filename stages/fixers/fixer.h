@@ -47,6 +47,5 @@ const Fixer *fixer_find(const char *name);
 /* Walks the fixer kinds, for the configuration loader. */
 const ConfigKind *fixer_kind_at(size_t index);
 
-/* Runs a command in the fork, and notes in 'end' how it went. Returns 1 if it ran to its end, whatever its status, and
- * 0 if a limit stopped it. */
-int attempt_run(Attempt *attempt, const char *label, ForkCommand command, Error *err);
+/* Notes in 'end' how a command in the fork went, unless it passed. */
+void attempt_note_run(Attempt *attempt, const char *label, const ForkRun *run);

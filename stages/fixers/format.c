@@ -4,9 +4,8 @@
 #include "stages/common/paths.h"
 #include "stages/culprit/hint.h"
 #include "stages/fixers/fixer.h"
-#include "stages/fixers/formatter.h"
-#include "stages/fixers/preset.h"
 #include "stages/guard/proposal.h"
+#include "stages/prepare/formatter.h"
 #include "stages/prepare/workspace.h"
 
 /* Each costs one run of the checks. */
@@ -30,27 +29,21 @@ static void formatting_release(Formatting *work) {
     patch_release(&work->patch);
 }
 
-static int formatter_run(Formatting *work, const Formatter *formatter, const Strings *paths, Error *err) {
-    const Workspace *workspace = work->attempt->fork->workspace;
-    SCOPED(json_release) json_t *env = json_pack("{s:o}", "DARN_TOP", json_text(workspace->root));
-    SCOPED(strings_release) Strings arguments = {0}, fresh = {0};
-    SCOPED(buffer_release) Buffer input = {0};
+/* Formats those that were not formatted before. */
+static int files_format(Formatting *work, const Formatter *formatter, Strings *paths, Error *err) {
+    SCOPED(fork_run_release) ForkRun run = {0};
 
-    FOR_EACH_STRING (path, paths)
-        if (!strings_search(&work->formatted, path))
-            strings_add(&fresh, path);
-    strings_sort(&fresh);
-    FOR_EACH_STRING (path, &fresh) {
-        buffer_printf(&input, "./%s%c", path_below(path, workspace->prefix), '\0');
-        strings_add(&work->formatted, path);
-    }
-    strings_sort(&work->formatted);
-    if (fresh.count == 0)
+    strings_sort(paths);
+    strings_subtract(paths, &work->formatted);
+    if (paths->count == 0)
         return 0;
-
-    ForkCommand command = formatter_command(formatter, &input, &arguments);
-    command.env = env;
-    return attempt_run(work->attempt, formatter->program, command, err);
+    FOR_EACH_STRING (path, paths)
+        strings_add(&work->formatted, path);
+    strings_sort(&work->formatted);
+    int r = formatter_run(formatter, work->attempt->fork, paths, work->attempt->part, &run, err);
+    if (r >= 0)
+        attempt_note_run(work->attempt, formatter->program, &run);
+    return r;
 }
 
 static bool is_stopped(const Formatting *work) {
@@ -94,12 +87,12 @@ static int pass_run(Formatting *work, const Buffer *log, bool mentioned, Error *
             formatter_blames(formatter, log, workspace->root, workspace->prefix, &work->files, &paths);
         for (size_t j = 0; !log && j < work->files.count; j++) {
             const char *path = work->files.items[j], *inside = path_below(path, workspace->prefix);
-            if (inside && formatter_handles(formatter, path) && !path_is_vendored(inside) && !path_is_lockfile(path) &&
-                !path_protection(path) &&
+            if (inside && preset_handles(formatter->preset, path) && !path_is_vendored(inside) &&
+                !path_is_lockfile(path) && !path_protection(path) &&
                 (!mentioned || failure_mentions(work->attempt->failure, path) != MENTION_NONE))
                 strings_add(&paths, path);
         }
-        int r = formatter_run(work, formatter, &paths, err);
+        int r = files_format(work, formatter, &paths, err);
         if (r < 0)
             return r;
     }
@@ -206,7 +199,8 @@ static bool format_applies(const Attempt *attempt) {
     SCOPED(strings_release) Strings files = {0};
     Fork *fork = attempt->fork;
 
-    if (repo_changes(fork->repo, NULL, &fork->workspace->spec.commit, &files, &(Error){0}) < 0)
+    if (repo_changes(fork->repo, NULL, &fork->workspace->spec.commit, &files, IGNORE_ERROR("its run will report it")) <
+        0)
         return true;
     formatters_choose(fork, &files, &attempt->failure->evidence.log, &formatters);
     return formatters.count > 0;

@@ -1,14 +1,12 @@
 #include "stages/prepare/caches.h"
 
-#include "base/embed.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
+#include "stages/common/presets.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/workspace.h"
-
-EMBED_TEXT(cache_presets, "config/caches.json");
 
 /* The first of "$NAME/rest" whose variable is set. The caller frees it. */
 static char *folder_find(const json_t *folders) {
@@ -44,7 +42,7 @@ static void cache_offer(Workspace *workspace, const json_t *cache, const Strings
     SCOPED(memory_release) char *value = xformat("%.*s%s%s", (int) (mark - form), form, folder, mark + 2);
     bool offline = json_array_size(workspace->spec.project->network) == 0;
     if ((text_equal(brought, "always") || (text_equal(brought, "offline") && offline)) &&
-        toolchains_expose(&workspace->policy.toolchains, shown, &(Error){0}) >= 0) {
+        toolchains_expose(&workspace->policy.toolchains, shown, IGNORE_ERROR("it is then noted as left out")) >= 0) {
         json_set_text(env, variable, value);
         return;
     }
@@ -55,15 +53,14 @@ static void cache_offer(Workspace *workspace, const json_t *cache, const Strings
 
 int caches_offer(Workspace *workspace, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
-    SCOPED(json_release) json_t *caches = NULL;
     SCOPED(strings_release) Strings files = {0};
 
     if (!spec->checkout || spec->project->rootfs)
         return 0;
-    int r = json_parse(cache_presets, strlen(cache_presets), &caches, err);
-    if (r < 0 || (r = repo_changes(spec->repo, NULL, &spec->commit, &files, err)) < 0)
+    int r = repo_changes(spec->repo, NULL, &spec->commit, &files, err);
+    if (r < 0)
         return r;
-    FOR_EACH_ITEM (cache, caches)
+    FOR_EACH_PRESET (cache, PRESET_CACHE)
         cache_offer(workspace, cache, &files);
     return 0;
 }

@@ -2,13 +2,7 @@
 #pragma once
 
 #include "git/repo.h"
-
-/* Static strings. */
-typedef struct Detection {
-    const char *tool; /* As in "npm". */
-    const char *file; /* What gave it away. */
-    const char *run;
-} Detection;
+#include "stages/common/runners.h"
 
 /* Looks in the folder 'prefix' of the commit. NULL if nothing is recognised. */
 const Detection *detect_check(Repo *repo, const ObjectId *commit, const char *prefix);

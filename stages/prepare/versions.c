@@ -1,37 +1,17 @@
 #include "stages/prepare/versions.h"
 
 #include <ctype.h>
-#include <pthread.h>
 
-#include "base/embed.h"
 #include "base/text.h"
 #include "stages/prepare/workspace.h"
 
-EMBED_TEXT(dependency_presets, "config/fixers/dependency.json");
-
 enum { PACKAGE_LIMIT = 5000, NAME_LIMIT = 214, VERSION_LIMIT = 64, COPY_LIMIT = 16 };
 
-static json_t *presets;
-
-static void presets_load(void) {
-    presets = json_loads(dependency_presets, 0, NULL);
-}
-
-const json_t *ecosystems(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, presets_load);
-    return presets;
-}
-
 const char *ecosystem_out_of_step(const Buffer *log) {
-    const char *ecosystem;
-    json_t *preset;
-
-    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset)
+    FOR_EACH_PRESET (preset, PRESET_ECOSYSTEM)
         FOR_EACH_ITEM (sign, json_object_get(preset, "out_of_step"))
             if (memmem(buffer_text(log), log->size, json_string_value(sign), json_string_length(sign)))
-                return ecosystem;
+                return json_get_label(preset, "name");
     return NULL;
 }
 
@@ -82,8 +62,8 @@ static json_t *listing_parse(const Buffer *listing) {
     for (size_t i = 0; i < lines.count && i < PACKAGE_LIMIT; i++) {
         SCOPED(strings_release) Strings words = {0};
         strings_split(&words, lines.items[i], strlen(lines.items[i]), ' ');
-        if (words.count == 3 && json_object_get(ecosystems(), words.items[0]) && name_is_valid(words.items[1]) &&
-            version_is_valid(words.items[2]))
+        if (words.count == 3 && json_object_get(preset_named(PRESET_ECOSYSTEM, words.items[0]), "installed") &&
+            name_is_valid(words.items[1]) && version_is_valid(words.items[2]))
             package_add(versions, words.items[0], words.items[1], words.items[2]);
     }
     return versions;
@@ -93,15 +73,12 @@ json_t *versions_in(const Workspace *workspace, const char *sandbox) {
     SCOPED(fork_release) Fork fork = {0};
     SCOPED(fork_run_release) ForkRun run = {0};
     SCOPED(buffer_release) Buffer script = {0};
-    const char *ecosystem;
-    json_t *preset;
     Error err = {0};
 
-    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset) {
-        buffer_puts(&script, "(\n");
-        FOR_EACH_ITEM (line, json_object_get(preset, "installed"))
-            buffer_printf(&script, "%s\n", json_string_value(line));
-        buffer_puts(&script, ") 2>/dev/null\n");
+    FOR_EACH_PRESET (preset, PRESET_ECOSYSTEM) {
+        SCOPED(memory_release) char *listing = preset_script(preset, "installed");
+        if (*listing)
+            buffer_printf(&script, "(\n%s\n) 2>/dev/null\n", listing);
     }
     if (fork_open(workspace, sandbox, &fork, &err) < 0 ||
         fork_run(&fork, &(ForkCommand){.script = buffer_text(&script), .offline = true}, &run, &err) < 0 ||

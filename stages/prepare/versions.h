@@ -2,9 +2,24 @@
  * ecosystem with no packages is absent. A package that is installed in several versions has them between spaces.
  *
  * A sandbox says so, and may lie. Whatever does not look like a name and a version is left out, as is all past 5,000
- * packages. */
+ * packages.
+ *
+ * Each preset in config/ecosystems.json has a "name", and some of these keys:
+ *   "manifests"            the files in the project's folder that take a pin
+ *   "inputs", "folders"    patterns, between spaces, for the other files that an install reads, and where it writes
+ *   "installed"            a script that prints "ECOSYSTEM NAME VERSION" for each package
+ *   "releases", "warning"  scripts that ask the registry for a package's versions, and whether one is withdrawn
+ *   "pin", "update"        scripts that edit the manifest, where darn does not do so itself
+ *   "options", "switches"  which arguments of its "tools" say where packages come from
+ *   "out_of_step"          what its tools say when a lockfile does not match its manifest
+ * For `darn init`, with commands between '|':
+ *   "network"              its preset of hosts, which the "network_commands" need
+ *   "install_commands"     those that fetch the project's dependencies
+ *   "setups"               [{"file", "run"?, "mentions"?}]: the first file that is there gives the usual `setup`
+ *   "launchers"            {a command in `setup`: what must then come before the check} */
 #pragma once
 
+#include "stages/common/presets.h"
 #include "stages/prepare/fork.h"
 
 /* Costs a fork and one short command. NULL if the project has no `setup`, if that failed, or if nothing can be learnt.
@@ -24,7 +39,5 @@ json_t *versions_added(const json_t *before, const json_t *after);
 int version_compare(const char *a, const char *b);
 bool version_is_valid(const char *text);
 
-/* config/fixers/dependency.json: an object of presets by ecosystem. Borrowed. */
-const json_t *ecosystems(void);
 /* The ecosystem whose tool says in this output that a lockfile does not match its manifest, or NULL. */
 const char *ecosystem_out_of_step(const Buffer *log);

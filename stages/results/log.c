@@ -1,6 +1,9 @@
 /* A check's whole output: which parsers read it, and what in it makes their results incomplete. */
+#include <pthread.h>
+
 #include "base/text.h"
 #include "base/utf8.h"
+#include "stages/common/presets.h"
 #include "stages/results/parse.h"
 
 #define LOG_LIMIT ((size_t) 4 * 1024 * 1024)
@@ -51,27 +54,29 @@ bool lines_have(const Strings *lines, Pattern *pattern) {
     return false;
 }
 
-static const char *trouble_in(const Strings *lines) {
-    static struct {
-        Pattern sign;
-        const char *gap;
-    } troubles[] = {
-        {{.source = "^(?:!++ (?:stopping after|Interrupted|KeyboardInterrupt|_pytest|xdist)|INTERNALERROR>|"
-                    "Test Suites: .* of \\d++ total)"},
-         "the tests were stopped early"},
-        {{.source = "^(?:panic: |fatal error: |Fatal Python error|==\\d++==ERROR: |\\[gw\\d++\\] node down|"
-                    " *+process didn't exit successfully: .*\\(signal|(?:.*: )?(?:Segmentation fault|Aborted|Killed)"
-                    "(?: \\(core dumped\\))?$)"},
-         "a program crashed"},
-        {{.source = "^(?:FAIL\\t.* \\[(?:build|setup) failed\\]|error: could not compile|_++ ERROR collecting |"
-                    "  ● Test suite failed to run|ERROR: .*\\(unittest\\.loader\\.|ERROR: (?:setUp|tearDown)"
-                    "(?:Class|Module) | ++\\d++\\) (?:\"(?:before|after) (?:all|each)\" hook|Uncaught error outside))"},
-         "some tests could not be built, loaded or set up"},
-        {{.source = "^(?:FAIL Required test coverage|ERROR: Coverage |Jest: .*(?:threshold|[cC]overage)|"
-                    "(?:ℹ|#) Error: | › \\d++ snapshots? (?:files? )?obsolete)"},
-         "something failed besides the tests"},
-    };
+static struct {
+    const char *key; /* In config/runners.json. */
+    const char *of_any_program, *gap;
+    Pattern sign;
+} troubles[] = {
+    {"stopped", "", .gap = "the tests were stopped early"},
+    {"crashed", "|==\\d++==ERROR: |(?:.*: )?(?:Segmentation fault|Aborted|Killed)(?: \\(core dumped\\))?$",
+     .gap = "a program crashed"},
+    {"unloaded", "", .gap = "some tests could not be built, loaded or set up"},
+    {"other_failure", "", .gap = "something failed besides the tests"},
+};
 
+static void troubles_load(void) {
+    for (size_t i = 0; i < COUNT_OF(troubles); i++) {
+        SCOPED(memory_release) char *signs = presets_alternatives(PRESET_RUNNER, troubles[i].key);
+        troubles[i].sign.source = xformat("^(?:%s%s)", signs, troubles[i].of_any_program);
+    }
+}
+
+static const char *trouble_in(const Strings *lines) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, troubles_load);
     for (size_t i = 0; i < COUNT_OF(troubles); i++)
         if (lines_have(lines, &troubles[i].sign))
             return troubles[i].gap;

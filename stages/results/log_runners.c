@@ -1,11 +1,13 @@
-/* Each runner has a sign by which its output is known, and a function that reads one line. Names and totals are read
- * separately, so that results whose names do not add up are known for that. */
+/* A runner's output is known by the "log" of its preset, and read line by line by a function of its name. Names and
+ * totals are read separately, so that results whose names do not add up are known for that. */
 #include "base/text.h"
+#include "stages/common/runners.h"
 #include "stages/results/parse.h"
 
 enum { SUITE_DEPTH = 16 };
 
 typedef struct Scan {
+    Pattern *sign; /* The runner's "log". */
     TestResults named;
     json_t *seen;
     size_t totals[TEST_FAILED + 1], announced;
@@ -31,11 +33,6 @@ static void scan_release(Scan *scan) {
     free(scan->held);
     for (size_t i = 0; i < SUITE_DEPTH; i++)
         free(scan->suites[i]);
-}
-
-static void text_replace(char **place, const char *text) {
-    free(*place);
-    *place = text ? xstrdup(text) : NULL;
 }
 
 static void cause_add(Scan *scan, const char *id, const char *line) {
@@ -87,7 +84,7 @@ static size_t depth_of(const char *indent) {
 
 static void suite_enter(Scan *scan, size_t depth, const char *name) {
     for (size_t i = depth; i < SUITE_DEPTH; i++)
-        text_replace(&scan->suites[i], i == depth ? name : NULL);
+        text_assign(&scan->suites[i], i == depth ? name : NULL);
 }
 
 static void leaf_add(Scan *scan, size_t depth, const char *separator, const char *name, TestOutcome outcome) {
@@ -98,10 +95,9 @@ static void leaf_add(Scan *scan, size_t depth, const char *separator, const char
             buffer_printf(&id, "%.200s%s", scan->suites[i], separator);
     buffer_puts(&id, name);
     name_add(scan, id.data, outcome, NULL);
-    text_replace(&scan->failing, outcome == TEST_FAILED ? id.data : NULL);
+    text_assign(&scan->failing, outcome == TEST_FAILED ? id.data : NULL);
 }
 
-#define PYTEST_SUMMARY "^(?:=++ )?(\\d++ (?:x?passed|x?failed|errors?|skipped)\\b.*) in \\d[\\d.]*+s\\b"
 #define PYTEST_ID "([^\\s:][^:]*?\\.\\w++(?:::[^\\s[]++(?:\\[.*?\\])?)?)"
 
 /* The summary may cut a message short. The account before it is headed by the test's name, with dots and no file. */
@@ -117,7 +113,7 @@ static void pytest_cause_take(Scan *scan, const char *id, const char *message) {
 static void pytest_read(Scan *scan, const char *line) {
     Match match;
 
-    if (MATCHES(PYTEST_SUMMARY, line, &match)) {
+    if (pattern_match(scan->sign, line, &match)) {
         totals_add(scan, match.group[1]);
     } else if (MATCHES("^(?:\\[gw\\d++\\] \\[ *\\d++%\\] )?(PASSED|FAILED|ERROR|XFAIL|XPASS) " PYTEST_ID
                        "(?: - (.*))?$",
@@ -129,7 +125,7 @@ static void pytest_read(Scan *scan, const char *line) {
                MATCHES("^" PYTEST_ID " (PASSED|FAILED|ERROR|SKIPPED|XFAIL|XPASS)(?: |$)", line, &match)) {
         name_add(scan, match.group[1], outcome_of(match.group[2]), NULL);
     } else if (*line == '_' && MATCHES("^_++ (?:ERROR at \\w++ of )?([^_ ].*) _++$", line, &match)) {
-        text_replace(&scan->failing, match.group[1]);
+        text_assign(&scan->failing, match.group[1]);
     } else if (text_after(line, "E  ")) {
         cause_add(scan, scan->failing, line + 1);
     }
@@ -154,15 +150,15 @@ static void unittest_totals_add(Scan *scan, const char *list) {
     scan->totals[TEST_PASSED] += ran > others ? ran - others : 0;
     scan->summed_up = true;
     scan->counting = false;
-    text_replace(&scan->held, NULL);
+    text_assign(&scan->held, NULL);
 }
 
 static void unittest_read(Scan *scan, const char *line) {
     Match match;
 
     if (MATCHES("^Ran (\\d++) tests? in ", line, &match)) {
-        text_replace(&scan->held, match.group[1]);
-        text_replace(&scan->failing, NULL);
+        text_assign(&scan->held, match.group[1]);
+        text_assign(&scan->failing, NULL);
         scan->counting = true;
     } else if (scan->counting && scan->held && MATCHES("^(?:OK|FAILED)(?: \\((.*)\\))?$", line, &match)) {
         unittest_totals_add(scan, match.group[1]);
@@ -170,7 +166,7 @@ static void unittest_read(Scan *scan, const char *line) {
         SCOPED(memory_release) char *test = unittest_id(match.group[1], match.group[2]);
         SCOPED(memory_release) char *id = xformat("%s%s", test, match.group[3]);
         name_add(scan, id, TEST_FAILED, NULL);
-        text_replace(&scan->failing, id);
+        text_assign(&scan->failing, id);
     } else if (scan->failing && !scan->counting && MATCHES("^[A-Za-z_][\\w.<>]*+(?:: |$)", line, NULL)) {
         cause_add(scan, scan->failing, line);
     } else if (MATCHES("^(\\w++) \\(([\\w.]++)\\)(?: \\.\\.\\.|$)", line, &match)) {
@@ -179,11 +175,9 @@ static void unittest_read(Scan *scan, const char *line) {
     }
     if (scan->held && !scan->counting && MATCHES("(?:^| \\.\\.\\. )(ok$|skipped '|expected failure$)", line, &match)) {
         name_add(scan, scan->held, outcome_of(match.group[1]), NULL);
-        text_replace(&scan->held, NULL);
+        text_assign(&scan->held, NULL);
     }
 }
-
-#define GO_SUMMARY "^(ok|FAIL) *+\\t(\\S++)(?:\\t| \\[)"
 
 static void go_read(Scan *scan, const char *line) {
     Match match;
@@ -191,10 +185,10 @@ static void go_read(Scan *scan, const char *line) {
     if (MATCHES("^ *+--- (PASS|FAIL|SKIP): (\\S++) \\(", line, &match))
         results_add(&scan->package, match.group[2], outcome_of(match.group[1]), NULL);
     if (MATCHES("^(?: *+--- FAIL:|=== (?:RUN|CONT|NAME)) ++(\\S++)", line, &match))
-        text_replace(&scan->failing, match.group[1]);
+        text_assign(&scan->failing, match.group[1]);
     else if (MATCHES("^    ++(?!--- )", line, NULL))
         cause_add(scan, scan->failing, line);
-    if (!MATCHES(GO_SUMMARY, line, &match))
+    if (!pattern_match(scan->sign, line, &match))
         return;
     if (outcome_of(match.group[1]) == TEST_FAILED && scan->package.failed == 0)
         scan->named.gap = "a package failed outside its tests";
@@ -222,19 +216,17 @@ static void cargo_read(Scan *scan, const char *line) {
                      line, &match))
         name_add(scan, match.group[1], outcome_of(match.group[2]), NULL);
     else if (MATCHES("^---- (.+?)(?: \\(line \\d++\\))? stdout ----$", line, &match))
-        text_replace(&scan->failing, match.group[1]);
+        text_assign(&scan->failing, match.group[1]);
     else if (MATCHES("^(?:failures:$|stack backtrace:|note: run with )", line, NULL))
-        text_replace(&scan->failing, NULL);
+        text_assign(&scan->failing, NULL);
     else
         cause_add(scan, scan->failing, line);
 }
 
-#define CTEST_SUMMARY "^\\d++% tests passed(?:, \\d++ tests? failed)? out of \\d"
-
 static void ctest_read(Scan *scan, const char *line) {
     Match match;
 
-    scan->summed_up |= MATCHES(CTEST_SUMMARY, line, NULL);
+    scan->summed_up |= MATCHES("^\\d++% tests passed(?:, \\d++ tests? failed)? out of \\d", line, NULL);
     if (!MATCHES("^ *+\\d++/(\\d++) Test ++#\\d++: (.+?) \\.*+[ *]*+(?:Not Run \\((?=Dis))?"
                  "(Passed|Failed|Skipped|Disabled|Timeout|Exception|Not Run)",
                  line, &match)) {
@@ -243,7 +235,7 @@ static void ctest_read(Scan *scan, const char *line) {
         return;
     }
     TestOutcome outcome = outcome_of(match.group[3]);
-    text_replace(&scan->failing, outcome == TEST_FAILED ? match.group[2] : NULL);
+    text_assign(&scan->failing, outcome == TEST_FAILED ? match.group[2] : NULL);
     name_add(scan, match.group[2], outcome, NULL);
     scan->totals[outcome]++;
     scan->announced = number_of(match.group[1]);
@@ -251,12 +243,10 @@ static void ctest_read(Scan *scan, const char *line) {
         scan->named.gap = "a test program crashed, hung or did not run";
 }
 
-#define JEST_SUMMARY "^Tests: ++\\d.* total$"
-
 static void jest_read(Scan *scan, const char *line) {
     Match match;
 
-    if (MATCHES(JEST_SUMMARY, line, NULL)) {
+    if (pattern_match(scan->sign, line, NULL)) {
         totals_add(scan, line);
     } else if (MATCHES("^ ?(?:PASS|FAIL) ++(?:\\./)?(.+?)(?: \\([\\d.]++ ?m?s.*\\))?$", line, &match)) {
         suite_enter(scan, 0, match.group[1]);
@@ -267,7 +257,7 @@ static void jest_read(Scan *scan, const char *line) {
     } else if (!scan->in_tree || !*line) {
         /* The quoted source and the stack follow the message. */
         if (MATCHES("^(?:\\S|  ● |[ >]++\\d++ \\|| ++at )", line, NULL))
-            text_replace(&scan->failing, NULL);
+            text_assign(&scan->failing, NULL);
         cause_add(scan, scan->failing, line);
         scan->in_tree = false;
     } else if (MATCHES("^(  ++)(✓|√|✕|×|○(?= skipped)|✎(?= todo))(?:(?<=○) skipped|(?<=✎) todo)? (.+?)"
@@ -283,23 +273,21 @@ static void jest_read(Scan *scan, const char *line) {
 static void alias_note(Scan *scan, const char *alias) {
     if (scan->failing)
         json_object_set_new_nocheck(scan->aliases, alias, json_text(scan->failing));
-    text_replace(&scan->failing, NULL);
+    text_assign(&scan->failing, NULL);
 }
 
 /* After their totals, mocha and node tell of each failure under a heading, and then give its stack. */
 static void account_read(Scan *scan, const char *heading, const char *line) {
     if (heading || MATCHES("^ ++at ", line, NULL))
-        text_replace(&scan->failing, heading ? json_get_text(scan->aliases, heading) : NULL);
+        text_assign(&scan->failing, heading ? json_get_text(scan->aliases, heading) : NULL);
     else if (*line == ' ')
         cause_add(scan, scan->failing, line);
 }
 
-#define MOCHA_SUMMARY "^  \\d++ passing \\(\\d++\\w++\\)$"
-
 static void mocha_read(Scan *scan, const char *line) {
     Match match;
 
-    if (MATCHES(MOCHA_SUMMARY "|^  \\d++ (?:pending|failing)$", line, NULL))
+    if (pattern_match(scan->sign, line, NULL) || MATCHES("^  \\d++ (?:pending|failing)$", line, NULL))
         totals_add(scan, line);
     else if (scan->summed_up)
         account_read(scan, MATCHES("^  (\\d++\\)) ", line, &match) ? match.group[1] : NULL, line);
@@ -329,19 +317,11 @@ static void node_read(Scan *scan, const char *line) {
     }
 }
 
-static struct {
-    Pattern sign;
+static const struct {
+    const char *runner;
     void (*read)(Scan *scan, const char *line);
-} runners[] = {
-    {{.source = PYTEST_SUMMARY}, pytest_read},
-    {{.source = "^Ran \\d++ tests? in \\d"}, unittest_read},
-    {{.source = GO_SUMMARY}, go_read},
-    {{.source = "^running \\d++ tests?$"}, cargo_read},
-    {{.source = "^ *+\\d++/\\d++ Test ++#\\d"}, ctest_read},
-    {{.source = JEST_SUMMARY}, jest_read},
-    {{.source = MOCHA_SUMMARY}, mocha_read},
-    {{.source = "^ℹ tests \\d++$"}, node_read},
-};
+} readers[] = {{"pytest", pytest_read}, {"unittest", unittest_read}, {"go", go_read},       {"cargo", cargo_read},
+               {"ctest", ctest_read},   {"jest", jest_read},         {"mocha", mocha_read}, {"node", node_read}};
 
 static void scan_finish(Scan *scan, TestResults *results) {
     TestResults *named = &scan->named;
@@ -364,12 +344,15 @@ static void scan_finish(Scan *scan, TestResults *results) {
 }
 
 void runners_parse_lines(const Strings *lines, TestResults *results) {
-    for (size_t i = 0; i < COUNT_OF(runners); i++) {
-        if (!lines_have(lines, &runners[i].sign))
-            continue;
-        SCOPED(scan_release) Scan scan = {.seen = json_object(), .causes = json_object(), .aliases = json_object()};
-        FOR_EACH_STRING (line, lines)
-            runners[i].read(&scan, line);
-        scan_finish(&scan, results);
-    }
+    for (TestRunner *runner = test_runners(); runner->name; runner++)
+        for (size_t i = 0; i < COUNT_OF(readers); i++) {
+            if (!text_equal(readers[i].runner, runner->name) || !lines_have(lines, &runner->log))
+                continue;
+            SCOPED(scan_release)
+            Scan scan = {
+                .sign = &runner->log, .seen = json_object(), .causes = json_object(), .aliases = json_object()};
+            FOR_EACH_STRING (line, lines)
+                readers[i].read(&scan, line);
+            scan_finish(&scan, results);
+        }
 }

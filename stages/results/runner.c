@@ -1,33 +1,9 @@
 #include "stages/results/runner.h"
 
 #include "base/quantity.h"
-#include "base/text.h"
 #include "stages/common/paths.h"
-#include "stages/common/pattern.h"
 
 enum { FIRST_SHELL_STATUS = 126 };
-
-/* Words with nothing in them that could start another command. */
-#define WORDS "(?:[^\\n;&|<>()`#\\\\'\"]|'[^'\\n]*+'|\"[^\"`$\\\\\\n]*+\")*+"
-#define PREAMBLE "^\\s*+((?:(?:cd|cmake|export) " WORDS "&& *+)*+)(?:\\w++=[\\w./:,=-]*+ ++)*+"
-#define LAUNCHER "(?:npx |(?:uv|poetry) run )?(?:[\\w./-]*/)?"
-#define PYTHON "python[\\d.]*+ (?:-[BEIsSu]++ )*+-m "
-#define CALL(program)                                                                                                  \
-    { .source = PREAMBLE LAUNCHER program "(?: " WORDS ")?\\s*+$" }
-
-static struct {
-    Pattern call;
-    TestRunner runner;
-} runners[] = {
-    {CALL("(?:" PYTHON ")?pytest"), {"pytest", 1, " -rpfE"}},
-    {CALL(PYTHON "unittest"), {"unittest", 1, " -v"}},
-    {CALL("go test"), {"go", 1, " -v"}},
-    {CALL("cargo test"), {"cargo", 101, " --no-fail-fast"}},
-    {CALL("ctest"), {"ctest", 8, ""}},
-    {CALL("jest"), {"jest", 1, " --verbose"}},
-    {CALL("mocha"), {"mocha", 0, ""}},
-    {CALL("node --test"), {"node", 1, ""}},
-};
 
 typedef struct Tree {
     Repo *repo;
@@ -37,17 +13,14 @@ typedef struct Tree {
 
 static int tree_file_read(const Tree *tree, const char *name, Entry *ret_file) {
     SCOPED(memory_release) char *path = path_within(tree->prefix, name);
-    return repo_read(tree->repo, tree->commit, path, MIB, ret_file, &(Error){0});
+    return repo_read(tree->repo, tree->commit, path, MIB, ret_file,
+                     IGNORE_ERROR("the check then counts as more than tests"));
 }
 
-/* Alone among the runners, mocha does not say when it stopped at the first failure. */
-static bool mocha_may_bail(const Tree *tree) {
-    static const char *const names[] = {"package.json",   ".mocharc.js",  ".mocharc.cjs", ".mocharc.json",
-                                        ".mocharc.jsonc", ".mocharc.yml", ".mocharc.yaml"};
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
+static bool settings_may_bail(const Tree *tree, const json_t *names) {
+    FOR_EACH_ITEM (name, names) {
         SCOPED(entry_release) Entry file = {0};
-        if (tree_file_read(tree, names[i], &file) < 0 || strstr(buffer_text(&file.content), "bail"))
+        if (tree_file_read(tree, json_string_value(name), &file) < 0 || strstr(buffer_text(&file.content), "bail"))
             return true;
     }
     return false;
@@ -59,15 +32,15 @@ static const TestRunner *runner_called(const Tree *tree, const char *script) {
     if (MATCHES(" (?:-[a-z]*[xfb][a-z]*+|--?(?:exitfirst|maxfail|bail|failfast|stop-on-failure|stepwise|sw))(?:[ =]|$)",
                 strrchr(script, '&') ?: script, NULL))
         return NULL;
-    for (size_t i = 0; i < COUNT_OF(runners); i++) {
-        const TestRunner *runner = &runners[i].runner;
-        if (!pattern_match(&runners[i].call, script, &match))
+    for (TestRunner *runner = test_runners(); runner->name; runner++) {
+        if (!runner->call.source || !pattern_match(&runner->call, script, &match))
             continue;
-        if (text_equal(runner->program, "mocha") &&
-            (*match.group[1] || strstr(script, "--config") || mocha_may_bail(tree)))
+        /* After a `cd`, or with --config, its settings may be anywhere. */
+        if (runner->bail_files &&
+            (*match.group[1] || strstr(script, "--config") || settings_may_bail(tree, runner->bail_files)))
             return NULL;
-        /* Without it cargo stops after the first program with a failure, and after "--" it cannot be added. */
-        if (text_equal(runner->program, "cargo") && strstr(script, " -- ") && !strstr(script, runner->naming))
+        /* Nothing can be added after "--". */
+        if (runner->needs_naming && strstr(script, " -- ") && !strstr(script, runner->naming))
             return NULL;
         return runner;
     }
@@ -80,7 +53,7 @@ static char *npm_test_script(const Tree *tree) {
     SCOPED(json_release) json_t *package = NULL;
 
     if (tree_file_read(tree, "package.json", &file) < 0 ||
-        json_parse(buffer_text(&file.content), file.content.size, &package, &(Error){0}) < 0)
+        json_parse(buffer_text(&file.content), file.content.size, &package, IGNORE_ERROR("it has no script then")) < 0)
         return NULL;
     const json_t *scripts = json_object_get(package, "scripts");
     if (json_object_get(scripts, "pretest") || json_object_get(scripts, "posttest"))
@@ -90,7 +63,7 @@ static char *npm_test_script(const Tree *tree) {
 
 const TestRunner *runner_of(const Check *check, Repo *repo, const ObjectId *commit, const char *prefix,
                             char **ret_script) {
-    static const TestRunner vouched = {"", -1, ""};
+    static const TestRunner vouched = {.name = "", .status = -1, .naming = ""};
     const Tree tree = {repo, commit, prefix};
     const char *run = check->run;
     SCOPED(memory_release)

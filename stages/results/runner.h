@@ -2,15 +2,9 @@
  * other command, a failed test may have kept a later step from running. */
 #pragma once
 
-#include "base/json.h"
 #include "config/project.h"
 #include "git/repo.h"
-
-typedef struct TestRunner {
-    const char *program;
-    int status;         /* With which it says that tests failed; 0 if that is their number, and -1 for any. */
-    const char *naming; /* Arguments that make it run all its tests, and name those that pass. */
-} TestRunner;
+#include "stages/common/runners.h"
 
 /* NULL unless the check, as it is in 'commit', is one call of a test runner that goes on after a failure, or has
  * `only_tests`. 'prefix' is the project's folder. With 'ret_script', the caller frees the command with 'naming'. */

@@ -336,7 +336,7 @@ static void known_failures_pass_only_with_proof(void **state) {
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         SCOPED(results_release) TestResults tests = {0};
         test_log_parse(rows[i].log, strlen(rows[i].log), &tests);
-        FinishedCheck run = {check, &(TestRunner){"t", 1, ""}, rows[i].status, &tests, false};
+        FinishedCheck run = {check, &(TestRunner){.name = "t", .status = 1}, rows[i].status, &tests, false};
         SCOPED(memory_release)
         char *objection = known_objection(&(WorkspaceSpec){.project = project, .baseline = baseline}, &run);
         if (rows[i].objection ? !objection || !strstr(objection, rows[i].objection) : objection != NULL)

@@ -106,7 +106,7 @@ static void half_finish(const Half *half, const json_t *env, const json_t *sessi
         if (strstr(text, roots[i]))
             strings_adopt(&commands, xformat("export %s=\"$PWD\"", roots[i]));
     if (ci_mentions(text, "pip install|pip3 install"))
-        strings_add(&commands, PIP_IN_SANDBOX);
+        strings_add(&commands, "export PIP_BREAK_SYSTEM_PACKAGES=1");
     if (used_pip)
         strings_add(&commands, "export PATH=\"$HOME/.local/bin:$PATH\"");
     json_object_foreach ((json_t *) env, name, value) {

@@ -4,8 +4,6 @@
 #include "config/document.h"
 #include "job/init/init.h"
 
-#define PIP_IN_SANDBOX "export PIP_BREAK_SYSTEM_PACKAGES=1"
-
 /* Parses a CI file into *ret_document, and returns it as JSON whose scalars are all strings, or NULL after a note. */
 json_t *ci_parse(const Place *place, const Buffer *text, Document *ret_document);
 

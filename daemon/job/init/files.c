@@ -1,68 +1,43 @@
 /* What a project's files say about its setup, its check and the registries that it needs. */
-#include "base/text.h"
 #include "job/init/ci.h"
 #include "stages/prepare/detect.h"
 
-typedef struct Ecosystem {
-    const char *preset;
-    const char *tools; /* Commands that reach its registry. */
-    struct {
-        const char *file, *setup;
-    } clues[6]; /* The first that is there counts. */
-} Ecosystem;
-
-static const Ecosystem ecosystems[] = {
-    {"npm",
-     "npm ci|npm install|npm i|npx|yarn|pnpm|corepack|bun install",
-     {{"pnpm-lock.yaml", "pnpm install --frozen-lockfile"},
-      {"yarn.lock", "yarn install --frozen-lockfile"},
-      {"package-lock.json", "npm ci"},
-      {"npm-shrinkwrap.json", "npm ci"},
-      {"package.json", "npm install --no-package-lock"}}},
-    {"pypi",
-     "pip install|pip3 install|pipx|uv|poetry|pipenv|pdm|tox|nox",
-     {{"uv.lock", "uv sync --frozen"},
-      {"poetry.lock", "poetry install"},
-      {"requirements-dev.txt", PIP_IN_SANDBOX "\npython3 -m pip install -r requirements-dev.txt"},
-      {"requirements.txt", PIP_IN_SANDBOX "\npython3 -m pip install -r requirements.txt"}}},
-    {"cargo", "cargo", {{"Cargo.toml", "cargo fetch"}}},
-    {"go", "go mod|go get|go install|go test|go build|go vet|go run", {{"go.mod", "go mod download"}}},
-    {"rubygems", "bundle|gem install", {{"Gemfile", "bundle install"}}},
-    {"maven", "mvn|mvnw|gradle|gradlew", {{"pom.xml", NULL}, {"build.gradle", NULL}, {"build.gradle.kts", NULL}}},
-};
-
 /* Returns whether the project has this ecosystem's files, and so needs its registry. */
-static bool ecosystem_read(const Ecosystem *ecosystem, Repo *repo, const ObjectId *commit, Strings *out_setup) {
-    for (size_t i = 0; ecosystem->clues[i].file; i++) {
+static bool ecosystem_read(const json_t *ecosystem, Repo *repo, const ObjectId *commit, Strings *out_setup) {
+    FOR_EACH_ITEM (setup, json_object_get(ecosystem, "setups")) {
         SCOPED(buffer_release) Buffer text = {0};
-        if (!detect_read(repo, commit, "", ecosystem->clues[i].file, &text))
+        if (!detect_read(repo, commit, "", json_get_label(setup, "file"), &text))
             continue;
-        if (text_equal(ecosystem->clues[i].file, "package.json") &&
-            !ci_mentions(buffer_text(&text), "dependencies|devDependencies|workspaces"))
+        if (json_get_text(setup, "mentions") && !ci_mentions(buffer_text(&text), json_get_label(setup, "mentions")))
             return false;
-        if (ecosystem->clues[i].setup)
-            strings_add(out_setup, ecosystem->clues[i].setup);
+        if (json_get_text(setup, "run"))
+            strings_add(out_setup, json_get_label(setup, "run"));
         return true;
     }
     return false;
 }
 
-/* Python's lock tools keep their packages in an environment of their own. */
-static const char *runner_for(const Detection *found, const char *setup) {
-    if (!text_equal(found->tool, "pytest"))
-        return "";
-    return strstr(setup, "uv sync") ? "uv run " : strstr(setup, "poetry install") ? "poetry run " : "";
+/* Some tools keep the packages that they install in an environment of their own. */
+static const char *launcher_for(const Detection *found, const char *setup) {
+    const char *command;
+    json_t *launcher;
+
+    json_object_foreach (json_object_get(preset_named(PRESET_ECOSYSTEM, found->ecosystem), "launchers"), command,
+                         launcher)
+        if (strstr(setup, command))
+            return json_string_value(launcher);
+    return "";
 }
 
 void draft_files(json_t *draft, Repo *repo, const ObjectId *commit) {
     json_t *checks = json_object_get(draft, "checks");
-    SCOPED(strings_release) Strings installs = {0}, usual = {0};
-    bool needed[COUNT_OF(ecosystems)];
+    SCOPED(strings_release) Strings installs = {0}, usual = {0}, present = {0};
 
     json_to_strings(json_object_get(draft, "installs"), &installs);
     json_object_del(draft, "installs");
-    for (size_t i = 0; i < COUNT_OF(ecosystems); i++)
-        needed[i] = ecosystem_read(&ecosystems[i], repo, commit, &usual);
+    FOR_EACH_PRESET (ecosystem, PRESET_ECOSYSTEM)
+        if (ecosystem_read(ecosystem, repo, commit, &usual))
+            strings_add(&present, json_get_label(ecosystem, "name"));
     const Strings *steps = installs.count > 0 ? &installs : &usual;
     SCOPED(memory_release) char *setup = steps->count > 0 ? script_sequence(steps) : xstrdup("");
     if (*setup)
@@ -70,12 +45,14 @@ void draft_files(json_t *draft, Repo *repo, const ObjectId *commit) {
 
     const Detection *found = json_array_size(checks) == 0 ? detect_check(repo, commit, "") : NULL;
     if (found)
-        json_array_append_new(checks, json_pack("{s:s, s:s+, s:s}", "name", "check", "run", runner_for(found, setup),
+        json_array_append_new(checks, json_pack("{s:s, s:s+, s:s}", "name", "check", "run", launcher_for(found, setup),
                                                 found->run, "from", found->file));
-    for (size_t i = 0; i < COUNT_OF(ecosystems); i++) {
+    FOR_EACH_PRESET (ecosystem, PRESET_ECOSYSTEM) {
+        const char *commands = json_get_label(ecosystem, "network_commands");
+        bool needed = strings_contain(&present, json_get_label(ecosystem, "name")) || ci_mentions(setup, commands);
         FOR_EACH_ITEM (check, checks)
-            needed[i] |= ci_mentions(json_get_text(check, "run"), ecosystems[i].tools);
-        if (needed[i] || ci_mentions(setup, ecosystems[i].tools))
-            json_array_append_new(json_object_get(draft, "network"), json_string(ecosystems[i].preset));
+            needed |= ci_mentions(json_get_text(check, "run"), commands);
+        if (needed)
+            json_array_append_new(json_object_get(draft, "network"), json_text(json_get_label(ecosystem, "network")));
     }
 }

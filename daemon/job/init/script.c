@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "job/init/ci.h"
+#include "stages/common/presets.h"
 #include "stages/common/shell.h"
 
 #define BLANKS " \t\r\n"
@@ -89,16 +90,12 @@ void script_split(const char *script, Strings *out) {
 
 static bool is_install(const char *command) {
     const char *module = phrase_is_at(command, "python") ? strstr(command, " -m ") : NULL;
+    SCOPED(memory_release) char *installs = presets_alternatives(PRESET_ECOSYSTEM, "install_commands");
 
     return text_equal(command, "yarn") ||
            (phrase_is_at(command, "yarn --frozen-lockfile|yarn --immutable") && !ci_names_test(command)) ||
            (!phrase_is_at(command, "npm install-test|npm install-ci-test") &&
-            phrase_is_at(module ? module + strlen(" -m ") : command,
-                         "npm ci|npm install|npm i|yarn install|pnpm install|pnpm i|bun install|corepack|pip install|"
-                         "pip3 install|pipx install|venv|virtualenv|poetry install|pipenv install|pipenv sync|"
-                         "pdm install|uv sync|uv venv|uv pip install|bundle install|bundle config|gem install|"
-                         "go mod download|go get|go install|cargo fetch|cargo install|composer install|mix deps.get|"
-                         "dotnet restore"));
+            phrase_is_at(module ? module + strlen(" -m ") : command, installs));
 }
 
 CommandKind script_kind(const char *command) {
@@ -126,9 +123,12 @@ CommandKind script_kind(const char *command) {
 }
 
 bool ci_names_test(const char *text) {
-    return ci_mentions(text, "test|tests|check|distcheck|lint|build|make|verify|pytest|unittest|tox|nox|ctest|jest|"
-                             "vitest|mocha|rspec|rake|phpunit|eslint|tsc|typecheck|prettier|flake8|ruff|mypy|black|"
-                             "pylint|clippy|fmt|vet|shellcheck|mvn|gradlew|ninja|pre-commit|run ci|run coverage");
+    SCOPED(memory_release) char *runners = presets_alternatives(PRESET_RUNNER, "words");
+
+    return ci_mentions(text, runners) ||
+           ci_mentions(text, "test|tests|check|distcheck|lint|build|make|verify|rake|eslint|tsc|typecheck|prettier|"
+                             "flake8|ruff|mypy|black|pylint|clippy|fmt|vet|shellcheck|mvn|gradlew|ninja|pre-commit|"
+                             "run ci|run coverage");
 }
 
 bool script_tests(const char *script) {

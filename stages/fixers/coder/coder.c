@@ -2,10 +2,10 @@
  * permission that it can have there, and reaches its model through a route that only this fork's gateway has. */
 #include <inttypes.h>
 
-#include "base/embed.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "gateway/proxy/meter.h"
+#include "stages/common/presets.h"
 #include "stages/fixers/agent/transcript.h"
 #include "stages/fixers/coder/allowance.h"
 #include "stages/fixers/coder/instructions.h"
@@ -19,15 +19,12 @@
 #define EVENTS_LIMIT (16 * MIB)
 #define SUMMARY_LIMIT (2 * KIB)
 
-EMBED_TEXT(coder_presets, "config/fixers/coders.json");
-
 /* `setup` could have left settings in the home, so the program gets a new folder for them. */
 static const char script[] = "DARN_SETTINGS=$(mktemp -d \"$HOME/.darn-coder.XXXXXX\") && export DARN_SETTINGS &&\n"
                              "exec /bin/sh -c \"$1\" >" EVENTS;
 
 typedef struct Coding {
     Attempt *attempt;
-    json_t *presets;
     const json_t *preset;
     Model model;
     Allowance allowance;
@@ -45,7 +42,6 @@ static void coding_release(Coding *work) {
     fork_run_release(&work->run);
     buffer_release(&work->summary);
     buffer_release(&work->failure);
-    json_release(&work->presets);
 }
 
 static const char *program_of(const Coding *work) {
@@ -88,7 +84,6 @@ static int route_open(Coding *work, Error *err) {
 
 static int program_run(Coding *work, const char *prompt, Error *err) {
     Attempt *attempt = work->attempt;
-    SCOPED(strings_release) Strings lines = {0};
     SCOPED(buffer_release) Buffer input = {0};
     SCOPED(memory_release) char *retries = xformat("%" PRId64, work->model.retries);
     SCOPED(memory_release) char *max_tokens = xformat("%" PRId64, work->model.max_tokens);
@@ -97,8 +92,7 @@ static int program_run(Coding *work, const char *prompt, Error *err) {
                             work->model.model, "DARN_RETRIES", retries, "DARN_MAX_TOKENS", max_tokens, "DARN_TOP",
                             json_text(attempt->fork->workspace->root));
 
-    json_to_strings(json_object_get(work->preset, "run"), &lines);
-    SCOPED(memory_release) char *run = strings_join(&lines, "\n");
+    SCOPED(memory_release) char *run = preset_script(work->preset, "run");
     buffer_puts(&input, prompt);
     ForkCommand command = {.script = script,
                            .arguments = (const char *[]){run, NULL},
@@ -227,11 +221,10 @@ static int coding_run(Coding *work, const char *prompt, Error *err) {
 static int coder_run(Attempt *attempt, Error *err) {
     const char *kind = json_get_label(attempt->options, "use");
     SCOPED(coding_release)
-    Coding work = {.attempt = attempt, .presets = json_loads(coder_presets, 0, NULL), .transcript.fd = -1};
+    Coding work = {.attempt = attempt, .preset = preset_named(PRESET_CODER, kind), .transcript.fd = -1};
     const json_t *model = NULL;
     Error withheld = {0};
 
-    work.preset = json_object_get(work.presets, kind);
     int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &model, err);
     if (r < 0)
         return r;

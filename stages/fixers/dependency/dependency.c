@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "stages/common/job_events.h"
 #include "stages/fixers/dependency/search.h"
-#include "stages/fixers/dependency/survey.h"
 #include "stages/guard/flags/flags.h"
+#include "stages/prepare/packages.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 
@@ -13,7 +13,7 @@ static bool dependency_applies(const Attempt *attempt) {
     SCOPED(buffer_release) Buffer manifests = {0};
 
     return (*attempt->fork->workspace->spec.project->setup || ecosystem_out_of_step(&attempt->failure->evidence.log)) &&
-           survey_manifests(attempt->fork, &manifests);
+           manifests_read(attempt->fork, &manifests);
 }
 
 static int lockfile_renew(Attempt *attempt, const char *ecosystem, Error *err) {
@@ -67,7 +67,7 @@ static json_t *packages_named(const json_t *packages, const Buffer *text, size_t
     json_t *named = json_array();
 
     FOR_EACH_ITEM (package, packages) {
-        int weight = survey_mention(text, json_get_label(package, "name"));
+        int weight = package_mention(text, json_get_label(package, "name"));
         if (weight > 0)
             json_array_append(weight > 1 ? named : vague, package);
     }
@@ -82,8 +82,8 @@ static json_t *packages_unlocked(const Attempt *attempt, const json_t *packages)
     json_t *unlocked = json_array();
 
     FOR_EACH_ITEM (package, packages)
-        if (!survey_is_locked(attempt->fork, json_get_label(package, "ecosystem"), json_get_label(package, "name"),
-                              json_get_label(package, "to")))
+        if (!package_is_locked(attempt->fork, json_get_label(package, "ecosystem"), json_get_label(package, "name"),
+                               json_get_label(package, "to")))
             json_array_append(unlocked, package);
     return unlocked;
 }
@@ -109,7 +109,7 @@ static int history_search(Search *search, const json_t *packages, const json_t *
         if (r != 0)
             return r;
     }
-    (void) survey_manifests(search->attempt->fork, &manifests);
+    (void) manifests_read(search->attempt->fork, &manifests);
     SCOPED(json_release)
     json_t *few = json_array_size(packages) > UNNAMED_LIMIT ? packages_named(packages, &manifests, UNNAMED_LIMIT)
                                                             : json_deep_copy(packages);

@@ -8,8 +8,8 @@
 #include "stages/common/lockfiles.h"
 #include "stages/common/paths.h"
 #include "stages/fixers/dependency/manifest.h"
-#include "stages/fixers/dependency/survey.h"
 #include "stages/guard/guard.h"
+#include "stages/prepare/packages.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 
@@ -54,10 +54,10 @@ static int draft_load(Draft *draft, Error *err) {
 
     json_to_strings(json_object_get(draft->preset, "manifests"), &manifests);
     if (text_equal(draft->ecosystem, "pip"))
-        survey_pip_files(draft->attempt->fork, &manifests);
+        pip_files_find(draft->attempt->fork, &manifests);
     for (size_t i = 0; r >= 0 && i < manifests.count; i++)
         r = draft_take(draft, manifests.items[i], true, err);
-    survey_lockfiles(draft->ecosystem, &lockfiles);
+    ecosystem_lockfiles(draft->ecosystem, &lockfiles);
     for (size_t i = 0; r >= 0 && i < lockfiles.count; i++)
         r = draft_take(draft, lockfiles.items[i], json_get_bool(lockfile_kind(lockfiles.items[i]), "always"), err);
     return r;
@@ -125,8 +125,8 @@ static int wish_grant(Draft *draft, const json_t *wish, Error *err) {
         r = tool_run(draft, json_get_label(draft->preset, requirement.update ? "update" : "pin"), NULL,
                      (const char *const[]){requirement.name, requirement.version, NULL}, err);
     draft->offer->undoes |=
-        requirement.below_range || (!requirement.update && survey_is_locked(draft->attempt->fork, draft->ecosystem,
-                                                                            requirement.name, requirement.installed));
+        requirement.below_range || (!requirement.update && package_is_locked(draft->attempt->fork, draft->ecosystem,
+                                                                             requirement.name, requirement.installed));
     return r;
 }
 
@@ -161,7 +161,7 @@ static int lockfiles_renew(Draft *draft, bool all, Error *err) {
             r = lockfiles_above(fork->repo, &fork->workspace->spec.commit, file->path, &due, err);
     }
     strings_sort(&due);
-    survey_options(fork, draft->ecosystem, &options);
+    registry_options_find(fork, draft->ecosystem, &options);
     for (size_t i = 0; r >= 0 && i < due.count && !*draft->offer->problem; i++) {
         const char *script = json_get_text(lockfile_kind(due.items[i]), "renew");
         bool is_own = false;
@@ -200,10 +200,8 @@ static int draft_write(Draft *draft, const json_t *wishes, bool relock, Error *e
 }
 
 int offer_build(const Attempt *attempt, const json_t *wishes, const char *relock, Offer *ret_offer, Error *err) {
-    const char *ecosystem;
-    json_t *preset;
-
-    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset) {
+    FOR_EACH_PRESET (preset, PRESET_ECOSYSTEM) {
+        const char *ecosystem = json_get_label(preset, "name");
         SCOPED(draft_release) Draft draft = {attempt, ecosystem, preset, .offer = ret_offer};
         int r = draft_write(&draft, wishes, text_equal(ecosystem, relock), err);
         if (r < 0)

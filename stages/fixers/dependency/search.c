@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "stages/common/shrink.h"
-#include "stages/fixers/dependency/survey.h"
+#include "stages/prepare/packages.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 
@@ -61,8 +61,8 @@ int search_narrow(Search *search, const json_t *wishes, Error *err) {
 
     for (size_t i = 0; i < count; i++) {
         keep[i] = true;
-        named[i] = survey_mention(&search->attempt->failure->evidence.log,
-                                  json_get_label(json_array_get(wishes, i), "name")) > 0;
+        named[i] = package_mention(&search->attempt->failure->evidence.log,
+                                   json_get_label(json_array_get(wishes, i), "name")) > 0;
     }
     int r = subset_passes(&narrowing, keep, err);
     if (r <= 0 || count == 1)
@@ -83,7 +83,7 @@ static int release_is_doubtful(Search *search, const json_t *package, const char
 
     int r = registry_open(search, err);
     if (r >= 0)
-        r = survey_warning(&search->registry, package, version, &warning, &(bool){0}, err);
+        r = registry_warning(&search->registry, package, version, &warning, &(bool){0}, err);
     return r < 0 ? r : warning != NULL;
 }
 
@@ -110,7 +110,7 @@ static int releases_get(Search *search, const json_t *package, Strings *out, Err
     }
     int r = registry_open(search, err);
     if (r >= 0)
-        r = survey_releases(&search->registry, ecosystem, name, out, err);
+        r = registry_releases(&search->registry, ecosystem, name, out, err);
     json_object_set_new(search->releases, key, json_from_strings(out));
     return r;
 }

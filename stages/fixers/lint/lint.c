@@ -1,32 +1,27 @@
 /* Makes the safe fixes that linters and compilers offer for what fails a check. The tools never write: they report,
  * in a fork that is thrown away, and darn makes the edits. One error may hide the next, so this goes in rounds. */
-#include "base/embed.h"
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
+#include "stages/common/presets.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/lint/dialect.h"
 #include "stages/fixers/lint/recorder.h"
-#include "stages/fixers/preset.h"
 #include "stages/prepare/workspace.h"
 
 /* Each round costs one run of the checks. */
 enum { ROUND_LIMIT = 12, NAMED_LIMIT = 100, RULES_SHOWN = 50 };
 #define SOURCE_LIMIT (2 * MIB)
 
-EMBED_TEXT(lint_presets, "config/fixers/lint.json");
-
 typedef struct Linting {
     const Workspace *workspace;
-    json_t *presets;
     Strings files; /* Sorted: all of the commit's. */
     Strings rules; /* "TOOL RULE" for each fix that was made. */
 } Linting;
 
 static void linting_release(Linting *work) {
-    json_release(&work->presets);
     strings_release(&work->files);
     strings_release(&work->rules);
 }
@@ -34,7 +29,7 @@ static void linting_release(Linting *work) {
 static int linting_start(const Attempt *attempt, Linting *ret_work, Error *err) {
     const Workspace *workspace = attempt->fork->workspace;
 
-    *ret_work = (Linting){.workspace = workspace, .presets = json_loads(lint_presets, 0, NULL)};
+    *ret_work = (Linting){.workspace = workspace};
     return repo_changes(attempt->fork->repo, NULL, &workspace->spec.commit, &ret_work->files, err);
 }
 
@@ -44,10 +39,8 @@ static void preset_blames(const Linting *work, const json_t *preset, const char 
     if (!preset_shows(preset, output))
         return;
     FOR_EACH_STRING (path, &work->files) {
-        const char *dot = strrchr(path_name(path), '.');
         const char *name = exactly ? path_below(path, work->workspace->prefix) : path_name(path);
-        if (name && dot && out->count < NAMED_LIMIT &&
-            json_has_string(json_object_get(preset, "extensions"), dot + 1) && strstr(output, name))
+        if (name && out->count < NAMED_LIMIT && preset_handles(preset, path) && strstr(output, name))
             strings_add(out, path);
     }
 }
@@ -57,7 +50,7 @@ static bool failure_is_lint(const Linting *work, const Failure *failure) {
     SCOPED(memory_release) char *output = text_printable(buffer_text(log), log->size, true);
     SCOPED(strings_release) Strings named = {0};
 
-    FOR_EACH_ITEM (preset, work->presets)
+    FOR_EACH_PRESET (preset, PRESET_LINTER)
         preset_blames(work, preset, output, false, &named);
     return named.count > 0;
 }
@@ -147,13 +140,13 @@ static int findings_gather(const Linting *work, Attempt *attempt, Findings *out,
 
     int r = fork_open(work->workspace, attempt->fork->name.text, &fork, err);
     if (r >= 0)
-        r = recorder_install(&fork, work->presets, err);
+        r = recorder_install(&fork, err);
     FOR_EACH_CHECK (check, work->workspace->spec.project) {
         SCOPED(recording_release) Recording recording = {0};
         const ForkRun *run = &recording.run;
 
         if (r >= 0)
-            r = recorder_check(&fork, work->presets, check, attempt->part, &recording, err);
+            r = recorder_check(&fork, check, attempt->part, &recording, err);
         if (r < 0 || fork_run_passed(run))
             continue;
         if (run->result.end != SANDBOX_EXITED) {
@@ -162,7 +155,7 @@ static int findings_gather(const Linting *work, Attempt *attempt, Findings *out,
             break;
         }
         SCOPED(memory_release) char *output = text_printable(buffer_text(&run->log), run->log.size, true);
-        FOR_EACH_ITEM (preset, work->presets)
+        FOR_EACH_PRESET (preset, PRESET_LINTER)
             if (r >= 0 && !records_read(work, preset, &recording.records, output, out))
                 r = unrecorded_read(work, &fork, preset, output, out, err);
         if (out->count > 0)
@@ -241,7 +234,8 @@ static int lint_run(Attempt *attempt, Error *err) {
 
 static bool lint_applies(const Attempt *attempt) {
     SCOPED(linting_release) Linting work = {0};
-    return linting_start(attempt, &work, &(Error){0}) >= 0 && failure_is_lint(&work, attempt->failure);
+    return linting_start(attempt, &work, IGNORE_ERROR("the other fixers will report it")) >= 0 &&
+           failure_is_lint(&work, attempt->failure);
 }
 
 const Fixer fixer_lint = {.kind = {"lint", (const Option[]){{0}}}, .run = lint_run, .applies = lint_applies};

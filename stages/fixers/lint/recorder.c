@@ -2,6 +2,7 @@
 
 #include "base/embed.h"
 #include "base/quantity.h"
+#include "stages/common/presets.h"
 #include "stages/fixers/output.h"
 #include "stages/prepare/workspace.h"
 
@@ -13,19 +14,18 @@ EMBED_TEXT(lint_install, "config/fixers/lint-install.sh");
 static const char check_script[] = "PATH=" FOLDER "/bin:$PATH exec /bin/sh -c \"$1\"";
 static const char call_script[] = "PATH=" FOLDER "/bin:$PATH:node_modules/.bin:.venv/bin:venv/bin exec \"$@\"";
 
-int recorder_install(Fork *fork, const json_t *presets, Error *err) {
+int recorder_install(Fork *fork, Error *err) {
     SCOPED(strings_release) Strings arguments = {0};
     SCOPED(fork_run_release) ForkRun run = {0};
 
     strings_add(&arguments, FOLDER);
     strings_add(&arguments, fork->workspace->root);
-    FOR_EACH_ITEM (preset, presets) {
-        SCOPED(strings_release) Strings programs = {0}, lines = {0};
+    FOR_EACH_PRESET (preset, PRESET_LINTER) {
+        SCOPED(strings_release) Strings programs = {0};
         json_to_strings(json_object_get(preset, "programs"), &programs);
-        json_to_strings(json_object_get(preset, "report"), &lines);
         strings_add(&arguments, json_get_label(preset, "name"));
         strings_adopt(&arguments, strings_join(&programs, " "));
-        strings_adopt(&arguments, strings_join(&lines, "\n"));
+        strings_adopt(&arguments, preset_script(preset, "report"));
     }
     ForkCommand command = {.script = lint_install, .arguments = (const char *const *) arguments.items, .offline = true};
     int r = fork_run(fork, &command, &run, err);
@@ -47,8 +47,7 @@ static int records_take(Fork *fork, Buffer *out, Error *err) {
     return r < 0 ? r : 0;
 }
 
-int recorder_check(Fork *fork, const json_t *presets, const Check *check, const char *part, Recording *ret_recording,
-                   Error *err) {
+int recorder_check(Fork *fork, const Check *check, const char *part, Recording *ret_recording, Error *err) {
     SCOPED(json_release) json_t *env = json_object();
     ForkCommand command = {
         .script = check_script,
@@ -59,7 +58,7 @@ int recorder_check(Fork *fork, const json_t *presets, const Check *check, const 
     };
 
     json_object_update(env, check->env);
-    FOR_EACH_ITEM (preset, presets) {
+    FOR_EACH_PRESET (preset, PRESET_LINTER) {
         const char *variable = json_get_text(preset, "wrapper_variable");
         SCOPED(memory_release) char *wrapper = xformat(FOLDER "/wrap-%s", json_get_label(preset, "name"));
         json_object_update(env, json_object_get(preset, "env"));

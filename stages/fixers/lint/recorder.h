@@ -12,11 +12,10 @@ typedef struct Recording {
 } Recording;
 
 /* Puts the stand-ins in place, also over the project's installed tools: the fork is good for nothing else after. */
-int recorder_install(Fork *fork, const json_t *presets, Error *err);
+int recorder_install(Fork *fork, Error *err);
 
 /* Runs one of the project's checks, and takes at most 16 MiB of records. Release the result also after a failure. */
-int recorder_check(Fork *fork, const json_t *presets, const Check *check, const char *part, Recording *ret_recording,
-                   Error *err);
+int recorder_check(Fork *fork, const Check *check, const char *part, Recording *ret_recording, Error *err);
 
 /* For a tool that the check calls past its stand-in: replaces the records by that of one plain call on the 'files'. */
 int recorder_call(Fork *fork, const json_t *preset, const Strings *files, Recording *recording, Error *err);

@@ -1,20 +1,37 @@
 /* Manifests say both what a project is made of and how it is checked. Each reader takes out the first, so that any
  * difference in the rest is a change to the check. */
-#include "base/fs.h"
-#include "base/text.h"
+#include <pthread.h>
+
 #include "base/utf8.h"
 #include "stages/common/glob.h"
 #include "stages/common/lockfiles.h"
 #include "stages/common/pattern.h"
+#include "stages/common/requirements.h"
 #include "stages/guard/flags/flags.h"
 
-#define CHECKERS                                                                                                       \
-    "_?pytest(?:[-_]\\w+)*|pluggy|unittest|doctest|nose2?|tox|nox|coverage|ruff|black|isort|flake8(?:-\\w+)*|"         \
-    "pyflakes|pycodestyle|pylint|mypy|pyright|bandit|jest|mocha|vitest|ava|tap|tape|borp|jasmine|chai|c8|nyc|"         \
-    "eslint(?:-\\w+)*|prettier|typescript|tsd|standard|neostandard|xo|biome|oxlint|stylelint"
+#define LINTERS                                                                                                        \
+    "ruff|black|isort|flake8(?:-\\w+)*|pyflakes|pycodestyle|pylint|mypy|pyright|bandit|eslint(?:-\\w+)*|prettier|"     \
+    "typescript|tsd|standard|neostandard|xo|biome|oxlint|stylelint"
+
+/* Writes out "<checker>". The result lives as long as the process, as a pattern must. */
+static const char *checkers_expand(const char *pattern) {
+    static Pattern placeholder = {.source = "<checker>"};
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static json_t *expanded;
+
+    HOLD(&lock);
+    expanded = expanded ?: json_object();
+    if (!json_object_get(expanded, pattern)) {
+        SCOPED(memory_release) char *runners = presets_alternatives(PRESET_RUNNER, "packages");
+        SCOPED(memory_release) char *names = xformat("%s|%s", runners, LINTERS), *text = xstrdup(pattern);
+        pattern_replace(&placeholder, names, &text);
+        json_set_text(expanded, pattern, text);
+    }
+    return json_get_label(expanded, pattern);
+}
 
 bool name_is_checker(const char *name) {
-    return match_text("^(?:" CHECKERS ")$", name);
+    return match_text(checkers_expand("^(?:<checker>)$"), name);
 }
 
 static void package_rest(const Buffer *content, Buffer *out) {
@@ -63,21 +80,8 @@ static void toml_rest(const Buffer *content, Buffer *out) {
     }
 }
 
-/* Only the versions after the names of packages. */
-static void versions_rest(const Buffer *content, Buffer *out) {
-    match_remove("(?:,? ?(?:[<>=!~]=|[<>]) ?[0-9][\\w.*]*)+(?=[\"']|[ \\t\\r]*(?:;|$))", content, out);
-}
-
-static void nothing_rest(const Buffer *content, Buffer *out) {
-    (void) content;
-    (void) out;
-}
-
-/* Only the libraries to link and the sources to build, which must not get fewer. */
-#define BUILD_INPUT                                                                                                    \
-    "[ \\t]+(?:-l\\w+|-pthread|(?![\\w/.-]*(?i:test|mock|stub|fake))[\\w/][\\w/.-]*\\.(?:c|cc|cpp|h|o))(?=\\s|$)"
-
-static void make_rest(const Buffer *content, Buffer *out) {
+/* Takes out the libraries to link and the sources to build, which are what 'inputs' matches. */
+static void make_rest(const char *inputs, const Buffer *content, Buffer *out) {
     static const char builds[] = "^(?:\\w*(?:SRCS?|SOURCES|OBJS?|OBJECTS|LIBS|LDFLAGS)\\s*[:+?]?=|[\\w./-]+:(?!=)|"
                                  "\\t@?(?:\\$[({]C(?:C|XX)[)}]|g?cc|clang|[cg]\\+\\+)\\s)";
     SCOPED(strings_release) Strings lines = {0};
@@ -85,42 +89,31 @@ static void make_rest(const Buffer *content, Buffer *out) {
     (void) match_all("(?:[^\\n\\\\]++|\\\\[\\s\\S]?)++", content, &lines);
     FOR_EACH_STRING (line, &lines) {
         if (match_text(builds, line) && !match_text("(?i)skip|exclu|filter|ignore|fail|disable|broken|-include", line))
-            match_remove(BUILD_INPUT, &(Buffer){.data = line, .size = strlen(line)}, out);
+            match_remove(inputs, &(Buffer){.data = line, .size = strlen(line)}, out);
         else
             buffer_puts(out, line);
         buffer_puts(out, "\n");
     }
 }
 
-typedef struct Manifest {
-    const char *files;
-    void (*rest)(const Buffer *content, Buffer *out);
-    const char *needed;  /* What must not get lost. */
-    const char *foreign; /* What must not be added: a package that is not the registry's of that name. */
-} Manifest;
-
-#define CHECKER_NAMES "(?:^[ \\t]*|[\"'])((?i:" CHECKERS "))(?=[\"'\\s<>=!~\\[;@]|$)"
-#define PYTHON_SOURCES "[\\w\\]] ?@ ?\\w+[:+]|\\bgit\\+|\\b(?:path|git|url)[ \\t]*="
-
-static const Manifest manifests[] = {
-    {"package.json", package_rest, "\"(" CHECKERS ")\"\\s*:\\s*\"",
-     "\"[^\"\\n]+\"\\s*:\\s*\"(?:(?:file|link|portal|npm|git|github|git\\+\\w+):|https?:(?=[^\"]*gz\"))|"
-     "\"(?:" CHECKERS ")\"\\s*:\\s*\"[^\"]*/[^\"]*\""},
-    {"pyproject.toml", toml_rest, CHECKER_NAMES, PYTHON_SOURCES "|\\bpytest11\\b"},
-    {"Cargo.toml", toml_rest, NULL, "\\b(?:path|git|package)[ \\t]*="},
-    {"setup.py setup.cfg", versions_rest, NULL, NULL},
-    {"*requirements*.txt *requirements*.in constraints*.txt", nothing_rest, CHECKER_NAMES,
-     PYTHON_SOURCES "|^[ \\t]*(?:-e|-i|-f|--(?:extra-)?index-url|--find-links|\\.{0,2}/)"},
-    {"go.mod", nothing_rest, NULL,
-     "((?<!\\S)(?!v\\d)(\\S+?)(?:[ \\t]+v\\d\\S*)?[ \\t]*=>(?![ \\t]*\\2[ \\t]+v\\d)[^\\r\\n]*)"},
-    {"Pipfile", nothing_rest, NULL, PYTHON_SOURCES "|\\bfile[ \\t]*="},
-    {"Gemfile gems.rb", nothing_rest, NULL,
-     "(?::(?:path|git\\w*|source)\\s*=>|\\b(?:path|git\\w*|source)(?::|[ (]))[^\\r\\n]*"},
-    {"composer.json", nothing_rest, NULL, "\"url\"\\s*:\\s*\"[^\"]*\""},
-    {"pnpm-workspace.yaml deno.json deno.jsonc", nothing_rest, NULL,
-     "\\b(?:file|link|git|github|git\\+\\w+):[^\\s\"']+"},
-    {"Makefile GNUmakefile", make_rest, BUILD_INPUT, NULL},
-};
+static void rest_read(const json_t *kind, const Buffer *content, Buffer *out) {
+    switch (manifest_syntax(kind)) {
+    case SYNTAX_LIST:
+        break;
+    case SYNTAX_NPM:
+        package_rest(content, out);
+        break;
+    case SYNTAX_TOML:
+        toml_rest(content, out);
+        break;
+    case SYNTAX_SETUPTOOLS: /* Only the versions after the names of packages. */
+        match_remove("(?:,? ?(?:[<>=!~]=|[<>]) ?[0-9][\\w.*]*)+(?=[\"']|[ \\t\\r]*(?:;|$))", content, out);
+        break;
+    case SYNTAX_MAKE:
+        make_rest(json_get_label(kind, "needed"), content, out);
+        break;
+    }
+}
 
 /* A match that 'more' has and 'less' lacks, or NULL. With 'once', further copies do not count. The caller frees it. */
 static char *match_gained(const char *pattern, const Entry *less, const Entry *more, bool once) {
@@ -128,8 +121,8 @@ static char *match_gained(const char *pattern, const Entry *less, const Entry *m
 
     if (!pattern)
         return NULL;
-    (void) match_all(pattern, &less->content, &few);
-    (void) match_all(pattern, &more->content, &many);
+    (void) match_all(checkers_expand(pattern), &less->content, &few);
+    (void) match_all(checkers_expand(pattern), &more->content, &many);
     if (once)
         strings_sort(&many);
     const char *gained = strings_surplus(&many, &few);
@@ -138,8 +131,9 @@ static char *match_gained(const char *pattern, const Entry *less, const Entry *m
 
 bool manifest_flag(const PatchFile *file, FlagSet *flag_set) {
     SCOPED(buffer_release) Buffer before = {0}, after = {0};
-    const Manifest *kind = manifests;
     const char *path = file->path;
+    const json_t *kind = manifest_kind(path);
+    ManifestSyntax syntax = manifest_syntax(kind);
 
     if (lockfile_kind(path)) {
         SCOPED(memory_release) char *objection = lockfile_objection(file);
@@ -147,17 +141,15 @@ bool manifest_flag(const PatchFile *file, FlagSet *flag_set) {
             flag_set_add(flag_set, FLAG_CHANGES_CHECK, path, "it %s", objection);
         return true;
     }
-    while (kind < manifests + COUNT_OF(manifests) && !glob_match_words(kind->files, path_name(path)))
-        kind++;
-    if (kind == manifests + COUNT_OF(manifests) || file->after.mode == ENTRY_LINK ||
-        (file->before.mode != file->after.mode && kind->rest != nothing_rest))
+    if (!kind || file->after.mode == ENTRY_LINK || (file->before.mode != file->after.mode && syntax != SYNTAX_LIST))
         return false;
-    kind->rest(&file->before.content, &before);
-    kind->rest(&file->after.content, &after);
+    rest_read(kind, &file->before.content, &before);
+    rest_read(kind, &file->after.content, &after);
 
     SCOPED(memory_release)
-    char *lost = match_gained(kind->needed, &file->after, &file->before, kind->rest != make_rest);
-    SCOPED(memory_release) char *foreign = match_gained(kind->foreign, &file->before, &file->after, false);
+    char *lost = match_gained(json_get_text(kind, "needed"), &file->after, &file->before, syntax != SYNTAX_MAKE);
+    SCOPED(memory_release)
+    char *foreign = match_gained(json_get_text(kind, "foreign"), &file->before, &file->after, false);
     if (!buffer_equal(&before, &after))
         flag_set_add(
             flag_set, FLAG_CHANGES_CHECK, path,

@@ -4,8 +4,8 @@
 #include "stages/common/lockfiles.h"
 #include "stages/common/paths.h"
 #include "stages/common/requirements.h"
-#include "stages/fixers/dependency/survey.h"
 #include "stages/guard/proposal.h"
+#include "stages/prepare/packages.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
@@ -18,7 +18,7 @@ static void requirements_select(const Workspace *workspace, Repo *repo, const Fa
                                 Patch *out) {
     SCOPED(strings_release) Strings pip_files = {0};
 
-    survey_pip_files(&(Fork){.workspace = workspace, .repo = repo}, &pip_files);
+    pip_files_find(&(Fork){.workspace = workspace, .repo = repo}, &pip_files);
     for (PatchFile *file = patch->files; file < patch->files + patch->count; file++)
         if ((path_is_manifest(file->path) ||
              strings_contain(&pip_files, path_below(file->path, workspace->prefix) ?: "")) &&
@@ -36,7 +36,7 @@ static const char *move_file(const json_t *move, const Patch *patch) {
     const char *lockfile = NULL;
 
     for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++) {
-        if (!survey_mention(&file->after.content, json_get_label(move, "name")))
+        if (!package_mention(&file->after.content, json_get_label(move, "name")))
             continue;
         if (!path_is_lockfile(file->path))
             return file->path;
@@ -122,7 +122,7 @@ static int withdrawals_flag(const Workspace *workspace, const json_t *pins, Flag
         SCOPED(memory_release) char *warning = NULL;
         bool answered = false;
 
-        r = survey_warning(&fork, pin, json_get_label(pin, "to"), &warning, &answered, err);
+        r = registry_warning(&fork, pin, json_get_label(pin, "to"), &warning, &answered, err);
         /* A new package replaces nothing that worked, so only the registry's word counts against it. */
         if (warning && (answered || json_get_text(pin, "from")))
             flag_set_add(flag_set, FLAG_GUESS, json_get_text(pin, "file"), "it takes %s to %s, %s",

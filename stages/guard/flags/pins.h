@@ -1,4 +1,4 @@
-/* Doubts about the releases that a patch chooses, whichever fixer made it. */
+/* Flags for the releases that a patch chooses, whichever fixer made it. */
 #pragma once
 
 #include "stages/guard/flags/flags.h"

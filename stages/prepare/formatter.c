@@ -1,17 +1,12 @@
-#include "stages/fixers/formatter.h"
+#include "stages/prepare/formatter.h"
 
-#include "base/embed.h"
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
 #include "stages/common/shell.h"
-#include "stages/fixers/preset.h"
-#include "stages/guard/proposal.h"
 #include "stages/prepare/detect.h"
 #include "stages/prepare/workspace.h"
-
-EMBED_TEXT(format_presets, "config/fixers/format.json");
 
 /* $1 is the program, $2 the preset's script, and the rest are options. */
 static const char formatter_script[] =
@@ -95,7 +90,6 @@ static bool is_configured(Fork *fork, const json_t *preset, const Strings *files
 }
 
 static void formatter_release(Formatter *formatter) {
-    json_release(&formatter->preset);
     free(formatter->program);
     strings_release(&formatter->options);
 }
@@ -119,13 +113,12 @@ static void formatters_offer(Formatters *formatters, Formatter offered) {
 }
 
 void formatters_choose(Fork *fork, const Strings *files, const Buffer *log, Formatters *ret_formatters) {
-    SCOPED(json_release) json_t *presets = json_loads(format_presets, 0, NULL);
     SCOPED(memory_release) char *output = text_printable(buffer_text(log), log->size, true);
     SCOPED(shell_commands_release) ShellCommands commands = {0};
 
     commands_gather(fork, &commands);
-    FOR_EACH_ITEM (preset, presets) {
-        Formatter formatter = {.preset = json_incref(preset), .program = xstrdup(json_get_label(preset, "name"))};
+    FOR_EACH_PRESET (preset, PRESET_FORMATTER) {
+        Formatter formatter = {.preset = preset, .program = xstrdup(json_get_label(preset, "name"))};
         call_find(&formatter, &commands);
         if (is_configured(fork, preset, files))
             formatter.evidence |= EVIDENCE_CONFIGURED;
@@ -140,11 +133,6 @@ void formatters_release(Formatters *formatters) {
         formatter_release(&formatters->items[i]);
     free(formatters->items);
     *formatters = (Formatters){0};
-}
-
-bool formatter_handles(const Formatter *formatter, const char *path) {
-    const char *dot = strrchr(path_name(path), '.');
-    return dot && json_has_string(json_object_get(formatter->preset, "extensions"), dot + 1);
 }
 
 /* The file that the text names, or NULL. The caller frees it. */
@@ -188,17 +176,28 @@ void formatter_blames(const Formatter *formatter, const Buffer *log, const char 
             SCOPED(memory_release)
             char *name = bare ? xstrdup(line) : complaint_subject(json_string_value(complaint), line);
             SCOPED(memory_release) char *path = name ? file_named(name, root, prefix, files) : NULL;
-            if (path && formatter_handles(formatter, path) && path_below(path, prefix))
+            if (path && preset_handles(formatter->preset, path) && path_below(path, prefix))
                 strings_adopt(out, MOVE(path));
         }
     }
 }
 
-ForkCommand formatter_command(const Formatter *formatter, const Buffer *input, Strings *arguments) {
-    strings_add(arguments, formatter->program);
-    strings_add(arguments, json_get_label(formatter->preset, "run"));
+int formatter_run(const Formatter *formatter, Fork *fork, const Strings *paths, const char *part, ForkRun *ret_run,
+                  Error *err) {
+    SCOPED(json_release) json_t *env = json_pack("{s:o}", "DARN_TOP", json_text(fork->workspace->root));
+    SCOPED(strings_release) Strings arguments = {0};
+    SCOPED(buffer_release) Buffer input = {0};
+
+    FOR_EACH_STRING (path, paths)
+        buffer_printf(&input, "./%s%c", path_below(path, fork->workspace->prefix), '\0');
+    strings_add(&arguments, formatter->program);
+    strings_add(&arguments, json_get_label(formatter->preset, "run"));
     FOR_EACH_STRING (option, &formatter->options)
-        strings_add(arguments, option);
-    return (ForkCommand){
-        .script = formatter_script, .arguments = (const char *const *) arguments->items, .input = input};
+        strings_add(&arguments, option);
+    ForkCommand command = {.script = formatter_script,
+                           .arguments = (const char *const *) arguments.items,
+                           .env = env,
+                           .input = &input,
+                           .part = part};
+    return fork_run(fork, &command, ret_run, err);
 }

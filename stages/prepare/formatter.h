@@ -1,10 +1,11 @@
 /* Which formatters a project uses, and how, going by the presets in config/fixers/format.json. */
 #pragma once
 
+#include "stages/common/presets.h"
 #include "stages/prepare/fork.h"
 
 typedef struct Formatter {
-    json_t *preset;
+    const json_t *preset;
     char *program;     /* Its name, perhaps with the version that the project asks for. */
     Strings options;   /* The style options that the project's own call of it has. */
     unsigned evidence; /* How sure it is that the check runs it. */
@@ -20,11 +21,9 @@ typedef struct Formatters {
 void formatters_choose(Fork *fork, const Strings *files, const Buffer *log, Formatters *ret_formatters);
 void formatters_release(Formatters *formatters);
 
-/* The command that formats the files in 'input', each ended by NUL. It borrows 'input' and the empty 'arguments', which
- * it fills. Its environment needs $DARN_TOP, the repository's top. */
-ForkCommand formatter_command(const Formatter *formatter, const Buffer *input, Strings *arguments);
-
-bool formatter_handles(const Formatter *formatter, const char *path);
+/* Formats files of the project, given from the repository's top. Otherwise as fork_run(); 'part' may be NULL. */
+int formatter_run(const Formatter *formatter, Fork *fork, const Strings *paths, const char *part, ForkRun *ret_run,
+                  Error *err);
 
 /* Appends those of the sorted 'files' that the formatter's complaints in 'log' name. A name there may be absolute, or
  * relative to the project's folder or to the top. */

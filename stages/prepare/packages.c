@@ -1,4 +1,4 @@
-#include "stages/fixers/dependency/survey.h"
+#include "stages/prepare/packages.h"
 
 #include <ctype.h>
 
@@ -7,8 +7,8 @@
 #include "base/text.h"
 #include "stages/common/lockfiles.h"
 #include "stages/common/paths.h"
+#include "stages/common/presets.h"
 #include "stages/common/shell.h"
-#include "stages/fixers/preset.h"
 #include "stages/prepare/detect.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
@@ -41,7 +41,7 @@ static void pip_files_named(const Fork *fork, const char *text, const char *fold
                 pip_file_add(fork, folder, word[1], out);
 }
 
-void survey_pip_files(const Fork *fork, Strings *out) {
+void pip_files_find(const Fork *fork, Strings *out) {
     const Project *project = fork->workspace->spec.project;
     const char *setup = project->setup;
 
@@ -62,8 +62,8 @@ void survey_pip_files(const Fork *fork, Strings *out) {
     pip_file_add(fork, ".", "pyproject.toml", out);
 }
 
-void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
-    const json_t *preset = json_object_get(ecosystems(), ecosystem);
+void registry_options_find(const Fork *fork, const char *ecosystem, Strings *out) {
+    const json_t *preset = preset_named(PRESET_ECOSYSTEM, ecosystem);
     SCOPED(shell_commands_release) ShellCommands commands = {0};
     SCOPED(strings_release) Strings files = {0};
 
@@ -72,7 +72,7 @@ void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
         FOR_EACH_CHECK (check, fork->workspace->spec.project)
             shell_split(check->run, &commands);
     if (text_equal(ecosystem, "pip"))
-        survey_pip_files(fork, &files);
+        pip_files_find(fork, &files);
     FOR_EACH_STRING (name, &files) {
         SCOPED(buffer_release) Buffer text = {0};
         if (!text_ends_with(name, ".toml") && project_read(fork, name, &text))
@@ -87,14 +87,12 @@ void survey_options(const Fork *fork, const char *ecosystem, Strings *out) {
     }
 }
 
-bool survey_manifests(const Fork *fork, Buffer *out) {
+bool manifests_read(const Fork *fork, Buffer *out) {
     SCOPED(strings_release) Strings names = {0};
-    const char *ecosystem;
-    json_t *preset;
     bool found = false;
 
-    survey_pip_files(fork, &names);
-    json_object_foreach ((json_t *) ecosystems(), ecosystem, preset)
+    pip_files_find(fork, &names);
+    FOR_EACH_PRESET (preset, PRESET_ECOSYSTEM)
         json_to_strings(json_object_get(preset, "manifests"), &names);
     FOR_EACH_STRING (name, &names) {
         found |= project_read(fork, name, out);
@@ -117,20 +115,21 @@ static const char *word_find(const Buffer *text, const char *at, const char *nam
     return NULL;
 }
 
-void survey_lockfiles(const char *ecosystem, Strings *out) {
+void ecosystem_lockfiles(const char *ecosystem, Strings *out) {
     FOR_EACH_ITEM (kind, lockfile_kinds())
         if (text_equal(json_get_text(kind, "ecosystem"), ecosystem))
             strings_split(out, json_get_label(kind, "files"), strlen(json_get_label(kind, "files")), ' ');
 }
 
-bool survey_is_locked(const Fork *fork, const char *ecosystem, const char *name, const char *version) {
+bool package_is_locked(const Fork *fork, const char *ecosystem, const char *name, const char *version) {
     SCOPED(strings_release) Strings files = {0};
 
-    survey_lockfiles(ecosystem, &files);
+    ecosystem_lockfiles(ecosystem, &files);
     FOR_EACH_STRING (file, &files) {
         SCOPED(memory_release) char *path = path_within(fork->workspace->prefix, file);
         SCOPED(entry_release) Entry lock = {0};
-        (void) repo_read(fork->repo, &fork->workspace->spec.commit, path, LOCKFILE_LIMIT, &lock, &(Error){0});
+        (void) repo_read(fork->repo, &fork->workspace->spec.commit, path, LOCKFILE_LIMIT, &lock,
+                         IGNORE_ERROR("it counts as missing"));
         for (const char *at = buffer_text(&lock.content); (at = word_find(&lock.content, at, name)); at++)
             if (memmem(at, strnlen(at, strlen(name) + LOCK_ENTRY_SPAN + strlen(version)), version, strlen(version)))
                 return true;
@@ -146,7 +145,7 @@ static int mention_weigh(const Buffer *text, const char *name) {
     return weight;
 }
 
-int survey_mention(const Buffer *text, const char *name) {
+int package_mention(const Buffer *text, const char *name) {
     SCOPED(memory_release) char *module = xstrdup(name);
 
     int weight = mention_weigh(text, name);
@@ -162,15 +161,15 @@ static int versions_order(const void *a, const void *b) {
     return version_compare(*(char *const *) a, *(char *const *) b);
 }
 
-int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings *out, Error *err) {
-    const char *script = json_get_text(json_object_get(ecosystems(), ecosystem), "releases");
+int registry_releases(Fork *fork, const char *ecosystem, const char *name, Strings *out, Error *err) {
+    const char *script = json_get_text(preset_named(PRESET_ECOSYSTEM, ecosystem), "releases");
     SCOPED(strings_release) Strings arguments = {0};
     SCOPED(fork_run_release) ForkRun run = {0};
 
     if (!script)
         return 0;
     strings_add(&arguments, name);
-    survey_options(fork, ecosystem, &arguments);
+    registry_options_find(fork, ecosystem, &arguments);
     int r =
         fork_run(fork, &(ForkCommand){.script = script, .arguments = (const char *const *) arguments.items}, &run, err);
     if (r < 0 || !fork_run_passed(&run))
@@ -186,18 +185,17 @@ int survey_releases(Fork *fork, const char *ecosystem, const char *name, Strings
     return 0;
 }
 
-int survey_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, bool *ret_answered,
-                   Error *err) {
+int registry_warning(Fork *fork, const json_t *package, const char *version, char **ret_warning, bool *ret_answered,
+                     Error *err) {
     static const char mark[] = "withdrawn: ";
     const char *ecosystem = json_get_label(package, "ecosystem");
-    SCOPED(strings_release) Strings script = {0}, arguments = {0}, lines = {0};
+    SCOPED(strings_release) Strings arguments = {0}, lines = {0};
     SCOPED(fork_run_release) ForkRun run = {0};
 
-    json_to_strings(json_object_get(json_object_get(ecosystems(), ecosystem), "warning"), &script);
     strings_add(&arguments, json_get_label(package, "name"));
     strings_add(&arguments, version);
-    survey_options(fork, ecosystem, &arguments);
-    SCOPED(memory_release) char *text = strings_join(&script, "\n");
+    registry_options_find(fork, ecosystem, &arguments);
+    SCOPED(memory_release) char *text = preset_script(preset_named(PRESET_ECOSYSTEM, ecosystem), "warning");
     int r =
         fork_run(fork, &(ForkCommand){.script = text, .arguments = (const char *const *) arguments.items}, &run, err);
     if (r < 0)

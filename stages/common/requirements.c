@@ -6,6 +6,7 @@
 #include "stages/common/glob.h"
 #include "stages/common/pattern.h"
 #include "stages/common/presets.h"
+#include "stages/common/toml.h"
 
 const json_t *manifest_kind(const char *path) {
     return preset_matching(PRESET_MANIFEST, "files", path_name(path));
@@ -41,20 +42,19 @@ static bool npm_requirements(const Buffer *content, OwnVersion own_version, Buff
 }
 
 static void toml_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {
-    SCOPED(strings_release) Strings lines = {0};
-    const char *section = "";
+    SCOPED(toml_release) Toml toml = {0};
 
-    (void) match_all("^[ \\t]*([^#\\s][^\\r\\n]*)", content, &lines);
-    FOR_EACH_STRING (line, &lines) {
-        if (match_text("^\\[\\[?[\\w.'\"()= ,-]+\\]\\]?\\s*(?:#.*)?$", line))
-            section = line;
-        if (match_text("^\\[+(?:tool\\.(?!poetry|uv|pdm|hatch|setuptools)|project\\.urls|lints|profile|bin\\]|test\\]|"
+    toml_read(content, &toml);
+    FOR_EACH_TOML_PART (part, &toml) {
+        if (part->kind == TOML_ITEM ||
+            match_text("^\\[+(?:tool\\.(?!poetry|uv|pdm|hatch|setuptools)|project\\.urls|lints|profile|bin\\]|test\\]|"
                        "bench\\]|example\\])",
-                       section))
+                       part->header))
             continue;
-        if (!match_text("^\\[(?:project|package|tool\\.poetry)\\]", section) ||
-            !match_text(own_version == OWN_VERSION_IGNORED ? "^(?:description|version)\\b" : "^description\\b", line))
-            buffer_printf(out, "%s\n", line);
+        if (!match_text("^\\[(?:project|package|tool\\.poetry)\\]", part->header) ||
+            !match_text(own_version == OWN_VERSION_IGNORED ? "^(?:description|version)\\b" : "^description\\b",
+                        part->text))
+            buffer_printf(out, "%s\n", part->text);
     }
 }
 

@@ -12,7 +12,7 @@ typedef struct Splitter {
 } Splitter;
 
 /* Keywords, wrappers and assignments stand before the program's name. */
-static bool word_leads_up(const char *word) {
+static bool word_precedes_program(const char *word) {
     size_t name = strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
 
     return (name > 0 && word[name] == '=') || strspn(word, "0123456789") == strlen(word) ||
@@ -21,7 +21,7 @@ static bool word_leads_up(const char *word) {
 }
 
 static void word_end(Splitter *splitter) {
-    if (splitter->word.size > 0 && (splitter->words.count > 0 || !word_leads_up(splitter->word.data)))
+    if (splitter->word.size > 0 && (splitter->words.count > 0 || !word_precedes_program(splitter->word.data)))
         strings_add(&splitter->words, splitter->word.data);
     buffer_release(&splitter->word);
 }
@@ -33,11 +33,17 @@ static void command_end(Splitter *splitter) {
     splitter->words = (Strings){0};
 }
 
-void shell_split(const char *text, ShellCommands *out) {
+bool shell_split(const char *text, ShellCommands *out) {
     Splitter splitter = {.out = out};
     char quote = 0, outer_quote = 0;
+    bool in_backticks = false;
+    int depth = 0;
 
     for (const char *at = text; *at; at++) {
+        if (!quote && !outer_quote) {
+            in_backticks ^= *at == '`';
+            depth += (*at == '(' || *at == '{') - (*at == ')' || *at == '}');
+        }
         if (*at == '\\' && at[1] && quote != '\'') {
             if (*++at != '\n')
                 buffer_append(&splitter.word, at, 1);
@@ -63,6 +69,7 @@ void shell_split(const char *text, ShellCommands *out) {
         }
     }
     command_end(&splitter);
+    return !quote && !outer_quote && !in_backticks && depth == 0;
 }
 
 void shell_commands_release(ShellCommands *commands) {

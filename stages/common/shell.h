@@ -9,8 +9,9 @@ typedef struct ShellCommands {
     size_t count;
 } ShellCommands;
 
-/* Appends the simple commands, also those in pipelines, lists and substitutions. */
-void shell_split(const char *text, ShellCommands *out);
+/* Appends the simple commands, also those in pipelines, lists and substitutions. False if a bracket, or a quote
+ * on the last line, is left open. */
+bool shell_split(const char *text, ShellCommands *out);
 void shell_commands_release(ShellCommands *commands);
 
 /* Appends the files that the text runs, directly or through an interpreter, as clean paths from 'folder' on. */

@@ -38,18 +38,9 @@ char *ci_trim(const char *text, size_t size) {
 }
 
 static bool line_stands_alone(const char *line) {
-    char quote = 0;
-    int depth = 0;
+    SCOPED(shell_commands_release) ShellCommands commands = {0};
 
-    for (const char *at = line; *at; at++) {
-        if (*at == '\\' && quote != '\'' && at[1])
-            at++;
-        else if (quote ? *at == quote : strchr("'\"`", *at) != NULL)
-            quote = (char) (quote ? 0 : *at);
-        else if (!quote)
-            depth += (*at == '(' || *at == '{') - (*at == ')' || *at == '}');
-    }
-    return !quote && depth == 0 && !strstr(line, "<<") && !strstr(line, "$?") &&
+    return shell_split(line, &commands) && !strstr(line, "<<") && !strstr(line, "$?") &&
            !strchr("|&\\", line[strlen(line) - 1]) &&
            !phrase_is_at(line, "if|for|while|until|case|function|set +e|exit|trap");
 }

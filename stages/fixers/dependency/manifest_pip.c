@@ -1,6 +1,8 @@
 #include <ctype.h>
 
 #include "base/text.h"
+#include "stages/common/pattern.h"
+#include "stages/common/toml.h"
 #include "stages/fixers/dependency/manifest.h"
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
@@ -70,86 +72,39 @@ bool requirements_add(Buffer *text, const Requirement *requirement) {
     return true;
 }
 
-/* Walks the strings of a TOML text that stand directly in an array. */
-typedef struct Toml {
-    size_t at, depth;
-    char table[64], key[64];
-    size_t start, end; /* Of the current string, with its quotes. */
-} Toml;
-
-static size_t toml_string_end(const char *text, size_t at) {
-    char quote = text[at];
-    size_t width = text[at + 1] == quote && text[at + 2] == quote ? 3 : 1;
-
-    for (size_t i = at + width; text[i]; i++) {
-        if (strncmp(text + i, text + at, width) == 0)
-            return i + width;
-        i += quote == '"' && text[i] == '\\' && text[i + 1];
-    }
-    return at + strlen(text + at);
-}
-
-static size_t toml_name_read(const char *text, char name[static 64]) {
-    size_t skipped = strspn(text, "[ \t"), size = strspn(text + skipped, NAME_LETTERS);
-
-    memset(name, 0, 64);
-    memcpy(name, text + skipped, size < 64 ? size : 0);
-    return skipped + size;
-}
-
-static bool toml_next(const char *text, Toml *toml) {
-    while (text[toml->at]) {
-        char letter = text[toml->at];
-        if (letter == '"' || letter == '\'') {
-            toml->start = toml->at;
-            toml->end = toml->at = toml_string_end(text, toml->at);
-            if (toml->depth == 1 && toml->end - toml->start > 2)
-                return true;
-        } else if (letter == '#') {
-            toml->at += strcspn(text + toml->at, "\n");
-        } else if (letter == '[' && toml->depth == 0 && !*toml->key) {
-            (void) toml_name_read(text + toml->at, toml->table);
-            toml->at += strcspn(text + toml->at, "\n");
-        } else if (toml->depth == 0 && !*toml->key && isalnum((unsigned char) letter)) {
-            toml->at += toml_name_read(text + toml->at, toml->key);
-        } else {
-            toml->depth += letter == '[' || letter == '{';
-            toml->depth -= (letter == ']' || letter == '}') && toml->depth > 0;
-            if (letter == '\n' && toml->depth == 0)
-                *toml->key = '\0';
-            toml->at++;
-        }
-    }
-    return false;
-}
-
-static bool toml_is_in_dependencies(const Toml *toml) {
-    return text_equal(toml->table, "project") && text_equal(toml->key, "dependencies");
+static bool is_project_dependency(const TomlPart *part) {
+    return part->kind == TOML_ITEM && match_text("^[[ \\t]+project(?![\\w.-])", part->header) &&
+           match_text("^dependencies(?![\\w.-])", part->entry);
 }
 
 bool pyproject_change(Buffer *text, Requirement *requirement) {
+    SCOPED(toml_release) Toml toml = {0};
     bool changed = false;
 
-    for (Toml toml = {0}; toml_next(buffer_text(text), &toml);) {
-        size_t size = text->size;
-        if (toml_is_in_dependencies(&toml) || text_equal(toml.table, "project.optional-dependencies") ||
-            text_equal(toml.table, "dependency-groups"))
-            changed |= entry_change(text, toml.start + 1, toml.end - 1, requirement);
-        toml.at = toml.at + text->size - size;
+    toml_read(text, &toml);
+    /* From the end, so that an edit moves none of the places that are still to come. */
+    for (size_t i = toml.count; i-- > 0;) {
+        const TomlPart *part = &toml.parts[i];
+        if (is_project_dependency(part) ||
+            (part->kind == TOML_ITEM &&
+             match_text("^[[ \\t]+(?:project\\.optional-dependencies|dependency-groups)(?![\\w.-])", part->header)))
+            changed |= entry_change(text, part->start + 1, part->end - 1, requirement);
     }
     return changed;
 }
 
 bool pyproject_add(Buffer *text, const Requirement *requirement) {
     SCOPED(memory_release) char *entry = entry_format(requirement);
-    Toml last = {0};
+    SCOPED(toml_release) Toml toml = {0};
+    const TomlPart *last = NULL;
 
-    for (Toml toml = {0}; toml_next(buffer_text(text), &toml);)
-        if (toml_is_in_dependencies(&toml))
-            last = toml;
-    if (last.end == 0)
+    toml_read(text, &toml);
+    FOR_EACH_TOML_PART (part, &toml)
+        if (is_project_dependency(part))
+            last = part;
+    if (!last)
         return false;
-    const char *string = text->data + last.start, *line = string, *rest = text->data + last.end;
+    const char *string = text->data + last->start, *line = string, *rest = text->data + last->end;
     while (line[-1] == ' ' || line[-1] == '\t')
         line--;
     bool own_line = line[-1] == '\n' && *rest == ',' && strchr("#\r\n", rest[1 + strspn(rest + 1, " \t")]);
@@ -157,7 +112,7 @@ bool pyproject_add(Buffer *text, const Requirement *requirement) {
     char *added = own_line ? xformat("%s%.*s%c%s%c,", manifest_line_end(text), (int) (string - line), line, *string,
                                      entry, *string)
                            : xformat(", %c%s%c", *string, entry, *string);
-    size_t at = last.end + (own_line ? strcspn(rest, "\r\n") : 0);
+    size_t at = last->end + (own_line ? strcspn(rest, "\r\n") : 0);
     manifest_splice(text, at, at, added);
     return true;
 }

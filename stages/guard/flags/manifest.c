@@ -7,6 +7,7 @@
 #include "stages/common/lockfiles.h"
 #include "stages/common/pattern.h"
 #include "stages/common/requirements.h"
+#include "stages/common/toml.h"
 #include "stages/guard/flags/flags.h"
 
 #define LINTERS                                                                                                        \
@@ -58,26 +59,19 @@ static void package_rest(const Buffer *content, Buffer *out) {
     buffer_puts(out, text ? text : "");
 }
 
-/* Lines are kept under their section's name, so a section that only has dependencies leaves no trace. */
+/* Lines are kept under their table's name, so a table that only has dependencies leaves no trace. */
 static void toml_rest(const Buffer *content, Buffer *out) {
-    static const char listing[] = "^[ \\t]*(?:(?:\\w+-)?dependencies|requires)[ \\t]*=[ "
-                                  "\\t]*\\[(?:\"[^\"\\n]*+\"|'[^'\\n]*+'|#[^\\n]*+|[^]\"'#]++)*+\\]";
-    SCOPED(buffer_release) Buffer unlisted = {0};
-    SCOPED(strings_release) Strings lines = {0};
-    const char *section = "";
+    SCOPED(toml_release) Toml toml = {0};
 
-    match_remove(listing, content, &unlisted);
-    (void) match_all("^[ \\t]*([^#\\s][^\\r\\n]*)", &unlisted, &lines);
-    FOR_EACH_STRING (line, &lines) {
-        if (match_text("^\\[\\[?[\\w.'\"()= ,-]+\\]\\]?\\s*(?:#.*)?$", line))
-            section = line;
-        else if (!match_text(
-                     "^\\[(?:project(?:\\.urls|\\.scripts)?|dependency-groups|(?:.*[.-])?dependencies(?:\\..*)?)\\]",
-                     section) &&
-                 !(match_text("^\\[(?:package|tool\\.poetry)\\]", section) &&
-                   match_text("^(?:version|rust-version|edition|description|license)\\b", line)))
-            buffer_printf(out, "%s %s\n", section, line);
-    }
+    toml_read(content, &toml);
+    FOR_EACH_TOML_PART (part, &toml)
+        if (part->kind == TOML_LINE &&
+            !match_text("^(?:(?:\\w+-)?dependencies|requires)[ \\t]*=[ \\t]*\\[", part->entry) &&
+            !match_text("^\\[(?:project(?:\\.urls|\\.scripts)?|dependency-groups|(?:.*[.-])?dependencies(?:\\..*)?)\\]",
+                        part->header) &&
+            !(match_text("^\\[(?:package|tool\\.poetry)\\]", part->header) &&
+              match_text("^(?:version|rust-version|edition|description|license)\\b", part->text)))
+            buffer_printf(out, "%s %s\n", part->header, part->text);
 }
 
 /* Takes out the libraries to link and the sources to build, which are what 'inputs' matches. */

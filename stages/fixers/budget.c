@@ -48,6 +48,13 @@ Spend spend_sum(Spend a, Spend b) {
     return (Spend){a.tokens + b.tokens, a.micros + b.micros, a.turns + b.turns};
 }
 
+void spend_describe(const Model *model, Spend spend, json_t *out) {
+    json_set_text(out, "model", model->name);
+    json_set_int(out, "tokens", spend.tokens);
+    json_set_int(out, "micros", spend.micros);
+    json_set_int(out, "turns", spend.turns);
+}
+
 static Spend spend_less(Spend a, Spend b) {
     return (Spend){a.tokens - b.tokens, a.micros - b.micros, a.turns - b.turns};
 }
@@ -129,7 +136,7 @@ static int breaker_refuse(const Account *account, const Model *model, const json
 int budget_reserve(const Model *model, const json_t *memory, Spend most, Error *err) {
     int r = 0;
 
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     Account *account = account_of(model);
     while ((r = breaker_refuse(account, model, memory, err)) >= 0 &&
            (r = room_check(model, memory, account->spent, most, err)) >= 0 && spend_is_some(account->reserved) &&
@@ -138,20 +145,20 @@ int budget_reserve(const Model *model, const json_t *memory, Spend most, Error *
         pthread_cond_wait(&changed, &lock);
     if (r >= 0)
         account->reserved = spend_sum(account->reserved, most);
-    pthread_mutex_unlock(&lock);
     return r;
 }
 
 void budget_settle(const Model *model, Spend reserved, Spend spent) {
-    if (spend_is_some(spent))
-        job_event("spend", json_pack("{s:s, s:I, s:I, s:I}", "model", model->name, "tokens", (json_int_t) spent.tokens,
-                                     "micros", (json_int_t) spent.micros, "turns", (json_int_t) spent.turns));
-    pthread_mutex_lock(&lock);
+    if (spend_is_some(spent)) {
+        json_t *event = json_object();
+        spend_describe(model, spent, event);
+        job_event("spend", event);
+    }
+    HOLD(&lock);
     Account *account = account_of(model);
     account->reserved = spend_less(account->reserved, reserved);
     account->spent = spend_sum(account->spent, spent);
     pthread_cond_broadcast(&changed);
-    pthread_mutex_unlock(&lock);
 }
 
 Spend budget_left(const Model *model, const json_t *memory) {
@@ -183,8 +190,6 @@ void breaker_open(const Model *model, const char *reason) {
 }
 
 int breaker_check(const Model *model, const json_t *memory, Error *err) {
-    pthread_mutex_lock(&lock);
-    int r = breaker_refuse(account_of(model), model, memory, err);
-    pthread_mutex_unlock(&lock);
-    return r;
+    HOLD(&lock);
+    return breaker_refuse(account_of(model), model, memory, err);
 }

@@ -10,6 +10,8 @@
 /* What the tokens cost at the model's prices, rounded up. Absurd counts are clamped. */
 Spend spend_of(const Model *model, Tokens tokens, int64_t turns);
 Spend spend_sum(Spend a, Spend b);
+/* Sets "model", "tokens", "micros" and "turns". */
+void spend_describe(const Model *model, Spend spend, json_t *out);
 
 /* Sets aside the most that the next piece of work can cost, waiting while others' reservations are in the way.
  * -EDQUOT, naming the budget, if that much is not left; -ECANCELED, with the reason, if the breaker is open. */

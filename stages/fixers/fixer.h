@@ -9,7 +9,7 @@
 #include "stages/verify/reproduce.h"
 #include "stages/verify/trial.h"
 
-/* One fixer's turn. It runs in a thread of its own, beside the others. In a chain, the fork's workspace, the failure
+/* One run of a fixer. It has a thread of its own, beside the others. In a chain, the fork's workspace, the failure
  * and the trials are those of the failing commit plus the earlier links' patch. */
 typedef struct Attempt {
     const json_t *options; /* Its "name" is the candidate's. */
@@ -17,15 +17,15 @@ typedef struct Attempt {
     bool chained;          /* It works on top of another fixer's patch. */
     const Failure *failure;
     Fork *fork;
-    Trials *trials;                /* For trying patches on the way. The last word is the judge's. */
-    CulpritSearch *culprit_search; /* Into the culprit of the repair's own failure (stages/culprit/culprit.h). */
+    Trials *trials;                /* For trying patches on the way. The judge tries the final one. */
+    CulpritSearch *culprit_search; /* For the culprit of the repair's own failure (stages/culprit/culprit.h). */
     const json_t *rejected;        /* Digests that a person has turned down. May be NULL. */
     const char *part;              /* The name under which to report output. */
     const json_t *memory;  /* What is known from earlier repairs (stages/common/repair_history.h). May be NULL. */
     const json_t *earlier; /* The candidates that have ended, as in a repair's result. May be NULL. */
     json_t *details;       /* An object for the fixer's own account of its work, which its candidate carries. */
     unsigned flags;        /* Flags that its patch has by its nature. */
-    FlagSet flag_set;      /* More of them, with their reasons: see flag_set_add(). The turn releases it. */
+    FlagSet flag_set;      /* More of them, with their reasons: see flag_set_add(). The race releases it. */
 
     /* What to say if the fork turns out unchanged. Any verdict but VERDICT_EMPTY is final, and discards the changes. */
     Verification end;
@@ -49,3 +49,11 @@ const ConfigKind *fixer_kind_at(size_t index);
 
 /* Notes in 'end' how a command in the fork went, unless it passed. */
 void attempt_note_run(Attempt *attempt, const char *label, const ForkRun *run);
+/* trials_run() under the attempt's name. */
+int attempt_try(Attempt *attempt, const Patch *patch, const Trial **ret_trial, Error *err);
+
+/* Puts each file's 'after' into the fork. */
+int fork_write(Fork *fork, const PatchFile *files, size_t count, Error *err);
+/* Appends the first 'limit' bytes of what darn's own 'script' prints in the fork, with no network. Its status is
+ * ignored, and the bytes are as untrusted as everything else in there. Returns 1 if there were more. */
+int fork_output(Fork *fork, const char *script, size_t limit, Buffer *out, Error *err);

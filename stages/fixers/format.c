@@ -54,12 +54,6 @@ static bool is_among(const void *sorted, const PatchFile *file) {
     return strings_search(sorted, file->path) && file->before.mode == file->after.mode;
 }
 
-static int patch_try(Formatting *work, const Patch *patch, const Trial **ret_trial, Error *err) {
-    Attempt *attempt = work->attempt;
-    return trials_run(attempt->trials, attempt->fork->repo, patch, json_get_label(attempt->options, "name"), ret_trial,
-                      err);
-}
-
 /* Some formatters go on to the modules that a file includes; those changes are not taken. */
 static int changes_try(Formatting *work, Error *err) {
     proposal_release(&work->proposal);
@@ -70,7 +64,7 @@ static int changes_try(Formatting *work, Error *err) {
     if (work->proposal.refusal)
         verification_set(&work->attempt->end, VERDICT_REFUSED, "%s", work->proposal.refusal);
     patch_select(&work->proposal.patch, is_among, &work->formatted, &work->patch);
-    return work->patch.count == 0 || is_stopped(work) ? 0 : patch_try(work, &work->patch, &work->trial, err);
+    return work->patch.count == 0 || is_stopped(work) ? 0 : attempt_try(work->attempt, &work->patch, &work->trial, err);
 }
 
 /* Formats the files that 'log' blames or, with NULL, the project's own: all, or those that the failure mentions.
@@ -116,7 +110,7 @@ static int patch_narrow(Formatting *work, Error *err) {
             patch_select(&(Patch){work->patch.files, at}, NULL, NULL, &rest);
             patch_select(&(Patch){work->patch.files + end, work->patch.count - end}, NULL, NULL, &rest);
             tries += rest.count > 0;
-            int r = rest.count > 0 ? patch_try(work, &rest, &trial, err) : 0;
+            int r = rest.count > 0 ? attempt_try(work->attempt, &rest, &trial, err) : 0;
             if (r < 0)
                 return r;
             if (trial_passed(trial)) {
@@ -132,20 +126,14 @@ static int patch_narrow(Formatting *work, Error *err) {
 
 /* Puts back every file in the fork that is not in the patch. */
 static int unwanted_restore(Formatting *work, Error *err) {
-    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
-    Fork *fork = work->attempt->fork;
     const Patch *changed = &work->proposal.patch;
+    SCOPED(memory_release) PatchFile *reversed = NULL;
+    size_t count = 0;
 
-    int r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
-    for (size_t i = 0, wanted = 0; r >= 0 && i < changed->count; i++) {
-        const PatchFile *file = &changed->files[i];
-        if (wanted < work->patch.count && text_equal(work->patch.files[wanted].path, file->path))
-            wanted++;
-        else
-            r = sandbox_upload_entry(upload, file->path, file->before.mode, buffer_text(&file->before.content),
-                                     file->before.content.size, err);
-    }
-    return r < 0 ? r : sandbox_upload_finish(upload, err);
+    for (const PatchFile *file = changed->files; file < changed->files + changed->count; file++)
+        if (!patch_find(&work->patch, file->path))
+            *ARRAY_PUSH(reversed, count) = (PatchFile){file->path, file->after, file->before};
+    return fork_write(work->attempt->fork, reversed, count, err);
 }
 
 static int format_search(Formatting *work, Error *err) {

@@ -21,8 +21,8 @@ typedef struct Base {
 } Base;
 
 static bool base_is_ahead(const Fork *fork, Base *base) {
-    return history_fork_point(fork->repo, &fork->workspace->spec.commit, &base->tip, &base->fork_point, &(Error){0}) >=
-               0 &&
+    return history_fork_point(fork->repo, &fork->workspace->spec.commit, &base->tip, &base->fork_point,
+                              IGNORE_ERROR("unrelated history is no base")) >= 0 &&
            !text_equal(base->fork_point.hex, base->tip.hex);
 }
 
@@ -38,7 +38,7 @@ static size_t bases_find(const Attempt *attempt, Base ret_bases[static 2]) {
         base_is_ahead(attempt->fork, &base))
         ret_bases[count++] = base;
     base = (Base){0};
-    if (ref && mirror_tip(attempt->fork->repo, ref, &base.tip, &(Error){0}) >= 0)
+    if (ref && mirror_tip(attempt->fork->repo, ref, &base.tip, IGNORE_ERROR("the mirror may lack that branch")) >= 0)
         base.name = text_after(ref, REF_BRANCH_PREFIX) ?: ref;
     for (size_t i = 0; spec->checkout && !base.name && i < COUNT_OF(defaults); i++)
         if (checkout_resolve(spec->checkout, defaults[i], &base.tip))
@@ -125,7 +125,7 @@ static int commits_pass(void *userdata, const bool *keep, Error *err) {
 static bool commit_is_mentioned(const Failure *failure, Repo *repo, const CommitInfo *commit) {
     SCOPED(strings_release) Strings paths = {0};
 
-    (void) repo_changes(repo, &commit->parent, &commit->id, &paths, &(Error){0});
+    (void) repo_changes(repo, &commit->parent, &commit->id, &paths, IGNORE_ERROR("it is only a hint"));
     FOR_EACH_STRING (path, &paths)
         if (failure_mentions(failure, path) != MENTION_NONE)
             return true;
@@ -176,7 +176,9 @@ static int amendment_flag(Attempt *attempt, const Incoming *incoming, const bool
             if (strings_contain(&paths, file->path) || path_is_prose(file->path) || path_is_lockfile(file->path))
                 continue;
             strings_add(&paths, file->path);
-            if (patch_rebase(repo, &(Patch){file, 1}, &base->tip, &missing, &(Error){0}) < 0 || missing.count > 0)
+            if (patch_rebase(repo, &(Patch){file, 1}, &base->tip, &missing, IGNORE_ERROR("a conflict is flagged")) <
+                    0 ||
+                missing.count > 0)
                 flag_set_add(&attempt->flag_set, FLAG_GUESS, file->path,
                              "it takes %.12s, whose lines in '%.200s' %s has changed again since", later->id.hex,
                              file->path, base->name);
@@ -221,8 +223,7 @@ static int hunks_choose(const Incoming *incoming, Repo *repo, Patch *ret_patch, 
     patch_select(&carried, is_within_reach, &(Reachable){workspace->prefix, &carried}, ret_patch);
     if (r >= 0 && (r = patch_try(incoming->shrink, ret_patch, err)) == 0) {
         patch_release(&carried);
-        carried = *ret_patch;
-        *ret_patch = (Patch){0};
+        carried = MOVE(*ret_patch);
         patch_select(&carried, is_mentioned, incoming->shrink->failure, ret_patch);
         r = patch_try(incoming->shrink, ret_patch, err);
     }

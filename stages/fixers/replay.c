@@ -34,7 +34,8 @@ static int record_read(Repo *repo, const json_t *record, Patch *ret_patch, Error
 
 static bool is_rejected(const Attempt *attempt, const Patch *patch) {
     PatchSummary summary;
-    return patch_summarize(patch, &summary, &(Error){0}) < 0 || json_has_string(attempt->rejected, summary.digest);
+    return patch_summarize(patch, &summary, IGNORE_ERROR("it is passed over")) < 0 ||
+           json_has_string(attempt->rejected, summary.digest);
 }
 
 /* Fills the patch for this commit, or says why there is none to try. */
@@ -44,15 +45,17 @@ static const char *record_rebase(const Attempt *attempt, const json_t *record, P
     SCOPED(patch_release) Patch original = {0};
     SCOPED(memory_release) char *refusal = NULL;
 
-    if (record_read(guard.repo, record, &original, &(Error){0}) < 0)
+    if (record_read(guard.repo, record, &original, IGNORE_ERROR("the verdict says so")) < 0)
         return "can no longer be read";
-    if (patch_rebase(guard.repo, &original, guard.base, ret_patch, &(Error){0}) < 0)
+    if (patch_rebase(guard.repo, &original, guard.base, ret_patch, IGNORE_ERROR("the verdict says so")) < 0)
         return "conflicts with this commit";
     if (ret_patch->count == 0)
         return "is in this commit already";
     if (is_rejected(attempt, &original) || is_rejected(attempt, ret_patch))
         return "was rejected";
-    return guard_refusal(&guard, ret_patch, &refusal, &(Error){0}) < 0 || refusal ? "is refused by the guard" : NULL;
+    return guard_refusal(&guard, ret_patch, &refusal, IGNORE_ERROR("it counts as refused")) < 0 || refusal
+               ? "is refused by the guard"
+               : NULL;
 }
 
 /* Keeps the first that passes, or else the first that applies: it may be the start of a chain. */
@@ -68,8 +71,7 @@ static int records_try(Attempt *attempt, bool flagged, size_t *tries, Choice *ch
         if (choice->obstacle)
             continue;
         ++*tries;
-        int r = trials_run(attempt->trials, attempt->fork->repo, &patch, json_get_label(attempt->options, "name"),
-                           &trial, err);
+        int r = attempt_try(attempt, &patch, &trial, err);
         if (r < 0)
             return r;
         if (!choice->trial || trial_passed(trial))

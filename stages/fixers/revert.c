@@ -1,9 +1,9 @@
 /* Offers to undo the hunks that broke the check. They may be the whole point of their commit, so a person decides. */
 #include "stages/culprit/culprit.h"
+#include "stages/culprit/cut.h"
 #include "stages/fixers/fixer.h"
 #include "stages/guard/guard.h"
 #include "stages/prepare/workspace.h"
-#include "stages/verify/shrink_patch.h"
 
 static int revert_run(Attempt *attempt, Error *err) {
     const json_t *culprit = culprit_search_culprit(attempt->culprit_search);
@@ -30,7 +30,8 @@ static bool revert_applies(const Attempt *attempt) {
     CommitInfo commit;
 
     return !attempt->chained &&
-           repo_commit(attempt->fork->repo, attempt->fork->workspace->spec.commit.hex, &commit, &(Error){0}) >= 0 &&
+           repo_commit(attempt->fork->repo, attempt->fork->workspace->spec.commit.hex, &commit,
+                       IGNORE_ERROR("nothing can be undone then")) >= 0 &&
            *commit.parent.hex;
 }
 

@@ -7,7 +7,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/fixers/agent/dialect.h"
-#include "stages/fixers/agent/refusal.h"
 
 static const char openai[] =
     "{\"choices\":[{\"finish_reason\":\"stop\",\"message\":{\"content\":\"Hi\",\"tool_calls\":["

@@ -6,7 +6,7 @@
 #include "stages/common/shell.h"
 #include "stages/common/toml.h"
 #include "stages/guard/flags/flags.h"
-#include "tests/unit/unit.h"
+#include "unit.h"
 
 static unsigned seed = 3;
 

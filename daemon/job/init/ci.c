@@ -79,28 +79,27 @@ typedef struct Translation {
     bool used_pip; /* Without root, it puts programs into a folder that is not on the PATH. */
 } Translation;
 
-/* The commands of one session, for `setup` or for the check. */
-typedef struct Half {
+/* Those of a session's commands that are for `setup` or for the check. */
+typedef struct ScriptPart {
     Strings commands;
     size_t useful; /* How many count, without the changes of state at the end. */
-} Half;
+} ScriptPart;
 
-static void half_release(Half *half) {
-    strings_release(&half->commands);
+static void part_release(ScriptPart *part) {
+    strings_release(&part->commands);
 }
 
-static void half_add(Half *half, const char *command, bool useful) {
-    strings_add(&half->commands, command);
+static void part_add(ScriptPart *part, const char *command, bool useful) {
+    strings_add(&part->commands, command);
     if (useful)
-        half->useful = half->commands.count;
+        part->useful = part->commands.count;
 }
 
-static void half_finish(const Half *half, const json_t *env, const json_t *session, bool used_pip, Strings *out) {
+static void part_finish(const ScriptPart *part, const json_t *env, const CiSession *session, bool used_pip,
+                        Strings *out) {
     static const char *const roots[] = {"CI_PROJECT_DIR", "GITHUB_WORKSPACE"};
     SCOPED(strings_release) Strings commands = {0};
-    SCOPED(memory_release) char *text = strings_join(&half->commands, "\n");
-    const char *name = NULL;
-    json_t *value = NULL;
+    SCOPED(memory_release) char *text = strings_join(&part->commands, "\n");
 
     for (size_t i = 0; i < COUNT_OF(roots); i++)
         if (strstr(text, roots[i]))
@@ -109,18 +108,15 @@ static void half_finish(const Half *half, const json_t *env, const json_t *sessi
         strings_add(&commands, "export PIP_BREAK_SYSTEM_PACKAGES=1");
     if (used_pip)
         strings_add(&commands, "export PATH=\"$HOME/.local/bin:$PATH\"");
-    json_object_foreach ((json_t *) env, name, value) {
-        SCOPED(memory_release) char *quoted = text_shell_quote(json_string_value(value));
-        strings_adopt(&commands, xformat("export %s=%s", name, quoted));
-    }
-    for (size_t i = 0; i < half->useful; i++)
-        strings_add(&commands, half->commands.items[i]);
-    if (half->useful > 0)
-        strings_adopt(out, script_join(&commands, json_get_bool(session, "pipefail")));
+    script_exports(env, &commands);
+    for (size_t i = 0; i < part->useful; i++)
+        strings_add(&commands, part->commands.items[i]);
+    if (part->useful > 0)
+        strings_adopt(out, script_join(&commands, session->pipefail));
 }
 
 /* These return false if the job cannot be a check, having noted why. */
-static bool command_translate(Translation *job, const char *command, Half *install, Half *work) {
+static bool command_translate(Translation *job, const char *command, ScriptPart *install, ScriptPart *work) {
     CommandKind kind = script_kind(command);
     SCOPED(memory_release) char *variable = script_ci_variable(command, job->env);
     SCOPED(memory_release) char *needs = xformat("needs $%.64s, which only CI has", variable ?: "");
@@ -138,27 +134,27 @@ static bool command_translate(Translation *job, const char *command, Half *insta
                                 ? "uploads coverage"
                                 : "needs root or containers; put such tools on the host or in a rootfs");
     if (kind == COMMAND_STATE) {
-        half_add(install, command, false);
-        half_add(work, command, false);
+        part_add(install, command, false);
+        part_add(work, command, false);
         return true;
     }
     job->used_pip |= ci_mentions(command, "pip install|pip3 install|pipx install");
     job->working |= kind == COMMAND_WORK;
     job->tests |= kind == COMMAND_WORK && script_tests(command);
-    half_add(job->working ? work : install, command, true);
+    part_add(job->working ? work : install, command, true);
     return true;
 }
 
-static bool session_translate(Translation *job, const json_t *session) {
+static bool session_translate(Translation *job, const CiSession *session) {
     SCOPED(strings_release) Strings commands = {0};
-    SCOPED(half_release) Half install = {0}, work = {0};
+    SCOPED(part_release) ScriptPart install = {0}, work = {0};
 
-    FOR_EACH_ITEM (command, json_object_get(session, "prelude")) {
-        half_add(&install, json_string_value(command), false);
-        half_add(&work, json_string_value(command), false);
+    FOR_EACH_STRING (command, &session->prelude) {
+        part_add(&install, command, false);
+        part_add(&work, command, false);
     }
-    FOR_EACH_ITEM (script, json_object_get(session, "scripts"))
-        script_split(json_string_value(script), &commands);
+    FOR_EACH_STRING (script, &session->scripts)
+        script_split(script, &commands);
     if ((job->commands += commands.count) > COMMAND_LIMIT) {
         place_note(job->place, "the job '%.100s' is left out: it has more than %d commands", job->place->job,
                    COMMAND_LIMIT);
@@ -167,8 +163,8 @@ static bool session_translate(Translation *job, const json_t *session) {
     FOR_EACH_STRING (command, &commands)
         if (*command && !command_translate(job, command, &install, &work))
             return false;
-    half_finish(&install, job->env, session, job->used_pip, &job->installs);
-    half_finish(&work, NULL, session, job->used_pip, &job->work);
+    part_finish(&install, job->env, session, job->used_pip, &job->installs);
+    part_finish(&work, NULL, session, job->used_pip, &job->work);
     return true;
 }
 
@@ -215,13 +211,18 @@ static bool check_add(const Place *place, const char *pattern, const json_t *env
     return true;
 }
 
-void ci_job_add(const Place *place, const char *pattern, const json_t *env, const json_t *sessions) {
+void ci_session_release(CiSession *session) {
+    strings_release(&session->prelude);
+    strings_release(&session->scripts);
+}
+
+void ci_job_add(const Place *place, const char *pattern, const json_t *env, const CiSession *sessions, size_t count) {
     Translation job = {.place = place, .env = env};
     json_t *installs = json_object_get(place->draft, "installs");
     bool usable = pattern[strspn(pattern, " \t\r\n")];
 
-    FOR_EACH_ITEM (session, sessions)
-        usable = usable && session_translate(&job, session);
+    for (size_t i = 0; usable && i < count; i++)
+        usable = session_translate(&job, &sessions[i]);
     if (usable && (job.work.count == 0 || !(job.tests || ci_names_test(place->job))))
         place_note(place, "the job '%.100s' is left out: none of its commands looks like a test or a build",
                    place->job);

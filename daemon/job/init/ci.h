@@ -19,9 +19,17 @@ char *ci_trim(const char *text, size_t size);
 /* Notes that a step is left out. Returns false if it looks like a test: a check without it would pass too easily. */
 bool ci_step_drop(const Place *place, const char *script, const char *why);
 
-/* 'sessions' are [{"scripts": [text], "prelude": [commands that set it up], "pipefail": bool}], each one shell.
- * 'env' is literal, and holds for all. 'pattern' is the job's name for `ci_job`. */
-void ci_job_add(const Place *place, const char *pattern, const json_t *env, const json_t *sessions);
+/* What one shell runs. */
+typedef struct CiSession {
+    Strings prelude; /* The commands that set it up. */
+    Strings scripts;
+    bool pipefail;
+} CiSession;
+
+void ci_session_release(CiSession *session);
+
+/* 'env' is literal, and holds for all sessions. 'pattern' is the job's name for `ci_job`. */
+void ci_job_add(const Place *place, const char *pattern, const json_t *env, const CiSession *sessions, size_t count);
 
 typedef enum CommandKind {
     COMMAND_WORK,
@@ -40,6 +48,8 @@ CommandKind script_kind(const char *command);
 bool script_tests(const char *script);
 /* The first variable that only CI would have and 'env' lacks, or NULL. The caller frees it. */
 char *script_ci_variable(const char *script, const json_t *env);
+/* Appends an `export` for each of the literal variables. */
+void script_exports(const json_t *env, Strings *out);
 /* Commands as one script for /bin/sh that ends at the first failure. The caller frees it. */
 char *script_join(const Strings *commands, bool pipefail);
 /* The same for whole scripts, which must not affect each other. */

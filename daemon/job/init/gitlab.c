@@ -52,11 +52,11 @@ static bool job_resolve(Resolver *resolver, const char *name, unsigned depth, js
     return true;
 }
 
-static bool scripts_collect(Resolver *resolver, const json_t *value, unsigned depth, json_t *out) {
+static bool scripts_collect(Resolver *resolver, const json_t *value, unsigned depth, Strings *out) {
     if (depth > DEPTH_LIMIT || ++resolver->effort > EFFORT_LIMIT || json_is_object(value))
         return false;
     if (json_is_string(value))
-        json_array_append(out, (json_t *) value);
+        strings_add(out, json_string_value(value));
     if (text_equal(json_string_value(json_array_get(value, 0)), REFERENCE)) {
         SCOPED(json_release) json_t *job = json_object();
         const json_t *target = job;
@@ -112,7 +112,7 @@ static const char *obstacle_of(const json_t *file, const char *name, const json_
 }
 
 /* GitLab expands $NAME in a value, and nothing else. */
-static json_t *export_of(const char *name, const char *value) {
+static char *export_of(const char *name, const char *value) {
     SCOPED(buffer_release) Buffer quoted = {0};
 
     for (const char *at = value; *at; at++) {
@@ -122,11 +122,11 @@ static json_t *export_of(const char *name, const char *value) {
         buffer_append(&quoted, at, 1);
         at += doubled;
     }
-    return json_sprintf("export %s=\"%s\"", name, buffer_text(&quoted));
+    return xformat("export %s=\"%s\"", name, buffer_text(&quoted));
 }
 
 /* Literal values go to 'env', and those that name other variables to 'prelude'. False if one is a secret. */
-static bool variables_read(const Place *place, const json_t *file, const json_t *job, json_t *env, json_t *prelude) {
+static bool variables_read(const Place *place, const json_t *file, const json_t *job, json_t *env, Strings *prelude) {
     SCOPED(json_release) json_t *all = json_object();
     json_t *matrix = json_array_get(json_object_get(json_object_get(job, "parallel"), "matrix"), 0), *value = NULL;
     const char *name = NULL;
@@ -145,10 +145,10 @@ static bool variables_read(const Place *place, const json_t *file, const json_t 
         if (ci_mentions(missing, "token|secret|password|key"))
             return false;
         if (missing || !ci_is_variable(name) || text_equal(text, REFERENCE) ||
-            json_object_size(env) + json_array_size(prelude) >= VARIABLE_LIMIT)
+            json_object_size(env) + prelude->count >= VARIABLE_LIMIT)
             place_note(place, "the variable %.64s is left out: `%.80s` is not known here", name, text);
         else if (strchr(text, '$'))
-            json_array_append_new(prelude, export_of(name, text));
+            strings_adopt(prelude, export_of(name, text));
         else
             json_set_text(env, name, text);
     }
@@ -156,16 +156,16 @@ static bool variables_read(const Place *place, const json_t *file, const json_t 
 }
 
 static void job_read(const Place *place, const json_t *file) {
-    SCOPED(json_release)
-    json_t *job = json_object(), *env = json_object(), *scripts = json_array(), *prelude = json_array();
+    SCOPED(json_release) json_t *job = json_object(), *env = json_object();
+    SCOPED(ci_session_release) CiSession session = {.pipefail = true};
     Resolver resolver = {.file = file};
 
     bool whole = job_resolve(&resolver, place->job, 0, job) &&
-                 scripts_collect(&resolver, setting_of(file, job, "before_script"), 0, scripts) &&
-                 scripts_collect(&resolver, json_object_get(job, "script"), 0, scripts);
+                 scripts_collect(&resolver, setting_of(file, job, "before_script"), 0, &session.scripts) &&
+                 scripts_collect(&resolver, json_object_get(job, "script"), 0, &session.scripts);
     const char *obstacle = whole ? obstacle_of(file, place->job, job)
                                  : "extends or refers to what is not in this file, is malformed, or nests too deeply";
-    if (!obstacle && !variables_read(place, file, job, env, prelude))
+    if (!obstacle && !variables_read(place, file, job, env, &session.prelude))
         obstacle = "uses a secret";
     if (obstacle) {
         place_note(place, "the job '%.100s' is left out: it %s", place->job, obstacle);
@@ -177,14 +177,12 @@ static void job_read(const Place *place, const json_t *file) {
                    json_string_value(image) ?: json_get_label(image, "name"));
     if (json_array_size(json_object_get(job, "needs")) > 0 || json_array_size(json_object_get(job, "dependencies")) > 0)
         place_note(place, "the job '%.100s' gets no artifacts from the jobs that it needs", place->job);
-    SCOPED(json_release)
-    json_t *sessions = json_pack("[{s:O, s:O, s:b}]", "scripts", scripts, "prelude", prelude, "pipefail", true);
-    ci_job_add(place, place->job, env, sessions);
+    ci_job_add(place, place->job, env, &session, 1);
 }
 
 void draft_gitlab(json_t *draft, const char *file, const Buffer *text) {
-    static const char keywords[] = " default include stages variables workflow image services cache before_script "
-                                   "after_script ";
+    static const char *const keywords[] = {"default",  "stages", "variables",     "workflow",     "image",
+                                           "services", "cache",  "before_script", "after_script", NULL};
     const Place whole = {.draft = draft, .file = file};
     SCOPED(buffer_release) Buffer untagged = {0};
     SCOPED(document_release) Document document = {0};
@@ -196,10 +194,9 @@ void draft_gitlab(json_t *draft, const char *file, const Buffer *text) {
     if (!pipeline || json_object_size(pipeline) > JOB_LIMIT)
         return;
     FOR_EACH_MEMBER (member, document.root) {
-        SCOPED(memory_release) char *word = xformat(" %s ", member->key);
         if (text_equal(member->key, "include"))
             place_note(&(Place){draft, file, member->line, NULL}, "`include:` is not followed");
-        else if (member->key[0] != '.' && !strstr(keywords, word) && member->value->kind == NODE_MAP)
+        else if (member->key[0] != '.' && !text_is_listed(member->key, keywords) && member->value->kind == NODE_MAP)
             job_read(&(Place){draft, file, member->line, member->key}, pipeline);
     }
 }

@@ -10,8 +10,16 @@ typedef struct WorkflowJob {
     Place place;
     const json_t *workflow, *definition;
     json_t *scope; /* As in expression.h. */
-    json_t *sessions;
+    CiSession *sessions;
+    size_t session_count;
 } WorkflowJob;
+
+static void workflow_job_release(WorkflowJob *job) {
+    for (size_t i = 0; i < job->session_count; i++)
+        ci_session_release(&job->sessions[i]);
+    free(job->sessions);
+    json_release(&job->scope);
+}
 
 static char *dumped(const json_t *value) {
     return value ? json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT) : xstrdup("");
@@ -70,22 +78,7 @@ static void action_note(const Place *place, const char *action) {
                    strstr(action, "setup") || strstr(action, "toolchain") ? "; the sandbox has the host's tools" : "");
 }
 
-static json_t *prelude_of(const json_t *env, const char *directory) {
-    json_t *prelude = json_array(), *value = NULL;
-    const char *name = NULL;
-
-    json_object_foreach ((json_t *) env, name, value) {
-        SCOPED(memory_release) char *quoted = text_shell_quote(json_string_value(value));
-        json_array_append_new(prelude, json_sprintf("export %s=%s", name, quoted));
-    }
-    if (directory[strspn(directory, "./")]) {
-        SCOPED(memory_release) char *quoted = text_shell_quote(directory);
-        json_array_append_new(prelude, json_sprintf("cd %s%s", *directory == '-' ? "./" : "", quoted));
-    }
-    return prelude;
-}
-
-static bool step_read(const WorkflowJob *job, const Place *place, const json_t *step) {
+static bool step_read(WorkflowJob *job, const Place *place, const json_t *step) {
     const char *run = json_get_text(step, "run"), *shell = step_setting(job, step, "shell");
     Truth runs = expression_truth(job->scope, json_get_text(step, "if") ?: "true");
     SCOPED(json_release) json_t *env = json_object(), *scope = json_copy(job->scope);
@@ -113,8 +106,15 @@ static bool step_read(const WorkflowJob *job, const Place *place, const json_t *
     char *directory = expression_expand(scope, step_setting(job, step, "working-directory"), NULL);
     if (!script || !directory)
         return ci_step_drop(place, run, "has a ${{ }} that only CI can fill in");
-    json_array_append_new(job->sessions, json_pack("{s:[o], s:o, s:b}", "scripts", json_text(script), "prelude",
-                                                   prelude_of(env, directory), "pipefail", text_equal(shell, "bash")));
+
+    CiSession *session = ARRAY_PUSH(job->sessions, job->session_count);
+    session->pipefail = text_equal(shell, "bash");
+    strings_add(&session->scripts, script);
+    script_exports(env, &session->prelude);
+    if (directory[strspn(directory, "./")]) {
+        SCOPED(memory_release) char *quoted = text_shell_quote(directory);
+        strings_adopt(&session->prelude, xformat("cd %s%s", *directory == '-' ? "./" : "", quoted));
+    }
     return true;
 }
 
@@ -168,7 +168,7 @@ static char *pattern_of(const WorkflowJob *job) {
     return pattern;
 }
 
-static void job_read(const WorkflowJob *job, const Node *node) {
+static void job_read(WorkflowJob *job, const Node *node) {
     const char *obstacle = obstacle_of(job);
     const Member *steps = node_find(node, "steps");
     json_t *env = json_object_get(job->scope, "env");
@@ -191,7 +191,7 @@ static void job_read(const WorkflowJob *job, const Node *node) {
         if (!step_read(job, &place, json_array_get(json_object_get(job->definition, "steps"), i)))
             return;
     }
-    ci_job_add(&job->place, pattern, env, job->sessions);
+    ci_job_add(&job->place, pattern, env, job->sessions, job->session_count);
 }
 
 static json_t *scope_of(const json_t *definition) {
@@ -222,8 +222,9 @@ void draft_workflow(json_t *draft, const char *file, const Buffer *text) {
     }
     FOR_EACH_MEMBER (member, node_find(document.root, "jobs")->value) {
         const json_t *definition = json_object_get(jobs, member->key);
-        SCOPED(json_release) json_t *scope = scope_of(definition), *sessions = json_array();
-        job_read(&(WorkflowJob){{draft, file, member->line, member->key}, workflow, definition, scope, sessions},
-                 member->value);
+        SCOPED(workflow_job_release)
+        WorkflowJob job = {
+            {draft, file, member->line, member->key}, workflow, definition, .scope = scope_of(definition)};
+        job_read(&job, member->value);
     }
 }

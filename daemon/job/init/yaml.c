@@ -2,7 +2,7 @@
 #include <ctype.h>
 
 #include "base/text.h"
-#include "job/init/ci.h"
+#include "job/init/init.h"
 
 /* Reads one character of valid UTF-8. */
 static uint32_t character_next(const char **text) {

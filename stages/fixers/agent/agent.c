@@ -90,7 +90,7 @@ static int claim_test(Agent *agent, const Completion *reply, Error *err) {
 }
 
 /* Returns 1 to go on. */
-static int turn_take(Agent *agent, Error *err) {
+static int reply_handle(Agent *agent, Error *err) {
     SCOPED(completion_release) Completion reply = {0};
 
     int r = chat_ask(&agent->chat, &reply, err);
@@ -122,13 +122,10 @@ static void task_tell(Agent *agent) {
 static void agent_account(Agent *agent, const char *stopped) {
     json_t *details = agent->attempt->details;
 
-    json_set_text(details, "model", agent->chat.model->name);
-    json_set_int(details, "tokens", agent->chat.spent.tokens);
-    json_set_int(details, "micros", agent->chat.spent.micros);
-    json_set_int(details, "turns", agent->chat.spent.turns);
+    spend_describe(agent->chat.model, agent->chat.spent, details);
     json_set_text(details, "stopped", stopped);
     agent_log(agent, "stopped: ", stopped);
-    chat_record(&agent->chat, "end", json_incref(details));
+    transcript_add(&agent->chat.transcript, "end", json_incref(details));
 }
 
 /* Work that was paid for is judged, even if the money or the server gave out before the model could say so. */
@@ -141,7 +138,8 @@ static int stop_settle(Attempt *attempt, int code, Error *err) {
     if (withheld)
         json_set_text(attempt->details, "withheld", err->message);
     Verdict verdict = withheld ? VERDICT_CANCELLED : VERDICT_ERROR;
-    if (fork_changes(attempt->fork, &changes, &(Error){0}) >= 0 && changes.count > 0)
+    if (fork_changes(attempt->fork, &changes, IGNORE_ERROR("the model's failure is reported")) >= 0 &&
+        changes.count > 0)
         verdict = VERDICT_EMPTY;
     verification_set(&attempt->end, verdict, "%s", err->message);
     *err = (Error){0};
@@ -166,7 +164,7 @@ static int agent_run(Attempt *attempt, Error *err) {
         return stop_settle(attempt, r, err);
     task_tell(&agent);
     do
-        r = turn_take(&agent, err);
+        r = reply_handle(&agent, err);
     while (r > 0);
     agent_account(&agent, r < 0 ? err->message : NULL);
     return r < 0 ? stop_settle(attempt, r, err) : 0;

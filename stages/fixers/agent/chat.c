@@ -8,13 +8,12 @@
 #include "config/config.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
-#include "stages/fixers/agent/refusal.h"
 
 #define REPLY_LIMIT (4 * MIB)
 #define FIRST_WAIT_USEC (500 * USEC_PER_MSEC)
 #define LONGEST_WAIT_USEC (8 * USEC_PER_SEC)
 #define LONGEST_HINT_USEC (2 * USEC_PER_MINUTE)
-#define GLANCE_USEC (50 * USEC_PER_MSEC)
+#define POLL_USEC (50 * USEC_PER_MSEC)
 /* Fewer than is usual for code and English, so that estimates err on the high side. */
 enum { BYTES_PER_TOKEN = 3 };
 
@@ -22,7 +21,7 @@ enum { BYTES_PER_TOKEN = 3 };
 typedef struct Exchange {
     Buffer request;
     HttpReply http;
-    bool passing; /* Its failure is worth another try. */
+    bool transient; /* Its failure is worth another try. */
 } Exchange;
 
 static void exchange_release(Exchange *exchange) {
@@ -47,19 +46,15 @@ void chat_release(Chat *chat) {
     transcript_release(&chat->transcript);
 }
 
-void chat_record(Chat *chat, const char *type, json_t *fields) {
-    transcript_add(&chat->transcript, type, fields);
-}
-
 void chat_tell(Chat *chat, const char *text) {
     json_array_append_new(chat->messages, json_pack("{s:s, s:o}", "role", "user", "content", json_text(text)));
-    chat_record(chat, "user", json_pack("{s:o}", "text", json_text(text)));
+    transcript_add(&chat->transcript, "user", json_pack("{s:o}", "text", json_text(text)));
 }
 
 void chat_answer(Chat *chat, const json_t *results) {
     chat->dialect->results_add(chat->messages, results);
     FOR_EACH_ITEM (result, results)
-        chat_record(chat, "result", json_incref(result));
+        transcript_add(&chat->transcript, "result", json_incref(result));
 }
 
 static void request_build(const Chat *chat, Buffer *out) {
@@ -75,7 +70,7 @@ static void request_build(const Chat *chat, Buffer *out) {
 static void body_mask(const Chat *chat, Buffer *body) {
     SCOPED(json_release) json_t *document = NULL;
 
-    if (json_parse(body->data, body->size, &document, &(Error){0}) >= 0) {
+    if (json_parse(body->data, body->size, &document, IGNORE_ERROR("other text is masked as it is")) >= 0) {
         secret_release(body);
         json_append_line(body, document);
     }
@@ -103,7 +98,7 @@ static int request_send(const Chat *chat, Exchange *exchange, Error *err) {
         .interrupted = interrupt_check,
     };
     int r = http_send(&request, &exchange->http, err);
-    exchange->passing = r == -ETIMEDOUT || r == -EHOSTUNREACH;
+    exchange->transient = r == -ETIMEDOUT || r == -EHOSTUNREACH;
     if (r == -EFBIG)
         return error_add(err, -EBADMSG, "the model's reply is malformed");
     if (r < 0)
@@ -132,7 +127,7 @@ static int refusal_handle(Chat *chat, Exchange *exchange, Error *err) {
         chat->cap_key = "max_tokens";
         return -EAGAIN;
     }
-    exchange->passing = refusal.kind == REFUSAL_PASSING;
+    exchange->transient = refusal.kind == REFUSAL_TRANSIENT;
     int r = error_set(err, -EREMOTEIO, "%s (%s)", lasting[refusal.kind] ?: "the model's server refused", refusal.text);
     return lasting[refusal.kind] ? breaker_trip(chat, err) : r;
 }
@@ -196,7 +191,7 @@ static uint64_t wait_of(const HttpReply *http, int64_t failures) {
 static int wait_out(const Chat *chat, uint64_t usec, Error *err) {
     uint64_t end = monotonic_usec() + usec;
 
-    for (uint64_t now; (now = monotonic_usec()) < end; usleep((useconds_t) MIN(end - now, GLANCE_USEC))) {
+    for (uint64_t now; (now = monotonic_usec()) < end; usleep((useconds_t) MIN(end - now, POLL_USEC))) {
         int r = interrupt_check(err) ?: breaker_check(chat->model, chat->memory, err);
         if (r < 0)
             return r;
@@ -216,7 +211,7 @@ static int retry_prepare(Chat *chat, const Exchange *exchange, int64_t failures,
     if (r < 0)
         return breaker_trip(chat, err);
     job_note("%s; trying again in %s", err->message, duration_text(usec).text);
-    chat_record(chat, "retry", json_pack("{s:o}", "reason", json_text(err->message)));
+    transcript_add(&chat->transcript, "retry", json_pack("{s:o}", "reason", json_text(err->message)));
     *err = (Error){0};
     return wait_out(chat, usec, err);
 }
@@ -227,15 +222,15 @@ int chat_ask(Chat *chat, Completion *ret_reply, Error *err) {
         int r = exchange_run(chat, &exchange, ret_reply, err);
         if (r >= 0)
             break;
-        if (exchange.passing)
+        if (exchange.transient)
             r = retry_prepare(chat, &exchange, ++failures, err);
         if (r < 0 && r != -EAGAIN)
             return r;
     }
     if (ret_reply->message)
         json_array_append(chat->messages, ret_reply->message);
-    chat_record(chat, "reply",
-                json_pack("{s:o, s:O, s:b}", "text", json_text(buffer_text(&ret_reply->text)), "calls",
-                          ret_reply->calls, "truncated", ret_reply->truncated));
+    transcript_add(&chat->transcript, "reply",
+                   json_pack("{s:o, s:O, s:b}", "text", json_text(buffer_text(&ret_reply->text)), "calls",
+                             ret_reply->calls, "truncated", ret_reply->truncated));
     return 0;
 }

@@ -23,8 +23,6 @@ void chat_release(Chat *chat);
 void chat_tell(Chat *chat, const char *text);
 /* Answers every call of the last reply, with [{"id", "text", "failed"}]. */
 void chat_answer(Chat *chat, const json_t *results);
-/* Adds to the transcript alone, and takes the reference. */
-void chat_record(Chat *chat, const char *type, json_t *fields);
 
 /* Blocks for the next reply, which holds no copy of the key; nor does an error. Fails as budget_reserve() does, with
  * -EBADMSG for a malformed reply, and with -EINTR. Release the reply also after a failure. */

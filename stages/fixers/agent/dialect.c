@@ -1,5 +1,7 @@
 #include "stages/fixers/agent/dialect.h"
 
+#include <stdio.h>
+
 #include "base/text.h"
 
 enum { CALL_LIMIT = 64 };
@@ -59,4 +61,44 @@ void completion_add_text(Completion *reply, const json_t *content) {
 int64_t completion_count(const json_t *usage, const char *key) {
     int64_t count = json_get_int(usage, key);
     return count > 0 ? count : 0;
+}
+
+static bool speaks_of_credit(const char *body) {
+    static const char *const phrases[] = {"insufficient_quota", "billing_error", "billing_hard_limit", "credit balance",
+                                          "usage limits",       "spend limit",   "spending limit"};
+
+    for (size_t i = 0; i < COUNT_OF(phrases); i++)
+        if (strcasestr(body, phrases[i]))
+            return true;
+    return false;
+}
+
+static RefusalKind refusal_kind(const HttpReply *reply) {
+    const char *advice = http_header(reply, "x-should-retry");
+    int status = reply->status;
+
+    if (status == 402 || (status / 100 == 4 && speaks_of_credit(buffer_text(&reply->body))))
+        return REFUSAL_CREDIT;
+    if (text_equal(advice, "true"))
+        return REFUSAL_TRANSIENT;
+    if (status == 401 || status == 403)
+        return REFUSAL_KEY;
+    if (status == 404)
+        return REFUSAL_UNKNOWN;
+    bool transient = status == 408 || status == 409 || status == 429 || status >= 500;
+    return transient && !text_equal(advice, "false") ? REFUSAL_TRANSIENT : REFUSAL_FINAL;
+}
+
+Refusal refusal_read(const HttpReply *reply) {
+    Refusal refusal = {.kind = refusal_kind(reply)};
+    SCOPED(json_release) json_t *body = NULL;
+
+    (void) json_parse(reply->body.data, reply->body.size, &body, IGNORE_ERROR("it may be plain text"));
+    const char *said = json_get_text(json_object_get(body, "error"), "message")
+                           ?: json_get_text(body, "error") ?: json_get_text(body, "message") ?: buffer_text(&reply->body);
+    if (reply->status / 100 == 3)
+        said = "a redirect, which darn does not follow";
+    SCOPED(memory_release) char *shown = text_printable(said, strnlen(said, 240), false);
+    snprintf(refusal.text, sizeof refusal.text, "HTTP %d%s%s", reply->status, *shown ? ": " : "", shown);
+    return refusal;
 }

@@ -1,6 +1,7 @@
-/* How each API spells a conversation. Nothing here touches the network. */
+/* The requests and replies of each API. Nothing here touches the network. */
 #pragma once
 
+#include "http/client.h"
 #include "stages/fixers/budget.h"
 
 /* Starts zeroed. */
@@ -32,6 +33,23 @@ extern const ModelDialect dialect_openai, dialect_anthropic;
 int completion_parse(const ModelDialect *dialect, const char *data, size_t size, size_t turn, Completion *ret_reply,
                      Error *err);
 void completion_release(Completion *reply);
+
+/* What to do about a reply whose status is not a success. */
+typedef enum RefusalKind {
+    REFUSAL_FINAL, /* Of this request alone. */
+    REFUSAL_TRANSIENT,
+    REFUSAL_CREDIT,
+    REFUSAL_KEY,
+    REFUSAL_UNKNOWN, /* The server knows no such model, or no such path. */
+} RefusalKind;
+
+typedef struct Refusal {
+    RefusalKind kind;
+    char text[320]; /* Printable: the status, and what the server said. */
+} Refusal;
+
+/* Takes any body. */
+Refusal refusal_read(const HttpReply *reply);
 
 /* For dialects. Notes a call, and first gives it an "id" if it has none of its own. 'arguments' may be NULL. */
 int completion_add_call(Completion *reply, size_t turn, json_t *call, const char *name, json_t *arguments, Error *err);

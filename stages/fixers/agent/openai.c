@@ -27,7 +27,7 @@ static int call_read(json_t *call, size_t turn, Completion *reply, Error *err) {
     SCOPED(json_release) json_t *arguments = NULL;
 
     if (!text_empty(text))
-        (void) json_parse(text, strlen(text), &arguments, &(Error){0});
+        (void) json_parse(text, strlen(text), &arguments, IGNORE_ERROR("the model is told so"));
     else
         arguments = text || !given || json_is_null(given) ? json_object() : json_incref(given);
     int r = completion_add_call(reply, turn, call, json_get_text(function, "name"), arguments, err);

@@ -129,7 +129,9 @@ static int replace_run(Attempt *attempt, const json_t *arguments, Buffer *out, E
     SCOPED(entry_release) Entry file = {0};
     SCOPED(buffer_release) Buffer changed = {0};
 
-    if (!path_is_clean(path) || sandbox_read(fork->client, fork->name.text, path, FILE_LIMIT, &file, &(Error){0}) < 0 ||
+    if (!path_is_clean(path) ||
+        sandbox_read(fork->client, fork->name.text, path, FILE_LIMIT, &file, IGNORE_ERROR("the model is told so")) <
+            0 ||
         !S_ISREG(file.mode))
         return decline(out, "That is not a regular file of the project, of at most 4 MiB.");
     /* The model is shown no carriage returns, so it sends none. */
@@ -155,8 +157,7 @@ int tool_check(Attempt *attempt, Buffer *out, Error *err) {
     }
     if (proposal.patch.count == 0)
         return decline(out, "The checks still fail: none of the project's own files has changed.");
-    r = trials_run(attempt->trials, attempt->fork->repo, &proposal.patch, json_get_label(attempt->options, "name"),
-                   &trial, err);
+    r = attempt_try(attempt, &proposal.patch, &trial, err);
     if (r < 0)
         return r;
     if (trial_passed(trial)) {

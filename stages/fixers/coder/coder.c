@@ -9,7 +9,6 @@
 #include "stages/fixers/agent/transcript.h"
 #include "stages/fixers/coder/allowance.h"
 #include "stages/fixers/coder/instructions.h"
-#include "stages/fixers/output.h"
 #include "stages/fixers/prompt.h"
 #include "stages/guard/proposal.h"
 #include "stages/prepare/workspace.h"
@@ -28,7 +27,7 @@ typedef struct Coding {
     const json_t *preset;
     Model model;
     Allowance allowance;
-    Transcript transcript;
+    Transcript transcript; /* The gateway has masked the key in all that comes from the fork. */
     ForkRun run;
 
     /* What the program says, which is not believed. */
@@ -46,11 +45,6 @@ static void coding_release(Coding *work) {
 
 static const char *program_of(const Coding *work) {
     return json_get_label(work->preset, "program");
-}
-
-/* The gateway has masked the key in all that comes from the fork. */
-static void record(Coding *work, const char *type, json_t *fields) {
-    transcript_add(&work->transcript, type, fields);
 }
 
 static int program_require(Coding *work, Error *err) {
@@ -134,7 +128,7 @@ static void event_read(Coding *work, const char *line, size_t size) {
     }
     words_keep(event_pick(event, json_object_get(work->preset, "summary")), &work->summary);
     words_keep(event_pick(event, json_object_get(work->preset, "failure")), &work->failure);
-    record(work, "event", json_pack("{s:o}", "event", event ?: json_textn(line, size)));
+    transcript_add(&work->transcript, "event", json_pack("{s:o}", "event", event ?: json_textn(line, size)));
 }
 
 static int events_read(Coding *work, Error *err) {
@@ -176,16 +170,13 @@ static int coding_conclude(Coding *work, Error *err) {
     SCOPED(memory_release) char *trouble = trouble_describe(work);
     SCOPED(proposal_release) Proposal proposal = {0};
 
-    json_set_text(attempt->details, "model", work->model.name);
-    json_set_int(attempt->details, "tokens", work->allowance.charged.tokens);
-    json_set_int(attempt->details, "micros", work->allowance.charged.micros);
-    json_set_int(attempt->details, "turns", work->allowance.charged.turns);
+    spend_describe(&work->model, work->allowance.charged, attempt->details);
     json_set_text(attempt->details, "summary", buffer_text(&work->summary));
     json_set_text(attempt->details, "stopped", trouble ?: "it was done");
     json_set_text(attempt->details, "transcript", work->transcript.path);
     if (withheld)
         json_set_text(attempt->details, "withheld", trouble);
-    record(work, "end", json_incref(attempt->details));
+    transcript_add(&work->transcript, "end", json_incref(attempt->details));
 
     if (work->run.result.end != SANDBOX_EXITED) {
         verification_set(&attempt->end, verdict_of_end(work->run.result.end), "%s", trouble);
@@ -209,7 +200,7 @@ static int coding_run(Coding *work, const char *prompt, Error *err) {
         return r;
     transcript_open(&work->transcript, json_get_text(attempt->memory, "transcripts"),
                     json_get_label(attempt->options, "name"));
-    record(work, "prompt", json_pack("{s:o}", "text", json_text(prompt)));
+    transcript_add(&work->transcript, "prompt", json_pack("{s:o}", "text", json_text(prompt)));
     r = program_run(work, prompt, err);
     if (r >= 0)
         r = events_read(work, err);

@@ -1,13 +1,189 @@
-/* The `dependency` fixer: finds the release that broke the checks, and offers an update, a pin or a new lockfile. */
+/* The `dependency` fixer: finds the release that broke the checks, and offers an update, a pin or a new lockfile.
+ * Each try is a verification: `setup` afresh, then every check. Packages travel as arrays of offer.h's wishes, and a
+ * function that tries something returns 1 if it passed. */
 #include "base/text.h"
 #include "stages/common/job_events.h"
-#include "stages/fixers/dependency/search.h"
+#include "stages/common/shrink.h"
+#include "stages/fixers/dependency/offer.h"
 #include "stages/guard/flags/flags.h"
 #include "stages/prepare/packages.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 
-enum { TRIES = 24, NAMED_LIMIT = 4, STEP_LIMIT = 4, UNNAMED_LIMIT = 16, MOVE_LIMIT = 200, SHOWN_LIMIT = 50 };
+enum { TRIES = 24, UPDATE_STEPS = 3, STEP_LIMIT = 4 };
+enum { NAMED_LIMIT = 4, UNNAMED_LIMIT = 16, MOVE_LIMIT = 200, SHOWN_LIMIT = 50 };
+
+typedef struct Search {
+    Attempt *attempt;
+    int64_t tries_left;
+    Fork registry;    /* Where registries are asked; opened when first needed. */
+    json_t *releases; /* Their answers. */
+    Offer offer;      /* The last that passed. */
+    json_t *granted;  /* Its wishes; NULL until one passes. */
+} Search;
+
+static void search_release(Search *search) {
+    fork_release(&search->registry);
+    offer_release(&search->offer);
+    json_release(&search->releases);
+    json_release(&search->granted);
+}
+
+static int wishes_try(Search *search, json_t *wishes, const json_t *rejected, Error *err) {
+    Attempt *attempt = search->attempt;
+    SCOPED(offer_release) Offer offer = {0};
+    const Trial *trial = NULL;
+    PatchSummary summary;
+
+    if (json_array_size(wishes) == 0 || search->tries_left <= 0)
+        return 0;
+    search->tries_left--;
+    int r = offer_build(attempt, wishes, NULL, &offer, err);
+    if (r >= 0 && offer.patch.count > 0 && (r = patch_summarize(&offer.patch, &summary, err)) >= 0 &&
+        !json_has_string(rejected, summary.digest))
+        r = attempt_try(attempt, &offer.patch, &trial, err);
+    if (r < 0 || !trial_passed(trial))
+        return r < 0 ? r : 0;
+    offer_release(&search->offer);
+    search->offer = MOVE(offer);
+    json_decref(search->granted);
+    search->granted = json_incref(wishes);
+    return 1;
+}
+
+typedef struct Narrowing {
+    Search *search;
+    const json_t *wishes;
+} Narrowing;
+
+static int subset_passes(void *userdata, const bool *keep, Error *err) {
+    const Narrowing *narrowing = userdata;
+    SCOPED(json_release) json_t *subset = json_array();
+
+    for (size_t i = 0; i < json_array_size(narrowing->wishes); i++)
+        if (keep[i])
+            json_array_append(subset, json_array_get(narrowing->wishes, i));
+    return wishes_try(narrowing->search, subset, NULL, err);
+}
+
+/* Tries the wishes together, and if they pass, narrows them down to those that matter. */
+static int search_narrow(Search *search, const json_t *wishes, Error *err) {
+    size_t count = json_array_size(wishes);
+    SCOPED(memory_release) bool *keep = xalloc(count + 1), *named = xalloc(count + 1);
+    Narrowing narrowing = {search, wishes};
+
+    for (size_t i = 0; i < count; i++) {
+        keep[i] = true;
+        named[i] = package_mention(&search->attempt->failure->evidence.log,
+                                   json_get_label(json_array_get(wishes, i), "name")) > 0;
+    }
+    int r = subset_passes(&narrowing, keep, err);
+    if (r <= 0 || count == 1)
+        return r;
+    /* One at a time, so the last subset to pass is the smallest. */
+    r = shrink_run(&(Shrink){count, subset_passes, &narrowing, .hint = named, .width = 1}, keep, NULL, err);
+    return r < 0 ? r : 1;
+}
+
+static int registry_open(Search *search, Error *err) {
+    const Workspace *workspace = search->attempt->fork->workspace;
+    return search->registry.client ? 0 : fork_open(workspace, workspace_base(workspace), &search->registry, err);
+}
+
+/* Returns 1 if the registry warns of the release, or does not answer. */
+static int release_is_suspect(Search *search, const json_t *package, const char *version, Error *err) {
+    SCOPED(memory_release) char *warning = NULL;
+
+    int r = registry_open(search, err);
+    if (r >= 0)
+        r = registry_warning(&search->registry, package, version, &warning, &(bool){0}, err);
+    return r < 0 ? r : warning != NULL;
+}
+
+/* Returns 1 if the offer pins only releases that were installed before, that nobody chose against and that their
+ * registries still stand by. The judge decides the flags: this only says whether to look further. */
+static int search_is_settled(Search *search, Error *err) {
+    if (!search->granted || search->offer.undoes)
+        return 0;
+    FOR_EACH_ITEM (wish, search->granted) {
+        int r = json_object_get(wish, "from") ? release_is_suspect(search, wish, json_get_label(wish, "want"), err) : 1;
+        if (r != 0)
+            return r < 0 ? r : 0;
+    }
+    return 1;
+}
+
+static int releases_get(Search *search, const json_t *package, Strings *out, Error *err) {
+    const char *ecosystem = json_get_label(package, "ecosystem"), *name = json_get_label(package, "name");
+    SCOPED(memory_release) char *key = xformat("%s %s", ecosystem, name);
+
+    search->releases = search->releases ?: json_object();
+    if (json_object_get(search->releases, key)) {
+        json_to_strings(json_object_get(search->releases, key), out);
+        return 0;
+    }
+    int r = registry_open(search, err);
+    if (r >= 0)
+        r = registry_releases(&search->registry, ecosystem, name, out, err);
+    json_object_set_new(search->releases, key, json_from_strings(out));
+    return r;
+}
+
+static void wish_add(json_t *wishes, json_t *package, const char *version) {
+    json_t *wish = json_copy(package);
+
+    json_set_text(wish, "want", version);
+    json_array_append_new(wishes, wish);
+}
+
+/* Tries the newest release of each package that is not withdrawn, all together; with 'compatible', the newest of its
+ * major version. */
+static int search_update(Search *search, const json_t *packages, bool compatible, Error *err) {
+    SCOPED(json_release) json_t *wishes = json_array();
+
+    FOR_EACH_ITEM (package, packages) {
+        SCOPED(strings_release) Strings releases = {0};
+        const char *installed = json_get_label(package, "to"), *chosen = NULL;
+        int r = releases_get(search, package, &releases, err);
+
+        for (size_t i = releases.count, asked = 0; r >= 0 && i-- > 0 && asked < UPDATE_STEPS;) {
+            const char *release = releases.items[i];
+            if (version_compare(release, installed) <= 0 ||
+                (compatible && strncmp(release, installed, strcspn(installed, ".") + 1) != 0))
+                continue;
+            asked++;
+            r = release_is_suspect(search, package, release, err);
+            /* A withdrawn release is better only than no offer at all. */
+            if (r == 0 || (!chosen && !search->granted))
+                chosen = release;
+            if (r == 0)
+                break;
+        }
+        if (r < 0)
+            return r;
+        if (chosen)
+            wish_add(wishes, package, chosen);
+    }
+    return wishes_try(search, wishes, search->attempt->rejected, err);
+}
+
+/* Tries each package together with the others, 'steps' releases before the installed one. */
+static int search_step_back(Search *search, const json_t *packages, size_t steps, Error *err) {
+    SCOPED(json_release) json_t *wishes = json_array();
+
+    FOR_EACH_ITEM (package, packages) {
+        SCOPED(strings_release) Strings releases = {0};
+        size_t earlier = 0;
+        int r = releases_get(search, package, &releases, err);
+        if (r < 0)
+            return r;
+        while (earlier < releases.count && version_compare(releases.items[earlier], json_get_label(package, "to")) < 0)
+            earlier++;
+        if (earlier >= steps)
+            wish_add(wishes, package, releases.items[earlier - steps]);
+    }
+    return search_narrow(search, wishes, err);
+}
 
 static bool dependency_applies(const Attempt *attempt) {
     SCOPED(buffer_release) Buffer manifests = {0};
@@ -29,7 +205,7 @@ static int lockfile_renew(Attempt *attempt, const char *ecosystem, Error *err) {
     return offer_deliver(attempt, &offer, err);
 }
 
-/* Wishes for the versions from before, by the best witness there is. */
+/* Wishes for the versions from before, from the best record that there is. */
 static json_t *moves_find(const Attempt *attempt, const json_t *installed) {
     const Workspace *workspace = attempt->fork->workspace;
     const json_t *before = json_object_get(attempt->memory, "green_versions") ?: workspace->earlier_versions;
@@ -206,12 +382,12 @@ static int dependency_run(Attempt *attempt, Error *err) {
     SCOPED(json_release) json_t *named = packages_named(packages, log, NAMED_LIMIT);
 
     int r = pin_search(&search, moves, packages, named, err);
-    SCOPED(json_release) json_t *guilty = json_incref(search.granted);
-    drift_record(attempt, guilty ?: moves, guilty && (search.tries_left > 0 || json_array_size(guilty) == 1));
+    SCOPED(json_release) json_t *culprits = json_incref(search.granted);
+    drift_record(attempt, culprits ?: moves, culprits && (search.tries_left > 0 || json_array_size(culprits) == 1));
     /* Updates have tries of their own. */
     search.tries_left = 2;
     if (r >= 0)
-        r = update_search(&search, guilty ?: named, err);
+        r = update_search(&search, culprits ?: named, err);
     if (r < 0 || !search.granted)
         return r < 0 ? r : failure_conclude(&search, moves, err);
     if (r == 0)

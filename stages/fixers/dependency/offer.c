@@ -63,16 +63,6 @@ static int draft_load(Draft *draft, Error *err) {
     return r;
 }
 
-static int files_upload(Fork *fork, const PatchFile *files, size_t count, Error *err) {
-    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
-
-    int r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
-    for (size_t i = 0; r >= 0 && i < count; i++)
-        r = sandbox_upload_entry(upload, files[i].path, files[i].after.mode, buffer_text(&files[i].after.content),
-                                 files[i].after.content.size, err);
-    return r < 0 ? r : sandbox_upload_finish(upload, err);
-}
-
 /* With 'lockfile', a missing tool only leaves that one stale. */
 static int tool_run(Draft *draft, const char *script, const char *lockfile, const char *const *arguments, Error *err) {
     const Workspace *workspace = draft->attempt->fork->workspace;
@@ -82,7 +72,7 @@ static int tool_run(Draft *draft, const char *script, const char *lockfile, cons
     int r = 0;
 
     if (!draft->tools.client && (r = fork_open(workspace, workspace_base(workspace), &draft->tools, err)) >= 0)
-        r = files_upload(&draft->tools, draft->files, draft->count, err);
+        r = fork_write(&draft->tools, draft->files, draft->count, err);
     if (r >= 0)
         r = fork_run(&draft->tools, &command, &run, err);
     if (r < 0 || fork_run_passed(&run))
@@ -218,7 +208,7 @@ int offer_deliver(Attempt *attempt, const Offer *offer, Error *err) {
     if (*offer->stale && offer->patch.count > 0)
         flag_set_add(&attempt->flag_set, FLAG_GUESS, offer->stale,
                      "it leaves '%s' out of step, which darn could not renew", offer->stale);
-    return files_upload(attempt->fork, offer->patch.files, offer->patch.count, err);
+    return fork_write(attempt->fork, offer->patch.files, offer->patch.count, err);
 }
 
 void offer_release(Offer *offer) {

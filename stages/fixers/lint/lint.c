@@ -6,6 +6,7 @@
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
 #include "stages/common/presets.h"
+#include "stages/common/shell.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/lint/dialect.h"
 #include "stages/fixers/lint/recorder.h"
@@ -57,19 +58,9 @@ static bool failure_is_lint(const Linting *work, const Failure *failure) {
 
 /* The commit's file that a tool in 'folder' means by 'name', or NULL. The caller frees it. */
 static char *file_resolve(const Linting *work, const char *folder, const char *name) {
-    SCOPED(memory_release) char *full = *name == '/' ? xstrdup(name) : xformat("%s/%s", folder, name);
-    SCOPED(strings_release) Strings parts = {0};
-    SCOPED(buffer_release) Buffer plain = {0};
+    SCOPED(memory_release) char *plain = shell_path(*name == '/' ? "" : folder, name), *full = xformat("/%s", plain);
+    const char *path = path_below(full, work->workspace->root);
 
-    strings_split(&parts, full, strlen(full), '/');
-    FOR_EACH_STRING (part, &parts) {
-        char *last = plain.size > 0 ? strrchr(plain.data, '/') : NULL;
-        if (text_equal(part, "..") && last)
-            plain.data[plain.size = (size_t) (last - plain.data)] = '\0';
-        else if (!text_equal(part, "."))
-            buffer_printf(&plain, "/%s", part);
-    }
-    const char *path = path_below(buffer_text(&plain), work->workspace->root);
     return path && strings_search(&work->files, path) && !path_protection(path) ? xstrdup(path) : NULL;
 }
 
@@ -165,7 +156,6 @@ static int findings_gather(const Linting *work, Attempt *attempt, Findings *out,
 }
 
 static int file_mend(Fork *fork, const char *path, Findings *findings, Error *err) {
-    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
     SCOPED(entry_release) Entry file = {0};
     SCOPED(buffer_release) Buffer mended = {0};
     Error cause = {0};
@@ -176,10 +166,7 @@ static int file_mend(Fork *fork, const char *path, Findings *findings, Error *er
     if (!S_ISREG(file.mode))
         return 0;
     findings_apply(findings, path, &file.content, &mended);
-    r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
-    if (r >= 0)
-        r = sandbox_upload_entry(upload, path, file.mode, buffer_text(&mended), mended.size, err);
-    return r < 0 ? r : sandbox_upload_finish(upload, err);
+    return fork_write(fork, &(PatchFile){.path = (char *) path, .after = {file.mode, mended}}, 1, err);
 }
 
 /* Returns 1 if it changed anything. */

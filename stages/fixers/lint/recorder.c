@@ -3,7 +3,7 @@
 #include "base/embed.h"
 #include "base/quantity.h"
 #include "stages/common/presets.h"
-#include "stages/fixers/output.h"
+#include "stages/fixers/fixer.h"
 #include "stages/prepare/workspace.h"
 
 #define FOLDER "/tmp/.darn-lint"

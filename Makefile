@@ -37,7 +37,7 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/stages/common/presets.o: $(wildcard config/*.json config/fixers/*.json)
-$(BUILD)/obj/stages/fixers/lint/recorder.o: config/fixers/lint-install.sh
+$(BUILD)/obj/stages/fixers/lint/lint.o: config/fixers/lint-install.sh
 $(BUILD)/obj/stages/guard/flags/source.o: config/languages.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html

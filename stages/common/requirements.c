@@ -19,10 +19,16 @@ ManifestSyntax manifest_syntax(const json_t *kind) {
     return found < 0 ? SYNTAX_LIST : (ManifestSyntax) found;
 }
 
-/* False if it is no JSON object. */
-static bool npm_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {
+json_t *package_json_parse(const Buffer *content) {
     size_t mark = utf8_bom_size(buffer_text(content));
     SCOPED(json_release) json_t *package = json_loadb(buffer_text(content) + mark, content->size - mark, 0, NULL);
+
+    return json_is_object(package) ? MOVE(package) : NULL;
+}
+
+/* False if it is no JSON object. */
+static bool npm_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {
+    SCOPED(json_release) json_t *package = package_json_parse(content);
     const char *key;
     json_t *value;
     void *next;
@@ -38,7 +44,7 @@ static bool npm_requirements(const Buffer *content, OwnVersion own_version, Buff
     }
     SCOPED(memory_release) char *text = json_dumps(package, JSON_SORT_KEYS);
     buffer_puts(out, text ?: "");
-    return json_is_object(package);
+    return package;
 }
 
 static void toml_requirements(const Buffer *content, OwnVersion own_version, Buffer *out) {

@@ -15,6 +15,9 @@ typedef enum ManifestSyntax { SYNTAX_LIST, SYNTAX_NPM, SYNTAX_TOML, SYNTAX_SETUP
 const json_t *manifest_kind(const char *path);
 ManifestSyntax manifest_syntax(const json_t *kind);
 
+/* NULL unless the text, after any byte order mark, is a JSON object. The caller owns it. */
+json_t *package_json_parse(const Buffer *content);
+
 typedef enum OwnVersion { OWN_VERSION_IGNORED, OWN_VERSION_COUNTS } OwnVersion;
 
 /* Whether it changes which packages are installed. False only if all that differs is known to be something else, such

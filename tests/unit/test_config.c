@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "scratch_fixture.h"
+#include "unit.h"
 
 #define SHOP "projects:\n  shop:\n    remote: /srv/shop.git\n"
 
@@ -64,10 +65,9 @@ static void assert_refused(const char *text, const char *cause) {
     assert_contains(err.message, cause);
 }
 
-static void defaults_are_filled_in(void **state) {
+TEST(defaults_are_filled_in) {
     SCOPED(json_release) json_t *config = load(SHOP);
 
-    (void) state;
     assert_int_equal(json_get_label(config, "file")[0], '/');
     json_object_del(config, "file");
     assert_json(config,
@@ -119,16 +119,15 @@ static void values_get_the_type_of_their_key(void **state) {
                 " 'room': 2097152, 'approval_ttl': 86400000000}");
 }
 
-static void the_first_of_several_merged_mappings_wins(void **state) {
+TEST(the_first_of_several_merged_mappings_wins) {
     SCOPED(json_release)
     json_t *config = load("x-a: &a {branch: one}\nx-b: &b {branch: two, poll: 1s}\n" SHOP "    <<: [*a, *b]\n");
 
-    (void) state;
     assert_json(shop_key(config, "branch"), "'one'");
     assert_json(shop_key(config, "poll"), "1000000");
 }
 
-static void mistakes_name_their_line_and_cause(void **state) {
+TEST(mistakes_name_their_line_and_cause) {
     static const char *const cases[][2] = {
         {"", "darn.yaml:1: the file needs the key 'projects'"},
         {"- a\n", ":1: the file must be a mapping"},
@@ -196,15 +195,13 @@ static void mistakes_name_their_line_and_cause(void **state) {
          ":5: unknown fixer 'fmt'; the nearest is 'format'"},
     };
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_refused(cases[i][0], cases[i][1]);
 }
 
-static void size_depth_and_alias_expansion_are_bounded(void **state) {
+TEST(size_depth_and_alias_expansion_are_bounded) {
     SCOPED(buffer_release) Buffer large = {0}, deep = {0}, laughs = {0};
 
-    (void) state;
     buffer_printf(&large, SHOP "#%*s", (int) MIB, "");
     assert_refused(large.data, "larger than 1M");
     for (int i = 0; i < 100000; i++)
@@ -221,7 +218,7 @@ static int recipe_parse(const char *text, json_t **ret_recipe, Error *err) {
     return config_parse_recipe(".darn.yaml", &buffer, fixer_at, ret_recipe, err);
 }
 
-static void sandbox_keys_are_the_operators_alone(void **state) {
+TEST(sandbox_keys_are_the_operators_alone) {
     static const char *const cases[][3] = {
         {"network", "npm", "['npm']"},
         {"expose", "[/srv/a, /srv/b/]", "['/srv/a', '/srv/b']"},
@@ -233,7 +230,6 @@ static void sandbox_keys_are_the_operators_alone(void **state) {
         {"routes", "{}", "[]"},
     };
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(memory_release) char *line = xformat("%s: %s\n", cases[i][0], cases[i][1]);
         SCOPED(memory_release) char *text = xformat(SHOP "    %s", line), *expected = xformat("[%s]", cases[i][2]);
@@ -246,11 +242,10 @@ static void sandbox_keys_are_the_operators_alone(void **state) {
     }
 }
 
-static void a_repository_may_say_only_what_to_run(void **state) {
+TEST(a_repository_may_say_only_what_to_run) {
     SCOPED(json_release) json_t *empty = NULL, *recipe = NULL, *refused = NULL;
     Error err = {0};
 
-    (void) state;
     assert_int_equal(recipe_parse("# nothing\n", &empty, &err), 0);
     assert_json(empty, "{}");
     assert_int_equal(recipe_parse("setup: a\nchecks: [{name: b, run: c, env: {D: e}}]", &recipe, &err), 0);
@@ -261,11 +256,10 @@ static void a_repository_may_say_only_what_to_run(void **state) {
     assert_contains(err.message, "only the operator's file");
 }
 
-static void a_secret_loses_only_its_final_line_end(void **state) {
+TEST(a_secret_loses_only_its_final_line_end) {
     static const char *const cases[][2] = {{"a", "a"},       {"a\n", "a"}, {" a \r\n", " a "},
                                            {"a\n\n", "a\n"}, {"\n", NULL}, {"", NULL}};
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(secret_release) Buffer secret = {0};
         scratch_write("secret", cases[i][0], strlen(cases[i][0]));
@@ -276,11 +270,10 @@ static void a_secret_loses_only_its_final_line_end(void **state) {
     assert_int_equal(secret_read("pipe", &(Buffer){0}, &(Error){0}), -EINVAL);
 }
 
-static void a_damaged_file_loads_or_is_refused_with_its_line(void **state) {
+TEST(a_damaged_file_loads_or_is_refused_with_its_line) {
     static const char marks[] = "\n\t :-[]{},&*!|>'\"#%?<~\\\xff";
     unsigned seed = 1, loaded = 0;
 
-    (void) state;
     for (int round = 0; round < 3000; round++) {
         SCOPED(memory_release) char *text = xstrdup(full);
         SCOPED(json_release) json_t *config = NULL;
@@ -296,12 +289,11 @@ static void a_damaged_file_loads_or_is_refused_with_its_line(void **state) {
     assert_in_range(loaded, 1, 1500);
 }
 
-static void ref_names_are_judged_as_git_judges_them(void **state) {
+TEST(ref_names_are_judged_as_git_judges_them) {
     static const char *const pieces[] = {"a", "b", "é", "x", "/", "/",  ".", ".lock",
                                          "@", "{", "-", " ", "~", "\\", "\n"};
     unsigned seed = 2;
 
-    (void) state;
     for (int round = 0; round < 200; round++) {
         SCOPED(buffer_release) Buffer name = {0};
         SCOPED(memory_release) char *ref = NULL;

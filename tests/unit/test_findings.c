@@ -1,11 +1,6 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "base/text.h"
 #include "stages/fixers/lint/dialect.h"
+#include "unit.h"
 
 static void assert_mends(const char *dialect, const char *report, const char *before, const char *after) {
     SCOPED(findings_release) Findings findings = {0};
@@ -19,7 +14,7 @@ static void assert_mends(const char *dialect, const char *report, const char *be
 
 #define ERROR "a:1:1: error: no\n"
 
-static void a_fixit_is_made_whole_or_not_at_all(void **state) {
+TEST(a_fixit_is_made_whole_or_not_at_all) {
     static const char *const bad[] = {
         "\"a\":{1:9-1:9}:\"x\"",      "\"a\":{3:1-3:1}:\"x\"", "\"a\":{1:3-1:2}:\"x\"",
         "\"a\":{0:1-1:1}:\"x\"",      "\"a\":{1:4-1:4}:\"x\"", "\"b\":{1:2-1:2}:\"x\"",
@@ -27,7 +22,6 @@ static void a_fixit_is_made_whole_or_not_at_all(void **state) {
         "\"a\":{1:2-1:2}:\"x\\",
     };
 
-    (void) state;
     assert_mends("fix-it", ERROR "fix-it:\"a\":{1:1-1:1}:\"(\"\nfix-it:\"a\":{1:5-1:5}:\")\"", "ab\xc3\xa9\n",
                  "(ab\xc3\xa9)\n");
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
@@ -36,14 +30,12 @@ static void a_fixit_is_made_whole_or_not_at_all(void **state) {
     }
 }
 
-static void repeated_fixits_and_the_alternatives_in_notes_are_left(void **state) {
-    (void) state;
+TEST(repeated_fixits_and_the_alternatives_in_notes_are_left) {
     assert_mends("fix-it", ERROR "fix-it:\"a\":{1:2-1:2}:\";\"\n" ERROR "fix-it:\"a\":{1:2-1:2}:\";\"\n", "a", "a;");
     assert_mends("fix-it", ERROR "a:1:1: note: use '=='\nfix-it:\"a\":{1:1-1:2}:\"==\"\n", "=", "=");
 }
 
-static void only_what_a_tool_calls_safe_is_made(void **state) {
-    (void) state;
+TEST(only_what_a_tool_calls_safe_is_made) {
     for (int safe = 0; safe < 2; safe++) {
         SCOPED(memory_release)
         char *report = xformat("{\"level\": \"error\", \"children\": [{\"spans\": [{\"file_name\": \"a\", "
@@ -73,10 +65,9 @@ static const char *piece_as(const char *piece, bool crlf) {
 }
 
 /* A file and its mended form grow piece by piece, and the fix-its between them are reported last first. */
-static void random_fixits_give_the_file_that_they_describe(void **state) {
+TEST(random_fixits_give_the_file_that_they_describe) {
     unsigned seed = 11;
 
-    (void) state;
     for (int run = 0; run < 2000; run++) {
         SCOPED(buffer_release) Buffer before = {0}, after = {0}, report = {0};
         bool crlf = run % 2, edited = false;
@@ -108,7 +99,7 @@ static void random_fixits_give_the_file_that_they_describe(void **state) {
     }
 }
 
-static void damaged_reports_never_split_a_character(void **state) {
+TEST(damaged_reports_never_split_a_character) {
     static const char *const samples[][2] = {
         {"fix-it", ERROR "fix-it:\"a\":{1:2-2:1}:\"x\\n\"\n"},
         {"ruff", "[{\"filename\":\"a\",\"fix\":{\"applicability\":\"safe\",\"edits\":[{\"content\":\"x\","
@@ -121,7 +112,6 @@ static void damaged_reports_never_split_a_character(void **state) {
     SCOPED(buffer_release) Buffer content = {0};
     unsigned seed = 5;
 
-    (void) state;
     buffer_puts(&content, "a\xc3\xa9\xf0\x9f\x98\x80\nb\n");
     for (size_t run = 0; run < 8000; run++) {
         SCOPED(memory_release) char *report = xstrdup(samples[run % COUNT_OF(samples)][1]);

@@ -8,6 +8,7 @@
 
 #include "base/quantity.h"
 #include "config/hours.h"
+#include "unit.h"
 
 static bool is_inside(int from, int until, uint64_t usec) {
     time_t seconds = (time_t) (usec / USEC_PER_SEC);
@@ -18,11 +19,10 @@ static bool is_inside(int from, int until, uint64_t usec) {
 }
 
 /* Around both changes of the clocks, waiting for each opening in turn ends in the window within two days. */
-static void waiting_for_the_opening_reaches_the_window(void **state) {
+TEST(waiting_for_the_opening_reaches_the_window) {
     static const uint64_t changes[] = {1774746000, 1792890000};
     unsigned seed = 7;
 
-    (void) state;
     setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", 1);
     tzset();
     for (int i = 0; i < 5000; i++) {

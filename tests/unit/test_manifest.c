@@ -1,12 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "base/text.h"
 #include "stages/fixers/dependency/manifest.h"
 #include "stages/prepare/versions.h"
+#include "unit.h"
 
 typedef bool (*Editor)(Buffer *text, Requirement *requirement);
 
@@ -46,8 +41,7 @@ static const struct {
     {pyproject_append, "[project]\ndependencies = [\"c\"]", "[project]\ndependencies = [\"c\", \"a-b==1.0\"]"},
 };
 
-static void an_edit_changes_only_what_it_must(void **state) {
-    (void) state;
+TEST(an_edit_changes_only_what_it_must) {
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(buffer_release) Buffer text = {0};
         buffer_puts(&text, cases[i].before);
@@ -57,11 +51,10 @@ static void an_edit_changes_only_what_it_must(void **state) {
     }
 }
 
-static void a_mangled_manifest_is_pinned_or_left_alone(void **state) {
+TEST(a_mangled_manifest_is_pinned_or_left_alone) {
     static const char letters[] = "\"'[]{},:\\#\r\n =1";
     unsigned seed = 5;
 
-    (void) state;
     for (size_t i = 0; i < 20000; i++) {
         SCOPED(buffer_release) Buffer text = {0};
         Editor edit = cases[i % COUNT_OF(cases)].edit;
@@ -82,17 +75,15 @@ static void a_mangled_manifest_is_pinned_or_left_alone(void **state) {
     }
 }
 
-static void only_the_copy_that_moved_is_overridden(void **state) {
+TEST(only_the_copy_that_moved_is_overridden) {
     SCOPED(buffer_release) Buffer text = {0};
 
-    (void) state;
     buffer_puts(&text, "{\"dependencies\":{\"a\":\"^2\"}}");
     assert_true(package_json_require(&text, &(Requirement){"a", "1.0.0", "1.1.0", .several = true}));
     assert_string_equal(text.data, "{\"dependencies\":{\"a\":\"^2\"},\"overrides\":{\"a@1.1.0\":\"1.0.0\"}}");
 }
 
-static void a_range_starts_at_its_lower_bound(void **state) {
-    (void) state;
+TEST(a_range_starts_at_its_lower_bound) {
     assert_true(range_starts_above("^1.10.0", "1.9.0"));
     assert_true(range_starts_above("<3, >=2", "1.9"));
     assert_false(range_starts_above("<3,!=2.*", "1.9"));
@@ -100,10 +91,9 @@ static void a_range_starts_at_its_lower_bound(void **state) {
     assert_false(range_starts_above("latest", "1.0.0"));
 }
 
-static void a_lockfile_gains_no_address(void **state) {
+TEST(a_lockfile_gains_no_address) {
     SCOPED(buffer_release) Buffer before = {0}, after = {0};
 
-    (void) state;
     buffer_puts(&before, "\xef\xbb\xbf{\r\n\"resolved\": \"https://own.example/a/-/a-1.tgz\"\r\n}");
     buffer_puts(&after, "{\n\"resolved\": \"https://own.example/b/-/b-1.tgz\",\n"
                         " \"resolved\": \"http://127.0.0.1:3128/c/-/c-1.tgz\",\n\"version\": \"1\",\n"
@@ -115,7 +105,7 @@ static void a_lockfile_gains_no_address(void **state) {
     assert_false(manifest_tidy(&before, &after));
 }
 
-static void only_plain_names_and_versions_can_have_moved(void **state) {
+TEST(only_plain_names_and_versions_can_have_moved) {
     SCOPED(json_release)
     json_t *before =
         json_pack("{s:{ss ss ss ss ss}}", "npm", "a", "1.0.0 2.0.0", "b", "1", "--x", "1", "c\"", "1", "d", "1\"; x");
@@ -125,7 +115,6 @@ static void only_plain_names_and_versions_can_have_moved(void **state) {
     SCOPED(json_release) json_t *moves = versions_moved(before, after);
     SCOPED(memory_release) char *text = json_dumps(moves, JSON_COMPACT);
 
-    (void) state;
     assert_string_equal(text, "[{\"ecosystem\":\"npm\",\"name\":\"a\",\"from\":\"2.0.0\",\"to\":\"2.1.0\"}]");
 }
 

@@ -1,12 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/fixers/agent/dialect.h"
+#include "unit.h"
 
 static const char openai[] =
     "{\"choices\":[{\"finish_reason\":\"stop\",\"message\":{\"content\":\"Hi\",\"tool_calls\":["
@@ -20,10 +15,9 @@ static const char anthropic[] = "{\"stop_reason\":\"max_tokens\",\"content\":[{\
                                 "\"usage\":{\"input_tokens\":1,\"output_tokens\":2,\"cache_read_input_tokens\":4,"
                                 "\"cache_creation_input_tokens\":8}}";
 
-static void loose_calls_are_made_fit_to_send_back(void **state) {
+TEST(loose_calls_are_made_fit_to_send_back) {
     SCOPED(completion_release) Completion reply = {0};
 
-    (void) state;
     assert_int_equal(completion_parse(&dialect_openai, openai, strlen(openai), 7, &reply, &(Error){0}), 0);
     SCOPED(memory_release) char *calls = json_dumps(reply.calls, JSON_COMPACT);
     assert_string_equal(calls, "[{\"id\":\"a\",\"name\":\"run\",\"arguments\":{\"command\":\"ls\"}},"
@@ -34,10 +28,9 @@ static void loose_calls_are_made_fit_to_send_back(void **state) {
     assert_memory_equal(&reply.tokens, (&(Tokens){6, 2, 4, 0}), sizeof(Tokens));
 }
 
-static void unknown_blocks_are_kept_and_cached_input_is_counted(void **state) {
+TEST(unknown_blocks_are_kept_and_cached_input_is_counted) {
     SCOPED(completion_release) Completion reply = {0};
 
-    (void) state;
     assert_int_equal(completion_parse(&dialect_anthropic, anthropic, strlen(anthropic), 0, &reply, &(Error){0}), 0);
     const json_t *content = json_object_get(reply.message, "content");
     assert_int_equal(json_array_size(content), 2);
@@ -69,11 +62,10 @@ static void shape_spoil(json_t *value, unsigned *seed) {
             shape_spoil(item, seed);
 }
 
-static void any_reply_is_usable_or_refused_with_a_reason(void **state) {
+TEST(any_reply_is_usable_or_refused_with_a_reason) {
     const Model model = {.price.input = 1000000000000};
     unsigned seed = 5, usable = 0, rounds = 4000;
 
-    (void) state;
     for (unsigned round = 0; round < rounds; round++) {
         SCOPED(json_release) json_t *document = json_loads(round % 2 ? openai : anthropic, 0, NULL);
         SCOPED(completion_release) Completion reply = {0};
@@ -97,7 +89,7 @@ static void any_reply_is_usable_or_refused_with_a_reason(void **state) {
     assert_in_range(usable, rounds / 10, rounds - rounds / 10);
 }
 
-static void a_wait_is_read_in_each_of_its_forms(void **state) {
+TEST(a_wait_is_read_in_each_of_its_forms) {
     static const struct {
         const char *headers;
         int64_t usec;
@@ -113,7 +105,6 @@ static void a_wait_is_read_in_each_of_its_forms(void **state) {
         {"Retry-After:", -1},
     };
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(http_reply_release) HttpReply reply = {0};
         uint64_t usec = 0;
@@ -122,10 +113,9 @@ static void a_wait_is_read_in_each_of_its_forms(void **state) {
     }
 }
 
-static void a_line_end_in_a_header_is_refused_before_sending(void **state) {
+TEST(a_line_end_in_a_header_is_refused_before_sending) {
     static const HttpHeader cases[][2] = {{{"A", "b\r\nC: d"}}, {{"A", "b\n"}}, {{"A: b", "c"}}};
 
-    (void) state;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(http_reply_release) HttpReply reply = {0};
         Error err = {0};

@@ -1,6 +1,6 @@
 /* jansson says whether the text is valid, but not where things are, so the walk here can take validity for granted. */
-#include "base/json.h"
 #include "base/text.h"
+#include "stages/common/requirements.h"
 #include "stages/fixers/dependency/manifest.h"
 
 #define SPACE " \t\r\n"
@@ -116,10 +116,10 @@ static bool override_set(Buffer *text, size_t top, Requirement *requirement) {
 bool package_json_require(Buffer *text, Requirement *requirement) {
     static const char *const groups[] = {"dependencies", "devDependencies", "optionalDependencies"};
     size_t top = manifest_bom_size(text);
-    SCOPED(json_release) json_t *valid = json_loadb(buffer_text(text) + top, text->size - top, 0, NULL);
+    SCOPED(json_release) json_t *valid = package_json_parse(text);
     bool listed = false, changed = false;
 
-    if (!json_is_object(valid))
+    if (!valid)
         return false;
     top += strspn(text->data + top, SPACE);
     for (size_t i = 0; i < COUNT_OF(groups); i++) {

@@ -1,5 +1,9 @@
 /* Makes the safe fixes that linters and compilers offer for what fails a check. The tools never write: they report,
- * in a fork that is thrown away, and darn makes the edits. One error may hide the next, so this goes in rounds. */
+ * in a fork that is thrown away, and darn makes the edits. One error may hide the next, so this goes in rounds.
+ *
+ * To learn a tool's findings under the project's own flags, a check runs with a stand-in before each tool, which
+ * repeats every failed call in the form that reports fixes. */
+#include "base/embed.h"
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -9,12 +13,98 @@
 #include "stages/common/shell.h"
 #include "stages/fixers/fixer.h"
 #include "stages/fixers/lint/dialect.h"
-#include "stages/fixers/lint/recorder.h"
 #include "stages/prepare/workspace.h"
 
 /* Each round costs one run of the checks. */
 enum { ROUND_LIMIT = 12, NAMED_LIMIT = 100, RULES_SHOWN = 50 };
 #define SOURCE_LIMIT (2 * MIB)
+#define RECORDS_LIMIT (16 * MIB)
+#define FOLDER "/tmp/.darn-lint"
+
+EMBED_TEXT(lint_install, "config/fixers/lint-install.sh");
+
+typedef struct Recording {
+    ForkRun run;
+    Buffer records; /* Each is a preset's name, a line end, the call's folder, a line end, the report, and a NUL. */
+} Recording;
+
+static const char check_script[] = "PATH=" FOLDER "/bin:$PATH exec /bin/sh -c \"$1\"";
+static const char call_script[] = "PATH=" FOLDER "/bin:$PATH:node_modules/.bin:.venv/bin:venv/bin exec \"$@\"";
+
+/* Puts the stand-ins in place, also over the project's installed tools: the fork is good for nothing else after. */
+static int recorder_install(Fork *fork, Error *err) {
+    SCOPED(strings_release) Strings arguments = {0};
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    strings_add(&arguments, FOLDER);
+    strings_add(&arguments, fork->workspace->root);
+    FOR_EACH_PRESET (preset, PRESET_LINTER) {
+        SCOPED(strings_release) Strings programs = {0};
+        json_to_strings(json_object_get(preset, "programs"), &programs);
+        strings_add(&arguments, json_get_label(preset, "name"));
+        strings_adopt(&arguments, strings_join(&programs, " "));
+        strings_adopt(&arguments, preset_script(preset, "report"));
+    }
+    ForkCommand command = {.script = lint_install, .arguments = (const char *const *) arguments.items, .offline = true};
+    int r = fork_run(fork, &command, &run, err);
+    if (r < 0 || fork_run_passed(&run))
+        return r;
+    SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
+    return error_set(err, -EIO, "cannot watch the linters: the script %s", how);
+}
+
+static int records_take(Fork *fork, Buffer *out, Error *err) {
+    static const char script[] = "for f in " FOLDER "/records/*; do tr -d '\\000' <\"$f\" && printf '\\000'; done\n"
+                                 "rm -f " FOLDER "/records/*";
+
+    buffer_release(out);
+    int r = fork_output(fork, script, RECORDS_LIMIT, out, err);
+    /* Half a record could hold half a fix. */
+    while (out->size > 0 && out->data[out->size - 1])
+        out->data[--out->size] = '\0';
+    return r < 0 ? r : 0;
+}
+
+/* Runs one of the project's checks, and takes at most 16 MiB of records. Release the result also after a failure. */
+static int recorder_check(Fork *fork, const Check *check, const char *part, Recording *ret_recording, Error *err) {
+    SCOPED(json_release) json_t *env = json_object();
+    ForkCommand command = {
+        .script = check_script,
+        .arguments = (const char *[]){check->run, NULL},
+        .env = env,
+        .part = part,
+        .services = SERVICES_WANTED,
+    };
+
+    json_object_update(env, check->env);
+    FOR_EACH_PRESET (preset, PRESET_LINTER) {
+        const char *variable = json_get_text(preset, "wrapper_variable");
+        SCOPED(memory_release) char *wrapper = xformat(FOLDER "/wrap-%s", json_get_label(preset, "name"));
+        json_object_update(env, json_object_get(preset, "env"));
+        if (variable)
+            json_set_text(env, variable, wrapper);
+    }
+    int r = fork_run(fork, &command, &ret_recording->run, err);
+    return r < 0 || fork_run_passed(&ret_recording->run) ? r : records_take(fork, &ret_recording->records, err);
+}
+
+/* For a tool that the check calls past its stand-in: replaces the records by that of one plain call on the 'files'. */
+static int recorder_call(Fork *fork, const json_t *preset, const Strings *files, Recording *recording, Error *err) {
+    SCOPED(strings_release) Strings arguments = {0};
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    json_to_strings(json_object_get(preset, "plain_call"), &arguments);
+    FOR_EACH_STRING (path, files)
+        strings_adopt(&arguments, xformat("%s/%s", fork->workspace->root, path));
+    int r = fork_run(fork, &(ForkCommand){.script = call_script, .arguments = (const char *const *) arguments.items},
+                     &run, err);
+    return r < 0 ? r : records_take(fork, &recording->records, err);
+}
+
+static void recording_release(Recording *recording) {
+    fork_run_release(&recording->run);
+    buffer_release(&recording->records);
+}
 
 typedef struct Linting {
     const Workspace *workspace;

@@ -2,7 +2,6 @@
  * difference in the rest is a change to the check. */
 #include <pthread.h>
 
-#include "base/utf8.h"
 #include "stages/common/glob.h"
 #include "stages/common/lockfiles.h"
 #include "stages/common/pattern.h"
@@ -36,13 +35,12 @@ bool name_is_checker(const char *name) {
 }
 
 static void package_rest(const Buffer *content, Buffer *out) {
-    size_t mark = utf8_bom_size(buffer_text(content));
-    SCOPED(json_release) json_t *package = json_loadb(buffer_text(content) + mark, content->size - mark, 0, NULL);
+    SCOPED(json_release) json_t *package = package_json_parse(content);
     const char *key;
     json_t *value;
     void *next;
 
-    if (!json_is_object(package)) {
+    if (!package) {
         buffer_append(out, buffer_text(content), content->size);
         return;
     }

@@ -25,7 +25,6 @@ void proxy_release(Proxy *proxy);
 /* What gateway_report() and gateway_meter() describe, which the caller owns. Both are safe from threads. */
 json_t *proxy_report(Proxy *proxy);
 json_t *proxy_meter(const Proxy *proxy);
-#define ledger_take(unused) proxy_report(&server->proxy) /* Until its caller has switched. */
 
 /* Serves one request and closes 'fd', so nothing can ride behind a request that was allowed. Safe from threads. */
 void proxy_serve(Proxy *proxy, int fd);

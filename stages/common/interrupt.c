@@ -21,9 +21,9 @@ static void *watch(void *unused) {
     interrupted = true;
     /* The lock holds the owners in interrupt_forget(), so theirs is the last connection, which awaits the service. */
     pthread_mutex_lock(&lock);
-    if (tracked.count > 0 && sandbox_connect(state_path, &client, &(Error){0}) >= 0) {
+    if (tracked.count > 0 && sandbox_connect(state_path, &client, IGNORE_ERROR("they end with the process")) >= 0) {
         FOR_EACH_STRING (name, &tracked)
-            (void) sandbox_destroy(client, name, &(Error){0});
+            (void) sandbox_destroy(client, name, IGNORE_ERROR("they end with the process"));
         sandbox_disconnect(client);
     }
     pthread_mutex_unlock(&lock);

@@ -13,11 +13,11 @@ static int folder_lock(int dir_fd, const char *path, int how) {
 static void sweep(int parent_fd) {
     SCOPED(strings_release) Strings names = {0};
 
-    (void) directory_list(parent_fd, ".", &names, &(Error){0});
+    (void) directory_list(parent_fd, ".", &names, IGNORE_ERROR("the next sweep tries again"));
     FOR_EACH_STRING (name, &names) {
         SCOPED(fd_release) int abandoned = folder_lock(parent_fd, name, LOCK_EX | LOCK_NB);
         if (abandoned >= 0)
-            (void) tree_remove(parent_fd, name, &(Error){0});
+            (void) tree_remove(parent_fd, name, IGNORE_ERROR("the next sweep tries again"));
     }
 }
 
@@ -45,6 +45,14 @@ int scratch_create(const char *state, Scratch *ret_scratch, Error *err) {
     return 0;
 }
 
+int scratch_create_repo(const char *state, Scratch *ret_scratch, Repo **ret_repo, Error *err) {
+    int r = scratch_create(state, ret_scratch, err);
+    if (r < 0)
+        return r;
+    SCOPED(memory_release) char *path = path_within(ret_scratch->path, "repo.git");
+    return repo_open(path, ret_repo, err);
+}
+
 int scratch_check_state(const char *state, const Checkout *checkout, Error *err) {
     SCOPED(memory_release) char *real = realpath(state, NULL);
     SCOPED(memory_release) char *folder = xformat("%s/", real ? real : state);
@@ -64,7 +72,7 @@ int scratch_check_state(const char *state, const Checkout *checkout, Error *err)
 void scratch_release(Scratch *scratch) {
     if (!scratch->path)
         return;
-    (void) tree_remove(AT_FDCWD, scratch->path, &(Error){0});
+    (void) tree_remove(AT_FDCWD, scratch->path, IGNORE_ERROR("the next sweep tries again"));
     fd_release(&scratch->lock_fd);
     free(MOVE(scratch->path));
 }

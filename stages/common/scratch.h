@@ -11,6 +11,8 @@ typedef struct Scratch {
 } Scratch;
 
 int scratch_create(const char *state, Scratch *ret_scratch, Error *err);
+/* The same, with an empty repository in it. Release that first. */
+int scratch_create_repo(const char *state, Scratch *ret_scratch, Repo **ret_repo, Error *err);
 /* -EINVAL if the state directory would be copied as part of the checkout. */
 int scratch_check_state(const char *state, const Checkout *checkout, Error *err);
 /* Removes the folder. */

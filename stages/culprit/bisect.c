@@ -28,7 +28,7 @@ static double commit_weigh(Bisect *bisect, size_t index) {
     double pointed = 0;
 
     bisect->chances[index] = UNLIKELY;
-    (void) repo_changes(bisect->repo, &commit->parent, &commit->id, &paths, &(Error){0});
+    (void) repo_changes(bisect->repo, &commit->parent, &commit->id, &paths, IGNORE_ERROR("it is only a hint"));
     FOR_EACH_STRING (path, &paths) {
         if (!path_below(path, bisect->probes->workspace->prefix))
             continue;
@@ -199,8 +199,8 @@ int bisect_narrow(Bisect *bisect, BisectGoal goal, HistoryCommit *ret_commit, Er
     if (r < 0)
         return r;
 
-    /* Whatever stops the descent, the merge is a true answer. */
-    while (*ret_commit->merged.hex && merge_enter(bisect, goal, ret_commit, &(Error){0}) > 0)
+    while (*ret_commit->merged.hex &&
+           merge_enter(bisect, goal, ret_commit, IGNORE_ERROR("the merge is a true answer")) > 0)
         continue;
     return 0;
 }

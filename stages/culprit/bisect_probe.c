@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/parallel.h"
+#include "stages/culprit/cut.h"
 #include "stages/prepare/workspace.h"
-#include "stages/verify/shrink_patch.h"
 
 #define TIME_LIMIT_USEC (20 * USEC_PER_MINUTE)
 
@@ -62,15 +62,6 @@ static bool tests_fail_in_both(const Failure *failure, const Evidence *evidence)
     return false;
 }
 
-static bool failure_is_alike(const Probes *probes, const Verification *verification, const Evidence *evidence) {
-    Failure borrowed = {.verification = *verification, .evidence = *evidence};
-
-    failure_describe(&borrowed);
-    free(borrowed.excerpt);
-    return text_equal(borrowed.fingerprint, probes->failure->fingerprint) ||
-           tests_fail_in_both(probes->failure, evidence);
-}
-
 typedef struct Round {
     const Probes *probes;
     Probe *items;
@@ -78,18 +69,23 @@ typedef struct Round {
 
 static void probe_run(void *userdata, size_t index) {
     const Round *round = userdata;
+    const Failure *failure = round->probes->failure;
     Probe *probe = &round->items[index];
     SCOPED(memory_release) char *part = xformat("bisect %.12s", probe->commit.id.hex);
     SCOPED(evidence_release) Evidence evidence = {0};
     Verification verification;
 
     /* An old commit may lack the project's folder, or hold what no sandbox takes. */
-    if (verify_observe(probe->workspace, &probe->commit.id, part, &verification, &evidence, &(Error){0}) < 0)
+    if (verify_observe(probe->workspace, &probe->commit.id, part, &verification, &evidence,
+                       IGNORE_ERROR("it counts as untested")) < 0)
         probe->outcome = PROBE_OTHER;
     else if (verification.verdict == VERDICT_PASSED)
         probe->outcome = PROBE_PASSED;
+    else if (evidence_has_fingerprint(&evidence, &verification, failure->fingerprint) ||
+             tests_fail_in_both(failure, &evidence))
+        probe->outcome = PROBE_ALIKE;
     else
-        probe->outcome = failure_is_alike(round->probes, &verification, &evidence) ? PROBE_ALIKE : PROBE_OTHER;
+        probe->outcome = PROBE_OTHER;
     probe->untested = probe->outcome == PROBE_OTHER && !*evidence.check;
 }
 
@@ -110,8 +106,8 @@ static int workspace_choose(Probes *probes, Probe *probe, Error *err) {
                      "today's commit %s when its packages are installed from nothing",
                      control.outcome == PROBE_PASSED ? "passes" : "fails in another way");
     }
-    probe->borrows = *installed->obstacle;
-    probe->workspace = probe->borrows ? probes->workspace : control.workspace;
+    probe->wrong_packages = *installed->obstacle;
+    probe->workspace = probe->wrong_packages ? probes->workspace : control.workspace;
     return 0;
 }
 
@@ -138,13 +134,13 @@ int probes_repeat(Probes *probes, const CommitInfo *commit, Error *err) {
     ProbeOutcome first = probe->outcome;
 
     /* The failing commit has failed three times already. */
-    if (probe == probes->items || probe->wavers)
-        return !probe->wavers;
+    if (probe == probes->items || probe->flaky)
+        return !probe->flaky;
     parallel_run(REPEATS, probes->width, probe_run, &(Round){probes, again});
     for (size_t i = 0; i < REPEATS; i++) {
-        probe->wavers |= again[i].outcome != first;
+        probe->flaky |= again[i].outcome != first;
         if (again[i].outcome == PROBE_PASSED)
             probe->outcome = PROBE_PASSED;
     }
-    return interrupt_check(err) < 0 ? -EINTR : !probe->wavers;
+    return interrupt_check(err) < 0 ? -EINTR : !probe->flaky;
 }

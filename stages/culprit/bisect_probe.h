@@ -18,11 +18,11 @@ typedef struct Probe {
     ProbeOutcome outcome;
     const Workspace *workspace; /* Where it runs. */
     bool untested;              /* No check ran, as `setup` or the sandbox failed. */
-    bool borrows;               /* It ran with today's packages, and asks for others. */
-    bool wavers;                /* It has both passed and failed. */
+    bool wrong_packages;        /* It ran with today's packages, and asks for others. */
+    bool flaky;                 /* It has both passed and failed. */
 } Probe;
 
-/* For one thread, which it may multiply. Starts zeroed. */
+/* For one thread; it starts others itself. Starts zeroed. */
 typedef struct Probes {
     const Workspace *workspace;
     const Failure *failure;
@@ -45,5 +45,5 @@ void probes_queue(Probes *probes, const CommitInfo *commit);
 /* Runs the round side by side. -ETIME once the budget is spent. */
 int probes_run(Probes *probes, Error *err);
 /* Runs a commit that has run twice more, outside the budget. Returns 1 if it ended in the same way both times. If not,
- * it wavers, and counts as passed if it ever did. */
+ * it is flaky, and counts as passed if it ever did. */
 int probes_repeat(Probes *probes, const CommitInfo *commit, Error *err);

@@ -22,42 +22,33 @@ struct CulpritSearch {
     atomic_bool done;
     json_t *culprit;
     Reversal reversal;
-};
 
-typedef struct Search {
-    CulpritSearch *culprit_search;
+    /* While it searches */
     Repo *repo;
     Probes probes;
     Bisect bisect;
     ObjectId remembered; /* The last green commit, or "". */
     uint64_t bisect_usec;
-} Search;
-
-static void search_release(Search *search) {
-    bisect_release(&search->bisect);
-    probes_release(&search->probes);
-    repo_release(&search->repo);
-}
+};
 
 CulpritSearch *culprit_search_new(const FailingState *state, const RepairHistory *history) {
-    CulpritSearch *culprit_search = xalloc(sizeof *culprit_search);
+    CulpritSearch *search = xalloc(sizeof *search);
 
-    *culprit_search =
+    *search =
         (CulpritSearch){state->workspace, state->failure, history, state->trials, .lock = PTHREAD_MUTEX_INITIALIZER};
-    return culprit_search;
+    return search;
 }
 
-void culprit_search_free(CulpritSearch *culprit_search) {
-    json_decref(culprit_search->culprit);
-    reversal_release(&culprit_search->reversal);
-    free(culprit_search);
+void culprit_search_free(CulpritSearch *search) {
+    json_decref(search->culprit);
+    reversal_release(&search->reversal);
+    free(search);
 }
 
 /* Without a last green commit, the place where the branch left its base is the best guess. */
-static int search_open(Search *search, Error *err) {
-    const CulpritSearch *culprit_search = search->culprit_search;
-    const WorkspaceSpec *spec = &culprit_search->workspace->spec;
-    const char *base_ref = culprit_search->history->base_ref;
+static int search_open(CulpritSearch *search, Error *err) {
+    const WorkspaceSpec *spec = &search->workspace->spec;
+    const char *base_ref = search->history->base_ref;
     CommitInfo failing, green;
     ObjectId trusted = {0};
 
@@ -66,53 +57,55 @@ static int search_open(Search *search, Error *err) {
         r = repo_commit(search->repo, spec->commit.hex, &failing, err);
     if (r < 0)
         return r;
-    if (repo_commit(search->repo, culprit_search->history->last_green ?: "", &green, &(Error){0}) >= 0)
+    if (repo_commit(search->repo, search->history->last_green ?: "", &green, IGNORE_ERROR("there may be none")) >= 0)
         trusted = search->remembered = green.id;
     else if (base_ref)
-        (void) mirror_tip(search->repo, base_ref, &trusted, &(Error){0});
-    probes_start(&search->probes, culprit_search->workspace, search->repo, culprit_search->failure, &failing);
+        (void) mirror_tip(search->repo, base_ref, &trusted, IGNORE_ERROR("it is only a guess"));
+    probes_start(&search->probes, search->workspace, search->repo, search->failure, &failing);
     search->bisect = (Bisect){.probes = &search->probes, .repo = search->repo};
     return bisect_open(&search->bisect, &spec->commit, *trusted.hex ? &trusted : NULL, true, err);
 }
 
-static int drift_declare(CulpritSearch *culprit_search, const char *evidence, Error *err) {
-    json_object_set_new(culprit_search->culprit, "drift", json_true());
+static int drift_declare(CulpritSearch *search, const char *evidence, Error *err) {
+    json_object_set_new(search->culprit, "drift", json_true());
     return error_set(err, -ENOENT, "%s, so something outside the repository changed", evidence);
 }
 
-static int borrowing_explain(const Search *search, const ObjectId *commit, Error *err) {
+static int wrong_packages_explain(const CulpritSearch *search, const ObjectId *commit, Error *err) {
     return error_set(err, -ENOENT, "%.12s asks for other packages than the checkout has installed, and %s", commit->hex,
                      search->probes.installed.obstacle);
 }
 
 /* A failure with another commit's packages says nothing about this one. */
-static int borrowing_check(const Search *search, const CommitInfo *commit, Error *err) {
+static int wrong_packages_check(const CulpritSearch *search, const CommitInfo *commit, Error *err) {
     const Probe *probe = probes_find(&search->probes, commit);
 
-    return probe && probe->borrows && probe->outcome != PROBE_PASSED ? borrowing_explain(search, &commit->id, err) : 0;
+    return probe && probe->wrong_packages && probe->outcome != PROBE_PASSED
+               ? wrong_packages_explain(search, &commit->id, err)
+               : 0;
 }
 
-static int drift_check(Search *search, Error *err) {
+static int drift_check(CulpritSearch *search, Error *err) {
     const CommitInfo *anchor = &search->bisect.line.items[search->bisect.anchor].info;
 
     if (!text_equal(anchor->id.hex, search->remembered.hex) || probes_outcome(&search->probes, anchor) != PROBE_ALIKE)
         return 0;
-    int r = borrowing_check(search, anchor, err);
-    if (r >= 0 && !search->culprit_search->failure->steady)
+    int r = wrong_packages_check(search, anchor, err);
+    if (r >= 0 && !search->failure->steady)
         r = probes_repeat(&search->probes, anchor, err);
     if (r < 0 || probes_outcome(&search->probes, anchor) == PROBE_PASSED)
         return r;
     SCOPED(memory_release)
     char *evidence = xformat("%.12s passed before and now fails in the same way", anchor->id.hex);
-    return drift_declare(search->culprit_search, evidence, err);
+    return drift_declare(search, evidence, err);
 }
 
-static int no_green_explain(const Search *search, Error *err) {
+static int no_green_explain(const CulpritSearch *search, Error *err) {
     const History *line = &search->bisect.line;
     const HistoryCommit *oldest = &line->items[line->count - 1];
 
     for (size_t i = 1; i < line->count; i++)
-        if (borrowing_check(search, &line->items[i].info, err) < 0)
+        if (wrong_packages_check(search, &line->items[i].info, err) < 0)
             return -ENOENT;
     if (oldest->cut)
         return error_set(err, -ENOENT, "the history is shallow, and no commit that was tried passes, back to %.12s",
@@ -126,7 +119,7 @@ static int no_green_explain(const Search *search, Error *err) {
                      oldest->info.id.hex, line->count - 1);
 }
 
-static int green_find(Search *search, Error *err) {
+static int green_find(CulpritSearch *search, Error *err) {
     Bisect *bisect = &search->bisect;
 
     int r = bisect->anchor == 0 ? drift_check(search, err) : 0;
@@ -140,7 +133,7 @@ static int green_find(Search *search, Error *err) {
     return r < 0 || bisect_green(bisect) ? r : no_green_explain(search, err);
 }
 
-static int suspect_find(Search *search, BisectGoal goal, HistoryCommit *ret_commit, Error *err) {
+static int suspect_find(CulpritSearch *search, BisectGoal goal, HistoryCommit *ret_commit, Error *err) {
     uint64_t start = monotonic_usec();
 
     int r = search->repo ? 0 : search_open(search, err);
@@ -149,7 +142,7 @@ static int suspect_find(Search *search, BisectGoal goal, HistoryCommit *ret_comm
     if (r >= 0)
         r = bisect_narrow(&search->bisect, goal, ret_commit, err);
     if (r >= 0)
-        r = borrowing_check(search, &ret_commit->info, err);
+        r = wrong_packages_check(search, &ret_commit->info, err);
     search->bisect_usec += monotonic_usec() - start;
     return r;
 }
@@ -158,19 +151,19 @@ static int flakiness_declare(const char *what, Error *err) {
     return error_set(err, -ENOENT, "%s did not end in the same way each time it ran, so the check is flaky", what);
 }
 
-static const Probe *parent_probe(const Search *search, const HistoryCommit *commit) {
+static const Probe *parent_probe(const CulpritSearch *search, const HistoryCommit *commit) {
     CommitInfo parent;
 
-    return repo_commit(search->repo, commit->info.parent.hex, &parent, &(Error){0}) < 0
+    return repo_commit(search->repo, commit->info.parent.hex, &parent, IGNORE_ERROR("there may be none")) < 0
                ? NULL
                : probes_find(&search->probes, &parent);
 }
 
 /* For a suspect whose reversal does not pass. Returns 0 if it has now passed itself, so the search can go on. */
-static int boundary_confirm(Search *search, const HistoryCommit *suspect, Error *err) {
+static int boundary_confirm(CulpritSearch *search, const HistoryCommit *suspect, Error *err) {
     const Probe *sides[] = {probes_find(&search->probes, &suspect->info), parent_probe(search, suspect)};
 
-    if (!sides[1] || (search->culprit_search->failure->steady && sides[0]->outcome == PROBE_ALIKE))
+    if (!sides[1] || (search->failure->steady && sides[0]->outcome == PROBE_ALIKE))
         return 1;
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         SCOPED(memory_release) char *name = xstrndup(sides[i]->commit.id.hex, 12);
@@ -185,7 +178,7 @@ static int boundary_confirm(Search *search, const HistoryCommit *suspect, Error 
 }
 
 /* With no reversal to show for it, a culprit must have this failure, and its parent must be known not to. */
-static int boundary_check(const Search *search, const HistoryCommit *suspect, Error *err) {
+static int boundary_check(const CulpritSearch *search, const HistoryCommit *suspect, Error *err) {
     const Probe *parent = parent_probe(search, suspect);
 
     if (probes_outcome(&search->probes, &suspect->info) != PROBE_ALIKE)
@@ -193,33 +186,31 @@ static int boundary_check(const Search *search, const HistoryCommit *suspect, Er
     if (!parent || parent->untested)
         return error_set(err, -ENOENT, "%.12s has this failure, and the commit before it could not be tested",
                          suspect->info.id.hex);
-    return borrowing_check(search, &parent->commit, err);
+    return wrong_packages_check(search, &parent->commit, err);
 }
 
 /* The runs are those that `revert`'s candidate needs anyway. */
-static int reversal_confirm(Search *search, Error *err) {
-    CulpritSearch *culprit_search = search->culprit_search;
-    const Reversal *reversal = &culprit_search->reversal;
+static int reversal_confirm(CulpritSearch *search, Error *err) {
+    const Reversal *reversal = &search->reversal;
     Installed *installed = &search->probes.installed;
     Verification verification = {.verdict = VERDICT_PASSED};
     const Trial *trial = NULL;
 
     int r = installed_differs(installed, &reversal->commit.info.id, err);
     if (r > 0 && !installed_afresh(installed))
-        return borrowing_explain(search, &reversal->commit.info.id, err);
+        return wrong_packages_explain(search, &reversal->commit.info.id, err);
     if (r >= 0)
-        r = trials_run(culprit_search->trials, search->repo, &reversal->patch, "culprit", &trial, err);
+        r = trials_run(search->trials, search->repo, &reversal->patch, "culprit", &trial, err);
     if (r >= 0)
-        r = trials_confirm(culprit_search->trials, culprit_search->failure, &trial->commit, "culprit", &verification,
-                           err);
+        r = trials_confirm(search->trials, search->failure, &trial->commit, "culprit", &verification, err);
     return r < 0 || verification.verdict == VERDICT_PASSED ? r : flakiness_declare("the suspect's reversal", err);
 }
 
 /* The first red commit may fail in another way. Either the failure changed its looks since, and undoing that commit
  * passes, or it had a fault of its own, and the culprit is where today's failure began. Returns 0 if the suspect had
  * failed only by chance. */
-static int suspect_try(Search *search, const PatchShrink *shrink, Error *err) {
-    Reversal *reversal = &search->culprit_search->reversal;
+static int suspect_try(CulpritSearch *search, const PatchShrink *shrink, Error *err) {
+    Reversal *reversal = &search->reversal;
     HistoryCommit suspect;
 
     int r = suspect_find(search, BISECT_ANY_FAILURE, &suspect, err);
@@ -227,19 +218,18 @@ static int suspect_try(Search *search, const PatchShrink *shrink, Error *err) {
         return r;
     reversal_of_commit(shrink, search->repo, &suspect, reversal);
     if (!reversal->passes && probes_outcome(&search->probes, &suspect.info) != PROBE_ALIKE &&
-        suspect_find(search, BISECT_SAME_FAILURE, &suspect, &(Error){0}) >= 0)
+        suspect_find(search, BISECT_SAME_FAILURE, &suspect, IGNORE_ERROR("the first suspect stays")) >= 0)
         reversal_of_commit(shrink, search->repo, &suspect, reversal);
     return reversal->passes ? 1 : boundary_confirm(search, &reversal->commit, err);
 }
 
-static int search_run(Search *search, Error *err) {
-    CulpritSearch *culprit_search = search->culprit_search;
-    PatchShrink shrink = {culprit_search->workspace, culprit_search->failure, culprit_search->trials, "culprit", NULL};
-    Reversal *reversal = &culprit_search->reversal;
+static int search_run(CulpritSearch *search, Error *err) {
+    PatchShrink shrink = {search->workspace, search->failure, search->trials, "culprit", NULL};
+    Reversal *reversal = &search->reversal;
     int r = 0;
 
-    if (culprit_search->history->drift)
-        return drift_declare(culprit_search, "this commit passes with the packages that were installed earlier", err);
+    if (search->history->drift)
+        return drift_declare(search, "this commit passes with the packages that were installed earlier", err);
     for (int suspects = 0; r == 0 && suspects < SUSPECT_LIMIT; suspects++)
         r = suspect_try(search, &shrink, err);
     if (r <= 0)
@@ -251,7 +241,7 @@ static int search_run(Search *search, Error *err) {
         reversal_widen(&shrink, search->repo, green, reversal);
     r = reversal->passes ? reversal_confirm(search, err) : boundary_check(search, &reversal->commit, err);
     if (r >= 0)
-        json_set_text(culprit_search->culprit, "last_green", green->hex);
+        json_set_text(search->culprit, "last_green", green->hex);
     return r;
 }
 
@@ -262,7 +252,7 @@ static void hunks_describe(const Patch *guilty, json_t *culprit) {
     for (size_t i = 0; i < guilty->count && i < FILES_LIMIT; i++) {
         json_array_append_new(files, json_text(guilty->files[i].path));
         if (diff.size <= DIFF_LIMIT)
-            (void) patch_format(&(Patch){&guilty->files[i], 1}, &diff, &(Error){0});
+            (void) patch_format(&(Patch){&guilty->files[i], 1}, &diff, IGNORE_ERROR("the file is still named"));
     }
     if (diff.size > DIFF_LIMIT || guilty->count > FILES_LIMIT) {
         size_t size = diff.size < DIFF_LIMIT ? diff.size : DIFF_LIMIT;
@@ -296,37 +286,38 @@ char *culprit_label(const json_t *culprit) {
     return commit ? xformat("%.12s (%s)", commit, printable) : xstrdup("an uncommitted change");
 }
 
-static void culprit_search_hold(CulpritSearch *culprit_search) {
-    SCOPED(search_release) Search search = {.culprit_search = culprit_search};
+static void culprit_find(CulpritSearch *search) {
     Error err = {0};
 
-    culprit_search->culprit = json_object();
-    if (search_run(&search, &err) < 0) {
-        json_set_text(culprit_search->culprit, "reason", err.message);
-        reversal_release(&culprit_search->reversal);
+    search->culprit = json_object();
+    if (search_run(search, &err) < 0) {
+        json_set_text(search->culprit, "reason", err.message);
+        reversal_release(&search->reversal);
     } else {
-        culprit_describe(&culprit_search->reversal, culprit_search->culprit);
-        SCOPED(memory_release) char *label = culprit_label(culprit_search->culprit);
+        culprit_describe(&search->reversal, search->culprit);
+        SCOPED(memory_release) char *label = culprit_label(search->culprit);
         job_note("The failure began with %s.", label);
     }
-    json_set_int(culprit_search->culprit, "runs", (int64_t) search.probes.runs);
-    json_set_int(culprit_search->culprit, "bisect_msec", (int64_t) (search.bisect_usec / USEC_PER_MSEC));
-    culprit_search->done = true;
+    json_set_int(search->culprit, "runs", (int64_t) search->probes.runs);
+    json_set_int(search->culprit, "bisect_msec", (int64_t) (search->bisect_usec / USEC_PER_MSEC));
+    bisect_release(&search->bisect);
+    probes_release(&search->probes);
+    repo_release(&search->repo);
+    search->done = true;
 }
 
-const json_t *culprit_search_culprit(CulpritSearch *culprit_search) {
-    pthread_mutex_lock(&culprit_search->lock);
-    if (!culprit_search->done)
-        culprit_search_hold(culprit_search);
-    pthread_mutex_unlock(&culprit_search->lock);
-    return culprit_search->culprit;
+const json_t *culprit_search_culprit(CulpritSearch *search) {
+    HOLD(&search->lock);
+    if (!search->done)
+        culprit_find(search);
+    return search->culprit;
 }
 
-const json_t *culprit_search_peek(CulpritSearch *culprit_search) {
-    return culprit_search->done ? culprit_search->culprit : NULL;
+const json_t *culprit_search_peek(CulpritSearch *search) {
+    return search->done ? search->culprit : NULL;
 }
 
-const Patch *culprit_search_reversal(CulpritSearch *culprit_search) {
-    (void) culprit_search_culprit(culprit_search);
-    return &culprit_search->reversal.patch;
+const Patch *culprit_search_reversal(CulpritSearch *search) {
+    (void) culprit_search_culprit(search);
+    return &search->reversal.patch;
 }

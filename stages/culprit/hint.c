@@ -33,7 +33,7 @@ static void lines_add(char sign, const Entry *side, Span span, Strings *out) {
 static bool file_lines(PatchFile *file, Strings *out) {
     SCOPED(hunks_release) Hunks hunks = {0};
     Patch patch = {file, 1};
-    bool by_lines = hunks_split(&patch, &hunks, &(Error){0}) >= 0;
+    bool by_lines = hunks_split(&patch, &hunks, IGNORE_ERROR("it is only a hint")) >= 0;
 
     for (size_t i = 0; i < hunks.count; i++) {
         by_lines = by_lines && hunks.items[i].kind == HUNK_LINES;
@@ -49,7 +49,8 @@ bool commit_shares_change(Repo *repo, const HistoryCommit *commit, const Patch *
         SCOPED(patch_release) Patch own = {0};
         SCOPED(strings_release) Strings wanted = {0}, changed = {0};
 
-        if (history_file_change(repo, commit, patch->files[i].path, &own, &(Error){0}) < 0 || own.count == 0)
+        if (history_file_change(repo, commit, patch->files[i].path, &own, IGNORE_ERROR("it is only a hint")) < 0 ||
+            own.count == 0)
             continue;
         if (!file_lines(&patch->files[i], &wanted) || wanted.count == 0)
             return true;

@@ -26,9 +26,7 @@ static const char refilled_script[] =
     FOR_EACH_FOLDER "packages | grep -q .; else [ -e \"./$folder\" ]; fi || exit; done";
 
 void installed_release(Installed *installed) {
-    fork_release(&installed->emptied.base);
-    fork_release(&installed->emptied.pristine);
-    strings_release(&installed->emptied.setup_paths);
+    workspace_close(&installed->emptied);
     strings_release(&installed->folders);
     json_release(&installed->kinds);
 }
@@ -73,7 +71,7 @@ static int folders_survey(Installed *installed, Error *err) {
             continue;
         bool found = kinds_match(installed, path_name(folder));
         if (!found)
-            (void) directory_list(AT_FDCWD, path, &names, &(Error){0});
+            (void) directory_list(AT_FDCWD, path, &names, IGNORE_ERROR("it may be a file"));
         for (size_t i = 0; i < names.count && !found; i++) {
             SCOPED(memory_release) char *inside = path_within(path_name(folder), names.items[i]);
             found = kinds_match(installed, inside);
@@ -134,9 +132,7 @@ static int emptied_prepare(Installed *installed, Error *err) {
     FOR_EACH_CHECK (check, workspace->spec.project)
         if (check->rootfs)
             return error_set(err, -ENOTSUP, "a check with its own `rootfs` always gets the checkout's");
-    *emptied = *workspace;
-    emptied->pristine = emptied->base = (Fork){0};
-    emptied->setup_paths = (Strings){0};
+    *emptied = workspace_derive(workspace);
     int r = fork_open(emptied, workspace->pristine.name.text, &emptied->pristine, err);
     if (r >= 0 && (r = folders_run(installed, &emptied->pristine, empty_script, err)) == 0)
         return error_set(err, -EIO, "%.200s could not be emptied", names);

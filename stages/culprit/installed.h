@@ -12,7 +12,7 @@ typedef struct Installed {
     bool tried;
     Strings folders;    /* Those with packages, from the repository's top. */
     json_t *kinds;      /* Their rows among lockfiles.h's. */
-    Workspace emptied;  /* Owns its two forks and 'setup_paths', and shares the rest. */
+    Workspace emptied;  /* Derived from it. */
     char obstacle[400]; /* Why other commits must make do with today's packages, or "". */
 } Installed;
 

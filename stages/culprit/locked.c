@@ -150,7 +150,7 @@ int locked_carry(const Carry *carry, const Patch *patch, Patch *ret_patch, Strin
     SCOPED(patch_release) Patch merged = {0}, rest = {0};
     int r = 0;
 
-    if (patch_merge(patch, current_read, (void *) carry, &merged, &(Error){0}) < 0)
+    if (patch_merge(patch, current_read, (void *) carry, &merged, IGNORE_ERROR("each file is tried next")) < 0)
         r = conflicts_find(carry, patch, &conflicts, err);
     /* A checkout has the real content where a commit has an LFS pointer or an encrypted file. */
     for (size_t i = 0; i < patch->count; i++)

@@ -86,7 +86,8 @@ static void blame_settle(const PatchShrink *shrink, Repo *repo, const ObjectId *
     SCOPED(strings_release) Strings others = {0};
     bool settled = commit_shares_change(repo, &reversal->commit, &reversal->guilty);
 
-    (void) history_read(repo, failing, green, HISTORY_NO_MERGES, BLAME_LIMIT, &since, &(Error){0});
+    (void) history_read(repo, failing, green, HISTORY_NO_MERGES, BLAME_LIMIT, &since,
+                        IGNORE_ERROR("the blame stays then"));
     for (size_t i = since.count; i-- > 0;) {
         const HistoryCommit *commit = &since.items[i];
         if (text_equal(commit->info.id.hex, reversal->commit.info.id.hex) ||

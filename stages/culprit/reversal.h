@@ -2,7 +2,7 @@
 #pragma once
 
 #include "git/history.h"
-#include "stages/verify/shrink_patch.h"
+#include "stages/culprit/cut.h"
 
 /* Starts zeroed. */
 typedef struct Reversal {

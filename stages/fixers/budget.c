@@ -77,8 +77,8 @@ static Account *account_of(const Model *model) {
     return accounts = account;
 }
 
-static const json_t *remembered(const Model *model, const json_t *memory, const char *key) {
-    return json_object_get(json_object_get(json_object_get(memory, "models"), model->name), key);
+static const json_t *remembered(const Model *model, const RepairHistory *history, const char *key) {
+    return json_object_get(json_object_get(history->models, model->name), key);
 }
 
 static Spend period_limit(const Model *model, size_t period) {
@@ -86,25 +86,26 @@ static Spend period_limit(const Model *model, size_t period) {
 }
 
 /* The daemon rewrites this file as any of its jobs spends. NULL if it has nothing. The caller owns the result. */
-static json_t *latest_read(const Model *model, const json_t *memory, const char *key) {
-    const char *path = json_get_text(memory, "ledger");
+static json_t *latest_read(const Model *model, const RepairHistory *history, const char *key) {
+    const char *path = history->costs_file;
     SCOPED(json_release) json_t *costs = path ? json_load_file(path, 0, NULL) : NULL;
 
     return json_incref(json_object_get(json_object_get(costs, model->name), key));
 }
 
 /* The file may or may not have this job's latest spending yet, so the larger count holds. */
-static Spend period_left(const Model *model, const json_t *memory, size_t period, Spend spent, Spend reserved) {
-    SCOPED(json_release) json_t *latest = latest_read(model, memory, periods[period].key);
-    Spend ours = spend_sum(spend_read(remembered(model, memory, periods[period].key)), spent), all = spend_read(latest);
+static Spend period_left(const Model *model, const RepairHistory *history, size_t period, Spend spent, Spend reserved) {
+    SCOPED(json_release) json_t *latest = latest_read(model, history, periods[period].key);
+    Spend ours = spend_sum(spend_read(remembered(model, history, periods[period].key)), spent),
+          all = spend_read(latest);
     Spend used = {MAX(ours.tokens, all.tokens), MAX(ours.micros, all.micros), MAX(ours.turns, all.turns)};
 
     return spend_less(period_limit(model, period), spend_sum(used, reserved));
 }
 
-static int room_check(const Model *model, const json_t *memory, Spend spent, Spend most, Error *err) {
+static int room_check(const Model *model, const RepairHistory *history, Spend spent, Spend most, Error *err) {
     for (size_t i = 0; i < COUNT_OF(periods); i++) {
-        Spend limit = period_limit(model, i), left = period_left(model, memory, i, spent, (Spend){0});
+        Spend limit = period_limit(model, i), left = period_left(model, history, i, spent, (Spend){0});
         char amounts[128];
 
         if (most.turns > left.turns)
@@ -126,21 +127,21 @@ static int room_check(const Model *model, const json_t *memory, Spend spent, Spe
     return 0;
 }
 
-static int breaker_refuse(const Account *account, const Model *model, const json_t *memory, Error *err) {
-    SCOPED(json_release) json_t *latest = latest_read(model, memory, "breaker");
-    const char *reason = account->breaker ?: json_string_value(latest ?: remembered(model, memory, "breaker"));
+static int breaker_refuse(const Account *account, const Model *model, const RepairHistory *history, Error *err) {
+    SCOPED(json_release) json_t *latest = latest_read(model, history, "breaker");
+    const char *reason = account->breaker ?: json_string_value(latest ?: remembered(model, history, "breaker"));
 
     return reason ? error_set(err, -ECANCELED, "the breaker of the model '%s' is open: %s", account->name, reason) : 0;
 }
 
-int budget_reserve(const Model *model, const json_t *memory, Spend most, Error *err) {
+int budget_reserve(const Model *model, const RepairHistory *history, Spend most, Error *err) {
     int r = 0;
 
     HOLD(&lock);
     Account *account = account_of(model);
-    while ((r = breaker_refuse(account, model, memory, err)) >= 0 &&
-           (r = room_check(model, memory, account->spent, most, err)) >= 0 && spend_is_some(account->reserved) &&
-           room_check(model, memory, account->spent, spend_sum(account->reserved, most),
+    while ((r = breaker_refuse(account, model, history, err)) >= 0 &&
+           (r = room_check(model, history, account->spent, most, err)) >= 0 && spend_is_some(account->reserved) &&
+           room_check(model, history, account->spent, spend_sum(account->reserved, most),
                       IGNORE_ERROR("it only decides whether to wait")) < 0)
         pthread_cond_wait(&changed, &lock);
     if (r >= 0)
@@ -161,7 +162,7 @@ void budget_settle(const Model *model, Spend reserved, Spend spent) {
     pthread_cond_broadcast(&changed);
 }
 
-Spend budget_left(const Model *model, const json_t *memory) {
+Spend budget_left(const Model *model, const RepairHistory *history) {
     Spend least = {INT64_MAX, INT64_MAX, INT64_MAX};
 
     pthread_mutex_lock(&lock);
@@ -169,7 +170,7 @@ Spend budget_left(const Model *model, const json_t *memory) {
     Spend spent = account->spent, reserved = account->reserved;
     pthread_mutex_unlock(&lock);
     for (size_t i = 0; i < COUNT_OF(periods); i++) {
-        Spend left = period_left(model, memory, i, spent, reserved);
+        Spend left = period_left(model, history, i, spent, reserved);
         least.tokens = MAX(0, MIN(least.tokens, left.tokens));
         least.micros = MAX(0, MIN(least.micros, left.micros));
         least.turns = MAX(0, MIN(least.turns, left.turns));
@@ -189,7 +190,7 @@ void breaker_open(const Model *model, const char *reason) {
         job_event("breaker", json_pack("{s:s, s:o}", "model", model->name, "reason", json_text(reason)));
 }
 
-int breaker_check(const Model *model, const json_t *memory, Error *err) {
+int breaker_check(const Model *model, const RepairHistory *history, Error *err) {
     HOLD(&lock);
-    return breaker_refuse(account_of(model), model, memory, err);
+    return breaker_refuse(account_of(model), model, history, err);
 }

@@ -21,11 +21,11 @@ typedef struct Attempt {
     CulpritSearch *culprit_search; /* For the culprit of the repair's own failure (stages/culprit/culprit.h). */
     const json_t *rejected;        /* Digests that a person has turned down. May be NULL. */
     const char *part;              /* The name under which to report output. */
-    const json_t *memory;  /* What is known from earlier repairs (stages/common/repair_history.h). May be NULL. */
+    const RepairHistory *history;
     const json_t *earlier; /* The candidates that have ended, as in a repair's result. May be NULL. */
     json_t *details;       /* An object for the fixer's own account of its work, which its candidate carries. */
     unsigned flags;        /* Flags that its patch has by its nature. */
-    FlagSet flag_set;      /* More of them, with their reasons: see flag_set_add(). The race releases it. */
+    FlagSet raised;        /* More of them, with their reasons: see flag_set_add(). The race releases it. */
 
     /* What to say if the fork turns out unchanged. Any verdict but VERDICT_EMPTY is final, and discards the changes. */
     Verification end;

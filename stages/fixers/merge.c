@@ -30,7 +30,7 @@ static bool base_is_ahead(const Fork *fork, Base *base) {
 static size_t bases_find(const Attempt *attempt, Base ret_bases[static 2]) {
     static const char *const defaults[] = {"origin/HEAD", "origin/main", "origin/master", "main", "master"};
     const WorkspaceSpec *spec = &attempt->fork->workspace->spec;
-    const char *ref = json_get_text(attempt->memory, "base_ref");
+    const char *ref = attempt->history->base_ref;
     Base base = {.name = "the upstream branch"};
     size_t count = 0;
 
@@ -179,7 +179,7 @@ static int amendment_flag(Attempt *attempt, const Incoming *incoming, const bool
             if (patch_rebase(repo, &(Patch){file, 1}, &base->tip, &missing, IGNORE_ERROR("a conflict is flagged")) <
                     0 ||
                 missing.count > 0)
-                flag_set_add(&attempt->flag_set, FLAG_GUESS, file->path,
+                flag_set_add(&attempt->raised, FLAG_GUESS, file->path,
                              "it takes %.12s, whose lines in '%.200s' %s has changed again since", later->id.hex,
                              file->path, base->name);
         }
@@ -270,7 +270,7 @@ static int base_try(Attempt *attempt, const Base *base, Error *err) {
     } else if (r == 0 && (r = hunks_choose(&incoming, repo, &patch, &conflicts, err)) > 0) {
         for (size_t i = 0; i < incoming.commits.count; i++)
             chosen[i] = commit_shares_change(repo, &incoming.commits.items[i], &patch);
-        flag_set_add(&attempt->flag_set, FLAG_GUESS, NULL,
+        flag_set_add(&attempt->raised, FLAG_GUESS, NULL,
                      "no whole commits of %s pass here, so it takes only the hunks that the check needs", base->name);
     } else if (r == 0) {
         SCOPED(memory_release) char *names = strings_join(&conflicts, ", ");

@@ -60,7 +60,7 @@ static const char *record_rebase(const Attempt *attempt, const json_t *record, P
 
 /* Keeps the first that passes, or else the first that applies: it may be the start of a chain. */
 static int records_try(Attempt *attempt, bool flagged, size_t *tries, Choice *choice, Error *err) {
-    FOR_EACH_ITEM (record, json_object_get(attempt->memory, "replays")) {
+    FOR_EACH_ITEM (record, attempt->history->replays) {
         SCOPED(patch_release) Patch patch = {0};
         const Trial *trial = NULL;
 
@@ -98,7 +98,7 @@ static int replay_run(Attempt *attempt, Error *err) {
     for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
         if (json_has_string(json_object_get(choice.record, "flags"), flag_name(flag)))
             attempt->flags |= flag;
-    flag_set_merge(&attempt->flag_set, json_object_get(choice.record, "flag_reasons"));
+    flag_set_merge(&attempt->raised, json_object_get(choice.record, "flag_reasons"));
     if (attempt->flags == FLAG_REVERT)
         json_set_text(attempt->details, "summary", "it repeats a patch that undid someone's change");
     json_object_set_new(attempt->details, "replayed",
@@ -108,7 +108,7 @@ static int replay_run(Attempt *attempt, Error *err) {
 }
 
 static bool replay_applies(const Attempt *attempt) {
-    FOR_EACH_ITEM (record, json_object_get(attempt->memory, "replays"))
+    FOR_EACH_ITEM (record, attempt->history->replays)
         if (record_matches(attempt, record))
             return true;
     return false;

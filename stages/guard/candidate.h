@@ -29,7 +29,7 @@ typedef struct Candidate {
     uint64_t started_usec; /* Since the race began. */
     uint64_t duration_usec;
     Usage usage;        /* Of its fork, and of the verifications that it was the first to ask for. */
-    json_t *makers;     /* As in race/makers.h, or NULL. `auto` must list each. */
+    json_t *makers;     /* As in race/fixer_plan.h, or NULL. `auto` must list each. */
     const json_t *json; /* What candidate_read() read it from, or NULL. */
 } Candidate;
 

@@ -6,7 +6,6 @@
 #include "git/content/normal.h"
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
-#include "stages/guard/flags/flags.h"
 #include "stages/guard/links.h"
 
 /* A rule that forbids holds in any letter case; one that permits holds only as written. */
@@ -109,37 +108,4 @@ int guard_refusal(const Guard *guard, const Patch *patch, char **ret_reason, Err
 
 bool guard_is_generated(const Guard *guard, const char *path) {
     return glob_match_array(guard->project->generated, path, GLOB_EXACT_CASE);
-}
-
-unsigned guard_flags(const Guard *guard, const PatchFile *file) {
-    SCOPED(reach_release) Reach reach = {0};
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
-
-    reach_find(guard, &reach);
-    flag_set_find(guard, &reach, file, &flag_set);
-    return flag_set.flags;
-}
-
-static const char *const flag_names[] = {"changes-tests", "changes-check", "executable", "revert", "guess"};
-
-const char *flag_name(Flag flag) {
-    return flag_names[__builtin_ctz(flag)];
-}
-
-json_t *flags_to_json(unsigned flags) {
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < COUNT_OF(flag_names); i++)
-        if (flags & 1U << i)
-            json_array_append_new(array, json_string(flag_names[i]));
-    return array;
-}
-
-unsigned flags_from_json(const json_t *names) {
-    unsigned flags = 0;
-
-    for (size_t i = 0; i < COUNT_OF(flag_names); i++)
-        if (json_has_string(names, flag_names[i]))
-            flags |= 1U << i;
-    return flags;
 }

@@ -21,7 +21,7 @@ static bool goes_beyond_imports(const void *unused, const PatchFile *file) {
     return file->before.mode != file->after.mode || !buffer_equal(&before, &after);
 }
 
-static void revert_flag(const PatchReview *review, FlagSet *flag_set) {
+static void revert_flag(const PatchReview *review, FlagSet *raised) {
     const Judge *judge = review->judge;
     SCOPED(patch_release) Patch edits = {0};
     Undoing undoing;
@@ -30,10 +30,10 @@ static void revert_flag(const PatchReview *review, FlagSet *flag_set) {
         patch_select(&review->candidate->patch, goes_beyond_imports, NULL, &edits);
     if (edits.count > 0 && patch_undoes_commit(judge->guard.repo, judge->guard.base, &edits, &undoing) &&
         (undoing.loses_work || judge->flags & FLAG_REVERT))
-        flag_set_add(flag_set, FLAG_REVERT, NULL, "it undoes %s of commit %.10s, '%s'", undoing.whole ? "all" : "part",
+        flag_set_add(raised, FLAG_REVERT, NULL, "it undoes %s of commit %.10s, '%s'", undoing.whole ? "all" : "part",
                      undoing.commit.id.hex, undoing.commit.subject);
     else if (judge->flags & FLAG_REVERT)
-        flag_set_add(flag_set, FLAG_REVERT, NULL, "it undoes all or part of someone's change");
+        flag_set_add(raised, FLAG_REVERT, NULL, "it undoes all or part of someone's change");
 }
 
 static const char rejection[] = "this patch was rejected before";
@@ -41,7 +41,8 @@ static const char rejection[] = "this patch was rejected before";
 static bool was_rejected(const Judge *judge, const Patch *patch) {
     PatchSummary summary;
 
-    return json_array_size(judge->rejected) > 0 && patch_summarize(patch, &summary, &(Error){0}) >= 0 &&
+    return json_array_size(judge->rejected) > 0 &&
+           patch_summarize(patch, &summary, IGNORE_ERROR("the final summary fails too")) >= 0 &&
            json_has_string(judge->rejected, summary.digest);
 }
 
@@ -50,7 +51,7 @@ static bool is_other(const void *one, const PatchFile *file) {
 }
 
 /* What it adds may be just what the rejected patch lacked, or mere padding. */
-static void rejection_flag(const Judge *judge, const Patch *patch, FlagSet *flag_set) {
+static void rejection_flag(const Judge *judge, const Patch *patch, FlagSet *raised) {
     if (json_array_size(judge->rejected) == 0 || patch->count < 2)
         return;
     for (size_t i = 0; i < patch->count && i < GUARD_FILE_LIMIT; i++) {
@@ -58,47 +59,47 @@ static void rejection_flag(const Judge *judge, const Patch *patch, FlagSet *flag
         if (patch->count <= PADDED_FILE_LIMIT)
             patch_select(patch, is_other, &patch->files[i], &others);
         if (was_rejected(judge, &(Patch){&patch->files[i], 1}) || (others.count > 1 && was_rejected(judge, &others)))
-            flag_set_add(flag_set, FLAG_GUESS, NULL, "part of it is a patch that was rejected before");
+            flag_set_add(raised, FLAG_GUESS, NULL, "part of it is a patch that was rejected before");
     }
 }
 
 static int flags_raise(const PatchReview *review, const Proposal *proposal, Error *err) {
     const Judge *judge = review->judge;
     Candidate *candidate = review->candidate;
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+    SCOPED(flag_set_release) FlagSet raised = {0};
 
     for (size_t i = 0; i < candidate->patch.count; i++)
-        patch_review_flag_set(review, &candidate->patch.files[i], &flag_set);
-    lost_tests_flag(&judge->failure->evidence.tests, &review->trial->evidence.tests, &flag_set);
-    revert_flag(review, &flag_set);
-    flag_set_merge(&flag_set, judge->reasons);
+        patch_review_file(review, &candidate->patch.files[i], &raised);
+    lost_tests_flag(&judge->failure->evidence.tests, &review->trial->evidence.tests, &raised);
+    revert_flag(review, &raised);
+    flag_set_merge(&raised, judge->reasons);
     const TestCase *known = known_find_changed(judge->workspace->spec.baseline, &review->trial->evidence.tests);
     if (known)
-        flag_set_add(&flag_set, FLAG_GUESS, NULL, "the known failure '%.200s' now fails for another reason: %.200s",
+        flag_set_add(&raised, FLAG_GUESS, NULL, "the known failure '%.200s' now fails for another reason: %.200s",
                      known->id, known->cause ?: known->message);
     if (review->trial->evidence.until_committed)
-        flag_set_add(&flag_set, FLAG_GUESS, NULL, "until the patch is committed, %.300s",
+        flag_set_add(&raised, FLAG_GUESS, NULL, "until the patch is committed, %.300s",
                      review->trial->evidence.until_committed);
-    rejection_flag(judge, &candidate->patch, &flag_set);
-    flag_set_merge(&flag_set, proposal->flag_set.reasons);
-    int r = flag_set.flags & FLAG_REVERT
+    rejection_flag(judge, &candidate->patch, &raised);
+    flag_set_merge(&raised, proposal->raised.reasons);
+    int r = raised.flags & FLAG_REVERT
                 ? 0
-                : guesses_flag(&judge->guard, &candidate->patch, &judge->failure->evidence.log, &flag_set, err);
+                : guesses_flag(&judge->guard, &candidate->patch, &judge->failure->evidence.log, &raised, err);
     if (r >= 0)
-        r = pins_flag(judge, candidate, &flag_set, err);
+        r = pins_flag(judge, candidate, &raised, err);
     for (unsigned flag = 1; flag <= FLAG_LAST; flag <<= 1)
-        if (judge->flags & flag & ~flag_set.flags)
-            flag_set_add(&flag_set, flag, NULL, "its fixer, or the earlier patch that it repeats, gave it this flag");
-    if (r >= 0 && !(flag_set.flags & ~FLAG_GUESS))
-        r = patch_review_recall_tests(review, &flag_set, err);
+        if (judge->flags & flag & ~raised.flags)
+            flag_set_add(&raised, flag, NULL, "its fixer, or the earlier patch that it repeats, gave it this flag");
+    if (r >= 0 && !(raised.flags & ~FLAG_GUESS))
+        r = patch_review_recall_tests(review, &raised, err);
     if (r < 0)
         return r;
-    candidate->flags = flag_set.flags;
-    if (flag_set.flags)
+    candidate->flags = raised.flags;
+    if (raised.flags)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s",
-                         json_get_label(json_array_get(flag_set.reasons, 0), "reason"));
+                         json_get_label(json_array_get(raised.reasons, 0), "reason"));
     json_release(&candidate->flag_reasons);
-    candidate->flag_reasons = MOVE(flag_set.reasons);
+    candidate->flag_reasons = MOVE(raised.reasons);
     return 0;
 }
 
@@ -132,7 +133,7 @@ static int verdict_reach(PatchReview *review, Proposal *proposal, Error *err) {
     return patch_review_restore_output(review, &proposal->litter, err);
 }
 
-static int flag_set_settle(PatchReview *review, const Proposal *proposal, Error *err) {
+static int pass_review(PatchReview *review, const Proposal *proposal, Error *err) {
     const Judge *judge = review->judge;
     Candidate *candidate = review->candidate;
     bool tries_parts = !candidate->whole;
@@ -158,7 +159,7 @@ int judge_proposal(const Judge *judge, Proposal *proposal, Candidate *candidate,
 
     int r = verdict_reach(&review, proposal, err);
     if (r >= 0 && candidate->verification.verdict == VERDICT_PASSED)
-        r = flag_set_settle(&review, proposal, err);
+        r = pass_review(&review, proposal, err);
     if (r < 0 || candidate->patch.count == 0)
         return r;
     FOR_EACH_STRING (path, &proposal->dropped)

@@ -5,9 +5,9 @@
 #include "base/text.h"
 #include "git/content/attributes.h"
 #include "git/content/normal.h"
+#include "git/ignore.h"
 #include "stages/common/paths.h"
 #include "stages/guard/guard.h"
-#include "stages/guard/unignored.h"
 #include "stages/prepare/supply.h"
 #include "stages/prepare/workspace.h"
 
@@ -60,14 +60,15 @@ static bool setup_share_note(Collector *collector, const char *path, const Entry
 
     if (!strings_search(&workspace->setup_paths, path))
         return false;
-    bool known = fork_read(fork, workspace_base(workspace), path, FILE_SIZE_LIMIT, &prepared, &(Error){0}) >= 0;
+    bool known = fork_read(fork, workspace_base(workspace), path, FILE_SIZE_LIMIT, &prepared,
+                           IGNORE_ERROR("it is flagged then")) >= 0;
     if (known && entry_equal(&prepared, after)) {
         strings_add(&collector->proposal->dropped, path);
         return true;
     }
     if (!(known && entry_equal(&prepared, before)) && after->mode != ENTRY_ABSENT && !path_is_manifest(path) &&
         !guard_is_generated(&(Guard){.project = workspace->spec.project}, path))
-        flag_set_add(&collector->proposal->flag_set, FLAG_GUESS, path,
+        flag_set_add(&collector->proposal->raised, FLAG_GUESS, path,
                      "its '%.200s' may also hold what `setup` wrote there", path);
     return false;
 }
@@ -78,7 +79,8 @@ static bool is_installed_apart(Fork *fork, const char *path) {
         SCOPED(memory_release) char *folder = xstrndup(path, (size_t) (slash - path));
         SCOPED(entry_release) Entry entry = {0};
         if (path_is_installed(folder))
-            return repo_read(fork->repo, &fork->workspace->spec.commit, folder, 0, &entry, &(Error){0}) < 0 ||
+            return repo_read(fork->repo, &fork->workspace->spec.commit, folder, 0, &entry,
+                             IGNORE_ERROR("it counts as installed")) < 0 ||
                    entry.mode != ENTRY_DIRECTORY;
     }
     return true;
@@ -151,6 +153,75 @@ static int files_collect(Collector *collector, const Strings *paths, Error *err)
     return 0;
 }
 
+static bool is_rules(const void *unused, const PatchFile *file) {
+    (void) unused;
+    return text_equal(path_name(file->path), ".gitignore") && repo_path_is_valid(file->path) &&
+           file->after.mode != ENTRY_LINK;
+}
+
+static int rules_reapply(Fork *fork, const Patch *patch, const Strings *ignored, Strings *out, Error *err) {
+    const WorkspaceSpec *spec = &fork->workspace->spec;
+    SCOPED(patch_release) Patch rules = {0};
+    SCOPED(strings_release) Strings paths = {0};
+    ObjectId commit;
+
+    patch_select(patch, is_rules, NULL, &rules);
+    if (rules.count == 0)
+        return 0;
+    FOR_EACH_STRING (path, ignored)
+        strings_add(&paths, path);
+    int r = patch_commit(fork->repo, &spec->commit, &rules, "Change what is ignored\n", &commit, err);
+    if (r >= 0)
+        r = ignore_filter(fork->repo, &commit, spec->checkout ? spec->checkout->top : NULL, &paths, err);
+    for (size_t i = 0; r >= 0 && i < paths.count; i++)
+        strings_add(out, paths.items[i]);
+    return r;
+}
+
+static bool share_folder(const char *a, const char *b) {
+    return path_name(a) - a == path_name(b) - b && strncmp(a, b, (size_t) (path_name(a) - a)) == 0;
+}
+
+/* Returns 1 if the fork has the removed file at 'path': under the same name, or in the same folder and unchanged. */
+static int is_moved_to(Fork *fork, const PatchFile *removed, const char *path, size_t *reads, Error *err) {
+    bool same_name = text_equal(path_name(path), path_name(removed->path));
+    SCOPED(entry_release) Entry entry = {0};
+    Error cause = {0};
+
+    if ((!same_name && !share_folder(path, removed->path)) || path_is_cache(path) || path_is_installed(path) ||
+        ++*reads > GUARD_FILE_LIMIT)
+        return 0;
+    int r = sandbox_read(fork->client, fork->name.text, path, removed->before.content.size + GUARD_SIZE_LIMIT, &entry,
+                         &cause);
+    if (r < 0)
+        return r == -EFBIG ? 0 : error_set(err, r, "%s", cause.message);
+    return same_name ? entry.mode == removed->before.mode : entry_equal(&entry, &removed->before);
+}
+
+/* Appends those of the fork's 'ignored' changes without which the patch would not be whole: files that its own
+ * .gitignore files no longer ignore, and files that it moves to an ignored path. The latter are flagged. */
+static int unignored_find(Fork *fork, const Patch *patch, const Strings *ignored, Strings *out, FlagSet *raised,
+                          Error *err) {
+    size_t reads = 0;
+
+    if (ignored->count == 0)
+        return 0;
+    int r = rules_reapply(fork, patch, ignored, out, err);
+    for (size_t i = 0; r >= 0 && i < patch->count; i++) {
+        const PatchFile *file = &patch->files[i];
+        for (size_t j = 0; r >= 0 && file->after.mode == ENTRY_ABSENT && j < ignored->count; j++) {
+            const char *path = ignored->items[j];
+            if ((r = is_moved_to(fork, file, path, &reads, err)) <= 0)
+                continue;
+            strings_add(out, path);
+            flag_set_add(raised, FLAG_GUESS, path, "it moves '%.200s' to '%.200s', which the project ignores",
+                         file->path, path);
+        }
+    }
+    strings_sort(out);
+    return r < 0 ? r : 0;
+}
+
 static int fork_file_read(void *userdata, const char *path, Entry *ret_entry, Error *err) {
     Fork *fork = userdata;
     return sandbox_read(fork->client, fork->name.text, path, FILE_SIZE_LIMIT, ret_entry, err);
@@ -182,7 +253,7 @@ int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_prop
     if (r >= 0)
         r = files_collect(&collector, &paths, err);
     if (r >= 0 && !ret_proposal->refusal)
-        r = unignored_find(fork, &ret_proposal->patch, &ignored, &wanted, &ret_proposal->flag_set, err);
+        r = unignored_find(fork, &ret_proposal->patch, &ignored, &wanted, &ret_proposal->raised, err);
     if (r >= 0)
         r = files_collect(&collector, &wanted, err);
     if (r >= 0)
@@ -198,7 +269,7 @@ void proposal_release(Proposal *proposal) {
     patch_release(&proposal->litter);
     strings_release(&proposal->oversize);
     strings_release(&proposal->dropped);
-    flag_set_release(&proposal->flag_set);
+    flag_set_release(&proposal->raised);
     free(proposal->refusal);
     *proposal = (Proposal){0};
 }

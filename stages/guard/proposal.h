@@ -17,7 +17,7 @@ typedef struct Proposal {
     Strings oversize; /* Files too large to read. */
     char *refusal;    /* Why 'patch' is not the whole change, apart from those; or NULL. */
     Strings dropped;  /* Changed files that are not in 'patch', apart from ignored ones, caches and installed ones. */
-    FlagSet flag_set; /* Where it is not plain what the fixer meant to be part of it. */
+    FlagSet raised;   /* Where it is not plain what the fixer meant to be part of it. */
 } Proposal;
 
 /* Reads at most 2,000 files, 32 MiB each and 128 MiB in all. Leaves out what git ignores, new caches and installed

@@ -50,8 +50,7 @@ void fork_release(Fork *fork) {
 }
 
 static uint64_t timeout_of(const Fork *fork) {
-    int64_t usec = fork->workspace->spec.project->timeout_usec;
-    return usec > 0 ? (uint64_t) usec : DEFAULT_TIMEOUT_USEC;
+    return fork->workspace->spec.project->timeout_usec ?: DEFAULT_TIMEOUT_USEC;
 }
 
 static void env_build(const Project *project, const json_t *own, Strings *out) {
@@ -211,6 +210,16 @@ static char *end_describe(const Fork *fork, const ForkRun *run) {
 char *fork_run_describe(const Fork *fork, const ForkRun *run) {
     SCOPED(memory_release) char *end = end_describe(fork, run);
     return *run->denial ? xformat("%s (%s)", end, run->denial) : MOVE(end);
+}
+
+int fork_require(Fork *fork, const ForkCommand *command, int code, const char *what, Error *err) {
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    int r = fork_run(fork, command, &run, err);
+    if (r < 0 || fork_run_passed(&run))
+        return r;
+    SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
+    return error_set(err, code, "%s %s", what, how);
 }
 
 int fork_drop_ignored(Fork *fork, Strings *paths, Error *err) {

@@ -42,6 +42,8 @@ typedef struct ForkRun {
 
 /* Runs to the end, or to the project's timeout. How the command ended is a result, never an error. */
 int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *err);
+/* The same for a command that must pass. If it does not, the error is 'code', and says 'what' and how it ended. */
+int fork_require(Fork *fork, const ForkCommand *command, int code, const char *what, Error *err);
 void fork_run_release(ForkRun *run);
 bool fork_run_passed(const ForkRun *run);
 /* How it ended, to follow the command's name: "exited 2: its last line". The caller frees it. */

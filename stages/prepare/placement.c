@@ -15,6 +15,8 @@
 #define LIST_LIMIT (256 * MIB)
 enum { PATCH_DEPTH_LIMIT = 64 };
 
+/* $1 is "current" if the checkout's index came along, and "moved" if one has to be made. It writes three files for
+ * later: the paths with unstaged or untracked work, a mark if there is no work at all, and the submodules. */
 static const char begin_script[] =
     "command -v git >/dev/null || exit 0\n"
     "test $1 = current || { git read-tree --reset HEAD && git add --all; } || exit\n"
@@ -23,6 +25,13 @@ static const char begin_script[] =
     "test -s " UNSTAGED_LIST " || ! git diff-index --cached --quiet HEAD -- 2>/dev/null || echo >" CLEAN_MARK "\n"
     "{ git ls-files -z --stage | grep -z '^160000 '; grep -z '/$' " UNSTAGED_LIST "; } >" SUBMODULE_LIST "; exit 0";
 
+/* Stages the paths on standard input. $1 says what follows:
+ *   stage           nothing
+ *   commit          a commit of the whole index
+ *   uncommit        the last commit is taken back, and stays staged
+ *   commit-these    a commit of those paths alone, by way of an index of its own
+ *   staged-probe    a commit of the whole index and a probe file, and then a staged change to that file
+ *   unstaged-probe  the same, with that change unstaged */
 static const char place_script[] =
     "command -v git >/dev/null || exit 0\n"
     "set -e\n"
@@ -83,7 +92,7 @@ static bool rests_on_snapshot(const GitState *state, Repo *repo, const ObjectId 
         ObjectId at = info.parent;
         if (text_equal(at.hex, state->snapshot.hex))
             return true;
-        if (repo_commit(repo, at.hex, &info, &(Error){0}) < 0)
+        if (repo_commit(repo, at.hex, &info, IGNORE_ERROR("history ends here")) < 0)
             break;
     }
     return false;
@@ -98,33 +107,20 @@ bool placement_is_patch(const Workspace *workspace, const ObjectId *commit) {
     SCOPED(repo_release) Repo *repo = NULL;
 
     return !text_equal(commit->hex, workspace->git->snapshot.hex) &&
-           repo_open(repo_path(workspace->spec.repo), &repo, &(Error){0}) >= 0 &&
+           repo_open(repo_path(workspace->spec.repo), &repo, IGNORE_ERROR("it counts as no patch")) >= 0 &&
            rests_on_snapshot(workspace->git, repo, commit);
 }
 
-static int script_run(Fork *fork, const char *script, const char *argument, const Strings *paths, Error *err) {
-    SCOPED(fork_run_release) ForkRun run = {0};
-    SCOPED(buffer_release) Buffer input = {0};
-    ForkCommand command = {.script = script,
-                           .arguments = (const char *[]){argument, NULL},
-                           .input = &input,
-                           .at_top = true,
-                           .offline = true};
-
-    FOR_EACH_STRING (path, paths)
-        buffer_append(&input, path, strlen(path) + 1);
-    int r = fork_run(fork, &command, &run, err);
-    if (r < 0 || fork_run_passed(&run))
-        return r;
-    SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
-    return error_set(err, -EIO, "cannot build the sandbox's git index: git %s", how);
+int git_script_run(Fork *fork, const char *script, const char *argument, const Buffer *input, Error *err) {
+    ForkCommand command = {script, (const char *[]){argument, NULL}, .input = input, .at_top = true, .offline = true};
+    return fork_require(fork, &command, -EIO, "cannot build the sandbox's git index: git", err);
 }
 
 int placement_begin(Fork *fork, Error *err) {
     GitState *state = fork->workspace->git;
     SCOPED(entry_release) Entry clean = {0};
 
-    int r = script_run(fork, begin_script, state->current ? "current" : "moved", &(Strings){0}, err);
+    int r = git_script_run(fork, begin_script, state->current ? "current" : "moved", &(Buffer){0}, err);
     /* Submodules and converted files make a snapshot differ from HEAD with no work at all. Only git can tell. */
     if (r >= 0 && state->uncommitted && fork == &fork->workspace->pristine &&
         (r = sandbox_read(fork->client, fork->name.text, CLEAN_MARK, KIB, &clean, err)) >= 0)
@@ -132,6 +128,7 @@ int placement_begin(Fork *fork, Error *err) {
     return r;
 }
 
+/* One of begin_script's lists, sorted. Only a checkout has them. */
 static int list_read(Fork *fork, const char *path, Strings *out, Error *err) {
     SCOPED(entry_release) Entry list = {0};
 
@@ -142,21 +139,26 @@ static int list_read(Fork *fork, const char *path, Strings *out, Error *err) {
     return r;
 }
 
-/* Files in a submodule or a nested repository are not for this index. */
+/* An entry is a line of `git ls-files --stage`, or the folder of a nested repository. */
+static bool is_in_submodule(const Strings *submodules, const char *path) {
+    FOR_EACH_STRING (entry, submodules) {
+        const char *tab = strchr(entry, '\t'), *folder = tab ? tab + 1 : entry;
+        if (text_equal(path, folder) || path_below(path, folder))
+            return true;
+    }
+    return false;
+}
+
+/* Runs place_script on those of the paths that belong in this index. */
 static int paths_place(Fork *fork, const char *how, const Strings *paths, Error *err) {
-    SCOPED(strings_release) Strings submodules = {0}, kept = {0};
+    SCOPED(strings_release) Strings submodules = {0};
+    SCOPED(buffer_release) Buffer input = {0};
 
     int r = list_read(fork, SUBMODULE_LIST, &submodules, err);
-    FOR_EACH_STRING (path, paths) {
-        bool inside = false;
-        FOR_EACH_STRING (entry, &submodules) {
-            const char *tab = strchr(entry, '\t'), *folder = tab ? tab + 1 : entry;
-            inside = inside || text_equal(path, folder) || path_below(path, folder);
-        }
-        if (!inside)
-            strings_add(&kept, path);
-    }
-    return r < 0 ? r : script_run(fork, place_script, how, &kept, err);
+    FOR_EACH_STRING (path, paths)
+        if (!is_in_submodule(&submodules, path))
+            buffer_append(&input, path, strlen(path) + 1);
+    return r < 0 ? r : git_script_run(fork, place_script, how, &input, err);
 }
 
 int placement_update(Fork *fork, const Strings *changed, Error *err) {
@@ -175,7 +177,8 @@ int placement_update(Fork *fork, const Strings *changed, Error *err) {
 GitUse placement_use(Fork *fork) {
     SCOPED(entry_release) Entry trace = {0};
 
-    if (sandbox_read(fork->client, fork->name.text, GIT_TRACE_FILE, TRACE_LIMIT, &trace, &(Error){0}) == -EFBIG)
+    if (sandbox_read(fork->client, fork->name.text, GIT_TRACE_FILE, TRACE_LIMIT, &trace,
+                     IGNORE_ERROR("there may be no trace")) == -EFBIG)
         return (GitUse){true, true};
     return (GitUse){
         .compares = match_text(" cmd_name (?:diff|status)", buffer_text(&trace.content)),
@@ -184,32 +187,40 @@ GitUse placement_use(Fork *fork) {
     };
 }
 
-int placement_change(Fork *fork, Placement placement, Error *err) {
-    static const char *const ways[] = {
-        [PLACED_ALL_STAGED] = "stage",
-        [PLACED_ALL_COMMITTED] = "commit",
-        [PLACED_WITH_STAGED_PROBE] = "staged-probe",
-        [PLACED_WITH_UNSTAGED_PROBE] = "unstaged-probe",
-    };
-    const Strings *written = &fork->workspace->git->control.written;
+/* The usual placement leaves out only the files with unstaged work, so with those it is everything. */
+static int everything_place(Fork *fork, const char *how, Error *err) {
     SCOPED(strings_release) Strings unstaged = {0};
-    Error cause = {0};
 
-    if (placement == PLACED_AS_USUAL)
-        return 0;
-    if (placement == PLACED_UNCOMMITTED)
-        return paths_place(fork, "uncommit", &unstaged, err);
-    if (placement == PLACED_OUTPUT_COMMITTED)
-        return paths_place(fork, "commit-these", written, err);
-    int r = list_read(fork, UNSTAGED_LIST, &unstaged, &cause);
-    if (r >= 0)
-        r = paths_place(fork, ways[placement], &unstaged, &cause);
-    if (r >= 0 && placement == PLACED_ALL_STAGED && written->count > 0)
-        r = paths_place(fork, "commit-these", written, &cause);
-    /* `setup` may have removed ".git". The run is then only one more of the usual kind. */
-    if (r == -EIO && placement == PLACED_ALL_COMMITTED) {
-        job_note("Nothing can be committed in the sandbox: %s", cause.message);
-        return 0;
+    int r = list_read(fork, UNSTAGED_LIST, &unstaged, err);
+    return r < 0 ? r : paths_place(fork, how, &unstaged, err);
+}
+
+int placement_change(Fork *fork, Placement placement, Error *err) {
+    const Strings *generated = &fork->workspace->git->control.written;
+    int r = 0;
+
+    switch (placement) {
+    case PLACED_AS_USUAL:
+        break;
+    case PLACED_UNCOMMITTED:
+        return paths_place(fork, "uncommit", &(Strings){0}, err);
+    case PLACED_OUTPUT_COMMITTED:
+        return paths_place(fork, "commit-these", generated, err);
+    case PLACED_ALL_STAGED:
+        r = everything_place(fork, "stage", err);
+        return r < 0 || generated->count == 0 ? r : paths_place(fork, "commit-these", generated, err);
+    case PLACED_ALL_COMMITTED:
+        r = everything_place(fork, "commit", err);
+        if (r != -EIO)
+            return r;
+        /* `setup` may have removed ".git". The run is then only one more of the usual kind. */
+        job_note("Nothing can be committed in the sandbox: %s", err->message);
+        *err = (Error){0};
+        break;
+    case PLACED_WITH_STAGED_PROBE:
+        return everything_place(fork, "staged-probe", err);
+    case PLACED_WITH_UNSTAGED_PROBE:
+        return everything_place(fork, "unstaged-probe", err);
     }
-    return r < 0 ? error_set(err, r, "%s", cause.message) : 0;
+    return 0;
 }

@@ -12,7 +12,7 @@
 /* Where a sandbox's git notes the commands that a check gives it. */
 #define GIT_TRACE_FILE ".git/darn-trace"
 
-/* A run with no patch and everything committed, which shows what committing does by itself. */
+/* The control: a run with no patch and everything committed, which shows what committing does by itself. */
 typedef struct ControlRun {
     bool done, passed;
     char fingerprint[17];
@@ -41,11 +41,15 @@ bool placement_is_local(const Fork *fork, const ObjectId *commit);
 /* Whether the commit is a patch on the snapshot, and not the snapshot itself or another part of history. */
 bool placement_is_patch(const Workspace *workspace, const ObjectId *commit);
 
+/* Runs one of darn's own scripts for the index, in the repository's top. 'input' may be NULL. */
+int git_script_run(Fork *fork, const char *script, const char *argument, const Buffer *input, Error *err);
+
 /* For a new sandbox with a checkout's git: refreshes the index, and records which files have unstaged work. */
 int placement_begin(Fork *fork, Error *err);
 /* Places the changes to these files as described above. */
 int placement_update(Fork *fork, const Strings *changed, Error *err);
 
+/* The other ways to place a patch, by which stages/verify/verify.c finds out what a check objects to. */
 typedef enum Placement {
     PLACED_AS_USUAL,
     PLACED_UNCOMMITTED,      /* A patch that was committed is only staged. */

@@ -6,7 +6,6 @@
 #include "sandbox/terms.h"
 #include "stages/common/job_events.h"
 #include "stages/prepare/origin.h"
-#include "stages/prepare/services.h"
 
 static void key_copy(json_t *to, const char *to_key, const json_t *from, const char *from_key) {
     json_t *value = json_object_get(from, from_key);
@@ -57,6 +56,19 @@ static void secrets_hide(json_t *policy, const WorkspaceSpec *spec) {
     strings_sort(&paths);
     if (paths.count > 0)
         json_object_set_new(policy, "secret_files", json_from_strings(&paths));
+}
+
+/* The services as darn-sandboxd takes them, or NULL if there are none. */
+static json_t *services_policy(const Project *project, const char *prefix) {
+    const json_t *configured = project->services;
+    json_t *services = json_array_size(configured) > 0 ? json_deep_copy(configured) : NULL;
+
+    FOR_EACH_ITEM (service, services) {
+        json_object_del(service, "inputs");
+        if (*prefix)
+            json_object_set_new(service, "directory", json_bytes(prefix, strlen(prefix)));
+    }
+    return services;
 }
 
 int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix, bool untrusted, Policy *ret_policy,

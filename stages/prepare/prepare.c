@@ -7,7 +7,6 @@
 #include "stages/common/paths.h"
 #include "stages/prepare/caches.h"
 #include "stages/prepare/left_out.h"
-#include "stages/prepare/services.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/warm.h"
@@ -101,8 +100,8 @@ static int prepare(const WorkspaceSpec *spec, bool cold, Workspace **ret_workspa
     r = workspace_fill(workspace, &warm, true, cold, err);
     if (r < 0)
         return left_out_explain(workspace, r, err);
-    /* Without spares, forks are only slower. */
-    (void) sandbox_keep_spares(workspace->client, workspace_base(workspace), SPARES, &(Error){0});
+    (void) sandbox_keep_spares(workspace->client, workspace_base(workspace), SPARES,
+                               IGNORE_ERROR("forks are only slower"));
     *ret_workspace = MOVE(workspace);
     return 0;
 }
@@ -115,14 +114,26 @@ int workspace_prepare_cold(const WorkspaceSpec *spec, Workspace **ret_workspace,
     return prepare(spec, true, ret_workspace, err);
 }
 
-void workspace_free(Workspace *workspace) {
+Workspace workspace_derive(const Workspace *workspace) {
+    Workspace derived = *workspace;
+
+    derived.pristine = derived.base = (Fork){0};
+    derived.setup_paths = (Strings){0};
+    return derived;
+}
+
+void workspace_close(Workspace *workspace) {
     fork_release(&workspace->base);
     fork_release(&workspace->pristine);
+    strings_release(&workspace->setup_paths);
+}
+
+void workspace_free(Workspace *workspace) {
+    workspace_close(workspace);
     sandbox_client_release(&workspace->client);
     policy_release(&workspace->policy);
     git_state_free(workspace->git);
     json_decref(workspace->left_out);
-    strings_release(&workspace->setup_paths);
     json_decref(workspace->earlier_versions);
     free(workspace->root);
     free(workspace);
@@ -143,6 +154,6 @@ bool workspace_setup_reads(const Workspace *workspace, const Strings *paths) {
 
     /* Another commit of a submodule may have other manifests. */
     SCOPED(repo_release) Repo *repo = NULL;
-    return repo_open(repo_path(workspace->spec.repo), &repo, &(Error){0}) < 0 ||
+    return repo_open(repo_path(workspace->spec.repo), &repo, IGNORE_ERROR("`setup` runs again then")) < 0 ||
            repo_names_submodule(repo, &workspace->spec.commit, paths);
 }

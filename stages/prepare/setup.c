@@ -8,7 +8,6 @@
 #include "stages/common/paths.h"
 #include "stages/common/shell.h"
 #include "stages/prepare/detect.h"
-#include "stages/prepare/services.h"
 #include "stages/prepare/versions.h"
 
 static bool project_read(const Workspace *workspace, const char *name, Buffer *out) {
@@ -128,8 +127,28 @@ static bool only_installed(const Strings *changed) {
     return true;
 }
 
+/* What an `init` or a `seed` leaves belongs to the base, as the result of `setup` does. */
+static bool service_initialises(const json_t *service) {
+    return json_object_get(service, "init") || json_object_get(service, "seed");
+}
+
+bool services_read(const Project *project, const char *prefix, const Strings *paths) {
+    FOR_EACH_ITEM (service, project->services) {
+        const json_t *inputs = json_object_get(service, "inputs");
+        for (size_t i = 0; service_initialises(service) && i < paths->count; i++) {
+            const char *inside = *prefix ? path_below(paths->items[i], prefix) : paths->items[i];
+            if (!inputs || (inside && glob_match_array(inputs, inside, GLOB_EXACT_CASE)))
+                return true;
+        }
+    }
+    return false;
+}
+
 static bool services_are_due(const WorkspaceSpec *spec) {
-    return !spec->late_services && services_initialise(spec->project);
+    FOR_EACH_ITEM (service, spec->project->services)
+        if (service_initialises(service))
+            return !spec->late_services;
+    return false;
 }
 
 bool setup_is_needed(const WorkspaceSpec *spec) {
@@ -139,14 +158,9 @@ bool setup_is_needed(const WorkspaceSpec *spec) {
 /* Later services stay down: what the project's own server writes as it starts must come from the code under test. */
 static int services_prepare(Workspace *workspace, Error *err) {
     const ForkCommand command = {.script = ":", .part = "setup", .offline = true, .services = SERVICES_INITIALISED};
-    SCOPED(fork_run_release) ForkRun run = {0};
     Fork *base = &workspace->base;
 
-    int r = fork_run(base, &command, &run, err);
-    if (r >= 0 && !fork_run_passed(&run)) {
-        SCOPED(memory_release) char *how = fork_run_describe(base, &run);
-        return error_set(err, -ESRCH, "the check %s", how);
-    }
+    int r = fork_require(base, &command, -ESRCH, "the check", err);
     return r < 0 ? r : sandbox_changes(base->client, base->name.text, &workspace->setup_paths, err);
 }
 

@@ -13,3 +13,7 @@ int setup_run(Workspace *workspace, Error *err);
 
 /* Whether the workspace's `setup`, as far as can be told without running it, reads only manifests. */
 bool setup_looks_like_install(const Workspace *workspace);
+
+/* Whether the services' `init` or `seed` could turn out differently once these files have changed. Without `inputs`,
+ * any file counts. */
+bool services_read(const Project *project, const char *prefix, const Strings *paths);

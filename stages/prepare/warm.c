@@ -7,7 +7,6 @@
 #include "git/survey.h"
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
-#include "stages/prepare/services.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/supply.h"
 #include "stages/prepare/transfer/git.h"
@@ -82,7 +81,7 @@ void warm_open(Workspace *workspace, Warm *ret_warm) {
 
     *ret_warm = (Warm){.workspace = workspace};
     if (spec->checkout || !text_is_name(project) || !*spec->project->ref ||
-        repo_tags_digest(spec->repo, &ret_warm->tags, &(Error){0}) < 0)
+        repo_tags_digest(spec->repo, &ret_warm->tags, IGNORE_ERROR("it only costs time")) < 0)
         return;
     if (workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec))
         return;
@@ -97,7 +96,7 @@ void warm_open(Workspace *workspace, Warm *ret_warm) {
 static json_t *labels_read(const Warm *warm, const char *sandbox, const ObjectId *key, ObjectId *ret_commit) {
     SCOPED(json_release) json_t *row = NULL;
 
-    (void) sandbox_describe(warm->workspace->client, sandbox, &row, &(Error){0});
+    (void) sandbox_describe(warm->workspace->client, sandbox, &row, IGNORE_ERROR("there may be none"));
     json_t *labels = json_object_get(row, "labels");
     const char *commit = json_get_label(labels, "commit");
     if (!text_equal(json_get_text(labels, "key"), key->hex) || strlen(commit) != sizeof ret_commit->hex - 1)
@@ -113,7 +112,7 @@ static bool is_fresh(const json_t *labels) {
 /* Forks a layer. It may be replaced at any moment, so the labels that count are the fork's own. */
 static json_t *layer_fork(Warm *warm, const WarmLayer *layer, const ObjectId *key, Fork *ret_fork,
                           ObjectId *ret_commit) {
-    if (!warm->reads || fork_open(warm->workspace, layer->name.text, ret_fork, &(Error){0}) < 0)
+    if (!warm->reads || fork_open(warm->workspace, layer->name.text, ret_fork, IGNORE_ERROR("there may be none")) < 0)
         return NULL;
     return labels_read(warm, ret_fork->name.text, key, ret_commit);
 }
@@ -157,7 +156,7 @@ static bool setup_still_holds(const Warm *warm, const json_t *labels, const Obje
 
     if (!json_get_bool(labels, "only_installs"))
         return is_identical(warm, labels);
-    if (repo_changes(spec->repo, from, &spec->commit, &changed, &(Error){0}) < 0 ||
+    if (repo_changes(spec->repo, from, &spec->commit, &changed, IGNORE_ERROR("`setup` runs again then")) < 0 ||
         services_read(spec->project, warm->workspace->prefix, &changed))
         return false;
     FOR_EACH_STRING (path, &changed)
@@ -198,8 +197,9 @@ static bool kept_is_newer(const Warm *warm, const WarmLayer *layer, const Object
     SCOPED(json_release) json_t *labels = labels_read(warm, layer->name.text, key, &kept);
 
     return labels && !text_equal(kept.hex, spec->commit.hex) &&
-           mirror_tip(spec->repo, spec->ref, &tip, &(Error){0}) >= 0 && !text_equal(tip.hex, spec->commit.hex) &&
-           history_holds(spec->repo, &kept, &spec->commit) && history_holds(spec->repo, &tip, &kept);
+           mirror_tip(spec->repo, spec->ref, &tip, IGNORE_ERROR("it only costs time")) >= 0 &&
+           !text_equal(tip.hex, spec->commit.hex) && history_holds(spec->repo, &kept, &spec->commit) &&
+           history_holds(spec->repo, &tip, &kept);
 }
 
 static void layer_keep(const Warm *warm, const WarmLayer *layer, const ObjectId *key, Fork *fork, json_t *labels) {
@@ -220,7 +220,7 @@ static void layer_keep(const Warm *warm, const WarmLayer *layer, const ObjectId 
     if (r >= 0)
         r = sandbox_rename(fork->client, copy.text, layer->name.text, true, &err);
     if (r >= 0)
-        (void) sandbox_keep_spares(fork->client, layer->name.text, 1, &(Error){0});
+        (void) sandbox_keep_spares(fork->client, layer->name.text, 1, IGNORE_ERROR("forks are only slower"));
     else
         job_note("The warm base was not kept: %s", err.message);
 }
@@ -231,7 +231,7 @@ void warm_keep_pristine(Warm *warm) {
 
     layer_keep(warm, &warm->pristine, &warm->keys.pristine, &workspace->pristine, labels);
     if (warm->writes && !setup_is_needed(&workspace->spec))
-        (void) sandbox_destroy(workspace->client, warm->base.name.text, &(Error){0});
+        (void) sandbox_destroy(workspace->client, warm->base.name.text, IGNORE_ERROR("there may be none"));
 }
 
 void warm_keep_base(Warm *warm) {

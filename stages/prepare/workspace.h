@@ -32,3 +32,8 @@ const char *workspace_base(const Workspace *workspace);
 
 /* Whether `setup` could turn out differently once these files have changed. */
 bool workspace_setup_reads(const Workspace *workspace, const Strings *paths);
+
+/* A workspace that shares all with this one but its two forks and 'setup_paths', which start empty. */
+Workspace workspace_derive(const Workspace *workspace);
+/* Releases just those three. */
+void workspace_close(Workspace *workspace);

@@ -7,7 +7,7 @@
 
 struct PartialFix {
     const Workspace *parent;
-    Workspace workspace; /* Owns its two forks and 'setup_paths', and shares the rest with the parent. */
+    Workspace workspace; /* Derived from the parent. */
     Failure failure;     /* Owns only its excerpt. */
     Trials *trials;
 };
@@ -24,45 +24,41 @@ PartialFix *partial_fix_find(const FailingState *first, const Failure *before, c
     if (trial->verification.verdict != VERDICT_FAILED)
         return NULL;
 
-    SCOPED(partial_fix_release) PartialFix *partial_fix = xalloc(sizeof *partial_fix);
-    Workspace *workspace = &partial_fix->workspace;
+    SCOPED(partial_fix_release) PartialFix *fix = xalloc(sizeof *fix);
+    Workspace *workspace = &fix->workspace;
 
-    partial_fix->parent = first->workspace;
-    *workspace = *first->workspace;
+    fix->parent = first->workspace;
+    *workspace = workspace_derive(first->workspace);
     workspace->spec.commit = trial->commit;
-    workspace->pristine = workspace->base = (Fork){0};
-    workspace->setup_paths = (Strings){0};
-    partial_fix->trials = trials_new(workspace);
-    partial_fix->failure =
+    fix->trials = trials_new(workspace);
+    fix->failure =
         (Failure){.verification = trial->verification, .evidence = trial->evidence, .known = first->failure->known};
-    failure_describe(&partial_fix->failure);
-    return is_progress(first->failure, before, &partial_fix->failure) ? MOVE(partial_fix) : NULL;
+    failure_describe(&fix->failure);
+    return is_progress(first->failure, before, &fix->failure) ? MOVE(fix) : NULL;
 }
 
-void partial_fix_free(PartialFix *partial_fix) {
-    partial_fix_close(partial_fix);
-    trials_free(partial_fix->trials);
-    free(partial_fix->failure.excerpt);
-    free(partial_fix);
+void partial_fix_free(PartialFix *fix) {
+    partial_fix_close(fix);
+    trials_free(fix->trials);
+    free(fix->failure.excerpt);
+    free(fix);
 }
 
-FailingState partial_fix_state(const PartialFix *partial_fix) {
-    return (FailingState){&partial_fix->workspace, &partial_fix->failure, partial_fix->trials};
+FailingState partial_fix_state(const PartialFix *fix) {
+    return (FailingState){&fix->workspace, &fix->failure, fix->trials};
 }
 
-static int fork_advance(const PartialFix *partial_fix, const Fork *from, Fork *ret_fork, Error *err) {
-    int r = fork_open(&partial_fix->workspace, from->name.text, ret_fork, err);
-    return r < 0
-               ? r
-               : transfer_commit(ret_fork, &partial_fix->parent->spec.commit, &partial_fix->workspace.spec.commit, err);
+static int fork_advance(const PartialFix *fix, const Fork *from, Fork *ret_fork, Error *err) {
+    int r = fork_open(&fix->workspace, from->name.text, ret_fork, err);
+    return r < 0 ? r : transfer_commit(ret_fork, &fix->parent->spec.commit, &fix->workspace.spec.commit, err);
 }
 
-int partial_fix_open(PartialFix *partial_fix, Error *err) {
-    const Workspace *parent = partial_fix->parent;
-    Workspace *workspace = &partial_fix->workspace;
+int partial_fix_open(PartialFix *fix, Error *err) {
+    const Workspace *parent = fix->parent;
+    Workspace *workspace = &fix->workspace;
     SCOPED(strings_release) Strings changed = {0};
 
-    int r = fork_advance(partial_fix, &parent->pristine, &workspace->pristine, err);
+    int r = fork_advance(fix, &parent->pristine, &workspace->pristine, err);
     if (r < 0 || !parent->base.client)
         return r;
     r = repo_changes(workspace->pristine.repo, &parent->spec.commit, &workspace->spec.commit, &changed, err);
@@ -72,13 +68,11 @@ int partial_fix_open(PartialFix *partial_fix, Error *err) {
         return setup_run(workspace, err);
     FOR_EACH_STRING (path, &parent->setup_paths)
         strings_add(&workspace->setup_paths, path);
-    return fork_advance(partial_fix, &parent->base, &workspace->base, err);
+    return fork_advance(fix, &parent->base, &workspace->base, err);
 }
 
-void partial_fix_close(PartialFix *partial_fix) {
-    fork_release(&partial_fix->workspace.base);
-    fork_release(&partial_fix->workspace.pristine);
-    strings_release(&partial_fix->workspace.setup_paths);
+void partial_fix_close(PartialFix *fix) {
+    workspace_close(&fix->workspace);
 }
 
 static bool is_absent_from(const void *patch, const PatchFile *file) {

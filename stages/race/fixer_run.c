@@ -42,7 +42,7 @@ FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int6
 void fixer_run_free(FixerRun *run) {
     partial_fix_release(&run->partial_fix);
     strings_release(&run->formatted);
-    flag_set_release(&run->flag_set);
+    flag_set_release(&run->raised);
     candidate_release(&run->candidate);
     candidate_release(&run->partial);
     free(run);
@@ -52,8 +52,7 @@ static FailingState failing_state_of(const RaceSpec *spec, const FixerRun *below
     return below ? partial_fix_state(below->partial_fix) : spec->failing;
 }
 
-static Attempt attempt_of(const RaceSpec *spec, const json_t *memory, const PlannedFixer *planned,
-                          const FixerRun *below) {
+static Attempt attempt_of(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below) {
     FailingState failing = failing_state_of(spec, below);
 
     return (Attempt){
@@ -64,15 +63,14 @@ static Attempt attempt_of(const RaceSpec *spec, const json_t *memory, const Plan
         .trials = failing.trials,
         .culprit_search = spec->culprit_search,
         .rejected = spec->rejected,
-        .memory = memory,
+        .history = spec->history,
         .end = {VERDICT_EMPTY, "it changed nothing"},
     };
 }
 
 bool fixer_run_applies(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below) {
     const Workspace *workspace = failing_state_of(spec, below).workspace;
-    SCOPED(json_release) json_t *memory = repair_history_to_json(spec->history);
-    Attempt attempt = attempt_of(spec, memory, planned, below);
+    Attempt attempt = attempt_of(spec, planned, below);
 
     attempt.fork = &(Fork){.workspace = workspace, .repo = workspace->spec.repo};
     return !planned->fixer->applies || planned->fixer->applies(&attempt);
@@ -102,7 +100,7 @@ static bool patch_equal(const Patch *a, const Patch *b) {
     return a->count == b->count;
 }
 
-/* 'own' is what this turn alone changed. */
+/* 'own' is what this run alone changed. */
 static void formatted_note(FixerRun *run, const Patch *own) {
     const FixerRun *below = run->below;
 
@@ -115,44 +113,44 @@ static void formatted_note(FixerRun *run, const Patch *own) {
     strings_sort(&run->formatted);
 }
 
-/* A guess is no better for another fixer's work beside it, which could hide it in the sum. */
-static int links_flag(FixerRun *run, const RaceSpec *spec, const Patch *own, Error *err) {
+/* Each link is examined by itself, since the other's changes could hide a guess in the sum. */
+static int chain_guesses_flag(FixerRun *run, const RaceSpec *spec, const Patch *own, Error *err) {
     const Workspace *workspace = spec->failing.workspace;
     const FixerRun *below = run->below;
     SCOPED(repo_release) Repo *repo = NULL;
 
-    if (own->count == 0 || below->flag_set.flags & FLAG_REVERT)
+    if (own->count == 0 || below->raised.flags & FLAG_REVERT)
         return 0;
     int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
     Guard guard = {workspace->spec.project, workspace->prefix, repo, &workspace->spec.commit};
     if (r >= 0)
         r = guesses_flag(&guard, &below->candidate.patch, &failing_state_of(spec, below->below).failure->evidence.log,
-                         &run->flag_set, err);
+                         &run->raised, err);
     return r < 0 ? r
-                 : guesses_flag(&guard, own, &failing_state_of(spec, below).failure->evidence.log, &run->flag_set, err);
+                 : guesses_flag(&guard, own, &failing_state_of(spec, below).failure->evidence.log, &run->raised, err);
 }
 
-/* Adds what the turn below did, and returns whether the sum is anything new. */
-static bool chain_join(FixerRun *run, const Round *heat, Proposal *proposal) {
+/* Adds what the run below did, and returns whether the sum is anything new. */
+static bool chain_join(FixerRun *run, const FixerBatch *batch, Proposal *proposal) {
     const FixerRun *below = run->below;
 
-    run->flag_set.flags |= below->flag_set.flags;
-    flag_set_merge(&run->flag_set, below->flag_set.reasons);
+    run->raised.flags |= below->raised.flags;
+    flag_set_merge(&run->raised, below->raised.reasons);
     run->only_formats &= below->only_formats;
     json_object_update_missing(run->candidate.details, below->candidate.details);
     proposal_prepend(proposal, &below->candidate.patch);
     FOR_EACH_STRING (path, &below->candidate.dropped)
         strings_add(&proposal->dropped, path);
     /* Linters may arrive at the very patch that `revert` did, and deserve no flag for it. */
-    for (size_t i = 0; i < heat->ended_count; i++) {
-        const Candidate *other = &heat->ended[i]->candidate;
-        if (!(other->flags & ~run->flag_set.flags) && patch_equal(&proposal->patch, &other->patch))
+    for (size_t i = 0; i < batch->ended_count; i++) {
+        const Candidate *other = &batch->ended[i]->candidate;
+        if (!(other->flags & ~run->raised.flags) && patch_equal(&proposal->patch, &other->patch))
             return false;
     }
     return proposal->patch.count > 0;
 }
 
-/* A test that a steady failure hid may still come and go. */
+/* The first failure in the chain that is not steady: a compile error, say, may have hidden a flaky test. */
 static const Failure *least_steady(const FixerRun *run, const RaceSpec *spec) {
     const Failure *failure = spec->failing.failure;
 
@@ -163,10 +161,10 @@ static const Failure *least_steady(const FixerRun *run, const RaceSpec *spec) {
 
 /* The checks may not reach what the files that it lacks were changed for, such as an install rule or a test that runs
  * elsewhere. So it is a guess, which a person may prefer to the whole patch. */
-static int partial_judge(FixerRun *run, const Round *heat, Judge judge, Proposal *proposal, Error *err) {
+static int partial_judge(FixerRun *run, const FixerBatch *batch, Judge judge, Proposal *proposal, Error *err) {
     const Candidate *whole = &run->candidate;
     Candidate *partial = &run->partial;
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+    SCOPED(flag_set_release) FlagSet raised = {0};
 
     *partial = (Candidate){.name = xformat("%s" PARTIAL_SUFFIX, whole->name), .round = whole->round, .partial = true};
     FOR_EACH_STRING (source, &whole->sources)
@@ -177,23 +175,23 @@ static int partial_judge(FixerRun *run, const Round *heat, Judge judge, Proposal
         if (!patch_find(&proposal->patch, whole->patch.files[i].path))
             strings_add(&proposal->dropped, whole->patch.files[i].path);
     SCOPED(memory_release) char *files = strings_join(&proposal->dropped, "', '");
-    flag_set_add(&flag_set, FLAG_GUESS, NULL, "it is the patch of %s without '%.300s', which the checks may not cover",
+    flag_set_add(&raised, FLAG_GUESS, NULL, "it is the patch of %s without '%.300s', which the checks may not cover",
                  whole->name, files);
-    flag_set_merge(&flag_set, judge.reasons);
+    flag_set_merge(&raised, judge.reasons);
 
     judge.flags |= FLAG_GUESS;
-    judge.reasons = flag_set.reasons;
+    judge.reasons = raised.reasons;
     judge.out_partial = NULL;
     int r = judge_proposal(&judge, proposal, partial, err);
     if (r < 0 || partial->verification.verdict != VERDICT_PASSED)
         return r;
-    return trials_confirm(judge.trials, least_steady(run, heat->spec), &partial->commit, partial->name,
+    return trials_confirm(judge.trials, least_steady(run, batch->spec), &partial->commit, partial->name,
                           &partial->verification, err);
 }
 
 /* Always against the repair's own commit, so a chain is judged as if one fixer had made all of it. */
-static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal, Error *err) {
-    const FailingState *failing = &heat->spec->failing;
+static int fixer_run_judge(FixerRun *run, const FixerBatch *batch, Proposal *proposal, Error *err) {
+    const FailingState *failing = &batch->spec->failing;
     const Workspace *workspace = failing->workspace;
     Candidate *candidate = &run->candidate;
     const char *summary = json_get_text(candidate->details, "summary");
@@ -204,7 +202,7 @@ static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal,
     if (r < 0)
         return r;
     if (proposal->patch.count > 0) {
-        if (!atomic_exchange(heat->verifying, true))
+        if (!atomic_exchange(batch->verifying, true))
             job_stage_enter("verify");
         candidate_report(candidate, "verifying");
     }
@@ -213,10 +211,10 @@ static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal,
         .trials = failing->trials,
         .workspace = workspace,
         .failure = failing->failure,
-        .rejected = heat->spec->rejected,
-        .history = heat->spec->history,
-        .flags = run->flag_set.flags,
-        .reasons = run->flag_set.reasons,
+        .rejected = batch->spec->rejected,
+        .history = batch->spec->history,
+        .flags = run->raised.flags,
+        .reasons = run->raised.reasons,
         .only_formats = run->only_formats,
         .formatted = &run->formatted,
         .out_partial = &partial.patch,
@@ -225,56 +223,55 @@ static int fixer_run_judge(FixerRun *run, const Round *heat, Proposal *proposal,
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
         return r;
     /* A fixer knows best why it raised a flag. A model's word is never a reason. */
-    if (run->flag_set.flags && !run->flag_set.reasons && candidate->flags == run->flag_set.flags && !run->below &&
+    if (run->raised.flags && !run->raised.reasons && candidate->flags == run->raised.flags && !run->below &&
         !run->planned->fixer->paid && summary)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
-    r = trials_confirm(failing->trials, least_steady(run, heat->spec), &candidate->commit, candidate->name,
+    r = trials_confirm(failing->trials, least_steady(run, batch->spec), &candidate->commit, candidate->name,
                        &candidate->verification, err);
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED || partial.patch.count == 0)
         return r;
-    return partial_judge(run, heat, judge, &partial, err);
+    return partial_judge(run, batch, judge, &partial, err);
 }
 
-static int turn_decide(FixerRun *run, const Round *heat, Error *err) {
+static int fixer_run_decide(FixerRun *run, const FixerBatch *batch, Error *err) {
     Candidate *candidate = &run->candidate;
     SCOPED(memory_release) char *part = xformat("fixer %s", candidate->name);
     SCOPED(proposal_release) Proposal proposal = {0};
     SCOPED(json_release) json_t *options = json_deep_copy(run->planned->options);
-    SCOPED(json_release) json_t *memory = repair_history_to_json(heat->spec->history);
-    Attempt attempt = attempt_of(heat->spec, memory, run->planned, run->below);
+    Attempt attempt = attempt_of(batch->spec, run->planned, run->below);
 
     json_set_text(options, "name", candidate->name);
     attempt.options = options;
     attempt.part = part;
-    attempt.earlier = heat->earlier;
+    attempt.earlier = batch->earlier;
     attempt.details = candidate->details;
-    int r = fixer_propose(run->planned->fixer, failing_state_of(heat->spec, run->below).workspace, &attempt, &proposal,
+    int r = fixer_propose(run->planned->fixer, failing_state_of(batch->spec, run->below).workspace, &attempt, &proposal,
                           err);
     candidate->verification = attempt.end;
-    run->flag_set = attempt.flag_set;
-    run->flag_set.flags |= attempt.flags;
+    run->raised = attempt.raised;
+    run->raised.flags |= attempt.flags;
     run->only_formats = attempt.only_formats;
     if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
         return r;
     formatted_note(run, &proposal.patch);
-    flag_set_merge(&run->flag_set, proposal.flag_set.reasons);
-    if (run->below && (r = links_flag(run, heat->spec, &proposal.patch, err)) < 0)
+    flag_set_merge(&run->raised, proposal.raised.reasons);
+    if (run->below && (r = chain_guesses_flag(run, batch->spec, &proposal.patch, err)) < 0)
         return r;
     if (run->below)
-        run->listed = chain_join(run, heat, &proposal);
-    return run->listed ? fixer_run_judge(run, heat, &proposal, err) : 0;
+        run->listed = chain_join(run, batch, &proposal);
+    return run->listed ? fixer_run_judge(run, batch, &proposal, err) : 0;
 }
 
-void fixer_run_work(FixerRun *run, const Round *heat) {
+void fixer_run_work(FixerRun *run, const FixerBatch *batch) {
     Candidate *candidate = &run->candidate;
     uint64_t start = monotonic_usec();
     Error err = {0};
 
-    candidate->started_usec = start - heat->race_start_usec;
+    candidate->started_usec = start - batch->race_start_usec;
     if (run->listed)
         candidate_report(candidate, "fixing");
     usage_account(&candidate->usage);
-    int r = turn_decide(run, heat, &err);
+    int r = fixer_run_decide(run, batch, &err);
     usage_account(NULL);
     if (r < 0)
         verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
@@ -301,6 +298,6 @@ void fixer_run_settle(FixerRun *run, const RaceSpec *spec) {
     /* The judge has tried this patch, so nothing runs. */
     if (candidate->verification.verdict == VERDICT_FAILED && *candidate->commit.hex &&
         trials_run(spec->failing.trials, spec->failing.workspace->spec.repo, &candidate->patch, candidate->name, &trial,
-                   &(Error){0}) >= 0)
+                   IGNORE_ERROR("then nothing builds on it")) >= 0)
         run->partial_fix = partial_fix_find(&spec->failing, failing_state_of(spec, run->below).failure, trial);
 }

@@ -7,8 +7,8 @@
 #include "stages/prepare/workspace.h"
 #include "stages/race/fixer_run.h"
 
-/* A chain has at most CHAIN_LINKS fixers, and each heat of chains at most CHAIN_TURNS turns. */
-enum { RACE_WIDTH = 8, CHAIN_LINKS = 3, CHAIN_TURNS = 16 };
+/* A chain has at most CHAIN_LINKS fixers, and each batch of chains at most CHAIN_RUNS runs. */
+enum { RACE_WIDTH = 8, CHAIN_LINKS = 3, CHAIN_RUNS = 16 };
 
 typedef struct FixerRuns {
     FixerRun **items;
@@ -19,9 +19,9 @@ typedef struct Race {
     FixerPlan plan;
     FixerRuns all;     /* Owns them. In the order of the candidates. */
     FixerRuns ended;   /* In the order in which they were started. */
-    FixerRuns running; /* The next or the present heat. */
+    FixerRuns running; /* The next or the present batch. */
     json_t *earlier;
-    Round heat;
+    FixerBatch batch;
     int64_t round;
 } Race;
 
@@ -35,31 +35,31 @@ static void race_release(Race *race) {
     fixer_plan_release(&race->plan);
 }
 
-static void runs_add(FixerRuns *turns, FixerRun *run) {
-    turns->items = array_grow(turns->items, turns->count, sizeof(FixerRun *));
-    turns->items[turns->count++] = run;
+static void runs_add(FixerRuns *runs, FixerRun *run) {
+    runs->items = array_grow(runs->items, runs->count, sizeof(FixerRun *));
+    runs->items[runs->count++] = run;
 }
 
-static void round_work(void *userdata, size_t index) {
+static void batch_work(void *userdata, size_t index) {
     Race *race = userdata;
-    fixer_run_work(race->running.items[index], &race->heat);
+    fixer_run_work(race->running.items[index], &race->batch);
 }
 
-static void round_run(Race *race) {
-    race->heat.earlier = race->earlier;
-    race->heat.ended = race->ended.items;
-    race->heat.ended_count = race->ended.count;
-    parallel_run(race->running.count, RACE_WIDTH, round_work, race);
+static void batch_run(Race *race) {
+    race->batch.earlier = race->earlier;
+    race->batch.ended = race->ended.items;
+    race->batch.ended_count = race->ended.count;
+    parallel_run(race->running.count, RACE_WIDTH, batch_work, race);
 
     for (size_t i = 0; i < race->running.count; i++) {
         FixerRun *run = race->running.items[i];
         json_t *candidate = NULL;
 
         runs_add(&race->ended, run);
-        if (run->listed && candidate_to_json(&run->candidate, &candidate, &(Error){0}) >= 0)
+        if (run->listed && candidate_to_json(&run->candidate, &candidate, IGNORE_ERROR("it is only for prompts")) >= 0)
             json_array_append_new(race->earlier, candidate);
         if (run->candidate.chain.count < CHAIN_LINKS)
-            fixer_run_settle(run, race->heat.spec);
+            fixer_run_settle(run, race->batch.spec);
     }
     race->running.count = 0;
 }
@@ -70,7 +70,7 @@ static bool race_is_over(const Race *race) {
         if (candidate->verification.verdict == VERDICT_PASSED && !candidate->flags)
             return true;
     }
-    return trials_found_flaky(race->heat.spec->failing.trials);
+    return trials_found_flaky(race->batch.spec->failing.trials);
 }
 
 /* `revert` and `merge` work from the failing commit's history, of which a patch is no part. */
@@ -87,16 +87,16 @@ static bool may_follow(const Race *race, const PlannedFixer *planned, const Fixe
         if (run->planned == planned && (run->below == below || hopeless))
             return false;
     }
-    return fixer_run_applies(race->heat.spec, planned, below);
+    return fixer_run_applies(race->batch.spec, planned, below);
 }
 
-/* Enters the turns on top of one patch into the next heat, and opens its foothold if there are any. */
+/* Adds the runs on top of one patch to the next batch, and opens its partial fix if there are any. */
 static void followers_enter(Race *race, FixerRun *below) {
     const char *name = below->candidate.name;
     bool open = false;
     Error err = {0};
 
-    for (size_t i = 0; below->partial_fix && i < race->plan.count && race->running.count < CHAIN_TURNS; i++) {
+    for (size_t i = 0; below->partial_fix && i < race->plan.count && race->running.count < CHAIN_RUNS; i++) {
         if (!may_follow(race, &race->plan.items[i], below))
             continue;
         if (!open && partial_fix_open(below->partial_fix, &err) < 0) {
@@ -112,14 +112,14 @@ static void followers_enter(Race *race, FixerRun *below) {
         job_note("The patch of %s changes the failure, so other fixers get a turn on top of it.", name);
 }
 
-/* The first heat builds on any patch so far, and each further one on those of the heat before. */
+/* The first batch builds on any patch so far, and each further one on those of the batch before. */
 static void chains_run(Race *race) {
     for (size_t links = 1, from = 0; links < CHAIN_LINKS && !race_is_over(race); links++) {
         size_t to = race->ended.count;
 
         for (size_t i = from; i < to; i++)
             followers_enter(race, race->ended.items[i]);
-        round_run(race);
+        batch_run(race);
         for (size_t i = from; i < to; i++)
             if (race->ended.items[i]->partial_fix)
                 partial_fix_close(race->ended.items[i]->partial_fix);
@@ -145,7 +145,7 @@ static void rounds_run(Race *race) {
         for (size_t i = 0; i < race->all.count; i++)
             if (race->all.items[i]->candidate.round == next)
                 runs_add(&race->running, race->all.items[i]);
-        round_run(race);
+        batch_run(race);
         chains_run(race);
     }
 }
@@ -155,7 +155,7 @@ int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
     SCOPED(race_release)
     Race race = {
         .earlier = json_array(),
-        .heat = {.spec = spec, .race_start_usec = monotonic_usec(), .verifying = &verifying},
+        .batch = {.spec = spec, .race_start_usec = monotonic_usec(), .verifying = &verifying},
     };
 
     int r = fixer_plan_build(spec->failing.workspace->spec.project, &race.plan, err);

@@ -29,7 +29,8 @@ int reports_expect(Fork *fork, Error *err) {
 static bool is_committed(const Harvest *harvest, const char *path, const Entry *file) {
     SCOPED(entry_release) Entry committed = {0};
 
-    return repo_read(harvest->fork->repo, harvest->commit, path, file->content.size, &committed, &(Error){0}) >= 0 &&
+    return repo_read(harvest->fork->repo, harvest->commit, path, file->content.size, &committed,
+                     IGNORE_ERROR("it differs then")) >= 0 &&
            committed.mode != ENTRY_ABSENT && buffer_equal(&committed.content, &file->content);
 }
 

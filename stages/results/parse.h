@@ -5,6 +5,8 @@
 #include "stages/common/pattern.h"
 #include "stages/results/results.h"
 
+enum { RESULTS_LOG_LIMIT = 4 * 1024 * 1024 };
+
 /* Leads the id of a failure that is no test's own, such as a broken plan. */
 #define RESULTS_INCOMPLETE "(incomplete) "
 
@@ -23,7 +25,7 @@ const char *test_log_trouble(const char *data, size_t size);
 /* Appends each line (of a run of empty ones, the first) as a terminal would leave it: printable, cut at about
  * LINE_LIMIT, and without colours, trailing space, a byte-order mark or the time that a CI service puts in front. */
 void lines_read(const char *data, size_t size, Strings *out);
-/* The same for the last 4 MiB. */
+/* The same for the last RESULTS_LOG_LIMIT bytes. */
 void lines_read_log(const char *data, size_t size, Strings *out);
 bool lines_have(const Strings *lines, Pattern *pattern);
 

@@ -1,9 +1,8 @@
-/* One run of one check, and the verdict on it: from its status, its reports and the known failures. */
+/* Runs a project's checks on a commit. The verdict on each comes from its status, its reports and the known failures.
+ */
 #pragma once
 
-#include "config/project.h"
-#include "stages/prepare/fork.h"
-#include "stages/verify/verify.h"
+#include "stages/verify/verdict.h"
 
 /* A verification under way. 'verification' starts as passed, and the evidence zeroed. */
 typedef struct CheckRun {
@@ -16,6 +15,15 @@ typedef struct CheckRun {
     Evidence evidence;
 } CheckRun;
 
-/* Both do nothing once the examination has failed. */
+/* Both do nothing once the verification has failed. */
 int check_run_setup(CheckRun *check_run, Fork *fork, Error *err);
 int check_run_check(CheckRun *check_run, Fork *fork, const Check *check, Error *err);
+
+/* Forks the workspace, moves the fork to 'commit', places that in the one way, runs `setup` again if its inputs
+ * changed, and then every check; all that again for `repeat`. 'ret_evidence' may be NULL; release it also after a
+ * failure. */
+int checks_run(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
+               Verification *ret_verification, Evidence *ret_evidence, Error *err);
+
+/* Runs each check once, going on after one that fails, and notes in the object 'survey' which tests failed. */
+int checks_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err);

@@ -1,15 +1,13 @@
 #include "stages/verify/reproduce.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
+#include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
-#include "stages/common/parallel.h"
 #include "stages/common/paths.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/workspace.h"
-#include "stages/results/digest.h"
-#include "stages/verify/proof.h"
+#include "stages/results/known.h"
+#include "stages/verify/check.h"
 
 enum { PAIR_LIMIT = 3, CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
 
@@ -87,20 +85,12 @@ static int cause_check(const Workspace *workspace, const Failure *failure, Error
 }
 
 void failure_describe(Failure *failure) {
-    const Evidence *evidence = &failure->evidence;
-    const char *reason = failure->verification.reason;
-    bool says_why = evidence->result.end == SANDBOX_EXITED && evidence->result.status != 0;
-    SCOPED(memory_release)
-    char *origin = xformat("%s %d %s", evidence->check, evidence->result.status, says_why ? "" : reason);
-    FailureDigest digest = failure_digest(
-        &(FailureOutput){buffer_text(&evidence->log), evidence->log.size, &evidence->tests, &evidence->known, origin});
+    FailureDigest digest = evidence_digest(&failure->evidence, &failure->verification);
 
     free(failure->excerpt);
-    failure->excerpt =
-        says_why && *digest.excerpt ? xstrdup(digest.excerpt) : xformat("%s\n%s", reason, digest.excerpt);
-    free(digest.excerpt);
-    snprintf(failure->fingerprint, sizeof failure->fingerprint, "%s", digest.fingerprint);
-    failure->steady = digest.steady && says_why;
+    failure->excerpt = digest.excerpt;
+    memcpy(failure->fingerprint, digest.fingerprint, sizeof failure->fingerprint);
+    failure->steady = digest.steady;
 }
 
 void failure_heed_control(const Workspace *workspace) {
@@ -110,32 +100,16 @@ void failure_heed_control(const Workspace *workspace) {
                  workspace->git->uncommitted ? "once the uncommitted work is committed" : "after any new commit");
 }
 
-typedef struct Rerun {
-    const Workspace *workspace;
-    size_t number;
-    bool is_control;
-    Verification verification;
-    Error err;
-} Rerun;
-
-static void rerun(void *reruns, size_t index) {
-    Rerun *run = (Rerun *) reruns + index;
-    SCOPED(memory_release) char *part = xformat("rerun %zu", run->number);
-
-    run->err.code = run->is_control ? proof_control(run->workspace, part, &run->verification, &run->err)
-                                    : verify_commit(run->workspace, &run->workspace->spec.commit, part,
-                                                    &run->verification, &run->err);
-}
-
-/* One of each pair of reruns is the control of proof.h. If that alone passes, more pairs tell whether it is luck or
+/* One of each pair of reruns is the control of placement.h. If that alone passes, more pairs tell whether it is luck or
  * the commit that makes it pass. */
 static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err) {
     failure->reproduction = REPRODUCTION_FLAKY;
     for (size_t pair = 0; pair < PAIR_LIMIT; pair++) {
-        Rerun reruns[] = {{workspace, 2 * pair + 1, .is_control = false},
-                          {workspace, 2 * pair + 2, .is_control = true}};
+        SCOPED(memory_release)
+        char *plain = xformat("rerun %zu", 2 * pair + 1), *control = xformat("rerun %zu", 2 * pair + 2);
+        Rerun reruns[] = {{workspace, &workspace->spec.commit, .part = plain}, {workspace, .part = control}};
 
-        parallel_run(COUNT_OF(reruns), COUNT_OF(reruns), rerun, reruns);
+        verify_together(reruns, COUNT_OF(reruns));
         for (size_t i = 0; i < COUNT_OF(reruns); i++)
             if (reruns[i].err.code < 0)
                 return error_set(err, reruns[i].err.code, "%s", reruns[i].err.message);
@@ -166,6 +140,74 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
     failure_describe(failure);
     r = cause_check(workspace, failure, err);
     return r < 0 ? left_out_explain(workspace, r, err) : reruns_judge(workspace, failure, err);
+}
+
+/* Only a check that reports its tests, or does nothing but run them, can have a failure excused. And if one test of the
+ * last check is all that fails, that is the new failure. */
+static bool may_have_old_failures(const Workspace *workspace, const Evidence *evidence) {
+    if (evidence->tests.failed == 1 && !evidence->tests.gap &&
+        project_is_last_check(workspace->spec.project, evidence->check))
+        return false;
+    FOR_EACH_CHECK (check, workspace->spec.project)
+        if (check->reports || runner_of(check, workspace->spec.repo, &workspace->spec.commit, workspace->prefix, NULL))
+            return true;
+    return false;
+}
+
+static bool ancestor_find(const WorkspaceSpec *spec, const char *name, CommitInfo *ret_commit) {
+    return !text_empty(name) && !text_equal(name, spec->commit.hex) &&
+           repo_commit(spec->repo, name, ret_commit, IGNORE_ERROR("it may have been pruned")) >= 0 &&
+           history_holds(spec->repo, &spec->commit, &ret_commit->id);
+}
+
+/* A test that failed there only once failed by chance. Where the commit cannot be run, nothing is known. */
+static json_t *green_survey(const Workspace *workspace, const char *last_green) {
+    SCOPED(json_release) json_t *first = json_object(), *second = json_object();
+    CommitInfo green;
+
+    if (!ancestor_find(&workspace->spec, last_green, &green) ||
+        checks_survey(workspace, &green.id, "last green", first, IGNORE_ERROR("nothing is known then")) < 0 ||
+        !survey_has_failures(first) ||
+        checks_survey(workspace, &green.id, "last green", second, IGNORE_ERROR("nothing is known then")) < 0)
+        return NULL;
+    survey_narrow(first, second);
+    return survey_has_failures(first) ? MOVE(first) : NULL;
+}
+
+/* The runs so far may have failed through the known tests alone. */
+static int reproduce_without(const Workspace *workspace, const Strings *known, Failure *failure, Error *err) {
+    SCOPED(failure_release) Failure before = MOVE(*failure);
+
+    failure->baseline = MOVE(before.baseline);
+    job_note("Tests that failed at the last green commit too do not block a fix: %.200s%s", known->items[0],
+             known->count > 1 ? ", ..." : "");
+    int r = reproduce(workspace, failure, err);
+    if (r >= 0 && failure->reproduction == REPRODUCTION_GREEN) {
+        failure->reproduction = REPRODUCTION_FLAKY;
+        failure->verification = before.verification;
+    }
+    FOR_EACH_STRING (id, known)
+        strings_add(&failure->known, id);
+    strings_sort(&failure->known);
+    return r;
+}
+
+int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err) {
+    const Project *project = workspace->spec.project;
+    SCOPED(json_release) json_t *green = NULL, *incident = json_object();
+    SCOPED(strings_release) Strings known = {0};
+
+    if (may_have_old_failures(workspace, &failure->evidence))
+        green = green_survey(workspace, last_green);
+    if (!green && json_array_size(project->known_failures) == 0)
+        return interrupt_check(err);
+    int r = checks_survey(workspace, &workspace->spec.commit, "all checks", incident, err);
+    if (r < 0)
+        return r;
+
+    survey_compare(incident, &failure->evidence.tests);
+    workspace->spec.baseline = failure->baseline = baseline_build(project, green, incident, &known);
+    return known.count > 0 ? reproduce_without(workspace, &known, failure, err) : 0;
 }
 
 void failure_release(Failure *failure) {

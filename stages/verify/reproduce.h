@@ -26,8 +26,8 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err);
  * 'reproduction' afterwards; and the workspace borrows failure->baseline, so that all its verifications allow for them.
  * A later recheck does the same if its spec has that baseline. */
 int failure_baseline(Workspace *workspace, const char *last_green, Failure *failure, Error *err);
-/* After proof_control() of a check that fails: if the control passed, patches are not committed from now on. Before any
- * thread shares the workspace. */
+/* After verify_control() of a check that fails: if the control passed, patches are not committed from now on. Before
+ * any thread shares the workspace. */
 void failure_heed_control(const Workspace *workspace);
 /* Fills 'excerpt', 'fingerprint' and 'steady' from 'verification' and 'evidence', which are a failed run's. */
 void failure_describe(Failure *failure);

@@ -4,7 +4,6 @@
 #include <stdatomic.h>
 
 #include "base/text.h"
-#include "stages/common/parallel.h"
 #include "stages/prepare/workspace.h"
 
 typedef struct Record {
@@ -100,32 +99,19 @@ int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer
     return 0;
 }
 
-typedef struct Retrial {
-    const Workspace *workspace;
-    const ObjectId *commit;
-    const char *part;
-    Verification verification;
-    Error err;
-} Retrial;
-
-static void retrial_run(void *retrials, size_t index) {
-    Retrial *run = (Retrial *) retrials + index;
-    run->err.code = verify_commit(run->workspace, run->commit, run->part, &run->verification, &run->err);
-}
-
-/* The control comes after the patch's pass, so it also shows a failure that has gone away by itself. */
+/* The unpatched commit runs after the patch's pass, so it also shows a failure that has gone away by itself. */
 static void confirmation_run(Trials *trials, Confirmation *confirmation, const char *fixer) {
     const Workspace *workspace = trials->workspace;
     SCOPED(memory_release)
     char *control = xformat("control %s", fixer), *second = xformat("confirm %s", fixer),
          *third = xformat("confirm %s again", fixer);
-    Retrial runs[] = {
+    Rerun runs[] = {
         {workspace, &workspace->spec.commit, .part = control},
         {workspace, &confirmation->commit, .part = second},
         {workspace, &confirmation->commit, .part = third},
     };
 
-    parallel_run(COUNT_OF(runs), COUNT_OF(runs), retrial_run, runs);
+    verify_together(runs, COUNT_OF(runs));
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         if (runs[i].err.code < 0)
             confirmation->err = runs[i].err;

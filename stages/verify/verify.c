@@ -1,223 +1,168 @@
+/* Most verifications are one run of the checks. The rest of this file is for a checkout whose checks look at git, and
+ * so give another verdict when the patch is committed than when it is not (stages/prepare/placement.h).
+ *
+ * In a clean checkout the patch is committed for the run, but the person will get it uncommitted. So a pass is tried
+ * again in that form: pass_reconsider().
+ *
+ * Beside uncommitted work the patch is not committed, and a check that demands an empty diff then fails whatever the
+ * patch does. So a failure is tried again with everything committed: failure_reconsider(). Committing also hides the
+ * changes from a check that reads only changed files, so the pass counts only if no such thing can have happened. A
+ * probe tells the two kinds apart: it is a harmless change, to which only a demand for an empty diff objects. */
 #include "stages/verify/verify.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
-#include "base/fields.h"
-#include "base/text.h"
-#include "stages/prepare/transfer/transfer.h"
+#include "stages/common/job_events.h"
+#include "stages/common/parallel.h"
 #include "stages/prepare/workspace.h"
 #include "stages/verify/check.h"
-#include "stages/verify/proof.h"
 
-static const char *const verdict_names[] = {
-    [VERDICT_PASSED] = "passed",
-    [VERDICT_FAILED] = "failed",
-    [VERDICT_REFUSED] = "refused",
-    [VERDICT_EMPTY] = "empty",
-    [VERDICT_TIMEOUT] = "timeout",
-    [VERDICT_OOM] = "oom",
-    [VERDICT_DISK_FULL] = "disk-full",
-    [VERDICT_ERROR] = "error",
-    [VERDICT_CANCELLED] = "cancelled",
-    [VERDICT_PIDS] = "too-many-processes",
-    [VERDICT_OUTPUT] = "too-much-output",
-    [VERDICT_EXPIRED] = "expired",
-    NULL,
-};
+/* The patch that is being verified. */
+typedef struct Subject {
+    const Workspace *workspace;
+    const ObjectId *commit;
+    const char *part;
+} Subject;
 
-const char *verdict_name(Verdict verdict) {
-    return verdict_names[verdict];
-}
+int verify_control(const Workspace *workspace, const char *part, Verification *ret_verification, Error *err) {
+    ControlRun *control = &workspace->git->control;
+    SCOPED(evidence_release) Evidence evidence = {0};
 
-Verdict verdict_from_name(const char *name) {
-    int found = enum_from_name(verdict_names, name);
-    return found < 0 ? VERDICT_ERROR : (Verdict) found;
-}
-
-Verdict verdict_of_end(SandboxEnd end) {
-    static const Verdict verdicts[] = {
-        [SANDBOX_EXITED] = VERDICT_FAILED,       [SANDBOX_TIMEOUT] = VERDICT_TIMEOUT, [SANDBOX_OOM] = VERDICT_OOM,
-        [SANDBOX_DISK_FULL] = VERDICT_DISK_FULL, [SANDBOX_PIDS] = VERDICT_PIDS,       [SANDBOX_OUTPUT] = VERDICT_OUTPUT,
-        [SANDBOX_EXPIRED] = VERDICT_EXPIRED,     [SANDBOX_SERVICE] = VERDICT_FAILED,
-    };
-    return verdicts[end];
-}
-
-void verification_set(Verification *verification, Verdict verdict, const char *format, ...) {
-    va_list args;
-
-    verification->verdict = verdict;
-    va_start(args, format);
-    vsnprintf(verification->reason, sizeof verification->reason, format, args);
-    va_end(args);
-}
-
-void evidence_release(Evidence *evidence) {
-    buffer_release(&evidence->log);
-    strings_release(&evidence->written);
-    results_release(&evidence->tests);
-    strings_release(&evidence->known);
-    free(MOVE(evidence->until_committed));
-}
-
-static int changes_list(const WorkspaceSpec *spec, const ObjectId *commit, Strings *out, bool *ret_adds, Error *err) {
-    SCOPED(repo_release) Repo *repo = NULL;
-
-    int r = repo_open(repo_path(spec->repo), &repo, err);
-    if (r >= 0)
-        r = repo_changes(repo, &spec->commit, commit, out, err);
-    for (size_t i = 0; r >= 0 && i < out->count && !*ret_adds; i++) {
-        SCOPED(entry_release) Entry before = {0};
-        *ret_adds = repo_read(repo, &spec->commit, out->items[i], 0, &before, &(Error){0}) >= 0 &&
-                    (before.mode == ENTRY_ABSENT || before.mode == ENTRY_DIRECTORY);
-    }
-    return r;
-}
-
-/* Changes count from the last fork, so those that follow are told from the patch's own. */
-static int fork_renew(Fork *fork, Error *err) {
-    SCOPED(fork_release) Fork patched = *fork;
-    return fork_open(patched.workspace, patched.name.text, fork, err);
-}
-
-/* A `setup` that has to run again starts from before its first run, as it does in CI: it need not be repeatable. */
-static int commit_open(const Workspace *workspace, CheckRun *check_run, Placement placement, Fork *ret_fork,
-                       Error *err) {
-    const WorkspaceSpec *spec = &workspace->spec;
-    SCOPED(strings_release) Strings changed = {0};
-    bool adds = false;
-
-    if (text_equal(check_run->commit->hex, spec->commit.hex) && !workspace->setup_failed) {
-        int r = fork_open(workspace, workspace_base(workspace), ret_fork, err);
-        return r < 0 ? r : placement_change(ret_fork, placement, err);
-    }
-    int r = changes_list(spec, check_run->commit, &changed, &adds, err);
+    int r = checks_run(workspace, &workspace->spec.commit, PLACED_ALL_COMMITTED, part, ret_verification,
+                       workspace->git->managed ? &evidence : NULL, err);
     if (r < 0)
         return r;
-    bool again = workspace_setup_reads(workspace, &changed);
-    r = fork_open(workspace, again ? workspace->pristine.name.text : workspace_base(workspace), ret_fork, err);
-    if (r >= 0)
-        r = transfer_commit(ret_fork, &spec->commit, check_run->commit, err);
-    if (r >= 0)
-        r = placement_change(ret_fork, placement, err);
-    if (r >= 0 && adds && check_run->observes)
-        r = fork_renew(ret_fork, err);
-    return r >= 0 && again ? check_run_setup(check_run, ret_fork, err) : r;
-}
-
-static bool check_is_apart(const Project *project, const Check *check) {
-    const char *rootfs = check->rootfs;
-    return rootfs && !text_equal(rootfs, project->rootfs);
-}
-
-/* A fork keeps its parent's root file system, so a check with another starts from nothing. */
-static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Placement placement, const Check *check,
-                           Error *err) {
-    const WorkspaceSpec *spec = &workspace->spec;
-    SCOPED(project_release) Project *project = project_with(spec->project, json_pack("{s:s}", "rootfs", check->rootfs));
-    SCOPED(policy_release) Policy policy = {0};
-    const ObjectId *first = &workspace->git->snapshot;
-    Workspace apart = *workspace;
-    SCOPED(fork_release) Fork fork = {0};
-
-    apart.spec.project = project;
-    int r = policy_build(&apart.spec, workspace->root, workspace->prefix, workspace->origin == ORIGIN_UNTRUSTED,
-                         &policy, err);
-    apart.policy = policy;
-    apart.left_out = NULL;
-    if (r >= 0)
-        r = fork_open(&apart, NULL, &fork, err);
-    if (r >= 0 && spec->checkout)
-        r = transfer_ignored(&fork, spec->checkout, err);
-    if (r >= 0)
-        r = transfer_commit(&fork, NULL, first, err);
-    if (r >= 0)
-        r = transfer_commit(&fork, first, check_run->commit, err);
-    if (r >= 0)
-        r = placement_change(&fork, placement, err);
-    if (r >= 0 && *project->setup)
-        r = check_run_setup(check_run, &fork, err);
-    return r < 0 ? r : check_run_check(check_run, &fork, check, err);
-}
-
-/* Runs the first 'count' checks in a fresh fork. */
-static int round_run(const Workspace *workspace, size_t count, CheckRun *check_run, Placement placement, Error *err) {
-    const Project *project = workspace->spec.project;
-    SCOPED(fork_release) Fork fork = {0};
-
-    if (count == 0)
-        return error_set(err, -EINVAL, "there is no check to run");
-    int r = commit_open(workspace, check_run, placement, &fork, err);
-    for (size_t i = 0; r >= 0 && i < count && check_run->verification.verdict == VERDICT_PASSED; i++) {
-        const Check *check = &project->checks[i];
-        r = check_is_apart(project, check) ? check_run_apart(workspace, check_run, placement, check, err)
-                                           : check_run_check(check_run, &fork, check, err);
+    strings_release(&control->written);
+    *control = (ControlRun){
+        .done = true, .passed = ret_verification->verdict == VERDICT_PASSED, .written = MOVE(evidence.written)};
+    if (!control->passed) {
+        FailureDigest digest = evidence_digest(&evidence, ret_verification);
+        memcpy(control->fingerprint, digest.fingerprint, sizeof control->fingerprint);
+        free(digest.excerpt);
     }
-    if (r >= 0 && check_run->traces)
-        check_run->evidence.git = placement_use(&fork);
-    /* The verdict stands without this list: all that is lost is the tidying of patches. */
-    if (r >= 0 && check_run->observes && fork_changes(&fork, &check_run->evidence.written, &(Error){0}) < 0)
-        strings_release(&check_run->evidence.written);
-    return r;
+    return 0;
 }
 
-/* A check that is repeated may need what those before it built. Rounds count from 1. */
-static size_t checks_in_round(const Project *project, int64_t round) {
-    size_t count = 0;
+static int control_ensure(const Subject *subject, Error *err) {
+    GitState *state = subject->workspace->git;
 
-    FOR_EACH_CHECK (check, project)
-        if (round == 1 || (check->repeat ?: project->repeat) >= round)
-            count = check - project->checks + 1;
-    return count;
+    HOLD(&state->lock);
+    return state->control.done ? 0 : verify_control(subject->workspace, subject->part, &(Verification){0}, err);
 }
 
-static void check_run_release(CheckRun *check_run) {
-    evidence_release(&check_run->evidence);
+/* Returns 1 if the patch passes when it is placed so. */
+static int passes(const Subject *subject, Placement placement, Evidence *ret_evidence, Error *err) {
+    Verification verification;
+
+    int r = checks_run(subject->workspace, subject->commit, placement, subject->part, &verification, ret_evidence, err);
+    return r < 0 ? r : verification.verdict == VERDICT_PASSED;
 }
 
-int verify_placed(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
-                  Verification *ret_verification, Evidence *ret_evidence, Error *err) {
-    const Project *project = workspace->spec.project;
-    bool traces = ret_evidence && placement == PLACED_AS_USUAL && workspace->git->managed &&
-                  placement_is_patch(workspace, commit);
-    bool passed = true;
+/* Returns 1 if the patch changes a file that the check wrote in the control. */
+static int changes_generated_file(const Subject *subject, Error *err) {
+    const GitState *state = subject->workspace->git;
+    SCOPED(repo_release) Repo *repo = NULL;
+    SCOPED(strings_release) Strings changed = {0};
 
-    for (int64_t round = 1; passed && (round == 1 || checks_in_round(project, round) > 0); round++) {
-        SCOPED(check_run_release)
-        CheckRun check_run = {commit, part, .observes = ret_evidence, .traces = traces,
-                              .verification.verdict = VERDICT_PASSED};
+    int r = repo_open(repo_path(subject->workspace->spec.repo), &repo, err);
+    if (r < 0 || (r = repo_changes(repo, &state->snapshot, subject->commit, &changed, err)) < 0)
+        return r;
+    FOR_EACH_STRING (path, &changed)
+        if (strings_search(&state->control.written, path))
+            return 1;
+    return 0;
+}
 
-        int r = round_run(workspace, checks_in_round(project, round), &check_run, placement, err);
-        if (r < 0)
-            return r;
-        passed = check_run.verification.verdict == VERDICT_PASSED;
-        *ret_verification = check_run.verification;
-        if (ret_evidence && (round == 1 || !passed)) {
-            Evidence earlier = *ret_evidence;
-            *ret_evidence = check_run.evidence;
-            check_run.evidence = earlier;
-        }
-    }
+/* The pass stands in any case. But if the check finds fault with the uncommitted patch itself, the evidence says so. */
+static int pass_reconsider(const Subject *subject, Evidence *evidence, Error *err) {
+    SCOPED(evidence_release) Evidence seen = {0};
+    Verification uncommitted;
+
+    int r =
+        checks_run(subject->workspace, subject->commit, PLACED_UNCOMMITTED, subject->part, &uncommitted, &seen, err);
+    if (r < 0 || uncommitted.verdict == VERDICT_PASSED || (r = control_ensure(subject, err)) < 0)
+        return r;
+    /* It is no fault of the patch if the check wants generated files committed, */
+    r = changes_generated_file(subject, err);
+    if (r != 0)
+        return r < 0 ? r : 0;
+    /* or reads the old fault from HEAD, */
+    if (evidence_has_fingerprint(&seen, &uncommitted, subject->workspace->git->control.fingerprint))
+        return 0;
+    /* or refuses any uncommitted change. */
+    r = passes(subject, PLACED_WITH_STAGED_PROBE, NULL, err);
+    if (r > 0)
+        evidence->until_committed = xstrdup(uncommitted.reason);
+    return r < 0 ? r : 0;
+}
+
+/* For a patch that passes with everything committed. Returns 1 if that cannot have hidden a fault from the check. */
+static int commit_hid_nothing(const Subject *subject, bool regenerates, Error *err) {
+    /* It is enough to commit what the check generates. */
+    int r = regenerates ? passes(subject, PLACED_OUTPUT_COMMITTED, NULL, err) : 0;
+    if (r != 0)
+        return r;
+    /* Or the check refuses any uncommitted change, so it never looks at one. */
+    r = passes(subject, PLACED_WITH_STAGED_PROBE, NULL, err);
+    if (r <= 0)
+        return r < 0 ? r : 1;
+    /* Or it is enough to stage everything, and the check refuses any unstaged change. */
+    r = passes(subject, PLACED_ALL_STAGED, NULL, err);
+    if (r <= 0)
+        return r;
+    r = passes(subject, PLACED_WITH_UNSTAGED_PROBE, NULL, err);
+    return r < 0 ? r : !r;
+}
+
+/* If all that stands in the patch's way is that something is uncommitted, replaces the verification and the evidence by
+ * those of a run that passed. */
+static int failure_reconsider(const Subject *subject, Verification *verification, Evidence *evidence, Error *err) {
+    const ControlRun *control = &subject->workspace->git->control;
+    SCOPED(evidence_release) Evidence committed = {0};
+
+    /* If committing is enough, a pass after it says nothing about the patch. */
+    int r = control_ensure(subject, err);
+    if (r < 0 || control->passed || (r = changes_generated_file(subject, err)) < 0)
+        return r;
+    bool regenerates = r > 0;
+    /* A patch that leaves the failure as it was deserves another run only if the check takes its files from HEAD. */
+    bool unseen = !regenerates && evidence_has_fingerprint(evidence, verification, control->fingerprint);
+    if (unseen && !evidence->git.exports)
+        return 0;
+
+    r = passes(subject, PLACED_ALL_COMMITTED, &committed, err);
+    if (r > 0 && !unseen)
+        r = commit_hid_nothing(subject, regenerates, err);
+    if (r <= 0)
+        return r;
+    /* Such a check can see no uncommitted patch, but the commit may hide the person's work from it: that is flagged. */
+    if (unseen)
+        committed.until_committed = xstrdup(verification->reason);
+    else
+        job_note("%s: the check refuses uncommitted changes, so it passes only once they are committed.",
+                 subject->part);
+    *verification = (Verification){.verdict = VERDICT_PASSED};
+    evidence_release(evidence);
+    *evidence = MOVE(committed);
     return 0;
 }
 
 int verify_observe(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                    Evidence *ret_evidence, Error *err) {
+    const Subject subject = {workspace, commit, part};
+    bool beside_work = workspace->git->uncommitted && placement_is_patch(workspace, commit);
     SCOPED(evidence_release) Evidence own = {0};
-    Evidence *evidence = ret_evidence ?: &own;
+    Evidence *evidence = ret_evidence ?: beside_work ? &own : NULL;
 
-    if (!workspace->git->uncommitted || !placement_is_patch(workspace, commit)) {
-        int r = verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, ret_evidence, err);
-        if (r < 0 || ret_verification->verdict != VERDICT_PASSED || !evidence->git.compares ||
-            workspace->git->commit_passes)
-            return r;
-        return proof_uncommitted(workspace, commit, part, evidence, err);
-    }
-    int r = verify_placed(workspace, commit, PLACED_AS_USUAL, part, ret_verification, evidence, err);
-    if (r < 0 || ret_verification->verdict != VERDICT_FAILED)
+    int r = checks_run(workspace, commit, PLACED_AS_USUAL, part, ret_verification, evidence, err);
+    if (r < 0)
         return r;
-    return proof_reconsider(workspace, commit, part, ret_verification, evidence, err);
+    if (beside_work)
+        return ret_verification->verdict == VERDICT_FAILED
+                   ? failure_reconsider(&subject, ret_verification, evidence, err)
+                   : 0;
+    if (ret_verification->verdict == VERDICT_PASSED && evidence && evidence->git.compares &&
+        !workspace->git->commit_passes)
+        return pass_reconsider(&subject, evidence, err);
+    return 0;
 }
 
 int verify_commit(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
@@ -225,9 +170,13 @@ int verify_commit(const Workspace *workspace, const ObjectId *commit, const char
     return verify_observe(workspace, commit, part, ret_verification, NULL, err);
 }
 
-int verify_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err) {
-    SCOPED(check_run_release)
-    CheckRun check_run = {commit, part, .observes = true, .survey = survey, .verification.verdict = VERDICT_PASSED};
+static void rerun_work(void *reruns, size_t index) {
+    Rerun *run = (Rerun *) reruns + index;
 
-    return round_run(workspace, checks_in_round(workspace->spec.project, 1), &check_run, PLACED_AS_USUAL, err);
+    run->err.code = run->commit ? verify_commit(run->workspace, run->commit, run->part, &run->verification, &run->err)
+                                : verify_control(run->workspace, run->part, &run->verification, &run->err);
+}
+
+void verify_together(Rerun *reruns, size_t count) {
+    parallel_run(count, count, rerun_work, reruns);
 }

@@ -24,13 +24,13 @@ static void base_commit(void) {
 
 /* "" if it is no guess. */
 static const char *reason_for(const Patch *patch, const char *log) {
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+    SCOPED(flag_set_release) FlagSet raised = {0};
     SCOPED(buffer_release) Buffer output = {0};
 
     buffer_puts(&output, log ?: "");
-    assert_ok(guesses_flag(&(Guard){&(Project){0}, "", repo, &base}, patch, &output, &flag_set, &err));
-    assert_int_equal(flag_set.flags, json_array_size(flag_set.reasons) > 0 ? FLAG_GUESS : 0);
-    return kept(xstrdup(json_get_label(json_array_get(flag_set.reasons, 0), "reason")));
+    assert_ok(guesses_flag(&(Guard){&(Project){0}, "", repo, &base}, patch, &output, &raised, &err));
+    assert_int_equal(raised.flags, json_array_size(raised.reasons) > 0 ? FLAG_GUESS : 0);
+    return kept(xstrdup(json_get_label(json_array_get(raised.reasons, 0), "reason")));
 }
 
 static const char *file_reason(const char *path, const char *before, const char *after, const char *log) {

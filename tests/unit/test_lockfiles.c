@@ -10,10 +10,10 @@ static const char *const tools[] = {"npm",    "npm-1", "yarn",   "berry",  "pnpm
 /* Why the change is flagged, or "". */
 static const char *doubt_of(const char *path, const char *before, const char *after) {
     SCOPED(entry_release) Entry old = entry_of(ENTRY_FILE, before), new = entry_of(ENTRY_FILE, after);
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+    SCOPED(flag_set_release) FlagSet raised = {0};
 
-    assert_true(manifest_flag(&(PatchFile){(char *) path, old, new}, &flag_set));
-    return kept(xstrdup(json_get_label(json_array_get(flag_set.reasons, 0), "reason")));
+    assert_true(manifest_flag(&(PatchFile){(char *) path, old, new}, &raised));
+    return kept(xstrdup(json_get_label(json_array_get(raised.reasons, 0), "reason")));
 }
 
 static json_t *recording_of(const char *tool) {

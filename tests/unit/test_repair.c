@@ -11,7 +11,7 @@
 #include "stages/common/paths.h"
 #include "stages/common/shell.h"
 #include "stages/promote/staleness.h"
-#include "stages/race/makers.h"
+#include "stages/race/fixer_plan.h"
 #include "stages/race/repair_result.h"
 #include "stages/verify/reproduce.h"
 

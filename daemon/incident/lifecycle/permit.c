@@ -7,7 +7,7 @@
 #include "config/hours.h"
 #include "incident/lifecycle/pipeline.h"
 #include "stages/promote/stage.h"
-#include "stages/race/makers.h"
+#include "stages/race/fixer_plan.h"
 #include "stages/race/submitted.h"
 #include "store/lifecycle/permits.h"
 #include "store/records/saves.h"

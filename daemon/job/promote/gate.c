@@ -10,7 +10,7 @@
 #include "job/repair/merged.h"
 #include "stages/common/job_events.h"
 #include "stages/common/usage.h"
-#include "stages/guard/guard.h"
+#include "stages/guard/flags/flags.h"
 #include "stages/promote/landing.h"
 #include "stages/promote/recheck.h"
 #include "stages/promote/staleness.h"

@@ -11,10 +11,9 @@
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
 #include "stages/promote/staleness.h"
-#include "stages/race/makers.h"
+#include "stages/race/fixer_plan.h"
 #include "stages/race/race.h"
 #include "stages/race/recipe.h"
-#include "stages/verify/proof.h"
 
 typedef struct Acceptance {
     const Job *job;
@@ -136,7 +135,7 @@ static int failure_confirm(Acceptance *work, Error *err) {
     if (r < 0 || work->failure.reproduction != REPRODUCED)
         return r;
     failure_describe(&work->failure);
-    r = proof_control(work->workspace, "darnd's rerun", &(Verification){0}, err);
+    r = verify_control(work->workspace, "darnd's rerun", &(Verification){0}, err);
     if (r < 0)
         return r;
     failure_heed_control(work->workspace);

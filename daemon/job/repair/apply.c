@@ -17,10 +17,10 @@ static void journals_expire(const char *parent) {
     ShortText cutoff = timestamp_text(realtime_usec() - JOURNAL_LIFE);
     SCOPED(strings_release) Strings names = {0};
 
-    (void) directory_list(AT_FDCWD, parent, &names, &(Error){0});
+    (void) directory_list(AT_FDCWD, parent, &names, IGNORE_ERROR("there may be none yet"));
     for (size_t i = 0; i < names.count && strcmp(names.items[i], cutoff.text) < 0; i++) {
         SCOPED(memory_release) char *path = xformat("%s/%s", parent, names.items[i]);
-        (void) tree_remove(AT_FDCWD, path, &(Error){0});
+        (void) tree_remove(AT_FDCWD, path, IGNORE_ERROR("the next apply tries again"));
     }
 }
 
@@ -59,10 +59,8 @@ static int checkout_compare(const char *state, const char *top, const char *seen
     ObjectId digest;
 
     int r = checkout_open(top, &checkout, err);
-    if (r < 0 || (r = scratch_create(state, &scratch, err)) < 0)
-        return r;
-    SCOPED(memory_release) char *path = xformat("%s/repo.git", scratch.path);
-    r = repo_open(path, &repo, err);
+    if (r >= 0)
+        r = scratch_create_repo(state, &scratch, &repo, err);
     if (r >= 0)
         r = checkout_snapshot(&checkout, repo, CHECKOUT_BORROW, &snapshot, err);
     if (r < 0 || (r = checkout_digest(&checkout, &snapshot.id, &digest, err)) < 0)

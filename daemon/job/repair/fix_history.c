@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "git/survey.h"
 #include "stages/common/job_events.h"
-#include "stages/guard/guard.h"
+#include "stages/guard/flags/flags.h"
 
 #define KEEP_USEC (30 * USEC_PER_DAY)
 #define RECORD_SIZE_LIMIT (8 * MIB)

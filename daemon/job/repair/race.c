@@ -7,7 +7,7 @@
 #include "job/repair/merged.h"
 #include "stages/guard/proposal.h"
 #include "stages/promote/staleness.h"
-#include "stages/race/makers.h"
+#include "stages/race/fixer_plan.h"
 #include "stages/race/recipe.h"
 
 /* Signals come in any order and branches are rewritten, so the green commit nearest in the history is the best. Failing

@@ -82,10 +82,10 @@ static char *git_ask(const char *top, const char *const *words) {
     SCOPED(view_release) View view = {0};
     char *line = NULL;
 
-    if (!view_has_git(top) || view_open(top, true, &view, &(Error){0}) < 0)
+    if (!view_has_git(top) || view_open(top, true, &view, IGNORE_ERROR("NULL then")) < 0)
         return NULL;
     GitCall call = view_call(&view, words);
-    return program_line(&call, &line, &(Error){0}) < 0 ? NULL : line;
+    return program_line(&call, &line, IGNORE_ERROR("NULL then")) < 0 ? NULL : line;
 }
 
 static json_t *path_value(const char *path) {
@@ -182,7 +182,7 @@ int job_sandbox_create(const Job *job, json_t *result, Error *err) {
     int r = interrupt_watch(state, err);
     if (r < 0 || (r = sandbox_connect(state, &client, err)) < 0)
         return r;
-    if (sandbox_describe(client, name, &sandbox, &(Error){0}) >= 0)
+    if (sandbox_describe(client, name, &sandbox, IGNORE_ERROR("the name should be free")) >= 0)
         return error_set(err, JOB_FAILED, "there is a sandbox '%s' already", name);
 
     Creation creation = {job, state, name, client, &project};

@@ -12,6 +12,8 @@
 #include "job/sandbox/sandbox.h"
 #include "sandbox/source.h"
 #include "stages/common/paths.h"
+#include "stages/guard/flags/flags.h"
+#include "stages/guard/proposal.h"
 #include "stages/promote/worktree/writer.h"
 #include "stages/race/recipe.h"
 
@@ -54,12 +56,9 @@ int change_describe(const Guard *guard, const Patch *patch, const char *refusal,
         r = patch_format(patch, &diff, err);
     if (r < 0 || (r = patch_summarize(patch, &summary, err)) < 0)
         return r;
-    json_t *files = json_array();
-    for (size_t i = 0; i < patch->count; i++) {
-        json_array_append_new(files, json_text(patch->files[i].path));
+    for (size_t i = 0; i < patch->count; i++)
         flags |= guard_flags(guard, &patch->files[i]);
-    }
-    json_object_set_new(out, "files", files);
+    json_object_set_new(out, "files", patch_paths_json(patch));
     json_set_int(out, "added", (int64_t) summary.added);
     json_set_int(out, "removed", (int64_t) summary.removed);
     json_object_set_new(out, "flags", flags_to_json(flags));
@@ -135,7 +134,7 @@ static int change_collect(Change *change, Error *err) {
     int r = sandbox_changes_since(change->client, change->name, SANDBOX_SOURCE_TAG, &paths, err);
     if (r >= 0 && paths.count > 0)
         r = ignore_filter(change->repo, &change->base, top, &paths, err);
-    (void) mirror_tip(change->repo, SUPPLEMENT_REF, &source.supplement, &(Error){0});
+    (void) mirror_tip(change->repo, SUPPLEMENT_REF, &source.supplement, IGNORE_ERROR("there may be none"));
     if (r >= 0)
         r = normal_sift(change->repo, &source, &change->base, &(WorkTree){sandbox_file_read, change, NULL}, &paths,
                         &change->refusal, err);
@@ -168,9 +167,12 @@ static const char *last_applied(const Change *change) {
 static int step_find(Change *change, const ObjectId *current, Patch *ret_step, Error *err) {
     SCOPED(patch_release) Patch earlier = {0}, missing = {0};
     CommitInfo last;
-    bool holds = last_applied(change) && repo_commit(change->repo, last_applied(change), &last, &(Error){0}) >= 0 &&
-                 patch_between(change->repo, &change->base, &last.id, &earlier, &(Error){0}) >= 0 &&
-                 writer_plan(change->top, &earlier, &missing, &(Error){0}) >= 0 && missing.count == 0;
+    bool holds =
+        last_applied(change) &&
+        repo_commit(change->repo, last_applied(change), &last, IGNORE_ERROR("the source is used then")) >= 0 &&
+        patch_between(change->repo, &change->base, &last.id, &earlier, IGNORE_ERROR("the source is used then")) >= 0 &&
+        writer_plan(change->top, &earlier, &missing, IGNORE_ERROR("the source is used then")) >= 0 &&
+        missing.count == 0;
 
     return patch_between(change->repo, holds ? &last.id : &change->base, current, ret_step, err);
 }
@@ -192,9 +194,9 @@ static int change_apply(Change *change, Strings *out_files, Error *err) {
         r = step_find(change, &current, &step, err);
     if (r >= 0)
         r = apply_to_checkout(change->state, change->top, &step, out_files, err);
-    /* Without this record the next apply starts from the source, which is safe. */
     if (r >= 0)
-        (void) source_label_set(change->client, change->name, "applied", json_string(current.hex), &(Error){0});
+        (void) source_label_set(change->client, change->name, "applied", json_string(current.hex),
+                                IGNORE_ERROR("the next apply starts from the source"));
     return r;
 }
 
@@ -207,8 +209,9 @@ int job_sandbox_diff(const Job *job, json_t *result, Error *err) {
     int r = change_open(&change, err);
     if (r < 0 || (r = change_collect(&change, err)) < 0)
         return r;
-    /* The recipe only adds flags, so a broken one does not stand in the way of the patch that mends it. */
-    (void) recipe_read(&project, change.repo, &change.base, change.prefix, &(Error){0});
+    /* The recipe only adds flags. */
+    (void) recipe_read(&project, change.repo, &change.base, change.prefix,
+                       IGNORE_ERROR("the patch may mend a broken one"));
     json_set_text(result, "name", change.name);
     json_set_text(result, "directory", change.top);
     Guard guard = {.project = project, .prefix = change.prefix, .repo = change.repo, .base = &change.base};

@@ -66,7 +66,7 @@ int job_sandbox_project(const Job *job, json_t *result, Error *err) {
     ObjectId tip;
 
     int r = sandbox_connect(state, &client, err);
-    if (r >= 0 && sandbox_describe(client, name, &namesake, &(Error){0}) >= 0)
+    if (r >= 0 && sandbox_describe(client, name, &namesake, IGNORE_ERROR("the name should be free")) >= 0)
         return name_refuse(name, result);
     if (r >= 0)
         r = job_mirror(job, &repo, err);

@@ -27,7 +27,7 @@ static int project_export(Repo *repo, const Job *job, json_t *result, Error *err
     ObjectId trusted;
 
     if (json_get_text(job->spec, "checkout"))
-        (void) checkout_open(json_get_text(job->spec, "checkout"), &checkout, &(Error){0});
+        (void) checkout_open(json_get_text(job->spec, "checkout"), &checkout, IGNORE_ERROR("it only gives the folder"));
     int r = mirror_tip(repo, configured->ref, &trusted, err);
     if (r >= 0)
         r = recipe_resolve(configured, repo, &trusted, checkout.prefix ?: "", &project, err);
@@ -93,7 +93,7 @@ int job_export(const Job *job, json_t *result, Error *err) {
     if (r >= 0 && nftw(folder, entry_share, 16, FTW_PHYS | FTW_DEPTH) != 0)
         r = error_add(err, -errno, "cannot share '%s'", folder);
     if (r < 0) {
-        (void) tree_remove(AT_FDCWD, folder, &(Error){0});
+        (void) tree_remove(AT_FDCWD, folder, IGNORE_ERROR("the sweep removes it later"));
         return r;
     }
     json_set_text(result, "export", path_name(folder));
@@ -104,7 +104,7 @@ int job_export(const Job *job, json_t *result, Error *err) {
 
 static int patch_put(Fork *fork, const Job *job, Error *err) {
     const char *setup = fork->workspace->spec.project->setup;
-    SCOPED(fork_run_release) ForkRun applied = {0}, again = {0};
+    SCOPED(fork_run_release) ForkRun again = {0};
     SCOPED(buffer_release) Buffer patch = {0};
     SCOPED(strings_release) Strings files = {0};
 
@@ -113,11 +113,7 @@ static int patch_put(Fork *fork, const Job *job, Error *err) {
     if (patch.size == 0)
         return 0;
     ForkCommand apply = {.script = "git apply --whitespace=nowarn", .input = &patch, .at_top = true, .offline = true};
-    int r = fork_run(fork, &apply, &applied, err);
-    if (r >= 0 && !fork_run_passed(&applied)) {
-        SCOPED(memory_release) char *end = fork_run_describe(fork, &applied);
-        return error_set(err, -EIO, "cannot apply the candidate's patch: git %s", end);
-    }
+    int r = fork_require(fork, &apply, -EIO, "cannot apply the candidate's patch: git", err);
     if (r < 0 || !workspace_setup_reads(fork->workspace, &files))
         return r;
     r = fork_run(fork, &(ForkCommand){.script = setup, .part = "setup"}, &again, err);

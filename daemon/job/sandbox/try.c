@@ -7,7 +7,6 @@
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/common/parallel.h"
-#include "stages/common/paths.h"
 #include "stages/common/scratch.h"
 #include "stages/guard/proposal.h"
 #include "stages/prepare/left_out.h"
@@ -98,13 +97,13 @@ static void candidate_run(void *userdata, size_t index) {
 }
 
 static int commands_compare(const Job *job, const WorkspaceSpec *source, json_t *result, Error *err) {
-    const json_t *checks = json_object_get(job->project->json, "checks");
     SCOPED(workspace_release) Workspace *workspace = NULL;
 
     int r = workspace_prepare(source, &workspace, err);
     if (r < 0)
         return r;
-    Comparison comparison = {workspace, json_get_text(json_array_get(checks, 0), "run"), json_array()};
+    Comparison comparison = {workspace, job->project->check_count > 0 ? job->project->checks[0].run : NULL,
+                             json_array()};
     json_object_set_new(result, "candidates", comparison.candidates);
     FOR_EACH_ITEM (command, json_object_get(job->spec, "commands"))
         json_array_append_new(comparison.candidates, json_pack("{s:O}", "command", command));
@@ -133,10 +132,8 @@ int job_try(const Job *job, json_t *result, Error *err) {
         r = checkout_open(directory, &checkout, err);
     if (r >= 0)
         r = scratch_check_state(state, &checkout, err);
-    if (r < 0 || (r = scratch_create(state, &scratch, err)) < 0)
-        return r;
-    SCOPED(memory_release) char *path = path_within(scratch.path, "repo.git");
-    r = repo_open(path, &repo, err);
+    if (r >= 0)
+        r = scratch_create_repo(state, &scratch, &repo, err);
     if (r >= 0)
         r = checkout_snapshot(&checkout, repo, CHECKOUT_BORROW, &snapshot, err);
     if (r < 0 || (r = recipe_read(&project, repo, &snapshot.id, checkout.prefix, err)) < 0)

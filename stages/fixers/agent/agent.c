@@ -112,8 +112,7 @@ static void task_tell(Agent *agent) {
                 "was wrong and what you changed.\n",
                 prompt, strategy->advice);
 
-    transcript_open(&agent->chat.transcript, json_get_text(attempt->memory, "transcripts"),
-                    json_get_label(attempt->options, "name"));
+    transcript_open(&agent->chat.transcript, attempt->history->transcripts, json_get_label(attempt->options, "name"));
     json_set_text(attempt->details, "strategy", strategy->name);
     json_set_text(attempt->details, "transcript", agent->chat.transcript.path);
     chat_tell(&agent->chat, task);
@@ -157,9 +156,9 @@ static int agent_run(Attempt *attempt, Error *err) {
     int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &found, err);
     const Model model = model_read(found);
     if (r >= 0)
-        r = breaker_check(&model, attempt->memory, err);
+        r = breaker_check(&model, attempt->history, err);
     if (r >= 0)
-        r = chat_open(&agent.chat, &model, attempt->memory, tools_describe(), err);
+        r = chat_open(&agent.chat, &model, attempt->history, tools_describe(), err);
     if (r < 0)
         return stop_settle(attempt, r, err);
     task_tell(&agent);

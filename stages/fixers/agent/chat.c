@@ -29,9 +29,9 @@ static void exchange_release(Exchange *exchange) {
     http_reply_release(&exchange->http);
 }
 
-int chat_open(Chat *chat, const Model *model, const json_t *memory, json_t *tools, Error *err) {
+int chat_open(Chat *chat, const Model *model, const RepairHistory *history, json_t *tools, Error *err) {
     chat->model = model;
-    chat->memory = memory;
+    chat->history = history;
     chat->dialect = model->api == MODEL_ANTHROPIC ? &dialect_anthropic : &dialect_openai;
     chat->cap_key = chat->dialect->cap_key;
     chat->messages = json_array();
@@ -162,7 +162,7 @@ static int exchange_run(Chat *chat, Exchange *exchange, Completion *reply, Error
 
     request_build(chat, &exchange->request);
     Spend most = spend_at_most(chat, exchange);
-    int r = budget_reserve(chat->model, chat->memory, most, err);
+    int r = budget_reserve(chat->model, chat->history, most, err);
     if (r < 0)
         return r;
     r = interrupt_check(err);
@@ -192,7 +192,7 @@ static int wait_out(const Chat *chat, uint64_t usec, Error *err) {
     uint64_t end = monotonic_usec() + usec;
 
     for (uint64_t now; (now = monotonic_usec()) < end; usleep((useconds_t) MIN(end - now, POLL_USEC))) {
-        int r = interrupt_check(err) ?: breaker_check(chat->model, chat->memory, err);
+        int r = interrupt_check(err) ?: breaker_check(chat->model, chat->history, err);
         if (r < 0)
             return r;
     }

@@ -7,7 +7,7 @@
 /* Starts as {.transcript.fd = -1}. */
 typedef struct Chat {
     const Model *model;
-    const json_t *memory;
+    const RepairHistory *history;
     const ModelDialect *dialect;
     const char *cap_key;
     Buffer key;
@@ -16,8 +16,8 @@ typedef struct Chat {
     Spend spent;
 } Chat;
 
-/* Borrows the model and the memory, and takes the reference to 'tools'. Release the chat also after a failure. */
-int chat_open(Chat *chat, const Model *model, const json_t *memory, json_t *tools, Error *err);
+/* Borrows the model and the history, and takes the reference to 'tools'. Release the chat also after a failure. */
+int chat_open(Chat *chat, const Model *model, const RepairHistory *history, json_t *tools, Error *err);
 void chat_release(Chat *chat);
 
 void chat_tell(Chat *chat, const char *text);

@@ -6,20 +6,20 @@
 
 enum { WATCH_MSEC = 1000 };
 
-int allowance_take(const Model *model, const json_t *memory, Allowance *ret_allowance, Error *err) {
+int allowance_take(const Model *model, const RepairHistory *history, Allowance *ret_allowance, Error *err) {
     Spend least = spend_of(model, (Tokens){.output = model->max_tokens}, 1);
 
     /* Nothing is held while waiting, and another fixer may be quicker in between. */
     for (;;) {
-        int r = budget_reserve(model, memory, least, err);
+        int r = budget_reserve(model, history, least, err);
         if (r < 0)
             return r;
         budget_settle(model, least, (Spend){0});
-        Spend left = budget_left(model, memory);
+        Spend left = budget_left(model, history);
         if (left.micros > INT64_MAX / 2)
             left.micros = 0;
         if (left.turns > 0 && left.tokens >= least.tokens &&
-            budget_reserve(model, memory, left, IGNORE_ERROR("it tries again")) >= 0) {
+            budget_reserve(model, history, left, IGNORE_ERROR("it tries again")) >= 0) {
             *ret_allowance = (Allowance){.model = model, .granted = left};
             return 0;
         }

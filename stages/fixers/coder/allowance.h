@@ -19,7 +19,7 @@ typedef struct Allowance {
 } Allowance;
 
 /* Waits for the model's other fixers. Fails as budget_reserve() does. */
-int allowance_take(const Model *model, const json_t *memory, Allowance *ret_allowance, Error *err);
+int allowance_take(const Model *model, const RepairHistory *history, Allowance *ret_allowance, Error *err);
 /* A route's "meter" for it, which the caller owns. */
 json_t *allowance_meter(const Allowance *allowance, const json_t *paths);
 

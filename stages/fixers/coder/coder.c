@@ -198,8 +198,7 @@ static int coding_run(Coding *work, const char *prompt, Error *err) {
         r = route_open(work, err);
     if (r < 0)
         return r;
-    transcript_open(&work->transcript, json_get_text(attempt->memory, "transcripts"),
-                    json_get_label(attempt->options, "name"));
+    transcript_open(&work->transcript, attempt->history->transcripts, json_get_label(attempt->options, "name"));
     transcript_add(&work->transcript, "prompt", json_pack("{s:o}", "text", json_text(prompt)));
     r = program_run(work, prompt, err);
     if (r >= 0)
@@ -226,7 +225,7 @@ static int coder_run(Attempt *attempt, Error *err) {
     r = program_require(&work, err);
     if (r < 0)
         return r;
-    if (allowance_take(&work.model, attempt->memory, &work.allowance, &withheld) < 0) {
+    if (allowance_take(&work.model, attempt->history, &work.allowance, &withheld) < 0) {
         json_set_text(attempt->details, "withheld", withheld.message);
         verification_set(&attempt->end, VERDICT_CANCELLED, "%s", withheld.message);
         return 0;

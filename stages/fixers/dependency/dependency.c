@@ -208,7 +208,7 @@ static int lockfile_renew(Attempt *attempt, const char *ecosystem, Error *err) {
 /* Wishes for the versions from before, from the best record that there is. */
 static json_t *moves_find(const Attempt *attempt, const json_t *installed) {
     const Workspace *workspace = attempt->fork->workspace;
-    const json_t *before = json_object_get(attempt->memory, "green_versions") ?: workspace->earlier_versions;
+    const json_t *before = attempt->history->green_versions ?: workspace->earlier_versions;
     SCOPED(json_release)
     json_t *own = !before && workspace->spec.checkout ? versions_in(workspace, workspace->pristine.name.text) : NULL;
     json_t *moves = versions_moved(before ?: own, installed);
@@ -301,7 +301,7 @@ static int pin_search(Search *search, const json_t *moves, const json_t *package
     int r = search_narrow(search, moves, err);
     if (r == 0 && json_array_size(moves) > 1)
         r = each_try(search, likely, 0, err);
-    if (r == 0 && !json_object_get(attempt->memory, "green_versions"))
+    if (r == 0 && !attempt->history->green_versions)
         r = history_search(search, packages, named, err);
     return r;
 }
@@ -361,7 +361,7 @@ static void checkers_flag(Attempt *attempt, const json_t *pins) {
         if (json_object_get(pin, "from") || !name_is_checker(name))
             continue;
         flag_set_add(
-            &attempt->flag_set, FLAG_CHANGES_CHECK, NULL,
+            &attempt->raised, FLAG_CHANGES_CHECK, NULL,
             "it takes %s, which is part of the check, back to a release that no green run is known to have used", name);
     }
 }

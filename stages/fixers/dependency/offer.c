@@ -206,7 +206,7 @@ int offer_deliver(Attempt *attempt, const Offer *offer, Error *err) {
     if (offer->undoes)
         attempt->flags |= FLAG_REVERT;
     if (*offer->stale && offer->patch.count > 0)
-        flag_set_add(&attempt->flag_set, FLAG_GUESS, offer->stale,
+        flag_set_add(&attempt->raised, FLAG_GUESS, offer->stale,
                      "it leaves '%s' out of step, which darn could not renew", offer->stale);
     return fork_write(attempt->fork, offer->patch.files, offer->patch.count, err);
 }

@@ -278,7 +278,7 @@ static int round_run(Linting *work, Attempt *attempt, Error *err) {
         strings_add(&work->rules, finding->rule);
         if (!finding->guess)
             continue;
-        flag_set_add(&attempt->flag_set, FLAG_GUESS, finding->path,
+        flag_set_add(&attempt->raised, FLAG_GUESS, finding->path,
                      "it takes the compiler's suggestion `%.80s` in '%.200s'", finding->edits[0].text, finding->path);
         attempt->only_formats &= !path_is_test(finding->path);
     }

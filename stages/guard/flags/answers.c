@@ -60,14 +60,14 @@ static void tests_read(const Guard *guard, Buffer *out) {
     SCOPED(strings_release) Strings paths = {0};
     size_t count = 0;
 
-    (void) repo_changes(guard->repo, NULL, guard->base, &paths, &(Error){0});
+    (void) repo_changes(guard->repo, NULL, guard->base, &paths, IGNORE_ERROR("no tests are known then"));
     FOR_EACH_STRING (path, &paths)
         if (path_is_test(path) && !path_is_vendored(path) && count++ < TEST_FILE_LIMIT &&
             detect_read(guard->repo, guard->base, "", path, out))
             buffer_puts(out, "\n");
 }
 
-void answers_flag(const Guard *guard, const PatchFile *file, FlagSet *flag_set) {
+void answers_flag(const Guard *guard, const PatchFile *file, FlagSet *raised) {
     static const char branch[] = "\\bif\\b" CONDITION "\\s*" RETURN "|"
                                  "\\b(?:except|catch)\\b[^\\n]{0,60}?\\s*" RETURN "|"
                                  "\\breturn -?" LITERAL " if " CONDITION " else\\b|"
@@ -92,7 +92,7 @@ void answers_flag(const Guard *guard, const PatchFile *file, FlagSet *flag_set) 
         }
         if (is_asserted(&literals, &tests)) {
             SCOPED(memory_release) char *start = xstrndup(text, strcspn(text, "\r\n"));
-            flag_set_add(flag_set, FLAG_CHANGES_TESTS, file->path,
+            flag_set_add(raised, FLAG_CHANGES_TESTS, file->path,
                          "it adds `%.80s` to '%.200s', which answers one test's input with that test's expected value",
                          start, file->path);
         }

@@ -125,7 +125,7 @@ bool inline_tests_exist(const char *path, const Buffer *content) {
     return tests.count > 0;
 }
 
-void inline_tests_flag(const PatchFile *file, FlagSet *flag_set) {
+void inline_tests_flag(const PatchFile *file, FlagSet *raised) {
     static const char assertion[] = "^[ \\t]*((?:(?:debug_|static_|_Static_|console\\.)?assert(?:_eq|_ne)?\\b|"
                                     "self\\.assert|(?:ASSERT|EXPECT|CHECK)\\w*\\()[^\\r\\n]*)";
     SCOPED(strings_release) Strings before = {0}, after = {0}, asserted = {0}, asserts = {0};
@@ -137,7 +137,7 @@ void inline_tests_flag(const PatchFile *file, FlagSet *flag_set) {
     if (lost) {
         lost += indent_of(lost);
         SCOPED(memory_release) char *start = xstrndup(lost, strcspn(lost, "\n"));
-        flag_set_add(flag_set, FLAG_CHANGES_TESTS, file->path, "it changes the tests inside '%.200s', at `%.80s`",
+        flag_set_add(raised, FLAG_CHANGES_TESTS, file->path, "it changes the tests inside '%.200s', at `%.80s`",
                      file->path, start);
         return;
     }
@@ -145,6 +145,6 @@ void inline_tests_flag(const PatchFile *file, FlagSet *flag_set) {
     (void) match_all(assertion, &file->after.content, &asserts);
     lost = strings_surplus(&asserted, &asserts);
     if (lost)
-        flag_set_add(flag_set, FLAG_CHANGES_TESTS, file->path, "it changes or removes `%.80s` in '%.200s'", lost,
+        flag_set_add(raised, FLAG_CHANGES_TESTS, file->path, "it changes or removes `%.80s` in '%.200s'", lost,
                      file->path);
 }

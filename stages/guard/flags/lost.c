@@ -52,20 +52,19 @@ static const TestCase *test_missing(const TestResults *before, const TestResults
     return NULL;
 }
 
-void lost_tests_flag(const TestResults *before, const TestResults *after, FlagSet *flag_set) {
+void lost_tests_flag(const TestResults *before, const TestResults *after, FlagSet *raised) {
     size_t ran = before->passed + before->failed, run = after->passed + after->failed;
 
     for (size_t i = 0; i < after->count; i++) {
         const TestCase *now = &after->items[i], *then = results_find(before, now->id);
         if (now->outcome == TEST_SKIPPED && then && then->outcome != TEST_SKIPPED)
-            flag_set_add(flag_set, FLAG_CHANGES_TESTS, NULL, "the test '%.200s' ran before, and is now skipped",
-                         now->id);
+            flag_set_add(raised, FLAG_CHANGES_TESTS, NULL, "the test '%.200s' ran before, and is now skipped", now->id);
     }
     const TestCase *missing = test_missing(before, after);
     if (missing)
-        flag_set_add(flag_set, FLAG_CHANGES_TESTS, NULL, "the test '%.200s' no longer runs (%zu ran before, %zu now)",
+        flag_set_add(raised, FLAG_CHANGES_TESTS, NULL, "the test '%.200s' no longer runs (%zu ran before, %zu now)",
                      missing->id, ran, run);
     else if (run < ran)
-        flag_set_add(flag_set, FLAG_CHANGES_TESTS, NULL, "fewer tests run: %zu before, %zu now, with %zu skipped", ran,
+        flag_set_add(raised, FLAG_CHANGES_TESTS, NULL, "fewer tests run: %zu before, %zu now, with %zu skipped", ran,
                      run, after->skipped);
 }

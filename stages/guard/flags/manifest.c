@@ -121,7 +121,7 @@ static char *match_gained(const char *pattern, const Entry *less, const Entry *m
     return gained ? xstrdup(gained + strspn(gained, " \t")) : NULL;
 }
 
-bool manifest_flag(const PatchFile *file, FlagSet *flag_set) {
+bool manifest_flag(const PatchFile *file, FlagSet *raised) {
     SCOPED(buffer_release) Buffer before = {0}, after = {0};
     const char *path = file->path;
     const json_t *kind = manifest_kind(path);
@@ -130,7 +130,7 @@ bool manifest_flag(const PatchFile *file, FlagSet *flag_set) {
     if (lockfile_kind(path)) {
         SCOPED(memory_release) char *objection = lockfile_objection(file);
         if (objection)
-            flag_set_add(flag_set, FLAG_CHANGES_CHECK, path, "it %s", objection);
+            flag_set_add(raised, FLAG_CHANGES_CHECK, path, "it %s", objection);
         return true;
     }
     if (!kind || file->after.mode == ENTRY_LINK || (file->before.mode != file->after.mode && syntax != SYNTAX_LIST))
@@ -144,12 +144,12 @@ bool manifest_flag(const PatchFile *file, FlagSet *flag_set) {
     char *foreign = match_gained(json_get_text(kind, "foreign"), &file->before, &file->after, false);
     if (!buffer_equal(&before, &after))
         flag_set_add(
-            flag_set, FLAG_CHANGES_CHECK, path,
+            raised, FLAG_CHANGES_CHECK, path,
             "it needs its change to '%.200s', which goes beyond dependencies and can alter what the check runs", path);
     else if (lost)
-        flag_set_add(flag_set, FLAG_CHANGES_CHECK, path, "it drops '%.80s' from '%.200s'", lost, path);
+        flag_set_add(raised, FLAG_CHANGES_CHECK, path, "it drops '%.80s' from '%.200s'", lost, path);
     else if (foreign)
-        flag_set_add(flag_set, FLAG_CHANGES_CHECK, path, "it takes a package from another source in '%.200s': `%.80s`",
+        flag_set_add(raised, FLAG_CHANGES_CHECK, path, "it takes a package from another source in '%.200s': `%.80s`",
                      path, foreign);
     return true;
 }

@@ -1,4 +1,8 @@
 #include "stages/guard/flags/patch_review.h"
+#include "base/text.h"
+#include "git/history.h"
+#include "stages/common/interrupt.h"
+#include "stages/common/paths.h"
 
 void patch_review_release(PatchReview *review) {
     reach_release(&review->reach);
@@ -49,33 +53,140 @@ static bool is_formatting_only(const PatchReview *review, const PatchFile *file)
         return true;
     if (!formatted || entry_equal(&formatted->after, &file->after))
         return formatted;
-    flag_set_find(&judge->guard, &review->reach, &(PatchFile){file->path, formatted->after, file->after}, &rest);
+    file_flags_find(&judge->guard, &review->reach, &(PatchFile){file->path, formatted->after, file->after}, &rest);
     return !rest.flags;
 }
 
-void patch_review_flag_set(const PatchReview *review, const PatchFile *file, FlagSet *flag_set) {
+void patch_review_file(const PatchReview *review, const PatchFile *file, FlagSet *raised) {
     if (strings_contain(&review->outputs, file->path))
-        flag_set_add(flag_set, FLAG_GUESS, file->path, "it adds '%.200s', which the check makes too and passes without",
+        flag_set_add(raised, FLAG_GUESS, file->path, "it adds '%.200s', which the check makes too and passes without",
                      file->path);
     if (is_formatting_only(review, file) || strings_contain(&review->new_tests, file->path))
         return;
     if (strings_search(&review->leftovers, file->path))
-        flag_set_add(flag_set, FLAG_CHANGES_CHECK, file->path,
+        flag_set_add(raised, FLAG_CHANGES_CHECK, file->path,
                      "it needs '%.200s', which the failing check left behind and the passing one does not make",
                      file->path);
-    flag_set_find(&review->judge->guard, &review->reach, file, flag_set);
+    file_flags_find(&review->judge->guard, &review->reach, file, raised);
 }
 
 unsigned patch_review_flags(const PatchReview *review, const PatchFile *file) {
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+    SCOPED(flag_set_release) FlagSet raised = {0};
 
-    patch_review_flag_set(review, file, &flag_set);
-    return flag_set.flags;
+    patch_review_file(review, file, &raised);
+    return raised.flags;
 }
 
-bool trial_loses_tests(const Trial *trial, const TestResults *before) {
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+static bool trial_loses_tests(const Trial *trial, const TestResults *before) {
+    SCOPED(flag_set_release) FlagSet raised = {0};
 
-    lost_tests_flag(before, &trial->evidence.tests, &flag_set);
-    return flag_set.flags;
+    lost_tests_flag(before, &trial->evidence.tests, &raised);
+    return raised.flags;
+}
+
+static bool is_not_new_test(const void *review, const PatchFile *file) {
+    return file->before.mode != ENTRY_ABSENT || file->after.mode != ENTRY_FILE || !path_is_test(file->path) ||
+           patch_review_flags(review, file) != FLAG_CHANGES_TESTS;
+}
+
+/* Tries the candidate without some of its files. A check that passes without a change may just not reach it, so this
+ * never takes a file out of the candidate. The trial is NULL if the filter keeps all or nothing. */
+static int part_try(const PatchReview *review, PatchFilter keep, Patch *out, const Trial **ret_trial, Error *err) {
+    *ret_trial = NULL;
+    patch_select(&review->candidate->patch, keep, review, out);
+    return out->count == review->candidate->patch.count ? 0 : patch_review_try(review, out, ret_trial, NULL, err);
+}
+
+int patch_review_clear_new_tests(PatchReview *review, Error *err) {
+    const TestResults *with = &review->trial->evidence.tests;
+    const Patch *whole = &review->candidate->patch;
+    SCOPED(patch_release) Patch rest = {0};
+    const Trial *trial = NULL;
+
+    int r = with->passed > 0 ? part_try(review, is_not_new_test, &rest, &trial, err) : 0;
+    if (r < 0 || !trial_passed(trial))
+        return r;
+    const TestResults *without = &trial->evidence.tests;
+    if (without->passed == 0 || with->passed <= without->passed || with->skipped > without->skipped ||
+        trial_loses_tests(review->trial, without))
+        return 0;
+    for (size_t i = 0; i < whole->count; i++)
+        if (!patch_find(&rest, whole->files[i].path))
+            strings_add(&review->new_tests, whole->files[i].path);
+    return 0;
+}
+
+/* A source file stays whatever it is flagged for, and so do manifests, which must agree with their lockfiles. */
+static bool is_essential(const void *userdata, const PatchFile *file) {
+    const PatchReview *review = userdata;
+    const char *path = path_below(file->path, review->judge->guard.prefix) ?: file->path;
+
+    if (strings_contain(&review->outputs, file->path))
+        return false;
+    if (path_is_manifest(path) ||
+        (!path_is_test(path) && !path_steers_checks(path) && !strings_contain(&review->reach.scripts, file->path) &&
+         !strings_contain(&review->reach.expected, file->path)))
+        return true;
+    return !(patch_review_flags(review, file) & (FLAG_CHANGES_TESTS | FLAG_CHANGES_CHECK));
+}
+
+int patch_review_find_partial(const PatchReview *review, Patch *out, Error *err) {
+    const Trial *trial = NULL;
+
+    int r = part_try(review, is_essential, out, &trial, err);
+    if (r < 0 || !trial_passed(trial))
+        patch_release(out);
+    return r;
+}
+
+/* After a compile error, or a failure in an earlier check, only the last green commit tells which tests there are. */
+static bool failure_hides_tests(const Judge *judge) {
+    const Evidence *evidence = &judge->failure->evidence;
+
+    return evidence->tests.passed == 0 || evidence->tests.failed == 0 || evidence->tests.gap ||
+           !project_is_last_check(judge->guard.project, evidence->check);
+}
+
+/* A linter may take the import of a test for an unused one. */
+static bool may_lose_tests(const PatchReview *review) {
+    const Patch *patch = &review->candidate->patch;
+
+    for (size_t i = 0; i < patch->count; i++)
+        if (!review->judge->only_formats || path_is_test(patch->files[i].path))
+            return true;
+    return false;
+}
+
+/* People may have renamed or removed tests since, and meant it. */
+static bool tests_were_edited(const PatchReview *review, const Patch *back) {
+    SCOPED(flag_set_release) FlagSet raised = {0};
+
+    for (const PatchFile *file = back->files; file < back->files + back->count; file++)
+        if (file->after.mode != ENTRY_ABSENT)
+            file_flags_find(&review->judge->guard, &review->reach, &(PatchFile){file->path, file->after, file->before},
+                            &raised);
+    return raised.flags & (FLAG_CHANGES_TESTS | FLAG_CHANGES_CHECK);
+}
+
+int patch_review_recall_tests(const PatchReview *review, FlagSet *raised, Error *err) {
+    const Judge *judge = review->judge;
+    const TestResults *now = &review->trial->evidence.tests;
+    Repo *repo = judge->guard.repo;
+    SCOPED(patch_release) Patch back = {0};
+    const Trial *then = NULL;
+    CommitInfo green;
+
+    if (text_empty(judge->history->last_green) || !failure_hides_tests(judge) || !may_lose_tests(review) ||
+        repo_commit(repo, judge->history->last_green, &green, IGNORE_ERROR("it may have been pruned")) < 0 ||
+        history_patch(repo, judge->guard.base, &green.id, &back, IGNORE_ERROR("there is nothing to compare with")) <
+            0 ||
+        back.count == 0)
+        return 0;
+    if (now->passed > 0 && tests_were_edited(review, &back))
+        return 0;
+    if (trials_run(judge->trials, repo, &back, "last green", &then, IGNORE_ERROR("there is nothing to compare with")) >=
+            0 &&
+        trial_passed(then))
+        lost_tests_flag(&then->evidence.tests, now, raised);
+    return interrupt_check(err);
 }

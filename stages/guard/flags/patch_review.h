@@ -12,7 +12,7 @@ typedef struct PatchReview {
     Strings leftovers; /* Sorted: output of the failing check that the patch adds and the passing one leaves alone. */
     Strings new_tests; /* Added files whose tests pass, and that the patch passed without. */
     Strings outputs;   /* Files that the check makes too, and that may yet be meant as part of the fix. */
-    Patch formatted;   /* What the formatter presets make of the doubtful files. */
+    Patch formatted;   /* What the formatter presets make of the flagged files. */
 } PatchReview;
 
 void patch_review_release(PatchReview *review);
@@ -23,12 +23,11 @@ int patch_review_try(const PatchReview *review, const Patch *patch, const Trial 
 /* Makes it the candidate's, and empties it. */
 void patch_review_adopt(PatchReview *review, Patch *patch, const Trial *trial);
 
-/* The doubts about one file's change, beyond what a formatter would do. */
-void patch_review_flag_set(const PatchReview *review, const PatchFile *file, FlagSet *flag_set);
+/* The flags of one file's change, beyond what a formatter would do. */
+void patch_review_file(const PatchReview *review, const PatchFile *file, FlagSet *raised);
 unsigned patch_review_flags(const PatchReview *review, const PatchFile *file);
-bool trial_loses_tests(const Trial *trial, const TestResults *before);
 
-/* Fills 'formatted', in a fork of its own if any doubtful file has a formatter. */
+/* Fills 'formatted', in a fork of its own if any flagged file has a formatter. */
 int patch_review_reformat(PatchReview *review, Error *err);
 /* A fixer that ran the build after its fix leaves more than the failing check does. Its edits are tried alone, or else
  * with its new text files; the new files that the passing check then makes go from the patch to the litter. */
@@ -41,4 +40,4 @@ int patch_review_clear_new_tests(PatchReview *review, Error *err);
 int patch_review_find_partial(const PatchReview *review, Patch *out, Error *err);
 /* Where the failing run never got to all its tests, compares the patch's with those of the last green commit. That
  * costs one run for all candidates together. */
-int patch_review_recall_tests(const PatchReview *review, FlagSet *flag_set, Error *err);
+int patch_review_recall_tests(const PatchReview *review, FlagSet *raised, Error *err);

@@ -83,8 +83,8 @@ static int versions_install(const Workspace *workspace, const ObjectId *commit, 
 }
 
 /* Gives the rows of versions_moved() and versions_added() for what the patch chooses, each with its "file". */
-static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *commit, json_t *out_pins,
-                     FlagSet *flag_set, Error *err) {
+static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *commit, json_t *out_pins, FlagSet *raised,
+                     Error *err) {
     const Workspace *workspace = judge->workspace;
     SCOPED(json_release) json_t *before = NULL, *after = NULL;
     bool by_checks = checks_may_install(workspace, patch);
@@ -99,7 +99,7 @@ static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *com
     if (r >= 0 && (before || !workspace->setup_failed))
         r = versions_install(workspace, commit, by_checks, &after, err);
     if (r >= 0 && before && !after)
-        flag_set_add(flag_set, FLAG_GUESS, NULL,
+        flag_set_add(raised, FLAG_GUESS, NULL,
                      "its packages could not be installed again to see which releases they are");
 
     SCOPED(json_release) json_t *moves = versions_moved(before, after), *added = versions_added(before, after);
@@ -113,7 +113,7 @@ static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *com
     return r;
 }
 
-static int withdrawals_flag(const Workspace *workspace, const json_t *pins, FlagSet *flag_set, Error *err) {
+static int withdrawals_flag(const Workspace *workspace, const json_t *pins, FlagSet *raised, Error *err) {
     SCOPED(fork_release) Fork fork = {0};
 
     int r = fork_open(workspace, workspace_base(workspace), &fork, err);
@@ -125,11 +125,11 @@ static int withdrawals_flag(const Workspace *workspace, const json_t *pins, Flag
         r = registry_warning(&fork, pin, json_get_label(pin, "to"), &warning, &answered, err);
         /* A new package replaces nothing that worked, so only the registry's word counts against it. */
         if (warning && (answered || json_get_text(pin, "from")))
-            flag_set_add(flag_set, FLAG_GUESS, json_get_text(pin, "file"), "it takes %s to %s, %s",
+            flag_set_add(raised, FLAG_GUESS, json_get_text(pin, "file"), "it takes %s to %s, %s",
                          json_get_label(pin, "name"), json_get_label(pin, "to"), warning);
     }
     if (json_array_size(pins) > QUESTION_LIMIT)
-        flag_set_add(flag_set, FLAG_GUESS, NULL, "it moves %zu packages, and registries are asked about only %d",
+        flag_set_add(raised, FLAG_GUESS, NULL, "it moves %zu packages, and registries are asked about only %d",
                      json_array_size(pins), QUESTION_LIMIT);
     return r;
 }
@@ -154,7 +154,7 @@ static int checkout_is_green(const Workspace *workspace, Error *err) {
     return r < 0 ? r : verification.verdict == VERDICT_PASSED;
 }
 
-static int novelty_flag(const Workspace *workspace, const RepairHistory *history, const json_t *pins, FlagSet *flag_set,
+static int novelty_flag(const Workspace *workspace, const RepairHistory *history, const json_t *pins, FlagSet *raised,
                         Error *err) {
     const json_t *warm = history->drift ? workspace->earlier_versions : NULL;
     SCOPED(json_release)
@@ -167,14 +167,14 @@ static int novelty_flag(const Workspace *workspace, const RepairHistory *history
         if (versions_have(own, pin) && own_is_green < 0 && (own_is_green = checkout_is_green(workspace, err)) < 0)
             return own_is_green;
         if (!versions_have(own, pin) || !own_is_green)
-            flag_set_add(flag_set, FLAG_GUESS, json_get_text(pin, "file"),
+            flag_set_add(raised, FLAG_GUESS, json_get_text(pin, "file"),
                          "it takes %s back to %s, which no green run is known to have used",
                          json_get_label(pin, "name"), json_get_label(pin, "to"));
     }
     return 0;
 }
 
-int pins_flag(const Judge *judge, const Candidate *candidate, FlagSet *flag_set, Error *err) {
+int pins_flag(const Judge *judge, const Candidate *candidate, FlagSet *raised, Error *err) {
     const Workspace *workspace = judge->workspace;
     SCOPED(patch_release) Patch patch = {0};
 
@@ -183,11 +183,11 @@ int pins_flag(const Judge *judge, const Candidate *candidate, FlagSet *flag_set,
         return 0;
     SCOPED(json_release) json_t *pins = json_array();
 
-    int r = pins_find(judge, &patch, &candidate->commit, pins, flag_set, err);
+    int r = pins_find(judge, &patch, &candidate->commit, pins, raised, err);
     if (r >= 0 && json_array_size(pins) > 0)
-        r = withdrawals_flag(workspace, pins, flag_set, err);
+        r = withdrawals_flag(workspace, pins, raised, err);
     /* To undo someone's choice of a release is flagged as just that. */
-    if (r >= 0 && json_array_size(pins) > 0 && !(flag_set->flags & FLAG_REVERT))
-        r = novelty_flag(workspace, judge->history, pins, flag_set, err);
+    if (r >= 0 && json_array_size(pins) > 0 && !(raised->flags & FLAG_REVERT))
+        r = novelty_flag(workspace, judge->history, pins, raised, err);
     return r < 0 ? error_add(err, r, "cannot tell which releases the patch chooses") : 0;
 }

@@ -62,7 +62,7 @@ static const Sign signs[] = {
      "<testsuites?\\b"},
 };
 
-void suppressions_flag(const PatchFile *file, FlagSet *flag_set) {
+void suppressions_flag(const PatchFile *file, FlagSet *raised) {
     /* Prose may quote any of these, but it can also hide from its own formatter. */
     static const Sign prose = {FLAG_CHANGES_CHECK, "silences the check",
                                "<!--\\s*(?:prettier-ignore|markdownlint-disable)|doctest:[ \\t]*\\+\\w+"};
@@ -73,12 +73,12 @@ void suppressions_flag(const PatchFile *file, FlagSet *flag_set) {
         SCOPED(strings_release) Strings before = {0}, after = {0};
 
         if (!match_all(sign->pattern, &file->after.content, &after))
-            flag_set_add(flag_set, sign->flag, file->path, "'%.200s' is too intricate for darn to read", file->path);
+            flag_set_add(raised, sign->flag, file->path, "'%.200s' is too intricate for darn to read", file->path);
         if (after.count > 0)
             (void) match_all(sign->pattern, &file->before.content, &before);
         const char *added = strings_surplus(&after, &before);
         if (added)
-            flag_set_add(flag_set, sign->flag, file->path, "it adds `%.80s` to '%.200s', which %s", added, file->path,
+            flag_set_add(raised, sign->flag, file->path, "it adds `%.80s` to '%.200s', which %s", added, file->path,
                          sign->effect);
     }
 }

@@ -72,8 +72,9 @@ static bool commit_is_undone(Repo *repo, const HistoryCommit *commit, const Hunk
 
     *ret_undoing = (Undoing){.commit = commit->info};
     for (size_t i = 0; i < patch->patch->count; i++)
-        (void) history_file_change(repo, commit, patch->patch->files[i].path, &change, &(Error){0});
-    if (hunks_split(&change, &done, &(Error){0}) < 0)
+        (void) history_file_change(repo, commit, patch->patch->files[i].path, &change,
+                                   IGNORE_ERROR("unread history undoes nothing"));
+    if (hunks_split(&change, &done, IGNORE_ERROR("unread history undoes nothing")) < 0)
         return false;
     for (const Hunk *hunk = done.items; hunk < done.items + done.count; hunk++) {
         if (hunk_is_layout(hunk))
@@ -84,7 +85,8 @@ static bool commit_is_undone(Repo *repo, const HistoryCommit *commit, const Hunk
         ret_undoing->loses_work |= gone && hunk_is_work(hunk);
     }
     ret_undoing->whole = undone > 0 && left == 0 &&
-                         repo_changes(repo, &commit->info.parent, &commit->info.id, &paths, &(Error){0}) >= 0 &&
+                         repo_changes(repo, &commit->info.parent, &commit->info.id, &paths,
+                                      IGNORE_ERROR("unread history undoes nothing")) >= 0 &&
                          paths.count == change.count;
     /* Taking back several altered lines that are all of a commit is no correction of a slip. */
     ret_undoing->loses_work |= ret_undoing->whole && undone > 1;
@@ -97,8 +99,9 @@ bool patch_undoes_commit(Repo *repo, const ObjectId *base, const Patch *patch, U
     Undoing best = {0}, undoing;
     bool found = false;
 
-    if (hunks_split(patch, &hunks, &(Error){0}) < 0 ||
-        history_read(repo, base, NULL, HISTORY_NO_MERGES, UNDO_DEPTH, &history, &(Error){0}) < 0)
+    if (hunks_split(patch, &hunks, IGNORE_ERROR("unread history undoes nothing")) < 0 ||
+        history_read(repo, base, NULL, HISTORY_NO_MERGES, UNDO_DEPTH, &history,
+                     IGNORE_ERROR("unread history undoes nothing")) < 0)
         return false;
     for (size_t i = 0; i < history.count && !best.loses_work; i++) {
         if (history.items[i].uncommitted || !commit_is_undone(repo, &history.items[i], &hunks, &undoing))

@@ -58,7 +58,6 @@ int content_git_add_module(ContentGit *git, const char *path, Repo *module, cons
 }
 
 int content_git_finish(ContentGit *git, Error *err) {
-    SCOPED(fork_run_release) ForkRun run = {0};
     SCOPED(buffer_release) Buffer input = {0};
 
     FOR_EACH_STRING (filter, &git->filters)
@@ -76,11 +75,7 @@ int content_git_finish(ContentGit *git, Error *err) {
                            .input = &input,
                            .at_top = true,
                            .offline = true};
-    int r = fork_run(git->fork, &command, &run, err);
-    if (r < 0 || fork_run_passed(&run))
-        return r;
-    SCOPED(memory_release) char *how = fork_run_describe(git->fork, &run);
-    return error_set(err, -EIO, "cannot set up the sandbox's submodules and filters: git %s", how);
+    return fork_require(git->fork, &command, -EIO, "cannot set up the sandbox's submodules and filters: git", err);
 }
 
 void content_git_release(ContentGit *git) {

@@ -16,7 +16,7 @@ void survey_add(Survey *survey, const char *path) {
         fstatat(survey->dir_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         entry_mode_of(status.st_mode) == ENTRY_OTHER || (survey->skips && survey->skips(survey, path, &status)))
         return;
-    if (S_ISDIR(status.st_mode) && directory_list(survey->dir_fd, path, &names, &(Error){0}) < 0)
+    if (S_ISDIR(status.st_mode) && directory_list(survey->dir_fd, path, &names, IGNORE_ERROR("a checkout is live")) < 0)
         return;
     if (names.count == 0) {
         strings_add(&survey->paths, path);
@@ -36,7 +36,7 @@ static int upload_path(SandboxUpload *upload, int dir_fd, const char *path, Erro
 
     if (fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         return sandbox_upload_file(upload, path, fd, err);
-    if (entry_read(dir_fd, path, PATH_MAX, &entry, &(Error){0}) < 0 ||
+    if (entry_read(dir_fd, path, PATH_MAX, &entry, IGNORE_ERROR("a checkout is live")) < 0 ||
         (entry.mode != ENTRY_LINK && entry.mode != ENTRY_DIRECTORY))
         return 0;
     return sandbox_upload_entry(upload, path, entry.mode, buffer_text(&entry.content), entry.content.size, err);

@@ -141,7 +141,6 @@ static int patch_place(Fork *fork, const Move *move, Error *err) {
 }
 
 int transfer_git_index(Fork *fork, const Move *move, Error *err) {
-    SCOPED(fork_run_release) ForkRun run = {0};
     const GitState *state = fork->workspace->git;
 
     if (!move->from && state->managed)
@@ -153,16 +152,5 @@ int transfer_git_index(Fork *fork, const Move *move, Error *err) {
     int r = !move->from || move->was_default ? transfer_git_branches(fork, err) : 0;
     if (r < 0 || (listed && move->changed.size == 0))
         return r;
-    ForkCommand command = {
-        .script = index_script,
-        .arguments = (const char *[]){listed ? "listed" : "all", NULL},
-        .input = listed ? &move->changed : NULL,
-        .at_top = true,
-        .offline = true,
-    };
-    r = fork_run(fork, &command, &run, err);
-    if (r < 0 || fork_run_passed(&run))
-        return r;
-    SCOPED(memory_release) char *how = fork_run_describe(fork, &run);
-    return error_set(err, -EIO, "cannot build the sandbox's git index: git %s", how);
+    return git_script_run(fork, index_script, listed ? "listed" : "all", listed ? &move->changed : NULL, err);
 }

@@ -1,4 +1,4 @@
-#include "stages/prepare/transfer/ignored.h"
+#include "stages/prepare/transfer/transfer.h"
 
 #include "base/redact.h"
 #include "base/text.h"

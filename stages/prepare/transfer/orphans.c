@@ -37,8 +37,7 @@ int orphans_find(Repo *repo, const ObjectId *commit, const Checkout *checkout, O
     int r = repo_removals(repo, commit, &former, err);
     if (r < 0 || (r = repo_changes(repo, NULL, commit, &living, err)) < 0)
         return r;
-    /* A clone without trees cannot say, and gives what it can. */
-    (void) checkout_former_files(checkout, &former, &(Error){0});
+    (void) checkout_former_files(checkout, &former, IGNORE_ERROR("a partial clone gives what it can"));
     strings_sort(&former);
     strings_subtract(&former, &living);
     FOR_EACH_STRING (path, &former) {

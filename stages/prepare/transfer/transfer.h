@@ -5,10 +5,14 @@
 #pragma once
 
 #include "stages/prepare/fork.h"
-#include "stages/prepare/transfer/ignored.h"
 
 /* Moves the fork's files, HEAD and index from the commit 'from' (NULL if it is empty) to 'to'. */
 int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err);
 
 /* The same for a fork of a warm base, to the workspace's commit and branch. With 'retag' it also renews the tags. */
 int transfer_from_warm(Fork *fork, const ObjectId *from, bool retag, Error *err);
+
+/* Copies a checkout's empty folders and ignored files, without secrets, darn's state, orphaned output, caches that
+ * could pass for fresh, and what would take the total past 4 GiB or 1,000,000 files. The project's "include" overrides
+ * that. What stays out, and links that lead out, are recorded for left_out.h. */
+int transfer_ignored(Fork *fork, const Checkout *checkout, Error *err);

@@ -52,16 +52,16 @@ static const char *random_source(void) {
 static unsigned flags_of(const char *path, const char *before, const char *after) {
     SCOPED(entry_release) Entry old = entry_of(ENTRY_FILE, before), new = entry_of(ENTRY_FILE, after);
     PatchFile file = {(char *) path, old, new};
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+    SCOPED(flag_set_release) FlagSet raised = {0};
 
-    if (!manifest_flag(&file, &flag_set)) {
-        inline_tests_flag(&file, &flag_set);
-        suppressions_flag(&file, &flag_set);
+    if (!manifest_flag(&file, &raised)) {
+        inline_tests_flag(&file, &raised);
+        suppressions_flag(&file, &raised);
     }
-    assert_int_equal(flag_set.flags != 0, json_array_size(flag_set.reasons) > 0);
-    FOR_EACH_ITEM (reason, flag_set.reasons)
+    assert_int_equal(raised.flags != 0, json_array_size(raised.reasons) > 0);
+    FOR_EACH_ITEM (reason, raised.reasons)
         assert_null(strpbrk(json_get_text(reason, "reason"), "\r\n\033"));
-    return flag_set.flags;
+    return raised.flags;
 }
 
 TEST(what_a_file_already_had_raises_no_doubt_and_any_change_is_explained_in_one_line) {
@@ -85,11 +85,11 @@ TEST(an_added_suppression_or_exit_is_found_whatever_surrounds_it) {
 
 TEST(a_nul_byte_hides_nothing_that_follows_it) {
     SCOPED(entry_release) Entry after = entry_of(ENTRY_FILE, "x");
-    SCOPED(flag_set_release) FlagSet flag_set = {0};
+    SCOPED(flag_set_release) FlagSet raised = {0};
 
     buffer_append(&after.content, "\0 # noqa", 8);
-    suppressions_flag(&(PatchFile){(char *) "a.py", {0}, after}, &flag_set);
-    assert_int_equal(flag_set.flags, FLAG_CHANGES_CHECK);
+    suppressions_flag(&(PatchFile){(char *) "a.py", {0}, after}, &raised);
+    assert_int_equal(raised.flags, FLAG_CHANGES_CHECK);
 }
 
 TEST(matches_and_the_rest_add_up_to_the_text) {

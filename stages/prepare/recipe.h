@@ -1,3 +1,0 @@
-#pragma once
-
-#include "stages/race/recipe.h"

@@ -7,7 +7,6 @@
 #include "base/redact.h"
 #include "base/text.h"
 #include "config/config.h"
-#include "forge/app.h"
 #include "forge/shape.h"
 #include "http/url.h"
 

@@ -45,3 +45,8 @@ typedef struct ApiListing {
 /* An item that shifts from one page to the next is given once. */
 PRINTF_LIKE(5, 6)
 int api_list(Forge *forge, const ApiListing *listing, json_t **ret_items, Error *err, const char *format, ...);
+
+/* Makes sure that a GitHub App's token has some minutes left. Does nothing unless the forge is an App. */
+int app_token_ensure(Forge *forge, Error *err);
+/* The App's USER. */
+int app_self(Forge *forge, json_t **ret_user, Error *err);

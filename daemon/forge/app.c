@@ -1,5 +1,5 @@
-#include "forge/app.h"
-
+/* Signing in as a GitHub App. A token is asked for by each process that needs one, is good for the one repository, and
+ * is written nowhere. */
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "forge/api.h"
-#include "forge/app.h"
 #include "forge/shape.h"
 
 static const ForgeType *const types[] = {&forge_github, &forge_gitlab, &forge_gitea, &forge_forgejo};

@@ -46,16 +46,7 @@ static int64_t live_since(const Engine *engine, const Step *step) {
     return json_get_int(live, "built");
 }
 
-/* The same as a failed health check. */
-static void soak_fail(IncidentTxn *txn, const Step *step, const json_t *alert) {
-    SCOPED(memory_release) char *detail = xformat("the alert %s fired during the soak", json_get_label(alert, "name"));
-
-    promotion_fail(txn, step, detail);
-    (void) incident_save(txn->db, &txn->incident);
-    engine_cancel(txn->engine, txn->incident.id);
-    engine_wake(txn->engine);
-}
-
+/* An alert fails a soak just as a failed health check does. */
 static SignalReceipt soaks_fail(Engine *engine, const Project *project, const json_t *alert) {
     const json_t *named = json_object_get(json_object_get(project->hooks, SOURCE), "stages");
     SCOPED(json_release) json_t *rows = steps_applying(engine->db, project->name, stage_release.kind.name);
@@ -70,7 +61,12 @@ static SignalReceipt soaks_fail(Engine *engine, const Project *project, const js
         IncidentTxn txn;
         (void) txn_load(engine, step.incident, &txn);
         if (json_get_int(alert, "time") >= since) {
-            soak_fail(&txn, &step, alert);
+            SCOPED(memory_release)
+            char *detail = xformat("the alert %s fired during the soak", json_get_label(alert, "name"));
+            promotion_fail(&txn, &step, detail);
+            (void) incident_save(txn.db, &txn.incident);
+            engine_cancel(engine, txn.incident.id);
+            engine_wake(engine);
             failed = txn.incident.id;
             reason = "";
         } else {

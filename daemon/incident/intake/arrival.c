@@ -137,7 +137,7 @@ static void supersede(const Arrival *arrival, Incident *incident, const char *re
 }
 
 /* A job's event often comes before that of its run, which is the first to say whose commit it is. */
-static void place_learn(const Arrival *arrival, Incident *incident) {
+static void ref_learn(const Arrival *arrival, Incident *incident) {
     const char *ref = arrival->finding.ref;
 
     if (!text_after(incident->ref, UNKNOWN_REF_PREFIX) || text_after(ref, UNKNOWN_REF_PREFIX) ||
@@ -150,14 +150,14 @@ static void place_learn(const Arrival *arrival, Incident *incident) {
     start_over(arrival, incident, reason);
 }
 
-/* One that was overtaken, or that tested the head alone in vain, has not dealt with a job that fails afterwards. */
+/* A newly failed job restarts an incident that was superseded, or that tested the head while CI tests the merge. */
 static void incident_join(Arrival *arrival, bool is_new) {
     const char *merged = arrival->finding.ci.merged;
     SCOPED(incident_release) Incident incident = {0};
     Db *db = arrival->engine->db;
 
     (void) incident_load(db, arrival->incident, &incident);
-    place_learn(arrival, &incident);
+    ref_learn(arrival, &incident);
     const char *news = jobs_join(arrival, &incident);
     bool is_other_tree = merged && !incident.merged && incident.now.state != INCIDENT_REJECTED &&
                          (incident.now.state <= INCIDENT_REPAIRING || incident.now.state == INCIDENT_NOT_REPRODUCED);
@@ -193,7 +193,7 @@ static int failure_apply(Arrival *arrival, Error *err) {
     SCOPED(incident_release) Incident incident = {0};
 
     arrival->incident = incident_find(arrival);
-    /* An incident of unknown origin has no business with what turns out to be a fork's. */
+    /* An incident of unknown origin ends once its commit is known to be a fork's. */
     if (stranger && incident_load(db, arrival->incident, &incident) && text_after(incident.ref, UNKNOWN_REF_PREFIX)) {
         if (incident_is_open(&incident))
             supersede(arrival, &incident, stranger);

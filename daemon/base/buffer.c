@@ -78,6 +78,11 @@ void strings_add(Strings *strings, const char *text) {
     strings_adopt(strings, xstrdup(text));
 }
 
+void strings_extend(Strings *strings, const Strings *more) {
+    FOR_EACH_STRING (text, more)
+        strings_add(strings, text);
+}
+
 void strings_split(Strings *strings, const char *data, size_t size, char separator) {
     for (size_t start = 0; start < size;) {
         const char *end = memchr(data + start, separator, size - start);

@@ -34,6 +34,8 @@ typedef struct Strings {
     for (char **name##_at = (strings)->items, *(name); name##_at && ((name) = *name##_at); name##_at++)
 
 void strings_add(Strings *strings, const char *text);
+/* Adds a copy of each string of another list. */
+void strings_extend(Strings *strings, const Strings *more);
 /* Adds heap memory, which the list then owns. */
 void strings_adopt(Strings *strings, char *text);
 /* Adds each non-empty piece between separators. */

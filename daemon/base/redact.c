@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 #include <ctype.h>
+#include <pcre2.h>
 
 #include "base/buffer.h"
 #include "base/embed.h"
@@ -254,8 +254,7 @@ json_t *redact_json_public(const json_t *value) {
 
     pthread_mutex_lock(&known.lock);
     files_read();
-    FOR_EACH_STRING (secret, &known.short_secrets)
-        strings_add(&secrets, secret);
+    strings_extend(&secrets, &known.short_secrets);
     pthread_mutex_unlock(&known.lock);
     return value_mask((json_t *) value, true, (const char *const *) secrets.items);
 }

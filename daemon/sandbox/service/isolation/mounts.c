@@ -250,8 +250,7 @@ static int mask_fill(const Assembly *assembly, const char *preload, Error *err) 
     const MountPlan *plan = assembly->plan;
     SCOPED(strings_release) Strings hidden = {0};
     if (!plan->rootfs_path) {
-        FOR_EACH_STRING (path, &plan->host->private_files)
-            strings_add(&hidden, path);
+        strings_extend(&hidden, &plan->host->private_files);
         strings_add(&hidden, plan->host->state);
         strings_add(&hidden, HOST_SECRETS);
     }
@@ -285,10 +284,8 @@ static int root_fill(const Assembly *assembly, Error *err) {
     }
 
     SCOPED(strings_release) Strings places = {0};
-    FOR_EACH_STRING (path, &assembly->folders)
-        strings_add(&places, path);
-    FOR_EACH_STRING (path, &assembly->files)
-        strings_add(&places, path);
+    strings_extend(&places, &assembly->folders);
+    strings_extend(&places, &assembly->files);
     strings_sort(&places);
     return places_mount(assembly, &places, err);
 }

@@ -147,8 +147,7 @@ static void arguments_build(const CriuRun *run, const char *folder, Strings *out
     strings_add(out, folder);
     if (run->dumping)
         strings_add(out, "--action-script=./" HOOK);
-    FOR_EACH_STRING (option, run->options)
-        strings_add(out, option);
+    strings_extend(out, run->options);
 }
 
 /* Killing CRIU would leave the processes half taken apart. A write that is refused makes it give up in good order. */

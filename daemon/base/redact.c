@@ -1,9 +1,9 @@
 #include "base/redact.h"
 
+#include <ctype.h>
 #include <sys/param.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
-#include <ctype.h>
 #include <pcre2.h>
 
 #include "base/buffer.h"

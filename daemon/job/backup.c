@@ -183,7 +183,7 @@ static int state_unpack(const char *state, int fd, json_t *result, Error *err) {
         return -EBADMSG;
     (void) db_open_to_read(present, &replaced, IGNORE_ERROR("a restore is for one that is gone or damaged"));
     json_set_text(result, "taken", timestamp_text(taken).text);
-    r = restored_settle(db, &(Restoration){taken, replaced}, result, err);
+    r = restored_settle(db, replaced, taken, result, err);
     db_release(&db);
     if (r >= 0 && access(DB_FILE "-wal", F_OK) == 0)
         return error_set(err, -EIO, "cannot finish writing its database");

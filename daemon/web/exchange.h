@@ -5,7 +5,9 @@
 #pragma once
 
 #include "web/auth.h"
-#include "web/endpoints.h"
+
+/* What a reply may wait for. Each kind has its own share of the connections. */
+typedef enum Wait { WAIT_NONE, WAIT_NEWS, WAIT_JOB, WAIT_ENGINE } Wait;
 
 typedef struct Exchanges Exchanges;
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "forge/pull.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
 #include "stages/promote/stage.h"
@@ -53,7 +54,7 @@ static void approval_add(const IncidentTxn *txn, json_t *facts) {
 
 static void forge_add(const IncidentTxn *txn, json_t *facts) {
     const Incident *incident = &txn->incident;
-    const char *head = json_get_text(incident->pull, "head_sha");
+    const char *head = pull_read(incident->pull).head_sha;
     json_t *pushes = pushes_view(txn->db, incident->parent);
     bool outdated = head && !text_equal(head, incident->sha);
 
@@ -73,11 +74,11 @@ static void forge_add(const IncidentTxn *txn, json_t *facts) {
 /* A new comment sends mail to everyone on the pull, so it waits for a finding. */
 static bool is_worthwhile(const IncidentTxn *txn, const json_t *facts) {
     IncidentState state = txn->incident.now.state;
-    const char *pull_state = json_get_text(txn->incident.pull, "state");
+    Pull pull = pull_read(txn->incident.pull);
 
     if (json_get_bool(facts, "on_issue"))
         return true;
-    if (pull_state && !text_equal(pull_state, "open"))
+    if (pull_has_ended(&pull))
         return false;
     return json_object_get(facts, "group") || json_array_size(json_object_get(facts, "pushes")) > 0 ||
            state == INCIDENT_WAITING || state == INCIDENT_VERIFIED || state == INCIDENT_PROMOTED ||

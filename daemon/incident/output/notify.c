@@ -21,7 +21,6 @@ typedef struct Sending {
 
 struct Notifier {
     Sending *sendings;
-    sd_event_source *on_due;
 };
 
 static bool channel_wants(const json_t *channel, const char *event, const char *project) {
@@ -206,24 +205,13 @@ void notify_advance(Engine *engine) {
         while (count > 0)
             notification_release(&due[--count]);
     }
-    (void) sd_event_source_set_time(engine->notifier->on_due, again);
-    (void) sd_event_source_set_enabled(engine->notifier->on_due, SD_EVENT_ONESHOT);
+    engine_wake_at(engine, again);
     for (size_t i = 0; i < count; i++)
         sending_start(engine, due[i]);
 }
 
-static int on_due(sd_event_source *source, uint64_t usec, void *engine) {
-    (void) source, (void) usec;
-    notify_advance(engine);
-    return 0;
-}
-
 int notify_start(Engine *engine, Error *err) {
     engine->notifier = xalloc(sizeof *engine->notifier);
-    int r =
-        sd_event_add_time(engine->event, &engine->notifier->on_due, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_due, engine);
-    if (r < 0)
-        return error_add(err, r, "cannot add a timer");
     return channels_configure(engine->db, json_object_get(engine->config, "notify"), err);
 }
 
@@ -232,6 +220,5 @@ void notify_stop(Engine *engine) {
         return;
     while (engine->notifier->sendings)
         sending_free(engine->notifier->sendings);
-    sd_event_source_disable_unref(engine->notifier->on_due);
     free(MOVE(engine->notifier));
 }

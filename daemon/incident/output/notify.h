@@ -7,5 +7,5 @@
 int notify_start(Engine *engine, Error *err);
 /* What was being sent is sent again after the next start. */
 void notify_stop(Engine *engine);
-/* Sends what is due. Outside any transaction. */
+/* Sends what is due, and asks for a round when more will be. Call it in every round, outside a transaction. */
 void notify_advance(Engine *engine);

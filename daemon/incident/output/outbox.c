@@ -18,7 +18,6 @@ typedef struct Posting {
 
 struct Outbox {
     Posting *postings;
-    sd_event_source *on_due;
 };
 
 static void posting_free(Posting *posting) {
@@ -124,35 +123,14 @@ static uint64_t project_advance(Engine *engine, const char *project) {
     return again;
 }
 
-static void outbox_wake_at(const Outbox *outbox, uint64_t usec) {
-    uint64_t planned = 0;
-
-    if (sd_event_source_get_enabled(outbox->on_due, NULL) > 0 &&
-        sd_event_source_get_time(outbox->on_due, &planned) >= 0 && planned <= usec)
-        return;
-    (void) sd_event_source_set_time(outbox->on_due, usec);
-    (void) sd_event_source_set_enabled(outbox->on_due, SD_EVENT_ONESHOT);
-}
-
 void outbox_advance(Engine *engine) {
-
     FOR_EACH_PROJECT (project, engine)
         if (engine->outbox && project->forge.type && !is_posting(engine->outbox, project->name))
-            outbox_wake_at(engine->outbox, project_advance(engine, project->name));
-}
-
-static int on_due(sd_event_source *source, uint64_t usec, void *engine) {
-    (void) source, (void) usec;
-    outbox_advance(engine);
-    return 0;
+            engine_wake_at(engine, project_advance(engine, project->name));
 }
 
 int outbox_start(Engine *engine, Error *err) {
     engine->outbox = xalloc(sizeof *engine->outbox);
-    int r = sd_event_add_time(engine->event, &engine->outbox->on_due, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_due, engine);
-    if (r < 0)
-        return error_add(err, r, "cannot add a timer");
-
     db_begin(engine->db);
     outbox_reconsider(engine->db);
     return db_commit(engine->db, err);
@@ -163,6 +141,5 @@ void outbox_stop(Engine *engine) {
         return;
     while (engine->outbox->postings)
         posting_free(engine->outbox->postings);
-    sd_event_source_disable_unref(engine->outbox->on_due);
     free(MOVE(engine->outbox));
 }

@@ -90,12 +90,12 @@ static json_t *work_stop(Db *db, const json_t *targets, const char *cause) {
     return ids;
 }
 
-int restored_settle(Db *db, const Restoration *restoration, json_t *summary, Error *err) {
+int restored_settle(Db *db, Db *replaced, uint64_t taken_usec, json_t *summary, Error *err) {
     db_begin(db);
-    Db *later = restoration->replaced && grew_from(restoration->replaced, db) ? restoration->replaced : NULL;
+    Db *later = replaced && grew_from(replaced, db) ? replaced : NULL;
     SCOPED(json_release) json_t *targets = targets_in_doubt(db, later);
     SCOPED(memory_release)
-    char *cause = xformat("darn was restored from a backup of %s", timestamp_text(restoration->taken_usec).text);
+    char *cause = xformat("darn was restored from a backup of %s", timestamp_text(taken_usec).text);
     SCOPED(memory_release) char *doubt = xformat("%s, and may have promoted something since", cause);
 
     json_object_set_new(summary, "needs_human", work_stop(db, targets, cause));
@@ -104,7 +104,7 @@ int restored_settle(Db *db, const Restoration *restoration, json_t *summary, Err
         db_run(db, "UPDATE incidents SET doubt = ? WHERE " SQL_IS_OPEN, DB_TEXT(doubt));
         db_run(db, "DELETE FROM approvals WHERE incident IN (SELECT id FROM incidents WHERE " SQL_IS_OPEN ")");
     }
-    ids_skip(db, later, restoration->taken_usec);
+    ids_skip(db, later, taken_usec);
     /* A backup has no assignment's files, so those races start again. */
     db_run(db,
            "UPDATE assignments SET state = 'closed', reason = ?, spec_json = NULL, brief_json = NULL"

@@ -9,11 +9,7 @@
 
 #include "store/db.h"
 
-typedef struct Restoration {
-    uint64_t taken_usec; /* When the backup was. */
-    Db *replaced;        /* Open to read; NULL if there is none that is sound. */
-} Restoration;
-
-/* Does that in one transaction. Adds "incidents" (how many), "later_known" (the replaced database could tell),
- * "doubted_targets" and "needs_human" (ids) to 'summary'. */
-int restored_settle(Db *db, const Restoration *restoration, json_t *summary, Error *err);
+/* Does that in one transaction. 'replaced' is open to read, or NULL if there is none that is sound, and 'taken_usec' is
+ * the backup's time. Adds "incidents" (how many), "later_known" (the replaced database could tell), "doubted_targets"
+ * and "needs_human" (ids) to 'summary'. */
+int restored_settle(Db *db, Db *replaced, uint64_t taken_usec, json_t *summary, Error *err);

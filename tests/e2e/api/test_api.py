@@ -14,7 +14,7 @@ from harness.shop import fixer
 
 
 def test_the_description_has_each_route_and_its_fields():
-    table = (REPOSITORY / "daemon/web/endpoints.c").read_text()
+    table = (REPOSITORY / "daemon/web/api.c").read_text()
     routes = {
         (method, path): set(re.findall(r'"([\w!]+)#?"', rest))
         for method, path, rest in re.findall(r'\{"([A-Z]+)", "(/[^"]*)", [^"]*"[\w-]+"(.*)', table)

@@ -5,12 +5,11 @@
 #include "incident/core/engine.h"
 #include "store/records/recall.h"
 
-/* The "memory" of the incident's repair. In place of "last_green" it has "greens", the best first, for the job to
- * choose from. The caller owns it. */
+/* The "memory" of the incident's repair. The caller owns it. */
 json_t *recall_memory(const IncidentTxn *txn);
 
 /* Stores what a race found out about the failure, or that there was none. */
-void recall_learn(IncidentTxn *txn, const json_t *result);
+void recall_learn(IncidentTxn *txn, const json_t *job_result);
 
-/* Gives the project in the spec of the transaction's job the failures that did not block the race. */
+/* Sets "baseline" in the spec of the transaction's job: the failures that did not block the race. */
 void recall_known_failures(IncidentTxn *txn);

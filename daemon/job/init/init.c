@@ -191,10 +191,8 @@ int job_init(const Job *job, json_t *result, Error *err) {
         return r;
     /* A project of the daemon is a whole repository. */
     checkout.prefix[0] = '\0';
-    if ((r = scratch_check_state(state, &checkout, err)) < 0 || (r = scratch_create(state, &scratch, err)) < 0)
-        return r;
-    SCOPED(memory_release) char *path = path_within(scratch.path, "repo.git");
-    if ((r = repo_open(path, &repo, err)) < 0 ||
+    if ((r = scratch_check_state(state, &checkout, err)) < 0 ||
+        (r = scratch_create_repo(state, &scratch, &repo, err)) < 0 ||
         (r = checkout_snapshot(&checkout, repo, CHECKOUT_BORROW, &snapshot, err)) < 0)
         return r;
     WorkspaceSpec source = {

@@ -75,9 +75,7 @@ int job_mirror(const Job *job, Repo **ret_repo, Error *err) {
 }
 
 ObjectId job_commit_id(const json_t *object, const char *key) {
-    ObjectId id;
-    snprintf(id.hex, sizeof id.hex, "%s", json_get_label(object, key));
-    return id;
+    return object_id_of(json_get_text(object, key));
 }
 
 static void secrets_withhold(const json_t *spec) {
@@ -106,10 +104,7 @@ static int run(json_t *result, Error *err) {
     redact_watch(json_object_get(spec, "secret_files"));
     secrets_withhold(spec);
     SCOPED(project_release) Project *project = project_new(json_object_get(spec, "project"));
-    const json_t *baseline =
-        json_object_get(spec, "baseline") ?: json_object_get(json_object_get(spec, "project"), "baseline");
-    project_update(&project, json_pack("{s:n}", "baseline"));
-    const Job job = {spec, json_get_label(spec, "state"), project, baseline};
+    const Job job = {spec, json_get_label(spec, "state"), project, json_object_get(spec, "baseline")};
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         if (text_equal(jobs[i].name, json_get_text(spec, "job")))
             return jobs[i].run(&job, result, err);

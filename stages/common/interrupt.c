@@ -20,13 +20,12 @@ static void *watch(void *unused) {
     (void) sigwait(&stops, &number);
     interrupted = true;
     /* The lock holds the owners in interrupt_forget(), so theirs is the last connection, which awaits the service. */
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     if (tracked.count > 0 && sandbox_connect(state_path, &client, IGNORE_ERROR("they end with the process")) >= 0) {
         FOR_EACH_STRING (name, &tracked)
             (void) sandbox_destroy(client, name, IGNORE_ERROR("they end with the process"));
         sandbox_disconnect(client);
     }
-    pthread_mutex_unlock(&lock);
     return unused;
 }
 
@@ -51,14 +50,13 @@ int interrupt_check(Error *err) {
 }
 
 int interrupt_track(const char *sandbox, Error *err) {
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     strings_add(&tracked, sandbox);
-    pthread_mutex_unlock(&lock);
     return interrupt_check(err);
 }
 
 void interrupt_forget(const char *sandbox) {
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     for (size_t i = 0; i < tracked.count; i++) {
         if (!text_equal(tracked.items[i], sandbox))
             continue;
@@ -67,5 +65,4 @@ void interrupt_forget(const char *sandbox) {
         tracked.items[tracked.count] = NULL;
         break;
     }
-    pthread_mutex_unlock(&lock);
 }

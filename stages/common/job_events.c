@@ -17,11 +17,10 @@ void job_event(const char *name, json_t *fields) {
     json_set_text(event, "event", name);
     SCOPED(json_release) json_t *masked = redact_json_prose(event);
     json_append_line(&line, masked);
-    pthread_mutex_lock(&output);
+    HOLD(&output);
     /* With the parent gone nobody would record what the job goes on to do. */
     if (fd_write_all(STDOUT_FILENO, line.data, line.size) < 0)
         _exit(EXIT_FAILED);
-    pthread_mutex_unlock(&output);
 }
 
 void job_log(const char *part, const char *data, size_t size) {

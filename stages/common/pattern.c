@@ -92,17 +92,13 @@ Pattern *pattern_of(const char *source) {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static Pattern **known;
     static size_t count;
-    Pattern *pattern = NULL;
 
-    pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < count && !pattern; i++)
+    HOLD(&lock);
+    for (size_t i = 0; i < count; i++)
         if (known[i]->source == source)
-            pattern = known[i];
-    if (!pattern) {
-        pattern = *ARRAY_PUSH(known, count) = xalloc(sizeof *pattern);
-        *pattern = (Pattern){.source = source, .spans_lines = true};
-    }
-    pthread_mutex_unlock(&lock);
+            return known[i];
+    Pattern *pattern = *ARRAY_PUSH(known, count) = xalloc(sizeof *pattern);
+    *pattern = (Pattern){.source = source, .spans_lines = true};
     return pattern;
 }
 

@@ -16,9 +16,8 @@ static void usage_add(Usage *sum, const Usage *part) {
 }
 
 void usage_record(const Usage *usage) {
-    pthread_mutex_lock(&lock);
+    HOLD(&lock);
     usage_add(&total, usage);
-    pthread_mutex_unlock(&lock);
     if (own_account)
         usage_add(own_account, usage);
 }
@@ -34,10 +33,8 @@ json_t *usage_to_json(const Usage *usage) {
 }
 
 json_t *usage_total_json(void) {
-    pthread_mutex_lock(&lock);
-    Usage now = total;
-    pthread_mutex_unlock(&lock);
-    return usage_to_json(&now);
+    HOLD(&lock);
+    return usage_to_json(&total);
 }
 
 static Usage usage_from_json(const json_t *value) {

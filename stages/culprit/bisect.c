@@ -4,7 +4,7 @@
 #include "stages/culprit/bisect.h"
 
 #include "stages/common/paths.h"
-#include "stages/culprit/hint.h"
+#include "stages/culprit/cut.h"
 #include "stages/prepare/workspace.h"
 
 enum { LINE_LIMIT = 1024, GALLOP_LIMIT = 256, HINT_CROWD = 8 };

@@ -202,7 +202,7 @@ static int reversal_confirm(CulpritSearch *search, Error *err) {
     if (r >= 0)
         r = trials_run(search->trials, search->repo, &reversal->patch, "culprit", &trial, err);
     if (r >= 0)
-        r = trials_confirm(search->trials, search->failure, &trial->commit, "culprit", &verification, err);
+        r = trials_confirm(search->trials, search->failure, &trial->tree, "culprit", &verification, err);
     return r < 0 || verification.verdict == VERDICT_PASSED ? r : flakiness_declare("the suspect's reversal", err);
 }
 

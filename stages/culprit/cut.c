@@ -1,15 +1,32 @@
 #include "stages/culprit/cut.h"
 
+#include "base/fs.h"
 #include "base/quantity.h"
-#include "stages/culprit/hint.h"
 #include "stages/culprit/locked.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
+#include <ctype.h>
 #include <sched.h>
 
 #define TIME_LIMIT_USEC (10 * USEC_PER_MINUTE)
 
 enum { RUN_LIMIT = 40, WIDTH_LIMIT = 4 };
+
+static bool text_has_word(const char *text, const char *word) {
+    for (const char *at = text; (at = strcasestr(at, word)); at++)
+        if ((at == text || !isalnum((unsigned char) at[-1])) && !isalnum((unsigned char) at[strlen(word)]))
+            return true;
+    return false;
+}
+
+Mention failure_mentions(const Failure *failure, const char *path) {
+    const char *excerpt = failure->excerpt ?: "", *name = path_name(path);
+    SCOPED(memory_release) char *stem = xstrndup(name, strcspn(name, "."));
+
+    if (text_has_word(excerpt, name))
+        return MENTION_NAME;
+    return strlen(stem) >= 3 && text_has_word(excerpt, stem) ? MENTION_STEM : MENTION_NONE;
+}
 
 size_t checks_width(const Failure *failure) {
     const SandboxResult *run = &failure->evidence.result;

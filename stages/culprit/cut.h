@@ -14,6 +14,15 @@ typedef struct PatchShrink {
     const Strings *hint; /* Sorted files to try alone first; with NULL, those that the failure mentions. */
 } PatchShrink;
 
+typedef enum Mention {
+    MENTION_NONE,
+    MENTION_STEM, /* Its name without the suffix, as a word: "cart" in "test_cart.py" for "src/cart.py". */
+    MENTION_NAME,
+} Mention;
+
+/* How the failure's excerpt speaks of the file. */
+Mention failure_mentions(const Failure *failure, const char *path);
+
 /* How many checks to run at once so that none slows another much: at most 4. */
 size_t checks_width(const Failure *failure);
 

@@ -1,7 +1,6 @@
 #include "stages/culprit/locked.h"
 
 #include "base/quantity.h"
-#include "base/text.h"
 #include "git/content/normal.h"
 #include "stages/common/lockfiles.h"
 #include "stages/common/paths.h"
@@ -160,8 +159,7 @@ int locked_carry(const Carry *carry, const Patch *patch, Patch *ret_patch, Strin
         r = conflicts_spread(carry, patch, &conflicts, err);
     if (r < 0)
         return r;
-    FOR_EACH_STRING (path, &conflicts)
-        strings_add(out_conflicts, path);
+    strings_extend(out_conflicts, &conflicts);
     patch_select(patch, is_absent_from, &conflicts, &rest);
     return patch_merge(&rest, current_read, (void *) carry, ret_patch, err);
 }

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "git/hunks.h"
 #include "stages/culprit/cut.h"
-#include "stages/culprit/hint.h"
 #include "stages/culprit/locked.h"
 #include "stages/prepare/workspace.h"
 
@@ -21,9 +20,8 @@ void reversal_release(Reversal *reversal) {
 static void reversal_adopt(Reversal *reversal, Patch *patch) {
     patch_release(&reversal->guilty);
     patch_reverse(patch, &reversal->guilty);
-    reversal->patch = *patch;
+    reversal->patch = MOVE(*patch);
     reversal->passes = true;
-    *patch = (Patch){0};
 }
 
 static int submodules_list(Repo *repo, Reversal *reversal, Error *err) {
@@ -77,6 +75,47 @@ void reversal_of_commit(const PatchShrink *shrink, Repo *repo, const HistoryComm
     reversal->commit = *commit;
     if (commit_undo(shrink, repo, reversal, &err) < 0)
         snprintf(reversal->note, sizeof reversal->note, "%.500s", err.message);
+}
+
+static void lines_add(char sign, const Entry *side, Span span, Strings *out) {
+    SCOPED(strings_release) Strings lines = {0};
+
+    strings_split(&lines, buffer_text(&side->content) + span.start, span.size, '\n');
+    FOR_EACH_STRING (line, &lines)
+        strings_adopt(out, xformat("%c%s", sign, line));
+}
+
+/* Appends, sorted, each changed line behind its sign. False if the file does not change by lines alone. */
+static bool file_lines(PatchFile *file, Strings *out) {
+    SCOPED(hunks_release) Hunks hunks = {0};
+    Patch patch = {file, 1};
+    bool by_lines = hunks_split(&patch, &hunks, IGNORE_ERROR("it is only a hint")) >= 0;
+
+    for (size_t i = 0; i < hunks.count; i++) {
+        by_lines = by_lines && hunks.items[i].kind == HUNK_LINES;
+        lines_add('-', &file->before, hunks.items[i].before, out);
+        lines_add('+', &file->after, hunks.items[i].after, out);
+    }
+    strings_sort(out);
+    return by_lines;
+}
+
+bool commit_shares_change(Repo *repo, const HistoryCommit *commit, const Patch *patch) {
+    for (size_t i = 0; i < patch->count; i++) {
+        SCOPED(patch_release) Patch own = {0};
+        SCOPED(strings_release) Strings wanted = {0}, changed = {0};
+
+        if (history_file_change(repo, commit, patch->files[i].path, &own, IGNORE_ERROR("it is only a hint")) < 0 ||
+            own.count == 0)
+            continue;
+        if (!file_lines(&patch->files[i], &wanted) || wanted.count == 0)
+            return true;
+        (void) file_lines(own.files, &changed);
+        FOR_EACH_STRING (line, &changed)
+            if (strings_search(&wanted, line))
+                return true;
+    }
+    return false;
 }
 
 /* The blame stays with the commit if it made any of the guilty lines, and else goes to the oldest commit that did. */

@@ -22,3 +22,7 @@ void reversal_of_commit(const PatchShrink *shrink, Repo *repo, const HistoryComm
 void reversal_widen(const PatchShrink *shrink, Repo *repo, const ObjectId *green, Reversal *reversal);
 
 void reversal_release(Reversal *reversal);
+
+/* Whether the commit made part of the patch's change: it added or removed one of the same lines in the same file, or
+ * changed a file that the patch takes whole. */
+bool commit_shares_change(Repo *repo, const HistoryCommit *commit, const Patch *patch);

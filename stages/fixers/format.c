@@ -2,7 +2,7 @@
  * that is not enough on all, after which the files that the check does not need are put back. */
 #include "base/text.h"
 #include "stages/common/paths.h"
-#include "stages/culprit/hint.h"
+#include "stages/culprit/cut.h"
 #include "stages/fixers/fixer.h"
 #include "stages/guard/proposal.h"
 #include "stages/prepare/formatter.h"

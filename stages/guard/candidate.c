@@ -10,8 +10,7 @@
 
 void candidate_take_patch(Candidate *candidate, Patch *patch) {
     patch_release(&candidate->patch);
-    candidate->patch = *patch;
-    *patch = (Patch){0};
+    candidate->patch = MOVE(*patch);
 }
 
 void candidate_report(const Candidate *candidate, const char *state) {

@@ -168,8 +168,7 @@ static int rules_reapply(Fork *fork, const Patch *patch, const Strings *ignored,
     patch_select(patch, is_rules, NULL, &rules);
     if (rules.count == 0)
         return 0;
-    FOR_EACH_STRING (path, ignored)
-        strings_add(&paths, path);
+    strings_extend(&paths, ignored);
     int r = patch_commit(fork->repo, &spec->commit, &rules, "Change what is ignored\n", &commit, err);
     if (r >= 0)
         r = ignore_filter(fork->repo, &commit, spec->checkout ? spec->checkout->top : NULL, &paths, err);
@@ -242,8 +241,7 @@ int proposal_collect(Fork *fork, const Strings *check_writes, Proposal *ret_prop
     ContentSource source = supply_for_fork(fork);
 
     int r = sandbox_changes(fork->client, fork->name.text, &paths, err);
-    FOR_EACH_STRING (path, &paths)
-        strings_add(&ignored, path);
+    strings_extend(&ignored, &paths);
     if (r < 0 || (r = fork_drop_ignored(fork, &paths, err)) < 0)
         return error_add(err, r, "cannot list the changed files");
     strings_sort(&paths);

@@ -1,6 +1,5 @@
 #include "stages/prepare/prepare.h"
 
-#include "base/text.h"
 #include "git/remote/mirror.h"
 #include "git/survey.h"
 #include "stages/common/job_events.h"

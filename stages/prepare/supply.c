@@ -1,7 +1,5 @@
 #include "stages/prepare/supply.h"
 
-#include <stdio.h>
-
 #include "git/content/supplement.h"
 #include "git/remote/mirror.h"
 #include "stages/common/git_credentials.h"
@@ -20,12 +18,11 @@ ContentSource supply_of(const WorkspaceSpec *spec, Origin origin) {
         .crypt_key = spec->project->git_crypt_key_file,
         .checkout = spec->checkout ? spec->checkout->top : NULL,
         .untrusted = origin == ORIGIN_UNTRUSTED,
+        .supplement = object_id_of(spec->handover ? spec->handover->supplement : NULL),
         .leaves_out = is_left_out,
         .leaves_out_userdata = spec->project,
     };
 
-    snprintf(source.supplement.hex, sizeof source.supplement.hex, "%s",
-             spec->handover ? spec->handover->supplement : "");
     if (source.untrusted && source.remote)
         (void) mirror_tip(spec->repo, spec->project->ref, &source.trusted, IGNORE_ERROR("then no commit is trusted"));
     return source;

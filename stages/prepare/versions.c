@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "base/text.h"
 #include "stages/prepare/workspace.h"
 
 enum { PACKAGE_LIMIT = 5000, NAME_LIMIT = 214, VERSION_LIMIT = 64, COPY_LIMIT = 16 };

@@ -6,16 +6,15 @@
 #include "base/text.h"
 #include "stages/common/job_events.h"
 #include "stages/guard/judge.h"
-#include "stages/prepare/workspace.h"
+#include "stages/prepare/setup.h"
+#include "stages/prepare/transfer/transfer.h"
 
 static void chain_name(Candidate *candidate, const Candidate *below, const json_t *options) {
-    FOR_EACH_STRING (link, &below->chain)
-        strings_add(&candidate->chain, link);
+    strings_extend(&candidate->chain, &below->chain);
     if (candidate->chain.count == 0)
         strings_add(&candidate->chain, below->name);
     strings_add(&candidate->chain, json_get_label(options, "name"));
-    FOR_EACH_STRING (source, &below->sources)
-        strings_add(&candidate->sources, source);
+    strings_extend(&candidate->sources, &below->sources);
 
     SCOPED(memory_release) char *name = strings_join(&candidate->chain, "+");
     text_assign(&candidate->name, name);
@@ -39,8 +38,16 @@ FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int6
     return run;
 }
 
+static void partial_fix_free(PartialFix *fix) {
+    workspace_close(&fix->workspace);
+    trials_release(&fix->trials);
+    free(fix->failure.excerpt);
+    free(fix);
+}
+
 void fixer_run_free(FixerRun *run) {
-    partial_fix_release(&run->partial_fix);
+    if (run->partial_fix)
+        partial_fix_free(run->partial_fix);
     strings_release(&run->formatted);
     flag_set_release(&run->raised);
     candidate_release(&run->candidate);
@@ -49,7 +56,8 @@ void fixer_run_free(FixerRun *run) {
 }
 
 static FailingState failing_state_of(const RaceSpec *spec, const FixerRun *below) {
-    return below ? partial_fix_state(below->partial_fix) : spec->failing;
+    const PartialFix *fix = below ? below->partial_fix : NULL;
+    return fix ? (FailingState){&fix->workspace, &fix->failure, fix->trials} : spec->failing;
 }
 
 static Attempt attempt_of(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below) {
@@ -130,6 +138,24 @@ static int chain_guesses_flag(FixerRun *run, const RaceSpec *spec, const Patch *
                  : guesses_flag(&guard, own, &failing_state_of(spec, below).failure->evidence.log, &run->raised, err);
 }
 
+static bool is_absent_from(const void *patch, const PatchFile *file) {
+    return !patch_find(patch, file->path);
+}
+
+/* Turns a proposal made on top of 'earlier' into one that has both changes. */
+static void proposal_prepend(Proposal *proposal, const Patch *earlier) {
+    SCOPED(patch_release) Patch later = MOVE(proposal->patch), litter = MOVE(proposal->litter);
+
+    patch_select(&litter, is_absent_from, earlier, &proposal->litter);
+    patch_select(&later, is_absent_from, earlier, &proposal->patch);
+    for (size_t i = 0; i < earlier->count; i++) {
+        const PatchFile *file = &earlier->files[i], *again = patch_find(&later, file->path);
+        SCOPED(entry_release)
+        Entry before = entry_copy(&file->before), after = entry_copy(again ? &again->after : &file->after);
+        patch_add(&proposal->patch, file->path, &before, &after);
+    }
+}
+
 /* Adds what the run below did, and returns whether the sum is anything new. */
 static bool chain_join(FixerRun *run, const FixerBatch *batch, Proposal *proposal) {
     const FixerRun *below = run->below;
@@ -139,8 +165,7 @@ static bool chain_join(FixerRun *run, const FixerBatch *batch, Proposal *proposa
     run->only_formats &= below->only_formats;
     json_object_update_missing(run->candidate.details, below->candidate.details);
     proposal_prepend(proposal, &below->candidate.patch);
-    FOR_EACH_STRING (path, &below->candidate.dropped)
-        strings_add(&proposal->dropped, path);
+    strings_extend(&proposal->dropped, &below->candidate.dropped);
     /* Linters may arrive at the very patch that `revert` did, and deserve no flag for it. */
     for (size_t i = 0; i < batch->ended_count; i++) {
         const Candidate *other = &batch->ended[i]->candidate;
@@ -167,10 +192,8 @@ static int partial_judge(FixerRun *run, const FixerBatch *batch, Judge judge, Pr
     SCOPED(flag_set_release) FlagSet raised = {0};
 
     *partial = (Candidate){.name = xformat("%s" PARTIAL_SUFFIX, whole->name), .round = whole->round, .partial = true};
-    FOR_EACH_STRING (source, &whole->sources)
-        strings_add(&partial->sources, source);
-    FOR_EACH_STRING (link, &whole->chain)
-        strings_add(&partial->chain, link);
+    strings_extend(&partial->sources, &whole->sources);
+    strings_extend(&partial->chain, &whole->chain);
     for (size_t i = 0; i < whole->patch.count; i++)
         if (!patch_find(&proposal->patch, whole->patch.files[i].path))
             strings_add(&proposal->dropped, whole->patch.files[i].path);
@@ -185,7 +208,7 @@ static int partial_judge(FixerRun *run, const FixerBatch *batch, Judge judge, Pr
     int r = judge_proposal(&judge, proposal, partial, err);
     if (r < 0 || partial->verification.verdict != VERDICT_PASSED)
         return r;
-    return trials_confirm(judge.trials, least_steady(run, batch->spec), &partial->commit, partial->name,
+    return trials_confirm(judge.trials, least_steady(run, batch->spec), &partial->tree, partial->name,
                           &partial->verification, err);
 }
 
@@ -226,7 +249,7 @@ static int fixer_run_judge(FixerRun *run, const FixerBatch *batch, Proposal *pro
     if (run->raised.flags && !run->raised.reasons && candidate->flags == run->raised.flags && !run->below &&
         !run->planned->fixer->paid && summary)
         verification_set(&candidate->verification, VERDICT_PASSED, "%s", summary);
-    r = trials_confirm(failing->trials, least_steady(run, batch->spec), &candidate->commit, candidate->name,
+    r = trials_confirm(failing->trials, least_steady(run, batch->spec), &candidate->tree, candidate->name,
                        &candidate->verification, err);
     if (r < 0 || candidate->verification.verdict != VERDICT_PASSED || partial.patch.count == 0)
         return r;
@@ -291,13 +314,58 @@ void fixer_run_work(FixerRun *run, const FixerBatch *batch) {
     }
 }
 
+/* Fewer tests fail than before, or the failure is unlike both that one and the first. */
+static bool is_progress(const Failure *first, const Failure *before, const Failure *now) {
+    size_t failed = now->evidence.tests.failed;
+
+    if (failed > 0 && failed < before->evidence.tests.failed)
+        return true;
+    return !text_equal(now->fingerprint, before->fingerprint) && !text_equal(now->fingerprint, first->fingerprint);
+}
+
 void fixer_run_settle(FixerRun *run, const RaceSpec *spec) {
+    const FailingState *first = &spec->failing;
     const Candidate *candidate = &run->candidate;
     const Trial *trial = NULL;
 
     /* The judge has tried this patch, so nothing runs. */
-    if (candidate->verification.verdict == VERDICT_FAILED && *candidate->commit.hex &&
-        trials_run(spec->failing.trials, spec->failing.workspace->spec.repo, &candidate->patch, candidate->name, &trial,
-                   IGNORE_ERROR("then nothing builds on it")) >= 0)
-        run->partial_fix = partial_fix_find(&spec->failing, failing_state_of(spec, run->below).failure, trial);
+    if (candidate->verification.verdict != VERDICT_FAILED || !*candidate->commit.hex ||
+        trials_run(first->trials, first->workspace->spec.repo, &candidate->patch, candidate->name, &trial,
+                   IGNORE_ERROR("then nothing builds on it")) < 0 ||
+        trial->verification.verdict != VERDICT_FAILED)
+        return;
+
+    PartialFix *fix = xalloc(sizeof *fix);
+    fix->workspace = workspace_derive(first->workspace);
+    fix->workspace.spec.commit = trial->commit;
+    fix->trials = trials_new(&fix->workspace);
+    fix->failure =
+        (Failure){.verification = trial->verification, .evidence = trial->evidence, .known = first->failure->known};
+    failure_describe(&fix->failure);
+    if (is_progress(first->failure, failing_state_of(spec, run->below).failure, &fix->failure))
+        run->partial_fix = fix;
+    else
+        partial_fix_free(fix);
+}
+
+static int fork_advance(const Workspace *workspace, const Fork *from, const ObjectId *from_commit, Fork *ret_fork,
+                        Error *err) {
+    int r = fork_open(workspace, from->name.text, ret_fork, err);
+    return r < 0 ? r : transfer_commit(ret_fork, from_commit, &workspace->spec.commit, err);
+}
+
+int partial_fix_open(PartialFix *fix, const Workspace *parent, Error *err) {
+    Workspace *workspace = &fix->workspace;
+    SCOPED(strings_release) Strings changed = {0};
+
+    int r = fork_advance(workspace, &parent->pristine, &parent->spec.commit, &workspace->pristine, err);
+    if (r < 0 || !parent->base.client)
+        return r;
+    r = repo_changes(workspace->pristine.repo, &parent->spec.commit, &workspace->spec.commit, &changed, err);
+    if (r < 0)
+        return r;
+    if (workspace_setup_reads(parent, &changed))
+        return setup_run(workspace, err);
+    strings_extend(&workspace->setup_paths, &parent->setup_paths);
+    return fork_advance(workspace, &parent->base, &parent->spec.commit, &workspace->base, err);
 }

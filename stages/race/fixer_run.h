@@ -1,8 +1,17 @@
 /* One fixer's run in a race, alone or on top of another run's patch: fix, collect, judge. */
 #pragma once
 
+#include "stages/prepare/workspace.h"
 #include "stages/race/fixer_plan.h"
 #include "stages/race/race.h"
+
+/* One failure may hide another. This is the failing commit plus a patch that gets past the first, for others to work
+ * on. */
+typedef struct PartialFix {
+    Workspace workspace; /* Derived from the race's. It has sandboxes from partial_fix_open() to workspace_close(). */
+    Failure failure;     /* Owns only its excerpt. */
+    Trials *trials;
+} PartialFix;
 
 typedef struct FixerRun {
     const PlannedFixer *planned;
@@ -37,3 +46,5 @@ void fixer_run_work(FixerRun *run, const FixerBatch *batch);
 /* Once it has run, finds out whether its patch is a partial fix. Only for the thread that owns the workspace's
  * repository. */
 void fixer_run_settle(FixerRun *run, const RaceSpec *spec);
+/* Runs `setup` again if the patch changes its inputs. Close the workspace also after a failure. */
+int partial_fix_open(PartialFix *fix, const Workspace *parent, Error *err);

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "stages/common/job_events.h"
 #include "stages/common/parallel.h"
-#include "stages/prepare/workspace.h"
 #include "stages/race/fixer_run.h"
 
 /* A chain has at most CHAIN_LINKS fixers, and each batch of chains at most CHAIN_RUNS runs. */
@@ -99,7 +98,7 @@ static void followers_enter(Race *race, FixerRun *below) {
     for (size_t i = 0; below->partial_fix && i < race->plan.count && race->running.count < CHAIN_RUNS; i++) {
         if (!may_follow(race, &race->plan.items[i], below))
             continue;
-        if (!open && partial_fix_open(below->partial_fix, &err) < 0) {
+        if (!open && partial_fix_open(below->partial_fix, race->batch.spec->failing.workspace, &err) < 0) {
             job_note("No fixer can go on from the patch of %s: %s", name, err.message);
             return;
         }
@@ -122,7 +121,7 @@ static void chains_run(Race *race) {
         batch_run(race);
         for (size_t i = from; i < to; i++)
             if (race->ended.items[i]->partial_fix)
-                partial_fix_close(race->ended.items[i]->partial_fix);
+                workspace_close(&race->ended.items[i]->partial_fix->workspace);
         from = to;
     }
 }
@@ -177,10 +176,9 @@ int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
             candidate_report(&run->candidate, NULL);
         if (!run->listed)
             continue;
-        *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = run->candidate;
+        *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = MOVE(run->candidate);
         if (run->partial.partial)
-            *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = run->partial;
-        run->candidate = run->partial = (Candidate){0};
+            *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = MOVE(run->partial);
     }
     return 0;
 }

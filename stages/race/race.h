@@ -3,7 +3,6 @@
 
 #include "stages/culprit/culprit.h"
 #include "stages/guard/candidate.h"
-#include "stages/race/chain.h"
 
 /* Everything is borrowed. */
 typedef struct RaceSpec {

@@ -54,7 +54,7 @@ static int patch_judge(const Judge *judge, const json_t *files, Candidate *candi
     r = judge_proposal(judge, &proposal, candidate, err);
     if (r < 0 || judge->failure->reproduction == REPRODUCTION_GREEN)
         return r;
-    return trials_confirm(judge->trials, judge->failure, &candidate->commit, candidate->name, &candidate->verification,
+    return trials_confirm(judge->trials, judge->failure, &candidate->tree, candidate->name, &candidate->verification,
                           err);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stages/guard/candidate.h"
-#include "stages/race/chain.h"
+#include "stages/verify/trial.h"
 
 /* The source of an incident that a submission opened. It stands for a change that is wanted, not for a failure. */
 #define SUBMITTED_SOURCE "submit"

@@ -29,7 +29,7 @@ bool known_apply(const WorkspaceSpec *spec, const Check *check) {
            json_array_size(json_object_get(entry_of(spec->baseline, check), "old")) > 0;
 }
 
-const char *finished_check_doubt(const FinishedCheck *run) {
+const char *finished_check_gap(const FinishedCheck *run) {
     const TestResults *tests = run->tests;
     size_t named = 0;
 
@@ -88,9 +88,9 @@ char *known_objection(const WorkspaceSpec *spec, const FinishedCheck *run) {
         return xstrdup("");
     if (fresh.count > 0)
         return xformat("'%.200s' is not a known failure", fresh.items[0]);
-    const char *doubt = finished_check_doubt(run);
-    if (doubt)
-        return xformat("only known failures are named, but %s", doubt);
+    const char *gap = finished_check_gap(run);
+    if (gap)
+        return xformat("only known failures are named, but %s", gap);
     if (run->historic)
         return NULL;
 
@@ -142,7 +142,7 @@ void survey_note(json_t *survey, const FinishedCheck *run, bool passed) {
     json_object_set_new(survey, run->check->name,
                         json_pack("{s:o, s:o, s:I, s:b}", "failed", json_from_strings(&failed), "causes", causes, "ran",
                                   (json_int_t) run->tests->passed + (json_int_t) run->tests->failed, "whole",
-                                  passed || !finished_check_doubt(run)));
+                                  passed || !finished_check_gap(run)));
 }
 
 static void failures_read(const json_t *noted, Strings *out) {

@@ -24,7 +24,7 @@ typedef struct FinishedCheck {
 bool known_apply(const WorkspaceSpec *spec, const Check *check);
 
 /* Why the run's failure may be more than that of the tests that it names; NULL if it is not. Never freed. */
-const char *finished_check_doubt(const FinishedCheck *run);
+const char *finished_check_gap(const FinishedCheck *run);
 
 /* Adds, keeping them sorted, the known ones among the run's failures. */
 void known_list(const WorkspaceSpec *spec, const FinishedCheck *run, Strings *out);

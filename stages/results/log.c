@@ -1,7 +1,6 @@
 /* A check's whole output: which parsers read it, and what in it makes their results incomplete. */
 #include <pthread.h>
 
-#include "base/text.h"
 #include "stages/common/presets.h"
 #include "stages/results/parse.h"
 

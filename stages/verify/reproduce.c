@@ -131,8 +131,7 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
         verify_observe(workspace, &workspace->spec.commit, "check", &failure->verification, &failure->evidence, err);
     if (r < 0)
         return r;
-    FOR_EACH_STRING (id, &failure->evidence.known)
-        strings_add(&failure->known, id);
+    strings_extend(&failure->known, &failure->evidence.known);
     if (failure->verification.verdict == VERDICT_PASSED) {
         failure->reproduction = REPRODUCTION_GREEN;
         return 0;
@@ -186,8 +185,7 @@ static int reproduce_without(const Workspace *workspace, const Strings *known, F
         failure->reproduction = REPRODUCTION_FLAKY;
         failure->verification = before.verification;
     }
-    FOR_EACH_STRING (id, known)
-        strings_add(&failure->known, id);
+    strings_extend(&failure->known, known);
     strings_sort(&failure->known);
     return r;
 }

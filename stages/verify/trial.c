@@ -6,35 +6,27 @@
 #include "base/text.h"
 #include "stages/prepare/workspace.h"
 
+/* All that is known of one tree. Whoever holds a lock does the work, and the others wait for that. */
 typedef struct Record {
-    Trial trial;
-    Error err;
-    bool done;
+    pthread_mutex_t trial_lock, confirmation_lock;
+    Trial trial; /* Its commit is "" until it has run. */
+    Verification confirmation;
+    bool confirmed;
+    Error trial_err, confirmation_err;
     struct Record *next;
 } Record;
 
-typedef struct Confirmation {
-    ObjectId commit;
-    pthread_mutex_t lock;
-    Verification verification;
-    Error err;
-    bool done;
-    struct Confirmation *next;
-} Confirmation;
-
 struct Trials {
     const Workspace *workspace;
-    pthread_mutex_t lock;
-    pthread_cond_t finished;
+    pthread_mutex_t lock; /* Of the list. */
     Record *records;
-    Confirmation *confirmations;
     atomic_bool flaky;
 };
 
 Trials *trials_new(const Workspace *workspace) {
     Trials *trials = xalloc(sizeof *trials);
 
-    *trials = (Trials){workspace, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL, NULL, false};
+    *trials = (Trials){workspace, .lock = PTHREAD_MUTEX_INITIALIZER};
     return trials;
 }
 
@@ -44,43 +36,23 @@ void trials_free(Trials *trials) {
         trials->records = record->next;
         evidence_release(&record->trial.evidence);
     }
-    while (trials->confirmations) {
-        SCOPED(memory_release) Confirmation *confirmation = trials->confirmations;
-        trials->confirmations = confirmation->next;
-    }
     free(trials);
 }
 
-/* Gives the tree's finished record, or a new one that the caller must finish. */
-static Record *record_claim(Trials *trials, const CommitInfo *commit) {
-    pthread_mutex_lock(&trials->lock);
-    Record *record = trials->records;
-    while (record && !text_equal(record->trial.tree.hex, commit->tree.hex))
-        record = record->next;
-    while (record && !record->done)
-        pthread_cond_wait(&trials->finished, &trials->lock);
-    if (!record) {
-        record = xalloc(sizeof *record);
-        *record = (Record){.trial = {.commit = commit->id, .tree = commit->tree}, .next = trials->records};
-        trials->records = record;
-    }
-    pthread_mutex_unlock(&trials->lock);
-    return record;
-}
+static Record *record_of(Trials *trials, const ObjectId *tree) {
+    HOLD(&trials->lock);
+    for (Record *record = trials->records; record; record = record->next)
+        if (text_equal(record->trial.tree.hex, tree->hex))
+            return record;
 
-static void record_finish(Trials *trials, Record *record, const char *fixer) {
-    SCOPED(memory_release) char *part = xformat("verify %s", fixer);
-    Trial *trial = &record->trial;
-
-    record->err.code =
-        verify_observe(trials->workspace, &trial->commit, part, &trial->verification, &trial->evidence, &record->err);
-    pthread_mutex_lock(&trials->lock);
-    record->done = true;
-    pthread_cond_broadcast(&trials->finished);
-    pthread_mutex_unlock(&trials->lock);
+    Record *record = xalloc(sizeof *record);
+    *record =
+        (Record){PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, .trial.tree = *tree, .next = trials->records};
+    return trials->records = record;
 }
 
 int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer, const Trial **ret_trial, Error *err) {
+    SCOPED(memory_release) char *part = xformat("verify %s", fixer);
     ObjectId id;
     CommitInfo commit;
 
@@ -90,72 +62,59 @@ int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer
     if (r < 0)
         return error_add(err, r, "cannot commit the patch");
 
-    Record *record = record_claim(trials, &commit);
-    if (!record->done)
-        record_finish(trials, record, fixer);
-    if (record->err.code < 0)
-        return error_set(err, record->err.code, "%s", record->err.message);
-    *ret_trial = &record->trial;
+    Record *record = record_of(trials, &commit.tree);
+    Trial *trial = &record->trial;
+    HOLD(&record->trial_lock);
+    if (!*trial->commit.hex) {
+        trial->commit = id;
+        record->trial_err.code =
+            verify_observe(trials->workspace, &id, part, &trial->verification, &trial->evidence, &record->trial_err);
+    }
+    if (record->trial_err.code < 0)
+        return error_set(err, record->trial_err.code, "%s", record->trial_err.message);
+    *ret_trial = trial;
     return 0;
 }
 
 /* The unpatched commit runs after the patch's pass, so it also shows a failure that has gone away by itself. */
-static void confirmation_run(Trials *trials, Confirmation *confirmation, const char *fixer) {
+static void confirmation_run(Trials *trials, Record *record, const char *fixer) {
     const Workspace *workspace = trials->workspace;
-    SCOPED(memory_release)
-    char *control = xformat("control %s", fixer), *second = xformat("confirm %s", fixer),
-         *third = xformat("confirm %s again", fixer);
+    SCOPED(memory_release) char *control = xformat("control %s", fixer), *second = xformat("confirm %s", fixer);
+    SCOPED(memory_release) char *third = xformat("confirm %s again", fixer);
     Rerun runs[] = {
         {workspace, &workspace->spec.commit, .part = control},
-        {workspace, &confirmation->commit, .part = second},
-        {workspace, &confirmation->commit, .part = third},
+        {workspace, &record->trial.commit, .part = second},
+        {workspace, &record->trial.commit, .part = third},
     };
 
     verify_together(runs, COUNT_OF(runs));
+    record->confirmed = true;
+    record->confirmation.verdict = VERDICT_PASSED;
     for (size_t i = 0; i < COUNT_OF(runs); i++) {
         if (runs[i].err.code < 0)
-            confirmation->err = runs[i].err;
+            record->confirmation_err = runs[i].err;
         else if (i > 0 && runs[i].verification.verdict != VERDICT_PASSED)
-            verification_set(&confirmation->verification, runs[i].verification.verdict,
+            verification_set(&record->confirmation, runs[i].verification.verdict,
                              "it passed once, but not again: %.470s", runs[i].verification.reason);
     }
     if (runs[0].err.code >= 0 && runs[0].verification.verdict == VERDICT_PASSED) {
         trials->flaky = true;
-        verification_set(&confirmation->verification, VERDICT_FAILED, "the check has now passed without any patch too");
+        verification_set(&record->confirmation, VERDICT_FAILED, "the check has now passed without any patch too");
     }
 }
 
-/* Returns it locked. */
-static Confirmation *confirmation_claim(Trials *trials, const ObjectId *commit) {
-    pthread_mutex_lock(&trials->lock);
-    Confirmation *found = trials->confirmations;
-    while (found && !text_equal(found->commit.hex, commit->hex))
-        found = found->next;
-    if (!found) {
-        found = xalloc(sizeof *found);
-        *found = (Confirmation){*commit, PTHREAD_MUTEX_INITIALIZER, .verification.verdict = VERDICT_PASSED,
-                                .next = trials->confirmations};
-        trials->confirmations = found;
-    }
-    pthread_mutex_unlock(&trials->lock);
-    pthread_mutex_lock(&found->lock);
-    return found;
-}
-
-int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *commit, const char *fixer,
+int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *tree, const char *fixer,
                    Verification *verification, Error *err) {
     if (failure->steady || verification->verdict != VERDICT_PASSED)
         return 0;
-    Confirmation *confirmation = confirmation_claim(trials, commit);
-    if (!confirmation->done)
-        confirmation_run(trials, confirmation, fixer);
-    confirmation->done = true;
-    pthread_mutex_unlock(&confirmation->lock);
-
-    if (confirmation->err.code < 0)
-        return error_set(err, confirmation->err.code, "%s", confirmation->err.message);
-    if (confirmation->verification.verdict != VERDICT_PASSED)
-        *verification = confirmation->verification;
+    Record *record = record_of(trials, tree);
+    HOLD(&record->confirmation_lock);
+    if (!record->confirmed)
+        confirmation_run(trials, record, fixer);
+    if (record->confirmation_err.code < 0)
+        return error_set(err, record->confirmation_err.code, "%s", record->confirmation_err.message);
+    if (record->confirmation.verdict != VERDICT_PASSED)
+        *verification = record->confirmation;
     return 0;
 }
 

@@ -26,10 +26,10 @@ DEFINE_RELEASE(trials_release, Trials, trials_free)
  * several threads. The trial lives as long as 'trials'. */
 int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer, const Trial **ret_trial, Error *err);
 
-/* Tells a fix from luck, for the final patch of a candidate that passed as 'commit': it must pass twice more, and the
- * unpatched commit must fail once more. If not, *verification becomes a failure. A failure that a compiler, linter or
- * formatter reported costs no run. Once per commit; safe from several threads. */
-int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *commit, const char *fixer,
+/* Tells a fix from luck, for the final patch of a candidate whose trial passed as 'tree': it must pass twice more, and
+ * the unpatched commit must fail once more. If not, *verification becomes a failure. A failure that a compiler, linter
+ * or formatter reported costs no run. Once per tree; safe from several threads. */
+int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *tree, const char *fixer,
                    Verification *verification, Error *err);
 /* Whether the unpatched commit passed in trials_confirm(): the outcome is then `flaky`, and no candidate counts. */
 bool trials_found_flaky(Trials *trials);

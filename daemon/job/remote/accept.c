@@ -248,8 +248,7 @@ static int race_judge(Acceptance *work, Error *err) {
     RepairResult *result = work->result;
     Verification claimed;
 
-    result->candidates = work->reported.candidates;
-    work->reported.candidates = (Candidates){0};
+    result->candidates = MOVE(work->reported.candidates);
     int r = fixer_plan_build(work->place.project, &work->plan, err);
     FOR_EACH_CANDIDATE(candidate, &result->candidates)
     if (r >= 0)

@@ -1,6 +1,5 @@
 /* What a worker gets. A key stays with darnd unless its Option or a list here says otherwise. */
 #include "base/fs.h"
-#include "base/text.h"
 #include "config/models.h"
 #include "git/program.h"
 #include "git/remote/mirror.h"
@@ -68,10 +67,9 @@ static json_t *project_brief(const Project *project) {
 static int commits_pack(const Job *job, const WorkspaceSpec *spec, const RepairHistory *history, json_t *brief,
                         Error *err) {
     SCOPED(strings_release) Strings refs = {0}, extras = {0};
-    ObjectId green, supplement;
+    ObjectId green = object_id_of(history->last_green), supplement;
     json_t *label = NULL;
 
-    snprintf(green.hex, sizeof green.hex, "%s", history->last_green ?: "");
     int r = supply_pack(spec, &green, &supplement, err);
     if (r < 0)
         return r;

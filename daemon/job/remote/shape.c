@@ -1,7 +1,6 @@
 /* The shape of a worker's report. Any field may be absent or null; one that is not listed here is never read. */
 #include <limits.h>
 
-#include "base/text.h"
 #include "job/remote/remote.h"
 
 enum { DEPTH_LIMIT = 16, CANDIDATE_LIMIT = 256, TRANSCRIPT_LIMIT = 256 };

@@ -1,7 +1,6 @@
 /* The repair on a worker's node, and the report that it leaves. */
 #include "base/fs.h"
 #include "base/redact.h"
-#include "base/text.h"
 #include "git/remote/mirror.h"
 #include "git/remote/pack_transfer.h"
 #include "job/remote/remote.h"

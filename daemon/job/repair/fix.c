@@ -6,7 +6,6 @@
  *   (that state's checkout_digest()).
  * With "apply", a patch for a checkout that moved is merged and proved again, and the outcome is that of this proof.
  * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
-#include "base/fs.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "config/models.h"
@@ -185,10 +184,9 @@ static int snapshot_repair(const Fix *fix, const json_t *submission, RepairResul
 
 /* Takes a new snapshot. Returns 1 if the checkout is no longer as it was last seen. */
 static int checkout_moved(Fix *fix, Error *err) {
-    SCOPED(checkout_release) Checkout former = fix->checkout;
+    SCOPED(checkout_release) Checkout former = MOVE(fix->checkout);
     ObjectId before = fix->seen;
 
-    fix->checkout = (Checkout){0};
     int r = checkout_open(fix->directory, &fix->checkout, err);
     if (r >= 0 && !text_equal(former.top, fix->checkout.top))
         return error_set(err, -ESTALE, "'%s' is no longer part of '%s'", fix->directory, former.top);

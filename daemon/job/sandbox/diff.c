@@ -1,7 +1,6 @@
 /* The sandbox says only which paths may have changed, and what they hold. Every 'before', and every ignore rule, comes
  * from the snapshot of the source, which nothing in the sandbox can reach. */
 #include "base/quantity.h"
-#include "base/text.h"
 #include "git/checkout/checkout.h"
 #include "git/content/normal.h"
 #include "git/content/supplement.h"
@@ -85,7 +84,7 @@ static int change_open(Change *change, Error *err) {
     SCOPED(memory_release) char *folder = source_path(source, "repository_bytes");
     change->top = source_path(source, "directory_bytes");
     change->prefix = source_path(source, "prefix_bytes");
-    snprintf(change->base.hex, sizeof change->base.hex, "%s", json_get_label(source, "commit"));
+    change->base = job_commit_id(source, "commit");
     r = source_folder_hold(folder, &change->lock_fd, err);
     return r < 0 ? r : repo_open(folder, &change->repo, err);
 }

@@ -5,6 +5,7 @@
 #include "git/patch.h"
 #include "job/job.h"
 #include "stages/guard/guard.h"
+#include "stages/prepare/workspace.h"
 
 /* Spec: {"name", "directory"?: json_bytes, "ttl"?, "labels"?, OPTIONS}, or in place of "directory" the keys that
  * import_prepare() reads. With "within", an array of folders, the whole checkout must lie in one of them. The name
@@ -36,6 +37,20 @@ int job_export(const Job *job, json_t *result, Error *err);
 /* Runs as the person, and prepares the commit as a sandbox. Spec: that result, and {"trusted", "checkout"?, "name",
  * "patch_bytes"?: to apply, "files"?: which that changes}. Result: {"prefix_bytes"} */
 int job_shell(const Job *job, json_t *result, Error *err);
+
+/* Starts zeroed. A commit that darnd exported, prepared by a job of the person's own. */
+typedef struct Import {
+    Project *project;
+    Handover handover;
+    Checkout checkout;
+    Repo *repo;
+    Workspace *workspace;
+} Import;
+
+/* The spec is job_shell()'s, and may have the keys that policy_options_apply() reads. The commit is copied into a new
+ * repository in 'folder'. Release the import also after a failure. */
+int import_prepare(const Job *job, const char *folder, Import *import, Error *err);
+void import_release(Import *import);
 
 /* Serves one sandbox's network for gateway/gateway.h. Standard output is a socket, which brings the listener. */
 int job_gateway(const Job *job, json_t *result, Error *err);

@@ -13,7 +13,7 @@
 #include "stages/prepare/policy.h"
 #include "stages/prepare/workspace.h"
 #include "stages/race/recipe.h"
-#include "stages/verify/verify.h"
+#include "stages/verify/verdict.h"
 
 enum { TRY_WIDTH = 8, LOG_LIMIT = 8 * 1024 };
 

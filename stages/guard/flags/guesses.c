@@ -41,8 +41,7 @@ static void side_add(Side *side, const char *path, const Source *source) {
         strings_adopt(&side->statements, bare);
         strings_adopt(&side->shown, xstrndup(statement, strnlen(statement, 80)));
     }
-    FOR_EACH_STRING (word, &source->words)
-        strings_add(&side->words, word);
+    strings_extend(&side->words, &source->words);
     FOR_EACH_STRING (import, &source->imports)
         words_add(import, &side->imported);
 }

@@ -1,5 +1,4 @@
 /* Finds the tests in a source file by their first line and their indentation, without parsing its language. */
-#include "base/text.h"
 #include "stages/common/glob.h"
 #include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"

@@ -1,4 +1,3 @@
-#include "base/text.h"
 #include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
 

@@ -45,8 +45,7 @@ int patch_review_set_output_aside(const PatchReview *review, Proposal *proposal,
         return 0;
 
     const Strings *written = &trial->evidence.written;
-    whole = proposal->patch;
-    proposal->patch = (Patch){0};
+    whole = MOVE(proposal->patch);
     patch_select(&whole, is_not_output, written, &proposal->patch);
     patch_select(&whole, is_text_output, written, &proposal->litter);
     for (size_t i = 0; i < whole.count; i++)

@@ -51,8 +51,7 @@ static void command_note(Search *search, const Strings *words) {
         manifest_enqueue(search, "Makefile");
         /* The usual goals count too: the one that was named may depend on them. */
         strings_split(&reach->goals, "all check lint", strlen("all check lint"), ' ');
-        FOR_EACH_STRING (word, words)
-            strings_add(&reach->goals, word);
+        strings_extend(&reach->goals, words);
     }
     if (glob_match_words("npm yarn pnpm bun", program))
         manifest_enqueue(search, "package.json");

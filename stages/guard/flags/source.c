@@ -5,7 +5,6 @@
 #include <pthread.h>
 
 #include "base/embed.h"
-#include "base/text.h"
 #include "git/patch.h"
 #include "stages/common/glob.h"
 #include "stages/common/pattern.h"

@@ -1,6 +1,5 @@
 #include "stages/prepare/transfer/files.h"
 
-#include "base/text.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/paths.h"
 

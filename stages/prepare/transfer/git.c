@@ -5,7 +5,6 @@
 #include "git/checkout/checkout_git.h"
 #include "git/remote/branches.h"
 #include "stages/common/paths.h"
-#include "stages/common/scratch.h"
 #include "stages/prepare/transfer/files.h"
 #include "stages/prepare/workspace.h"
 
@@ -15,36 +14,30 @@ static const char index_script[] = "command -v git >/dev/null || exit 0\n"
                                    "git read-tree --reset HEAD || exit\n"
                                    "git update-index -q --refresh >/dev/null; exit 0";
 
-/* A ".git" on the host, whose files are laid over the sandbox's. */
-typedef struct Draft {
-    Scratch scratch;
-    char *git_dir;
-} Draft;
-
-static void draft_release(Draft *draft) {
-    scratch_release(&draft->scratch);
-    free(draft->git_dir);
-}
-
-static int draft_open(const Fork *fork, Draft *draft, Error *err) {
+int git_draft_open(const Fork *fork, const char *folder, GitDraft *draft, Error *err) {
     int r = scratch_create(fork->workspace->spec.state, &draft->scratch, err);
     if (r < 0)
         return r;
-    draft->git_dir = path_within(draft->scratch.path, ".git");
-    return mkdir(draft->git_dir, 0755) < 0 ? error_add(err, -errno, "cannot make '%s'", draft->git_dir) : 0;
+    draft->git_dir = xformat("%s/%s%s.git", draft->scratch.path, folder, *folder ? "/" : "");
+    return directory_create(AT_FDCWD, draft->git_dir, 0755, err);
 }
 
-static int draft_upload(const Draft *draft, SandboxUpload *upload, Error *err) {
+int git_draft_upload(const GitDraft *draft, SandboxUpload *upload, Error *err) {
     SCOPED(survey_release) Survey survey = {.dir_fd = open(draft->scratch.path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
 
     if (survey.dir_fd < 0)
         return error_add(err, -errno, "cannot open '%s'", draft->scratch.path);
-    survey_add(&survey, ".git");
+    survey_add(&survey, path_below(draft->git_dir, draft->scratch.path));
     return survey_upload(&survey, upload, err);
 }
 
+void git_draft_release(GitDraft *draft) {
+    scratch_release(&draft->scratch);
+    free(draft->git_dir);
+}
+
 /* A watched checkout may have gone on since its snapshot. HEAD is then the snapshot's, and the other refs today's. */
-static int checkout_draft(const Fork *fork, const Draft *draft, Error *err) {
+static int checkout_draft(const Fork *fork, const GitDraft *draft, Error *err) {
     const WorkspaceSpec *spec = &fork->workspace->spec;
     const GitState *state = fork->workspace->git;
 
@@ -56,13 +49,13 @@ int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Err
     const WorkspaceSpec *spec = &fork->workspace->spec;
     const GitState *state = fork->workspace->git;
     SCOPED(memory_release) char *branch = xformat(".git/%s", spec->project->ref);
-    SCOPED(draft_release) Draft draft = {0};
+    SCOPED(git_draft_release) GitDraft draft = {0};
 
     if (move->from && placement_is_local(fork, move->to))
         return 0;
     /* Where patches are placed by the sandbox's git, it has none of darn's own commits. */
     const ObjectId *have = move->from && (state->managed || state->commit_passes) ? &state->head : move->from;
-    int r = draft_open(fork, &draft, err);
+    int r = git_draft_open(fork, "", &draft, err);
     if (r >= 0 && move->was_default)
         r = sandbox_upload_entry(upload, branch, ENTRY_ABSENT, "", 0, err);
     if (r >= 0)
@@ -71,7 +64,7 @@ int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Err
     /* An export from a commit to itself holds just the tags. */
     if (r >= 0 && move->retag)
         r = repo_export_git(fork->repo, move->to, move->to, spec->ref, draft.git_dir, err);
-    return r < 0 ? r : draft_upload(&draft, upload, err);
+    return r < 0 ? r : git_draft_upload(&draft, upload, err);
 }
 
 /* NULL if there is no remote. */
@@ -103,14 +96,14 @@ int transfer_git_branches(Fork *fork, Error *err) {
     SCOPED(entry_release) Entry listing = {0}, config = {0};
     SCOPED(strings_release) Strings removed = {0}, written = {0};
     SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
-    SCOPED(draft_release) Draft draft = {0};
+    SCOPED(git_draft_release) GitDraft draft = {0};
 
     if (spec->checkout || !default_ref(spec))
         return 0;
     int r =
         sandbox_read(fork->client, fork->name.text, ".git/" BRANCHES_ORIGIN "/packed-refs", 64 * MIB, &listing, err);
     if (r >= 0)
-        r = draft_open(fork, &draft, err);
+        r = git_draft_open(fork, "", &draft, err);
     BranchesExport export = {&spec->commit, spec->ref, default_ref(spec), buffer_text(&listing.content)};
     if (r >= 0)
         r = branches_export(fork->repo, &export, draft.git_dir, &removed, err);
@@ -129,7 +122,7 @@ int transfer_git_branches(Fork *fork, Error *err) {
     if (r >= 0 && origin_configure(fork->workspace, &config.content))
         r = sandbox_upload_entry(upload, ".git/config", ENTRY_FILE, config.content.data, config.content.size, err);
     if (r >= 0)
-        r = draft_upload(&draft, upload, err);
+        r = git_draft_upload(&draft, upload, err);
     return r < 0 ? r : sandbox_upload_finish(upload, err);
 }
 

@@ -1,7 +1,18 @@
 /* The .git of a sandbox: its objects, refs, HEAD, configuration and index. */
 #pragma once
 
+#include "stages/common/scratch.h"
 #include "stages/prepare/fork.h"
+
+/* Starts zeroed. A ".git" on the host, whose files are laid over that of a folder in the sandbox. */
+typedef struct GitDraft {
+    Scratch scratch;
+    char *git_dir;
+} GitDraft;
+
+int git_draft_open(const Fork *fork, const char *folder, GitDraft *draft, Error *err);
+int git_draft_upload(const GitDraft *draft, SandboxUpload *upload, Error *err);
+void git_draft_release(GitDraft *draft);
 
 typedef struct Move {
     const ObjectId *from, *to; /* 'from' is NULL for an empty sandbox. */

@@ -1,12 +1,11 @@
 #include "stages/prepare/transfer/transfer.h"
 
 #include "base/quantity.h"
-#include "base/text.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
+#include "stages/common/paths.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/supply.h"
-#include "stages/prepare/transfer/content_git.h"
 #include "stages/prepare/transfer/git.h"
 #include "stages/prepare/workspace.h"
 
@@ -15,16 +14,17 @@ enum { LEFT_OUT_NOTE_LIMIT = 10 };
 
 typedef struct Sending {
     Move *move;
-    ContentGit git;
+    Fork *fork;
+    SandboxUpload *upload;
+    Strings filters; /* Each is a repository's folder, a slash, and a filter's name. */
+    Strings modules;
     size_t left_out;
 } Sending;
 
 static void sending_release(Sending *sending) {
-    content_git_release(&sending->git);
-}
-
-static void move_release(Move *move) {
-    buffer_release(&move->changed);
+    buffer_release(&sending->move->changed);
+    strings_release(&sending->filters);
+    strings_release(&sending->modules);
 }
 
 static int upload_visited(void *userdata, const char *path, const Entry *entry, Error *err) {
@@ -36,26 +36,85 @@ static int upload_visited(void *userdata, const char *path, const Entry *entry, 
         buffer_append(&move->changed, path, strlen(path) + 1);
     int r = interrupt_check(err);
     return r < 0 ? r
-                 : sandbox_upload_entry(sending->git.upload, path, entry->mode, buffer_text(&entry->content),
+                 : sandbox_upload_entry(sending->upload, path, entry->mode, buffer_text(&entry->content),
                                         entry->content.size, err);
 }
 
+/* A sandbox's git is told about submodules and filtered files, so that it finds a fresh work tree clean. The sandbox
+ * has no key and no remote: its filters only look up which blob stands for which content. */
+#define TABLE ".git/darn-filtered"
+
+/* Git runs a filter in the top of its work tree. The first clean stores the content, which a smudge gives back. */
+#define LOOK_UP(way)                                                                                                   \
+    "id=$(git hash-object -w --stdin) && git cat-file blob $(cat " TABLE "/" way "-$id 2>/dev/null || echo $id)"
+
+/* Standard input has "F FOLDER/NAME" for each filter, and then "M FOLDER/" for each submodule, the innermost first. */
+static const char finish_script[] =
+    "command -v git >/dev/null || exit 0\n"
+    "exec xargs -0 -n 1 sh -ec '\n"
+    "    entry=${3#? }; cd \"./${entry%/*}\"; test -d .git || exit 0\n"
+    "    git config submodule.active .\n"
+    "    case $3 in\n"
+    "    F*) git config \"filter.${entry##*/}.clean\" \"$1\"; git config \"filter.${entry##*/}.smudge\" \"$2\" ;;\n"
+    "    M*) git read-tree --reset HEAD; git update-index -q --refresh >/dev/null || true ;;\n"
+    "    esac' sh \"$1\" \"$2\"";
+
 static int filtered_visited(void *userdata, const FilteredFile *file, const Entry *content, Error *err) {
+    Sending *sending = userdata;
+    SCOPED(memory_release) char *table = path_within(file->repository, TABLE);
+    SCOPED(memory_release) char *clean = xformat("%s/clean-%s", table, file->content.hex);
+    SCOPED(memory_release) char *smudge = xformat("%s/smudge-%s", table, file->stored.hex);
+    SCOPED(memory_release) char *filter = xformat("%s/%s", file->repository, file->filter);
+
     (void) content;
-    return content_git_add_filtered(&((Sending *) userdata)->git, file, err);
+    if (!strchr(file->filter, '/') && !strings_contain(&sending->filters, filter))
+        strings_add(&sending->filters, filter);
+    int r = sandbox_upload_entry(sending->upload, clean, ENTRY_FILE, file->stored.hex, strlen(file->stored.hex), err);
+    return r < 0 ? r
+                 : sandbox_upload_entry(sending->upload, smudge, ENTRY_FILE, file->content.hex,
+                                        strlen(file->content.hex), err);
 }
 
-static int module_visited(void *userdata, const char *path, Repo *module, const ObjectId *from, const ObjectId *commit,
+static int module_visited(void *userdata, const char *path, Repo *module, const ObjectId *have, const ObjectId *commit,
                           Error *err) {
+    SCOPED(git_draft_release) GitDraft draft = {0};
     Sending *sending = userdata;
 
     sending->move->listed = false;
-    return content_git_add_module(&sending->git, path, module, from, commit, err);
+    int r = git_draft_open(sending->fork, path, &draft, err);
+    if (r >= 0)
+        r = repo_export_git(module, have, commit, NULL, draft.git_dir, err);
+    if (r < 0)
+        return error_add(err, r, "the submodule '%s'", path);
+    strings_add(&sending->modules, path);
+    return git_draft_upload(&draft, sending->upload, err);
+}
+
+/* Once the upload is finished, and before the top's index is built. */
+static int filters_and_modules_finish(Sending *sending, Error *err) {
+    SCOPED(buffer_release) Buffer input = {0};
+
+    FOR_EACH_STRING (filter, &sending->filters)
+        buffer_printf(&input, "F %s%c", filter, '\0');
+    strings_sort(&sending->modules);
+    for (size_t i = sending->modules.count; i-- > 0;)
+        buffer_printf(&input, "M %s/%c", sending->modules.items[i], '\0');
+    if (input.size == 0)
+        return 0;
+    /* The top only needs its setting. */
+    buffer_printf(&input, "- /%c", '\0');
+
+    ForkCommand command = {.script = finish_script,
+                           .arguments = (const char *[]){LOOK_UP("clean"), LOOK_UP("smudge"), NULL},
+                           .input = &input,
+                           .at_top = true,
+                           .offline = true};
+    return fork_require(sending->fork, &command, -EIO, "cannot set up the sandbox's submodules and filters: git", err);
 }
 
 static void left_out_visited(void *userdata, const char *path) {
     Sending *sending = userdata;
-    const Fork *fork = sending->git.fork;
+    const Fork *fork = sending->fork;
     const Workspace *workspace = fork->workspace;
 
     if (sending->move->from || fork != &workspace->pristine)
@@ -85,7 +144,7 @@ static int move_run(Fork *fork, Move *move, Error *err) {
 
     move->listed = move->from;
     int r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
-    SCOPED(sending_release) Sending sending = {.move = move, .git = {.fork = fork, .upload = upload}};
+    SCOPED(sending_release) Sending sending = {.move = move, .fork = fork, .upload = upload};
     if (r >= 0)
         r = content_upload(fork, &sending, err);
     if (r >= 0)
@@ -97,17 +156,15 @@ static int move_run(Fork *fork, Move *move, Error *err) {
     sandbox_upload_release(&upload);
     if (r < 0)
         return error_add(err, r, "cannot copy the project into a sandbox");
-    r = content_git_finish(&sending.git, err);
+    r = filters_and_modules_finish(&sending, err);
     return r < 0 ? r : transfer_git_index(fork, move, err);
 }
 
 int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error *err) {
-    SCOPED(move_release) Move move = {.from = from, .to = to};
-    return move_run(fork, &move, err);
+    return move_run(fork, &(Move){.from = from, .to = to}, err);
 }
 
 int transfer_from_warm(Fork *fork, const ObjectId *from, bool retag, Error *err) {
-    SCOPED(move_release)
     Move move = {.from = from, .to = &fork->workspace->spec.commit, .was_default = true, .retag = retag};
     return move_run(fork, &move, err);
 }

@@ -21,7 +21,7 @@ typedef enum IncidentState {
     INCIDENT_NEEDS_HUMAN,
 } IncidentState;
 
-enum { INCIDENT_STATE_COUNT = INCIDENT_NEEDS_HUMAN + 1 };
+#define INCIDENT_STATE_COUNT (INCIDENT_NEEDS_HUMAN + 1)
 
 typedef enum IncidentEvent {
     /* The race, and the verification of submitted patches. */
@@ -66,7 +66,7 @@ typedef enum IncidentEvent {
     EVENT_BACKUP_RESTORED,
 } IncidentEvent;
 
-enum { INCIDENT_EVENT_COUNT = EVENT_BACKUP_RESTORED + 1 };
+#define INCIDENT_EVENT_COUNT (EVENT_BACKUP_RESTORED + 1)
 
 typedef struct Transition {
     const char *event; /* In words. */

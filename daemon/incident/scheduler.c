@@ -10,7 +10,7 @@
 #include "incident/lifecycle/promotion.h"
 #include "incident/lifecycle/pulls.h"
 #include "incident/lifecycle/race.h"
-#include "incident/lifecycle/submission_verify.h"
+#include "incident/lifecycle/submissions.h"
 #include "incident/lifecycle/unwind.h"
 #include "incident/output/notify.h"
 #include "incident/output/outbox.h"
@@ -89,8 +89,8 @@ void scheduler_plan(IncidentTxn *txn) {
         promotion_end(txn, EVENT_PROJECT_REMOVED, "the project is no longer in the configuration");
     else if (incident->now.state > INCIDENT_REPAIRING) {
         promotion_plan(txn);
-        submission_verify_plan_aside(txn);
-    } else if (!submission_verify_plan(txn))
+        submissions_plan_aside(txn);
+    } else if (!submissions_plan(txn))
         race_plan(txn);
 }
 

@@ -92,7 +92,7 @@ const char *const schema_migrations[] = {
     "  tries INTEGER NOT NULL DEFAULT 0, due INTEGER NOT NULL DEFAULT 0);"
     "CREATE INDEX dispatches_alive ON dispatches (due) WHERE state <> 'over';"
 
-    /* incident/lifecycle/submissions.h. 'name' is its candidate's, and 'race' the one in which it got its verdict. */
+    /* store/intake/submissions.h. 'name' is its candidate's, and 'race' the one in which it got its verdict. */
     "CREATE TABLE submissions ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT, incident INTEGER NOT NULL REFERENCES incidents ON DELETE CASCADE,"
     "  time INTEGER NOT NULL, name TEXT, profile TEXT, person TEXT NOT NULL, title TEXT NOT NULL,"
@@ -202,7 +202,7 @@ const char *const schema_migrations[] = {
     "  PRIMARY KEY (project, key));"
     "CREATE INDEX firings_time ON firings (time);"
 
-    /* The figures of incident/output/metrics.c; 'a' and 'b' are labels. A row inserted into 'tally' is added to its
+    /* The figures of store/records/metrics.c; 'a' and 'b' are labels. A row inserted into 'tally' is added to its
        sum. */
     "CREATE TABLE tallies ("
     "  name TEXT NOT NULL, project TEXT NOT NULL, a TEXT NOT NULL, b TEXT NOT NULL, value INTEGER NOT NULL,"
@@ -257,7 +257,7 @@ const char *const schema_migrations[] = {
     "  WHEN old.result IS NULL AND new.result IS NOT NULL BEGIN"
     "  INSERT INTO tally VALUES ('notifications_total', '', new.channel, new.result, 1); END;"
 
-    /* web/credentials.h. A session belongs to a token or to a local peer. */
+    /* store/records/credentials.h. A session belongs to a token or to a local peer. */
     "CREATE TABLE tokens ("
     "  id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, hash TEXT NOT NULL UNIQUE, roles_json TEXT NOT NULL,"
     "  creator TEXT NOT NULL, created INTEGER NOT NULL, expires INTEGER, used INTEGER);"
@@ -265,7 +265,7 @@ const char *const schema_migrations[] = {
     "  id INTEGER PRIMARY KEY, hash TEXT NOT NULL UNIQUE, is_link INTEGER NOT NULL,"
     "  token INTEGER REFERENCES tokens ON DELETE CASCADE, peer_json TEXT, expires INTEGER NOT NULL);"
 
-    /* incident/records/audit.h. The project '' is none. REPLACE fires no trigger on DELETE, hence the one on INSERT. */
+    /* store/records/audit.h. The project '' is none. REPLACE fires no trigger on DELETE, hence the one on INSERT. */
     "CREATE TABLE audit ("
     "  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, actor TEXT NOT NULL, via TEXT NOT NULL, action TEXT NOT NULL,"
     "  project TEXT NOT NULL, incident INTEGER, stage TEXT, digest TEXT, detail TEXT NOT NULL);"
@@ -289,7 +289,7 @@ const char *const schema_migrations[] = {
     "  PRIMARY KEY (tree, incident));"
     "CREATE INDEX own_trees_incident ON own_trees (incident);",
 
-    /* store/db.c explains the lineage, and store/restored.h the doubts. */
+    /* store/db.c explains the lineage, and store/backup/restored.h the doubts. */
     "CREATE TABLE lineage (stamp TEXT NOT NULL, filed INTEGER NOT NULL);"
     "INSERT INTO lineage VALUES (" SQL_NEW_STAMP ", 0);"
     "ALTER TABLE incidents ADD COLUMN doubt TEXT;"

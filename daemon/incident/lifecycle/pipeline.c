@@ -3,6 +3,7 @@
 #include "base/quantity.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "forge/pull.h"
 #include "incident/records/recall.h"
 #include "stages/promote/stage.h"
 #include "store/records/views.h"
@@ -13,7 +14,7 @@ json_t *pipeline_stages(const IncidentTxn *txn) {
     const Incident *incident = &txn->incident;
     json_t *stages = json_array();
     bool is_ours = incident->checkout || text_after(incident->ref, REF_BRANCH_PREFIX);
-    bool is_fork = text_equal(json_get_text(incident->pull, "origin"), "fork");
+    bool is_fork = pull_read(incident->pull).origin == HEAD_FORK;
 
     FOR_EACH_ITEM (name, json_object_get(txn->project->pipelines, pipeline_kind_name(incident->pipeline))) {
         json_t *stage = json_object_get(txn->project->stages, json_string_value(name));

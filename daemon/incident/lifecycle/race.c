@@ -7,7 +7,7 @@
 #include "incident/lifecycle/promotion.h"
 #include "incident/lifecycle/pulls.h"
 #include "incident/lifecycle/signals.h"
-#include "incident/lifecycle/submission_verify.h"
+#include "incident/lifecycle/submissions.h"
 #include "incident/records/logbook.h"
 #include "incident/records/recall.h"
 #include "incident/workers/worker_plan.h"
@@ -83,7 +83,7 @@ static void race_done(IncidentTxn *txn, const JobEnd *end) {
     IncidentEvent event = event_without_fix(incident, json_get_text(end->result, "outcome"));
     if (best.id)
         promotion_begin(txn, &best);
-    else if (event != EVENT_NO_FIX_FOUND || !submission_verify_take_over(txn))
+    else if (event != EVENT_NO_FIX_FOUND || !submissions_take_over(txn))
         incident_apply(txn->db, incident, event);
 }
 

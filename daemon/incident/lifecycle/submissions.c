@@ -3,11 +3,28 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "incident/lifecycle/permit.h"
+#include "incident/lifecycle/pipeline.h"
+#include "incident/lifecycle/promotion.h"
 #include "incident/lifecycle/signals.h"
-#include "incident/lifecycle/submission_verify.h"
+#include "incident/records/recall.h"
 #include "stages/race/submitted.h"
+#include "store/intake/upstream.h"
+#include "store/records/profile_usage.h"
 
 #define MOST_PER_INCIDENT 16
+#define MOST_TRIES 5
+
+bool incident_is_change(const Incident *incident) {
+    return text_equal(incident->source, SUBMITTED_SOURCE);
+}
+
+static void judging_begin(Db *db, Incident *incident) {
+    incident_store_judging(db, incident, true);
+    incident_set_stage(incident, "");
+    incident_set_reason(incident, "a submitted patch is to be verified");
+    incident_apply(db, incident, EVENT_PATCH_SUBMITTED);
+}
 
 static int incident_find(Engine *engine, const Submission *submission, int64_t earlier, int64_t *ret_id, Error *err) {
     Signal signal = {.kind = SIGNAL_CHECK,
@@ -45,8 +62,130 @@ int submission_store(Engine *engine, const Submission *submission, int64_t *ret_
     incident_note(db, &incident, "%s%s submitted %s%s%s", submission->profile ? "the profile " : "",
                   submission->profile ?: submission->person, name, *submission->title ? ": " : "", submission->title);
     if (reopens)
-        submission_verify_begin(db, &incident);
+        judging_begin(db, &incident);
     (void) incident_save(db, &incident);
     engine_wake(engine);
     return 0;
+}
+
+static void usage_charge(Db *db, const char *profile, const json_t *usage) {
+    if (profile)
+        profile_charge(
+            db, profile,
+            &(ProfileCharge){.cpu_usec = (int64_t) (json_number_value(json_object_get(usage, "cpu_seconds")) * 1e6),
+                             .network_bytes = json_get_int(usage, "network_bytes"),
+                             .disk_bytes = json_get_int(usage, "disk_bytes"),
+                             .peak_memory = json_get_int(usage, "peak_memory")});
+}
+
+static void verify_done(IncidentTxn *txn, const JobEnd *end) {
+    const Incident *incident = &txn->incident;
+    SCOPED(stored_submission_release) StoredSubmission submission = submission_pending(txn->db, incident);
+    SCOPED(json_release) json_t *result = json_deep_copy(end->result);
+    const json_t *candidate = json_array_get(json_object_get(result, "candidates"), 0);
+
+    if (end->lost)
+        return;
+    usage_charge(txn->db, submission.profile, json_object_get(result, "usage"));
+    if (!candidate) {
+        submission_set_verdict(txn->db, incident, &submission, "error",
+                               result ? json_get_label(result, "reason") : end->error, NULL);
+        return;
+    }
+    candidates_append(txn->db, incident, submission.name, result);
+    submission_set_verdict(txn->db, incident, &submission, json_get_label(candidate, "verdict"),
+                           json_get_label(candidate, "reason"), json_get_text(candidate, "digest"));
+    if (!incident_is_change(incident) || incident->now.candidate)
+        return;
+    /* No fixer works on this incident, so none with the same failure may be grouped under it. */
+    json_object_del(result, "fingerprint");
+    recall_learn(txn, result);
+    upstream_note_measure(txn->db, incident->id, "verify", json_object_get(result, "measure"));
+}
+
+static void verify_start(IncidentTxn *txn, const StoredSubmission *submission) {
+    const Incident *incident = &txn->incident;
+
+    if (submission->tries >= MOST_TRIES) {
+        submission_set_verdict(txn->db, incident, submission, "error",
+                               "its verification was interrupted again and again", NULL);
+        engine_wake(txn->engine);
+        return;
+    }
+    json_t *patch = submission_try(txn->db, submission->id);
+    json_object_set_new(patch, "is_change", json_boolean(incident_is_change(incident)));
+    json_object_update_new(
+        txn_job(txn, "submission", verify_done),
+        json_pack("{s:I, s:s, s:s, s:s*, s:o*, s:o*, s:o*, s:b, s:o*}", "incident", (json_int_t) incident->id, "ref",
+                  incident->ref, "sha", incident->now.base, "checkout", incident->checkout, "rejected",
+                  candidates_rejected(txn->db, incident->project), "subject", upstream_subject(txn->db, incident->id),
+                  "memory", recall_memory(txn), "expect_green", incident_is_change(incident), "submission", patch));
+}
+
+static void judging_end(IncidentTxn *txn) {
+    Incident *incident = &txn->incident;
+    SCOPED(stored_candidate_release) StoredCandidate best = candidate_best(txn->db, incident);
+    SCOPED(stored_submission_release) StoredSubmission last = submission_newest(txn->db, incident->id);
+    bool unverified = incident_is_change(incident) && text_equal(last.verdict, "error");
+
+    incident_store_judging(txn->db, incident, false);
+    if (best.id) {
+        promotion_begin(txn, &best);
+        return;
+    }
+    incident_set_reason(incident, "the patch %s: %s: %s", last.name, last.verdict, last.reason);
+    incident_apply(txn->db, incident, unverified ? EVENT_RACE_FAILED : EVENT_NO_FIX_FOUND);
+}
+
+bool submissions_plan(IncidentTxn *txn) {
+    Incident *incident = &txn->incident;
+
+    if (!incident->judging) {
+        if (!incident_is_change(incident))
+            return false;
+        incident->now.race++;
+        incident->now.candidate = 0;
+        incident_store_judging(txn->db, incident, true);
+    }
+    SCOPED(stored_submission_release) StoredSubmission submission = submission_pending(txn->db, &txn->incident);
+    SCOPED(memory_release) char *pause = permit_pause(txn);
+    if (!submission.id)
+        judging_end(txn);
+    else if (pause || !txn->may_start) {
+        incident_set_reason(incident, "%s", pause ?: "a submitted patch is to be verified");
+        incident_apply(txn->db, incident, EVENT_SUBMISSION_DEFERRED);
+    } else {
+        incident_set_stage(incident, "prepare");
+        incident_set_reason(incident, "verifying the patch %s", submission.name);
+        incident_apply(txn->db, incident, EVENT_SUBMISSION_STARTED);
+        (void) incident_save(txn->db, incident);
+        verify_start(txn, &submission);
+    }
+    return true;
+}
+
+/* A fix that is approved, or that tries again by itself, may go on at any moment, and a job would hold it up. */
+void submissions_plan_aside(IncidentTxn *txn) {
+    const Incident *incident = &txn->incident;
+
+    if (txn->spec || !txn->may_start || incident->now.state != INCIDENT_WAITING || incident->now.wake)
+        return;
+    SCOPED(stored_submission_release) StoredSubmission submission = submission_pending(txn->db, &txn->incident);
+    if (!submission.id)
+        return;
+    SCOPED(stored_candidate_release) StoredCandidate fix = candidate_current(txn->db, incident);
+    SCOPED(memory_release) char *pause = permit_pause(txn);
+    const json_t *stage = pipeline_next(txn, &fix);
+    if (pause || !stage || permit_is_approved(txn, stage, &fix))
+        return;
+    txn->task_kind = TASK_ASIDE;
+    verify_start(txn, &submission);
+}
+
+bool submissions_take_over(IncidentTxn *txn) {
+    SCOPED(stored_submission_release) StoredSubmission submission = submission_pending(txn->db, &txn->incident);
+
+    if (submission.id)
+        judging_begin(txn->db, &txn->incident);
+    return submission.id != 0;
 }

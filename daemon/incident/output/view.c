@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "incident/lifecycle/permit.h"
 #include "incident/lifecycle/pipeline.h"
-#include "incident/lifecycle/submission_verify.h"
+#include "incident/lifecycle/submissions.h"
 #include "incident/records/logbook.h"
 #include "stages/promote/stage.h"
 #include "store/intake/submissions.h"

@@ -1,5 +1,6 @@
 #include "store/intake/submissions.h"
 
+#include "base/fields.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "store/schema.h"
@@ -48,6 +49,53 @@ char *submission_requeue(Db *db, int64_t id) {
 
 int64_t submission_incident(Db *db, int64_t id) {
     return db_number(db, "SELECT incident FROM submissions WHERE id = ?", DB_INT(id));
+}
+
+#define SELECT_STORED "SELECT id, name, profile, tries, verdict, reason FROM submissions "
+
+/* Takes over the row, which may be NULL. */
+static StoredSubmission submission_of(json_t *row) {
+    static const Field fields[] = {
+        FIELD(StoredSubmission, id),
+        FIELD_LABEL(StoredSubmission, name),
+        FIELD(StoredSubmission, profile),
+        FIELD(StoredSubmission, tries),
+        FIELD_LABEL(StoredSubmission, verdict),
+        FIELD_LABEL(StoredSubmission, reason),
+        {0},
+    };
+    StoredSubmission submission = {.row = row};
+
+    fields_read(fields, row, &submission);
+    return submission;
+}
+
+void stored_submission_release(StoredSubmission *submission) {
+    json_release(&submission->row);
+}
+
+StoredSubmission submission_pending(Db *db, const Incident *incident) {
+    return submission_of(db_row(db,
+                                SELECT_STORED "WHERE incident = ? AND race IS NOT ? ORDER BY tries DESC, id LIMIT 1",
+                                DB_INT(incident->id), DB_INT(incident->now.race)));
+}
+
+StoredSubmission submission_newest(Db *db, int64_t incident) {
+    return submission_of(db_row(db, SELECT_STORED "WHERE incident = ? ORDER BY id DESC LIMIT 1", DB_INT(incident)));
+}
+
+json_t *submission_try(Db *db, int64_t id) {
+    return db_row(db, "UPDATE submissions SET tries = tries + 1 WHERE id = ? RETURNING name, title, files_json",
+                  DB_INT(id));
+}
+
+void submission_set_verdict(Db *db, const Incident *incident, const StoredSubmission *submission, const char *verdict,
+                            const char *reason, const char *digest) {
+    db_run(db,
+           "UPDATE submissions SET race = ?, tries = 0, verdict = ?, reason = ?, digest = coalesce(digest, ?)"
+           " WHERE id = ?",
+           DB_INT(incident->now.race), DB_TEXT(verdict), DB_TEXT(reason), DB_TEXT(digest), DB_INT(submission->id));
+    incident_note(db, incident, "the patch %s: %s%s%s", submission->name, verdict, *reason ? ": " : "", reason);
 }
 
 int64_t submissions_count(Db *db, int64_t incident) {

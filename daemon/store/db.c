@@ -10,6 +10,7 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 #define DAMAGE_WORDS "it is damaged (%s); `darn restore` a backup, or move it away to start afresh"

@@ -9,6 +9,7 @@
 #include "base/quantity.h"
 #include "base/redact.h"
 #include "base/text.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 enum { NOTE_LIMIT = 2047 };

@@ -170,7 +170,7 @@ const char *const schema_migrations[] = {
     "  time INTEGER NOT NULL, text TEXT NOT NULL);"
     "CREATE INDEX events_incident ON events (incident);"
 
-    /* darn's comment on a pull or issue, as incident/output/outbox.h explains. 'incident' is the newest there. 'facts',
+    /* darn's comment on a pull or issue, as store/records/outbox.h explains. 'incident' is the newest there. 'facts',
      * 'body' and 'status' are what was posted. The comment has shown 'offer' since 'offered' by the forge's clock, or
      * with 'offered_first' from its start. 'command' is the id of the last that a writer gave. 'rests' ends a rate
      * limit. */
@@ -235,7 +235,7 @@ const char *const schema_migrations[] = {
     "  INSERT INTO tally SELECT 'model_cost_total', project, new.model, '', new.micros FROM incidents"
     "  WHERE id = new.incident; END;"
 
-    /* incident/output/notify.h explains these. A headline's 'subject' is the id of its incident or alert. */
+    /* store/records/notifications.h explains these. A headline's 'subject' is the id of its incident or alert. */
     "CREATE TABLE headlines ("
     "  id INTEGER PRIMARY KEY, time INTEGER NOT NULL, event TEXT NOT NULL, subject INTEGER NOT NULL, stage TEXT,"
     "  reason TEXT);"

@@ -5,6 +5,7 @@
 #include "incident/core/engine.h"
 #include "job/check_config.h"
 #include "scratch_fixture.h"
+#include "store/query.h"
 
 #define store_test(test) cmocka_unit_test_setup_teardown(test, store_enter, store_leave)
 

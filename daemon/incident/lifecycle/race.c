@@ -11,16 +11,27 @@
 #include "incident/records/logbook.h"
 #include "incident/records/recall.h"
 #include "incident/workers/worker_plan.h"
+#include "stages/race/repair_result.h"
 #include "store/intake/upstream.h"
 #include "store/lifecycle/permits.h"
 #include "store/records/model_costs.h"
 
-static IncidentEvent event_without_fix(const Incident *incident, const char *outcome) {
-    if (text_equal(outcome, "green"))
+static IncidentEvent event_without_fix(const Incident *incident, RepairOutcome outcome) {
+    switch (outcome) {
+    case REPAIR_GREEN:
         return text_equal(incident->now.base, incident->sha) ? EVENT_CHECK_PASSED : EVENT_SUPERSEDED;
-    if (text_equal(outcome, "flaky"))
+    case REPAIR_FLAKY:
         return EVENT_CHECK_FLAKED;
-    return text_equal(outcome, "infra") ? EVENT_RACE_FAILED : EVENT_NO_FIX_FOUND;
+    case REPAIR_GROUPED:
+        return EVENT_SUPERSEDED;
+    case REPAIR_UNFIXED:
+    case REPAIR_NEEDS_REVIEW:
+    case REPAIR_FIXED: /* Its patches were rejected while it ran. */
+        return EVENT_NO_FIX_FOUND;
+    case REPAIR_INFRA:
+        break;
+    }
+    return EVENT_RACE_FAILED;
 }
 
 /* A later state of the checkout has passed, or has a fix of its own, so fixes for earlier states are of no use. */
@@ -38,49 +49,50 @@ static void earlier_saves_supersede(const IncidentTxn *txn) {
 }
 
 /* The job names the base branch's incident, or else the commit that needs one. */
-static void group_join(IncidentTxn *txn, const json_t *result) {
+static void group_join(IncidentTxn *txn, const RepairResult *result) {
     Incident *incident = &txn->incident;
     Signal check = {.kind = SIGNAL_CHECK,
                     .project = incident->project,
                     .source = "pulls",
                     .ref = txn->project->ref,
-                    .sha = json_get_label(result, "group_sha")};
-    SignalReceipt group = {.incident = json_get_int(result, "group")};
+                    .sha = result->group_sha ?: ""};
+    SignalReceipt group = {.incident = result->group};
     Error err = {0};
 
     if (!group.incident && signal_take(txn->engine, &check, 0, &group, &err) < 0) {
-        incident_set_reason(incident, "%s, but %s", json_get_label(result, "reason"), err.message);
+        incident_set_reason(incident, "%s, but %s", result->reason, err.message);
         incident_apply(txn->db, incident, EVENT_RACE_FAILED);
         return;
     }
     incident_store_group(txn->db, incident, group.incident);
     cap_refund(txn->db, incident, CAP_INCIDENTS);
-    incident_set_reason(incident, "%s; see incident %" PRId64, json_get_label(result, "reason"), group.incident);
+    incident_set_reason(incident, "%s; see incident %" PRId64, result->reason, group.incident);
     incident_apply(txn->db, incident, EVENT_SUPERSEDED);
 }
 
 static void race_done(IncidentTxn *txn, const JobEnd *end) {
     Incident *incident = &txn->incident;
+    SCOPED(repair_result_release) RepairResult result = repair_result_read(end->result);
 
     if (end->lost)
         return;
-    incident_set_reason(incident, "%s", end->result ? json_get_label(end->result, "reason") : end->error);
+    incident_set_reason(incident, "%s", end->error ?: result.reason);
     if (!end->result) {
         incident_apply(txn->db, incident, EVENT_RACE_FAILED);
         return;
     }
 
     recall_learn(txn, end->result);
-    if (text_equal(json_get_text(end->result, "outcome"), "grouped")) {
-        group_join(txn, end->result);
+    if (result.outcome == REPAIR_GROUPED) {
+        group_join(txn, &result);
         return;
     }
     candidates_store(txn->db, incident, end->result);
-    upstream_note_measure(txn->db, incident->id, "verify", json_object_get(end->result, "measure"));
+    upstream_note_measure(txn->db, incident->id, "verify", result.measure);
     SCOPED(stored_candidate_release) StoredCandidate best = candidate_best(txn->db, incident);
-    if (best.id || text_equal(json_get_text(end->result, "outcome"), "green"))
+    if (best.id || result.outcome == REPAIR_GREEN)
         earlier_saves_supersede(txn);
-    IncidentEvent event = event_without_fix(incident, json_get_text(end->result, "outcome"));
+    IncidentEvent event = event_without_fix(incident, result.outcome);
     if (best.id)
         promotion_begin(txn, &best);
     else if (event != EVENT_NO_FIX_FOUND || !submissions_take_over(txn))

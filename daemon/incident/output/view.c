@@ -40,8 +40,7 @@ static const char *stage_state(const IncidentTxn *txn, const json_t *stage, cons
     StepState last = STEP_LEFT;
     FOR_EACH_ITEM (row, rows) {
         SCOPED(step_release) Step step = step_from_row(row);
-        if (json_get_int(row, "race") == incident->now.race && text_equal(step.stage, name) &&
-            text_equal(step.fixer, candidate->fixer))
+        if (step.race == incident->now.race && text_equal(step.stage, name) && text_equal(step.fixer, candidate->fixer))
             last = step.state;
     }
     if (last == STEP_UNDONE || last == STEP_COVERED)

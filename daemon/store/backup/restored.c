@@ -3,6 +3,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "store/incident.h"
+#include "store/query.h"
 #include "store/records/audit.h"
 #include "store/records/views.h"
 #include "store/schema.h"

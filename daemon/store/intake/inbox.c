@@ -1,6 +1,7 @@
 #include "store/intake/inbox.h"
 
 #include "base/quantity.h"
+#include "store/query.h"
 
 enum { MOST_KEPT = 100000, TRIM_EVERY = 256, MOST_COMPARED = 200, BATCH_SIZE = 50 };
 

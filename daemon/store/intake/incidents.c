@@ -1,6 +1,7 @@
 #include "store/intake/incidents.h"
 
 #include "base/quantity.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 /* It is neither a checkout's nor a submitted change's. */

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "store/query.h"
 #include "store/schema.h"
 
 #define MOST_FAILURES 64

@@ -4,6 +4,7 @@
 
 #include "base/fields.h"
 #include "base/quantity.h"
+#include "store/query.h"
 
 static const char *const result_names[] = {"", "stored", "duplicate", "ignored", "refused", "failed", "log", NULL};
 

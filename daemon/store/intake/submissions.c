@@ -3,6 +3,7 @@
 #include "base/fields.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 #define SELECT_SUBMISSION                                                                                              \
@@ -85,8 +86,7 @@ StoredSubmission submission_newest(Db *db, int64_t incident) {
 }
 
 json_t *submission_try(Db *db, int64_t id) {
-    return db_row(db, "UPDATE submissions SET tries = tries + 1 WHERE id = ? RETURNING name, title, files_json",
-                  DB_INT(id));
+    return db_row(db, "UPDATE submissions SET tries = tries + 1 WHERE id = ? RETURNING name, files_json", DB_INT(id));
 }
 
 void submission_set_verdict(Db *db, const Incident *incident, const StoredSubmission *submission, const char *verdict,

@@ -39,7 +39,7 @@ void stored_submission_release(StoredSubmission *submission);
 /* The next that has no verdict in the incident's last race. One whose job has started stays first. */
 StoredSubmission submission_pending(Db *db, const Incident *incident);
 StoredSubmission submission_newest(Db *db, int64_t incident);
-/* Counts a try. Returns {"name", "title", "files"} for the job, which the caller owns. */
+/* Counts a try. Returns {"name", "files"} for the job, which the caller owns. */
 json_t *submission_try(Db *db, int64_t id);
 /* Stores its verdict for the incident's last race, and notes it. It keeps the first 'digest' that is not NULL. */
 void submission_set_verdict(Db *db, const Incident *incident, const StoredSubmission *submission, const char *verdict,

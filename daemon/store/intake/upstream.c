@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 json_t *upstream_subject(Db *db, int64_t incident) {

@@ -2,6 +2,7 @@
 
 #include "base/fields.h"
 #include "base/quantity.h"
+#include "store/query.h"
 
 #define SELECT_CANDIDATE                                                                                               \
     "SELECT id, fixer, verdict, flags_json, files_json, makers_json, digest, base, head, spent FROM candidates "

@@ -1,6 +1,7 @@
 #include "store/lifecycle/permits.h"
 
 #include "base/quantity.h"
+#include "store/query.h"
 
 void approval_store(Db *db, const Approval *approval, const char *person) {
     db_run(db,

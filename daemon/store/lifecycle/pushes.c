@@ -1,5 +1,7 @@
 #include "store/lifecycle/pushes.h"
 
+#include "store/query.h"
+
 void pushes_record(Db *db, int64_t incident, const json_t *event) {
     db_run(db,
            "INSERT INTO pushes (project, incident, step, sha, kind, branch, landed, pull_json, ci, detail)"

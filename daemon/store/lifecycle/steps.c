@@ -2,6 +2,7 @@
 
 #include "base/fields.h"
 #include "base/quantity.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 /* The audit log's clock is SQLite's, which has only milliseconds. */

@@ -1,5 +1,6 @@
 #include "store/records/audit.h"
 
+#include "store/query.h"
 #include "store/records/rows.h"
 
 void audit_record(Db *db, const AuditEntry *entry) {

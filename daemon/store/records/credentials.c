@@ -2,6 +2,7 @@
 
 #include "base/fields.h"
 #include "config/access.h"
+#include "store/query.h"
 #include "store/records/rows.h"
 
 #define TOKEN_PREFIX "darn_"

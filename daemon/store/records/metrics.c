@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "store/incident.h"
+#include "store/query.h"
 #include "store/records/profile_usage.h"
 
 #define MILLIONTHS 1000000

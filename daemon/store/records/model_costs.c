@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "store/intake/pulls.h"
+#include "store/query.h"
 
 #define BREAKER_PERIOD USEC_PER_HOUR
 /* Counts come from a model's reply. This keeps their sums from overflowing. */

@@ -6,6 +6,7 @@
 #include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "store/query.h"
 #include "store/records/rows.h"
 
 /* For each channel. As many finished ones are kept, for their keys. */

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 /* Between two writes to one comment. It doubles with each failure, up to about an hour. */

@@ -2,6 +2,7 @@
 
 #include "base/quantity.h"
 #include "sandbox/terms.h"
+#include "store/query.h"
 
 #define SQL_OF_PROFILE "profile IN (?1, ?1 || '" PROFILE_BOUND_ROWS "')"
 

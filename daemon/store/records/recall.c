@@ -1,6 +1,7 @@
 #include "store/records/recall.h"
 
 #include "base/quantity.h"
+#include "store/query.h"
 
 #define GREENS_PER_REF 16
 #define MOST_REPLAYS 256

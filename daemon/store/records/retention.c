@@ -1,6 +1,7 @@
 #include "store/records/retention.h"
 
 #include "base/quantity.h"
+#include "store/query.h"
 #include "store/schema.h"
 
 #define BATCH 500

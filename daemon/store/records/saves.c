@@ -1,6 +1,8 @@
 /* An incident that has made way keeps the identity TREE/ID. */
 #include "store/records/saves.h"
 
+#include "store/query.h"
+
 #define MOST_OVERWRITES 2
 
 void saves_note_own(Db *db, const Incident *incident, const json_t *event) {

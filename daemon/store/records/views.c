@@ -1,5 +1,6 @@
 #include "store/records/views.h"
 
+#include "store/query.h"
 #include "store/records/rows.h"
 #include "store/schema.h"
 

@@ -2,6 +2,7 @@
 
 #include "base/fields.h"
 #include "base/quantity.h"
+#include "store/query.h"
 
 #define MOST_DUE 256
 

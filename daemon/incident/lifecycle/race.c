@@ -82,7 +82,7 @@ static void race_done(IncidentTxn *txn, const JobEnd *end) {
         return;
     }
 
-    recall_learn(txn, end->result);
+    recall_learn(txn, &result);
     if (result.outcome == REPAIR_GROUPED) {
         group_join(txn, &result);
         return;

@@ -81,26 +81,25 @@ static void usage_charge(Db *db, const char *profile, const json_t *usage) {
 static void verify_done(IncidentTxn *txn, const JobEnd *end) {
     const Incident *incident = &txn->incident;
     SCOPED(stored_submission_release) StoredSubmission submission = submission_pending(txn->db, incident);
-    SCOPED(json_release) json_t *result = json_deep_copy(end->result);
-    const json_t *candidate = json_array_get(json_object_get(result, "candidates"), 0);
+    SCOPED(repair_result_release) RepairResult result = repair_result_read(end->result);
+    const json_t *candidate = result.candidates.count > 0 ? result.candidates.items[0].json : NULL;
 
     if (end->lost)
         return;
-    usage_charge(txn->db, submission.profile, json_object_get(result, "usage"));
+    usage_charge(txn->db, submission.profile, result.usage);
     if (!candidate) {
-        submission_set_verdict(txn->db, incident, &submission, "error",
-                               result ? json_get_label(result, "reason") : end->error, NULL);
+        submission_set_verdict(txn->db, incident, &submission, "error", end->error ?: result.reason, NULL);
         return;
     }
-    candidates_append(txn->db, incident, submission.name, result);
+    candidates_append(txn->db, incident, submission.name, end->result);
     submission_set_verdict(txn->db, incident, &submission, json_get_label(candidate, "verdict"),
                            json_get_label(candidate, "reason"), json_get_text(candidate, "digest"));
     if (!incident_is_change(incident) || incident->now.candidate)
         return;
     /* No fixer works on this incident, so none with the same failure may be grouped under it. */
-    json_object_del(result, "fingerprint");
-    recall_learn(txn, result);
-    upstream_note_measure(txn->db, incident->id, "verify", json_object_get(result, "measure"));
+    result.fingerprint = NULL;
+    recall_learn(txn, &result);
+    upstream_note_measure(txn->db, incident->id, "verify", result.measure);
 }
 
 static void verify_start(IncidentTxn *txn, const StoredSubmission *submission) {

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "incident/records/logbook.h"
 #include "stages/common/repair_history.h"
-#include "stages/race/repair_result.h"
 #include "store/records/model_costs.h"
 
 json_t *recall_memory(const IncidentTxn *txn) {
@@ -36,17 +35,16 @@ static json_t *failure_of(const RepairResult *result) {
                      result->baseline, "failed_check", result->check);
 }
 
-void recall_learn(IncidentTxn *txn, const json_t *job_result) {
-    SCOPED(repair_result_release) RepairResult result = repair_result_read(job_result);
+void recall_learn(IncidentTxn *txn, const RepairResult *result) {
     const Incident *incident = &txn->incident;
-    bool green = result.outcome == REPAIR_GREEN, trusted = result.origin != ORIGIN_UNTRUSTED;
-    SCOPED(json_release) json_t *failure = green || result.outcome == REPAIR_INFRA ? NULL : failure_of(&result);
+    bool green = result->outcome == REPAIR_GREEN, trusted = result->origin != ORIGIN_UNTRUSTED;
+    SCOPED(json_release) json_t *failure = green || result->outcome == REPAIR_INFRA ? NULL : failure_of(result);
 
     recall_store_failure(txn->db, incident->id, failure, trusted);
     if (green && (trusted || !text_after(incident->ref, "refs/heads/")))
         recall_green(txn->db, incident->project, incident->ref, incident->checkout, incident->now.base, "check");
-    if (green && result.versions && result.origin == ORIGIN_DEFAULT)
-        recall_store_versions(txn->db, incident->project, result.versions);
+    if (green && result->versions && result->origin == ORIGIN_DEFAULT)
+        recall_store_versions(txn->db, incident->project, result->versions);
 }
 
 void recall_known_failures(IncidentTxn *txn) {

@@ -88,7 +88,7 @@ typedef struct Project {
 } Project;
 
 #define FOR_EACH_CHECK(name, project)                                                                                  \
-    for (const Check *name = (project)->checks; name != (project)->checks + (project)->check_count; name++)
+    for (const Check *(name) = (project)->checks; (name) != (project)->checks + (project)->check_count; (name)++)
 
 /* From a copy of what the loader made of it; NULL gives an empty one. */
 Project *project_new(const json_t *json) __attribute__((returns_nonnull));

@@ -40,7 +40,8 @@ typedef struct Candidates {
 } Candidates;
 
 #define FOR_EACH_CANDIDATE(name, candidates)                                                                           \
-    for (Candidate *name = (candidates)->items; name && name < (candidates)->items + (candidates)->count; name++)
+    for (Candidate * (name) = (candidates)->items; (name) && (name) < (candidates)->items + (candidates)->count;       \
+         (name)++)
 
 /* Replaces its patch with this one, which is left empty. */
 void candidate_take_patch(Candidate *candidate, Patch *patch);

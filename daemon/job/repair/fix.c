@@ -163,11 +163,14 @@ static int fixers_complete(const Job *job, Project **resolved, Error *err) {
 }
 
 static int project_resolve(Fix *fix, Error *err) {
-    project_release(&fix->project);
-    int r = recipe_resolve(fix->job->project, fix->repo, &fix->snapshot.id, fix->checkout.prefix, &fix->project, err);
-    if (r < 0 || (r = fixers_complete(fix->job, &fix->project, err)) < 0)
+    SCOPED(project_release) Project *project = NULL;
+
+    int r = recipe_resolve(fix->job->project, fix->repo, &fix->snapshot.id, fix->checkout.prefix, &project, err);
+    if (r < 0 || (r = fixers_complete(fix->job, &project, err)) < 0)
         return r;
-    policy_options_apply(fix->job->spec, &fix->project);
+    policy_options_apply(fix->job->spec, &project);
+    project_release(&fix->project);
+    fix->project = MOVE(project);
     virtual_environment_use(fix);
     return 0;
 }

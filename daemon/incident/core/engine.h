@@ -83,9 +83,11 @@ void engine_configure(Engine *engine, json_t *config);
 /* An empty one if the configuration has none of that name. It lasts until the next reload. */
 const Project *engine_project(const Engine *engine, const char *name) __attribute__((returns_nonnull));
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument. */
 #define FOR_EACH_PROJECT(name, engine)                                                                                 \
     for (const Project *const *name##_at = (const Project *const *) (engine)->projects, *name; (name = *name##_at);    \
          name##_at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Asks the scheduler for a round: soon, or at a time of the real-time clock. */
 void engine_wake(Engine *engine);

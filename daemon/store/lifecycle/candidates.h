@@ -8,7 +8,7 @@ typedef struct StoredCandidate {
     int64_t id;
     const char *fixer, *verdict;
     json_t *flags, *files;
-    const json_t *makers; /* As in stages/race/makers.h; NULL where darnd has no record of them. */
+    const json_t *makers; /* As in stages/race/fixer_plan.h; NULL where darnd has no record of them. */
     const char *digest;   /* NULL without a patch. */
     const char *base;
     const char *head;  /* 'base' plus the patch; NULL unless it was verified. */

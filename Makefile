@@ -22,8 +22,7 @@ DAEMON_DIRS := daemon/config daemon/git daemon/gateway/proxy daemon/http daemon/
 
 CLI_LIBS      := -ljansson -lpcre2-8
 SANDBOXD_LIBS := -ljansson -lsystemd -lbtrfsutil -lseccomp -lpcre2-8
-DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lgnutls -lyaml -lcrypto -lexpat -lpcre2-8 \
-                 -larchive
+DAEMON_LIBS   := -ljansson -lsystemd -lgit2 -lsqlite3 -lcurl -lmicrohttpd -lgnutls -lyaml -lcrypto -lexpat -lpcre2-8
 
 PROGRAMS   := $(BUILD)/darn $(BUILD)/darnd $(BUILD)/darn-sandboxd
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,$(wildcard tests/unit/test_*.c))

@@ -1,7 +1,7 @@
 # darnd's configuration. Check it with `darn check-config FILE`, then `systemctl reload darnd`.
-# Relative paths start at this file's folder. Every key is described in docs/configuration.md.
+# Relative paths start at this file's folder. Every key is described in docs/reference/configuration.md.
 
-# Where the console, the API and webhooks are served: in plain HTTP, unless there is `tls`. See docs/api.md.
+# Where the console, the API and webhooks are served: in plain HTTP, unless there is `tls`. See docs/reference/api.md.
 listen: 127.0.0.1:7420
 # public_url: https://darn.example.com
 # tls: {cert_file: fullchain.pem, key_file: key.pem}
@@ -9,19 +9,19 @@ listen: 127.0.0.1:7420
 # Without this, every member of the group darn is an admin of every project.
 # access: {users: {ann: admin}, groups: {darn: viewer}}
 
-# What each coding agent may do through `darn mcp`. See docs/agents.md.
+# What each coding agent may do through `darn mcp`. See docs/reference/agents.md.
 # profiles: {helper: {access: write, projects: [shop], network: [npm], daily: {cpu: 2h}}}
 
 # How many incidents are repaired or promoted at once.
 concurrency: 2
 
-# Without this, every repair runs on this host. See docs/workers.md.
+# Without this, every repair runs on this host. See docs/reference/workers.md.
 # workers: {url: "https://darn.example.com:7420", nomad: {address: "https://nomad.example.com:4646"}}
 
-# Who hears of fixes that wait, promotions, rollbacks and alerts. See docs/operations.md.
+# Who hears of fixes that wait, promotions, rollbacks and alerts. See docs/reference/monitoring.md.
 # notify: {ops: {type: slack, url_file: slack.url, report: "07:30"}}
 
-# Models for the fixers agent, claude-code and codex. darn needs none. See docs/models.md.
+# Models for the fixers agent, claude-code and codex. darn needs none. See docs/reference/models.md.
 models:
 #  default:
 #    api: anthropic                                 # or openai, also for compatible servers
@@ -49,7 +49,7 @@ projects:
 #
 #    # What runs in the sandbox. The repository's .darn.yaml may supply these; keys here win.
 #    setup: ./configure
-#    services:                                       # started before each check; see docs/services.md
+#    services:                                       # started before each check; see docs/reference/services.md
 #      - {name: web, run: ./server --port 8080, ready: 8080}
 #    check: make test
 #    fixers:                                         # without this: the free ones that apply

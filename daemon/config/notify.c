@@ -42,8 +42,9 @@ static const Option webhook_options[] = {
 static const Option command_options[] = {{.key = "run", .type = OPTION_TEXT, .required = true}, {0}};
 
 static const ConfigKind *type_at(size_t index) {
-    static const ConfigKind types[] = {
-        {"slack", slack_options}, {"webhook", webhook_options}, {"command", command_options}};
+    static const ConfigKind types[] = {{.name = "slack", .options = slack_options},
+                                       {.name = "webhook", .options = webhook_options},
+                                       {.name = "command", .options = command_options}};
     return index < COUNT_OF(types) ? &types[index] : NULL;
 }
 

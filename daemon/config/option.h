@@ -44,6 +44,9 @@ typedef struct Option {
 typedef struct ConfigKind {
     const char *name;
     const Option *options;
+    /* The rest are for stage types. */
+    bool publishes; /* It sends the fix to the remote. A stage of its name needs no entry, and follows no file event. */
+    bool unattended; /* Its `approve` defaults to false. */
 } ConfigKind;
 
 /* Walks a table of kinds; NULL past its end. */

@@ -8,8 +8,6 @@
 /* Every pipeline starts with these, which the repair job runs. */
 static const char *const opening[] = {"sandbox", "verify"};
 
-/* A stage of such a name has that type unless it says otherwise, and needs no entry under 'stages'. */
-static const char *const forge_stages[] = {"pr", "push"};
 static const Vocabulary stage_types = {"stage type", NULL}, stage_names = {"stage", NULL};
 static const Vocabulary fixer_names = {"fixer", NULL};
 
@@ -38,8 +36,14 @@ static bool is_opening(const char *name) {
     return text_equal(name, opening[0]) || text_equal(name, opening[1]);
 }
 
-static bool is_forge_stage(const char *name) {
-    return text_equal(name, forge_stages[0]) || text_equal(name, forge_stages[1]);
+/* A stage of such a type's name has that type unless it says otherwise. */
+static bool type_publishes(const Loader *loader, const char *name) {
+    const ConfigKind *kind = NULL;
+
+    for (size_t i = 0; (kind = loader->kinds.stage(i)); i++)
+        if (text_equal(kind->name, name))
+            return kind->publishes;
+    return false;
 }
 
 /* Without "fixers" the repository or the defaults supply them, and their names are unknown until a repair. */
@@ -91,7 +95,7 @@ static int stage_load(const Loader *loader, const Member *member, const json_t *
     const Member *type = node_find(member->value, "type");
     const char *type_name = member->key;
     const ConfigKind *kind = NULL;
-    if (!type && !is_forge_stage(member->key))
+    if (!type && !type_publishes(loader, member->key))
         return type_missing(loader, member);
     r = type ? loader_text(loader, type, &type_name) : 0;
     if (r >= 0)
@@ -104,7 +108,7 @@ static int stage_load(const Loader *loader, const Member *member, const json_t *
     json_set_text(stage, "type", kind->name);
     json_object_set_new(stage, "auto", json_array());
     r = loader_section(loader, member, &(Section){.what = what, .options = {stage_options, kind->options}}, stage);
-    if (text_equal(kind->name, "pr") && !node_find(member->value, "approve"))
+    if (kind->unattended && !node_find(member->value, "approve"))
         json_object_set_new(stage, "approve", json_false());
     return r < 0 ? r : auto_check(loader, node_find(member->value, "auto"), stage, fixers);
 }
@@ -151,7 +155,7 @@ static int step_load(const Loader *loader, const Member *step, size_t index, con
         return -EINVAL;
     if (!json_object_get(defined, name) && stage_imply(loader, step, name, project) < 0)
         return -EINVAL;
-    if (text_equal(step->key, "files") && is_forge_stage(json_get_text(json_object_get(defined, name), "type")))
+    if (text_equal(step->key, "files") && type_publishes(loader, json_get_text(json_object_get(defined, name), "type")))
         return loader_fail(loader, step->line, "files: the stage '%s' would publish a checkout's uncommitted work",
                            name);
     json_array_append_new(pipeline, json_text(name));
@@ -179,9 +183,10 @@ int pipelines_load(const Loader *loader, const Node *map, json_t *project) {
     json_object_set_new(project, "stages", json_object());
     json_object_set(project, "pipelines", pipelines);
     int r = stages ? stages_load(loader, stages, project, &names) : 0;
-    for (size_t i = 0; i < COUNT_OF(forge_stages); i++)
-        if (!strings_contain(&names, forge_stages[i]))
-            strings_add(&names, forge_stages[i]);
+    const ConfigKind *kind = NULL;
+    for (size_t i = 0; (kind = loader->kinds.stage(i)); i++)
+        if (kind->publishes && !strings_contain(&names, kind->name))
+            strings_add(&names, kind->name);
     if (r >= 0 && listed)
         r = loader_section(loader, listed, &(Section){.what = "'pipelines'", .options = {pipeline_options}}, pipelines);
 

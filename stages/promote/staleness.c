@@ -70,7 +70,8 @@ static int overlap_find(Repo *repo, const ObjectId *from, const ObjectId *tip, c
 static bool base_lacks(Repo *repo, const ObjectId *base, const char *commit) {
     CommitInfo info;
 
-    return repo_commit(repo, commit, &info, &(Error){0}) < 0 || !history_holds(repo, base, &info.id);
+    return repo_commit(repo, commit, &info, IGNORE_ERROR("it then counts as lacking")) < 0 ||
+           !history_holds(repo, base, &info.id);
 }
 
 static bool change_matters(const Project *project, const json_t *subject, const char *path) {

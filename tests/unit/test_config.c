@@ -19,17 +19,18 @@ static const Option copy_options[] = {
 };
 
 static const ConfigKind *fixer_at(size_t index) {
-    static const ConfigKind kinds[] = {{"command", run_options}, {"format", file_options}};
+    static const ConfigKind kinds[] = {{.name = "command", .options = run_options},
+                                       {.name = "format", .options = file_options}};
     return index < COUNT_OF(kinds) ? &kinds[index] : NULL;
 }
 
 static const ConfigKind *stage_at(size_t index) {
-    static const ConfigKind kind = {"copy", copy_options};
+    static const ConfigKind kind = {.name = "copy", .options = copy_options};
     return index == 0 ? &kind : NULL;
 }
 
 static const ConfigKind *source_at(size_t index) {
-    static const ConfigKind kind = {"generic", hook_options};
+    static const ConfigKind kind = {.name = "generic", .options = hook_options};
     return index == 0 ? &kind : NULL;
 }
 

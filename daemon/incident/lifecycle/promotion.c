@@ -83,7 +83,7 @@ static void race_again(IncidentTxn *txn, const char *base, const char *reason) {
 static void gate_accept_rebase(IncidentTxn *txn, const GateResult *gate, const json_t *rebased) {
     Incident *incident = &txn->incident;
     SCOPED(stored_candidate_release) StoredCandidate before = candidate_current(txn->db, incident);
-    bool same = text_equal(before.digest, gate->candidate.digest);
+    bool same = text_equal(before.digest, gate->digest);
 
     candidate_rebase(txn->db, incident, rebased);
     incident_note(txn->db, incident, "%s%s", gate->reason,

@@ -26,14 +26,7 @@ GateResult gate_result_read(const json_t *result) {
         FIELD_LABEL(GateResult, reason),
         FIELD(GateResult, rules),
         FIELD(GateResult, measure),
-        FIELD(GateResult, candidate.base),
-        FIELD(GateResult, candidate.head),
-        FIELD(GateResult, candidate.digest),
-        FIELD(GateResult, candidate.environment),
-        FIELD(GateResult, candidate.patch_bytes),
-        FIELD(GateResult, candidate.files),
-        FIELD(GateResult, candidate.added),
-        FIELD(GateResult, candidate.removed),
+        FIELD_AS(GateResult, digest, "candidate.digest"),
         {0},
     };
     GateResult read;
@@ -216,8 +209,9 @@ static int gone_explain(const Job *job, const char *ref, json_t *result) {
     SCOPED(forge_release) Forge *forge = NULL;
     SCOPED(json_release) json_t *pull = NULL;
 
-    if (number && forge_open(job->project, NULL, &forge, &(Error){0}) >= 0 &&
-        forge_pull(forge, number, &pull, &(Error){0}) >= 0 && !text_equal(json_get_text(pull, "state"), "open"))
+    if (number && forge_open(job->project, NULL, &forge, IGNORE_ERROR("the branch is gone either way")) >= 0 &&
+        forge_pull(forge, number, &pull, IGNORE_ERROR("the branch is gone either way")) >= 0 &&
+        !text_equal(json_get_text(pull, "state"), "open"))
         return gate_end(result, GATE_SUPERSEDED,
                         xformat("pull request %" PRId64 " is %s", number, json_get_label(pull, "state")));
     return gate_end(result, GATE_GONE, xformat("%s is gone from the remote", ref));
@@ -232,7 +226,7 @@ static bool fork_has_moved(const Job *job, Repo *repo, const ObjectId *tip) {
     if (!text_equal(json_get_text(json_object_get(job->spec, "pull"), "origin"), "fork"))
         return false;
     while (json_has_string(json_object_get(subject, "pushed"), at.hex) &&
-           repo_commit(repo, at.hex, &info, &(Error){0}) >= 0)
+           repo_commit(repo, at.hex, &info, IGNORE_ERROR("it then counts as moved")) >= 0)
         at = info.parent;
     return !text_equal(at.hex, json_get_text(subject, "sha"));
 }
@@ -255,7 +249,7 @@ static int checkout_gate(const Job *job, Repo *repo, json_t *result, Error *err)
     ObjectId tip;
 
     if (!text_equal(workspace.ref, project->ref))
-        (void) mirror_fetch(repo, remote, project->ref, &tip, &(Error){0});
+        (void) mirror_fetch(repo, remote, project->ref, &tip, IGNORE_ERROR("the rules last fetched will do"));
     bool answered = mirror_fetch(repo, remote, workspace.ref, &tip, &silence) >= 0;
     int r = staleness_measure(repo, project, subject, answered ? &tip : &workspace.commit, &measure, err);
     if (r < 0)

@@ -6,7 +6,7 @@
 typedef enum GateOutcome {
     GATE_UNCHECKED,  /* The tip could not be prepared or checked. An unknown outcome reads as this too. */
     GATE_FRESH,      /* The verdict on the fix still stands. */
-    GATE_REBASED,    /* The fix was stale, and passed again on the tip as 'candidate'. */
+    GATE_REBASED,    /* The fix was stale, and passed again on the tip as the result's "candidate". */
     GATE_CONFLICT,   /* It does not fit the tip. */
     GATE_FAILED,     /* It fails there, or the guard's new rules object to it. */
     GATE_SUPERSEDED, /* It is no longer needed. */
@@ -21,11 +21,7 @@ typedef struct GateResult {
     const char *reason;
     const char *rules;     /* staleness_rules() of the project that the job was given. */
     const json_t *measure; /* As from staleness_measure(); NULL if upstream did not answer. */
-    struct {
-        const char *base, *head, *digest, *environment;
-        const json_t *patch_bytes, *files;
-        int64_t added, removed;
-    } candidate;
+    const char *digest;    /* Of its "candidate". */
 } GateResult;
 
 /* 'result' may be NULL, which reads as unchecked. */

@@ -144,7 +144,7 @@ int job_stage(const Job *job, json_t *result, Error *err) {
         return r;
 
     if (end.outcome > STAGE_FAILED && end.outcome < STAGE_PENDING)
-        (void) tree_remove(AT_FDCWD, step.journal, &(Error){0});
+        (void) tree_remove(AT_FDCWD, step.journal, IGNORE_ERROR("the next sweep removes it"));
     json_object_set_new(result, "usage", usage_total_json());
     stage_result_write(&end, result);
     return 0;

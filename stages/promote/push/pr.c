@@ -190,7 +190,7 @@ static int pr_undo(const StageRun *run, Error *err) {
 }
 
 const StageType stage_pr = {
-    .kind = {"pr", options},
+    .kind = {"pr", options, .publishes = true, .unattended = true},
     .deploys_tree = true,
     .resumes = true,
     .opens_pull = true,

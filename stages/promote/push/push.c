@@ -184,7 +184,7 @@ static char *push_branch(int64_t incident, const char *ref, const char *sha) {
 }
 
 const StageType stage_push = {
-    .kind = {"push", options},
+    .kind = {"push", options, .publishes = true},
     .resumes = true,
     .needs_tip = true,
     .serves_forks = true,

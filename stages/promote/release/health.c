@@ -4,7 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "http/probe.h"
+#include "http/client.h"
 #include "stages/promote/command/host_command.h"
 
 #define URL_TIMEOUT (10 * USEC_PER_SEC)

@@ -1,3 +1,0 @@
-#pragma once
-
-#include "http/client.h"

@@ -542,6 +542,22 @@ static void a_push_goes_on_after_a_crash_and_keeps_its_step_while_pending(void *
     expect_steps(&run, "push passed");
 }
 
+static void a_pull_that_closes_during_a_push_leaves_no_lease_behind(void **fixture) {
+    SCOPED(run_release) Run run = run_open(fixture, SHOP(", push, dev"));
+
+    race(&run, ONE_FIX);
+    enter(&run, "push");
+    stage_gives(&run, STAGE_PENDING, "waiting for CI");
+    db_run(run.db, "UPDATE incidents SET pull_json = json_object('number', 7, 'state', 'merged') WHERE id = ?",
+           DB_INT(run.id));
+    expect_rest(&run, "promoting", "waiting for CI");
+    wake_now(&run);
+    expect_step(&run, "stage", "push");
+    stage_gives(&run, STAGE_PASSED, "the pull request was closed first");
+    expect_rest(&run, "superseded", "pull 7 was merged; the fix stays in push");
+    expect_steps(&run, "push passed");
+}
+
 static void stopping_undoes_the_stage_under_way_and_starts_nothing_else(void **fixture) {
     SCOPED(run_release) Run run = run_open(fixture, SHOP(", dev"));
 
@@ -625,6 +641,7 @@ int main(void) {
         store_test(a_stage_may_be_interrupted_four_times_in_a_race),
         store_test(an_undo_that_keeps_being_lost_is_given_up),
         store_test(a_push_goes_on_after_a_crash_and_keeps_its_step_while_pending),
+        store_test(a_pull_that_closes_during_a_push_leaves_no_lease_behind),
         store_test(stopping_undoes_the_stage_under_way_and_starts_nothing_else),
         store_test(a_step_is_undone_even_if_its_project_was_removed),
         store_test(a_submitted_patch_takes_over_from_a_race_or_stands_beside_its_fix),

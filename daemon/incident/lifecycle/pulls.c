@@ -23,6 +23,11 @@ bool pull_supersedes(IncidentTxn *txn) {
     if (!reason)
         return false;
 
+    /* A step that waits for CI holds its target's lease, and sees for itself what became of the pull. */
+    SCOPED(step_release) Step step = step_unfinished(txn->db, txn->incident.id);
+    if (step.id)
+        return false;
+
     /* With every stage passed, it has only to end. */
     SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
     if (candidate.id && txn->incident.now.state >= INCIDENT_PROMOTING && !pipeline_next(txn, &candidate))
@@ -35,8 +40,7 @@ static bool incident_reconsider(Engine *engine, int64_t id) {
     IncidentTxn txn;
 
     (void) txn_load(engine, id, &txn);
-    SCOPED(step_release) Step step = step_unfinished(engine->db, id);
-    bool ended = !step.id && txn.incident.now.unwind == UNWIND_NONE && pull_supersedes(&txn);
+    bool ended = txn.incident.now.unwind == UNWIND_NONE && pull_supersedes(&txn);
     if (ended) {
         engine_cancel(engine, id);
         (void) incident_save(engine->db, &txn.incident);

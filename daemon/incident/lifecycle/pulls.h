@@ -9,7 +9,7 @@
 int64_t pull_note(Engine *engine, const char *project, const Pull *pull, const char *ref);
 
 /* For an open incident with nothing to undo. Ends it if its pull has closed, or has a newer head that no stage of its
- * own can have made. */
+ * own can have made. A step that is under way comes to its end first. */
 bool pull_supersedes(IncidentTxn *txn);
 
 /* Why a queued incident lets another go first, which the caller frees; or NULL. */

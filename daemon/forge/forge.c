@@ -5,7 +5,6 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "config/config.h"
 #include "forge/api.h"
 #include "forge/shape.h"
 

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 
-#include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"
 

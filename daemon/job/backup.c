@@ -7,7 +7,6 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "job/job.h"
 #include "store/backup/backup_file.h"
 #include "store/backup/claim.h"
 #include "store/backup/restored.h"

@@ -1,6 +1,5 @@
 /* The last state that was seen is pinned in the mirror, and only after its event was sent. So a crash can repeat an
  * event but not lose one, and edits made while nothing watched are found at the next start. */
-#include "base/fs.h"
 #include "base/text.h"
 #include "git/remote/mirror.h"
 #include "hooks/files.h"

@@ -5,7 +5,6 @@
 
 #include "stages/common/paths.h"
 #include "stages/culprit/cut.h"
-#include "stages/prepare/workspace.h"
 
 enum { LINE_LIMIT = 1024, GALLOP_LIMIT = 256, HINT_CROWD = 8 };
 

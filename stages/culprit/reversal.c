@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "git/hunks.h"
-#include "stages/culprit/cut.h"
 #include "stages/culprit/locked.h"
 #include "stages/prepare/workspace.h"
 

@@ -1,6 +1,5 @@
 /* Runs the project's formatters on as few files as will do: first on those that the failure complains of, and only if
  * that is not enough on all, after which the files that the check does not need are put back. */
-#include "base/text.h"
 #include "stages/common/paths.h"
 #include "stages/culprit/cut.h"
 #include "stages/fixers/fixer.h"

@@ -2,7 +2,6 @@
 #include "stages/culprit/culprit.h"
 #include "stages/culprit/cut.h"
 #include "stages/fixers/fixer.h"
-#include "stages/guard/guard.h"
 #include "stages/prepare/workspace.h"
 
 static int revert_run(Attempt *attempt, Error *err) {

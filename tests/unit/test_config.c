@@ -25,8 +25,8 @@ static const ConfigKind *fixer_at(size_t index) {
 }
 
 static const ConfigKind *stage_at(size_t index) {
-    static const ConfigKind kind = {.name = "copy", .options = copy_options};
-    return index == 0 ? &kind : NULL;
+    static const ConfigKind kinds[] = {{.name = "copy", .options = copy_options}, {.name = "pr", .publishes = true}};
+    return index < COUNT_OF(kinds) ? &kinds[index] : NULL;
 }
 
 static const ConfigKind *source_at(size_t index) {

@@ -1,5 +1,4 @@
 /* The tools list, attach, fork, snapshot, rollback and remove. */
-#include "base/text.h"
 #include "cli/mcp/account.h"
 #include "cli/mcp/profile.h"
 #include "cli/sandbox/sandbox.h"

@@ -1,7 +1,6 @@
 /* The tool try. Its forks have no names, so they go with their connections however the call ends. */
 #include <pthread.h>
 
-#include "base/quantity.h"
 #include "base/text.h"
 #include "cli/mcp/account.h"
 #include "cli/mcp/cancel.h"

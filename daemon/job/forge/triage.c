@@ -6,7 +6,6 @@
 #include "base/fields.h"
 #include "base/ref.h"
 #include "base/text.h"
-#include "job/promote/promote.h"
 #include "stages/prepare/origin.h"
 
 EventFinding event_finding_read(const json_t *json) {

@@ -5,7 +5,6 @@
 #include "git/remote/mirror.h"
 #include "job/forge/triage.h"
 #include "job/forge/triage_jobs.h"
-#include "job/promote/promote.h"
 #include "stages/prepare/origin.h"
 #include "stages/race/recipe.h"
 #include "stages/results/digest.h"

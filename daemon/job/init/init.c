@@ -2,7 +2,6 @@
 #include "job/init/init.h"
 
 #include "base/fs.h"
-#include "base/quantity.h"
 #include "base/redact.h"
 #include "base/text.h"
 #include "job/check_config.h"

@@ -5,7 +5,6 @@
 #include "base/state.h"
 #include "base/text.h"
 #include "git/checkout/checkout_git.h"
-#include "job/job.h"
 #include "stages/common/scratch.h"
 #include "stages/promote/worktree/journal.h"
 #include "stages/promote/worktree/writer.h"

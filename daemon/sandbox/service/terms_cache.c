@@ -1,6 +1,5 @@
 #include "sandbox/service/terms_cache.h"
 
-#include "base/fs.h"
 #include "base/log.h"
 #include "sandbox/terms.h"
 

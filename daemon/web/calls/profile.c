@@ -1,5 +1,4 @@
 /* Acting as a profile, and the calls about profiles. */
-#include "base/text.h"
 #include "config/profiles.h"
 #include "store/records/profile_usage.h"
 #include "web/calls/handlers.h"

@@ -8,7 +8,6 @@
 #include "stages/common/lockfiles.h"
 #include "stages/common/paths.h"
 #include "stages/fixers/dependency/manifest.h"
-#include "stages/guard/guard.h"
 #include "stages/prepare/packages.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"

@@ -3,7 +3,6 @@
  * "checked" says when the commands had passed: what changed in the export since is not darn's to remove. */
 #include <stdio.h>
 
-#include "base/fs.h"
 #include "base/quantity.h"
 #include "stages/common/job_events.h"
 #include "stages/promote/command/host_command.h"

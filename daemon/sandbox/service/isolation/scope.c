@@ -4,7 +4,6 @@
 #include <systemd/sd-daemon.h>
 #include <systemd/sd-login.h>
 
-#include "base/process.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/service/isolation/cgroup.h"

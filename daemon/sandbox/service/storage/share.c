@@ -2,7 +2,6 @@
 
 #include <linux/magic.h>
 #include <stdint.h>
-#include <sys/types.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"

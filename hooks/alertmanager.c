@@ -14,10 +14,9 @@ static const Shape alertmanager_shape[] = {
 };
 
 static json_t *labels_reduce(json_t *labels) {
-    json_t *kept = json_object(), *value = NULL;
-    const char *name = NULL;
+    json_t *kept = json_object();
 
-    json_object_foreach (labels, name, value) {
+    FOR_EACH_PAIR (name, value, labels) {
         if (json_object_size(kept) == LABEL_LIMIT)
             break;
         SCOPED(json_release) json_t *key = event_text(name, EVENT_TEXT_LIMIT);

@@ -57,11 +57,8 @@ InboxEvent event_read(const json_t *json) {
 
 json_t *event_ignored(const char *format, ...) {
     char reason[EVENT_TEXT_LIMIT + 1];
-    va_list args;
 
-    va_start(args, format);
-    vsnprintf(reason, sizeof reason, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS_INTO(reason, format);
     return json_pack("{s:s, s:o}", "kind", "ignored", "reason", event_text(reason, EVENT_TEXT_LIMIT));
 }
 

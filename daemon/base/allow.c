@@ -162,10 +162,8 @@ int allow_check_narrower(const json_t *parent, const json_t *child, Error *err) 
 
 char *allow_preset_for(const Endpoint *endpoint) {
     SCOPED(json_release) json_t *presets = json_loads(network_presets, 0, NULL);
-    const char *name;
-    json_t *hosts;
 
-    json_object_foreach (presets, name, hosts) {
+    FOR_EACH_PAIR (name, hosts, presets) {
         SCOPED(allow_release) AllowList list = {0};
         if (allow_parse(hosts, &list, IGNORE_ERROR("the presets are valid")) >= 0 && allow_covers(&list, endpoint))
             return xstrdup(name);

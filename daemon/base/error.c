@@ -1,15 +1,11 @@
 #include "base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 void error_write(Error *err, int code, bool keep_cause, const char *format, ...) {
     Error next = {.code = code};
-    va_list args;
 
-    va_start(args, format);
-    vsnprintf(next.message, sizeof next.message, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS_INTO(next.message, format);
 
     size_t used = strlen(next.message);
     if (keep_cause && used + 3 < sizeof next.message) {

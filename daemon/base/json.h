@@ -13,6 +13,13 @@ DEFINE_RELEASE(json_release, json_t, json_decref)
     for (json_t *name##_array = (json_t *) (array), *(name) = NULL; name##_array; name##_array = NULL)                 \
         for (size_t name##_index = 0; ((name) = json_array_get(name##_array, name##_index)); name##_index++)
 
+/* The members of an object, which may be NULL, in their order. */
+#define FOR_EACH_PAIR(key, value, object)                                                                              \
+    for (json_t *value##_object = (json_t *) (object), *(value) = NULL; value##_object; value##_object = NULL)         \
+        for (const char *(key) = json_object_iter_key(json_object_iter(value##_object));                               \
+             (key) && ((value) = json_object_iter_value(json_object_key_to_iter(key)));                                \
+             (key) = json_object_iter_key(json_object_iter_next(value##_object, json_object_key_to_iter(key))))
+
 /* The string under 'key', or NULL. It lives as long as the object. */
 const char *json_get_text(const json_t *object, const char *key);
 /* The same, with "" in place of NULL. */

@@ -1,7 +1,6 @@
 #include "base/log.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -52,11 +51,8 @@ static bool journal_send(int priority, const LogFields *fields, const char *mess
 /* Lines without fields stay on the stream, where the journal knows their unit even if the process ends at once. */
 void log_about(int priority, const LogFields *fields, const char *format, ...) {
     bool to_journal = logs_to_journal();
-    va_list args;
 
-    va_start(args, format);
-    SCOPED(memory_release) char *whole = xformat_list(format, args), *message = redact(whole, NULL);
-    va_end(args);
+    SCOPED(memory_release) char *whole = FORMAT_ARGUMENTS(format), *message = redact(whole, NULL);
 
     message[strnlen(message, MESSAGE_LIMIT)] = '\0';
     if (to_journal && fields && journal_send(priority, fields, message))

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -68,5 +69,22 @@ PRINTF_LIKE(1, 0) char *xformat_list(const char *format, va_list args) __attribu
 
 /* Frees *place, and puts a copy of the text there, or NULL. */
 void text_assign(char **place, const char *text);
+
+/* For a function that ends in 'format, ...'. The first yields the text, which the caller frees. */
+#define FORMAT_ARGUMENTS(format)                                                                                       \
+    ({                                                                                                                 \
+        va_list args_;                                                                                                 \
+        va_start(args_, format);                                                                                       \
+        char *text_ = xformat_list(format, args_);                                                                     \
+        va_end(args_);                                                                                                 \
+        text_;                                                                                                         \
+    })
+#define FORMAT_ARGUMENTS_INTO(array, format)                                                                           \
+    ({                                                                                                                 \
+        va_list args_;                                                                                                 \
+        va_start(args_, format);                                                                                       \
+        vsnprintf(array, sizeof(array), format, args_);                                                                \
+        va_end(args_);                                                                                                 \
+    })
 
 void *array_grow(void *array, size_t count, size_t element_size) __attribute__((returns_nonnull));

@@ -104,10 +104,8 @@ static void files_read(void) {
 
 static void forms_compile(void) {
     SCOPED(json_release) json_t *forms = json_loads(forms_text, 0, NULL);
-    const char *name;
-    json_t *pattern;
 
-    json_object_foreach (forms, name, pattern) {
+    FOR_EACH_PAIR (name, pattern, forms) {
         pcre2_code *form = pcre2_compile((PCRE2_SPTR) json_string_value(pattern), PCRE2_ZERO_TERMINATED, 0, &(int){0},
                                          &(size_t){0}, NULL);
         if (!form)
@@ -223,9 +221,6 @@ char *redact(const char *text, const char *const *secrets) {
 }
 
 static json_t *value_mask(json_t *value, bool all, const char *const *secrets) {
-    const char *key;
-    json_t *member;
-
     if (json_is_string(value) && all) {
         SCOPED(buffer_release) Buffer text = {0};
         text_mask(&text, json_string_value(value), json_string_length(value), secrets);
@@ -234,7 +229,7 @@ static json_t *value_mask(json_t *value, bool all, const char *const *secrets) {
     if (!json_is_object(value) && !json_is_array(value))
         return json_incref(value);
     json_t *masked = json_is_object(value) ? json_object() : json_array();
-    json_object_foreach (value, key, member)
+    FOR_EACH_PAIR (key, member, value)
         json_object_set_new(masked, key, value_mask(member, all || text_is_listed(key, prose_keys), secrets));
     FOR_EACH_ITEM (item, value)
         json_array_append_new(masked, value_mask(item, all, secrets));

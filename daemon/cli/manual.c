@@ -144,9 +144,8 @@ static void program_write(const Command *program, int section, Buffer *out) {
 
 /* Lists every key below a part of the schema, as in "projects.NAME.checks[].run". */
 static void keys_write(const json_t *definitions, const char *path, const json_t *schema, Buffer *out) {
-    const char *reference = text_after(json_get_label(schema, "$ref"), "#/definitions/"), *key = NULL;
+    const char *reference = text_after(json_get_label(schema, "$ref"), "#/definitions/");
     SCOPED(memory_release) char *named = xformat("%s.NAME", path), *listed = xformat("%s[]", path);
-    json_t *property = NULL;
 
     if (!json_is_object(schema))
         return;
@@ -154,7 +153,7 @@ static void keys_write(const json_t *definitions, const char *path, const json_t
         keys_write(definitions, path, json_object_get(definitions, reference), out);
     FOR_EACH_ITEM (part, json_object_get(schema, "allOf"))
         keys_write(definitions, path, part, out);
-    json_object_foreach (json_object_get(schema, "properties"), key, property) {
+    FOR_EACH_PAIR (key, property, json_object_get(schema, "properties")) {
         SCOPED(memory_release) char *name = xformat("%s%s%s", path, *path ? "." : "", key);
         const json_t *fallback = json_object_get(property, "default");
         SCOPED(memory_release) char *shown = json_dumps(fallback, JSON_ENCODE_ANY);

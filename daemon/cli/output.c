@@ -1,6 +1,5 @@
 #include "cli/output.h"
 
-#include <stdarg.h>
 #include <sys/ioctl.h>
 
 #include "base/text.h"
@@ -52,11 +51,7 @@ static void print_clean(FILE *stream, Style style, const char *data, size_t size
 }
 
 void print_styled(FILE *stream, Style style, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     print_clean(stream, style, text, strlen(text));
 }
 
@@ -122,11 +117,7 @@ void print_json(const json_t *value) {
 }
 
 int print_result(bool json, const json_t *document, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     if (json)
         print_json(document);
     else

@@ -19,11 +19,7 @@ void table_header(Table *table, const char *title, ...) {
 }
 
 void table_cell(Table *table, Style style, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     size_t size = strlen(text);
     while (size > 0 && text[size - 1] == ' ')
         size--;

@@ -6,10 +6,8 @@
 /* As --role takes them. The caller frees it. */
 static char *roles_describe(const json_t *holder) {
     SCOPED(strings_release) Strings grants = {0};
-    const char *project;
-    json_t *role;
 
-    json_object_foreach (json_object_get(holder, "roles"), project, role)
+    FOR_EACH_PAIR (project, role, json_object_get(holder, "roles"))
         strings_adopt(&grants, text_equal(project, "*") ? xstrdup(json_string_value(role))
                                                         : xformat("%s:%s", project, json_string_value(role)));
     return strings_join(&grants, ", ");

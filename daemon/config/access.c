@@ -39,10 +39,7 @@ int roles_grant(json_t *roles, const char *grant, const json_t *config, Error *e
 }
 
 void roles_merge(json_t *roles, const json_t *more) {
-    const char *project;
-    json_t *name;
-
-    json_object_foreach ((json_t *) more, project, name)
+    FOR_EACH_PAIR (project, name, more)
         roles_raise(roles, project, role_from_name(json_string_value(name)));
 }
 

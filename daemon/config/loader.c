@@ -29,10 +29,8 @@ int loader_expect_all_known(const Loader *loader, const Node *map, const json_t 
 
 int loader_expect_projects(const Loader *loader, const Node *map, const json_t *loaded, const json_t *config) {
     SCOPED(strings_release) Strings known = {0};
-    const char *name;
-    json_t *project;
 
-    json_object_foreach (json_object_get(config, "projects"), name, project)
+    FOR_EACH_PAIR (name, project, json_object_get(config, "projects"))
         strings_add(&known, name);
     return loader_expect_all_known(loader, map, loaded, "projects", "project", &known);
 }

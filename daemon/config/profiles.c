@@ -12,10 +12,7 @@ const json_t *profile_named(const json_t *config, const char *name) {
 }
 
 const json_t *profile_bound_to(const json_t *config, const char *user) {
-    const char *name;
-    json_t *profile;
-
-    json_object_foreach (json_object_get(config, "profiles"), name, profile)
+    FOR_EACH_PAIR (name, profile, json_object_get(config, "profiles"))
         if (user && json_has_string(json_object_get(profile, "bound"), user))
             return profile;
     return NULL;

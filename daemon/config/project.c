@@ -48,10 +48,9 @@ Project *project_new(const json_t *json) {
 }
 
 Project *project_with(const Project *project, json_t *changes) {
-    json_t *json = json_deep_copy(project->json), *value;
-    const char *key;
+    json_t *json = json_deep_copy(project->json);
 
-    json_object_foreach (changes, key, value)
+    FOR_EACH_PAIR (key, value, changes)
         if (json_is_null(value))
             json_object_del(json, key);
         else
@@ -94,10 +93,9 @@ static unsigned use_of(const char *key) {
 }
 
 static json_t *keys_select(const Project *project, OptionUse use, bool with) {
-    json_t *selected = json_object(), *value;
-    const char *key;
+    json_t *selected = json_object();
 
-    json_object_foreach (project->json, key, value)
+    FOR_EACH_PAIR (key, value, project->json)
         if (((use_of(key) & use) != 0) == with)
             json_object_set(selected, key, value);
     return selected;

@@ -74,11 +74,10 @@ static int route_load(const Loader *loader, const Member *member, const json_t *
 
 /* They are written as a mapping, and kept as a list. */
 static int routes_load(const Loader *loader, const Node *map, json_t *project) {
-    json_t *routes = json_array(), *route;
-    const char *name;
+    json_t *routes = json_array();
 
     int r = loader_named_items(loader, map, &(NamedItems){"routes", "route", ROUTE_LIMIT, route_load}, project);
-    json_object_foreach (json_object_get(project, "routes"), name, route)
+    FOR_EACH_PAIR (name, route, json_object_get(project, "routes"))
         json_array_append(routes, route);
     json_object_set_new(project, "routes", routes);
     return r;

@@ -173,8 +173,6 @@ int actions_run_jobs(Forge *forge, const json_t *run, json_t *jobs, Error *err) 
 
 int actions_jobs(Forge *forge, const char *sha, json_t *jobs, Error *err) {
     SCOPED(json_release) json_t *runs = NULL, *latest = json_object();
-    const char *key = NULL;
-    json_t *newest = NULL;
 
     int r = api_list(forge, &(ApiListing){.key = "workflow_runs", .convert = run_shape}, &runs, err,
                      "actions/runs?head_sha=%s", sha);
@@ -184,7 +182,7 @@ int actions_jobs(Forge *forge, const char *sha, json_t *jobs, Error *err) {
     FOR_EACH_ITEM (run, runs)
         if (text_equal(json_get_text(run, "sha"), sha))
             shape_keep_latest(latest, json_get_label(run, "key"), run);
-    json_object_foreach (latest, key, newest)
+    FOR_EACH_PAIR (key, newest, latest)
         if (r >= 0)
             r = actions_run_jobs(forge, newest, jobs, err);
     return r;

@@ -233,20 +233,12 @@ int api_call(Forge *forge, const ApiCall *call, json_t **ret_object, Error *err)
 }
 
 int api_get(Forge *forge, json_t **ret_object, Error *err, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *path = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *path = FORMAT_ARGUMENTS(format);
     return api_call(forge, &(ApiCall){.path = path}, ret_object, err);
 }
 
 int api_send(Forge *forge, const char *method, json_t *body, json_t **ret_object, Error *err, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *path = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *path = FORMAT_ARGUMENTS(format);
     int r = body ? api_call(forge, &(ApiCall){.method = method, .path = path, .body = body}, ret_object, err)
                  : error_set(err, -EINVAL, "a name to send to the forge is missing, or is not UTF-8");
     json_decref(body);

@@ -117,13 +117,11 @@ static int64_t run_number(const json_t *item, const char *key) {
 /* Adds the hinted run's jobs, unless it is of another commit or a later run has replaced its statuses. */
 static int hinted_jobs(Forge *forge, const char *sha, json_t *statuses, json_t *jobs, Error *err) {
     SCOPED(json_release) json_t *run = NULL;
-    const char *context = NULL;
-    json_t *status = NULL;
 
     int r = forge->hinted_run ? actions_run(forge, forge->hinted_run, &run, err) : 0;
     if (r < 0 || !text_equal(json_get_text(run, "sha"), sha))
         return r;
-    json_object_foreach (statuses, context, status)
+    FOR_EACH_PAIR (context, status, statuses)
         if (run_number(status, "target_url") == run_number(run, "url"))
             return actions_run_jobs(forge, run, jobs, err);
     return 0;
@@ -150,8 +148,6 @@ static bool run_is_listed(const json_t *jobs, int64_t number) {
 /* Each job of Actions is a status too, which serves where the job cannot be read. */
 static int commit_jobs(Forge *forge, const char *sha, const json_t *pull, json_t *jobs, Error *err) {
     SCOPED(json_release) json_t *statuses = NULL, *latest = json_object();
-    const char *context = NULL;
-    json_t *status = NULL;
 
     (void) pull;
     int r = api_list(forge, &(ApiListing){0}, &statuses, err, "commits/%s/statuses?sort=highestindex", sha);
@@ -159,7 +155,7 @@ static int commit_jobs(Forge *forge, const char *sha, const json_t *pull, json_t
         shape_keep_latest(latest, json_get_label(item, "context"), item);
     if (r >= 0)
         r = listed_jobs(forge, sha, latest, jobs, err);
-    json_object_foreach (latest, context, status) {
+    FOR_EACH_PAIR (context, status, latest) {
         int64_t run = run_number(status, "target_url");
         if (run > 0 && run_is_listed(jobs, run))
             continue;

@@ -75,11 +75,7 @@ static int page_read(Forge *forge, Pager *pager, const char *path, char **ret_ne
 }
 
 int api_list(Forge *forge, const ApiListing *listing, json_t **ret_items, Error *err, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *first = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *first = FORMAT_ARGUMENTS(format);
     SCOPED(json_release) json_t *items = json_array(), *seen = json_object();
     Pager pager = {.listing = listing, .path = first, .items = items, .seen = seen, .page = 1};
     SCOPED(memory_release) char *next = page_path(forge, &pager);

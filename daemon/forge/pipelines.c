@@ -261,15 +261,13 @@ static int statuses_add(Walk *walk, const char *sha, Error *err) {
 int pipelines_jobs(Forge *forge, const char *sha, const json_t *pull, json_t *jobs, Error *err) {
     SCOPED(json_release) json_t *runs = NULL, *latest = json_object(), *seen = json_object();
     Walk walk = {.forge = forge, .jobs = jobs, .seen = seen};
-    const char *key = NULL;
-    json_t *newest = NULL;
 
     int r = runs_of_commit(forge, sha, &runs, err);
     FOR_EACH_ITEM (run, runs)
         run_keep(latest, run);
     if (r >= 0 && json_get_int(pull, "number") > 0)
         r = request_runs_keep(forge, sha, json_get_int(pull, "number"), latest, err);
-    json_object_foreach (latest, key, newest)
+    FOR_EACH_PAIR (key, newest, latest)
         if (r >= 0)
             r = run_walk(&walk, newest, err);
     return r < 0 ? r : statuses_add(&walk, sha, err);

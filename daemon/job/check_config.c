@@ -59,11 +59,9 @@ static json_t *forge_report(const Project *project) {
 }
 
 static void warnings_add(const Project *project, json_t *warnings) {
-    const char *name = NULL;
-    json_t *stage = NULL;
     const char *api = project->forge.api_url;
 
-    json_object_foreach (project->stages, name, stage)
+    FOR_EACH_PAIR (name, stage, project->stages)
         if (stage_type(stage)->opens_pull && !project->forge.type)
             json_array_append_new(warnings,
                                   json_sprintf("the stage '%s' of '%s' cannot open a pull request without 'forge:'",
@@ -80,13 +78,11 @@ static void warnings_add(const Project *project, json_t *warnings) {
 }
 
 static void confinement_warn(const json_t *config, json_t *warnings) {
-    const char *project_name = NULL, *name = NULL;
-    json_t *project = NULL, *stage = NULL;
     bool probed = false;
     Error err = {0};
 
-    json_object_foreach (json_object_get(config, "projects"), project_name, project)
-        json_object_foreach (json_object_get(project, "stages"), name, stage) {
+    FOR_EACH_PAIR (project_name, project, json_object_get(config, "projects"))
+        FOR_EACH_PAIR (name, stage, json_object_get(project, "stages")) {
             if (!host_command_is_needed(stage))
                 continue;
             if (!probed && keeper_probe(&err) >= 0)
@@ -99,13 +95,11 @@ static void confinement_warn(const json_t *config, json_t *warnings) {
 
 int job_check_config(const Job *job, json_t *result, Error *err) {
     SCOPED(json_release) json_t *config = NULL, *names = json_array(), *warnings = json_array(), *forges = json_array();
-    const char *name = NULL;
-    json_t *project = NULL;
 
     int r = operator_config_load(json_get_label(job->spec, "path"), &config, err);
     if (r < 0)
         return r;
-    json_object_foreach (json_object_get(config, "projects"), name, project) {
+    FOR_EACH_PAIR (name, project, json_object_get(config, "projects")) {
         json_array_append_new(names, json_text(name));
         remote_redact(project);
         SCOPED(project_release) Project *loaded = project_new(project);

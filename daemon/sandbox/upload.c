@@ -88,7 +88,6 @@ int sandbox_upload_finish(SandboxUpload *upload, Error *err) {
 }
 
 void sandbox_upload_free(SandboxUpload *upload) {
-
     if (upload && !upload->ended)
         (void) sandbox_upload_finish(upload, IGNORE_ERROR("it is abandoned"));
     free(upload);

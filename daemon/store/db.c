@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <sqlite3.h>
-#include <stdarg.h>
 
 #include "base/fs.h"
 #include "base/log.h"
@@ -195,14 +194,10 @@ void db_rollback(Db *db) {
 }
 
 void db_refuse(Db *db, const char *format, ...) {
-    va_list args;
-
     /* After a failure no query gives rows, so whatever is asked for then is no news. */
     if (db->failure.code != 0)
         return;
-    va_start(args, format);
-    SCOPED(memory_release) char *cause = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *cause = FORMAT_ARGUMENTS(format);
     (void) error_set(&db->failure, -EIO, "refused a change, which is a bug in darn: %s", cause);
     log_error("%s", db->failure.message);
 }

@@ -1,7 +1,6 @@
 #include "store/incident.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/fields.h"
@@ -116,11 +115,7 @@ void incident_set_base(Incident *incident, const char *commit) {
 }
 
 void incident_set_reason(Incident *incident, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *whole = xformat_list(format, args), *text = redact(whole, NULL);
-    va_end(args);
+    SCOPED(memory_release) char *whole = FORMAT_ARGUMENTS(format), *text = redact(whole, NULL);
 
     /* Cut between characters, so that the text reads back from the database as it was written. */
     SCOPED(memory_release) char *clean = text_to_utf8(text, strlen(text));
@@ -155,11 +150,7 @@ static int priority_of(IncidentState state) {
 }
 
 void incident_note(Db *db, const Incident *incident, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *whole = xformat_list(format, args), *text = redact(whole, NULL);
-    va_end(args);
+    SCOPED(memory_release) char *whole = FORMAT_ARGUMENTS(format), *text = redact(whole, NULL);
     text[strnlen(text, NOTE_LIMIT)] = '\0';
     history_add(db, incident, LOG_INFO, LOG_ID_HISTORY, text);
 }

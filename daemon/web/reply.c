@@ -1,15 +1,11 @@
 #include "web/reply.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 void reply_error(Reply *reply, unsigned status, const char *format, ...) {
     char message[1200];
-    va_list args;
 
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS_INTO(message, format);
     json_release(&reply->body);
     reply->status = status;
     reply->type = NULL;

@@ -56,11 +56,7 @@ static const char *piece_keep(Renderer *out, char *piece) {
 }
 
 void render_put(Renderer *out, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     buffer_puts(&out->text, text);
 }
 
@@ -70,11 +66,7 @@ void render_clause(Renderer *out, const char *before, const char *piece, const c
 }
 
 const char *render_piece(Renderer *out, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    char *piece = xformat_list(format, args);
-    va_end(args);
+    char *piece = FORMAT_ARGUMENTS(format);
     return piece_keep(out, piece);
 }
 

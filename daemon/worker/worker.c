@@ -125,11 +125,9 @@ static int key_find(const Worker *worker, json_t *holder, const char *key, const
 
 static int keys_find(const Worker *worker, Error *err) {
     const json_t *project = json_object_get(worker->brief, "project");
-    const char *name;
-    json_t *model;
     int r = 0;
 
-    json_object_foreach (json_object_get(project, "models"), name, model)
+    FOR_EACH_PAIR (name, model, json_object_get(project, "models"))
         if ((r = key_find(worker, model, "key", "key_file", err)) < 0 ||
             (r = key_find(worker, model, "ca", "ca_file", err)) < 0)
             return r;

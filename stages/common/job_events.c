@@ -1,7 +1,6 @@
 #include "stages/common/job_events.h"
 
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/fs.h"
@@ -29,11 +28,7 @@ void job_log(const char *part, const char *data, size_t size) {
 }
 
 void job_note(const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     job_event("note", json_pack("{s:o}", "text", json_textn(text, redact_head_size(text, strlen(text), NOTE_LIMIT))));
 }
 

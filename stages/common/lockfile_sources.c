@@ -99,15 +99,13 @@ static void line_add(Buffer *entry, char *line) {
 static void json_scan(Sources *sources, const char *path, json_t *value) {
     SCOPED(json_release) json_t *members = json_is_object(value) ? json_incref(value) : json_object();
     Buffer entry = {0};
-    const char *key;
-    json_t *member;
 
     FOR_EACH_ITEM (item, value) {
         SCOPED(memory_release) char *index = xformat("%zu", item_index);
         json_object_set(members, index, item);
     }
     line_add(&entry, xstrdup(path));
-    json_object_foreach (members, key, member) {
+    FOR_EACH_PAIR (key, member, members) {
         if (json_is_object(member) || json_is_array(member)) {
             const char *step = json_is_array(value) ? json_get_text(member, "name") ?: key : key;
             SCOPED(memory_release) char *below = xformat("%s%s%s", path, *path ? " " : "", step);
@@ -151,10 +149,9 @@ static void sources_read(Sources *sources, const Buffer *content) {
 
 /* The key of a source that only 'after' has, or NULL. */
 static const char *source_gained(const Sources *before, const Sources *after) {
-    const char *gained = strings_surplus(&after->foreign, &before->foreign), *address;
-    json_t *key;
+    const char *gained = strings_surplus(&after->foreign, &before->foreign);
 
-    json_object_foreach (after->registries, address, key)
+    FOR_EACH_PAIR (address, key, after->registries)
         if (!gained && !json_object_get(before->registries, address) &&
             !json_has_string(json_object_get(after->layout, "public"), address))
             gained = json_string_value(key);

@@ -56,13 +56,11 @@ static uint64_t timeout_of(const Fork *fork) {
 static void env_build(const Project *project, const json_t *own, Strings *out) {
     SCOPED(json_release) json_t *merged = json_pack("{s:s}", "CI", "true");
     const json_t *layers[] = {project->env, own};
-    const char *key;
-    json_t *value;
 
     for (size_t i = 0; i < COUNT_OF(layers); i++)
-        json_object_foreach ((json_t *) layers[i], key, value)
+        FOR_EACH_PAIR (key, value, layers[i])
             json_set_text(merged, key, json_string_value(value));
-    json_object_foreach (merged, key, value)
+    FOR_EACH_PAIR (key, value, merged)
         strings_adopt(out, xformat("%s=%s", key, json_get_label(merged, key)));
 }
 

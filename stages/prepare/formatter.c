@@ -26,8 +26,6 @@ static void commands_gather(Fork *fork, ShellCommands *out) {
     const ObjectId *commit = &workspace->spec.commit;
     SCOPED(strings_release) Strings scripts = {0};
     SCOPED(buffer_release) Buffer text = {0};
-    const char *name;
-    json_t *script;
 
     FOR_EACH_CHECK (check, workspace->spec.project) {
         shell_split(check->run, out);
@@ -41,7 +39,7 @@ static void commands_gather(Fork *fork, ShellCommands *out) {
     }
     (void) detect_read(fork->repo, commit, workspace->prefix, "package.json", &text);
     SCOPED(json_release) json_t *package = json_loads(buffer_text(&text), 0, NULL);
-    json_object_foreach (json_object_get(package, "scripts"), name, script)
+    FOR_EACH_PAIR (name, script, json_object_get(package, "scripts"))
         if (json_is_string(script))
             shell_split(json_string_value(script), out);
 }
@@ -73,14 +71,12 @@ static void call_find(Formatter *formatter, const ShellCommands *commands) {
 
 static bool is_configured(Fork *fork, const json_t *preset, const Strings *files) {
     const Workspace *workspace = fork->workspace;
-    const char *name;
-    json_t *section;
 
     FOR_EACH_STRING (path, files)
         if (glob_match_array(json_object_get(preset, "configured_by"), path_name(path), GLOB_EXACT_CASE) &&
             !path_is_vendored(path))
             return true;
-    json_object_foreach (json_object_get(preset, "configured_in"), name, section) {
+    FOR_EACH_PAIR (name, section, json_object_get(preset, "configured_in")) {
         SCOPED(buffer_release) Buffer text = {0};
         if (detect_read(fork->repo, &workspace->spec.commit, workspace->prefix, name, &text) &&
             strstr(buffer_text(&text), json_string_value(section)))

@@ -29,14 +29,13 @@ static void path_keep(json_t *paths, const json_t *owner, const char *key) {
 }
 
 json_t *policy_secret_files(const Project *project) {
-    json_t *paths = json_array(), *hook, *model;
-    const char *name;
+    json_t *paths = json_array();
 
-    json_object_foreach (project->hooks, name, hook)
+    FOR_EACH_PAIR (name, hook, project->hooks)
         path_keep(paths, hook, "secret_file");
     FOR_EACH_ITEM (route, project->routes)
         path_keep(paths, route, "secret_file");
-    json_object_foreach (project->models, name, model)
+    FOR_EACH_PAIR (name, model, project->models)
         path_keep(paths, model, "key_file");
     path_keep(paths, json_object_get(project->json, "forge"), "token_file");
     path_keep(paths, json_object_get(project->json, "forge"), "app_key_file");

@@ -59,8 +59,6 @@ static bool package_is_plain(const Workspace *workspace) {
     static const char *const signs[] = {"install\"", "prepare\"", "\"prepublish\"", "file:", "\"workspaces\""};
     static const char *const groups[] = {"dependencies", "devDependencies", "optionalDependencies"};
     SCOPED(buffer_release) Buffer text = {0};
-    const char *name;
-    json_t *version;
 
     if (project_read(workspace, "pnpm-workspace.yaml", &text) || project_read(workspace, "binding.gyp", &text) ||
         !project_read(workspace, "package.json", &text))
@@ -70,7 +68,7 @@ static bool package_is_plain(const Workspace *workspace) {
             return false;
     SCOPED(json_release) json_t *package = json_loads(buffer_text(&text), 0, NULL);
     for (size_t i = 0; i < COUNT_OF(groups); i++)
-        json_object_foreach (json_object_get(package, groups[i]), name, version)
+        FOR_EACH_PAIR (name, version, json_object_get(package, groups[i]))
             if (strspn(json_string_value(version) ?: "", "./") > 0)
                 return false;
     return true;

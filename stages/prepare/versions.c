@@ -127,11 +127,10 @@ static void moves_add(json_t *moves, const char *ecosystem, const char *name, co
 }
 
 json_t *versions_added(const json_t *before, const json_t *after) {
-    json_t *added = json_array(), *packages, *version;
-    const char *ecosystem, *name;
+    json_t *added = json_array();
 
-    json_object_foreach ((json_t *) after, ecosystem, packages)
-        json_object_foreach (packages, name, version) {
+    FOR_EACH_PAIR (ecosystem, packages, after)
+        FOR_EACH_PAIR (name, version, packages) {
             SCOPED(strings_release) Strings copies = {0};
             if (name_is_valid(name) && !json_object_get(json_object_get(before, ecosystem), name))
                 copies_split(packages, name, &copies);
@@ -144,11 +143,10 @@ json_t *versions_added(const json_t *before, const json_t *after) {
 }
 
 json_t *versions_moved(const json_t *before, const json_t *after) {
-    json_t *moves = json_array(), *packages, *version;
-    const char *ecosystem, *name;
+    json_t *moves = json_array();
 
-    json_object_foreach ((json_t *) after, ecosystem, packages)
-        json_object_foreach (packages, name, version)
+    FOR_EACH_PAIR (ecosystem, packages, after)
+        FOR_EACH_PAIR (name, version, packages)
             if (name_is_valid(name))
                 moves_add(moves, ecosystem, name, json_object_get(before, ecosystem), packages);
     return moves;

@@ -1,7 +1,6 @@
 #include "stages/promote/stage.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/fs.h"
@@ -47,11 +46,7 @@ const json_t *stage_previous(const StageRun *run) {
 }
 
 int stage_end(StageResult *result, StageOutcome outcome, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(result->reason, sizeof result->reason, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS_INTO(result->reason, format);
     result->outcome = outcome;
     return 0;
 }

@@ -45,11 +45,7 @@ const char *repair_result_keep_text(RepairResult *result, const char *text) {
 }
 
 void repair_result_set(RepairResult *result, RepairOutcome outcome, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *reason = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *reason = FORMAT_ARGUMENTS(format);
     result->outcome = outcome;
     result->reason = repair_result_keep_text(result, reason);
 }
@@ -91,9 +87,9 @@ static void candidates_rank(Candidate *candidates, size_t count) {
 }
 
 Candidate *repair_result_winner(const RepairResult *result) {
-    FOR_EACH_CANDIDATE(candidate, &result->candidates)
-    if (candidate->rank == 1)
-        return candidate;
+    FOR_EACH_CANDIDATE (candidate, &result->candidates)
+        if (candidate->rank == 1)
+            return candidate;
     return NULL;
 }
 
@@ -101,7 +97,7 @@ Candidate *repair_result_winner(const RepairResult *result) {
 static const Candidate *untried_find(const Candidates *candidates) {
     size_t errors = 0;
 
-    FOR_EACH_CANDIDATE(candidate, candidates) {
+    FOR_EACH_CANDIDATE (candidate, candidates) {
         if (candidate->verification.verdict != VERDICT_ERROR)
             continue;
         if (candidate->patch.count > 0 || candidate->lacked_room)
@@ -118,8 +114,8 @@ void repair_result_conclude(RepairResult *result, const char *failure) {
     SCOPED(memory_release) char *lacks = left_out_text(result->left_out);
     /* A model that a budget or its breaker held back is named first: a person can remedy that, and reasons get cut. */
     const char *withheld = NULL;
-    FOR_EACH_CANDIDATE(candidate, &result->candidates)
-    withheld = withheld ?: json_get_text(candidate->details, "withheld");
+    FOR_EACH_CANDIDATE (candidate, &result->candidates)
+        withheld = withheld ?: json_get_text(candidate->details, "withheld");
 
     if (winner)
         repair_result_set(result, winner->flags ? REPAIR_NEEDS_REVIEW : REPAIR_FIXED, "%s",
@@ -150,7 +146,7 @@ int repair_result_write(const RepairResult *result, json_t *out, Error *err) {
 
     json_set_text(out, "winner", winner ? winner->name : NULL);
     json_object_set(out, "candidates", candidates);
-    FOR_EACH_CANDIDATE(candidate, &result->candidates) {
+    FOR_EACH_CANDIDATE (candidate, &result->candidates) {
         int r = candidate_to_json(candidate, &value, err);
         if (r < 0)
             return r;

@@ -8,12 +8,11 @@ enum { CAUSE_LIMIT = 1000 }; /* For one check. */
 
 /* It holds only for the command that it was measured with. A stage's own `check` has no name but "check". */
 static const json_t *entry_of(const json_t *baseline, const Check *check) {
-    json_t *entry;
-    const char *name = check->name, *run = check->run, *key;
+    const char *name = check->name, *run = check->run;
 
     if (text_equal(json_get_text(json_object_get(baseline, name), "run"), run))
         return json_object_get(baseline, name);
-    json_object_foreach ((json_t *) baseline, key, entry)
+    FOR_EACH_PAIR (key, entry, baseline)
         if (text_equal(name, "check") && text_equal(json_get_text(entry, "run"), run))
             return entry;
     return NULL;
@@ -121,11 +120,8 @@ static bool cause_differs(const json_t *cause, const TestCase *test) {
 }
 
 const TestCase *known_find_changed(const json_t *baseline, const TestResults *tests) {
-    json_t *entry, *cause;
-    const char *name, *id;
-
-    json_object_foreach ((json_t *) baseline, name, entry)
-        json_object_foreach (json_object_get(entry, "causes"), id, cause)
+    FOR_EACH_PAIR (name, entry, baseline)
+        FOR_EACH_PAIR (id, cause, json_object_get(entry, "causes"))
             if (cause_differs(cause, results_find(tests, id)))
                 return results_find(tests, id);
     return NULL;
@@ -161,36 +157,27 @@ static void strings_intersect(Strings *strings, const Strings *sorted) {
 }
 
 bool survey_has_failures(const json_t *survey) {
-    const char *name;
-    json_t *noted;
-
-    json_object_foreach ((json_t *) survey, name, noted)
+    FOR_EACH_PAIR (name, noted, survey)
         if (json_get_bool(noted, "whole") && json_array_size(json_object_get(noted, "failed")) > 0)
             return true;
     return false;
 }
 
 void survey_compare(json_t *survey, const TestResults *other) {
-    const char *name, *id;
-    json_t *noted, *cause;
-
-    json_object_foreach (survey, name, noted)
-        json_object_foreach (json_object_get(noted, "causes"), id, cause)
+    FOR_EACH_PAIR (name, noted, survey)
+        FOR_EACH_PAIR (id, cause, json_object_get(noted, "causes"))
             if (cause_differs(cause, results_find(other, id)))
                 json_string_set(cause, "");
 }
 
 void survey_narrow(json_t *survey, const json_t *other) {
-    const char *name, *id;
-    json_t *noted, *cause;
-
-    json_object_foreach (survey, name, noted) {
+    FOR_EACH_PAIR (name, noted, survey) {
         SCOPED(strings_release) Strings failed = {0}, again = {0};
         failures_read(noted, &failed);
         failures_read(json_object_get(other, name), &again);
         strings_intersect(&failed, &again);
         json_object_set_new(noted, "failed", json_from_strings(&failed));
-        json_object_foreach (json_object_get(noted, "causes"), id, cause)
+        FOR_EACH_PAIR (id, cause, json_object_get(noted, "causes"))
             if (!json_equal(cause, json_object_get(json_object_get(json_object_get(other, name), "causes"), id)))
                 json_string_set(cause, "");
     }

@@ -40,12 +40,8 @@ Verdict verdict_of_end(SandboxEnd end) {
 }
 
 void verification_set(Verification *verification, Verdict verdict, const char *format, ...) {
-    va_list args;
-
     verification->verdict = verdict;
-    va_start(args, format);
-    vsnprintf(verification->reason, sizeof verification->reason, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS_INTO(verification->reason, format);
 }
 
 void evidence_release(Evidence *evidence) {

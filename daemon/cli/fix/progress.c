@@ -162,10 +162,7 @@ static void on_note(Progress *progress, const json_t *event) {
 }
 
 static void on_spend(Progress *progress, const json_t *event) {
-    const char *key;
-    json_t *sum;
-
-    json_object_foreach (progress->cost, key, sum)
+    FOR_EACH_PAIR (key, sum, progress->cost)
         json_integer_set(sum, json_integer_value(sum) + json_get_int(event, key));
 }
 

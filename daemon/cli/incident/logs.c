@@ -21,8 +21,7 @@ static bool says_nothing(const json_t *value) {
 }
 
 static void field_print(const char *key, json_t *value, int indent) {
-    const char *text = json_string_value(value), *inner;
-    json_t *member;
+    const char *text = json_string_value(value);
 
     if (says_nothing(value))
         return;
@@ -34,7 +33,7 @@ static void field_print(const char *key, json_t *value, int indent) {
     print_styled(stdout, STYLE_DIM, "%*s%s:", indent, "", key);
     if (json_is_object(value) && indent < DEEPEST_INDENT) {
         putchar('\n');
-        json_object_foreach (value, inner, member)
+        FOR_EACH_PAIR (inner, member, value)
             field_print(inner, member, indent + 2);
     } else if (text && strchr(text, '\n')) {
         putchar('\n');
@@ -47,15 +46,13 @@ static void field_print(const char *key, json_t *value, int indent) {
 
 static void line_print(const char *line, size_t size) {
     SCOPED(json_release) json_t *entry = NULL;
-    const char *key;
-    json_t *value;
 
     if (json_parse(line, size, &entry, IGNORE_ERROR("it is printed as it is")) < 0 || !json_is_object(entry)) {
         print_styled(stdout, STYLE_PLAIN, "  %.*s\n", (int) size, line);
         return;
     }
     print_styled(stdout, STYLE_CYAN, "%s %s\n", json_get_label(entry, "time"), json_get_label(entry, "type"));
-    json_object_foreach (entry, key, value)
+    FOR_EACH_PAIR (key, value, entry)
         if (!text_equal(key, "time") && !text_equal(key, "type"))
             field_print(key, value, 2);
 }

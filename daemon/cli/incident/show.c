@@ -115,10 +115,8 @@ static void culprit_print(CulpritView culprit) {
 static void details_add(Table *table, CandidateView candidate) {
     SCOPED(renderer_release) Renderer brief = {0};
     Renderer *words = &table->words;
-    const char *key;
-    json_t *value;
 
-    json_object_foreach ((json_t *) candidate.details, key, value) {
+    FOR_EACH_PAIR (key, value, candidate.details) {
         SCOPED(memory_release) char *spelt = json_dumps(value, JSON_ENCODE_ANY);
         const char *text = json_string_value(value)
                                ?: json_is_string(json_array_get(value, 0)) ? render_list(words, value)

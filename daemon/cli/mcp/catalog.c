@@ -25,12 +25,11 @@ static const Tool tools[] = {
 
 /* Not every client follows references, so each is replaced by what it names. */
 json_t *catalog_load(void) {
-    json_t *catalog = json_loads(tools_json, 0, NULL), *property;
-    const char *name;
+    json_t *catalog = json_loads(tools_json, 0, NULL);
 
     FOR_EACH_ITEM (tool, json_object_get(catalog, "tools")) {
         json_t *properties = json_object_get(json_object_get(tool, "inputSchema"), "properties");
-        json_object_foreach (properties, name, property) {
+        FOR_EACH_PAIR (name, property, properties) {
             json_t *shared = json_object_get(json_object_get(catalog, "shared"), json_get_label(property, "$ref"));
             if (shared)
                 json_object_set(properties, name, shared);
@@ -87,13 +86,11 @@ static int string_check(const json_t *schema, const json_t *value, const char *w
 
 static int members_check(const json_t *schema, json_t *value, const char *what, Error *err) {
     SCOPED(memory_release) char *each = xformat("each item of %s", what);
-    const char *key;
-    json_t *member;
 
     int r = range_check(schema, "minItems", "maxItems", (double) json_array_size(value), what, " items long", err);
     for (size_t i = 0; r >= 0 && i < json_array_size(value); i++)
         r = value_check(json_object_get(schema, "items"), json_array_get(value, i), each, err);
-    json_object_foreach (value, key, member)
+    FOR_EACH_PAIR (key, member, value)
         r = r < 0 ? r : value_check(json_object_get(schema, "additionalProperties"), member, each, err);
     return r;
 }
@@ -115,10 +112,8 @@ static int value_check(const json_t *schema, json_t *value, const char *what, Er
 
 static int unknown_refuse(json_t *properties, const char *given, Error *err) {
     SCOPED(strings_release) Strings names = {0};
-    const char *name;
-    json_t *property;
 
-    json_object_foreach (properties, name, property)
+    FOR_EACH_PAIR (name, property, properties)
         strings_add(&names, name);
     SCOPED(memory_release) char *list = strings_join(&names, ", ");
     return error_set(err, -EINVAL, "there is no argument '%.64s'; this tool takes %s", given, *list ? list : "none");

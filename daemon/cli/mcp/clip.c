@@ -65,8 +65,6 @@ static json_t *array_clip(const json_t *array, size_t limit) {
 
 json_t *clip_document(const json_t *value, size_t limit) {
     SCOPED(clip_release) Clip clip = {.limit = limit};
-    const char *key;
-    json_t *member;
 
     if (json_is_array(value))
         return array_clip(value, limit);
@@ -77,7 +75,7 @@ json_t *clip_document(const json_t *value, size_t limit) {
     if (!json_is_object(value))
         return json_deep_copy(value);
     json_t *copy = json_object();
-    json_object_foreach ((json_t *) value, key, member)
+    FOR_EACH_PAIR (key, member, value)
         if (!json_is_string(member) || !text_ends_with(key, "_bytes"))
             json_object_set_new(copy, key, clip_document(member, limit));
     return copy;

@@ -51,10 +51,7 @@ static void on_output(void *userdata, int fd, const char *data, size_t size) {
 }
 
 static int variables_check(json_t *env, Error *err) {
-    const char *name;
-    json_t *value;
-
-    json_object_foreach (env, name, value)
+    FOR_EACH_PAIR (name, value, env)
         if (!*name || strchr(name, '='))
             return error_set(err, -EINVAL, "'%.60s' in 'env' is not a variable's name", name);
     return 0;

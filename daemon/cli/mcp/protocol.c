@@ -18,11 +18,7 @@ static void answer(Session *session, const json_t *id, json_t *result) {
 }
 
 void protocol_refuse(Session *session, const json_t *id, int code, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     message_send(session,
                  json_pack("{s:O?, s:{s:i, s:o}}", "id", id, "error", "code", code, "message", json_text(text)));
 }

@@ -16,12 +16,10 @@ int sandbox_run_open(SandboxClient *client, const char *name, GatewaySpec networ
 /* The sandbox's own variables are repeated, because the gateway extends some. */
 static void environment_build(const SandboxRun *run, const json_t *env, Strings *out) {
     SCOPED(json_release) json_t *merged = json_object();
-    const char *name = NULL;
-    json_t *value = NULL;
 
     json_object_update(merged, json_object_get(json_object_get(run->sandbox, "policy"), "env"));
     json_object_update(merged, (json_t *) env);
-    json_object_foreach (merged, name, value)
+    FOR_EACH_PAIR (name, value, merged)
         strings_adopt(out, xformat("%s=%s", name, json_get_label(merged, name)));
     gateway_environment(run->gateway, out);
 }

@@ -54,14 +54,13 @@ int branches_export(Repo *repo, const BranchesExport *export, const char *git_di
     SCOPED(json_release) json_t *now = json_object(), *before = json_object();
     SCOPED(buffer_release) Buffer listing = {0}, revisions = {0};
     SCOPED(memory_release) char *target = path_absolute(git_dir);
-    const char *usual = text_after(export->usual, REF_BRANCH_PREFIX), *name;
-    json_t *id;
+    const char *usual = text_after(export->usual, REF_BRANCH_PREFIX);
 
     int r = branches_read(repo, now, err);
     if (r < 0 || !usual || !json_object_get(now, usual))
         return r;
     refs_parse(export->listing, REF_BRANCH_PREFIX, before);
-    json_object_foreach (now, name, id) {
+    FOR_EACH_PAIR (name, id, now) {
         buffer_printf(&listing, "%s " REF_BRANCH_PREFIX "%s\n", json_string_value(id), name);
         if (r < 0 || json_equal(id, json_object_get(before, name)))
             continue;
@@ -70,7 +69,7 @@ int branches_export(Repo *repo, const BranchesExport *export, const char *git_di
             buffer_printf(&revisions, "%s\n", json_string_value(id));
     }
     bool packs = revisions.size > 0;
-    json_object_foreach (before, name, id) {
+    FOR_EACH_PAIR (name, id, before) {
         if (!json_object_get(now, name))
             strings_adopt(out_removed, xformat("refs/remotes/origin/%s", name));
         if (packs && repo_has_commit(repo, json_string_value(id)))
@@ -90,12 +89,10 @@ int branches_share(Repo *repo, const ObjectId *have, const char *current, const 
     SCOPED(json_release) json_t *branches = json_object();
     SCOPED(buffer_release) Buffer revisions = {0};
     SCOPED(memory_release) char *target = path_absolute(git_dir);
-    const char *name;
-    json_t *id;
 
     int r = branches_read(repo, branches, err);
     buffer_printf(&revisions, "^%s\n", have->hex);
-    json_object_foreach (branches, name, id) {
+    FOR_EACH_PAIR (name, id, branches) {
         if (!text_equal(name, text_after(current, REF_BRANCH_PREFIX)) &&
             line_put(target, REF_BRANCH_PREFIX, name, json_string_value(id),
                      IGNORE_ERROR("the name collides with the current branch's")) >= 0)

@@ -41,8 +41,7 @@ static void revision_add(Repo *repo, const char *mark, const char *id, Buffer *r
 static int label_write(Repo *repo, const PackTransfer *transfer, json_t *label, Buffer *revisions, Error *err) {
     SCOPED(memory_release) char *shallow = shallow_path(repo);
     SCOPED(buffer_release) Buffer roots = {0};
-    json_t *tags = json_object_get(label, "tags"), *id;
-    const char *name;
+    json_t *tags = json_object_get(label, "tags");
 
     buffer_printf(revisions, "%s\n", transfer->commit->hex);
     int r = tags_gather(repo, transfer->commit->hex, tags, err);
@@ -54,11 +53,11 @@ static int label_write(Repo *repo, const PackTransfer *transfer, json_t *label, 
         buffer_printf(revisions, "%s\n", tip.hex);
         r = tags_gather(repo, tip.hex, tags, err);
     }
-    json_object_foreach (tags, name, id)
+    FOR_EACH_PAIR (name, id, tags)
         buffer_printf(revisions, "%s\n", json_string_value(id));
     if (r >= 0)
         r = branches_read(repo, json_object_get(label, "branches"), err);
-    json_object_foreach (json_object_get(label, "branches"), name, id)
+    FOR_EACH_PAIR (name, id, json_object_get(label, "branches"))
         buffer_printf(revisions, "%s\n", json_string_value(id));
     if (r >= 0 && is_shallow(repo))
         r = file_read(AT_FDCWD, shallow, SHALLOW_LIMIT, &roots, err);
@@ -145,13 +144,11 @@ static int shallow_set(Repo *repo, const char *roots, Error *err) {
 static int refs_update(Repo *repo, const char *prefix, json_t *present, const json_t *wanted, Error *err) {
     SCOPED(buffer_release) Buffer deletions = {0}, updates = {0};
     GitCall call = {.git_dir = repo->path, .words = WORDS("update-ref", "--stdin"), .input = &deletions};
-    const char *name;
-    json_t *id;
 
-    json_object_foreach (present, name, id)
+    FOR_EACH_PAIR (name, id, present)
         if (!json_object_get(wanted, name))
             buffer_printf(&deletions, "delete %s%s\n", prefix, name);
-    json_object_foreach ((json_t *) wanted, name, id) {
+    FOR_EACH_PAIR (name, id, wanted) {
         SCOPED(memory_release) char *ref = xformat("%s%s", prefix, name);
         if (ref_is_valid(ref) && id_is_valid(json_get_label(wanted, name)) &&
             !json_equal(id, json_object_get(present, name)))
@@ -166,10 +163,8 @@ static int refs_update(Repo *repo, const char *prefix, json_t *present, const js
 /* Tags of other histories stay, for the jobs that work on those. */
 static int refs_set(Repo *repo, const json_t *label, const ObjectId *commit, Error *err) {
     SCOPED(json_release) json_t *tags = json_object(), *old_tags = json_object(), *old_branches = json_object();
-    const char *name;
-    json_t *id;
 
-    json_object_foreach (json_object_get(label, "tags"), name, id)
+    FOR_EACH_PAIR (name, id, json_object_get(label, "tags"))
         if (text_after(name, "refs/tags/"))
             json_object_set(tags, name, id);
     int r = tags_gather(repo, commit->hex, old_tags, err);
@@ -181,8 +176,7 @@ static int refs_set(Repo *repo, const json_t *label, const ObjectId *commit, Err
 
 int pack_transfer_read(Repo *repo, const char *folder, const json_t *label, const ObjectId *commit, Error *err) {
     SCOPED(fd_release) int lock_fd = -1;
-    json_t *tips = json_object_get(label, "tips"), *id;
-    const char *ref;
+    json_t *tips = json_object_get(label, "tips");
 
     int r = mirror_lock(repo, &lock_fd, err);
     if (r >= 0)
@@ -191,7 +185,7 @@ int pack_transfer_read(Repo *repo, const char *folder, const json_t *label, cons
         r = shallow_set(repo, json_get_label(label, "shallow"), err);
     if (r >= 0)
         r = refs_set(repo, label, commit, err);
-    json_object_foreach (tips, ref, id) {
+    FOR_EACH_PAIR (ref, id, tips) {
         CommitInfo tip;
         if (r >= 0 && (r = repo_commit(repo, json_get_label(tips, ref), &tip, err)) >= 0)
             r = mirror_set_tip(repo, ref, &tip.id, err);

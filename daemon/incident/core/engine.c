@@ -14,8 +14,7 @@ const Project *engine_project(const Engine *engine, const char *name) {
 }
 
 void engine_configure(Engine *engine, json_t *config) {
-    json_t *projects = json_object_get(config, "projects"), *project;
-    const char *name;
+    json_t *projects = json_object_get(config, "projects");
     size_t count = 0;
 
     for (Project **old = engine->projects; old && *old; old++)
@@ -28,7 +27,7 @@ void engine_configure(Engine *engine, json_t *config) {
         return;
     engine->no_project = project_new(NULL);
     engine->projects = xalloc((json_object_size(projects) + 1) * sizeof *engine->projects);
-    json_object_foreach (projects, name, project)
+    FOR_EACH_PAIR (name, project, projects)
         engine->projects[count++] = project_new(project);
 }
 

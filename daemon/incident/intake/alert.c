@@ -26,10 +26,7 @@ static bool pattern_matches(const char *patterns, const char *value) {
 
 /* As in Prometheus, a label that is missing is empty. */
 static bool labels_match(json_t *matchers, const json_t *alert) {
-    const char *label;
-    json_t *patterns;
-
-    json_object_foreach (matchers, label, patterns)
+    FOR_EACH_PAIR (label, patterns, matchers)
         if (!pattern_matches(json_string_value(patterns), json_get_label(json_object_get(alert, "labels"), label)))
             return false;
     return true;

@@ -25,11 +25,7 @@ void arrival_release(Arrival *arrival) {
 }
 
 int arrival_end(Arrival *arrival, IntakeResult result, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    char *reason = xformat_list(format, args);
-    va_end(args);
+    char *reason = FORMAT_ARGUMENTS(format);
     arrival_release(arrival);
     arrival->result = result;
     arrival->reason = reason;

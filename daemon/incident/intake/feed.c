@@ -265,9 +265,6 @@ static int on_retry(sd_event_source *source, uint64_t usec, void *userdata) {
 }
 
 int feeds_start(Engine *engine, Error *err) {
-    const char *stage_name;
-    json_t *stage;
-
     FOR_EACH_PROJECT (project, engine) {
         Feed *feed = xalloc(sizeof *feed);
         *feed = (Feed){.next = engine->feeds,
@@ -276,7 +273,7 @@ int feeds_start(Engine *engine, Error *err) {
                        .fetch_wanted = true,
                        .watch_pending = project->watch.path != NULL};
         engine->feeds = feed;
-        json_object_foreach (project->stages, stage_name, stage)
+        FOR_EACH_PAIR (stage_name, stage, project->stages)
             if (stage_type(stage)->configured)
                 stage_type(stage)->configured(engine->state, stage);
         int r = sd_event_add_time(engine->event, &feed->on_retry, CLOCK_MONOTONIC, 0, USEC_PER_MSEC, on_retry, feed);

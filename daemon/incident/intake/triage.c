@@ -195,7 +195,6 @@ static int on_due(sd_event_source *source, uint64_t usec, void *userdata) {
 }
 
 int triages_start(Engine *engine, Error *err) {
-
     FOR_EACH_PROJECT (project, engine) {
         if (!project->forge.type)
             continue;

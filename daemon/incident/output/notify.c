@@ -31,8 +31,8 @@ static bool channel_wants(const json_t *channel, const char *event, const char *
 }
 
 static void incident_announce(Engine *engine, const json_t *headline) {
-    const char *event = json_get_label(headline, "event"), *name;
-    json_t *entry = report_entry(engine, json_get_int(headline, "subject")), *channel;
+    const char *event = json_get_label(headline, "event");
+    json_t *entry = report_entry(engine, json_get_int(headline, "subject"));
     SCOPED(json_release) json_t *message = json_pack("{s:o*}", "incident", entry);
     bool waits = text_equal(event, "waiting");
 
@@ -47,7 +47,7 @@ static void incident_announce(Engine *engine, const json_t *headline) {
         json_object_update_new(entry, json_pack("{s:s, s:O, s:O, s:s}", "state", event, "stage",
                                                 json_object_get(headline, "stage"), "reason",
                                                 json_object_get(headline, "reason"), "next", ""));
-    json_object_foreach (json_object_get(engine->config, "notify"), name, channel)
+    FOR_EACH_PAIR (name, channel, json_object_get(engine->config, "notify"))
         if (channel_wants(channel, event, json_get_text(entry, "project")))
             notification_queue(engine->db, name, event, (uint64_t) json_get_int(headline, "time"), key, message);
 }
@@ -56,10 +56,8 @@ static void alert_announce(Engine *engine, const json_t *headline) {
     json_t *alert = headline_alert(engine->db, json_get_int(headline, "subject"));
     SCOPED(json_release) json_t *message = json_pack("{s:o*}", "alert", alert);
     const char *broken = text_equal(json_get_text(alert, "kind"), "notify") ? json_get_text(alert, "subject") : NULL;
-    const char *name;
-    json_t *channel;
 
-    json_object_foreach (json_object_get(engine->config, "notify"), name, channel)
+    FOR_EACH_PAIR (name, channel, json_object_get(engine->config, "notify"))
         if (alert && !text_equal(name, broken) && channel_wants(channel, "alert", json_get_text(alert, "project")))
             notification_queue(engine->db, name, "alert", (uint64_t) json_get_int(headline, "time"), NULL, message);
 }
@@ -109,8 +107,6 @@ static uint64_t report_collect(Engine *engine, const char *name, const json_t *c
 static uint64_t messages_queue(Engine *engine) {
     SCOPED(json_release) json_t *headlines = headlines_take(engine->db, HEADLINES_PER_ROUND);
     uint64_t next = json_array_size(headlines) == HEADLINES_PER_ROUND ? realtime_usec() : UINT64_MAX;
-    const char *name;
-    json_t *channel;
 
     FOR_EACH_ITEM (headline, headlines) {
         if (text_equal(json_get_text(headline, "event"), "alert"))
@@ -118,7 +114,7 @@ static uint64_t messages_queue(Engine *engine) {
         else
             incident_announce(engine, headline);
     }
-    json_object_foreach (json_object_get(engine->config, "notify"), name, channel) {
+    FOR_EACH_PAIR (name, channel, json_object_get(engine->config, "notify")) {
         uint64_t due = report_collect(engine, name, channel);
         next = due < next ? due : next;
     }
@@ -181,8 +177,7 @@ static void sending_start(Engine *engine, Notification notification) {
 }
 
 void notify_advance(Engine *engine) {
-    json_t *channels = json_object_get(engine->config, "notify"), *channel;
-    const char *name;
+    json_t *channels = json_object_get(engine->config, "notify");
     size_t count = 0;
     Error err = {0};
 
@@ -191,7 +186,7 @@ void notify_advance(Engine *engine) {
     SCOPED(memory_release) Notification *due = xalloc(json_object_size(channels) * sizeof *due);
     db_begin(engine->db);
     uint64_t again = messages_queue(engine);
-    json_object_foreach (channels, name, channel) {
+    FOR_EACH_PAIR (name, channel, channels) {
         uint64_t ready =
             is_sending(engine->notifier, name) ? UINT64_MAX : notification_try(engine->db, name, &due[count]);
         if (ready == 0)

@@ -180,13 +180,12 @@ static void other_holds_add(Db *db, const json_t *projects, json_t *targets) {
 }
 
 json_t *view_targets(const Engine *engine, const json_t *projects) {
-    json_t *targets = json_array(), *stage;
-    const char *stage_name;
+    json_t *targets = json_array();
 
     FOR_EACH_PROJECT (project, engine) {
         if (projects && !json_has_string(projects, project->name))
             continue;
-        json_object_foreach (project->stages, stage_name, stage) {
+        FOR_EACH_PAIR (stage_name, stage, project->stages) {
             /* A branch differs from one incident to the next. */
             if (stage_type(stage)->branch)
                 continue;

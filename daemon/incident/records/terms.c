@@ -42,11 +42,9 @@ static json_t *profile_terms(Db *db, const json_t *profile) {
 int terms_publish(Db *db, const json_t *config, const char *state, Error *err) {
     SCOPED(json_release)
     json_t *terms = json_pack("{s:O*, s:[]}", "secret_files", json_object_get(config, "secret_files"), "profiles");
-    const char *name;
-    json_t *profile;
 
     db_begin(db);
-    json_object_foreach (json_object_get(config, "profiles"), name, profile)
+    FOR_EACH_PAIR (name, profile, json_object_get(config, "profiles"))
         if (json_array_size(json_object_get(profile, "bound")) > 0)
             json_array_append_new(json_object_get(terms, "profiles"), profile_terms(db, profile));
     int r = db_commit(db, err);
@@ -56,11 +54,9 @@ int terms_publish(Db *db, const json_t *config, const char *state, Error *err) {
 }
 
 void terms_renew(Db *db, const json_t *config, const char *state) {
-    const char *name;
-    json_t *profile;
     Error err = {0};
 
-    json_object_foreach (json_object_get(config, "profiles"), name, profile) {
+    FOR_EACH_PAIR (name, profile, json_object_get(config, "profiles")) {
         if (budget_of(profile) == 0 || json_array_size(json_object_get(profile, "bound")) == 0)
             continue;
         if (terms_publish(db, config, state, &err) < 0)

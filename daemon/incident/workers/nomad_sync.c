@@ -73,11 +73,9 @@ static void on_round_event(void *userdata, const char *name, const json_t *event
 static void on_round_end(void *userdata, const JobEnd *end) {
     Engine *engine = userdata;
     SCOPED(memory_release) char *text = xformat("cannot ask Nomad: %s", end->error ?: "the job gave no report");
-    const char *key;
-    json_t *row;
 
     db_begin(engine->db);
-    json_object_foreach (engine->nomad_sync->unanswered, key, row)
+    FOR_EACH_PAIR (key, row, engine->nomad_sync->unanswered)
         report_store(engine, row, NOMAD_ERROR, NULL, text);
     reports_commit(engine);
     runner_release(&engine->nomad_sync->round);

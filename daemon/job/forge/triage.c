@@ -35,11 +35,7 @@ static bool is_ignored(const json_t *finding) {
 }
 
 PRINTF_LIKE(2, 3) static int ignore(json_t *finding, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *reason = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *reason = FORMAT_ARGUMENTS(format);
     json_set_text(finding, "ignored", reason);
     return 0;
 }

@@ -160,15 +160,13 @@ static int pulls_ci_poll(Poll *poll, const json_t *pulls, bool settled, size_t l
 
 static int pulls_poll(Poll *poll, Error *err) {
     SCOPED(json_release) json_t *pulls = NULL;
-    const char *key;
-    json_t *mark;
 
     int r = forge_pulls(poll->lookup.forge, &pulls, err);
     if (r < 0)
         return r;
     FOR_EACH_ITEM (pull, pulls)
         pull_compare(poll, pull);
-    json_object_foreach (json_object_get(poll->old, "pulls"), key, mark)
+    FOR_EACH_PAIR (key, mark, json_object_get(poll->old, "pulls"))
         if (!json_object_get(json_object_get(poll->cursor, "pulls"), key))
             pull_event_add(poll, strtoll(key, NULL, 10), "closed");
     r = pulls_ci_poll(poll, pulls, false, MOST_UNSETTLED, err);

@@ -16,13 +16,10 @@ json_t *draft_new(void) {
 
 void place_note(const Place *place, const char *format, ...) {
     json_t *notes = json_object_get(place->draft, "untranslated");
-    va_list args;
 
     if (json_array_size(notes) > NOTE_LIMIT)
         return;
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     SCOPED(memory_release) char *reason = text_printable(text, strnlen(text, 400), false);
     FOR_EACH_ITEM (note, notes)
         if (text_equal(json_get_text(note, "file"), place->file) && text_equal(json_get_text(note, "reason"), reason))

@@ -14,10 +14,7 @@ static bool runs_elsewhere(const json_t *combination) {
 
 /* Whether the two have no key with different values; with 'whole', also that the combination has every key. */
 static bool agrees(const json_t *combination, json_t *entry, bool whole) {
-    const char *key = NULL;
-    json_t *value = NULL;
-
-    json_object_foreach (entry, key, value)
+    FOR_EACH_PAIR (key, value, entry)
         if ((whole || json_object_get(combination, key)) && !json_equal(json_object_get(combination, key), value))
             return false;
     return json_is_object(entry);
@@ -26,10 +23,8 @@ static bool agrees(const json_t *combination, json_t *entry, bool whole) {
 /* NULL past the last. Each axis counts only its values for Linux. */
 static json_t *combination_at(const json_t *axes, size_t index) {
     SCOPED(json_release) json_t *combination = json_object();
-    const char *key = NULL;
-    json_t *values = NULL;
 
-    json_object_foreach ((json_t *) axes, key, values) {
+    FOR_EACH_PAIR (key, values, axes) {
         if (json_array_size(values) == 0)
             return NULL;
         json_object_set(combination, key, json_array_get(values, index % json_array_size(values)));
@@ -39,10 +34,9 @@ static json_t *combination_at(const json_t *axes, size_t index) {
 }
 
 static json_t *axes_of(const json_t *matrix) {
-    json_t *axes = json_object(), *values = NULL;
-    const char *key = NULL;
+    json_t *axes = json_object();
 
-    json_object_foreach ((json_t *) matrix, key, values) {
+    FOR_EACH_PAIR (key, values, matrix) {
         if (!json_is_array(values) || text_equal(key, "include") || text_equal(key, "exclude"))
             continue;
         json_object_set_new(axes, key, json_array());

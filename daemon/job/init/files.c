@@ -19,11 +19,7 @@ static bool ecosystem_read(const json_t *ecosystem, Repo *repo, const ObjectId *
 
 /* Some tools keep the packages that they install in an environment of their own. */
 static const char *launcher_for(const Detection *found, const char *setup) {
-    const char *command;
-    json_t *launcher;
-
-    json_object_foreach (json_object_get(preset_named(PRESET_ECOSYSTEM, found->ecosystem), "launchers"), command,
-                         launcher)
+    FOR_EACH_PAIR (command, launcher, json_object_get(preset_named(PRESET_ECOSYSTEM, found->ecosystem), "launchers"))
         if (strstr(setup, command))
             return json_string_value(launcher);
     return "";

@@ -25,10 +25,7 @@ static void references_untag(const Buffer *text, Buffer *out) {
 
 /* Mappings merge, and all else is replaced. Values are shared with the file, so no mapping is changed in place. */
 static void merge(json_t *into, const json_t *from) {
-    const char *key = NULL;
-    json_t *value = NULL;
-
-    json_object_foreach ((json_t *) from, key, value) {
+    FOR_EACH_PAIR (key, value, from) {
         json_t *old = json_object_get(into, key);
         json_t *both = json_is_object(old) && json_is_object(value) ? json_copy(old) : NULL;
         if (both)
@@ -128,10 +125,9 @@ static char *export_of(const char *name, const char *value) {
 /* Literal values go to 'env', and those that name other variables to 'prelude'. False if one is a secret. */
 static bool variables_read(const Place *place, const json_t *file, const json_t *job, json_t *env, Strings *prelude) {
     SCOPED(json_release) json_t *all = json_object();
-    json_t *matrix = json_array_get(json_object_get(json_object_get(job, "parallel"), "matrix"), 0), *value = NULL;
-    const char *name = NULL;
+    json_t *matrix = json_array_get(json_object_get(json_object_get(job, "parallel"), "matrix"), 0);
 
-    json_object_foreach (json_object_get(file, "variables"), name, value)
+    FOR_EACH_PAIR (name, value, json_object_get(file, "variables"))
         if (inherits(job, "variables", name))
             json_object_set(all, name, value);
     json_object_update(all, json_object_get(job, "variables"));
@@ -139,7 +135,7 @@ static bool variables_read(const Place *place, const json_t *file, const json_t 
     if (matrix)
         place_note(place, "of the matrix of '%.100s', only the first combination is taken", place->job);
 
-    json_object_foreach (all, name, value) {
+    FOR_EACH_PAIR (name, value, all) {
         const char *text = json_string_value(json_array_get(value, 0) ?: json_object_get(value, "value") ?: value) ?: "";
         SCOPED(memory_release) char *missing = script_ci_variable(text, all);
         if (ci_mentions(missing, "token|secret|password|key"))

@@ -152,10 +152,7 @@ char *script_ci_variable(const char *script, const json_t *env) {
 }
 
 void script_exports(const json_t *env, Strings *out) {
-    const char *name;
-    json_t *value;
-
-    json_object_foreach ((json_t *) env, name, value) {
+    FOR_EACH_PAIR (name, value, env) {
         SCOPED(memory_release) char *quoted = text_shell_quote(json_string_value(value));
         strings_adopt(out, xformat("export %s=%s", name, quoted));
     }

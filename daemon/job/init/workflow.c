@@ -48,10 +48,7 @@ static bool runs_on_commits(const json_t *events) {
 
 /* Expands the variables into 'out', and notes those that it cannot. */
 static void env_read(const WorkflowJob *job, const json_t *env, json_t *out) {
-    const char *name = NULL;
-    json_t *value = NULL;
-
-    json_object_foreach ((json_t *) env, name, value) {
+    FOR_EACH_PAIR (name, value, env) {
         SCOPED(memory_release) char *text = expression_expand(job->scope, json_string_value(value) ?: "", NULL);
         if (text && ci_is_variable(name) && json_object_size(out) < VARIABLE_LIMIT) {
             json_set_text(out, name, text);

@@ -94,19 +94,14 @@ static void list_write(int indent, const char *key, const json_t *items, Buffer 
 }
 
 PRINTF_LIKE(3, 4) static void comment_write(int indent, Buffer *out, const char *format, ...) {
-    va_list args;
-
-    va_start(args, format);
-    SCOPED(memory_release) char *text = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     buffer_printf(out, "%*s# ", indent, "");
     escaped_write(text, false, out);
     buffer_puts(out, "\n");
 }
 
 static void check_write(int indent, const json_t *check, Buffer *out) {
-    json_t *env = json_object_get(check, "env"), *value = NULL;
-    const char *name = NULL;
+    json_t *env = json_object_get(check, "env");
 
     comment_write(indent, out, "From %s.", json_get_label(check, "from"));
     buffer_printf(out, "%*s- ", indent, "");
@@ -114,7 +109,7 @@ static void check_write(int indent, const json_t *check, Buffer *out) {
     list_write(indent + 2, "ci_job", json_object_get(check, "ci_job"), out);
     if (json_object_size(env) > 0)
         buffer_printf(out, "%*senv:\n", indent + 2, "");
-    json_object_foreach (env, name, value)
+    FOR_EACH_PAIR (name, value, env)
         pair_write(indent + 4, name, json_string_value(value), out);
     pair_write(indent + 2, "run", json_get_label(check, "run"), out);
 }

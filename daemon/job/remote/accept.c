@@ -128,7 +128,6 @@ static int failure_observe(Acceptance *work, bool cold, Error *err) {
 
 /* Without this a worker could mend what is not broken. Known failures excuse a patch, so they are found afresh. */
 static int failure_confirm(Acceptance *work, Error *err) {
-
     int r = failure_observe(work, work->reported.drift, err);
     if (r >= 0 && work->failure.reproduction == REPRODUCTION_GREEN && work->workspace->warm)
         r = failure_observe(work, true, err);
@@ -190,8 +189,6 @@ static int candidate_judge(const Acceptance *work, Candidate *candidate, Error *
  * would be paid twice, and would hardly give the same answer. */
 static json_t *fixers_to_repeat(const Acceptance *work, const Candidate *candidate) {
     SCOPED(json_release) json_t *fixers = json_array();
-    const char *name;
-    json_t *stage;
 
     for (const PlannedFixer *one = work->plan.items; one < work->plan.items + work->plan.count; one++) {
         if (one->index > 0 || !strings_contain(&candidate->sources, one->source))
@@ -203,7 +200,7 @@ static json_t *fixers_to_repeat(const Acceptance *work, const Candidate *candida
         json_object_del(options, "count");
         json_array_append_new(fixers, options);
     }
-    json_object_foreach (work->place.project->stages, name, stage) {
+    FOR_EACH_PAIR (name, stage, work->place.project->stages) {
         bool listed = json_get_bool(stage, "approve");
         FOR_EACH_STRING (source, &candidate->sources)
             listed = listed && json_has_string(json_object_get(stage, "auto"), source);
@@ -231,7 +228,7 @@ static int makers_confirm(const Acceptance *work, Candidate *candidate, Error *e
 
     job_note("`auto` lists %s, so it runs again on darnd's host.", candidate->name);
     int r = race_run(&(RaceSpec){state, search, &history, json_object_get(work->job->spec, "rejected")}, &own, err);
-    FOR_EACH_CANDIDATE(made, &own) {
+    FOR_EACH_CANDIDATE (made, &own) {
         if (made->verification.verdict != VERDICT_PASSED || made->flags ||
             !text_equal(made->tree.hex, candidate->tree.hex))
             continue;
@@ -250,10 +247,10 @@ static int race_judge(Acceptance *work, Error *err) {
 
     result->candidates = MOVE(work->reported.candidates);
     int r = fixer_plan_build(work->place.project, &work->plan, err);
-    FOR_EACH_CANDIDATE(candidate, &result->candidates)
-    if (r >= 0)
-        r = candidate_check(work, candidate, err);
-    FOR_EACH_CANDIDATE(candidate, &result->candidates) {
+    FOR_EACH_CANDIDATE (candidate, &result->candidates)
+        if (r >= 0)
+            r = candidate_check(work, candidate, err);
+    FOR_EACH_CANDIDATE (candidate, &result->candidates) {
         if (r < 0 || candidate->verification.verdict != VERDICT_PASSED)
             continue;
         if (!work->workspace && (r = failure_confirm(work, err)) < 0)
@@ -272,9 +269,9 @@ static int race_judge(Acceptance *work, Error *err) {
                                                               : "none of the worker's patches can be used");
     result->baseline = repair_result_keep(result, json_incref(work->failure.baseline));
     repair_result_conclude(result, work->workspace ? work->failure.verification.reason : claimed.reason);
-    FOR_EACH_CANDIDATE(candidate, &result->candidates)
-    if (r >= 0 && candidate->rank && !candidate->flags)
-        r = makers_confirm(work, candidate, err);
+    FOR_EACH_CANDIDATE (candidate, &result->candidates)
+        if (r >= 0 && candidate->rank && !candidate->flags)
+            r = makers_confirm(work, candidate, err);
     return r;
 }
 
@@ -311,10 +308,9 @@ static int outcome_judge(Acceptance *work, Error *err) {
 }
 
 static void transcripts_store(const Acceptance *work) {
-    const char *folder = work->history.transcripts ?: "", *name;
-    json_t *value;
+    const char *folder = work->history.transcripts ?: "";
 
-    json_object_foreach ((json_t *) work->transcripts, name, value) {
+    FOR_EACH_PAIR (name, value, work->transcripts) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
         SCOPED(buffer_release) Buffer sent = {0}, text = {0};
         Error err = {0};

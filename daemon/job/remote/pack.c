@@ -108,10 +108,9 @@ static int brief_write(const Job *job, const json_t *brief, json_t *result, Erro
 }
 
 static json_t *model_names(json_t *models) {
-    json_t *names = json_array(), *model;
-    const char *name;
+    json_t *names = json_array();
 
-    json_object_foreach (models, name, model)
+    FOR_EACH_PAIR (name, model, models)
         json_array_append_new(names, json_string(name));
     return names;
 }

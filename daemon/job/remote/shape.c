@@ -80,15 +80,12 @@ static const Shape report_shape[] = {
 };
 
 static bool is_too_deep(const json_t *value, int depth) {
-    const char *key;
-    json_t *member;
-
     if (depth > DEPTH_LIMIT)
         return true;
     FOR_EACH_ITEM (item, value)
         if (is_too_deep(item, depth + 1))
             return true;
-    json_object_foreach ((json_t *) value, key, member)
+    FOR_EACH_PAIR (key, member, value)
         if (is_too_deep(member, depth + 1))
             return true;
     return false;
@@ -143,12 +140,9 @@ static int shapes_check(const json_t *object, const Shape *fields, Error *err) {
 }
 
 static int transcripts_check(json_t *transcripts, Error *err) {
-    const char *name;
-    json_t *text;
-
     if (json_object_size(transcripts) > TRANSCRIPT_LIMIT)
         return error_set(err, -EBADMSG, "it has more than %d transcripts", TRANSCRIPT_LIMIT);
-    json_object_foreach (transcripts, name, text)
+    FOR_EACH_PAIR (name, text, transcripts)
         if (!json_is_string(text) || !*name || *name == '.' || strlen(name) > NAME_MAX / 2 ||
             name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-")])
             return error_set(err, -EBADMSG, "a transcript is not text under a plain name");

@@ -59,11 +59,9 @@ static int secret_files_check(const json_t *paths, Error *err) {
 }
 
 static int env_check(json_t *env, Error *err) {
-    const char *name;
-    json_t *value;
     if (!json_is_object(env))
         return error_set(err, -EINVAL, "'env' must map names to text");
-    json_object_foreach (env, name, value) {
+    FOR_EACH_PAIR (name, value, env) {
         if (!*name || strchr(name, '=') || !json_is_string(value))
             return error_set(err, -EINVAL, "'%.100s' in 'env' must be a name without '=', set to text", name);
     }
@@ -97,8 +95,6 @@ static int service_key_check(const char *key, json_t *value, Error *err) {
 
 static int services_check(const json_t *services, Error *err) {
     SCOPED(strings_release) Strings names = {0};
-    const char *key;
-    json_t *value;
 
     if (!json_is_array(services) || json_array_size(services) > SANDBOX_SERVICE_LIMIT)
         return error_set(err, -EINVAL, "'services' must be a list of at most %d", SANDBOX_SERVICE_LIMIT);
@@ -107,7 +103,7 @@ static int services_check(const json_t *services, Error *err) {
         if (!name || !json_object_get(service, "run") || strings_contain(&names, name))
             return error_set(err, -EINVAL, "each service needs 'run', and a 'name' of its own");
         strings_add(&names, name);
-        json_object_foreach (service, key, value)
+        FOR_EACH_PAIR (key, value, service)
             if (service_key_check(key, value, err) < 0)
                 return error_add(err, -EINVAL, "service '%.64s'", name);
     }
@@ -146,11 +142,9 @@ static int entry_check(const char *key, json_t *value, Error *err) {
 }
 
 int policy_check(const json_t *policy, Error *err) {
-    const char *key;
-    json_t *value;
     if (!json_is_object(policy) || json_dumpb(policy, NULL, 0, JSON_COMPACT) > POLICY_LIMIT)
         return error_set(err, -EINVAL, "a policy must be an object of at most %s", size_text(POLICY_LIMIT).text);
-    json_object_foreach ((json_t *) policy, key, value) {
+    FOR_EACH_PAIR (key, value, policy) {
         int r = entry_check(key, value, err);
         if (r < 0)
             return r;

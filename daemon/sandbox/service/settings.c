@@ -19,11 +19,9 @@ static int policy_take(const char *key, json_t *value, json_t **ret_policy, Erro
 }
 
 static int rootfs_take(json_t *table, Settings *settings, Error *err) {
-    const char *name;
-    json_t *path;
     if (!json_is_object(table))
         return error_set(err, -EINVAL, "'rootfs' must map names to absolute paths");
-    json_object_foreach (table, name, path) {
+    FOR_EACH_PAIR (name, path, table) {
         if (!text_is_name(name) || !text_after(json_get_label(table, name), "/"))
             return error_set(err, -EINVAL, "'%.100s' in 'rootfs' must be a plain name, set to an absolute path", name);
     }

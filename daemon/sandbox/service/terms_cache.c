@@ -64,12 +64,12 @@ static void terms_follow(TermsCache *cache) {
 
 static void usage_save(TermsCache *cache) {
     int64_t oldest = (int64_t) (realtime_usec() / USEC_PER_DAY) - DAYS_KEPT;
-    const char *name, *day;
-    json_t *days, *usec;
+    const char *day;
+    json_t *usec;
     void *next;
     Error err = {0};
 
-    json_object_foreach (cache->usage, name, days)
+    FOR_EACH_PAIR (name, days, cache->usage)
         json_object_foreach_safe (days, next, day, usec) {
             if (strtoll(day, NULL, 10) < oldest)
                 json_object_del(days, day);

@@ -31,15 +31,14 @@ static bool grew_from(Db *later, Db *db) {
 static json_t *targets_in_doubt(Db *db, Db *later) {
     SCOPED(json_release)
     json_t *ours = db_row(db, SELECT_TARGETS), *theirs = later ? db_row(later, SELECT_TARGETS) : NULL;
-    json_t *before = json_object_get(ours, "targets"), *after = json_object_get(theirs, "targets"), *steps;
+    json_t *before = json_object_get(ours, "targets"), *after = json_object_get(theirs, "targets");
     json_t *doubted = json_array();
-    const char *target;
 
-    json_object_foreach (before, target, steps)
+    FOR_EACH_PAIR (target, steps, before)
         if (!json_equal(steps, json_object_get(after, target)) ||
             db_number(db, "SELECT 1 FROM steps WHERE target = ? AND state = 'applying'", DB_TEXT(target)))
             json_array_append_new(doubted, json_string(target));
-    json_object_foreach (after, target, steps)
+    FOR_EACH_PAIR (target, steps, after)
         if (!json_object_get(before, target))
             json_array_append_new(doubted, json_string(target));
     return doubted;

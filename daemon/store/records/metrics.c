@@ -98,11 +98,8 @@ void metrics_write(Db *db, const char *state, const json_t *projects, Buffer *ou
 }
 
 int metrics_prepare(Db *db, const json_t *config, Error *err) {
-    const char *name;
-    json_t *project;
-
     db_begin(db);
-    json_object_foreach (json_object_get(config, "projects"), name, project) {
+    FOR_EACH_PAIR (name, project, json_object_get(config, "projects")) {
         db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents_opened_total', ?, '', '', 0)", DB_TEXT(name));
         for (int state = 0; state <= INCIDENT_NEEDS_HUMAN; state++)
             db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents', ?1, ?2, '', 0), (?3, ?1, ?2, '', 0)",

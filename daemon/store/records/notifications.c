@@ -47,11 +47,9 @@ static Notification notification_next(Db *db, const char *channel) {
 
 int channels_configure(Db *db, const json_t *channels, Error *err) {
     SCOPED(json_release) json_t *names = json_array();
-    const char *name;
-    json_t *channel;
 
     db_begin(db);
-    json_object_foreach ((json_t *) channels, name, channel) {
+    FOR_EACH_PAIR (name, channel, channels) {
         json_array_append_new(names, json_string(name));
         db_run(db, "INSERT INTO channels (name) VALUES (?) ON CONFLICT DO UPDATE SET reported = iif(?, reported, NULL)",
                DB_TEXT(name), DB_INT(json_object_get(channel, "report") != NULL));

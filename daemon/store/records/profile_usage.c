@@ -24,15 +24,13 @@ void profile_charge(Db *db, const char *name, const ProfileCharge *charge) {
 void profile_usage_import(Db *db, const char *state) {
     SCOPED(json_release) json_t *usage = NULL;
     struct stat status = {0};
-    const char *name, *day;
-    json_t *days, *usec;
 
     /* The service enforces the budget from its own copy, so a file that is not its own is merely passed over. */
     if (terms_read(state, TERMS_USAGE_FILE, &usage, &status, IGNORE_ERROR("there may be none")) < 0 ||
         status.st_uid != 0)
         return;
-    json_object_foreach (usage, name, days)
-        json_object_foreach (days, day, usec)
+    FOR_EACH_PAIR (name, days, usage)
+        FOR_EACH_PAIR (day, usec, days)
             db_run(db,
                    "INSERT INTO profile_usage VALUES (?1 || '" PROFILE_BOUND_ROWS "', ?2, ?3, 0, 0, 0, 0, 0, 0)"
                    " ON CONFLICT DO UPDATE SET cpu_usec = ?3 WHERE cpu_usec < ?3",

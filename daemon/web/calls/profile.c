@@ -55,13 +55,10 @@ int call_profile(Call *call, Error *err) {
 }
 
 int call_profile_list(Call *call, Error *err) {
-    const char *name;
-    json_t *profile;
-
     (void) err;
     profile_usage_import(call->engine->db, call->engine->state);
     call->result = json_array();
-    json_object_foreach (json_object_get(call->engine->config, "profiles"), name, profile)
+    FOR_EACH_PAIR (name, profile, json_object_get(call->engine->config, "profiles"))
         if (call->profile ? profile == call->profile : may_use(call, profile) || roles_in(call->roles, NULL))
             json_array_append_new(call->result, profile_view(call->engine->db, profile));
     return 0;

@@ -12,7 +12,6 @@
 #include "words/report.h"
 
 int call_project_list(Call *call, Error *err) {
-
     (void) err;
     call->result = json_array();
     FOR_EACH_PROJECT (project, call->engine) {

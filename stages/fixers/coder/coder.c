@@ -99,10 +99,7 @@ static int program_run(Coding *work, const char *prompt, Error *err) {
 
 /* The value at the rule's "at", if the event has all of its "when". */
 static const json_t *event_pick(const json_t *event, const json_t *rule) {
-    const char *key;
-    json_t *value;
-
-    json_object_foreach (json_object_get(rule, "when"), key, value)
+    FOR_EACH_PAIR (key, value, json_object_get(rule, "when"))
         if (!json_equal(json_object_get(event, key), value))
             return NULL;
     FOR_EACH_ITEM (step, json_object_get(rule, "at"))

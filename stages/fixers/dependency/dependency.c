@@ -226,11 +226,10 @@ static json_t *moves_find(const Attempt *attempt, const json_t *installed) {
 
 /* The packages that are installed in one version. */
 static json_t *packages_list(const json_t *installed) {
-    json_t *list = json_array(), *packages, *version;
-    const char *ecosystem, *name;
+    json_t *list = json_array();
 
-    json_object_foreach ((json_t *) installed, ecosystem, packages)
-        json_object_foreach (packages, name, version)
+    FOR_EACH_PAIR (ecosystem, packages, installed)
+        FOR_EACH_PAIR (name, version, packages)
             if (version_is_valid(json_string_value(version)) && !text_equal(name, "pip"))
                 json_array_append_new(
                     list, json_pack("{s:s, s:s, s:O}", "ecosystem", ecosystem, "name", name, "to", version));

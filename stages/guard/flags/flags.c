@@ -30,7 +30,6 @@ unsigned flags_from_json(const json_t *names) {
 
 void flag_set_add(FlagSet *raised, Flag flag, const char *path, const char *format, ...) {
     SCOPED(json_release) json_t *file = json_text(path);
-    va_list args;
 
     raised->flags |= flag;
     if (!raised->reasons)
@@ -41,9 +40,7 @@ void flag_set_add(FlagSet *raised, Flag flag, const char *path, const char *form
             return;
     if (json_array_size(raised->reasons) >= REASON_LIMIT)
         return;
-    va_start(args, format);
-    SCOPED(memory_release) char *raw = xformat_list(format, args);
-    va_end(args);
+    SCOPED(memory_release) char *raw = FORMAT_ARGUMENTS(format);
     SCOPED(memory_release) char *text = text_printable(raw, strlen(raw), false);
     json_array_append_new(raised->reasons, json_pack("{s:s, s:O, s:o}", "flag", flag_name(flag), "file", file, "reason",
                                                      json_text(text)));

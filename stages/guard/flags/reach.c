@@ -115,10 +115,8 @@ static void recipes_read(const Buffer *makefile, Buffer *out) {
 
 static void package_scripts_read(const Buffer *content, Buffer *out) {
     SCOPED(json_release) json_t *package = json_loads(buffer_text(content), 0, NULL);
-    const char *name;
-    json_t *script;
 
-    json_object_foreach (json_object_get(package, "scripts"), name, script)
+    FOR_EACH_PAIR (name, script, json_object_get(package, "scripts"))
         if (json_is_string(script) && !match_text("^(?:" NO_CHECK ")\\b", name))
             buffer_printf(out, "%s\n", json_string_value(script));
 }

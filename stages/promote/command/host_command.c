@@ -27,10 +27,7 @@ static void environment_fill(const StageRun *run, const HostCommand *command, js
 
 /* Each must be there. The command that was given one may well print it, so even a short one is masked. */
 static int credentials_read(const StageRun *run, Strings *out, Error *err) {
-    const char *name;
-    json_t *path;
-
-    json_object_foreach (json_object_get(host_command_grants(run), "credentials"), name, path) {
+    FOR_EACH_PAIR (name, path, json_object_get(host_command_grants(run), "credentials")) {
         SCOPED(secret_release) Buffer secret = {0};
         int r = secret_read(json_string_value(path), &secret, err);
         if (r < 0)

@@ -59,10 +59,7 @@ static bool is_inherited(const char *name, const char *value) {
 }
 
 static void variables_set(Strings *env, const json_t *variables) {
-    const char *name;
-    json_t *value;
-
-    json_object_foreach ((json_t *) variables, name, value)
+    FOR_EACH_PAIR (name, value, variables)
         strings_set_variable(env, name, json_string_value(value));
 }
 
@@ -139,10 +136,8 @@ static void work_show(const StageRun *run, const char *state, Confinement *confi
 /* Each also stays where it is, for programs such as ssh that look there by themselves. */
 static void credentials_show(const json_t *credentials, const char *state, HostView *view) {
     SCOPED(memory_release) char *folder = xformat("%s/credentials", state);
-    const char *name;
-    json_t *source;
 
-    json_object_foreach ((json_t *) credentials, name, source) {
+    FOR_EACH_PAIR (name, source, credentials) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
         confinement_place(&view->confinement, json_string_value(source), path);
         confinement_add(&view->confinement, COVER_SHOW_READ_ONLY, json_string_value(source));

@@ -1,7 +1,6 @@
 #include "sandbox/service/isolation/cgroup.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -55,10 +54,7 @@ static const char *const names[N_CONTROLLERS] = {"memory", "cpu", "pids", "cpuac
 /* Returns 0 or a negative errno. */
 PRINTF_LIKE(3, 4) static int cgroup_file_write(int dir_fd, const char *file, const char *format, ...) {
     char text[64];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS_INTO(text, format);
     return file_write_text(dir_fd, file, 0, 0, text);
 }
 

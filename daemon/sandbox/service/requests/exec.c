@@ -67,8 +67,6 @@ static int environment_build(const json_t *request, const json_t *policy, String
     bool as_root = json_get_bool(request, "as_root");
     SCOPED(strings_release) Strings all = {0};
     SCOPED(json_release) json_t *seen = json_object();
-    const char *name;
-    json_t *value;
 
     strings_add(&all, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
     strings_add(&all, as_root ? "HOME=/root" : "HOME=" USER_HOME);
@@ -77,7 +75,7 @@ static int environment_build(const json_t *request, const json_t *policy, String
     strings_add(&all, "TMPDIR=/tmp");
     if (json_get_bool(request, "terminal"))
         strings_add(&all, "TERM=xterm");
-    json_object_foreach (json_object_get(policy, "env"), name, value) {
+    FOR_EACH_PAIR (name, value, json_object_get(policy, "env")) {
         strings_adopt(&all, xformat("%s=%s", name, json_string_value(value)));
     }
     int r = texts_decode(json_object_get(request, "env"), &all, err);

@@ -32,12 +32,11 @@ static json_t *service_request(const json_t *service, bool starts) {
         [SERVICE_WORD_SEED] = json_get_label(service, "seed"),
         [SERVICE_WORD_RUN] = json_get_label(service, "run"),
     };
-    json_t *request = json_pack("{sO*}", "directory", starts ? json_object_get(service, "directory") : NULL), *value;
-    const char *name;
+    json_t *request = json_pack("{sO*}", "directory", starts ? json_object_get(service, "directory") : NULL);
 
     if (!starts)
         words[SERVICE_WORD_NAME + 1] = NULL;
-    json_object_foreach (json_object_get(service, "env"), name, value)
+    FOR_EACH_PAIR (name, value, json_object_get(service, "env"))
         strings_adopt(&env, xformat("%s=%s", name, json_string_value(value)));
     request_set_vector(request, "argv", words);
     request_set_vector(request, "env", (const char *const *) env.items);

@@ -1,6 +1,6 @@
 /* Slow work runs as `darnd --job`: a JSON spec on standard input, JSON lines on standard output
- * (stages/common/job_events.h). The spec has "job", the name below, "state" and, from the daemon, "secret_files". The
- * last line is
+ * (stages/common/job_events.h). The spec has "job", a name in dispatch.c, "state" and, from the daemon, "secret_files".
+ * The last line is
  * {"event": "result", ...} or {"event": "error", "message", "exit"}. Job code blocks freely, and never writes to the
  * daemon's database. */
 #pragma once

@@ -81,7 +81,7 @@ static void recipe_run(const char *name, const Buffer *input) {
 }
 
 static void request_run(const char *name, const Buffer *input) {
-    SCOPED(request_release) Request request = {0};
+    SCOPED(request_release) ProxyRequest request = {0};
 
     (void) name;
     if (request_parse(input->data, input->size, &request, &(Error){0}) >= 0)

@@ -277,8 +277,7 @@ static void model_event(void (*store)(Db *, const Incident *, const json_t *), c
 
 TEST(a_models_costs_add_up_by_the_day_and_along_a_chain_of_incidents) {
     SCOPED(incident_release)
-    Incident parent = incident_new("main"),
-             child = incident_new("main"), other = incident_new("main");
+    Incident parent = incident_new("main"), child = incident_new("main"), other = incident_new("main");
 
     db_run(db, "UPDATE incidents SET parent = ? WHERE id = ?", DB_INT(parent.id), DB_INT(child.id));
     model_event(model_costs_spend, &parent, "{'model': 'm', 'tokens': 1, 'micros': 5, 'turns': 1}");

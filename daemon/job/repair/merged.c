@@ -65,8 +65,8 @@ static void candidate_fail(RepairResult *result, Candidate *failed) {
     failed->commit = (ObjectId){0};
     if (rank == 0)
         return;
-    FOR_EACH_CANDIDATE(other, &result->candidates)
-    other->rank -= other->rank > rank;
+    FOR_EACH_CANDIDATE (other, &result->candidates)
+        other->rank -= other->rank > rank;
     failed->rank = 0;
     verification_set(&failed->verification, VERDICT_FAILED,
                      "it mends the merge, but changes what only the base has: merge the base first");
@@ -82,7 +82,7 @@ static void candidate_fail(RepairResult *result, Candidate *failed) {
 int merged_carry(Repo *repo, const Job *job, const ObjectId *tested, RepairResult *result, Error *err) {
     ObjectId head = job_commit_id(job->spec, "sha");
 
-    FOR_EACH_CANDIDATE(candidate, &result->candidates) {
+    FOR_EACH_CANDIDATE (candidate, &result->candidates) {
         if (text_equal(tested->hex, head.hex) || !*candidate->commit.hex)
             continue;
         int r = candidate_carry(repo, job, tested, &head, candidate, err);

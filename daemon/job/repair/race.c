@@ -80,9 +80,9 @@ void race_place_release(RacePlace *place) {
 int race_keep_candidates(Repo *repo, const Job *job, const ObjectId *tested, RepairResult *result, Error *err) {
     int r = merged_carry(repo, job, tested, result, err);
 
-    FOR_EACH_CANDIDATE(candidate, &result->candidates)
-    if (r >= 0 && *candidate->commit.hex)
-        r = mirror_keep(repo, json_get_int(job->spec, "incident"), &candidate->commit, err);
+    FOR_EACH_CANDIDATE (candidate, &result->candidates)
+        if (r >= 0 && *candidate->commit.hex)
+            r = mirror_keep(repo, json_get_int(job->spec, "incident"), &candidate->commit, err);
     return r;
 }
 
@@ -139,8 +139,8 @@ static int incident_repair(Repo *repo, const Job *job, RepairResult *result, Err
         return error_set(err, -ENOENT, "the remote's %s does not hold the base %.12s", spec->ref, spec->commit.hex);
     result->environment = json_string_value(repair_result_keep(result, staleness_environment(place.project)));
     r = repair_run(spec, &options, result, err);
-    FOR_EACH_CANDIDATE(candidate, &result->candidates)
-    candidate->makers = makers_of(place.project, &options.history, candidate);
+    FOR_EACH_CANDIDATE (candidate, &result->candidates)
+        candidate->makers = makers_of(place.project, &options.history, candidate);
     return r < 0 ? r : race_keep_candidates(repo, job, &spec->commit, result, err);
 }
 

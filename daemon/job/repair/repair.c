@@ -153,7 +153,7 @@ static bool ends_flaky(const Repair *repair) {
 
 /* A fixer that looked into the packages knows best which of them moved. */
 static void drift_record(RepairResult *result, const json_t *green_versions) {
-    FOR_EACH_CANDIDATE(candidate, &result->candidates) {
+    FOR_EACH_CANDIDATE (candidate, &result->candidates) {
         json_t *drifted = json_object_get(candidate->details, "drifted");
         if (json_array_size(drifted) == 0)
             continue;

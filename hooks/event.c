@@ -1,7 +1,6 @@
 #include "hooks/event.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/fields.h"

@@ -63,12 +63,9 @@ const char *github_family_conclusion(const char *word) {
 }
 
 json_t *github_family_trigger_refusal(const char *trigger) {
-    static const char *const testing[] = {
-        "", "push", "pull_request", "pull_request_sync", "schedule", "workflow_dispatch", "repository_dispatch"};
-
-    for (size_t i = 0; i < COUNT_OF(testing); i++)
-        if (text_equal(trigger, testing[i]))
-            return NULL;
+    if (TEXT_IS_ANY(trigger, "", "push", "pull_request", "pull_request_sync", "schedule", "workflow_dispatch",
+                    "repository_dispatch"))
+        return NULL;
     return event_ignored("runs started by '%.60s' do not test a branch or a pull request", trigger);
 }
 

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "base/text.h"
+#include "words/phrases.h"
 
 static const char *const style_codes[] = {
     [STYLE_BOLD] = "1",   [STYLE_DIM] = "2",     [STYLE_RED] = "31",
@@ -11,10 +12,6 @@ static const char *const style_codes[] = {
 
 bool stream_is_terminal(FILE *stream) {
     return isatty(fileno(stream)) && !text_equal(getenv("TERM"), "dumb");
-}
-
-static bool stream_has_colour(FILE *stream) {
-    return text_empty(getenv("NO_COLOR")) && stream_is_terminal(stream);
 }
 
 size_t stream_columns(FILE *stream) {
@@ -44,7 +41,7 @@ Style style_of_status(const char *status) {
 static void print_clean(FILE *stream, Style style, const char *data, size_t size) {
     SCOPED(memory_release) char *clean = text_printable(data, size, true);
 
-    if (style == STYLE_PLAIN || !*clean || !stream_has_colour(stream))
+    if (style == STYLE_PLAIN || !*clean || !text_empty(getenv("NO_COLOR")) || !stream_is_terminal(stream))
         fputs(clean, stream);
     else
         fprintf(stream, "\033[%sm%s\033[0m", style_codes[style], clean);
@@ -139,4 +136,13 @@ void print_patch(const json_t *document) {
 void print_names(const json_t *names) {
     FOR_EACH_ITEM (name, names)
         print_styled(stdout, STYLE_PLAIN, "  %s\n", json_string_value(name) ?: "");
+}
+
+void print_alerts(FILE *stream, const json_t *alerts) {
+    SCOPED(renderer_release) Renderer words = {0};
+
+    FOR_EACH_ITEM (alert, alerts) {
+        print_styled(stream, STYLE_YELLOW, "Alert: %s\n", words_alert(&words, alert));
+        print_styled(stream, STYLE_PLAIN, "  %s\n\n", words_alert_advice(&words, alert));
+    }
 }

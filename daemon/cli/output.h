@@ -39,3 +39,5 @@ PRINTF_LIKE(3, 4) int print_result(bool json, const json_t *document, const char
 void print_patch(const json_t *document);
 /* Prints each string of the array on standard output, on an indented line. */
 void print_names(const json_t *names);
+/* The open alerts, as `darn queue` and `darn show` print them first. */
+void print_alerts(FILE *stream, const json_t *alerts);

@@ -1,6 +1,5 @@
 #include "cli/table.h"
 
-#include <stdarg.h>
 #include <wchar.h>
 
 #include "base/text.h"

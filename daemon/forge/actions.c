@@ -7,14 +7,10 @@
 #define EXPLAINED_LIMIT 8
 
 const char *actions_tested(const Forge *forge, const char *event) {
-    static const char *const of_head[] = {"", "push", "merge_group", "workflow_dispatch", "schedule", "release"};
 
     if (text_after(event, "pull_request") && !text_equal(event, "pull_request_target"))
         return forge->type->tests_merges ? "merge" : "head";
-    for (size_t i = 0; i < COUNT_OF(of_head); i++)
-        if (text_equal(event, of_head[i]))
-            return "head";
-    return "other";
+    return TEXT_IS_ANY(event, "", "push", "merge_group", "workflow_dispatch", "schedule", "release") ? "head" : "other";
 }
 
 static const char *state_of(const json_t *item) {

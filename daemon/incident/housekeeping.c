@@ -108,20 +108,19 @@ static int on_period(sd_event_source *source, uint64_t usec, void *userdata) {
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
-int housekeeping_start(Engine *engine, Housekeeping **ret_housekeeping, Error *err) {
-    SCOPED(housekeeping_release) Housekeeping *housekeeping = xalloc(sizeof *housekeeping);
+int housekeeping_start(Engine *engine, Error *err) {
+    Housekeeping *housekeeping = engine->housekeeping = xalloc(sizeof *housekeeping);
 
     housekeeping->engine = engine;
     int r = sd_event_add_time(engine->event, &housekeeping->on_period, CLOCK_MONOTONIC, 0, 0, on_period, housekeeping);
-    if (r < 0)
-        return error_add(err, r, "cannot add a timer");
-    *ret_housekeeping = MOVE(housekeeping);
-    return 0;
+    return r < 0 ? error_add(err, r, "cannot add a timer") : 0;
 }
 
-void housekeeping_free(Housekeeping *housekeeping) {
-    runner_release(&housekeeping->sweep);
-    runner_release(&housekeeping->inspection);
-    sd_event_source_disable_unref(housekeeping->on_period);
-    free(housekeeping);
+void housekeeping_stop(Engine *engine) {
+    if (!engine->housekeeping)
+        return;
+    runner_release(&engine->housekeeping->sweep);
+    runner_release(&engine->housekeeping->inspection);
+    sd_event_source_disable_unref(engine->housekeeping->on_period);
+    free(MOVE(engine->housekeeping));
 }

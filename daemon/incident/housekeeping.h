@@ -4,6 +4,5 @@
 
 #include "incident/core/engine.h"
 
-int housekeeping_start(Engine *engine, Housekeeping **ret_housekeeping, Error *err);
-void housekeeping_free(Housekeeping *housekeeping);
-DEFINE_RELEASE(housekeeping_release, Housekeeping, housekeeping_free)
+int housekeeping_start(Engine *engine, Error *err);
+void housekeeping_stop(Engine *engine);

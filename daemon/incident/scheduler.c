@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
+#include "base/text.h"
 #include "incident/housekeeping.h"
 #include "incident/intake/feed.h"
 #include "incident/intake/triage.h"
@@ -14,10 +15,17 @@
 #include "incident/lifecycle/unwind.h"
 #include "incident/output/notify.h"
 #include "incident/output/outbox.h"
-#include "incident/progress.h"
+#include "incident/records/logbook.h"
 #include "incident/workers/nomad_sync.h"
 #include "incident/workers/worker_plan.h"
+#include "store/intake/inbox.h"
+#include "store/lifecycle/pushes.h"
 #include "store/records/metrics.h"
+#include "store/records/model_costs.h"
+#include "store/records/notifications.h"
+#include "store/records/outbox.h"
+#include "store/records/saves.h"
+#include "store/workers/assignments.h"
 
 #define RETRY_AFTER_FAILURE (2 * USEC_PER_SEC)
 
@@ -28,12 +36,67 @@ static void failure_report(Engine *engine, int64_t incident, const Error *err) {
 }
 
 static void task_free(Task *task) {
-    Task **link = &task->engine->tasks;
-    while (*link != task)
-        link = &(*link)->next;
-    *link = task->next;
+    LIST_UNLINK(&task->engine->tasks, task);
     runner_release(&task->runner);
     free(task);
+}
+
+/* What becomes of the events that an incident's job sends while it runs (stages/common/job_events.h). */
+
+static void candidate_progress(const IncidentTxn *txn, const json_t *event) {
+    const char *reason = json_get_label(event, "reason");
+    SCOPED(memory_release)
+    char *line = xformat("fixer %s: %s%s%s", json_get_label(event, "fixer"), json_get_label(event, "state"),
+                         *reason ? ": " : "", reason);
+
+    logbook_add(txn->engine->state, txn->incident.id, "darn", line);
+    incident_log(&txn->incident, LOG_INFO, LOG_ID_FIXER, line);
+}
+
+static void incident_progress(IncidentTxn *txn, const char *name, const json_t *event) {
+    if (text_equal(name, "candidate"))
+        candidate_progress(txn, event);
+    else if (text_equal(name, "stage") && txn->incident.now.state == INCIDENT_REPAIRING)
+        incident_set_stage(&txn->incident, json_get_label(event, "name"));
+    else if (text_equal(name, "warning"))
+        incident_note(txn->db, &txn->incident, "%s: %s", txn->incident.now.stage, json_get_label(event, "text"));
+    else if (text_equal(name, "spend"))
+        model_costs_spend(txn->db, &txn->incident, event);
+    else if (text_equal(name, "breaker"))
+        model_costs_trip(txn->db, &txn->incident, event);
+    else if (text_equal(name, "own-tree"))
+        saves_note_own(txn->db, &txn->incident, event);
+}
+
+static void progress_record(Engine *engine, int64_t incident, const char *name, const json_t *event) {
+    IncidentTxn txn;
+
+    if (text_equal(name, "log") || text_equal(name, "note")) {
+        logbook_add(engine->state, incident, json_get_text(event, "part") ?: "darn", json_get_label(event, "text"));
+        return;
+    }
+    if (text_equal(name, "push")) {
+        SCOPED(memory_release) char *words = xformat("incident %" PRId64 ": cannot record its commit", incident);
+        db_begin(engine->db);
+        pushes_record(engine->db, incident, event);
+        db_commit_or_log(engine->db, words);
+        engine_wake(engine);
+        return;
+    }
+    if (txn_begin(engine, incident, &txn))
+        incident_progress(&txn, name, event);
+    bool is_charge = text_equal(name, "spend") || text_equal(name, "breaker");
+    Error err = {0};
+    if (is_charge)
+        model_costs_publish(engine->db, engine->state);
+    if (text_equal(name, "breaker"))
+        engine_wake(engine);
+    /* Spending that cannot be recorded cannot be limited. */
+    if (txn_end(&txn, &err) < 0 && is_charge) {
+        log_error("incident %" PRId64 ": stopping the repair, whose spending cannot be stored: %s", incident,
+                  err.message);
+        engine_cancel(engine, incident);
+    }
 }
 
 static void on_task_event(void *userdata, const char *name, const json_t *event) {
@@ -139,8 +202,10 @@ static int on_wake(sd_event_source *source, void *userdata) {
         if (!task && (room || engine->nomad_sync || state != INCIDENT_QUEUED))
             incident_advance(engine, id, room);
     }
-    outbox_advance(engine);
-    notify_advance(engine);
+    if (!engine->stopping) {
+        outbox_advance(engine);
+        notify_advance(engine);
+    }
     nomad_sync_advance(engine);
     worker_plan_sweep(engine);
     engine->handlers.changed(engine->handlers.userdata);
@@ -156,18 +221,19 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *engine) {
 }
 
 static int background_start(Engine *engine, Error *err) {
-    /* The rules may be new, and upstream may have moved while the daemon was down. */
+    /* The rules may be new, and upstream may have moved while the daemon was down. Whatever held up a message, an event
+     * or a dispatch may have been put right. */
     db_begin(engine->db);
     incidents_reset_gates(engine->db);
+    outbox_reconsider(engine->db);
+    metrics_prepare(engine->db, engine->config);
+    channels_configure(engine->db, json_object_get(engine->config, "notify"));
+    inbox_retry_all(engine->db);
+    if (json_object_get(engine->config, "workers"))
+        dispatches_retry_all(engine->db);
     int r = db_commit(engine->db, err);
     if (r >= 0)
-        r = housekeeping_start(engine, &engine->housekeeping, err);
-    if (r >= 0)
-        r = outbox_start(engine, err);
-    if (r >= 0)
-        r = metrics_prepare(engine->db, engine->config, err);
-    if (r >= 0)
-        r = notify_start(engine, err);
+        r = housekeeping_start(engine, err);
     if (r >= 0)
         r = triages_start(engine, err);
     if (r >= 0)
@@ -181,7 +247,7 @@ static void background_stop(Engine *engine) {
     notify_stop(engine);
     triages_stop(engine);
     nomad_sync_stop(engine);
-    housekeeping_release(&engine->housekeeping);
+    housekeeping_stop(engine);
 }
 
 int scheduler_start(sd_event *event, Db *db, json_t *config, const char *state, EngineHandlers handlers,

@@ -1,6 +1,6 @@
 /* The database is copied first. All that it names was written before, and nothing expires until the backup is done, so
  * the files that are read afterwards hold all of that. */
-#include "job/backup.h"
+#include "job/job.h"
 
 #include <stdio.h>
 

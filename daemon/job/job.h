@@ -53,3 +53,21 @@ int job_exports_open(const char *state);
 /* Spec, with no project: {"incidents", "logs", "steps": the ids to keep, as in "1,2,5", "newest_incident",
  * "newest_step", "commits": the snapshots and fetched commits to keep}. */
 int job_sweep(const Job *job, json_t *result, Error *err);
+
+/* Root runs these three, on the daemon's whole state, as that state's owner. Spec: {"file": json_bytes}. Works beside
+ * the daemon. Result: {"file", "size", "taken", "incidents", "replaced": whether an earlier backup had that name} */
+int job_backup(const Job *job, json_t *result, Error *err);
+
+/* The same spec. Result: {"file", "taken", "kept": the folder with what it replaced}, and restored_settle()'s fields.
+ */
+int job_restore(const Job *job, json_t *result, Error *err);
+
+/* Reads the whole database. Result: {"damage"?: what is wrong with it} */
+int job_inspect(const Job *job, json_t *result, Error *err);
+
+/* Sends one notification.
+ * Spec: {"channel": CHANNEL, "message": {"id", "event", "time", and one of "incident" (a report's ENTRY), "alert" and
+ *   "report", unless it is a test}}
+ * Result: {} once it was taken; else {"error", "wait"?: usec that the receiver asked for, "hopeless"?: it refused this
+ *   message for good} */
+int job_notify(const Job *job, json_t *result, Error *err);

@@ -1,4 +1,4 @@
-#include "job/notify.h"
+#include "job/job.h"
 
 #include <openssl/hmac.h>
 #include <openssl/sha.h>

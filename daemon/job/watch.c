@@ -5,7 +5,6 @@
 #include "hooks/files.h"
 #include "job/job.h"
 #include "stages/common/job_events.h"
-#include "stages/promote/worktree/watched.h"
 
 /* The very first start has nothing to compare with. */
 static int first_snapshot_take(Repo *mirror, const char *path, Error *err) {

@@ -125,14 +125,27 @@ json_t *db_query_first(Db *db, const char *sql, const DbValue *values) {
     return json_incref(json_array_get(rows, 0));
 }
 
+static json_t *first_column(json_t *row) {
+    return json_object_iter_value(json_object_iter(row));
+}
+
+json_t *db_query_column(Db *db, const char *sql, const DbValue *values) {
+    SCOPED(json_release) json_t *rows = db_query(db, sql, values);
+    json_t *column = json_array();
+
+    FOR_EACH_ITEM (row, rows)
+        json_array_append(column, first_column(row));
+    return column;
+}
+
 int64_t db_query_number(Db *db, const char *sql, const DbValue *values) {
     SCOPED(json_release) json_t *row = db_query_first(db, sql, values);
-    return json_integer_value(json_object_iter_value(json_object_iter(row)));
+    return json_integer_value(first_column(row));
 }
 
 char *db_query_text(Db *db, const char *sql, const DbValue *values) {
     SCOPED(json_release) json_t *row = db_query_first(db, sql, values);
-    const char *text = json_string_value(json_object_iter_value(json_object_iter(row)));
+    const char *text = json_string_value(first_column(row));
     return text ? xstrdup(text) : NULL;
 }
 
@@ -249,6 +262,13 @@ int db_commit(Db *db, Error *err) {
     if (writes)
         marks_take(db);
     return db->failure.code == 0 ? 0 : error_set(err, db->failure.code, "the database failed: %s", db->failure.message);
+}
+
+void db_commit_or_log(Db *db, const char *words) {
+    Error err = {0};
+
+    if (db_commit(db, &err) < 0)
+        log_error("%s: %s", words, err.message);
 }
 
 /* Reads the lineage's page in the file itself, which SQLite would take from the log. It uses SQLite's descriptor,

@@ -7,6 +7,13 @@
 
 typedef struct Db Db;
 
+/* Defines 'name' for use with SCOPED on a struct whose members point into its 'row'. */
+#define DEFINE_ROW_RELEASE(name, Type)                                                                                 \
+    static inline void name(__typeof__(Type) *record) {                                                                \
+        json_decref(record->row);                                                                                      \
+        *record = (Type){0};                                                                                           \
+    }
+
 #define DB_FILE "darn.db"
 #define DB_DAMAGED (-EUCLEAN)
 
@@ -32,6 +39,8 @@ void db_shrink(Db *db);
 void db_begin(Db *db);
 /* Returns once the changes are on disk. */
 int db_commit(Db *db, Error *err);
+/* The same where nobody waits for the outcome: a failure is logged after these words. */
+void db_commit_or_log(Db *db, const char *words);
 void db_rollback(Db *db);
 /* Fails the transaction as a statement would, and logs why. It is for a change that only a bug of ours can ask for. */
 PRINTF_LIKE(2, 3) void db_refuse(Db *db, const char *format, ...);

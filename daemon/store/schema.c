@@ -19,7 +19,7 @@ const char *const schema_migrations[] = {
     "  judging INTEGER NOT NULL DEFAULT 0," /* See incident/lifecycle/submissions.h. */
     /* What the last race found. 'trusted' is NULL until one has ended. */
     "  failure_json TEXT, fingerprint TEXT, trusted INTEGER,"
-    /* store/intake/incidents.h explains these. */
+    /* store/incident.h explains these. */
     "  pull_json TEXT, merged TEXT, jobs_json TEXT, issue_json TEXT, parent INTEGER, \"group\" INTEGER,"
     "  pull_number INTEGER AS (pull_json ->> 'number'), issue_number INTEGER AS (issue_json ->> 'number'),"
     "  UNIQUE (project, ref, identity));"

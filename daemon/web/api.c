@@ -3,17 +3,14 @@
 
 #include <strings.h>
 
+#include "base/embed.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
 #define BODY_LIMIT (64 * KIB)
 #define MOST_DIGITS 18
 
-__asm__(".pushsection .rodata\n"
-        "openapi_json: .incbin \"config/openapi.json\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char openapi_json[] __attribute__((visibility("hidden")));
+EMBED_TEXT(openapi_json, "config/openapi.json");
 
 typedef struct ApiEndpoint {
     const char *method;
@@ -92,12 +89,10 @@ static const ApiEndpoint *endpoint_find(const Request *request, Reply *ret_reply
             return &endpoints[i];
         buffer_printf(&allowed, "%s%s", allowed.size > 0 ? ", " : "", endpoints[i].method);
     }
-    if (allowed.size == 0) {
+    if (allowed.size == 0)
         reply_error(ret_reply, MHD_HTTP_NOT_FOUND, "unknown route; /api/v1/openapi.json lists them");
-        return NULL;
-    }
-    reply_error(ret_reply, MHD_HTTP_METHOD_NOT_ALLOWED, "this URL takes only %s", allowed.data);
-    reply_header(ret_reply, MHD_HTTP_HEADER_ALLOW, allowed.data);
+    else
+        (void) method_expect(false, allowed.data, ret_reply);
     return NULL;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
+#include "incident/core/engine.h"
 
 /* A request gets this long, and more as its body arrives, but never has more in hand. A timeout on silence alone would
  * let a trickle stay for ever, and time saved up would let a large body stall and keep its memory. */
@@ -24,7 +25,7 @@ struct Connection {
     int refused_fd; /* A copy that outlives libmicrohttpd's, once a request was refused before its end. */
     sd_event_source *deadline;
     uint64_t deadline_usec;
-    Connection *next_waiting;
+    Connection *next; /* Of those that wait. */
     bool arriving;
 
     /* Zeroed between requests. */
@@ -231,11 +232,9 @@ static enum MHD_Result piece_serve(Connection *connection, const char *method, c
 }
 
 static void on_late_reply(void *userdata, Reply *reply) {
-    Connection *connection = userdata, **link = &connection->all->waiting;
+    Connection *connection = userdata;
 
-    while (*link != connection)
-        link = &(*link)->next_waiting;
-    *link = connection->next_waiting;
+    LIST_UNLINK(&connection->all->waiting, connection);
     connection->reply = *reply;
     *reply = (Reply){0};
     MHD_resume_connection(connection->http);
@@ -270,7 +269,7 @@ static enum MHD_Result end_serve(Connection *connection, const char *method, con
         refusal_log(connection->all, method, path, &connection->reply);
         return reply_queue(connection);
     }
-    connection->next_waiting = connection->all->waiting;
+    connection->next = connection->all->waiting;
     connection->all->waiting = connection;
     deadline_set(connection, UINT64_MAX);
     MHD_suspend_connection(connection->http);

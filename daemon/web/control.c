@@ -39,11 +39,8 @@ struct ControlSocket {
 
 static void client_free(Client *client) {
     ControlSocket *control = client->control;
-    Client **link = &control->clients;
 
-    while (*link != client)
-        link = &(*link)->next;
-    *link = client->next;
+    LIST_UNLINK(&control->clients, client);
     control->client_count--;
     (void) sd_event_source_set_enabled(control->on_connect, SD_EVENT_ON);
     sd_event_source_disable_unref(client->on_io);

@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 #include <openssl/sha.h>
 
+#include "base/embed.h"
 #include "base/text.h"
 #include "web/api.h"
 #include "web/console/console.h"
@@ -12,11 +13,7 @@
     "default-src 'none'; connect-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; "              \
     "frame-ancestors 'none'; require-trusted-types-for 'script'; "
 
-__asm__(".pushsection .rodata\n"
-        "login_html: .incbin \"daemon/web/login.html\"\n"
-        ".byte 0\n"
-        ".popsection");
-extern const char login_html[] __attribute__((visibility("hidden")));
+EMBED_TEXT(login_html, "daemon/web/login.html");
 
 static void inline_allow(Buffer *policy, const char *element) {
     SCOPED(memory_release) char *opening = xformat("<%s>", element), *closing = xformat("</%s>", element);

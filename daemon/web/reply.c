@@ -1,7 +1,5 @@
 #include "web/reply.h"
 
-#include <stdio.h>
-
 void reply_error(Reply *reply, unsigned status, const char *format, ...) {
     char message[1200];
 

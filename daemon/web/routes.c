@@ -79,7 +79,7 @@ static bool hook_find(const Site *site, const char *rest, Route *ret_route, Repl
     return true;
 }
 
-static bool method_expect(bool matches, const char *allow, Reply *ret_reply) {
+bool method_expect(bool matches, const char *allow, Reply *ret_reply) {
     if (!matches) {
         reply_error(ret_reply, MHD_HTTP_METHOD_NOT_ALLOWED, "this URL takes only %s", allow);
         reply_header(ret_reply, MHD_HTTP_HEADER_ALLOW, allow);

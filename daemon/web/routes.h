@@ -29,6 +29,9 @@ const char *request_header(const Request *request, const char *name);
 /* GET or HEAD. */
 bool request_only_reads(const Request *request);
 
+/* Unless the method 'matches', refuses it and names those that the URL does take. */
+bool method_expect(bool matches, const char *allow, Reply *ret_reply);
+
 typedef struct Route Route;
 struct Route {
     size_t body_limit;

@@ -34,10 +34,6 @@ struct WebServer {
     void *drain_userdata;
 };
 
-static Connection *connection_of(struct MHD_Connection *http) {
-    return MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-}
-
 static void on_connection(void *userdata, struct MHD_Connection *http, void **context,
                           enum MHD_ConnectionNotificationCode code) {
     WebServer *server = userdata;
@@ -56,7 +52,7 @@ static enum MHD_Result on_request(void *userdata, struct MHD_Connection *http, c
                                   const char *version, const char *data, size_t *size, void **context) {
     (void) userdata;
     (void) version;
-    *context = connection_of(http);
+    *context = MHD_get_connection_info(http, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     return connection_serve(*context, method, path, data, size);
 }
 

@@ -77,11 +77,8 @@ static bool worker_admit(const Site *site, const Request *request, Reply *ret_re
     const Verb *verb = call_read(site, request, &call);
     Error err = {0};
 
-    if (!text_equal(request->method, verb->method)) {
-        reply_error(ret_reply, MHD_HTTP_METHOD_NOT_ALLOWED, "this URL takes only %s", verb->method);
-        reply_header(ret_reply, MHD_HTTP_HEADER_ALLOW, verb->method);
+    if (!method_expect(text_equal(request->method, verb->method), verb->method, ret_reply))
         return false;
-    }
     int r = worker_call_admit(&call, &err);
     if (r < 0)
         refuse(r, &err, ret_reply);

@@ -2,7 +2,7 @@
  *
  * FACTS: {"project", "notice"?: {"login", "command", "text"} (a command that was refused), and with an incident:
  *   "id", "sha", "merged"?, "state", "stage", "reason"?, "undoing": bool, "on_issue": bool, "outdated": bool,
- *   "jobs"? (of store/intake/incidents.h), "site" (the forge's address), "failure"? (what the race found),
+ *   "jobs"? (of store/incident.h), "site" (the forge's address), "failure"? (what the race found),
  *   "checks": [names], "staleness"?,
  *   "candidates": [{"fixer", "verdict", "reason", "flags", "added", "removed"}],
  *   "fix"?: {"fixer", "verdict", "reason", "digest", "base", "flags", "added", "removed", "patch" (json_bytes),

@@ -5,5 +5,5 @@
 
 /* 'report' is as `darn report --json` prints it. */
 char *words_report(const json_t *report, TextFormat format);
-/* 'message' is as in the spec of job/notify.h. */
+/* 'message' is as in the spec of job/job.h. */
 char *words_notification(const json_t *message, TextFormat format);

@@ -15,7 +15,7 @@ typedef struct StageRun {
     const json_t *baseline; /* For a WorkspaceSpec. May be NULL. */
     const json_t *options;  /* The stage's, with its "name". */
     const json_t *incident; /* As `darn incidents --json` shows it. */
-    /* {"pull", "jobs", "issue" (as in store/intake/incidents.h), "failure", "pushed": [the incident's own commits],
+    /* {"pull", "jobs", "issue" (as in store/incident.h), "failure", "pushed": [the incident's own commits],
      *  "live": an earlier step of the incident has passed on this target} */
     const json_t *background;
     /* "file" and "secret_files" of the configuration, for commands not to see. */
@@ -85,9 +85,6 @@ typedef struct StageType {
 } StageType;
 
 extern const StageType stage_worktree, stage_release, stage_command, stage_push, stage_pr;
-
-/* The branch that `pr` makes for an incident and its failing commit. The caller frees it. */
-char *stage_pr_branch(int64_t incident, const char *sha);
 
 /* Walks the stage types, for the configuration loader. */
 const ConfigKind *stage_kind_at(size_t index);

@@ -2,7 +2,7 @@
 #include "base/quantity.h"
 #include "incident/intake/arrival.h"
 #include "incident/intake/delivery.h"
-#include "store/intake/incidents.h"
+#include "store/incident.h"
 #include "store_fixture.h"
 
 #define OLD "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"

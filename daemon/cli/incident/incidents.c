@@ -1,5 +1,4 @@
 /* darn incidents, darn queue */
-#include "cli/incident/incidents.h"
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -48,15 +47,6 @@ static int incidents_list(const Invocation *call, Error *err) {
     return r < 0 ? r : row_list_print(&list, call->json, incidents);
 }
 
-void alerts_print(FILE *stream, const json_t *alerts) {
-    SCOPED(renderer_release) Renderer words = {0};
-
-    FOR_EACH_ITEM (alert, alerts) {
-        print_styled(stream, STYLE_YELLOW, "Alert: %s\n", words_alert(&words, alert));
-        print_styled(stream, STYLE_PLAIN, "  %s\n\n", words_alert_advice(&words, alert));
-    }
-}
-
 static void approval_print(IncidentView incident) {
     SCOPED(renderer_release) Renderer words = {0};
 
@@ -81,7 +71,7 @@ static int queue_list(const Invocation *call, Error *err) {
     int r = control_call(call, "queue", NULL, &queue, err);
     if (r < 0 || (r = control_call(call, "alerts", NULL, &alerts, err)) < 0)
         return r;
-    alerts_print(call->json ? stderr : stdout, alerts);
+    print_alerts(call->json ? stderr : stdout, alerts);
     row_list_print(&list, call->json, queue);
     FOR_EACH_ITEM (incident, call->json ? NULL : queue)
         approval_print(incident_view_read(incident));

@@ -2,7 +2,6 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/control.h"
-#include "cli/incident/incidents.h"
 
 #define SHORT_DETAIL 20
 #define LONGEST_DETAIL 400
@@ -201,7 +200,7 @@ static void incident_print(const json_t *document) {
     IncidentView incident = incident_view_read(document);
     FailureView failure = failure_view_read(document);
 
-    alerts_print(stdout, incident.alerts);
+    print_alerts(stdout, incident.alerts);
     summary_print(&incident, age_text(document).text);
     if (failure.excerpt)
         failure_print(&failure);

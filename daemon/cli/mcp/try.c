@@ -29,7 +29,7 @@ static void on_output(void *userdata, int fd, const char *data, size_t size) {
     clip_add(userdata, data, size);
 }
 
-/* Reslots 1 if it passed. The candidate keeps the log of its last step. */
+/* Returns 1 if it passed. The candidate keeps the log of its last step. */
 static int step_run(ToolCall *call, const char *fork, const char *step, const char *script, json_t *candidate,
                     Error *err) {
     SCOPED(clip_release) Clip log = {.limit = (size_t) json_get_int(call->arguments, "max_bytes")};
@@ -47,7 +47,7 @@ static int step_run(ToolCall *call, const char *fork, const char *step, const ch
     return run.result.status == 0;
 }
 
-/* The change is read before the check, so it holds none of the check's output. Reslots 1 if it passed. */
+/* The change is read before the check, so it holds none of the check's output. Returns 1 if it passed. */
 static int steps_run(const Comparison *comparison, const char *fork, const char *script, json_t *candidate,
                      Error *err) {
     ToolCall *call = comparison->call;
@@ -128,7 +128,7 @@ static int keep_name_add(Comparison *comparison, const char *keep, size_t number
     return 0;
 }
 
-/* Reslots how many forks may exist at once. Those that may be kept all need room; others share what there is. */
+/* Returns how many forks may exist at once. Those that may be kept all need room; others share what there is. */
 static int room_reserve(Comparison *comparison, Reservation *room, Error *err) {
     const char *keep = json_get_text(comparison->call->arguments, "keep");
     size_t count = json_array_size(comparison->candidates);

@@ -4,6 +4,9 @@
 
 #include "git/repo.h"
 
+/* The state of the watched checkout that a change is measured from. */
+#define WATCHED_SEEN_REF "refs/darn/watch/seen"
+
 /* The mirror's place in the state directory. The caller frees it. */
 char *mirror_path(const char *state, const char *project);
 

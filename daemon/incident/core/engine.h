@@ -13,8 +13,8 @@ typedef struct Task Task;
 typedef struct Feed Feed;
 typedef struct Triage Triage;
 typedef struct Housekeeping Housekeeping;
-typedef struct Outbox Outbox;
-typedef struct Notifier Notifier;
+typedef struct Posting Posting;
+typedef struct Sending Sending;
 typedef struct NomadSync NomadSync;
 
 /* Stores the end of a job, in a transaction of its own. */
@@ -72,8 +72,8 @@ struct Engine {
     Feed *feeds;     /* One per project, as a list. */
     Triage *triages; /* One per project with a forge, as a list. */
     Housekeeping *housekeeping;
-    Outbox *outbox;
-    Notifier *notifier;
+    Posting *postings;     /* The comments being written, as a list. */
+    Sending *sendings;     /* The notifications being sent, as a list. */
     NomadSync *nomad_sync; /* NULL without workers. */
     sd_event_source *on_wake, *on_timer;
 };
@@ -88,6 +88,15 @@ const Project *engine_project(const Engine *engine, const char *name) __attribut
     for (const Project *const *name##_at = (const Project *const *) (engine)->projects, *name; (name = *name##_at);    \
          name##_at++)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Takes an item out of the list that starts at *head and goes on by 'next'. */
+#define LIST_UNLINK(head, item)                                                                                        \
+    ({                                                                                                                 \
+        __typeof__(item) *link_ = (head);                                                                              \
+        while (*link_ != (item))                                                                                       \
+            link_ = &(*link_)->next;                                                                                   \
+        *link_ = (item)->next;                                                                                         \
+    })
 
 /* Asks the scheduler for a round: soon, or at a time of the real-time clock. */
 void engine_wake(Engine *engine);

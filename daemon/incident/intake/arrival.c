@@ -1,15 +1,16 @@
 #include "incident/intake/arrival.h"
 
 #include <inttypes.h>
+#include <strings.h>
+#include <sys/param.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/intake/commands.h"
-#include "incident/intake/fork_pulls.h"
 #include "incident/lifecycle/pulls.h"
 #include "incident/lifecycle/signals.h"
 #include "incident/records/logbook.h"
-#include "store/intake/incidents.h"
+#include "store/db.h"
 #include "store/intake/pulls.h"
 #include "store/lifecycle/pushes.h"
 #include "store/lifecycle/steps.h"
@@ -30,6 +31,69 @@ int arrival_end(Arrival *arrival, IntakeResult result, const char *format, ...) 
     arrival->result = result;
     arrival->reason = reason;
     return 0;
+}
+
+/* A pull from a fork is a stranger's code. darn runs it only once a writer has asked, and only the commit that the
+ * writer saw. Call these inside a transaction. Each returns NULL, or a refusal that the caller frees. */
+
+/* A commit can be made to share its first few digits with another. */
+enum { SHORTEST_COMMIT = 7, EXACT_COMMIT = 12 };
+
+/* Brings 'fork' up to date, and gives the earliest time of a request that is for this head. A pull does not tell when
+ * its head was pushed, but that was before the pull's last change, after its other heads were seen, and before its CI
+ * unless the head has come back. Some clocks count only seconds, so a request that brings the first news of a push must
+ * be from a later one. */
+static int64_t head_update(ForkHead *fork, const EventFinding *finding) {
+    const Pull *pull = &finding->pull;
+    const int64_t second = (int64_t) USEC_PER_SEC;
+    bool is_news = fork->exists && !text_equal(fork->head, pull->head_sha);
+    int64_t since = pull->updated ?: INT64_MAX - second;
+
+    if (is_news)
+        fork->other_seen = fork->seen;
+    if (finding->ci.first > fork->other_seen)
+        since = MIN(since, finding->ci.first);
+    fork->since = fork->exists && !is_news ? MIN(since, fork->since) : since;
+    fork->seen = MAX(fork->seen, pull->updated);
+    snprintf(fork->head, sizeof fork->head, "%s", pull->head_sha);
+    return MAX((fork->since / second + is_news) * second, fork->other_seen + 1);
+}
+
+/* Notes the head of the finding's pull, if that is a fork's, and a writer's request for it. 'named' is what followed
+ * `/darn fix`, or "". Refuses a request that may be for another commit. */
+static char *fork_pull_note(Db *db, const Project *project, const EventFinding *finding, const char *named) {
+    const Pull *pull = &finding->pull;
+
+    if (pull->origin != HEAD_FORK || !pull->head_sha)
+        return NULL;
+    ForkHead fork = fork_head_load(db, project->name, pull->number);
+    int64_t since = head_update(&fork, finding);
+    size_t digits = strspn(named, "0123456789abcdefABCDEF");
+    if (named[digits] || digits < SHORTEST_COMMIT)
+        digits = 0;
+    bool is_request = finding->can_write && finding->has_ci;
+    bool is_for_head =
+        strncasecmp(pull->head_sha, named, digits) == 0 && (digits >= EXACT_COMMIT || finding->asked >= since);
+    if (is_request && is_for_head)
+        memcpy(fork.allowed, fork.head, sizeof fork.allowed);
+    fork_head_save(db, project->name, pull->number, &fork);
+    if (!is_request || is_for_head)
+        return NULL;
+    return xformat("the request may be for an earlier commit than the fork's head; `/darn fix %.12s` asks for that one",
+                   pull->head_sha);
+}
+
+/* Refuses the finding's commit if it is a fork's that no writer has asked for. */
+static char *fork_pull_refusal(Db *db, const Project *project, const EventFinding *finding) {
+    if (finding->pull.origin != HEAD_FORK)
+        return NULL;
+    ForkHead fork = fork_head_load(db, project->name, finding->pull.number);
+    if (*fork.allowed && text_equal(fork.allowed, finding->sha))
+        return NULL;
+    if (!project->forge.type)
+        return xstrdup("the commit is from a fork, and without `forge:` no writer can ask for it");
+    return xformat("pull %" PRId64 " is from a fork: a writer can ask with `/darn fix` or the label '%s'",
+                   finding->pull.number, project->forge.label);
 }
 
 static int64_t incident_find(const Arrival *arrival) {
@@ -127,8 +191,7 @@ static const char *jobs_join(const Arrival *arrival, const Incident *incident) {
 
 static void supersede(const Arrival *arrival, Incident *incident, const char *reason) {
     engine_cancel(arrival->engine, incident->id);
-    incident_set_reason(incident, "%s", reason);
-    incident_apply(arrival->engine->db, incident, EVENT_SUPERSEDED);
+    incident_move(arrival->engine->db, incident, EVENT_SUPERSEDED, "%s", reason);
     (void) incident_save(arrival->engine->db, incident);
 }
 

@@ -146,15 +146,6 @@ static int command_check(Command *command, Error *err) {
     return command->thread ? 0 : error_set(err, -ESTALE, "this command, or a later one, was handled already");
 }
 
-static void command_reply(const Command *command, const char *login, const char *refusal) {
-    SCOPED(json_release)
-    json_t *notice =
-        refusal ? json_pack("{s:s, s:s, s:o}", "login", login, "command", command->word, "text", json_text(refusal))
-                : NULL;
-
-    command_answer(command->txn.db, json_get_int(command->thread, "id"), notice);
-}
-
 SignalReceipt command_apply(Engine *engine, const Project *project, const InboxEvent *event,
                             const EventFinding *finding, int64_t incident_id, const char *refusal) {
     const char *login = json_get_label(event->actor, "login");
@@ -174,8 +165,13 @@ SignalReceipt command_apply(Engine *engine, const Project *project, const InboxE
     int r = command_check(&command, &outcome);
     if (r >= 0)
         r = command_run(&command, refusal, &outcome);
+    SCOPED(json_release)
+    json_t *notice =
+        r < 0
+            ? json_pack("{s:s, s:s, s:o}", "login", login, "command", command.word, "text", json_text(outcome.message))
+            : NULL;
     if (command.thread)
-        command_reply(&command, login, r < 0 ? outcome.message : NULL);
+        command_answer(engine->db, json_get_int(command.thread, "id"), notice);
     if (found && r < 0)
         incident_note(engine->db, incident, "refused `/darn %s` from %s: %s", command.word, command.person,
                       outcome.message);

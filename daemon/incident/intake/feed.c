@@ -6,7 +6,6 @@
 #include "hooks/schedule.h"
 #include "incident/lifecycle/signals.h"
 #include "stages/promote/stage.h"
-#include "store/intake/incidents.h"
 #include "store/intake/upstream.h"
 
 #define FETCH_TIMEOUT USEC_PER_HOUR

@@ -209,10 +209,7 @@ int triages_start(Engine *engine, Error *err) {
         if (r < 0)
             return error_add(err, r, "project '%s'", project->name);
     }
-    /* Whatever held the events up may have been put right. */
-    db_begin(engine->db);
-    inbox_retry_all(engine->db);
-    return db_commit(engine->db, err);
+    return 0;
 }
 
 void triages_stop(Engine *engine) {

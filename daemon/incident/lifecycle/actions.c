@@ -93,8 +93,7 @@ int action_approve(IncidentTxn *txn, const json_t *request, const char *person, 
         unwind_begin(txn, UNWIND_SWITCH, reason);
         return 0;
     }
-    incident_set_reason(incident, "%s", reason);
-    incident_apply(txn->db, incident, EVENT_APPROVED);
+    incident_move(txn->db, incident, EVENT_APPROVED, "%s", reason);
     return 0;
 }
 

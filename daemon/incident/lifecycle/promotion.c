@@ -28,15 +28,14 @@ void promotion_begin(IncidentTxn *txn, const StoredCandidate *fix) {
     incident->now.candidate = fix->id;
     incident->now.gate = GATE_STATUS_DUE;
     incident_set_stage(incident, "verify");
-    incident_set_reason(incident, "the fix by %s passed%s%s", fix->fixer, *flags ? ", flagged " : "", flags);
-    incident_apply(txn->db, incident, json_array_size(stages) > 0 ? EVENT_FIX_ADOPTED : EVENT_FIX_WITHOUT_STAGES);
+    incident_move(txn->db, incident, json_array_size(stages) > 0 ? EVENT_FIX_ADOPTED : EVENT_FIX_WITHOUT_STAGES,
+                  "the fix by %s passed%s%s", fix->fixer, *flags ? ", flagged " : "", flags);
 }
 
 void promotion_end(IncidentTxn *txn, IncidentEvent event, const char *reason) {
     SCOPED(memory_release) char *live = steps_live(txn->db, txn->incident.id);
 
-    incident_set_reason(&txn->incident, "%s%s%s", reason, *live ? "; the fix stays in " : "", live);
-    incident_apply(txn->db, &txn->incident, event);
+    incident_move(txn->db, &txn->incident, event, "%s%s%s", reason, *live ? "; the fix stays in " : "", live);
 }
 
 static void wait_for(IncidentTxn *txn, const char *reason) {
@@ -279,8 +278,8 @@ static void stage_enter(IncidentTxn *txn, const json_t *stage, const StoredCandi
     cap_spend(txn->db, incident, CAP_PROMOTIONS);
     SCOPED(step_release) Step step = step_insert(txn->db, incident, candidate, target, stage);
     incident->now.gate = GATE_STATUS_DUE;
-    incident_set_reason(incident, "entering %s with the fix by %s", json_get_label(stage, "name"), candidate->fixer);
-    incident_apply(txn->db, incident, EVENT_STAGE_ENTERED);
+    incident_move(txn->db, incident, EVENT_STAGE_ENTERED, "entering %s with the fix by %s",
+                  json_get_label(stage, "name"), candidate->fixer);
     stage_run(txn, &step);
 }
 
@@ -291,9 +290,8 @@ static void promotion_finish(IncidentTxn *txn, const StoredCandidate *candidate)
 
     if (*live && incident->trusted)
         recall_green(txn->db, incident->project, incident->ref, incident->checkout, candidate->head ?: "", "fix");
-    incident_set_reason(incident, "the fix by %s passed %s%s%s", candidate->fixer, *live ? live : "verify",
-                        push ? "; " : "", push ?: "");
-    incident_apply(txn->db, incident, *live ? EVENT_PIPELINE_PASSED : EVENT_FIX_OFFERED);
+    incident_move(txn->db, incident, *live ? EVENT_PIPELINE_PASSED : EVENT_FIX_OFFERED, "the fix by %s passed %s%s%s",
+                  candidate->fixer, *live ? live : "verify", push ? "; " : "", push ?: "");
 }
 
 void promotion_plan(IncidentTxn *txn) {

@@ -93,5 +93,5 @@ void pull_recall_base(const IncidentTxn *txn, json_t *memory) {
         return;
     json_object_set_new(memory, "base_failures", pull_base_failures(txn->db, txn->incident.project, base));
     if (text_equal(base, txn->project->ref))
-        json_object_update_new(memory, pull_failures_elsewhere(txn->db, &txn->incident));
+        json_object_set_new(memory, "elsewhere", pull_failures_elsewhere(txn->db, &txn->incident));
 }

@@ -42,8 +42,8 @@ static void earlier_saves_supersede(const IncidentTxn *txn) {
         SCOPED(incident_release) Incident earlier = {0};
         (void) incident_load(txn->db, json_get_int(row, "id"), &earlier);
         engine_cancel(txn->engine, earlier.id);
-        incident_set_reason(&earlier, "the checkout has moved on; see incident %" PRId64, txn->incident.id);
-        incident_apply(txn->db, &earlier, EVENT_SUPERSEDED);
+        incident_move(txn->db, &earlier, EVENT_SUPERSEDED, "the checkout has moved on; see incident %" PRId64,
+                      txn->incident.id);
         (void) incident_save(txn->db, &earlier);
     }
 }
@@ -60,14 +60,12 @@ static void group_join(IncidentTxn *txn, const RepairResult *result) {
     Error err = {0};
 
     if (!group.incident && signal_take(txn->engine, &check, 0, &group, &err) < 0) {
-        incident_set_reason(incident, "%s, but %s", result->reason, err.message);
-        incident_apply(txn->db, incident, EVENT_RACE_FAILED);
+        incident_move(txn->db, incident, EVENT_RACE_FAILED, "%s, but %s", result->reason, err.message);
         return;
     }
     incident_store_group(txn->db, incident, group.incident);
     cap_refund(txn->db, incident, CAP_INCIDENTS);
-    incident_set_reason(incident, "%s; see incident %" PRId64, result->reason, group.incident);
-    incident_apply(txn->db, incident, EVENT_SUPERSEDED);
+    incident_move(txn->db, incident, EVENT_SUPERSEDED, "%s; see incident %" PRId64, result->reason, group.incident);
 }
 
 static void race_done(IncidentTxn *txn, const JobEnd *end) {
@@ -110,8 +108,7 @@ static void race_begin(IncidentTxn *txn) {
     incident->now.race++;
     incident->now.candidate = 0;
     incident_set_stage(incident, "prepare");
-    incident_set_reason(incident, "%s", "");
-    incident_apply(txn->db, incident, EVENT_RACE_STARTED);
+    incident_move(txn->db, incident, EVENT_RACE_STARTED, "%s", "");
     (void) incident_save(txn->db, incident);
     json_object_update_new(txn_job(txn, "race", race_done),
                            json_pack("{s:I, s:s, s:s, s:s*, s:o*, s:o*}", "incident", (json_int_t) incident->id, "ref",
@@ -131,8 +128,8 @@ static void race_begin(IncidentTxn *txn) {
 static void race_requeue(IncidentTxn *txn) {
     bool hopeless = txn_keeps_crashing(txn);
 
-    incident_set_reason(&txn->incident, "the repair was interrupted%s", hopeless ? " again and again" : "");
-    incident_apply(txn->db, &txn->incident, hopeless ? EVENT_RACE_FAILED : EVENT_RACE_INTERRUPTED);
+    incident_move(txn->db, &txn->incident, hopeless ? EVENT_RACE_FAILED : EVENT_RACE_INTERRUPTED,
+                  "the repair was interrupted%s", hopeless ? " again and again" : "");
 }
 
 void race_plan(IncidentTxn *txn) {

@@ -1,7 +1,6 @@
 #include "incident/lifecycle/signals.h"
 
 #include "base/text.h"
-#include "store/intake/incidents.h"
 #include "store/intake/upstream.h"
 #include "store/records/recall.h"
 #include "store/records/saves.h"

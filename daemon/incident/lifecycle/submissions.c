@@ -22,8 +22,7 @@ bool incident_is_change(const Incident *incident) {
 static void judging_begin(Db *db, Incident *incident) {
     incident_store_judging(db, incident, true);
     incident_set_stage(incident, "");
-    incident_set_reason(incident, "a submitted patch is to be verified");
-    incident_apply(db, incident, EVENT_PATCH_SUBMITTED);
+    incident_move(db, incident, EVENT_PATCH_SUBMITTED, "a submitted patch is to be verified");
 }
 
 static int incident_find(Engine *engine, const Submission *submission, int64_t earlier, int64_t *ret_id, Error *err) {
@@ -132,8 +131,8 @@ static void judging_end(IncidentTxn *txn) {
         promotion_begin(txn, &best);
         return;
     }
-    incident_set_reason(incident, "the patch %s: %s: %s", last.name, last.verdict, last.reason);
-    incident_apply(txn->db, incident, unverified ? EVENT_RACE_FAILED : EVENT_NO_FIX_FOUND);
+    incident_move(txn->db, incident, unverified ? EVENT_RACE_FAILED : EVENT_NO_FIX_FOUND, "the patch %s: %s: %s",
+                  last.name, last.verdict, last.reason);
 }
 
 bool submissions_plan(IncidentTxn *txn) {
@@ -151,12 +150,11 @@ bool submissions_plan(IncidentTxn *txn) {
     if (!submission.id)
         judging_end(txn);
     else if (pause || !txn->may_start) {
-        incident_set_reason(incident, "%s", pause ?: "a submitted patch is to be verified");
-        incident_apply(txn->db, incident, EVENT_SUBMISSION_DEFERRED);
+        incident_move(txn->db, incident, EVENT_SUBMISSION_DEFERRED, "%s",
+                      pause ?: "a submitted patch is to be verified");
     } else {
         incident_set_stage(incident, "prepare");
-        incident_set_reason(incident, "verifying the patch %s", submission.name);
-        incident_apply(txn->db, incident, EVENT_SUBMISSION_STARTED);
+        incident_move(txn->db, incident, EVENT_SUBMISSION_STARTED, "verifying the patch %s", submission.name);
         (void) incident_save(txn->db, incident);
         verify_start(txn, &submission);
     }

@@ -12,15 +12,11 @@
 #define LONGEST_REPORT (7 * USEC_PER_DAY)
 #define RETRY_USEC (2 * USEC_PER_SEC)
 
-typedef struct Sending {
-    struct Sending *next;
+struct Sending {
+    Sending *next;
     Engine *engine;
     Notification notification;
     Runner *runner;
-} Sending;
-
-struct Notifier {
-    Sending *sendings;
 };
 
 static bool channel_wants(const json_t *channel, const char *event, const char *project) {
@@ -122,18 +118,14 @@ static uint64_t messages_queue(Engine *engine) {
 }
 
 static void sending_free(Sending *sending) {
-    Sending **link = &sending->engine->notifier->sendings;
-
-    while (*link != sending)
-        link = &(*link)->next;
-    *link = sending->next;
+    LIST_UNLINK(&sending->engine->sendings, sending);
     runner_release(&sending->runner);
     notification_release(&sending->notification);
     free(sending);
 }
 
-static bool is_sending(const Notifier *notifier, const char *channel) {
-    for (const Sending *sending = notifier->sendings; sending; sending = sending->next)
+static bool is_sending(const Engine *engine, const char *channel) {
+    for (const Sending *sending = engine->sendings; sending; sending = sending->next)
         if (text_equal(sending->notification.channel, channel))
             return true;
     return false;
@@ -143,7 +135,6 @@ static void on_send_end(void *userdata, const JobEnd *end) {
     Sending *sending = userdata;
     Engine *engine = sending->engine;
     const char *error = end->result ? json_get_text(end->result, "error") : end->error ?: "the job was lost";
-    Error err = {0};
 
     db_begin(engine->db);
     if (error)
@@ -151,8 +142,7 @@ static void on_send_end(void *userdata, const JobEnd *end) {
                             json_get_bool(end->result, "hopeless"));
     else
         notification_sent(engine->db, &sending->notification);
-    if (db_commit(engine->db, &err) < 0)
-        log_error("cannot store what became of a notification: %s", err.message);
+    db_commit_or_log(engine->db, "cannot store what became of a notification");
     sending_free(sending);
     engine_wake(engine);
 }
@@ -166,8 +156,8 @@ static void sending_start(Engine *engine, Notification notification) {
     Sending *sending = xalloc(sizeof *sending);
     Error err = {0};
 
-    *sending = (Sending){engine->notifier->sendings, engine, notification, NULL};
-    engine->notifier->sendings = sending;
+    *sending = (Sending){engine->sendings, engine, notification, NULL};
+    engine->sendings = sending;
     json_object_update(message, notification.message);
     json_object_set_new(spec, "message", message);
     json_object_set(spec, "channel", channel);
@@ -181,14 +171,13 @@ void notify_advance(Engine *engine) {
     size_t count = 0;
     Error err = {0};
 
-    if (!engine->notifier || json_object_size(channels) == 0)
+    if (json_object_size(channels) == 0)
         return;
     SCOPED(memory_release) Notification *due = xalloc(json_object_size(channels) * sizeof *due);
     db_begin(engine->db);
     uint64_t again = messages_queue(engine);
     FOR_EACH_PAIR (name, channel, channels) {
-        uint64_t ready =
-            is_sending(engine->notifier, name) ? UINT64_MAX : notification_try(engine->db, name, &due[count]);
+        uint64_t ready = is_sending(engine, name) ? UINT64_MAX : notification_try(engine->db, name, &due[count]);
         if (ready == 0)
             count++;
         else if (ready < again)
@@ -205,15 +194,7 @@ void notify_advance(Engine *engine) {
         sending_start(engine, due[i]);
 }
 
-int notify_start(Engine *engine, Error *err) {
-    engine->notifier = xalloc(sizeof *engine->notifier);
-    return channels_configure(engine->db, json_object_get(engine->config, "notify"), err);
-}
-
 void notify_stop(Engine *engine) {
-    if (!engine->notifier)
-        return;
-    while (engine->notifier->sendings)
-        sending_free(engine->notifier->sendings);
-    free(MOVE(engine->notifier));
+    while (engine->sendings)
+        sending_free(engine->sendings);
 }

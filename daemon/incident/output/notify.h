@@ -4,7 +4,6 @@
 
 #include "incident/core/engine.h"
 
-int notify_start(Engine *engine, Error *err);
 /* What was being sent is sent again after the next start. */
 void notify_stop(Engine *engine);
 /* Sends what is due, and asks for a round when more will be. Call it in every round, outside a transaction. */

@@ -8,42 +8,27 @@
 #define POST_TIMEOUT (10 * USEC_PER_MINUTE)
 #define RETRY_USEC (2 * USEC_PER_SEC)
 
-typedef struct Posting {
-    struct Posting *next;
+struct Posting {
+    Posting *next;
     Engine *engine;
     OutboxRow row; /* These two are as they were when the job started. */
     json_t *facts;
     Runner *runner;
-} Posting;
-
-struct Outbox {
-    Posting *postings;
 };
 
 static void posting_free(Posting *posting) {
-    Posting **link = &posting->engine->outbox->postings;
-
-    while (*link != posting)
-        link = &(*link)->next;
-    *link = posting->next;
+    LIST_UNLINK(&posting->engine->postings, posting);
     runner_release(&posting->runner);
     outbox_row_release(&posting->row);
     json_decref(posting->facts);
     free(posting);
 }
 
-static bool is_posting(const Outbox *outbox, const char *project) {
-    for (const Posting *posting = outbox->postings; posting; posting = posting->next)
+static bool is_posting(const Engine *engine, const char *project) {
+    for (const Posting *posting = engine->postings; posting; posting = posting->next)
         if (text_equal(posting->row.project, project))
             return true;
     return false;
-}
-
-static void outbox_commit(Db *db) {
-    Error err = {0};
-
-    if (db_commit(db, &err) < 0)
-        log_error("cannot store what was posted: %s", err.message);
 }
 
 static void on_post_event(void *userdata, const char *name, const json_t *event) {
@@ -54,7 +39,7 @@ static void on_post_event(void *userdata, const char *name, const json_t *event)
         return;
     db_begin(db);
     outbox_store_comment(db, &posting->row, posting->facts, event);
-    outbox_commit(db);
+    db_commit_or_log(db, "cannot store what was posted");
 }
 
 static void on_post_end(void *userdata, const JobEnd *end) {
@@ -63,7 +48,7 @@ static void on_post_end(void *userdata, const JobEnd *end) {
 
     db_begin(engine->db);
     outbox_store_end(engine->db, &posting->row, posting->facts, end->result, end->error);
-    outbox_commit(engine->db);
+    db_commit_or_log(engine->db, "cannot store what was posted");
     posting_free(posting);
     engine_wake(engine);
 }
@@ -73,9 +58,9 @@ static void posting_start(Engine *engine, const OutboxRow *row, json_t *facts) {
     Posting *posting = xalloc(sizeof *posting);
     Error err = {0};
 
-    *posting = (Posting){engine->outbox->postings, engine, *row, json_incref(facts), NULL};
+    *posting = (Posting){engine->postings, engine, *row, json_incref(facts), NULL};
     json_incref(posting->row.row);
-    engine->outbox->postings = posting;
+    engine->postings = posting;
     json_object_update_missing(spec, row->row);
     json_object_set(spec, "facts", facts);
     json_object_set(spec, "may_create", json_object_get(facts, "worthwhile"));
@@ -125,21 +110,11 @@ static uint64_t project_advance(Engine *engine, const char *project) {
 
 void outbox_advance(Engine *engine) {
     FOR_EACH_PROJECT (project, engine)
-        if (engine->outbox && project->forge.type && !is_posting(engine->outbox, project->name))
+        if (project->forge.type && !is_posting(engine, project->name))
             engine_wake_at(engine, project_advance(engine, project->name));
 }
 
-int outbox_start(Engine *engine, Error *err) {
-    engine->outbox = xalloc(sizeof *engine->outbox);
-    db_begin(engine->db);
-    outbox_reconsider(engine->db);
-    return db_commit(engine->db, err);
-}
-
 void outbox_stop(Engine *engine) {
-    if (!engine->outbox)
-        return;
-    while (engine->outbox->postings)
-        posting_free(engine->outbox->postings);
-    free(MOVE(engine->outbox));
+    while (engine->postings)
+        posting_free(engine->postings);
 }

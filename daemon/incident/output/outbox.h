@@ -4,8 +4,6 @@
 
 #include "incident/core/engine.h"
 
-/* Sets engine->outbox. What failed before is tried again soon, since the configuration may have been mended. */
-int outbox_start(Engine *engine, Error *err);
 /* Starts the jobs that are due, one per project at most. Call it in every round, outside a transaction. */
 void outbox_advance(Engine *engine);
 /* Kills the jobs. */

@@ -69,27 +69,17 @@ static json_t *pipeline_view(const IncidentTxn *txn) {
     return view;
 }
 
-static json_t *queued_finish(Engine *engine, json_t *row) {
+json_t *view_queued(Engine *engine, int64_t id) {
+    json_t *row = view_incident(engine->db, id);
     IncidentTxn txn;
 
-    (void) txn_load(engine, json_get_int(row, "id"), &txn);
+    if (!row)
+        return NULL;
+    (void) txn_load(engine, id, &txn);
     json_object_set_new(row, "next", next_in_words(&txn));
     json_object_set_new(row, "pipeline", pipeline_view(&txn));
     incident_release(&txn.incident);
     return row;
-}
-
-json_t *view_queued(Engine *engine, int64_t id) {
-    json_t *row = view_incident(engine->db, id);
-    return row ? queued_finish(engine, row) : NULL;
-}
-
-json_t *view_queue(Engine *engine) {
-    json_t *rows = view_open_incidents(engine->db);
-
-    FOR_EACH_ITEM (row, rows)
-        queued_finish(engine, row);
-    return rows;
 }
 
 /* Every key is there, whether or not a race has found a failure. */

@@ -5,9 +5,7 @@
 #include "incident/core/engine.h"
 #include "store/records/views.h"
 
-/* The open incidents, waiting ones first, each with its pipeline and what approving it would do. */
-json_t *view_queue(Engine *engine);
-/* The same of one incident, open or not. NULL if there is none. */
+/* The incident with its pipeline and what approving it would do. NULL if there is none. */
 json_t *view_queued(Engine *engine, int64_t id);
 
 /* The incident with its pipeline, candidates, staleness and history. */

@@ -49,13 +49,6 @@ static void report_store(Engine *engine, json_t *row, NomadStatus status, const 
     }
 }
 
-static void reports_commit(Engine *engine) {
-    Error err = {0};
-
-    if (db_commit(engine->db, &err) < 0)
-        log_error("cannot store what Nomad said: %s", err.message);
-}
-
 static void on_round_event(void *userdata, const char *name, const json_t *event) {
     Engine *engine = userdata;
     const char *key = json_get_label(event, "key");
@@ -66,7 +59,7 @@ static void on_round_event(void *userdata, const char *name, const json_t *event
         return;
     db_begin(engine->db);
     report_store(engine, row, status, json_get_text(event, "job"), json_get_text(event, "text"));
-    reports_commit(engine);
+    db_commit_or_log(engine->db, "cannot store what Nomad said");
     json_object_del(engine->nomad_sync->unanswered, key);
 }
 
@@ -77,7 +70,7 @@ static void on_round_end(void *userdata, const JobEnd *end) {
     db_begin(engine->db);
     FOR_EACH_PAIR (key, row, engine->nomad_sync->unanswered)
         report_store(engine, row, NOMAD_ERROR, NULL, text);
-    reports_commit(engine);
+    db_commit_or_log(engine->db, "cannot store what Nomad said");
     runner_release(&engine->nomad_sync->round);
     engine_wake(engine);
 }
@@ -153,13 +146,7 @@ int nomad_sync_start(Engine *engine, Error *err) {
     engine->nomad_sync->unanswered = json_object();
     int r =
         sd_event_add_time(engine->event, &engine->nomad_sync->on_due, CLOCK_REALTIME, 0, USEC_PER_MSEC, on_due, engine);
-    if (r < 0)
-        return error_add(err, r, "cannot add a timer");
-
-    /* A new configuration may have mended what was being waited out. */
-    db_begin(engine->db);
-    dispatches_retry_all(engine->db);
-    return db_commit(engine->db, err);
+    return r < 0 ? error_add(err, r, "cannot add a timer") : 0;
 }
 
 void nomad_sync_stop(Engine *engine) {

@@ -67,8 +67,10 @@ static int assignment_find_working(const WorkerCall *call, Assignment *ret_assig
     return r;
 }
 
-static int body_parse(const WorkerCall *call, json_t **ret_body, Error *err) {
-    return json_parse(buffer_text(call->body), call->body->size, ret_body, err) < 0 ? -EINVAL : 0;
+/* For a call whose body is JSON. */
+static int call_state_read(const WorkerCall *call, bool must_work, CallState *ret_state, Error *err) {
+    int r = (must_work ? assignment_find_working : assignment_find)(call, &ret_state->assignment, err);
+    return r >= 0 && json_parse(buffer_text(call->body), call->body->size, &ret_state->body, err) < 0 ? -EINVAL : r;
 }
 
 /* One line, for logs and terminals. */
@@ -105,9 +107,7 @@ static int claim_take(const WorkerCall *call, CallState *state, Error *err) {
 int worker_call_claim(WorkerCall *call, Error *err) {
     SCOPED(call_state_release) CallState state = {0};
 
-    int r = assignment_find(call, &state.assignment, err);
-    if (r >= 0)
-        r = body_parse(call, &state.body, err);
+    int r = call_state_read(call, false, &state, err);
     if (r < 0)
         return r;
     json_object_set_new(call->answer, "ready", json_false());
@@ -137,10 +137,6 @@ int worker_call_read(WorkerCall *call, Error *err) {
     return 0;
 }
 
-static bool is_repair_stage(const char *name) {
-    return TEXT_IS_ANY(name, "prepare", "reproduce", "sandbox", "verify");
-}
-
 static const json_t *models_given(const CallState *state) {
     return json_object_get(json_object_get(state->assignment.brief, "place"), "models");
 }
@@ -150,7 +146,8 @@ static void event_store(CallState *state, const json_t *event) {
     const char *name = json_get_text(event, "event");
     bool has_model = json_has_string(models_given(state), json_get_label(event, "model"));
 
-    if (text_equal(name, "stage") && is_repair_stage(json_get_text(event, "name")))
+    if (text_equal(name, "stage") &&
+        TEXT_IS_ANY(json_get_text(event, "name"), "prepare", "reproduce", "sandbox", "verify"))
         incident_set_stage(&state->txn.incident, json_get_label(event, "name"));
     else if (text_equal(name, "spend") && has_model)
         model_costs_spend(state->txn.db, &state->txn.incident, event);
@@ -186,9 +183,7 @@ static json_t *accounts_given(const CallState *state) {
 int worker_call_tell(WorkerCall *call, Error *err) {
     SCOPED(call_state_release) CallState state = {0};
 
-    int r = assignment_find_working(call, &state.assignment, err);
-    if (r >= 0)
-        r = body_parse(call, &state.body, err);
+    int r = call_state_read(call, true, &state, err);
     if (r < 0)
         return r;
     const json_t *events = json_object_get(state.body, "events");
@@ -241,9 +236,7 @@ int worker_call_deliver(WorkerCall *call, Error *err) {
     SCOPED(call_state_release) CallState state = {0};
     struct stat status;
 
-    int r = assignment_find_working(call, &state.assignment, err);
-    if (r >= 0)
-        r = body_parse(call, &state.body, err);
+    int r = call_state_read(call, true, &state, err);
     if (r < 0)
         return r;
     SCOPED(memory_release) char *path = attempt_file(call, &state.assignment, "report"), *folder = path_parent(path);

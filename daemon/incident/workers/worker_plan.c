@@ -36,9 +36,8 @@ static bool losses_end(IncidentTxn *txn) {
 
     if (json_array_size(losses) < MOST_LOST_DISPATCHES)
         return false;
-    incident_set_reason(&txn->incident, "%d dispatches gave no result; the last: %s", MOST_LOST_DISPATCHES,
-                        json_get_label(json_array_get(losses, 0), "reason"));
-    incident_apply(txn->db, &txn->incident, EVENT_RACE_FAILED);
+    incident_move(txn->db, &txn->incident, EVENT_RACE_FAILED, "%d dispatches gave no result; the last: %s",
+                  MOST_LOST_DISPATCHES, json_get_label(json_array_get(losses, 0), "reason"));
     return true;
 }
 
@@ -82,23 +81,17 @@ void worker_plan_begin(IncidentTxn *txn) {
     engine_wake(txn->engine);
 }
 
-static void race_fail(IncidentTxn *txn, const char *reason) {
-    incident_set_reason(&txn->incident, "%s", reason);
-    incident_apply(txn->db, &txn->incident, EVENT_RACE_FAILED);
-}
-
 static void pack_done(IncidentTxn *txn, const JobEnd *end) {
     if (end->result)
         assignment_pack(txn->db, txn->incident.id, json_get_int(end->result, "attempt"), end->result);
     else if (!end->lost)
-        race_fail(txn, end->error);
+        incident_move(txn->db, &txn->incident, EVENT_RACE_FAILED, "%s", end->error);
 }
 
 /* Asks for the `pack` job of a claimed assignment, or else for its `accept` job. */
-static void job_plan(IncidentTxn *txn, const Assignment *assignment,
-                     void (*done)(IncidentTxn *txn, const JobEnd *end)) {
+static void job_plan(IncidentTxn *txn, const Assignment *assignment, JobDone done) {
     if (assignment->losses >= MOST_JOB_STARTS) {
-        race_fail(txn, "the repair was interrupted again and again");
+        incident_move(txn->db, &txn->incident, EVENT_RACE_FAILED, "the repair was interrupted again and again");
         return;
     }
     bool packs = assignment->state == ASSIGNMENT_CLAIMED;
@@ -116,7 +109,7 @@ static void job_plan(IncidentTxn *txn, const Assignment *assignment,
         json_object_set(spec, "place", json_object_get(assignment->brief, "place"));
 }
 
-bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const JobEnd *end)) {
+bool worker_plan_follow(IncidentTxn *txn, JobDone done) {
     Incident *incident = &txn->incident;
     SCOPED(assignment_release) Assignment assignment = assignment_of_race(txn->db, incident->id, incident->now.race);
     const char *late = "the worker ran past workers.timeout";
@@ -141,8 +134,7 @@ bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const J
         break;
     case ASSIGNMENT_CLOSED:
         dispatch_lose(txn->db, assignment.id);
-        incident_set_reason(incident, "the repair was interrupted: %s", assignment.reason);
-        incident_apply(txn->db, incident, EVENT_RACE_INTERRUPTED);
+        incident_move(txn->db, incident, EVENT_RACE_INTERRUPTED, "the repair was interrupted: %s", assignment.reason);
         break;
     }
     return true;
@@ -150,18 +142,18 @@ bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const J
 
 void worker_plan_sweep(const Engine *engine) {
     SCOPED(memory_release) char *folder = xformat("%s/" ATTEMPTS_FOLDER, engine->state);
-    SCOPED(strings_release) Strings names = {0}, alive = {0};
+    SCOPED(strings_release) Strings names = {0};
 
     if (access(folder, F_OK) < 0 ||
         directory_list(AT_FDCWD, folder, &names, IGNORE_ERROR("the next sweep tries again")) < 0 || names.count == 0)
         return;
     db_begin(engine->db);
-    assignments_attempts(engine->db, &alive);
+    SCOPED(json_release) json_t *alive = assignments_attempts(engine->db);
     if (db_commit(engine->db, IGNORE_ERROR("the next sweep tries again")) < 0)
         return;
     FOR_EACH_STRING (name, &names) {
         SCOPED(memory_release) char *path = xformat("%s/%s", folder, name);
-        if (!strings_contain(&alive, name))
+        if (!json_has_string(alive, name))
             (void) tree_remove(AT_FDCWD, path, IGNORE_ERROR("the next sweep tries again"));
     }
 }

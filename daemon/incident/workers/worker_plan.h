@@ -17,7 +17,7 @@ void worker_plan_withdraw(IncidentTxn *txn, const char *reason);
 
 /* For a `repairing` incident: starts the job that its assignment needs. 'done' gets the end of the race, as from a
  * `race` job. False if that race is not a worker's. */
-bool worker_plan_follow(IncidentTxn *txn, void (*done)(IncidentTxn *txn, const JobEnd *end));
+bool worker_plan_follow(IncidentTxn *txn, JobDone done);
 
 /* Removes the files of closed assignments and of fenced attempts. */
 void worker_plan_sweep(const Engine *engine);

@@ -5,7 +5,7 @@
  *   "pull"       the PULL of forge/forge.h, without "body"
  *   "ref", "sha" where an incident would be
  *   "ci"         {"state" as in forge/forge.h, "complete", "first" (the earliest job's time), "merged"?, "jobs": those
- *                that did not pass, as in store/intake/incidents.h, some with "log"}
+ *                that did not pass, as in store/incident.h, some with "log"}
  *   "can_write", "asked"   whether the person who commented or put on the label may write, and when they did it
  *   "issue"      the ISSUE, with "labelling": the id of the request to work on it
  * A TROUBLE is {"error", "passes": whether waiting or a new token may help, "wait"?: usec, for a rate limit}. */

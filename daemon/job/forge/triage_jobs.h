@@ -3,6 +3,6 @@
 
 #include "config/project.h"
 
-/* Gives a JOB of forge/forge.h or of an EVENT its "check" or "skip", as in store/intake/incidents.h. With a NULL
+/* Gives a JOB of forge/forge.h or of an EVENT its "check" or "skip", as in store/incident.h. With a NULL
  * project, `ci_job` has no say. */
 void ci_job_classify(json_t *job, const Project *project);

@@ -2,7 +2,6 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "store/incident.h"
 #include "store/query.h"
 #include "store/records/audit.h"
 #include "store/records/views.h"
@@ -81,9 +80,9 @@ static json_t *work_stop(Db *db, const json_t *targets, const char *cause) {
                "UPDATE steps SET state = iif(state = 'applying', 'left', 'stuck'), reason = ? WHERE incident = ?"
                " AND state IN ('applying', 'failed', 'undoing')",
                DB_TEXT(cause), DB_INT(incident.id));
-        incident_set_reason(&incident, "%s, when %s was under way; see what is live, since darn has left it as it is",
-                            cause, incident.now.stage);
-        incident_apply(db, &incident, EVENT_BACKUP_RESTORED);
+        incident_move(db, &incident, EVENT_BACKUP_RESTORED,
+                      "%s, when %s was under way; see what is live, since darn has left it as it is", cause,
+                      incident.now.stage);
         (void) incident_save(db, &incident);
         json_array_append(ids, json_object_get(row, "id"));
     }

@@ -40,16 +40,10 @@ bool inbox_is_full(Db *db, const char *project) {
 }
 
 json_t *inbox_events_of(Db *db, const char *project, const char *sha) {
-    SCOPED(json_release)
-    json_t *rows = db_rows(db,
-                           "SELECT event_json FROM inbox WHERE sha = ? AND result IS NOT NULL AND +project = ?"
-                           " ORDER BY id DESC LIMIT ?",
-                           DB_TEXT(sha), DB_TEXT(project), DB_INT(MOST_COMPARED));
-    json_t *events = json_array();
-
-    FOR_EACH_ITEM (row, rows)
-        json_array_append(events, json_object_get(row, "event"));
-    return events;
+    return db_column(db,
+                     "SELECT event_json FROM inbox WHERE sha = ? AND result IS NOT NULL AND +project = ?"
+                     " ORDER BY id DESC LIMIT ?",
+                     DB_TEXT(sha), DB_TEXT(project), DB_INT(MOST_COMPARED));
 }
 
 json_t *inbox_batch(Db *db, const char *project, uint64_t now_usec) {
@@ -126,10 +120,8 @@ json_t *inbox_list(Db *db, const char *project, int64_t limit) {
         " ORDER BY time DESC LIMIT ?2) ORDER BY time",
         DB_TEXT(project), DB_INT(limit));
 
-    FOR_EACH_ITEM (row, rows) {
-        int64_t time = json_get_int(row, "time");
-        json_set_int(row, "age_seconds", ((int64_t) realtime_usec() - time) / (int64_t) USEC_PER_SEC);
-        json_set_text(row, "time", timestamp_text((uint64_t) time).text);
-    }
-    return rows;
+    FOR_EACH_ITEM (row, rows)
+        json_set_int(row, "age_seconds",
+                     ((int64_t) realtime_usec() - json_get_int(row, "time")) / (int64_t) USEC_PER_SEC);
+    return rows_spell_time(rows);
 }

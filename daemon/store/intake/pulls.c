@@ -56,10 +56,10 @@ json_t *pull_base_failures(Db *db, const char *project, const char *base) {
 }
 
 json_t *pull_failures_elsewhere(Db *db, const Incident *incident) {
-    return db_row(db,
-                  "SELECT json_group_array(fingerprint) AS elsewhere_json FROM (SELECT fingerprint FROM incidents"
-                  " WHERE project = ? AND ref <> ? AND fingerprint IS NOT NULL AND trusted ORDER BY id DESC LIMIT ?)",
-                  DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_INT(MOST_FAILURES));
+    return db_column(db,
+                     "SELECT fingerprint FROM incidents WHERE project = ? AND ref <> ? AND fingerprint IS NOT NULL"
+                     " AND trusted ORDER BY id DESC LIMIT ?",
+                     DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_INT(MOST_FAILURES));
 }
 
 ForkHead fork_head_load(Db *db, const char *project, int64_t number) {
@@ -98,7 +98,7 @@ void command_answer(Db *db, int64_t outbox_id, const json_t *notice) {
            DB_INT(outbox_id));
 }
 
-/* Only the history has that time. incident_enter() begins its line with the state's name. */
+/* Only the history has that time. incident_apply() begins its line with the state's name. */
 uint64_t command_awaited_since(Db *db, int64_t incident) {
     return db_number(db,
                      "SELECT min(time) FROM events WHERE incident = ?1 AND text GLOB 'waiting*' AND time >"

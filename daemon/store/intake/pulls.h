@@ -27,7 +27,7 @@ bool pull_commit_is_worse(Db *db, const char *project, const char *sha);
 int64_t pull_base_incident(Db *db, const Incident *incident, const char *base);
 /* The branch's recent failures: [{"incident", "sha", "fingerprint"}]. */
 json_t *pull_base_failures(Db *db, const char *project, const char *base);
-/* {"elsewhere": [the fingerprints of recent failures on other refs than the incident's]} */
+/* The fingerprints of recent failures on other refs than the incident's. */
 json_t *pull_failures_elsewhere(Db *db, const Incident *incident);
 
 /* By the forge's clock, a fork's pull has had 'head' at least from 'since' until 'seen', and had another at

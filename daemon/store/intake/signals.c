@@ -6,6 +6,9 @@
 #include "base/quantity.h"
 #include "store/query.h"
 
+/* Since it was last heard of. Alertmanager repeats itself every few hours. */
+#define FIRING_MEMORY (30 * USEC_PER_DAY)
+
 static const char *const result_names[] = {"", "stored", "duplicate", "ignored", "refused", "failed", "log", NULL};
 
 const char *intake_result_name(IntakeResult result) {
@@ -48,12 +51,9 @@ SignalReceipt signal_request_receipt(Db *db, int64_t id) {
 }
 
 bool firing_note(Db *db, const char *project, const char *key) {
+    db_run(db, "DELETE FROM firings WHERE time < ?", DB_INT(realtime_usec() - FIRING_MEMORY));
     return db_number(db,
                      "INSERT INTO firings (project, key, time) VALUES (?1, ?2, ?3)"
                      " ON CONFLICT DO UPDATE SET time = ?3, repeats = repeats + 1 RETURNING repeats = 0",
                      DB_TEXT(project), DB_TEXT(key), DB_INT(realtime_usec()));
-}
-
-void firings_expire(Db *db, uint64_t before_usec) {
-    db_run(db, "DELETE FROM firings WHERE time < ?", DB_INT(before_usec));
 }

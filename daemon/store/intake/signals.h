@@ -46,5 +46,3 @@ SignalReceipt signal_request_receipt(Db *db, int64_t id);
 
 /* Remembers one firing of an alert, and says whether it is new. */
 bool firing_note(Db *db, const char *project, const char *key);
-/* Forgets those that were last heard of before that time. */
-void firings_expire(Db *db, uint64_t before_usec);

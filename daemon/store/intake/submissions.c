@@ -42,10 +42,7 @@ int64_t submission_insert(Db *db, const Submission *submission, int64_t incident
 }
 
 char *submission_requeue(Db *db, int64_t id) {
-    SCOPED(json_release)
-    json_t *row = db_row(db, "UPDATE submissions SET race = NULL WHERE id = ? RETURNING name", DB_INT(id));
-
-    return xstrdup(json_get_label(row, "name"));
+    return db_text(db, "UPDATE submissions SET race = NULL WHERE id = ? RETURNING name", DB_INT(id)) ?: xstrdup("");
 }
 
 int64_t submission_incident(Db *db, int64_t id) {
@@ -69,10 +66,6 @@ static StoredSubmission submission_of(json_t *row) {
 
     fields_read(fields, row, &submission);
     return submission;
-}
-
-void stored_submission_release(StoredSubmission *submission) {
-    json_release(&submission->row);
 }
 
 StoredSubmission submission_pending(Db *db, const Incident *incident) {

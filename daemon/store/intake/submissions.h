@@ -35,7 +35,7 @@ typedef struct StoredSubmission {
     json_t *row; /* Owns the above. */
 } StoredSubmission;
 
-void stored_submission_release(StoredSubmission *submission);
+DEFINE_ROW_RELEASE(stored_submission_release, StoredSubmission)
 /* The next that has no verdict in the incident's last race. One whose job has started stays first. */
 StoredSubmission submission_pending(Db *db, const Incident *incident);
 StoredSubmission submission_newest(Db *db, int64_t incident);

@@ -29,10 +29,6 @@ static StoredCandidate candidate_of(json_t *row) {
     return candidate;
 }
 
-void stored_candidate_release(StoredCandidate *candidate) {
-    json_release(&candidate->row);
-}
-
 /* A 'rank' other than 0 replaces that of each candidate that has one. */
 static void candidates_insert(Db *db, const Incident *incident, const json_t *result, int64_t rank) {
     SCOPED(json_release) json_t *none = json_array();
@@ -136,12 +132,9 @@ bool candidate_was_rejected(Db *db, const char *project, const StoredCandidate *
 
 /* A rebase may have changed the digest between a patch's submission and its rejection. */
 json_t *candidates_rejected(Db *db, const char *project) {
-    SCOPED(json_release)
-    json_t *row = db_row(db,
-                         "SELECT json_group_array(digest) AS digests_json FROM (SELECT digest FROM rejections"
-                         " WHERE project = ?1 UNION SELECT s.digest FROM rejections r JOIN candidates c"
-                         " USING (incident, digest) JOIN submissions s ON (s.incident, s.name) = (c.incident, c.fixer)"
-                         " WHERE project = ?1 AND s.digest IS NOT NULL)",
-                         DB_TEXT(project));
-    return json_incref(json_object_get(row, "digests"));
+    return db_column(db,
+                     "SELECT digest FROM rejections WHERE project = ?1 UNION SELECT s.digest FROM rejections r"
+                     " JOIN candidates c USING (incident, digest) JOIN submissions s"
+                     " ON (s.incident, s.name) = (c.incident, c.fixer) WHERE project = ?1 AND s.digest IS NOT NULL",
+                     DB_TEXT(project));
 }

@@ -17,7 +17,7 @@ typedef struct StoredCandidate {
     json_t *row; /* Owns the above. */
 } StoredCandidate;
 
-void stored_candidate_release(StoredCandidate *candidate);
+DEFINE_ROW_RELEASE(stored_candidate_release, StoredCandidate)
 
 /* Stores the "candidates" of a repair job's result. */
 void candidates_store(Db *db, const Incident *incident, const json_t *result);

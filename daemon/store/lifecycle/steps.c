@@ -34,10 +34,6 @@ Step step_from_row(const json_t *row) {
     return step_of(json_incref((json_t *) row));
 }
 
-void step_release(Step *step) {
-    json_release(&step->row);
-}
-
 Step step_insert(Db *db, const Incident *incident, const StoredCandidate *candidate, const char *target,
                  const json_t *options) {
     return step_of(db_row(

@@ -35,7 +35,7 @@ typedef struct Step {
     json_t *row; /* Owns the above. */
 } Step;
 
-void step_release(Step *step);
+DEFINE_ROW_RELEASE(step_release, Step)
 /* From a row that one of the calls below gave. */
 Step step_from_row(const json_t *row);
 

@@ -1,7 +1,6 @@
 #include "store/records/audit.h"
 
 #include "store/query.h"
-#include "store/records/rows.h"
 
 void audit_record(Db *db, const AuditEntry *entry) {
     db_run(db,
@@ -15,12 +14,11 @@ void audit_record(Db *db, const AuditEntry *entry) {
 /* An approval may choose another candidate, and a retry lets go of the one that it had. */
 void audit_action(Db *db, const Incident *incident, const IncidentProgress *before, const char *actor, const char *via,
                   const char *action) {
-    SCOPED(json_release)
-    json_t *candidate =
-        db_row(db, "SELECT digest FROM candidates WHERE id = ?", DB_INT(incident->now.candidate ?: before->candidate));
+    int64_t candidate = incident->now.candidate ?: before->candidate;
+    SCOPED(memory_release) char *digest = db_text(db, "SELECT digest FROM candidates WHERE id = ?", DB_INT(candidate));
 
-    audit_record(db, &(AuditEntry){actor, via, action, incident->project, before->stage,
-                                   json_get_text(candidate, "digest"), incident->now.reason, incident->id});
+    audit_record(db, &(AuditEntry){actor, via, action, incident->project, before->stage, digest, incident->now.reason,
+                                   incident->id});
 }
 
 #define SELECT_AUDIT(filter)                                                                                           \

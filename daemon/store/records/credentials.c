@@ -3,7 +3,6 @@
 #include "base/fields.h"
 #include "config/access.h"
 #include "store/query.h"
-#include "store/records/rows.h"
 
 #define TOKEN_PREFIX "darn_"
 #define MOST_TOKENS 1000
@@ -57,11 +56,6 @@ json_t *tokens_list(Db *db) {
 
 bool token_revoke(Db *db, const char *name) {
     return db_number(db, "DELETE FROM tokens WHERE name = ? RETURNING 1", DB_TEXT(name));
-}
-
-void holder_release(Holder *holder) {
-    json_decref(holder->row);
-    *holder = (Holder){0};
 }
 
 /* Takes the row. A peer's roles follow the configuration, also in a session that began under another. */

@@ -30,7 +30,7 @@ typedef struct Holder {
     json_t *row;        /* The members point into this. */
 } Holder;
 
-void holder_release(Holder *holder);
+DEFINE_ROW_RELEASE(holder_release, Holder)
 
 /* The result is zeroed if the secret is unknown, revoked or expired, or gives no role. */
 Holder holder_of_token(Db *db, const json_t *config, const Hash *hash);

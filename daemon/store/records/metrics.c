@@ -97,8 +97,7 @@ void metrics_write(Db *db, const char *state, const json_t *projects, Buffer *ou
     }
 }
 
-int metrics_prepare(Db *db, const json_t *config, Error *err) {
-    db_begin(db);
+void metrics_prepare(Db *db, const json_t *config) {
     FOR_EACH_PAIR (name, project, json_object_get(config, "projects")) {
         db_run(db, "INSERT OR IGNORE INTO tallies VALUES ('incidents_opened_total', ?, '', '', 0)", DB_TEXT(name));
         for (int state = 0; state <= INCIDENT_NEEDS_HUMAN; state++)
@@ -106,5 +105,4 @@ int metrics_prepare(Db *db, const json_t *config, Error *err) {
                    DB_TEXT(name), DB_TEXT(incident_state_name(state)),
                    DB_TEXT(state > INCIDENT_WAITING ? "incidents_ended_total" : "incidents"));
     }
-    return db_commit(db, err);
 }

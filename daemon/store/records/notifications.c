@@ -7,7 +7,6 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "store/query.h"
-#include "store/records/rows.h"
 
 /* For each channel. As many finished ones are kept, for their keys. */
 #define MOST_PENDING 1000
@@ -27,10 +26,6 @@ static const Field notification_fields[] = {
     FIELD_LABEL(Notification, event), FIELD(Notification, error),   FIELD(Notification, time),
     FIELD(Notification, ready),       FIELD(Notification, message), {0}};
 
-void notification_release(Notification *notification) {
-    json_release(&notification->row);
-}
-
 /* Its 'row' is NULL if the channel has none pending. */
 static Notification notification_next(Db *db, const char *channel) {
     Notification next = {
@@ -45,10 +40,9 @@ static Notification notification_next(Db *db, const char *channel) {
     return next;
 }
 
-int channels_configure(Db *db, const json_t *channels, Error *err) {
+void channels_configure(Db *db, const json_t *channels) {
     SCOPED(json_release) json_t *names = json_array();
 
-    db_begin(db);
     FOR_EACH_PAIR (name, channel, channels) {
         json_array_append_new(names, json_string(name));
         db_run(db, "INSERT INTO channels (name) VALUES (?) ON CONFLICT DO UPDATE SET reported = iif(?, reported, NULL)",
@@ -62,7 +56,6 @@ int channels_configure(Db *db, const json_t *channels, Error *err) {
            DB_INT(realtime_usec()));
     /* Whatever was wrong may have been put right. */
     db_run(db, "UPDATE notifications SET due = 0 WHERE result IS NULL AND due > 0");
-    return db_commit(db, err);
 }
 
 json_t *channels_view(Db *db, const json_t *channels) {
@@ -147,8 +140,7 @@ uint64_t notification_try(Db *db, const char *channel, Notification *ret_notific
         return next.ready;
     db_run(db, "UPDATE notifications SET tries = tries + 1, due = ? WHERE id = ?", DB_INT(retry_time(&next)),
            DB_INT(next.id));
-    *ret_notification = next;
-    next.row = NULL;
+    *ret_notification = MOVE(next);
     return 0;
 }
 

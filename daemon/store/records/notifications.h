@@ -1,4 +1,4 @@
-/* The queue of notifications, each sent at least once. Call these inside a transaction, unless it says otherwise.
+/* The queue of notifications, each sent at least once. Call these inside a transaction.
  *
  * A trigger writes a row of 'headlines' in the very transaction that changes an incident or opens an alert, so no crash
  * can come between the two, and no promotion waits for a receiver. Later a headline becomes a row of 'notifications'
@@ -17,10 +17,10 @@ typedef struct Notification {
     json_t *row; /* The members point into this. */
 } Notification;
 
-void notification_release(Notification *notification);
+DEFINE_ROW_RELEASE(notification_release, Notification)
 
-/* Takes over the configuration's "notify", and makes every pending message due. It is a transaction of its own. */
-int channels_configure(Db *db, const json_t *channels, Error *err);
+/* Takes over the configuration's "notify", and makes every pending message due. */
+void channels_configure(Db *db, const json_t *channels);
 /* [{"name", "sent": when last, "error", "pending", "dropped", "type", "next_try"}]. The caller owns it. */
 json_t *channels_view(Db *db, const json_t *channels);
 /* When the channel's last report ended, or 0. */

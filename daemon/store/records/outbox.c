@@ -28,10 +28,6 @@ static const Field row_fields[] = {FIELD(OutboxRow, id),
                                    FIELD(OutboxRow, notice),
                                    {0}};
 
-void outbox_row_release(OutboxRow *row) {
-    json_release(&row->row);
-}
-
 /* A request of a job that was killed may still be on its way, hence the pause. The configuration decides part of
  * what a comment says, so those of open incidents are looked at again. */
 void outbox_reconsider(Db *db) {

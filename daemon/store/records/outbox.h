@@ -18,7 +18,7 @@ typedef struct OutboxRow {
     json_t *row; /* The members point into this. */
 } OutboxRow;
 
-void outbox_row_release(OutboxRow *row);
+DEFINE_ROW_RELEASE(outbox_row_release, OutboxRow)
 
 /* For a start or a reload: what failed is due again soon, and the rows of open incidents count as changed. */
 void outbox_reconsider(Db *db);

@@ -20,19 +20,13 @@ void recall_green(Db *db, const char *project, const char *ref, const char *chec
 
 /* One job of a CI run may pass while another fails, so a signal does not count for a commit that is known to fail. */
 json_t *recall_greens(Db *db, const Incident *incident, const char *default_ref) {
-    SCOPED(json_release)
-    json_t *rows = db_rows(db,
-                           "SELECT sha FROM greens g WHERE project = ?1 AND ref IN (?2, ?3) AND checkout IN ('', ?4)"
-                           " AND (witness <> 'signal' OR sha <> ?5 AND NOT EXISTS (SELECT 1 FROM incidents"
-                           "  WHERE project = ?1 AND ref = g.ref AND identity = g.sha AND failure_json IS NOT NULL))"
-                           " ORDER BY ref <> ?2, time DESC",
-                           DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_TEXT(default_ref),
-                           DB_TEXT(incident->checkout), DB_TEXT(incident->now.base));
-    json_t *greens = json_array();
-
-    FOR_EACH_ITEM (row, rows)
-        json_array_append(greens, json_object_get(row, "sha"));
-    return greens;
+    return db_column(db,
+                     "SELECT sha FROM greens g WHERE project = ?1 AND ref IN (?2, ?3) AND checkout IN ('', ?4)"
+                     " AND (witness <> 'signal' OR sha <> ?5 AND NOT EXISTS (SELECT 1 FROM incidents"
+                     "  WHERE project = ?1 AND ref = g.ref AND identity = g.sha AND failure_json IS NOT NULL))"
+                     " ORDER BY ref <> ?2, time DESC",
+                     DB_TEXT(incident->project), DB_TEXT(incident->ref), DB_TEXT(default_ref),
+                     DB_TEXT(incident->checkout), DB_TEXT(incident->now.base));
 }
 
 /* How far this incident is trusted is known only once its job has fetched. So an untrusted patch is offered only to its

@@ -1,7 +1,6 @@
 #include "store/records/report.h"
 
 #include "store/query.h"
-#include "store/records/rows.h"
 #include "store/records/views.h"
 #include "store/schema.h"
 

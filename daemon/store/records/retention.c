@@ -7,9 +7,9 @@
 #define BATCH 500
 
 /* An incident stays while it needs a person, while it is its project's newest, and while a target's latest step, or
- * one that this covers, is its own, so that whatever is live can always be rolled back.
- * False if there may be more to remove. */
-static bool incidents_expire(Db *db, Retention retention) {
+ * one that this covers, is its own, so that whatever is live can always be rolled back. */
+bool retention_expire(Db *db, Retention retention) {
+    uint64_t now = realtime_usec(), cutoff = now - retention.incidents_usec;
     SCOPED(json_release)
     json_t *gone = db_rows(
         db,
@@ -19,13 +19,10 @@ static bool incidents_expire(Db *db, Retention retention) {
         "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id"
         "   LIMIT 1 OFFSET 1) AND (state = 'covered' OR NOT EXISTS"
         "  (SELECT 1 FROM steps WHERE target = s.target AND state = 'passed' AND id > s.id))) LIMIT ?) RETURNING id",
-        DB_INT(realtime_usec() - retention.incidents_usec), DB_INT(BATCH));
+        DB_INT(cutoff), DB_INT(BATCH));
 
-    return json_array_size(gone) < BATCH;
-}
-
-static void rows_expire(Db *db, Retention retention) {
-    uint64_t now = realtime_usec(), cutoff = now - retention.incidents_usec;
+    if (json_array_size(gone) >= BATCH)
+        return false;
 
     db_run(db, "DELETE FROM signals WHERE time < ? AND result IS NOT NULL AND log IS NULL", DB_INT(cutoff));
     db_run(db,
@@ -42,12 +39,6 @@ static void rows_expire(Db *db, Retention retention) {
            "DELETE FROM greens WHERE time < ? AND (project, ref) NOT IN (SELECT project, ref FROM incidents)"
            " AND (project, time) NOT IN (SELECT project, max(time) FROM greens GROUP BY project)",
            DB_INT(cutoff));
-}
-
-bool retention_expire(Db *db, Retention retention) {
-    if (!incidents_expire(db, retention))
-        return false;
-    rows_expire(db, retention);
     return true;
 }
 

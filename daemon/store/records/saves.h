@@ -3,7 +3,7 @@
 
 #include "store/incident.h"
 
-/* Stores a job's "own-tree" event (stages/promote/worktree/watched.h). */
+/* Stores a job's "own-tree" event (stages/promote/worktree/worktree.c). */
 void saves_note_own(Db *db, const Incident *incident, const json_t *event);
 /* Whether darn itself left the files like this. */
 bool saves_is_own(Db *db, const char *project, const char *tree);

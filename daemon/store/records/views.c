@@ -1,7 +1,6 @@
 #include "store/records/views.h"
 
 #include "store/query.h"
-#include "store/records/rows.h"
 #include "store/schema.h"
 
 #define SELECT_INCIDENT                                                                                                \
@@ -14,7 +13,8 @@
     " '{\"tip\":null,\"commits_behind\":null,\"age_seconds\":null,\"overlap\":[],\"environment_changed\":false,"       \
     "\"stale\":false}') AS staleness_json FROM incidents i LEFT JOIN candidates c ON c.id = i.candidate "
 
-static json_t *incident_finish(json_t *row) {
+json_t *view_incident(Db *db, int64_t id) {
+    json_t *row = db_row(db, SELECT_INCIDENT "WHERE i.id = ?", DB_INT(id));
     int64_t age = (int64_t) realtime_usec() - json_get_int(row, "created");
 
     json_set_int(row, "age_seconds", age > 0 ? age / (int64_t) USEC_PER_SEC : 0);
@@ -23,20 +23,12 @@ static json_t *incident_finish(json_t *row) {
     return row;
 }
 
-json_t *view_incident(Db *db, int64_t id) {
-    return incident_finish(db_row(db, SELECT_INCIDENT "WHERE i.id = ?", DB_INT(id)));
-}
-
 int64_t view_incident_count(Db *db) {
     return db_number(db, "SELECT count(*) FROM incidents");
 }
 
-json_t *view_open_incidents(Db *db) {
-    json_t *rows = db_rows(db, SELECT_INCIDENT "WHERE " SQL_IS_OPEN " ORDER BY state <> 'waiting', i.id");
-
-    FOR_EACH_ITEM (row, rows)
-        incident_finish(row);
-    return rows;
+json_t *view_open_ids(Db *db) {
+    return db_column(db, "SELECT id FROM incidents WHERE " SQL_IS_OPEN " ORDER BY state <> 'waiting', id");
 }
 
 #define SELECT_IDS(index, filter)                                                                                      \

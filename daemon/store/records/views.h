@@ -8,8 +8,8 @@
 /* NULL if there is no such incident. */
 json_t *view_incident(Db *db, int64_t id);
 int64_t view_incident_count(Db *db);
-/* Waiting ones first. */
-json_t *view_open_incidents(Db *db);
+/* The ids of the open ones, waiting ones first. */
+json_t *view_open_ids(Db *db);
 /* At most 'limit' with ids below 'before', newest first. A 'state' of NULL is any. */
 json_t *view_incidents(Db *db, const json_t *projects, const char *state, int64_t before, int64_t limit);
 

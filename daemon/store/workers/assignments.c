@@ -41,11 +41,6 @@ Assignment assignment_from_row(json_t *row) {
     return assignment;
 }
 
-void assignment_release(Assignment *assignment) {
-    json_decref(assignment->row);
-    *assignment = (Assignment){0};
-}
-
 Assignment assignment_alive(Db *db, int64_t incident) {
     return assignment_from_row(
         db_row(db, SELECT_ASSIGNMENT "WHERE incident = ? AND a.state <> 'closed'", DB_INT(incident)));
@@ -128,12 +123,8 @@ json_t *assignments_summary(Db *db) {
     return db_row(db, "SELECT count(*) AS count, max(news) AS news" FROM_DISPATCHES "WHERE a.state <> 'closed'");
 }
 
-void assignments_attempts(Db *db, Strings *out) {
-    SCOPED(json_release)
-    json_t *row = db_row(db, "SELECT json_group_array(id || '.' || attempt) AS names_json FROM assignments"
-                             " WHERE state <> 'closed'");
-
-    json_to_strings(json_object_get(row, "names"), out);
+json_t *assignments_attempts(Db *db) {
+    return db_column(db, "SELECT id || '.' || attempt FROM assignments WHERE state <> 'closed'");
 }
 
 json_t *assignment_view(Db *db, const Incident *incident) {

@@ -46,7 +46,7 @@ typedef struct Assignment {
     json_t *row;
 } Assignment;
 
-void assignment_release(Assignment *assignment);
+DEFINE_ROW_RELEASE(assignment_release, Assignment)
 /* The incident's assignment that is not closed. */
 Assignment assignment_alive(Db *db, int64_t incident);
 /* The latest of one race, in any state. */
@@ -74,8 +74,8 @@ bool assignment_revoke(Db *db, int64_t id, const char *reason);
 
 /* {"count", "news"?}: how many are not closed, and what holds up one of them. */
 json_t *assignments_summary(Db *db);
-/* Appends "ID.ATTEMPT" for each that is not closed. */
-void assignments_attempts(Db *db, Strings *out);
+/* ["ID.ATTEMPT"] of those that are not closed. */
+json_t *assignments_attempts(Db *db);
 /* {"node", "job", "trouble"}, each of which may be null, for the latest race; NULL unless that went to a worker. */
 json_t *assignment_view(Db *db, const Incident *incident);
 

@@ -28,10 +28,8 @@ int call_token_create(Call *call, Error *err) {
     return 0;
 }
 
-int call_token_list(Call *call, Error *err) {
-    (void) err;
-    call->result = tokens_list(call->engine->db);
-    return 0;
+json_t *call_token_list(const Call *call) {
+    return tokens_list(call->engine->db);
 }
 
 int call_token_revoke(Call *call, Error *err) {

@@ -12,29 +12,30 @@ typedef enum Scope {
     SCOPE_NONE,  /* Nowhere: it is about the caller's profile. */
 } Scope;
 
-/* Each row has one of its four functions. */
+/* Each row has one of its five functions. */
 static const struct CallRow {
     const char *name;
     Role role;
     Scope scope;
     CallFunction plain, in_transaction;
+    json_t *(*view)(const Call *call); /* Gives the result, inside a transaction. */
     IncidentCall on_incident;
     Action action;
     bool in_person; /* No profile may make it, though its role would do. */
 } rows[] = {
-    {"projects", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_project_list},
+    {"projects", ROLE_VIEWER, SCOPE_OWN, .view = call_project_list},
     {"incidents", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_incidents},
-    {"queue", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_queue},
-    {"alerts", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_alerts},
-    {"targets", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_targets},
+    {"queue", ROLE_VIEWER, SCOPE_OWN, .view = call_queue},
+    {"alerts", ROLE_VIEWER, SCOPE_OWN, .view = call_alerts},
+    {"targets", ROLE_VIEWER, SCOPE_OWN, .view = call_targets},
     {"audit", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_audit},
     {"events", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_events},
     {"report", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_report},
     {"report-text", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_report_text},
-    {"channels", ROLE_ADMIN, .in_transaction = call_channels},
+    {"channels", ROLE_ADMIN, .view = call_channels},
     {"channel-test", ROLE_ADMIN, .plain = call_channel_test},
-    {"metrics", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_metrics},
-    {"signals", ROLE_VIEWER, SCOPE_NAMED, .in_transaction = call_signals},
+    {"metrics", ROLE_VIEWER, SCOPE_OWN, .view = call_metrics},
+    {"signals", ROLE_VIEWER, SCOPE_NAMED, .view = call_signals},
     {"show", ROLE_VIEWER, .on_incident = call_show},
     {"diff", ROLE_VIEWER, .on_incident = call_diff},
     {"checks", ROLE_VIEWER, .on_incident = call_checks},
@@ -45,8 +46,8 @@ static const struct CallRow {
     {"unexport", ROLE_VIEWER, SCOPE_OWN, .plain = call_unexport},
     {"submit", ROLE_SUBMITTER, SCOPE_OWN, .in_transaction = call_submit},
     {"health", ROLE_VIEWER, SCOPE_NONE, .plain = call_health},
-    {"profiles", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_profile_list},
-    {"profile", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_profile},
+    {"profiles", ROLE_VIEWER, SCOPE_NONE, .view = call_profile_list},
+    {"profile", ROLE_VIEWER, SCOPE_NONE, .view = call_profile},
     {"charge", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_charge},
     {"gateway", ROLE_VIEWER, SCOPE_NONE, .in_transaction = call_gateway},
     {"approve", ROLE_APPROVER, .action = action_approve},
@@ -62,7 +63,7 @@ static const struct CallRow {
     {"sandbox-remove", ROLE_ADMIN, SCOPE_OWN, .plain = call_sandbox_change},
     {"login-link", ROLE_VIEWER, SCOPE_OWN, .in_transaction = call_login_link, .in_person = true},
     {"token-create", ROLE_ADMIN, .in_transaction = call_token_create},
-    {"token-list", ROLE_ADMIN, .in_transaction = call_token_list},
+    {"token-list", ROLE_ADMIN, .view = call_token_list},
     {"token-revoke", ROLE_ADMIN, .in_transaction = call_token_revoke},
 };
 
@@ -82,9 +83,11 @@ static int incident_serve(Call *call, IncidentTxn *txn, Error *err) {
     return row->action ? call_act(call, txn, row->action, err) : row->on_incident(call, txn, err);
 }
 
-static int with_transaction(Call *call, CallFunction run, Error *err) {
+static int with_transaction(Call *call, const struct CallRow *row, Error *err) {
     db_begin(call->engine->db);
-    int r = run(call, err);
+    if (row->view)
+        call->result = row->view(call);
+    int r = row->view ? 0 : row->in_transaction(call, err);
     if (r >= 0)
         return db_commit(call->engine->db, err);
     db_rollback(call->engine->db);
@@ -122,7 +125,7 @@ int call_start(Call *call, Error *err) {
             : 0;
     if (r < 0)
         return r;
-    return row->plain ? row->plain(call, err) : with_transaction(call, row->in_transaction, err);
+    return row->plain ? row->plain(call, err) : with_transaction(call, row, err);
 }
 
 void call_release(Call *call) {

@@ -34,11 +34,8 @@ int call_health(Call *call, Error *err) {
     return 0;
 }
 
-int call_signals(Call *call, Error *err) {
-    (void) err;
-    call->result =
-        inbox_list(call->engine->db, json_get_text(call->request, "project"), json_get_int(call->request, "limit"));
-    return 0;
+json_t *call_signals(const Call *call) {
+    return inbox_list(call->engine->db, json_get_text(call->request, "project"), json_get_int(call->request, "limit"));
 }
 
 static void reply_with_incident(Call *call, IncidentTxn *txn) {

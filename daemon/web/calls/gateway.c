@@ -17,11 +17,7 @@ struct LentGateway {
 };
 
 static void gateway_end(LentGateway *gateway) {
-    LentGateway **link = gateway->list;
-
-    while (*link != gateway)
-        link = &(*link)->next;
-    *link = gateway->next;
+    LIST_UNLINK(gateway->list, gateway);
     runner_release(&gateway->runner);
     json_decref(gateway->profile);
     free(gateway);

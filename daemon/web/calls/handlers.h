@@ -36,7 +36,7 @@ json_t *page_result(const Page *page, const char *key, json_t *rows);
 
 /* {"name", "grants": [as for roles_grant()], "lifetime"?: usec}. The result alone has the secret, as "token". */
 int call_token_create(Call *call, Error *err);
-int call_token_list(Call *call, Error *err);
+json_t *call_token_list(const Call *call);
 /* {"name"} */
 int call_token_revoke(Call *call, Error *err);
 /* A link that logs the local caller in, once. */
@@ -54,7 +54,7 @@ int call_act(Call *call, IncidentTxn *txn, Action action, Error *err);
 /* Answers {"damage"?: what is wrong with the database}. */
 int call_health(Call *call, Error *err);
 /* {"project"?, "limit"?} */
-int call_signals(Call *call, Error *err);
+json_t *call_signals(const Call *call);
 /* {"project", "ref"?}. It is answered once the signal has an incident, or is refused. */
 int call_trigger(Call *call, Error *err);
 /* "pause" and "resume": {"project"?} */
@@ -84,18 +84,18 @@ int call_profile_require(const Call *call, Error *err);
 /* -EALREADY once its budget is spent. Inside a transaction. */
 int call_budget_require(const Call *call, Error *err);
 /* The one that the call is made as, or null. */
-int call_profile(Call *call, Error *err);
-int call_profile_list(Call *call, Error *err);
+json_t *call_profile(const Call *call);
+json_t *call_profile_list(const Call *call);
 /* Adds the fields of a ProfileCharge, but for "submissions", to its usage, and answers as call_profile(). */
 int call_charge(Call *call, Error *err);
 
 /* review.c */
 
-int call_project_list(Call *call, Error *err);
-int call_queue(Call *call, Error *err);
-int call_alerts(Call *call, Error *err);
-int call_targets(Call *call, Error *err);
-int call_channels(Call *call, Error *err);
+json_t *call_project_list(const Call *call);
+json_t *call_queue(const Call *call);
+json_t *call_alerts(const Call *call);
+json_t *call_targets(const Call *call);
+json_t *call_channels(const Call *call);
 int call_incidents(Call *call, Error *err);
 int call_show(Call *call, IncidentTxn *txn, Error *err);
 int call_diff(Call *call, IncidentTxn *txn, Error *err);
@@ -104,7 +104,7 @@ int call_report(Call *call, Error *err);
 /* The report as {"text"}: plain, or with "markdown". */
 int call_report_text(Call *call, Error *err);
 /* The result is a string. */
-int call_metrics(Call *call, Error *err);
+json_t *call_metrics(const Call *call);
 /* {"after"?} and {"offset"?, "transcript"?}. These two wait for news, until the call's 'patience' is over. */
 int call_events(Call *call, Error *err);
 int call_logs(Call *call, IncidentTxn *txn, Error *err);

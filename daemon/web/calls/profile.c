@@ -46,22 +46,20 @@ int call_budget_require(const Call *call, Error *err) {
     return exhaustion ? error_set(err, -EALREADY, "%s", exhaustion) : 0;
 }
 
-int call_profile(Call *call, Error *err) {
-    (void) err;
+json_t *call_profile(const Call *call) {
     if (call->profile)
         profile_usage_import(call->engine->db, call->engine->state);
-    call->result = call->profile ? profile_view(call->engine->db, call->profile) : json_null();
-    return 0;
+    return call->profile ? profile_view(call->engine->db, call->profile) : json_null();
 }
 
-int call_profile_list(Call *call, Error *err) {
-    (void) err;
+json_t *call_profile_list(const Call *call) {
+    json_t *rows = json_array();
+
     profile_usage_import(call->engine->db, call->engine->state);
-    call->result = json_array();
     FOR_EACH_PAIR (name, profile, json_object_get(call->engine->config, "profiles"))
         if (call->profile ? profile == call->profile : may_use(call, profile) || roles_in(call->roles, NULL))
-            json_array_append_new(call->result, profile_view(call->engine->db, profile));
-    return 0;
+            json_array_append_new(rows, profile_view(call->engine->db, profile));
+    return rows;
 }
 
 static int amount_read(const Call *call, const char *key, int64_t *ret_amount, Error *err) {
@@ -90,5 +88,6 @@ int call_charge(Call *call, Error *err) {
     else
         engine_wake(call->engine);
     profile_charge(call->engine->db, json_get_label(call->profile, "name"), &charge);
-    return call_profile(call, err);
+    call->result = call_profile(call);
+    return 0;
 }

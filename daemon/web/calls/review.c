@@ -11,9 +11,9 @@
 #include "web/calls/handlers.h"
 #include "words/report.h"
 
-int call_project_list(Call *call, Error *err) {
-    (void) err;
-    call->result = json_array();
+json_t *call_project_list(const Call *call) {
+    json_t *rows = json_array();
+
     FOR_EACH_PROJECT (project, call->engine) {
         Role role = roles_in(call->roles, project->name);
         if (role == ROLE_NONE)
@@ -22,35 +22,31 @@ int call_project_list(Call *call, Error *err) {
         json_object_update_new(row, json_pack("{s:s, s:s, s:b, s:O}", "branch", project->branch, "role",
                                               role_name(role), "paused", json_get_text(row, "paused_by") != NULL,
                                               "pipelines", project->pipelines));
-        json_array_append_new(call->result, row);
+        json_array_append_new(rows, row);
     }
-    return 0;
+    return rows;
 }
 
-int call_queue(Call *call, Error *err) {
-    SCOPED(json_release) json_t *queue = view_queue(call->engine);
+json_t *call_queue(const Call *call) {
+    SCOPED(json_release) json_t *ids = view_open_ids(call->engine->db);
+    json_t *rows = json_array();
 
-    (void) err;
-    call->result = json_array();
-    FOR_EACH_ITEM (row, queue)
+    FOR_EACH_ITEM (id, ids) {
+        SCOPED(json_release) json_t *row = view_queued(call->engine, json_integer_value(id));
         if (roles_in(call->roles, json_get_label(row, "project")) != ROLE_NONE)
-            json_array_append(call->result, row);
-    return 0;
+            json_array_append(rows, row);
+    }
+    return rows;
 }
 
 /* Models are shared, so their alerts tell of other projects. */
-int call_alerts(Call *call, Error *err) {
-    (void) err;
-    call->result = roles_in(call->roles, NULL) != ROLE_NONE ? view_alerts(call->engine->db) : json_array();
-    return 0;
+json_t *call_alerts(const Call *call) {
+    return roles_in(call->roles, NULL) != ROLE_NONE ? view_alerts(call->engine->db) : json_array();
 }
 
-int call_targets(Call *call, Error *err) {
+json_t *call_targets(const Call *call) {
     SCOPED(json_release) json_t *projects = call_projects(call);
-
-    (void) err;
-    call->result = view_targets(call->engine, projects);
-    return 0;
+    return view_targets(call->engine, projects);
 }
 
 int call_report(Call *call, Error *err) {
@@ -77,20 +73,16 @@ int call_report_text(Call *call, Error *err) {
     return 0;
 }
 
-int call_channels(Call *call, Error *err) {
-    (void) err;
-    call->result = channels_view(call->engine->db, json_object_get(call->engine->config, "notify"));
-    return 0;
+json_t *call_channels(const Call *call) {
+    return channels_view(call->engine->db, json_object_get(call->engine->config, "notify"));
 }
 
-int call_metrics(Call *call, Error *err) {
+json_t *call_metrics(const Call *call) {
     SCOPED(json_release) json_t *projects = call_projects(call);
     SCOPED(buffer_release) Buffer text = {0};
 
-    (void) err;
     metrics_write(call->engine->db, call->engine->state, projects, &text);
-    call->result = json_textn(buffer_text(&text), text.size);
-    return 0;
+    return json_textn(buffer_text(&text), text.size);
 }
 
 int call_incidents(Call *call, Error *err) {

@@ -1,7 +1,6 @@
 /* The `command` stage: the operator's deploy, check and rollback commands, each run in an export of the verified
  * commit. The record "deploy" precedes the deploy command, so the rollback command runs after any part of it.
  * "checked" says when the commands had passed: what changed in the export since is not darn's to remove. */
-#include <stdio.h>
 
 #include "base/quantity.h"
 #include "stages/common/job_events.h"
@@ -43,17 +42,11 @@ static int command_gate(const StageRun *run, const char *key, StageResult *resul
     return r < 0 ? error_set(err, r, "%s", cause.message) : 0;
 }
 
-static ObjectId head_of(const json_t *step) {
-    ObjectId head;
-    snprintf(head.hex, sizeof head.hex, "%s", json_get_label(step, "head"));
-    return head;
-}
-
 /* 'old_bytes' adds up the exports beyond `keep`, and is NULL for one within it. */
 static int earlier_trim(const StageRun *run, const json_t *step, uint64_t *old_bytes, Error *err) {
     SCOPED(memory_release) char *journal = stage_journal(run->state, json_get_int(step, "step"));
     SCOPED(json_release) json_t *checked = NULL;
-    ObjectId head = head_of(step);
+    ObjectId head = object_id_of(json_get_text(step, "head"));
     uint64_t bytes = 0;
 
     if (host_command_is_running(journal))
@@ -99,7 +92,7 @@ static int command_check(const StageRun *run, StageResult *result, Error *err) {
 static void previous_restore(const StageRun *run) {
     const json_t *step = stage_previous(run);
     SCOPED(memory_release) char *journal = stage_journal(run->state, json_get_int(step, "step"));
-    ObjectId head = head_of(step);
+    ObjectId head = object_id_of(json_get_text(step, "head"));
     Error err = {0};
 
     if (step && export_restore(run, &head, journal, &err) < 0)

@@ -21,13 +21,9 @@ static const Option options[] = {
     {0},
 };
 
-char *stage_pr_branch(int64_t incident, const char *sha) {
-    return xformat("darn/%" PRId64 "-%.7s", incident, sha);
-}
-
 static char *pr_branch(int64_t incident, const char *ref, const char *sha) {
     (void) ref;
-    return stage_pr_branch(incident, sha);
+    return xformat("darn/%" PRId64 "-%.7s", incident, sha);
 }
 
 static bool is_open(const json_t *pull) {
@@ -120,7 +116,7 @@ static int pull_propose(const Publication *publication, json_t **ret_pull, Error
 static int pr_make(Publication *publication, StageResult *result, Error *err) {
     const json_t *incident = publication->run->incident;
     SCOPED(memory_release)
-    char *branch = stage_pr_branch(json_get_int(incident, "id"), json_get_label(incident, "sha"));
+    char *branch = pr_branch(json_get_int(incident, "id"), NULL, json_get_label(incident, "sha"));
     SCOPED(json_release) json_t *pull = NULL;
 
     int r = forge_pull_of_branch(publication->forge, branch, &pull, err);

@@ -1,7 +1,6 @@
 #include "stages/promote/push/publish.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/quantity.h"
 #include "base/ref.h"
@@ -44,9 +43,7 @@ const char *publication_branch(const Publication *publication) {
 }
 
 ObjectId publication_id(const Publication *publication, const char *key) {
-    ObjectId id;
-    snprintf(id.hex, sizeof id.hex, "%s", json_get_label(publication->record, key));
-    return id;
+    return object_id_of(json_get_text(publication->record, key));
 }
 
 void publication_announce(const Publication *publication, const char *key, json_t *fields) {

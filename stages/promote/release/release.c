@@ -3,7 +3,6 @@
  * Its journal has four records. "release" precedes the export, and names the new release and the link before it.
  * "live" precedes the swap: without it nothing that runs was touched. "refused" says that systemd would not
  * restart the unit, which therefore still runs the old release. "withdrawn" precedes the removal of its files. */
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
@@ -61,8 +60,7 @@ static int target_check(const StageRun *run, const char *path, Error *err) {
     SCOPED(strings_release) Strings known = {0};
 
     FOR_EACH_ITEM (step, json_object_get(run->background, "earlier")) {
-        ObjectId head;
-        snprintf(head.hex, sizeof head.hex, "%s", json_get_label(step, "head"));
+        ObjectId head = object_id_of(json_get_text(step, "head"));
         strings_adopt(&known, releases_link_for(json_get_int(step, "step"), &head));
     }
     retire_list(run->state, path, &known);

@@ -1,14 +1,19 @@
 /* The `worktree` stage: the patch goes three-way into a person's checkout. The check runs first, on a copy of the
  * checkout with the patch in it, so a candidate that fails it never touches their files. */
 #include "base/fs.h"
+#include "base/json.h"
 #include "base/ref.h"
 #include "base/text.h"
+#include "config/project.h"
+#include "git/checkout/checkout.h"
 #include "git/content/normal.h"
 #include "git/program.h"
+#include "git/remote/mirror.h"
+#include "git/repo.h"
+#include "stages/common/job_events.h"
 #include "stages/prepare/supply.h"
 #include "stages/promote/recheck.h"
 #include "stages/promote/stage.h"
-#include "stages/promote/worktree/watched.h"
 #include "stages/promote/worktree/writer.h"
 
 static const Option options[] = {
@@ -23,6 +28,25 @@ typedef struct Moment {
     CommitInfo files; /* Its snapshot. */
     ObjectId head;
 } Moment;
+
+/* What a stage that writes to a checkout tells the watcher of its files, and the daemon behind it. */
+
+/* Says that a file event for 'tree' will be darn's own echo, and one for 'former' no longer. Either may be NULL. */
+static void watched_expect(const char *tree, const char *former) {
+    job_event("own-tree", json_pack("{s:s*, s:s*}", "tree", tree, "former", former));
+}
+
+/* If the project watches the checkout at 'top', makes 'written' the state that was seen. A save that takes the files
+ * back is then a change, even if the watcher never saw them at rest with the fix. */
+static int watched_move(Repo *mirror, const Project *project, const char *top, const ObjectId *written, Error *err) {
+    const char *path = project->watch.path;
+    SCOPED(checkout_release) Checkout watched = {0};
+
+    if (!path || checkout_open(path, &watched, IGNORE_ERROR("then it is not this checkout")) < 0 ||
+        !text_equal(watched.top, top))
+        return 0;
+    return repo_pin(mirror, WATCHED_SEEN_REF, written, err);
+}
 
 static void moment_release(Moment *moment) {
     checkout_release(&moment->checkout);

@@ -98,13 +98,3 @@ int commit_write(Repo *repo, const git_oid *tree, const char *const *parents, ui
     *ret_commit = id_from_oid(&oid);
     return objects_sync(repo, err);
 }
-
-int commit_tree(Repo *repo, const ObjectId *commit, git_tree **ret_tree, Error *err) {
-    CommitInfo info;
-
-    int r = repo_commit(repo, commit->hex, &info, err);
-    if (r < 0)
-        return r;
-    git_oid oid = id_to_oid(&info.tree);
-    return git_tree_lookup(ret_tree, repo->git, &oid) < 0 ? library_error(err, "cannot read a commit's files") : 0;
-}

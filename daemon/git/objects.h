@@ -96,6 +96,7 @@ void tree_changes_release(TreeChanges *changes);
  * touch. -EDOM if a file and a folder would have one name. With 'ret_oid' NULL it only checks that. */
 int tree_write(Repo *repo, const git_tree *base, const TreeEdit *edits, size_t count, git_oid *ret_oid, Error *err);
 
+bool store_is_partial(const char *objects);
 /* Whether a checkout's folder of objects has all of its history, and can be named as an alternate. */
 bool store_can_be_borrowed(const char *objects);
 /* Lets the repository read that folder in place, and gives it the checkout's tags. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/fs.h"
+#include "base/text.h"
 #include "git/objects.h"
 
 DEFINE_RELEASE(object_release, git_object, git_object_free)
@@ -124,19 +125,6 @@ bool repo_has_commit(Repo *repo, const char *name) {
     return repo_commit(repo, name, &(CommitInfo){0}, IGNORE_ERROR("failure is the answer")) >= 0;
 }
 
-int repo_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit, Entry *ret_entry, Error *err) {
-    SCOPED(tree_release) git_tree *tree = NULL;
-    git_oid oid;
-
-    *ret_entry = (Entry){0};
-    int r = commit_tree(repo, commit, &tree, err);
-    if (r >= 0)
-        r = tree_find(tree, path, &oid, err);
-    if (r > 0)
-        r = blob_read(repo, &oid, (EntryMode) r, limit, ret_entry, err);
-    return r < 0 ? error_add(err, r, "cannot read '%s'", path) : 0;
-}
-
 /* libgit2 cannot walk a shallow history. */
 int repo_count(Repo *repo, const ObjectId *from, const ObjectId *to, int64_t *ret_count, Error *err) {
     SCOPED(memory_release) char *range = xformat("%s..%s", from->hex, to->hex), *count = NULL;
@@ -172,4 +160,35 @@ int repo_pin(Repo *repo, const char *ref, const ObjectId *commit, Error *err) {
         r = directory_sync(AT_FDCWD, folder, err);
     }
     return r < 0 ? error_add(err, r, "cannot pin '%s'", ref) : 0;
+}
+
+int commit_tree(Repo *repo, const ObjectId *commit, git_tree **ret_tree, Error *err) {
+    CommitInfo info;
+
+    int r = repo_commit(repo, commit->hex, &info, err);
+    if (r < 0)
+        return r;
+    git_oid oid = id_to_oid(&info.tree);
+    return git_tree_lookup(ret_tree, repo->git, &oid) < 0 ? library_error(err, "cannot read a commit's files") : 0;
+}
+
+char *content_snapshot_message(Repo *repo, const ObjectId *commit) {
+    for (git_oid oid = id_to_oid(commit);;) {
+        SCOPED(commit_release) git_commit *object = NULL;
+        if (git_commit_lookup(&object, repo->git, &oid) < 0)
+            return NULL;
+
+        if (!text_equal(git_commit_committer(object)->email, "darn@localhost"))
+            return NULL;
+        if (text_after(git_commit_message(object), SNAPSHOT_MESSAGE "\n"))
+            return xstrdup(git_commit_message(object));
+        if (git_commit_parentcount(object) == 0)
+            return NULL;
+        oid = *git_commit_parent_id(object, 0);
+    }
+}
+
+bool content_is_raw(Repo *repo, const ObjectId *commit) {
+    SCOPED(memory_release) char *message = content_snapshot_message(repo, commit);
+    return message != NULL;
 }

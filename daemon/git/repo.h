@@ -55,3 +55,9 @@ int repo_export_git(Repo *repo, const ObjectId *have, const ObjectId *commit, co
 
 /* Whether a commit or a patch may hold a file there: the path is clean, and no part of it is ".git" in any case. */
 bool repo_path_is_valid(const char *path);
+
+/* The subject of a snapshot of a checkout. That and darn's commits on top of it are "raw" (content/content.h). */
+#define SNAPSHOT_MESSAGE "Uncommitted work"
+bool content_is_raw(Repo *repo, const ObjectId *commit);
+/* The message of the snapshot that a raw commit is or rests on; NULL for any other. The caller frees it. */
+char *content_snapshot_message(Repo *repo, const ObjectId *commit);

@@ -210,3 +210,16 @@ int tree_write(Repo *repo, const git_tree *base, const TreeEdit *edits, size_t c
     int r = folder_write(repo, base, edits, count, 0, ret_oid, err);
     return r < 0 ? r : 0;
 }
+
+int repo_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit, Entry *ret_entry, Error *err) {
+    SCOPED(tree_release) git_tree *tree = NULL;
+    git_oid oid;
+
+    *ret_entry = (Entry){0};
+    int r = commit_tree(repo, commit, &tree, err);
+    if (r >= 0)
+        r = tree_find(tree, path, &oid, err);
+    if (r > 0)
+        r = blob_read(repo, &oid, (EntryMode) r, limit, ret_entry, err);
+    return r < 0 ? error_add(err, r, "cannot read '%s'", path) : 0;
+}

@@ -1,5 +1,7 @@
 #include "web/reply.h"
 
+#include "base/text.h"
+
 void reply_error(Reply *reply, unsigned status, const char *format, ...) {
     char message[1200];
 
@@ -21,4 +23,20 @@ void reply_release(Reply *reply) {
     strings_release(&reply->headers);
     free(reply->private_cause);
     *reply = (Reply){0};
+}
+
+const char *request_header(const Request *request, const char *name) {
+    return request->content.header(request->content.userdata, name);
+}
+
+bool request_only_reads(const Request *request) {
+    return TEXT_IS_ANY(request->method, "GET", "HEAD");
+}
+
+bool method_expect(bool matches, const char *allow, Reply *ret_reply) {
+    if (!matches) {
+        reply_error(ret_reply, MHD_HTTP_METHOD_NOT_ALLOWED, "this URL takes only %s", allow);
+        reply_header(ret_reply, MHD_HTTP_HEADER_ALLOW, allow);
+    }
+    return matches;
 }

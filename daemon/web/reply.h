@@ -1,7 +1,10 @@
-/* What a route answers, at once or later. */
+/* A request, and what a route answers, at once or later. */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "base/json.h"
+#include "hooks/webhook.h"
 
 /* Starts zeroed, and owns its members. */
 typedef struct Reply {
@@ -26,3 +29,20 @@ typedef struct Responder {
     void (*send)(void *userdata, Reply *reply);
     void *userdata;
 } Responder;
+
+/* Borrowed for the length of the call. */
+typedef struct Request {
+    const char *method, *path;
+    HookRequest content;
+    Responder responder;
+    struct MHD_Connection *http; /* For its query and its cookies. */
+    const char *address;         /* The client's, or that of the proxy in front. */
+} Request;
+
+/* NULL if it is absent. */
+const char *request_header(const Request *request, const char *name);
+/* GET or HEAD. */
+bool request_only_reads(const Request *request);
+
+/* Unless the method 'matches', refuses it and names those that the URL does take. */
+bool method_expect(bool matches, const char *allow, Reply *ret_reply);

@@ -4,18 +4,6 @@
 #include "config/config.h"
 #include "web/api.h"
 
-const char *request_header(const Request *request, const char *name) {
-    return request->content.header(request->content.userdata, name);
-}
-
-static bool method_only_reads(const char *method) {
-    return text_equal(method, "GET") || text_equal(method, "HEAD");
-}
-
-bool request_only_reads(const Request *request) {
-    return method_only_reads(request->method);
-}
-
 static void health_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     (void) route;
     (void) request;
@@ -79,27 +67,20 @@ static bool hook_find(const Site *site, const char *rest, Route *ret_route, Repl
     return true;
 }
 
-bool method_expect(bool matches, const char *allow, Reply *ret_reply) {
-    if (!matches) {
-        reply_error(ret_reply, MHD_HTTP_METHOD_NOT_ALLOWED, "this URL takes only %s", allow);
-        reply_header(ret_reply, MHD_HTTP_HEADER_ALLOW, allow);
-    }
-    return matches;
-}
-
 bool route_find(const Site *site, const char *method, const char *path, Route *ret_route, Reply *ret_reply) {
     const char *hook = text_after(path, "/hooks/");
+    bool only_reads = TEXT_IS_ANY(method, "GET", "HEAD");
 
     if (hook)
         return hook_find(site, hook, ret_route, ret_reply) &&
                method_expect(text_equal(method, "POST"), "POST", ret_reply);
     if (text_equal(path, "/healthz")) {
         *ret_route = (Route){.answer = health_answer};
-        return method_expect(method_only_reads(method), "GET, HEAD", ret_reply);
+        return method_expect(only_reads, "GET, HEAD", ret_reply);
     }
     if (api_route_find(path, ret_route) || worker_route_find(path, ret_route))
         return true;
-    if (method_only_reads(method) && page_route_find(path, ret_route))
+    if (only_reads && page_route_find(path, ret_route))
         return true;
     reply_error(ret_reply, MHD_HTTP_NOT_FOUND, "unknown route; webhooks go to /hooks/PROJECT/SOURCE");
     return false;

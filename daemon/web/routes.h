@@ -1,8 +1,6 @@
 /* What each URL does, apart from how HTTP is spoken. A request is routed by its head, and answered after its body. */
 #pragma once
 
-#include <microhttpd.h>
-
 #include "web/batch.h"
 
 typedef struct Api Api;
@@ -14,23 +12,6 @@ typedef struct Site {
     Api *api;
     bool ready;
 } Site;
-
-/* Borrowed for the length of the call. */
-typedef struct Request {
-    const char *method, *path;
-    HookRequest content;
-    Responder responder;
-    struct MHD_Connection *http; /* For its query and its cookies. */
-    const char *address;         /* The client's, or that of the proxy in front. */
-} Request;
-
-/* NULL if it is absent. */
-const char *request_header(const Request *request, const char *name);
-/* GET or HEAD. */
-bool request_only_reads(const Request *request);
-
-/* Unless the method 'matches', refuses it and names those that the URL does take. */
-bool method_expect(bool matches, const char *allow, Reply *ret_reply);
 
 typedef struct Route Route;
 struct Route {

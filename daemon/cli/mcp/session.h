@@ -1,4 +1,4 @@
-/* One client's session: its messages in protocol.c, its tool calls in calls.c, and its streams in server.c. */
+/* One client's session: its messages and tool calls in protocol.c, and its streams in server.c. */
 #pragma once
 
 #include <poll.h>
@@ -32,9 +32,6 @@ PRINTF_LIKE(4, 5) void protocol_refuse(Session *session, const json_t *id, int c
 void protocol_answer_call(Session *session, const json_t *id, const json_t *result, const char *failure);
 void protocol_progress(Session *session, const json_t *token, int64_t step, const char *message);
 
-/* Queues a call whose arguments were checked. 'token' may be NULL. -EBUSY at the limit. */
-int calls_add(Session *session, json_t *id, json_t *token, const Tool *tool, json_t *arguments, Error *err);
-bool calls_have(const Session *session, const json_t *id);
 /* Ends that call, or with NULL all of them, without an answer. */
 void calls_cancel(Session *session, const json_t *id);
 /* Fills RUNNING_LIMIT entries with what to wait for. */

@@ -4,8 +4,6 @@
 
 #include "git/repo.h"
 
-#define SNAPSHOT_MESSAGE "Uncommitted work"
-
 typedef struct Checkout {
     char *top;        /* The real path of the work tree's top; of the folder itself if git does not manage it. */
     char *prefix;     /* The folder that was asked for, relative to 'top'; "" if it is the top. */

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/redact.h"
 #include "base/text.h"
+#include "git/objects.h"
 
 bool view_has_git(const char *top) {
     SCOPED(memory_release) char *git = xformat("%s/.git", top), *head = xformat("%s/HEAD", git);
@@ -176,4 +177,54 @@ int view_ignored(const View *view, const Strings *paths, Strings *out, Error *er
 
 int view_put(const char *folder, const char *name, const Buffer *content, Error *err) {
     return file_write_below(folder, name, buffer_text(content), content->size, 0600, err);
+}
+
+bool store_is_partial(const char *objects) {
+    SCOPED(memory_release) char *packs = xformat("%s/pack", objects);
+    SCOPED(strings_release) Strings names = {0};
+
+    (void) directory_list(AT_FDCWD, packs, &names, IGNORE_ERROR("a store may have no packs"));
+    FOR_EACH_STRING (name, &names)
+        if (text_ends_with(name, ".promisor"))
+            return true;
+    return false;
+}
+
+bool store_can_be_borrowed(const char *objects) {
+    return !store_is_partial(objects) && !strchr(objects, '\n');
+}
+
+/* Adds lines to one of the repository's files. */
+static int lines_merge(Repo *repo, const char *name, const Buffer *lines, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/%s", repo->path, name);
+    SCOPED(buffer_release) Buffer old = {0}, new = {0};
+    SCOPED(strings_release) Strings all = {0};
+
+    int r = access(path, F_OK) == 0 ? file_read(AT_FDCWD, path, 64 * MIB, &old, err) : 0;
+    strings_split(&all, old.data, old.size, '\n');
+    strings_split(&all, lines->data, lines->size, '\n');
+    strings_sort(&all);
+    FOR_EACH_STRING (line, &all)
+        buffer_printf(&new, "%s\n", line);
+    return r < 0 || buffer_equal(&old, &new) ? r : file_replace(AT_FDCWD, path, new.data, new.size, 0644, err);
+}
+
+int history_borrow(const View *view, Repo *repo, const char *objects, Error *err) {
+    SCOPED(memory_release) char *shallow = NULL, *packed_refs = xformat("%s/packed-refs", repo->path);
+    SCOPED(buffer_release) Buffer store = {0}, roots = {0}, tags = {0};
+    GitCall call = view_call(view, WORDS("for-each-ref", REF_LINES, "refs/tags"));
+
+    buffer_puts(&store, objects);
+    int r = lines_merge(repo, "objects/info/alternates", &store, err);
+    if (r >= 0 && git_odb_add_disk_alternate(repo->odb, objects) < 0)
+        r = library_error(err, "cannot read its objects");
+    if (r >= 0)
+        r = view_git_path(view, "shallow", &shallow, err);
+    if (r >= 0 && access(shallow, F_OK) == 0)
+        r = file_read(AT_FDCWD, shallow, 64 * MIB, &roots, err);
+    if (r >= 0)
+        r = lines_merge(repo, "shallow", &roots, err);
+    if (r >= 0)
+        r = program_run(&call, &tags, err);
+    return r < 0 || tags.size == 0 ? r : file_replace(AT_FDCWD, packed_refs, tags.data, tags.size, 0644, err);
 }

@@ -8,27 +8,6 @@
 #include "git/content/modules.h"
 #include "git/objects.h"
 
-char *content_snapshot_message(Repo *repo, const ObjectId *commit) {
-    for (git_oid oid = id_to_oid(commit);;) {
-        SCOPED(commit_release) git_commit *object = NULL;
-        if (git_commit_lookup(&object, repo->git, &oid) < 0)
-            return NULL;
-
-        if (!text_equal(git_commit_committer(object)->email, "darn@localhost"))
-            return NULL;
-        if (text_after(git_commit_message(object), SNAPSHOT_MESSAGE "\n"))
-            return xstrdup(git_commit_message(object));
-        if (git_commit_parentcount(object) == 0)
-            return NULL;
-        oid = *git_commit_parent_id(object, 0);
-    }
-}
-
-bool content_is_raw(Repo *repo, const ObjectId *commit) {
-    SCOPED(memory_release) char *message = content_snapshot_message(repo, commit);
-    return message != NULL;
-}
-
 static bool rules_convert(const FileRules *rules) {
     return rules->on_checkout || rules->filter;
 }

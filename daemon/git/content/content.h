@@ -57,10 +57,6 @@ int content_visit(Repo *repo, const ContentSource *source, const ObjectId *from,
 int content_visit_checkout(Repo *repo, const char *top, const ObjectId *commit, const ContentVisitor *visitor,
                            Error *err);
 
-bool content_is_raw(Repo *repo, const ObjectId *commit);
-/* The message of the snapshot that a raw commit is or rests on; NULL for any other. The caller frees it. */
-char *content_snapshot_message(Repo *repo, const ObjectId *commit);
-
 /* Returns 1 if a work tree of the commit, or of a patch on it, may differ from its blobs. */
 int content_is_converted(Repo *repo, const ObjectId *commit, Error *err);
 

@@ -6,8 +6,8 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "git/content/lfs.h"
-#include "git/content/supplement.h"
 #include "git/objects.h"
+#include "git/survey.h"
 
 /* How much is in memory for one run of git. */
 #define BATCH_SIZE (64 * MIB)
@@ -161,7 +161,8 @@ static int filter_apply(const Filters *filters, const StoredFile *file, const ch
 
     int r = 0;
     if (carried) {
-        r = supplement_read(level->top, &source->supplement, path, &file->id, &content, err);
+        r = repo_read(level->top, &source->supplement, supplement_file_name(path, &file->id).hex, FILE_SIZE_LIMIT,
+                      &content, err);
         if (r >= 0 && content.mode == ENTRY_ABSENT)
             return lfs || crypt ? error_set(err, -ENOENT, "darnd did not send its content") : FILTERING_NONE;
     } else if (lfs) {
@@ -241,4 +242,9 @@ int filters_visit(const Level *level, const ObjectId *commit, const Attributes *
     for (size_t done = 0; r >= 0 && done < count; done += (size_t) r)
         r = batch_visit(&filters, attributes, files + done, count - done, err);
     return r < 0 ? r : 0;
+}
+
+ObjectId supplement_file_name(const char *path, const ObjectId *stored) {
+    SCOPED(memory_release) char *key = xformat("%s %s", stored->hex, path);
+    return text_digest(key);
 }

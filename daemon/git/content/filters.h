@@ -34,3 +34,6 @@ int filters_visit(const Level *level, const ObjectId *commit, const Attributes *
 /* Whether a filter is git-crypt's, and whether it has encrypted a blob. */
 bool crypt_is_filter(const char *name);
 bool crypt_is_encrypted(const Buffer *blob);
+
+/* The file in which a supplement holds what the filter made of the blob 'stored' at 'path'. */
+ObjectId supplement_file_name(const char *path, const ObjectId *stored);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "git/checkout/view.h"
 #include "git/content/modules.h"
-#include "git/content/sweep.h"
 #include "git/objects.h"
 
 #define VERSION_LINE "version https://git-lfs.github.com/spec/v1\n"

@@ -5,8 +5,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/checkout/view.h"
-#include "git/content/supplement.h"
-#include "git/content/sweep.h"
 #include "git/objects.h"
 #include "git/survey.h"
 
@@ -227,6 +225,18 @@ int modules_check_address(Repo *top, const ContentSource *source, const char *ad
     return r < 0 ? r : 0;
 }
 
+static bool supplement_has_commit(Repo *repo, const ObjectId *supplement, const ObjectId *commit) {
+    SCOPED(commit_release) git_commit *object = NULL;
+    git_oid own = id_to_oid(supplement), wanted = id_to_oid(commit);
+
+    if (git_commit_lookup(&object, repo->git, &own) < 0)
+        return false;
+    for (unsigned i = 0; i < git_commit_parentcount(object); i++)
+        if (git_oid_equal(git_commit_parent_id(object, i), &wanted))
+            return true;
+    return false;
+}
+
 int module_open(Repo *top, const ContentSource *source, const char *path, const char *address, const ObjectId *commit,
                 Repo **ret_module, Error *err) {
     if (*source->supplement.hex) {
@@ -250,4 +260,8 @@ int module_open(Repo *top, const ContentSource *source, const char *path, const 
         return error_set(err, -EINVAL, ".gitmodules gives it no valid address");
     int r = modules_check_address(top, source, address, err);
     return r < 0 ? r : module_fetch(top, source, address, commit, ret_module, err);
+}
+
+void content_keep(const char *path) {
+    (void) utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
 }

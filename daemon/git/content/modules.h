@@ -44,3 +44,6 @@ int modules_check_address(Repo *top, const ContentSource *source, const char *ad
 
 /* The last value of 'key' in one of the commit's files in git's configuration format, or NULL. The caller frees it. */
 int commit_setting(Repo *repo, const ObjectId *commit, const char *file, const char *key, char **ret_value, Error *err);
+
+/* Notes for the sweep the use of an LFS object, of a submodule's repository or of a pin in it. */
+void content_keep(const char *path);

@@ -2,9 +2,9 @@
 
 #include "base/text.h"
 #include "git/checkout/view.h"
+#include "git/content/filters.h"
 #include "git/history.h"
 #include "git/objects.h"
-#include "git/survey.h"
 
 enum { EARLIER_LIMIT = 256 };
 #define EARLIER_SIZE_LIMIT (256 * MIB)
@@ -21,17 +21,13 @@ static void gathering_release(Gathering *gathering) {
     strings_release(&gathering->files);
 }
 
-static ObjectId file_name(const char *path, const ObjectId *stored) {
-    SCOPED(memory_release) char *key = xformat("%s %s", stored->hex, path);
-    return text_digest(key);
-}
-
 static int filtered_gather(void *userdata, const FilteredFile *file, const Entry *content, Error *err) {
     Gathering *gathering = userdata;
     git_oid oid;
 
     gathering->size += content->content.size;
-    strings_adopt(&gathering->files, xformat("%s %s", file_name(file->path, &file->stored).hex, file->content.hex));
+    strings_adopt(&gathering->files,
+                  xformat("%s %s", supplement_file_name(file->path, &file->stored).hex, file->content.hex));
     return blob_write(gathering->repo, &content->content, &oid, err);
 }
 
@@ -98,21 +94,4 @@ int supplement_export(Repo *repo, const ObjectId *supplement, const char *git_di
     buffer_printf(&line, "%s\n", supplement->hex);
     int r = pack_export(repo, &line, git_dir, err);
     return r < 0 ? r : view_put(git_dir, SUPPLEMENT_REF, &line, err);
-}
-
-bool supplement_has_commit(Repo *repo, const ObjectId *supplement, const ObjectId *commit) {
-    SCOPED(commit_release) git_commit *object = NULL;
-    git_oid own = id_to_oid(supplement), wanted = id_to_oid(commit);
-
-    if (git_commit_lookup(&object, repo->git, &own) < 0)
-        return false;
-    for (unsigned i = 0; i < git_commit_parentcount(object); i++)
-        if (git_oid_equal(git_commit_parent_id(object, i), &wanted))
-            return true;
-    return false;
-}
-
-int supplement_read(Repo *repo, const ObjectId *supplement, const char *path, const ObjectId *stored, Entry *ret_entry,
-                    Error *err) {
-    return repo_read(repo, supplement, file_name(path, stored).hex, FILE_SIZE_LIMIT, ret_entry, err);
 }

@@ -13,9 +13,3 @@ int supplement_write(Repo *repo, const ContentSource *source, const ObjectId *co
 /* Makes it the ref SUPPLEMENT_REF of the existing 'git_dir', an absolute path. */
 #define SUPPLEMENT_REF "refs/darn/supplement"
 int supplement_export(Repo *repo, const ObjectId *supplement, const char *git_dir, Error *err);
-
-bool supplement_has_commit(Repo *repo, const ObjectId *supplement, const ObjectId *commit);
-
-/* What the filter made of the blob 'stored' at 'path'; ENTRY_ABSENT if the supplement does not have that. */
-int supplement_read(Repo *repo, const ObjectId *supplement, const char *path, const ObjectId *stored, Entry *ret_entry,
-                    Error *err);

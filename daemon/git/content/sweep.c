@@ -31,10 +31,6 @@ static void stores_release(Stores *stores) {
     free(stores->items);
 }
 
-void content_keep(const char *path) {
-    (void) utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
-}
-
 static bool is_unused(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 && (uint64_t) status.st_mtime * USEC_PER_SEC + GRACE < realtime_usec();

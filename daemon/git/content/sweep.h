@@ -5,8 +5,5 @@
 
 #include "git/repo.h"
 
-/* Notes the use of an LFS object, of a submodule's repository or of a pin in it. */
-void content_keep(const char *path);
-
 /* Blocks. 'needed' has the ids of the mirror's commits whose content stays. If one cannot be read, nothing goes. */
 int content_sweep(const char *mirror, const Strings *needed, Error *err);

@@ -111,6 +111,7 @@ static int caller_admit(Call *call, const struct CallRow *row, Error *err) {
 int call_start(Call *call, Error *err) {
     const struct CallRow *row = row_for(call);
 
+    call->again = call_start;
     if (!row)
         return error_set(err, -EINVAL, "darnd has no call '%s'", json_get_label(call->request, "call"));
     int r = caller_admit(call, row, err);

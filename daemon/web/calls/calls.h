@@ -29,7 +29,8 @@ struct Call {
     json_t *result;
 
     CallFunction resume;
-    int64_t awaited; /* The signal or incident that 'resume' looks at. */
+    CallFunction again; /* A 'resume' that serves the whole request afresh. */
+    int64_t awaited;    /* The signal or incident that 'resume' looks at. */
 
     /* For call_job_start(). */
     Runner *job;

@@ -184,7 +184,7 @@ int call_events(Call *call, Error *err) {
         call->awaited = writes;
     }
     if (!json_get_bool(call->result, "changed") && monotonic_usec() < call->patience)
-        call->resume = call_start;
+        call->resume = call->again;
     return 0;
 }
 
@@ -198,7 +198,7 @@ int call_logs(Call *call, IncidentTxn *txn, Error *err) {
     offset = transcript ? logbook_read_transcript(call->engine->state, txn->incident.id, transcript, offset, &log)
                         : logbook_read(call->engine->state, txn->incident.id, offset, &log);
     if (log.size == 0 && open && monotonic_usec() < call->patience)
-        call->resume = call_start;
+        call->resume = call->again;
     else
         call->result = json_pack("{s:I, s:o, s:I, s:b}", "id", (json_int_t) txn->incident.id, "log",
                                  json_textn(log.data, log.size), "offset", (json_int_t) offset, "open", open);

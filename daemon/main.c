@@ -9,7 +9,7 @@
 #include "base/redact.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "incident/intake/delivery.h"
+#include "incident/intake/triage.h"
 #include "incident/records/terms.h"
 #include "incident/scheduler.h"
 #include "job/check_config.h"

@@ -46,3 +46,11 @@ json_t *reduce_issue(int64_t number, bool is_open, json_t *labels);
 int64_t reduce_number_in(const char *ref, const char *prefix);
 /* 32 hex digits that depend on the whole value. The caller frees them. */
 char *reduce_digest(const json_t *value);
+
+/* Bodies of the type application/x-www-form-urlencoded. */
+
+/* Decodes the one field of that name into an empty buffer. -EBADMSG for none, for two, and for a broken escape. */
+int form_field(const Buffer *body, const char *name, Buffer *ret_value, Error *err);
+
+/* Finds a request's JSON text: its body, or the field "payload" of a form, which is decoded into 'storage'. */
+int form_payload(const HookRequest *request, Buffer *storage, const Buffer **ret_text, Error *err);

@@ -9,7 +9,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/config.h"
-#include "hooks/form.h"
+#include "hooks/reduce.h"
 
 #define WINDOW_SECONDS 300
 

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "forge/shape.h"
-#include "http/url.h"
+#include "http/client.h"
 
 #define REPLY_LIMIT (32 * MIB)
 #define DOWNLOAD_HEAD_LIMIT (512 * KIB)

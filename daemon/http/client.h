@@ -2,6 +2,8 @@
  * sent, and no message repeats the URL or a header. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/buffer.h"
 #include "base/error.h"
 
@@ -50,3 +52,14 @@ bool http_retry_after(const HttpReply *reply, uint64_t now_realtime_usec, uint64
 /* GETs the URL directly, with no proxy and no redirects, and blocks. Anything but a 2xx reply is an error, whose
  * message does not repeat the URL. */
 int http_probe(const char *url, uint64_t timeout_usec, Error *err);
+
+/* http:// and https:// addresses, read by the same parser that will send to them. */
+
+/* Where a Location leads from 'base'. NULL if it is invalid, of another scheme or names a user. The caller frees it. */
+char *url_resolve(const char *base, const char *reference);
+
+/* The same scheme, host and port. False if either is invalid. */
+bool url_same_origin(const char *a, const char *b);
+
+bool url_is_secure(const char *url);
+bool url_is_loopback(const char *url);

@@ -5,7 +5,7 @@
 #include "config/config.h"
 #include "forge/forge.h"
 #include "hooks/source.h"
-#include "http/url.h"
+#include "http/client.h"
 #include "job/job.h"
 #include "stages/fixers/fixer.h"
 #include "stages/promote/command/host_command.h"

@@ -1,16 +1,21 @@
 /* libmicrohttpd keeps its sockets in an epoll set of its own, which is one source in the daemon's loop. */
 #include "web/server.h"
 
+#include <gnutls/gnutls.h>
 #include <malloc.h>
+#include <microhttpd.h>
 #include <systemd/sd-daemon.h>
 
 #include "base/activation.h"
+#include "base/fs.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/quantity.h"
+#include "base/text.h"
+#include "config/config.h"
 #include "config/listen.h"
 #include "web/api.h"
 #include "web/connection.h"
-#include "web/tls.h"
 
 /* Further clients wait in the kernel's backlog. */
 #define CONNECTION_LIMIT 256U
@@ -19,6 +24,87 @@
 /* A round reads or writes once on each connection that is ready. After so many, the rest of the daemon runs. */
 #define MOST_ROUNDS 8
 #define DRAIN_USEC (10 * USEC_PER_SEC)
+
+/* The listener's certificate and key, which can be renewed while it runs. */
+
+typedef struct TlsIdentity TlsIdentity;
+
+#define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
+
+struct TlsIdentity {
+    Buffer chain, key; /* Both are PEM. */
+    gnutls_certificate_credentials_t credentials;
+    struct MHD_OptionItem options[4];
+    TlsIdentity *replaced; /* Open connections may still use it. */
+};
+
+/* Only once no connection is left. */
+static void tls_identity_free(TlsIdentity *identity) {
+    while (identity) {
+        SCOPED(memory_release) TlsIdentity *done = identity;
+        identity = done->replaced;
+        if (done->credentials)
+            gnutls_certificate_free_credentials(done->credentials);
+        buffer_release(&done->chain);
+        secret_release(&done->key);
+    }
+}
+DEFINE_RELEASE(identity_release, TlsIdentity, tls_identity_free)
+
+static gnutls_datum_t datum_of(const Buffer *pem) {
+    return (gnutls_datum_t){(unsigned char *) pem->data, (unsigned) pem->size};
+}
+
+static int identity_read(const char *cert_file, const char *key_file, TlsIdentity *identity, Error *err) {
+    int r = file_read(AT_FDCWD, cert_file, MIB, &identity->chain, err);
+    if (r < 0 || (r = secret_read(key_file, &identity->key, err)) < 0)
+        return r;
+    if (!strstr(buffer_text(&identity->chain), "CERTIFICATE-----"))
+        return error_set(err, -EINVAL, "'%s' holds no PEM certificate", cert_file);
+
+    gnutls_datum_t chain = datum_of(&identity->chain), key = datum_of(&identity->key);
+    r = gnutls_certificate_allocate_credentials(&identity->credentials);
+    if (r >= 0)
+        r = gnutls_certificate_set_x509_key_mem(identity->credentials, &chain, &key, GNUTLS_X509_FMT_PEM);
+    if (r == GNUTLS_E_CERTIFICATE_KEY_MISMATCH)
+        return error_set(err, -EINVAL, "'%s' is not the key of the first certificate in '%s'", key_file, cert_file);
+    if (r < 0)
+        return error_set(err, -EINVAL, "'%s' and '%s' must be a PEM certificate and its key without a passphrase: %s",
+                         cert_file, key_file, gnutls_strerror(r));
+    return 0;
+}
+
+/* Reads the files of the configuration's "tls", and replaces *identity, which may be NULL, if they have changed. A
+ * failure leaves it as it was. */
+static int tls_identity_renew(const json_t *tls, TlsIdentity **identity, Error *err) {
+    static char priorities[] = PRIORITIES;
+    SCOPED(identity_release) TlsIdentity *fresh = xalloc(sizeof *fresh);
+
+    int r = identity_read(json_get_label(tls, "cert_file"), json_get_label(tls, "key_file"), fresh, err);
+    if (r < 0)
+        return error_add(err, r, "cannot use `tls`");
+    if (*identity && text_equal((*identity)->chain.data, fresh->chain.data))
+        return 0;
+    fresh->options[0] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_KEY, 0, fresh->key.data};
+    fresh->options[1] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_MEM_CERT, 0, fresh->chain.data};
+    fresh->options[2] = (struct MHD_OptionItem){MHD_OPTION_HTTPS_PRIORITIES, 0, priorities};
+    fresh->replaced = *identity;
+    *identity = MOVE(fresh);
+    return 0;
+}
+
+/* As MHD_OPTION_ARRAY takes them, for as long as the identity lives. None for NULL. */
+static const struct MHD_OptionItem *tls_identity_options(const TlsIdentity *identity) {
+    static const struct MHD_OptionItem none[] = {{MHD_OPTION_END, 0, NULL}};
+    return identity ? identity->options : none;
+}
+
+/* Makes a connection that has just been accepted present it.
+ * libmicrohttpd keeps the certificate that it was started with, but has not begun the handshake yet. */
+static void tls_identity_present(const TlsIdentity *identity, struct MHD_Connection *http) {
+    gnutls_session_t session = MHD_get_connection_info(http, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+    (void) gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials);
+}
 
 struct WebServer {
     Connections connections;

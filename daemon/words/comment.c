@@ -4,8 +4,8 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "words/base64.h"
-#include "words/markdown.h"
 #include "words/phrases.h"
+#include "words/render.h"
 
 #define EXCERPT_ROOM (5 * KIB)
 #define DIFF_NOTES_ROOM 512

@@ -6,6 +6,7 @@
  * Every piece that a call returns is safe in its renderer's format, and lives until the renderer is released. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/json.h"
 
 typedef enum TextFormat {
@@ -45,3 +46,13 @@ const char *render_id(Renderer *out, const char *hex);
 const char *render_link(Renderer *out, const char *url, const char *label);
 /* "1 file", "2 files". */
 const char *render_count(Renderer *out, int64_t count, const char *noun);
+
+/* Other people's text in Markdown. It goes only into code, where no forge looks for mentions, links, HTML or commands.
+ * Any bytes will do: what is not printable becomes a visible escape, and cuts fall between characters. */
+
+/* A code span of at most 'limit' bytes of the text, and an ellipsis if there was more. Not for the start of a line. */
+void markdown_span(Buffer *out, const char *text, size_t limit);
+
+/* A fenced block and a blank line, which take at most 'room' bytes together. The text loses its end to fit.
+ * True if a reader who copies the block gets exactly the text. */
+bool markdown_block(Buffer *out, const char *language, const char *data, size_t size, size_t room);

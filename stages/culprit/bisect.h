@@ -1,7 +1,54 @@
 /* Searches a line of first parents for the commit at which the checks began to fail. */
 #pragma once
 
-#include "stages/culprit/bisect_probe.h"
+#include "git/history.h"
+#include "stages/culprit/installed.h"
+
+/* Runs the checks on earlier commits, once per tree, within one budget of runs and time. */
+
+enum { PROBE_RUN_LIMIT = 64 };
+
+typedef enum ProbeOutcome {
+    PROBE_UNTRIED,
+    PROBE_PASSED,
+    PROBE_ALIKE, /* It has the repair's failure. */
+    PROBE_OTHER, /* It fails in another way, or cannot be tested. */
+} ProbeOutcome;
+
+typedef struct Probe {
+    CommitInfo commit;
+    ProbeOutcome outcome;
+    const Workspace *workspace; /* Where it runs. */
+    bool untested;              /* No check ran, as `setup` or the sandbox failed. */
+    bool wrong_packages;        /* It ran with today's packages, and asks for others. */
+    bool flaky;                 /* It has both passed and failed. */
+} Probe;
+
+/* For one thread; it starts others itself. Starts zeroed. */
+typedef struct Probes {
+    const Workspace *workspace;
+    const Failure *failure;
+    Installed installed;
+    size_t width;
+    uint64_t deadline_usec;
+    Probe items[PROBE_RUN_LIMIT + 1]; /* The first is the failing commit. */
+    size_t runs, waiting;
+} Probes;
+
+void probes_start(Probes *probes, const Workspace *workspace, Repo *repo, const Failure *failure,
+                  const CommitInfo *failing);
+void probes_release(Probes *probes);
+/* NULL unless the commit's tree has run or is queued. */
+const Probe *probes_find(const Probes *probes, const CommitInfo *commit);
+ProbeOutcome probes_outcome(const Probes *probes, const CommitInfo *commit);
+
+/* Adds a commit to the next round, unless its tree is known or the round is full. */
+void probes_queue(Probes *probes, const CommitInfo *commit);
+/* Runs the round side by side. -ETIME once the budget is spent. */
+int probes_run(Probes *probes, Error *err);
+/* Runs a commit that has run twice more, outside the budget. Returns 1 if it ended in the same way both times. If not,
+ * it is flaky, and counts as passed if it ever did. */
+int probes_repeat(Probes *probes, const CommitInfo *commit, Error *err);
 
 /* Starts as {.probes = ..., .repo = ...}, which it borrows. */
 typedef struct Bisect {

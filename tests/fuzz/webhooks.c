@@ -2,7 +2,6 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "fuzz.h"
-#include "hooks/form.h"
 #include "hooks/reduce.h"
 
 static const char *header_same(void *value, const char *name) {

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "job/forge/triage_jobs.h"
+#include "job/forge/triage.h"
 
 static bool maps(const char *pattern, const char *name) {
     SCOPED(json_release) json_t *recipe = json_pack("{s:[{s:s, s:[s]}]}", "checks", "name", "unit", "ci_job", pattern);

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "hooks/event.h"
 #include "words/comment.h"
-#include "words/markdown.h"
+#include "words/render.h"
 
 /* In every hostile text, and in none of darn's own. */
 #define TAINT "Zq"

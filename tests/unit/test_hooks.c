@@ -2,7 +2,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "fixture_files.h"
-#include "hooks/form.h"
 #include "hooks/reduce.h"
 #include "hooks/signature.h"
 #include "scratch_fixture.h"

@@ -1,7 +1,7 @@
 /* Which signals and events open, join and end an incident. */
 #include "base/quantity.h"
 #include "incident/intake/arrival.h"
-#include "incident/intake/delivery.h"
+#include "incident/intake/triage.h"
 #include "store/incident.h"
 #include "store_fixture.h"
 

@@ -11,7 +11,6 @@
 #include "store/records/outbox.h"
 #include "store/records/profile_usage.h"
 #include "store/records/recall.h"
-#include "store/records/report.h"
 #include "store/records/retention.h"
 #include "store/records/views.h"
 

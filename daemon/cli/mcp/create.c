@@ -3,8 +3,8 @@
 #include "cli/job.h"
 #include "cli/mcp/account.h"
 #include "cli/mcp/cancel.h"
-#include "cli/mcp/clip.h"
 #include "cli/mcp/profile.h"
+#include "cli/mcp/tool.h"
 #include "cli/sandbox/policy_options.h"
 #include "cli/sandbox/sandbox.h"
 

@@ -2,7 +2,6 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "cli/mcp/clip.h"
 #include "cli/mcp/tool.h"
 #include "sandbox/source.h"
 #include "words/base64.h"

@@ -1,7 +1,6 @@
 /* The tools incidents and incident. */
 #include "base/text.h"
 #include "cli/mcp/cancel.h"
-#include "cli/mcp/clip.h"
 #include "cli/mcp/tool.h"
 
 enum { ROW_TEXT_LIMIT = 1024 };

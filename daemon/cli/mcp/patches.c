@@ -1,7 +1,6 @@
 /* The tools diff and submit. */
 #include "cli/job.h"
 #include "cli/mcp/cancel.h"
-#include "cli/mcp/clip.h"
 #include "cli/mcp/tool.h"
 #include "cli/sandbox/sandbox.h"
 

@@ -1,10 +1,12 @@
 #include "cli/mcp/tool.h"
 
+#include <inttypes.h>
 #include <stdatomic.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "cli/control.h"
 #include "cli/mcp/profile.h"
 
@@ -66,4 +68,80 @@ int tool_describe(ToolCall *call, const char *full_name, Error *err) {
     if (r >= 0)
         call->result = profile_sandbox_document(call->profile, sandbox);
     return r;
+}
+
+enum { ITEM_LIMIT = 200, CONTINUATION_LIMIT = 3 };
+
+size_t clip_boundary(const char *data, size_t offset) {
+    for (int i = 0; i < CONTINUATION_LIMIT && offset > 0 && utf8_continues(data[offset]); i++)
+        offset--;
+    return offset;
+}
+
+void clip_add(Clip *clip, const char *data, size_t size) {
+    size_t room = clip->limit / 2 - clip->head.size, first = size < room ? size : room;
+    size_t tail_limit = clip->limit - clip->limit / 2, last = size - first < tail_limit ? size - first : tail_limit;
+
+    clip->size += size;
+    buffer_append(&clip->head, data, first);
+    buffer_append(&clip->tail, data + size - last, last);
+    buffer_keep_tail(&clip->tail, tail_limit);
+}
+
+json_t *clip_text(const Clip *clip, uint64_t *cut) {
+    SCOPED(buffer_release) Buffer text = {0};
+    const char *head = buffer_text(&clip->head), *tail = buffer_text(&clip->tail);
+    size_t head_size = clip->head.size, skipped = 0;
+
+    /* Neither end may keep a part of a character. */
+    if (clip->size > clip->limit && (head[head_size - 1] & 0x80))
+        head_size = clip_boundary(head, head_size - 1);
+    while (clip->size > clip->limit && skipped < CONTINUATION_LIMIT && utf8_continues(tail[skipped]))
+        skipped++;
+    uint64_t missing = clip->size - head_size - (clip->tail.size - skipped);
+
+    buffer_append(&text, head, head_size);
+    if (missing > 0)
+        buffer_printf(&text, "\n[darn cut %" PRIu64 " bytes here]\n", missing);
+    buffer_append(&text, tail + skipped, clip->tail.size - skipped);
+    if (cut)
+        *cut += missing;
+    return json_textn(buffer_text(&text), text.size);
+}
+
+void clip_release(Clip *clip) {
+    buffer_release(&clip->head);
+    buffer_release(&clip->tail);
+}
+
+static json_t *array_clip(const json_t *array, size_t limit) {
+    size_t count = json_array_size(array);
+    json_t *copy = json_array();
+
+    for (size_t i = 0; i < count; i++) {
+        if (count > ITEM_LIMIT && i == ITEM_LIMIT / 2) {
+            json_array_append_new(copy, json_sprintf("[darn cut %zu items here]", count - ITEM_LIMIT));
+            i += count - ITEM_LIMIT;
+        }
+        json_array_append_new(copy, clip_document(json_array_get(array, i), limit));
+    }
+    return copy;
+}
+
+json_t *clip_document(const json_t *value, size_t limit) {
+    SCOPED(clip_release) Clip clip = {.limit = limit};
+
+    if (json_is_array(value))
+        return array_clip(value, limit);
+    if (json_is_string(value)) {
+        clip_add(&clip, json_string_value(value), json_string_length(value));
+        return clip_text(&clip, NULL);
+    }
+    if (!json_is_object(value))
+        return json_deep_copy(value);
+    json_t *copy = json_object();
+    FOR_EACH_PAIR (key, member, value)
+        if (!json_is_string(member) || !text_ends_with(key, "_bytes"))
+            json_object_set_new(copy, key, clip_document(member, limit));
+    return copy;
 }

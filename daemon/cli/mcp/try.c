@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "cli/mcp/account.h"
 #include "cli/mcp/cancel.h"
-#include "cli/mcp/clip.h"
 #include "cli/mcp/profile.h"
+#include "cli/mcp/tool.h"
 #include "sandbox/source.h"
 #include "words/view.h"
 

@@ -6,7 +6,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/lifecycle/actions.h"
-#include "incident/output/comment.h"
+#include "incident/output/outbox.h"
 #include "store/intake/pulls.h"
 #include "store/records/audit.h"
 
@@ -166,10 +166,9 @@ SignalReceipt command_apply(Engine *engine, const Project *project, const InboxE
     if (r >= 0)
         r = command_run(&command, refusal, &outcome);
     SCOPED(json_release)
-    json_t *notice =
-        r < 0
-            ? json_pack("{s:s, s:s, s:o}", "login", login, "command", command.word, "text", json_text(outcome.message))
-            : NULL;
+    json_t *notice = r < 0 ? json_pack("{s:s, s:s, s:o}", "login", login, "command", command.word, "text",
+                                       json_text(outcome.message))
+                           : NULL;
     if (command.thread)
         command_answer(engine->db, json_get_int(command.thread, "id"), notice);
     if (found && r < 0)

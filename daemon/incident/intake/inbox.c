@@ -9,7 +9,7 @@
 #include "incident/intake/arrival.h"
 #include "incident/intake/feed.h"
 #include "incident/lifecycle/promotion.h"
-#include "job/forge/triage_jobs.h"
+#include "job/forge/triage.h"
 #include "stages/promote/stage.h"
 #include "store/intake/inbox.h"
 #include "store/intake/signals.h"

@@ -4,6 +4,7 @@
  * stores its events. The jobs only read, so after a crash they simply run again. */
 #pragma once
 
+#include "hooks/source.h"
 #include "incident/core/engine.h"
 
 int triages_start(Engine *engine, Error *err);
@@ -11,3 +12,6 @@ void triages_stop(Engine *engine);
 
 /* The project's inbox has a new event. It is read after the caller's transaction has ended. */
 void triage_wake(Engine *engine, const char *project);
+
+/* Stores a batch of webhooks' signals in one transaction. */
+DeliverySink delivery_sink(Engine *engine);

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/output/report.h"
+#include "incident/output/view.h"
 #include "store/records/notifications.h"
 
 #define HEADLINES_PER_ROUND 100

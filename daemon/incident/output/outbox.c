@@ -1,9 +1,16 @@
 #include "incident/output/outbox.h"
 
+#include <inttypes.h>
+
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "incident/output/comment.h"
+#include "forge/pull.h"
+#include "incident/lifecycle/permit.h"
+#include "incident/lifecycle/pipeline.h"
+#include "stages/promote/stage.h"
+#include "store/lifecycle/pushes.h"
+#include "store/lifecycle/steps.h"
 
 #define POST_TIMEOUT (10 * USEC_PER_MINUTE)
 #define RETRY_USEC (2 * USEC_PER_SEC)
@@ -117,4 +124,124 @@ void outbox_advance(Engine *engine) {
 void outbox_stop(Engine *engine) {
     while (engine->postings)
         posting_free(engine->postings);
+}
+
+bool comment_governs(const Project *project, const json_t *stage) {
+    const StageType *type = stage_type(stage);
+
+    return (type && type->branch) || json_has_string(project->forge.comment_stages, json_get_label(stage, "name"));
+}
+
+bool comment_is_outranked(const IncidentTxn *txn, bool live) {
+    SCOPED(json_release) json_t *rows = steps_of(txn->db, txn->incident.id);
+
+    FOR_EACH_ITEM (row, rows) {
+        SCOPED(step_release) Step step = step_from_row(row);
+        if ((!live || step.state != STEP_UNDONE) && !comment_governs(txn->project, step.options))
+            return true;
+    }
+    return false;
+}
+
+const json_t *comment_waiting_stage(const IncidentTxn *txn) {
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
+    return txn->incident.now.state == INCIDENT_WAITING ? pipeline_next(txn, &candidate) : NULL;
+}
+
+char *comment_offer(const IncidentTxn *txn) {
+    SCOPED(stored_candidate_release) StoredCandidate candidate = candidate_current(txn->db, &txn->incident);
+    const json_t *stage = comment_waiting_stage(txn);
+
+    if (!stage || !permit_wants_approval(txn, stage, &candidate))
+        return NULL;
+    return xformat("%" PRId64 " %s %s", txn->incident.id, json_get_label(stage, "name"), candidate.digest ?: "");
+}
+
+static void approval_add(const IncidentTxn *txn, json_t *facts) {
+    SCOPED(memory_release) char *offer = comment_offer(txn);
+    const json_t *stage = comment_waiting_stage(txn);
+
+    if (!offer)
+        return;
+    json_set_text(facts, "offer", offer);
+    json_set_text(facts, "action", json_get_text(stage, "type"));
+    json_set_text(facts, "approval", comment_governs(txn->project, stage) ? "comment" : "terminal");
+}
+
+static void forge_add(const IncidentTxn *txn, json_t *facts) {
+    const Incident *incident = &txn->incident;
+    const char *head = pull_read(incident->pull).head_sha;
+    json_t *pushes = pushes_view(txn->db, incident->parent);
+    bool outdated = head && !text_equal(head, incident->sha);
+
+    FOR_EACH_ITEM (push, pushes)
+        json_object_set_new(push, "earlier", json_true());
+    SCOPED(json_release) json_t *own = pushes_view(txn->db, incident->id);
+    json_array_extend(pushes, own);
+    FOR_EACH_ITEM (push, own)
+        outdated &= !text_equal(head, json_get_text(push, "sha"));
+    if (txn->project->forge.url)
+        json_set_text(facts, "site", txn->project->forge.url);
+    json_object_update_new(facts, json_pack("{s:O?, s:s?}", "jobs", incident->jobs, "merged", incident->merged));
+    json_object_set_new(facts, "outdated", json_boolean(outdated));
+    json_object_set_new(facts, "pushes", pushes);
+}
+
+/* A new comment sends mail to everyone on the pull, so it waits for a finding. */
+static bool is_worthwhile(const IncidentTxn *txn, const json_t *facts) {
+    IncidentState state = txn->incident.now.state;
+    Pull pull = pull_read(txn->incident.pull);
+
+    if (json_get_bool(facts, "on_issue"))
+        return true;
+    if (pull_has_ended(&pull))
+        return false;
+    return json_object_get(facts, "group") || json_array_size(json_object_get(facts, "pushes")) > 0 ||
+           state == INCIDENT_WAITING || state == INCIDENT_VERIFIED || state == INCIDENT_PROMOTED ||
+           state == INCIDENT_UNFIXED || state == INCIDENT_FLAKY || state == INCIDENT_ROLLED_BACK ||
+           state == INCIDENT_NEEDS_HUMAN || (state == INCIDENT_INFRA && txn->incident.now.candidate);
+}
+
+/* Not one that only repeats the state. And not one that may quote the operator's own commands, whose output is not for
+ * everyone who can read the pull. */
+static bool reason_is_shown(const IncidentTxn *txn) {
+    const IncidentProgress *now = &txn->incident.now;
+    SCOPED(json_release) json_t *stages = pipeline_stages(txn);
+
+    if ((now->state == INCIDENT_PROMOTING && !now->unwind) ||
+        (now->state == INCIDENT_VERIFIED && json_array_size(stages) == 0))
+        return false;
+    return !comment_is_outranked(txn, false);
+}
+
+static void incident_add(const IncidentTxn *txn, json_t *facts) {
+    const Incident *incident = &txn->incident;
+    json_t *checks = json_array();
+
+    json_set_int(facts, "id", incident->id);
+    json_set_text(facts, "sha", incident->sha);
+    json_set_text(facts, "state", incident_state_name(incident->now.state));
+    json_set_text(facts, "stage", incident->now.state == INCIDENT_WAITING ? incident->now.stage : "");
+    json_object_set_new(facts, "undoing", json_boolean(incident->now.unwind != UNWIND_NONE));
+    if (reason_is_shown(txn))
+        json_set_text(facts, "reason", incident->now.reason);
+    FOR_EACH_CHECK (check, txn->project)
+        json_array_append_new(checks, json_text(check->name));
+    json_object_update_new(facts, json_pack("{s:o, s:O?}", "checks", checks, "failure", incident->failure));
+    json_object_update_new(facts, outbox_stored_facts(txn->db, incident));
+    approval_add(txn, facts);
+    forge_add(txn, facts);
+}
+
+json_t *comment_facts(Engine *engine, const OutboxRow *row) {
+    IncidentTxn txn;
+    json_t *facts = json_pack("{s:s, s:b}", "project", row->project, "on_issue", text_equal(row->thread, "issue"));
+    bool found = txn_load(engine, row->incident, &txn);
+
+    if (found)
+        incident_add(&txn, facts);
+    json_object_set(facts, "notice", row->notice ?: json_null());
+    json_object_set_new(facts, "worthwhile", json_boolean(row->asked || (found && is_worthwhile(&txn, facts))));
+    incident_release(&txn.incident);
+    return facts;
 }

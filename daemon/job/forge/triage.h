@@ -11,6 +11,7 @@
  * A TROUBLE is {"error", "passes": whether waiting or a new token may help, "wait"?: usec, for a rate limit}. */
 #pragma once
 
+#include "config/project.h"
 #include "forge/forge.h"
 #include "git/repo.h"
 #include "hooks/event.h"
@@ -60,3 +61,9 @@ json_t *lookup_trouble(const Lookup *lookup, int code, const Error *err);
 int lookup_tip(Lookup *lookup, const char *ref, ObjectId *ret_tip, Error *err);
 /* Adds "ci" to a FINDING that has "sha". */
 int lookup_ci(Lookup *lookup, const InboxEvent *event, json_t *finding, Error *err);
+
+/* Which of CI's failed jobs darn can work on. This asks nobody and does not block. */
+
+/* Gives a JOB of forge/forge.h or of an EVENT its "check" or "skip", as in store/incident.h. With a NULL
+ * project, `ci_job` has no say. */
+void ci_job_classify(json_t *job, const Project *project);

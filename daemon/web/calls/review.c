@@ -2,7 +2,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "incident/lifecycle/actions.h"
-#include "incident/output/report.h"
 #include "incident/output/view.h"
 #include "incident/records/logbook.h"
 #include "store/lifecycle/steps.h"

@@ -1,7 +1,149 @@
 #include "stages/fixers/lint/dialect.h"
 
+#include <ctype.h>
+
 #include "base/json.h"
 #include "base/text.h"
+#include "config/document.h"
+
+/* fix-it:"FILE":{LINE:COLUMN-LINE:COLUMN}:"TEXT" belongs to the message before it. */
+
+static bool is_octal(char digit) {
+    return digit >= '0' && digit <= '7';
+}
+
+/* These three return what follows, or NULL, and pass NULL on. */
+static const char *literal_skip(const char *at, const char *literal) {
+    return at ? text_after(at, literal) : NULL;
+}
+
+static const char *quoted_read(const char *at, Buffer *out) {
+    for (at = literal_skip(at, "\""); at && *at && *at != '"'; at++) {
+        char byte = *at;
+        if (byte == '\\' && at[1] >= '0' && at[1] <= '3' && is_octal(at[2]) && is_octal(at[3])) {
+            byte = (char) ((at[1] - '0') << 6 | (at[2] - '0') << 3 | (at[3] - '0'));
+            at += 3;
+        } else if (byte == '\\') {
+            at++;
+            byte = (char) (*at == 'n' ? '\n' : *at == 't' ? '\t' : *at == '\\' || *at == '"' ? *at : 0);
+        }
+        if (!byte)
+            return NULL;
+        buffer_append(out, &byte, 1);
+    }
+    return literal_skip(at, "\"");
+}
+
+static const char *number_read(const char *at, const char *separator, int64_t *ret_number) {
+    char *end;
+
+    if (!at || !isdigit((unsigned char) *at))
+        return NULL;
+    *ret_number = strtoll(at, &end, 10);
+    return text_after(end, separator);
+}
+
+static void edit_read(const char *at, Finding *finding) {
+    SCOPED(buffer_release) Buffer path = {0}, text = {0};
+    Position start = {0}, end = {0};
+
+    at = literal_skip(quoted_read(at, &path), ":{");
+    at = number_read(number_read(at, ":", &start.line), "-", &start.at);
+    at = number_read(number_read(at, ":", &end.line), "}:", &end.at);
+    if (quoted_read(at, &text))
+        finding_edit(finding, buffer_text(&path), start, end, buffer_text(&text));
+    else
+        finding_spoil(finding);
+}
+
+/* The option in brackets at the end of a message. The caller frees it. */
+static char *rule_of(const char *line) {
+    const char *option = strrchr(line, '[');
+    return option && text_after(option, "[-") ? xstrndup(option + 1, strcspn(option + 1, "]")) : xstrdup("error");
+}
+
+bool fixit_read(const char *text, Findings *out) {
+    Finding *finding = NULL;
+    bool wanted = false;
+
+    for (const char *at = text, *end; *at; at = end + (*end == '\n')) {
+        end = strchrnul(at, '\n');
+        SCOPED(memory_release) char *line = text_printable(at, (size_t) (end - at), false);
+        const char *edit = text_after(line, "fix-it:");
+        bool fatal = strstr(line, ": error: ") || strstr(line, ": fatal error: ");
+
+        if (edit) {
+            if (finding && wanted)
+                edit_read(edit, finding);
+        } else if (*line == ' ') {
+            continue; /* Quoted source. */
+        } else if (fatal || strstr(line, ": warning: ")) {
+            SCOPED(memory_release) char *rule = rule_of(line);
+            finding = findings_add(out, rule, fatal, COUNT_LINE_BYTES);
+            wanted = true;
+        } else if (strstr(line, ": note: ")) {
+            /* A note's edit is one of several, or silences a warning. The exception is a missing header, which gcc
+             * names once. */
+            wanted =
+                finding && finding->edit_count == 0 && (strstr(line, "#include <") || strstr(line, ": note: include "));
+        }
+    }
+    return true;
+}
+
+/* clang-tidy's messages, followed by the YAML of its --export-fixes. */
+
+enum { MESSAGES_LIMIT = 1024 * 1024 };
+
+static int64_t number_of(const json_t *object, const char *key) {
+    const char *text = json_get_label(object, key);
+    size_t digits = strspn(text, "0123456789");
+    return digits > 0 && digits < 10 && !text[digits] ? strtoll(text, NULL, 10) : -1;
+}
+
+static void replacement_read(const json_t *replacement, const char *folder, Finding *finding) {
+    const char *name = json_get_label(replacement, "FilePath");
+    SCOPED(memory_release) char *path = *name == '/' || !*folder ? xstrdup(name) : xformat("%s/%s", folder, name);
+    int64_t offset = number_of(replacement, "Offset"), length = number_of(replacement, "Length");
+
+    finding_edit(finding, path, (Position){.at = offset}, (Position){.at = length < 0 ? -1 : offset + length},
+                 json_get_text(replacement, "ReplacementText"));
+}
+
+/* Older versions export a warning that counts as an error as a warning, so only the messages tell. */
+static void errors_gather(const char *text, size_t size, Strings *out) {
+    SCOPED(memory_release) char *plain = text_printable(text, size < MESSAGES_LIMIT ? size : MESSAGES_LIMIT, true);
+    SCOPED(strings_release) Strings lines = {0};
+
+    strings_split(&lines, plain, strlen(plain), '\n');
+    FOR_EACH_STRING (line, &lines) {
+        const char *names = strrchr(line, '[');
+        if (names && text_ends_with(names, ",-warnings-as-errors]"))
+            strings_split(out, names + 1, strlen(names + 1), ',');
+    }
+    strings_sort(out);
+}
+
+bool tidy_read(const char *text, Findings *out) {
+    const char *start = strstr(text, "---\nMainSourceFile:");
+    SCOPED(document_release) Document yaml = {0};
+    SCOPED(strings_release) Strings errors = {0};
+
+    if (!start || document_parse("fixes", &(Buffer){.data = (char *) start, .size = strlen(start)}, &yaml,
+                                 IGNORE_ERROR("such a report offers no fix")) < 0)
+        return false;
+    SCOPED(json_release) json_t *document = node_to_json(yaml.root);
+    errors_gather(text, (size_t) (start - text), &errors);
+    FOR_EACH_ITEM (diagnostic, json_object_get(document, "Diagnostics")) {
+        const char *rule = json_get_label(diagnostic, "DiagnosticName");
+        bool fatal = text_equal(json_get_text(diagnostic, "Level"), "Error") || strings_search(&errors, rule);
+        Finding *finding = findings_add(out, rule, fatal, COUNT_BYTES);
+        /* Those under "Notes" are alternatives, which --fix leaves too. */
+        FOR_EACH_ITEM (replacement, json_object_get(json_object_get(diagnostic, "DiagnosticMessage"), "Replacements"))
+            replacement_read(replacement, json_get_label(diagnostic, "BuildDirectory"), finding);
+    }
+    return true;
+}
 
 /* A wrapper such as npx may print lines of its own around the array. */
 static json_t *array_find(const char *text) {

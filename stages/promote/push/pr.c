@@ -11,7 +11,7 @@
 #include "git/remote/push.h"
 #include "stages/promote/push/ci_watch.h"
 #include "stages/race/submitted.h"
-#include "words/markdown.h"
+#include "words/render.h"
 
 #define BLOCK_ROOM (5 * KIB)
 

@@ -64,6 +64,13 @@ void json_bytes_read(const json_t *value, Buffer *out) {
     buffer_append(out, bytes, size);
 }
 
+char *json_bytes_text(const json_t *object, const char *key) {
+    Buffer bytes = {0};
+
+    json_bytes_read(json_object_get(object, key), &bytes);
+    return buffer_take(&bytes);
+}
+
 json_t *json_from_strings(const Strings *strings) {
     json_t *array = json_array();
     FOR_EACH_STRING (text, strings)

@@ -38,6 +38,8 @@ void json_set_int(json_t *object, const char *key, int64_t value);
 json_t *json_bytes(const char *data, size_t size);
 /* Appends what json_bytes() was given. */
 void json_bytes_read(const json_t *value, Buffer *out);
+/* The same for the value under 'key', as a string that the caller frees. */
+char *json_bytes_text(const json_t *object, const char *key);
 
 json_t *json_from_strings(const Strings *strings);
 /* Appends the array's strings. */

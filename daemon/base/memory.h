@@ -35,6 +35,15 @@
 /* Appends a zeroed element to a heap array and yields its address, which holds until the next push. */
 #define ARRAY_PUSH(array, count) ((array) = array_grow((array), (count), sizeof *(array)), &(array)[(count)++])
 
+/* Takes an item out of the list that starts at *head and goes on by 'next'. */
+#define LIST_UNLINK(head, item)                                                                                        \
+    ({                                                                                                                 \
+        __typeof__(item) *link_ = (head);                                                                              \
+        while (*link_ != (item))                                                                                       \
+            link_ = &(*link_)->next;                                                                                   \
+        *link_ = (item)->next;                                                                                         \
+    })
+
 static inline void memory_release(void *pointer) {
     free(*(void **) pointer);
 }

@@ -17,13 +17,6 @@
 #define SCRATCH "backup.tmp"
 enum { BACKUP_FORMAT = 1 };
 
-static char *file_named(const Job *job) {
-    Buffer file = {0};
-
-    json_bytes_read(json_object_get(job->spec, "file"), &file);
-    return buffer_take(&file);
-}
-
 /* Writes the database and the manifest into the scratch folder. */
 static int snapshot_take(const char *state, const char *scratch, json_t *result, Error *err) {
     SCOPED(memory_release) char *source = xformat("%s/" DB_FILE, state), *copy = xformat("%s/" DB_FILE, scratch);
@@ -136,7 +129,7 @@ static int backup_write(const char *state, const char *file, const char *sibling
 }
 
 int job_backup(const Job *job, json_t *result, Error *err) {
-    SCOPED(memory_release) char *file = file_named(job), *folder = path_parent(file);
+    SCOPED(memory_release) char *file = json_bytes_text(job->spec, "file"), *folder = path_parent(file);
     SCOPED(memory_release) char *sibling = xformat("%s/.darn-backup-%d.tmp", folder, (int) getpid());
 
     json_set_text(result, "file", file);
@@ -223,7 +216,7 @@ static int restore_run(const char *state, const char *file, json_t *result, Erro
 }
 
 int job_restore(const Job *job, json_t *result, Error *err) {
-    SCOPED(memory_release) char *file = file_named(job);
+    SCOPED(memory_release) char *file = json_bytes_text(job->spec, "file");
 
     json_set_text(result, "file", file);
     int r = restore_run(job->state, file, result, err);

@@ -9,7 +9,6 @@
 #include "job/forge/triage.h"
 #include "job/init/init.h"
 #include "job/promote/promote.h"
-#include "job/remote/nomad.h"
 #include "job/remote/remote.h"
 #include "job/repair/apply.h"
 #include "job/repair/race.h"

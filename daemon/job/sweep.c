@@ -1,8 +1,8 @@
 /* Removes the logs, transcripts, journals, pinned commits and their content that no stored incident needs. */
-#include "git/content/sweep.h"
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "git/content/content.h"
 #include "git/program.h"
 #include "git/remote/branches.h"
 #include "git/remote/mirror.h"

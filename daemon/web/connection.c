@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "base/quantity.h"
-#include "incident/core/engine.h"
 
 /* A request gets this long, and more as its body arrives, but never has more in hand. A timeout on silence alone would
  * let a trickle stay for ever, and time saved up would let a large body stall and keep its memory. */

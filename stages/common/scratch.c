@@ -1,21 +1,14 @@
 #include "stages/common/scratch.h"
 
-#include <sys/file.h>
-
 #include "base/fs.h"
 #include "stages/common/paths.h"
-
-static int folder_lock(int dir_fd, const char *path, int how) {
-    SCOPED(fd_release) int fd = openat(dir_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, how)) < 0 ? -errno : fd_move(&fd);
-}
 
 static void sweep(int parent_fd) {
     SCOPED(strings_release) Strings names = {0};
 
     (void) directory_list(parent_fd, ".", &names, IGNORE_ERROR("the next sweep tries again"));
     FOR_EACH_STRING (name, &names) {
-        SCOPED(fd_release) int abandoned = folder_lock(parent_fd, name, LOCK_EX | LOCK_NB);
+        SCOPED(fd_release) int abandoned = directory_flock(parent_fd, name, LOCK_EX | LOCK_NB);
         if (abandoned >= 0)
             (void) tree_remove(parent_fd, name, IGNORE_ERROR("the next sweep tries again"));
     }
@@ -32,11 +25,11 @@ int scratch_create(const char *state, Scratch *ret_scratch, Error *err) {
         return r;
 
     /* The parent's lock keeps a sweep from meeting a folder between its creation and its own lock. */
-    SCOPED(fd_release) int parent_fd = folder_lock(AT_FDCWD, parent, LOCK_EX);
+    SCOPED(fd_release) int parent_fd = directory_flock(AT_FDCWD, parent, LOCK_EX);
     if (parent_fd < 0)
         return error_add(err, parent_fd, "cannot lock '%s'", parent);
     sweep(parent_fd);
-    int fd = mkdtemp(path) ? folder_lock(AT_FDCWD, path, LOCK_EX) : -errno;
+    int fd = mkdtemp(path) ? directory_flock(AT_FDCWD, path, LOCK_EX) : -errno;
     /* A child between fork and exec may share the descriptor, so closing it would not be enough. */
     (void) flock(parent_fd, LOCK_UN);
     if (fd < 0)

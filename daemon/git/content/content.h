@@ -62,3 +62,10 @@ int content_is_converted(Repo *repo, const ObjectId *commit, Error *err);
 
 /* Whether trusted commits may get content from this source that untrusted ones must not see. */
 bool content_may_be_secret(const ContentSource *source);
+
+/* Removes from a mirror the LFS objects and submodule commits that nothing needs. Each is a file whose time says when
+ * it was last used, so a running job's stay. What a branch or a stored incident names stays for good, because a
+ * rollback must not depend on a remote. */
+
+/* Blocks. 'needed' has the ids of the mirror's commits whose content stays. If one cannot be read, nothing goes. */
+int content_sweep(const char *mirror, const Strings *needed, Error *err);

@@ -1,8 +1,7 @@
-#include "git/content/sweep.h"
-
 #include <stdio.h>
 
 #include "base/fs.h"
+#include "git/content/content.h"
 #include "git/content/lfs.h"
 #include "git/content/modules.h"
 #include "git/objects.h"

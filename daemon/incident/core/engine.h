@@ -89,15 +89,6 @@ const Project *engine_project(const Engine *engine, const char *name) __attribut
          name##_at++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Takes an item out of the list that starts at *head and goes on by 'next'. */
-#define LIST_UNLINK(head, item)                                                                                        \
-    ({                                                                                                                 \
-        __typeof__(item) *link_ = (head);                                                                              \
-        while (*link_ != (item))                                                                                       \
-            link_ = &(*link_)->next;                                                                                   \
-        *link_ = (item)->next;                                                                                         \
-    })
-
 /* Asks the scheduler for a round: soon, or at a time of the real-time clock. */
 void engine_wake(Engine *engine);
 void engine_wake_at(Engine *engine, uint64_t usec);

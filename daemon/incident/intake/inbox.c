@@ -194,6 +194,7 @@ static SignalReceipt alerts_apply(Engine *engine, const Project *project, const 
     SignalReceipt receipt = {INTAKE_IGNORED, .reason = "no alert has newly begun to fire"};
     bool wants_check = false;
 
+    firings_expire(engine->db);
     FOR_EACH_ITEM (alert, alerts) {
         if (!firing_note(engine->db, project->name, json_get_label(alert, "key")) ||
             !text_equal(json_get_text(alert, "status"), "firing"))

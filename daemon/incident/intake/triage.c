@@ -52,7 +52,8 @@ static void triage_plan(Triage *triage, uint64_t usec) {
     (void) sd_event_source_set_enabled(triage->on_due, SD_EVENT_ONESHOT);
 }
 
-void triage_wake(Engine *engine, const char *project) {
+/* The project's inbox has a new event. It is read after the caller's transaction has ended. */
+static void triage_wake(Engine *engine, const char *project) {
     for (Triage *triage = engine->triages; triage; triage = triage->next)
         if (!triage->job && text_equal(triage->project->name, project))
             triage_plan(triage, 0);

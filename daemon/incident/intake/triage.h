@@ -10,8 +10,5 @@
 int triages_start(Engine *engine, Error *err);
 void triages_stop(Engine *engine);
 
-/* The project's inbox has a new event. It is read after the caller's transaction has ended. */
-void triage_wake(Engine *engine, const char *project);
-
 /* Stores a batch of webhooks' signals in one transaction. */
 DeliverySink delivery_sink(Engine *engine);

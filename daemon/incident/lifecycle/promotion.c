@@ -6,7 +6,7 @@
 #include "incident/lifecycle/pipeline.h"
 #include "incident/lifecycle/unwind.h"
 #include "incident/records/recall.h"
-#include "job/promote/gate_result.h"
+#include "job/promote/promote.h"
 #include "stages/promote/stage.h"
 #include "stages/promote/staleness.h"
 #include "store/intake/upstream.h"

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
-#include "job/remote/nomad.h"
+#include "job/remote/remote.h"
 #include "store/hash.h"
 #include "store/workers/assignments.h"
 

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "forge/forge.h"
 #include "git/remote/mirror.h"
-#include "job/promote/gate_result.h"
 #include "job/promote/promote.h"
 #include "job/repair/merged.h"
 #include "stages/common/job_events.h"

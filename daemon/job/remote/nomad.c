@@ -1,11 +1,10 @@
-#include "job/remote/nomad.h"
-
 #include <openssl/evp.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
 #include "config/workers.h"
 #include "http/client.h"
+#include "job/remote/remote.h"
 #include "stages/common/job_events.h"
 
 #define REPLY_LIMIT (4 * MIB)

@@ -51,9 +51,12 @@ SignalReceipt signal_request_receipt(Db *db, int64_t id) {
 }
 
 bool firing_note(Db *db, const char *project, const char *key) {
-    db_run(db, "DELETE FROM firings WHERE time < ?", DB_INT(realtime_usec() - FIRING_MEMORY));
     return db_number(db,
                      "INSERT INTO firings (project, key, time) VALUES (?1, ?2, ?3)"
                      " ON CONFLICT DO UPDATE SET time = ?3, repeats = repeats + 1 RETURNING repeats = 0",
                      DB_TEXT(project), DB_TEXT(key), DB_INT(realtime_usec()));
+}
+
+void firings_expire(Db *db) {
+    db_run(db, "DELETE FROM firings WHERE time < ?", DB_INT(realtime_usec() - FIRING_MEMORY));
 }

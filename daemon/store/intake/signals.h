@@ -46,3 +46,5 @@ SignalReceipt signal_request_receipt(Db *db, int64_t id);
 
 /* Remembers one firing of an alert, and says whether it is new. */
 bool firing_note(Db *db, const char *project, const char *key);
+/* Forgets those that have long been quiet. */
+void firings_expire(Db *db);

@@ -62,7 +62,8 @@ static char *rule_of(const char *line) {
     return option && text_after(option, "[-") ? xstrndup(option + 1, strcspn(option + 1, "]")) : xstrdup("error");
 }
 
-bool fixit_read(const char *text, Findings *out) {
+/* The lines of -fdiagnostics-parseable-fixits, among a compiler's messages. */
+static bool fixit_read(const char *text, Findings *out) {
     Finding *finding = NULL;
     bool wanted = false;
 
@@ -124,7 +125,8 @@ static void errors_gather(const char *text, size_t size, Strings *out) {
     strings_sort(out);
 }
 
-bool tidy_read(const char *text, Findings *out) {
+/* clang-tidy's messages, followed by its --export-fixes. */
+static bool tidy_read(const char *text, Findings *out) {
     const char *start = strstr(text, "---\nMainSourceFile:");
     SCOPED(document_release) Document yaml = {0};
     SCOPED(strings_release) Strings errors = {0};

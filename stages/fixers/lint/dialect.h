@@ -6,8 +6,3 @@
 /* Appends the findings in 'text', with edits only where the tool calls them safe. The dialects are "ruff", "eslint",
  * "rustc", "clang-tidy" and "fix-it". False if the text is not in that form. */
 bool dialect_read(const char *dialect, const char *text, Findings *out);
-
-/* The lines of -fdiagnostics-parseable-fixits, among a compiler's messages. */
-bool fixit_read(const char *text, Findings *out);
-/* clang-tidy's messages, followed by its --export-fixes. */
-bool tidy_read(const char *text, Findings *out);

@@ -1,10 +1,9 @@
-#include "stages/promote/push/ci_watch.h"
-
 #include <inttypes.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/remote/push.h"
+#include "stages/promote/push/publish.h"
 
 /* A job that has not shown up by then is not going to. */
 #define LONGEST_START (10 * USEC_PER_MINUTE)

@@ -9,7 +9,7 @@
 #include "base/ref.h"
 #include "base/text.h"
 #include "git/remote/push.h"
-#include "stages/promote/push/ci_watch.h"
+#include "stages/promote/push/publish.h"
 #include "stages/race/submitted.h"
 #include "words/render.h"
 

@@ -45,3 +45,12 @@ int publication_pin(const Publication *publication, const ObjectId *commit, Erro
 /* The commit's first line; the lines that name the incident. The caller frees them. */
 char *publication_subject(const StageRun *run);
 char *publication_trailers(const StageRun *run);
+
+/* What the real CI says of a commit that darn pushed, compared with what it said before. */
+
+/* The CI that the fix is to improve on, as the record's "before"; empty if the forge will not tell. The caller owns
+ * it. 'pull' may be NULL. */
+int ci_watch_baseline(const Publication *publication, const json_t *pull, json_t **ret_before, Error *err);
+
+/* A StageType's `check`. It looks once, and gives STAGE_PENDING while there is more to hear. */
+int ci_watch_check(const StageRun *run, StageResult *result, Error *err);

@@ -10,7 +10,7 @@
 #include "git/patch.h"
 #include "stages/common/git_credentials.h"
 #include "stages/prepare/origin.h"
-#include "stages/promote/push/ci_watch.h"
+#include "stages/promote/push/publish.h"
 
 #define MOST_REVERT_TRIES 3
 #define FORK_PAUSE (5 * USEC_PER_SEC)

@@ -108,12 +108,6 @@ static const Option options[] = {
     {0},
 };
 
-static char *link_in(const json_t *record, const char *key) {
-    Buffer link = {0};
-    json_bytes_read(json_object_get(record, key), &link);
-    return buffer_take(&link);
-}
-
 static int folder_flush(const char *folder, Error *err) {
     SCOPED(fd_release) int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return fd < 0 || syncfs(fd) < 0 ? error_add(err, -errno, "cannot sync '%s'", folder) : 0;
@@ -213,8 +207,8 @@ static void release_prune(const StageRun *run, const char *path, const char *lin
     if (r >= 0)
         r = stage_record_read(run->oldest_journal, "release", &oldest, &err);
     strings_add(&spared, link);
-    strings_adopt(&spared, link_in(oldest, "previous"));
-    strings_adopt(&spared, link_in(record, "previous"));
+    strings_adopt(&spared, json_bytes_text(oldest, "previous"));
+    strings_adopt(&spared, json_bytes_text(record, "previous"));
     if (r < 0 || retire_oldest(run->state, path, (size_t) json_get_int(run->options, "keep"), &spared, &err) < 0)
         job_note("old releases stay: %s", err.message);
 }
@@ -260,7 +254,7 @@ static int release_withdraw(const StageRun *run, const char *path, const char *l
     if (r < 0)
         return r;
 
-    SCOPED(memory_release) char *previous = link_in(record, "previous");
+    SCOPED(memory_release) char *previous = json_bytes_text(record, "previous");
     /* Beneath an unmounted volume there is no link either, which would pass for a first release that is undone. */
     if (!link_resolves(path, link) && !text_equal(current, link) && (!*previous || !text_equal(current, previous)))
         return error_set(err, -ENOENT, "'%s/%s' has vanished, or its volume is not mounted; it may still be live there",

@@ -34,12 +34,6 @@ static Version version_from_json(const json_t *value) {
     return version;
 }
 
-static char *path_from_json(const json_t *object, const char *key) {
-    Buffer path = {0};
-    json_bytes_read(json_object_get(object, key), &path);
-    return buffer_take(&path);
-}
-
 static int steps_store(const Journal *journal, int dir_fd, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
     json_t *steps = json_array();
@@ -113,12 +107,12 @@ int journal_load(Journal *journal, const char *folder, Error *err) {
     if (r < 0)
         return error_add(err, r, "cannot read the journal '%s'", folder);
 
-    journal->directory = path_from_json(record, "directory");
+    journal->directory = json_bytes_text(record, "directory");
     snprintf(journal->token, sizeof journal->token, "%s", json_get_label(record, "token"));
     bool sound = *journal->directory == '/' && text_is_name(journal->token);
     FOR_EACH_ITEM (item, json_object_get(record, "steps")) {
         JournalStep *step = ARRAY_PUSH(journal->steps, journal->count);
-        *step = (JournalStep){path_from_json(item, "path"), version_from_json(json_object_get(item, "before")),
+        *step = (JournalStep){json_bytes_text(item, "path"), version_from_json(json_object_get(item, "before")),
                               version_from_json(json_object_get(item, "after"))};
         sound = sound && repo_path_is_valid(step->path);
     }

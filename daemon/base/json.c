@@ -91,6 +91,13 @@ bool json_has_string(const json_t *array, const char *text) {
     return false;
 }
 
+json_t *json_find(const json_t *array, const char *key, const char *text) {
+    FOR_EACH_ITEM (item, array)
+        if (text_equal(json_get_text(item, key), text))
+            return item;
+    return NULL;
+}
+
 int json_parse(const char *data, size_t size, json_t **ret_value, Error *err) {
     json_error_t problem;
     json_t *value = json_loadb(data ? data : "", size, JSON_REJECT_DUPLICATES, &problem);

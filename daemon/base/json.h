@@ -45,6 +45,8 @@ json_t *json_from_strings(const Strings *strings);
 /* Appends the array's strings. */
 void json_to_strings(const json_t *array, Strings *out);
 bool json_has_string(const json_t *array, const char *text);
+/* The array's first object that has this text under 'key', or NULL. */
+json_t *json_find(const json_t *array, const char *key, const char *text);
 
 /* Refuses duplicate keys and NUL characters. The caller owns *ret_value. */
 int json_parse(const char *data, size_t size, json_t **ret_value, Error *err);

@@ -36,8 +36,7 @@ static int files_format(Formatting *work, const Formatter *formatter, Strings *p
     strings_subtract(paths, &work->formatted);
     if (paths->count == 0)
         return 0;
-    FOR_EACH_STRING (path, paths)
-        strings_add(&work->formatted, path);
+    strings_extend(&work->formatted, paths);
     strings_sort(&work->formatted);
     int r = formatter_run(formatter, work->attempt->fork, paths, work->attempt->part, &run, err);
     if (r >= 0)

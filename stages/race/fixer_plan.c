@@ -4,10 +4,7 @@
 #include "base/text.h"
 
 static bool name_is_taken(const FixerPlan *plan, const json_t *configured, const char *name) {
-    FOR_EACH_ITEM (options, configured)
-        if (text_equal(json_get_text(options, "name"), name))
-            return true;
-    return fixer_plan_find(plan, name);
+    return json_find(configured, "name", name) || fixer_plan_find(plan, name);
 }
 
 static void defaults_add(FixerPlan *plan, const json_t *configured) {

@@ -46,10 +46,7 @@ const Tool *catalog_tool(const char *name) {
 }
 
 const json_t *catalog_definition(const json_t *catalog, const char *name) {
-    FOR_EACH_ITEM (tool, json_object_get(catalog, "tools"))
-        if (text_equal(json_get_text(tool, "name"), name))
-            return tool;
-    return NULL;
+    return json_find(json_object_get(catalog, "tools"), "name", name);
 }
 
 bool catalog_permits(const json_t *definition, const json_t *profile) {

@@ -7,10 +7,7 @@
 
 /* What follows a limit that the service does not enforce. 'info' is from sandbox_info(). */
 static const char *limit_mark(const json_t *info, const char *limit) {
-    FOR_EACH_ITEM (gap, json_object_get(info, "unenforced"))
-        if (text_equal(json_get_text(gap, "limit"), limit))
-            return " (not enforced)";
-    return "";
+    return json_find(json_object_get(info, "unenforced"), "limit", limit) ? " (not enforced)" : "";
 }
 
 /* What enforces a limit also measures its use, so a zero beside a mark is no measurement. */

@@ -38,10 +38,7 @@ static int sandbox_obtain(const Invocation *call, SandboxClient *client, json_t 
 static const json_t *check_failed(const json_t *state) {
     const json_t *checks = json_object_get(json_object_get(state, "project"), "checks");
 
-    FOR_EACH_ITEM (check, checks)
-        if (text_equal(json_get_text(check, "name"), json_get_text(state, "failed_check")))
-            return check;
-    return json_array_get(checks, 0);
+    return json_find(checks, "name", json_get_text(state, "failed_check")) ?: json_array_get(checks, 0);
 }
 
 json_t *shell_environment(const json_t *export) {

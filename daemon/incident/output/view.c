@@ -151,13 +151,6 @@ static json_t *target_view(Db *db, const json_t *projects, const char *project, 
     return view;
 }
 
-static bool targets_have(const json_t *targets, const char *target) {
-    FOR_EACH_ITEM (known, targets)
-        if (text_equal(json_get_text(known, "target"), target))
-            return true;
-    return false;
-}
-
 /* A branch that was pushed to, or a stage that has left the configuration. */
 static void other_holds_add(Db *db, const json_t *projects, json_t *targets) {
     SCOPED(json_release) json_t *holds = view_holds(db, projects);
@@ -166,7 +159,7 @@ static void other_holds_add(Db *db, const json_t *projects, json_t *targets) {
         const json_t *stage = json_object_get(hold, "options");
         const char *target = json_get_label(hold, "target");
         const StageType *type = stage_type(stage);
-        if (!(type && type->opens_pull) && !targets_have(targets, target))
+        if (!(type && type->opens_pull) && !json_find(targets, "target", target))
             json_array_append_new(targets, target_view(db, projects, json_get_label(hold, "project"), stage, target));
     }
 }

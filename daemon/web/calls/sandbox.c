@@ -71,20 +71,13 @@ int call_sandbox_create(Call *call, Error *err) {
     return call_job_start(call, spec, CREATE_TIMEOUT, job_value_take, err);
 }
 
-static const json_t *sandbox_named(const json_t *sandboxes, const char *name) {
-    FOR_EACH_ITEM (sandbox, sandboxes)
-        if (text_equal(json_get_text(sandbox, "name"), name))
-            return sandbox;
-    return NULL;
-}
-
 /* Only the list says whose the sandbox is. */
 static int change_start(Call *call, Error *err) {
     if (job_value_take(call, err) < 0)
         return -EALREADY;
 
     const char *name = json_get_label(call->request, "sandbox");
-    const json_t *sandbox = sandbox_named(call->result, name);
+    const json_t *sandbox = json_find(call->result, "name", name);
     const char *project = json_get_text(sandbox, "project");
     if (!sandbox || roles_in(call->roles, project) == ROLE_NONE)
         return error_set(err, CALL_MISSING, "there is no sandbox '%.64s'", name);

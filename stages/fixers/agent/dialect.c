@@ -31,10 +31,7 @@ void completion_release(Completion *reply) {
 }
 
 static bool id_is_free(const Completion *reply, const char *id) {
-    FOR_EACH_ITEM (call, reply->calls)
-        if (text_equal(json_get_text(call, "id"), id))
-            return false;
-    return !text_empty(id);
+    return !json_find(reply->calls, "id", id) && !text_empty(id);
 }
 
 int completion_add_call(Completion *reply, size_t turn, json_t *call, const char *name, json_t *arguments, Error *err) {

@@ -22,6 +22,7 @@ static const Field project_fields[] = {
     KEY(forge.comment_stages),
     KEY(hooks), DURATION(poll), KEY(poll_check), KEY(nightly), KEY(watch.path), DURATION(watch.idle),
     LABEL(setup), KEY(repeat), KEY(known_failures), KEY(services), KEY(fixers), KEY(default_fixers), KEY(detected),
+    KEY(job), KEY(offline), KEY(as_of), KEY(image_registries),
     DURATION(timeout), KEY(rootfs), KEY(runtime.trusted), KEY(runtime.untrusted), KEY(env), KEY(limits), KEY(network),
     KEY(routes), KEY(untrusted_routes), KEY(expose), KEY(include), KEY(models),
     KEY(protect), KEY(allow), KEY(generated),

@@ -29,6 +29,21 @@ char *state_own_folder(const char *state, const char *name) {
     return text_empty(home) ? NULL : xformat("%s/.local/state/darn/%s", home, name);
 }
 
+int state_cache_folder(const char *name, char **ret_path, Error *err) {
+    const char *own = getenv("CACHE_DIRECTORY"), *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+
+    if (text_empty(own) && text_empty(base) && text_empty(home))
+        return error_set(err, -ENOENT, "there is no folder for downloads; set XDG_CACHE_HOME");
+    SCOPED(memory_release)
+    char *path = !text_empty(own)    ? xformat("%s/%s", own, name)
+                 : !text_empty(base) ? xformat("%s/darn/%s", base, name)
+                                     : xformat("%s/.cache/darn/%s", home, name);
+    int r = directory_create(AT_FDCWD, path, 0700, err);
+    if (r >= 0 && !(*ret_path = realpath(path, NULL)))
+        return error_add(err, -errno, "cannot find '%s'", path);
+    return r;
+}
+
 static struct sockaddr_un address_in(int dir_fd, const char *name) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", dir_fd, name);

@@ -21,6 +21,10 @@ int state_listen(const char *state, const char *name, int type, mode_t mode, int
 /* Connects a blocking socket. -ECONNREFUSED means that nobody listens, whether or not the socket exists. */
 int state_connect(const char *state, const char *name, int type, int *ret_fd, Error *err);
 
+/* Makes the folder 'name' for downloads that all of the caller's projects share, and that may be deleted while darn is
+ * idle. It lies in $CACHE_DIRECTORY, which the unit sets, or else in the caller's cache. The caller frees the path. */
+int state_cache_folder(const char *name, char **ret_path, Error *err);
+
 /* The folder 'name' for the caller's private files: in 'state' if that is the caller's or does not exist yet, else in
  * the caller's own state folder. It may not exist yet. NULL if there is no home. The caller frees it. */
 char *state_own_folder(const char *state, const char *name);

@@ -22,7 +22,7 @@ static const Field project_fields[] = {
     KEY(forge.comment_stages),
     KEY(hooks), DURATION(poll), KEY(poll_check), KEY(nightly), KEY(watch.path), DURATION(watch.idle),
     LABEL(setup), KEY(repeat), KEY(known_failures), KEY(services), KEY(fixers), KEY(default_fixers), KEY(detected),
-    KEY(job), KEY(offline), KEY(as_of), KEY(image_registries),
+    KEY(uses_jobs), KEY(job_choice), KEY(job), KEY(offline), KEY(as_of), KEY(images),
     DURATION(timeout), KEY(rootfs), KEY(runtime.trusted), KEY(runtime.untrusted), KEY(env), KEY(limits), KEY(network),
     KEY(routes), KEY(untrusted_routes), KEY(expose), KEY(include), KEY(models),
     KEY(protect), KEY(allow), KEY(generated),
@@ -80,6 +80,8 @@ static const Option derived_options[] = {
     {.key = "models", .use = OPTION_NO_VERDICT},
     {.key = "default_fixers", .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
     {.key = "detected", .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
+    {.key = "uses_jobs", .use = OPTION_TO_SANDBOXES},
+    {.key = "job_choice", .use = OPTION_TO_SANDBOXES | OPTION_NO_VERDICT},
     {0},
 };
 

@@ -55,7 +55,9 @@ typedef struct Project {
     json_t *fixers;         /* [{"name" (unique), "use", "round", and its kind's options}] */
     bool default_fixers;    /* Set by recipe_resolve() where no file names any. */
     json_t *detected;       /* {"tool", "file"}, set by recipe_resolve() where it chose the check. */
-    json_t *job;            /* The job of the project's CI that 'setup' and the check run (stages/ci/ci.h), or NULL. */
+    bool uses_jobs;         /* Set by recipe_resolve() where the jobs of the project's CI are its checks. */
+    json_t *job_choice;     /* Which of those: see stages/ci/ci.h. */
+    json_t *job;            /* The one that 'setup' and the check run, as in stages/ci/ci.h; or NULL. */
 
     /* Sandboxes */
     uint64_t timeout_usec;
@@ -68,9 +70,9 @@ typedef struct Project {
     json_t *network; /* [hosts or presets] */
     json_t *routes;  /* [{"name", "url", "secret_file", "header"?, "prefix"?}] */
     bool untrusted_routes;
-    bool offline;             /* `darn fix --offline` */
+    bool offline;             /* darn downloads no toolchain and no image. */
     const char *as_of;        /* `darn fix --as-of`, as "YYYY-MM-DDTHH:MM:SSZ" */
-    json_t *image_registries; /* [hosts] */
+    json_t *images;           /* [HOST or HOST/NAMESPACE]: where images may come from. */
     json_t *expose, *include; /* [paths] */
     json_t *models;           /* The file's, as in config/models.h. */
 

@@ -28,6 +28,8 @@ const Option project_options[] = {
     {.key = "expose", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
     {.key = "include", .type = OPTION_TEXT_LIST, .use = OPTION_TO_SHELL},
     {.key = "rootfs", .type = OPTION_NAME, .use = OPTION_TO_SANDBOXES},
+    {.key = "images", .type = OPTION_TEXT_LIST, .use = OPTION_TO_SANDBOXES},
+    {.key = "offline", .type = OPTION_BOOL, .use = OPTION_TO_SANDBOXES},
     {.key = "limits", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
     {.key = "runtime", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
     {.key = "timeout", .type = OPTION_DURATION, .fallback = "10m", .least = SHORTEST_USEC, .use = OPTION_TO_SANDBOXES},

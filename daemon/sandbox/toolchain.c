@@ -83,6 +83,7 @@ static void credentials_list(const char *folder, Strings *out) {
 
 static void exposure_release(Exposure *exposure) {
     free(exposure->path);
+    free(exposure->source);
     strings_release(&exposure->hidden);
 }
 
@@ -125,6 +126,13 @@ int toolchains_expose(Toolchains *toolchains, const char *path, Error *err) {
 
     const char *why = exposure_add(toolchains, plain);
     return why ? error_set(err, -EINVAL, "cannot expose '%s': %s", path, why) : 0;
+}
+
+Exposure *toolchains_lend(Toolchains *toolchains, const char *source, const char *path) {
+    Exposure *exposure = ARRAY_PUSH(toolchains->items, toolchains->count);
+
+    *exposure = (Exposure){.path = xstrdup(path), .source = xstrdup(source)};
+    return exposure;
 }
 
 /* Whether the sandbox has the path afterwards. */
@@ -243,15 +251,17 @@ void toolchains_find(Toolchains *toolchains, bool offline) {
 
 int toolchains_create_sandbox(const Toolchains *toolchains, SandboxClient *client, const SandboxSpec *spec,
                               SandboxName *ret_name, Error *err) {
-    SandboxExpose expose[TOOLCHAIN_LIMIT];
+    SandboxExpose expose[SANDBOX_EXPOSE_LIMIT];
     SandboxSpec whole = *spec;
     int r = 0;
 
+    if (toolchains->count > SANDBOX_EXPOSE_LIMIT)
+        return error_set(err, -E2BIG, "a sandbox can expose at most %d paths", SANDBOX_EXPOSE_LIMIT);
     whole.expose = expose;
     whole.expose_count = 0;
     for (size_t i = 0; r >= 0 && i < toolchains->count; i++) {
         const Exposure *item = &toolchains->items[i];
-        int fd = open(item->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        int fd = open(item->source ?: item->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0)
             r = error_add(err, -errno, "cannot expose '%s'", item->path);
         else

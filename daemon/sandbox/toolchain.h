@@ -6,7 +6,8 @@
 enum { TOOLCHAIN_LIMIT = 32 };
 
 typedef struct Exposure {
-    char *path;     /* Absolute, and the same on the host and inside. */
+    char *path;     /* Absolute, inside. */
+    char *source;   /* On the host; NULL if it is the same there. */
     Strings hidden; /* Names directly below it that hold credentials. */
 } Exposure;
 
@@ -23,6 +24,9 @@ typedef struct Toolchains {
 /* Adds a file or folder that a person named. -EINVAL, saying why, if it is missing, is or holds a home, the project or
  * the state directory, or is one too many. Call it before toolchains_find(). */
 int toolchains_expose(Toolchains *toolchains, const char *path, Error *err);
+
+/* Adds a file or folder of darn's own choosing, to appear at 'path'. Call it after toolchains_find(). */
+Exposure *toolchains_lend(Toolchains *toolchains, const char *source, const char *path);
 
 /* Adds the folders of PATH, the installations that they belong to, and those of rustup, cargo, nvm, pyenv, uv and pipx.
  * Fills 'env', also with the caller's variables that variable_passes(). With 'offline' cargo uses the caller's

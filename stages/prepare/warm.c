@@ -55,7 +55,7 @@ static WarmKeys keys_of(const Workspace *workspace) {
     buffer_printf(&text, "%d\n", workspace->spec.handover && workspace->spec.handover->secret);
     identity_append(&text, project->git_crypt_key_file ?: "", true);
     for (size_t i = 0; i < toolchains->count; i++) {
-        identity_append(&text, toolchains->items[i].path, false);
+        identity_append(&text, toolchains->items[i].source ?: toolchains->items[i].path, false);
         FOR_EACH_STRING (hidden, &toolchains->items[i].hidden)
             buffer_printf(&text, "-%s\n", hidden);
     }

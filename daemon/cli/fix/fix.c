@@ -32,9 +32,14 @@ static int fixer_add(json_t *fixers, const char *given, Error *err) {
 }
 
 static int project_describe(const Invocation *call, json_t *project, Error *err) {
-    SCOPED(strings_release) Strings fixers = {0};
+    SCOPED(strings_release) Strings fixers = {0}, jobs = {0};
 
     int r = recipe_options_read(call, project, err);
+    invocation_values(call, "job", &jobs);
+    if (jobs.count > 0 && (invocation_has(call, "check") || invocation_has(call, "setup")))
+        return error_set(err, -EINVAL, "a job brings its own set-up and check, so --job excludes --setup and --check");
+    if (jobs.count > 0)
+        json_object_set_new(project, "job_choice", json_pack("{s:o}", "only", json_from_strings(&jobs)));
     invocation_values(call, "fixer", &fixers);
     if (fixers.count > 0)
         json_object_set_new(project, "fixers", json_array());
@@ -144,7 +149,8 @@ static int fix_run(const Invocation *call, Error *err) {
 }
 
 static const CommandOption options[] = {
-    {.name = "check", .value = "CMD", .help = "what must pass (default: from .darn.yaml, or detected)"},
+    {.name = "check", .value = "CMD", .help = "what must pass (default: from .darn.yaml, the jobs of CI, or detected)"},
+    {.name = "job", .value = "NAME", .help = "run only this job of the project's CI", .repeats = true},
     {.name = "setup", .value = "CMD", .help = "run this before the check"},
     {.name = "fixer",
      .value = "NAME=CMD",

@@ -8,6 +8,7 @@ const { Duplex } = require("stream");
 const GATEWAY = { host: "127.0.0.1", port: 3128 };
 const LOOPBACK = /^((.*\.)?localhost\.?|(::ffff:)?127(\.\d+){3}|0\.0\.0\.0|::1?)$/;
 const listed = (process.env.DARN_HOST_LOOPBACK || "").split(",");
+const local = (process.env.no_proxy || "").split(",");
 
 // Reads (options), (port, host) and (port, host, options), each with an optional callback.
 function parse(args) {
@@ -22,7 +23,7 @@ function destination(options) {
   const host = String(options.host || "localhost").toLowerCase();
   const port = Number(options.port);
   if (options.path || options.socket || options.onread || !port) return null;
-  if (LOOPBACK.test(host) || host === require("os").hostname()) {
+  if (LOOPBACK.test(host) || local.includes(host) || host === require("os").hostname()) {
     if (port === GATEWAY.port || !(listed.includes(`${host}:${port}`) || listed.includes(`${host}:0`))) return null;
   }
   return net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;

@@ -84,11 +84,13 @@ int service_load(const Loader *loader, const Member *item, json_t *service);
 
 /* Sets a PROJECT's "network", "routes", "expose", "limits" and "runtime". */
 int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project);
-/* Refuses those, "env" and "rootfs" in a repository's file. */
+/* Refuses those, "env", "rootfs", "images" and "offline" in a repository's file. */
 int sandbox_keys_refuse(const Loader *loader, const Node *map);
 
 /* An Option's check of an http:// or https:// address to which paths will be added. */
 int base_url_check(const json_t *value, Error *err);
+/* An Option's check of a root file system's name, or of an image's reference, which has a ':' or a '/'. */
+int rootfs_check(const json_t *value, Error *err);
 /* For the check of an Option that takes one of two words. */
 int choice_check(const json_t *value, const char *one, const char *other, Error *err);
 

@@ -24,6 +24,7 @@ static const Field project_fields[] = {
     LABEL(setup), KEY(repeat), KEY(known_failures), KEY(services), KEY(fixers), KEY(default_fixers), KEY(detected),
     KEY(uses_jobs), KEY(job_choice), KEY(job), KEY(offline), KEY(as_of), KEY(images),
     DURATION(timeout), KEY(rootfs), KEY(runtime.trusted), KEY(runtime.untrusted), KEY(env), KEY(limits), KEY(network),
+    KEY(implied_network), KEY(registries),
     KEY(routes), KEY(untrusted_routes), KEY(expose), KEY(include), KEY(models),
     KEY(protect), KEY(allow), KEY(generated),
     KEY(pipelines), KEY(stages), KEY(active), KEY(daily.incidents), KEY(daily.promotions),

@@ -65,10 +65,12 @@ typedef struct Project {
     struct {
         const char *trusted, *untrusted;
     } runtime;
-    json_t *env;     /* {NAME: value} */
-    json_t *limits;  /* {"memory"?, "disk"?, "output"?: bytes, "pids"?, "cpus"?: thousandths} */
-    json_t *network; /* [hosts or presets] */
-    json_t *routes;  /* [{"name", "url", "secret_file", "header"?, "prefix"?}] */
+    json_t *env;             /* {NAME: value} */
+    json_t *limits;          /* {"memory"?, "disk"?, "output"?: bytes, "pids"?, "cpus"?: thousandths} */
+    json_t *network;         /* [hosts or presets] */
+    json_t *routes;          /* [{"name", "url", "secret_file", "header"?, "prefix"?}] */
+    json_t *registries;      /* The same. */
+    json_t *implied_network; /* Those of 'network' that network_imply() added. */
     bool untrusted_routes;
     bool offline;             /* darn downloads no toolchain and no image. */
     const char *as_of;        /* `darn fix --as-of`, as "YYYY-MM-DDTHH:MM:SSZ" */

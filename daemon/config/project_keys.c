@@ -27,7 +27,7 @@ const Option project_options[] = {
     {.key = "untrusted_routes", .type = OPTION_BOOL, .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
     {.key = "expose", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
     {.key = "include", .type = OPTION_TEXT_LIST, .use = OPTION_TO_SHELL},
-    {.key = "rootfs", .type = OPTION_NAME, .use = OPTION_TO_SANDBOXES},
+    {.key = "rootfs", .type = OPTION_TEXT, .check = rootfs_check, .use = OPTION_TO_SANDBOXES},
     {.key = "images", .type = OPTION_TEXT_LIST, .use = OPTION_TO_SANDBOXES},
     {.key = "offline", .type = OPTION_BOOL, .use = OPTION_TO_SANDBOXES},
     {.key = "limits", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},

@@ -36,7 +36,7 @@ static const Option check_options[] = {
     {.key = "run", .type = OPTION_TEXT, .required = true},
     {.key = "env", .type = OPTION_TEXT_MAP},
     {.key = "ci_job", .type = OPTION_TEXT_LIST},
-    {.key = "rootfs", .type = OPTION_NAME},
+    {.key = "rootfs", .type = OPTION_TEXT, .check = rootfs_check},
     {.key = "reports", .type = OPTION_TEXT_LIST, .check = reports_check},
     {.key = "repeat", .type = OPTION_INTEGER, .least = 1, .most = REPEAT_LIMIT},
     {.key = "only_tests", .type = OPTION_BOOL},

@@ -108,7 +108,8 @@ int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project) {
 }
 
 int sandbox_keys_refuse(const Loader *loader, const Node *map) {
-    static const char *const keys[] = {"network", "expose", "env", "rootfs", "limits", "runtime", "routes"};
+    static const char *const keys[] = {"network", "expose", "env",    "rootfs",  "limits",
+                                       "runtime", "routes", "images", "offline", "registries"};
 
     for (size_t i = 0; map->kind == NODE_MAP && i < COUNT_OF(keys); i++) {
         const Member *member = node_find(map, keys[i]);

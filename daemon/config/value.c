@@ -12,6 +12,7 @@
 /* Linux takes no longer argument or variable. */
 #define TEXT_LIMIT (127 * KIB)
 #define SECRET_MAP_LIMIT 64
+#define REFERENCE_LIMIT 512
 
 static int scalar_text(const Node *node, bool may_be_blank, const char **ret_text, Error *err) {
     if (node->kind == NODE_LIST || node->kind == NODE_MAP)
@@ -247,6 +248,17 @@ int base_url_check(const json_t *value, Error *err) {
 
     if (text_empty(rest) || *rest == '/' || strpbrk(rest, " \t\r\n?#") || memchr(rest, '@', strcspn(rest, "/")))
         return error_set(err, -EINVAL, "must be an http:// or https:// address with no user, query or fragment");
+    return 0;
+}
+
+int rootfs_check(const json_t *value, Error *err) {
+    const char *text = json_string_value(value);
+    SCOPED(json_release) json_t *name = NULL;
+
+    if (!strpbrk(text, ":/"))
+        return name_parse(text, &name, err);
+    if (!isalnum((unsigned char) *text) || strpbrk(text, " \t\r\n") || strlen(text) > REFERENCE_LIMIT)
+        return error_set(err, -EINVAL, "'%.64s' is not a name, nor an image such as debian:12", text);
     return 0;
 }
 

@@ -56,11 +56,25 @@ static void loopback_divide(const AllowList *allow, Strings *inside, Strings *ou
     }
 }
 
+/* Such as those of services, which the sandbox's own hosts file has. */
+static void local_names_keep(const char *list, Strings *inside) {
+    SCOPED(strings_release) Strings names = {0};
+    Endpoint name;
+
+    strings_split(&names, list, strlen(list), ',');
+    FOR_EACH_STRING (text, &names)
+        if (endpoint_parse(text + strspn(text, " "), &name) && name.port == 0 && !endpoint_is_loopback(&name) &&
+            !strings_contain(inside, name.host))
+            strings_add(inside, name.host);
+}
+
 void environment_extend(const AllowList *allow, bool node_ready, Strings *env) {
     static const char *const proxies[] = {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"};
     SCOPED(strings_release) Strings inside = {0}, outside = {0};
 
     loopback_divide(allow, &inside, &outside);
+    for (const char *const *name = (const char *[]){"no_proxy", "NO_PROXY", NULL}; *name; name++)
+        local_names_keep(strings_get_variable(env, *name) ?: "", &inside);
     SCOPED(memory_release) char *direct = strings_join(&inside, ",");
     SCOPED(memory_release) char *listed = strings_join(&outside, ",");
     for (size_t i = 0; i < COUNT_OF(proxies); i++)

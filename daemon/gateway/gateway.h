@@ -20,6 +20,8 @@ typedef struct GatewaySpec {
      * One may lead to a model. It then needs no secret, and has "meter": {"paths": all that may be called, by POST,
      * "turns", "tokens", "micros"?: what may be spent before calls are refused, "price"?: as in config/models.h}. */
     const json_t *routes;
+    /* NULL, or what the gateway does for package registries. */
+    const json_t *registries;
     /* How the user allows a host, in words that the host follows: "--allow" (the default) or "network:". */
     const char *remedy;
     /* With a profile's name, the darnd of 'state' runs the gateway, with that profile's routes in place of 'routes', so
@@ -34,7 +36,8 @@ int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec 
                   Error *err);
 
 /* Adds what a command needs to find the gateway to 'env', a list of "NAME=value". Call it last: it extends the
- * NODE_OPTIONS and JAVA_TOOL_OPTIONS that are there, and replaces the proxy variables. */
+ * NODE_OPTIONS and JAVA_TOOL_OPTIONS that are there, keeps the names in no_proxy, and replaces the other proxy
+ * variables. */
 void gateway_environment(const Gateway *gateway, Strings *env);
 /* The same from its parts. 'node_ready' says that the sandbox has Node's preload script. */
 void environment_extend(const AllowList *allow, bool node_ready, Strings *env);

@@ -6,6 +6,7 @@
 #include "stages/common/paths.h"
 #include "stages/common/presets.h"
 #include "stages/prepare/left_out.h"
+#include "stages/prepare/network.h"
 #include "stages/prepare/workspace.h"
 
 /* The first of "$NAME/rest" whose variable is set. The caller frees it. */
@@ -40,7 +41,7 @@ static void cache_offer(Workspace *workspace, const json_t *cache, const Strings
         return;
     const char *mark = strstr(form, "{}");
     SCOPED(memory_release) char *value = xformat("%.*s%s%s", (int) (mark - form), form, folder, mark + 2);
-    bool offline = json_array_size(workspace->spec.project->network) == 0;
+    bool offline = network_lends_caches(workspace->spec.project);
     if ((text_equal(brought, "always") || (text_equal(brought, "offline") && offline)) &&
         toolchains_expose(&workspace->policy.toolchains, shown, IGNORE_ERROR("it is then noted as left out")) >= 0) {
         json_set_text(env, variable, value);

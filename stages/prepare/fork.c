@@ -9,6 +9,7 @@
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/common/pattern.h"
+#include "stages/prepare/network.h"
 #include "stages/prepare/workspace.h"
 
 #define DEFAULT_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
@@ -70,9 +71,11 @@ bool fork_may_route(const Fork *fork) {
 
 static int gateway_open(Fork *fork, Strings *env, Error *err) {
     const Project *project = fork->workspace->spec.project;
+    SCOPED(json_release) json_t *registries = fork->gateway ? NULL : network_registries(project, fork_may_route(fork));
     GatewaySpec spec = {
         .allow = project->network,
         .routes = fork->routes,
+        .registries = registries,
         .remedy = project_is_configured(project) ? "network:" : "--allow",
     };
 

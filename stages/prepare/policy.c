@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sandbox/terms.h"
 #include "stages/common/job_events.h"
+#include "stages/prepare/network.h"
 #include "stages/prepare/origin.h"
 
 static void key_copy(json_t *to, const char *to_key, const json_t *from, const char *from_key) {
@@ -35,6 +36,8 @@ json_t *policy_secret_files(const Project *project) {
         path_keep(paths, hook, "secret_file");
     FOR_EACH_ITEM (route, project->routes)
         path_keep(paths, route, "secret_file");
+    FOR_EACH_ITEM (registry, project->registries)
+        path_keep(paths, registry, "secret_file");
     FOR_EACH_PAIR (name, model, project->models)
         path_keep(paths, model, "key_file");
     path_keep(paths, json_object_get(project->json, "forge"), "token_file");
@@ -84,7 +87,7 @@ int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix
     if (r < 0)
         return r;
     if (!project->rootfs) {
-        toolchains_find(&found, json_array_size(project->network) == 0);
+        toolchains_find(&found, network_lends_caches(project));
         json_object_update(env, found.env);
         if (!untrusted) {
             Toolchains named = *toolchains;
@@ -100,7 +103,7 @@ int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix
     key_copy(json, "network", project->json, "network");
     key_copy(json, "rootfs", project->json, "rootfs");
     key_copy(json, "runtime", json_object_get(project->json, "runtime"), untrusted ? "untrusted" : "trusted");
-    return 0;
+    return network_policy_extend(project, ret_policy, err);
 }
 
 void policy_release(Policy *policy) {
@@ -142,6 +145,8 @@ void policy_options_apply(const json_t *spec, Project **project) {
     key_copy(changes, "include", spec, "include");
     key_copy(changes, "env", spec, "env");
     key_copy(changes, "rootfs", spec, "rootfs");
+    key_copy(changes, "images", spec, "images");
+    key_copy(changes, "as_of", spec, "as-of");
     if (runtime)
         json_object_set_new(changes, "runtime", json_pack("{s:s, s:s}", "trusted", runtime, "untrusted", runtime));
     project_update(project, changes);

@@ -24,5 +24,5 @@ json_t *policy_secret_files(const Project *project);
 int policy_check_service(const Policy *policy, SandboxClient *client, Error *err);
 
 /* Sets a project's keys from those of a job's spec: "allow", "memory", "disk", "pids", "cpus" (thousandths), "output",
- * "runtime", "expose", "env" and "rootfs". */
+ * "runtime", "expose", "env", "rootfs", "images" and "as-of". */
 void policy_options_apply(const json_t *spec, Project **project);

@@ -35,6 +35,8 @@ static int project_describe(const Invocation *call, json_t *project, Error *err)
     SCOPED(strings_release) Strings fixers = {0}, jobs = {0};
 
     int r = recipe_options_read(call, project, err);
+    if (invocation_has(call, "offline"))
+        json_object_set_new(project, "offline", json_true());
     invocation_values(call, "job", &jobs);
     if (jobs.count > 0 && (invocation_has(call, "check") || invocation_has(call, "setup")))
         return error_set(err, -EINVAL, "a job brings its own set-up and check, so --job excludes --setup and --check");
@@ -161,6 +163,9 @@ static const CommandOption options[] = {
     {.name = "count", .value = "N", .help = "how many of the model's attempts to race (default: 1)"},
     {.name = "timeout", .value = "TIME", .help = "the limit for each command (default: 10m)"},
     {.name = "apply", .help = "write the winning patch into DIR, unless it is flagged"},
+    {.name = "offline", .help = "allow no registry unasked, and download no toolchain or image"},
+    {.name = "images", .value = "HOST", .help = "another registry that images may come from", .repeats = true},
+    {.name = "as-of", .value = "DATE", .help = "hide the packages that were published after this date"},
     LIMIT_OPTIONS,
     SYSTEM_OPTIONS,
     {.name = "verbose", .help = "show the output of every command", .letter = 'v'},

@@ -1,6 +1,7 @@
 #include "cli/sandbox/policy_options.h"
 
 #include <ctype.h>
+#include <time.h>
 
 #include "base/allow.h"
 #include "base/fs.h"
@@ -47,10 +48,36 @@ static int runtime_read(const char *text, json_t **ret_value, Error *err) {
 }
 
 static int rootfs_read(const char *text, json_t **ret_value, Error *err) {
-    if (!text_is_name(text))
-        return error_set(err, -EINVAL, "'%.60s' is not a name; root names each one in the service's configuration",
+    bool is_image = strpbrk(text, ":/") && isalnum((unsigned char) *text) && !strpbrk(text, " \t\r\n");
+
+    if (!text_is_name(text) && !is_image)
+        return error_set(err, -EINVAL,
+                         "'%.60s' is not a name from the service's configuration, nor an image such as debian:12",
                          text);
     return text_read(text, ret_value, err);
+}
+
+static int images_read(const char *text, json_t **ret_value, Error *err) {
+    SCOPED(memory_release) char *host = xstrndup(text, strcspn(text, "/"));
+
+    if (!endpoint_parse(host, &(Endpoint){0}) || strstr(text, "//"))
+        return error_set(err, -EINVAL, "'%.60s' is not HOST or HOST/NAMESPACE", text);
+    return text_read(text, ret_value, err);
+}
+
+/* A date alone means its end. */
+static int date_read(const char *text, json_t **ret_value, Error *err) {
+    SCOPED(memory_release) char *whole = xformat("%s%s", text, strchr(text, 'T') ? "" : "T23:59:59Z");
+    struct tm given = {0};
+    char moment[32];
+
+    const char *end = strptime(whole, "%Y-%m-%dT%H:%M:%S%z", &given);
+    int day = given.tm_mday;
+    time_t offset = given.tm_gmtoff, seconds = timegm(&given) - offset;
+    if (!end || *end || given.tm_mday != day || seconds < 0 ||
+        !strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &given)))
+        return error_set(err, -EINVAL, "'%.60s' is not a date such as 2024-05-31 or 2024-05-31T12:00:00Z", text);
+    return text_read(moment, ret_value, err);
 }
 
 static int allow_read(const char *text, json_t **ret_value, Error *err) {
@@ -91,7 +118,7 @@ static int option_read(const GivenOption *given, json_t *out, Error *err) {
     } readers[] = {
         {"memory", size_read},   {"disk", size_read},    {"output", size_read},     {"pids", pids_read},
         {"cpus", cpus_read},     {"allow", allow_read},  {"runtime", runtime_read}, {"rootfs", rootfs_read},
-        {"expose", expose_read}, {"include", text_read},
+        {"expose", expose_read}, {"include", text_read}, {"images", images_read},   {"as-of", date_read},
     };
     const char *name = given->option->name;
 

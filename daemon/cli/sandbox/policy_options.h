@@ -26,7 +26,7 @@
     {.name = "expose", .value = "PATH", .help = "a host file or folder to show, read-only", .repeats = true}, \
     {.name = "include", .value = "PATH", .help = "copy this ignored file or folder although darn would leave it out", \
      .repeats = true}, \
-    {.name = "rootfs", .value = "NAME", .help = "a root file system from the service's configuration"}
+    {.name = "rootfs", .value = "NAME", .help = "a root file system from the service's configuration, or an image"}
 /* clang-format on */
 
 /* Checks those that were given, and sets each in 'out' under the option's name: sizes in

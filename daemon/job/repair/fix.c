@@ -19,6 +19,7 @@
 #include "stages/common/paths.h"
 #include "stages/common/scratch.h"
 #include "stages/fixers/fixer.h"
+#include "stages/prepare/network.h"
 #include "stages/prepare/policy.h"
 #include "stages/race/recipe.h"
 
@@ -72,8 +73,8 @@ static void virtual_environment_use(Fix *fix) {
 }
 
 static void plan_report(const Fix *fix, json_t *result) {
-    json_t *plan = json_pack("{s:O, s:O*}", "checks", json_object_get(fix->project->json, "checks"), "detected",
-                             fix->project->detected);
+    json_t *plan = json_pack("{s:O, s:O*, s:O*}", "checks", json_object_get(fix->project->json, "checks"), "detected",
+                             fix->project->detected, "implied_network", fix->project->implied_network);
 
     json_object_update(result, plan);
     json_set_text(result, "directory", fix->checkout.top);
@@ -169,6 +170,7 @@ static int project_resolve(Fix *fix, Error *err) {
     if (r < 0 || (r = fixers_complete(fix->job, &project, err)) < 0)
         return r;
     policy_options_apply(fix->job->spec, &project);
+    network_imply(&project, fix->repo, &fix->snapshot.id, fix->checkout.prefix);
     project_release(&fix->project);
     fix->project = MOVE(project);
     virtual_environment_use(fix);

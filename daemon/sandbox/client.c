@@ -31,6 +31,7 @@ static int expose_encode(json_t *request, const SandboxSpec *spec, int *ret_fds,
         json_t *item = json_object();
         request_set_bytes(item, "path", spec->expose[i].path);
         request_set_vector(item, "hide", spec->expose[i].hide);
+        json_set_int(item, "owner", spec->expose[i].owner);
         json_array_append_new(list, item);
     }
     return 0;

@@ -27,17 +27,25 @@ typedef struct SandboxName {
     char text[65];
 } SandboxName;
 
+/* The format of a service's own loopback address, for its place in the list, counted from 1. */
+#define SANDBOX_SERVICE_ADDRESS "127.0.1.%zu"
 #define SANDBOX_EXPOSE_LIMIT 64
 #define SANDBOX_SPARE_LIMIT 16
 #define SANDBOX_TAG_LIMIT 256
 /* The one tag that forks inherit. */
 #define SANDBOX_SOURCE_TAG "source"
 
+/* A folder of the caller's own that is exposed at one of these places is an image, and gets a writable layer. The first
+ * replaces the host's system directories. The second is followed by a name, and is ready for chroot(). */
+#define SANDBOX_ROOT_IMAGE "/.darn-root"
+#define SANDBOX_IMAGES "/.darn-images/"
+
 /* A host folder or file, mounted read-only. It shows only what the caller could read. */
 typedef struct SandboxExpose {
     const char *path;        /* Absolute, inside the sandbox. */
     int fd;                  /* Opened for reading (not O_PATH); it stays the caller's. */
     const char *const *hide; /* Clean paths below it that are left out, ending in NULL. May be NULL. */
+    uint16_t owner;          /* Of an image: the user and group, inside, that its files belong to. */
 } SandboxExpose;
 
 typedef struct SandboxSpec {
@@ -57,7 +65,8 @@ typedef struct SandboxSpec {
      *   "secret_files": paths of the host, absolute and without links, that it is not shown, besides
      *     those of sandbox/terms.h
      *   "services": an array, in starting order, of {"name", "run", and optionally "init", "seed", "ready" (a command
-     *     or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it)};
+     *     or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it), "hosts" (names
+     *     that /etc/hosts gives its SANDBOX_SERVICE_ADDRESS)};
      *     docs/reference/services.md says what they mean
      * Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy and may
      * only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network", "runsc" for "crun", the

@@ -265,7 +265,8 @@ int toolchains_create_sandbox(const Toolchains *toolchains, SandboxClient *clien
         if (fd < 0)
             r = error_add(err, -errno, "cannot expose '%s'", item->path);
         else
-            expose[whole.expose_count++] = (SandboxExpose){item->path, fd, (const char *const *) item->hidden.items};
+            expose[whole.expose_count++] =
+                (SandboxExpose){item->path, fd, (const char *const *) item->hidden.items, item->owner};
     }
     if (r >= 0)
         r = sandbox_create(client, &whole, ret_name, err);

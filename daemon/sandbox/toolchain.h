@@ -9,6 +9,7 @@ typedef struct Exposure {
     char *path;     /* Absolute, inside. */
     char *source;   /* On the host; NULL if it is the same there. */
     Strings hidden; /* Names directly below it that hold credentials. */
+    uint16_t owner; /* As in SandboxExpose. */
 } Exposure;
 
 /* Starts as {.project = ..., .state = ...}. No exposure lies within another. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sandbox/terms.h"
 #include "stages/common/job_events.h"
+#include "stages/prepare/images.h"
 #include "stages/prepare/network.h"
 #include "stages/prepare/origin.h"
 
@@ -103,7 +104,8 @@ int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix
     key_copy(json, "network", project->json, "network");
     key_copy(json, "rootfs", project->json, "rootfs");
     key_copy(json, "runtime", json_object_get(project->json, "runtime"), untrusted ? "untrusted" : "trusted");
-    return network_policy_extend(project, ret_policy, err);
+    r = images_provide(spec, ret_policy, err);
+    return r < 0 ? r : network_policy_extend(project, ret_policy, err);
 }
 
 void policy_release(Policy *policy) {

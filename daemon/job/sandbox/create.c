@@ -8,6 +8,7 @@
 #include "stages/common/job_events.h"
 #include "stages/common/scratch.h"
 #include "stages/common/usage.h"
+#include "stages/prepare/images.h"
 #include "stages/prepare/policy.h"
 #include "stages/prepare/workspace.h"
 #include "stages/race/recipe.h"
@@ -185,6 +186,7 @@ int job_sandbox_create(const Job *job, json_t *result, Error *err) {
 
     Creation creation = {job, state, name, client, &project};
     policy_options_apply(job->spec, &project);
+    images_allow_rootfs(&project);
     r = json_object_get(job->spec, "directory") ? copy_create(&creation, err)
         : json_object_get(job->spec, "export")  ? import_create(&creation, err)
                                                 : empty_create(&creation, err);

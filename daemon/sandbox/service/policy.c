@@ -72,6 +72,13 @@ static bool is_between(const json_t *value, int64_t least, int64_t most) {
     return json_integer_value(value) >= least && json_integer_value(value) <= most;
 }
 
+static int hosts_check(const json_t *names, Error *err) {
+    bool valid = json_is_array(names);
+    FOR_EACH_ITEM (name, names)
+        valid = valid && text_is_name(json_string_value(name) ?: "");
+    return valid ? 0 : error_set(err, -EINVAL, "'hosts' must be a list of names");
+}
+
 static int service_key_check(const char *key, json_t *value, Error *err) {
     const char *text = json_string_value(value);
 
@@ -90,6 +97,8 @@ static int service_key_check(const char *key, json_t *value, Error *err) {
                    : error_set(err, -EINVAL, "'timeout' must be from 1ms to 1d");
     if (text_equal(key, "env"))
         return env_check(value, err);
+    if (text_equal(key, "hosts"))
+        return hosts_check(value, err);
     return error_set(err, -EINVAL, "unknown key '%.100s'", key);
 }
 

@@ -288,6 +288,7 @@ int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err) {
         (!sandbox->cgroup && (r = cgroup_create(sandbox->pool->cgroups, &limits, &sandbox->cgroup, err)) < 0))
         return r;
     buffer_release(&sandbox->notices);
+    plan.services = json_object_get(policy, "services");
     plan.notices = &sandbox->notices;
     plan.gateway_socket = sandbox->gateway_socket.folder;
     plan.cgroup = sandbox->cgroup;

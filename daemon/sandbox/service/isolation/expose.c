@@ -9,6 +9,7 @@
 
 #include "base/fs.h"
 #include "base/text.h"
+#include "sandbox/client.h"
 #include "sandbox/service/isolation/mask.h"
 #include "sandbox/service/isolation/tree.h"
 #include "sandbox/service/storage/layout.h"
@@ -46,6 +47,14 @@ static const char *const credentials[] = {
     ".config/git/credentials",
     ".config/darn",
 };
+
+static bool place_is_image(const char *path) {
+    return text_equal(path, SANDBOX_ROOT_IMAGE) || text_is_name(text_after(path, SANDBOX_IMAGES) ?: "");
+}
+
+bool expose_is_image(const json_t *record) {
+    return place_is_image(json_get_label(record, "path"));
+}
 
 int expose_open(const json_t *record) {
     SCOPED(fd_release) int top_fd = open("/", O_PATH | O_CLOEXEC);
@@ -107,6 +116,8 @@ static int source_record(const Host *host, int fd, json_t *record, Error *err) {
         return error_set(err, -EINVAL, "only ordinary folders and files below / can be exposed");
     if (path_inside(source, host->state) || path_inside(source, HOST_SECRETS))
         return error_set(err, -EPERM, "'%s' holds darn's own state or secrets", source);
+    if (expose_is_image(record) && (!S_ISDIR(theirs.st_mode) || theirs.st_uid != json_get_int(record, "uid")))
+        return error_set(err, -EPERM, "an image must be a folder of the caller's own");
     if (json_object_set_new(record, "source", json_string(source)) < 0)
         return error_set(err, -EINVAL, "its path on the host is not UTF-8");
     json_object_set_new(record, "folder", json_boolean(S_ISDIR(theirs.st_mode)));
@@ -120,9 +131,12 @@ static int source_record(const Host *host, int fd, json_t *record, Error *err) {
     return 0;
 }
 
-static int record_fill(const char *path, const json_t *hide, json_t *record, Error *err) {
-    SCOPED(memory_release) char *tidy = NULL;
-    if (layout_check_root(path, &tidy, IGNORE_ERROR("it is reworded below")) < 0 ||
+static int record_fill(const char *path, const json_t *asked, json_t *record, Error *err) {
+    const json_t *hide = json_object_get(asked, "hide");
+    SCOPED(memory_release) char *tidy = place_is_image(path) ? xstrdup(path) : NULL;
+    if (tidy)
+        json_set_int(record, "owner", (uint16_t) json_get_int(asked, "owner"));
+    if ((!tidy && layout_check_root(path, &tidy, IGNORE_ERROR("it is reworded below")) < 0) ||
         json_object_set_new(record, "path", json_string(tidy)) < 0)
         return error_set(err, -EINVAL, "the path must be absolute, UTF-8 and not a system directory");
     if (json_array_size(hide) > HIDE_LIMIT)
@@ -147,7 +161,7 @@ int expose_admit(const Host *host, int connection_fd, const json_t *list, const 
         json_t *record = json_object();
         json_array_append_new(records, record);
         json_bytes_read(json_object_get(item, "path"), &path);
-        int r = record_fill(buffer_text(&path), json_object_get(item, "hide"), record, err);
+        int r = record_fill(buffer_text(&path), item, record, err);
         if (r < 0 || (r = caller_record(connection_fd, record, err)) < 0 ||
             (r = source_record(host, *fds++, record, err)) < 0)
             return error_add(err, r, "cannot expose '%s'", buffer_text(&path));
@@ -179,7 +193,7 @@ static int path_white_out(int mask_fd, int source_fd, const char *path) {
 static int mask_fill(const Host *host, const Strings *secrets, const json_t *record, int mask_fd, int source_fd) {
     SCOPED(strings_release) Strings hidden = {0};
     json_to_strings(json_object_get(record, "hide"), &hidden);
-    for (size_t i = 0; i < COUNT_OF(credentials); i++)
+    for (size_t i = 0; i < COUNT_OF(credentials) && !expose_is_image(record); i++)
         strings_add(&hidden, credentials[i]);
     for (const char *const *own = (const char *[]){host->state, HOST_SECRETS, NULL}; *own; own++) {
         const char *inner = path_inside(*own, json_get_label(record, "source"));
@@ -217,37 +231,40 @@ static int points_create(const char *path, int mask_fd, const Strings *points, b
 }
 
 /* Making one takes a process, so each caller's is kept for the life of the service. Returns -1 if there is none. */
-static int caller_idmap(uid_t uid, gid_t gid) {
+static int caller_idmap(uid_t uid, gid_t gid, uid_t owner) {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static struct {
-        uid_t uid;
+        uid_t uid, owner;
         gid_t gid;
         int fd;
     } * known;
     static size_t count;
     HOLD(&mutex);
     for (size_t i = 0; i < count; i++)
-        if (known[i].uid == uid && known[i].gid == gid)
+        if (known[i].uid == uid && known[i].gid == gid && known[i].owner == owner)
             return known[i].fd;
 
     SCOPED(memory_release)
-    char *users = xformat("%u %u 1", uid, HOST_USER_ID), *groups = xformat("%u %u 1", gid, HOST_USER_ID);
+    char *users = xformat("%u %u 1", uid, owner), *groups = xformat("%u %u 1", gid, owner);
     int fd = -1;
     if (idmap_open(users, groups, &fd, IGNORE_ERROR("the owners then stay unshifted")) >= 0)
-        *ARRAY_PUSH(known, count) = (__typeof__(*known)){uid, gid, fd};
+        *ARRAY_PUSH(known, count) = (__typeof__(*known)){uid, owner, gid, fd};
     return fd;
 }
 
 /* The caller's files become the sandbox user's, and all others nobody's. Where the file system cannot shift owners,
- * everything is nobody's. Sets the ids under which the caller's rights apply to the result. */
+ * everything is nobody's, which will not do for an image. Sets the ids under which the caller's rights apply to the
+ * result. */
 static int source_clone(const json_t *record, int source_fd, uid_t *ret_uid, gid_t *ret_gid) {
     *ret_uid = (uid_t) json_get_int(record, "uid");
     *ret_gid = (gid_t) json_get_int(record, "gid");
-    int idmap_fd = rootless_active() ? -1 : caller_idmap(*ret_uid, *ret_gid);
+    bool is_image = expose_is_image(record) && !rootless_active();
+    uid_t owner = is_image ? HOST_ID((uid_t) json_get_int(record, "owner")) : HOST_USER_ID;
+    int idmap_fd = rootless_active() ? -1 : caller_idmap(*ret_uid, *ret_gid, owner);
     int fd = idmap_fd < 0 ? -1 : tree_clone(source_fd, idmap_fd);
     if (fd < 0)
-        return tree_clone(source_fd, -1);
-    *ret_uid = *ret_gid = HOST_USER_ID;
+        return is_image ? -ENOTSUP : tree_clone(source_fd, -1);
+    *ret_uid = *ret_gid = owner;
     return fd;
 }
 
@@ -261,6 +278,8 @@ int expose_prepare(const Host *host, const Strings *secrets, const json_t *recor
     uid_t uid;
     gid_t gid;
     SCOPED(fd_release) int tree_fd = source_clone(record, source_fd, &uid, &gid), mask_fd = -1;
+    if (tree_fd == -ENOTSUP)
+        return error_set(err, tree_fd, "its file system has no idmapped mounts; keep it on ext4, XFS or btrfs");
     if (tree_fd < 0)
         return error_add(err, tree_fd, "cannot copy its mount");
     if (!is_folder) {

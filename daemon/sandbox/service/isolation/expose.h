@@ -12,6 +12,9 @@
 int expose_admit(const Host *host, int connection_fd, const json_t *list, const int *fds, json_t **ret_records,
                  Error *err);
 
+/* Whether the record's place is one of those for images. */
+bool expose_is_image(const json_t *record);
+
 /* Opens the record's source in the thread's mount namespace. Returns the descriptor or a negative errno. */
 int expose_open(const json_t *record);
 

@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "sandbox/client.h"
 #include "sandbox/service/isolation/tree.h"
 #include "sandbox/service/storage/layout.h"
 
@@ -33,7 +34,6 @@ static const struct {
     const char *name, *content;
 } supplied[] = {
     {"hostname", SANDBOX_HOSTNAME "\n"},
-    {"hosts", "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost ip6-localhost ip6-loopback\n"},
     {"gitconfig", "[safe]\n\tdirectory = *\n[user]\n\tname = darn\n\temail = darn@localhost\n"},
 };
 
@@ -148,22 +148,38 @@ static int file_supply(int etc_fd, const char *name, const char *content, Error 
     return r < 0 ? error_add(err, r, "cannot write the sandbox's /etc/%s", name) : 0;
 }
 
+static int hosts_supply(int etc_fd, const json_t *services, Error *err) {
+    SCOPED(buffer_release) Buffer content = {0};
+
+    buffer_puts(&content, "127.0.0.1 localhost " SANDBOX_HOSTNAME "\n::1 localhost ip6-localhost ip6-loopback\n");
+    FOR_EACH_ITEM (service, services)
+        FOR_EACH_ITEM (name, json_object_get(service, "hosts"))
+            buffer_printf(&content, SANDBOX_SERVICE_ADDRESS " %s\n", service_index + 1, json_string_value(name));
+    return file_supply(etc_fd, "hosts", content.data, err);
+}
+
 /* The host's system accounts, which installed packages refer to, and ours in place of its people. */
-static int accounts_supply(int etc_fd, int source_fd, const char *name, const char *our_line, Error *err) {
+static int accounts_supply(int etc_fd, int source_fd, const char *name, const char *our_line, bool keep_all,
+                           Error *err) {
     SCOPED(memory_release) char *path = xformat("/etc/%s", name);
     SCOPED(buffer_release) Buffer host = {0}, content = {0};
     SCOPED(strings_release) Strings lines = {0};
     SCOPED(fd_release) int fd = tree_open(source_fd, path, 0);
     SCOPED(memory_release) char *link = xformat("/proc/self/fd/%d", fd);
-    int r = fd < 0 ? fd : file_read(AT_FDCWD, link, ACCOUNTS_LIMIT, &host, err);
-    if (r < 0 && r != -ENOENT)
+    struct stat status;
+    /* Opening a named pipe would wait for ever. */
+    int r = fd < 0 ? fd
+            : fstat(fd, &status) < 0 || !S_ISREG(status.st_mode)
+                ? -ENOENT
+                : file_read(AT_FDCWD, link, ACCOUNTS_LIMIT, &host, err);
+    if (r < 0 && r != -ENOENT && r != -ELOOP && r != -ENOTDIR)
         return error_add(err, r, "cannot read '%s'", path);
 
     strings_split(&lines, buffer_text(&host), host.size, '\n');
     FOR_EACH_STRING (line, &lines) {
         const char *password = strchr(line, ':'), *rest = password ? strchr(password + 1, ':') : NULL;
         unsigned long id = rest ? strtoul(rest + 1, NULL, 10) : USER_ID;
-        if ((id < USER_ID || id == 65534) && !text_after(line, USER_NAME ":"))
+        if ((keep_all || id < USER_ID || id == 65534) && !text_after(line, USER_NAME ":"))
             buffer_printf(&content, "%s\n", line);
     }
     buffer_puts(&content, our_line);
@@ -179,23 +195,26 @@ static int paths_hide(int mask_fd, int source_fd, const char *const *paths, Erro
     return 0;
 }
 
-int mask_create(int mask_fd, int source_fd, const Strings *hidden, const char *preload, Error *err) {
+int mask_create(int mask_fd, int source_fd, const MaskSpec *spec, Error *err) {
     SCOPED(fd_release) int etc_fd = folder_force(mask_fd, "etc", 0755, HOST_ROOT_ID);
     if (etc_fd < 0)
         return error_add(err, etc_fd, "cannot create the sandbox's /etc");
 
     SCOPED(memory_release) char *user = xformat(USER_NAME ":x:%u:%u::" USER_HOME ":/bin/sh\n", USER_ID, USER_ID);
     SCOPED(memory_release) char *group = xformat(USER_NAME ":x:%u:\n", USER_ID);
-    int r = accounts_supply(etc_fd, source_fd, "passwd", user, err);
+    int r = accounts_supply(etc_fd, source_fd, "passwd", user, spec->is_image, err);
     if (r >= 0)
-        r = accounts_supply(etc_fd, source_fd, "group", group, err);
+        r = accounts_supply(etc_fd, source_fd, "group", group, spec->is_image, err);
+    if (r >= 0)
+        r = hosts_supply(etc_fd, spec->services, err);
     for (size_t i = 0; r >= 0 && i < COUNT_OF(supplied); i++)
         r = file_supply(etc_fd, supplied[i].name, supplied[i].content, err);
-    if (r >= 0 && preload)
-        r = file_supply(etc_fd, "ld.so.preload", preload, err);
-    if (r >= 0)
-        r = mask_cover_mounts(mask_fd, source_fd, (const char *[]){"usr/", "etc/", "opt/", NULL}, name_hide, err);
+    if (r >= 0 && spec->preload)
+        r = file_supply(etc_fd, "ld.so.preload", spec->preload, err);
+    if (r < 0 || spec->is_image)
+        return r;
+    r = mask_cover_mounts(mask_fd, source_fd, (const char *[]){"usr/", "etc/", "opt/", NULL}, name_hide, err);
     if (r >= 0)
         r = paths_hide(mask_fd, source_fd, unreadable, err);
-    return r < 0 ? r : paths_hide(mask_fd, source_fd, (const char *const *) hidden->items, err);
+    return r < 0 ? r : paths_hide(mask_fd, source_fd, (const char *const *) spec->hidden->items, err);
 }

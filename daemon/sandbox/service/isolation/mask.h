@@ -3,11 +3,17 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/error.h"
+#include "base/json.h"
 
-/* Fills the empty folder 'mask_fd', which lies over the root file system 'source_fd'. 'hidden' has absolute paths.
- * 'preload', unless NULL, goes in /etc/ld.so.preload. */
-int mask_create(int mask_fd, int source_fd, const Strings *hidden, const char *preload, Error *err);
+typedef struct MaskSpec {
+    const Strings *hidden;  /* Absolute paths. Not for an image. */
+    const char *preload;    /* Goes in /etc/ld.so.preload. May be NULL. */
+    const json_t *services; /* A policy's, whose "hosts" go in /etc/hosts. May be NULL. */
+    bool is_image;          /* It has no people to leave out, and nothing that its root cannot read. */
+} MaskSpec;
+
+/* Fills the empty folder 'mask_fd', which lies over the root file system 'source_fd'. */
+int mask_create(int mask_fd, int source_fd, const MaskSpec *spec, Error *err);
 
 /* Whites out the relative 'name' in a mask. Returns 0 or a negative errno. */
 typedef int (*MaskHide)(int mask_fd, int source_fd, const char *name);

@@ -5,7 +5,10 @@
  * A system directory is stacked in three steps. The host's is cloned with shifted owners, so that the sandbox's root
  * can install packages; that alone would let it read the host's secrets. So the clone is seen through a read-only
  * overlay mounted as "nobody": overlayfs checks each access again as its mounter. The writable layer goes on top.
- * Without root there is one step: read-only binds. */
+ * Without root there is one step: read-only binds.
+ *
+ * An image is an exposed folder under one writable layer. It takes the place of the system directories, or lies beside
+ * them for a service. */
 #include "sandbox/service/isolation/mounts.h"
 
 #include <limits.h>
@@ -16,8 +19,10 @@
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "sandbox/client.h"
 #include "sandbox/init/protocol.h"
 #include "sandbox/service/isolation/expose.h"
+#include "sandbox/service/isolation/image_tree.h"
 #include "sandbox/service/isolation/mask.h"
 #include "sandbox/service/isolation/rootfs.h"
 #include "sandbox/service/isolation/tree.h"
@@ -26,6 +31,7 @@
 
 #define NOBODY 65534
 #define STAGE_MASK STAGE "/mask"
+#define STAGE_IMAGE STAGE "/image"
 
 __asm__(".pushsection .rodata\n"
         "init_start: .incbin \"" INIT_PROGRAM "\"\n"
@@ -107,10 +113,8 @@ static char *view_mount(const Host *host, int folder_fd, const char *path, const
     return xformat("%s:/proc/self/fd/%d", mask, folder_fd);
 }
 
-static int system_overlay(const Assembly *assembly, const char *path, int folder_fd, int target_fd) {
-    SCOPED(memory_release) char *key = xstrdup(path + 1), *lower = NULL;
-    for (char *slash; (slash = strchr(key, '/'));)
-        *slash = '-';
+/* Mounts on 'target_fd' the volume's writable layer 'key', over the layers 'lower'. */
+static int layer_mount(const Assembly *assembly, const char *key, const char *lower, int target_fd) {
     SCOPED(memory_release) char *upper = xformat("upper/%s", key), *work = xformat("work/%s", key);
     SCOPED(fd_release) int upper_fd = folder_force(assembly->volume_fd, upper, 0755, HOST_ROOT_ID);
     SCOPED(fd_release) int work_fd = folder_force(assembly->volume_fd, work, 0755, HOST_ROOT_ID);
@@ -119,14 +123,21 @@ static int system_overlay(const Assembly *assembly, const char *path, int folder
 
     /* Without "volatile", unmounting would sync the whole pool. */
     const char *id = assembly->plan->volume_id;
-    SCOPED(memory_release)
-    char *view = xformat(STAGE "/view-%s", key), *target = xformat("/proc/self/fd/%d", target_fd);
-    lower = view_mount(assembly->plan->host, folder_fd, path, view);
+    SCOPED(memory_release) char *target = xformat("/proc/self/fd/%d", target_fd);
     SCOPED(memory_release)
     char *options = xformat("lowerdir=%s,upperdir=" POOL_VOLUMES "/%s/%s,workdir=" POOL_VOLUMES
-                            "/%s/%s,volatile,index=off,metacopy=off",
-                            lower, id, upper, id, work);
+                            "/%s/%s,volatile,index=off,metacopy=off%s",
+                            lower, id, upper, id, work, rootless_active() ? ",userxattr" : "");
     return mount("overlay", target, "overlay", MOUNT_SAFE | MS_NOATIME, options) < 0 ? -errno : 0;
+}
+
+static int system_overlay(const Assembly *assembly, const char *path, int folder_fd, int target_fd) {
+    SCOPED(memory_release) char *key = xstrdup(path + 1);
+    for (char *slash; (slash = strchr(key, '/'));)
+        *slash = '-';
+    SCOPED(memory_release) char *view = xformat(STAGE "/view-%s", key);
+    SCOPED(memory_release) char *lower = view_mount(assembly->plan->host, folder_fd, path, view);
+    return layer_mount(assembly, key, lower, target_fd);
 }
 
 static int system_bind(int mask_fd, int folder_fd, int target_fd) {
@@ -260,28 +271,91 @@ static int mask_fill(const Assembly *assembly, const char *preload, Error *err) 
             strings_adopt(&hidden, path);
     }
     strings_add(&hidden, plan->root);
-    int r = mask_create(assembly->mask_fd, assembly->source_fd, &hidden, preload, err);
+    int r = mask_create(assembly->mask_fd, assembly->source_fd,
+                        &(MaskSpec){.hidden = &hidden, .preload = preload, .services = plan->services}, err);
     if (r < 0 || !rootless_active())
         return r;
     r = points_create(assembly->mask_fd, &assembly->folders, true, err);
     return r < 0 ? r : points_create(assembly->mask_fd, &assembly->files, false, err);
 }
 
-static int root_fill(const Assembly *assembly, Error *err) {
-    for (size_t i = 0; i < COUNT_OF(empty_folders); i++)
+static int own_mount(const Assembly *assembly, const char *folder, Error *err) {
+    SCOPED(memory_release) char *source = xformat("own/%s", folder);
+    SCOPED(fd_release) int fd = folder_force(assembly->volume_fd, source, 0755, HOST_ROOT_ID);
+    int r = fd < 0 ? fd : folder_bind(fd, ".", assembly->root_fd, folder);
+    return r < 0 ? error_add(err, r, "cannot mount /%s", folder) : 0;
+}
+
+static int system_fill(const Assembly *assembly, const char *preload, Error *err) {
+    int r = mask_fill(assembly, preload, err);
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(empty_folders); i++)
         if (mkdirat(assembly->root_fd, empty_folders[i], 0755) < 0)
             return error_add(err, -errno, "cannot create /%s", empty_folders[i]);
-    for (size_t i = 0; i < COUNT_OF(own_folders); i++) {
-        SCOPED(memory_release) char *source = xformat("own/%s", own_folders[i]);
-        int r = folder_bind(assembly->volume_fd, source, assembly->root_fd, own_folders[i]);
-        if (r < 0)
-            return error_add(err, r, "cannot mount /%s", own_folders[i]);
-    }
-    for (size_t i = 0; i < COUNT_OF(system_folders); i++) {
-        int r = system_mount(assembly, system_folders[i]);
-        if (r < 0)
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(own_folders); i++)
+        r = own_mount(assembly, own_folders[i], err);
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(system_folders); i++)
+        if ((r = system_mount(assembly, system_folders[i])) < 0)
             return error_add(err, r, "cannot mount /%s", system_folders[i]);
+    return r;
+}
+
+/* Stacks the exposed image, a mask and a writable layer on the new folder 'target'. The image is hostile, and its owner
+ * can change it meanwhile, so all that is read of it is read through the exposure, with that owner's rights. */
+static int image_stack(const Assembly *assembly, size_t index, const char *preload, const char *target, Error *err) {
+    const MountPlan *plan = assembly->plan;
+    const json_t *record = json_array_get(plan->expose, index);
+    SCOPED(memory_release) char *scratch = xformat(STAGE "/expose-%zu", index), *view = xformat("%s/image", scratch);
+    SCOPED(memory_release) char *mask = xformat("%s/supplied", scratch), *lower = xformat("%s:%s", mask, view);
+    SCOPED(memory_release) char *key = xformat("image-%s", path_name(json_get_label(record, "path")));
+    SCOPED(fd_release) int tree_fd = -1;
+
+    int r = expose_prepare(plan->host, plan->secrets, record, assembly->exposed_fds[index], scratch, &(Strings){0},
+                           &(Strings){0}, &tree_fd, err);
+    if (r < 0)
+        return r;
+    SCOPED(fd_release) int top_fd = open("/", O_PATH | O_CLOEXEC);
+    SCOPED(fd_release) int mask_fd = folder_force(top_fd, mask + 1, 0755, HOST_ROOT_ID);
+    SCOPED(fd_release) int target_fd = folder_force(top_fd, target + 1, 0755, HOST_ROOT_ID);
+    if ((r = mask_fd) < 0 || (r = target_fd) < 0 || (r = tree_attach_new(tree_fd, view)) < 0)
+        return error_add(err, r, "cannot prepare its layers");
+    r = mask_create(mask_fd, tree_fd, &(MaskSpec){.preload = preload, .services = plan->services, .is_image = true},
+                    err);
+    if (r >= 0 && (r = layer_mount(assembly, key, lower, target_fd)) < 0)
+        return error_add(err, r, "cannot make it writable (neither it nor the state directory may be on overlayfs)");
+    return r;
+}
+
+static int image_root_fill(const Assembly *assembly, size_t index, const char *preload, Error *err) {
+    /* The service reads the services' logs from the volume. */
+    static const char *const kept[] = {"tmp", &USER_HOME[1], &SERVICE_LOGS[1]};
+
+    int r = image_stack(assembly, index, preload, STAGE_IMAGE, err);
+    if (r >= 0)
+        r = image_spread(STAGE_IMAGE, assembly->root_fd, err);
+    for (size_t i = 0; r >= 0 && i < COUNT_OF(kept); i++)
+        r = own_mount(assembly, kept[i], err);
+    return r;
+}
+
+static int root_fill(const Assembly *assembly, const char *preload, Error *err) {
+    bool has_system = false;
+    int r = 0;
+
+    FOR_EACH_ITEM (record, assembly->plan->expose) {
+        const char *path = json_get_label(record, "path");
+        SCOPED(memory_release) char *target = xformat(STAGE_ROOT "%s", path);
+        if (!expose_is_image(record) || json_find(assembly->plan->expose, "path", path) != record)
+            continue;
+        if (text_equal(path, SANDBOX_ROOT_IMAGE)) {
+            has_system = true;
+            r = image_root_fill(assembly, record_index, preload, err);
+        } else if ((r = image_stack(assembly, record_index, NULL, target, err)) >= 0)
+            r = image_furnish(target, err);
+        if (r < 0)
+            return error_add(err, r, "cannot mount the image '%s'", json_get_label(record, "source"));
     }
+    if (!has_system && (r = system_fill(assembly, preload, err)) < 0)
+        return r;
 
     SCOPED(strings_release) Strings places = {0};
     strings_extend(&places, &assembly->folders);
@@ -291,11 +365,18 @@ static int root_fill(const Assembly *assembly, Error *err) {
 }
 
 /* A toolchain that was removed must not lock its owner out of a sandbox, so what is gone is left out. */
-static void exposed_open(Assembly *assembly) {
+static int exposed_open(Assembly *assembly, Error *err) {
     FOR_EACH_ITEM (record, assembly->plan->expose) {
         const char *source = json_get_label(record, "source");
         bool secret = assembly->plan->secrets && strings_contain(assembly->plan->secrets, source);
         int fd = *ARRAY_PUSH(assembly->exposed_fds, assembly->exposed_count) = secret ? -EPERM : expose_open(record);
+        if (expose_is_image(record) && fd < 0)
+            return error_add(err, fd, "its image '%s' has left the cache; use that image again to bring it back",
+                             source);
+        if (expose_is_image(record)) {
+            (void) utimensat(fd, ".", NULL, 0); /* The cache keeps what was used lately. */
+            continue;
+        }
         if (fd >= 0) {
             strings_add(json_get_bool(record, "folder") ? &assembly->folders : &assembly->files,
                         json_get_label(record, "path"));
@@ -306,6 +387,7 @@ static void exposed_open(Assembly *assembly) {
         if (assembly->plan->notices)
             buffer_printf(assembly->plan->notices, "darn: the sandbox lacks the exposed '%s': %s\n", source, why);
     }
+    return 0;
 }
 
 static void assembly_release(Assembly *assembly) {
@@ -331,7 +413,8 @@ int mounts_assemble(const MountPlan *plan, const char *preload, Error *err) {
     if (r < 0)
         return r;
     strings_add(&assembly.folders, plan->root);
-    exposed_open(&assembly);
+    if ((r = exposed_open(&assembly, err)) < 0)
+        return r;
     if ((r = stage_create(plan)) < 0)
         return error_add(err, r, "cannot prepare a mount namespace");
 
@@ -342,7 +425,6 @@ int mounts_assemble(const MountPlan *plan, const char *preload, Error *err) {
         return error_add(err, -errno, "cannot open the sandbox's volume");
 
     /* A volatile overlay refuses a work folder that was used before. */
-    if ((r = tree_remove(assembly.volume_fd, "work", err)) < 0 || (r = mask_fill(&assembly, preload, err)) < 0)
-        return r;
-    return root_fill(&assembly, err);
+    r = tree_remove(assembly.volume_fd, "work", err);
+    return r < 0 ? r : root_fill(&assembly, preload, err);
 }

@@ -18,6 +18,7 @@ typedef struct MountPlan {
     const char *root;
     const char *rootfs_path; /* A folder or tarball from settings_rootfs(), or NULL. */
     const json_t *expose;    /* An array of records from expose_admit(), or NULL. */
+    const json_t *services;  /* The policy's, or NULL. */
     const Strings *secrets;  /* Files of the host to leave out, named without links; or NULL. */
     Buffer *notices;         /* Gets a line for each exposed path that is left out. May be NULL. */
     const char

@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "sandbox/client.h"
 #include "sandbox/init/protocol.h"
 #include "sandbox/service/isolation/mounts.h"
 #include "sandbox/service/storage/layout.h"
@@ -16,22 +17,33 @@
 #define RUNSC_STATE STAGE "/runsc"
 #define PRELOAD_PATH "/.darn-preload"
 
+static void mount_describe(json_t *array, const char *top, const char *path, const char *type, const char *options) {
+    SCOPED(strings_release) Strings list = {0};
+
+    strings_split(&list, options, strlen(options), ',');
+    json_array_append_new(array, json_pack("{ss+ ss ss so}", "destination", top, path, "type", type, "source", type,
+                                           "options", json_from_strings(&list)));
+}
+
+static void kernel_mounts_describe(json_t *array, const char *top) {
+    mount_describe(array, top, "/proc", "proc", "nosuid,nodev,noexec");
+    mount_describe(array, top, "/sys", "sysfs", "nosuid,nodev,noexec,ro");
+}
+
 static json_t *mounts_describe(const Runtime *runtime) {
-    static const struct {
-        const char *destination, *type, *source, *options;
-    } mounts[] = {
-        {"/proc", "proc", "proc", "nosuid,nodev,noexec"},
-        {"/sys", "sysfs", "sysfs", "nosuid,nodev,noexec,ro"},
-        {"/dev/pts", "devpts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620"},
-    };
+    SCOPED(strings_release) Strings images = {0};
     json_t *array = json_array();
 
-    for (size_t i = 0; i < COUNT_OF(mounts); i++) {
-        SCOPED(strings_release) Strings options = {0};
-        strings_split(&options, mounts[i].options, strlen(mounts[i].options), ',');
-        json_array_append_new(array,
-                              json_pack("{ss ss ss so}", "destination", mounts[i].destination, "type", mounts[i].type,
-                                        "source", mounts[i].source, "options", json_from_strings(&options)));
+    kernel_mounts_describe(array, "");
+    mount_describe(array, "", "/dev/pts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620");
+    (void) directory_list(AT_FDCWD, STAGE_ROOT SANDBOX_IMAGES, &images, IGNORE_ERROR("most sandboxes have none"));
+    FOR_EACH_STRING (name, &images) {
+        SCOPED(memory_release) char *top = xformat(SANDBOX_IMAGES "%s", name);
+        kernel_mounts_describe(array, top);
+        if (runtime->own_kernel) {
+            mount_describe(array, top, "/dev", "devtmpfs", "");
+            mount_describe(array, top, "/dev/shm", "tmpfs", "mode=1777");
+        }
     }
     /* gVisor keeps /tmp in its memory unless told otherwise, and brings a /dev of its own. */
     if (runtime->own_kernel) {

@@ -16,8 +16,9 @@ static const struct {
 /* A project here would hide what commands need. */
 static const char *const taken_places[] = {"/",    "/usr", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/etc",
                                            "/var", "/tmp", "/home",    USER_HOME,   "/run",     "/dev/shm",   NULL};
-static const char *const taken_trees[] = {"proc",  "sys",   "dev",    "bin",        "sbin",       "lib",
-                                          "lib32", "lib64", "libx32", ".darn-init", ".darn-door", ".darn-preload"};
+static const char *const taken_trees[] = {"proc",       "sys",           "dev",        "bin",         "sbin",
+                                          "lib",        "lib32",         "lib64",      "libx32",      ".darn-init",
+                                          ".darn-door", ".darn-preload", ".darn-root", ".darn-images"};
 
 const char *path_inside(const char *path, const char *folder) {
     const char *rest = text_after(path, folder);

@@ -2,7 +2,7 @@
  *
  *     project/            mounted at the project's root
  *     own/NAME/           /home, /root, /tmp and /var
- *     upper/N/, work/N/   the writable layer over each of the host's system directories
+ *     upper/N/, work/N/   the writable layer over each of the host's system directories, and over each image
  *
  * A sandbox can write inside these folders but cannot reach, rename or replace the folders themselves. */
 #pragma once

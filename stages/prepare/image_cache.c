@@ -358,13 +358,12 @@ static int digest_find(Pull *pull, bool offline, const char *source, const char 
     return 0;
 }
 
-static int pull_run(Pull *pull, bool offline, json_t *held, Image *ret_image, Error *err) {
+static int pull_run(Pull *pull, bool offline, json_t *held, OciImage *ret_image, Error *err) {
     const ImageName *name = &pull->name;
     SCOPED(memory_release)
     char *source = xformat("docker://%s%c%s", name->repository, name->digest ? '@' : ':', name->digest ?: name->tag);
     SCOPED(memory_release)
-    char *hash = sha256_hex(source, strlen(source), DIGEST_LENGTH),
-         *path = xformat("names/%s", hash);
+    char *hash = sha256_hex(source, strlen(source), DIGEST_LENGTH), *path = xformat("names/%s", hash);
     SCOPED(json_release) json_t *record = NULL;
     int r = 0;
 
@@ -417,7 +416,7 @@ static void pull_release(Pull *pull) {
     free(pull->digest);
 }
 
-int image_get(const Project *project, const char *reference, Image *ret_image, Error *err) {
+int image_get(const Project *project, const char *reference, OciImage *ret_image, Error *err) {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     static json_t *held; /* The digest for each reference, so that a tag does not move in the middle of a repair. */
     SCOPED(pull_release) Pull pull = {.reference = reference, .cache_fd = -1, .cache_size = DEFAULT_CACHE_SIZE};
@@ -431,7 +430,7 @@ int image_get(const Project *project, const char *reference, Image *ret_image, E
     return 0;
 }
 
-void image_release(Image *image) {
+void image_release(OciImage *image) {
     free(MOVE(image->folder));
     json_release(&image->config);
     json_release(&image->env);

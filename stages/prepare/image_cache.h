@@ -15,13 +15,13 @@ int image_name_parse(const char *reference, ImageName *ret_name, Error *err);
 void image_name_release(ImageName *name);
 
 /* Starts zeroed. */
-typedef struct Image {
+typedef struct OciImage {
     char *folder;   /* Its files, all of them the caller's. They stay for as long as this process lives. */
     json_t *config; /* As the OCI has it: "Entrypoint", "Cmd", "User", "WorkingDir", "ExposedPorts". Untrusted. */
     json_t *env;    /* Its "Env", as an object. */
-} Image;
+} OciImage;
 
 /* Asks the registry what the reference stands for, once in a process, and pulls that unless it is cached. -EPERM if the
  * project's `images` does not allow it. An error names the image and the remedy. Blocks; safe from threads. */
-int image_get(const Project *project, const char *reference, Image *ret_image, Error *err);
-void image_release(Image *image);
+int image_get(const Project *project, const char *reference, OciImage *ret_image, Error *err);
+void image_release(OciImage *image);

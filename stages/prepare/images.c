@@ -18,7 +18,7 @@ void images_allow_rootfs(Project **project) {
 }
 
 static int root_provide(const Project *project, Policy *policy, Error *err) {
-    SCOPED(image_release) Image image = {0};
+    SCOPED(image_release) OciImage image = {0};
 
     int r = image_get(project, project->rootfs, &image, err);
     if (r < 0)

@@ -19,6 +19,7 @@ typedef struct Parser {
     Document *document;
     json_t *anchors; /* Name to index in the document. A node enters once it is complete, so there are no cycles. */
     size_t weight;
+    bool foreign;
     Error *err;
 } Parser;
 
@@ -117,11 +118,12 @@ static int scalar_parse(Parser *parser, Node *node) {
     if (strlen(text) != length)
         return parser_fail(parser, node->line, "a value holds a NUL character");
     bool plain = parser->event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !parser->event.data.scalar.tag;
-    if (plain && strstr(text, NO_BREAK_SPACE))
+    if (plain && !parser->foreign && strstr(text, NO_BREAK_SPACE))
         return no_break_space_fail(parser, node->line);
     if (plain && (length == 0 || text_equal(text, "~") || strcasecmp(text, "null") == 0))
         node->kind = NODE_NULL;
     node->text = xstrdup(text);
+    node->plain = plain;
     return weight_add(parser, length);
 }
 
@@ -191,7 +193,7 @@ static int map_parse(Parser *parser, unsigned depth, Node *map) {
             return r;
         bool merges = text_equal(member.key, "<<");
         size_t first = merges ? merge.line : (size_t) json_get_int(lines, member.key);
-        if (first > 0)
+        if (first > 0 && !parser->foreign)
             return parser_fail(parser, member.line, "duplicate key '%.60s'; the first is on line %zu", member.key,
                                first);
         if (merges)
@@ -223,13 +225,15 @@ static int node_parse(Parser *parser, unsigned depth, const Node **ret_node) {
 
     /* In `check: ! grep -q bug log` the shell's negation is a tag to YAML. Dropping it would invert the check. */
     Opening opening = opening_of(&parser->event);
-    if (opening.tag && !text_after((const char *) opening.tag, "tag:yaml.org,2002:"))
+    bool is_reference = parser->foreign && opening.kind == NODE_LIST && text_equal((const char *) opening.tag, "!reference");
+    if (opening.tag && !is_reference && !text_after((const char *) opening.tag, "tag:yaml.org,2002:"))
         return parser_fail(parser, event_line(parser), "YAML reads '%.60s' as a tag; put quotes around the whole value",
                            opening.tag);
 
     SCOPED(memory_release) char *anchor = opening.anchor ? xstrdup((const char *) opening.anchor) : NULL;
     size_t index = parser->document->count, weight_before = parser->weight;
     Node *node = node_new(parser, opening.kind);
+    node->is_reference = is_reference;
     int r = opening.kind == NODE_SCALAR ? scalar_parse(parser, node)
             : opening.kind == NODE_LIST ? list_parse(parser, depth, node)
                                         : map_parse(parser, depth, node);
@@ -261,16 +265,19 @@ static int stream_parse(Parser *parser) {
             r = node_parse(parser, 1, &root);
         if (r < 0)
             return r;
-        if (root->kind != NODE_NULL && document->root->kind != NODE_NULL)
-            return parser_fail(parser, line, "a second YAML document starts here; the file may hold only one");
+        if (root->kind != NODE_NULL && document->root->kind != NODE_NULL) {
+            if (!parser->foreign || document->header || !node_find(document->root, "spec"))
+                return parser_fail(parser, line, "a second YAML document starts here; the file may hold only one");
+            document->header = document->root;
+        }
         if (root->kind != NODE_NULL)
             document->root = root;
     }
 }
 
-int document_parse(const char *origin, const Buffer *text, Document *ret_document, Error *err) {
+static int text_parse(const char *origin, const Buffer *text, bool foreign, Document *ret_document, Error *err) {
     SCOPED(json_release) json_t *anchors = json_object();
-    Parser parser = {.origin = origin, .text = text, .document = ret_document, .anchors = anchors, .err = err};
+    Parser parser = {.origin = origin, .text = text, .document = ret_document, .anchors = anchors, .foreign = foreign, .err = err};
     const unsigned char *data = (const unsigned char *) buffer_text(text);
 
     *ret_document = (Document){0};
@@ -285,6 +292,14 @@ int document_parse(const char *origin, const Buffer *text, Document *ret_documen
     yaml_event_delete(&parser.event);
     yaml_parser_delete(&parser.yaml);
     return r;
+}
+
+int document_parse(const char *origin, const Buffer *text, Document *ret_document, Error *err) {
+    return text_parse(origin, text, false, ret_document, err);
+}
+
+int document_parse_foreign(const char *origin, const Buffer *text, Document *ret_document, Error *err) {
+    return text_parse(origin, text, true, ret_document, err);
 }
 
 void document_release(Document *document) {

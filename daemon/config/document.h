@@ -20,6 +20,8 @@ struct Node {
     char *text;      /* Of a scalar or a null: valid UTF-8, without NUL. */
     Member *members; /* Keys are unique, and those of "<<" are merged in. */
     size_t count;
+    bool plain;        /* A scalar without quotes. */
+    bool is_reference; /* A list with GitLab's tag `!reference`. */
     size_t weight; /* Roughly the bytes that it would take with every alias written out. */
 };
 
@@ -29,6 +31,7 @@ struct Node {
 /* Starts zeroed, and owns every node. An alias is the very node of its anchor. */
 typedef struct Document {
     const Node *root;
+    const Node *header; /* A document before the root, or NULL. */
     Node **nodes;
     size_t count;
 } Document;
@@ -37,6 +40,9 @@ typedef struct Document {
  * duplicate keys, tags and a second document, each with -EINVAL and "ORIGIN:LINE: cause". Release the document also
  * after a failure. */
 int document_parse(const char *origin, const Buffer *text, Document *ret_document, Error *err);
+/* For CI's files, which are read as CI reads them. It also takes `!reference`, a header and no-break spaces, and of
+ * duplicate keys the last. */
+int document_parse_foreign(const char *origin, const Buffer *text, Document *ret_document, Error *err);
 void document_release(Document *document);
 
 /* NULL if the key is absent. */

@@ -36,6 +36,9 @@ int repo_commit(Repo *repo, const char *name, CommitInfo *ret_info, Error *err);
 /* One file of a commit; ENTRY_ABSENT if it has none there. -EFBIG past 'limit'. */
 int repo_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit, Entry *ret_entry, Error *err);
 
+/* Appends the names in a folder of a commit; none if it has no such folder. */
+void repo_folder_list(Repo *repo, const ObjectId *commit, const char *path, Strings *out);
+
 /* Appends, sorted, the files that differ between two commits; with 'from' NULL, all of 'to'. The cost follows the
  * difference. A tree with a path that is not clean or that names ".git" is -EINVAL. */
 int repo_changes(Repo *repo, const ObjectId *from, const ObjectId *to, Strings *out_paths, Error *err);

@@ -223,3 +223,14 @@ int repo_read(Repo *repo, const ObjectId *commit, const char *path, size_t limit
         r = blob_read(repo, &oid, (EntryMode) r, limit, ret_entry, err);
     return r < 0 ? error_add(err, r, "cannot read '%s'", path) : 0;
 }
+
+void repo_folder_list(Repo *repo, const ObjectId *commit, const char *path, Strings *out) {
+    SCOPED(tree_release) git_tree *top = NULL, *folder = NULL;
+    git_tree_entry *entry = NULL;
+
+    if (commit_tree(repo, commit, &top, IGNORE_ERROR("it then has no folder")) >= 0 && git_tree_entry_bypath(&entry, top, path) == 0)
+        (void) git_tree_lookup(&folder, git_tree_owner(top), git_tree_entry_id(entry));
+    git_tree_entry_free(entry);
+    for (size_t i = 0; folder && i < git_tree_entrycount(folder); i++)
+        strings_add(out, git_tree_entry_name(git_tree_entry_byindex(folder, i)));
+}

@@ -1,6 +1,7 @@
 /* Running SQL, which only the store does. store/db.h explains transactions and failures. */
 #pragma once
 
+#include "base/fields.h"
 #include "base/quantity.h"
 #include "store/db.h"
 
@@ -37,6 +38,15 @@ json_t *db_query_first(Db *db, const char *sql, const DbValue *values);
 json_t *db_query_column(Db *db, const char *sql, const DbValue *values);
 int64_t db_query_number(Db *db, const char *sql, const DbValue *values);
 char *db_query_text(Db *db, const char *sql, const DbValue *values);
+
+/* Yields a struct that has these fields of a row, and takes the row over as its 'row'. That may be NULL. */
+#define ROW_READ(Type, from, ...)                                                                                      \
+    ({                                                                                                                 \
+        static const Field fields_[] = {__VA_ARGS__, {0}};                                                             \
+        Type record_ = {.row = (from)};                                                                                \
+        fields_read(fields_, record_.row, &record_);                                                                   \
+        record_;                                                                                                       \
+    })
 
 /* Conditions on the column 'project', for a parameter that is an array of names. The second also takes NULL for all. */
 #define SQL_IN_PROJECTS(parameter) "project IN (SELECT value FROM json_each(" parameter "))"

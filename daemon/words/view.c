@@ -3,133 +3,73 @@
 #include "base/fields.h"
 #include "base/text.h"
 
-IncidentView incident_view_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD(IncidentView, id),
-        FIELD(IncidentView, parent),
-        FIELD(IncidentView, group),
-        FIELD_LABEL(IncidentView, project),
-        FIELD_LABEL(IncidentView, ref),
-        FIELD_LABEL(IncidentView, sha),
-        FIELD_LABEL(IncidentView, merged),
-        FIELD_LABEL(IncidentView, source),
-        FIELD_LABEL(IncidentView, created),
-        FIELD_LABEL(IncidentView, state),
-        FIELD_LABEL(IncidentView, stage),
-        FIELD_LABEL(IncidentView, reason),
-        FIELD_LABEL(IncidentView, next),
-        FIELD_LABEL(IncidentView, fixer),
-        FIELD_LABEL(IncidentView, digest),
-        FIELD(IncidentView, url),
-        FIELD(IncidentView, files),
-        FIELD(IncidentView, flags),
-        FIELD(IncidentView, staleness),
-        FIELD(IncidentView, candidates),
-        FIELD(IncidentView, jobs),
-        FIELD(IncidentView, pushes),
-        FIELD(IncidentView, pull),
-        FIELD(IncidentView, issue),
-        FIELD(IncidentView, comment),
-        FIELD(IncidentView, worker),
-        FIELD(IncidentView, usage),
-        FIELD(IncidentView, cost),
-        FIELD(IncidentView, alerts),
-        FIELD(IncidentView, advice),
-        {0},
-    };
-    IncidentView view;
+/* Yields a struct in which these fields are read from the document, and any other member is zero. */
+#define VIEW_READ(Type, document, ...)                                                                                 \
+    ({                                                                                                                 \
+        static const Field fields_[] = {__VA_ARGS__, {0}};                                                             \
+        Type view_ = {0};                                                                                              \
+        fields_read(fields_, document, &view_);                                                                        \
+        view_;                                                                                                         \
+    })
 
-    fields_read(fields, document, &view);
-    return view;
+IncidentView incident_view_read(const json_t *document) {
+    return VIEW_READ(
+        IncidentView, document, FIELD(IncidentView, id), FIELD(IncidentView, parent), FIELD(IncidentView, group),
+        FIELD_LABEL(IncidentView, project), FIELD_LABEL(IncidentView, ref), FIELD_LABEL(IncidentView, sha),
+        FIELD_LABEL(IncidentView, merged), FIELD_LABEL(IncidentView, source), FIELD_LABEL(IncidentView, created),
+        FIELD_LABEL(IncidentView, state), FIELD_LABEL(IncidentView, stage), FIELD_LABEL(IncidentView, reason),
+        FIELD_LABEL(IncidentView, next), FIELD_LABEL(IncidentView, fixer), FIELD_LABEL(IncidentView, digest),
+        FIELD(IncidentView, url), FIELD(IncidentView, files), FIELD(IncidentView, flags),
+        FIELD(IncidentView, staleness), FIELD(IncidentView, candidates), FIELD(IncidentView, jobs),
+        FIELD(IncidentView, pushes), FIELD(IncidentView, pull), FIELD(IncidentView, issue),
+        FIELD(IncidentView, comment), FIELD(IncidentView, worker), FIELD(IncidentView, usage),
+        FIELD(IncidentView, cost), FIELD(IncidentView, alerts), FIELD(IncidentView, advice));
 }
 
 FailureView failure_view_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD_LABEL(FailureView, failed_check),
-        FIELD_LABEL(FailureView, fingerprint),
-        FIELD(FailureView, excerpt),
-        FIELD(FailureView, drift),
-        FIELD(FailureView, failed_tests),
-        FIELD(FailureView, known_failures),
-        FIELD(FailureView, drifted),
-        FIELD(FailureView, culprit),
-        {0},
-    };
-    FailureView view;
-
-    fields_read(fields, document, &view);
-    return view;
+    return VIEW_READ(FailureView, document, FIELD_LABEL(FailureView, failed_check),
+                     FIELD_LABEL(FailureView, fingerprint), FIELD(FailureView, excerpt), FIELD(FailureView, drift),
+                     FIELD(FailureView, failed_tests), FIELD(FailureView, known_failures), FIELD(FailureView, drifted),
+                     FIELD(FailureView, culprit));
 }
 
 CulpritView culprit_view_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD_LABEL(CulpritView, commit),     FIELD_LABEL(CulpritView, subject), FIELD_LABEL(CulpritView, author),
-        FIELD_LABEL(CulpritView, last_green), FIELD_LABEL(CulpritView, diff),    FIELD_LABEL(CulpritView, reason),
-        FIELD_LABEL(CulpritView, note),       FIELD(CulpritView, files),         {0},
-    };
-    CulpritView view;
-
-    fields_read(fields, document, &view);
-    return view;
+    return VIEW_READ(CulpritView, document, FIELD_LABEL(CulpritView, commit), FIELD_LABEL(CulpritView, subject),
+                     FIELD_LABEL(CulpritView, author), FIELD_LABEL(CulpritView, last_green),
+                     FIELD_LABEL(CulpritView, diff), FIELD_LABEL(CulpritView, reason), FIELD_LABEL(CulpritView, note),
+                     FIELD(CulpritView, files));
 }
 
 CandidateView candidate_view_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD_LABEL(CandidateView, fixer),     FIELD_LABEL(CandidateView, command),
-        FIELD_LABEL(CandidateView, verdict),   FIELD_LABEL(CandidateView, reason),
-        FIELD_LABEL(CandidateView, promotion), FIELD_LABEL(CandidateView, log),
-        FIELD(CandidateView, refused),         FIELD_LABEL(CandidateView, patch),
-        FIELD_LABEL(CandidateView, digest),    FIELD_LABEL(CandidateView, base),
-        FIELD_LABEL(CandidateView, commit),    FIELD(CandidateView, added),
-        FIELD(CandidateView, removed),         FIELD(CandidateView, duration_msec),
-        FIELD(CandidateView, files),           FIELD(CandidateView, dropped),
-        FIELD(CandidateView, flags),           FIELD(CandidateView, flag_reasons),
-        FIELD(CandidateView, details),         FIELD(CandidateView, chain),
-        FIELD(CandidateView, usage),           {0},
-    };
-    CandidateView view;
-
-    fields_read(fields, document, &view);
-    return view;
+    return VIEW_READ(CandidateView, document, FIELD_LABEL(CandidateView, fixer), FIELD_LABEL(CandidateView, command),
+                     FIELD_LABEL(CandidateView, verdict), FIELD_LABEL(CandidateView, reason),
+                     FIELD_LABEL(CandidateView, promotion), FIELD_LABEL(CandidateView, log),
+                     FIELD(CandidateView, refused), FIELD_LABEL(CandidateView, patch),
+                     FIELD_LABEL(CandidateView, digest), FIELD_LABEL(CandidateView, base),
+                     FIELD_LABEL(CandidateView, commit), FIELD(CandidateView, added), FIELD(CandidateView, removed),
+                     FIELD(CandidateView, duration_msec), FIELD(CandidateView, files), FIELD(CandidateView, dropped),
+                     FIELD(CandidateView, flags), FIELD(CandidateView, flag_reasons), FIELD(CandidateView, details),
+                     FIELD(CandidateView, chain), FIELD(CandidateView, usage));
 }
 
 StalenessView staleness_view_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD(StalenessView, stale),
-        FIELD(StalenessView, commits_behind),
-        FIELD(StalenessView, overlap),
-        {0},
-    };
-    StalenessView view = {.measured = json_is_integer(json_object_get(document, "commits_behind"))};
-
-    fields_read(fields, document, &view);
+    StalenessView view = VIEW_READ(StalenessView, document, FIELD(StalenessView, stale),
+                                   FIELD(StalenessView, commits_behind), FIELD(StalenessView, overlap));
+    view.measured = json_is_integer(json_object_get(document, "commits_behind"));
     return view;
 }
 
 PushView push_view_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD_LABEL(PushView, kind),     FIELD_LABEL(PushView, sha),
-        FIELD_LABEL(PushView, branch),   FIELD_LABEL(PushView, ci),
-        FIELD_LABEL(PushView, detail),   FIELD(PushView, undone),
-        FIELD(PushView, earlier),        FIELD(PushView, pull.number),
-        FIELD_LABEL(PushView, pull.url), {0},
-    };
-    PushView view;
-
-    fields_read(fields, document, &view);
-    return view;
+    return VIEW_READ(PushView, document, FIELD_LABEL(PushView, kind), FIELD_LABEL(PushView, sha),
+                     FIELD_LABEL(PushView, branch), FIELD_LABEL(PushView, ci), FIELD_LABEL(PushView, detail),
+                     FIELD(PushView, undone), FIELD(PushView, earlier), FIELD(PushView, pull.number),
+                     FIELD_LABEL(PushView, pull.url));
 }
 
 UsageView usage_view_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD(UsageView, peak_memory),
-        FIELD(UsageView, disk_bytes),
-        FIELD(UsageView, network_bytes),
-        {0},
-    };
-    UsageView view = {.cpu_seconds = json_number_value(json_object_get(document, "cpu_seconds"))};
-
-    fields_read(fields, document, &view);
+    UsageView view = VIEW_READ(UsageView, document, FIELD(UsageView, peak_memory), FIELD(UsageView, disk_bytes),
+                               FIELD(UsageView, network_bytes));
+    view.cpu_seconds = json_number_value(json_object_get(document, "cpu_seconds"));
     return view;
 }
 

@@ -1,6 +1,5 @@
 #include "store/intake/submissions.h"
 
-#include "base/fields.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "store/query.h"
@@ -53,19 +52,9 @@ int64_t submission_incident(Db *db, int64_t id) {
 
 /* Takes over the row, which may be NULL. */
 static StoredSubmission submission_of(json_t *row) {
-    static const Field fields[] = {
-        FIELD(StoredSubmission, id),
-        FIELD_LABEL(StoredSubmission, name),
-        FIELD(StoredSubmission, profile),
-        FIELD(StoredSubmission, tries),
-        FIELD_LABEL(StoredSubmission, verdict),
-        FIELD_LABEL(StoredSubmission, reason),
-        {0},
-    };
-    StoredSubmission submission = {.row = row};
-
-    fields_read(fields, row, &submission);
-    return submission;
+    return ROW_READ(StoredSubmission, row, FIELD(StoredSubmission, id), FIELD_LABEL(StoredSubmission, name),
+                    FIELD(StoredSubmission, profile), FIELD(StoredSubmission, tries),
+                    FIELD_LABEL(StoredSubmission, verdict), FIELD_LABEL(StoredSubmission, reason));
 }
 
 StoredSubmission submission_pending(Db *db, const Incident *incident) {

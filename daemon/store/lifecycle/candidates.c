@@ -1,32 +1,17 @@
 #include "store/lifecycle/candidates.h"
 
-#include "base/fields.h"
 #include "base/quantity.h"
 #include "store/query.h"
 
 #define SELECT_CANDIDATE                                                                                               \
     "SELECT id, fixer, verdict, flags_json, files_json, makers_json, digest, base, head, spent FROM candidates "
 
-static const Field candidate_fields[] = {
-    FIELD(StoredCandidate, id),
-    FIELD_LABEL(StoredCandidate, fixer),
-    FIELD_LABEL(StoredCandidate, verdict),
-    FIELD(StoredCandidate, flags),
-    FIELD(StoredCandidate, files),
-    FIELD(StoredCandidate, makers),
-    FIELD(StoredCandidate, digest),
-    FIELD_LABEL(StoredCandidate, base),
-    FIELD(StoredCandidate, head),
-    FIELD(StoredCandidate, spent),
-    {0},
-};
-
 /* Takes over the row, which may be NULL. */
 static StoredCandidate candidate_of(json_t *row) {
-    StoredCandidate candidate = {.row = row};
-
-    fields_read(candidate_fields, row, &candidate);
-    return candidate;
+    return ROW_READ(StoredCandidate, row, FIELD(StoredCandidate, id), FIELD_LABEL(StoredCandidate, fixer),
+                    FIELD_LABEL(StoredCandidate, verdict), FIELD(StoredCandidate, flags), FIELD(StoredCandidate, files),
+                    FIELD(StoredCandidate, makers), FIELD(StoredCandidate, digest), FIELD_LABEL(StoredCandidate, base),
+                    FIELD(StoredCandidate, head), FIELD(StoredCandidate, spent));
 }
 
 /* A 'rank' other than 0 replaces that of each candidate that has one. */

@@ -1,6 +1,5 @@
 #include "store/lifecycle/steps.h"
 
-#include "base/fields.h"
 #include "base/quantity.h"
 #include "store/query.h"
 #include "store/schema.h"
@@ -14,20 +13,12 @@ static const char *const state_names[] = {
     [STEP_STUCK] = "stuck",   [STEP_COVERED] = "covered",   NULL,
 };
 
-static const Field step_fields[] = {
-    FIELD(Step, id),          FIELD(Step, incident),     FIELD_ENUM(Step, state, state_names),
-    FIELD_LABEL(Step, stage), FIELD_LABEL(Step, target), FIELD(Step, options),
-    FIELD_LABEL(Step, fixer), FIELD_LABEL(Step, digest), FIELD_LABEL(Step, base),
-    FIELD_LABEL(Step, head),  FIELD(Step, race),         FIELD_LABEL(Step, reason),
-    FIELD(Step, setbacks),    FIELD(Step, doubt),        {0},
-};
-
 /* Takes over the row, which may be NULL. */
 static Step step_of(json_t *row) {
-    Step step = {.row = row};
-
-    fields_read(step_fields, row, &step);
-    return step;
+    return ROW_READ(Step, row, FIELD(Step, id), FIELD(Step, incident), FIELD_ENUM(Step, state, state_names),
+                    FIELD_LABEL(Step, stage), FIELD_LABEL(Step, target), FIELD(Step, options), FIELD_LABEL(Step, fixer),
+                    FIELD_LABEL(Step, digest), FIELD_LABEL(Step, base), FIELD_LABEL(Step, head), FIELD(Step, race),
+                    FIELD_LABEL(Step, reason), FIELD(Step, setbacks), FIELD(Step, doubt));
 }
 
 Step step_from_row(const json_t *row) {

@@ -1,6 +1,5 @@
 #include "store/records/credentials.h"
 
-#include "base/fields.h"
 #include "config/access.h"
 #include "store/query.h"
 
@@ -60,16 +59,14 @@ bool token_revoke(Db *db, const char *name) {
 
 /* Takes the row. A peer's roles follow the configuration, also in a session that began under another. */
 static Holder holder_read(json_t *row, const json_t *config) {
-    static const Field fields[] = {FIELD_LABEL(Holder, name), FIELD(Holder, roles), FIELD(Holder, expires),
-                                   FIELD(Holder, token),      FIELD(Holder, peer),  {0}};
     const json_t *peer = json_object_get(row, "peer");
-    Holder holder = {.row = row};
 
     if (json_is_object(peer)) {
         json_object_set(row, "name", json_object_get(peer, "name"));
         json_object_set_new(row, "roles", peer_roles(peer, config));
     }
-    fields_read(fields, row, &holder);
+    Holder holder = ROW_READ(Holder, row, FIELD_LABEL(Holder, name), FIELD(Holder, roles), FIELD(Holder, expires),
+                             FIELD(Holder, token), FIELD(Holder, peer));
     if (json_object_size(holder.roles) == 0)
         holder_release(&holder);
     return holder;

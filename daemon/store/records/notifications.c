@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "store/query.h"
@@ -21,23 +20,18 @@
 #define PATIENCE USEC_PER_DAY
 #define LEAST_TRIES 10
 
-static const Field notification_fields[] = {
-    FIELD(Notification, id),          FIELD(Notification, tries),   FIELD_LABEL(Notification, channel),
-    FIELD_LABEL(Notification, event), FIELD(Notification, error),   FIELD(Notification, time),
-    FIELD(Notification, ready),       FIELD(Notification, message), {0}};
-
 /* Its 'row' is NULL if the channel has none pending. */
 static Notification notification_next(Db *db, const char *channel) {
-    Notification next = {
-        .row =
-            db_row(db,
-                   "SELECT n.*, iif(event = 'test', due, max(due, rests)) AS ready FROM notifications n"
-                   " JOIN channels ON name = channel WHERE n.id = (SELECT id FROM notifications WHERE channel = ?1"
-                   " AND result IS NULL ORDER BY event <> 'test', tries >= ?2, iif(tries >= ?2, due, 0), id LIMIT 1)",
-                   DB_TEXT(channel), DB_INT(TRIES_IN_ORDER))};
+    json_t *row =
+        db_row(db,
+               "SELECT n.*, iif(event = 'test', due, max(due, rests)) AS ready FROM notifications n"
+               " JOIN channels ON name = channel WHERE n.id = (SELECT id FROM notifications WHERE channel = ?1"
+               " AND result IS NULL ORDER BY event <> 'test', tries >= ?2, iif(tries >= ?2, due, 0), id LIMIT 1)",
+               DB_TEXT(channel), DB_INT(TRIES_IN_ORDER));
 
-    fields_read(notification_fields, next.row, &next);
-    return next;
+    return ROW_READ(Notification, row, FIELD(Notification, id), FIELD(Notification, tries),
+                    FIELD_LABEL(Notification, channel), FIELD_LABEL(Notification, event), FIELD(Notification, error),
+                    FIELD(Notification, time), FIELD(Notification, ready), FIELD(Notification, message));
 }
 
 void channels_configure(Db *db, const json_t *channels) {

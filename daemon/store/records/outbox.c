@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/fields.h"
 #include "base/log.h"
 #include "base/quantity.h"
 #include "base/text.h"
@@ -13,21 +12,6 @@
 #define PAUSE USEC_PER_SEC
 #define MOST_DOUBLINGS 12
 
-static const Field row_fields[] = {FIELD(OutboxRow, id),
-                                   FIELD(OutboxRow, number),
-                                   FIELD(OutboxRow, incident),
-                                   FIELD(OutboxRow, changes),
-                                   FIELD(OutboxRow, comment),
-                                   FIELD(OutboxRow, tries),
-                                   FIELD_LABEL(OutboxRow, project),
-                                   FIELD_LABEL(OutboxRow, thread),
-                                   FIELD(OutboxRow, error),
-                                   FIELD(OutboxRow, asked),
-                                   FIELD(OutboxRow, ready),
-                                   FIELD(OutboxRow, facts),
-                                   FIELD(OutboxRow, notice),
-                                   {0}};
-
 /* A request of a job that was killed may still be on its way, hence the pause. The configuration decides part of
  * what a comment says, so those of open incidents are looked at again. */
 void outbox_reconsider(Db *db) {
@@ -36,13 +20,17 @@ void outbox_reconsider(Db *db) {
 }
 
 bool outbox_next(Db *db, const char *project, OutboxRow *ret_row) {
-    ret_row->row =
+    json_t *row =
         db_row(db,
                "SELECT *, max(due, (SELECT max(rests) FROM outbox WHERE project = ?1 AND changes > 0)) AS ready"
                " FROM outbox WHERE project = ?1 AND changes > 0 ORDER BY due, id LIMIT 1",
                DB_TEXT(project));
-    fields_read(row_fields, ret_row->row, ret_row);
-    return ret_row->row != NULL;
+    *ret_row =
+        ROW_READ(OutboxRow, row, FIELD(OutboxRow, id), FIELD(OutboxRow, number), FIELD(OutboxRow, incident),
+                 FIELD(OutboxRow, changes), FIELD(OutboxRow, comment), FIELD(OutboxRow, tries),
+                 FIELD_LABEL(OutboxRow, project), FIELD_LABEL(OutboxRow, thread), FIELD(OutboxRow, error),
+                 FIELD(OutboxRow, asked), FIELD(OutboxRow, ready), FIELD(OutboxRow, facts), FIELD(OutboxRow, notice));
+    return row != NULL;
 }
 
 void outbox_skip(Db *db, const OutboxRow *row) {

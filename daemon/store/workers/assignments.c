@@ -1,6 +1,5 @@
 #include "store/workers/assignments.h"
 
-#include "base/fields.h"
 #include "base/quantity.h"
 #include "store/query.h"
 
@@ -14,31 +13,13 @@
 static const char *const state_names[] = {"closed", "open", "claimed", "working", "delivered", NULL};
 static const char *const dispatch_names[] = {"over", "due", "unsure", "taken", NULL};
 
-static const Field fields[] = {
-    FIELD(Assignment, id),
-    FIELD(Assignment, incident),
-    FIELD(Assignment, race),
-    FIELD_ENUM(Assignment, state, state_names),
-    FIELD_LABEL(Assignment, reason),
-    FIELD(Assignment, expires),
-    FIELD(Assignment, attempt),
-    FIELD(Assignment, claim),
-    FIELD(Assignment, claims),
-    FIELD(Assignment, heard),
-    FIELD(Assignment, losses),
-    FIELD(Assignment, brief),
-    FIELD_LABEL(Assignment, key),
-    FIELD_ENUM(Assignment, dispatch, dispatch_names),
-    FIELD(Assignment, news),
-    FIELD(Assignment, tries),
-    {0},
-};
-
 Assignment assignment_from_row(json_t *row) {
-    Assignment assignment = {.row = row};
-
-    fields_read(fields, row, &assignment);
-    return assignment;
+    return ROW_READ(
+        Assignment, row, FIELD(Assignment, id), FIELD(Assignment, incident), FIELD(Assignment, race),
+        FIELD_ENUM(Assignment, state, state_names), FIELD_LABEL(Assignment, reason), FIELD(Assignment, expires),
+        FIELD(Assignment, attempt), FIELD(Assignment, claim), FIELD(Assignment, claims), FIELD(Assignment, heard),
+        FIELD(Assignment, losses), FIELD(Assignment, brief), FIELD_LABEL(Assignment, key),
+        FIELD_ENUM(Assignment, dispatch, dispatch_names), FIELD(Assignment, news), FIELD(Assignment, tries));
 }
 
 Assignment assignment_alive(Db *db, int64_t incident) {

@@ -37,10 +37,9 @@ $(BUILD)/obj/%.o: %.c
 
 $(BUILD)/obj/stages/common/presets.o: $(wildcard config/*.json config/fixers/*.json)
 $(BUILD)/obj/stages/fixers/lint/lint.o: config/fixers/lint-install.sh
-$(BUILD)/obj/stages/guard/flags/source.o: config/languages.json
+$(BUILD)/obj/stages/guard/flags/guesses.o: config/languages.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
-$(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
-$(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)
+$(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html $(wildcard daemon/web/console/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
 $(BUILD)/obj/daemon/base/redact.o: config/secret-forms.json
 $(BUILD)/obj/daemon/cli/manual.o: config/darn.schema.json

@@ -67,7 +67,7 @@ bool manifest_flag(const PatchFile *file, FlagSet *raised);
 bool name_is_checker(const char *name);
 
 /* A patch whose code only loses statements, or only gains the names that a compiler suggests in 'log'; and removed
- * imports that may act. It reads the languages of source.h. */
+ * imports that may act. It reads the languages of config/languages.json. */
 int guesses_flag(const Guard *guard, const Patch *patch, const Buffer *log, FlagSet *raised, Error *err);
 
 /* Tests of the failing run that the passing one lost or skipped. */

@@ -1,10 +1,182 @@
 /* Changes that quiet a complaint whether or not they are right, so that passing the check says little for them. */
+#include <assert.h>
+#include <ctype.h>
+#include <pthread.h>
+
+#include "base/embed.h"
+#include "base/entry.h"
 #include "base/fs.h"
+#include "base/json.h"
 #include "base/text.h"
+#include "git/patch.h"
+#include "stages/common/glob.h"
 #include "stages/common/paths.h"
 #include "stages/common/pattern.h"
 #include "stages/guard/flags/flags.h"
-#include "stages/guard/flags/source.h"
+
+/* A rough reading of a source file, which is enough to compare two versions of it. It is no parser.
+ *
+ * config/languages.json has what darn knows of each language. A value is a regular expression unless said otherwise.
+ *   "files"          patterns for its paths, between spaces
+ *   "interpreter"    the first line of a script with another name
+ *   "comment"        text that does nothing; "string", text that is one token
+ *   "ends"           the characters that end a statement outside brackets, as braces do
+ *   "bracket_brace"  a statement so far, after which a brace is a bracket
+ *   "idle"           a statement that does nothing
+ *   "imports"        the forms of an import: {"head": how it starts, "item": each of those that it lists after the
+ *                    head, and within the head and one item: "module", the "member" taken from it, the "names" bound}.
+ *                    A form with no "module" runs no code.
+ *   "inert"          a list of the modules that do nothing by being imported; "top", the part of a name that counts
+ *   "module_files"   a list of the endings that make a path of a dotted module name
+ *   "module_name"    how a module's name is spelt, as against a class's or a constant's
+ *   "suggestion"     in a compiler's output, the names that it guesses at */
+
+enum { SOURCE_SIZE_LIMIT = 4 * 1024 * 1024 };
+
+/* Starts zeroed. A statement is its tokens, with a space only between two words. */
+typedef struct Source {
+    Strings statements; /* Without imports, and those that do nothing. */
+    Strings words;      /* Of those, outside strings, in order. */
+    Strings imports;    /* One item each. */
+} Source;
+
+static void source_release(Source *source) {
+    strings_release(&source->statements);
+    strings_release(&source->words);
+    strings_release(&source->imports);
+}
+
+EMBED_TEXT(languages_text, "config/languages.json");
+
+/* It lives as long as the program, as the patterns of pattern.h must. */
+static json_t *languages;
+
+static void languages_load(void) {
+    languages = json_loads(languages_text, 0, NULL);
+    assert(languages);
+    FOR_EACH_ITEM (language, languages)
+        json_object_set_new(language, "token",
+                            json_sprintf("(?:\\\\\\r?\\n|\\xef\\xbb\\xbf|%s)(*SKIP)(*F)|%s|[\\w\\x80-\\xff]++|\\n|\\S",
+                                         json_get_label(language, "comment"), json_get_label(language, "string")));
+}
+
+static bool key_matches(const json_t *object, const char *key, const char *text) {
+    const char *pattern = json_get_text(object, key);
+    return pattern && match_text(pattern, text);
+}
+
+static bool is_readable(const Entry *entry) {
+    return entry->mode != ENTRY_LINK && entry->content.size <= SOURCE_SIZE_LIMIT && !entry_is_binary(entry);
+}
+
+/* NULL if the file is in no known language, or either side is binary or past the limit. It is never freed. */
+static const json_t *language_of(const char *path, const Entry *before, const Entry *after) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    if (!is_readable(before) || !is_readable(after))
+        return NULL;
+    pthread_once(&once, languages_load);
+    FOR_EACH_ITEM (language, languages)
+        if (glob_match_words(json_get_label(language, "files"), path) ||
+            key_matches(language, "interpreter",
+                        buffer_text(&(before->mode == ENTRY_ABSENT ? after : before)->content)))
+            return language;
+    return NULL;
+}
+
+/* The language's form that this import has, or NULL. */
+static const json_t *language_import_form(const json_t *language, const char *statement) {
+    FOR_EACH_ITEM (form, json_object_get(language, "imports"))
+        if (key_matches(form, "head", statement))
+            return form;
+    return NULL;
+}
+
+static void imports_add(const json_t *form, const Buffer *statement, Strings *out) {
+    SCOPED(strings_release) Strings head = {0}, items = {0};
+    SCOPED(buffer_release) Buffer list = {0};
+
+    if (!json_get_text(form, "item") || !match_all(json_get_label(form, "head"), statement, &head) || head.count == 0) {
+        strings_add(out, statement->data);
+        return;
+    }
+    match_remove(json_get_label(form, "head"), statement, &list);
+    (void) match_all(json_get_label(form, "item"), &list, &items);
+    FOR_EACH_STRING (item, &items)
+        strings_adopt(out, xformat("%s %s", head.items[0], item + strspn(item, " ")));
+}
+
+static bool is_word(char byte) {
+    return isalnum((unsigned char) byte) || byte == '_' || (unsigned char) byte >= 0x80;
+}
+
+/* Takes the statement that these tokens made, and empties it. */
+static void statement_end(const json_t *language, Buffer *statement, char *const *first, char *const *end,
+                          Source *out) {
+    if (statement->size == 0)
+        return;
+    const json_t *form = language_import_form(language, statement->data);
+    if (form) {
+        imports_add(form, statement, &out->imports);
+    } else if (!key_matches(language, "idle", statement->data)) {
+        strings_add(&out->statements, statement->data);
+        for (; first < end; first++)
+            if (is_word(**first) && !strchr(*first, '"'))
+                strings_add(&out->words, *first);
+    }
+    buffer_release(statement);
+}
+
+/* Returns whether every bracket was closed. Without 'nests', a statement can end inside one. */
+static bool source_read(const json_t *language, const Buffer *content, bool nests, Source *out) {
+    SCOPED(strings_release) Strings tokens = {0};
+    SCOPED(buffer_release) Buffer statement = {0}, open = {0}; /* '(' for any bracket, and '{' for a block. */
+    const char *ends = json_get_label(language, "ends");
+    size_t first = 0;
+
+    (void) match_all(json_get_label(language, "token"), content, &tokens);
+    for (size_t i = 0; i < tokens.count; i++) {
+        const char *token = tokens.items[i];
+        bool inside = open.size > 0 && open.data[open.size - 1] == '(';
+        bool is_last = !inside && *token && !token[1] &&
+                       (strchr(ends, *token) || (*token == '\n' && *buffer_text(&statement) == '#'));
+
+        if (*token == '{') {
+            is_last = !key_matches(language, "bracket_brace",
+                                   buffer_text(&statement) + (statement.size > 100 ? statement.size - 100 : 0));
+            buffer_puts(&open, is_last || !nests ? "{" : "(");
+        } else if (nests && (*token == '(' || *token == '[')) {
+            buffer_puts(&open, "(");
+        } else if (*token == '}' || (inside && (*token == ')' || *token == ']'))) {
+            is_last = !inside;
+            open.size -= open.size > 0;
+        }
+        if (is_last) {
+            statement_end(language, &statement, tokens.items + first, tokens.items + i, out);
+            first = i + 1;
+        } else if (*token != '\n') {
+            if (is_word(*token) && statement.size > 0 && is_word(statement.data[statement.size - 1]))
+                buffer_puts(&statement, " ");
+            buffer_puts(&statement, token);
+        }
+    }
+    if (tokens.count > 0)
+        statement_end(language, &statement, tokens.items + first, tokens.items + tokens.count, out);
+    return open.size == 0 || !memchr(open.data, '(', open.size);
+}
+
+/* Both are read in the same way. */
+static void sources_read(const json_t *language, const Entry *before, const Entry *after, Source *ret_before,
+                         Source *ret_after) {
+    if (source_read(language, &before->content, true, ret_before) &&
+        source_read(language, &after->content, true, ret_after))
+        return;
+    /* A bracket that is left open would make one statement of the rest of the file. */
+    source_release(ret_before);
+    source_release(ret_after);
+    (void) source_read(language, &before->content, false, ret_before);
+    (void) source_read(language, &after->content, false, ret_after);
+}
 
 /* One side of the patch, over all its code, so that what only moves between files is on both. */
 typedef struct Side {
@@ -219,7 +391,7 @@ static int imports_flag(const Guard *guard, const json_t *language, const char *
 
 int guesses_flag(const Guard *guard, const Patch *patch, const Buffer *log, FlagSet *raised, Error *err) {
     SCOPED(side_release) Side removed = {0}, added = {0};
-    SCOPED(strings_release) Strings files = {0}, suggested = {0}, languages = {0};
+    SCOPED(strings_release) Strings files = {0}, suggested = {0}, seen = {0};
     SCOPED(memory_release) char *output = text_printable(buffer_text(log), log->size, true);
 
     for (const PatchFile *file = patch->files; file && file < patch->files + patch->count; file++) {
@@ -235,8 +407,8 @@ int guesses_flag(const Guard *guard, const Patch *patch, const Buffer *log, Flag
             side_add(&removed, file->path, &before);
             side_add(&added, file->path, &after);
         }
-        if (!strings_contain(&languages, json_get_label(language, "name"))) {
-            strings_add(&languages, json_get_label(language, "name"));
+        if (!strings_contain(&seen, json_get_label(language, "name"))) {
+            strings_add(&seen, json_get_label(language, "name"));
             suggestions_add(language, output, &suggested);
         }
         int r = file->after.mode == ENTRY_ABSENT

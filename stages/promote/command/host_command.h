@@ -1,5 +1,5 @@
 /* The operator's own commands. They run on the host, with the incident as JSON on standard input. They start the
- * project's code, so they are kept from darn's secrets and state (operator_view.h). */
+ * project's code, so they are kept from darn's secrets and state. */
 #pragma once
 
 #include "stages/promote/stage.h"

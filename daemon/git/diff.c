@@ -3,7 +3,6 @@
 #include "base/sha256.h"
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/patch.h"
 
 int lines_compare(const Entry *before, const Entry *after, unsigned context, git_diff_hunk_cb on_hunk,
                   git_diff_line_cb on_line, void *userdata, Error *err) {
@@ -103,12 +102,8 @@ static int line_print(const git_diff_delta *delta, const git_diff_hunk *hunk, co
 }
 
 static ObjectId blob_id(const Entry *entry) {
-    git_oid oid = {0};
-
-    library_start();
-    if (entry->mode != ENTRY_ABSENT)
-        (void) git_odb_hash(&oid, buffer_text(&entry->content), entry->content.size, GIT_OBJECT_BLOB);
-    return id_from_oid(&oid);
+    return entry->mode == ENTRY_ABSENT ? id_from_oid(&(git_oid){0})
+                                       : id_of_blob(buffer_text(&entry->content), entry->content.size);
 }
 
 static int file_print(const char *path, const Entry *before, const Entry *after, Buffer *out, Error *err) {

@@ -7,34 +7,37 @@
 
 #define RULES_LIMIT (16 * MIB)
 
-void rule_files_name(const Strings *paths, const char *file, Strings *out) {
+int rule_files_copy(Repo *repo, const ObjectId *commit, const Patch *pending, const Strings *paths, const char *file,
+                    View *view, Error *err) {
+    SCOPED(tree_release) git_tree *tree = NULL;
+    SCOPED(strings_release) Strings names = {0};
     const char *previous = "";
 
-    strings_add(out, file);
+    strings_add(&names, file);
     FOR_EACH_STRING (path, paths) {
         for (const char *slash = path; (slash = strchr(slash, '/')); slash++)
             if (strncmp(path, previous, (size_t) (slash - path) + 1) != 0)
-                strings_adopt(out, xformat("%.*s/%s", (int) (slash - path), path, file));
+                strings_adopt(&names, xformat("%.*s/%s", (int) (slash - path), path, file));
         previous = path;
     }
-    strings_sort(out);
-}
+    strings_sort(&names);
 
-/* Copies the .gitignore of each folder that leads to one of the paths. */
-static int commit_rules_copy(Repo *repo, const git_tree *tree, const Strings *paths, const View *view, Error *err) {
-    SCOPED(strings_release) Strings names = {0};
-
-    rule_files_name(paths, ".gitignore", &names);
-    FOR_EACH_STRING (name, &names) {
-        SCOPED(entry_release) Entry rules = {0};
+    int r = commit_tree(repo, commit, &tree, err);
+    for (size_t i = 0; r >= 0 && i < names.count; i++) {
+        const PatchFile *changed = pending ? patch_find(pending, names.items[i]) : NULL;
+        SCOPED(entry_release) Entry rules = changed ? entry_copy(&changed->after) : (Entry){0};
         git_oid oid;
-        int r = tree_find(tree, name, &oid, err);
-        if (r > 0 && S_ISREG(r) && (r = blob_read(repo, &oid, ENTRY_FILE, RULES_LIMIT, &rules, err)) >= 0)
-            r = view_put(view->top, name, &rules.content, err);
+
+        if (!changed && (r = tree_find(tree, names.items[i], &oid, err)) > 0 && S_ISREG(r))
+            r = blob_read(repo, &oid, ENTRY_FILE, RULES_LIMIT, &rules, err);
+        if (r >= 0 && S_ISREG(rules.mode) && !view->top)
+            r = view_open(NULL, false, view, err);
+        if (r >= 0 && S_ISREG(rules.mode))
+            r = view_put(view->top, names.items[i], &rules.content, err);
         if (r < 0)
-            return error_add(err, r, "cannot read '%s'", name);
+            return error_add(err, r, "cannot read '%s'", names.items[i]);
     }
-    return 0;
+    return r < 0 ? r : 0;
 }
 
 static int checkout_rules_copy(const char *top, View *view, Error *err) {
@@ -77,7 +80,7 @@ int ignore_filter(Repo *repo, const ObjectId *commit, const char *checkout_top, 
     if (r < 0)
         return r;
     view.excludes = xstrdup("core.excludesFile=/dev/null");
-    r = commit_rules_copy(repo, tree, &untracked, &view, err);
+    r = rule_files_copy(repo, commit, NULL, &untracked, ".gitignore", &view, err);
     if (r >= 0 && checkout_top)
         r = checkout_rules_copy(checkout_top, &view, err);
     if (r >= 0)

@@ -1,7 +1,6 @@
 /* Three-way merges: of a patch into files that have moved on, and of two commits. */
 #include "base/fs.h"
 #include "git/objects.h"
-#include "git/patch.h"
 
 typedef enum LineEnds { ENDS_NONE = 0, ENDS_LF = 1, ENDS_CRLF = 2, ENDS_MIXED = 3 } LineEnds;
 

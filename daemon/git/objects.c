@@ -60,6 +60,14 @@ git_oid id_to_oid(const ObjectId *id) {
     return oid;
 }
 
+ObjectId id_of_blob(const char *data, size_t size) {
+    git_oid oid = {0};
+
+    library_start();
+    (void) git_odb_hash(&oid, data, size, GIT_OBJECT_BLOB);
+    return id_from_oid(&oid);
+}
+
 bool id_is_valid(const char *hex) {
     return strspn(hex, "0123456789abcdef") == GIT_OID_HEXSZ && !hex[GIT_OID_HEXSZ];
 }

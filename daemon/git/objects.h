@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/quantity.h"
 #include "git/checkout/view.h"
+#include "git/patch.h"
 #include "git/program.h"
 #include "git/remote/remote.h"
 
@@ -44,6 +45,8 @@ ObjectId id_from_oid(const git_oid *oid);
 git_oid id_to_oid(const ObjectId *id);
 bool id_is_valid(const char *hex);
 bool ref_is_valid(const char *ref);
+/* The id that a blob of these bytes has. */
+ObjectId id_of_blob(const char *data, size_t size);
 /* Whether repo_commit() would succeed. */
 bool repo_has_commit(Repo *repo, const char *name);
 
@@ -73,8 +76,10 @@ int lines_compare(const Entry *before, const Entry *after, unsigned context, git
 /* For structs that start with a path and are sorted by it: the index of the first that does not come before 'path'. */
 size_t path_position(const void *items, size_t count, size_t item_size, const char *path);
 
-/* Appends the path that a file such as ".gitignore" has in each folder that leads to one of the paths, and sorts. */
-void rule_files_name(const Strings *paths, const char *file, Strings *out);
+/* Copies into the view the commit's 'file', such as ".gitignore", of each folder that leads to one of the paths. Those
+ * that 'pending' changes count as changed; it may be NULL. A zeroed view is opened for the first such file. */
+int rule_files_copy(Repo *repo, const ObjectId *commit, const Patch *pending, const Strings *paths, const char *file,
+                    View *view, Error *err);
 
 typedef struct TreeEdit {
     const char *path;

@@ -61,11 +61,7 @@ int repo_removals(Repo *repo, const ObjectId *commit, Strings *out_paths, Error 
 }
 
 ObjectId text_digest(const char *text) {
-    git_oid oid = {0};
-
-    library_start();
-    (void) git_odb_hash(&oid, text, strlen(text), GIT_OBJECT_BLOB);
-    return id_from_oid(&oid);
+    return id_of_blob(text, strlen(text));
 }
 
 int repo_tags_digest(Repo *repo, ObjectId *ret_digest, Error *err) {

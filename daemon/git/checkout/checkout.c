@@ -110,25 +110,24 @@ void checkout_release(Checkout *checkout) {
     *checkout = (Checkout){0};
 }
 
-bool checkout_contains(const Checkout *checkout, const ObjectId *commit) {
+/* Whether git says yes. The caller frees *ret_line. */
+static bool checkout_ask(const Checkout *checkout, const char *const *words, char **ret_line) {
     SCOPED(memory_release) char *git_dir = xformat("%s/.git", checkout->top);
-    GitCall call = {.git_dir = git_dir,
-                    .work_tree = checkout->top,
-                    .words = WORDS("merge-base", "--is-ancestor", commit->hex, "HEAD")};
+    GitCall call = {.git_dir = git_dir, .work_tree = checkout->top, .words = words};
 
-    return checkout->managed && id_is_valid(commit->hex) &&
-           program_run(&call, NULL, IGNORE_ERROR("failure is the answer")) == 0;
+    return checkout->managed && program_line(&call, ret_line, IGNORE_ERROR("failure is the answer")) == 0;
+}
+
+bool checkout_contains(const Checkout *checkout, const ObjectId *commit) {
+    SCOPED(memory_release) char *line = NULL;
+    return id_is_valid(commit->hex) &&
+           checkout_ask(checkout, WORDS("merge-base", "--is-ancestor", commit->hex, "HEAD"), &line);
 }
 
 bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *ret_commit) {
-    SCOPED(memory_release) char *git_dir = xformat("%s/.git", checkout->top), *hex = NULL;
-    GitCall call = {.git_dir = git_dir,
-                    .work_tree = checkout->top,
-                    .words = WORDS("rev-parse", "--quiet", "--verify", revision),
-                    .asks = true};
+    SCOPED(memory_release) char *hex = NULL;
 
-    if (!checkout->managed || program_line(&call, &hex, IGNORE_ERROR("failure is the answer")) < 0 || !hex ||
-        !id_is_valid(hex))
+    if (!checkout_ask(checkout, WORDS("rev-parse", "--quiet", "--verify", revision), &hex) || !id_is_valid(hex))
         return false;
     *ret_commit = object_id_of(hex);
     return true;

@@ -28,30 +28,6 @@ static int git_run(const Attributes *attributes, const char *filter, const char 
     return program_run(&call, out, err);
 }
 
-static int rule_files_copy(Repo *repo, const ObjectId *commit, const Patch *pending, const Strings *paths, View *view,
-                           Error *err) {
-    SCOPED(tree_release) git_tree *tree = NULL;
-    SCOPED(strings_release) Strings names = {0};
-
-    rule_files_name(paths, ".gitattributes", &names);
-    int r = commit_tree(repo, commit, &tree, err);
-    for (size_t i = 0; r >= 0 && i < names.count; i++) {
-        const PatchFile *changed = pending ? patch_find(pending, names.items[i]) : NULL;
-        SCOPED(entry_release) Entry rules = changed ? entry_copy(&changed->after) : (Entry){0};
-        git_oid oid;
-
-        if (!changed && (r = tree_find(tree, names.items[i], &oid, err)) > 0)
-            r = blob_read(repo, &oid, (EntryMode) r, RULES_LIMIT, &rules, err);
-        if (r >= 0 && S_ISREG(rules.mode) && !view->top)
-            r = view_open(NULL, false, view, err);
-        if (r >= 0 && S_ISREG(rules.mode))
-            r = view_put(view->top, names.items[i], &rules.content, err);
-        if (r < 0)
-            return error_add(err, r, "cannot read '%s'", names.items[i]);
-    }
-    return r;
-}
-
 static void rule_take(FileRules *rules, const char *name, const char *value) {
     bool set = text_equal(value, "set"), valued = !set && !text_equal(value, "unset");
     bool converts = text_equal(name, "ident")                   ? set
@@ -130,7 +106,8 @@ int attributes_read(Repo *repo, const ObjectId *commit, const Patch *pending, co
     SCOPED(buffer_release) Buffer input = {0}, output = {0};
     Attributes *attributes = ret_attributes;
 
-    int r = paths->count > 0 ? rule_files_copy(repo, commit, pending, paths, &attributes->view, err) : 0;
+    int r =
+        paths->count > 0 ? rule_files_copy(repo, commit, pending, paths, ".gitattributes", &attributes->view, err) : 0;
     if (r < 0 || !attributes->view.top)
         return r;
     strings_pack(paths, &input);

@@ -187,14 +187,12 @@ static int filter_apply(const Filters *filters, const StoredFile *file, const ch
 static int file_visit(const Level *level, const StoredFile *file, bool filtered, const Entry *entry, Error *err) {
     const ContentVisitor *visitor = level->visitor;
     SCOPED(memory_release) char *path = level_path(level, file->path);
-    git_oid oid;
 
     int r = visitor->file ? visitor->file(visitor->userdata, path, entry, err) : 0;
     if (r < 0 || !filtered || !visitor->filtered)
         return r;
-    if (git_odb_hash(&oid, buffer_text(&entry->content), entry->content.size, GIT_OBJECT_BLOB) < 0)
-        return library_error(err, "cannot hash a file");
-    FilteredFile pair = {level->folder, path, file->rules->filter, file->id, id_from_oid(&oid)};
+    ObjectId content = id_of_blob(buffer_text(&entry->content), entry->content.size);
+    FilteredFile pair = {level->folder, path, file->rules->filter, file->id, content};
     return visitor->filtered(visitor->userdata, &pair, entry, err);
 }
 

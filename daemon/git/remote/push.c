@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "git/objects.h"
-#include "git/patch.h"
 #include "git/remote/mirror.h"
 
 #define MOST_REMOTE_LINES 4

@@ -7,7 +7,8 @@ typedef struct Tool {
     const char *name;
     int (*run)(ToolCall *call, Error *err);
     bool uses_sandboxes;
-    bool spends; /* A profile whose budget is spent is refused it. */
+    bool on_sandbox; /* It finds the call's 'sandbox' set. */
+    bool spends;     /* A profile whose budget is spent is refused it. */
 } Tool;
 
 /* {"instructions", "tools": as tools/list gives them}. The caller owns it. */

@@ -65,14 +65,13 @@ static json_t *piece_document(const Buffer *content, size_t offset, size_t limit
 
 int tool_read(ToolCall *call, Error *err) {
     size_t offset = (size_t) json_get_int(call->arguments, "offset");
-    SCOPED(json_release) json_t *sandbox = NULL;
     SCOPED(memory_release) char *path = NULL;
     SCOPED(entry_release) Entry entry = {0};
 
-    int r = tool_sandbox(call, NULL, &sandbox, err);
-    if (r < 0 || (r = path_resolve(call, sandbox, &path, err)) < 0)
+    int r = path_resolve(call, call->sandbox, &path, err);
+    if (r < 0)
         return r;
-    r = sandbox_read(call->client, json_get_label(sandbox, "name"), path, FILE_LIMIT, &entry, err);
+    r = sandbox_read(call->client, json_get_label(call->sandbox, "name"), path, FILE_LIMIT, &entry, err);
     if (r == -EFBIG)
         return error_set(err, r, "'%s' is larger than %s; `exec` can read a part", path, size_text(FILE_LIMIT).text);
     if (r < 0 || (r = kind_check(path, &entry, err)) < 0)

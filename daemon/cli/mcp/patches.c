@@ -17,10 +17,7 @@ int tool_change_read(const ToolCall *call, const char *full_name, json_t **ret_c
 }
 
 int tool_diff(ToolCall *call, Error *err) {
-    SCOPED(json_release) json_t *sandbox = NULL;
-
-    int r = tool_sandbox(call, NULL, &sandbox, err);
-    return r < 0 ? r : tool_change_read(call, json_get_label(sandbox, "name"), &call->result, err);
+    return tool_change_read(call, json_get_label(call->sandbox, "name"), &call->result, err);
 }
 
 int tool_submit(ToolCall *call, Error *err) {

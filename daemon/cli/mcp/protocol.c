@@ -33,6 +33,27 @@ struct PendingCall {
     PendingCall *next;
 };
 
+static void message_send(Session *session, json_t *members) {
+    SCOPED(json_release) json_t *message = json_pack("{s:s}", "jsonrpc", "2.0");
+
+    json_object_update_new(message, members);
+    json_append_line(&session->output, message);
+}
+
+static void answer(Session *session, const json_t *id, json_t *result) {
+    message_send(session, json_pack("{s:O, s:o}", "id", id, "result", result));
+}
+
+/* Answers a tool call with a result, or if that is NULL with the failure.
+ * The text repeats the structured result, for clients that know none. */
+static void protocol_answer_call(Session *session, const json_t *id, const json_t *result, const char *failure) {
+    SCOPED(memory_release) char *text = result ? json_dumps(result, JSON_COMPACT | JSON_REAL_PRECISION(12)) : NULL;
+
+    answer(session, id,
+           json_pack("{s:[{s:s, s:o}], s:O*, s:b}", "content", "type", "text", "text", json_text(text ?: failure),
+                     "structuredContent", result, "isError", !result));
+}
+
 /* Queues a call whose arguments were checked. 'token' may be NULL. -EBUSY at the limit. */
 static int calls_add(Session *session, json_t *id, json_t *token, const Tool *tool, json_t *arguments, Error *err) {
     PendingCall **link = &session->calls;
@@ -97,7 +118,8 @@ static int serve(const Session *session, const Tool *tool, ToolCall *call, Error
     int r = admit(session, tool, call, err);
     if (r < 0 || (r = cancel_check(err)) < 0)
         return r;
-    r = tool->run(call, err);
+    if (!tool->on_sandbox || (r = tool_sandbox(call, NULL, &call->sandbox, err)) >= 0)
+        r = tool->run(call, err);
     if (tool->spends)
         (void) LOG_FAILURE("after the call", account_settle, call);
     return r;
@@ -147,7 +169,9 @@ static void progress_send(Session *session, PendingCall *call, const char *messa
         return;
     call->due_usec = monotonic_usec() + HEARTBEAT_USEC;
     if (call->token && session->output.size < MIB)
-        protocol_progress(session, call->token, ++call->steps, message);
+        message_send(session, json_pack("{s:s, s:{s:O, s:I, s:s}}", "method", "notifications/progress", "params",
+                                        "progressToken", call->token, "progress", (json_int_t) ++call->steps, "message",
+                                        message));
 }
 
 static void line_take(Session *session, PendingCall *call, size_t size) {
@@ -237,35 +261,10 @@ void calls_advance(Session *session) {
 
 static const char *const versions[] = {"2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"};
 
-static void message_send(Session *session, json_t *members) {
-    SCOPED(json_release) json_t *message = json_pack("{s:s}", "jsonrpc", "2.0");
-
-    json_object_update_new(message, members);
-    json_append_line(&session->output, message);
-}
-
-static void answer(Session *session, const json_t *id, json_t *result) {
-    message_send(session, json_pack("{s:O, s:o}", "id", id, "result", result));
-}
-
 void protocol_refuse(Session *session, const json_t *id, int code, const char *format, ...) {
     SCOPED(memory_release) char *text = FORMAT_ARGUMENTS(format);
     message_send(session,
                  json_pack("{s:O?, s:{s:i, s:o}}", "id", id, "error", "code", code, "message", json_text(text)));
-}
-
-/* The text repeats the structured result, for clients that know none. */
-void protocol_answer_call(Session *session, const json_t *id, const json_t *result, const char *failure) {
-    SCOPED(memory_release) char *text = result ? json_dumps(result, JSON_COMPACT | JSON_REAL_PRECISION(12)) : NULL;
-
-    answer(session, id,
-           json_pack("{s:[{s:s, s:o}], s:O*, s:b}", "content", "type", "text", "text", json_text(text ?: failure),
-                     "structuredContent", result, "isError", !result));
-}
-
-void protocol_progress(Session *session, const json_t *token, int64_t step, const char *message) {
-    message_send(session, json_pack("{s:s, s:{s:O, s:I, s:s}}", "method", "notifications/progress", "params",
-                                    "progressToken", token, "progress", (json_int_t) step, "message", message));
 }
 
 /* The string under 'key', unless a NUL would cut it short. */

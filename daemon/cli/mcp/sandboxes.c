@@ -20,13 +20,9 @@ int tool_list(ToolCall *call, Error *err) {
 }
 
 int tool_attach(ToolCall *call, Error *err) {
-    SCOPED(json_release) json_t *sandbox = NULL;
-
-    int r = tool_sandbox(call, NULL, &sandbox, err);
-    if (r < 0)
-        return r;
+    (void) err;
     call->attach = json_get_text(call->arguments, "sandbox");
-    call->result = profile_sandbox_document(call->profile, sandbox);
+    call->result = profile_sandbox_document(call->profile, call->sandbox);
     return 0;
 }
 
@@ -50,24 +46,17 @@ int tool_fork(ToolCall *call, Error *err) {
 }
 
 int tool_snapshot(ToolCall *call, Error *err) {
-    const char *tag = json_get_label(call->arguments, "tag");
-    SCOPED(json_release) json_t *sandbox = NULL;
+    const char *name = json_get_label(call->sandbox, "name"), *tag = json_get_label(call->arguments, "tag");
 
-    int r = tool_sandbox(call, NULL, &sandbox, err);
+    int r = sandbox_new_tag_check(tag, err);
     if (r >= 0)
-        r = sandbox_new_tag_check(tag, err);
-    if (r >= 0)
-        r = sandbox_snapshot(call->client, json_get_label(sandbox, "name"), tag, err);
-    return r < 0 ? r : tool_describe(call, json_get_label(sandbox, "name"), err);
+        r = sandbox_snapshot(call->client, name, tag, err);
+    return r < 0 ? r : tool_describe(call, name, err);
 }
 
 int tool_rollback(ToolCall *call, Error *err) {
-    SCOPED(json_release) json_t *sandbox = NULL;
-
-    int r = tool_sandbox(call, NULL, &sandbox, err);
-    if (r >= 0)
-        r = sandbox_return(call->client, sandbox, json_get_label(call->arguments, "tag"), err);
-    return r < 0 ? r : tool_describe(call, json_get_label(sandbox, "name"), err);
+    int r = sandbox_return(call->client, call->sandbox, json_get_label(call->arguments, "tag"), err);
+    return r < 0 ? r : tool_describe(call, json_get_label(call->sandbox, "name"), err);
 }
 
 int tool_remove(ToolCall *call, Error *err) {

@@ -28,9 +28,6 @@ typedef struct Session {
 void protocol_receive(Session *session, const char *line, size_t size);
 /* 'id' may be NULL. */
 PRINTF_LIKE(4, 5) void protocol_refuse(Session *session, const json_t *id, int code, const char *format, ...);
-/* Answers a tool call with a result, or if that is NULL with the failure. */
-void protocol_answer_call(Session *session, const json_t *id, const json_t *result, const char *failure);
-void protocol_progress(Session *session, const json_t *token, int64_t step, const char *message);
 
 /* Ends that call, or with NULL all of them, without an answer. */
 void calls_cancel(Session *session, const json_t *id);

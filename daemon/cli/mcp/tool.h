@@ -19,6 +19,7 @@ typedef struct ToolCall {
     const char *attached;    /* May be NULL. */
     json_t *profile;         /* As darnd has it now, or NULL. */
     SandboxClient *client;   /* For the main thread of a tool that uses sandboxes. */
+    json_t *sandbox;         /* From tool_sandbox(), for a tool that is 'on_sandbox'. */
     int report_fd;
     _Atomic uint64_t next_report_usec;
 

@@ -13,7 +13,7 @@ enum { TRY_WIDTH = CANCEL_CONNECTION_LIMIT, COMMAND_SHOWN = 256 };
 
 typedef struct Comparison {
     ToolCall *call;
-    const json_t *parent, *policy;
+    const json_t *policy;
     Strings keep_names; /* For the service, one for each command; empty if none is kept. */
     json_t *candidates;
     _Atomic size_t next, ended;
@@ -57,8 +57,7 @@ static int steps_run(const Comparison *comparison, const char *fork, const char 
     int passed = step_run(call, fork, "command", script, candidate, err);
     /* Reading the change may take a copy of what filled the disk. */
     bool filled = text_equal(json_get_text(candidate, "verdict"), "disk-full");
-    int r =
-        passed >= 0 && !filled && source_of(comparison->parent) ? tool_change_read(call, fork, &change, err) : passed;
+    int r = passed >= 0 && !filled && source_of(call->sandbox) ? tool_change_read(call, fork, &change, err) : passed;
     if (r < 0)
         return r;
     json_object_update(candidate, change);
@@ -75,8 +74,8 @@ static int candidate_try(Comparison *comparison, size_t index, json_t *candidate
     int r = cancel_check(err);
     if (r < 0 || (r = sandbox_connect(call->invocation->state, &client, err)) < 0)
         return r;
-    r = sandbox_fork(client, json_get_label(comparison->parent, "name"), &(SandboxSpec){.policy = comparison->policy},
-                     &fork, err);
+    r = sandbox_fork(client, json_get_label(call->sandbox, "name"), &(SandboxSpec){.policy = comparison->policy}, &fork,
+                     err);
     if (r < 0)
         return r;
     call->spent.sandboxes++;
@@ -147,7 +146,7 @@ static int room_reserve(Comparison *comparison, Reservation *room, Error *err) {
 }
 
 int tool_try(ToolCall *call, Error *err) {
-    SCOPED(json_release) json_t *parent = NULL, *policy = json_object();
+    SCOPED(json_release) json_t *policy = json_object();
     SCOPED(comparison_release) Comparison comparison = {.call = call, .policy = policy, .candidates = json_array()};
     SCOPED(reservation_release) Reservation room = {0};
     pthread_t threads[TRY_WIDTH];
@@ -156,13 +155,10 @@ int tool_try(ToolCall *call, Error *err) {
     FOR_EACH_ITEM (command, json_object_get(call->arguments, "commands"))
         json_array_append_new(comparison.candidates,
                               json_pack("{s:o}", "command", clip_document(command, COMMAND_SHOWN)));
-    int r = tool_sandbox(call, NULL, &parent, err);
-    if (r >= 0)
-        r = profile_policy(call->profile, NULL, json_object_get(parent, "policy"), policy, err);
+    int r = profile_policy(call->profile, NULL, json_object_get(call->sandbox, "policy"), policy, err);
     if (r < 0 || (r = room_reserve(&comparison, &room, err)) < 0)
         return r;
 
-    comparison.parent = parent;
     while (started < r && started < TRY_WIDTH &&
            pthread_create(&threads[started], NULL, candidates_run, &comparison) == 0)
         started++;

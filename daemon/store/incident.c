@@ -8,6 +8,7 @@
 #include "base/quantity.h"
 #include "base/redact.h"
 #include "base/text.h"
+#include "base/utf8.h"
 #include "store/query.h"
 #include "store/schema.h"
 
@@ -32,28 +33,6 @@ static const Field progress_fields[] = {
     FIELD(IncidentProgress, crashes),
     FIELD(IncidentProgress, setbacks),
     FIELD(IncidentProgress, wake),
-    {0},
-};
-
-static const Field incident_fields[] = {
-    FIELD_LABEL(Incident, project),
-    FIELD_LABEL(Incident, ref),
-    FIELD_LABEL(Incident, sha),
-    FIELD_LABEL(Incident, source),
-    FIELD_ENUM(Incident, pipeline, pipeline_names),
-    FIELD(Incident, checkout),
-    FIELD(Incident, created),
-    FIELD(Incident, failure),
-    FIELD(Incident, trusted),
-    FIELD(Incident, judging),
-    FIELD(Incident, usage),
-    FIELD(Incident, doubt),
-    FIELD(Incident, pull),
-    FIELD(Incident, jobs),
-    FIELD(Incident, issue),
-    FIELD(Incident, merged),
-    FIELD(Incident, parent),
-    FIELD(Incident, group),
     {0},
 };
 
@@ -82,8 +61,14 @@ static bool progress_equal(const IncidentProgress *a, const IncidentProgress *b)
 bool incident_load(Db *db, int64_t id, Incident *ret_incident) {
     json_t *row = db_row(db, "SELECT * FROM incidents WHERE id = ?", DB_INT(id));
 
-    *ret_incident = (Incident){.id = id, .now = progress_of(row), .row = row};
-    fields_read(incident_fields, row, ret_incident);
+    *ret_incident = ROW_READ(
+        Incident, row, FIELD_LABEL(Incident, project), FIELD_LABEL(Incident, ref), FIELD_LABEL(Incident, sha),
+        FIELD_LABEL(Incident, source), FIELD_ENUM(Incident, pipeline, pipeline_names), FIELD(Incident, checkout),
+        FIELD(Incident, created), FIELD(Incident, failure), FIELD(Incident, trusted), FIELD(Incident, judging),
+        FIELD(Incident, usage), FIELD(Incident, doubt), FIELD(Incident, pull), FIELD(Incident, jobs),
+        FIELD(Incident, issue), FIELD(Incident, merged), FIELD(Incident, parent), FIELD(Incident, group));
+    ret_incident->id = id;
+    ret_incident->now = progress_of(row);
     return row != NULL;
 }
 
@@ -119,9 +104,7 @@ void incident_set_reason(Incident *incident, const char *format, ...) {
 
     /* Cut between characters, so that the text reads back from the database as it was written. */
     SCOPED(memory_release) char *clean = text_to_utf8(text, strlen(text));
-    size_t length = strnlen(clean, sizeof incident->now.reason - 1);
-    while (length > 0 && (clean[length] & 0xc0) == 0x80)
-        length--;
+    size_t length = utf8_head_size(clean, sizeof incident->now.reason - 1);
     snprintf(incident->now.reason, sizeof incident->now.reason, "%.*s", (int) length, clean);
 }
 

@@ -1,6 +1,5 @@
 #include "words/comment.h"
 
-#include "base/fields.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "words/base64.h"
@@ -21,23 +20,12 @@ typedef struct Facts {
 } Facts;
 
 static Facts facts_read(const json_t *document) {
-    static const Field fields[] = {
-        FIELD(Facts, approval),
-        FIELD(Facts, action),
-        FIELD_LABEL(Facts, site),
-        FIELD(Facts, undoing),
-        FIELD(Facts, outdated),
-        FIELD(Facts, failure),
-        FIELD(Facts, checks),
-        FIELD(Facts, group),
-        FIELD(Facts, notice),
-        FIELD_AS(Facts, masked, "fix.masked"),
-        FIELD_AS(Facts, patch, "fix.patch"),
-        {0},
-    };
-    Facts facts = {incident_view_read(document), .fix = candidate_view_read(json_object_get(document, "fix"))};
-
-    fields_read(fields, document, &facts);
+    Facts facts = VIEW_READ(Facts, document, FIELD(Facts, approval), FIELD(Facts, action), FIELD_LABEL(Facts, site),
+                            FIELD(Facts, undoing), FIELD(Facts, outdated), FIELD(Facts, failure), FIELD(Facts, checks),
+                            FIELD(Facts, group), FIELD(Facts, notice), FIELD_AS(Facts, masked, "fix.masked"),
+                            FIELD_AS(Facts, patch, "fix.patch"));
+    facts.incident = incident_view_read(document);
+    facts.fix = candidate_view_read(json_object_get(document, "fix"));
     return facts;
 }
 

@@ -1,16 +1,6 @@
 #include "words/view.h"
 
-#include "base/fields.h"
 #include "base/text.h"
-
-/* Yields a struct in which these fields are read from the document, and any other member is zero. */
-#define VIEW_READ(Type, document, ...)                                                                                 \
-    ({                                                                                                                 \
-        static const Field fields_[] = {__VA_ARGS__, {0}};                                                             \
-        Type view_ = {0};                                                                                              \
-        fields_read(fields_, document, &view_);                                                                        \
-        view_;                                                                                                         \
-    })
 
 IncidentView incident_view_read(const json_t *document) {
     return VIEW_READ(

@@ -2,7 +2,17 @@
  * reader takes NULL too, and its result borrows from the document. Absent text reads as "" unless it says "or NULL". */
 #pragma once
 
+#include "base/fields.h"
 #include "base/json.h"
+
+/* Yields a struct in which these fields are read from the document, and any other member is zero. */
+#define VIEW_READ(Type, document, ...)                                                                                 \
+    ({                                                                                                                 \
+        static const Field fields_[] = {__VA_ARGS__, {0}};                                                             \
+        Type view_ = {0};                                                                                              \
+        fields_read(fields_, document, &view_);                                                                        \
+        view_;                                                                                                         \
+    })
 
 /* An incident as the API gives it, or the part of one that a report or a comment has. */
 typedef struct IncidentView {

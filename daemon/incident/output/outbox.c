@@ -76,56 +76,6 @@ static void posting_start(Engine *engine, const OutboxRow *row, json_t *facts) {
         on_post_end(posting, &(JobEnd){.error = err.message});
 }
 
-/* The facts to post for the row, with the try stored; or NULL, with the row marked as up to date. */
-static json_t *row_plan(Engine *engine, const OutboxRow *row) {
-    SCOPED(json_release) json_t *facts = comment_facts(engine, row);
-    bool is_silent = !row->comment && !json_get_bool(facts, "worthwhile");
-
-    if (row->tries == 0 && (is_silent || json_equal(facts, row->facts))) {
-        outbox_skip(engine->db, row);
-        return NULL;
-    }
-    outbox_try(engine->db, row, facts);
-    return MOVE(facts);
-}
-
-/* Returns when to look again, or UINT64_MAX. */
-static uint64_t project_advance(Engine *engine, const char *project) {
-    SCOPED(outbox_row_release) OutboxRow row = {0};
-    SCOPED(json_release) json_t *facts = NULL;
-    uint64_t again = UINT64_MAX;
-    Error err = {0};
-
-    db_begin(engine->db);
-    while (!facts && again == UINT64_MAX) {
-        outbox_row_release(&row);
-        if (!outbox_next(engine->db, project, &row))
-            break;
-        if (row.ready > realtime_usec())
-            again = row.ready;
-        else
-            facts = row_plan(engine, &row);
-    }
-    if (db_commit(engine->db, &err) < 0) {
-        log_error("%s: cannot plan a comment: %s; trying again shortly", project, err.message);
-        return realtime_usec() + RETRY_USEC;
-    }
-    if (facts)
-        posting_start(engine, &row, facts);
-    return again;
-}
-
-void outbox_advance(Engine *engine) {
-    FOR_EACH_PROJECT (project, engine)
-        if (project->forge.type && !is_posting(engine, project->name))
-            engine_wake_at(engine, project_advance(engine, project->name));
-}
-
-void outbox_stop(Engine *engine) {
-    while (engine->postings)
-        posting_free(engine->postings);
-}
-
 bool comment_governs(const Project *project, const json_t *stage) {
     const StageType *type = stage_type(stage);
 
@@ -233,7 +183,9 @@ static void incident_add(const IncidentTxn *txn, json_t *facts) {
     forge_add(txn, facts);
 }
 
-json_t *comment_facts(Engine *engine, const OutboxRow *row) {
+/* The FACTS of words/comment.h for a row of the outbox, with two more keys: "offer"?, as by comment_offer(),
+ * and "worthwhile", whether they deserve a comment where there is none yet. The caller owns them. */
+static json_t *comment_facts(Engine *engine, const OutboxRow *row) {
     IncidentTxn txn;
     json_t *facts = json_pack("{s:s, s:b}", "project", row->project, "on_issue", text_equal(row->thread, "issue"));
     bool found = txn_load(engine, row->incident, &txn);
@@ -244,4 +196,54 @@ json_t *comment_facts(Engine *engine, const OutboxRow *row) {
     json_object_set_new(facts, "worthwhile", json_boolean(row->asked || (found && is_worthwhile(&txn, facts))));
     incident_release(&txn.incident);
     return facts;
+}
+
+/* The facts to post for the row, with the try stored; or NULL, with the row marked as up to date. */
+static json_t *row_plan(Engine *engine, const OutboxRow *row) {
+    SCOPED(json_release) json_t *facts = comment_facts(engine, row);
+    bool is_silent = !row->comment && !json_get_bool(facts, "worthwhile");
+
+    if (row->tries == 0 && (is_silent || json_equal(facts, row->facts))) {
+        outbox_skip(engine->db, row);
+        return NULL;
+    }
+    outbox_try(engine->db, row, facts);
+    return MOVE(facts);
+}
+
+/* Returns when to look again, or UINT64_MAX. */
+static uint64_t project_advance(Engine *engine, const char *project) {
+    SCOPED(outbox_row_release) OutboxRow row = {0};
+    SCOPED(json_release) json_t *facts = NULL;
+    uint64_t again = UINT64_MAX;
+    Error err = {0};
+
+    db_begin(engine->db);
+    while (!facts && again == UINT64_MAX) {
+        outbox_row_release(&row);
+        if (!outbox_next(engine->db, project, &row))
+            break;
+        if (row.ready > realtime_usec())
+            again = row.ready;
+        else
+            facts = row_plan(engine, &row);
+    }
+    if (db_commit(engine->db, &err) < 0) {
+        log_error("%s: cannot plan a comment: %s; trying again shortly", project, err.message);
+        return realtime_usec() + RETRY_USEC;
+    }
+    if (facts)
+        posting_start(engine, &row, facts);
+    return again;
+}
+
+void outbox_advance(Engine *engine) {
+    FOR_EACH_PROJECT (project, engine)
+        if (project->forge.type && !is_posting(engine, project->name))
+            engine_wake_at(engine, project_advance(engine, project->name));
+}
+
+void outbox_stop(Engine *engine) {
+    while (engine->postings)
+        posting_free(engine->postings);
 }

@@ -12,10 +12,6 @@ void outbox_stop(Engine *engine);
 
 /* What darn has to say on a pull or an issue. Call these inside a transaction. */
 
-/* The FACTS of words/comment.h for a row of the outbox, with two more keys: "offer"?, as by comment_offer(),
- * and "worthwhile", whether they deserve a comment where there is none yet. The caller owns them. */
-json_t *comment_facts(Engine *engine, const OutboxRow *row);
-
 /* The stage that an approval would now be for, or NULL. */
 const json_t *comment_waiting_stage(const IncidentTxn *txn);
 /* Names what an approval would now be for: the incident, the stage and the patch. NULL if nothing; else the caller

@@ -93,6 +93,12 @@ static json_t *failure_view(const IncidentTxn *txn) {
     return view;
 }
 
+static void advice_add(json_t *advice, const Incident *incident, const char *verb, const char *fixer, const char *use) {
+    json_t *line =
+        json_sprintf("darn %s %" PRId64 "%s%s", verb, incident->id, fixer ? " --candidate " : "", fixer ?: "");
+    json_array_append_new(advice, json_pack("{s:o, s:s}", "command", line, "purpose", use));
+}
+
 /* Commands that are of use to a person whom darn has left with the failure. */
 static json_t *advice_view(const IncidentTxn *txn) {
     const Incident *incident = &txn->incident;
@@ -100,23 +106,16 @@ static json_t *advice_view(const IncidentTxn *txn) {
     json_t *advice = json_array();
 
     if (state == INCIDENT_NEEDS_HUMAN && steps_have(txn->db, incident->id, STEP_SET(STEP_STUCK)))
-        json_array_append_new(advice,
-                              json_pack("{s:o, s:s}", "command", json_sprintf("darn rollback %" PRId64, incident->id),
-                                        "purpose", "tries the undo again, once you have cleared its way"));
+        advice_add(advice, incident, "rollback", NULL, "tries the undo again, once you have cleared its way");
     if (state != INCIDENT_UNFIXED && state != INCIDENT_FLAKY)
         return advice;
-    json_array_append_new(advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn shell %" PRId64, incident->id),
-                                            "purpose", "opens a shell in the failing state"));
+
+    advice_add(advice, incident, "shell", NULL, "opens a shell in the failing state");
     SCOPED(memory_release) char *fixer = view_nearest_fixer(txn->db, incident);
     if (fixer)
-        json_array_append_new(advice,
-                              json_pack("{s:o, s:s}", "command",
-                                        json_sprintf("darn diff %" PRId64 " --candidate %s", incident->id, fixer),
-                                        "purpose", "shows a patch that was not accepted"));
-    json_array_append_new(
-        advice,
-        json_pack("{s:o, s:s}", "command", json_sprintf("darn retry %" PRId64, incident->id), "purpose",
-                  incident_is_change(incident) ? "verifies the submitted patches again" : "races the fixers again"));
+        advice_add(advice, incident, "diff", fixer, "shows a patch that was not accepted");
+    advice_add(advice, incident, "retry", NULL,
+               incident_is_change(incident) ? "verifies the submitted patches again" : "races the fixers again");
     return advice;
 }
 

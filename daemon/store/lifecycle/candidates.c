@@ -70,8 +70,8 @@ void candidate_spend(Db *db, const Incident *incident, const char *reason) {
     db_run(db, "DELETE FROM approvals WHERE incident = ?", DB_INT(incident->id));
 }
 
-StoredCandidate candidate_load(Db *db, int64_t id) {
-    return candidate_of(db_row(db, SELECT_CANDIDATE "WHERE id = ?", DB_INT(id)));
+StoredCandidate candidate_current(Db *db, const Incident *incident) {
+    return candidate_of(db_row(db, SELECT_CANDIDATE "WHERE id = ?", DB_INT(incident->now.candidate)));
 }
 
 StoredCandidate candidate_named(Db *db, const Incident *incident, const char *fixer) {

@@ -29,10 +29,7 @@ void candidate_rebase(Db *db, const Incident *incident, const json_t *rebased);
 /* The current candidate, and any with the same patch, may not be promoted again. Its approvals become void. */
 void candidate_spend(Db *db, const Incident *incident, const char *reason);
 
-StoredCandidate candidate_load(Db *db, int64_t id);
-static inline StoredCandidate candidate_current(Db *db, const Incident *incident) {
-    return candidate_load(db, incident->now.candidate);
-}
+StoredCandidate candidate_current(Db *db, const Incident *incident);
 StoredCandidate candidate_named(Db *db, const Incident *incident, const char *fixer);
 /* The best that passed, is not spent and was never rejected. */
 StoredCandidate candidate_best(Db *db, const Incident *incident);

@@ -130,8 +130,7 @@ int inventory_compare(const char *folder, const Strings *inventory, bool remove,
 int inventory_save(const char *file, const Strings *inventory, Error *err) {
     SCOPED(buffer_release) Buffer text = {0};
 
-    FOR_EACH_STRING (line, inventory)
-        buffer_append(&text, line, strlen(line) + 1);
+    strings_pack(inventory, &text);
     return file_replace(AT_FDCWD, file, buffer_text(&text), text.size, 0600, err);
 }
 

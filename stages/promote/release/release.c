@@ -22,11 +22,10 @@
 
 /* systemd units, over D-Bus. */
 
-typedef struct Unit {
-    const char *name;
-    bool of_user; /* It belongs to our user's service manager, not the system's. */
-    uint64_t timeout_usec;
-} Unit;
+/* The stage's unit, or NULL. */
+static const char *unit_of(const StageRun *run) {
+    return json_get_text(run->options, "unit");
+}
 
 /* systemd did not take the request, so the unit was not touched. */
 #define UNIT_REFUSED (-ECONNREFUSED)
@@ -45,10 +44,11 @@ typedef struct UnitJob {
     char *result;
 } UnitJob;
 
-static int bus_open(const Unit *unit, sd_bus **ret_bus, Error *err) {
-    int r = unit->of_user ? sd_bus_open_user(ret_bus) : sd_bus_open_system(ret_bus);
-    return r < 0 ? error_set(err, UNIT_REFUSED, "cannot reach systemd on the %s bus: %s",
-                             unit->of_user ? "user" : "system", strerror(-r))
+static int bus_open(const StageRun *run, sd_bus **ret_bus, Error *err) {
+    bool of_user = json_get_bool(run->options, "user_unit"); /* It belongs to our user's service manager. */
+    int r = of_user ? sd_bus_open_user(ret_bus) : sd_bus_open_system(ret_bus);
+    return r < 0 ? error_set(err, UNIT_REFUSED, "cannot reach systemd on the %s bus: %s", of_user ? "user" : "system",
+                             strerror(-r))
                  : 0;
 }
 
@@ -88,41 +88,34 @@ static int job_await(sd_bus *bus, const UnitJob *job, uint64_t timeout_usec, Err
     return text_equal(job->result, "done") ? 0 : error_set(err, -EPROTO, "systemd's result was '%s'", job->result);
 }
 
-static int unit_job(const Unit *unit, const char *method, Error *err) {
+/* Restarts or stops the unit, if there is one. Blocks until systemd's job has ended, and fails unless it succeeded. */
+static int unit_job(const StageRun *run, bool restarts, Error *err) {
+    const char *method = restarts ? "RestartUnit" : "StopUnit", *verb = restarts ? "restart" : "stop";
     SCOPED(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     SCOPED(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     SCOPED(sd_bus_error_free) sd_bus_error problem = SD_BUS_ERROR_NULL;
     UnitJob job = {0};
 
-    int r = bus_open(unit, &bus, err);
+    if (!unit_of(run))
+        return 0;
+    int r = bus_open(run, &bus, err);
     if (r < 0)
-        return r;
+        return error_add(err, r, "cannot %s %s", verb, unit_of(run));
     /* Quick restarts, as in a rollback, would otherwise run into the unit's start limit. It may not be loaded. */
-    (void) sd_bus_call_method(bus, SYSTEMD, MANAGER_PATH, MANAGER, "ResetFailedUnit", NULL, NULL, "s", unit->name);
+    (void) sd_bus_call_method(bus, SYSTEMD, MANAGER_PATH, MANAGER, "ResetFailedUnit", NULL, NULL, "s", unit_of(run));
     r = sd_bus_match_signal(bus, NULL, SYSTEMD, MANAGER_PATH, MANAGER, "JobRemoved", on_job_removed, &job);
     if (r >= 0)
-        r = sd_bus_call_method(bus, SYSTEMD, MANAGER_PATH, MANAGER, method, &problem, &reply, "ss", unit->name,
+        r = sd_bus_call_method(bus, SYSTEMD, MANAGER_PATH, MANAGER, method, &problem, &reply, "ss", unit_of(run),
                                "replace");
     if (r >= 0)
         r = sd_bus_message_read(reply, "o", &job.path);
-    r = r < 0 ? bus_failure(r, &problem, err) : job_await(bus, &job, unit->timeout_usec, err);
+    r = r < 0 ? bus_failure(r, &problem, err) : job_await(bus, &job, run->project->timeout_usec, err);
     free(job.result);
-    return r;
+    return r < 0 ? error_add(err, r, "cannot %s %s", verb, unit_of(run)) : 0;
 }
 
-/* Both block until systemd's job has ended, and fail unless it succeeded. */
-static int unit_restart(const Unit *unit, Error *err) {
-    int r = unit_job(unit, "RestartUnit", err);
-    return r < 0 ? error_add(err, r, "cannot restart %s", unit->name) : 0;
-}
-
-static int unit_stop(const Unit *unit, Error *err) {
-    int r = unit_job(unit, "StopUnit", err);
-    return r < 0 ? error_add(err, r, "cannot stop %s", unit->name) : 0;
-}
-
-/* Fails unless the unit is active, and still in the run that an earlier call left in 'run'. */
-static int unit_check(const Unit *unit, UnitRun *run, Error *err) {
+/* Fails unless the unit is active, and still in the run that an earlier call left in 'unit_run'. */
+static int unit_check(const StageRun *run, UnitRun *unit_run, Error *err) {
     SCOPED(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     const void *id = NULL;
     size_t size = 0;
@@ -130,10 +123,10 @@ static int unit_check(const Unit *unit, UnitRun *run, Error *err) {
     SCOPED(sd_bus_error_free) sd_bus_error problem = SD_BUS_ERROR_NULL;
     SCOPED(memory_release) char *path = NULL, *state = NULL;
 
-    int r = bus_open(unit, &bus, err);
+    int r = bus_open(run, &bus, err);
     if (r < 0)
         return r;
-    r = sd_bus_path_encode(MANAGER_PATH "/unit", unit->name, &path);
+    r = sd_bus_path_encode(MANAGER_PATH "/unit", unit_of(run), &path);
     if (r >= 0)
         r = sd_bus_get_property_string(bus, SYSTEMD, path, SYSTEMD ".Unit", "ActiveState", &problem, &state);
     if (r >= 0)
@@ -143,13 +136,13 @@ static int unit_check(const Unit *unit, UnitRun *run, Error *err) {
     if (r < 0)
         return bus_failure(r, &problem, err);
     if (!text_equal(state, "active"))
-        return error_set(err, -EPROTO, "%s is %s", unit->name, state);
-    if (size != sizeof run->id)
+        return error_set(err, -EPROTO, "%s is %s", unit_of(run), state);
+    if (size != sizeof unit_run->id)
         return 0;
     /* With Restart= a unit that crashes can be active again before the next look. */
-    if (!sd_id128_is_null(run->id) && memcmp(&run->id, id, size) != 0)
-        return error_set(err, -EPROTO, "%s stopped and was started again", unit->name);
-    memcpy(&run->id, id, size);
+    if (!sd_id128_is_null(unit_run->id) && memcmp(&unit_run->id, id, size) != 0)
+        return error_set(err, -EPROTO, "%s stopped and was started again", unit_of(run));
+    memcpy(&unit_run->id, id, size);
     return 0;
 }
 
@@ -163,18 +156,11 @@ static int unit_check(const Unit *unit, UnitRun *run, Error *err) {
 #define SHORTEST_PAUSE (200 * USEC_PER_MSEC)
 #define LONGEST_PAUSE (2 * USEC_PER_SEC)
 
-/* The stage's unit; its name is NULL if there is none. */
-static Unit health_unit(const StageRun *run) {
-    return (Unit){.name = json_get_text(run->options, "unit"),
-                  .of_user = json_get_bool(run->options, "user_unit"),
-                  .timeout_usec = run->project->timeout_usec};
-}
-
+/* Blocks. An unhealthy release is any error but HEALTH_UNKNOWN, and says why. */
 static int probe(const StageRun *run, UnitRun *unit_run, Error *err) {
     const char *health = json_get_text(run->options, "health");
-    Unit unit = health_unit(run);
 
-    int r = unit.name ? unit_check(&unit, unit_run, err) : 0;
+    int r = unit_of(run) ? unit_check(run, unit_run, err) : 0;
     if (r < 0 || !health)
         return r;
     if (text_after(health, "http://") || text_after(health, "https://")) {
@@ -184,11 +170,6 @@ static int probe(const StageRun *run, UnitRun *unit_run, Error *err) {
     SCOPED(memory_release) char *current = xformat("%s/current", json_get_label(run->options, "path"));
     r = host_command_run(run, &(HostCommand){.label = "health check", .line = health, .directory = current}, err);
     return r >= 0 || host_command_has_failed(r) ? r : (err->code = HEALTH_UNKNOWN);
-}
-
-/* Each blocks, and an unhealthy release is any other error, which says why. */
-static int health_probe(const StageRun *run, Error *err) {
-    return probe(run, &(UnitRun){0}, err);
 }
 
 /* Waits a twentieth of the period, within bounds and not past the deadline. False once the deadline has passed. */
@@ -205,9 +186,7 @@ static bool pause_before(uint64_t deadline, uint64_t period) {
 
 static int startup_await(const StageRun *run, UnitRun *ret_unit_run, Error *err) {
     const json_t *configured = json_object_get(run->options, "startup");
-    uint64_t startup = configured              ? (uint64_t) json_integer_value(configured)
-                       : health_unit(run).name ? UNIT_STARTUP
-                                               : 0;
+    uint64_t startup = configured ? (uint64_t) json_integer_value(configured) : unit_of(run) ? UNIT_STARTUP : 0;
 
     for (uint64_t deadline = monotonic_usec() + startup;; *err = (Error){0}) {
         *ret_unit_run = (UnitRun){0};
@@ -313,7 +292,7 @@ static int release_apply(const StageRun *run, StageResult *result, Error *err) {
 
     /* A release that is broken already may be replaced, and is not expected to be healthy if it comes back. */
     uint64_t built = realtime_usec();
-    bool was_healthy = *previous && health_probe(run, IGNORE_ERROR("only its health matters")) >= 0;
+    bool was_healthy = *previous && probe(run, &(UnitRun){0}, IGNORE_ERROR("only its health matters")) >= 0;
     SCOPED(json_release)
     json_t *live = json_pack("{s:b, s:I}", "was_healthy", was_healthy, "built", (json_int_t) built);
     r = folder_flush(folder, err);
@@ -325,8 +304,7 @@ static int release_apply(const StageRun *run, StageResult *result, Error *err) {
         return r;
     job_note("%s/current is now %s", path, link);
 
-    Unit unit = health_unit(run);
-    r = unit.name ? unit_restart(&unit, &cause) : 0;
+    r = unit_job(run, true, &cause);
     if (r != UNIT_REFUSED)
         return r < 0 ? stage_end(result, STAGE_FAILED, "%s", cause.message) : 0;
     (void) stage_record_write(run->journal, "refused", live, err);
@@ -409,9 +387,7 @@ static int release_withdraw(const StageRun *run, const char *path, const char *l
     r = stage_record_read(run->journal, "refused", &refused, err);
     if (r < 0 || refused)
         return r;
-    Unit unit = health_unit(run);
-    if (unit.name)
-        r = *previous ? unit_restart(&unit, err) : unit_stop(&unit, err);
+    r = unit_job(run, *previous != '\0', err);
     if (!json_get_bool(live, "was_healthy")) {
         if (r < 0)
             job_note("%s; it was not healthy before either", err->message);

@@ -15,11 +15,6 @@ static char *name_of(const json_t *item) {
     return xstrndup(text, strlen(text) - text_ends_with(text, "/"));
 }
 
-static bool name_covers(const char *name, const char *path) {
-    const char *rest = text_after(path, name);
-    return rest && (!*rest || *rest == '/');
-}
-
 int shared_check(const json_t *paths, Error *err) {
     SCOPED(strings_release) Strings names = {0};
 
@@ -31,7 +26,7 @@ int shared_check(const json_t *paths, Error *err) {
             return error_set(err, -EINVAL, "'%.200s' must be a path below the release's folder, with no '.' or '..'",
                              json_string_value(item));
         FOR_EACH_STRING (other, &names)
-            if (name_covers(name, other) || name_covers(other, name))
+            if (path_is_within(other, name) || path_is_within(name, other))
                 return error_set(err, -EINVAL, "'%.200s' and '%.200s' overlap; list only the outer one", other, name);
         strings_add(&names, name);
     }
@@ -46,7 +41,7 @@ int shared_refuse_patch(const StageRun *run, StageResult *result, Error *err) {
     FOR_EACH_ITEM (item, paths) {
         SCOPED(memory_release) char *name = name_of(item);
         FOR_EACH_STRING (path, &changed)
-            if (name_covers(name, path))
+            if (path_is_within(path, name))
                 return stage_end(result, STAGE_FAILED, "the patch changes '%s', which is shared, so no release gets it",
                                  path);
     }

@@ -48,19 +48,13 @@
 
 ASSETS(ASSET_EMBED)
 
-static const struct { const char *path, *type, *text; } assets[] = {ASSETS(ASSET_ROW)};
+static const struct Asset { const char *path, *type, *text; } assets[] = {ASSETS(ASSET_ROW)};
 
-/* Sets the status, type and content for "/" or "/console/FILE". False, with the reply untouched, for any other path. */
-static bool console_serve(const char *path, Reply *ret_reply) {
-    for (size_t i = 0; i < COUNT_OF(assets); i++) {
-        if (!text_equal(path, assets[i].path))
-            continue;
-        ret_reply->status = 200;
-        ret_reply->type = assets[i].type;
-        buffer_puts(&ret_reply->content, assets[i].text);
-        return true;
-    }
-    return false;
+static const struct Asset *asset_find(const char *path) {
+    for (size_t i = 0; i < COUNT_OF(assets); i++)
+        if (text_equal(path, assets[i].path))
+            return &assets[i];
+    return NULL;
 }
 
 #define LOGIN_PATH "/login"
@@ -103,15 +97,15 @@ static void page_answer(Site *site, const Route *route, const Request *request, 
             login_serve(ret_reply);
         return;
     }
-    (void) console_serve(request->path, ret_reply);
+    const struct Asset *asset = asset_find(request->path);
+    *ret_reply = (Reply){.status = MHD_HTTP_OK, .type = asset->type};
+    buffer_puts(&ret_reply->content, asset->text);
     reply_header(ret_reply, "Content-Security-Policy",
                  COMMON_POLICY "script-src 'self'; style-src 'self'; font-src 'self'");
 }
 
 bool page_route_find(const char *path, Route *ret_route) {
-    SCOPED(reply_release) Reply asset = {0};
-
-    if (!text_equal(path, LOGIN_PATH) && !console_serve(path, &asset))
+    if (!text_equal(path, LOGIN_PATH) && !asset_find(path))
         return false;
     *ret_route = (Route){.answer = page_answer};
     return true;

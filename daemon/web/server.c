@@ -93,12 +93,6 @@ static int tls_identity_renew(const json_t *tls, TlsIdentity **identity, Error *
     return 0;
 }
 
-/* As MHD_OPTION_ARRAY takes them, for as long as the identity lives. None for NULL. */
-static const struct MHD_OptionItem *tls_identity_options(const TlsIdentity *identity) {
-    static const struct MHD_OptionItem none[] = {{MHD_OPTION_END, 0, NULL}};
-    return identity ? identity->options : none;
-}
-
 /* Makes a connection that has just been accepted present it.
  * libmicrohttpd keeps the certificate that it was started with, but has not begun the handshake yet. */
 static void tls_identity_present(const TlsIdentity *identity, struct MHD_Connection *http) {
@@ -241,7 +235,8 @@ static int socket_listen(WebServer *server, const char *text, int *ret_fd, Error
 /* Takes the socket. */
 static int http_start(WebServer *server, int fd, Error *err) {
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server->identity ? MHD_USE_TLS : 0);
-    const struct MHD_OptionItem *tls = tls_identity_options(server->identity);
+    const struct MHD_OptionItem *tls =
+        server->identity ? server->identity->options : &(struct MHD_OptionItem){MHD_OPTION_END, 0, NULL};
 
     server->http = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,              //
                                     MHD_OPTION_ARRAY, tls,                                 //

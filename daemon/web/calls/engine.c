@@ -38,10 +38,12 @@ json_t *call_signals(const Call *call) {
     return inbox_list(call->engine->db, json_get_text(call->request, "project"), json_get_int(call->request, "limit"));
 }
 
-static void reply_with_incident(Call *call, IncidentTxn *txn) {
+static int reply_with_incident(Call *call, IncidentTxn *txn, Error *err) {
+    (void) err;
     (void) incident_save(txn->db, &txn->incident);
     call->result = view_incident(txn->db, txn->incident.id);
     json_set_text(call->result, "message", txn->incident.now.reason);
+    return 0;
 }
 
 static int await_undo(Call *call, Error *err);
@@ -53,7 +55,7 @@ static int reply_once_undone(Call *call, IncidentTxn *txn, Error *err) {
         return error_set(err, -EALREADY, "incident %" PRId64 " needs a person: %s", txn->incident.id,
                          txn->incident.now.reason);
     else
-        reply_with_incident(call, txn);
+        return reply_with_incident(call, txn, err);
     return 0;
 }
 
@@ -76,13 +78,7 @@ int call_act(Call *call, IncidentTxn *txn, Action action, Error *err) {
     if (unwind == UNWIND_REJECT || unwind == UNWIND_ROLLBACK)
         call->resume = await_undo;
     else
-        reply_with_incident(call, txn);
-    return 0;
-}
-
-static int reply_as_triggered(Call *call, IncidentTxn *txn, Error *err) {
-    (void) err;
-    reply_with_incident(call, txn);
+        return reply_with_incident(call, txn, err);
     return 0;
 }
 
@@ -99,7 +95,7 @@ static int await_trigger(Call *call, Error *err) {
     if (!receipt.incident)
         return error_set(err, receipt.result == INTAKE_REFUSED ? -EALREADY : -EIO, "%s", receipt.reason);
 
-    r = call_with_incident(call, receipt.incident, reply_as_triggered, err);
+    r = call_with_incident(call, receipt.incident, reply_with_incident, err);
     json_set_text(call->result, "message",
                   receipt.result == INTAKE_DUPLICATE ? "that commit has an incident already" : "checking that commit");
     return r;

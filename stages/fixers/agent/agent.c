@@ -152,9 +152,10 @@ static int replace_run(Attempt *attempt, const json_t *arguments, Buffer *out, E
 }
 
 /* Verifies the fork's changes in a fresh fork, as the judge will. */
-static int tool_check(Attempt *attempt, Buffer *out, Error *err) {
+static int check_run(Attempt *attempt, const json_t *arguments, Buffer *out, Error *err) {
     SCOPED(proposal_release) Proposal proposal = {0};
     const Trial *trial = NULL;
+    (void) arguments;
 
     int r = proposal_collect(attempt->fork, &attempt->failure->evidence.written, &proposal, err);
     if (r < 0)
@@ -175,11 +176,6 @@ static int tool_check(Attempt *attempt, Buffer *out, Error *err) {
     buffer_printf(out, "The checks still fail: %s\n", trial->verification.reason);
     prompt_append_bounded(out, buffer_text(&trial->evidence.log), trial->evidence.log.size, OUTPUT_LIMIT);
     return 0;
-}
-
-static int check_run(Attempt *attempt, const json_t *arguments, Buffer *out, Error *err) {
-    (void) arguments;
-    return tool_check(attempt, out, err);
 }
 
 #define PATH_PARAMETER                                                                                                 \
@@ -316,7 +312,7 @@ static int claim_test(Agent *agent, const Completion *reply, Error *err) {
         verification_set(&agent->attempt->end, VERDICT_EMPTY, "the model changed nothing%s%s", *line ? ": " : "", line);
         return 0;
     }
-    int r = tool_check(agent->attempt, &text, err);
+    int r = check_run(agent->attempt, NULL, &text, err);
     if (r != 0)
         return r < 0 ? r : 0;
     agent_log(agent, "", text.data);

@@ -44,8 +44,7 @@ static int instructions_remove(Fork *fork, const Strings *tracked, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
     SCOPED(buffer_release) Buffer input = {0};
 
-    FOR_EACH_STRING (path, tracked)
-        buffer_append(&input, path, strlen(path) + 1);
+    strings_pack(tracked, &input);
     int r = fork_run(fork, &(ForkCommand){.script = remove_script, .input = &input, .at_top = true, .offline = true},
                      &run, err);
     if (r < 0 || fork_run_passed(&run))

@@ -230,11 +230,15 @@ static void deletion_flag(const Side *before, const Side *after, FlagSet *raised
                          before->shown.items[i], before->paths[i]);
 }
 
+static void parts_find(const json_t *object, const char *key, const char *text, Strings *out) {
+    if (json_get_text(object, key))
+        match_all_in(json_get_label(object, key), text, out);
+}
+
 static void suggestions_add(const json_t *language, const char *output, Strings *out) {
     SCOPED(strings_release) Strings found = {0};
 
-    if (json_get_text(language, "suggestion"))
-        match_all_in(json_get_label(language, "suggestion"), output, &found);
+    parts_find(language, "suggestion", output, &found);
     FOR_EACH_STRING (text, &found)
         words_add(text, out);
 }
@@ -257,11 +261,6 @@ typedef struct Importer {
     const char *prefix, *path;
     const Strings *files; /* Sorted. */
 } Importer;
-
-static void parts_find(const json_t *object, const char *key, const char *text, Strings *out) {
-    if (json_get_text(object, key))
-        match_all_in(json_get_label(object, key), text, out);
-}
 
 /* Whether the project has a module of this name in a folder of that one; with "", in any. */
 static bool is_submodule(const Importer *importer, const char *package, const char *name) {

@@ -101,14 +101,12 @@ static void jobs_compare(const Publication *publication, const json_t *ci, Compa
     json_t *reruns = json_object_get(publication->record, "reruns");
     const StageRun *run = publication->run;
     SCOPED(json_release) json_t *now = json_object();
-    const char *name = NULL;
-    json_t *earlier = NULL;
 
     out->untried = json_array();
     verdicts_add(ci, now);
     FOR_EACH_ITEM (job, json_object_get(ci, "jobs")) {
         const char *conclusion = json_get_text(job, "conclusion"), *verdict = job_verdict(job);
-        name = json_get_label(job, "name");
+        const char *name = json_get_label(job, "name");
         if (json_get_bool(job, "optional"))
             continue;
         out->running = out->running || text_equal(conclusion, "pending");
@@ -122,13 +120,13 @@ static void jobs_compare(const Publication *publication, const json_t *ci, Compa
             strings_add(&out->open, name);
         json_object_update_missing_new(now, json_pack("{s:n}", name));
     }
-    json_object_foreach (before, name, earlier) {
+    FOR_EACH_PAIR (name, earlier, before) {
         out->expected = out->expected || !json_object_get(now, name);
         if (text_equal(json_string_value(earlier), "failure") && !json_get_text(now, name))
             strings_add(&out->open, name);
     }
     /* A rerun that is cancelled or never ends leaves the failure standing. */
-    json_object_foreach (reruns, name, earlier)
+    FOR_EACH_PAIR (name, attempts, reruns)
         if (!json_get_text(now, name))
             strings_add(&out->broken, name);
 }

@@ -94,14 +94,11 @@ static bool progress_load(Journal *journal) {
 int journal_load(Journal *journal, const char *folder, Error *err) {
     SCOPED(memory_release)
     char *steps = xformat("%s/" STEPS_FILE, folder), *progress = xformat("%s/" PROGRESS_FILE, folder);
-    SCOPED(buffer_release) Buffer text = {0};
     SCOPED(json_release) json_t *record = NULL;
 
     if (access(steps, F_OK) < 0 && errno == ENOENT)
         return 0;
-    int r = file_read(AT_FDCWD, steps, JOURNAL_LIMIT, &text, err);
-    if (r >= 0)
-        r = json_parse(text.data, text.size, &record, err);
+    int r = json_file_read(AT_FDCWD, steps, JOURNAL_LIMIT, &record, err);
     if (r >= 0 && (journal->progress_fd = open(progress, O_RDWR | O_CLOEXEC)) < 0)
         r = -errno;
     if (r < 0)

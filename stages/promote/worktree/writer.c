@@ -169,8 +169,7 @@ int writer_plan(const char *directory, const Patch *patch, Patch *ret_plan, Erro
     }
     if (r < 0)
         return r;
-    *ret_plan = plan;
-    plan = (Patch){0};
+    *ret_plan = MOVE(plan);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-#include "web/auth.h"
+#include "web/api.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>

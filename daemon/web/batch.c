@@ -1,4 +1,4 @@
-#include "web/batch.h"
+#include "web/routes.h"
 
 #include <microhttpd.h>
 

@@ -1,4 +1,4 @@
-#include "web/exchange.h"
+#include "web/api.h"
 
 #include <sys/param.h>
 

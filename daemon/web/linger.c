@@ -1,4 +1,4 @@
-#include "web/linger.h"
+#include "web/connection.h"
 
 #include <sys/socket.h>
 

@@ -1,7 +1,25 @@
 /* What each URL does, apart from how HTTP is spoken. A request is routed by its head, and answered after its body. */
 #pragma once
 
-#include "web/batch.h"
+#include "hooks/webhook.h"
+#include "web/reply.h"
+
+/* Group commit. Verified webhooks wait here, without their bodies, until the listener has read what there is to read.
+ * Then they are stored together, and only then answered. Each holds a connection, which bounds their number. */
+
+typedef struct BatchEntry BatchEntry;
+
+/* Starts zeroed, but for its sink. */
+typedef struct Batch {
+    DeliverySink sink;
+    BatchEntry *entries;
+    size_t count;
+} Batch;
+
+/* Takes the event's members. 'source' is a literal. */
+void batch_add(Batch *batch, const char *project, const char *source, HookEvent *event, Responder responder);
+/* Blocks for one write to the disk, and leaves the batch empty. */
+void batch_commit(Batch *batch);
 
 typedef struct Api Api;
 

@@ -1,4 +1,4 @@
-#include "cli/mcp/account.h"
+#include "cli/mcp/tool.h"
 
 #include <stdatomic.h>
 #include <sys/file.h>
@@ -7,7 +7,6 @@
 #include "base/quantity.h"
 #include "base/state.h"
 #include "base/text.h"
-#include "cli/mcp/profile.h"
 
 /* {sandbox's name: {"created_usec", and its usage when it was last charged}} */
 #define CHARGED_FILE "charged.json"

@@ -1,4 +1,4 @@
-#include "cli/mcp/cancel.h"
+#include "cli/mcp/tool.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "cli/mcp/catalog.h"
+#include "cli/mcp/session.h"
 
 #include "base/embed.h"
 #include "base/text.h"

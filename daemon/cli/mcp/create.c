@@ -1,9 +1,6 @@
 /* The tool create. A project or an incident comes by way of darnd's export, as for `darn shell`. */
 #include "base/text.h"
 #include "cli/job.h"
-#include "cli/mcp/account.h"
-#include "cli/mcp/cancel.h"
-#include "cli/mcp/profile.h"
 #include "cli/mcp/tool.h"
 #include "cli/sandbox/policy_options.h"
 #include "cli/sandbox/sandbox.h"

@@ -1,7 +1,5 @@
 /* The tool exec, and running a command for any tool. */
 #include "base/quantity.h"
-#include "cli/mcp/cancel.h"
-#include "cli/mcp/profile.h"
 #include "cli/mcp/tool.h"
 #include "sandbox/source.h"
 

@@ -1,4 +1,4 @@
-#include "cli/mcp/profile.h"
+#include "cli/mcp/tool.h"
 
 #include <stdio.h>
 

@@ -9,10 +9,8 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "cli/mcp/account.h"
-#include "cli/mcp/cancel.h"
-#include "cli/mcp/profile.h"
 #include "cli/mcp/session.h"
+#include "cli/mcp/tool.h"
 
 /* Each tool call runs in a forked process, so a slow one holds up no other, and a signal cancels it. */
 

@@ -1,6 +1,5 @@
 /* The tools list, attach, fork, snapshot, rollback and remove. */
-#include "cli/mcp/account.h"
-#include "cli/mcp/profile.h"
+#include "cli/mcp/tool.h"
 #include "cli/sandbox/sandbox.h"
 #include "sandbox/source.h"
 

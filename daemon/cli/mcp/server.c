@@ -6,8 +6,8 @@
 #include <sys/signalfd.h>
 
 #include "cli/commands.h"
-#include "cli/mcp/profile.h"
 #include "cli/mcp/session.h"
+#include "cli/mcp/tool.h"
 
 /* While the client leaves more than this unread, nothing more is read from it. */
 #define BACKLOG_LIMIT (4 * MIB)

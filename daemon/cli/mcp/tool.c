@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "base/utf8.h"
 #include "cli/control.h"
-#include "cli/mcp/profile.h"
 
 #define REPORT_PAUSE_USEC (250 * USEC_PER_MSEC)
 

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/sandbox/run.h"
+#include "sandbox/client.h"
 
 /* What a call used that no sandbox's record will show. */
 typedef struct Spending {
@@ -83,3 +84,69 @@ json_t *clip_document(const json_t *value, size_t limit);
 
 /* The start of the UTF-8 character that 'offset' lies in. data[offset] must be readable. */
 size_t clip_boundary(const char *data, size_t offset);
+
+/* Counting a profile's sandboxes, and charging what they use. All the servers of one user share the records, which are
+ * files under a lock. Without a profile every call here succeeds and does nothing. */
+
+/* Room for sandboxes that are about to exist. It is held by locks, so it goes with its process. Starts zeroed. */
+typedef struct Reservation {
+    int *fds;
+    size_t count;
+} Reservation;
+
+/* Reserves room for as many of the names as fit, in order, and returns how many. -EDQUOT if that is less than 'least'.
+ * Release it once they exist or have failed. */
+int account_reserve(const ToolCall *call, const Strings *full_names, size_t least, Reservation *room, Error *err);
+int account_reserve_one(const ToolCall *call, const char *full_name, Reservation *room, Error *err);
+void reservation_release(Reservation *room);
+
+/* Charges the call's spending, and what the profile's sandboxes have used since they were last charged, in the
+ * background too. Renews the call's profile. What a failure leaves uncharged of the sandboxes' is charged next time. */
+int account_settle(ToolCall *call, Error *err);
+
+/* How the process of one tool call is cancelled. SIGTERM hangs up on the connections that run commands, so the service
+ * kills those, and the call unwinds as after any error: it is still charged, and still cleans up. */
+
+#define CANCEL_CONNECTION_LIMIT 10
+
+void cancel_watch(void);
+/* -EINTR once the call is cancelled. */
+int cancel_check(Error *err);
+
+/* A connection that cancelling hangs up on. Starts zeroed. */
+typedef struct Cancellable {
+    SandboxClient *client;
+    _Atomic int *slot;
+} Cancellable;
+
+/* Release it also after a failure. */
+int cancellable_connect(const char *state, Cancellable *connection, Error *err);
+void cancellable_release(Cancellable *connection);
+
+/* What a profile means for sandboxes. Every 'profile' is darnd's document of one, or NULL for the caller as they are.
+ *
+ * A profile's sandbox NAME is PROFILE.NAME to the service, so that agents' names never clash, and has the label
+ * "profile", which is what proves whose it is. */
+
+/* The profile of that name; with NULL, the one that the caller is bound to, which fails while darnd is down. The caller
+ * owns *ret_profile, which stays NULL if there is none. */
+int profile_fetch(const Invocation *invocation, const char *name, json_t **ret_profile, Error *err);
+
+/* The service's name for the agent's. -EINVAL if it can name no sandbox. */
+int profile_full_name(const json_t *profile, const char *name, SandboxName *ret_name, Error *err);
+/* The agent's name for a sandbox as sandbox_describe() gives it, or NULL if it is not the agent's. */
+const char *profile_own_name(const json_t *profile, const json_t *sandbox);
+/* sandbox_document(), under the agent's name and with its "origin". The caller owns it. */
+json_t *profile_sandbox_document(const json_t *profile, const json_t *sandbox);
+
+/* Whether it holds an incident's commit that is not known to be on a branch of the remote. Forks inherit that. */
+bool profile_withholds_routes(const json_t *sandbox);
+
+/* Fills in a new sandbox's policy from the arguments "allow", "memory", "disk", "pids", "cpus" and "ttl". What they
+ * leave open is the profile's, unless 'parent', a policy or NULL, is narrower. -EPERM if they ask for more. */
+int profile_policy(const json_t *profile, const json_t *arguments, const json_t *parent, json_t *out, Error *err);
+
+/* -EPERM unless the profile allows all of these hosts. */
+int profile_network_check(const json_t *profile, const json_t *network, Error *err);
+/* -EPERM unless the folder is one of the profile's, or below one. */
+int profile_folder_check(const json_t *profile, const char *folder, Error *err);

@@ -2,9 +2,6 @@
 #include <pthread.h>
 
 #include "base/text.h"
-#include "cli/mcp/account.h"
-#include "cli/mcp/cancel.h"
-#include "cli/mcp/profile.h"
 #include "cli/mcp/tool.h"
 #include "sandbox/source.h"
 #include "words/view.h"

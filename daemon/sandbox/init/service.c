@@ -2,7 +2,7 @@
  *
  * A fork holds the files of a server that was running, and process ids start again from 1 in every container. A pid
  * file therefore often names a process that exists, and its server would take that for itself and refuse to start. */
-#include "sandbox/init/service.h"
+#include "sandbox/init/init.h"
 
 #include <dirent.h>
 #include <fcntl.h>

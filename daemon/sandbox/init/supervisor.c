@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-#include "sandbox/init/service.h"
+#include "sandbox/init/init.h"
 
 #define RUNNING (-1)
 #define NEVER UINT64_MAX

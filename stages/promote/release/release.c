@@ -16,8 +16,6 @@
 #include "stages/promote/command/host_command.h"
 #include "stages/promote/export.h"
 #include "stages/promote/release/releases.h"
-#include "stages/promote/release/retire.h"
-#include "stages/promote/release/shared.h"
 #include "stages/promote/stage.h"
 
 /* systemd units, over D-Bus. */

@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "git/repo.h"
+#include "stages/promote/stage.h"
 
 #define RELEASES_MOVED (-ESTALE)
 
@@ -39,3 +40,36 @@ int volume_check(const char *state, const char *path, const Strings *known, Erro
 
 /* Once a release has passed: uses up the file with which a person overrode that check. */
 void volume_settle(const char *path);
+
+/* Removing releases. Only what the export and the build wrote is darn's to remove, so each release has an inventory in
+ * the state directory. 'path' and links are those of stages/promote/release/releases.h. */
+
+/* Takes the inventory of a release that is built, and not yet live. */
+int retire_record(const char *state, const char *path, const char *link, Error *err);
+
+/* Appends the links of the releases that have an inventory. */
+void retire_list(const char *state, const char *path, Strings *out_links);
+
+/* Removes a release that was rolled back. One that was live, and in which someone has added or changed anything, stays
+ * whole, which is -ENOTEMPTY. Safe to repeat. */
+int retire_withdrawn(const char *state, const char *path, const char *link, bool was_live, Error *err);
+
+/* Removes darn's files from its releases beyond the newest 'keep', but from none that 'spared' links to. Whatever else
+ * is in one stays where it is. */
+int retire_oldest(const char *state, const char *path, size_t keep, const Strings *spared, Error *err);
+
+/* Whether retire_oldest() has been at this folder, which is then no release any more. */
+bool retire_has_begun(const char *folder);
+
+/* A `release` stage's `shared` paths: each lives in PATH/shared/, and every release has a link to it. Nothing there is
+ * ever removed or replaced. */
+
+/* Checks the option. */
+int shared_check(const json_t *paths, Error *err);
+
+/* Fails the stage if the patch changes a shared path, where the release would not be what was verified. */
+int shared_refuse_patch(const StageRun *run, StageResult *result, Error *err);
+
+/* Makes the links in the new export 'folder'. What PATH/shared/ lacks is moved there from the live release, which gets
+ * a link in the same step; or else from the export; or else it starts empty. */
+int shared_link(const char *path, const json_t *paths, const char *folder, Error *err);

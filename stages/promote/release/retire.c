@@ -1,6 +1,5 @@
 /* A release is marked before the first of its files goes, and its inventory goes last. So a crash leaves nothing that
  * passes for a whole release, and the next pruning finishes the work. */
-#include "stages/promote/release/retire.h"
 
 #include <inttypes.h>
 

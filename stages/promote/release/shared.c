@@ -1,4 +1,4 @@
-#include "stages/promote/release/shared.h"
+#include "stages/promote/release/releases.h"
 
 #include <limits.h>
 #include <stdio.h>

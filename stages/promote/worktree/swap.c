@@ -4,7 +4,7 @@
  *
  * Two hidden siblings take part, and their names tell recovery what they are. The draft is ours and may be incomplete.
  * The spare is always whole: it is one of the step's two versions, or else it is a person's and is never removed. */
-#include "stages/promote/worktree/swap.h"
+#include "stages/promote/worktree/journal.h"
 
 #include <limits.h>
 #include <signal.h>

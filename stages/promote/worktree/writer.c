@@ -9,7 +9,6 @@
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/promote/worktree/journal.h"
-#include "stages/promote/worktree/swap.h"
 
 /* From a plan to the steps that carry it out: files go, then emptied folders, then folders come, then files. */
 

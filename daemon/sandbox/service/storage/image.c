@@ -1,4 +1,4 @@
-#include "sandbox/service/storage/image.h"
+#include "sandbox/service/storage/pool.h"
 
 #include <inttypes.h>
 #include <linux/btrfs.h>

@@ -1,4 +1,4 @@
-#include "sandbox/service/storage/quota.h"
+#include "sandbox/service/storage/pool.h"
 
 #include <btrfsutil.h>
 #include <inttypes.h>

@@ -1,4 +1,3 @@
-#include "sandbox/service/storage/share.h"
 
 #include <linux/magic.h>
 #include <stdint.h>

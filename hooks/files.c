@@ -3,7 +3,6 @@
  * own times say when the last change was. The git folder is not watched: the few files there that matter are polled. */
 #include "hooks/files.h"
 
-#include <poll.h>
 #include <sys/inotify.h>
 #include <sys/param.h>
 

@@ -1,7 +1,5 @@
 #include "git/history.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
 #include "git/checkout/checkout.h"
 #include "git/content/normal.h"

@@ -3,7 +3,6 @@
 #include "git/repo.h"
 
 #include <git2/sys/odb_backend.h>
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "base/text.h"

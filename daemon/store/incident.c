@@ -1,7 +1,6 @@
 #include "store/incident.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/fields.h"
 #include "base/log.h"

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/quantity.h"

@@ -2,7 +2,6 @@
  * style that comes with that status, so the page holds its own, which its policy names by their hashes. */
 #include <openssl/evp.h>
 #include <openssl/sha.h>
-#include <stdbool.h>
 
 #include "base/embed.h"
 #include "base/memory.h"

@@ -1,7 +1,6 @@
 #include "cli/mcp/tool.h"
 
 #include <stdatomic.h>
-#include <sys/file.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"

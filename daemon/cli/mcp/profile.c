@@ -1,7 +1,5 @@
 #include "cli/mcp/tool.h"
 
-#include <stdio.h>
-
 #include "base/allow.h"
 #include "base/quantity.h"
 #include "base/text.h"

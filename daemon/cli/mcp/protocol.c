@@ -1,6 +1,5 @@
 /* JSON-RPC, and the methods of the Model Context Protocol. What a model can mend, such as a wrong argument, is a tool's
  * error, which it gets to read; a malformed request is the protocol's. */
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 

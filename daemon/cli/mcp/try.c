@@ -1,5 +1,4 @@
 /* The tool try. Its forks have no names, so they go with their connections however the call ends. */
-#include <pthread.h>
 
 #include "base/text.h"
 #include "cli/mcp/tool.h"

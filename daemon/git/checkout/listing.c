@@ -1,7 +1,6 @@
 #include "git/checkout/listing.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "base/text.h"

@@ -1,4 +1,3 @@
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "git/content/content.h"

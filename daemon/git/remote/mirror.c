@@ -4,7 +4,6 @@
 #include "git/remote/mirror.h"
 
 #include <inttypes.h>
-#include <sys/file.h>
 
 #include "base/fs.h"
 #include "base/text.h"

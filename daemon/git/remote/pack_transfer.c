@@ -1,8 +1,5 @@
 #include "git/remote/pack_transfer.h"
 
-#include <stdio.h>
-#include <sys/file.h>
-
 #include "base/fs.h"
 #include "base/text.h"
 #include "git/objects.h"

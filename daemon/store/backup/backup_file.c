@@ -6,7 +6,6 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <openssl/evp.h>
-#include <sys/file.h>
 #include <sys/param.h>
 
 #include "base/fs.h"

@@ -1,7 +1,5 @@
 #include "store/backup/swap.h"
 
-#include <stdio.h>
-
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/quantity.h"

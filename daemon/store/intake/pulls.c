@@ -1,7 +1,5 @@
 #include "store/intake/pulls.h"
 
-#include <stdio.h>
-
 #include "store/query.h"
 #include "store/schema.h"
 

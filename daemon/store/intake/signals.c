@@ -1,7 +1,5 @@
 #include "store/intake/signals.h"
 
-#include <stdio.h>
-
 #include "base/fields.h"
 #include "base/quantity.h"
 #include "store/query.h"

@@ -1,7 +1,5 @@
 #include "stages/fixers/agent/dialect.h"
 
-#include <stdio.h>
-
 #include "base/text.h"
 
 enum { CALL_LIMIT = 64 };

@@ -1,8 +1,6 @@
 /* Other people's coding agents, as config/fixers/coders.json describes them. The program runs in the fork with every
  * permission that it can have there, and reaches its model through a route that only this fork's gateway has. */
 #include <inttypes.h>
-#include <poll.h>
-#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/param.h>
 

@@ -1,6 +1,5 @@
 #include "stages/fixers/dependency/offer.h"
 
-#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/quantity.h"

@@ -1,7 +1,6 @@
 /* Changes that quiet a complaint whether or not they are right, so that passing the check says little for them. */
 #include <assert.h>
 #include <ctype.h>
-#include <pthread.h>
 
 #include "base/embed.h"
 #include "base/entry.h"

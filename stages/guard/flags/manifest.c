@@ -1,6 +1,5 @@
 /* Manifests say both what a project is made of and how it is checked. Each reader takes out the first, so that any
  * difference in the rest is a change to the check. */
-#include <pthread.h>
 
 #include "stages/common/glob.h"
 #include "stages/common/lockfiles.h"

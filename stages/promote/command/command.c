@@ -1,7 +1,6 @@
 /* The `command` stage: the operator's deploy, check and rollback commands, each run in an export of the verified
  * commit. The record "deploy" precedes the deploy command, so the rollback command runs after any part of it.
  * "checked" says when the commands had passed: what changed in the export since is not darn's to remove. */
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <mntent.h>
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"

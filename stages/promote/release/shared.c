@@ -1,7 +1,6 @@
 #include "stages/promote/release/releases.h"
 
 #include <limits.h>
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "base/text.h"

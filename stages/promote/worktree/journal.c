@@ -1,7 +1,6 @@
 #include "stages/promote/worktree/journal.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <sys/random.h>
 
 #include "base/fs.h"

@@ -6,9 +6,7 @@
  * The spare is always whole: it is one of the step's two versions, or else it is a person's and is never removed. */
 #include "stages/promote/worktree/journal.h"
 
-#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/xattr.h>
 
 #include "base/fs.h"

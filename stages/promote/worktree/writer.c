@@ -3,9 +3,6 @@
  * goes by what each path holds, so it can itself be cut short and repeated. */
 #include "stages/promote/worktree/writer.h"
 
-#include <stdio.h>
-#include <sys/file.h>
-
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/promote/worktree/journal.h"

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <linux/fs.h>
 #include <search.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/xattr.h>
 

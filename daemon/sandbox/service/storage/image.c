@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <linux/btrfs.h>
 #include <linux/loop.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>

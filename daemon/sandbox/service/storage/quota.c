@@ -3,7 +3,6 @@
 #include <btrfsutil.h>
 #include <inttypes.h>
 #include <linux/btrfs.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "base/fs.h"

@@ -1,6 +1,5 @@
 
 #include <linux/magic.h>
-#include <stdint.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"

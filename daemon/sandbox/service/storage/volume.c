@@ -1,7 +1,6 @@
 #include "sandbox/service/storage/volume.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "base/fs.h"
 #include "base/log.h"

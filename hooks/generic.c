@@ -38,22 +38,6 @@ static int field_read(const json_t *object, const char *key, const char **ret_te
     return 0;
 }
 
-static int sha_parse(const char *text, char **ret_sha, Error *err) {
-    if (strlen(text) != SHA_LENGTH || text[strspn(text, "0123456789abcdefABCDEF")])
-        return error_set(err, -EBADMSG, "'sha' must be a whole commit id of 40 hex digits, not '%.70s'", text);
-    *ret_sha = xstrdup(text);
-    for (char *digit = *ret_sha; *digit; digit++)
-        *digit = (char) tolower((unsigned char) *digit);
-    return 0;
-}
-
-static int status_parse(const char *text, SignalKind *ret_kind, Error *err) {
-    if (!text_equal(text, "failure") && !text_equal(text, "success"))
-        return error_set(err, -EBADMSG, "'status' must be \"failure\" or \"success\", not '%.40s'", text);
-    *ret_kind = text_equal(text, "failure") ? SIGNAL_FAILURE : SIGNAL_SUCCESS;
-    return 0;
-}
-
 /* Keeps the end, which is where CI says what went wrong. It is masked first, since the cut may split a secret. */
 static int log_parse(const json_t *value, char **ret_log, Error *err) {
     if (!value || json_is_null(value))
@@ -84,10 +68,15 @@ static int generic_parse(const HookRequest *request, HookEvent *ret_event, Error
 
     if (ref_parse(ref, &ret_event->ref, err) < 0)
         return error_add(err, -EBADMSG, "'ref'");
-    r = sha_parse(sha, &ret_event->sha, err);
-    if (r >= 0)
-        r = status_parse(status, &ret_event->kind, err);
-    return r < 0 ? r : log_parse(json_object_get(body, "log"), &ret_event->log, err);
+    if (strlen(sha) != SHA_LENGTH || sha[strspn(sha, "0123456789abcdefABCDEF")])
+        return error_set(err, -EBADMSG, "'sha' must be a whole commit id of 40 hex digits, not '%.70s'", sha);
+    if (!TEXT_IS_ANY(status, "failure", "success"))
+        return error_set(err, -EBADMSG, "'status' must be \"failure\" or \"success\", not '%.40s'", status);
+    ret_event->kind = text_equal(status, "failure") ? SIGNAL_FAILURE : SIGNAL_SUCCESS;
+    ret_event->sha = xstrdup(sha);
+    for (char *digit = ret_event->sha; *digit; digit++)
+        *digit = (char) tolower((unsigned char) *digit);
+    return log_parse(json_object_get(body, "log"), &ret_event->log, err);
 }
 
 const HookSource hook_generic = {

@@ -43,12 +43,6 @@ static int on_poll(sd_event_source *timer, uint64_t usec, void *userdata) {
     return r < 0 ? r : sd_event_source_set_enabled(timer, SD_EVENT_ONESHOT);
 }
 
-static int poll_start(sd_event *event, Schedule *schedule, Error *err) {
-    /* This clock runs on while the host sleeps, so a laptop polls when it wakes. */
-    int r = sd_event_add_time_relative(event, &schedule->poll, CLOCK_BOOTTIME, 0, USEC_PER_MSEC, on_poll, schedule);
-    return r < 0 ? error_add(err, r, "cannot start the poll timer") : 0;
-}
-
 /* The local day whose time for the check passed last. */
 static int64_t night_due(const Schedule *schedule, time_t now) {
     struct tm local = {0};
@@ -129,8 +123,13 @@ int schedule_start(sd_event *event, const char *state, const Project *project, S
     SCOPED(schedule_release) Schedule *schedule = xalloc(sizeof *schedule);
 
     *schedule = (Schedule){.project = project, .sink = sink};
-    int r = project->poll_usec ? poll_start(event, schedule, err) : 0;
-    if (r >= 0 && project->nightly)
+    /* This clock runs on while the host sleeps, so a laptop polls when it wakes. */
+    int r = project->poll_usec ? sd_event_add_time_relative(event, &schedule->poll, CLOCK_BOOTTIME, 0, USEC_PER_MSEC,
+                                                            on_poll, schedule)
+                               : 0;
+    if (r < 0)
+        r = error_add(err, r, "cannot start the poll timer");
+    else if (project->nightly)
         r = nightly_start(event, state, schedule, err);
     if (r < 0)
         return error_add(err, r, "cannot schedule '%s'", project->name);

@@ -1,7 +1,6 @@
 #include "git/history.h"
 
 #include "base/text.h"
-#include "git/checkout/checkout.h"
 #include "git/content/normal.h"
 #include "git/objects.h"
 

@@ -14,18 +14,6 @@ void batch_add(Batch *batch, const char *project, const char *source, HookEvent 
     *event = (HookEvent){0};
 }
 
-static Signal signal_of(const BatchEntry *entry) {
-    return (Signal){
-        .kind = entry->event.kind,
-        .project = entry->project,
-        .source = entry->source,
-        .ref = entry->event.ref,
-        .sha = entry->event.sha,
-        .log = entry->event.log,
-        .event = entry->event.event,
-    };
-}
-
 static void delivery_answer(const Delivery *delivery, Responder responder) {
     const SignalReceipt *receipt = &delivery->receipt;
     Reply reply = {.status = MHD_HTTP_ACCEPTED};
@@ -45,8 +33,12 @@ void batch_commit(Batch *batch) {
         return;
 
     SCOPED(memory_release) Delivery *deliveries = xalloc(batch->count * sizeof *deliveries);
-    for (size_t i = 0; i < batch->count; i++)
-        deliveries[i].signal = signal_of(&batch->entries[i]);
+    for (size_t i = 0; i < batch->count; i++) {
+        const HookEvent *event = &batch->entries[i].event;
+        deliveries[i].signal =
+            (Signal){event->kind,       batch->entries[i].project, batch->entries[i].source, .ref = event->ref,
+                     .sha = event->sha, .log = event->log,         .event = event->event};
+    }
     batch->sink.deliver(batch->sink.userdata, deliveries, batch->count);
     for (size_t i = 0; i < batch->count; i++) {
         delivery_answer(&deliveries[i], batch->entries[i].responder);

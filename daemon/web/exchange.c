@@ -40,14 +40,6 @@ static void exchange_free(Exchange *exchange) {
 }
 DEFINE_RELEASE(exchange_release, Exchange, exchange_free)
 
-static void exchange_finish(Exchange **link, Reply *reply) {
-    Exchange *exchange = *link;
-
-    *link = exchange->next;
-    exchange->responder.send(exchange->responder.userdata, reply);
-    exchange_free(exchange);
-}
-
 /* Leaves the reply zeroed if the call waits on. */
 static void outcome_write(const Call *call, int r, const Error *err, Reply *ret_reply) {
     unsigned status = r == -EINVAL          ? MHD_HTTP_BAD_REQUEST
@@ -105,15 +97,18 @@ static int on_look(sd_event_source *source, uint64_t usec, void *userdata) {
 
     (void) source, (void) usec;
     for (Exchange **link = &exchanges->waiting; *link;) {
+        Exchange *exchange = *link;
         Reply reply = {0};
-        exchange_resume(*link, &reply);
+        exchange_resume(exchange, &reply);
         if (reply.status != 0) {
-            exchange_finish(link, &reply);
+            *link = exchange->next;
+            exchange->responder.send(exchange->responder.userdata, &reply);
+            exchange_free(exchange);
             continue;
         }
-        if ((*link)->wait == WAIT_NEWS)
-            look_by(exchanges, (*link)->call.patience);
-        link = &(*link)->next;
+        if (exchange->wait == WAIT_NEWS)
+            look_by(exchanges, exchange->call.patience);
+        link = &exchange->next;
     }
     exchanges->just_looked = true;
     return 0;

@@ -17,30 +17,18 @@ static void health_answer(Site *site, const Route *route, const Request *request
 }
 
 /* The secret is read each time, so that it can be replaced while the daemon runs. */
-static bool hook_authenticate(const Route *route, const HookRequest *request, Reply *ret_reply) {
+static void hook_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     const json_t *hook = json_object_get(json_object_get(route->project, "hooks"), route->source->kind.name);
     SCOPED(secret_release) Buffer secret = {0};
+    SCOPED(hook_event_release) HookEvent event = {0};
     Error err = {0};
 
     if (secret_read(json_get_label(hook, "secret_file"), &secret, &err) < 0) {
         reply_error(ret_reply, MHD_HTTP_SERVICE_UNAVAILABLE, "darnd cannot read this hook's secret; its log says why");
         ret_reply->private_cause = xstrdup(err.message);
-        return false;
-    }
-    if (route->source->authenticate(request, &secret, &err) < 0) {
+    } else if (route->source->authenticate(&request->content, &secret, &err) < 0)
         reply_error(ret_reply, MHD_HTTP_UNAUTHORIZED, "%s", err.message);
-        return false;
-    }
-    return true;
-}
-
-static void hook_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
-    SCOPED(hook_event_release) HookEvent event = {0};
-    Error err = {0};
-
-    if (!hook_authenticate(route, &request->content, ret_reply))
-        return;
-    if (route->source->parse(&request->content, &event, &err) < 0)
+    else if (route->source->parse(&request->content, &event, &err) < 0)
         reply_error(ret_reply, MHD_HTTP_BAD_REQUEST, "%s", err.message);
     else
         batch_add(&site->batch, json_get_label(route->project, "name"), route->source->kind.name, &event,

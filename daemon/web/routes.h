@@ -1,7 +1,6 @@
 /* What each URL does, apart from how HTTP is spoken. A request is routed by its head, and answered after its body. */
 #pragma once
 
-#include "hooks/webhook.h"
 #include "web/reply.h"
 
 /* Group commit. Verified webhooks wait here, without their bodies, until the listener has read what there is to read.

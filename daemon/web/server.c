@@ -312,21 +312,17 @@ void web_server_drain(WebServer *server, void (*done)(void *userdata), void *use
         drain_end(server);
 }
 
-/* GitHub never sends an event twice, so what has been read is still stored and answered. */
-static void server_finish(WebServer *server) {
-    server->connections.stopping = true;
-    batch_commit(&server->connections.site.batch);
-    connections_dismiss(&server->connections);
-    (void) server_pump(server);
-}
-
 void web_server_free(WebServer *server) {
     if (!server)
         return;
     sd_event_source_disable_unref(server->sockets);
     exchanges_release(&server->api.exchanges);
     if (server->http) {
-        server_finish(server);
+        /* GitHub never sends an event twice, so what has been read is still stored and answered. */
+        server->connections.stopping = true;
+        batch_commit(&server->connections.site.batch);
+        connections_dismiss(&server->connections);
+        (void) server_pump(server);
         MHD_stop_daemon(server->http);
     }
     tls_identity_free(server->identity);

@@ -16,14 +16,10 @@ static void text_print(const char *text, int indent) {
     }
 }
 
-static bool says_nothing(const json_t *value) {
-    return json_is_null(value) || json_is_false(value) || text_equal(json_string_value(value), "");
-}
-
 static void field_print(const char *key, json_t *value, int indent) {
     const char *text = json_string_value(value);
 
-    if (says_nothing(value))
+    if (json_is_null(value) || json_is_false(value) || text_equal(text, ""))
         return;
     if (json_is_array(value) && indent < DEEPEST_INDENT) {
         FOR_EACH_ITEM (item, value)

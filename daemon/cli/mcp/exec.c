@@ -47,13 +47,6 @@ static void on_output(void *userdata, int fd, const char *data, size_t size) {
     tool_progress(outputs->call, data, size);
 }
 
-static int variables_check(json_t *env, Error *err) {
-    FOR_EACH_PAIR (name, value, env)
-        if (!*name || strchr(name, '='))
-            return error_set(err, -EINVAL, "'%.60s' in 'env' is not a variable's name", name);
-    return 0;
-}
-
 int tool_exec(ToolCall *call, Error *err) {
     size_t limit = (size_t) json_get_int(call->arguments, "max_bytes");
     SCOPED(outputs_release) Outputs outputs = {call, {{.limit = limit}, {.limit = limit}}};
@@ -67,8 +60,11 @@ int tool_exec(ToolCall *call, Error *err) {
                               .services = SERVICES_WANTED};
     uint64_t cut = 0;
 
-    int r = variables_check(json_object_get(call->arguments, "env"), err);
-    if (r < 0 || (r = tool_sandbox(call, NULL, &sandbox, err)) < 0)
+    FOR_EACH_PAIR (name, value, json_object_get(call->arguments, "env"))
+        if (!*name || strchr(name, '='))
+            return error_set(err, -EINVAL, "'%.60s' in 'env' is not a variable's name", name);
+    int r = tool_sandbox(call, NULL, &sandbox, err);
+    if (r < 0)
         return r;
     /* The profile may have lost hosts since the sandbox was made. */
     r = profile_network_check(call->profile, json_object_get(json_object_get(sandbox, "policy"), "network"), err);

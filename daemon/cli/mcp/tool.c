@@ -113,25 +113,20 @@ void clip_release(Clip *clip) {
     buffer_release(&clip->tail);
 }
 
-static json_t *array_clip(const json_t *array, size_t limit) {
-    size_t count = json_array_size(array);
-    json_t *copy = json_array();
-
-    for (size_t i = 0; i < count; i++) {
-        if (count > ITEM_LIMIT && i == ITEM_LIMIT / 2) {
-            json_array_append_new(copy, json_sprintf("[darn cut %zu items here]", count - ITEM_LIMIT));
-            i += count - ITEM_LIMIT;
-        }
-        json_array_append_new(copy, clip_document(json_array_get(array, i), limit));
-    }
-    return copy;
-}
-
 json_t *clip_document(const json_t *value, size_t limit) {
     SCOPED(clip_release) Clip clip = {.limit = limit};
 
-    if (json_is_array(value))
-        return array_clip(value, limit);
+    if (json_is_array(value)) {
+        json_t *copy = json_array();
+        for (size_t i = 0, count = json_array_size(value); i < count; i++) {
+            if (count > ITEM_LIMIT && i == ITEM_LIMIT / 2) {
+                json_array_append_new(copy, json_sprintf("[darn cut %zu items here]", count - ITEM_LIMIT));
+                i += count - ITEM_LIMIT;
+            }
+            json_array_append_new(copy, clip_document(json_array_get(value, i), limit));
+        }
+        return copy;
+    }
     if (json_is_string(value)) {
         clip_add(&clip, json_string_value(value), json_string_length(value));
         return clip_text(&clip, NULL);

@@ -1,7 +1,6 @@
 /* One call of a tool. It has a process to itself, so it blocks freely. */
 #pragma once
 
-#include "base/json.h"
 #include "cli/command.h"
 #include "cli/sandbox/run.h"
 #include "sandbox/client.h"

@@ -27,7 +27,8 @@ int sandbox_submit(const Invocation *call, const char *sandbox, const json_t *fi
     return control_call(call, "submit", request, ret_result, err);
 }
 
-static int options_read(const Invocation *call, json_t *fields, Error *err) {
+static int submit(const Invocation *call, Error *err) {
+    SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
     const char *incident = invocation_value(call, "incident");
     int64_t id = 0;
 
@@ -37,16 +38,9 @@ static int options_read(const Invocation *call, json_t *fields, Error *err) {
     int r = incident ? argument_integer("--incident", incident, 1, INT64_MAX, &id, err) : 0;
     if (id)
         json_set_int(fields, "id", id);
-    return r;
-}
-
-static int submit(const Invocation *call, Error *err) {
-    SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
-
-    int r = options_read(call, fields, err);
     if (r < 0 || (r = sandbox_submit(call, invocation_operand(call, 0), fields, &result, err)) < 0)
         return r;
-    int64_t id = json_get_int(result, "incident");
+    id = json_get_int(result, "incident");
     return print_result(call->json, result, "Incident %" PRId64 ": %s. See `darn show %" PRId64 "`.\n", id,
                         json_get_label(result, "message"), id);
 }

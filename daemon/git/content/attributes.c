@@ -2,7 +2,6 @@
 
 #include "base/fs.h"
 #include "base/text.h"
-#include "git/content/content.h"
 #include "git/objects.h"
 
 #define RULES_LIMIT (16 * MIB)

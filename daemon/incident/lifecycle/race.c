@@ -125,17 +125,13 @@ static void race_begin(IncidentTxn *txn) {
         json_boolean(text_equal(incident->source, "poll") && json_object_size(txn->project->hooks) == 0));
 }
 
-static void race_requeue(IncidentTxn *txn) {
-    bool hopeless = txn_keeps_crashing(txn);
-
-    incident_move(txn->db, &txn->incident, hopeless ? EVENT_RACE_FAILED : EVENT_RACE_INTERRUPTED,
-                  "the repair was interrupted%s", hopeless ? " again and again" : "");
-}
-
 void race_plan(IncidentTxn *txn) {
     if (txn->incident.now.state == INCIDENT_REPAIRING) {
-        if (!worker_plan_follow(txn, race_done))
-            race_requeue(txn);
+        if (worker_plan_follow(txn, race_done))
+            return;
+        bool hopeless = txn_keeps_crashing(txn);
+        incident_move(txn->db, &txn->incident, hopeless ? EVENT_RACE_FAILED : EVENT_RACE_INTERRUPTED,
+                      "the repair was interrupted%s", hopeless ? " again and again" : "");
         return;
     }
     SCOPED(memory_release) char *brake = permit_race_obstacle(txn) ?: pull_awaits(txn);

@@ -25,24 +25,15 @@ static void judging_begin(Db *db, Incident *incident) {
     incident_move(db, incident, EVENT_PATCH_SUBMITTED, "a submitted patch is to be verified");
 }
 
-static int incident_find(Engine *engine, const Submission *submission, int64_t earlier, int64_t *ret_id, Error *err) {
-    Signal signal = {.kind = SIGNAL_CHECK,
-                     .project = submission->project,
-                     .source = SUBMITTED_SOURCE,
-                     .ref = submission->ref,
-                     .sha = submission->base};
-
-    *ret_id = submission->incident ?: submission_incident(engine->db, earlier);
-    return *ret_id ? 0 : signal_open_incident(engine, &signal, submission->key, ret_id, err);
-}
-
 int submission_store(Engine *engine, const Submission *submission, int64_t *ret_id, Error *err) {
     SCOPED(incident_release) Incident incident = {0};
     Db *db = engine->db;
-    int64_t id = 0;
+    Signal signal = {SIGNAL_CHECK, submission->project, SUBMITTED_SOURCE, .ref = submission->ref,
+                     .sha = submission->base};
 
     (void) submission_stands(db, submission->key, ret_id);
-    int r = incident_find(engine, submission, *ret_id, &id, err);
+    int64_t id = submission->incident ?: submission_incident(db, *ret_id);
+    int r = id ? 0 : signal_open_incident(engine, &signal, submission->key, &id, err);
     if (r < 0 || !incident_load(db, id, &incident))
         return r;
     bool reopens = incident.now.state == INCIDENT_UNFIXED ||
@@ -67,25 +58,22 @@ int submission_store(Engine *engine, const Submission *submission, int64_t *ret_
     return 0;
 }
 
-static void usage_charge(Db *db, const char *profile, const json_t *usage) {
-    if (profile)
-        profile_charge(
-            db, profile,
-            &(ProfileCharge){.cpu_usec = (int64_t) (json_number_value(json_object_get(usage, "cpu_seconds")) * 1e6),
-                             .network_bytes = json_get_int(usage, "network_bytes"),
-                             .disk_bytes = json_get_int(usage, "disk_bytes"),
-                             .peak_memory = json_get_int(usage, "peak_memory")});
-}
-
 static void verify_done(IncidentTxn *txn, const JobEnd *end) {
     const Incident *incident = &txn->incident;
     SCOPED(stored_submission_release) StoredSubmission submission = submission_pending(txn->db, incident);
     SCOPED(repair_result_release) RepairResult result = repair_result_read(end->result);
-    const json_t *candidate = result.candidates.count > 0 ? result.candidates.items[0].json : NULL;
+    const json_t *candidate = result.candidates.count > 0 ? result.candidates.items[0].json : NULL,
+                 *usage = result.usage;
 
     if (end->lost)
         return;
-    usage_charge(txn->db, submission.profile, result.usage);
+    if (submission.profile)
+        profile_charge(
+            txn->db, submission.profile,
+            &(ProfileCharge){.cpu_usec = (int64_t) (json_number_value(json_object_get(usage, "cpu_seconds")) * 1e6),
+                             .network_bytes = json_get_int(usage, "network_bytes"),
+                             .disk_bytes = json_get_int(usage, "disk_bytes"),
+                             .peak_memory = json_get_int(usage, "peak_memory")});
     if (!candidate) {
         submission_set_verdict(txn->db, incident, &submission, "error", end->error ?: result.reason, NULL);
         return;

@@ -43,11 +43,6 @@ static bool terminal_open(Terminal *terminal, const InitRequest *request, const 
            fcntl(fds[INIT_FD_STDOUT], F_SETFL, O_NONBLOCK) == 0;
 }
 
-static void terminal_want(const Terminal *terminal, struct pollfd *ret_fds) {
-    ret_fds[0] = flow_want(&terminal->input);
-    ret_fds[1] = flow_want(&terminal->output);
-}
-
 static void terminal_copy(Terminal *terminal, const struct pollfd *fds) {
     Flow *input = &terminal->input;
     if (fds[0].revents)
@@ -117,8 +112,10 @@ static int command_wait(pid_t command, int signal_fd, int channel, Terminal *ter
         struct pollfd fds[2 + TERMINAL_POLL_COUNT] = {{signal_fd, POLLIN, 0}, {channel, POLLIN, 0}};
         struct signalfd_siginfo info;
         struct winsize window;
-        if (terminal)
-            terminal_want(terminal, fds + 2);
+        if (terminal) {
+            fds[2] = flow_want(&terminal->input);
+            fds[3] = flow_want(&terminal->output);
+        }
         if (poll(fds, terminal ? 2 + TERMINAL_POLL_COUNT : 2, -1) < 0)
             continue;
         if (fds[1].revents && (read(channel, &window, sizeof window) != sizeof window || !terminal))

@@ -115,13 +115,6 @@ static void tail_print(const Output *output) {
         dprintf(STDERR_FILENO, "\n");
 }
 
-/* Prints the tail and the reason on standard error. */
-static void service_report(const Service *service) {
-    tail_print(&service->output);
-    tail_print(&service->probe_output);
-    dprintf(STDERR_FILENO, "darn: service '%s' %s\n", service->name, service->reason);
-}
-
 static uint64_t now_msec(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -330,7 +323,9 @@ static _Noreturn void supervisor_run(Service *service, int ready_fd) {
     if (!service_bring_up(&supervisor)) {
         everything_kill(&supervisor);
         service_state_set(service, "failed");
-        service_report(service);
+        tail_print(&service->output);
+        tail_print(&service->probe_output);
+        dprintf(STDERR_FILENO, "darn: service '%s' %s\n", service->name, service->reason);
         _exit(1);
     }
     service_state_set(service, "running");

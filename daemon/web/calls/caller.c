@@ -27,15 +27,14 @@ int call_project_require(const Call *call, const char *name, Error *err) {
 
 json_t *call_projects(const Call *call) {
     const char *name = json_get_text(call->request, "project");
-    json_t *role;
 
     if (name)
         return json_pack("[s*]", roles_in(call->roles, name) != ROLE_NONE ? name : NULL);
     if (roles_in(call->roles, NULL) != ROLE_NONE)
         return NULL;
     json_t *names = json_array();
-    json_object_foreach (call->roles, name, role)
-        json_array_append_new(names, json_string(name));
+    FOR_EACH_PAIR (project, role, call->roles)
+        json_array_append_new(names, json_string(project));
     return names;
 }
 

@@ -28,10 +28,6 @@ void completion_release(Completion *reply) {
     *reply = (Completion){0};
 }
 
-static bool id_is_free(const Completion *reply, const char *id) {
-    return !json_find(reply->calls, "id", id) && !text_empty(id);
-}
-
 int completion_add_call(Completion *reply, size_t turn, json_t *call, const char *name, json_t *arguments, Error *err) {
     size_t number = json_array_size(reply->calls);
 
@@ -39,7 +35,7 @@ int completion_add_call(Completion *reply, size_t turn, json_t *call, const char
         return error_set(err, -EBADMSG, "it has more than %d tool calls", CALL_LIMIT);
     if (text_empty(name))
         return error_set(err, -EBADMSG, "a tool call has no name");
-    while (!id_is_free(reply, json_get_text(call, "id")))
+    while (!*json_get_label(call, "id") || json_find(reply->calls, "id", json_get_label(call, "id")))
         json_object_set_new(call, "id", json_sprintf("darn_%zu_%zu", turn, number++));
     json_array_append_new(reply->calls, json_pack("{s:s, s:s, s:O*}", "id", json_get_label(call, "id"), "name", name,
                                                   "arguments", json_is_object(arguments) ? arguments : NULL));

@@ -38,17 +38,10 @@ static bool text_is_one_line(Text text) {
     return text.at < text.end && !memchr(text.at, '\n', (size_t) (text.end - text.at) - 1);
 }
 
-static bool hunk_adds_or_removes_file(const Hunk *hunk) {
-    return hunk->file->before.mode == ENTRY_ABSENT || hunk->file->after.mode == ENTRY_ABSENT;
-}
-
-static bool hunk_is_layout(const Hunk *hunk) {
-    return hunk->kind == HUNK_LINES && texts_match(text_before(hunk), text_following(hunk));
-}
-
 static bool hunk_is_work(const Hunk *hunk) {
-    return hunk->kind != HUNK_MODE && (hunk_adds_or_removes_file(hunk) || !text_is_one_line(text_before(hunk)) ||
-                                       !text_is_one_line(text_following(hunk)));
+    bool adds_or_removes = hunk->file->before.mode == ENTRY_ABSENT || hunk->file->after.mode == ENTRY_ABSENT;
+    return hunk->kind != HUNK_MODE &&
+           (adds_or_removes || !text_is_one_line(text_before(hunk)) || !text_is_one_line(text_following(hunk)));
 }
 
 /* A file that is put back as it was may have lost several commits at once, whose hunks have run together. */
@@ -77,8 +70,8 @@ static bool commit_is_undone(Repo *repo, const HistoryCommit *commit, const Hunk
     if (hunks_split(&change, &done, IGNORE_ERROR("unread history undoes nothing")) < 0)
         return false;
     for (const Hunk *hunk = done.items; hunk < done.items + done.count; hunk++) {
-        if (hunk_is_layout(hunk))
-            continue;
+        if (hunk->kind == HUNK_LINES && texts_match(text_before(hunk), text_following(hunk)))
+            continue; /* Only its layout changed. */
         bool gone = hunk_is_undone(hunk, patch);
         undone += gone;
         left += !gone;

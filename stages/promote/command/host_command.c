@@ -17,7 +17,6 @@
 #include "config/config.h"
 #include "sandbox/toolchain.h"
 #include "stages/common/job_events.h"
-#include "stages/promote/stage.h"
 #include "stages/verify/reproduce.h"
 
 /* What a stage's command sees: the host, without darn's secrets, state and environment, and with what the operator

@@ -30,24 +30,6 @@ typedef struct Folders {
 #define EVENTS                                                                                                         \
     (IN_CREATE | IN_DELETE | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE | IN_MOVE_SELF | IN_DELETE_SELF)
 
-static int folders_open(Folders *ret_folders, Error *err) {
-    *ret_folders = (Folders){.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-    if (ret_folders->fd >= 0)
-        return 0;
-    if (errno == EMFILE)
-        return error_set(err, -ENOSPC,
-                         "the kernel allows no more file watchers: raise the sysctl fs.inotify.max_user_instances");
-    return error_add(err, -errno, "cannot watch files");
-}
-
-static void folders_release(Folders *folders) {
-    for (size_t i = 0; i < folders->count; i++)
-        free(folders->items[i].path);
-    free(folders->items);
-    fd_release(&folders->fd);
-    *folders = (Folders){.fd = -1};
-}
-
 /* The index of the first folder whose id is not smaller. */
 static size_t position_of(const Folders *folders, int id) {
     size_t low = 0, high = folders->count;
@@ -462,9 +444,13 @@ int files_watch(const char *directory, uint64_t idle_usec, FileWatch **ret_watch
     SCOPED(files_release) FileWatch *watch = xalloc(sizeof *watch);
 
     watch->idle_usec = idle_usec;
-    int r = folders_open(&watch->folders, err);
-    if (r >= 0)
-        r = checkout_open(directory, &watch->checkout, err);
+    watch->folders.fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (watch->folders.fd < 0 && errno == EMFILE)
+        return error_set(err, -ENOSPC,
+                         "the kernel allows no more file watchers: raise the sysctl fs.inotify.max_user_instances");
+    if (watch->folders.fd < 0)
+        return error_add(err, -errno, "cannot watch files");
+    int r = checkout_open(directory, &watch->checkout, err);
     if (r >= 0)
         r = scan(watch, err);
     if (r < 0)
@@ -478,7 +464,10 @@ void files_free(FileWatch *watch) {
         return;
     checkout_release(&watch->checkout);
     listing_release(&watch->listing);
-    folders_release(&watch->folders);
+    for (size_t i = 0; i < watch->folders.count; i++)
+        free(watch->folders.items[i].path);
+    free(watch->folders.items);
+    fd_release(&watch->folders.fd);
     strings_release(&watch->polled);
     strings_release(&watch->new_files);
     strings_release(&watch->new_folders);

@@ -94,18 +94,6 @@ int blob_write(Repo *repo, const Buffer *content, git_oid *ret_oid, Error *err) 
     return object_write(repo, GIT_OBJECT_BLOB, buffer_text(content), content->size, ret_oid, err);
 }
 
-static int objects_sync(Repo *repo, Error *err) {
-    if (repo->written == 0 || !repo->synced_writer)
-        return 0;
-
-    SCOPED(memory_release) char *objects = xformat("%s/objects", repo->path);
-    SCOPED(fd_release) int fd = open(objects, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || (repo->written > SYNCED_OBJECTS ? syncfs(fd) : fsync(fd)) < 0)
-        return error_add(err, -errno, "cannot sync '%s'", objects);
-    repo->written = 0;
-    return 0;
-}
-
 int blob_read(Repo *repo, const git_oid *oid, EntryMode mode, size_t limit, Entry *ret_entry, Error *err) {
     *ret_entry = (Entry){0};
     if (S_ISREG(mode) || mode == ENTRY_LINK) {
@@ -142,5 +130,13 @@ int commit_write(Repo *repo, const git_oid *tree, const char *const *parents, ui
     if (r < 0)
         return r;
     *ret_commit = id_from_oid(&oid);
-    return objects_sync(repo, err);
+    if (repo->written == 0 || !repo->synced_writer)
+        return 0;
+
+    SCOPED(memory_release) char *objects = xformat("%s/objects", repo->path);
+    SCOPED(fd_release) int fd = open(objects, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || (repo->written > SYNCED_OBJECTS ? syncfs(fd) : fsync(fd)) < 0)
+        return error_add(err, -errno, "cannot sync '%s'", objects);
+    repo->written = 0;
+    return 0;
 }

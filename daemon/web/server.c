@@ -93,13 +93,6 @@ static int tls_identity_renew(const json_t *tls, TlsIdentity **identity, Error *
     return 0;
 }
 
-/* Makes a connection that has just been accepted present it.
- * libmicrohttpd keeps the certificate that it was started with, but has not begun the handshake yet. */
-static void tls_identity_present(const TlsIdentity *identity, struct MHD_Connection *http) {
-    gnutls_session_t session = MHD_get_connection_info(http, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
-    (void) gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials);
-}
-
 struct WebServer {
     Connections connections;
     Api api;
@@ -119,8 +112,11 @@ static void on_connection(void *userdata, struct MHD_Connection *http, void **co
     WebServer *server = userdata;
 
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        /* libmicrohttpd keeps the certificate that it was started with, but has not begun the handshake yet. */
         if (server->identity)
-            tls_identity_present(server->identity, http);
+            (void) gnutls_credentials_set(
+                MHD_get_connection_info(http, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session, GNUTLS_CRD_CERTIFICATE,
+                server->identity->credentials);
         *context = connection_open(&server->connections, http);
     } else {
         connection_close(MOVE(*context));

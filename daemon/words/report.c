@@ -107,18 +107,6 @@ static void section_put(Renderer *out, const json_t *report, const Section *sect
         item_put(out, render_piece(out, "and %" PRId64 " older", count - (int64_t) (size - first)));
 }
 
-static void holds_and_alerts_put(Renderer *out, const json_t *holds, const json_t *alerts) {
-    if (json_array_size(holds) > 0)
-        heading_put(out, "On hold, until someone approves a fix there");
-    FOR_EACH_ITEM (hold, holds)
-        item_put(out, render_piece(out, "Since incident %" PRId64 ": %s", json_get_int(hold, "incident"),
-                                   render_name(out, json_get_label(hold, "target"))));
-    if (json_array_size(alerts) > 0)
-        heading_put(out, "Alerts");
-    FOR_EACH_ITEM (alert, alerts)
-        item_put(out, words_alert(out, alert));
-}
-
 static void cost_put(Renderer *out, const json_t *models, const json_t *usage) {
     if (json_array_size(models) == 0 && usage_view_read(usage).cpu_seconds <= 0)
         return;
@@ -159,11 +147,20 @@ static void summary_put(Renderer *out, const json_t *report) {
 
 char *words_report(const json_t *report, TextFormat format) {
     SCOPED(renderer_release) Renderer out = {.format = format};
+    const json_t *holds = json_object_get(report, "holds"), *alerts = json_object_get(report, "alerts");
 
     summary_put(&out, report);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         section_put(&out, report, &sections[i]);
-    holds_and_alerts_put(&out, json_object_get(report, "holds"), json_object_get(report, "alerts"));
+    if (json_array_size(holds) > 0)
+        heading_put(&out, "On hold, until someone approves a fix there");
+    FOR_EACH_ITEM (hold, holds)
+        item_put(&out, render_piece(&out, "Since incident %" PRId64 ": %s", json_get_int(hold, "incident"),
+                                    render_name(&out, json_get_label(hold, "target"))));
+    if (json_array_size(alerts) > 0)
+        heading_put(&out, "Alerts");
+    FOR_EACH_ITEM (alert, alerts)
+        item_put(&out, words_alert(&out, alert));
     cost_put(&out, json_object_get(report, "models"), json_object_get(report, "usage"));
     return buffer_take(&out.text);
 }

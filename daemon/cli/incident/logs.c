@@ -8,14 +8,6 @@
 #define FOLLOW_PAUSE_MSEC 500
 #define DEEPEST_INDENT 12
 
-static void text_print(const char *text, int indent) {
-    while (*text) {
-        int length = (int) strcspn(text, "\n");
-        print_styled(stdout, STYLE_PLAIN, "%*s%.*s\n", indent, "", length, text);
-        text += length + (text[length] == '\n');
-    }
-}
-
 static void field_print(const char *key, json_t *value, int indent) {
     const char *text = json_string_value(value);
 
@@ -33,7 +25,10 @@ static void field_print(const char *key, json_t *value, int indent) {
             field_print(inner, member, indent + 2);
     } else if (text && strchr(text, '\n')) {
         putchar('\n');
-        text_print(text, indent + 2);
+        for (int size; *text; text += size + (text[size] == '\n')) {
+            size = (int) strcspn(text, "\n");
+            print_styled(stdout, STYLE_PLAIN, "%*s%.*s\n", indent + 2, "", size, text);
+        }
     } else {
         SCOPED(memory_release) char *spelt = text ? NULL : json_dumps(value, JSON_ENCODE_ANY);
         print_styled(stdout, STYLE_PLAIN, " %s\n", text ?: spelt ?: "");

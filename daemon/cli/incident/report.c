@@ -1,14 +1,6 @@
 #include "cli/commands.h"
 #include "cli/control.h"
 
-/* Only headings start in the first column. */
-static void text_print(const char *text) {
-    for (size_t size = 0; *text; text += size + (text[size] == '\n')) {
-        size = strcspn(text, "\n");
-        print_styled(stdout, *text == ' ' || size == 0 ? STYLE_PLAIN : STYLE_BOLD, "%.*s\n", (int) size, text);
-    }
-}
-
 static int report_run(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *fields = json_object(), *result = NULL;
     bool markdown = invocation_has(call, "markdown");
@@ -23,7 +15,12 @@ static int report_run(const Invocation *call, Error *err) {
         return r;
     if (call->json || markdown)
         return print_result(call->json, result, "%s", json_get_label(result, "text"));
-    text_print(json_get_label(result, "text"));
+    /* Only headings start in the first column. */
+    const char *text = json_get_label(result, "text");
+    for (size_t size = 0; *text; text += size + (text[size] == '\n')) {
+        size = strcspn(text, "\n");
+        print_styled(stdout, *text == ' ' || size == 0 ? STYLE_PLAIN : STYLE_BOLD, "%.*s\n", (int) size, text);
+    }
     return EXIT_DONE;
 }
 

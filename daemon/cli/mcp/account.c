@@ -114,15 +114,6 @@ static json_t *sandbox_charge(const json_t *sandbox, const json_t *before, json_
     return now;
 }
 
-static void spending_take(Spending *spent, json_t *charge) {
-    amount_add(charge, "cpu_usec", atomic_exchange(&spent->cpu_usec, 0));
-    amount_add(charge, "disk_bytes", atomic_exchange(&spent->disk_bytes, 0));
-    amount_add(charge, "network_bytes", atomic_exchange(&spent->network_bytes, 0));
-    amount_add(charge, "commands", atomic_exchange(&spent->commands, 0));
-    amount_add(charge, "sandboxes", atomic_exchange(&spent->sandboxes, 0));
-    peak_raise(charge, atomic_exchange(&spent->peak_memory, 0));
-}
-
 /* darnd is told before the records are written, so a crash between the two charges twice and never loses a charge. */
 int account_settle(ToolCall *call, Error *err) {
     SCOPED(json_release) json_t *sandboxes = NULL, *before = NULL, *after = json_object(), *charge = json_object();
@@ -140,7 +131,12 @@ int account_settle(ToolCall *call, Error *err) {
         if (name)
             json_object_set_new(after, name, sandbox_charge(sandbox, json_object_get(before, name), charge));
     }
-    spending_take(&call->spent, charge);
+    amount_add(charge, "cpu_usec", atomic_exchange(&call->spent.cpu_usec, 0));
+    amount_add(charge, "disk_bytes", atomic_exchange(&call->spent.disk_bytes, 0));
+    amount_add(charge, "network_bytes", atomic_exchange(&call->spent.network_bytes, 0));
+    amount_add(charge, "commands", atomic_exchange(&call->spent.commands, 0));
+    amount_add(charge, "sandboxes", atomic_exchange(&call->spent.sandboxes, 0));
+    peak_raise(charge, atomic_exchange(&call->spent.peak_memory, 0));
     r = tool_ask(call, json_object_size(charge) > 0 ? "charge" : "profile", json_incref(charge), &renewed, err);
     if (r < 0)
         return error_add(err, r, "cannot charge the profile");

@@ -197,16 +197,6 @@ static int reports_read(Session *session, PendingCall *call, Error *err) {
     return 1;
 }
 
-static void attachment_follow(Session *session, const json_t *last) {
-    const json_t *removed = json_object_get(json_object_get(last, "result"), "removed");
-    const char *attach = json_get_text(last, "attach");
-
-    if (attach || (session->attached && json_has_string(removed, session->attached))) {
-        free(session->attached);
-        session->attached = attach ? xstrdup(attach) : NULL;
-    }
-}
-
 static void call_end(Session *session, PendingCall *call, Error *err) {
     if (call->pid > 0 && err->code != 0)
         (void) kill(call->pid, SIGKILL);
@@ -214,7 +204,12 @@ static void call_end(Session *session, PendingCall *call, Error *err) {
     if (err->code == 0 && !call->last)
         (void) error_set(err, -EIO, "the call's process ended with status %d and no result", status);
     if (!call->cancelled) {
-        attachment_follow(session, call->last);
+        const json_t *removed = json_object_get(json_object_get(call->last, "result"), "removed");
+        const char *attach = json_get_text(call->last, "attach");
+        if (attach || (session->attached && json_has_string(removed, session->attached))) {
+            free(session->attached);
+            session->attached = attach ? xstrdup(attach) : NULL;
+        }
         protocol_answer_call(session, call->id, json_object_get(call->last, "result"),
                              json_get_text(call->last, "error") ?: err->message);
     }

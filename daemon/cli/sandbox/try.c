@@ -64,15 +64,6 @@ static void comparison_print(const json_t *candidates) {
     table_print(&table, stdout);
 }
 
-static void patches_print(const json_t *candidates) {
-    FOR_EACH_ITEM (item, candidates) {
-        CandidateView candidate = candidate_view_read(item);
-        if (*candidate.patch)
-            print_styled(stdout, STYLE_BOLD, "\n#%zu: %s\n", item_index + 1, candidate.command);
-        print_diff(stdout, candidate.patch, strlen(candidate.patch));
-    }
-}
-
 static int try(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *spec = json_object(), *result = NULL;
 
@@ -88,7 +79,12 @@ static int try(const Invocation *call, Error *err) {
     } else {
         comparison_print(candidates);
         left_out_print(result);
-        patches_print(invocation_has(call, "diff") ? candidates : NULL);
+        FOR_EACH_ITEM (item, invocation_has(call, "diff") ? candidates : NULL) {
+            CandidateView candidate = candidate_view_read(item);
+            if (*candidate.patch)
+                print_styled(stdout, STYLE_BOLD, "\n#%zu: %s\n", item_index + 1, candidate.command);
+            print_diff(stdout, candidate.patch, strlen(candidate.patch));
+        }
     }
     return passed > 0 ? EXIT_DONE : broken == json_array_size(candidates) ? EXIT_HOST : EXIT_FAILED;
 }

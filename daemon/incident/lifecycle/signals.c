@@ -34,18 +34,13 @@ static bool incident_check_again(Engine *engine, const Signal *signal, int64_t i
     return incident_save(engine->db, &incident);
 }
 
-static const char *reason_to_ignore(Db *db, const Signal *signal) {
-    if (signal->kind == SIGNAL_SUCCESS)
-        return "the check passed";
-    if (signal->kind == SIGNAL_FILES && saves_is_own(db, signal->project, signal->tree))
-        return "darn itself left the files like this";
-    return NULL;
-}
-
 int signal_take(Engine *engine, const Signal *signal, int64_t request, SignalReceipt *ret_receipt, Error *err) {
     Db *db = engine->db;
     const char *identity = signal->kind == SIGNAL_FILES ? signal->tree : signal->sha;
-    const char *ignored = reason_to_ignore(db, signal);
+    bool is_own = signal->kind == SIGNAL_FILES && saves_is_own(db, signal->project, signal->tree);
+    const char *ignored = signal->kind == SIGNAL_SUCCESS ? "the check passed"
+                          : is_own                       ? "darn itself left the files like this"
+                                                         : NULL;
     SignalRow row = {.id = request,
                      .project = signal->project,
                      .source = signal->source,

@@ -107,17 +107,6 @@ char *comment_offer(const IncidentTxn *txn) {
     return xformat("%" PRId64 " %s %s", txn->incident.id, json_get_label(stage, "name"), candidate.digest ?: "");
 }
 
-static void approval_add(const IncidentTxn *txn, json_t *facts) {
-    SCOPED(memory_release) char *offer = comment_offer(txn);
-    const json_t *stage = comment_waiting_stage(txn);
-
-    if (!offer)
-        return;
-    json_set_text(facts, "offer", offer);
-    json_set_text(facts, "action", json_get_text(stage, "type"));
-    json_set_text(facts, "approval", comment_governs(txn->project, stage) ? "comment" : "terminal");
-}
-
 static void forge_add(const IncidentTxn *txn, json_t *facts) {
     const Incident *incident = &txn->incident;
     const char *head = pull_read(incident->pull).head_sha;
@@ -179,7 +168,13 @@ static void incident_add(const IncidentTxn *txn, json_t *facts) {
         json_array_append_new(checks, json_text(check->name));
     json_object_update_new(facts, json_pack("{s:o, s:O?}", "checks", checks, "failure", incident->failure));
     json_object_update_new(facts, outbox_stored_facts(txn->db, incident));
-    approval_add(txn, facts);
+    SCOPED(memory_release) char *offer = comment_offer(txn);
+    if (offer) {
+        const json_t *stage = comment_waiting_stage(txn);
+        json_set_text(facts, "offer", offer);
+        json_set_text(facts, "action", json_get_text(stage, "type"));
+        json_set_text(facts, "approval", comment_governs(txn->project, stage) ? "comment" : "terminal");
+    }
     forge_add(txn, facts);
 }
 

@@ -84,15 +84,6 @@ json_t *view_queued(Engine *engine, int64_t id) {
     return row;
 }
 
-/* Every key is there, whether or not a race has found a failure. */
-static json_t *failure_view(const IncidentTxn *txn) {
-    json_t *view = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[]}", "excerpt", "failed_check", "failed_tests",
-                             "known_failures", "culprit", "drift", false, "drifted");
-
-    json_object_update_existing(view, (json_t *) txn->incident.failure);
-    return view;
-}
-
 static void advice_add(json_t *advice, const Incident *incident, const char *verb, const char *fixer, const char *use) {
     json_t *line =
         json_sprintf("darn %s %" PRId64 "%s%s", verb, incident->id, fixer ? " --candidate " : "", fixer ?: "");
@@ -129,7 +120,11 @@ json_t *view_details(const IncidentTxn *txn) {
 
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(txn->engine->state, id, txn->incident.now.race, &transcripts);
-    json_object_update_new(view, failure_view(txn));
+    /* Every key is there, whether or not a race has found a failure. */
+    json_t *failure = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[]}", "excerpt", "failed_check", "failed_tests",
+                                "known_failures", "culprit", "drift", false, "drifted");
+    json_object_update_existing(failure, (json_t *) txn->incident.failure);
+    json_object_update_new(view, failure);
     json_object_set_new(view, "worker", assignment_view(txn->db, &txn->incident) ?: json_null());
     json_object_set_new(view, "submissions", submissions_view(txn->db, id));
     json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", txn->incident.jobs, "pushes",

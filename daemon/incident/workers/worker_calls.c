@@ -171,15 +171,6 @@ static void event_log(const WorkerCall *call, int64_t incident, const json_t *ev
     }
 }
 
-static json_t *accounts_given(const CallState *state) {
-    SCOPED(json_release) json_t *all = model_costs_models(state->txn.db, state->txn.incident.id);
-    json_t *accounts = json_object();
-
-    FOR_EACH_ITEM (name, models_given(state))
-        json_object_set(accounts, json_string_value(name), json_object_get(all, json_string_value(name)));
-    return accounts;
-}
-
 int worker_call_tell(WorkerCall *call, Error *err) {
     SCOPED(call_state_release) CallState state = {0};
 
@@ -202,7 +193,10 @@ int worker_call_tell(WorkerCall *call, Error *err) {
     assignment_hear(state.txn.db, call->assignment, from + count, *failure ? failure : NULL);
     if (*failure)
         incident_note(state.txn.db, &state.txn.incident, "the worker gives up: %s", failure);
-    json_object_set_new(call->answer, "accounts", accounts_given(&state));
+    SCOPED(json_release) json_t *all = model_costs_models(state.txn.db, state.txn.incident.id), *given = json_object();
+    FOR_EACH_ITEM (name, models_given(&state))
+        json_object_set(given, json_string_value(name), json_object_get(all, json_string_value(name)));
+    json_object_set(call->answer, "accounts", given);
     if (count > 0 && json_array_size(models_given(&state)) > 0) {
         model_costs_publish(call->engine->db, call->engine->state);
         engine_wake(call->engine);

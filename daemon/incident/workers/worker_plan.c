@@ -31,16 +31,6 @@ void worker_plan_withdraw(IncidentTxn *txn, const char *reason) {
         (void) assignment_revoke(txn->db, offer.id, reason);
 }
 
-static bool losses_end(IncidentTxn *txn) {
-    SCOPED(json_release) json_t *losses = dispatches_lost(txn->db, txn->incident.id);
-
-    if (json_array_size(losses) < MOST_LOST_DISPATCHES)
-        return false;
-    incident_move(txn->db, &txn->incident, EVENT_RACE_FAILED, "%d dispatches gave no result; the last: %s",
-                  MOST_LOST_DISPATCHES, json_get_label(json_array_get(losses, 0), "reason"));
-    return true;
-}
-
 /* Says so if there is no room, with whatever holds up the others. */
 static bool workers_are_full(IncidentTxn *txn) {
     int64_t bound = json_get_int(workers_of(txn), "concurrency");
@@ -63,7 +53,13 @@ bool worker_plan_offer(IncidentTxn *txn) {
     }
     if (offer.state == ASSIGNMENT_CLAIMED && offer.race == 0)
         return true;
-    if (!offer.id && (losses_end(txn) || workers_are_full(txn)))
+    SCOPED(json_release) json_t *losses = offer.id ? NULL : dispatches_lost(txn->db, txn->incident.id);
+    if (json_array_size(losses) >= MOST_LOST_DISPATCHES) {
+        incident_move(txn->db, &txn->incident, EVENT_RACE_FAILED, "%d dispatches gave no result; the last: %s",
+                      MOST_LOST_DISPATCHES, json_get_label(json_array_get(losses, 0), "reason"));
+        return false;
+    }
+    if (!offer.id && workers_are_full(txn))
         return false;
     if (!offer.id)
         assignment_open(txn->db, txn->incident.id, OFFER_LIFETIME);

@@ -83,17 +83,6 @@ static int incident_serve(Call *call, IncidentTxn *txn, Error *err) {
     return row->action ? call_act(call, txn, row->action, err) : row->on_incident(call, txn, err);
 }
 
-static int with_transaction(Call *call, const struct CallRow *row, Error *err) {
-    db_begin(call->engine->db);
-    if (row->view)
-        call->result = row->view(call);
-    int r = row->view ? 0 : row->in_transaction(call, err);
-    if (r >= 0)
-        return db_commit(call->engine->db, err);
-    db_rollback(call->engine->db);
-    return r;
-}
-
 static int caller_admit(Call *call, const struct CallRow *row, Error *err) {
     int r = call_assume_profile(call, err);
     if (r < 0)
@@ -126,7 +115,15 @@ int call_start(Call *call, Error *err) {
             : 0;
     if (r < 0)
         return r;
-    return row->plain ? row->plain(call, err) : with_transaction(call, row, err);
+    if (row->plain)
+        return row->plain(call, err);
+    db_begin(call->engine->db);
+    if (row->view)
+        call->result = row->view(call);
+    if (row->view || (r = row->in_transaction(call, err)) >= 0)
+        return db_commit(call->engine->db, err);
+    db_rollback(call->engine->db);
+    return r;
 }
 
 void call_release(Call *call) {

@@ -15,15 +15,6 @@
 #define LONGEST_TITLE 200
 #define MOST_PER_PERSON_AND_DAY 200
 
-static int title_check(const char *title, Error *err) {
-    SCOPED(memory_release) char *printable = text_printable(title, strnlen(title, LONGEST_TITLE), false);
-
-    if (!text_equal(title, printable))
-        return error_set(err, -EINVAL, "the title must be one line of at most %d bytes, with no control characters",
-                         LONGEST_TITLE);
-    return 0;
-}
-
 /* In one spelling, so that equal patches have equal keys. */
 static int files_read(const json_t *given, json_t **ret_files, Error *err) {
     SCOPED(patch_release) Patch patch = {0};
@@ -70,15 +61,6 @@ static int branch_read(const Call *call, const Submission *submission, char **re
     if (strlen(base) != 40 || base[strspn(base, "0123456789abcdef")])
         return error_set(err, -EINVAL, "the base must be a full commit id, not '%.64s'", base);
     return 0;
-}
-
-static Hash key_of(const Submission *submission) {
-    SCOPED(buffer_release) Buffer text = {0};
-
-    buffer_printf(&text, "%s %" PRId64 " %s %s\n", submission->project, submission->incident, submission->ref ?: "",
-                  submission->base);
-    json_append_line(&text, submission->files);
-    return hash_of(buffer_text(&text));
 }
 
 static int rate_check(const Call *call, Error *err) {
@@ -154,14 +136,20 @@ int call_submit(Call *call, Error *err) {
         r = call_project_require(call, submission.project, err);
     if (r >= 0)
         r = incident.id ? checkout_check(call, &incident, err) : branch_read(call, &submission, &ref, err);
-    if (r >= 0)
-        r = title_check(submission.title, err);
+    SCOPED(memory_release)
+    char *title = text_printable(submission.title, strnlen(submission.title, LONGEST_TITLE), false);
+    if (r >= 0 && !text_equal(title, submission.title))
+        r = error_set(err, -EINVAL, "the title must be one line of at most %d bytes, with no control characters",
+                      LONGEST_TITLE);
     if (r < 0 || (r = files_read(json_object_get(call->request, "files"), &files, err)) < 0)
         return r;
 
     submission.ref = ref;
     submission.files = files;
-    Hash key = key_of(&submission);
+    SCOPED(buffer_release) Buffer text = {0};
+    buffer_printf(&text, "%s %" PRId64 " %s %s\n", submission.project, incident.id, ref ?: "", submission.base);
+    json_append_line(&text, files);
+    Hash key = hash_of(buffer_text(&text));
     submission.key = key.hex;
     return submission_accept(call, &submission, err);
 }

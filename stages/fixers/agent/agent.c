@@ -352,15 +352,6 @@ static void task_tell(Agent *agent) {
     chat_tell(&agent->chat, task);
 }
 
-static void agent_account(Agent *agent, const char *stopped) {
-    json_t *details = agent->attempt->details;
-
-    spend_describe(agent->chat.model, agent->chat.spent, details);
-    json_set_text(details, "stopped", stopped);
-    agent_log(agent, "stopped: ", stopped);
-    transcript_add(&agent->chat.transcript, "end", json_incref(details));
-}
-
 /* Work that was paid for is judged, even if the money or the server gave out before the model could say so. */
 static int stop_settle(Attempt *attempt, int code, Error *err) {
     SCOPED(strings_release) Strings changes = {0};
@@ -399,7 +390,11 @@ static int agent_run(Attempt *attempt, Error *err) {
     do
         r = reply_handle(&agent, err);
     while (r > 0);
-    agent_account(&agent, r < 0 ? err->message : NULL);
+    const char *stopped = r < 0 ? err->message : NULL;
+    spend_describe(agent.chat.model, agent.chat.spent, attempt->details);
+    json_set_text(attempt->details, "stopped", stopped);
+    agent_log(&agent, "stopped: ", stopped);
+    transcript_add(&agent.chat.transcript, "end", json_incref(attempt->details));
     return r < 0 ? stop_settle(attempt, r, err) : 0;
 }
 

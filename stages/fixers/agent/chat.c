@@ -57,15 +57,6 @@ void chat_answer(Chat *chat, const json_t *results) {
         transcript_add(&chat->transcript, "result", json_incref(result));
 }
 
-static void request_build(const Chat *chat, Buffer *out) {
-    SCOPED(json_release) json_t *request = json_object();
-
-    json_set_text(request, "model", chat->model->model);
-    json_set_int(request, chat->cap_key, chat->model->max_tokens);
-    chat->dialect->request_fill(request, chat->messages, chat->tools);
-    json_append_line(out, request);
-}
-
 /* JSON can spell the key in other ways, which writing it out again undoes. */
 static void body_mask(const Chat *chat, Buffer *body) {
     SCOPED(json_release) json_t *document = NULL;
@@ -159,8 +150,12 @@ static Spend spend_actual(const Chat *chat, const Exchange *exchange, Tokens tok
 
 static int exchange_run(Chat *chat, Exchange *exchange, Completion *reply, Error *err) {
     const Buffer *body = &exchange->http.body;
+    SCOPED(json_release) json_t *request = json_object();
 
-    request_build(chat, &exchange->request);
+    json_set_text(request, "model", chat->model->model);
+    json_set_int(request, chat->cap_key, chat->model->max_tokens);
+    chat->dialect->request_fill(request, chat->messages, chat->tools);
+    json_append_line(&exchange->request, request);
     Spend most = spend_at_most(chat, exchange);
     int r = budget_reserve(chat->model, chat->history, most, err);
     if (r < 0)
@@ -179,31 +174,15 @@ static int exchange_run(Chat *chat, Exchange *exchange, Completion *reply, Error
     return r;
 }
 
-static uint64_t wait_of(const HttpReply *http, int64_t failures) {
-    uint64_t usec = 0;
-
-    if (http_retry_after(http, realtime_usec(), &usec))
-        return usec;
-    usec = MIN(FIRST_WAIT_USEC << (failures - 1), LONGEST_WAIT_USEC);
-    return usec - arc4random_uniform((uint32_t) (usec / 4));
-}
-
-static int wait_out(const Chat *chat, uint64_t usec, Error *err) {
-    uint64_t end = monotonic_usec() + usec;
-
-    for (uint64_t now; (now = monotonic_usec()) < end; usleep((useconds_t) MIN(end - now, POLL_USEC))) {
-        int r = interrupt_check(err) ?: breaker_check(chat->model, chat->history, err);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
 /* 'err' holds the failure. It is cleared if there is to be another try. */
 static int retry_prepare(Chat *chat, const Exchange *exchange, int64_t failures, Error *err) {
-    uint64_t usec = wait_of(&exchange->http, failures);
+    uint64_t usec = 0;
     int r = 0;
 
+    if (!http_retry_after(&exchange->http, realtime_usec(), &usec)) {
+        usec = MIN(FIRST_WAIT_USEC << (failures - 1), LONGEST_WAIT_USEC);
+        usec -= arc4random_uniform((uint32_t) (usec / 4));
+    }
     if (failures > chat->model->retries)
         r = error_add(err, -EREMOTEIO, "%d %s failed", (int) failures, failures == 1 ? "try" : "tries in a row");
     else if (usec > LONGEST_HINT_USEC)
@@ -213,7 +192,11 @@ static int retry_prepare(Chat *chat, const Exchange *exchange, int64_t failures,
     job_note("%s; trying again in %s", err->message, duration_text(usec).text);
     transcript_add(&chat->transcript, "retry", json_pack("{s:o}", "reason", json_text(err->message)));
     *err = (Error){0};
-    return wait_out(chat, usec, err);
+    for (uint64_t now, end = monotonic_usec() + usec; (now = monotonic_usec()) < end;
+         usleep((useconds_t) MIN(end - now, POLL_USEC)))
+        if ((r = interrupt_check(err) ?: breaker_check(chat->model, chat->history, err)) < 0)
+            return r;
+    return 0;
 }
 
 int chat_ask(Chat *chat, Completion *ret_reply, Error *err) {

@@ -147,12 +147,6 @@ static int instructions_swap(Fork *fork, Error *err) {
     return r < 0 ? error_add(err, r, "cannot put the default branch's instruction files in place") : 0;
 }
 
-/* Makes them those of the fork's own commit again, whatever was done to them meanwhile. */
-static int instructions_restore(Fork *fork, Error *err) {
-    int r = instructions_replace(fork, NULL, err);
-    return r < 0 ? error_add(err, r, "cannot put the instruction files back") : 0;
-}
-
 #define ROUTE "darn-model"
 #define EVENTS "/tmp/.darn-coder.jsonl"
 #define EVENTS_LIMIT (16 * MIB)
@@ -387,18 +381,6 @@ static void event_read(Coding *work, const char *line, size_t size) {
     transcript_add(&work->transcript, "event", json_pack("{s:o}", "event", event ?: json_textn(line, size)));
 }
 
-static int events_read(Coding *work, Error *err) {
-    SCOPED(buffer_release) Buffer events = {0};
-
-    int r = fork_output(work->attempt->fork, "cat " EVENTS, EVENTS_LIMIT, &events, err);
-    for (size_t at = 0, size; at < events.size; at += size + 1) {
-        size = strcspn(events.data + at, "\n");
-        if (size > 0)
-            event_read(work, events.data + at, size);
-    }
-    return r < 0 ? r : 0;
-}
-
 /* Why it stopped short, or NULL if it did not. The caller frees it. */
 static char *trouble_describe(const Coding *work) {
     const json_t *reading = work->allowance.reading;
@@ -438,8 +420,11 @@ static int coding_conclude(Coding *work, Error *err) {
         verification_set(&attempt->end, verdict_of_end(work->run.result.end), "%s", trouble);
         return 0;
     }
-    int r = instructions_restore(attempt->fork, err);
-    if (r >= 0 && trouble)
+    /* They become those of the fork's own commit again, whatever was done to them meanwhile. */
+    int r = instructions_replace(attempt->fork, NULL, err);
+    if (r < 0)
+        return error_add(err, r, "cannot put the instruction files back");
+    if (trouble)
         r = proposal_collect(attempt->fork, &attempt->failure->evidence.written, &proposal, err);
     if (r >= 0 && trouble && proposal.patch.count == 0)
         verification_set(&attempt->end, withheld ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", trouble);
@@ -457,8 +442,12 @@ static int coding_run(Coding *work, const char *prompt, Error *err) {
     transcript_open(&work->transcript, attempt->history->transcripts, json_get_label(attempt->options, "name"));
     transcript_add(&work->transcript, "prompt", json_pack("{s:o}", "text", json_text(prompt)));
     r = program_run(work, prompt, err);
+    SCOPED(buffer_release) Buffer events = {0};
     if (r >= 0)
-        r = events_read(work, err);
+        r = fork_output(attempt->fork, "cat " EVENTS, EVENTS_LIMIT, &events, err);
+    for (size_t at = 0, size; at < events.size; at += size + 1)
+        if ((size = strcspn(events.data + at, "\n")) > 0)
+            event_read(work, events.data + at, size);
     allowance_end(&work->allowance, work->claimed);
     gateway_release(&attempt->fork->gateway);
     return r < 0 ? r : coding_conclude(work, err);

@@ -47,16 +47,8 @@ static bool names_new_registry(const char *line, const Buffer *before) {
     return !strstr(buffer_text(before), origin);
 }
 
-static bool gains_local_address(const Buffer *before, const Buffer *after) {
-    static const char *const signs[] = {"://127.", "@127.0.0.", "://localhost", "://[::1]", "file:///"};
-
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strstr(buffer_text(after), signs[i]) && !strstr(buffer_text(before), signs[i]))
-            return true;
-    return false;
-}
-
 bool manifest_tidy(const Buffer *before, Buffer *after) {
+    static const char *const local_signs[] = {"://127.", "@127.0.0.", "://localhost", "://[::1]", "file:///"};
     const char *line_end = manifest_line_end(before), *at = buffer_text(after) + manifest_bom_size(after);
     Buffer tidy = {0};
 
@@ -76,5 +68,8 @@ bool manifest_tidy(const Buffer *before, Buffer *after) {
     }
     buffer_release(after);
     *after = tidy;
-    return !gains_local_address(before, after);
+    for (size_t i = 0; i < COUNT_OF(local_signs); i++)
+        if (strstr(buffer_text(after), local_signs[i]) && !strstr(buffer_text(before), local_signs[i]))
+            return false;
+    return true;
 }

@@ -346,16 +346,6 @@ static char *roll_path(const char *journal) {
     return xformat("%s/commands", journal);
 }
 
-static void environment_fill(const StageRun *run, const HostCommand *command, json_t *env) {
-    json_object_set_new(env, "DARN_INCIDENT", json_sprintf("%" PRId64, json_get_int(run->incident, "id")));
-    json_set_text(env, "DARN_PROJECT", run->project->name);
-    json_set_text(env, "DARN_STAGE", json_get_label(run->options, "name"));
-    json_set_text(env, "DARN_COMMIT", run->head.hex);
-    json_set_text(env, "DARN_BASE", run->base.hex);
-    if (command->result)
-        json_set_text(env, "DARN_RESULT", command->result);
-}
-
 /* Each must be there. The command that was given one may well print it, so even a short one is masked. */
 static int credentials_read(const StageRun *run, Strings *out, Error *err) {
     FOR_EACH_PAIR (name, path, json_object_get(host_command_grants(run), "credentials")) {
@@ -376,7 +366,13 @@ int host_command_run(const StageRun *run, const HostCommand *command, Error *err
     SCOPED(process_result_release) ProcessResult result = {0};
     SCOPED(memory_release) char *roll = roll_path(run->journal);
 
-    environment_fill(run, command, variables);
+    json_object_set_new(variables, "DARN_INCIDENT", json_sprintf("%" PRId64, json_get_int(run->incident, "id")));
+    json_set_text(variables, "DARN_PROJECT", run->project->name);
+    json_set_text(variables, "DARN_STAGE", json_get_label(run->options, "name"));
+    json_set_text(variables, "DARN_COMMIT", run->head.hex);
+    json_set_text(variables, "DARN_BASE", run->base.hex);
+    if (command->result)
+        json_set_text(variables, "DARN_RESULT", command->result);
     json_append_line(&input, run->incident);
     int r = credentials_read(run, &secrets, err);
     if (r >= 0)

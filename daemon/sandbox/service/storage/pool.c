@@ -242,13 +242,6 @@ static void garbage_collect(Pool *pool) {
         usleep(20000);
 }
 
-static void groups_sweep(Pool *pool) {
-    uint64_t now = monotonic_usec(), last = pool->swept_usec;
-    if (has_image(pool) && (last == 0 || now - last > SWEEP_INTERVAL_USEC) &&
-        atomic_compare_exchange_strong(&pool->swept_usec, &last, now))
-        quotas_sweep(&pool->quotas, pool->volumes_fd);
-}
-
 static int full_error(const Pool *pool, Error *err) {
     struct statfs host = {0};
     (void) fstatfs(pool->lock_fd, &host);
@@ -261,7 +254,10 @@ static int full_error(const Pool *pool, Error *err) {
 
 int pool_reserve(Pool *pool, uint64_t bytes, Error *err) {
     uint64_t needed = bytes + kept_bytes(pool), wanted = has_image(pool) ? bytes + HEADROOM : needed;
-    groups_sweep(pool);
+    uint64_t now = monotonic_usec(), last = pool->swept_usec;
+    if (has_image(pool) && (last == 0 || now - last > SWEEP_INTERVAL_USEC) &&
+        atomic_compare_exchange_strong(&pool->swept_usec, &last, now))
+        quotas_sweep(&pool->quotas, pool->volumes_fd);
     if (bytes > 0)
         pool_note_use(pool);
     /* An image that shrinks keeps its headroom, so a fork need not wait for it. */

@@ -1,4 +1,4 @@
-#include "hooks/scan.h"
+#include "hooks/reduce.h"
 
 #include <openssl/crypto.h>
 #include <sys/param.h>

@@ -20,8 +20,6 @@ typedef struct Linger {
     Lingering sockets[LINGER_LIMIT];
 } Linger;
 
-/* Takes the non-blocking socket, and closes it in the end. */
-void linger_add(Linger *linger, sd_event *event, int fd);
 void linger_release(Linger *linger);
 
 typedef struct Connection Connection;

@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "web/api.h"
-#include "web/reply.h"
+#include "web/routes.h"
 
 /* The web console's files, which travel inside darnd. They know nothing but the JSON API. */
 

@@ -1,4 +1,4 @@
-#include "web/reply.h"
+#include "web/routes.h"
 
 #include "base/text.h"
 

@@ -95,12 +95,6 @@ static int head_export(const ObjectId *commit, const char *branch, const char *g
     return r < 0 ? r : text_put(git_dir, "HEAD", link, err);
 }
 
-static int settings_export(const char *git_dir, Error *err) {
-    int r = text_put(git_dir, "config", config, err);
-    /* Git needs this folder, and a copy that takes only files would lose it when HEAD is detached. */
-    return r < 0 ? r : text_put(git_dir, "refs/.keep", "", err);
-}
-
 int repo_export_git(Repo *repo, const ObjectId *have, const ObjectId *commit, const char *branch, const char *git_dir,
                     Error *err) {
     SCOPED(memory_release) char *target = path_absolute(git_dir);
@@ -110,7 +104,10 @@ int repo_export_git(Repo *repo, const ObjectId *have, const ObjectId *commit, co
     buffer_printf(&revisions, "%s\n", commit->hex);
     if (have)
         buffer_printf(&revisions, "^%s\n", have->hex);
-    int r = have ? repo_commit(repo, have->hex, &info, err) : settings_export(target, err);
+    int r = have ? repo_commit(repo, have->hex, &info, err) : text_put(target, "config", config, err);
+    /* Git needs this folder, and a copy that takes only files would lose it when HEAD is detached. */
+    if (r >= 0 && !have)
+        r = text_put(target, "refs/.keep", "", err);
     if (r >= 0)
         r = repo_commit(repo, commit->hex, &info, err);
     if (r >= 0)

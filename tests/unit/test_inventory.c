@@ -1,5 +1,5 @@
 #include "scratch_fixture.h"
-#include "stages/promote/release/inventory.h"
+#include "stages/promote/release/releases.h"
 
 enum { FILE_COUNT = 24 };
 

@@ -26,21 +26,17 @@ json_t *recall_memory(const IncidentTxn *txn) {
     });
 }
 
-/* As the incident stores it. */
-static json_t *failure_of(const RepairResult *result) {
-    return json_pack("{s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:O*, s:O*, s:s*}", "excerpt", result->excerpt,
-                     "fingerprint", result->fingerprint, "failed_tests", result->failed_tests, "known_failures",
-                     result->known_failures, "culprit", result->culprit, "drift",
-                     result->checked ? json_boolean(result->drift) : NULL, "drifted", result->drifted, "baseline",
-                     result->baseline, "failed_check", result->check);
-}
-
 void recall_learn(IncidentTxn *txn, const RepairResult *result) {
     const Incident *incident = &txn->incident;
     bool green = result->outcome == REPAIR_GREEN, trusted = result->origin != ORIGIN_UNTRUSTED;
-    SCOPED(json_release) json_t *failure = green || result->outcome == REPAIR_INFRA ? NULL : failure_of(result);
+    SCOPED(json_release)
+    json_t *failure =
+        json_pack("{s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:O*, s:O*, s:s*}", "excerpt", result->excerpt, "fingerprint",
+                  result->fingerprint, "failed_tests", result->failed_tests, "known_failures", result->known_failures,
+                  "culprit", result->culprit, "drift", result->checked ? json_boolean(result->drift) : NULL, "drifted",
+                  result->drifted, "baseline", result->baseline, "failed_check", result->check);
 
-    recall_store_failure(txn->db, incident->id, failure, trusted);
+    recall_store_failure(txn->db, incident->id, green || result->outcome == REPAIR_INFRA ? NULL : failure, trusted);
     if (green && (trusted || !text_after(incident->ref, "refs/heads/")))
         recall_green(txn->db, incident->project, incident->ref, incident->checkout, incident->now.base, "check");
     if (green && result->versions && result->origin == ORIGIN_DEFAULT)

@@ -11,12 +11,8 @@
 /* Further connections wait in the port's queue. */
 #define LINK_LIMIT 256
 
-typedef struct Link {
-    Flow flows[2];
-} Link;
-
 static int listen_fd = -1;
-static Link *links[LINK_LIMIT];
+static Flow *links[LINK_LIMIT]; /* Each is a pair: outward, then inward. */
 static size_t link_count;
 
 bool relay_open(uint16_t port) {
@@ -40,7 +36,7 @@ static void link_accept(void) {
     int outer = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     bool connected =
         outer >= 0 && connect(outer, (const struct sockaddr *) &gateway_socket, sizeof gateway_socket) == 0;
-    Link *link = connected ? calloc(1, sizeof *link) : NULL;
+    Flow *link = connected ? calloc(2, sizeof *link) : NULL;
     if (!link) {
         close(inner);
         if (outer >= 0)
@@ -48,14 +44,14 @@ static void link_accept(void) {
         return;
     }
     (void) setsockopt(inner, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    link->flows[0].from = link->flows[1].to = inner;
-    link->flows[0].to = link->flows[1].from = outer;
+    link[0].from = link[1].to = inner;
+    link[0].to = link[1].from = outer;
     links[link_count++] = link;
 }
 
 static void link_close(size_t index) {
-    close(links[index]->flows[0].from);
-    close(links[index]->flows[0].to);
+    close(links[index][0].from);
+    close(links[index][0].to);
     free(links[index]);
     links[index] = links[--link_count];
 }
@@ -65,12 +61,12 @@ void relay_run(int fd) {
         struct pollfd fds[2 + 2 * LINK_LIMIT] = {{fd, POLLIN, 0},
                                                  {link_count < LINK_LIMIT ? listen_fd : -1, POLLIN, 0}};
         for (size_t i = 0; i < 2 * link_count; i++)
-            fds[2 + i] = flow_want(&links[i / 2]->flows[i % 2]);
+            fds[2 + i] = flow_want(&links[i / 2][i % 2]);
         if (poll(fds, 2 + 2 * link_count, -1) < 0 || fds[0].revents)
             return;
 
         for (size_t i = link_count; i-- > 0;) {
-            Flow *flows = links[i]->flows;
+            Flow *flows = links[i];
             for (size_t side = 0; side < 2; side++)
                 if (fds[2 + 2 * i + side].revents && (flow_copy(&flows[side]), flows[side].ended))
                     (void) shutdown(flows[side].to, SHUT_WR);
@@ -84,7 +80,7 @@ void relay_run(int fd) {
 
 bool relay_settle(void) {
     for (size_t i = link_count; i-- > 0;) {
-        struct pollfd client = {links[i]->flows[0].from, POLLRDHUP, 0};
+        struct pollfd client = {links[i][0].from, POLLRDHUP, 0};
         if (poll(&client, 1, 0) > 0)
             link_close(i);
     }

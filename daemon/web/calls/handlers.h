@@ -62,9 +62,6 @@ int call_brake(Call *call, Error *err);
 /* {"channel"}. It is answered once that has taken a test message, or has not. */
 int call_channel_test(Call *call, Error *err);
 
-/* gateway.c: {"allow"?}, which must be part of the profile's network. */
-int call_gateway(Call *call, Error *err);
-
 /* mirror.c */
 
 /* A verified candidate's patch, for `darn apply`. */
@@ -88,6 +85,8 @@ json_t *call_profile(const Call *call);
 json_t *call_profile_list(const Call *call);
 /* Adds the fields of a ProfileCharge, but for "submissions", to its usage, and answers as call_profile(). */
 int call_charge(Call *call, Error *err);
+/* {"allow"?}, which must be part of the profile's network. */
+int call_gateway(Call *call, Error *err);
 
 /* review.c */
 

@@ -261,7 +261,7 @@ static const Strategy strategies[] = {
 
 typedef struct Agent {
     Attempt *attempt;
-    Chat chat;
+    Chat *chat;
     bool told; /* That the checks still fail; and it has called no tool since. */
 } Agent;
 
@@ -296,7 +296,7 @@ static int calls_answer(Agent *agent, const Completion *reply, Error *err) {
         json_array_append_new(results, json_pack("{s:s, s:o, s:b}", "id", json_get_label(call, "id"), "text",
                                                  json_text(buffer_text(&text)), "failed", r == 0));
     }
-    chat_answer(&agent->chat, results);
+    chat_answer(agent->chat, results);
     agent->told = false;
     return 1;
 }
@@ -318,7 +318,7 @@ static int claim_test(Agent *agent, const Completion *reply, Error *err) {
     agent_log(agent, "", text.data);
     buffer_printf(&text, "\n%sGo on with the tools, or say why there is no honest fix.",
                   reply->truncated ? "Your reply was cut off at the limit on output. " : "");
-    chat_tell(&agent->chat, text.data);
+    chat_tell(agent->chat, text.data);
     agent->told = true;
     return 1;
 }
@@ -327,7 +327,7 @@ static int claim_test(Agent *agent, const Completion *reply, Error *err) {
 static int reply_handle(Agent *agent, Error *err) {
     SCOPED(completion_release) Completion reply = {0};
 
-    int r = chat_ask(&agent->chat, &reply, err);
+    int r = chat_ask(agent->chat, &reply, err);
     if (r < 0)
         return r;
     agent_log(agent, "", reply.text.data);
@@ -346,10 +346,10 @@ static void task_tell(Agent *agent) {
                 "was wrong and what you changed.\n",
                 prompt, strategy->advice);
 
-    transcript_open(&agent->chat.transcript, attempt->history->transcripts, json_get_label(attempt->options, "name"));
+    transcript_open(&agent->chat->transcript, attempt->history->transcripts, json_get_label(attempt->options, "name"));
     json_set_text(attempt->details, "strategy", strategy->name);
-    json_set_text(attempt->details, "transcript", agent->chat.transcript.path);
-    chat_tell(&agent->chat, task);
+    json_set_text(attempt->details, "transcript", agent->chat->transcript.path);
+    chat_tell(agent->chat, task);
 }
 
 /* Work that was paid for is judged, even if the money or the server gave out before the model could say so. */
@@ -370,12 +370,9 @@ static int stop_settle(Attempt *attempt, int code, Error *err) {
     return 0;
 }
 
-static void agent_release(Agent *agent) {
-    chat_release(&agent->chat);
-}
-
 static int agent_run(Attempt *attempt, Error *err) {
-    SCOPED(agent_release) Agent agent = {.attempt = attempt, .chat.transcript.fd = -1};
+    SCOPED(chat_release) Chat chat = {.transcript.fd = -1};
+    Agent agent = {.attempt = attempt, .chat = &chat};
     const json_t *found = NULL;
 
     int r = model_find(attempt->fork->workspace->spec.project->models, attempt->options, &found, err);
@@ -383,7 +380,7 @@ static int agent_run(Attempt *attempt, Error *err) {
     if (r >= 0)
         r = breaker_check(&model, attempt->history, err);
     if (r >= 0)
-        r = chat_open(&agent.chat, &model, attempt->history, tools_describe(), err);
+        r = chat_open(&chat, &model, attempt->history, tools_describe(), err);
     if (r < 0)
         return stop_settle(attempt, r, err);
     task_tell(&agent);
@@ -391,10 +388,10 @@ static int agent_run(Attempt *attempt, Error *err) {
         r = reply_handle(&agent, err);
     while (r > 0);
     const char *stopped = r < 0 ? err->message : NULL;
-    spend_describe(agent.chat.model, agent.chat.spent, attempt->details);
+    spend_describe(chat.model, chat.spent, attempt->details);
     json_set_text(attempt->details, "stopped", stopped);
     agent_log(&agent, "stopped: ", stopped);
-    transcript_add(&agent.chat.transcript, "end", json_incref(attempt->details));
+    transcript_add(&chat.transcript, "end", json_incref(attempt->details));
     return r < 0 ? stop_settle(attempt, r, err) : 0;
 }
 

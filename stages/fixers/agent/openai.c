@@ -41,21 +41,17 @@ static int call_read(json_t *call, size_t turn, Completion *reply, Error *err) {
     return 0;
 }
 
-static Tokens usage_read(const json_t *usage) {
+static int completion_read(json_t *document, size_t turn, Completion *reply, Error *err) {
+    json_t *choice = json_array_get(json_object_get(document, "choices"), 0);
+    json_t *message = json_object_get(choice, "message"), *calls = json_object_get(message, "tool_calls");
+    const char *finish = json_get_text(choice, "finish_reason");
+    const json_t *usage = json_object_get(document, "usage");
     int64_t input = completion_count(usage, "prompt_tokens");
     int64_t cached = MIN(input, completion_count(json_object_get(usage, "prompt_tokens_details"), "cached_tokens"));
     /* Some servers count reasoning in the total alone. */
     int64_t output = MAX(completion_count(usage, "completion_tokens"), completion_count(usage, "total_tokens") - input);
 
-    return (Tokens){.input = input - cached, .output = output, .cache_read = cached};
-}
-
-static int completion_read(json_t *document, size_t turn, Completion *reply, Error *err) {
-    json_t *choice = json_array_get(json_object_get(document, "choices"), 0);
-    json_t *message = json_object_get(choice, "message"), *calls = json_object_get(message, "tool_calls");
-    const char *finish = json_get_text(choice, "finish_reason");
-
-    reply->tokens = usage_read(json_object_get(document, "usage"));
+    reply->tokens = (Tokens){.input = input - cached, .output = output, .cache_read = cached};
     if (!json_is_object(message))
         return error_set(err, -EBADMSG, "it has no choice with a message");
     if (calls && !json_is_null(calls) && !json_is_array(calls))

@@ -305,16 +305,6 @@ static int pin_search(Search *search, const json_t *moves, const json_t *package
     return r;
 }
 
-static int update_search(Search *search, const json_t *packages, Error *err) {
-    int r = search_update(search, packages, true, err);
-
-    if (r != 0)
-        return r;
-    /* A new major version is a last resort. */
-    r = search_is_settled(search, err);
-    return r == 0 ? search_update(search, packages, false, err) : r < 0 ? r : 0;
-}
-
 /* Gives [{"ecosystem", "name", "from", "to"}], taking the two versions from these keys of the wishes. */
 static json_t *changes_describe(const json_t *wishes, const char *from, const char *to) {
     json_t *changes = json_array();
@@ -385,8 +375,11 @@ static int dependency_run(Attempt *attempt, Error *err) {
     drift_record(attempt, culprits ?: moves, culprits && (search.tries_left > 0 || json_array_size(culprits) == 1));
     /* Updates have tries of their own. */
     search.tries_left = 2;
-    if (r >= 0)
-        r = update_search(&search, culprits ?: named, err);
+    if (r >= 0 && (r = search_update(&search, culprits ?: named, true, err)) == 0) {
+        /* A new major version is a last resort. */
+        r = search_is_settled(&search, err);
+        r = r == 0 ? search_update(&search, culprits ?: named, false, err) : r < 0 ? r : 0;
+    }
     if (r < 0 || !search.granted)
         return r < 0 ? r : failure_conclude(&search, moves, err);
     if (r == 0)

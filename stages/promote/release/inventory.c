@@ -1,4 +1,4 @@
-#include "stages/promote/release/inventory.h"
+#include "stages/promote/release/releases.h"
 
 #include <fnmatch.h>
 #include <limits.h>

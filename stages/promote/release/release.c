@@ -28,11 +28,6 @@ static const char *unit_of(const StageRun *run) {
 /* systemd did not take the request, so the unit was not touched. */
 #define UNIT_REFUSED (-ECONNREFUSED)
 
-/* Tells one run of a unit from the next. Starts zeroed. */
-typedef struct UnitRun {
-    sd_id128_t id;
-} UnitRun;
-
 #define SYSTEMD "org.freedesktop.systemd1"
 #define MANAGER_PATH "/org/freedesktop/systemd1"
 #define MANAGER SYSTEMD ".Manager"
@@ -112,8 +107,9 @@ static int unit_job(const StageRun *run, bool restarts, Error *err) {
     return r < 0 ? error_add(err, r, "cannot %s %s", verb, unit_of(run)) : 0;
 }
 
-/* Fails unless the unit is active, and still in the run that an earlier call left in 'unit_run'. */
-static int unit_check(const StageRun *run, UnitRun *unit_run, Error *err) {
+/* Fails unless the unit is active, and still in the run that an earlier call left in 'unit_run', which starts zeroed.
+ */
+static int unit_check(const StageRun *run, sd_id128_t *unit_run, Error *err) {
     SCOPED(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
     const void *id = NULL;
     size_t size = 0;
@@ -135,12 +131,12 @@ static int unit_check(const StageRun *run, UnitRun *unit_run, Error *err) {
         return bus_failure(r, &problem, err);
     if (!text_equal(state, "active"))
         return error_set(err, -EPROTO, "%s is %s", unit_of(run), state);
-    if (size != sizeof unit_run->id)
+    if (size != sizeof *unit_run)
         return 0;
     /* With Restart= a unit that crashes can be active again before the next look. */
-    if (!sd_id128_is_null(unit_run->id) && memcmp(&unit_run->id, id, size) != 0)
+    if (!sd_id128_is_null(*unit_run) && memcmp(unit_run, id, size) != 0)
         return error_set(err, -EPROTO, "%s stopped and was started again", unit_of(run));
-    memcpy(&unit_run->id, id, size);
+    memcpy(unit_run, id, size);
     return 0;
 }
 
@@ -155,7 +151,7 @@ static int unit_check(const StageRun *run, UnitRun *unit_run, Error *err) {
 #define LONGEST_PAUSE (2 * USEC_PER_SEC)
 
 /* Blocks. An unhealthy release is any error but HEALTH_UNKNOWN, and says why. */
-static int probe(const StageRun *run, UnitRun *unit_run, Error *err) {
+static int probe(const StageRun *run, sd_id128_t *unit_run, Error *err) {
     const char *health = json_get_text(run->options, "health");
 
     int r = unit_of(run) ? unit_check(run, unit_run, err) : 0;
@@ -182,12 +178,12 @@ static bool pause_before(uint64_t deadline, uint64_t period) {
     return true;
 }
 
-static int startup_await(const StageRun *run, UnitRun *ret_unit_run, Error *err) {
+static int startup_await(const StageRun *run, sd_id128_t *ret_unit_run, Error *err) {
     const json_t *configured = json_object_get(run->options, "startup");
     uint64_t startup = configured ? (uint64_t) json_integer_value(configured) : unit_of(run) ? UNIT_STARTUP : 0;
 
     for (uint64_t deadline = monotonic_usec() + startup;; *err = (Error){0}) {
-        *ret_unit_run = (UnitRun){0};
+        *ret_unit_run = (sd_id128_t){0};
         int r = probe(run, ret_unit_run, err);
         if (r >= 0 || !pause_before(deadline, 0))
             return r;
@@ -196,7 +192,7 @@ static int startup_await(const StageRun *run, UnitRun *ret_unit_run, Error *err)
 
 /* Waits for the first good probe for as long as `startup` allows, then probes throughout 'soak_usec' and at its end. */
 static int health_watch(const StageRun *run, uint64_t soak_usec, Error *err) {
-    UnitRun unit_run;
+    sd_id128_t unit_run;
     int r = startup_await(run, &unit_run, err);
 
     for (uint64_t start = monotonic_usec(); r >= 0 && pause_before(start + soak_usec, soak_usec);) {
@@ -290,7 +286,7 @@ static int release_apply(const StageRun *run, StageResult *result, Error *err) {
 
     /* A release that is broken already may be replaced, and is not expected to be healthy if it comes back. */
     uint64_t built = realtime_usec();
-    bool was_healthy = *previous && probe(run, &(UnitRun){0}, IGNORE_ERROR("only its health matters")) >= 0;
+    bool was_healthy = *previous && probe(run, &(sd_id128_t){0}, IGNORE_ERROR("only its health matters")) >= 0;
     SCOPED(json_release)
     json_t *live = json_pack("{s:b, s:I}", "was_healthy", was_healthy, "built", (json_int_t) built);
     r = folder_flush(folder, err);

@@ -6,7 +6,6 @@
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "stages/common/job_events.h"
-#include "stages/promote/release/inventory.h"
 #include "stages/promote/release/releases.h"
 #include "stages/promote/stage.h"
 

@@ -1,7 +1,5 @@
 /* Gets a sandbox ready to be dumped. CRIU takes a socket only together with its other end, so none may lead outside. */
-#include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 
 #include "sandbox/init/init.h"
 

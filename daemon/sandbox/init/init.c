@@ -1,11 +1,7 @@
 /* Process 1 of every sandbox. It is linked statically, so it needs nothing from the files around it. Nothing here but
  * the system call filter is a security boundary; the service ends a sandbox by killing this process. */
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "sandbox/init/init.h"

@@ -1,15 +1,10 @@
 /* Each command gets a keeper: a process that adopts the command's orphans, and so can kill one command's whole tree
  * while others go on. For a command with a terminal, it also copies between that and the service's pipes. */
-#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>

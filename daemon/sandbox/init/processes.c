@@ -1,10 +1,6 @@
 /* Finding and ending the processes that come from a command. */
 #include <dirent.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 
 #include "sandbox/init/init.h"

@@ -2,8 +2,6 @@
  * none of the sandbox's processes, and a sandbox that runs no command is still idle. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/un.h>
 
 #include "sandbox/init/init.h"

@@ -3,17 +3,12 @@
  *
  * The supervisor adopts orphans, so a server that puts itself in the background still counts as running, and can still
  * be stopped. Where the kernel cannot do that, as under older gVisor, such a server is taken to run for ever. */
-#include <fcntl.h>
 #include <grp.h>
 #include <netinet/in.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>

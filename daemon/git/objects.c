@@ -60,6 +60,14 @@ git_oid id_to_oid(const ObjectId *id) {
     return oid;
 }
 
+ObjectId id_of_blob(const char *data, size_t size) {
+    git_oid oid = {0};
+
+    library_start();
+    (void) git_odb_hash(&oid, data, size, GIT_OBJECT_BLOB);
+    return id_from_oid(&oid);
+}
+
 bool id_is_valid(const char *hex) {
     return strspn(hex, "0123456789abcdef") == GIT_OID_HEXSZ && !hex[GIT_OID_HEXSZ];
 }
@@ -84,18 +92,6 @@ int object_write(Repo *repo, git_object_t type, const void *data, size_t size, g
 
 int blob_write(Repo *repo, const Buffer *content, git_oid *ret_oid, Error *err) {
     return object_write(repo, GIT_OBJECT_BLOB, buffer_text(content), content->size, ret_oid, err);
-}
-
-static int objects_sync(Repo *repo, Error *err) {
-    if (repo->written == 0 || !repo->synced_writer)
-        return 0;
-
-    SCOPED(memory_release) char *objects = xformat("%s/objects", repo->path);
-    SCOPED(fd_release) int fd = open(objects, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || (repo->written > SYNCED_OBJECTS ? syncfs(fd) : fsync(fd)) < 0)
-        return error_add(err, -errno, "cannot sync '%s'", objects);
-    repo->written = 0;
-    return 0;
 }
 
 int blob_read(Repo *repo, const git_oid *oid, EntryMode mode, size_t limit, Entry *ret_entry, Error *err) {
@@ -134,5 +130,13 @@ int commit_write(Repo *repo, const git_oid *tree, const char *const *parents, ui
     if (r < 0)
         return r;
     *ret_commit = id_from_oid(&oid);
-    return objects_sync(repo, err);
+    if (repo->written == 0 || !repo->synced_writer)
+        return 0;
+
+    SCOPED(memory_release) char *objects = xformat("%s/objects", repo->path);
+    SCOPED(fd_release) int fd = open(objects, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || (repo->written > SYNCED_OBJECTS ? syncfs(fd) : fsync(fd)) < 0)
+        return error_add(err, -errno, "cannot sync '%s'", objects);
+    repo->written = 0;
+    return 0;
 }

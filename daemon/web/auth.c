@@ -1,8 +1,7 @@
-#include "web/auth.h"
+#include "web/api.h"
 
 #include <inttypes.h>
 #include <openssl/crypto.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "base/quantity.h"

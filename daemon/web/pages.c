@@ -4,9 +4,57 @@
 #include <openssl/sha.h>
 
 #include "base/embed.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "web/api.h"
-#include "web/console/console.h"
+#include "web/routes.h"
+
+/* The web console's files, which travel inside darnd. They know nothing but the JSON API. */
+
+#define STYLE(X, name) X(name, "/console/" #name ".css", #name ".css", "text/css; charset=utf-8")
+#define MODULE(X, name) X(name, "/console/" #name ".js", #name ".js", "text/javascript; charset=utf-8")
+#define ASSETS(X)                                                                                                      \
+    X(page, "/", "index.html", "text/html; charset=utf-8")                                                             \
+    X(icon, "/console/icon.svg", "icon.svg", "image/svg+xml")                                                          \
+    STYLE(X, base)                                                                                                     \
+    STYLE(X, views)                                                                                                    \
+    MODULE(X, actions)                                                                                                 \
+    MODULE(X, api)                                                                                                     \
+    MODULE(X, audit)                                                                                                   \
+    MODULE(X, candidates)                                                                                              \
+    MODULE(X, charts)                                                                                                  \
+    MODULE(X, dialog)                                                                                                  \
+    MODULE(X, diff)                                                                                                    \
+    MODULE(X, dom)                                                                                                     \
+    MODULE(X, evidence)                                                                                                \
+    MODULE(X, format)                                                                                                  \
+    MODULE(X, incident)                                                                                                \
+    MODULE(X, incidents)                                                                                               \
+    MODULE(X, keys)                                                                                                    \
+    MODULE(X, live)                                                                                                    \
+    MODULE(X, logs)                                                                                                    \
+    MODULE(X, main)                                                                                                    \
+    MODULE(X, overview)                                                                                                \
+    MODULE(X, queue)                                                                                                   \
+    MODULE(X, sandboxes)                                                                                               \
+    MODULE(X, submissions)                                                                                             \
+    MODULE(X, targets)                                                                                                 \
+    MODULE(X, transcript)                                                                                              \
+    MODULE(X, widgets)
+
+#define ASSET_EMBED(name, path, file, type) EMBED_TEXT(console_##name, "daemon/web/console/" file);
+#define ASSET_ROW(name, path, file, type) {path, type, console_##name},
+
+ASSETS(ASSET_EMBED)
+
+static const struct Asset { const char *path, *type, *text; } assets[] = {ASSETS(ASSET_ROW)};
+
+static const struct Asset *asset_find(const char *path) {
+    for (size_t i = 0; i < COUNT_OF(assets); i++)
+        if (text_equal(path, assets[i].path))
+            return &assets[i];
+    return NULL;
+}
 
 #define LOGIN_PATH "/login"
 #define COMMON_POLICY                                                                                                  \
@@ -48,15 +96,15 @@ static void page_answer(Site *site, const Route *route, const Request *request, 
             login_serve(ret_reply);
         return;
     }
-    (void) console_serve(request->path, ret_reply);
+    const struct Asset *asset = asset_find(request->path);
+    *ret_reply = (Reply){.status = MHD_HTTP_OK, .type = asset->type};
+    buffer_puts(&ret_reply->content, asset->text);
     reply_header(ret_reply, "Content-Security-Policy",
                  COMMON_POLICY "script-src 'self'; style-src 'self'; font-src 'self'");
 }
 
 bool page_route_find(const char *path, Route *ret_route) {
-    SCOPED(reply_release) Reply asset = {0};
-
-    if (!text_equal(path, LOGIN_PATH) && !console_serve(path, &asset))
+    if (!text_equal(path, LOGIN_PATH) && !asset_find(path))
         return false;
     *ret_route = (Route){.answer = page_answer};
     return true;

@@ -1,8 +1,57 @@
 #include "web/routes.h"
 
+#include <microhttpd.h>
+
 #include "base/text.h"
 #include "config/config.h"
 #include "web/api.h"
+
+struct BatchEntry {
+    char *project;
+    const char *source;
+    HookEvent event;
+    Responder responder;
+};
+
+void batch_add(Batch *batch, const char *project, const char *source, HookEvent *event, Responder responder) {
+    *ARRAY_PUSH(batch->entries, batch->count) = (BatchEntry){xstrdup(project), source, *event, responder};
+    *event = (HookEvent){0};
+}
+
+static void delivery_answer(const Delivery *delivery, Responder responder) {
+    const SignalReceipt *receipt = &delivery->receipt;
+    Reply reply = {.status = MHD_HTTP_ACCEPTED};
+
+    if (delivery->failure.code != 0)
+        reply_error(&reply, MHD_HTTP_SERVICE_UNAVAILABLE, "the signal was not stored, so send it again: %s",
+                    delivery->failure.message);
+    else
+        reply.body = json_pack("{s:o, s:o, s:o}", "result", json_text(intake_result_name(receipt->result)), "reason",
+                               json_text(receipt->reason), "incident",
+                               receipt->incident > 0 ? json_integer(receipt->incident) : json_null());
+    responder.send(responder.userdata, &reply);
+}
+
+void batch_commit(Batch *batch) {
+    if (batch->count == 0)
+        return;
+
+    SCOPED(memory_release) Delivery *deliveries = xalloc(batch->count * sizeof *deliveries);
+    for (size_t i = 0; i < batch->count; i++) {
+        const HookEvent *event = &batch->entries[i].event;
+        deliveries[i].signal =
+            (Signal){event->kind,       batch->entries[i].project, batch->entries[i].source, .ref = event->ref,
+                     .sha = event->sha, .log = event->log,         .event = event->event};
+    }
+    batch->sink.deliver(batch->sink.userdata, deliveries, batch->count);
+    for (size_t i = 0; i < batch->count; i++) {
+        delivery_answer(&deliveries[i], batch->entries[i].responder);
+        free(batch->entries[i].project);
+        hook_event_release(&batch->entries[i].event);
+    }
+    free(batch->entries);
+    *batch = (Batch){.sink = batch->sink};
+}
 
 static void health_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     (void) route;
@@ -17,30 +66,18 @@ static void health_answer(Site *site, const Route *route, const Request *request
 }
 
 /* The secret is read each time, so that it can be replaced while the daemon runs. */
-static bool hook_authenticate(const Route *route, const HookRequest *request, Reply *ret_reply) {
+static void hook_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
     const json_t *hook = json_object_get(json_object_get(route->project, "hooks"), route->source->kind.name);
     SCOPED(secret_release) Buffer secret = {0};
+    SCOPED(hook_event_release) HookEvent event = {0};
     Error err = {0};
 
     if (secret_read(json_get_label(hook, "secret_file"), &secret, &err) < 0) {
         reply_error(ret_reply, MHD_HTTP_SERVICE_UNAVAILABLE, "darnd cannot read this hook's secret; its log says why");
         ret_reply->private_cause = xstrdup(err.message);
-        return false;
-    }
-    if (route->source->authenticate(request, &secret, &err) < 0) {
+    } else if (route->source->authenticate(&request->content, &secret, &err) < 0)
         reply_error(ret_reply, MHD_HTTP_UNAUTHORIZED, "%s", err.message);
-        return false;
-    }
-    return true;
-}
-
-static void hook_answer(Site *site, const Route *route, const Request *request, Reply *ret_reply) {
-    SCOPED(hook_event_release) HookEvent event = {0};
-    Error err = {0};
-
-    if (!hook_authenticate(route, &request->content, ret_reply))
-        return;
-    if (route->source->parse(&request->content, &event, &err) < 0)
+    else if (route->source->parse(&request->content, &event, &err) < 0)
         reply_error(ret_reply, MHD_HTTP_BAD_REQUEST, "%s", err.message);
     else
         batch_add(&site->batch, json_get_label(route->project, "name"), route->source->kind.name, &event,

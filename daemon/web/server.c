@@ -93,19 +93,6 @@ static int tls_identity_renew(const json_t *tls, TlsIdentity **identity, Error *
     return 0;
 }
 
-/* As MHD_OPTION_ARRAY takes them, for as long as the identity lives. None for NULL. */
-static const struct MHD_OptionItem *tls_identity_options(const TlsIdentity *identity) {
-    static const struct MHD_OptionItem none[] = {{MHD_OPTION_END, 0, NULL}};
-    return identity ? identity->options : none;
-}
-
-/* Makes a connection that has just been accepted present it.
- * libmicrohttpd keeps the certificate that it was started with, but has not begun the handshake yet. */
-static void tls_identity_present(const TlsIdentity *identity, struct MHD_Connection *http) {
-    gnutls_session_t session = MHD_get_connection_info(http, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
-    (void) gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, identity->credentials);
-}
-
 struct WebServer {
     Connections connections;
     Api api;
@@ -125,8 +112,11 @@ static void on_connection(void *userdata, struct MHD_Connection *http, void **co
     WebServer *server = userdata;
 
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+        /* libmicrohttpd keeps the certificate that it was started with, but has not begun the handshake yet. */
         if (server->identity)
-            tls_identity_present(server->identity, http);
+            (void) gnutls_credentials_set(
+                MHD_get_connection_info(http, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session, GNUTLS_CRD_CERTIFICATE,
+                server->identity->credentials);
         *context = connection_open(&server->connections, http);
     } else {
         connection_close(MOVE(*context));
@@ -241,7 +231,8 @@ static int socket_listen(WebServer *server, const char *text, int *ret_fd, Error
 /* Takes the socket. */
 static int http_start(WebServer *server, int fd, Error *err) {
     unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (server->identity ? MHD_USE_TLS : 0);
-    const struct MHD_OptionItem *tls = tls_identity_options(server->identity);
+    const struct MHD_OptionItem *tls =
+        server->identity ? server->identity->options : &(struct MHD_OptionItem){MHD_OPTION_END, 0, NULL};
 
     server->http = MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,              //
                                     MHD_OPTION_ARRAY, tls,                                 //
@@ -317,21 +308,17 @@ void web_server_drain(WebServer *server, void (*done)(void *userdata), void *use
         drain_end(server);
 }
 
-/* GitHub never sends an event twice, so what has been read is still stored and answered. */
-static void server_finish(WebServer *server) {
-    server->connections.stopping = true;
-    batch_commit(&server->connections.site.batch);
-    connections_dismiss(&server->connections);
-    (void) server_pump(server);
-}
-
 void web_server_free(WebServer *server) {
     if (!server)
         return;
     sd_event_source_disable_unref(server->sockets);
     exchanges_release(&server->api.exchanges);
     if (server->http) {
-        server_finish(server);
+        /* GitHub never sends an event twice, so what has been read is still stored and answered. */
+        server->connections.stopping = true;
+        batch_commit(&server->connections.site.batch);
+        connections_dismiss(&server->connections);
+        (void) server_pump(server);
         MHD_stop_daemon(server->http);
     }
     tls_identity_free(server->identity);

@@ -1,4 +1,4 @@
-#include "cli/mcp/catalog.h"
+#include "cli/mcp/session.h"
 
 #include "base/embed.h"
 #include "base/text.h"
@@ -8,15 +8,15 @@ EMBED_TEXT(tools_json, "daemon/cli/mcp/tools.json");
 static const Tool tools[] = {
     {"list", tool_list, .uses_sandboxes = true},
     {"create", tool_create, .uses_sandboxes = true, .spends = true},
-    {"attach", tool_attach, .uses_sandboxes = true},
+    {"attach", tool_attach, .uses_sandboxes = true, .on_sandbox = true},
     {"exec", tool_exec, .uses_sandboxes = true, .spends = true},
-    {"read", tool_read, .uses_sandboxes = true},
+    {"read", tool_read, .uses_sandboxes = true, .on_sandbox = true},
     {"write", tool_write, .uses_sandboxes = true, .spends = true},
     {"fork", tool_fork, .uses_sandboxes = true, .spends = true},
-    {"snapshot", tool_snapshot, .uses_sandboxes = true, .spends = true},
-    {"rollback", tool_rollback, .uses_sandboxes = true},
-    {"diff", tool_diff, .uses_sandboxes = true},
-    {"try", tool_try, .uses_sandboxes = true, .spends = true},
+    {"snapshot", tool_snapshot, .uses_sandboxes = true, .on_sandbox = true, .spends = true},
+    {"rollback", tool_rollback, .uses_sandboxes = true, .on_sandbox = true},
+    {"diff", tool_diff, .uses_sandboxes = true, .on_sandbox = true},
+    {"try", tool_try, .uses_sandboxes = true, .on_sandbox = true, .spends = true},
     {"remove", tool_remove, .uses_sandboxes = true},
     {"incidents", tool_incidents, .uses_sandboxes = false},
     {"incident", tool_incident, .uses_sandboxes = false},

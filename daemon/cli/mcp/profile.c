@@ -1,6 +1,4 @@
-#include "cli/mcp/profile.h"
-
-#include <stdio.h>
+#include "cli/mcp/tool.h"
 
 #include "base/allow.h"
 #include "base/quantity.h"

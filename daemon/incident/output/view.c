@@ -84,13 +84,10 @@ json_t *view_queued(Engine *engine, int64_t id) {
     return row;
 }
 
-/* Every key is there, whether or not a race has found a failure. */
-static json_t *failure_view(const IncidentTxn *txn) {
-    json_t *view = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[]}", "excerpt", "failed_check", "failed_tests",
-                             "known_failures", "culprit", "drift", false, "drifted");
-
-    json_object_update_existing(view, (json_t *) txn->incident.failure);
-    return view;
+static void advice_add(json_t *advice, const Incident *incident, const char *verb, const char *fixer, const char *use) {
+    json_t *line =
+        json_sprintf("darn %s %" PRId64 "%s%s", verb, incident->id, fixer ? " --candidate " : "", fixer ?: "");
+    json_array_append_new(advice, json_pack("{s:o, s:s}", "command", line, "purpose", use));
 }
 
 /* Commands that are of use to a person whom darn has left with the failure. */
@@ -100,23 +97,16 @@ static json_t *advice_view(const IncidentTxn *txn) {
     json_t *advice = json_array();
 
     if (state == INCIDENT_NEEDS_HUMAN && steps_have(txn->db, incident->id, STEP_SET(STEP_STUCK)))
-        json_array_append_new(advice,
-                              json_pack("{s:o, s:s}", "command", json_sprintf("darn rollback %" PRId64, incident->id),
-                                        "purpose", "tries the undo again, once you have cleared its way"));
+        advice_add(advice, incident, "rollback", NULL, "tries the undo again, once you have cleared its way");
     if (state != INCIDENT_UNFIXED && state != INCIDENT_FLAKY)
         return advice;
-    json_array_append_new(advice, json_pack("{s:o, s:s}", "command", json_sprintf("darn shell %" PRId64, incident->id),
-                                            "purpose", "opens a shell in the failing state"));
+
+    advice_add(advice, incident, "shell", NULL, "opens a shell in the failing state");
     SCOPED(memory_release) char *fixer = view_nearest_fixer(txn->db, incident);
     if (fixer)
-        json_array_append_new(advice,
-                              json_pack("{s:o, s:s}", "command",
-                                        json_sprintf("darn diff %" PRId64 " --candidate %s", incident->id, fixer),
-                                        "purpose", "shows a patch that was not accepted"));
-    json_array_append_new(
-        advice,
-        json_pack("{s:o, s:s}", "command", json_sprintf("darn retry %" PRId64, incident->id), "purpose",
-                  incident_is_change(incident) ? "verifies the submitted patches again" : "races the fixers again"));
+        advice_add(advice, incident, "diff", fixer, "shows a patch that was not accepted");
+    advice_add(advice, incident, "retry", NULL,
+               incident_is_change(incident) ? "verifies the submitted patches again" : "races the fixers again");
     return advice;
 }
 
@@ -130,7 +120,11 @@ json_t *view_details(const IncidentTxn *txn) {
 
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(txn->engine->state, id, txn->incident.now.race, &transcripts);
-    json_object_update_new(view, failure_view(txn));
+    /* Every key is there, whether or not a race has found a failure. */
+    json_t *failure = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[]}", "excerpt", "failed_check", "failed_tests",
+                                "known_failures", "culprit", "drift", false, "drifted");
+    json_object_update_existing(failure, (json_t *) txn->incident.failure);
+    json_object_update_new(view, failure);
     json_object_set_new(view, "worker", assignment_view(txn->db, &txn->incident) ?: json_null());
     json_object_set_new(view, "submissions", submissions_view(txn->db, id));
     json_object_update_new(view, json_pack("{s:O?, s:o, s:o?}", "jobs", txn->incident.jobs, "pushes",

@@ -2,18 +2,13 @@
  *
  * A fork holds the files of a server that was running, and process ids start again from 1 in every container. A pid
  * file therefore often names a process that exists, and its server would take that for itself and refuse to start. */
-#include "sandbox/init/service.h"
+#include "sandbox/init/init.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <ftw.h>
 #include <pwd.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 

@@ -3,22 +3,17 @@
  *
  * The supervisor adopts orphans, so a server that puts itself in the background still counts as running, and can still
  * be stopped. Where the kernel cannot do that, as under older gVisor, such a server is taken to run for ever. */
-#include <fcntl.h>
 #include <grp.h>
 #include <netinet/in.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 
-#include "sandbox/init/service.h"
+#include "sandbox/init/init.h"
 
 #define RUNNING (-1)
 #define NEVER UINT64_MAX
@@ -113,13 +108,6 @@ static void tail_print(const Output *output) {
     (void) !write(STDERR_FILENO, start, output->size - (size_t) (start - output->tail));
     if (ends_in_mid_line(output))
         dprintf(STDERR_FILENO, "\n");
-}
-
-/* Prints the tail and the reason on standard error. */
-static void service_report(const Service *service) {
-    tail_print(&service->output);
-    tail_print(&service->probe_output);
-    dprintf(STDERR_FILENO, "darn: service '%s' %s\n", service->name, service->reason);
 }
 
 static uint64_t now_msec(void) {
@@ -330,7 +318,9 @@ static _Noreturn void supervisor_run(Service *service, int ready_fd) {
     if (!service_bring_up(&supervisor)) {
         everything_kill(&supervisor);
         service_state_set(service, "failed");
-        service_report(service);
+        tail_print(&service->output);
+        tail_print(&service->probe_output);
+        dprintf(STDERR_FILENO, "darn: service '%s' %s\n", service->name, service->reason);
         _exit(1);
     }
     service_state_set(service, "running");

@@ -1,13 +1,11 @@
 /* A release is marked before the first of its files goes, and its inventory goes last. So a crash leaves nothing that
  * passes for a whole release, and the next pruning finishes the work. */
-#include "stages/promote/release/retire.h"
 
 #include <inttypes.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
 #include "stages/common/job_events.h"
-#include "stages/promote/release/inventory.h"
 #include "stages/promote/release/releases.h"
 #include "stages/promote/stage.h"
 

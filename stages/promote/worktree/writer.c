@@ -3,13 +3,9 @@
  * goes by what each path holds, so it can itself be cut short and repeated. */
 #include "stages/promote/worktree/writer.h"
 
-#include <stdio.h>
-#include <sys/file.h>
-
 #include "base/fs.h"
 #include "base/text.h"
 #include "stages/promote/worktree/journal.h"
-#include "stages/promote/worktree/swap.h"
 
 /* From a plan to the steps that carry it out: files go, then emptied folders, then folders come, then files. */
 
@@ -169,8 +165,7 @@ int writer_plan(const char *directory, const Patch *patch, Patch *ret_plan, Erro
     }
     if (r < 0)
         return r;
-    *ret_plan = plan;
-    plan = (Patch){0};
+    *ret_plan = MOVE(plan);
     return 0;
 }
 

@@ -1,9 +1,8 @@
-#include "sandbox/service/storage/image.h"
+#include "sandbox/service/storage/pool.h"
 
 #include <inttypes.h>
 #include <linux/btrfs.h>
 #include <linux/loop.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/statvfs.h>

@@ -1,9 +1,8 @@
-#include "sandbox/service/storage/quota.h"
+#include "sandbox/service/storage/pool.h"
 
 #include <btrfsutil.h>
 #include <inttypes.h>
 #include <linux/btrfs.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 
 #include "base/fs.h"

@@ -1,7 +1,5 @@
-#include "sandbox/service/storage/share.h"
 
 #include <linux/magic.h>
-#include <stdint.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"

@@ -42,7 +42,7 @@ $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html
 $(BUILD)/obj/daemon/web/console/console.o: $(wildcard daemon/web/console/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json
-$(BUILD)/obj/stages/prepare/network.o $(BUILD)/obj/stages/prepare/mirrors.o: $(wildcard config/network/*.json)
+$(BUILD)/obj/stages/prepare/network.o $(BUILD)/obj/stages/prepare/authorities.o $(BUILD)/obj/daemon/gateway/mirrors.o: $(wildcard config/network/*.json)
 $(BUILD)/obj/daemon/base/redact.o: config/secret-forms.json
 $(BUILD)/obj/daemon/cli/manual.o: config/darn.schema.json
 $(BUILD)/obj/daemon/cli/mcp/catalog.o: daemon/cli/mcp/tools.json

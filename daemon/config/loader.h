@@ -82,7 +82,7 @@ extern const Option recipe_options[];
 int recipe_load(const Loader *loader, const Node *map, json_t *out);
 int service_load(const Loader *loader, const Member *item, json_t *service);
 
-/* Sets a PROJECT's "network", "routes", "expose", "limits" and "runtime". */
+/* Sets a PROJECT's "network", "routes", "registries", "expose", "limits" and "runtime". */
 int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project);
 /* Refuses those, "env", "rootfs", "images" and "offline" in a repository's file. */
 int sandbox_keys_refuse(const Loader *loader, const Node *map);

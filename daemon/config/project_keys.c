@@ -24,6 +24,7 @@ const Option project_options[] = {
     {.key = "env", .type = OPTION_TEXT_MAP, .use = OPTION_TO_SANDBOXES},
     {.key = "network", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
     {.key = "routes", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
+    {.key = "registries", .type = OPTION_SECTION, .use = OPTION_NO_VERDICT},
     {.key = "untrusted_routes", .type = OPTION_BOOL, .use = OPTION_TO_WORKER | OPTION_NO_VERDICT},
     {.key = "expose", .type = OPTION_SECTION, .use = OPTION_TO_SANDBOXES},
     {.key = "include", .type = OPTION_TEXT_LIST, .use = OPTION_TO_SHELL},

@@ -72,14 +72,19 @@ static int route_load(const Loader *loader, const Member *member, const json_t *
     return loader_section(loader, member, &(Section){.what = "a route", .options = {route_options}}, route);
 }
 
+static int registry_load(const Loader *loader, const Member *member, const json_t *project, json_t *registry) {
+    (void) project;
+    return loader_section(loader, member, &(Section){.what = "a registry", .options = {route_options}}, registry);
+}
+
 /* They are written as a mapping, and kept as a list. */
-static int routes_load(const Loader *loader, const Node *map, json_t *project) {
+static int routes_load(const Loader *loader, const Node *map, const NamedItems *items, json_t *project) {
     json_t *routes = json_array();
 
-    int r = loader_named_items(loader, map, &(NamedItems){"routes", "route", ROUTE_LIMIT, route_load}, project);
-    FOR_EACH_PAIR (name, route, json_object_get(project, "routes"))
+    int r = loader_named_items(loader, map, items, project);
+    FOR_EACH_PAIR (name, route, json_object_get(project, items->key))
         json_array_append(routes, route);
-    json_object_set_new(project, "routes", routes);
+    json_object_set_new(project, items->key, routes);
     return r;
 }
 
@@ -100,7 +105,9 @@ int sandbox_keys_load(const Loader *loader, const Node *map, json_t *project) {
         else if (text_equal(member->key, "runtime"))
             r = runtime_load(loader, member, project);
         else if (text_equal(member->key, "routes"))
-            r = routes_load(loader, map, project);
+            r = routes_load(loader, map, &(NamedItems){"routes", "route", ROUTE_LIMIT, route_load}, project);
+        else if (text_equal(member->key, "registries"))
+            r = routes_load(loader, map, &(NamedItems){"registries", "registry", ROUTE_LIMIT, registry_load}, project);
         if (r < 0)
             return r;
     }

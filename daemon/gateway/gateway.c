@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/process.h"
 #include "base/quantity.h"
+#include "gateway/mirrors.h"
 #include "gateway/sharing.h"
 #include "sandbox/gateway_job.h"
 
@@ -144,6 +145,22 @@ static void *waiter_run(void *userdata) {
     return NULL;
 }
 
+/* They join our copy of the allow-list, which decides only what commands are told. */
+static void registries_add(Gateway *gateway, const GatewaySpec *spec) {
+    SCOPED(mirrors_release) Mirrors mirrors = {0};
+    json_t *registries = json_deep_copy(spec->registries) ?: json_object();
+    Endpoint endpoint;
+
+    mirrors_find(spec->allow, &mirrors);
+    json_object_set(registries, "indexes", mirrors.indexes);
+    json_object_set_new(gateway->spec, "registries", registries);
+    for (const char *const *key = (const char *[]){"private", "indexes", NULL}; *key; key++)
+        FOR_EACH_ITEM (registry, json_object_get(registries, *key))
+            if ((json_get_bool(registry, "open") || json_get_text(registry, "name")) &&
+                url_endpoint(json_get_label(registry, "url"), &endpoint))
+                *ARRAY_PUSH(gateway->allow.rules, gateway->allow.count) = endpoint;
+}
+
 int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec *spec, Gateway **ret_gateway,
                   Error *err) {
     SCOPED(gateway_release) Gateway *gateway = xalloc(sizeof *gateway);
@@ -152,6 +169,7 @@ int gateway_start(SandboxClient *client, const char *sandbox, const GatewaySpec 
                               "routes", json_deep_copy(spec->routes), "remedy", spec->remedy);
 
     int r = allow_parse(spec->allow, &gateway->allow, err);
+    registries_add(gateway, spec);
     if (r >= 0)
         r = sandbox_listen(client, sandbox, &gateway->listener, err);
     if (r == SANDBOX_BOUND) {

@@ -20,7 +20,9 @@ typedef struct GatewaySpec {
      * One may lead to a model. It then needs no secret, and has "meter": {"paths": all that may be called, by POST,
      * "turns", "tokens", "micros"?: what may be spent before calls are refused, "price"?: as in config/models.h}. */
     const json_t *routes;
-    /* NULL, or what the gateway does for package registries. */
+    /* NULL, or {"private"?: [as routes, which may be read], "credentials"?: as in gateway/mirrors.h, "as_of"?: the
+     * moment after which releases are hidden, "authority": its folder, which those need, "trusted": [files with the
+     * authorities of servers]}. The host's mirrors of the presets in 'allow' can be reached in any case. */
     const json_t *registries;
     /* How the user allows a host, in words that the host follows: "--allow" (the default) or "network:". */
     const char *remedy;

@@ -42,6 +42,19 @@ static void variables_to_unset(Strings *out) {
     }
 }
 
+/* A proxy's address may hold a password, so it travels with the spec and not in the environment. */
+static json_t *spec_complete(const json_t *spec) {
+    static const char *const names[][3] = {{"http", "http_proxy", "HTTP_PROXY"},
+                                           {"https", "https_proxy", "HTTPS_PROXY"},
+                                           {"except", "no_proxy", "NO_PROXY"}};
+    json_t *whole = json_deep_copy(spec), *upstream = json_object();
+
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        json_set_text(upstream, names[i][0], getenv(names[i][1]) ?: getenv(names[i][2]) ?: "");
+    json_object_set_new(whole, "upstream", upstream);
+    return whole;
+}
+
 static void timeout_set(int control) {
     (void) setsockopt(control, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){REPLY_TIMEOUT_SEC, 0},
                       sizeof(struct timeval));
@@ -50,11 +63,11 @@ static void timeout_set(int control) {
 int gateway_job_start(const json_t *spec, int listener, int *ret_control, pid_t *ret_pid, Error *err) {
     SCOPED(memory_release) char *program = process_sibling("darnd");
     SCOPED(strings_release) Strings unset = {0};
-    SCOPED(json_release) json_t *ready = NULL;
+    SCOPED(json_release) json_t *ready = NULL, *whole = spec_complete(spec);
     SCOPED(fd_release) int input = memfd_create("gateway", MFD_CLOEXEC);
     int ends[2];
 
-    if (input < 0 || json_dumpfd(spec, input, 0) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
+    if (input < 0 || json_dumpfd(whole, input, 0) < 0 || lseek(input, 0, SEEK_SET) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_add(err, -errno, "cannot prepare its job");
     SCOPED(fd_release) int theirs = ends[1];

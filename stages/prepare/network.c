@@ -1,13 +1,16 @@
 #include "stages/prepare/network.h"
 
+#include <strings.h>
+
 #include "base/embed.h"
 #include "base/fs.h"
 #include "base/quantity.h"
-#include "base/state.h"
 #include "base/text.h"
+#include "gateway/mirrors.h"
 #include "stages/common/glob.h"
 #include "stages/common/job_events.h"
 #include "stages/common/pattern.h"
+#include "stages/prepare/authorities.h"
 
 #define TEXT_LIMIT MIB
 enum { READ_LIMIT = 256 };
@@ -94,6 +97,17 @@ void network_needs(Repo *repo, const ObjectId *commit, const char *prefix, Strin
     presets_find(NULL, repo, commit, prefix, out_presets);
 }
 
+static void dates_note(const Project *project) {
+    SCOPED(strings_release) Strings others = {0};
+
+    FOR_EACH_ITEM (entry, project->network)
+        if (!json_get_bool(json_object_get(json_object_get(needs_get(), "presets"), json_string_value(entry)), "dated"))
+            strings_add(&others, json_string_value(entry));
+    SCOPED(memory_release) char *names = strings_join(&others, ", ");
+    if (project->as_of && others.count > 0)
+        job_note("--as-of does not cover what comes from: %s.", names);
+}
+
 void network_imply(Project **project, Repo *repo, const ObjectId *commit, const char *prefix) {
     SCOPED(strings_release) Strings needed = {0}, added = {0};
 
@@ -113,6 +127,7 @@ void network_imply(Project **project, Repo *repo, const ObjectId *commit, const 
     SCOPED(memory_release) char *names = strings_join(&added, ", ");
     if (added.count > 0)
         job_note("Allowed the registries that this project needs: %s. --offline turns that off.", names);
+    dates_note(*project);
 }
 
 bool network_lends_caches(const Project *project) {
@@ -120,20 +135,45 @@ bool network_lends_caches(const Project *project) {
     return only_implied && !project->as_of && (project->offline || !project->uses_jobs);
 }
 
+/* Only `darn fix` acts for the person whose settings hold them. */
+static bool uses_host_credentials(const Project *project) {
+    return !project_is_configured(project) && project->implied_network;
+}
+
+static bool needs_authority(const Project *project, const Mirrors *mirrors) {
+    return project->as_of || json_array_size(project->registries) > 0 ||
+           (uses_host_credentials(project) && json_array_size(mirrors->credentials) > 0);
+}
+
 int network_policy_extend(const Project *project, Policy *policy, Error *err) {
-    static const char *const bundles[] = {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"};
-    static const char *const names[] = {"SSL_CERT_FILE",  "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
-                                        "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",      "CARGO_HTTP_CAINFO"};
+    SCOPED(mirrors_release) Mirrors mirrors = {0};
     json_t *env = json_object_get(policy->json, "env");
 
-    (void) err;
-    for (size_t i = 0; json_array_size(project->network) > 0 && !project->rootfs && i < COUNT_OF(bundles); i++)
-        for (size_t j = 0; access(bundles[i], R_OK) == 0 && j < COUNT_OF(names); j++)
-            if (!json_object_get(env, names[j]))
-                json_set_text(env, names[j], bundles[i]);
-    return 0;
+    if (json_array_size(project->network) == 0 && json_array_size(project->registries) == 0)
+        return 0;
+    mirrors_find(project->network, &mirrors);
+    /* npm reads its variables in either case. */
+    FOR_EACH_PAIR (name, value, project->env)
+        FOR_EACH_PAIR (ours, address, mirrors.env)
+            if (strcasecmp(name, ours) == 0)
+                json_object_set(mirrors.env, ours, value);
+    json_object_update_missing(env, mirrors.env);
+    FOR_EACH_ITEM (path, mirrors.secret_files)
+        policy_hide(policy, json_string_value(path));
+    return authorities_lend(policy, needs_authority(project, &mirrors), err);
 }
 
 json_t *network_registries(const Project *project, bool trusted) {
-    return json_pack("{s:s*, s:O*}", "as_of", project->as_of, "private", trusted ? project->registries : NULL);
+    SCOPED(mirrors_release) Mirrors mirrors = {0};
+    SCOPED(strings_release) Strings files = {0};
+    SCOPED(memory_release) char *folder = NULL;
+
+    mirrors_find(project->network, &mirrors);
+    authorities_of_host(&files);
+    if (needs_authority(project, &mirrors))
+        (void) authorities_own_folder(&folder, IGNORE_ERROR("the gateway says so when it needs it"));
+    return json_pack("{s:s*, s:O*, s:O*, s:s*, s:o}", "as_of", project->as_of, "private",
+                     trusted ? project->registries : NULL, "credentials",
+                     trusted && uses_host_credentials(project) ? mirrors.credentials : NULL, "authority", folder,
+                     "trusted", json_from_strings(&files));
 }

@@ -1,7 +1,8 @@
 /* What a project needs of the network, and what its sandboxes need to use this host's.
  *
  * In config/network/needs.json, a preset is needed if the project has a file that matches its "manifests" and has the
- * text under "holding", if any; or if its "words" match a set-up, one of the "ci_files" or a script that those name. */
+ * text under "holding", if any; or if its "words" match a set-up, one of the "ci_files" or a script that those name.
+ * "dated" says that --as-of covers it. */
 #pragma once
 
 #include "stages/prepare/policy.h"

@@ -1,6 +1,7 @@
 """Fixtures for tests that drive the built programs. After each test, nothing that it started may be left."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -50,6 +51,10 @@ def scratch(worker_cgroups, monkeypatch):
             "MAKEFLAGS",
             "MAKELEVEL",
             "PREFIX",
+        ):
+            monkeypatch.delenv(name)
+        elif re.fullmatch(
+            r"(?i)(https?|no)_proxy|\w+_CA_BUNDLE|(PIP|UV)_\w*INDEX\w*|npm_config_registry|GOPROXY", name
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(path / "home"))

@@ -1,11 +1,14 @@
 #include "gateway/proxy/dial.h"
 
 #include <arpa/inet.h>
+#include <curl/curl.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdbool.h>
+#include <strings.h>
 
 #include "base/memory.h"
 #include "base/quantity.h"
@@ -93,7 +96,8 @@ static bool address_is_allowed(const AllowList *allow, const Endpoint *target, c
     if (text_equal(target->host, "localhost") &&
         (text_after(address->host, "127.") || text_equal(address->host, "::1")))
         return true;
-    return allow_covers(allow, address) || (address_is_public(address->host) && !address_is_ours(address->host));
+    return !allow || allow_covers(allow, address) ||
+           (address_is_public(address->host) && !address_is_ours(address->host));
 }
 
 /* Returns the socket or a negative errno. */
@@ -109,18 +113,75 @@ static int attempt(const struct addrinfo *address, uint64_t timeout_usec) {
     return cause ? -cause : fd_move(&fd);
 }
 
-int dial(const AllowList *allow, const Endpoint *target, int *ret_fd, Endpoint *ret_missing, Error *err) {
+/* An entry of no_proxy: *, a domain, a host with or without a port, or a range of IPv4 addresses. */
+static bool exception_covers(const char *entry, const Endpoint *target) {
+    SCOPED(memory_release) char *host = xstrndup(entry, strcspn(entry, "/"));
+    Range range = {.bits = entry[strlen(host)] ? (unsigned) strtoul(entry + strlen(host) + 1, NULL, 10) : 0};
+    uint8_t address[4];
+    Endpoint rule;
+
+    if (range.bits > 0 && range.bits <= 32 && inet_pton(AF_INET, host, range.start) == 1)
+        return inet_pton(AF_INET, target->host, address) == 1 && ranges_hold(&range, 1, address);
+    if (!endpoint_parse(host + strspn(host, "*."), &rule))
+        return text_equal(entry, "*");
+    SCOPED(memory_release) char *below = xformat(".%s", rule.host);
+    return (rule.port == 0 || rule.port == target->port) &&
+           (text_equal(target->host, rule.host) || text_ends_with(target->host, below));
+}
+
+const char *upstream_choose(const json_t *upstream, const Endpoint *target, bool secure) {
+    const char *proxy = json_get_label(upstream, secure ? "https" : "http");
+    SCOPED(memory_release) char *exceptions = xstrdup(json_get_label(upstream, "except"));
+
+    for (char *rest = exceptions; rest;)
+        if (exception_covers(strsep(&rest, ", "), target))
+            return NULL;
+    return *proxy && !endpoint_is_loopback(target) ? proxy : NULL;
+}
+
+DEFINE_RELEASE(transfer_release, CURL, curl_easy_cleanup)
+
+static int tunnel_open(const Destination *destination, int *ret_fd, Error *err) {
+    SCOPED(memory_release)
+    char *authority = endpoint_text(&destination->target), *url = xformat("http://%s", authority);
+    SCOPED(transfer_release) CURL *curl = curl_easy_init();
+    curl_socket_t fd = -1;
+    long status = 0;
+
+    /* The socket would be of no use without libcurl's session. */
+    if (strncasecmp(destination->proxy, "https:", strlen("https:")) == 0)
+        return error_set(err, -EPROTONOSUPPORT, "this host's proxy is an https:// one, which the gateway cannot use");
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_PROXY, destination->proxy);
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(curl, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, (long) (LAST_ATTEMPT_USEC / USEC_PER_SEC));
+    CURLcode code = curl_easy_perform(curl);
+    curl_easy_getinfo(curl, CURLINFO_HTTP_CONNECTCODE, &status);
+    if (status >= 300)
+        return error_set(err, -EHOSTUNREACH, "this host's proxy answered %ld", status);
+    if (code != CURLE_OK || (code = curl_easy_getinfo(curl, CURLINFO_ACTIVESOCKET, &fd)) != CURLE_OK)
+        return error_set(err, -EHOSTUNREACH, "this host's proxy failed: %s", curl_easy_strerror(code));
+    *ret_fd = fcntl(fd, F_DUPFD_CLOEXEC, 3);
+    return *ret_fd < 0 ? error_add(err, -errno, "cannot keep the tunnel") : 0;
+}
+
+int dial(Destination *destination, int *ret_fd, Error *err) {
+    const AllowList *allow = destination->allow;
+    const Endpoint *target = &destination->target;
     SCOPED(addresses_release) struct addrinfo *addresses = NULL;
     SCOPED(memory_release) char *port = xformat("%u", target->port);
     const struct addrinfo *allowed[ATTEMPT_LIMIT];
     size_t count = 0;
 
-    *ret_missing = *target;
-    if (!allow_covers(allow, target))
+    destination->missing = *target;
+    if (allow && !allow_covers(allow, target))
         return error_set(err, -EPERM, "it is not on the allow-list");
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = target->is_address ? AI_NUMERICHOST : 0};
     int r = getaddrinfo(target->host, port, &hints, &addresses);
-    if (r != 0)
+    if (r != 0 && !destination->proxy)
         return error_set(err, -EHOSTUNREACH, "%s", gai_strerror(r));
 
     for (const struct addrinfo *at = addresses; at && count < ATTEMPT_LIMIT; at = at->ai_next) {
@@ -128,10 +189,12 @@ int dial(const AllowList *allow, const Endpoint *target, int *ret_fd, Endpoint *
         if (address_is_allowed(allow, target, &address))
             allowed[count++] = at;
         else if (at == addresses)
-            *ret_missing = address;
+            destination->missing = address;
     }
-    if (count == 0)
-        return error_set(err, -EPERM, "its address %s is private or this host's own", ret_missing->host);
+    if (count == 0 && addresses)
+        return error_set(err, -EPERM, "its address %s is private or this host's own", destination->missing.host);
+    if (!ret_fd || destination->proxy)
+        return ret_fd ? tunnel_open(destination, ret_fd, err) : 0;
 
     for (size_t i = 0; i < count; i++) {
         r = *ret_fd = attempt(allowed[i], i + 1 < count ? EARLY_ATTEMPT_USEC : LAST_ATTEMPT_USEC);

@@ -1,13 +1,12 @@
 #include "gateway/proxy/forward.h"
 
 #include <curl/curl.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
-#include "gateway/proxy/stream.h"
+#include "gateway/proxy/dated.h"
 
 #define REPLY_HEAD_LIMIT (128 * KIB)
 #define CONNECT_TIMEOUT_SEC 30L
@@ -17,19 +16,47 @@ typedef struct Exchange {
     ProxyRequest *request;
     Traffic *traffic;
     const CredentialRoute *route; /* NULL for a plain request. */
+    Forwarding *how;
     CURL *curl;
+    Error dial_failure;
     struct curl_slist *headers;
     uint64_t active_usec;
     bool bad_body;
     Reading reading;
 
     Buffer head, length, body; /* 'length' is the server's Content-Length line. */
-    bool coded, replied, chunked;
+    bool coded, replied, chunked, collects;
 } Exchange;
+
+static CURL *transfer_take(Transfers *transfers) {
+    HOLD(&transfers->lock);
+    return transfers->idle_count > 0 ? transfers->idle[--transfers->idle_count] : curl_easy_init();
+}
+
+static bool transfer_keep(Transfers *transfers, CURL *curl) {
+    HOLD(&transfers->lock);
+    if (!curl || transfers->idle_count == COUNT_OF(transfers->idle))
+        return false;
+    curl_easy_reset(curl);
+    transfers->idle[transfers->idle_count++] = curl;
+    return true;
+}
+
+void transfers_release(Transfers *transfers) {
+    while (transfers->idle_count > 0)
+        curl_easy_cleanup(transfers->idle[--transfers->idle_count]);
+    buffer_release(&transfers->trusted);
+}
+
+static Exchange exchange_begin(Stream *client, ProxyRequest *request, Forwarding *how) {
+    CURL *curl = how->secure ? transfer_take(how->transfers) : curl_easy_init();
+    return (Exchange){client, request, how->traffic, how->route, how, .curl = curl};
+}
 
 static void exchange_release(Exchange *exchange) {
     reading_end(&exchange->reading);
-    curl_easy_cleanup(exchange->curl);
+    if (!exchange->how->secure || !transfer_keep(exchange->how->transfers, exchange->curl))
+        curl_easy_cleanup(exchange->curl);
     curl_slist_free_all(exchange->headers);
     buffer_release(&exchange->head);
     buffer_release(&exchange->length);
@@ -60,6 +87,9 @@ static int head_send(Exchange *exchange) {
         return 0;
     }
     exchange->reading.status = status;
+    exchange->collects = status == 200 && exchange->how->wanted_type;
+    if (exchange->collects)
+        return 0;
     bool empty = status == 204 || status == 304 || text_equal(exchange->request->method, "HEAD");
     bool sized = exchange->length.size > 0 && !exchange->coded;
     exchange->chunked = !empty && !sized && !exchange->request->old_version;
@@ -77,7 +107,7 @@ static size_t on_reply_line(char *data, size_t one, size_t size, void *userdata)
 
     exchange->traffic->received += size;
     line[strcspn(line, "\r\n")] = '\0';
-    if (exchange->replied)
+    if (exchange->replied || exchange->collects)
         return size; /* A trailer. */
     if (!*line)
         return head_send(exchange) < 0 ? 0 : size;
@@ -112,6 +142,9 @@ static size_t on_reply_body(char *data, size_t one, size_t size, void *userdata)
 
     exchange->traffic->received += size;
     buffer_append(&exchange->body, data, one * size);
+    exchange->active_usec = monotonic_usec();
+    if (exchange->collects)
+        return exchange->body.size > INDEX_LIMIT ? 0 : size;
     size_t held = exchange->route ? route_mask(exchange->route, &exchange->body) : 0;
     int r = exchange->replied ? body_send(exchange, exchange->body.size - held) : -EPROTO;
     exchange->active_usec = monotonic_usec();
@@ -138,23 +171,33 @@ static void headers_add(Exchange *exchange) {
     FOR_EACH_STRING (header, &exchange->request->headers) {
         if (exchange->route && route_drops_header(exchange->route, header))
             continue;
+        if (exchange->how->wanted_type && HEADER_IS(header, "Accept:", "Accept-Encoding:", "If-", "Range:"))
+            continue;
         /* libcurl spells a header with no value "Name;", and takes "Name:" as an order to leave its own out. */
         size_t name = token_length(header);
         SCOPED(memory_release) char *line = header[name + 2] ? xstrdup(header) : xformat("%.*s;", (int) name, header);
         header_add(exchange, line);
         exchange->traffic->sent += strlen(header);
     }
-    header_add(exchange, "Accept:");
+    const char *type = exchange->how->wanted_type;
+    SCOPED(memory_release) char *accept = type ? xformat("Accept: %s, */*;q=0.1", type) : xstrdup("Accept:");
+    header_add(exchange, accept);
     header_add(exchange, "Expect:");
-    header_add(exchange, "Connection: close");
+    if (!exchange->how->secure)
+        header_add(exchange, "Connection: close");
 }
 
 static void options_set(Exchange *exchange) {
     const ProxyRequest *request = exchange->request;
+    const Buffer *trusted = &exchange->how->transfers->trusted;
+    struct curl_blob authorities = {trusted->data, trusted->size, CURL_BLOB_NOCOPY};
     CURL *curl = exchange->curl;
 
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(curl, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    if (trusted->size > 0)
+        curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &authorities);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long) CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_SEC);
@@ -182,6 +225,8 @@ static int exchange_run(Exchange *exchange, const char *url, Error *err) {
 
     if (!exchange->curl || curl_easy_setopt(exchange->curl, CURLOPT_URL, url) != CURLE_OK)
         return error_set(err, -EIO, "libcurl cannot start");
+    if (exchange->route && exchange->route->credential.size > 0)
+        header_add(exchange, exchange->route->credential.data);
     headers_add(exchange);
     options_set(exchange);
     if (exchange->request->expects_continue)
@@ -195,6 +240,16 @@ static int exchange_run(Exchange *exchange, const char *url, Error *err) {
             (void) stream_write(exchange->client, last_chunk, strlen(last_chunk));
         return 0;
     }
+    if (exchange->collects && code == CURLE_OK) {
+        if (exchange->route)
+            (void) route_mask(exchange->route, &exchange->body);
+        exchange->how->document = MOVE(exchange->body);
+        return 1;
+    }
+    if (exchange->body.size > INDEX_LIMIT)
+        return error_set(err, -EFBIG, "its index is larger than %s", size_text(INDEX_LIMIT).text);
+    if (exchange->dial_failure.code)
+        return (*err = exchange->dial_failure).code;
     if (exchange->bad_body)
         return error_set(err, -EBADMSG, "the request's body is malformed or incomplete");
     if (code == CURLE_ABORTED_BY_CALLBACK)
@@ -203,8 +258,11 @@ static int exchange_run(Exchange *exchange, const char *url, Error *err) {
 }
 
 static curl_socket_t on_open_socket(void *userdata, curlsocktype purpose, struct curl_sockaddr *address) {
+    Exchange *exchange = userdata;
+    int fd = -1;
+
     (void) purpose, (void) address;
-    return fcntl(*(int *) userdata, F_DUPFD_CLOEXEC, 3);
+    return dial(&exchange->how->destination, &fd, &exchange->dial_failure) < 0 ? CURL_SOCKET_BAD : fd;
 }
 
 static int on_socket_options(void *userdata, curl_socket_t fd, curlsocktype purpose) {
@@ -212,30 +270,42 @@ static int on_socket_options(void *userdata, curl_socket_t fd, curlsocktype purp
     return CURL_SOCKOPT_ALREADY_CONNECTED;
 }
 
-int forward_plain(Stream *client, ProxyRequest *request, int server, Traffic *traffic, Error *err) {
-    SCOPED(exchange_release) Exchange exchange = {client, request, traffic, .curl = curl_easy_init()};
+DEFINE_RELEASE(list_release, struct curl_slist, curl_slist_free_all)
+
+int forward_host(Stream *client, ProxyRequest *request, Forwarding *how, Error *err) {
+    SCOPED(list_release) struct curl_slist *nowhere = curl_slist_append(NULL, "::0.0.0.0:");
+    SCOPED(exchange_release) Exchange exchange = exchange_begin(client, request, how);
     SCOPED(memory_release) char *authority = endpoint_text(&request->target);
 
-    if (request->target.port == 80)
+    if (request->target.port == (how->secure ? 443 : 80))
         *strrchr(authority, ':') = '\0';
-    SCOPED(memory_release) char *host = xformat("Host: %s", authority);
-    header_add(&exchange, host);
+    SCOPED(memory_release) char *origin = xformat("%s://%s", how->secure ? "https" : "http", authority);
+    SCOPED(memory_release) char *url = xformat("%s%s", origin, request->path);
+    if (how->wanted_type)
+        curl_easy_setopt(exchange.curl, CURLOPT_ACCEPT_ENCODING, "");
+    /* Proxies rarely give tunnels to the port of plain HTTP. */
+    if (how->destination.proxy && !how->secure) {
+        curl_easy_setopt(exchange.curl, CURLOPT_PROXY, how->destination.proxy);
+        curl_easy_setopt(exchange.curl, CURLOPT_REQUEST_TARGET, url);
+        int r = dial(&how->destination, NULL, err);
+        return r < 0 ? r : exchange_run(&exchange, origin, err);
+    }
+    /* libcurl gets a connected socket and nothing to resolve, so it cannot reach any other address. */
+    curl_easy_setopt(exchange.curl, CURLOPT_PROXY, "");
+    curl_easy_setopt(exchange.curl, CURLOPT_CONNECT_TO, nowhere);
     curl_easy_setopt(exchange.curl, CURLOPT_REQUEST_TARGET, request->path);
     curl_easy_setopt(exchange.curl, CURLOPT_OPENSOCKETFUNCTION, on_open_socket);
-    curl_easy_setopt(exchange.curl, CURLOPT_OPENSOCKETDATA, &server);
+    curl_easy_setopt(exchange.curl, CURLOPT_OPENSOCKETDATA, &exchange);
     curl_easy_setopt(exchange.curl, CURLOPT_SOCKOPTFUNCTION, on_socket_options);
-    /* libcurl gets the connected socket and a URL with nothing to resolve, so it cannot reach any other address. */
-    return exchange_run(&exchange, "http://0.0.0.0/", err);
+    return exchange_run(&exchange, origin, err);
 }
 
-int forward_route(Stream *client, ProxyRequest *request, const CredentialRoute *route, const char *rest,
-                  Traffic *traffic, Error *err) {
-    SCOPED(exchange_release) Exchange exchange = {client, request, traffic, route, .curl = curl_easy_init()};
-    SCOPED(memory_release) char *url = xformat("%s%s", route->url, rest);
+int forward_route(Stream *client, ProxyRequest *request, Forwarding *how, const char *rest, Error *err) {
+    SCOPED(exchange_release) Exchange exchange = exchange_begin(client, request, how);
+    SCOPED(memory_release) char *url = xformat("%s%s", how->route->url, rest);
 
-    exchange.reading.meter = route->meter;
-    if (route->credential.size > 0)
-        header_add(&exchange, route->credential.data);
+    exchange.reading.meter = how->route->meter;
+    curl_easy_setopt(exchange.curl, CURLOPT_PROXY, how->destination.proxy ?: "");
     return exchange_run(&exchange, url, err);
 }
 

@@ -3,12 +3,14 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "gateway/gateway.h"
-#include "gateway/proxy/dial.h"
+#include "gateway/mirrors.h"
 
 #define IDLE_USEC (10 * USEC_PER_MINUTE)
+#define AUTHORITIES_LIMIT (4 * MIB)
 #define DENIAL_LIMIT 32
 #define HEAD_USEC (30 * USEC_PER_SEC)
 
@@ -24,13 +26,25 @@ int proxy_load(const json_t *spec, Proxy *proxy, Error *err) {
         if (r < 0)
             return r;
     }
-    return allow_parse(json_object_get(spec, "allow"), &proxy->allow, err);
+    const json_t *registries = json_object_get(spec, "registries");
+    FOR_EACH_ITEM (path, json_object_get(registries, "trusted")) {
+        int r = file_read(AT_FDCWD, json_string_value(path), AUTHORITIES_LIMIT, &proxy->transfers.trusted, err);
+        if (r < 0)
+            return r;
+        buffer_puts(&proxy->transfers.trusted, "\n");
+    }
+    proxy->upstream = json_deep_copy(json_object_get(spec, "upstream"));
+    int r = registries_load(registries, &proxy->registries, err);
+    return r < 0 ? r : allow_parse(json_object_get(spec, "allow"), &proxy->allow, err);
 }
 
 void proxy_release(Proxy *proxy) {
     for (size_t i = 0; i < proxy->route_count; i++)
         route_release(&proxy->routes[i]);
     free(proxy->routes);
+    registries_release(&proxy->registries);
+    transfers_release(&proxy->transfers);
+    json_decref(proxy->upstream);
     free(proxy->remedy);
     allow_release(&proxy->allow);
     json_decref(proxy->denials);
@@ -88,28 +102,117 @@ static void fail(const Stream *client, const char *destination, const Error *err
     refuse(client, err->code == -EBADMSG ? 400 : err->code == -ETIMEDOUT ? 504 : 502, message);
 }
 
-static void serve_host(Proxy *proxy, Stream *client, ProxyRequest *request) {
-    static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
-    SCOPED(memory_release) char *target = endpoint_text(&request->target);
-    SCOPED(fd_release) int server = -1;
-    Endpoint missing;
-    Error err = {0};
+static Forwarding forwarding_to(Proxy *proxy, const Endpoint *target, bool secure, const CredentialRoute *route) {
+    Destination destination = {*target, &proxy->allow, upstream_choose(proxy->upstream, target, secure), *target};
+    return (Forwarding){destination, route, &proxy->traffic, .transfers = &proxy->transfers};
+}
 
-    int r = dial(&proxy->allow, &request->target, &server, &missing, &err);
-    if (r == -EPERM) {
-        SCOPED(memory_release) char *entry = allow_preset_for(&missing) ?: endpoint_text(&missing);
+static void failure_answer(Proxy *proxy, const Stream *client, const Destination *destination, const Error *err) {
+    SCOPED(memory_release) char *target = endpoint_text(&destination->target);
+
+    if (err->code != -EPERM) {
+        fail(client, target, err);
+        return;
+    }
+    SCOPED(memory_release)
+    char *entry = allow_preset_for(&destination->missing) ?: endpoint_text(&destination->missing);
+    SCOPED(memory_release)
+    char *message =
+        xformat("the gateway denied %s, as %s; to allow it, use %s %s", target, err->message, proxy->remedy, entry);
+    deny(proxy, client, &destination->target, message);
+}
+
+static void index_answer(Proxy *proxy, const Stream *client, const ProxyRequest *request, const IndexFormat *format,
+                         Buffer *document) {
+    const char *accepts = "";
+
+    FOR_EACH_STRING (header, &request->headers)
+        accepts = HEADER_IS(header, "Accept:") ? header : accepts;
+    const char *type = index_rewind(format, proxy->registries.as_of, accepts, document);
+    if (!type) {
         SCOPED(memory_release)
-        char *message =
-            xformat("the gateway denied %s, as %s; to allow it, use %s %s", target, err.message, proxy->remedy, entry);
+        char *message = xformat("the gateway denied %s, as its index gives no dates for --as-of", request->target.host);
         deny(proxy, client, &request->target, message);
         return;
     }
-    if (r >= 0 && request->kind == REQUEST_PLAIN)
-        r = forward_plain(client, request, server, &proxy->traffic, &err);
-    else if (r >= 0 && stream_write(client, established, strlen(established)) >= 0)
-        forward_tunnel(client, server, &proxy->traffic);
+    SCOPED(memory_release)
+    char *head = xformat("HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n",
+                         document->size > 0 ? "200 OK" : "404 Not Found", type, document->size);
+    if (stream_write(client, head, strlen(head)) >= 0)
+        (void) stream_write(client, document->data, document->size);
+}
+
+static void serve_request(Proxy *proxy, Stream *client, ProxyRequest *request) {
+    Treatment treatment = registries_treat(&proxy->registries, request, client->tls);
+    Forwarding how = forwarding_to(proxy, &request->target, client->tls, treatment.route);
+    Error err = {0};
+
+    how.secure = client->tls;
+    how.wanted_type = treatment.format ? index_format_type(treatment.format) : NULL;
+    if (treatment.reachable)
+        how.destination.allow = NULL;
+    /* A connection that is kept open is not dialled again. */
+    int r = how.secure && how.destination.allow ? dial(&how.destination, NULL, &err) : 0;
+    if (r >= 0)
+        r = forward_host(client, request, &how, &err);
     if (r < 0)
-        fail(client, target, &err);
+        failure_answer(proxy, client, &how.destination, &err);
+    else if (r > 0)
+        index_answer(proxy, client, request, treatment.format, &how.document);
+    buffer_release(&how.document);
+}
+
+static bool request_take(const Proxy *proxy, Stream *client, ProxyRequest *request) {
+    Error err = {0};
+
+    int r = request_read(client, MIN(HEAD_USEC, proxy->idle_usec), request, &err);
+    if (r < 0)
+        refuse(client, r == -EMSGSIZE ? 431 : r == -ETIMEDOUT ? 408 : 400, err.message);
+    return r >= 0;
+}
+
+/* The request goes to the tunnel's target, whichever host it names. Node asks for tunnels for plain HTTP too. */
+static void serve_inside(Proxy *proxy, Stream *outer, const Endpoint *target,
+                         gnutls_certificate_credentials_t identity) {
+    SCOPED(stream_secure_end) Stream secure = {0};
+    Stream *client = identity ? &secure : outer;
+    SCOPED(request_release) ProxyRequest request = {0};
+
+    if ((identity && stream_secure(outer, identity, &secure) < 0) || !request_take(proxy, client, &request))
+        return;
+    request.target = *target;
+    if (request.kind == REQUEST_ROUTE)
+        serve_request(proxy, client, &request);
+    else
+        refuse(client, 400, "a registry takes only a path");
+}
+
+static void serve_tunnel(Proxy *proxy, Stream *client, const ProxyRequest *request) {
+    static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
+    Treatment treatment = registries_treat(&proxy->registries, request, false);
+    Destination destination = forwarding_to(proxy, &request->target, true, NULL).destination;
+    SCOPED(fd_release) int server = -1;
+    Error err = {0};
+
+    if (treatment.reachable)
+        destination.allow = NULL;
+    if (dial(&destination, treatment.reads ? NULL : &server, &err) < 0)
+        failure_answer(proxy, client, &destination, &err);
+    else if (stream_write(client, established, strlen(established)) < 0)
+        return;
+    else if (treatment.reads)
+        serve_inside(proxy, client, &request->target, treatment.identity);
+    else
+        forward_tunnel(client, server, &proxy->traffic);
+}
+
+static int route_forward(Proxy *proxy, Stream *client, ProxyRequest *request, const CredentialRoute *route,
+                         const char *rest, Error *err) {
+    Endpoint target = {0};
+
+    (void) url_endpoint(route->url, &target);
+    Forwarding how = forwarding_to(proxy, &target, text_after(route->url, "https:"), route);
+    return forward_route(client, request, &how, rest, err);
 }
 
 static void serve_route(Proxy *proxy, Stream *client, ProxyRequest *request) {
@@ -130,7 +233,7 @@ static void serve_route(Proxy *proxy, Stream *client, ProxyRequest *request) {
         } else if (route->meter && meter_admit(route->meter, request->method, rest, &err) < 0) {
             /* Clients retry most other statuses. */
             refuse(client, err.code == -ENOENT ? 404 : 400, err.message);
-        } else if (forward_route(client, request, route, rest, &proxy->traffic, &err) < 0) {
+        } else if (route_forward(proxy, client, request, route, rest, &err) < 0) {
             fail(client, route->name, &err);
         }
         return;
@@ -141,15 +244,15 @@ static void serve_route(Proxy *proxy, Stream *client, ProxyRequest *request) {
 void proxy_serve(Proxy *proxy, int fd) {
     SCOPED(stream_close) Stream client = {.fd = fd, .idle_usec = proxy->idle_usec};
     SCOPED(request_release) ProxyRequest request = {0};
-    Error err = {0};
 
-    int r = request_read(&client, MIN(HEAD_USEC, proxy->idle_usec), &request, &err);
-    if (r < 0)
-        refuse(&client, r == -EMSGSIZE ? 431 : r == -ETIMEDOUT ? 408 : 400, err.message);
-    else if (request.kind == REQUEST_ROUTE)
+    if (!request_take(proxy, &client, &request))
+        return;
+    if (request.kind == REQUEST_ROUTE)
         serve_route(proxy, &client, &request);
+    else if (request.kind == REQUEST_TUNNEL)
+        serve_tunnel(proxy, &client, &request);
     else
-        serve_host(proxy, &client, &request);
+        serve_request(proxy, &client, &request);
 }
 
 void proxy_turn_away(int fd, unsigned limit) {

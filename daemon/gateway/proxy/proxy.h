@@ -2,12 +2,16 @@
 #pragma once
 
 #include "gateway/proxy/forward.h"
+#include "gateway/proxy/registry.h"
 
-/* Starts zeroed. Only the counts and the meters change once it is loaded. */
+/* Starts zeroed. Only the counts, the meters and the transfers change once it is loaded. */
 typedef struct Proxy {
     AllowList allow;
     CredentialRoute *routes;
     size_t route_count;
+    Registries registries;
+    json_t *upstream;
+    Transfers transfers;
     char *remedy;
     uint64_t idle_usec;
 
@@ -18,7 +22,8 @@ typedef struct Proxy {
     int64_t denied;
 } Proxy;
 
-/* 'spec' has GatewaySpec's fields, and may have a shorter "idle_usec". Release the proxy also after a failure. */
+/* 'spec' has GatewaySpec's fields, and may have a shorter "idle_usec" and the "upstream" of gateway/proxy/dial.h.
+ * Release the proxy also after a failure. */
 int proxy_load(const json_t *spec, Proxy *proxy, Error *err);
 void proxy_release(Proxy *proxy);
 

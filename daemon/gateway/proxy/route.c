@@ -30,6 +30,19 @@ static bool has_control(const char *data, size_t size) {
     return false;
 }
 
+/* Basic authentication, from the USER:PASSWORD of an address. */
+static void userinfo_encode(const char *userinfo, Buffer *out) {
+    SCOPED(memory_release) char *whole = xformat("%s%s", userinfo, strchr(userinfo, ':') ? "" : ":");
+    gnutls_datum_t encoded = {0};
+    int size = 0;
+
+    char *plain = curl_easy_unescape(NULL, whole, 0, &size);
+    if (plain && gnutls_base64_encode2(&(gnutls_datum_t){(unsigned char *) plain, (unsigned) size}, &encoded) >= 0)
+        buffer_append(out, encoded.data, encoded.size);
+    gnutls_free(encoded.data);
+    curl_free(plain);
+}
+
 int route_load(const json_t *spec, CredentialRoute *route, Error *err) {
     const char *name = json_get_label(spec, "name"), *url = json_get_label(spec, "url");
     const char *header = json_get_text(spec, "header") ?: "Authorization";
@@ -49,9 +62,14 @@ int route_load(const json_t *spec, CredentialRoute *route, Error *err) {
     if (route->meter && !json_get_text(spec, "secret_file"))
         return 0;
 
-    if (secret_read(json_get_label(spec, "secret_file"), &route->secret, err) < 0)
+    if (json_get_text(spec, "userinfo")) {
+        prefix = "Basic ";
+        userinfo_encode(json_get_label(spec, "userinfo"), &route->secret);
+    } else if (json_get_text(spec, "token"))
+        buffer_puts(&route->secret, json_get_label(spec, "token"));
+    else if (secret_read(json_get_label(spec, "secret_file"), &route->secret, err) < 0)
         return error_add(err, -EINVAL, "route '%s'", name);
-    buffer_consume(&route->secret, utf8_bom_size(route->secret.data));
+    buffer_consume(&route->secret, utf8_bom_size(buffer_text(&route->secret)));
     if (route->secret.size == 0 || has_control(route->secret.data, route->secret.size))
         return error_set(err, -EINVAL, "the secret of route '%s' must be one line of text", name);
     buffer_printf(&route->credential, "%s: %s%s", header, prefix, route->secret.data);

@@ -14,7 +14,8 @@ typedef struct CredentialRoute {
     Meter *meter;      /* NULL unless it leads to a model. */
 } CredentialRoute;
 
-/* Checks one of GatewaySpec's routes and reads its secret, or fails with -EINVAL. Release the route either way. */
+/* Checks one of GatewaySpec's routes or credentials and reads its secret, or fails with -EINVAL. Release the route
+ * either way. */
 int route_load(const json_t *spec, CredentialRoute *route, Error *err);
 void route_release(CredentialRoute *route);
 

@@ -46,18 +46,24 @@ static json_t *models_brief(const Project *project) {
     return models;
 }
 
-static json_t *project_brief(const Project *project) {
-    json_t *brief = project_share(project, OPTION_TO_WORKER);
+static void routes_brief(const Project *project, const char *key, const char *noun, json_t *brief) {
     SCOPED(json_release) json_t *routes = json_array();
-    SCOPED(memory_release) char *remote = program_redact(project->remote);
 
-    FOR_EACH_ITEM (route, project->routes) {
+    FOR_EACH_ITEM (route, json_object_get(project->json, key)) {
         json_t *copy = keys_copy(route, route_keys);
-        json_object_set_new(copy, "key", json_sprintf("route-%s.%s", project->name, json_get_label(route, "name")));
+        json_object_set_new(copy, "key", json_sprintf("%s-%s.%s", noun, project->name, json_get_label(route, "name")));
         json_array_append_new(routes, copy);
     }
     if (json_array_size(routes) > 0)
-        json_object_set(brief, "routes", routes);
+        json_object_set(brief, key, routes);
+}
+
+static json_t *project_brief(const Project *project) {
+    json_t *brief = project_share(project, OPTION_TO_WORKER);
+    SCOPED(memory_release) char *remote = program_redact(project->remote);
+
+    routes_brief(project, "routes", "route", brief);
+    routes_brief(project, "registries", "registry", brief);
     json_object_set_new(brief, "models", models_brief(project));
     /* Warm bases are told apart by their remote, for which a hash will do. */
     json_set_text(brief, "remote", hash_of(remote).hex);

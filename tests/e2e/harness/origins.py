@@ -1,5 +1,6 @@
 """Servers on loopback for the gateway's tests, and a private view of host names."""
 
+import copy
 import http.server
 import json
 import ssl
@@ -25,7 +26,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def answer(self):
         self.content = self.body()
-        self.server.seen.append(self)
+        self.server.seen.append(copy.copy(self))
         page = self.server.pages.get(self.path, b"hello\n")
         if callable(page):
             self.close_connection = True

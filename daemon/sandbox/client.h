@@ -29,6 +29,11 @@ typedef struct SandboxName {
 
 /* The format of a service's own loopback address, for its place in the list, counted from 1. */
 #define SANDBOX_SERVICE_ADDRESS "127.0.1.%zu"
+/* Every sandbox has this static program, which a service's commands may call:
+ *     forward ADDRESS FROM:TO... -- COMMAND...   runs the command, with localhost's ports FROM leading to ADDRESS:TO
+ *     enter FOLDER UID GID DIRECTORY NAME=VALUE... -- COMMAND...   runs it in an image, with only those variables
+ *     reach PORT...                              exits 0 if one of these answers on localhost */
+#define SANDBOX_HELPER "/.darn-init"
 #define SANDBOX_EXPOSE_LIMIT 64
 #define SANDBOX_SPARE_LIMIT 16
 #define SANDBOX_TAG_LIMIT 256
@@ -66,7 +71,8 @@ typedef struct SandboxSpec {
      *     those of sandbox/terms.h
      *   "services": an array, in starting order, of {"name", "run", and optionally "init", "seed", "ready" (a command
      *     or a port), "timeout" (microseconds), "env", "user", "directory" (as json_bytes() gives it), "hosts" (names
-     *     that /etc/hosts gives its SANDBOX_SERVICE_ADDRESS)};
+     *     that /etc/hosts gives its SANDBOX_SERVICE_ADDRESS), "privileged" (true to run as root, or
+     *     without root as the one user, who may then enter an image)};
      *     docs/reference/services.md says what they mean
      * Defaults fill missing keys; a value above root's ceiling is -EPERM. A fork inherits its parent's policy and may
      * only narrow it (-EPERM, naming the key): lower numbers, part of the parent's "network", "runsc" for "crun", the

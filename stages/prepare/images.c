@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "stages/prepare/image_cache.h"
+#include "stages/prepare/job_services.h"
 
 static bool rootfs_is_image(const Project *project) {
     return project->rootfs && strpbrk(project->rootfs, ":/");
@@ -32,5 +33,6 @@ static int root_provide(const Project *project, Policy *policy, Error *err) {
 int images_provide(const WorkspaceSpec *spec, Policy *policy, Error *err) {
     const Project *project = spec->project;
 
-    return rootfs_is_image(project) ? root_provide(project, policy, err) : 0;
+    int r = rootfs_is_image(project) ? root_provide(project, policy, err) : 0;
+    return r < 0 ? r : job_services_add(project, policy, err);
 }

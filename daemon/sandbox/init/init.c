@@ -48,8 +48,10 @@ static bool request_receive(InitRequest *ret_request, int *ret_fds) {
 }
 
 int main(int count, char **words) {
-    if (count > 1)
+    if (count > 1) {
+        helper_run(words + 1);
         return service_main(count, words);
+    }
 
     int null_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (null_fd < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 || syscall_filter_receive(STDIN_FILENO) < 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <errno.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <unistd.h>
@@ -25,6 +26,9 @@ void strays_kill(pid_t command, bool orphans);
 
 /* What the program does when it is given arguments: see protocol.h. */
 int service_main(int count, char **words);
+/* Returns only if the words, from the verb on, are not a call of SANDBOX_HELPER in sandbox/client.h. */
+void helper_run(char **words);
+bool port_answers(uint16_t port);
 
 /* One direction of a copy between non-blocking descriptors, which it does not own. */
 typedef struct Flow {
@@ -41,6 +45,8 @@ bool flow_copy(Flow *flow);
 
 /* Listens on the loopback address, unless it does already. False, with errno set, on failure. */
 bool relay_open(uint16_t port);
+/* Listens on localhost, for connections to carry to 'target'. False, with errno set, on failure. */
+bool relay_forward(uint16_t port, const struct sockaddr_in *target);
 /* Relays connections until 'fd' can be read. */
 void relay_run(int fd);
 /* For a child: closes the relay's sockets. */

@@ -104,6 +104,8 @@ static _Noreturn void command_exec(const InitRequest *request, const int *fds, c
     /* A rootless sandbox has one user, and we are that already. */
     if (getuid() == 0 && (setgroups(0, NULL) < 0 || setgid(request->id) < 0 || setuid(request->id) < 0))
         fail(STATUS_OUR_FAILURE, "change user for", argv[0]);
+    if (getuid() != 0 && request->id != 0)
+        (void) prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
     if (chdir(directory) < 0)
         fail(STATUS_CANNOT_RUN, "enter", directory);
     /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the service sends no empty command. */

@@ -1,5 +1,6 @@
 /* Carries connections from the proxy port to the socket in INIT_GATEWAY_FOLDER. It runs in process 1 itself, so it uses
- * none of the sandbox's processes, and a sandbox that runs no command is still idle. */
+ * none of the sandbox's processes, and a sandbox that runs no command is still idle. A process of its own does
+ * the same for the ports of a service. */
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -10,36 +11,66 @@
 
 /* Further connections wait in the port's queue. */
 #define LINK_LIMIT 256
+#define LISTENER_LIMIT 32
 
 typedef struct Link {
     Flow flows[2];
 } Link;
 
-static int listen_fd = -1;
+typedef struct Listener {
+    int fd;
+    union {
+        struct sockaddr any;
+        struct sockaddr_in inet;
+        struct sockaddr_un local;
+    } target;
+} Listener;
+
+static Listener listeners[LISTENER_LIMIT];
 static Link *links[LINK_LIMIT];
-static size_t link_count;
+static size_t listener_count, link_count;
+
+static bool listener_add(const void *address, socklen_t size, Listener listener) {
+    errno = EMFILE;
+    int family = ((const struct sockaddr *) address)->sa_family;
+    int fd = listener_count < LISTENER_LIMIT ? socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0) : -1;
+    if (fd < 0)
+        return false;
+    (void) setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(fd, address, size) < 0 || listen(fd, SOMAXCONN) < 0) {
+        close(fd);
+        return false;
+    }
+    listener.fd = fd;
+    listeners[listener_count++] = listener;
+    return true;
+}
 
 bool relay_open(uint16_t port) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    if (listen_fd >= 0)
-        return true;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && bind(fd, (struct sockaddr *) &address, sizeof address) == 0 && listen(fd, SOMAXCONN) == 0)
-        listen_fd = fd;
-    else if (fd >= 0)
-        close(fd);
-    return listen_fd >= 0;
+    Listener gateway = {.target.local = {AF_UNIX, INIT_GATEWAY_FOLDER "/" INIT_GATEWAY_SOCKET}};
+
+    return listener_count > 0 || listener_add(&address, sizeof address, gateway);
 }
 
-static void link_accept(void) {
-    const struct sockaddr_un gateway_socket = {AF_UNIX, INIT_GATEWAY_FOLDER "/" INIT_GATEWAY_SOCKET};
-    int inner = accept4(listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+bool relay_forward(uint16_t port, const struct sockaddr_in *target) {
+    struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    Listener listener = {.target.inet = *target};
+
+    (void) listener_add(&six, sizeof six, listener); /* The kernel may lack IPv6. */
+    return listener_add(&four, sizeof four, listener);
+}
+
+static void link_accept(const Listener *listener) {
+    int family = listener->target.any.sa_family;
+    socklen_t size = family == AF_UNIX ? sizeof listener->target.local : sizeof listener->target.inet;
+    int inner = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (inner < 0)
         return;
 
-    int outer = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    bool connected =
-        outer >= 0 && connect(outer, (const struct sockaddr *) &gateway_socket, sizeof gateway_socket) == 0;
+    int outer = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool connected = outer >= 0 && (connect(outer, &listener->target.any, size) == 0 || errno == EINPROGRESS);
     Link *link = connected ? calloc(1, sizeof *link) : NULL;
     if (!link) {
         close(inner);
@@ -48,6 +79,8 @@ static void link_accept(void) {
         return;
     }
     (void) setsockopt(inner, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (family == AF_INET)
+        (void) setsockopt(outer, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     link->flows[0].from = link->flows[1].to = inner;
     link->flows[0].to = link->flows[1].from = outer;
     links[link_count++] = link;
@@ -62,23 +95,26 @@ static void link_close(size_t index) {
 
 void relay_run(int fd) {
     for (;;) {
-        struct pollfd fds[2 + 2 * LINK_LIMIT] = {{fd, POLLIN, 0},
-                                                 {link_count < LINK_LIMIT ? listen_fd : -1, POLLIN, 0}};
+        struct pollfd fds[1 + LISTENER_LIMIT + 2 * LINK_LIMIT] = {{fd, POLLIN, 0}};
+        size_t first = 1 + listener_count;
+        for (size_t i = 0; i < listener_count; i++)
+            fds[1 + i] = (struct pollfd){link_count < LINK_LIMIT ? listeners[i].fd : -1, POLLIN, 0};
         for (size_t i = 0; i < 2 * link_count; i++)
-            fds[2 + i] = flow_want(&links[i / 2]->flows[i % 2]);
-        if (poll(fds, 2 + 2 * link_count, -1) < 0 || fds[0].revents)
+            fds[first + i] = flow_want(&links[i / 2]->flows[i % 2]);
+        if (poll(fds, first + 2 * link_count, -1) < 0 || fds[0].revents)
             return;
 
         for (size_t i = link_count; i-- > 0;) {
             Flow *flows = links[i]->flows;
             for (size_t side = 0; side < 2; side++)
-                if (fds[2 + 2 * i + side].revents && (flow_copy(&flows[side]), flows[side].ended))
+                if (fds[first + 2 * i + side].revents && (flow_copy(&flows[side]), flows[side].ended))
                     (void) shutdown(flows[side].to, SHUT_WR);
             if (flows[0].ended && flows[1].ended)
                 link_close(i);
         }
-        if (fds[1].revents)
-            link_accept();
+        for (size_t i = 0; i < listener_count && link_count < LINK_LIMIT; i++)
+            if (fds[1 + i].revents)
+                link_accept(&listeners[i]);
     }
 }
 
@@ -94,6 +130,6 @@ bool relay_settle(void) {
 void relay_forget(void) {
     while (link_count > 0)
         link_close(0);
-    if (listen_fd >= 0)
-        close(listen_fd);
+    while (listener_count > 0)
+        close(listeners[--listener_count].fd);
 }

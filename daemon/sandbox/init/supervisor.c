@@ -241,7 +241,7 @@ static bool address_answers(const void *address, socklen_t size) {
     return answers;
 }
 
-static bool port_answers(uint16_t port) {
+bool port_answers(uint16_t port) {
     struct sockaddr_in four = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
     struct sockaddr_in6 six = {.sin6_family = AF_INET6, .sin6_port = htons(port), .sin6_addr = IN6ADDR_LOOPBACK_INIT};
     return address_answers(&four, sizeof four) || address_answers(&six, sizeof six);

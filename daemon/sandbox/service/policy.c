@@ -97,6 +97,8 @@ static int service_key_check(const char *key, json_t *value, Error *err) {
                    : error_set(err, -EINVAL, "'timeout' must be from 1ms to 1d");
     if (text_equal(key, "env"))
         return env_check(value, err);
+    if (text_equal(key, "privileged"))
+        return json_is_boolean(value) ? 0 : error_set(err, -EINVAL, "'privileged' must be true or false");
     if (text_equal(key, "hosts"))
         return hosts_check(value, err);
     return error_set(err, -EINVAL, "unknown key '%.100s'", key);

@@ -63,9 +63,14 @@ static json_t *process_describe(void) {
                                              : json_pack("[ssssssssss]", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER",
                                                          "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
                                                          "CAP_SETFCAP", "CAP_SYS_CHROOT", "CAP_NET_BIND_SERVICE");
-    return json_pack("{s[s] s[s] ss sb s{sisi} s{sOsOsO}}", "args", INIT_PATH, "env", "HOME=/", "cwd", "/",
+    /* Without root, only a service that runs from an image needs any. Process 1 withholds them from commands. */
+    json_t *ambient = rootless_active() && access(STAGE_ROOT SANDBOX_IMAGES, F_OK) == 0
+                          ? json_pack("[ss]", "CAP_SYS_CHROOT", "CAP_NET_BIND_SERVICE")
+                          : json_array();
+    json_array_extend(capabilities, ambient);
+    return json_pack("{s[s] s[s] ss sb s{sisi} s{sOsOsOsOso}}", "args", INIT_PATH, "env", "HOME=/", "cwd", "/",
                      "noNewPrivileges", true, "user", "uid", id, "gid", id, "capabilities", "bounding", capabilities,
-                     "effective", capabilities, "permitted", capabilities);
+                     "effective", capabilities, "permitted", capabilities, "inheritable", ambient, "ambient", ambient);
 }
 
 static json_t *isolation_describe(void) {

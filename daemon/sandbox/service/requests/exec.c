@@ -63,6 +63,22 @@ static int texts_decode(const json_t *array, Strings *out, Error *err) {
     return 0;
 }
 
+/* The gateway could not reach a service, whoever set these variables last. */
+static void service_names_exempt(const json_t *policy, const char *variable, Strings *env) {
+    const char *given = strings_get_variable(env, variable) ?: "";
+    SCOPED(strings_release) Strings names = {0};
+
+    strings_split(&names, given, strlen(given), ',');
+    size_t count = names.count;
+    FOR_EACH_ITEM (service, json_object_get(policy, "services"))
+        FOR_EACH_ITEM (name, json_object_get(service, "hosts"))
+            if (!strings_contain(&names, json_string_value(name)))
+                strings_add(&names, json_string_value(name));
+    SCOPED(memory_release) char *list = strings_join(&names, ",");
+    if (names.count > count)
+        strings_set_variable(env, variable, list);
+}
+
 static int environment_build(const json_t *request, const json_t *policy, Strings *out, Error *err) {
     bool as_root = json_get_bool(request, "as_root");
     SCOPED(strings_release) Strings all = {0};
@@ -79,6 +95,8 @@ static int environment_build(const json_t *request, const json_t *policy, String
         strings_adopt(&all, xformat("%s=%s", name, json_string_value(value)));
     }
     int r = texts_decode(json_object_get(request, "env"), &all, err);
+    service_names_exempt(policy, "no_proxy", &all);
+    service_names_exempt(policy, "NO_PROXY", &all);
 
     /* The last setting of a name wins. */
     for (size_t i = all.count; r >= 0 && i-- > 0;) {

@@ -20,11 +20,12 @@ static json_t *service_request(const json_t *service, bool starts) {
     SCOPED(memory_release) char *timeout = xformat("%" PRId64, timeout_usec);
     SCOPED(memory_release) char *port = xformat("%" PRId64, json_get_int(service, "ready"));
     SCOPED(strings_release) Strings env = {0};
+    const char *usual_user = json_get_bool(service, "privileged") && !rootless_active() ? "root" : USER_NAME;
     const char *words[SERVICE_WORD_COUNT + 1] = {
         INIT_PATH,
         [SERVICE_WORD_VERB] = starts ? "start" : "stop",
         [SERVICE_WORD_NAME] = json_get_label(service, "name"),
-        [SERVICE_WORD_USER] = json_get_text(service, "user") ?: USER_NAME,
+        [SERVICE_WORD_USER] = json_get_text(service, "user") ?: usual_user,
         [SERVICE_WORD_TIMEOUT_USEC] = timeout,
         [SERVICE_WORD_PORT] = port,
         [SERVICE_WORD_READY] = json_get_label(service, "ready"),

@@ -9,7 +9,7 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 # The tests start thousands of processes, and these start a fifth sooner. Clang links its runtime this way unasked.
 SANITIZER_LINK := $(if $(SANITIZE),-no-pie $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan))
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDARN_VERSION='"$(VERSION)"' -I. -Idaemon -I$(BUILD) $(WARNINGS) \
-               -DINIT_PROGRAM='"$(BUILD)/obj/sandbox-init"'
+               -DINIT_PROGRAM='"$(BUILD)/obj/sandbox-init"' -DCI_RUNNER='"$(BUILD)/obj/ci-runner"'
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(SANITIZER_LINK) $(LDFLAGS) -pthread -Wl,--as-needed
 
@@ -49,7 +49,7 @@ $(BUILD)/obj/daemon/cli/mcp/catalog.o: daemon/cli/mcp/tools.json
 $(BUILD)/obj/daemon/gateway/gateway.o: $(wildcard config/network/*.cjs)
 
 $(BUILD)/libclient.a: $(call objects,$(CLIENT_DIRS))
-$(BUILD)/libdaemon.a: $(call objects,$(DAEMON_DIRS))
+$(BUILD)/libdaemon.a: $(filter-out $(call objects,stages/ci/runner),$(call objects,$(DAEMON_DIRS)))
 $(BUILD)/%.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
@@ -73,6 +73,18 @@ $(BUILD)/obj/sandbox-init.so: daemon/sandbox/preload/statx.c
 	$(CC) $(SOURCE_FLAGS) -O2 -fno-stack-protector -fPIC -shared -nostdlib -s -o $@ $<
 
 $(BUILD)/obj/daemon/sandbox/service/isolation/runtime.o: $(BUILD)/obj/sandbox-init.so
+
+# And darnd carries the program that runs a job of CI in a sandbox.
+RUNNER_SOURCES := $(wildcard stages/ci/runner/*.c) stages/ci/expression.c \
+                  $(patsubst %,daemon/base/%.c,buffer error fs json memory text)
+$(BUILD)/obj/ci-runner: $(RUNNER_SOURCES) $(wildcard stages/ci/runner/*.h stages/ci/expression.h daemon/base/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -ffunction-sections -Wl,--gc-sections \
+	    -static -s -o $@ $(RUNNER_SOURCES) -ljansson
+
+$(BUILD)/obj/stages/prepare/job/runner.o: $(BUILD)/obj/ci-runner
+$(BUILD)/obj/stages/prepare/job/project.o: config/ci/prelude.sh
+$(BUILD)/obj/stages/ci/reader.o: $(wildcard config/ci/*.yml)
 
 $(BUILD)/darnd: $(BUILD)/obj/daemon/main.o $(BUILD)/libdaemon.a $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)

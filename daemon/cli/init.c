@@ -39,7 +39,7 @@ static void notes_print(const json_t *notes) {
         table_cell(&table, STYLE_DIM, "%s%s%.0d", json_get_label(note, "file"), line ? ":" : "", line);
         table_cell(&table, STYLE_PLAIN, "%s", json_get_label(note, "reason"));
     }
-    table_print_section(&table, "Not translated:", stderr);
+    table_print_section(&table, "What darn cannot run:", stderr);
 }
 
 static void trial_print(const json_t *trial) {
@@ -70,7 +70,7 @@ static void result_print(const Invocation *call, const json_t *result) {
         notes_print(json_object_get(result, "untranslated"));
     if (json_is_object(json_object_get(result, "trial")))
         trial_print(json_object_get(result, "trial"));
-    else if (json_array_size(json_object_get(result, "checks")) == 0 &&
+    else if (json_array_size(json_object_get(result, "checks")) + json_array_size(json_object_get(result, "jobs")) == 0 &&
              !json_has_string(json_object_get(result, "kept"), "checks"))
         print_styled(stderr, STYLE_YELLOW, "\nNo check was found; add `check:` to the draft.\n");
     if (path)
@@ -106,9 +106,10 @@ const Command command_init = {
     .name = "init",
     .summary = "Draft a project's configuration from its remote, its files and its CI",
     .operands = "[DIR]",
-    .details = "It reads workflows of GitHub, Gitea and Forgejo, or .gitlab-ci.yml, and lists what it could not\n"
-               "translate. It then tries the setup and each check once, in a sandbox that may reach the package\n"
-               "registries which the draft names. The folder is never changed, and no file is overwritten.\n"
+    .details = "The draft holds only what darn cannot read from the repository: where it is, and which registries it\n"
+               "may reach. The jobs of CI are the checks, so a setup and a check are drafted only if there are none.\n"
+               "It lists the jobs that darn cannot run, and tries each of the others once, in a sandbox.\n"
+               "The folder is never changed, and no file is overwritten.\n"
                "\n"
                "It exits 0 once there is a draft, however the checks went.",
     .examples = "darn init ~/shop --write darn.yaml\n"

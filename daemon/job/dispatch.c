@@ -86,6 +86,8 @@ static int run(json_t *result, Error *err) {
     redact_watch(json_object_get(spec, "secret_files"));
     secrets_withhold(spec);
     SCOPED(project_release) Project *project = project_new(json_object_get(spec, "project"));
+    if (json_object_get(spec, "job_choice"))
+        project_update(&project, json_pack("{s:O}", "job_choice", json_object_get(spec, "job_choice")));
     const Job job = {spec, json_get_label(spec, "state"), project, json_object_get(spec, "baseline")};
     for (size_t i = 0; i < COUNT_OF(jobs); i++)
         if (text_equal(jobs[i].name, json_get_text(spec, "job")))

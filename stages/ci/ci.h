@@ -30,6 +30,7 @@ typedef struct CiJob {
     const char *awaits; /* A group. */
 
     /* The rest is for a check. */
+    bool mismatch; /* It runs with another toolchain than it asks for. */
     bool autofix; /* It rewrites files, so it is a fixer too. */
     int64_t cost; /* A guess: 1 for linters and formatters, 2 for type checks, 3 for tests and builds, 4 for that. */
     int64_t timeout_minutes;
@@ -52,6 +53,7 @@ CiJob ci_job_read(const json_t *json);
  *   "failed"   [{"name", "workflow"?}]: the jobs that the forge saw fail
  *   "pull"     {"number", "base_ref"}
  *   "lead"     the key of the job that a repair mended
+ *   "red"      [the keys of other jobs that were red with and without its patch]
  *   "outputs"  {GROUP: {NAME: value}}: of the jobs that others await */
 
 typedef struct CiSource {

@@ -17,7 +17,7 @@ CiJob ci_job_read(const json_t *json) {
     /* clang-format off */
     static const Field fields[] = {
         LABEL(key), LABEL(group), LABEL(id), LABEL(name), LABEL(title), LABEL(workflow), LABEL(file), KEY(line),
-        FIELD_ENUM(CiJob, role, role_names), LABEL(reason), KEY(optional), KEY(awaits), KEY(autofix),
+        FIELD_ENUM(CiJob, role, role_names), LABEL(reason), KEY(optional), KEY(awaits), KEY(autofix), KEY(mismatch),
         KEY(cost), KEY(timeout_minutes),
         KEY(program), LABEL(setup_text), LABEL(check_text), LABEL(setup_key), KEY(image), KEY(services), KEY(notes),
         KEY(doubts), {0},
@@ -79,8 +79,11 @@ static void commands_list(const char *script, Strings *out) {
     SCOPED(shell_commands_release) ShellCommands commands = {0};
 
     shell_split(script, &commands);
-    for (size_t i = 0; i < commands.count; i++)
-        strings_adopt(out, strings_join(&commands.items[i], " "));
+    for (size_t i = 0; i < commands.count; i++) {
+        char *command = strings_join(&commands.items[i], " ");
+        pattern_replace(pattern_of(json_get_label(ci_data(CI_COMMANDS), "wrappers")), "", &command);
+        strings_adopt(out, command);
+    }
 }
 
 /* As CiJob has it, or 0 if it neither lints nor tests. */

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/embed.h"
+#include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
 #include "base/utf8.h"

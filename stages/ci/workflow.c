@@ -231,7 +231,7 @@ static int call_read(const Workflow *workflow, const json_t *definition, const j
     return 0;
 }
 
-static int entry_read(const Workflow *workflow, const json_t *definition, json_t *contexts, json_t *job, Error *err) {
+static int entry_fill(const Workflow *workflow, const json_t *definition, json_t *contexts, json_t *job, Error *err) {
     SCOPED(json_release) json_t *settings = NULL;
     SCOPED(json_release)
     json_t *written = json_pack("[O?, O?, O?]", json_object_get(definition, "runs-on"),
@@ -299,7 +299,7 @@ static int entries_read(const Workflow *workflow, const char *id, const json_t *
         json_object_update_new(contexts, json_pack("{s:O, s:{s:i, s:i}}", "matrix", json_object_get(entry, "values"), "strategy",
                                                    "job-index", (int) entry_index, "job-total", (int) json_array_size(entries)));
         json_t *job = entry_add(workflow, id, definition, contexts, json_object_get(entry, "shown"));
-        if (entry_read(workflow, definition, contexts, job, &cause) < 0)
+        if (entry_fill(workflow, definition, contexts, job, &cause) < 0)
             job_refuse(job, cause.message);
     }
     return 0;

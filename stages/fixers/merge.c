@@ -28,7 +28,6 @@ static bool base_is_ahead(const Fork *fork, Base *base) {
 
 /* Counts and gives the branches that have commits which the failing one lacks, the nearest first. */
 static size_t bases_find(const Attempt *attempt, Base ret_bases[static 2]) {
-    static const char *const defaults[] = {"origin/HEAD", "origin/main", "origin/master", "main", "master"};
     const WorkspaceSpec *spec = &attempt->fork->workspace->spec;
     const char *ref = attempt->history->base_ref;
     Base base = {.name = "the upstream branch"};
@@ -40,9 +39,8 @@ static size_t bases_find(const Attempt *attempt, Base ret_bases[static 2]) {
     base = (Base){0};
     if (ref && mirror_tip(attempt->fork->repo, ref, &base.tip, IGNORE_ERROR("the mirror may lack that branch")) >= 0)
         base.name = text_after(ref, REF_BRANCH_PREFIX) ?: ref;
-    for (size_t i = 0; spec->checkout && !base.name && i < COUNT_OF(defaults); i++)
-        if (checkout_resolve(spec->checkout, defaults[i], &base.tip))
-            base.name = defaults[i];
+    if (spec->checkout && !base.name)
+        base.name = checkout_default_branch(spec->checkout, &base.tip);
     if (base.name && (count == 0 || !text_equal(base.tip.hex, ret_bases->tip.hex)) &&
         base_is_ahead(attempt->fork, &base))
         ret_bases[count++] = base;

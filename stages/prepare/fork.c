@@ -5,6 +5,7 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/ignore.h"
+#include "stages/ci/runner/runner.h"
 #include "stages/common/capture.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
@@ -113,11 +114,48 @@ static int gateway_settle(Fork *fork, const char *part, ForkRun *run, Error *err
     return 0;
 }
 
+bool runner_is_needed(const Project *project) {
+    return project->job || match_text("\\bsudo\\b", project->setup);
+}
+
+/* Adds the words that lead up to the shell, and returns whether they start as root. In a container, CI's user is root. */
+static bool runner_lead(const Workspace *workspace, const ForkCommand *command, Strings *argv, Strings *env) {
+    const Project *project = workspace->spec.project;
+    bool stays_root = workspace->has_root && json_object_get(project->job, "image");
+    bool runs = !command->at_top && runner_is_needed(project);
+    const char *words = stays_root || !workspace->has_root ? RUNNER_PROGRAM " exec" : RUNNER_PROGRAM " serve " RUNNER_PROGRAM " exec";
+
+    if (runs)
+        strings_split(argv, words, strlen(words), ' ');
+    /* With this, git takes the sandbox's user for the owner that the project should have. */
+    if (stays_root)
+        strings_add(env, "SUDO_UID=1000");
+    return stays_root || (runs && workspace->has_root);
+}
+
+/* Moves the runner's last line out of the log. */
+static void step_take(ForkRun *run) {
+    char *last = NULL;
+
+    for (char *at = run->log.data, *end = at + run->log.size; at && (at = memmem(at, (size_t) (end - at), "\n" RUNNER_FAILED, sizeof RUNNER_FAILED)); at++)
+        last = at;
+    SCOPED(json_release) json_t *step = last ? json_loads(last + sizeof RUNNER_FAILED, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
+    if (!step)
+        return;
+    SCOPED(memory_release) char *file = text_printable(json_get_label(step, "file"), strnlen(json_get_label(step, "file"), 150), false);
+    run->step = (FailedStep){.prepares = json_get_bool(step, "prepares"), .secret = json_get_bool(step, "secret")};
+    snprintf(run->step.place, sizeof run->step.place, "%.180s:%d", file, (int) json_get_int(step, "line"));
+    run->log.size = (size_t) (last - run->log.data);
+    *last = '\0';
+}
+
 int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *err) {
     const Workspace *workspace = fork->workspace;
     SCOPED(strings_release) Strings argv = {0}, env = {0};
     Capture capture = {.part = command->part};
 
+    env_build(workspace->spec.project, command->env, &env);
+    bool as_root = runner_lead(workspace, command, &argv, &env);
     /* Through two pipes, the output would be mixed in another order each time. */
     static const char *const shell[] = {"/bin/sh", "-c", "exec /bin/sh -c \"$@\" 2>&1", "sh"};
     for (size_t i = 0; i < COUNT_OF(shell); i++)
@@ -126,7 +164,6 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
     strings_add(&argv, "sh");
     for (const char *const *argument = command->arguments; argument && *argument; argument++)
         strings_add(&argv, *argument);
-    env_build(workspace->spec.project, command->env, &env);
     int r = command->offline ? 0 : gateway_open(fork, &env, err);
     if (r < 0)
         return r;
@@ -135,6 +172,7 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
         .argv = (const char *const *) argv.items,
         .env = (const char *const *) env.items,
         .directory = command->at_top || !*workspace->prefix ? NULL : workspace->prefix,
+        .as_root = as_root,
         .timeout_usec = timeout_of(fork),
         .input = command->input,
         .on_output = capture_write,
@@ -143,6 +181,8 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
     };
     r = sandbox_exec(fork->client, fork->name.text, &request, &ret_run->result, err);
     capture_finish(&capture, &ret_run->log);
+    if (workspace->spec.project->job && !fork_run_passed(ret_run))
+        step_take(ret_run);
     if (interrupt_check(err) < 0)
         return -EINTR;
     if (r >= 0) {
@@ -205,7 +245,7 @@ static char *end_describe(const Fork *fork, const ForkRun *run) {
         break;
     }
     SCOPED(memory_release) char *line = telling_line(run);
-    return xformat("exited %d%s%s", run->result.status, *line ? ": " : "", line + strspn(line, " "));
+    return xformat("exited %d%s%s%s%s", run->result.status, *run->step.place ? " at " : "", run->step.place, *line ? ": " : "", line + strspn(line, " "));
 }
 
 char *fork_run_describe(const Fork *fork, const ForkRun *run) {

@@ -32,13 +32,24 @@ typedef struct ForkCommand {
     SandboxServices services; /* They start afresh for each command, so they run the files as they then are. */
 } ForkCommand;
 
+/* The step at which a job of CI failed. */
+typedef struct FailedStep {
+    char place[200]; /* "FILE:LINE", or "" for none. */
+    bool prepares;   /* It installs, so its failure is no verdict on the commit. */
+    bool secret;     /* It asks for one, which darn does not have. */
+} FailedStep;
+
 /* Starts zeroed. */
 typedef struct ForkRun {
+    FailedStep step;
     SandboxResult result;
     Buffer log;          /* Both outputs: the start and the end. */
     size_t denials_size; /* How much of the end of the log is the gateway's. */
     char denial[320];    /* Why the gateway first refused it something, or "". */
 } ForkRun;
+
+/* Whether the project's commands go through the runner, which gives them a job's variables, and `sudo`. */
+bool runner_is_needed(const Project *project);
 
 /* Runs to the end, or to the project's timeout. How the command ended is a result, never an error. */
 int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *err);

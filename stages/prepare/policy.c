@@ -6,6 +6,7 @@
 #include "sandbox/terms.h"
 #include "stages/common/job_events.h"
 #include "stages/prepare/images.h"
+#include "stages/prepare/job/tools.h"
 #include "stages/prepare/network.h"
 #include "stages/prepare/origin.h"
 
@@ -104,6 +105,8 @@ int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix
     key_copy(json, "network", project->json, "network");
     key_copy(json, "rootfs", project->json, "rootfs");
     key_copy(json, "runtime", json_object_get(project->json, "runtime"), untrusted ? "untrusted" : "trusted");
+    if (project->uses_jobs)
+        tools_lend(ret_policy);
     r = images_provide(spec, ret_policy, err);
     return r < 0 ? r : network_policy_extend(project, ret_policy, err);
 }
@@ -113,7 +116,7 @@ void policy_release(Policy *policy) {
     toolchains_release(&policy->toolchains);
 }
 
-int policy_check_service(const Policy *policy, SandboxClient *client, Error *err) {
+int policy_check_service(const Policy *policy, SandboxClient *client, bool *ret_has_root, Error *err) {
     static atomic_bool noted;
     SCOPED(json_release) json_t *info = NULL;
     const char *runtime = json_get_text(policy->json, "runtime");
@@ -123,6 +126,7 @@ int policy_check_service(const Policy *policy, SandboxClient *client, Error *err
         return r;
     if (runtime && !json_has_string(json_object_get(info, "runtimes"), runtime))
         return error_set(err, -ENOENT, "this work must run under %s, which the sandbox service does not have", runtime);
+    *ret_has_root = !json_get_bool(info, "rootless");
     if (atomic_exchange(&noted, true))
         return 0;
     if (text_equal(json_get_text(info, "backend"), "copy"))

@@ -21,7 +21,7 @@ void policy_release(Policy *policy);
 json_t *policy_secret_files(const Project *project);
 
 /* Fails if the service lacks the policy's runtime. Once per process, it notes what the service cannot enforce. */
-int policy_check_service(const Policy *policy, SandboxClient *client, Error *err);
+int policy_check_service(const Policy *policy, SandboxClient *client, bool *ret_has_root, Error *err);
 
 /* Sets a project's keys from those of a job's spec: "allow", "memory", "disk", "pids", "cpus" (thousandths), "output",
  * "runtime", "expose", "env", "rootfs", "images" and "as-of". */

@@ -1,10 +1,12 @@
 #include "stages/prepare/prepare.h"
 
+#include "base/text.h"
 #include "git/remote/mirror.h"
 #include "git/survey.h"
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
 #include "stages/prepare/caches.h"
+#include "stages/prepare/job/runner.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
@@ -13,13 +15,16 @@
 /* Enough for the two reruns, or for a fixer and its verification. */
 enum { SPARES = 2 };
 
+char *workspace_root(const WorkspaceSpec *spec) {
+    return spec->checkout ? xstrdup(spec->checkout->top) : xformat("/work/%s", *spec->project->name ? spec->project->name : "project");
+}
+
 /* Its own connection keeps a private service alive while sandboxes come and go. */
 static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error *err) {
-    const char *name = spec->project->name;
     const Checkout *checkout = spec->checkout;
 
     workspace->spec = *spec;
-    workspace->root = checkout ? xstrdup(checkout->top) : xformat("/work/%s", *name ? name : "project");
+    workspace->root = workspace_root(spec);
     workspace->prefix = checkout ? checkout->prefix : "";
     workspace->origin = origin_of(spec);
     workspace->left_out = json_array();
@@ -35,38 +40,71 @@ static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error
         r = caches_offer(workspace, err);
     if (r >= 0 && (r = sandbox_connect(spec->state, &workspace->client, err)) < 0)
         return error_add(err, r, "cannot make a sandbox");
-    return r < 0 ? r : policy_check_service(&workspace->policy, workspace->client, err);
+    return r < 0 ? r : policy_check_service(&workspace->policy, workspace->client, &workspace->has_root, err);
 }
 
 static int pristine_build(Workspace *workspace, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
 
     int r = fork_open(workspace, NULL, &workspace->pristine, err);
-    if (r >= 0 && spec->checkout)
+    /* A job starts from a fresh checkout. */
+    if (r >= 0 && spec->checkout && (!spec->project->job || json_array_size(spec->project->include) > 0))
         r = transfer_ignored(&workspace->pristine, spec->checkout, err);
     return r < 0 ? r : transfer_commit(&workspace->pristine, NULL, &spec->commit, err);
 }
 
+/* One whose sandboxes are like this one's, or NULL. The first choice is one with the same set-up. */
+static const Workspace *sibling_find(const Workspace *workspace) {
+    const Project *own = workspace->spec.project;
+    const Workspace *found = NULL;
+
+    for (Workspace *const *other = workspace->spec.siblings; other && *other; other++)
+        if (json_equal((*other)->policy.json, workspace->policy.json) && text_equal((*other)->spec.project->rootfs, own->rootfs) &&
+            (!found || text_equal((*other)->spec.project->setup, own->setup)))
+            found = *other;
+    return found;
+}
+
+static int sibling_follow(Workspace *workspace, const Workspace *sibling, Error *err) {
+    int r = fork_open(workspace, sibling->pristine.name.text, &workspace->pristine, err);
+    if (r < 0 || (r = runner_install(&workspace->pristine, err)) < 0)
+        return r;
+    workspace->warm = sibling->warm;
+    if (!text_equal(sibling->spec.project->setup, workspace->spec.project->setup))
+        return setup_run(workspace, err);
+
+    job_note("Its set-up is that of the job '%s'.", sibling->spec.project->checks[0].name);
+    strings_extend(&workspace->setup_paths, &sibling->setup_paths);
+    workspace->setup_only_installs = sibling->setup_only_installs;
+    workspace->setup_failed = sibling->setup_failed;
+    workspace->setup_reused = sibling->setup_reused;
+    r = fork_open(workspace, sibling->base.name.text, &workspace->base, err);
+    return r < 0 ? r : runner_install(&workspace->base, err);
+}
+
 static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, bool cold, Error *err) {
-    if (cold || !warm_take_pristine(warm)) {
-        int r = pristine_build(workspace, err);
-        if (r < 0)
-            return r;
-    }
+    const Workspace *sibling = cold || !with_setup ? NULL : sibling_find(workspace);
+
+    if (sibling)
+        return sibling_follow(workspace, sibling, err);
+    int r = cold || !warm_take_pristine(warm) ? pristine_build(workspace, err) : 0;
+    if (r < 0)
+        return r;
     warm_keep_pristine(warm);
-    if (!with_setup || !setup_is_needed(&workspace->spec))
-        return 0;
+    if (!with_setup || (r = runner_install(&workspace->pristine, err)) < 0 || !setup_is_needed(&workspace->spec))
+        return r;
     /* Root can replace what the name of a root file system stands for, and no client can tell. */
     if (workspace->spec.project->rootfs)
         return setup_run(workspace, err);
     if (cold || !warm_take_base(warm)) {
         workspace->earlier_versions = warm_versions(warm);
-        int r = setup_run(workspace, err);
-        if (r < 0 || workspace->setup_failed)
-            return r;
+        r = setup_run(workspace, err);
+    } else {
+        r = runner_install(&workspace->base, err);
     }
-    warm_keep_base(warm);
-    return 0;
+    if (r >= 0 && !workspace->setup_failed)
+        warm_keep_base(warm);
+    return r;
 }
 
 /* A default branch that stays green is never repaired, so other refs bring the warm base up to its tip first. */
@@ -80,7 +118,8 @@ static void warm_refresh(const Warm *other) {
     if (mirror_tip(spec.repo, spec.ref, &spec.commit, &err) < 0 || workspace_open(&spec, workspace, &err) < 0)
         return;
     warm_open(workspace, &warm);
-    bool with_setup = setup_is_needed(&spec) && !spec.project->rootfs && setup_looks_like_install(workspace);
+    /* A job is the other ref's own text, which must not run in what the default branch keeps. */
+    bool with_setup = setup_is_needed(&spec) && !spec.project->rootfs && !spec.project->job && setup_looks_like_install(workspace);
     if (warm_would_serve(&warm, other) && !warm_is_current(&warm, with_setup) &&
         workspace_fill(workspace, &warm, with_setup, false, &err) < 0 && err.code != -EINTR)
         job_note("The default branch could not be prepared: %s", err.message);
@@ -94,7 +133,7 @@ static int prepare(const WorkspaceSpec *spec, bool cold, Workspace **ret_workspa
     if (r < 0)
         return r;
     warm_open(workspace, &warm);
-    if (warm.reads && !warm.writes && !cold)
+    if (warm.reads && !warm.writes && !cold && !sibling_find(workspace))
         warm_refresh(&warm);
     r = workspace_fill(workspace, &warm, true, cold, err);
     if (r < 0)

@@ -11,6 +11,7 @@ typedef struct TestedMerge {
 } TestedMerge;
 
 typedef struct Handover Handover;
+typedef struct Workspace Workspace;
 
 /* Everything here is borrowed, and must outlive the workspace. */
 typedef struct WorkspaceSpec {
@@ -26,9 +27,9 @@ typedef struct WorkspaceSpec {
     const json_t *baseline;   /* The known failures, as in results/known.h. May be NULL. */
     const Handover *handover; /* Set on a worker and for a shell: see origin.h. */
     bool late_services; /* A person goes on with the sandbox, so it is made even if its services cannot start yet. */
+    /* Those of other jobs at this commit, whose sandboxes it may start from. It ends in NULL, and may be NULL. */
+    Workspace *const *siblings;
 } WorkspaceSpec;
-
-typedef struct Workspace Workspace;
 
 /* A failed `setup` is an error (but see setup.h), as is a failed sandbox or a missing runtime. A named project with no
  * checkout starts from its warm base where that is sound, and is trusted only if 'ref' is a fetched branch that holds

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
 #include "stages/common/shell.h"
 #include "stages/prepare/detect.h"
 #include "stages/prepare/versions.h"
@@ -44,8 +45,8 @@ static bool pip_only_installs(const Workspace *workspace, char *const *operands)
         if (text_equal(*operands, "-r") || text_equal(*operands, "-c")) {
             if (!requirements_are_plain(workspace, *++operands))
                 return false;
-        } else if (strchr(*operands, '/') ||
-                   !glob_match_words("-q -qq --quiet --upgrade --user --no-deps --no-index --no-cache-dir "
+        } else if (**operands != '-' ? !requirement_is_plain(*operands) || strstr(*operands, ".whl") :
+                   !glob_match_words("-q -qq -U --quiet --upgrade --user --no-deps --no-index --no-cache-dir "
                                      "--require-hashes --disable-pip-version-check --break-system-packages",
                                      *operands)) {
             return false;
@@ -92,6 +93,10 @@ static bool command_only_installs(const Workspace *workspace, const Strings *wor
 
     if (words->count < 2)
         return false;
+    if (text_equal(line, "runner setup") || text_equal(line, "corepack enable"))
+        return true;
+    if (MATCHES("^python3? -m$", line, NULL) && words->count > 3 && text_equal(rest[0], "pip") && text_equal(rest[1], "install"))
+        return pip_only_installs(workspace, rest + 2);
     if (text_equal(line, "pip install") || text_equal(line, "pip3 install"))
         return pip_only_installs(workspace, rest);
     if (text_equal(line, "npm ci") || text_equal(line, "npm install") || text_equal(line, "yarn install") ||
@@ -162,9 +167,14 @@ static int services_prepare(Workspace *workspace, Error *err) {
     return r < 0 ? r : sandbox_changes(base->client, base->name.text, &workspace->setup_paths, err);
 }
 
+/* A job's services are up from its first step. */
+ForkCommand setup_command(const Project *project, const char *part) {
+    return (ForkCommand){project->setup, .part = part, .services = json_object_get(project->job, "services") ? SERVICES_REQUIRED : SERVICES_UNTOUCHED};
+}
+
 int setup_run(Workspace *workspace, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
-    ForkCommand command = {.script = workspace->spec.project->setup, .part = "setup"};
+    ForkCommand command = setup_command(workspace->spec.project, "setup");
     Fork *base = &workspace->base;
 
     int r = fork_open(workspace, workspace->pristine.name.text, base, err);

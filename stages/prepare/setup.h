@@ -7,6 +7,8 @@
 /* Whether there is anything to do between the pristine sandbox and the base. */
 bool setup_is_needed(const WorkspaceSpec *spec);
 
+ForkCommand setup_command(const Project *project, const char *part);
+
 /* Makes the workspace's base from its pristine sandbox. A `setup` that fails is an error, unless it says that a
  * lockfile is out of step: that sets 'setup_failed'. */
 int setup_run(Workspace *workspace, Error *err);

@@ -12,9 +12,7 @@
  *   "pin", "update"        scripts that edit the manifest, where darn does not do so itself
  *   "options", "switches"  which arguments of its "tools" say where packages come from
  *   "out_of_step"          what its tools say when a lockfile does not match its manifest
- * For `darn init`, with commands between '|':
- *   "network"              its preset of hosts, which the "network_commands" need
- *   "install_commands"     those that fetch the project's dependencies
+ * For `darn init`:
  *   "setups"               [{"file", "run"?, "mentions"?}]: the first file that is there gives the usual `setup`
  *   "launchers"            {a command in `setup`: what must then come before the check} */
 #pragma once

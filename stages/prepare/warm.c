@@ -83,7 +83,8 @@ void warm_open(Workspace *workspace, Warm *ret_warm) {
     if (spec->checkout || !text_is_name(project) || !*spec->project->ref ||
         repo_tags_digest(spec->repo, &ret_warm->tags, IGNORE_ERROR("it only costs time")) < 0)
         return;
-    if (workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec))
+    if ((workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec)) || json_object_get(spec->project->job, "image") ||
+        json_object_get(spec->project->job, "services"))
         return;
     ret_warm->reads = true;
     ret_warm->writes = workspace->origin == ORIGIN_DEFAULT;
@@ -230,7 +231,7 @@ void warm_keep_pristine(Warm *warm) {
     Workspace *workspace = warm->workspace;
 
     layer_keep(warm, &warm->pristine, &warm->keys.pristine, &workspace->pristine, labels);
-    if (warm->writes && !setup_is_needed(&workspace->spec))
+    if (warm->writes && !setup_is_needed(&workspace->spec) && !workspace->spec.project->uses_jobs)
         (void) sandbox_destroy(workspace->client, warm->base.name.text, IGNORE_ERROR("there may be none"));
 }
 

@@ -23,9 +23,13 @@ struct Workspace {
      * runs `setup` itself, and 'base' is what the failed one left. */
     bool setup_failed;
     json_t *earlier_versions; /* What the warm base had installed, if `setup` ran afresh (versions.h). May be NULL. */
+    bool has_root;            /* Its sandboxes have a root user. */
     bool warm;                /* Some of it came from the warm base. */
     bool setup_reused;        /* The result of `setup` did. */
 };
+
+/* The 'root' of a workspace for this spec. The caller frees it. */
+char *workspace_root(const WorkspaceSpec *spec);
 
 /* The name of the sandbox that checks and fixers start from. */
 const char *workspace_base(const Workspace *workspace);

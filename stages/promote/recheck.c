@@ -1,6 +1,7 @@
 #include "stages/promote/recheck.h"
 
 #include "git/remote/mirror.h"
+#include "stages/prepare/workspace.h"
 #include "stages/race/recipe.h"
 
 int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_recheck, Error *err) {
@@ -17,18 +18,30 @@ int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_rech
 
     WorkspaceSpec resolved = *spec;
     resolved.project = ret_recheck->project;
-    return workspace_prepare(&resolved, &ret_recheck->workspace, err);
+    const WorkspaceSpec *chosen = &resolved;
+    if ((ret_recheck->jobs = job_set_new(&resolved)))
+        r = job_set_lead(ret_recheck->jobs, json_get_text(project->job_choice, "lead"), &chosen, err);
+    return r < 0 ? r : workspace_prepare(chosen, &ret_recheck->workspace, err);
 }
 
-int recheck_go_cold(const WorkspaceSpec *spec, Recheck *recheck, Error *err) {
+int recheck_go_cold(Recheck *recheck, Error *err) {
     SCOPED(workspace_release) Workspace *warm = MOVE(recheck->workspace);
-    WorkspaceSpec resolved = *spec;
+    return workspace_prepare_cold(&warm->spec, &recheck->workspace, err);
+}
 
-    resolved.project = recheck->project;
-    return workspace_prepare_cold(&resolved, &recheck->workspace, err);
+int recheck_prove(const Recheck *recheck, const ObjectId *commit, const char *part, Verification *ret_verification, Error *err) {
+    JobProof proof;
+
+    int r = verify_commit(recheck->workspace, commit, part, ret_verification, err);
+    if (r < 0 || ret_verification->verdict != VERDICT_PASSED || !recheck->jobs)
+        return r;
+    r = job_set_prove(recheck->jobs, commit, part, &proof, err);
+    *ret_verification = proof.verification;
+    return r;
 }
 
 void recheck_release(Recheck *recheck) {
     workspace_release(&recheck->workspace);
+    job_set_release(&recheck->jobs);
     project_release(&recheck->project);
 }

@@ -76,7 +76,7 @@ static bool base_lacks(Repo *repo, const ObjectId *base, const char *commit) {
 
 static bool change_matters(const Project *project, const json_t *subject, const char *path) {
     SCOPED(json_release) json_t *name = json_text(path);
-    bool environment = path_is_manifest(path) || path_is_lockfile(path);
+    bool environment = path_is_manifest(path) || path_is_lockfile(path) || path_protection(path);
 
     return (environment && project->stale.environment) ||
            (project->stale.overlap && json_has_string(json_object_get(subject, "files"), json_string_value(name)));

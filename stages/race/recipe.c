@@ -1,7 +1,9 @@
 #include "stages/race/recipe.h"
 
 #include "base/quantity.h"
+#include "base/text.h"
 #include "config/config.h"
+#include "stages/ci/ci.h"
 #include "stages/common/paths.h"
 #include "stages/fixers/fixer.h"
 #include "stages/prepare/detect.h"
@@ -41,12 +43,48 @@ static int check_detect(Project **project, Repo *repo, const ObjectId *trusted, 
     return 0;
 }
 
+static int names_check(const json_t *jobs, const json_t *names, Error *err) {
+    SCOPED(strings_release) Strings known = {0};
+
+    FOR_EACH_ITEM (job, jobs)
+        strings_add(&known, ci_job_read(job).name);
+    FOR_EACH_ITEM (name, names) {
+        SCOPED(json_release) json_t *found = json_array();
+        ci_jobs_named(jobs, json_string_value(name), NULL, found);
+        if (known.count == 0)
+            return error_set(err, -EINVAL, "--job is for a repository that has files for GitHub, Gitea, Forgejo or GitLab CI");
+        if (json_array_size(found) == 0)
+            return error_set(err, -EINVAL, "CI has no job '%.100s'; did you mean '%s'?", json_string_value(name),
+                             text_nearest(json_string_value(name), &known));
+    }
+    return 0;
+}
+
+/* CI's jobs are the checks unless something else is said. They run in the repository's top. */
+static int jobs_adopt(Project **project, Repo *repo, const ObjectId *trusted, const char *prefix, Error *err) {
+    const Project *given = *project;
+    const json_t *only = json_object_get(given->job_choice, "only");
+
+    if (only && *prefix)
+        return error_set(err, -EINVAL, "--job is for the top folder of a repository");
+    if (!only && (*prefix || given->check_count > 0 || json_object_get(given->json, "setup")))
+        return 0;
+    CiSource source = {repo, trusted, "", "/", NULL, given->branch, given->forge.repo, given->forge.type, NULL};
+    SCOPED(json_release) json_t *jobs = ci_jobs_read(&source);
+    int r = names_check(jobs, only, err);
+    if (r >= 0 && (only || ci_jobs_check(jobs)))
+        project_update(project, json_pack("{s:b, s:n, s:n}", "uses_jobs", true, "checks", "setup"));
+    return r;
+}
+
 int recipe_resolve(const Project *project, Repo *repo, const ObjectId *trusted, const char *prefix,
                    Project **ret_project, Error *err) {
     SCOPED(project_release) Project *resolved = project_new(project->json);
 
     int r = recipe_read(&resolved, repo, trusted, prefix, err);
-    if (r >= 0 && resolved->check_count == 0)
+    if (r >= 0)
+        r = jobs_adopt(&resolved, repo, trusted, prefix, err);
+    if (r >= 0 && resolved->check_count == 0 && !resolved->uses_jobs)
         r = check_detect(&resolved, repo, trusted, prefix, err);
     if (r < 0)
         return r;

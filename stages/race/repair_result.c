@@ -15,7 +15,7 @@ static const char *const outcome_names[] = {
 
 /* clang-format off */
 static const Field result_fields[] = {
-    KEY(drift), KEY(warm), KEY(known_failures), KEY(baseline),
+    KEY(drift), KEY(warm), KEY(known_failures), KEY(baseline), KEY(jobs), KEY(job_choice),
     KEY(log), KEY(excerpt), KEY(fingerprint), KEY(check), KEY(failed_tests), KEY(left_out), KEY(versions),
     FIELD_ENUM(RepairResult, outcome, outcome_names), FIELD_LABEL(RepairResult, reason),
     KEY(drifted), KEY(culprit), KEY(usage), KEY(group), KEY(group_sha),

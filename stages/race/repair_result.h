@@ -31,6 +31,8 @@ typedef struct RepairResult {
     const json_t *baseline;       /* What a later verification needs to allow for those: see results/known.h. */
     const json_t *versions;       /* What `setup` installed, as in stages/prepare/versions.h. */
 
+    const json_t *jobs, *job_choice; /* If CI's jobs are the checks, as stages/verify/jobs.h gives them. */
+
     /* If one failed */
     const char *check;          /* Its name. */
     const char *log;            /* The end of its output. */

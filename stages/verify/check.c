@@ -3,6 +3,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "stages/prepare/job/runner.h"
+#include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
 #include "stages/results/collect.h"
@@ -24,12 +26,14 @@ static void outcome_release(Outcome *outcome) {
 
 static void output_keep(Evidence *evidence, const ForkRun *run) {
     evidence->result = run->result;
+    evidence->step = run->step;
+    evidence->denied = *run->denial;
     buffer_release(&evidence->log);
     buffer_append(&evidence->log, run->log.data, run->log.size);
 }
 
 int check_run_setup(CheckRun *check_run, Fork *fork, Error *err) {
-    ForkCommand command = {.script = fork->workspace->spec.project->setup, .part = check_run->part};
+    ForkCommand command = setup_command(fork->workspace->spec.project, check_run->part);
     SCOPED(fork_run_release) ForkRun run = {0};
 
     if (check_run->verification.verdict != VERDICT_PASSED)
@@ -126,7 +130,7 @@ static void failure_weigh(CheckRun *check_run, const Fork *fork, const Outcome *
             return;
     }
     SCOPED(memory_release) char *how = outcome_describe(fork, outcome);
-    SCOPED(memory_release) char *label = text_equal(name, "check") ? xstrdup("the check") : xformat("check '%s'", name);
+    SCOPED(memory_release) char *label = spec->project->job ? xformat("the job '%s'", name) : text_equal(name, "check") ? xstrdup("the check") : xformat("check '%s'", name);
     verification_set(&check_run->verification, verdict_of_end(outcome->run.result.end), "%s %s%s%s", label, how,
                      text_empty(objection) ? "" : "; ", objection ?: "");
     snprintf(check_run->evidence.check, sizeof check_run->evidence.check, "%s", name);
@@ -232,6 +236,8 @@ static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Plac
         r = transfer_commit(&fork, first, check_run->commit, err);
     if (r >= 0)
         r = placement_change(&fork, placement, err);
+    if (r >= 0)
+        r = runner_install(&fork, err);
     if (r >= 0 && *project->setup)
         r = check_run_setup(check_run, &fork, err);
     return r < 0 ? r : check_run_check(check_run, &fork, check, err);

@@ -1,10 +1,14 @@
 #include "stages/verify/reproduce.h"
 
+#include "base/quantity.h"
 #include "base/text.h"
+#include "stages/ci/ci.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
 #include "stages/prepare/left_out.h"
+#include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 #include "stages/results/known.h"
 #include "stages/verify/check.h"
@@ -41,17 +45,19 @@ static bool program_is_projects(const char *name, const char *root) {
 bool failure_lacks_tool(int status, const Buffer *log, const char *root, char **ret_name) {
     SCOPED(memory_release) char *text = text_printable(buffer_text(log), log->size, true), *name = NULL;
     SCOPED(strings_release) Strings lines = {0};
+    Match match;
     bool could_not_run = status == CANNOT_EXECUTE || status == NOT_FOUND;
 
     *ret_name = NULL;
     strings_split(&lines, text, strlen(text), '\n');
     FOR_EACH_STRING (line, &lines) {
         /* Unlike a failed import, this is the interpreter's own complaint about `python3 -m`. */
-        if (text_ends_with(line, ": No module named pytest")) {
-            *ret_name = xstrdup("pytest");
+        if (MATCHES("python[\\d.]*+: No module named ([\\w.]++)$", line, &match) && !strchr(match.group[1], '.')) {
+            *ret_name = xstrdup(match.group[1]);
             return true;
         }
-        if (strstr(line, "*** [") && (text_ends_with(line, "] Error 127") || text_ends_with(line, "] Error 126"))) {
+        /* The word before make's status is in the user's language. */
+        if (MATCHES("\\*\\*\\* \\[.*\\] \\D{1,30}12[67]$", line, NULL)) {
             could_not_run = true;
             break;
         }
@@ -67,6 +73,19 @@ bool failure_lacks_tool(int status, const Buffer *log, const char *root, char **
     return true;
 }
 
+/* CI has the network, its secrets and hours of time. So a job that failed for want of one has said nothing. */
+static const char *job_lacks(const Project *project, const Evidence *evidence) {
+    const char *log = buffer_text(&evidence->log);
+
+    if (evidence->result.end == SANDBOX_TIMEOUT)
+        return project->timeout_usec < (uint64_t) (ci_job_read(project->job).timeout_minutes ?: INT32_MAX) * USEC_PER_MINUTE ? "CI would allow more time" : NULL;
+    if (ecosystem_out_of_step(&evidence->log))
+        return NULL;
+    if (ci_text_is("download_failure", log) || (evidence->denied && ci_text_is("network_failure", log)))
+        return "a download failed";
+    return evidence->step.prepares ? "a step that installs failed" : evidence->step.secret ? "a step that needs a secret failed" : NULL;
+}
+
 static int cause_check(const Workspace *workspace, const Failure *failure, Error *err) {
     const Evidence *evidence = &failure->evidence;
     const char *reason = failure->verification.reason;
@@ -76,12 +95,16 @@ static int cause_check(const Workspace *workspace, const Failure *failure, Error
         return error_set(err, -ENOSPC, "%s", reason);
     if (evidence->result.end == SANDBOX_SERVICE)
         return error_set(err, -ESRCH, "%s", reason);
+    const char *lack = workspace->spec.project->job ? job_lacks(workspace->spec.project, evidence) : NULL;
+    if (lack)
+        return error_set(err, -EIO, "%s: %s", lack, reason);
     if (evidence->result.end != SANDBOX_EXITED ||
         !failure_lacks_tool(evidence->result.status, &evidence->log, workspace->root, &tool))
         return 0;
     if (!tool)
         return error_set(err, -ENOENT, "a program could not be run: %s", reason);
-    return error_set(err, -ENOENT, "the check needs '%.200s', which is not installed where a sandbox can see it", tool);
+    return error_set(err, -ENOENT, "%s%sthe check needs '%.200s', which is not installed where a sandbox can see it",
+                     evidence->step.place, *evidence->step.place ? ": " : "", tool);
 }
 
 void failure_describe(Failure *failure) {
@@ -124,7 +147,7 @@ static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err
     return 0;
 }
 
-int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
+int failure_observe(const Workspace *workspace, Failure *ret_failure, Error *err) {
     Failure *failure = ret_failure;
 
     int r =
@@ -138,7 +161,12 @@ int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
     }
     failure_describe(failure);
     r = cause_check(workspace, failure, err);
-    return r < 0 ? left_out_explain(workspace, r, err) : reruns_judge(workspace, failure, err);
+    return r < 0 ? left_out_explain(workspace, r, err) : 0;
+}
+
+int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
+    int r = failure_observe(workspace, ret_failure, err);
+    return r < 0 || ret_failure->reproduction == REPRODUCTION_GREEN ? r : reruns_judge(workspace, ret_failure, err);
 }
 
 /* Only a check that reports its tests, or does nothing but run them, can have a failure excused. And if one test of the

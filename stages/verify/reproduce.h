@@ -21,6 +21,8 @@ typedef struct Failure {
 /* Runs the checks in a fork, and after a failure twice more. A missing tool or a full disk is an error, as is a failed
  * sandbox. Release the result also after one. */
 int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err);
+/* The first run of those alone. */
+int failure_observe(const Workspace *workspace, Failure *ret_failure, Error *err);
 /* Once reproduced, and before any thread shares the workspace: finds the known failures, from `known_failures` and
  * from 'last_green' (a commit id, or NULL). If there are any, the failure is reproduced again without them, so look at
  * 'reproduction' afterwards; and the workspace borrows failure->baseline, so that all its verifications allow for them.

@@ -37,6 +37,8 @@ PRINTF_LIKE(3, 4) void verification_set(Verification *verification, Verdict verd
 typedef struct Evidence {
     SandboxResult result; /* Of the last command that ran. */
     Buffer log;           /* Its output. */
+    FailedStep step;
+    bool denied; /* The gateway refused it something. */
     /* Sorted: the files that `setup` and the checks wrote, ignored ones aside. Files that the patch only edits may be
      * listed too; one that it adds, only if it was written again. */
     Strings written;

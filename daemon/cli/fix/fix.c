@@ -138,6 +138,7 @@ static int fix_run(const Invocation *call, Error *err) {
     json_object_del(result, "managed");
     json_object_del(result, "seen");
     json_object_del(result, "baseline");
+    json_object_del(result, "job_choice");
     /* These commits went with the scratch repository. */
     FOR_EACH_ITEM (candidate, fix.candidates)
         json_object_del(candidate, "commit");

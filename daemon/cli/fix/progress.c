@@ -105,6 +105,13 @@ static void on_plan(Progress *progress, const json_t *event) {
     }
 }
 
+static void on_job(Progress *progress, const json_t *event) {
+    progress_erase(progress);
+    print_styled(stderr, STYLE_PLAIN, "Job: ");
+    print_styled(stderr, STYLE_BOLD, "%s", json_get_label(event, "name"));
+    print_styled(stderr, STYLE_DIM, "  (%s)\n", json_get_label(event, "file"));
+}
+
 static void on_stage(Progress *progress, const json_t *event) {
     const char *name = json_get_label(event, "name");
     bool preparing = text_equal(name, "prepare");
@@ -172,7 +179,7 @@ static void on_event(void *userdata, const json_t *event) {
         void (*handle)(Progress *progress, const json_t *event);
     } handlers[] = {
         {"plan", on_plan}, {"stage", on_stage}, {"candidate", on_candidate},
-        {"log", on_log},   {"note", on_note},   {"spend", on_spend},
+        {"log", on_log},   {"note", on_note},   {"spend", on_spend}, {"job", on_job},
     };
 
     for (size_t i = 0; i < COUNT_OF(handlers); i++)

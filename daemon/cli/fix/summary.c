@@ -60,6 +60,36 @@ static void candidates_print(const json_t *candidates) {
     table_print(&table, stdout);
 }
 
+/* Jobs that were not needed, or that check nothing here, are only counted. */
+static void jobs_print(const json_t *jobs) {
+    SCOPED(table_release) Table table = {0};
+    SCOPED(strings_release) Strings notes = {0};
+    size_t others = 0;
+
+    table_header(&table, "JOB", "AS IT IS", "PATCHED", "NOTE", NULL);
+    FOR_EACH_ITEM (job, jobs) {
+        const char *state = json_get_label(job, "state"), *patched = json_get_label(job, "with_patch");
+        if (TEXT_IS_ANY(state, "not-run", "left-out") && !*patched) {
+            others++;
+            continue;
+        }
+        table_text(&table, STYLE_PLAIN, json_get_label(job, "name"));
+        table_text(&table, style_of_status(state), state);
+        table_text(&table, style_of_status(patched), patched);
+        table_text(&table, STYLE_PLAIN, json_get_label(job, "reason"));
+        json_to_strings(json_object_get(job, "notes"), &notes);
+    }
+    if (others == json_array_size(jobs))
+        return;
+    putchar('\n');
+    table_print(&table, stdout);
+    strings_sort(&notes);
+    FOR_EACH_STRING (note, &notes)
+        print_styled(stdout, STYLE_DIM, "%s\n", note);
+    if (others > 0)
+        print_styled(stdout, STYLE_DIM, "Not run: %zu more, which --json lists.\n", others);
+}
+
 static void diff_start_print(const char *diff, size_t most_lines) {
     const char *end = diff;
 
@@ -188,6 +218,7 @@ void fix_summary_print(const json_t *result) {
     CandidateView winner = candidate_view_read(fix.winner);
 
     failure_print(&words, &fix, failure_view_read(result));
+    jobs_print(json_object_get(result, "jobs"));
     candidates_print(fix.candidates);
     if (fix.winner) {
         putchar('\n');

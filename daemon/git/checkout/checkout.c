@@ -124,6 +124,15 @@ bool checkout_contains(const Checkout *checkout, const ObjectId *commit) {
            checkout_ask(checkout, WORDS("merge-base", "--is-ancestor", commit->hex, "HEAD"), &line);
 }
 
+const char *checkout_default_branch(const Checkout *checkout, ObjectId *ret_tip) {
+    static const char *const usual[] = {"origin/HEAD", "origin/main", "origin/master", "main", "master"};
+
+    for (size_t i = 0; i < COUNT_OF(usual); i++)
+        if (checkout_resolve(checkout, usual[i], ret_tip))
+            return usual[i];
+    return NULL;
+}
+
 bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *ret_commit) {
     SCOPED(memory_release) char *hex = NULL;
 

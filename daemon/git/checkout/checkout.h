@@ -21,6 +21,9 @@ bool checkout_contains(const Checkout *checkout, const ObjectId *commit);
 /* The commit that a branch named by 'revision' is at, such as "@{upstream}" as last fetched. False if there is none. */
 bool checkout_resolve(const Checkout *checkout, const char *revision, ObjectId *ret_commit);
 
+/* The name of what is most likely its default branch, or NULL. */
+const char *checkout_default_branch(const Checkout *checkout, ObjectId *ret_tip);
+
 typedef enum CheckoutHistory {
     CHECKOUT_BORROW, /* Read the checkout's objects in place: only for a scratch repository. */
     CHECKOUT_COPY,   /* Copy what the repository lacks, so that the commit outlives the checkout. */

@@ -116,6 +116,7 @@ static void race_begin(IncidentTxn *txn) {
                                      "rejected", candidates_rejected(txn->db, incident->project), "subject",
                                      upstream_subject(txn->db, incident->id)));
     json_object_set_new(txn->spec, "memory", recall_memory(txn));
+    json_object_set_new(txn->spec, "job_choice", recall_job_choice(incident));
     pull_recall_base(txn, json_object_get(txn->spec, "memory"));
     model_costs_publish(txn->engine->db, txn->engine->state);
     /* Nothing was seen to fail, so a pass on the warm base needs no cold rebuild. The nightly check looks for drift,

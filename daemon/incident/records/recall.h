@@ -14,3 +14,5 @@ void recall_learn(IncidentTxn *txn, const RepairResult *result);
 
 /* Sets "baseline" in the spec of the transaction's job: the failures that did not block the race. */
 void recall_known_failures(IncidentTxn *txn);
+/* What the forge has said of the jobs, as stages/ci/ci.h has it. The caller owns it. */
+json_t *recall_job_choice(const Incident *incident);

@@ -6,62 +6,87 @@
 #include "base/text.h"
 #include "job/check_config.h"
 #include "sandbox/source.h"
+#include "stages/ci/ci.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
+#include "stages/common/presets.h"
 #include "stages/common/scratch.h"
 #include "stages/prepare/detect.h"
+#include "stages/prepare/image_cache.h"
+#include "stages/prepare/network.h"
 #include "stages/prepare/workspace.h"
 #include "stages/race/recipe.h"
 #include "stages/verify/check.h"
+#include "stages/verify/jobs.h"
 
-enum { WORKFLOW_LIMIT = 64, LOG_LIMIT = 4096 };
+enum { LOG_LIMIT = 4096, NOTE_LIMIT = 200 };
 
-/* Forgejo and Gitea run the first of these that exists. */
-static const struct {
-    const char *path, *forge;
-} ci_places[] = {
-    {".forgejo/workflows", "forgejo"},
-    {".gitea/workflows", "gitea"},
-    {".github/workflows", "github"},
-    {".gitlab-ci.yml", "gitlab"},
-};
-
-static void ci_file_read(json_t *draft, const WorkspaceSpec *source, const char *path, size_t number) {
-    const Place place = {.draft = draft, .file = path};
-    SCOPED(buffer_release) Buffer text = {0};
-
-    if (number > WORKFLOW_LIMIT)
-        place_note(&place, "not read: there are more than %d workflows", WORKFLOW_LIMIT);
-    else if (!detect_read(source->repo, &source->commit, "", path, &text))
-        place_note(&place, "not read: it is no regular file, or is too large");
-    else
-        (strchr(path, '/') ? draft_workflow : draft_gitlab)(draft, path, &text);
+/* Appends the usual command that installs the ecosystem's dependencies, if the project has its files. */
+static void setup_find(const json_t *ecosystem, const WorkspaceSpec *source, Strings *out) {
+    FOR_EACH_ITEM (setup, json_object_get(ecosystem, "setups")) {
+        SCOPED(buffer_release) Buffer text = {0};
+        if (!detect_read(source->repo, &source->commit, "", json_get_label(setup, "file"), &text))
+            continue;
+        if (json_get_text(setup, "run") && match_text(json_get_label(setup, "mentions"), buffer_text(&text)))
+            strings_add(out, json_get_label(setup, "run"));
+        return;
+    }
 }
 
-/* Reads one CI system, since a second usually repeats the first. Returns its forge's type, or NULL. */
-static const char *ci_read(json_t *draft, const WorkspaceSpec *source, const Strings *paths) {
-    const char *own = json_get_label(json_object_get(draft, "forge"), "type"), *chosen = NULL;
-    Strings files[COUNT_OF(ci_places)] = {0};
+/* Some tools keep the packages that they install in an environment of their own. */
+static const char *launcher_for(const Detection *found, const char *setup) {
+    FOR_EACH_PAIR (command, launcher, json_object_get(preset_named(PRESET_ECOSYSTEM, found->ecosystem), "launchers"))
+        if (strstr(setup, command))
+            return json_string_value(launcher);
+    return "";
+}
 
-    for (size_t i = 0; i < COUNT_OF(ci_places); i++) {
-        FOR_EACH_STRING (path, paths) {
-            const char *name = text_after(path, ci_places[i].path);
-            if (name && (!*name || (strrchr(name, '/') == name &&
-                                    (text_ends_with(name, ".yml") || text_ends_with(name, ".yaml")))))
-                strings_add(&files[i], path);
-        }
-        if (files[i].count > 0 && (!chosen || text_equal(own, ci_places[i].forge)))
-            chosen = ci_places[i].forge;
+static void recipe_guess(json_t *draft, const WorkspaceSpec *source) {
+    const Detection *found = detect_check(source->repo, &source->commit, "");
+    SCOPED(strings_release) Strings commands = {0};
+
+    FOR_EACH_PRESET (ecosystem, PRESET_ECOSYSTEM)
+        setup_find(ecosystem, source, &commands);
+    SCOPED(memory_release) char *setup = strings_join(&commands, " && ");
+    if (*setup)
+        json_set_text(draft, "setup", setup);
+    if (found)
+        json_array_append_new(json_object_get(draft, "checks"),
+                              json_pack("{s:s, s:s+, s:s}", "name", "check", "run", launcher_for(found, setup), found->run, "from", found->file));
+}
+
+static void registry_note(json_t *draft, const char *image) {
+    SCOPED(image_name_release) ImageName name = {0};
+
+    if (image && image_name_parse(image, &name, IGNORE_ERROR("the job says so")) >= 0 &&
+        !json_has_string(json_object_get(draft, "images"), name.repository))
+        json_array_append_new(json_object_get(draft, "images"), json_string(name.repository));
+}
+
+/* Lists one entry of each job that darn will run, and all that it cannot. */
+static void jobs_note(json_t *draft, const json_t *jobs) {
+    SCOPED(json_release) json_t *seen = json_object();
+    json_t *notes = json_object_get(draft, "untranslated");
+
+    FOR_EACH_ITEM (item, jobs) {
+        CiJob job = ci_job_read(item);
+        const char *doubt = json_string_value(json_array_get(job.doubts, 0));
+        if (job.optional || job.role == CI_JOB_UNRELATED)
+            continue;
+        registry_note(draft, job.image);
+        FOR_EACH_ITEM (service, job.services)
+            registry_note(draft, json_get_text(service, "image"));
+        if (json_object_get(seen, job.group))
+            continue;
+        json_object_set_new(seen, job.group, json_true());
+        if (job.role != CI_JOB_UNSUPPORTED)
+            json_array_append_new(json_object_get(draft, "jobs"), json_string(job.name));
+        if ((doubt || job.role == CI_JOB_UNSUPPORTED) && json_array_size(notes) < NOTE_LIMIT)
+            json_array_append_new(notes, json_pack("{s:s, s:I, s:s, s:s}", "file", job.file, "line", (json_int_t) job.line, "job",
+                                                   job.name, "reason", job.role == CI_JOB_UNSUPPORTED ? job.reason : doubt));
     }
-    for (size_t i = 0; i < COUNT_OF(ci_places); i++) {
-        if (files[i].count > 0 && chosen != ci_places[i].forge)
-            place_note(&(Place){.draft = draft, .file = ci_places[i].path}, "not read: the files for %s were", chosen);
-        for (size_t k = 0; chosen == ci_places[i].forge && k < files[i].count; k++)
-            ci_file_read(draft, source, files[i].items[k], k + 1);
-        strings_release(&files[i]);
-    }
-    return chosen;
 }
 
 /* The operator's keys would override what the repository has settled on. */
@@ -78,21 +103,26 @@ static int recipe_keep(json_t *draft, const WorkspaceSpec *source, Error *err) {
         json_array_append_new(kept, json_string("checks"));
         json_array_clear(json_object_get(draft, "checks"));
     }
+    if (json_array_size(kept) > 0)
+        json_array_clear(json_object_get(draft, "jobs"));
     json_object_set(draft, "kept", kept);
     return r;
 }
 
 static int draft_fill(json_t *draft, const WorkspaceSpec *source, bool repository, Error *err) {
-    SCOPED(strings_release) Strings paths = {0};
+    SCOPED(strings_release) Strings network = {0};
 
-    int r = repo_changes(source->repo, NULL, &source->commit, &paths, err);
-    if (r < 0)
-        return r;
     draft_remote(draft, source->checkout, NULL);
-    const char *forge = ci_read(draft, source, &paths);
-    if (forge && !json_object_get(draft, "forge"))
-        draft_remote(draft, source->checkout, forge);
-    draft_files(draft, source->repo, &source->commit);
+    CiSource ci = {source->repo, &source->commit, "", source->checkout->top, NULL, json_get_label(draft, "branch"),
+                   .forge = json_get_text(json_object_get(draft, "forge"), "type")};
+    SCOPED(json_release) json_t *jobs = ci_jobs_read(&ci);
+    if (!ci.forge && ci_system_of(&ci))
+        draft_remote(draft, source->checkout, ci_system_of(&ci));
+    jobs_note(draft, jobs);
+    if (json_array_size(json_object_get(draft, "jobs")) == 0)
+        recipe_guess(draft, source);
+    network_needs(source->repo, &source->commit, "", &network);
+    json_object_set_new(draft, "network", json_from_strings(&network));
     return repository ? 0 : recipe_keep(draft, source, err);
 }
 
@@ -111,6 +141,15 @@ static int draft_load(const json_t *draft, const Scratch *scratch, Project **ret
     return 0;
 }
 
+static void trial_add(json_t *trial, const char *name, const Verification *verification, Buffer *log) {
+    redact_keep_tail(log, LOG_LIMIT);
+    json_array_append_new(json_object_get(trial, "checks"),
+                          json_pack("{s:s, s:s, s:o, s:o}", "name", name, "verdict", verdict_name(verification->verdict), "reason",
+                                    json_text(verification->reason), "log", json_textn(buffer_text(log), log->size)));
+    if (verification->verdict != VERDICT_PASSED)
+        json_set_text(trial, "outcome", "failed");
+}
+
 static int check_try(const Workspace *workspace, const Check *check, json_t *trial, Error *err) {
     SCOPED(fork_release) Fork fork = {0};
     CheckRun run = {.commit = &workspace->spec.commit, .part = check->name, .observes = true};
@@ -121,16 +160,34 @@ static int check_try(const Workspace *workspace, const Check *check, json_t *tri
         r = check_run_setup(&run, &fork, err);
     if (r >= 0)
         r = check_run_check(&run, &fork, check, err);
-    const char *verdict = verdict_name(r < 0 ? VERDICT_ERROR : run.verification.verdict);
-    job_event("candidate", json_pack("{s:s, s:s, s:[]}", "fixer", run.part, "state", verdict, "flags"));
-    redact_keep_tail(&run.evidence.log, LOG_LIMIT);
-    json_array_append_new(json_object_get(trial, "checks"),
-                          json_pack("{s:s, s:s, s:o, s:o}", "name", run.part, "verdict", verdict, "reason",
-                                    json_text(run.verification.reason), "log",
-                                    json_textn(buffer_text(&run.evidence.log), run.evidence.log.size)));
-    if (run.verification.verdict != VERDICT_PASSED)
-        json_set_text(trial, "outcome", "failed");
+    if (r < 0)
+        run.verification.verdict = VERDICT_ERROR;
+    job_event("candidate", json_pack("{s:s, s:s, s:[]}", "fixer", run.part, "state", verdict_name(run.verification.verdict), "flags"));
+    trial_add(trial, run.part, &run.verification, &run.evidence.log);
     evidence_release(&run.evidence);
+    return r;
+}
+
+static int jobs_try(const WorkspaceSpec *source, json_t *trial, Error *err) {
+    SCOPED(job_set_release) JobSet *jobs = job_set_new(source);
+    const WorkspaceSpec *spec = NULL;
+    int r;
+
+    while ((r = job_set_next(jobs, &spec, err)) > 0) {
+        SCOPED(workspace_release) Workspace *workspace = NULL;
+        SCOPED(failure_release) Failure failure = {0};
+        Error cause = {0};
+
+        r = workspace_prepare(spec, &workspace, &cause);
+        if (r >= 0)
+            r = failure_observe(workspace, &failure, &cause);
+        if (r < 0)
+            verification_set(&failure.verification, VERDICT_ERROR, "%s", cause.message);
+        trial_add(trial, spec->project->checks[0].name, &failure.verification, &failure.evidence.log);
+        if (interrupt_check(err) < 0)
+            return -EINTR;
+        (void) job_set_settle(jobs, &workspace, &failure, r < 0 ? &cause : NULL, false);
+    }
     return r;
 }
 
@@ -141,7 +198,7 @@ static json_t *trial_run(const WorkspaceSpec *source) {
     Error err = {0};
 
     job_event("stage", json_pack("{s:s}", "name", "prepare"));
-    int r = workspace_prepare(source, &workspace, &err);
+    int r = source->project->uses_jobs ? jobs_try(source, trial, &err) : workspace_prepare(source, &workspace, &err);
     FOR_EACH_CHECK (check, source->project)
         if (r >= 0)
             r = check_try(workspace, check, trial, &err);
@@ -153,7 +210,7 @@ static json_t *trial_run(const WorkspaceSpec *source) {
 }
 
 static int draft_make(const Job *job, const Scratch *scratch, WorkspaceSpec source, json_t *result, Error *err) {
-    SCOPED(json_release) json_t *draft = draft_new();
+    SCOPED(json_release) json_t *draft = json_pack("{s:[], s:[], s:[], s:[]}", "checks", "jobs", "images", "untranslated");
     SCOPED(project_release) Project *project = NULL;
     bool repository = json_get_bool(job->spec, "repository");
 
@@ -169,8 +226,10 @@ static int draft_make(const Job *job, const Scratch *scratch, WorkspaceSpec sour
     json_set_text(result, "yaml", yaml);
     json_set_text(result, "directory", source.checkout->top);
     project_update(&project, json_incref(job->project->json));
+    if (json_array_size(json_object_get(draft, "jobs")) > 0)
+        project_update(&project, json_pack("{s:b, s:{s:O}}", "uses_jobs", true, "job_choice", "only", json_object_get(draft, "jobs")));
     source.project = project;
-    bool tries = json_get_bool(job->spec, "try") && project->check_count > 0;
+    bool tries = json_get_bool(job->spec, "try") && (project->check_count > 0 || project->uses_jobs);
     json_object_set_new(result, "trial", tries ? trial_run(&source) : json_null());
     return interrupt_check(err);
 }

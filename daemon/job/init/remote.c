@@ -8,6 +8,7 @@
 #include "forge/forge.h"
 #include "git/program.h"
 #include "job/init/init.h"
+#include "stages/common/job_events.h"
 
 /* The first line of git's answer, or NULL. The caller frees it. */
 static char *git_answer(const Checkout *checkout, const char *const *words) {
@@ -75,14 +76,13 @@ static char *name_of(const char *remote) {
 }
 
 void draft_remote(json_t *draft, const Checkout *checkout, const char *forge_hint) {
-    const Place place = {.draft = draft, .file = ".git/config"};
     SCOPED(memory_release) char *url = url_of(checkout, "origin");
     SCOPED(memory_release) char *remote = url ? xstrdup("origin") : git_answer(checkout, WORDS("remote"));
 
     if (!url && remote)
         url = url_of(checkout, remote);
     if (text_empty(url))
-        place_note(&place, checkout->managed ? "there is no remote, so `remote` is this folder"
+        job_note(checkout->managed ? "there is no remote, so `remote` is this folder"
                                              : "this folder is no git repository, and darnd needs one as `remote`");
     bool is_address = url && url[strcspn(url, ":/")] == ':';
     SCOPED(memory_release)
@@ -91,7 +91,7 @@ void draft_remote(json_t *draft, const Checkout *checkout, const char *forge_hin
                     : *url == '/'     ? xstrdup(url)
                                       : xformat("%s/%s", checkout->top, url);
     if (is_address && !text_equal(address, url))
-        place_note(&place, "the credentials in the remote's URL are not copied; give darnd its own");
+        job_note("the credentials in the remote's URL are not copied; give darnd its own");
 
     SCOPED(memory_release) char *name = name_of(address), *branch = branch_of(checkout, remote);
     json_set_text(draft, "name", name);

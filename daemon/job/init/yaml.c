@@ -55,30 +55,11 @@ static void scalar_write(const char *text, Buffer *out) {
     buffer_puts(out, quote);
 }
 
-static bool fits_block(const char *text) {
-    if (!strchr(text, '\n') || isspace((unsigned char) *text) || text_ends_with(text, "\n"))
-        return false;
-    while (*text) {
-        uint32_t character = character_next(&text);
-        if (character != '\n' && character != '\t' && needs_escape(character))
-            return false;
-    }
-    return true;
-}
-
 static void pair_write(int indent, const char *key, const char *text, Buffer *out) {
     buffer_printf(out, "%*s", indent, "");
     scalar_write(key, out);
     buffer_puts(out, ": ");
-    if (fits_block(text)) {
-        buffer_puts(out, "|-");
-        for (size_t size = 0; *text; text += size + (text[size] == '\n')) {
-            size = strcspn(text, "\n");
-            buffer_printf(out, "\n%*s%.*s", size ? indent + 2 : 0, "", (int) size, text);
-        }
-    } else {
-        scalar_write(text, out);
-    }
+    scalar_write(text, out);
     buffer_puts(out, "\n");
 }
 
@@ -101,16 +82,9 @@ PRINTF_LIKE(3, 4) static void comment_write(int indent, Buffer *out, const char 
 }
 
 static void check_write(int indent, const json_t *check, Buffer *out) {
-    json_t *env = json_object_get(check, "env");
-
     comment_write(indent, out, "From %s.", json_get_label(check, "from"));
     buffer_printf(out, "%*s- ", indent, "");
     pair_write(0, "name", json_get_label(check, "name"), out);
-    list_write(indent + 2, "ci_job", json_object_get(check, "ci_job"), out);
-    if (json_object_size(env) > 0)
-        buffer_printf(out, "%*senv:\n", indent + 2, "");
-    FOR_EACH_PAIR (name, value, env)
-        pair_write(indent + 4, name, json_string_value(value), out);
     pair_write(indent + 2, "run", json_get_label(check, "run"), out);
 }
 
@@ -126,6 +100,8 @@ static void recipe_write(int indent, const json_t *draft, Buffer *out) {
     if (json_array_size(checks) > 0) {
         comment_write(indent, out, "A fix must pass every check.");
         buffer_printf(out, "%*schecks:\n", indent, "");
+    } else if (json_array_size(json_object_get(draft, "jobs")) > 0) {
+        comment_write(indent, out, "The checks are the jobs of CI, as each commit has them. `check:` would replace them.");
     } else if (!json_has_string(kept, "checks")) {
         comment_write(indent, out, "No check was found. Name the command that must pass:");
         comment_write(indent, out, "check: make test");
@@ -163,6 +139,9 @@ static void project_write(const json_t *draft, Buffer *out) {
     if (json_array_size(json_object_get(draft, "network")) > 0)
         comment_write(4, out, "The registries that sandboxes may reach. All else is refused.");
     list_write(4, "network", json_object_get(draft, "network"), out);
+    list_write(4, "images", json_object_get(draft, "images"), out);
+    if (json_array_size(json_object_get(draft, "jobs")) > 0)
+        buffer_puts(out, "    # The limit for a job's set-up, and for the rest of it.\n    timeout: 1h\n");
     recipe_write(4, draft, out);
     forge_write(draft, out);
 }
@@ -180,9 +159,8 @@ char *draft_yaml(const json_t *draft, bool repository) {
         project_write(draft, &out);
     }
     FOR_EACH_ITEM (note, json_object_get(draft, "untranslated")) {
-        SCOPED(memory_release) char *line = xformat(":%d", (int) json_get_int(note, "line"));
-        buffer_puts(&out, note_index == 0 ? "\n# Not translated:\n" : "");
-        comment_write(0, &out, "  %s%s: %s", json_get_label(note, "file"), json_get_int(note, "line") ? line : "",
+        buffer_puts(&out, note_index == 0 ? "\n# What darn cannot run:\n" : "");
+        comment_write(0, &out, "  %s:%d: %s", json_get_label(note, "file"), (int) json_get_int(note, "line"),
                       json_get_label(note, "reason"));
     }
     return buffer_take(&out);

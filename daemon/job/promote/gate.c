@@ -120,7 +120,7 @@ static int candidate_refresh(const Job *job, const WorkspaceSpec *spec, const Wo
     if (r >= 0 && !is_change)
         r = verify_commit(recheck.workspace, &tested->commit, "tip", &verification, err);
     /* A pass may be luck, or owed to what the warm base installed long ago. */
-    if (r >= 0 && verification.verdict == VERDICT_PASSED && (r = recheck_go_cold(tested, &recheck, err)) >= 0)
+    if (r >= 0 && verification.verdict == VERDICT_PASSED && (r = recheck_go_cold(&recheck, err)) >= 0)
         r = verify_commit(recheck.workspace, &tested->commit, "tip", &verification, err);
     if (r < 0)
         return r;
@@ -141,7 +141,7 @@ static int candidate_refresh(const Job *job, const WorkspaceSpec *spec, const Wo
     if (objection)
         return gate_end(result, GATE_FAILED, xformat("under the project's new rules, %s", objection));
     if (r >= 0 && patch.count > 0)
-        r = verify_commit(recheck.workspace, &fixed, "verify again", &verification, err);
+        r = recheck_prove(&recheck, &fixed, "verify again", &verification, err);
     if (r < 0)
         return r;
     if (verification.verdict != VERDICT_PASSED)
@@ -165,7 +165,7 @@ static int landed_refresh(const WorkspaceSpec *spec, const ObjectId *base, const
 
     int r = recheck_open(spec, NULL, &recheck, err);
     if (r >= 0)
-        r = verify_commit(recheck.workspace, &spec->commit, "verify again", &verification, err);
+        r = recheck_prove(&recheck, &spec->commit, "verify again", &verification, err);
     if (r >= 0)
         r = repo_commit(spec->repo, tip, &verified, err);
     if (r < 0)

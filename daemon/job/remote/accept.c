@@ -12,6 +12,7 @@
 #include "stages/prepare/workspace.h"
 #include "stages/promote/staleness.h"
 #include "stages/race/fixer_plan.h"
+#include "stages/race/other_jobs.h"
 #include "stages/race/race.h"
 #include "stages/race/recipe.h"
 
@@ -23,6 +24,8 @@ typedef struct Acceptance {
     const json_t *transcripts;
     RepairResult *result;
     FixerPlan plan;
+    JobSet *jobs;              /* NULL unless they are the checks. */
+    const WorkspaceSpec *spec; /* The place's, or that of the job which the worker mended. */
     Workspace *workspace;
     Failure failure;
     Trials *trials;
@@ -33,12 +36,13 @@ static void acceptance_release(Acceptance *work) {
     workspace_release(&work->workspace);
     failure_release(&work->failure);
     fixer_plan_release(&work->plan);
+    job_set_release(&work->jobs);
     repair_result_release(&work->reported);
     race_place_release(&work->place);
 }
 
 static Guard guard_of(const Acceptance *work) {
-    return (Guard){work->place.project, "", work->place.spec.repo, &work->place.spec.commit};
+    return (Guard){work->spec->project, "", work->place.spec.repo, &work->place.spec.commit};
 }
 
 /* A name is a configured fixer's, or several joined by '+', and may end in PARTIAL_SUFFIX. All else about its fixers
@@ -113,12 +117,12 @@ static int candidate_check(const Acceptance *work, Candidate *candidate, Error *
     return r < 0 ? r : patch_read(work, candidate, err);
 }
 
-static int failure_observe(Acceptance *work, bool cold, Error *err) {
+static int check_repeat(Acceptance *work, bool cold, Error *err) {
     Failure *failure = &work->failure;
 
     workspace_release(&work->workspace);
     failure_release(failure);
-    int r = (cold ? workspace_prepare_cold : workspace_prepare)(&work->place.spec, &work->workspace, err);
+    int r = (cold ? workspace_prepare_cold : workspace_prepare)(work->spec, &work->workspace, err);
     if (r >= 0)
         r = verify_observe(work->workspace, &work->place.spec.commit, "darnd's check", &failure->verification,
                            &failure->evidence, err);
@@ -128,9 +132,9 @@ static int failure_observe(Acceptance *work, bool cold, Error *err) {
 
 /* Without this a worker could mend what is not broken. Known failures excuse a patch, so they are found afresh. */
 static int failure_confirm(Acceptance *work, Error *err) {
-    int r = failure_observe(work, work->reported.drift, err);
+    int r = check_repeat(work, work->reported.drift, err);
     if (r >= 0 && work->failure.reproduction == REPRODUCTION_GREEN && work->workspace->warm)
-        r = failure_observe(work, true, err);
+        r = check_repeat(work, true, err);
     if (r < 0 || work->failure.reproduction != REPRODUCED)
         return r;
     failure_describe(&work->failure);
@@ -217,7 +221,7 @@ static int makers_confirm(const Acceptance *work, Candidate *candidate, Error *e
         return 0;
 
     SCOPED(project_release)
-    Project *project = project_with(work->place.project, json_pack("{s:o, s:n}", "fixers", fixers, "default_fixers"));
+    Project *project = project_with(work->spec->project, json_pack("{s:o, s:n}", "fixers", fixers, "default_fixers"));
     RepairHistory history = work->history;
     Workspace workspace = *work->workspace;
     history.drift = work->reported.drift;
@@ -246,7 +250,11 @@ static int race_judge(Acceptance *work, Error *err) {
     Verification claimed;
 
     result->candidates = MOVE(work->reported.candidates);
-    int r = fixer_plan_build(work->place.project, &work->plan, err);
+    work->spec = &work->place.spec;
+    work->jobs = job_set_new(work->spec);
+    int r = work->jobs ? job_set_lead(work->jobs, json_get_text(work->reported.job_choice, "lead"), &work->spec, err) : 0;
+    if (r >= 0)
+        r = fixer_plan_build(work->spec->project, &work->plan, err);
     FOR_EACH_CANDIDATE (candidate, &result->candidates)
         if (r >= 0)
             r = candidate_check(work, candidate, err);
@@ -268,7 +276,8 @@ static int race_judge(Acceptance *work, Error *err) {
                      work->reported.outcome == REPAIR_UNFIXED ? work->reported.reason
                                                               : "none of the worker's patches can be used");
     result->baseline = repair_result_keep(result, json_incref(work->failure.baseline));
-    repair_result_conclude(result, work->workspace ? work->failure.verification.reason : claimed.reason);
+    r = repair_result_prove(result, work->jobs, work->workspace ? work->failure.verification.reason : claimed.reason, err);
+    result->job_choice = work->jobs ? repair_result_keep(result, json_incref(job_set_choice(work->jobs))) : NULL;
     FOR_EACH_CANDIDATE (candidate, &result->candidates)
         if (r >= 0 && candidate->rank && !candidate->flags)
             r = makers_confirm(work, candidate, err);

@@ -110,7 +110,7 @@ int merged_verify_alone(const Job *job, const StageRun *run, StageResult *result
         return 0;
     int r = recheck_open(&workspace, NULL, &recheck, err);
     if (r >= 0)
-        r = verify_commit(recheck.workspace, &run->head, "verify alone", &verification, err);
+        r = recheck_prove(&recheck, &run->head, "verify alone", &verification, err);
     if (r < 0 || verification.verdict == VERDICT_PASSED)
         return r;
     return stage_end(result, STAGE_FAILED, "the fix passes only merged with the pull's base; without it, %s",

@@ -5,11 +5,13 @@
 #include "base/text.h"
 #include "git/remote/mirror.h"
 #include "job/job.h"
+#include "stages/ci/ci.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
+#include "stages/race/other_jobs.h"
 #include "stages/race/race.h"
 #include "stages/race/submitted.h"
 
@@ -23,12 +25,14 @@ typedef struct Repair {
     Workspace *workspace;
     Failure failure;
     Trials *trials;
+    JobSet *jobs; /* NULL unless they are the checks. Then 'spec' is that of the job in hand. */
 } Repair;
 
 static void repair_release(Repair *repair) {
     trials_release(&repair->trials);
     workspace_release(&repair->workspace);
     failure_release(&repair->failure);
+    job_set_release(&repair->jobs);
 }
 
 void repair_give_up(RepairResult *result, const char *reason) {
@@ -90,13 +94,41 @@ static int surprise_confirm(Repair *repair, Error *err) {
 }
 
 static int failure_establish(Repair *repair, Error *err) {
-    int r = reproduce(repair->workspace, &repair->failure, err);
+    job_stage_enter("prepare");
+    int r = workspace_prepare(repair->spec, &repair->workspace, err);
+    if (r < 0)
+        return r;
+
+    job_stage_enter("reproduce");
+    r = reproduce(repair->workspace, &repair->failure, err);
     if (r >= 0)
         r = surprise_confirm(repair, err);
     if (r >= 0 && repair->failure.reproduction == REPRODUCED)
         r = failure_baseline(repair->workspace, repair->options->history.last_green, &repair->failure, err);
     failure_record(repair);
     return r;
+}
+
+/* Returns 1 once a job leads. Otherwise the outcome is set. */
+static int lead_find(Repair *repair, Error *err) {
+    SCOPED(memory_release) char *reason = NULL;
+    Reproduction end = REPRODUCED;
+    int r;
+
+    while ((r = job_set_next(repair->jobs, &repair->spec, err)) > 0) {
+        Error cause = {0};
+        r = failure_establish(repair, &cause);
+        if (interrupt_check(err) < 0)
+            return -EINTR;
+        if (job_set_settle(repair->jobs, &repair->workspace, &repair->failure, r < 0 ? &cause : NULL,
+                           json_get_bool(repair->options->submission, "is_change")))
+            return 1;
+        failure_release(&repair->failure);
+    }
+    if (r < 0 || (r = job_set_conclude(repair->jobs, &end, &reason, err)) < 0)
+        return r;
+    repair_result_end(repair->result, end == REPRODUCTION_GREEN ? REPAIR_GREEN : REPAIR_FLAKY, reason);
+    return 0;
 }
 
 static bool was_mended(const WorkspaceSpec *spec, const json_t *greens, const ObjectId *broken) {
@@ -176,7 +208,12 @@ static int failure_mend(const Repair *repair, Error *err) {
     int r = race_run(&(RaceSpec){state, search, &history, repair->options->rejected}, &result->candidates, err);
     if (r < 0 || ends_flaky(repair))
         return r;
-    repair_result_conclude(result, repair->failure.verification.reason);
+    if ((r = repair_result_prove(result, repair->jobs, repair->failure.verification.reason, err)) < 0)
+        return r;
+    CiJob lead = ci_job_read(repair->spec->project->job);
+    if (result->outcome == REPAIR_UNFIXED && lead.mismatch)
+        repair_result_set(result, REPAIR_INFRA, "%s, perhaps because at %s", repair->failure.verification.reason,
+                          json_string_value(json_array_get(lead.doubts, json_array_size(lead.doubts) - 1)));
     drift_record(result, history.green_versions ?: repair->workspace->earlier_versions);
     /* A search is worth its time if the failure is left to a person. Otherwise a fixer may have asked for one. */
     bool is_left = result->outcome == REPAIR_UNFIXED || result->outcome == REPAIR_NEEDS_REVIEW;
@@ -197,30 +234,23 @@ static int submission_judge(const Repair *repair, Error *err) {
     int r = submitted_judge(&(FailingState){repair->workspace, &repair->failure, repair->trials}, options->submission,
                             options->rejected, options->history.last_green,
                             ARRAY_PUSH(candidates->items, candidates->count), err);
-    if (r >= 0 && !ends_flaky(repair))
-        repair_result_conclude(repair->result, repair->failure.verification.reason);
-    return r;
+    return r < 0 || ends_flaky(repair) ? r : repair_result_prove(repair->result, repair->jobs, repair->failure.verification.reason, err);
 }
 
-static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, RepairResult *result, Error *err) {
-    SCOPED(repair_release) Repair repair = {.spec = spec, .options = options, .result = result};
-    const Failure *failure = &repair.failure;
+static int steps_run(Repair *repair, Error *err) {
+    const RepairOptions *options = repair->options;
+    const Failure *failure = &repair->failure;
+    RepairResult *result = repair->result;
 
-    job_stage_enter("prepare");
-    int r = workspace_prepare(spec, &repair.workspace, err);
-    if (r < 0)
+    int r = repair->jobs ? lead_find(repair, err) : failure_establish(repair, err);
+    if (r < 0 || !repair->workspace)
         return r;
-
-    job_stage_enter("reproduce");
-    r = failure_establish(&repair, err);
-    if (r < 0)
-        return r;
-    repair.trials = trials_new(repair.workspace);
-    if (ends_flaky(&repair))
+    repair->trials = trials_new(repair->workspace);
+    if (ends_flaky(repair))
         return 0;
     if (options->submission)
-        return submission_judge(&repair, err);
-    result->versions = repair_result_keep(result, versions_installed(repair.workspace));
+        return submission_judge(repair, err);
+    result->versions = repair_result_keep(result, versions_installed(repair->workspace));
     if (failure->reproduction == REPRODUCTION_GREEN) {
         repair_result_end(result, REPAIR_GREEN,
                           failure->known.count > 0 ? "only known failures remain" : "the check passes");
@@ -228,19 +258,25 @@ static int steps_run(const WorkspaceSpec *spec, const RepairOptions *options, Re
     }
     job_note("Failed 3 times out of 3: %s", failure->verification.reason);
 
-    int64_t group = repair_group_find(spec, &options->history, failure->fingerprint);
+    int64_t group = repair_group_find(repair->spec, &options->history, failure->fingerprint);
     ObjectId tip = {0};
-    if (!group && !base_fails_alike(&repair, &tip))
-        return failure_mend(&repair, err);
+    if (!group && !base_fails_alike(repair, &tip))
+        return failure_mend(repair, err);
     repair_group(result, group, &tip);
     return 0;
 }
 
 int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, RepairResult *result, Error *err) {
+    Repair repair = {.spec = spec, .options = options, .result = result, .jobs = job_set_new(spec)};
     Error cause = {0};
 
-    if (steps_run(spec, options, result, &cause) < 0)
+    if (steps_run(&repair, &cause) < 0)
         repair_result_end(result, REPAIR_INFRA, cause.message);
+    if (repair.jobs) {
+        result->jobs = repair_result_keep(result, job_set_rows(repair.jobs));
+        result->job_choice = repair_result_keep(result, json_incref(job_set_choice(repair.jobs)));
+    }
+    repair_release(&repair);
     result->usage = repair_result_keep(result, usage_total_json());
     return interrupt_check(err);
 }

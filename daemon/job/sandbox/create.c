@@ -45,7 +45,7 @@ static int empty_create(const Creation *creation, Error *err) {
     int r = policy_build(&(WorkspaceSpec){.state = creation->state, .project = *creation->project}, EMPTY_ROOT, "",
                          false, &policy, err);
     if (r >= 0)
-        r = policy_check_service(&policy, creation->client, err);
+        r = policy_check_service(&policy, creation->client, &(bool){false}, err);
     if (r >= 0)
         r = toolchains_create_sandbox(&policy.toolchains, creation->client,
                                       &(SandboxSpec){.root = EMPTY_ROOT, .policy = policy.json}, &draft, err);

@@ -16,6 +16,8 @@
 #include "stages/prepare/supply.h"
 #include "stages/prepare/workspace.h"
 #include "stages/race/recipe.h"
+#include "stages/verify/jobs.h"
+#include "stages/ci/runner/runner.h"
 
 #define SHELL_LIFETIME USEC_PER_DAY
 
@@ -147,6 +149,14 @@ int import_prepare(const Job *job, const char *folder, Import *import, Error *er
                            .checkout = directory ? &import->checkout : NULL,
                            .handover = &import->handover,
                            .late_services = true};
+    SCOPED(job_set_release) JobSet *jobs = job_set_new(&place);
+    const WorkspaceSpec *lead = NULL;
+    if (json_object_get(place.project->job_choice, "lead") && jobs &&
+        job_set_lead(jobs, json_get_text(place.project->job_choice, "lead"), &lead, IGNORE_ERROR("the files are still there")) >= 0) {
+        project_update(&import->project, json_incref(lead->project->json));
+        place.project = import->project;
+        job_note("To run the job, type `" RUNNER_PROGRAM " check`; for its variables and tools, `" RUNNER_PROGRAM " exec bash`.");
+    }
     return prepare_anyhow(&place, &import->project, &import->workspace, err);
 }
 

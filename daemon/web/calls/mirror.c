@@ -83,6 +83,7 @@ int call_export(Call *call, IncidentTxn *txn, Error *err) {
                          incident_state_name(incident->now.state));
     json_object_update_new(spec, json_pack("{s:s, s:s, s:s*}", "ref", incident->ref, "commit", incident->now.base,
                                            "checkout", incident->checkout));
+    json_object_set(spec, "job_choice", json_object_get(incident->failure, "job_choice"));
     call->result = json_pack("{s:b, s:s*, s:O*}", "trusted", incident->trusted, "checkout", incident->checkout,
                              "failed_check", json_object_get(incident->failure, "failed_check"));
     int r = json_get_text(call->request, "candidate") ? shell_candidate(call, txn, spec, err) : 0;

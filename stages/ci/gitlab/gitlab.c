@@ -237,7 +237,7 @@ static int producers_add(const Gitlab *gitlab, const json_t *definition, int64_t
     return 0;
 }
 
-static int entry_read(const Gitlab *gitlab, const json_t *definition, const json_t *entry, int64_t stage, json_t *job, Error *err) {
+static int entry_fill(const Gitlab *gitlab, const json_t *definition, const json_t *entry, int64_t stage, json_t *job, Error *err) {
     SCOPED(json_release) json_t *variables = NULL, *steps = json_array();
     const json_t *rule = NULL;
     int r = 0;
@@ -323,7 +323,7 @@ static void job_read(Gitlab *gitlab, const char *key, const json_t *definition, 
             break;
         json_t *job = entry_add(gitlab, key, json_object_get(entry, "shown"));
         json_array_append(jobs, job);
-        if (entry_read(gitlab, definition, json_object_get(entry, "values"), stage, job, &err) < 0)
+        if (entry_fill(gitlab, definition, json_object_get(entry, "values"), stage, job, &err) < 0)
             job_refuse(job, err.message);
     }
     if (r < 0)

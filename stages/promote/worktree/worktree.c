@@ -130,7 +130,7 @@ static int copy_check(const StageRun *run, const Moment *now, const ObjectId *pa
         recheck_release(&recheck);
     int r = recheck.workspace ? 0 : recheck_open(&spec, check, &recheck, err);
     if (r >= 0)
-        r = verify_commit(recheck.workspace, patched, name, &verification, err);
+        r = recheck_prove(&recheck, patched, name, &verification, err);
     if (r < 0 || verification.verdict == VERDICT_PASSED)
         return r;
     return stage_end(result, STAGE_FAILED, "in a copy of %s, %s", now->checkout.top, verification.reason);

@@ -16,6 +16,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "base/embed.h"
 #include "base/fs.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -33,11 +34,7 @@
 #define STAGE_MASK STAGE "/mask"
 #define STAGE_IMAGE STAGE "/image"
 
-__asm__(".pushsection .rodata\n"
-        "init_start: .incbin \"" INIT_PROGRAM "\"\n"
-        "init_end:\n"
-        ".popsection");
-extern const char init_start[] __attribute__((visibility("hidden"))), init_end[] __attribute__((visibility("hidden")));
+EMBED_BYTES(init_bytes, INIT_PROGRAM);
 
 static const char *const own_folders[] = {"home", "root", "tmp", "var"};
 static const char *const empty_folders[] = {"proc", "sys", "mnt", "media", "srv"};
@@ -59,7 +56,7 @@ typedef struct Assembly {
 
 int mounts_install_init(Error *err) {
     SCOPED(fd_release) int fd = open(POOL_INIT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0755);
-    int r = fd < 0 ? -errno : fd_write_all(fd, init_start, (size_t) ((uintptr_t) init_end - (uintptr_t) init_start));
+    int r = fd < 0 ? -errno : fd_write_all(fd, init_bytes, EMBEDDED_SIZE(init_bytes));
     return r < 0 ? error_add(err, r, "cannot write to the sandbox pool") : 0;
 }
 

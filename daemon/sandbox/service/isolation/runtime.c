@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 
+#include "base/embed.h"
 #include "base/fs.h"
 #include "base/json.h"
 #include "base/process.h"
@@ -137,12 +138,7 @@ static int crun_start(const Runtime *runtime, const Cgroup *cgroup, int control_
     return runtime_launch(runtime, argv, cgroup, control_fd, &ret_processes->main, err);
 }
 
-__asm__(".pushsection .rodata\n"
-        "preload_start: .incbin \"" INIT_PROGRAM ".so\"\n"
-        "preload_end:\n"
-        ".popsection");
-extern const char preload_start[] __attribute__((visibility("hidden"))),
-    preload_end[] __attribute__((visibility("hidden")));
+EMBED_BYTES(preload_bytes, INIT_PROGRAM ".so");
 
 /* gVisor answers the sandbox's system calls itself. A second process, its "gofer", reads and writes the files. */
 static pid_t gofer_find(void) {
@@ -159,8 +155,8 @@ static pid_t gofer_find(void) {
 
 static int runsc_start(const Runtime *runtime, const Cgroup *cgroup, int control_fd, RuntimeProcesses *ret_processes,
                        Error *err) {
-    size_t size = (size_t) ((uintptr_t) preload_end - (uintptr_t) preload_start);
-    int r = file_replace(AT_FDCWD, STAGE_ROOT PRELOAD_PATH, preload_start, size, 0755, err);
+    size_t size = EMBEDDED_SIZE(preload_bytes);
+    int r = file_replace(AT_FDCWD, STAGE_ROOT PRELOAD_PATH, preload_bytes, size, 0755, err);
     if (r < 0)
         return r;
 

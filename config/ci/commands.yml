@@ -30,6 +30,7 @@ test: >-
 
 # These are matched against a whole script.
 background: '(?<![&>|])&(?![&>])|\b(?:nohup|setsid|systemctl start|service \S++ (?:re)?start|daemonize|pg_ctl\w*+)\b|init\.d/\S++ (?:re)?start'
+reads_files: '\b(?:make|tox|nox|pytest|npm (?:run|test)|pnpm|yarn|cargo|go (?:test|vet)|mvn|gradlew?|ruff|git diff)\b'
 commits: '\bgit (?:-c \S++ )*+commit\b[\s\S]*\bgit push\b'
 changes_shell: '(?:^|[;&|(]\s*+)(?:cd|pushd|popd|export|set|unset|source|\.|eval|alias|umask|shopt|nvm use|conda activate|function) |^\s*+\w++(?:=|\s*+\(\))'
 secret_variable: '\$\{?(?!CI_)\w*(?:TOKEN|PASSWORD|SECRET|API_KEY)\b'
@@ -39,13 +40,15 @@ setup_name: '(?i)^\W*+(?:install|set ?up|prepare|bootstrap|download|fetch|update
 delivery_name: '(?i)(?:^|[\W_])(?:deploy|publish|release|pages)(?:$|[\W_])'
 autofix_name: '(?i)auto[-_. ]?(?:fix|format)'
 secret: '\bsecrets\.(?!GITHUB_TOKEN\b)'
+about_pull: '\bgithub\.event\.(?:pull_request\.(?:title|body|labels)|head_commit\.message)'
 uploads_artifact: 'upload-artifact|build-and-inspect-python-package'
 other_system: '(?i)windows|macos|darwin|\bosx\b'
 arm: '(?i)\barm(?:64)?\b|aarch64|s390x|ppc64'
 scanner_template: '^(?:Jobs|Security)/|^Code-Quality'
 plain_version: '^\s*+([^#\s]++)'
 
-# These are matched against the output of a job that failed. The second counts only if the gateway refused something.
+# These are matched against the output of a job that failed. The second counts only if the gateway refused
+# something, and the third if the job's variables hold a secret.
 download_failure: >-
   (?x) Could\ not\ transfer\ artifact | Could\ not\ fetch\ URL | error:\ Failed\ to\ (?:fetch|download) | Failed\ to\ download\ ` |
   npm\ (?:ERR!|error)\ (?:network|code\ E(?:CONN|TIMEDOUT|AI_AGAIN|NOTFOUND|5\d\d)) | ERR_PNPM_(?:META_)?FETCH | E:\ Failed\ to\ fetch |
@@ -54,6 +57,7 @@ download_failure: >-
 network_failure: >-
   (?x) \b403\b | [Ff]orbidden | [Pp]roxy | [Tt]unnel | name\ resolution | getaddrinfo | ENOTFOUND | EAI_AGAIN | UnknownHost |
   [Cc]ould\ not\ resolve | no\ such\ host | [Nn]etwork\ is\ unreachable | fetch\ failed | [Ff]ailed\ to\ download
+secret_failure: '(?i)api[ _-]?key|\b401\b|unauthori[sz]ed|credential|authenticat|\w_(?:TOKEN|SECRET|PASSWORD)\b'
 
 # GitLab's artifacts.
 keep_artifacts: |

@@ -3,6 +3,7 @@
 set -e
 own=/tmp/.darn-ci
 mkdir -p ~/.local/bin ~/.m2
+[ ! -d .git ] || mkdir -p .git/hooks
 printf '%s\n' "$HOME/go/bin" "$HOME/.local/bin" >>"$GITHUB_PATH"
 printf '%s\n' PIP_BREAK_SYSTEM_PACKAGES=1 DEBIAN_FRONTEND=noninteractive "APT_CONFIG=$own/apt.conf" \
     COREPACK_ENABLE_DOWNLOAD_PROMPT=0 UV_NATIVE_TLS=true >>"$GITHUB_ENV"

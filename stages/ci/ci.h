@@ -30,6 +30,7 @@ typedef struct CiJob {
     const char *awaits; /* A group. */
 
     /* The rest is for a check. */
+    bool secret;   /* Its variables hold one, which is empty here. */
     bool mismatch; /* It runs with another toolchain than it asks for. */
     bool autofix; /* It rewrites files, so it is a fixer too. */
     int64_t cost; /* A guess: 1 for linters and formatters, 2 for type checks, 3 for tests and builds, 4 for that. */

@@ -17,7 +17,7 @@ CiJob ci_job_read(const json_t *json) {
     /* clang-format off */
     static const Field fields[] = {
         LABEL(key), LABEL(group), LABEL(id), LABEL(name), LABEL(title), LABEL(workflow), LABEL(file), KEY(line),
-        FIELD_ENUM(CiJob, role, role_names), LABEL(reason), KEY(optional), KEY(awaits), KEY(autofix), KEY(mismatch),
+        FIELD_ENUM(CiJob, role, role_names), LABEL(reason), KEY(optional), KEY(awaits), KEY(autofix), KEY(mismatch), KEY(secret),
         KEY(cost), KEY(timeout_minutes),
         KEY(program), LABEL(setup_text), LABEL(check_text), LABEL(setup_key), KEY(image), KEY(services), KEY(notes),
         KEY(doubts), {0},
@@ -185,15 +185,13 @@ static void steps_tidy(json_t *steps) {
     }
 }
 
-static int64_t cost_of(const json_t *job, const char *text) {
+static int64_t cost_of(const char *text) {
     SCOPED(strings_release) Strings commands = {0};
     int64_t cost = 0;
 
     commands_list(text, &commands);
     FOR_EACH_STRING (command, &commands)
         cost = command_cost(command) > cost ? command_cost(command) : cost;
-    if (ci_text_is("lint", json_get_text(job, "id")) || ci_text_is("lint", json_get_text(job, "title")))
-        return 1;
     return cost;
 }
 
@@ -235,7 +233,7 @@ void job_finish(CiReader *reader, json_t *job, json_t *program) {
         if (strstr(buffer_text(&setup.text), name))
             json_array_append(setup.effect, value);
     SCOPED(memory_release) char *effect = json_dumps(setup.effect, JSON_COMPACT | JSON_SORT_KEYS);
-    int64_t cost = cost_of(job, buffer_text(&check.text));
+    int64_t cost = cost_of(buffer_text(&check.text));
 
     steps_tidy(steps);
     json_object_del(program, "known_env");
@@ -244,8 +242,13 @@ void job_finish(CiReader *reader, json_t *job, json_t *program) {
     json_set_text(job, "setup_text", buffer_text(&setup.text));
     json_set_text(job, "check_text", buffer_text(&check.text));
     json_set_text(job, "setup_key", text_digest(effect).hex);
-    json_set_int(job, "cost", cost ?: 3);
-    role_settle(job, cost, works);
+    bool lints = ci_text_is("lint", json_get_text(job, "id")) || ci_text_is("lint", json_get_text(job, "title"));
+    json_set_int(job, "cost", lints ? 1 : cost ?: 3);
+    role_settle(job, lints ? 1 : cost, works);
+    SCOPED(memory_release) char *written = json_dumps(steps, JSON_COMPACT), *env = json_dumps(json_object_get(program, "env"), JSON_COMPACT);
+    json_object_set_new(job, "secret", json_boolean(ci_text_is("secret", env)));
+    if (ci_text_is("about_pull", written) && !ci_text_is("reads_files", buffer_text(&all.text)))
+        job_set_aside(job, CI_JOB_UNRELATED, "it is about the pull request, not its files");
 }
 
 json_t *job_as_step(const json_t *producer) {

@@ -3,7 +3,6 @@
  *               regular expressions for the start of a line which shows that its results are incomplete
  *   "settings"  patterns, between spaces, for the names of the files that steer it
  *   "packages"  a regular expression for the names of the packages and modules that it consists of
- *   "words"     what a job of CI calls it, between '|'
  *   "clues"     when it is a project's usual check: a list of Detection, which inherit its "tool" (or else its
  *               "name"), "check" and "ecosystem" */
 #pragma once

@@ -49,7 +49,7 @@ static struct {
     {SIGN_CAUSE, {.source = "^ *+(?:[\\w.]*(?:Error|Exception))(?: \\[\\w++\\])?(?::|$)"}},
     {SIGN_CAUSE, {.source = "^ {2,4}(?:● (?!Console)|(?:Expected|Received)(?: \\w++)?: )"}},
     {SIGN_CAUSE, {.source = "^ ++error: ['\"](?!\\d++ subtests? failed)"}},
-    {SIGN_CAUSE, {.source = "^(?:thread '.*panicked at |assertion .*failed|  left: | right: )"}},
+    {SIGN_CAUSE, {.source = "^ *+(?:thread '.*panicked at |assertion .*failed|left: |right: )"}},
     {SIGN_CAUSE, {.source = "^(?:panic: | ++\\S+_test\\.go:\\d++: \\S)"}},
     {SIGN_CAUSE, {.source = "Assertion .* failed|^SUMMARY: \\w+Sanitizer|: runtime error: |Segmentation fault"}},
     /* The stars of make, CTest and glibc, but not those of a masked secret. */

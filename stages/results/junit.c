@@ -152,7 +152,10 @@ int junit_parse(const char *data, size_t size, TestResults *ret_results, Error *
     XML_SetElementHandler(parser, on_start, on_end);
     XML_SetCharacterDataHandler(parser, on_text);
     XML_SetStartDoctypeDeclHandler(parser, on_doctype);
-    enum XML_Status status = XML_Parse(parser, data, (int) size, XML_TRUE);
+    /* XML forbids the escape of a colour code, yet reporters copy it from a test's output. */
+    SCOPED(buffer_release) Buffer plain = {0};
+    text_append_colourless(&plain, data ?: "", size);
+    enum XML_Status status = XML_Parse(parser, buffer_text(&plain), (int) plain.size, XML_TRUE);
     results_sort(ret_results);
     if (status == XML_STATUS_OK)
         return 0;

@@ -1,3 +1,4 @@
+#include "base/json.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "stages/results/parse.h"
@@ -22,6 +23,17 @@ static char *line_clean(const char *start, const char *end) {
     return text_printable(raw, size, true);
 }
 
+/* `go test -json` has the usual output in its events. */
+static char *line_unwrap(const char *start, const char *end) {
+    bool is_event = end - start > 9 && (memcmp(start, "{\"Time\":\"", 9) == 0 || memcmp(start, "{\"ImportP", 9) == 0);
+    SCOPED(json_release) json_t *event = is_event ? json_loadb(start, (size_t) (end - start), 0, NULL) : NULL;
+    const char *output = json_get_label(event, "Output");
+
+    if (!json_get_text(event, "Action"))
+        return line_clean(start, end);
+    return *output ? line_clean(output, strchrnul(output, '\n')) : NULL;
+}
+
 void lines_read(const char *data, size_t size, Strings *out) {
     const char *end = data + size;
 
@@ -29,8 +41,9 @@ void lines_read(const char *data, size_t size, Strings *out) {
         data += 3;
     for (bool was_blank = false; data < end;) {
         const char *stop = memchr(data, '\n', (size_t) (end - data)) ?: end;
-        if (stop > data || !was_blank)
-            strings_adopt(out, line_clean(data, stop));
+        char *line = stop > data || !was_blank ? line_unwrap(data, stop) : NULL;
+        if (line)
+            strings_adopt(out, line);
         was_blank = stop == data;
         data = stop + (stop < end);
     }

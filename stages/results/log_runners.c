@@ -12,6 +12,7 @@ typedef struct Scan {
     json_t *seen;
     size_t totals[TEST_FAILED + 1], announced;
     bool summed_up;
+    bool accounting; /* The totals were given, and no other package's tests have begun. */
 
     char *suites[SUITE_DEPTH]; /* For runners that print a tree: the names above a line, by its indent. */
     bool in_tree, counting;
@@ -69,7 +70,7 @@ static size_t number_of(const char *digits) {
 static void totals_add(Scan *scan, const char *list) {
     Match match;
 
-    scan->summed_up = true;
+    scan->summed_up = scan->accounting = true;
     while (MATCHES("^.*?\\b(\\d++) (x?passed|x?failed|errors?|skipped|ignored|todo|passing|failing|pending)\\b", list,
                    &match)) {
         scan->totals[outcome_of(match.group[2])] += number_of(match.group[1]);
@@ -204,6 +205,58 @@ static void go_read(Scan *scan, const char *line) {
     scan->summed_up = true;
 }
 
+static void nextest_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (pattern_match(scan->sign, line, NULL)) {
+        totals_add(scan, strstr(line, "run: "));
+    } else if (MATCHES("^ ++(PASS|FAIL|SKIP|TIMEOUT|SIG[A-Z]++) \\[[^]]*+\\] (?:\\([^)]*+\\) )?(.+)", line, &match)) {
+        name_add(scan, match.group[2], outcome_of(match.group[1]), NULL);
+        text_assign(&scan->held, match.group[2]);
+        text_assign(&scan->failing, NULL);
+    } else if (MATCHES("^ *+(?:thread '.*panicked at |(note: run with |stack backtrace:|────))", line, &match)) {
+        text_assign(&scan->failing, *match.group[1] ? NULL : scan->held);
+    } else {
+        cause_add(scan, scan->failing, line);
+    }
+}
+
+static void vitest_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (pattern_match(scan->sign, line, NULL)) {
+        totals_add(scan, line);
+    } else if (MATCHES("^ FAIL  (.+ > .+)", line, &match)) {
+        name_add(scan, match.group[1], TEST_FAILED, NULL);
+        text_assign(&scan->failing, match.group[1]);
+    } else if (MATCHES("^(?: ❯ |⎯)", line, NULL)) {
+        text_assign(&scan->failing, NULL);
+    } else {
+        cause_add(scan, scan->failing, line);
+    }
+}
+
+/* Surefire names a test as CLASS.METHOD, and before version 2.22 as METHOD(CLASS). */
+static void maven_read(Scan *scan, const char *line) {
+    Match match;
+
+    if (pattern_match(scan->sign, line, &match)) {
+        size_t ran = number_of(match.group[1]), failed = number_of(match.group[2]) + number_of(match.group[3]);
+        size_t skipped = number_of(match.group[4]);
+        scan->totals[TEST_FAILED] += failed;
+        scan->totals[TEST_SKIPPED] += skipped;
+        scan->totals[TEST_PASSED] += ran > failed + skipped ? ran - failed - skipped : 0;
+        scan->summed_up = true;
+    } else if (MATCHES("^(?:\\[ERROR\\] )?(?!Tests run:|\\[)(.+?) (?:--)? Time elapsed: .* <<< (?:FAILURE|ERROR)!$", line, &match)) {
+        name_add(scan, match.group[1], TEST_FAILED, NULL);
+        text_assign(&scan->failing, match.group[1]);
+    } else if (MATCHES("^(?:\\s++at |\\[|$)", line, NULL)) {
+        text_assign(&scan->failing, NULL);
+    } else {
+        cause_add(scan, scan->failing, line);
+    }
+}
+
 static void cargo_read(Scan *scan, const char *line) {
     Match match;
 
@@ -289,7 +342,7 @@ static void mocha_read(Scan *scan, const char *line) {
 
     if (pattern_match(scan->sign, line, NULL) || MATCHES("^  \\d++ (?:pending|failing)$", line, NULL))
         totals_add(scan, line);
-    else if (scan->summed_up)
+    else if (scan->accounting)
         account_read(scan, MATCHES("^  (\\d++\\)) ", line, &match) ? match.group[1] : NULL, line);
     else if (MATCHES("^(  ++)(✔|✓|√|-|\\d++\\)) (.+?)(?: \\(\\d++ms\\))?$", line, &match)) {
         leaf_add(scan, depth_of(match.group[1]), " > ", match.group[3], outcome_of(match.group[2]));
@@ -303,8 +356,8 @@ static void node_read(Scan *scan, const char *line) {
 
     if (MATCHES("^ℹ (pass|fail|cancelled|skipped|todo) (\\d++)$", line, &match)) {
         scan->totals[outcome_of(match.group[1])] += number_of(match.group[2]);
-        scan->summed_up = true;
-    } else if (scan->summed_up) {
+        scan->summed_up = scan->accounting = true;
+    } else if (scan->accounting) {
         account_read(scan, MATCHES("^✖ (.+?) \\([\\d.]++ms\\)$", line, &match) ? match.group[1] : NULL, line);
     } else if (MATCHES("^( *+)(✔|✖|﹣|⚠|▶) (.+?) \\([\\d.]++ms\\)( # .*)?$", line, &match)) {
         size_t depth = depth_of(match.group[1]);
@@ -321,7 +374,8 @@ static const struct {
     const char *runner;
     void (*read)(Scan *scan, const char *line);
 } readers[] = {{"pytest", pytest_read}, {"unittest", unittest_read}, {"go", go_read},       {"cargo", cargo_read},
-               {"ctest", ctest_read},   {"jest", jest_read},         {"mocha", mocha_read}, {"node", node_read}};
+               {"ctest", ctest_read},   {"jest", jest_read},         {"mocha", mocha_read}, {"node", node_read},
+{"vitest", vitest_read}, {"nextest", nextest_read}, {"maven", maven_read}};
 
 static void scan_finish(Scan *scan, TestResults *results) {
     TestResults *named = &scan->named;
@@ -351,8 +405,11 @@ void runners_parse_lines(const Strings *lines, TestResults *results) {
             SCOPED(scan_release)
             Scan scan = {
                 .sign = &runner->log, .seen = json_object(), .causes = json_object(), .aliases = json_object()};
-            FOR_EACH_STRING (line, lines)
+            FOR_EACH_STRING (line, lines) {
+                /* npm's heading for a script, as for each of its workspaces. */
+                scan.accounting &= !text_after(line, "> ");
                 readers[i].read(&scan, line);
+            }
             scan_finish(&scan, results);
         }
 }

@@ -133,6 +133,11 @@ static void runners_logs_give_their_tests(void **state) {
         {"mocha.txt", 1, 1, 1, "shop > totals", false},
         {"node-spec.txt", 1, 1, 1, "shop > totals", false},
         {"node-tap.txt", 1, 1, 1, "shop > totals", false},
+        {"go-json.txt", 1, 1, 0, "g.TestBad", false},
+        {"nextest.txt", 1, 1, 0, "n bad", false},
+        {"vitest.txt", 1, 1, 1, "a.test.js > sum > bad", false},
+        {"maven.txt", 1, 2, 0, "a.ATest.bad", false},
+        {"npm-workspaces.txt", 2, 2, 0, "bad b", false},
         {"gcc.txt", 0, 0, 0, NULL, false},
     };
 
@@ -144,7 +149,7 @@ static void runners_logs_give_their_tests(void **state) {
         test_log_parse(text.data, text.size, &results);
         results_expect(&results, &rows[i]);
         results_list(&results, TEST_PASSED, &passed);
-        if (!text_equal(rows[i].file, "pytest.txt") && !rows[i].gap)
+        if (!TEXT_IS_ANY(rows[i].file, "pytest.txt", "vitest.txt", "maven.txt") && !rows[i].gap)
             assert_int_equal(passed.count, rows[i].passed);
     }
 }
@@ -190,6 +195,11 @@ static void fingerprints_follow_the_failure_and_nothing_else(void **state) {
         {"go-build.txt", "missing", true},
         {"go.txt", "want 3", false},
         {"jest.txt", "totals", false},
+        {"go-json.txt", "got 2, want 3", false},
+        {"nextest.txt", "left: 2", false},
+        {"vitest.txt", "expected 2 to be 3", false},
+        {"maven.txt", "expected:<3> but was:<2>", false},
+        {"npm-workspaces.txt", "1 == 2", false},
         {"ld.txt", "gone", false},
         {"make.txt", "absent.c", false},
         {"mocha.txt", "2 == 3", false},

@@ -5,8 +5,8 @@
 #include "base/error.h"
 
 #define USER_NAMESPACE_REMEDY                                                                                          \
-    "set the sysctls user.max_user_namespaces above 0 and, where they exist, kernel.unprivileged_userns_clone=1 and "  \
-    "kernel.apparmor_restrict_unprivileged_userns=0; in a container, use a seccomp profile that allows unshare"
+    "set the sysctls user.max_user_namespaces above 0 and, where it exists, kernel.unprivileged_userns_clone=1; on "  \
+    "Ubuntu, load darn's AppArmor profile, which is installed as share/darn/darn.apparmor; in a container, use a seccomp profile that allows unshare"
 
 /* False only for the host's own root with CAP_SYS_ADMIN. */
 bool rootless_needed(void);

@@ -38,7 +38,7 @@ $(BUILD)/obj/%.o: %.c
 $(BUILD)/obj/stages/common/presets.o: $(wildcard config/*.json config/fixers/*.json)
 $(BUILD)/obj/stages/fixers/lint/lint.o: config/fixers/lint-install.sh
 $(BUILD)/obj/stages/guard/flags/guesses.o: config/languages.json
-$(BUILD)/obj/stages/prepare/job_services.o: config/services.json
+$(BUILD)/obj/stages/prepare/job/services.o: config/services.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html $(wildcard daemon/web/console/*)
 $(BUILD)/obj/daemon/base/allow.o: config/network/presets.json

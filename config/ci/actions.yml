@@ -6,7 +6,7 @@
 #   steps    as in a workflow, or {tool, version, version-file} for tools.yml. A step prepares, unless it has `check: true`.
 #            One with `quiet: true` reads nothing of the project.
 #   effect   service: the job is none of darn's business.  delivers: the job ends here.  reports: the step is left out.
-#            commits: the job is a fixer.  downloads: the job needs the artifacts of others.
+#            fixes: the job is a fixer.  commits: it is one unless it tests.  downloads: it needs the artifacts of others.
 #   note     what darn does otherwise than the action
 
 # Sources and caches
@@ -36,15 +36,15 @@
       shell: bash
       run: |
         shopt -s globstar nullglob
-        IFS=$'\n' top= files=()
-        for pattern in $(set -f; for line in $PATHS; do echo "${line/#\~/$HOME}"; done | sed 's/[*?[]/\x01&/'); do
-            [[ $pattern != '!'* ]] || continue
-            fixed=${pattern%%$'\1'*}
-            [[ $pattern != *$'\1'* && -d $fixed ]] || fixed=$(dirname "${fixed}x")
-            fixed=$(realpath -m "$fixed")
+        IFS= top= files=()
+        while read -r pattern; do
+            [[ $pattern && $pattern != '!'* ]] || continue
+            pattern=${pattern/#\~/$HOME} fixed=${pattern%%[*?[]*}
+            [[ $fixed = "$pattern" && -d $fixed ]] || fixed=$(dirname "${fixed}x")
+            fixed=$(realpath -ms "$fixed")
             while [[ $fixed/ != "${top:=$fixed}"/* && $top != / ]]; do top=$(dirname "$top"); done
-            for path in ${pattern/$'\1'/}; do [ ! -e "$path" ] || files+=("$(realpath -s "$path")"); done
-        done
+            for path in $pattern; do [ ! -e "$path" ] || files+=("$(realpath -s "$path")"); done
+        done <<<"$PATHS"
         mkdir -p "/tmp/.darn-ci/artifacts/$NAME"
         for path in "${files[@]}"; do
             (cd "$top" && cp -RL --parents "./${path#"$top"}" "/tmp/.darn-ci/artifacts/$NAME")
@@ -121,7 +121,8 @@
       run: |
         python3 -m venv "$RUNNER_TOOL_CACHE/${{ inputs.name }}"
         version='${{ inputs.version }}'
-        case $version in latest | stable) version= ;; v[0-9]*.* | [0-9]*.*) version===${version#v} ;; v* | [0-9]*) version= ;; esac
+        version=${version#v}
+        case $version in [0-9]*.x) version===${version%x}* ;; [0-9]*.*) version===$version ;; [\<\>=~]*) ;; *) version= ;; esac
         "$RUNNER_TOOL_CACHE/${{ inputs.name }}/bin/pip" install --quiet "${{ inputs.name }}${{ inputs.extras }}$version"
         ln -sf "$RUNNER_TOOL_CACHE/${{ inputs.name }}/bin/${{ inputs.name }}" ~/.local/bin/
 - names: [snok/install-poetry, abatilo/actions-poetry, Gr1N/setup-poetry]
@@ -190,7 +191,12 @@
 - names: [astral-sh/ruff-action, chartboost/ruff-action]
   inputs: {args: check, src: .}
   steps:
-    - {tool: ruff, version: '${{ inputs.version }}', version-file: '${{ inputs.version-file }}'}
+    - id: pinned
+      quiet: true
+      run: |
+        sed -nE 's/(^|.*["'\''])ruff *([=<>~][^"'\''; ]+).*/version=\2/p; /^name = "ruff"/{n;s/version = "(.*)"/version=\1/p}' \
+            "${{ inputs.version-file || 'pyproject.toml' }}" 2>/dev/null | head -n 1 >>"$GITHUB_OUTPUT"
+    - {uses: darn/python-program, with: {name: ruff, version: '${{ inputs.version || steps.pinned.outputs.version }}'}}
     - {check: true, run: "ruff ${{ inputs.args }} ${{ inputs.args != '--version' && inputs.src || '' }}"}
 - names: [psf/black]
   inputs: {options: --check --diff, src: .}
@@ -216,7 +222,7 @@
         ${{ inputs.ignore_words_list && format('-L "{0}"', inputs.ignore_words_list) }} ${{ inputs.path }}
 - names: [crate-ci/typos]
   steps:
-    - {tool: typos, version: "${{ startsWith(github.action_ref, 'v') && github.action_ref || '' }}"}
+    - {uses: darn/python-program, with: {name: typos, version: '${{ github.action_ref }}'}}
     - {check: true, run: "typos ${{ inputs.config && format('--config {0}', inputs.config) }} ${{ inputs.files }}"}
 - names: [golangci/golangci-lint-action]
   steps:
@@ -252,7 +258,7 @@
   inputs: {inputs: ., persona: regular, advanced-security: 'true'}
   note: zizmor runs without the audits that ask GitHub
   steps:
-    - {tool: zizmor, version: '${{ inputs.version }}'}
+    - {uses: darn/python-program, with: {name: zizmor, version: '${{ inputs.version }}'}}
     - check: true
       run: >-
         zizmor --offline --persona=${{ inputs.persona }} ${{ inputs.advanced-security == 'true' && '--no-exit-codes' || '' }}
@@ -317,7 +323,9 @@
   outputs: {'*': 'true'}
 
 # What is no check
-- names: [autofix-ci/action, pre-commit-ci/lite-action, stefanzweifel/git-auto-commit-action, EndBug/add-and-commit]
+- names: [autofix-ci/action, pre-commit-ci/lite-action]
+  effect: fixes
+- names: [stefanzweifel/git-auto-commit-action, EndBug/add-and-commit]
   effect: commits
 - names: [codecov/*, coverallsapp/*, codacy/codacy-coverage-*, paambaati/codeclimate-action, qltysh/*, '*/*coverage-comment*', '*/goveralls',
           shogo82148/actions-goveralls, dorny/test-reporter, mikepenz/action-junit-report, EnricoMi/publish-unit-test-result-action*, test-summary/action,

@@ -7,6 +7,8 @@ mkdir -p ~/.local/bin ~/.m2
 printf '%s\n' "$HOME/go/bin" "$HOME/.local/bin" >>"$GITHUB_PATH"
 printf '%s\n' PIP_BREAK_SYSTEM_PACKAGES=1 DEBIAN_FRONTEND=noninteractive "APT_CONFIG=$own/apt.conf" \
     COREPACK_ENABLE_DOWNLOAD_PROMPT=0 UV_NATIVE_TLS=true >>"$GITHUB_ENV"
+# Mirrors drop npm's signatures, and an old corepack lacks today's keys. It still checks the hash in `packageManager`.
+echo COREPACK_INTEGRITY_KEYS=0 >>"$GITHUB_ENV"
 printf '%s\n' 'APT::Get::Assume-Yes "true";' 'Dpkg::Use-Pty "0";' >$own/apt.conf
 
 # An image's own tools are writable already.

@@ -64,6 +64,8 @@ node:
     ln -s "$TOOL/bin/node" "$OWN/bin/"
     cp -Rp "$TOOL/lib/node_modules" "$OWN/lib/"
     for name in npm npx corepack; do [ ! -e "$TOOL/bin/$name" ] || cp -P "$TOOL/bin/$name" "$OWN/bin/"; done
+    # The host's corepack, if an earlier step enabled it, may be too new for this node.
+    if [ -L ~/.local/bin/pnpx ] && [ -e "$OWN/bin/corepack" ]; then PATH=$OWN/bin:$PATH corepack enable; fi
     printf 'npm_config_prefix=%s\nnpm_config_nodedir=%s\n' "$OWN" "$OWN" >>"$GITHUB_ENV"
     echo "$OWN/bin" >>"$GITHUB_PATH"
 go:
@@ -146,22 +148,10 @@ uv:
     .tool-versions: ['^uv\s++(\S++)']
   default: latest
   programs: [uv, uvx]
-ruff:
-  package: ruff
-  probe: [ruff, --version]
-  usual_files: [pyproject.toml]
-  files:
-    pyproject.toml: ['["'']ruff\s*+([=<>~][^"'';]++)']
-    requirements.txt: ['^ruff\s*+([=<>~][^\s;]++)']
-    uv.lock: ['^name = "ruff"\r?\nversion = "([^"]++)']
-  default: latest
-  programs: [ruff]
 pipx: {package: pipx, probe: [pipx, --version], default: latest, implied: [{by: '\bpipx (?:install|run)\b'}], programs: [pipx]}
 golangci-lint: {package: golangci-lint, probe: [golangci-lint, --version], default: latest, programs: [golangci-lint]}
-typos: {package: typos, probe: [typos, --version], default: latest, programs: [typos]}
 shellcheck: {package: shellcheck, probe: [shellcheck, --version], default: latest, programs: [shellcheck]}
 actionlint: {package: actionlint, probe: [actionlint, --version], default: latest, programs: [actionlint]}
-zizmor: {package: zizmor, probe: [zizmor, --version], default: latest, programs: [zizmor]}
 cmake: {package: cmake, probe: [cmake, --version], default: latest, programs: [cmake, ctest, cpack]}
 ninja: {package: ninja, probe: [ninja, --version], default: latest, programs: [ninja]}
 maven: {package: maven, probe: [mvn, --version], default: '3', programs: [mvn]}

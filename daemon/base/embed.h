@@ -7,8 +7,8 @@
     extern const char name[] __attribute__((visibility("hidden"))) /* NOLINT(bugprone-macro-parentheses) */
 
 /* The same for any bytes. */
-#define EMBED_BYTES(name, path) \
-    __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n" #name "_end:\n.popsection"); \
-    extern const char name[] __attribute__((visibility("hidden"))), /* NOLINT(bugprone-macro-parentheses) */ \
+#define EMBED_BYTES(name, path)                                                                                        \
+    __asm__(".pushsection .rodata\n" #name ": .incbin \"" path "\"\n" #name "_end:\n.popsection");                     \
+    extern const char name[] __attribute__((visibility("hidden"))), /* NOLINT(bugprone-macro-parentheses) */           \
         name##_end[] __attribute__((visibility("hidden")))
 #define EMBEDDED_SIZE(name) ((size_t) ((uintptr_t) name##_end - (uintptr_t) (name)))

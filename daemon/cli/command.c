@@ -98,7 +98,8 @@ static int option_take(Invocation *call, char *const *arguments, Error *err) {
         return error_set(err, -EINVAL, "'%s' takes no value", word);
 
     const char *value = !option->value ? "" : attached ? attached : arguments[1];
-    if (option->value && text_empty(value))
+    /* An empty set-up turns off that of a file. */
+    if (option->value && (!value || (!*value && !text_equal(option->name, "setup"))))
         return error_set(err, -EINVAL, "'%s' needs a value: %s %s", word, word, option->value);
     if (option->value && !option->repeats && invocation_has(call, option->name))
         return error_set(err, -EINVAL, "'%s' is given twice", word);

@@ -70,7 +70,8 @@ static void result_print(const Invocation *call, const json_t *result) {
         notes_print(json_object_get(result, "untranslated"));
     if (json_is_object(json_object_get(result, "trial")))
         trial_print(json_object_get(result, "trial"));
-    else if (json_array_size(json_object_get(result, "checks")) + json_array_size(json_object_get(result, "jobs")) == 0 &&
+    else if (json_array_size(json_object_get(result, "checks")) + json_array_size(json_object_get(result, "jobs")) ==
+                 0 &&
              !json_has_string(json_object_get(result, "kept"), "checks"))
         print_styled(stderr, STYLE_YELLOW, "\nNo check was found; add `check:` to the draft.\n");
     if (path)

@@ -225,7 +225,8 @@ static int node_parse(Parser *parser, unsigned depth, const Node **ret_node) {
 
     /* In `check: ! grep -q bug log` the shell's negation is a tag to YAML. Dropping it would invert the check. */
     Opening opening = opening_of(&parser->event);
-    bool is_reference = parser->foreign && opening.kind == NODE_LIST && text_equal((const char *) opening.tag, "!reference");
+    bool is_reference =
+        parser->foreign && opening.kind == NODE_LIST && text_equal((const char *) opening.tag, "!reference");
     if (opening.tag && !is_reference && !text_after((const char *) opening.tag, "tag:yaml.org,2002:"))
         return parser_fail(parser, event_line(parser), "YAML reads '%.60s' as a tag; put quotes around the whole value",
                            opening.tag);
@@ -277,7 +278,8 @@ static int stream_parse(Parser *parser) {
 
 static int text_parse(const char *origin, const Buffer *text, bool foreign, Document *ret_document, Error *err) {
     SCOPED(json_release) json_t *anchors = json_object();
-    Parser parser = {.origin = origin, .text = text, .document = ret_document, .anchors = anchors, .foreign = foreign, .err = err};
+    Parser parser = {
+        .origin = origin, .text = text, .document = ret_document, .anchors = anchors, .foreign = foreign, .err = err};
     const unsigned char *data = (const unsigned char *) buffer_text(text);
 
     *ret_document = (Document){0};

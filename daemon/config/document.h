@@ -22,7 +22,7 @@ struct Node {
     size_t count;
     bool plain;        /* A scalar without quotes. */
     bool is_reference; /* A list with GitLab's tag `!reference`. */
-    size_t weight; /* Roughly the bytes that it would take with every alias written out. */
+    size_t weight;     /* Roughly the bytes that it would take with every alias written out. */
 };
 
 #define FOR_EACH_MEMBER(name, node)                                                                                    \

@@ -228,7 +228,8 @@ void repo_folder_list(Repo *repo, const ObjectId *commit, const char *path, Stri
     SCOPED(tree_release) git_tree *top = NULL, *folder = NULL;
     git_tree_entry *entry = NULL;
 
-    if (commit_tree(repo, commit, &top, IGNORE_ERROR("it then has no folder")) >= 0 && git_tree_entry_bypath(&entry, top, path) == 0)
+    if (commit_tree(repo, commit, &top, IGNORE_ERROR("it then has no folder")) >= 0 &&
+        git_tree_entry_bypath(&entry, top, path) == 0)
         (void) git_tree_lookup(&folder, git_tree_owner(top), git_tree_entry_id(entry));
     git_tree_entry_free(entry);
     for (size_t i = 0; folder && i < git_tree_entrycount(folder); i++)

@@ -114,12 +114,13 @@ static int name_fit(const CiJob *job, const char *name) {
 
     if (text_equal(name, job->name) || (text_ends_with(name, "...") && strncmp(name, job->name, strlen(name) - 3) == 0))
         return 4;
+    if (strchr(name, '*') && fnmatch(name, job->name, 0) == 0)
+        return 3;
     if (entry && own && entries_agree(own, entry))
         return 3;
     if (text_equal(name, job->title) || text_equal(name, job->id))
         return 2;
-    return entry || (strchr(name, '*') && fnmatch(name, job->name, 0) == 0) ||
-           text_after(text_after(job->name, name) ?: "", " / ");
+    return entry || text_after(text_after(job->name, name) ?: "", " / ");
 }
 
 void ci_jobs_named(const json_t *jobs, const char *name, const char *workflow, json_t *out) {

@@ -32,8 +32,8 @@ typedef struct CiJob {
     /* The rest is for a check. */
     bool secret;   /* Its variables hold one, which is empty here. */
     bool mismatch; /* It runs with another toolchain than it asks for. */
-    bool autofix; /* It rewrites files, so it is a fixer too. */
-    int64_t cost; /* A guess: 1 for linters and formatters, 2 for type checks, 3 for tests and builds, 4 for that. */
+    bool autofix;  /* It rewrites files, so it is a fixer too. */
+    int64_t cost;  /* A guess: 1 for linters and formatters, 2 for type checks, 3 for tests and builds, 4 for that. */
     int64_t timeout_minutes;
     json_t *program;
     /* The commands of its set-up and of the rest, as plain shell text, for those who read what a job runs. */

@@ -23,7 +23,8 @@ static int ports_read(const json_t *written, json_t *service, json_t *out_contex
         if (!MATCHES("^(?:[\\d.]{7,}:)?(?:(\\d{0,5}):)?(\\d{1,5})(?:/tcp)?$", text, &match))
             return error_set(err, -ENOTSUP, "the port '%.60s' of a service is not HOST:CONTAINER over TCP", text);
         long inner = strtol(match.group[2], NULL, 10), outer = strtol(match.group[1], NULL, 10) ?: inner;
-        json_array_append_new(json_object_get(service, "ports"), json_pack("{s:i, s:i}", "host", (int) outer, "container", (int) inner));
+        json_array_append_new(json_object_get(service, "ports"),
+                              json_pack("{s:i, s:i}", "host", (int) outer, "container", (int) inner));
         json_object_set_new(out_context, match.group[2], json_sprintf("%ld", outer));
     }
     return 0;
@@ -63,7 +64,8 @@ int containers_read(const CiReader *reader, const json_t *definition, const json
     const char *image = json_string_value(container) ?: json_get_label(container, "image");
     if (*image) {
         json_object_set_new(job, "image", image_with_tag(text_after(image, "docker://") ?: image));
-        json_array_insert(json_object_get(program, "env"), 0, json_object_get(json_object_get(definition, "container"), "env") ?: json_null());
+        json_array_insert(json_object_get(program, "env"), 0,
+                          json_object_get(json_object_get(definition, "container"), "env") ?: json_null());
         json_set_text(program, "shell", "sh");
     }
     FOR_EACH_PAIR (name, settings, services) {
@@ -72,8 +74,9 @@ int containers_read(const CiReader *reader, const json_t *definition, const json
             continue;
         json_int_t line = reader_line(reader, json_object_get(written, name)) ?: json_get_int(job, "line");
         json_t *ports = json_object();
-        json_t *service = json_pack("{s:s, s:o, s:o, s:[], s:O, s:I}", "name", name, "image", image_with_tag(image), "env",
-                                    texts_of(json_object_get(settings, "env")), "ports", "file", json_object_get(job, "file"), "line", line);
+        json_t *service = json_pack("{s:s, s:o, s:o, s:[], s:O, s:I}", "name", name, "image", image_with_tag(image),
+                                    "env", texts_of(json_object_get(settings, "env")), "ports", "file",
+                                    json_object_get(job, "file"), "line", line);
         json_array_append_new(list, service);
         json_object_set_new(context, name, json_pack("{s:s, s:o}", "id", name, "ports", ports));
         options_read(json_get_label(settings, "options"), service);
@@ -82,6 +85,7 @@ int containers_read(const CiReader *reader, const json_t *definition, const json
     }
     if (json_array_size(list) > 0)
         json_object_set(job, "services", list);
-    json_object_set_new(json_object_get(program, "contexts"), "job", json_pack("{s:s, s:O}", "status", "success", "services", context));
+    json_object_set_new(json_object_get(program, "contexts"), "job",
+                        json_pack("{s:s, s:O}", "status", "success", "services", context));
     return 0;
 }

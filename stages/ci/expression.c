@@ -37,10 +37,11 @@ static bool sign_take(Evaluation *run, const char *sign) {
 char *value_text(const json_t *value) {
     if (json_is_number(value))
         return xformat("%.15g", json_number_value(value));
-    return xstrdup(json_string_value(value) ?: json_is_boolean(value) ? (json_is_true(value) ? "true" : "false")
-                                           : json_is_array(value)     ? "Array"
-                                           : json_is_object(value)    ? "Object"
-                                                                      : "");
+    return xstrdup(json_string_value(value)
+                       ?: json_is_boolean(value) ? (json_is_true(value) ? "true" : "false")
+                      : json_is_array(value)     ? "Array"
+                      : json_is_object(value)    ? "Object"
+                                                 : "");
 }
 
 static double number_of(const json_t *value) {
@@ -147,7 +148,8 @@ static json_t *function_call(Evaluation *run, const char *name, const json_t *ar
         return json_loads(words.items[0], JSON_DECODE_ANY, NULL)
                    ?: (run->unused ? NULL : fault_note(run, "fromJSON() was given no JSON"));
     if (count == 1 && text_equal(name, "tojson")) {
-        SCOPED(memory_release) char *text = json_dumps(first, JSON_ENCODE_ANY | JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        SCOPED(memory_release)
+        char *text = json_dumps(first, JSON_ENCODE_ANY | JSON_INDENT(2) | JSON_REAL_PRECISION(15));
         return json_text(text);
     }
     if (count >= 1 && text_equal(name, "hashfiles")) {

@@ -31,10 +31,13 @@ CiJob ci_job_read(const json_t *json) {
 
 json_t *job_add(CiReader *reader, const char *file, int64_t line, const char *workflow, const char *id,
                 const char *name) {
-    SCOPED(memory_release) char *group = xformat("%s %s", file, id), *shown = text_printable(name, strnlen(name, 300), false);
-    json_t *job = json_pack("{s:o, s:o, s:s, s:s, s:o, s:o, s:I, s:s, s:[], s:[]}", "group", json_text(group), "id",
-                            json_text(id), "name", shown, "title", shown, "workflow", json_text(workflow), "file",
-                            json_text(file), "line", (json_int_t) line, "role", role_names[CI_JOB_CHECK], "notes", "doubts");
+    SCOPED(memory_release)
+    char *group = xformat("%s %s", file, id),
+         *shown = text_printable(name, strnlen(name, 300), false);
+    json_t *job =
+        json_pack("{s:o, s:o, s:s, s:s, s:o, s:o, s:I, s:s, s:[], s:[]}", "group", json_text(group), "id",
+                  json_text(id), "name", shown, "title", shown, "workflow", json_text(workflow), "file",
+                  json_text(file), "line", (json_int_t) line, "role", role_names[CI_JOB_CHECK], "notes", "doubts");
 
     json_array_append_new(reader->jobs, job);
     return job;
@@ -130,7 +133,8 @@ static void summary_add(Summary *summary, const json_t *step) {
 
     if (!json_get_bool(step, "quiet") && *text && summary->text.size + strlen(text) < TEXT_LIMIT)
         buffer_printf(&summary->text, "%s%s", text, text_ends_with(text, "\n") ? "" : "\n");
-    for (const char *const *key = (const char *[]){"text", "effect", "tool", "version", "id", "shell", NULL}; *key; key++)
+    for (const char *const *key = (const char *[]){"text", "effect", "tool", "version", "id", "shell", NULL}; *key;
+         key++)
         json_array_append(summary->effect, json_object_get(step, *key) ?: json_null());
     summary->partly |= json_get_bool(step, "partly");
     FOR_EACH_ITEM (inner, json_object_get(step, "steps"))
@@ -204,7 +208,8 @@ static void role_settle(json_t *job, int64_t cost, bool works) {
         json_object_set_new(job, "skipped", json_true());
     } else if (stop && !works) {
         job_refuse(job, stop);
-    } else if (json_get_bool(job, "commits") ? cost < 3 : ci_text_is("autofix_name", json_get_text(job, "group"))) {
+    } else if (json_get_bool(job, "fixes") || (json_get_bool(job, "commits") && cost < 3) ||
+               ci_text_is("autofix_name", json_get_text(job, "group"))) {
         json_object_set_new(job, "autofix", json_true());
         json_set_int(job, "cost", 4);
     }
@@ -237,6 +242,7 @@ void job_finish(CiReader *reader, json_t *job, json_t *program) {
 
     steps_tidy(steps);
     json_object_del(program, "known_env");
+    json_set_text(program, "commit", reader->source->commit->hex);
     json_set_int(program, "setup_steps", (int64_t) count);
     json_object_set_new(job, "program", program);
     json_set_text(job, "setup_text", buffer_text(&setup.text));
@@ -245,7 +251,9 @@ void job_finish(CiReader *reader, json_t *job, json_t *program) {
     bool lints = ci_text_is("lint", json_get_text(job, "id")) || ci_text_is("lint", json_get_text(job, "title"));
     json_set_int(job, "cost", lints ? 1 : cost ?: 3);
     role_settle(job, lints ? 1 : cost, works);
-    SCOPED(memory_release) char *written = json_dumps(steps, JSON_COMPACT), *env = json_dumps(json_object_get(program, "env"), JSON_COMPACT);
+    SCOPED(memory_release)
+    char *written = json_dumps(steps, JSON_COMPACT),
+         *env = json_dumps(json_object_get(program, "env"), JSON_COMPACT);
     json_object_set_new(job, "secret", json_boolean(ci_text_is("secret", env)));
     if (ci_text_is("about_pull", written) && !ci_text_is("reads_files", buffer_text(&all.text)))
         job_set_aside(job, CI_JOB_UNRELATED, "it is about the pull request, not its files");

@@ -27,7 +27,8 @@ void reader_release(CiReader *reader) {
 
 const Strings *reader_paths(CiReader *reader) {
     if (reader->paths.count == 0)
-        (void) repo_changes(reader->source->repo, NULL, reader->source->commit, &reader->paths, IGNORE_ERROR("preparing the commit says why"));
+        (void) repo_changes(reader->source->repo, NULL, reader->source->commit, &reader->paths,
+                            IGNORE_ERROR("preparing the commit says why"));
     return &reader->paths;
 }
 
@@ -41,7 +42,8 @@ static json_t *scalar_convert(const Node *node, bool typed) {
     if (node->plain && TEXT_IS_ANY(node->text, "true", "True", "TRUE", "false", "False", "FALSE"))
         return json_boolean(strchr("tT", *node->text));
     if (node->plain && typed && MATCHES("^-?(?:0|[1-9]\\d{0,14})(?:\\.\\d{1,15})?$", node->text, NULL))
-        return strchr(node->text, '.') ? json_real(strtod(node->text, NULL)) : json_integer(strtoll(node->text, NULL, 10));
+        return strchr(node->text, '.') ? json_real(strtod(node->text, NULL))
+                                       : json_integer(strtoll(node->text, NULL, 10));
     return json_text(node->text);
 }
 
@@ -69,7 +71,9 @@ int64_t reader_line(const CiReader *reader, const json_t *mapping) {
 static int bytes_read(const CiReader *reader, const char *path, Buffer *out, Error *err) {
     SCOPED(entry_release) Entry entry = {0};
 
-    int r = repo_path_is_valid(path) ? repo_read(reader->source->repo, reader->source->commit, path, FILE_LIMIT, &entry, err) : 0;
+    int r = repo_path_is_valid(path)
+                ? repo_read(reader->source->repo, reader->source->commit, path, FILE_LIMIT, &entry, err)
+                : 0;
     if (r == -EFBIG)
         return error_set(err, r, "%s:1: it is larger than %s", path, size_text(FILE_LIMIT).text);
     if (r < 0 || !S_ISREG(entry.mode))
@@ -100,7 +104,8 @@ int reader_file(CiReader *reader, const char *path, bool typed, const json_t **r
     if (document.root->kind != NODE_MAP && document.root->kind != NODE_NULL)
         return error_set(err, -EINVAL, "%s:%zu: it holds no mapping", path, document.root->line);
 
-    json_t *value = document.root->kind == NODE_MAP ? node_convert(document.root, 1, typed, reader->lines) : json_object();
+    json_t *value =
+        document.root->kind == NODE_MAP ? node_convert(document.root, 1, typed, reader->lines) : json_object();
     if (document.header)
         json_object_set_new(value, "darn:header", node_convert(document.header, 1, typed, NULL));
     json_object_set_new_nocheck(reader->files, path, value);
@@ -109,7 +114,8 @@ int reader_file(CiReader *reader, const char *path, bool typed, const json_t **r
 }
 
 const json_t *ci_data(CiData kind) {
-    static const char *const texts[] = {[CI_ACTIONS] = action_data, [CI_COMMANDS] = command_data, [CI_TOOLS] = tool_data};
+    static const char *const texts[] = {
+        [CI_ACTIONS] = action_data, [CI_COMMANDS] = command_data, [CI_TOOLS] = tool_data};
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static json_t *parsed[COUNT_OF(texts)];
     SCOPED(document_release) Document document = {0};
@@ -154,8 +160,9 @@ int tool_step(CiReader *reader, const char *tool, const char *version, const cha
               Error *err) {
     const json_t *data = json_object_get(ci_data(CI_TOOLS), tool);
     SCOPED(memory_release) char *found = *version ? xstrdup(version) : NULL;
-    SCOPED(json_release) json_t *files = *file ? json_pack("[o]", json_text(text_after(file, "./") ?: file))
-                                               : json_incref(json_object_get(data, "usual_files"));
+    SCOPED(json_release)
+    json_t *files = *file ? json_pack("[o]", json_text(text_after(file, "./") ?: file))
+                          : json_incref(json_object_get(data, "usual_files"));
 
     FOR_EACH_ITEM (name, found ? NULL : files) {
         SCOPED(buffer_release) Buffer text = {0};
@@ -165,7 +172,7 @@ int tool_step(CiReader *reader, const char *tool, const char *version, const cha
             return error_set(err, -ENOENT, "there is no file '%.200s' to give the version of %s", file, tool);
     }
     const char *chosen = found ?: json_get_text(data, "default");
-    *ret_step = chosen ? json_pack("{s:s, s:o, s:i}", "tool", tool, "version", json_text(chosen), "kind", STEP_PREPARES)
-                       : NULL;
+    *ret_step =
+        chosen ? json_pack("{s:s, s:o, s:i}", "tool", tool, "version", json_text(chosen), "kind", STEP_PREPARES) : NULL;
     return 0;
 }

@@ -59,9 +59,12 @@ static int run_read(const StepSource *source, const json_t *written, json_t *ste
     if (r < 0)
         return r;
 
-    SCOPED(memory_release) char *text = value_text(json_array_get(known, 0)), *shell = value_text(json_array_get(known, 1));
+    SCOPED(memory_release)
+    char *text = value_text(json_array_get(known, 0)),
+         *shell = value_text(json_array_get(known, 1));
     SCOPED(memory_release) char *name = value_text(json_object_get(step, "name"));
-    StepKind kind = !*shell || MATCHES("^\\S*\\b(?:ba|z|da)?sh\\b", shell, NULL) ? script_kind(text, name) : STEP_CHECKS;
+    StepKind kind =
+        !*shell || MATCHES("^\\S*\\b(?:ba|z|da)?sh\\b", shell, NULL) ? script_kind(text, name) : STEP_CHECKS;
     if (source->is_data)
         kind = json_get_bool(written, "check") ? STEP_CHECKS : STEP_PREPARES;
     if (!source->is_data && ci_text_is("commits", text))
@@ -97,7 +100,8 @@ static int tool_read(const StepSource *source, const json_t *written, json_t *st
     strings_split(&lines, versions, strlen(versions), '\n');
     for (size_t i = 0; i == 0 || i < lines.count; i++) {
         json_release(&tool);
-        if ((r = tool_step(source->reader, json_get_label(known, "tool"), lines.count ? lines.items[i] : "", file, &tool, err)) < 0)
+        if ((r = tool_step(source->reader, json_get_label(known, "tool"), lines.count ? lines.items[i] : "", file,
+                           &tool, err)) < 0)
             return r;
         json_object_update_missing(tool, step);
         json_array_append(out, tool);
@@ -123,7 +127,8 @@ static json_t *ref_of(const StepSource *source, const char *uses) {
         return json_text(ref);
     const char *place = reader_text(source->reader, source->file, &text) ? strstr(buffer_text(&text), ref) : NULL;
     SCOPED(memory_release) char *line = xstrndup(place ?: "", strcspn(place ?: "", "\n"));
-    return json_text(MATCHES("#\\s*+(?:tag=)?(v?\\d[\\w.-]*+|stable|beta|nightly)", line, &match) ? match.group[1] : "");
+    return json_text(MATCHES("#\\s*+(?:tag=)?(v?\\d[\\w.-]*+|stable|beta|nightly)", line, &match) ? match.group[1]
+                                                                                                  : "");
 }
 
 static int local_action_read(StepSource *inner, const char *uses, json_t *step, const json_t **ret_action, Error *err) {
@@ -146,7 +151,8 @@ static json_t *inputs_merge(const json_t *action, const json_t *with) {
     for (int given = 0; given < 2; given++)
         FOR_EACH_PAIR (key, value, given ? with : json_object_get(action, "inputs")) {
             SCOPED(memory_release) char *name = xstrdup(key);
-            SCOPED(memory_release) char *text = value_text(json_is_object(value) ? json_object_get(value, "default") : value);
+            SCOPED(memory_release)
+            char *text = value_text(json_is_object(value) ? json_object_get(value, "default") : value);
             for (char *letter = name; *letter; letter++)
                 *letter = (char) tolower((unsigned char) *letter);
             json_set_text(inputs, name, text);
@@ -190,8 +196,9 @@ static int composite_read(StepSource *inner, const json_t *action, const json_t 
 
 static int action_read(const StepSource *source, const json_t *written, json_t *step, json_t *out, Error *err) {
     const char *uses = json_get_label(written, "uses");
-    StepSource inner = {source->reader, source->job, source->file, json_get_int(step, "line"), source->contexts,
-                        .depth = source->depth + 1};
+    StepSource inner = {source->reader,   source->job,
+                        source->file,     json_get_int(step, "line"),
+                        source->contexts, .depth = source->depth + 1};
     const json_t *action = NULL;
     Match match;
 
@@ -216,12 +223,13 @@ static int action_read(const StepSource *source, const json_t *written, json_t *
 
     const char *effect = inner.is_data ? json_get_label(action, "effect") : "";
     if (text_equal(effect, "service")) {
-        job_set_aside(source->job, CI_JOB_UNRELATED, "it is a service of the forge or another site (%.200s)", match.group[1]);
+        job_set_aside(source->job, CI_JOB_UNRELATED, "it is a service of the forge or another site (%.200s)",
+                      match.group[1]);
         return STOPPED;
     }
     if (text_equal(effect, "delivers"))
         return delivery_stop(source, step);
-    if (TEXT_IS_ANY(effect, "commits", "downloads"))
+    if (TEXT_IS_ANY(effect, "fixes", "commits", "downloads"))
         json_object_set_new(source->job, effect, json_true());
     if (text_equal(effect, "reports"))
         job_remark(source->job, "notes", step, "%.200s only reports, so it is left out", match.group[1]);
@@ -275,7 +283,8 @@ int steps_read(const StepSource *source, const json_t *steps, json_t *out, Error
     FOR_EACH_ITEM (written, steps) {
         int64_t line = reader_line(source->reader, written) ?: source->line;
         SCOPED(json_release)
-        json_t *step = json_pack("{s:o, s:I, s:[]}", "file", json_text(source->file), "line", (json_int_t) line, "effect");
+        json_t *step =
+            json_pack("{s:o, s:I, s:[]}", "file", json_text(source->file), "line", (json_int_t) line, "effect");
 
         int r = step_read(source, written, step, out, err);
         if (r < 0 && !MATCHES("^[^:]+\\.ya?ml:\\d++: ", err->message, NULL))

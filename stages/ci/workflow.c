@@ -12,6 +12,8 @@
 #include "stages/ci/steps.h"
 #include "stages/common/pattern.h"
 
+/* What a first commit is compared with. */
+#define EMPTY_TREE "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 enum { CALL_LIMIT = 10, CHAIN_LIMIT = 100 };
 
 typedef struct Workflow {
@@ -20,9 +22,9 @@ typedef struct Workflow {
     const json_t *value;
     const json_t *githubs; /* The context "github" for each event that starts it, the likeliest first. */
     const json_t *inputs;
-    const char *optional;     /* Why no commit starts it, or NULL. */
-    const json_t *caller;     /* The job that calls it, or NULL. */
-    json_t *entries;          /* By id: the jobs that each of its own has come to. */
+    const char *optional; /* Why no commit starts it, or NULL. */
+    const json_t *caller; /* The job that calls it, or NULL. */
+    json_t *entries;      /* By id: the jobs that each of its own has come to. */
     unsigned calls, chain;
 } Workflow;
 
@@ -30,7 +32,9 @@ static void jobs_read(Workflow *workflow);
 
 static bool branch_passes(const json_t *filter, const char *branch) {
     const json_t *wanted = json_object_get(filter, "branches"), *unwanted = json_object_get(filter, "branches-ignore");
-    SCOPED(json_release) json_t *patterns = json_is_string(wanted ?: unwanted) ? json_pack("[O]", wanted ?: unwanted) : json_incref((json_t *) (wanted ?: unwanted));
+    SCOPED(json_release)
+    json_t *patterns = json_is_string(wanted ?: unwanted) ? json_pack("[O]", wanted ?: unwanted)
+                                                          : json_incref((json_t *) (wanted ?: unwanted));
     bool listed = false;
 
     if (!patterns)
@@ -74,30 +78,35 @@ static json_t *github_of(const Workflow *workflow, const char *event, const char
     const CiSource *source = workflow->reader->source;
     const json_t *pull = json_object_get(source->choice, "pull");
     const char *sha = source->commit->hex, *trunk = *source->default_branch ? source->default_branch : "main";
-    const char *base_ref = json_get_text(pull, "base_ref") ?: trunk, *base = *source->base ? source->base : sha;
+    const char *base_ref = json_get_text(pull, "base_ref") ?: trunk, *base = *source->base ? source->base : EMPTY_TREE;
     json_int_t number = json_get_int(pull, "number") ?: 1;
     bool is_pull = text_equal(event, "pull_request");
     SCOPED(memory_release) char *full = repository_of(workflow), *owner = xstrndup(full, strcspn(full, "/"));
     SCOPED(json_release) json_t *head = json_text(branch), *target = json_text(base_ref);
     SCOPED(json_release)
-    json_t *repository = json_pack("{s:o, s:o, s:o, s:b}", "full_name", json_text(full), "name", json_text(path_name(full)),
-                                   "default_branch", json_text(trunk), "fork", false);
+    json_t *repository = json_pack("{s:o, s:o, s:o, s:b}", "full_name", json_text(full), "name",
+                                   json_text(path_name(full)), "default_branch", json_text(trunk), "fork", false);
     json_t *payload =
-        is_pull ? json_pack("{s:s, s:I, s:O, s:{s:I, s:b, s:[], s:{s:s}, s:{s:O, s:s, s:O}, s:{s:O, s:s, s:O}}}", "action",
-                            "synchronize", "number", number, "repository", repository, "pull_request", "number", number,
-                            "draft", false, "labels", "user", "login", "darn", "head", "ref", head, "sha", sha, "repo",
-                            repository, "base", "ref", target, "sha", base, "repo", repository)
+        is_pull ? json_pack("{s:s, s:I, s:O, s:{s:I, s:b, s:[], s:{s:s}, s:{s:O, s:s, s:O}, s:{s:O, s:s, s:O}}}",
+                            "action", "synchronize", "number", number, "repository", repository, "pull_request",
+                            "number", number, "draft", false, "labels", "user", "login", "darn", "head", "ref", head,
+                            "sha", sha, "repo", repository, "base", "ref", target, "sha", base, "repo", repository)
                 : json_pack("{s:s, s:s, s:O, s:{s:s, s:s}}", "before", base, "after", sha, "repository", repository,
                             "head_commit", "id", sha, "message", "");
-    json_t *github = json_pack("{s:s, s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s}", "event_name", event, "event", payload, "sha",
-                               sha, "ref_type", "branch", "actor", "darn", "run_id", "1", "run_number", "1", "run_attempt", "1", "token", "",
-                               "server_url", "https://github.com", "api_url", "https://api.github.com", "event_path",
-                               RUNNER_EVENT, "base_sha", base);
+    json_t *github = json_pack("{s:s, s:o, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s, s:s}", "event_name", event,
+                               "event", payload, "sha", sha, "ref_type", "branch", "actor", "darn", "run_id", "1",
+                               "run_number", "1", "run_attempt", "1", "token", "", "server_url", "https://github.com",
+                               "api_url", "https://api.github.com", "event_path", RUNNER_EVENT, "base_sha", base);
     SCOPED(memory_release) char *name = is_pull ? xformat("%d/merge", (int) number) : xstrdup(branch);
     SCOPED(memory_release) char *ref = xformat("refs/%s/%s", is_pull ? "pull" : "heads", name);
-    const char *const texts[][2] = {{"ref", ref}, {"ref_name", name}, {"head_ref", is_pull ? branch : ""},
-                                    {"base_ref", is_pull ? base_ref : ""}, {"repository", full}, {"repository_owner", owner},
-                                    {"workspace", source->root}, {"workflow", workflow->name}};
+    const char *const texts[][2] = {{"ref", ref},
+                                    {"ref_name", name},
+                                    {"head_ref", is_pull ? branch : ""},
+                                    {"base_ref", is_pull ? base_ref : ""},
+                                    {"repository", full},
+                                    {"repository_owner", owner},
+                                    {"workspace", source->root},
+                                    {"workflow", workflow->name}};
 
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         json_set_text(github, texts[i][0], texts[i][1]);
@@ -108,8 +117,9 @@ static json_t *runner_context(void) {
     struct utsname host = {0};
 
     (void) uname(&host);
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "os", "Linux", "arch", text_equal(host.machine, "aarch64") ? "ARM64" : "X64",
-                     "name", "darn", "environment", "self-hosted", "temp", RUNNER_TEMP, "tool_cache", RUNNER_TOOL_CACHE);
+    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "os", "Linux", "arch",
+                     text_equal(host.machine, "aarch64") ? "ARM64" : "X64", "name", "darn", "environment",
+                     "self-hosted", "temp", RUNNER_TEMP, "tool_cache", RUNNER_TOOL_CACHE);
 }
 
 /* Each plain member of these contexts is also a variable. */
@@ -159,7 +169,8 @@ static int producers_add(const Workflow *workflow, const json_t *definition, jso
             continue;
         if (json_array_size(entries) > 1 || !producer.program || json_array_size(producer.doubts) > 0 ||
             !text_equal(producer.image, json_get_text(job, "image")) || json_array_size(producer.services) > 0)
-            return error_set(err, -ENOTSUP, "it needs artifacts of the job '%.100s', which darn cannot run before it", id);
+            return error_set(err, -ENOTSUP, "it needs artifacts of the job '%.100s', which darn cannot run before it",
+                             id);
         if (json_dumpb(producer.program, NULL, 0, JSON_COMPACT) > 1 << 20)
             return error_set(err, -E2BIG, "the jobs whose artifacts it needs have more than 1 MiB of steps");
         json_array_insert_new(steps, place++, job_as_step(producer.json));
@@ -177,9 +188,11 @@ static json_t *defaults_of(const Workflow *workflow, const json_t *definition) {
 
 static int program_read(const Workflow *workflow, const json_t *definition, json_t *contexts, json_t *job, Error *err) {
     SCOPED(json_release) json_t *outer = NULL, *known = NULL, *defaults = defaults_of(workflow, definition);
-    SCOPED(json_release) json_t *program = json_pack("{s:O, s:o, s:[O?, O?], s:[], s:O*}", "contexts", contexts, "variables", variables_of(contexts), "env",
-                                json_object_get(workflow->value, "env"), json_object_get(definition, "env"), "steps",
-                                "outputs", json_object_get(definition, "outputs"));
+    SCOPED(json_release)
+    json_t *program =
+        json_pack("{s:O, s:o, s:[O?, O?], s:[], s:O*}", "contexts", contexts, "variables", variables_of(contexts),
+                  "env", json_object_get(workflow->value, "env"), json_object_get(definition, "env"), "steps",
+                  "outputs", json_object_get(definition, "outputs"));
     json_t *steps = json_object_get(program, "steps");
 
     if (!json_is_array(json_object_get(definition, "steps")))
@@ -210,19 +223,27 @@ static json_t *inputs_of(const json_t *value, const char *event, const json_t *w
 }
 
 /* The called workflow's jobs take the place of this one, which is the reader's last. */
-static int call_read(const Workflow *workflow, const json_t *definition, const json_t *contexts, json_t *job, Error *err) {
+static int call_read(const Workflow *workflow, const json_t *definition, const json_t *contexts, json_t *job,
+                     Error *err) {
     const char *uses = json_get_label(definition, "uses"), *path = text_after(uses, "./");
     SCOPED(json_release) json_t *with = NULL, *caller = json_incref(job), *entries = json_object();
     SCOPED(json_release) json_t *githubs = json_pack("[O]", json_object_get(contexts, "github"));
-    Workflow called = {workflow->reader, path, workflow->name, .githubs = githubs, .caller = caller, .entries = entries,
-                       .optional = json_get_bool(job, "optional") ? json_get_label(job, "reason") : NULL, .calls = workflow->calls + 1};
+    Workflow called = {workflow->reader,
+                       path,
+                       workflow->name,
+                       .githubs = githubs,
+                       .caller = caller,
+                       .entries = entries,
+                       .optional = json_get_bool(job, "optional") ? json_get_label(job, "reason") : NULL,
+                       .calls = workflow->calls + 1};
 
     if (!path)
         return error_set(err, -ENOTSUP, "it calls %.200s, which is in another repository", uses);
     if (called.calls > CALL_LIMIT)
         return error_set(err, -ELOOP, "workflows call each other more than %d deep", CALL_LIMIT);
     int r = reader_file(workflow->reader, path, true, &called.value, err);
-    if (r < 0 || (r = template_value(&(ExpressionScope){.contexts = contexts}, json_object_get(definition, "with"), &with, err)) < 0)
+    if (r < 0 || (r = template_value(&(ExpressionScope){.contexts = contexts}, json_object_get(definition, "with"),
+                                     &with, err)) < 0)
         return r;
     SCOPED(json_release) json_t *inputs = inputs_of(called.value, "workflow_call", with);
     called.inputs = inputs;
@@ -234,8 +255,9 @@ static int call_read(const Workflow *workflow, const json_t *definition, const j
 static int entry_fill(const Workflow *workflow, const json_t *definition, json_t *contexts, json_t *job, Error *err) {
     SCOPED(json_release) json_t *settings = NULL;
     SCOPED(json_release)
-    json_t *written = json_pack("[O?, O?, O?]", json_object_get(definition, "runs-on"),
-                                json_object_get(definition, "continue-on-error"), json_object_get(definition, "timeout-minutes"));
+    json_t *written =
+        json_pack("[O?, O?, O?]", json_object_get(definition, "runs-on"),
+                  json_object_get(definition, "continue-on-error"), json_object_get(definition, "timeout-minutes"));
 
     int r = template_value(&(ExpressionScope){.contexts = contexts}, written, &settings, err);
     if (r < 0)
@@ -272,9 +294,13 @@ static json_t *entry_add(const Workflow *workflow, const char *id, const json_t 
         own = xstrdup(json_string_value(written));
     if (!strstr(json_string_value(written) ?: "", "matrix"))
         json_to_strings(shown, &values);
-    SCOPED(memory_release) char *title = xformat("%s%s%s", caller ?: "", caller ? " / " : "", text_empty(own) ? id : own);
-    SCOPED(memory_release) char *list = strings_join(&values, ", "), *name = xformat(*list ? "%s (%s)" : "%s%s", title, list);
-    json_t *job = job_add(workflow->reader, workflow->file, reader_line(workflow->reader, definition), workflow->name, id, name);
+    SCOPED(memory_release)
+    char *title = xformat("%s%s%s", caller ?: "", caller ? " / " : "", text_empty(own) ? id : own);
+    SCOPED(memory_release)
+    char *list = strings_join(&values, ", "),
+         *name = xformat(*list ? "%s (%s)" : "%s%s", title, list);
+    json_t *job =
+        job_add(workflow->reader, workflow->file, reader_line(workflow->reader, definition), workflow->name, id, name);
 
     json_set_text(job, "title", title);
     if (caller)
@@ -284,10 +310,12 @@ static json_t *entry_add(const Workflow *workflow, const char *id, const json_t 
     return job;
 }
 
-static int entries_read(const Workflow *workflow, const char *id, const json_t *definition, const json_t *shared, Error *err) {
+static int entries_read(const Workflow *workflow, const char *id, const json_t *definition, const json_t *shared,
+                        Error *err) {
     SCOPED(json_release) json_t *matrix = NULL, *entries = NULL;
 
-    int r = template_value(&(ExpressionScope){.contexts = shared}, json_object_get(json_object_get(definition, "strategy"), "matrix"), &matrix, err);
+    int r = template_value(&(ExpressionScope){.contexts = shared},
+                           json_object_get(json_object_get(definition, "strategy"), "matrix"), &matrix, err);
     if (r < 0 || (r = matrix_expand(matrix, &entries, err)) < 0)
         return r;
     FOR_EACH_ITEM (entry, entries) {
@@ -296,8 +324,9 @@ static int entries_read(const Workflow *workflow, const char *id, const json_t *
 
         if ((r = reader_spend(workflow->reader, err)) < 0)
             return r;
-        json_object_update_new(contexts, json_pack("{s:O, s:{s:i, s:i}}", "matrix", json_object_get(entry, "values"), "strategy",
-                                                   "job-index", (int) entry_index, "job-total", (int) json_array_size(entries)));
+        json_object_update_new(contexts,
+                               json_pack("{s:O, s:{s:i, s:i}}", "matrix", json_object_get(entry, "values"), "strategy",
+                                         "job-index", (int) entry_index, "job-total", (int) json_array_size(entries)));
         json_t *job = entry_add(workflow, id, definition, contexts, json_object_get(entry, "shown"));
         if (entry_fill(workflow, definition, contexts, job, &cause) < 0)
             job_refuse(job, cause.message);
@@ -313,8 +342,11 @@ static int needs_settle(Workflow *workflow, const char *id, const json_t *defini
     FOR_EACH_ITEM (need, needs) {
         const char *name = json_string_value(need) ?: "";
         const json_t *first = json_array_get(json_object_get(workflow->entries, name), 0);
-        const json_t *outputs = json_object_get(json_object_get(workflow->reader->source->choice, "outputs"), json_get_label(first, "group"));
-        SCOPED(memory_release) char *use = xformat("needs.%s.outputs", name), *other_use = xformat("needs['%s'].outputs", name);
+        const json_t *outputs = json_object_get(json_object_get(workflow->reader->source->choice, "outputs"),
+                                                json_get_label(first, "group"));
+        SCOPED(memory_release)
+        char *use = xformat("needs.%s.outputs", name),
+             *other_use = xformat("needs['%s'].outputs", name);
         bool skipped = json_get_bool(first, "skipped");
 
         if (!first)
@@ -331,14 +363,16 @@ static int needs_settle(Workflow *workflow, const char *id, const json_t *defini
             json_object_set(job, "awaits", json_object_get(first, "group"));
             return 1;
         }
-        json_object_set_new(out, name, json_pack("{s:s, s:O?}", "result", skipped ? "skipped" : "success", "outputs", outputs));
+        json_object_set_new(out, name,
+                            json_pack("{s:s, s:O?}", "result", skipped ? "skipped" : "success", "outputs", outputs));
     }
     return 0;
 }
 
 static int definition_read(Workflow *workflow, const char *id, const json_t *definition, Error *err) {
     SCOPED(json_release)
-    json_t *contexts = json_pack("{s:{}, s:O, s:{}, s:{}, s:o}", "needs", "inputs", workflow->inputs, "vars", "secrets", "runner", runner_context());
+    json_t *contexts = json_pack("{s:{}, s:O, s:{}, s:{}, s:o}", "needs", "inputs", workflow->inputs, "vars", "secrets",
+                                 "runner", runner_context());
 
     if (!json_is_object(definition))
         return error_set(err, -EINVAL, "the job is no mapping");
@@ -388,7 +422,8 @@ static void jobs_read(Workflow *workflow) {
     FOR_EACH_PAIR (id, definition, jobs)
         job_read(workflow, id);
     if (json_object_size(jobs) == 0)
-        job_refuse(entry_add(workflow, path_name(workflow->file), workflow->value, NULL, NULL), "the workflow has no `jobs`");
+        job_refuse(entry_add(workflow, path_name(workflow->file), workflow->value, NULL, NULL),
+                   "the workflow has no `jobs`");
 }
 
 void workflow_read(CiReader *reader, const char *path) {
@@ -414,10 +449,13 @@ void workflow_read(CiReader *reader, const char *path) {
     workflow.inputs = json_array_size(githubs) > 0 ? none : inputs;
     if (json_array_size(githubs) == 0 && events) {
         workflow.optional = "no push to this branch or pull request starts it";
-        json_array_append_new(githubs, github_of(&workflow, event_starts(events, "schedule", "") ? "schedule" : "workflow_dispatch", *branch ? branch : "main"));
+        json_array_append_new(
+            githubs, github_of(&workflow, event_starts(events, "schedule", "") ? "schedule" : "workflow_dispatch",
+                               *branch ? branch : "main"));
     }
     /* A file that is all comments is no workflow, and one that is only called has its jobs where it is called. */
-    if (json_object_size(workflow.value) == 0 || (workflow.optional && event_starts(events, "workflow_call", "") && json_object_size(events) <= 1))
+    if (json_object_size(workflow.value) == 0 ||
+        (workflow.optional && event_starts(events, "workflow_call", "") && json_object_size(events) <= 1))
         return;
     if (!events)
         job_refuse(job_add(reader, path, 1, workflow.name, "", path_name(path)), "the workflow has no `on`");

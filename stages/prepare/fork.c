@@ -118,12 +118,14 @@ bool runner_is_needed(const Project *project) {
     return project->job || match_text("\\bsudo\\b", project->setup);
 }
 
-/* Adds the words that lead up to the shell, and returns whether they start as root. In a container, CI's user is root. */
+/* Adds the words that lead up to the shell, and returns whether they start as root. In a container, CI's user is root.
+ */
 static bool runner_lead(const Workspace *workspace, const ForkCommand *command, Strings *argv, Strings *env) {
     const Project *project = workspace->spec.project;
     bool stays_root = workspace->has_root && json_object_get(project->job, "image");
     bool runs = !command->at_top && runner_is_needed(project);
-    const char *words = stays_root || !workspace->has_root ? RUNNER_PROGRAM " exec" : RUNNER_PROGRAM " serve " RUNNER_PROGRAM " exec";
+    const char *words =
+        stays_root || !workspace->has_root ? RUNNER_PROGRAM " exec" : RUNNER_PROGRAM " serve " RUNNER_PROGRAM " exec";
 
     if (runs)
         strings_split(argv, words, strlen(words), ' ');
@@ -137,14 +139,16 @@ static bool runner_lead(const Workspace *workspace, const ForkCommand *command, 
 static void step_take(ForkRun *run) {
     char *last = NULL;
 
-    for (char *at = run->log.data, *end = at + run->log.size; at && (at = memmem(at, (size_t) (end - at), "\n" RUNNER_FAILED, sizeof RUNNER_FAILED)); at++)
+    for (char *at = run->log.data, *end = at + run->log.size;
+         at && (at = memmem(at, (size_t) (end - at), "\n" RUNNER_FAILED, sizeof RUNNER_FAILED)); at++)
         last = at;
-    SCOPED(json_release) json_t *step = last ? json_loads(last + sizeof RUNNER_FAILED, JSON_DISABLE_EOF_CHECK, NULL) : NULL;
-    if (!step)
+    SCOPED(memory_release) char *line = last ? text_printable(last + 1, strcspn(last + 1, "\n"), false) : NULL;
+    Match match;
+    if (!line ||
+        !MATCHES("^" RUNNER_FAILED "(.{1,180}:\\d{1,9})(" RUNNER_PREPARES ")?(" RUNNER_SECRET ")?$", line, &match))
         return;
-    SCOPED(memory_release) char *file = text_printable(json_get_label(step, "file"), strnlen(json_get_label(step, "file"), 150), false);
-    run->step = (FailedStep){.prepares = json_get_bool(step, "prepares"), .secret = json_get_bool(step, "secret")};
-    snprintf(run->step.place, sizeof run->step.place, "%.180s:%d", file, (int) json_get_int(step, "line"));
+    run->step = (FailedStep){.prepares = *match.group[2], .secret = *match.group[3]};
+    snprintf(run->step.place, sizeof run->step.place, "%.190s", match.group[1]);
     run->log.size = (size_t) (last - run->log.data);
     *last = '\0';
 }
@@ -245,7 +249,8 @@ static char *end_describe(const Fork *fork, const ForkRun *run) {
         break;
     }
     SCOPED(memory_release) char *line = telling_line(run);
-    return xformat("exited %d%s%s%s%s", run->result.status, *run->step.place ? " at " : "", run->step.place, *line ? ": " : "", line + strspn(line, " "));
+    return xformat("exited %d%s%s%s%s", run->result.status, *run->step.place ? " at " : "", run->step.place,
+                   *line ? ": " : "", line + strspn(line, " "));
 }
 
 char *fork_run_describe(const Fork *fork, const ForkRun *run) {

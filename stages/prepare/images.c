@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "stages/prepare/image_cache.h"
-#include "stages/prepare/job_services.h"
+#include "stages/prepare/job/services.h"
 
 static bool rootfs_is_image(const Project *project) {
     return project->rootfs && strpbrk(project->rootfs, ":/");

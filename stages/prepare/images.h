@@ -4,7 +4,7 @@
 #include "stages/prepare/policy.h"
 
 /* Completes a policy. If the project's `rootfs` is an image, it lends that and adds its variables. It also adds the
- * "services" of the project's job, as job_services.h says. It may pull images, and so block for long. */
+ * "services" of the project's job, as job/services.h says. It may pull images, and so block for long. */
 int images_provide(const WorkspaceSpec *spec, Policy *policy, Error *err);
 
 /* For a `rootfs` that the user has typed: allows the repository of the image that it names, if it names one. */

@@ -16,7 +16,8 @@
 enum { SPARES = 2 };
 
 char *workspace_root(const WorkspaceSpec *spec) {
-    return spec->checkout ? xstrdup(spec->checkout->top) : xformat("/work/%s", *spec->project->name ? spec->project->name : "project");
+    return spec->checkout ? xstrdup(spec->checkout->top)
+                          : xformat("/work/%s", *spec->project->name ? spec->project->name : "project");
 }
 
 /* Its own connection keeps a private service alive while sandboxes come and go. */
@@ -59,7 +60,8 @@ static const Workspace *sibling_find(const Workspace *workspace) {
     const Workspace *found = NULL;
 
     for (Workspace *const *other = workspace->spec.siblings; other && *other; other++)
-        if (json_equal((*other)->policy.json, workspace->policy.json) && text_equal((*other)->spec.project->rootfs, own->rootfs) &&
+        if (json_equal((*other)->policy.json, workspace->policy.json) &&
+            text_equal((*other)->spec.project->rootfs, own->rootfs) &&
             (!found || text_equal((*other)->spec.project->setup, own->setup)))
             found = *other;
     return found;
@@ -119,7 +121,8 @@ static void warm_refresh(const Warm *other) {
         return;
     warm_open(workspace, &warm);
     /* A job is the other ref's own text, which must not run in what the default branch keeps. */
-    bool with_setup = setup_is_needed(&spec) && !spec.project->rootfs && !spec.project->job && setup_looks_like_install(workspace);
+    bool with_setup =
+        setup_is_needed(&spec) && !spec.project->rootfs && !spec.project->job && setup_looks_like_install(workspace);
     if (warm_would_serve(&warm, other) && !warm_is_current(&warm, with_setup) &&
         workspace_fill(workspace, &warm, with_setup, false, &err) < 0 && err.code != -EINTR)
         job_note("The default branch could not be prepared: %s", err.message);

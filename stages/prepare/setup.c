@@ -45,10 +45,11 @@ static bool pip_only_installs(const Workspace *workspace, char *const *operands)
         if (text_equal(*operands, "-r") || text_equal(*operands, "-c")) {
             if (!requirements_are_plain(workspace, *++operands))
                 return false;
-        } else if (**operands != '-' ? !requirement_is_plain(*operands) || strstr(*operands, ".whl") :
-                   !glob_match_words("-q -qq -U --quiet --upgrade --user --no-deps --no-index --no-cache-dir "
-                                     "--require-hashes --disable-pip-version-check --break-system-packages",
-                                     *operands)) {
+        } else if (**operands != '-'
+                       ? !requirement_is_plain(*operands) || strstr(*operands, ".whl")
+                       : !glob_match_words("-q -qq -U --quiet --upgrade --user --no-deps --no-index --no-cache-dir "
+                                           "--require-hashes --disable-pip-version-check --break-system-packages",
+                                           *operands)) {
             return false;
         }
     }
@@ -95,7 +96,8 @@ static bool command_only_installs(const Workspace *workspace, const Strings *wor
         return false;
     if (text_equal(line, "runner setup") || text_equal(line, "corepack enable"))
         return true;
-    if (MATCHES("^python3? -m$", line, NULL) && words->count > 3 && text_equal(rest[0], "pip") && text_equal(rest[1], "install"))
+    if (MATCHES("^python3? -m$", line, NULL) && words->count > 3 && text_equal(rest[0], "pip") &&
+        text_equal(rest[1], "install"))
         return pip_only_installs(workspace, rest + 2);
     if (text_equal(line, "pip install") || text_equal(line, "pip3 install"))
         return pip_only_installs(workspace, rest);
@@ -169,7 +171,9 @@ static int services_prepare(Workspace *workspace, Error *err) {
 
 /* A job's services are up from its first step. */
 ForkCommand setup_command(const Project *project, const char *part) {
-    return (ForkCommand){project->setup, .part = part, .services = json_object_get(project->job, "services") ? SERVICES_REQUIRED : SERVICES_UNTOUCHED};
+    return (ForkCommand){project->setup, .part = part,
+                         .services =
+                             json_object_get(project->job, "services") ? SERVICES_REQUIRED : SERVICES_UNTOUCHED};
 }
 
 int setup_run(Workspace *workspace, Error *err) {

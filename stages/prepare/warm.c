@@ -83,8 +83,8 @@ void warm_open(Workspace *workspace, Warm *ret_warm) {
     if (spec->checkout || !text_is_name(project) || !*spec->project->ref ||
         repo_tags_digest(spec->repo, &ret_warm->tags, IGNORE_ERROR("it only costs time")) < 0)
         return;
-    if ((workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec)) || json_object_get(spec->project->job, "image") ||
-        json_object_get(spec->project->job, "services"))
+    if ((workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec)) ||
+        json_object_get(spec->project->job, "image") || json_object_get(spec->project->job, "services"))
         return;
     ret_warm->reads = true;
     ret_warm->writes = workspace->origin == ORIGIN_DEFAULT;

@@ -29,7 +29,8 @@ int recheck_go_cold(Recheck *recheck, Error *err) {
     return workspace_prepare_cold(&warm->spec, &recheck->workspace, err);
 }
 
-int recheck_prove(const Recheck *recheck, const ObjectId *commit, const char *part, Verification *ret_verification, Error *err) {
+int recheck_prove(const Recheck *recheck, const ObjectId *commit, const char *part, Verification *ret_verification,
+                  Error *err) {
     JobProof proof;
 
     int r = verify_commit(recheck->workspace, commit, part, ret_verification, err);

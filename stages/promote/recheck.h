@@ -15,5 +15,6 @@ int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_rech
 /* Prepares the same commit again from nothing, with no warm base. */
 int recheck_go_cold(Recheck *recheck, Error *err);
 /* verify_commit(), and if that passes, the other jobs. */
-int recheck_prove(const Recheck *recheck, const ObjectId *commit, const char *part, Verification *ret_verification, Error *err);
+int recheck_prove(const Recheck *recheck, const ObjectId *commit, const char *part, Verification *ret_verification,
+                  Error *err);
 void recheck_release(Recheck *recheck);

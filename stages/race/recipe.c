@@ -52,7 +52,8 @@ static int names_check(const json_t *jobs, const json_t *names, Error *err) {
         SCOPED(json_release) json_t *found = json_array();
         ci_jobs_named(jobs, json_string_value(name), NULL, found);
         if (known.count == 0)
-            return error_set(err, -EINVAL, "--job is for a repository that has files for GitHub, Gitea, Forgejo or GitLab CI");
+            return error_set(err, -EINVAL,
+                             "--job is for a repository that has files for GitHub, Gitea, Forgejo or GitLab CI");
         if (json_array_size(found) == 0)
             return error_set(err, -EINVAL, "CI has no job '%.100s'; did you mean '%s'?", json_string_value(name),
                              text_nearest(json_string_value(name), &known));

@@ -247,7 +247,8 @@ static void maven_read(Scan *scan, const char *line) {
         scan->totals[TEST_SKIPPED] += skipped;
         scan->totals[TEST_PASSED] += ran > failed + skipped ? ran - failed - skipped : 0;
         scan->summed_up = true;
-    } else if (MATCHES("^(?:\\[ERROR\\] )?(?!Tests run:|\\[)(.+?) (?:--)? Time elapsed: .* <<< (?:FAILURE|ERROR)!$", line, &match)) {
+    } else if (MATCHES("^(?:\\[ERROR\\] )?(?!Tests run:|\\[)(.+?) (?:--)? Time elapsed: .* <<< (?:FAILURE|ERROR)!$",
+                       line, &match)) {
         name_add(scan, match.group[1], TEST_FAILED, NULL);
         text_assign(&scan->failing, match.group[1]);
     } else if (MATCHES("^(?:\\s++at |\\[|$)", line, NULL)) {
@@ -375,7 +376,7 @@ static const struct {
     void (*read)(Scan *scan, const char *line);
 } readers[] = {{"pytest", pytest_read}, {"unittest", unittest_read}, {"go", go_read},       {"cargo", cargo_read},
                {"ctest", ctest_read},   {"jest", jest_read},         {"mocha", mocha_read}, {"node", node_read},
-{"vitest", vitest_read}, {"nextest", nextest_read}, {"maven", maven_read}};
+               {"vitest", vitest_read}, {"nextest", nextest_read},   {"maven", maven_read}};
 
 static void scan_finish(Scan *scan, TestResults *results) {
     TestResults *named = &scan->named;

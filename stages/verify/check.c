@@ -130,7 +130,10 @@ static void failure_weigh(CheckRun *check_run, const Fork *fork, const Outcome *
             return;
     }
     SCOPED(memory_release) char *how = outcome_describe(fork, outcome);
-    SCOPED(memory_release) char *label = spec->project->job ? xformat("the job '%s'", name) : text_equal(name, "check") ? xstrdup("the check") : xformat("check '%s'", name);
+    SCOPED(memory_release)
+    char *label = spec->project->job          ? xformat("the job '%s'", name)
+                  : text_equal(name, "check") ? xstrdup("the check")
+                                              : xformat("check '%s'", name);
     verification_set(&check_run->verification, verdict_of_end(outcome->run.result.end), "%s %s%s%s", label, how,
                      text_empty(objection) ? "" : "; ", objection ?: "");
     snprintf(check_run->evidence.check, sizeof check_run->evidence.check, "%s", name);

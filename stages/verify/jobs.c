@@ -321,14 +321,17 @@ int job_set_lead(JobSet *set, const char *key, const WorkspaceSpec **ret_spec, E
         return r;
     run = key ? run_find(set, key) : run;
     if (!run || run->job.role != CI_JOB_CHECK)
-        return error_set(err, -ESRCH, "at %.12s, CI has no such job that darn can run: %.200s", set->spec.commit.hex, key ?: "any");
+        return error_set(err, -ESRCH, "at %.12s, CI has no such job that darn can run: %.200s", set->spec.commit.hex,
+                         key ?: "any");
     lead_set(set, run);
     *ret_spec = &run->spec;
     return run_open(set, run, err);
 }
 
-/* Sets the job's 'with_patch', and where that is a failure also its 'state'. A failure that is new gets a second try. */
-static int run_prove(JobSet *set, JobRun *run, const ObjectId *commit, const char *part, Verification *out, Error *err) {
+/* Sets the job's 'with_patch', and where that is a failure also its 'state'. A failure that is new gets a second try.
+ */
+static int run_prove(JobSet *set, JobRun *run, const ObjectId *commit, const char *part, Verification *out,
+                     Error *err) {
     SCOPED(failure_release) Failure failure = {0};
     const Workspace *workspace = NULL;
     Error cause = {0};
@@ -369,7 +372,8 @@ int job_set_prove(JobSet *set, const ObjectId *commit, const char *part, JobProo
     int r = runnable_find(set, true, NULL, err);
     for (size_t i = 0; r >= 0 && i < set->count; i++) {
         JobRun *run = set->runs[i];
-        bool stands_for_group = !alone && is_usual(run) && !run->job.autofix && !json_object_get(groups, run->job.group);
+        bool stands_for_group =
+            !alone && is_usual(run) && !run->job.autofix && !json_object_get(groups, run->job.group);
         Verification found = {VERDICT_PASSED};
 
         if (run == set->lead || !run->current || !(run->named || stands_for_group || run->state == JOB_FAILED_HERE))
@@ -399,15 +403,19 @@ json_t *job_set_rows(const JobSet *set) {
 
     for (size_t i = 0; i < set->count; i++) {
         const JobRun *run = set->runs[i];
-        JobState state = run->state ?: !is_usual(run) ? JOB_LEFT_OUT : run->job.role == CI_JOB_UNSUPPORTED ? JOB_CANNOT_RUN : JOB_NOT_RUN;
+        JobState state = run->state
+                             ?: !is_usual(run)                    ? JOB_LEFT_OUT
+                            : run->job.role == CI_JOB_UNSUPPORTED ? JOB_CANNOT_RUN
+                                                                  : JOB_NOT_RUN;
         if (!run->current)
             continue;
         json_t *notes = json_deep_copy(run->job.doubts);
         json_array_extend(notes, run->job.notes);
-        json_array_append_new(rows, json_pack("{s:s, s:s, s:s, s:I, s:s, s:o, s:o, s:s*}", "name", run->job.name, "workflow",
-                                              run->job.workflow, "file", run->job.file, "line", (json_int_t) run->job.line, "state",
-                                              state_names[state], "reason", json_text(run->reason ?: run->job.reason), "notes", notes,
-                                              "with_patch", run->with_patch ? state_names[run->with_patch] : NULL));
+        json_array_append_new(rows, json_pack("{s:s, s:s, s:s, s:I, s:s, s:o, s:o, s:s*}", "name", run->job.name,
+                                              "workflow", run->job.workflow, "file", run->job.file, "line",
+                                              (json_int_t) run->job.line, "state", state_names[state], "reason",
+                                              json_text(run->reason ?: run->job.reason), "notes", notes, "with_patch",
+                                              run->with_patch ? state_names[run->with_patch] : NULL));
     }
     return rows;
 }

@@ -1,5 +1,5 @@
-/* A commit's jobs of CI, as one repair sees them. It takes them one by one, the cheap ones first, until one is red. That
- * one leads: the race mends it, as it would any check. The others then have their say on the patch. */
+/* A commit's jobs of CI, as one repair sees them. It takes them one by one, the cheap ones first, until one is red.
+ * That one leads: the race mends it, as it would any check. The others then have their say on the patch. */
 #pragma once
 
 #include "stages/verify/reproduce.h"
@@ -11,7 +11,8 @@ JobSet *job_set_new(const WorkspaceSpec *spec);
 void job_set_free(JobSet *set);
 DEFINE_RELEASE(job_set_release, JobSet, job_set_free)
 
-/* Gives the spec for the next job that is wanted, which lasts as long as the set, and returns 1; or 0 after the last. */
+/* Gives the spec for the next job that is wanted, which lasts as long as the set, and returns 1; or 0 after the last.
+ */
 int job_set_next(JobSet *set, const WorkspaceSpec **ret_spec, Error *err);
 /* Takes in how that job ran, or else 'trouble', and returns whether it leads. If not, it takes the workspace. With
  * 'any', one that passes leads too. */

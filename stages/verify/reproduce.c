@@ -79,12 +79,17 @@ static const char *job_lacks(const Project *project, const Evidence *evidence) {
     CiJob job = ci_job_read(project->job);
 
     if (evidence->result.end == SANDBOX_TIMEOUT)
-        return project->timeout_usec < (uint64_t) (job.timeout_minutes ?: INT32_MAX) * USEC_PER_MINUTE ? "CI would allow more time" : NULL;
+        return project->timeout_usec < (uint64_t) (job.timeout_minutes ?: INT32_MAX) * USEC_PER_MINUTE
+                   ? "CI would allow more time"
+                   : NULL;
     if (ecosystem_out_of_step(&evidence->log))
         return NULL;
     if (ci_text_is("download_failure", log) || (evidence->denied && ci_text_is("network_failure", log)))
         return "a download failed";
-    return evidence->step.prepares ? "a step that installs failed" : evidence->step.secret || (job.secret && ci_text_is("secret_failure", log)) ? "a step that needs a secret failed" : NULL;
+    return evidence->step.prepares ? "a step that installs failed"
+           : evidence->step.secret || (job.secret && ci_text_is("secret_failure", log))
+               ? "a step that needs a secret failed"
+               : NULL;
 }
 
 static int cause_check(const Workspace *workspace, const Failure *failure, Error *err) {

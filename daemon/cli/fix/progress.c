@@ -178,8 +178,8 @@ static void on_event(void *userdata, const json_t *event) {
         const char *name;
         void (*handle)(Progress *progress, const json_t *event);
     } handlers[] = {
-        {"plan", on_plan}, {"stage", on_stage}, {"candidate", on_candidate},
-        {"log", on_log},   {"note", on_note},   {"spend", on_spend}, {"job", on_job},
+        {"plan", on_plan},   {"stage", on_stage}, {"candidate", on_candidate}, {"log", on_log}, {"note", on_note},
+        {"spend", on_spend}, {"job", on_job},
     };
 
     for (size_t i = 0; i < COUNT_OF(handlers); i++)

@@ -94,7 +94,7 @@ static int head_send(Exchange *exchange) {
     bool sized = exchange->length.size > 0 && !exchange->coded;
     exchange->chunked = !empty && !sized && !exchange->request->old_version;
     buffer_puts(head, sized ? exchange->length.data : exchange->chunked ? "Transfer-Encoding: chunked\r\n" : "");
-    buffer_puts(head, "Connection: close\r\n\r\n");
+    buffer_puts(head, exchange->request->may_persist ? "\r\n" : "Connection: close\r\n\r\n");
     if (exchange->route)
         (void) route_mask(exchange->route, head);
     exchange->replied = true;
@@ -236,8 +236,9 @@ static int exchange_run(Exchange *exchange, const char *url, Error *err) {
 
     CURLcode code = curl_easy_perform(exchange->curl);
     if (exchange->replied) {
-        if (code == CURLE_OK && body_send(exchange, exchange->body.size) >= 0 && exchange->chunked)
-            (void) stream_write(exchange->client, last_chunk, strlen(last_chunk));
+        bool whole = code == CURLE_OK && body_send(exchange, exchange->body.size) >= 0 &&
+                     (!exchange->chunked || stream_write(exchange->client, last_chunk, strlen(last_chunk)) >= 0);
+        exchange->request->persists = whole && exchange->request->may_persist;
         return 0;
     }
     if (exchange->collects && code == CURLE_OK) {

@@ -122,7 +122,7 @@ static void failure_answer(Proxy *proxy, const Stream *client, const Destination
     deny(proxy, client, &destination->target, message);
 }
 
-static void index_answer(Proxy *proxy, const Stream *client, const ProxyRequest *request, const IndexFormat *format,
+static void index_answer(Proxy *proxy, const Stream *client, ProxyRequest *request, const IndexFormat *format,
                          Buffer *document) {
     const char *accepts = "";
 
@@ -136,10 +136,11 @@ static void index_answer(Proxy *proxy, const Stream *client, const ProxyRequest 
         return;
     }
     SCOPED(memory_release)
-    char *head = xformat("HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\nConnection: close\r\n\r\n",
-                         document->size > 0 ? "200 OK" : "404 Not Found", type, document->size);
-    if (stream_write(client, head, strlen(head)) >= 0)
-        (void) stream_write(client, document->data, document->size);
+    char *head = xformat("HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n%s\r\n",
+                         document->size > 0 ? "200 OK" : "404 Not Found", type, document->size,
+                         request->may_persist ? "" : "Connection: close\r\n");
+    request->persists = stream_write(client, head, strlen(head)) >= 0 &&
+                        stream_write(client, document->data, document->size) >= 0 && request->may_persist;
 }
 
 static void serve_request(Proxy *proxy, Stream *client, ProxyRequest *request) {
@@ -176,15 +177,23 @@ static void serve_inside(Proxy *proxy, Stream *outer, const Endpoint *target,
                          gnutls_certificate_credentials_t identity) {
     SCOPED(stream_secure_end) Stream secure = {0};
     Stream *client = identity ? &secure : outer;
-    SCOPED(request_release) ProxyRequest request = {0};
 
-    if ((identity && stream_secure(outer, identity, &secure) < 0) || !request_take(proxy, client, &request))
+    if (identity && stream_secure(outer, identity, &secure) < 0)
         return;
-    request.target = *target;
-    if (request.kind == REQUEST_ROUTE)
-        serve_request(proxy, client, &request);
-    else
-        refuse(client, 400, "a registry takes only a path");
+    /* A new connection costs a package manager tens of milliseconds, and it makes thousands of requests. */
+    for (bool more = true; more;) {
+        SCOPED(request_release) ProxyRequest request = {0};
+        if (!request_take(proxy, client, &request))
+            return;
+        request.target = *target;
+        request.may_persist = identity && !request.has_body && !request.old_version && !request.wants_close;
+        if (request.kind == REQUEST_ROUTE)
+            serve_request(proxy, client, &request);
+        else
+            refuse(client, 400, "a registry takes only a path");
+        more = request.persists &&
+               (client->pending.size + outer->pending.size > 0 || fd_wait(outer->fd, POLLIN, proxy->idle_usec) == 0);
+    }
 }
 
 static void serve_tunnel(Proxy *proxy, Stream *client, const ProxyRequest *request) {

@@ -84,6 +84,8 @@ static int header_parse(char *line, ProxyRequest *request, Error *err) {
         request->remaining = sized ? strtoull(value, NULL, 10) : 0;
     } else if (HEADER_IS(line, "Expect:")) {
         request->expects_continue = !request->old_version;
+    } else if (HEADER_IS(line, "Connection:")) {
+        request->wants_close |= strcasestr(value, "close") != NULL;
     } else if (!header_is_hop(line) && !HEADER_IS(line, "Host:")) {
         strings_adopt(&request->headers, xformat("%.*s: %s", (int) length, line, value));
     }

@@ -20,7 +20,9 @@ typedef struct ProxyRequest {
     Endpoint target; /* With a port; unset for a route. */
     char *path;      /* From its '/', with the query; NULL for a tunnel. */
     Strings headers; /* "Name: value", without those that concern one hop, the host or the body's framing. */
-    bool old_version, expects_continue;
+    bool old_version, expects_continue, wants_close;
+    /* Whether the connection may serve another request after this one, and whether a whole reply has left it so. */
+    bool may_persist, persists;
 
     bool has_body, chunked;
     uint64_t remaining; /* Of the body, or of its current chunk. */

@@ -30,11 +30,11 @@ void recall_learn(IncidentTxn *txn, const RepairResult *result) {
     const Incident *incident = &txn->incident;
     bool green = result->outcome == REPAIR_GREEN, trusted = result->origin != ORIGIN_UNTRUSTED;
     SCOPED(json_release)
-    json_t *failure =
-        json_pack("{s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:O*, s:O*, s:s*, s:O*}", "excerpt", result->excerpt, "fingerprint",
-                  result->fingerprint, "failed_tests", result->failed_tests, "known_failures", result->known_failures,
-                  "culprit", result->culprit, "drift", result->checked ? json_boolean(result->drift) : NULL, "drifted",
-                  result->drifted, "baseline", result->baseline, "failed_check", result->check, "job_choice", result->job_choice);
+    json_t *failure = json_pack(
+        "{s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:O*, s:O*, s:s*, s:O*}", "excerpt", result->excerpt, "fingerprint",
+        result->fingerprint, "failed_tests", result->failed_tests, "known_failures", result->known_failures, "culprit",
+        result->culprit, "drift", result->checked ? json_boolean(result->drift) : NULL, "drifted", result->drifted,
+        "baseline", result->baseline, "failed_check", result->check, "job_choice", result->job_choice);
 
     recall_store_failure(txn->db, incident->id, green || result->outcome == REPAIR_INFRA ? NULL : failure, trusted);
     if (green && (trusted || !text_after(incident->ref, "refs/heads/")))
@@ -56,8 +56,10 @@ json_t *recall_job_choice(const Incident *incident) {
 
     FOR_EACH_ITEM (job, incident->jobs)
         if (!json_get_text(job, "skip"))
-            json_array_append_new(failed, json_pack("{s:s, s:s*}", "name", json_get_label(job, "name"), "workflow", json_get_text(job, "workflow")));
-    json_t *pull = incident->pull ? json_pack("{s:O*, s:O*}", "number", json_object_get(incident->pull, "number"), "base_ref",
-                                              json_object_get(incident->pull, "base_ref")) : NULL;
+            json_array_append_new(failed, json_pack("{s:s, s:s*}", "name", json_get_label(job, "name"), "workflow",
+                                                    json_get_text(job, "workflow")));
+    json_t *pull = incident->pull ? json_pack("{s:O*, s:O*}", "number", json_object_get(incident->pull, "number"),
+                                              "base_ref", json_object_get(incident->pull, "base_ref"))
+                                  : NULL;
     return json_pack("{s:o, s:o*}", "failed", failed, "pull", pull);
 }

@@ -54,7 +54,8 @@ static void recipe_guess(json_t *draft, const WorkspaceSpec *source) {
         json_set_text(draft, "setup", setup);
     if (found)
         json_array_append_new(json_object_get(draft, "checks"),
-                              json_pack("{s:s, s:s+, s:s}", "name", "check", "run", launcher_for(found, setup), found->run, "from", found->file));
+                              json_pack("{s:s, s:s+, s:s}", "name", "check", "run", launcher_for(found, setup),
+                                        found->run, "from", found->file));
 }
 
 static void registry_note(json_t *draft, const char *image) {
@@ -84,8 +85,9 @@ static void jobs_note(json_t *draft, const json_t *jobs) {
         if (job.role != CI_JOB_UNSUPPORTED)
             json_array_append_new(json_object_get(draft, "jobs"), json_string(job.name));
         if ((doubt || job.role == CI_JOB_UNSUPPORTED) && json_array_size(notes) < NOTE_LIMIT)
-            json_array_append_new(notes, json_pack("{s:s, s:I, s:s, s:s}", "file", job.file, "line", (json_int_t) job.line, "job",
-                                                   job.name, "reason", job.role == CI_JOB_UNSUPPORTED ? job.reason : doubt));
+            json_array_append_new(notes, json_pack("{s:s, s:I, s:s, s:s}", "file", job.file, "line",
+                                                   (json_int_t) job.line, "job", job.name, "reason",
+                                                   job.role == CI_JOB_UNSUPPORTED ? job.reason : doubt));
     }
 }
 
@@ -113,7 +115,12 @@ static int draft_fill(json_t *draft, const WorkspaceSpec *source, bool repositor
     SCOPED(strings_release) Strings network = {0};
 
     draft_remote(draft, source->checkout, NULL);
-    CiSource ci = {source->repo, &source->commit, "", source->checkout->top, NULL, json_get_label(draft, "branch"),
+    CiSource ci = {source->repo,
+                   &source->commit,
+                   "",
+                   source->checkout->top,
+                   NULL,
+                   json_get_label(draft, "branch"),
                    .forge = json_get_text(json_object_get(draft, "forge"), "type")};
     SCOPED(json_release) json_t *jobs = ci_jobs_read(&ci);
     if (!ci.forge && ci_system_of(&ci))
@@ -144,8 +151,9 @@ static int draft_load(const json_t *draft, const Scratch *scratch, Project **ret
 static void trial_add(json_t *trial, const char *name, const Verification *verification, Buffer *log) {
     redact_keep_tail(log, LOG_LIMIT);
     json_array_append_new(json_object_get(trial, "checks"),
-                          json_pack("{s:s, s:s, s:o, s:o}", "name", name, "verdict", verdict_name(verification->verdict), "reason",
-                                    json_text(verification->reason), "log", json_textn(buffer_text(log), log->size)));
+                          json_pack("{s:s, s:s, s:o, s:o}", "name", name, "verdict",
+                                    verdict_name(verification->verdict), "reason", json_text(verification->reason),
+                                    "log", json_textn(buffer_text(log), log->size)));
     if (verification->verdict != VERDICT_PASSED)
         json_set_text(trial, "outcome", "failed");
 }
@@ -162,7 +170,8 @@ static int check_try(const Workspace *workspace, const Check *check, json_t *tri
         r = check_run_check(&run, &fork, check, err);
     if (r < 0)
         run.verification.verdict = VERDICT_ERROR;
-    job_event("candidate", json_pack("{s:s, s:s, s:[]}", "fixer", run.part, "state", verdict_name(run.verification.verdict), "flags"));
+    job_event("candidate", json_pack("{s:s, s:s, s:[]}", "fixer", run.part, "state",
+                                     verdict_name(run.verification.verdict), "flags"));
     trial_add(trial, run.part, &run.verification, &run.evidence.log);
     evidence_release(&run.evidence);
     return r;
@@ -210,7 +219,8 @@ static json_t *trial_run(const WorkspaceSpec *source) {
 }
 
 static int draft_make(const Job *job, const Scratch *scratch, WorkspaceSpec source, json_t *result, Error *err) {
-    SCOPED(json_release) json_t *draft = json_pack("{s:[], s:[], s:[], s:[]}", "checks", "jobs", "images", "untranslated");
+    SCOPED(json_release)
+    json_t *draft = json_pack("{s:[], s:[], s:[], s:[]}", "checks", "jobs", "images", "untranslated");
     SCOPED(project_release) Project *project = NULL;
     bool repository = json_get_bool(job->spec, "repository");
 
@@ -227,7 +237,8 @@ static int draft_make(const Job *job, const Scratch *scratch, WorkspaceSpec sour
     json_set_text(result, "directory", source.checkout->top);
     project_update(&project, json_incref(job->project->json));
     if (json_array_size(json_object_get(draft, "jobs")) > 0)
-        project_update(&project, json_pack("{s:b, s:{s:O}}", "uses_jobs", true, "job_choice", "only", json_object_get(draft, "jobs")));
+        project_update(&project, json_pack("{s:b, s:{s:O}}", "uses_jobs", true, "job_choice", "only",
+                                           json_object_get(draft, "jobs")));
     source.project = project;
     bool tries = json_get_bool(job->spec, "try") && (project->check_count > 0 || project->uses_jobs);
     json_object_set_new(result, "trial", tries ? trial_run(&source) : json_null());

@@ -9,8 +9,8 @@
  *   "checks": [{"name", "verdict", "reason", "log"}]}
  *
  * DRAFT: {"name", "remote", "branch", "forge"?: {"type", "url", "repo"}, "setup"?, "network": [presets],
- *   "images": [repositories], "jobs": [names], "checks": [{"name", "run", "from"}], "kept"?: [keys that .darn.yaml has already],
- *   "untranslated": [{"file", "line", "job", "reason"}]} */
+ *   "images": [repositories], "jobs": [names], "checks": [{"name", "run", "from"}], "kept"?: [keys that .darn.yaml has
+ * already], "untranslated": [{"file", "line", "job", "reason"}]} */
 int job_init(const Job *job, json_t *result, Error *err);
 
 /* Sets "name", "remote", "branch" and "forge". 'forge_hint' is the type that the CI files suggest, or NULL. */

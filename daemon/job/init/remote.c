@@ -83,7 +83,7 @@ void draft_remote(json_t *draft, const Checkout *checkout, const char *forge_hin
         url = url_of(checkout, remote);
     if (text_empty(url))
         job_note(checkout->managed ? "there is no remote, so `remote` is this folder"
-                                             : "this folder is no git repository, and darnd needs one as `remote`");
+                                   : "this folder is no git repository, and darnd needs one as `remote`");
     bool is_address = url && url[strcspn(url, ":/")] == ':';
     SCOPED(memory_release)
     char *address = is_address        ? without_credentials(url)

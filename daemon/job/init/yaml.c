@@ -101,7 +101,8 @@ static void recipe_write(int indent, const json_t *draft, Buffer *out) {
         comment_write(indent, out, "A fix must pass every check.");
         buffer_printf(out, "%*schecks:\n", indent, "");
     } else if (json_array_size(json_object_get(draft, "jobs")) > 0) {
-        comment_write(indent, out, "The checks are the jobs of CI, as each commit has them. `check:` would replace them.");
+        comment_write(indent, out,
+                      "The checks are the jobs of CI, as each commit has them. `check:` would replace them.");
     } else if (!json_has_string(kept, "checks")) {
         comment_write(indent, out, "No check was found. Name the command that must pass:");
         comment_write(indent, out, "check: make test");

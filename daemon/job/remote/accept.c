@@ -252,7 +252,8 @@ static int race_judge(Acceptance *work, Error *err) {
     result->candidates = MOVE(work->reported.candidates);
     work->spec = &work->place.spec;
     work->jobs = job_set_new(work->spec);
-    int r = work->jobs ? job_set_lead(work->jobs, json_get_text(work->reported.job_choice, "lead"), &work->spec, err) : 0;
+    int r =
+        work->jobs ? job_set_lead(work->jobs, json_get_text(work->reported.job_choice, "lead"), &work->spec, err) : 0;
     if (r >= 0)
         r = fixer_plan_build(work->spec->project, &work->plan, err);
     FOR_EACH_CANDIDATE (candidate, &result->candidates)
@@ -276,7 +277,8 @@ static int race_judge(Acceptance *work, Error *err) {
                      work->reported.outcome == REPAIR_UNFIXED ? work->reported.reason
                                                               : "none of the worker's patches can be used");
     result->baseline = repair_result_keep(result, json_incref(work->failure.baseline));
-    r = repair_result_prove(result, work->jobs, work->workspace ? work->failure.verification.reason : claimed.reason, err);
+    r = repair_result_prove(result, work->jobs, work->workspace ? work->failure.verification.reason : claimed.reason,
+                            err);
     result->job_choice = work->jobs ? repair_result_keep(result, json_incref(job_set_choice(work->jobs))) : NULL;
     FOR_EACH_CANDIDATE (candidate, &result->candidates)
         if (r >= 0 && candidate->rank && !candidate->flags)

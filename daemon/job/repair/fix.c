@@ -73,7 +73,8 @@ static void virtual_environment_use(Fix *fix) {
 }
 
 static void plan_report(const Fix *fix, json_t *result) {
-    json_t *plan = json_pack("{s:o, s:O*, s:O*}", "checks", json_incref(json_object_get(fix->project->json, "checks")) ?: json_array(), "detected",
+    json_t *plan = json_pack("{s:o, s:O*, s:O*}", "checks",
+                             json_incref(json_object_get(fix->project->json, "checks")) ?: json_array(), "detected",
                              fix->project->detected, "implied_network", fix->project->implied_network);
 
     json_object_update(result, plan);

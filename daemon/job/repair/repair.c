@@ -234,7 +234,9 @@ static int submission_judge(const Repair *repair, Error *err) {
     int r = submitted_judge(&(FailingState){repair->workspace, &repair->failure, repair->trials}, options->submission,
                             options->rejected, options->history.last_green,
                             ARRAY_PUSH(candidates->items, candidates->count), err);
-    return r < 0 || ends_flaky(repair) ? r : repair_result_prove(repair->result, repair->jobs, repair->failure.verification.reason, err);
+    return r < 0 || ends_flaky(repair)
+               ? r
+               : repair_result_prove(repair->result, repair->jobs, repair->failure.verification.reason, err);
 }
 
 static int steps_run(Repair *repair, Error *err) {

@@ -9,6 +9,7 @@
 #include "git/remote/branches.h"
 #include "git/remote/mirror.h"
 #include "job/sandbox/sandbox.h"
+#include "stages/ci/runner/runner.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/common/scratch.h"
@@ -17,7 +18,6 @@
 #include "stages/prepare/workspace.h"
 #include "stages/race/recipe.h"
 #include "stages/verify/jobs.h"
-#include "stages/ci/runner/runner.h"
 
 #define SHELL_LIFETIME USEC_PER_DAY
 
@@ -152,10 +152,12 @@ int import_prepare(const Job *job, const char *folder, Import *import, Error *er
     SCOPED(job_set_release) JobSet *jobs = job_set_new(&place);
     const WorkspaceSpec *lead = NULL;
     if (json_object_get(place.project->job_choice, "lead") && jobs &&
-        job_set_lead(jobs, json_get_text(place.project->job_choice, "lead"), &lead, IGNORE_ERROR("the files are still there")) >= 0) {
+        job_set_lead(jobs, json_get_text(place.project->job_choice, "lead"), &lead,
+                     IGNORE_ERROR("the files are still there")) >= 0) {
         project_update(&import->project, json_incref(lead->project->json));
         place.project = import->project;
-        job_note("To run the job, type `" RUNNER_PROGRAM " check`; for its variables and tools, `" RUNNER_PROGRAM " exec bash`.");
+        job_note("To run the job, type `" RUNNER_PROGRAM " check`; for its variables and tools, `" RUNNER_PROGRAM
+                 " exec bash`.");
     }
     return prepare_anyhow(&place, &import->project, &import->workspace, err);
 }

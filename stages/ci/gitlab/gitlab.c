@@ -10,9 +10,9 @@
 typedef struct Gitlab {
     Pipeline pipeline;
     json_t *predefined;
-    json_t *top; /* The keys that are no jobs, resolved. */
+    json_t *top;      /* The keys that are no jobs, resolved. */
     json_t *triggers; /* The variables of each pipeline that the commit can start. */
-    json_t *read; /* By name: {"definition", "stage", "entries"} */
+    json_t *read;     /* By name: {"definition", "stage", "entries"} */
 } Gitlab;
 
 static void gitlab_release(Gitlab *gitlab) {
@@ -26,13 +26,16 @@ static void gitlab_release(Gitlab *gitlab) {
 static json_t *predefined_of(const CiSource *source, bool for_pull) {
     const json_t *pull = json_object_get(source->choice, "pull");
     const char *branch = text_after(source->ref ?: "", REF_BRANCH_PREFIX) ?: "main";
-    const char *trunk = *source->default_branch ? source->default_branch : branch, *path = source->repository ?: path_name(source->root);
+    const char *trunk = *source->default_branch ? source->default_branch : branch,
+               *path = source->repository ?: path_name(source->root);
     SCOPED(memory_release) char *sha = xstrndup(source->commit->hex, 8), *slug = xstrdup(branch);
     SCOPED(memory_release) char *number = xformat("%d", (int) json_get_int(pull, "number") ?: 1);
     json_t *variables = json_object();
 
     for (char *at = slug; *at; at++)
-        *at = *at >= 'A' && *at <= 'Z' ? (char) (*at | 0x20) : strchr("abcdefghijklmnopqrstuvwxyz0123456789", *at) ? *at : '-';
+        *at = *at >= 'A' && *at <= 'Z'                              ? (char) (*at | 0x20)
+              : strchr("abcdefghijklmnopqrstuvwxyz0123456789", *at) ? *at
+                                                                    : '-';
     /* clang-format off */
     const char *const texts[][2] = {
         {"CI", "true"}, {"GITLAB_CI", "true"}, {"CI_PROJECT_DIR", source->root}, {"CI_PROJECT_PATH", path},
@@ -114,8 +117,8 @@ static json_t *step_of(const json_t *job, const char *name, const char *script, 
 
     pattern_replace(&braces, "$${{ '$${{' }}", &run);
     return json_pack("{s:s, s:O, s:O, s:o, s:o, s:i, s:b}", "name", name, "file", json_object_get(job, "file"), "line",
-                     json_object_get(job, "line"), "run", json_text(run), "text", json_text(script), "kind", kind, "secret",
-                     ci_text_is("secret_variable", script));
+                     json_object_get(job, "line"), "run", json_text(run), "text", json_text(script), "kind", kind,
+                     "secret", ci_text_is("secret_variable", script));
 }
 
 /* GitLab runs all commands in one shell. Here those that install come first in a shell of their own, and whatever
@@ -142,7 +145,8 @@ static void commands_divide(json_t *job, const json_t *commands, json_t *steps) 
             job_remark(job, "notes", job, "`%.60s` only uploads a report, so it is left out", command);
             continue;
         }
-        checking |= kind == STEP_CHECKS || ci_text_is("background", command) || (kind == STEP_PREPARES && changes_shell);
+        checking |=
+            kind == STEP_CHECKS || ci_text_is("background", command) || (kind == STEP_PREPARES && changes_shell);
         installs |= !checking && kind == STEP_PREPARES;
         if (!checking)
             buffer_printf(&setup, "%s\n", command);
@@ -150,13 +154,15 @@ static void commands_divide(json_t *job, const json_t *commands, json_t *steps) 
             buffer_printf(&check, "%s\n", command);
     }
     if (setup.size > 0)
-        json_array_append_new(steps, step_of(job, "before_script", setup.data, installs ? STEP_PREPARES : STEP_NEUTRAL));
+        json_array_append_new(steps,
+                              step_of(job, "before_script", setup.data, installs ? STEP_PREPARES : STEP_NEUTRAL));
     if (checking)
         json_array_append_new(steps, step_of(job, "script", check.data, STEP_CHECKS));
 }
 
 static json_t *image_of(const json_t *written, const json_t *variables) {
-    SCOPED(memory_release) char *name = variables_expand(variables, json_string_value(written) ?: json_get_label(written, "name"));
+    SCOPED(memory_release)
+    char *name = variables_expand(variables, json_string_value(written) ?: json_get_label(written, "name"));
     return *name ? image_with_tag(name + (*name == '/')) : NULL;
 }
 
@@ -166,7 +172,9 @@ static void services_read(const json_t *written, const json_t *variables, json_t
 
     FOR_EACH_ITEM (item, written) {
         json_t *image = image_of(item, variables), *env = json_copy((json_t *) variables);
-        SCOPED(memory_release) char *name = xstrdup(json_string_value(image) ?: ""), *aliases = xstrdup(json_get_label(item, "alias"));
+        SCOPED(memory_release)
+        char *name = xstrdup(json_string_value(image) ?: ""),
+             *aliases = xstrdup(json_get_label(item, "alias"));
         SCOPED(strings_release) Strings others = {0};
 
         pattern_replace(&tag, "", &name);
@@ -178,9 +186,11 @@ static void services_read(const json_t *written, const json_t *variables, json_t
         if (!json_object_get(job, "services"))
             json_object_set_new(job, "services", json_array());
         json_array_append_new(json_object_get(job, "services"),
-                              json_pack("{s:o, s:o*, s:o, s:[], s:o, s:O*, s:O*, s:O, s:O}", "name", json_text(name), "image", image, "env", env, "ports",
-                                        "aliases", json_from_strings(&others), "command", json_object_get(item, "command"), "entrypoint",
-                                        json_object_get(item, "entrypoint"), "file", json_object_get(job, "file"), "line", json_object_get(job, "line")));
+                              json_pack("{s:o, s:o*, s:o, s:[], s:o, s:O*, s:O*, s:O, s:O}", "name", json_text(name),
+                                        "image", image, "env", env, "ports", "aliases", json_from_strings(&others),
+                                        "command", json_object_get(item, "command"), "entrypoint",
+                                        json_object_get(item, "entrypoint"), "file", json_object_get(job, "file"),
+                                        "line", json_object_get(job, "line")));
     }
 }
 
@@ -214,21 +224,25 @@ static void artifacts_keep(const json_t *artifacts, const json_t *variables, jso
 }
 
 /* Without `dependencies` or `needs`, a job gets the artifacts of all earlier stages, though it may use none. */
-static int producers_add(const Gitlab *gitlab, const json_t *definition, int64_t stage, json_t *job, json_t *steps, Error *err) {
+static int producers_add(const Gitlab *gitlab, const json_t *definition, int64_t stage, json_t *job, json_t *steps,
+                         Error *err) {
     const json_t *named = json_object_get(definition, "dependencies") ?: json_object_get(definition, "needs");
 
     FOR_EACH_PAIR (name, other, gitlab->read) {
         const json_t *entries = json_object_get(other, "entries"), *need = json_find(named, "job", name);
         CiJob producer = ci_job_read(json_array_get(entries, 0));
-        bool wanted = named ? json_has_string(named, name) || (need && !json_is_false(json_object_get(need, "artifacts")))
-                            : json_get_int(other, "stage") < stage && producer.cost == 3 && !json_get_bool(other, "tests");
+        bool wanted =
+            named ? json_has_string(named, name) || (need && !json_is_false(json_object_get(need, "artifacts")))
+                  : json_get_int(other, "stage") < stage && producer.cost == 3 && !json_get_bool(other, "tests");
         if (!wanted || !json_get_bool(producer.json, "has_artifacts") || producer.optional)
             continue;
-        if (json_array_size(entries) == 1 && producer.role == CI_JOB_CHECK && json_array_size(producer.doubts) == 0 && !producer.services &&
-            text_equal(producer.image, json_get_text(job, "image")) && json_dumpb(producer.program, NULL, 0, JSON_COMPACT) < 1 << 20)
+        if (json_array_size(entries) == 1 && producer.role == CI_JOB_CHECK && json_array_size(producer.doubts) == 0 &&
+            !producer.services && text_equal(producer.image, json_get_text(job, "image")) &&
+            json_dumpb(producer.program, NULL, 0, JSON_COMPACT) < 1 << 20)
             json_array_append_new(steps, job_as_step(producer.json));
         else if (named)
-            return error_set(err, -ENOTSUP, "it needs artifacts of the job '%.100s', which darn cannot run before it", name);
+            return error_set(err, -ENOTSUP, "it needs artifacts of the job '%.100s', which darn cannot run before it",
+                             name);
         else
             job_remark(job, "notes", job, "it gets no artifacts of the job '%.100s'", name);
     }
@@ -237,20 +251,22 @@ static int producers_add(const Gitlab *gitlab, const json_t *definition, int64_t
     return 0;
 }
 
-static int entry_fill(const Gitlab *gitlab, const json_t *definition, const json_t *entry, int64_t stage, json_t *job, Error *err) {
+static int entry_fill(const Gitlab *gitlab, const json_t *definition, const json_t *entry, int64_t stage, json_t *job,
+                      Error *err) {
     SCOPED(json_release) json_t *variables = NULL, *steps = json_array();
     const json_t *rule = NULL;
     int r = 0;
 
     FOR_EACH_ITEM (trigger, gitlab->triggers)
         if (r == 0)
-        r = trigger_admits(gitlab, trigger, definition, entry, &variables, &rule, err);
+            r = trigger_admits(gitlab, trigger, definition, entry, &variables, &rule, err);
     if (r < 0)
         return r;
     const char *when = json_get_text(rule, "when") ?: json_get_text(definition, "when") ?: "on_success";
     SCOPED(memory_release) char *tags = json_dumps(setting_of(gitlab, definition, "tags"), JSON_ENCODE_ANY);
     if (r == 0 || ci_text_is("other_system", tags)) {
-        job_set_aside(job, CI_JOB_UNRELATED, r ? "it runs on Windows or macOS" : "its rules do not hold for a commit or a merge request");
+        job_set_aside(job, CI_JOB_UNRELATED,
+                      r ? "it runs on Windows or macOS" : "its rules do not hold for a commit or a merge request");
         return 0;
     }
     if (!TEXT_IS_ANY(when, "on_success", "always", "delayed"))
@@ -264,7 +280,9 @@ static int entry_fill(const Gitlab *gitlab, const json_t *definition, const json
 
     json_object_set(variables, "CI_JOB_NAME", json_object_get(job, "name"));
     json_object_set_new(job, "image", image_of(setting_of(gitlab, definition, "image"), variables));
-    json_object_set_new(job, "delivers", json_boolean(json_object_get(definition, "environment") || json_object_get(definition, "release") ||
+    json_object_set_new(job, "delivers",
+                        json_boolean(json_object_get(definition, "environment") ||
+                                     json_object_get(definition, "release") ||
                                      ci_text_is("delivery_name", json_get_text(definition, "stage"))));
     services_read(setting_of(gitlab, definition, "services"), variables, job);
     if ((r = producers_add(gitlab, definition, stage, job, steps, err)) < 0)
@@ -278,7 +296,9 @@ static int entry_fill(const Gitlab *gitlab, const json_t *definition, const json
     FOR_EACH_PAIR (name, value, variables)
         if (!text_after(name, "CI_"))
             json_object_set(own, name, value);
-    job_finish(gitlab->pipeline.reader, job, json_pack("{s:{}, s:O, s:O, s:O}", "contexts", "variables", variables, "known_env", own, "steps", steps));
+    job_finish(
+        gitlab->pipeline.reader, job,
+        json_pack("{s:{}, s:O, s:O, s:O}", "contexts", "variables", variables, "known_env", own, "steps", steps));
     return 0;
 }
 
@@ -307,8 +327,11 @@ static json_t *entry_add(const Gitlab *gitlab, const char *key, const json_t *sh
     SCOPED(strings_release) Strings values = {0};
 
     json_to_strings(shown, &values);
-    SCOPED(memory_release) char *list = strings_join(&values, ", "), *name = xformat(*list ? "%s: [%s]" : "%s%s", key, list);
-    json_t *job = job_add(gitlab->pipeline.reader, json_get_label(place, "file"), json_get_int(place, "line"), "", key, name);
+    SCOPED(memory_release)
+    char *list = strings_join(&values, ", "),
+         *name = xformat(*list ? "%s: [%s]" : "%s%s", key, list);
+    json_t *job =
+        job_add(gitlab->pipeline.reader, json_get_label(place, "file"), json_get_int(place, "line"), "", key, name);
     json_set_text(job, "title", key);
     return job;
 }
@@ -328,13 +351,17 @@ static void job_read(Gitlab *gitlab, const char *key, const json_t *definition, 
     }
     if (r < 0)
         job_refuse(entry_add(gitlab, key, NULL), err.message);
-    json_object_set_new(gitlab->read, key, json_pack("{s:I, s:O, s:b}", "stage", (json_int_t) stage, "entries", jobs, "tests",
-                                                     strstr(json_get_text(definition, "stage") ?: "test", "test") != NULL));
+    json_object_set_new(gitlab->read, key,
+                        json_pack("{s:I, s:O, s:b}", "stage", (json_int_t) stage, "entries", jobs, "tests",
+                                  strstr(json_get_text(definition, "stage") ?: "test", "test") != NULL));
 }
 
 static int pipeline_read(Gitlab *gitlab, const char *path, Error *err) {
-    static const char *const keywords[] = {"default", "stages", "variables", "workflow", "image", "services", "cache", "before_script", "after_script", NULL};
-    SCOPED(json_release) json_t *definitions = json_object(), *usual = json_pack("[s, s, s]", "build", "test", "deploy");
+    static const char *const keywords[] = {"default",  "stages", "variables",     "workflow",     "image",
+                                           "services", "cache",  "before_script", "after_script", NULL};
+    SCOPED(json_release)
+    json_t *definitions = json_object(),
+           *usual = json_pack("[s, s, s]", "build", "test", "deploy");
     SCOPED(json_release) json_t *stages = json_pack("[s]", ".pre");
 
     int r = pipeline_load(&gitlab->pipeline, path, err);
@@ -359,14 +386,19 @@ static int pipeline_read(Gitlab *gitlab, const char *path, Error *err) {
     FOR_EACH_ITEM (stage, stages)
         FOR_EACH_PAIR (key, definition, definitions) {
             bool is_last = stage_index + 1 == json_array_size(stages);
-            if (!json_object_get(gitlab->read, key) && (is_last || text_equal(json_get_text(definition, "stage") ?: "test", json_string_value(stage))))
+            if (!json_object_get(gitlab->read, key) &&
+                (is_last || text_equal(json_get_text(definition, "stage") ?: "test", json_string_value(stage))))
                 job_read(gitlab, key, definition, (int64_t) stage_index);
         }
     return 0;
 }
 
 void gitlab_read(CiReader *reader, const char *path) {
-    SCOPED(gitlab_release) Gitlab gitlab = {.predefined = predefined_of(reader->source, false), .top = json_object(), .triggers = json_array(), .read = json_object()};
+    SCOPED(gitlab_release)
+    Gitlab gitlab = {.predefined = predefined_of(reader->source, false),
+                     .top = json_object(),
+                     .triggers = json_array(),
+                     .read = json_object()};
     Error err = {0};
 
     gitlab.pipeline = (Pipeline){reader, .variables = gitlab.predefined};

@@ -18,7 +18,9 @@ void pipeline_release(Pipeline *pipeline) {
 static void merge(json_t *into, const json_t *from) {
     FOR_EACH_PAIR (key, value, from) {
         json_t *old = json_object_get(into, key);
-        json_t *both = json_is_object(old) && json_is_object(value) && !json_object_get(value, "!reference") ? json_copy(old) : NULL;
+        json_t *both = json_is_object(old) && json_is_object(value) && !json_object_get(value, "!reference")
+                           ? json_copy(old)
+                           : NULL;
         if (both)
             merge(both, value);
         json_object_set_new(into, key, both ?: json_incref(value));
@@ -49,7 +51,9 @@ static json_t *text_interpolate(const char *text, const json_t *inputs) {
 static json_t *interpolate(const json_t *value, const json_t *inputs) {
     if (json_is_string(value))
         return text_interpolate(json_string_value(value), inputs);
-    json_t *copy = json_is_array(value) ? json_array() : json_is_object(value) ? json_object() : json_incref((json_t *) value);
+    json_t *copy = json_is_array(value)    ? json_array()
+                   : json_is_object(value) ? json_object()
+                                           : json_incref((json_t *) value);
     FOR_EACH_ITEM (item, value)
         json_array_append_new(copy, interpolate(item, inputs));
     FOR_EACH_PAIR (key, member, value) {
@@ -98,21 +102,26 @@ static int file_merge(Pipeline *pipeline, const char *path, const json_t *given,
     int r = reader_file(pipeline->reader, path, false, &file, err);
     if (r < 0)
         return r;
-    FOR_EACH_PAIR (name, input, json_object_get(json_object_get(json_object_get(file, "darn:header"), "spec"), "inputs"))
+    FOR_EACH_PAIR (name, input,
+                   json_object_get(json_object_get(json_object_get(file, "darn:header"), "spec"), "inputs"))
         json_object_set(inputs, name, json_object_get(given, name) ?: json_object_get(input, "default"));
 
-    SCOPED(json_release) json_t *own = json_object_size(inputs) > 0 ? interpolate(file, inputs) : json_copy((json_t *) file);
+    SCOPED(json_release)
+    json_t *own = json_object_size(inputs) > 0 ? interpolate(file, inputs) : json_copy((json_t *) file);
     json_t *written = json_object_get(own, "include");
     SCOPED(json_release) json_t *includes = json_is_array(written) ? json_incref(written) : json_pack("[O*]", written);
     FOR_EACH_ITEM (include, includes) {
         r = include_follow(pipeline, path, include, err);
         if (r < 0)
-            return MATCHES("^[^:]+\\.ya?ml:\\d++: ", err->message, NULL) ? r : error_add(err, r, "%s:%d", path, (int) (reader_line(pipeline->reader, include) ?: 1));
+            return MATCHES("^[^:]+\\.ya?ml:\\d++: ", err->message, NULL)
+                       ? r
+                       : error_add(err, r, "%s:%d", path, (int) (reader_line(pipeline->reader, include) ?: 1));
     }
     json_object_del(own, "include");
     json_object_del(own, "darn:header");
     FOR_EACH_PAIR (key, value, own)
-        json_object_set_new(pipeline->places, key, json_pack("{s:o, s:I}", "file", json_text(path), "line",
+        json_object_set_new(pipeline->places, key,
+                            json_pack("{s:o, s:I}", "file", json_text(path), "line",
                                       (json_int_t) (reader_line(pipeline->reader, json_object_get(file, key)) ?: 1)));
     merge(pipeline->config, own);
     return 0;
@@ -144,7 +153,10 @@ static int extends_merge(Pipeline *pipeline, const char *key, unsigned depth, js
 /* Lists within lists are flattened, as GitLab does for scripts and rules. */
 static int references_follow(Pipeline *pipeline, const json_t *value, unsigned depth, json_t **ret_value, Error *err) {
     const json_t *path = json_object_get(value, "!reference");
-    SCOPED(json_release) json_t *copy = json_is_array(value) ? json_array() : json_is_object(value) ? json_object() : json_incref((json_t *) value);
+    SCOPED(json_release)
+    json_t *copy = json_is_array(value)    ? json_array()
+                   : json_is_object(value) ? json_object()
+                                           : json_incref((json_t *) value);
     int r = depth > 0 ? reader_spend(pipeline->reader, err) : 0;
 
     if (path) {

@@ -53,7 +53,8 @@ static bool regex_matches(const char *written, const char *text) {
     if (!end)
         return written && strstr(written, text);
     SCOPED(code_release)
-    pcre2_code *regex = pcre2_compile((PCRE2_SPTR) written + 1, (size_t) (end - written - 1), strchr(end, 'i') ? PCRE2_CASELESS : 0, &code, &offset, NULL);
+    pcre2_code *regex = pcre2_compile((PCRE2_SPTR) written + 1, (size_t) (end - written - 1),
+                                      strchr(end, 'i') ? PCRE2_CASELESS : 0, &code, &offset, NULL);
     SCOPED(match_data_release) pcre2_match_data *data = pcre2_match_data_create(1, NULL);
     SCOPED(match_context_release) pcre2_match_context *context = pcre2_match_context_create(NULL);
     pcre2_set_match_limit(context, MATCH_LIMIT);
@@ -92,7 +93,8 @@ static char *operand_read(Condition *condition) {
         return NULL;
     }
     condition->at = end + 1 + (*start == '/' ? strspn(end + 1, "ismU") : 0);
-    return *start == '/' ? xstrndup(start, (size_t) (condition->at - start)) : xstrndup(start + 1, (size_t) (end - start - 1));
+    return *start == '/' ? xstrndup(start, (size_t) (condition->at - start))
+                         : xstrndup(start + 1, (size_t) (end - start - 1));
 }
 
 static bool either_read(Condition *condition);
@@ -140,7 +142,8 @@ static int condition_holds(const char *text, const json_t *variables, Error *err
     Condition condition = {variables, .at = text};
     bool holds = either_read(&condition);
 
-    return condition.broken || *condition.at ? error_set(err, -EINVAL, "the condition `%.100s` cannot be read", text) : holds;
+    return condition.broken || *condition.at ? error_set(err, -EINVAL, "the condition `%.100s` cannot be read", text)
+                                             : holds;
 }
 
 static bool any_exists(CiReader *reader, const json_t *patterns) {
@@ -178,8 +181,9 @@ int filter_fits(const json_t *filter, const json_t *variables, Error *err) {
     FOR_EACH_ITEM (item, refs) {
         const char *text = json_string_value(item) ?: "";
         SCOPED(memory_release) char *ref = xstrndup(text, *text == '/' ? strlen(text) : strcspn(text, "@"));
-        ref_fits |= !branch ? text_equal(ref, "merge_requests")
-                            : TEXT_IS_ANY(ref, "branches", "pushes", branch) || (*ref == '/' && regex_matches(ref, branch));
+        ref_fits |= !branch
+                        ? text_equal(ref, "merge_requests")
+                        : TEXT_IS_ANY(ref, "branches", "pushes", branch) || (*ref == '/' && regex_matches(ref, branch));
     }
     FOR_EACH_ITEM (condition, conditions)
         if (r == 0)

@@ -1,5 +1,7 @@
 #include <sys/wait.h>
 
+#include "base/fs.h"
+#include "base/quantity.h"
 #include "stages/ci/runner/runner.h"
 
 int child_wait(pid_t pid) {
@@ -8,6 +10,22 @@ int child_wait(pid_t pid) {
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return RUNNER_BROKEN;
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+char *command_output(char **argv) {
+    Buffer output = {0};
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return xstrdup("");
+    pid_t pid = fork();
+    if (pid == 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
+        command_become(argv);
+    fd_release(&ends[1]);
+    (void) fd_read_all(ends[0], KIB, &output);
+    fd_release(&ends[0]);
+    (void) child_wait(pid);
+    return buffer_take(&output);
 }
 
 void command_become(char **argv) {

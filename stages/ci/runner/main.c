@@ -4,6 +4,22 @@
 
 #define STATE_FILE RUNNER_FOLDER "/state.json"
 
+/* A patch makes a new commit, which then stands wherever CI gives the commit's id. */
+static void commit_renew(json_t **program) {
+    SCOPED(memory_release)
+    char *head = command_output((char *[]){"/bin/sh", "-c", "git rev-parse HEAD 2>/dev/null", NULL});
+    SCOPED(memory_release) char *text = json_dumps(*program, JSON_COMPACT);
+    const char *old = json_get_label(*program, "commit");
+    size_t size = strlen(old);
+
+    if (size == 0 || strspn(head, "0123456789abcdef") != size)
+        return;
+    for (char *at = text; (at = strstr(at, old)); at += size)
+        memcpy(at, head, size);
+    json_decref(*program);
+    *program = json_loads(text, 0, NULL);
+}
+
 int main(int argc, char **argv) {
     SCOPED(json_release) json_t *program = NULL, *state = NULL;
     const char *mode = argc > 1 ? argv[1] : "";
@@ -24,6 +40,7 @@ int main(int argc, char **argv) {
         fputs("darn-ci: there is no job here, or no such mode\n", stderr);
         return RUNNER_BROKEN;
     }
+    commit_renew(&program);
     size_t division = (size_t) json_get_int(program, "setup_steps");
     if (!text_equal(mode, "setup"))
         return program_run(program, state, whole ? 0 : division, SIZE_MAX);

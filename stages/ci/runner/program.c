@@ -29,21 +29,10 @@ static char *hash_files(const Strings *globs) {
         "[ ${#files[@]} = 0 ] || printf \"$(for file in \"${files[@]}\"; do sha256sum <\"$file\"; done | cut -c-64 |\n"
         "    tr -d '\\n' | sed 's/../\\\\x&/g')\" | sha256sum | cut -c-64 | tr -d '\\n'";
     SCOPED(strings_release) Strings argv = {0};
-    Buffer hash = {0};
-    int ends[2];
 
     strings_extend(&argv, &(Strings){(char *[]){"bash", "-c", (char *) script, "hashFiles", NULL}, 4});
     strings_extend(&argv, globs);
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return NULL;
-    pid_t pid = fork();
-    if (pid == 0 && dup2(ends[1], STDOUT_FILENO) >= 0)
-        command_become(argv.items);
-    fd_release(&ends[1]);
-    (void) fd_read_all(ends[0], KIB, &hash);
-    fd_release(&ends[0]);
-    (void) child_wait(pid);
-    return buffer_take(&hash);
+    return command_output(argv.items);
 }
 
 static ExpressionScope scope_of(const Frame *frame) {
@@ -126,24 +115,30 @@ static void assignments_read(const char *path, json_t *out) {
 }
 
 static void shell_words(const char *shell, const char *script, Strings *out) {
-    static const char *const known[][2] = {{"bash", "bash --noprofile --norc -eo pipefail {0}"}, {"sh", "sh -e {0}"},
-                                           {"python", "python {0}"}, {"pwsh", "pwsh -command . {0}"}};
+    static const char *const known[][2] = {{"bash", "bash --noprofile --norc -eo pipefail {0}"},
+                                           {"sh", "sh -e {0}"},
+                                           {"python", "python {0}"},
+                                           {"pwsh", "pwsh -command . {0}"}};
     SCOPED(memory_release) char *line = NULL;
 
     shell = *shell ? shell : access("/bin/bash", X_OK) == 0 ? "bash -e {0}" : "sh";
     for (size_t i = 0; i < COUNT_OF(known); i++)
         shell = text_equal(shell, known[i][0]) ? known[i][1] : shell;
     const char *hole = strstr(shell, "{0}");
-    line = xformat("exec %.*s%s%s", (int) (hole ? hole - shell : 0), shell, hole ? script : shell, hole ? hole + 3 : "");
+    line =
+        xformat("exec %.*s%s%s", (int) (hole ? hole - shell : 0), shell, hole ? script : shell, hole ? hole + 3 : "");
     strings_extend(out, &(Strings){(char *[]){"/bin/sh", "-c", line, NULL}, 3});
 }
 
 static int script_run(const Frame *frame, const json_t *step, const json_t *env, json_t *outputs, Error *err) {
-    static const char *const files[] = {"GITHUB_ENV", "GITHUB_OUTPUT", "GITHUB_PATH", "GITHUB_STEP_SUMMARY", "GITHUB_STATE", "step"};
+    static const char *const files[] = {"GITHUB_ENV",          "GITHUB_OUTPUT", "GITHUB_PATH",
+                                        "GITHUB_STEP_SUMMARY", "GITHUB_STATE",  "step"};
     static unsigned number;
     SCOPED(json_release) json_t *texts = json_object();
-    SCOPED(json_release) json_t *written = json_pack("{s:O, s:O?, s:O?}", "run", json_object_get(step, "run"), "shell",
-                                json_object_get(step, "shell") ?: json_object_get(frame->program, "shell"), "folder", json_object_get(step, "working-directory"));
+    SCOPED(json_release)
+    json_t *written = json_pack("{s:O, s:O?, s:O?}", "run", json_object_get(step, "run"), "shell",
+                                json_object_get(step, "shell") ?: json_object_get(frame->program, "shell"), "folder",
+                                json_object_get(step, "working-directory"));
     SCOPED(strings_release) Strings paths = {0}, argv = {0}, folders = {0};
 
     int r = texts_add(frame, written, texts, err);
@@ -166,7 +161,8 @@ static int script_run(const Frame *frame, const json_t *step, const json_t *env,
         environment_apply(frame->program, frame->state, env);
         for (size_t i = 0; i + 1 < COUNT_OF(files); i++)
             (void) setenv(files[i], paths.items[i], 1);
-        (void) setenv("GITHUB_ACTION_PATH", json_get_label(json_object_get(frame->contexts, "github"), "action_path"), 1);
+        (void) setenv("GITHUB_ACTION_PATH", json_get_label(json_object_get(frame->contexts, "github"), "action_path"),
+                      1);
         if (*folder && chdir(folder) < 0) {
             fprintf(stderr, "darn-ci: cannot enter '%s': %s\n", folder, strerror(errno));
             _exit(1);
@@ -182,7 +178,8 @@ static int script_run(const Frame *frame, const json_t *step, const json_t *env,
     return status;
 }
 
-static int action_run(const Frame *frame, const json_t *step, const json_t *own_env, json_t *outputs, const json_t **ret_failed, Error *err) {
+static int action_run(const Frame *frame, const json_t *step, const json_t *own_env, json_t *outputs,
+                      const json_t **ret_failed, Error *err) {
     SCOPED(json_release) json_t *contexts = json_copy(frame->contexts);
     json_t *github = json_copy(json_object_get(contexts, "github")) ?: json_object(), *inputs = json_object();
     Frame inner = {frame->program, frame->state, contexts, own_env};
@@ -209,7 +206,8 @@ static int producer_run(const json_t *step) {
     if (pid != 0)
         return child_wait(pid);
     if ((pid = fork()) == 0)
-        command_become((char *[]){"/bin/sh", "-c", "rm -rf \"$0\" && mkdir -p \"$0/tools\" && cp -a . \"$0/work\"", folder, NULL});
+        command_become(
+            (char *[]){"/bin/sh", "-c", "rm -rf \"$0\" && mkdir -p \"$0/tools\" && cp -a . \"$0/work\"", folder, NULL});
     if (child_wait(pid) != 0 || chdir(work) < 0)
         _exit(RUNNER_BROKEN);
 
@@ -217,12 +215,15 @@ static int producer_run(const json_t *step) {
     json_set_text(json_object_get(json_object_get(program, "contexts"), "github"), "workspace", work);
     json_set_text(variables, json_object_get(variables, "GITLAB_CI") ? "CI_PROJECT_DIR" : "GITHUB_WORKSPACE", work);
     json_set_text(variables, "RUNNER_TOOL_CACHE", tools);
-    json_set_text(variables, "DARN_KEEPS_ARTIFACTS", "true");
-    _exit(program_run(program, state_new(), 0, SIZE_MAX));
+    json_t *state = state_new();
+    json_set_text(json_object_get(state, "env"), "DARN_KEEPS_ARTIFACTS", "true");
+    _exit(program_run(program, state, 0, SIZE_MAX));
 }
 
 static int step_run(const Frame *frame, const json_t *step, const json_t **ret_failed, Error *err) {
-    SCOPED(json_release) json_t *own_env = json_copy((json_t *) frame->env) ?: json_object(), *outputs = json_object(), *excused = NULL;
+    SCOPED(json_release)
+    json_t *own_env = json_copy((json_t *) frame->env) ?: json_object(),
+           *outputs = json_object(), *excused = NULL;
     ExpressionScope scope = scope_of(frame);
     json_t *env = env_renew(frame);
     bool runs = true;
@@ -232,7 +233,7 @@ static int step_run(const Frame *frame, const json_t *step, const json_t **ret_f
     if (r < 0 || (r = condition_test(&scope, json_object_get(step, "if"), &runs, err)) < 0 ||
         (r = template_value(&scope, json_object_get(step, "continue-on-error"), &excused, err)) < 0)
         return r;
-    int status = !runs                           ? 0
+    int status = !runs                            ? 0
                  : json_object_get(step, "job")   ? producer_run(step)
                  : json_object_get(step, "steps") ? action_run(frame, step, own_env, outputs, ret_failed, err)
                                                   : script_run(frame, step, env, outputs, err);
@@ -243,7 +244,8 @@ static int step_run(const Frame *frame, const json_t *step, const json_t **ret_f
     }
     if (json_get_text(step, "id"))
         json_object_set_new(json_object_get(frame->contexts, "steps"), json_get_label(step, "id"),
-                            json_pack("{s:O, s:s, s:s}", "outputs", outputs, "outcome", outcome, "conclusion", runs && !status ? "success" : outcome));
+                            json_pack("{s:O, s:s, s:s}", "outputs", outputs, "outcome", outcome, "conclusion",
+                                      runs && !status ? "success" : outcome));
     return status;
 }
 
@@ -260,9 +262,9 @@ static int steps_run(const Frame *frame, const json_t *steps, size_t first, size
         }
         if (status == 0)
             continue;
-        json_t *failed = (json_t *) (*ret_failed = *ret_failed ?: step);
-        for (const char *const *key = (const char *[]){"name", "secret", NULL}; *key; key++)
-            json_object_set(failed, *key, json_object_get(step, *key));
+        *ret_failed = *ret_failed ?: step;
+        if (json_get_bool(step, "secret"))
+            json_object_set_new((json_t *) *ret_failed, "secret", json_true());
         return status < 0 ? RUNNER_BROKEN : status;
     }
     return 0;
@@ -281,13 +283,10 @@ int program_run(const json_t *program, json_t *state, size_t first, size_t end) 
         (void) texts_add(&frame, layer, json_object_get(state, "env"), &err);
     }
     int status = steps_run(&frame, json_object_get(program, "steps"), first, end, &failed);
-    if (failed) {
-        SCOPED(json_release) json_t *place = json_object();
-        for (const char *const *key = (const char *[]){"file", "line", "name", "prepares", "secret", NULL}; *key; key++)
-            json_object_set(place, *key, json_object_get(failed, *key));
-        SCOPED(memory_release) char *text = json_dumps(place, JSON_COMPACT);
-        fprintf(stderr, "\n" RUNNER_FAILED "%s\n", text);
-    }
+    if (failed)
+        fprintf(stderr, "\n" RUNNER_FAILED "%s:%d%s%s\n", json_get_label(failed, "file"),
+                (int) json_get_int(failed, "line"), json_get_bool(failed, "prepares") ? RUNNER_PREPARES : "",
+                json_get_bool(failed, "secret") ? RUNNER_SECRET : "");
     env_renew(&frame);
     if (status == 0 && end == SIZE_MAX && texts_add(&frame, json_object_get(program, "outputs"), outputs, &err) >= 0)
         (void) json_dump_file(outputs, RUNNER_OUTPUTS, 0);

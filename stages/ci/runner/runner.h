@@ -7,18 +7,16 @@
  *   runner whole FILE        runs all steps of another program
  *
  * A run ends at the first step that fails, with its status and the line
- * RUNNER_FAILED {"file", "line", "name", "prepares"?, "secret"?}.
+ * RUNNER_FAILED FILE:LINE [RUNNER_PREPARES] [RUNNER_SECRET].
  *
- * PROGRAM: {"contexts": for expressions, "variables": {NAME: text} that CI sets, "env": [{NAME: TEXT}], outermost first,
- *   "fixed": [the variables that the operator set, which the job cannot], "steps": [STEP], "setup_steps": how many of
- *   them are set-up, "shell"?: the default, "outputs"?: {NAME: TEXT}}
- * STEP: {"file", "line", "name"?, "id"?, "if"?, "env"?, "continue-on-error"?, "prepares"?: its failure is no verdict on
- *   the commit, "secret"?: it asks for one}, and one of
- *   "run": TEXT, "shell"?, "working-directory"?
- *   "steps": [STEP], "with": {INPUT: TEXT}, "outputs": {NAME: TEXT}, "action_path"?, "action_ref"?: an action
- *   "job": PROGRAM, which runs in a copy of the project, for its artifacts
- * TEXT may hold ${{ expressions }}. The readers also write steps of {"tool", "version"}, which get their "run" from
- * stages/prepare/job/tools.h. */
+ * PROGRAM: {"commit": the one that it was read from, "contexts": for expressions, "variables": {NAME: text} that CI
+ * sets, "env": [{NAME: TEXT}], outermost first, "fixed": [the variables that the operator set, which the job cannot],
+ * "steps": [STEP], "setup_steps": how many of them are set-up, "shell"?: the default, "outputs"?: {NAME: TEXT}} STEP:
+ * {"file", "line", "name"?, "id"?, "if"?, "env"?, "continue-on-error"?, "prepares"?: its failure is no verdict on the
+ * commit, "secret"?: it asks for one}, and one of "run": TEXT, "shell"?, "working-directory"? "steps": [STEP], "with":
+ * {INPUT: TEXT}, "outputs": {NAME: TEXT}, "action_path"?, "action_ref"?: an action "job": PROGRAM, which runs in a copy
+ * of the project, for its artifacts TEXT may hold ${{ expressions }}. The readers also write steps of {"tool",
+ * "version"}, which get their "run" from stages/prepare/job/tools.h. */
 #pragma once
 
 #include "base/json.h"
@@ -31,6 +29,8 @@
 #define RUNNER_TEMP RUNNER_FOLDER "/temp"
 #define RUNNER_TOOL_CACHE RUNNER_FOLDER "/tools"
 #define RUNNER_FAILED "darn-ci: failed at "
+#define RUNNER_PREPARES ", which installs"
+#define RUNNER_SECRET ", without its secret"
 
 enum { RUNNER_BROKEN = 125 };
 
@@ -46,5 +46,7 @@ int sudo_call(char **argv);
 
 /* Waits for the child, and returns its status as a shell does. */
 int child_wait(pid_t pid);
+/* The first KiB of what it prints. The caller frees it. */
+char *command_output(char **argv);
 /* Becomes the command, or says why not and exits as a shell does. */
 _Noreturn void command_become(char **argv);

@@ -69,7 +69,10 @@ static _Noreturn void sudo_become(char **argv) {
 /* The request is the folder, the number of arguments, those, and the variables, each ending in NUL. */
 static _Noreturn void request_serve(int connection) {
     Rights rights;
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1}, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = sizeof rights};
     Buffer request = {0};
     Strings words = {0};
     int fds[LENT];
@@ -109,7 +112,8 @@ int sudo_serve(char **argv) {
     struct sockaddr_un address = address_of(path);
 
     (void) unlink(path);
-    if (bind(listener, (struct sockaddr *) &address, sizeof address) < 0 || chmod(path, 0666) < 0 || listen(listener, 64) < 0) {
+    if (bind(listener, (struct sockaddr *) &address, sizeof address) < 0 || chmod(path, 0666) < 0 ||
+        listen(listener, 64) < 0) {
         perror("darn-ci: cannot serve sudo");
         return RUNNER_BROKEN;
     }
@@ -119,13 +123,14 @@ int sudo_serve(char **argv) {
         int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
         for (int i = 0; i < LENT; i++)
             dup2(nothing, i);
-        for (int connection; (connection = TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC))) >= 0; fd_release(&connection))
+        for (int connection; (connection = TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC))) >= 0;
+             fd_release(&connection))
             if (fork() == 0)
                 request_serve(connection);
         _exit(0);
     }
-    if (setenv(SOCKET_VARIABLE, path, 1) < 0 || setenv("HOME", "/home/sandbox", 1) < 0 || setenv("USER", "sandbox", 1) < 0 ||
-        !user_become(SANDBOX_USER, SANDBOX_USER)) {
+    if (setenv(SOCKET_VARIABLE, path, 1) < 0 || setenv("HOME", "/home/sandbox", 1) < 0 ||
+        setenv("USER", "sandbox", 1) < 0 || !user_become(SANDBOX_USER, SANDBOX_USER)) {
         perror("darn-ci: cannot become the sandbox's user");
         return RUNNER_BROKEN;
     }
@@ -137,8 +142,12 @@ int sudo_call(char **argv) {
     SCOPED(memory_release) char *folder = getcwd(NULL, 0);
     SCOPED(buffer_release) Buffer request = {0};
     struct sockaddr_un address = address_of(getenv(SOCKET_VARIABLE) ?: "/");
-    Rights rights = {.header = {.cmsg_len = CMSG_LEN(LENT * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
-    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1}, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+    Rights rights = {
+        .header = {.cmsg_len = CMSG_LEN(LENT * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+    struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &rights,
+                             .msg_controllen = sizeof rights};
     unsigned char status = 1;
     size_t count = 0;
 

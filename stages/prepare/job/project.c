@@ -22,13 +22,15 @@ EMBED_TEXT(prelude, "config/ci/prelude.sh");
 /* Where the commit's branch left the one that it is for; on that branch itself, the commit before. */
 static ObjectId base_find(const WorkspaceSpec *spec, const json_t *choice) {
     const char *pull_base = json_get_text(json_object_get(choice, "pull"), "base_ref");
-    SCOPED(memory_release) char *ref = pull_base ? xformat(REF_BRANCH_PREFIX "%s", pull_base) : xstrdup(spec->project->ref);
+    SCOPED(memory_release)
+    char *ref = pull_base ? xformat(REF_BRANCH_PREFIX "%s", pull_base) : xstrdup(spec->project->ref);
     CommitInfo commit = {0};
     ObjectId tip, base;
 
     bool has_tip = spec->checkout ? checkout_default_branch(spec->checkout, &tip) != NULL
                                   : mirror_tip(spec->repo, ref, &tip, IGNORE_ERROR("the parent will do")) >= 0;
-    if (has_tip && history_fork_point(spec->repo, &spec->commit, &tip, &base, IGNORE_ERROR("the parent will do")) >= 0 &&
+    if (has_tip &&
+        history_fork_point(spec->repo, &spec->commit, &tip, &base, IGNORE_ERROR("the parent will do")) >= 0 &&
         !text_equal(base.hex, spec->commit.hex))
         return base;
     (void) repo_commit(spec->repo, spec->commit.hex, &commit, IGNORE_ERROR("placing the commit says why"));
@@ -39,7 +41,8 @@ json_t *spec_jobs_read(const WorkspaceSpec *spec, const json_t *choice) {
     const Project *project = spec->project;
     SCOPED(memory_release) char *root = workspace_root(spec);
     ObjectId base = base_find(spec, choice);
-    CiSource source = {spec->repo, &spec->commit, base.hex, root, spec->ref, project->branch, project->forge.repo, project->forge.type, choice};
+    CiSource source = {spec->repo,          &spec->commit,       base.hex, root, spec->ref, project->branch,
+                       project->forge.repo, project->forge.type, choice};
     SCOPED(json_release) json_t *jobs = ci_jobs_read(&source);
 
     if (ci_jobs_check(jobs))
@@ -76,11 +79,15 @@ static int autofixers_add(const Project *project, const json_t *jobs, const CiJo
         if (r < 0)
             return r;
         program_complete(project, own);
-        SCOPED(memory_release) char *text = json_dumps(json_object_get(own, "program"), JSON_COMPACT), *word = text_shell_quote(text);
+        SCOPED(memory_release)
+        char *text = json_dumps(json_object_get(own, "program"), JSON_COMPACT),
+             *word = text_shell_quote(text);
         if (strlen(word) < FIXER_PROGRAM_LIMIT)
-            json_array_append_new(fixers, json_pack("{s:s, s:s, s:i, s:o}", "name", name, "use", "command", "round", 1, "run",
-                                                    json_sprintf("printf %%s %s >" RUNNER_FOLDER "/fixer.json && exec " RUNNER_PROGRAM
-                                                                 " whole " RUNNER_FOLDER "/fixer.json", word)));
+            json_array_append_new(
+                fixers, json_pack("{s:s, s:s, s:i, s:o}", "name", name, "use", "command", "round", 1, "run",
+                                  json_sprintf("printf %%s %s >" RUNNER_FOLDER "/fixer.json && exec " RUNNER_PROGRAM
+                                               " whole " RUNNER_FOLDER "/fixer.json",
+                                               word)));
     }
     return 0;
 }
@@ -106,11 +113,12 @@ int job_project(const Project *project, const json_t *jobs, const json_t *job, P
         return r;
     program_complete(project, own);
 
-    json_t *changes = json_pack("{s:O, s:o, s:[{s:o, s:o}], s:s*, s:O*}", "job", own, "setup",
-                                json_sprintf("exec " RUNNER_PROGRAM " setup %.16s\n%s", setup_digest(&view).hex, view.setup_text),
-                                "checks", "name", json_textn(view.name, strnlen(view.name, 60)), "run",
-                                json_sprintf("exec " RUNNER_PROGRAM " check\n%s", view.check_text), "rootfs", view.image,
-                                "fixers", json_array_size(fixers) > 0 ? fixers : NULL);
+    json_t *changes =
+        json_pack("{s:O, s:o, s:[{s:o, s:o}], s:s*, s:O*}", "job", own, "setup",
+                  json_sprintf("exec " RUNNER_PROGRAM " setup %.16s\n%s", setup_digest(&view).hex, view.setup_text),
+                  "checks", "name", json_textn(view.name, strnlen(view.name, 60)), "run",
+                  json_sprintf("exec " RUNNER_PROGRAM " check\n%s", view.check_text), "rootfs", view.image, "fixers",
+                  json_array_size(fixers) > 0 ? fixers : NULL);
     if (!project->timeout_usec)
         json_set_int(changes, "timeout", (view.timeout_minutes ?: DEFAULT_TIMEOUT_MINUTES) * (int64_t) USEC_PER_MINUTE);
     *ret_project = project_with(project, changes);

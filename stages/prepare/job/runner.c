@@ -7,8 +7,9 @@
 EMBED_BYTES(runner_program, CI_RUNNER);
 
 int runner_install(Fork *fork, Error *err) {
-    static const char script[] = "set -e; mkdir -p " RUNNER_FOLDER "/bin " RUNNER_TEMP " " RUNNER_TOOL_CACHE "\n"
-                                 "cd " RUNNER_FOLDER "; rm -f runner; cat >runner; chmod 755 runner; ln -sf ../runner bin/sudo";
+    static const char script[] =
+        "set -e; mkdir -p " RUNNER_FOLDER "/bin " RUNNER_TEMP " " RUNNER_TOOL_CACHE "\n"
+        "cd " RUNNER_FOLDER "; rm -f runner; cat >runner; chmod 755 runner; ln -sf ../runner bin/sudo";
     const Project *project = fork->workspace->spec.project;
     Buffer program = {(char *) runner_program, .size = EMBEDDED_SIZE(runner_program)};
     SCOPED(buffer_release) Buffer job = {0};

@@ -69,7 +69,8 @@ static int installer_run(const Strings *argv, const char *const *env, Buffer *re
     if (r < 0 || (r = process_run(&run, &result, err)) < 0)
         return r == -ENOENT ? error_set(err, r, "%s is not installed", argv->items[0]) : r;
     if (result.timed_out)
-        return error_set(err, -ETIMEDOUT, "%s took more than %s", argv->items[0], duration_text(INSTALL_TIMEOUT_USEC).text);
+        return error_set(err, -ETIMEDOUT, "%s took more than %s", argv->items[0],
+                         duration_text(INSTALL_TIMEOUT_USEC).text);
     SCOPED(memory_release) char *line = text_last_line(buffer_text(&result.log), result.log.size);
     if (result.status != 0)
         return error_set(err, -EIO, "%s failed: %s", argv->items[0], line);
@@ -85,12 +86,16 @@ static int micromamba_run(const char *words, const Strings *operands, Buffer *re
     int r = state_cache_folder("micromamba", &root, err);
     if (r < 0)
         return r;
-    SCOPED(memory_release) char *prefix = xformat("MAMBA_ROOT_PREFIX=%s", root), *store = xformat("CONDA_PKGS_DIRS=%s/pkgs", root);
+    SCOPED(memory_release)
+    char *prefix = xformat("MAMBA_ROOT_PREFIX=%s", root),
+         *store = xformat("CONDA_PKGS_DIRS=%s/pkgs", root);
     SCOPED(memory_release) char *cache = xformat("XDG_CACHE_HOME=%s", root);
     strings_add(&argv, "micromamba");
     strings_split(&argv, words, strlen(words), ' ');
     strings_extend(&argv, operands);
-    return installer_run(&argv, (const char *[]){prefix, store, cache, "MAMBA_REGISTER_ENVS=false", "CONDA_PREFIX", NULL}, ret_output, err);
+    return installer_run(&argv,
+                         (const char *[]){prefix, store, cache, "MAMBA_REGISTER_ENVS=false", "CONDA_PREFIX", NULL},
+                         ret_output, err);
 }
 
 static int version_compare_falling(const void *a, const void *b) {
@@ -110,7 +115,9 @@ static char *version_choose(const Install *install, const json_t *packages) {
             continue;
         strings_add(&versions, version);
         match_all_in(series_pattern ?: ".+", version, &series);
-        if (series.count > 0 && json_get_int(package, "timestamp") + atoi(json_get_text(install->variant, "days") ?: "0") * (int64_t) DAY <= install->when)
+        if (series.count > 0 &&
+            json_get_int(package, "timestamp") + atoi(json_get_text(install->variant, "days") ?: "0") * (int64_t) DAY <=
+                install->when)
             json_object_set_new(ripe, series.items[0], json_true());
     }
     if (versions.count > 0)
@@ -134,7 +141,8 @@ static char *variant_spec(Install *install) {
     FOR_EACH_ITEM (variant, json_object_get(install->data, "variants"))
         if (!install->variant && match_text(json_get_label(variant, "is"), version)) {
             install->variant = variant;
-            pattern_replace(pattern_of(json_get_label(variant, "is")), json_get_text(variant, "version") ?: "*", &version);
+            pattern_replace(pattern_of(json_get_label(variant, "is")), json_get_text(variant, "version") ?: "*",
+                            &version);
         }
     return version_spec(version);
 }
@@ -156,13 +164,15 @@ static int conda_install(Install *install, Error *err) {
     if (r < 0)
         return r;
     SCOPED(json_release) json_t *answer = json_loads(buffer_text(&output), 0, NULL);
-    SCOPED(memory_release) char *version = version_choose(install, json_object_get(json_object_get(answer, "result"), "pkgs"));
+    SCOPED(memory_release)
+    char *version = version_choose(install, json_object_get(json_object_get(answer, "result"), "pkgs"));
     if (!version)
         return error_set(err, -ESRCH, "conda-forge %s no such version", install->dated ? "then had" : "has");
 
     const json_t *with = json_object_get(install->variant, "with");
     SCOPED(memory_release) char *flavour = json_dumps(with, JSON_COMPACT);
-    install->name = xformat("%s-%s%s%.6s", install->tool, version, with ? "-" : "", with ? text_digest(flavour).hex : "");
+    install->name =
+        xformat("%s-%s%s%.6s", install->tool, version, with ? "-" : "", with ? text_digest(flavour).hex : "");
     if (is_installed(install))
         return 0;
     job_note("Installing %s %s from conda-forge.", install->tool, version);
@@ -171,7 +181,8 @@ static int conda_install(Install *install, Error *err) {
     strings_adopt(&operands, xformat("%s (%s),<=%s", package, spec, version));
     json_to_strings(with ?: json_object_get(install->data, "with"), &operands);
     r = micromamba_run("create --yes --quiet --override-channels -c conda-forge", &operands, NULL, err);
-    (void) micromamba_run("clean --yes --tarballs --packages", &(Strings){0}, NULL, IGNORE_ERROR("it only costs space"));
+    (void) micromamba_run("clean --yes --tarballs --packages", &(Strings){0}, NULL,
+                          IGNORE_ERROR("it only costs space"));
     return r;
 }
 
@@ -187,19 +198,22 @@ static char *rust_channel(const Install *install) {
         return xformat("1.%ld", minor - strtol(match.group[1], NULL, 10));
     if (install->dated && text_equal(install->asked, "stable"))
         return xformat("1.%ld", minor);
-    return install->dated && TEXT_IS_ANY(install->asked, "beta", "nightly") ? xformat("%s-%s", install->asked, day) : xstrdup(install->asked);
+    return install->dated && TEXT_IS_ANY(install->asked, "beta", "nightly") ? xformat("%s-%s", install->asked, day)
+                                                                            : xstrdup(install->asked);
 }
 
 static int rustup_install(Install *install, Error *err) {
-    static const char script[] = "rustup=$(command -v rustup) || { echo 'rustup is not installed' >&2; exit 1; }\n"
-                                 "rustup -q toolchain install \"$1\" --no-self-update --profile minimal -c clippy,rustfmt &&\n"
-                                 "    cp \"$rustup\" \"$RUSTUP_HOME/rustup\"";
+    static const char script[] =
+        "rustup=$(command -v rustup) || { echo 'rustup is not installed' >&2; exit 1; }\n"
+        "rustup -q toolchain install \"$1\" --no-self-update --profile minimal -c clippy,rustfmt &&\n"
+        "    cp \"$rustup\" \"$RUSTUP_HOME/rustup\"";
     SCOPED(memory_release) char *channel = rust_channel(install), *home = xformat("RUSTUP_HOME=%s", install->draft);
 
     if (!MATCHES("^(?:1\\.[\\d.]++|stable|beta|nightly)[\\w.-]{0,40}\\z", channel, NULL))
         return error_set(err, -EINVAL, "darn knows no such form of a version");
-    install->name = strpbrk(channel, "0123456789") ? xformat("rust-%s", channel)
-                                                   : xformat("rust-%s-%ld", channel, (long) install->when / (NAME_DAYS * (long) DAY));
+    install->name = strpbrk(channel, "0123456789")
+                        ? xformat("rust-%s", channel)
+                        : xformat("rust-%s-%ld", channel, (long) install->when / (NAME_DAYS * (long) DAY));
     if (is_installed(install))
         return 0;
     job_note("Installing Rust %s with rustup.", channel);
@@ -221,12 +235,15 @@ static int cache_prune(const Install *install, Error *err) {
     int r = directory_list(install->cache_fd, ".", &names, err);
     size_t count = names.count;
     FOR_EACH_STRING (name, &names)
-        if (r >= 0 && (text_equal(name, DRAFT) || age_of(install->cache_fd, name) > (time_t) DAY * (count > ROOMY_COUNT ? 1 : UNUSED_DAYS))) {
+        if (r >= 0 && (text_equal(name, DRAFT) ||
+                       age_of(install->cache_fd, name) > (time_t) DAY * (count > ROOMY_COUNT ? 1 : UNUSED_DAYS))) {
             (void) renameat(install->cache_fd, name, install->cache_fd, DRAFT);
             r = tree_remove(install->cache_fd, DRAFT, err);
             count--;
         }
-    return r >= 0 && count >= TOOL_LIMIT ? error_set(err, -ENOSPC, "%d other toolchains were used within a day", TOOL_LIMIT) : r;
+    return r >= 0 && count >= TOOL_LIMIT
+               ? error_set(err, -ENOSPC, "%d other toolchains were used within a day", TOOL_LIMIT)
+               : r;
 }
 
 static int install_run(Install *install, const char *record, Error *err) {
@@ -235,7 +252,8 @@ static int install_run(Install *install, const char *record, Error *err) {
     int r = lock < 0 ? error_add(err, lock, "cannot lock '%s'", install->cache) : cache_prune(install, err);
     if (r >= 0)
         r = json_get_text(install->data, "package") ? conda_install(install, err) : rustup_install(install, err);
-    if (r >= 0 && !is_installed(install) && (syncfs(install->cache_fd) < 0 || renameat(install->cache_fd, DRAFT, install->cache_fd, install->name) < 0))
+    if (r >= 0 && !is_installed(install) &&
+        (syncfs(install->cache_fd) < 0 || renameat(install->cache_fd, DRAFT, install->cache_fd, install->name) < 0))
         r = error_add(err, -errno, "cannot keep it");
     (void) tree_remove(install->cache_fd, DRAFT, IGNORE_ERROR("the next installation removes it"));
     return r < 0 ? r : file_replace(AT_FDCWD, record, install->name, strlen(install->name), 0644, err);
@@ -243,7 +261,9 @@ static int install_run(Install *install, const char *record, Error *err) {
 
 int tool_get(const Project *project, const char *tool, const char *asked, char **ret_name, Error *err) {
     SCOPED(install_release)
-    Install install = {tool, asked, json_object_get(ci_data(CI_TOOLS), tool), .when = time(NULL), .dated = project->as_of, .cache_fd = -1};
+    Install install = {
+        tool,          asked, json_object_get(ci_data(CI_TOOLS), tool), .when = time(NULL), .dated = project->as_of,
+        .cache_fd = -1};
     SCOPED(memory_release) char *names = NULL, *request = xformat("%s %s %s", tool, asked, project->as_of ?: "");
     SCOPED(buffer_release) Buffer known = {0};
     struct tm date = {0};

@@ -2,72 +2,19 @@
 
 import json
 import random
-import subprocess
 
 import pytest
 import yaml
 
-WORKFLOW = """\
-name: CI
-on: [push, pull_request]
-env: {MODE: strict, NPM_TOKEN: "${{ secrets.NPM_TOKEN }}", GH_TOKEN: "${{ github.token }}"}
-jobs:
-  test:
-    name: Test on ${{ matrix.os }}
-    runs-on: ${{ matrix.os }}
-    strategy:
-      matrix:
-        os: [windows-latest, ubuntu-latest]
-        node: [18, 20]
-        exclude: [{os: ubuntu-latest, node: 18}]
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-node@v4
-      - run: sudo apt-get install -y build-essential
-      - run: |
-          npm ci
-          npm test -- --node ${{ matrix.node }}
-      - {run: test-windows.bat, if: "runner.os == 'Windows' && !cancelled()"}
-      - {run: ./send-report, env: {TOKEN: "${{ secrets.REPORTS }}"}}
-  lint:
-    runs-on: ubuntu-latest
-    steps: [{run: npm ci}, {run: npm run lint, working-directory: web app}]
-  live:
-    runs-on: ubuntu-latest
-    steps: [{run: make}, {run: "make test KEY=${{ secrets.KEY }}"}]
-  changed: {runs-on: ubuntu-latest, steps: [{run: make}, {run: "make test BASE=${{ github.sha }}"}]}
-  database: {runs-on: ubuntu-latest, services: {db: {image: postgres}}, steps: [{run: make test-db}]}
-  boxed: {steps: [{run: make}, {run: "if true; then\\n sudo apt-get install x\\n make test\\nfi"}]}
-  win: {runs-on: windows-latest, steps: [{run: make test-win}]}
-  ship: {runs-on: ubuntu-latest, steps: [{run: make test && npm publish}]}
-  deploy: {runs-on: ubuntu-latest, steps: [{run: make live}]}
-"""
+from harness.workflows import CI, job, uses, workflow
 
-PIPELINE = """\
-include: [{template: Security/SAST.gitlab-ci.yml}]
-image: debian:12
-variables: {WHO: all, OUT: "$CI_PROJECT_DIR/out"}
-default:
-  before_script: [cd src]
-.quiet: &quiet {variables: {LEVEL: quiet}}
-.base: {<<: *quiet, script: [exit 9]}
-.steps: {script: ['test "$WHO $LEVEL $SIZE" = "unit quiet s"']}
-unit tests:
-  extends: .base
-  variables: {WHO: unit}
-  parallel: {matrix: [{SIZE: [s, l]}]}
-  script:
-    - !reference [.steps, script]
-    - test "$OUT/../src" = "${PWD%/src}/out/../src" && test -f here
-piped test: {script: ["false | cat", "true"]}
-chained test: {script: ['false && echo "never"', touch made]}
-foreign: {extends: .elsewhere, script: [make test]}
-loop: {extends: loop, script: [make test]}
-signed: {script: ["make test KEY=$SIGNING_KEY"]}
-exported: {script: ["export AUTH=$API_TOKEN", make test]}
-optional: {script: [make test], allow_failure: true}
-ship: {stage: deploy, script: [make test]}
-"""
+WORKFLOW = workflow(
+    test=job("sudo apt-get install -y sl", "npm ci", "npm test", strategy={"matrix": {"node": [18, 20]}}),
+    database=job("make test", container="ghcr.io/acme/box:1", services={"db": {"image": "postgres:16"}}),
+    odd=job(uses("some/thing@v1")),
+    win=job("make test", **{"runs-on": "windows-latest"}),
+    ship=job("npm publish"),
+)
 
 
 def draft_of(darn, project, *options):
@@ -83,43 +30,29 @@ def loaded(darn, scratch, draft):
     return darn.json("check-config", scratch / "draft.yaml")["config"]["projects"][draft["name"]]
 
 
-def test_a_workflow_becomes_setup_and_checks_and_the_rest_is_listed(darn, scratch, make_project):
-    release = "on: {push: {tags: ['v*']}}\njobs: {a: {steps: [{run: make dist}]}}"
-    project = make_project({".github/workflows/ci.yml": WORKFLOW, ".github/workflows/tags.yaml": release}, "café shop")
+def test_a_draft_has_what_the_jobs_need_of_the_operator_and_copies_none_of_them(darn, scratch, make_project):
+    project = make_project({CI: WORKFLOW}, "café shop")
     draft = draft_of(darn, project)
     config = loaded(darn, scratch, draft)
-    assert (config["setup"], config["network"]) == ("set -e\nexport MODE=strict\nnpm ci", ["npm"])
-    assert [(check["name"], check["ci_job"], check["run"], check["env"]) for check in config["checks"]] == [
-        ("test", ["Test on *"], "npm test -- --node 20", {"MODE": "strict"}),
-        ("lint", ["lint"], "set -e\ncd 'web app'\nnpm run lint", {"MODE": "strict"}),
-    ]
-    listed = [
-        "NPM_TOKEN",
-        "setup-node",
-        "apt-get",
-        "send-report",
-        "'live'",
-        "'changed'",
-        "services",
-        "Windows",
-        "'ship'",
-        "'deploy'",
-    ]
-    assert [word for word in [*listed, "no push"] if word not in reasons(draft)] == []
+    assert (config["network"], config["images"]) == (["apt", "npm"], ["ghcr.io/acme/box", "docker.io/library/postgres"])
+    assert "setup" not in config and "checks" not in config and draft["jobs"] == ["test (18)", "database"]
+    assert [(note["job"], note["file"]) for note in draft["untranslated"]] == [("odd", CI)]
+    assert "some/thing@v1" in reasons(draft)
 
-    project.write({".github/workflows/ci.yml": "\ufeff" + WORKFLOW.replace("\n", "\r\n")})
+    project.write({CI: "\ufeff" + WORKFLOW.replace("\n", "\r\n")})
     assert draft_of(darn, project)["yaml"] == draft["yaml"]
 
 
 @pytest.mark.needs("root")
-def test_gitlab_jobs_are_resolved_and_each_check_is_tried(darn, make_project):
-    project = make_project({".gitlab-ci.yml": PIPELINE, "src/here": ""})
-    draft = darn.json("init", project.path / "src")
-    assert [check["ci_job"] for check in draft["checks"]] == [["unit tests"], ["piped test"], ["chained test"]]
-    assert [check["verdict"] for check in draft["trial"]["checks"]] == ["passed", "failed", "failed"]
-    assert draft["trial"]["outcome"] == "failed" and project.git("status", "--porcelain") == ""
-    listed = ["include", "debian:12", "'foreign'", "'loop'", "SIGNING_KEY", "'optional'", "'ship'"]
-    assert [word for word in listed if word not in reasons(draft)] == []
+def test_each_job_is_tried(darn, make_project):
+    jobs = {"unit": ["cd src", "test -f here"], "piped": ["false | cat", "true"], "boxed": ["true"]}
+    pipeline = {name: {"script": script} for name, script in jobs.items()}
+    pipeline["boxed"]["image"] = "127.0.0.1:1/none"
+    project = make_project({".gitlab-ci.yml": yaml.safe_dump(pipeline), "src/here": ""})
+    trial = darn.json("init", project.path / "src")["trial"]
+    verdicts = {check["name"]: check["verdict"] for check in trial["checks"]}
+    assert verdicts == {"unit": "passed", "piped": "failed", "boxed": "error"}
+    assert trial["outcome"] == "failed" and project.git("status", "--porcelain") == ""
 
 
 @pytest.mark.needs("root")
@@ -159,18 +92,21 @@ def test_the_remote_names_the_forge_and_its_credentials_are_never_copied(darn, s
 
 def test_files_past_the_limits_are_listed_and_the_usual_commands_stand_in(darn, make_project):
     aliases = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
-    workflows = {"big": "#" * 300_000, "deep": "a: " + "[" * 99 + "]" * 99, "wide": aliases, "empty": ""}
+    workflows = {"big": "#" * 1_100_000, "deep": "a: " + "[" * 99 + "]" * 99, "wide": aliases, "list": "[]"}
     files = {f".github/workflows/{name}.yml": text for name, text in workflows.items()}
     draft = draft_of(darn, make_project({**files, "go.mod": "module shop\n"}))
-    assert [word for word in ("larger than 256", "levels", "aliases", "no mapping") if word not in reasons(draft)] == []
+    assert [
+        word for word in ("it is larger than 1", "levels", "aliases", "no mapping") if word not in reasons(draft)
+    ] == []
     assert (draft["setup"], draft["network"], draft["checks"][0]["run"]) == ("go mod download", ["go"], "go test ./...")
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_any_text_survives_the_draft_and_the_shell_and_any_shape_is_read(darn, scratch, make_project, seed):
+def test_any_text_survives_the_draft_and_any_shape_is_read(darn, scratch, make_project, seed):
     rng = random.Random(seed)
     pieces = [*"'\"\\#:-|>&*![]{},%@`$ \t\n\r\x1b\x85\xa0\u2028\u202e\ufeffé😀", ": ", " #", "\n---\n", "no", "1e3", "a"]
-    keys = "run if env steps strategy matrix include name shell script extends variables parallel uses".split()
+    keys = "run if env steps strategy matrix include name shell script extends variables parallel uses with".split()
+    keys += "needs services container image rules only outputs exclude artifacts before_script runs-on".split()
     words = ["${{", "}}", "matrix.run", "(", ")", "!", "'", "&&", "||", "==", "contains(", "make test", "\n", " \\\n"]
 
     def text():
@@ -182,27 +118,12 @@ def test_any_text_survives_the_draft_and_the_shell_and_any_shape_is_read(darn, s
         children = {key: shape(depth - 1) for key in rng.sample(keys, 3)}
         return rng.choice([children, list(children.values())])
 
-    values = [text() for _ in range(30)]
-    jobs = {
-        f"{text()}j{n}": {"env": {"A": value}, "steps": [{"run": f'printf %s "$B" "test{n}"', "env": {"B": value}}]}
-        for n, value in enumerate(values)
-    }
+    unknown = {f"{text()}j{n}": job(uses(f"a/{text()}@{n}x")) for n in range(30)}
     odd = {f"odd{n}": {"steps": [shape(1), {"run": shape(0), "if": shape(0)}], "strategy": shape(3)} for n in range(60)}
-    odd.update({f"any{n}": shape(3) for n in range(60)})
-    files = {"a.yml": jobs, "b.yml": odd}
-    project = make_project(
-        {
-            f".github/workflows/{name}": yaml.safe_dump({"on": "push", "jobs": files[name]}, sort_keys=False)
-            for name in files
-        }
-    )
+    odd |= {f"any{n}": {"steps": [{"run": "true"}], "script": "true", rng.choice(keys): shape(3)} for n in range(200)}
+    project = make_project({".github/workflows/a.yml": workflow(**unknown), ".github/workflows/b.yml": workflow(**odd)})
     draft = draft_of(darn, project)
-    checks = loaded(darn, scratch, draft)["checks"]
-    assert (
-        yaml.safe_load(draft["yaml"])["projects"]["shop"]["checks"][:30] == checks[:30] and "\x1b" not in draft["yaml"]
-    )
-    for n, (name, value) in enumerate(zip(jobs, values)):
-        assert checks[n]["env"] == {"A": value} and (checks[n]["ci_job"] == [name] or "*" in name)
-        assert subprocess.check_output(["sh", "-c", checks[n]["run"]], cwd=scratch).decode() == f"{value}test{n}"
+    assert loaded(darn, scratch, draft)["remote"] == yaml.safe_load(draft["yaml"])["projects"]["shop"]["remote"]
+    assert draft["yaml"].count("does not know the action a/") == 30 and "\x1b" not in draft["yaml"]
 
     assert loaded(darn, scratch, draft_of(darn, make_project({".gitlab-ci.yml": yaml.safe_dump(odd)}, "lab")))

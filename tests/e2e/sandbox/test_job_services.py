@@ -99,7 +99,9 @@ def test_two_postgres_servers_come_from_the_hosts_packages(repair):
         ask -h localhost -p 5433 -U shop shop-test -c 'CREATE TABLE orders ()'
         ask -h db -U shop shop-test -c 'TABLE orders'"""
     notes = repair("green", check, db, other)["notes"]
-    assert re.search(r"The service 'db' is this host's PostgreSQL \d+\.\d+, in place of postgres:9.6 \(.*allowed", notes), notes
+    assert re.search(
+        r"The service 'db' is this host's PostgreSQL \d+\.\d+, in place of postgres:9.6 \(.*allowed", notes
+    ), notes
 
 
 @needs("redis-server")

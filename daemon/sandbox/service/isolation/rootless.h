@@ -5,8 +5,9 @@
 #include "base/error.h"
 
 #define USER_NAMESPACE_REMEDY                                                                                          \
-    "set the sysctls user.max_user_namespaces above 0 and, where it exists, kernel.unprivileged_userns_clone=1; on "  \
-    "Ubuntu, load darn's AppArmor profile, which is installed as share/darn/darn.apparmor; in a container, use a seccomp profile that allows unshare"
+    "set the sysctls user.max_user_namespaces above 0 and, where it exists, kernel.unprivileged_userns_clone=1; on "   \
+    "Ubuntu, load darn's AppArmor profile, which is installed as share/darn/darn.apparmor; in a container, use a "     \
+    "seccomp profile that allows unshare"
 
 /* False only for the host's own root with CAP_SYS_ADMIN. */
 bool rootless_needed(void);

@@ -1,4 +1,4 @@
-#include "stages/prepare/job_services.h"
+#include "stages/prepare/job/services.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -91,8 +91,9 @@ static void run_set(JobService *service, bool listens_everywhere, const char *co
         if (!listens_everywhere || !text_equal(service->host_ports.items[i], service->ports.items[i]))
             buffer_printf(&pairs, " %s:%s", service->host_ports.items[i], service->ports.items[i]);
     SCOPED(memory_release)
-    char *run = pairs.size > 0 ? xformat("exec " SANDBOX_HELPER " forward %s%s -- %s", service->address, pairs.data, command)
-                               : xformat("exec %s", command);
+    char *run = pairs.size > 0
+                    ? xformat("exec " SANDBOX_HELPER " forward %s%s -- %s", service->address, pairs.data, command)
+                    : xformat("exec %s", command);
     json_set_text(service->json, "run", run);
 }
 
@@ -114,7 +115,8 @@ static void account_find(const OciImage *image, const char *file, const char *na
 }
 
 /* Appends the call that enters the image as its user, up to the command, and gives that user's id. */
-static int entrance_build(const JobService *service, const OciImage *image, Buffer *line, uint16_t *ret_uid, Error *err) {
+static int entrance_build(const JobService *service, const OciImage *image, Buffer *line, uint16_t *ret_uid,
+                          Error *err) {
     SCOPED(memory_release) char *user = xstrdup(json_get_label(image->config, "User"));
     SCOPED(strings_release) Strings account = {0}, members = {0};
     char *group = user;
@@ -123,7 +125,9 @@ static int entrance_build(const JobService *service, const OciImage *image, Buff
     account_find(image, "etc/passwd", *user ? user : "0", &account);
     account_find(image, "etc/group", group ?: "", &members);
     const char *uid = account.count > 0 ? account.items[2] : TEXT_IS_ANY(user, "", "root") ? "0" : user;
-    const char *gid = group ? (members.count > 0 ? members.items[2] : group) : account.count > 3 ? account.items[3] : "0";
+    const char *gid = group               ? (members.count > 0 ? members.items[2] : group)
+                      : account.count > 3 ? account.items[3]
+                                          : "0";
     for (const char *const *id = (const char *[]){uid, gid, NULL}; *id; id++)
         if (!MATCHES("^\\d{1,5}\\z", *id, NULL) || atoi(*id) > UINT16_MAX)
             return error_set(err, -EINVAL, "its image's user or group '%.40s' is unknown, or above 65535", *id);
@@ -131,10 +135,12 @@ static int entrance_build(const JobService *service, const OciImage *image, Buff
 
     const char *directory = json_get_label(image->config, "WorkingDir");
     SCOPED(json_release)
-    json_t *env = json_pack("{s:s, s:o}", "PATH", USUAL_PATH, "HOME", json_text(account.count > 5 ? account.items[5] : "/"));
+    json_t *env =
+        json_pack("{s:s, s:o}", "PATH", USUAL_PATH, "HOME", json_text(account.count > 5 ? account.items[5] : "/"));
     json_object_update(env, image->env);
     (void) json_object_update(env, json_object_get(service->asked, "env"));
-    buffer_printf(line, SANDBOX_HELPER " enter " SANDBOX_IMAGES "%s %s %s", json_get_label(service->json, "name"), uid, gid);
+    buffer_printf(line, SANDBOX_HELPER " enter " SANDBOX_IMAGES "%s %s %s", json_get_label(service->json, "name"), uid,
+                  gid);
     word_append(line, *directory ? directory : "/");
     FOR_EACH_PAIR (name, value, env) {
         SCOPED(memory_release) char *variable = xformat("%s=%s", name, json_string_value(value) ?: "");
@@ -170,7 +176,8 @@ static void image_ready_set(JobService *service, const char *entrance) {
 
 /* Changes nothing if it fails. */
 static int image_use(const Project *project, const JobServices *all, JobService *service, Policy *policy, Error *err) {
-    const json_t *entrypoint = json_object_get(service->asked, "entrypoint"), *command = json_object_get(service->asked, "command");
+    const json_t *entrypoint = json_object_get(service->asked, "entrypoint"),
+                 *command = json_object_get(service->asked, "command");
     SCOPED(strings_release) Strings words = {0}, exposed = {0};
     SCOPED(buffer_release) Buffer line = {0};
     SCOPED(image_release) OciImage image = {0};
@@ -191,7 +198,10 @@ static int image_use(const Project *project, const JobServices *all, JobService 
     json_to_strings(entrypoint ?: json_object_get(image.config, "Entrypoint"), &words);
     if (words.count == 1 && !*words.items[0])
         strings_release(&words);
-    json_to_strings(json_array_size(command) > 0 || (entrypoint && words.count > 0) ? command : json_object_get(image.config, "Cmd"), &words);
+    json_to_strings(json_array_size(command) > 0 || (entrypoint && words.count > 0)
+                        ? command
+                        : json_object_get(image.config, "Cmd"),
+                    &words);
     if (words.count == 0)
         return error_set(err, -EINVAL, "its image has no command");
 
@@ -228,9 +238,9 @@ static void substitution_note(const JobService *service, const char *program, co
     (void) process_run(&run, &result, IGNORE_ERROR("its version is unknown then"));
     bool known = MATCHES("[ =](\\d+(?:\\.\\d+)+)", buffer_text(&result.log), &version);
     SCOPED(memory_release)
-    char *text = xformat("The service '%s' is this host's %s %s, in place of %s (%s)", json_get_label(service->json, "name"),
-                         json_get_label(service->recipe, "name"), known ? version.group[1] : "of unknown version",
-                         json_get_label(service->asked, "image"), why);
+    char *text = xformat("The service '%s' is this host's %s %s, in place of %s (%s)",
+                         json_get_label(service->json, "name"), json_get_label(service->recipe, "name"),
+                         known ? version.group[1] : "of unknown version", json_get_label(service->asked, "image"), why);
     note_once(text);
 }
 
@@ -258,7 +268,8 @@ static int recipe_use(const Project *project, JobService *service, const char *w
     while (first < words.count && json_has_string(json_object_get(recipe, "commands"), path_name(words.items[first])))
         first++;
     if (first < words.count && *words.items[first] != '-')
-        return error_set(err, -ENOTSUP, "%s; and this host's %s cannot stand in for '%.40s'", why, name, words.items[first]);
+        return error_set(err, -ENOTSUP, "%s; and this host's %s cannot stand in for '%.40s'", why, name,
+                         words.items[first]);
 
     SCOPED(memory_release) char *usual = xformat("%d", (int) json_get_int(recipe, "port"));
     json_t *env = json_deep_copy(json_object_get(service->asked, "env")) ?: json_object();
@@ -269,7 +280,9 @@ static int recipe_use(const Project *project, JobService *service, const char *w
     json_set_text(env, "DARN_PORT", strings_contain(&service->ports, usual) ? usual : service->ports.items[0]);
     json_object_set_new(service->json, "env", env);
 
-    SCOPED(memory_release) char *init = recipe_call(recipe, "init"), *ready = recipe_call(recipe, "ready"), *run = recipe_call(recipe, "run");
+    SCOPED(memory_release)
+    char *init = recipe_call(recipe, "init"),
+         *ready = recipe_call(recipe, "ready"), *run = recipe_call(recipe, "run");
     SCOPED(buffer_release) Buffer line = {0};
     buffer_puts(&line, run);
     words_append(&line, &words, first);
@@ -289,7 +302,8 @@ static int ports_read(JobService *service, Error *err) {
     FOR_EACH_ITEM (pair, ports) {
         int64_t port = json_get_int(pair, "container"), host = json_get_int(pair, "host") ?: port;
         if (port < 1 || port > UINT16_MAX || host < 1 || host > UINT16_MAX || host == SANDBOX_PROXY_PORT)
-            return error_set(err, -EINVAL, "a port must be from 1 to 65535, and not %d, which is the gateway's", SANDBOX_PROXY_PORT);
+            return error_set(err, -EINVAL, "a port must be from 1 to 65535, and not %d, which is the gateway's",
+                             SANDBOX_PROXY_PORT);
         strings_adopt(&service->ports, xformat("%d", (int) port));
         strings_adopt(&service->host_ports, xformat("%d", (int) host));
     }
@@ -330,8 +344,8 @@ static int service_read(JobServices *all, const json_t *asked, Error *err) {
 }
 
 static int service_fail(const json_t *asked, int code, Error *err) {
-    return error_add(err, code, "%s:%d: the service '%.64s'", json_get_label(asked, "file"), (int) json_get_int(asked, "line"),
-                     json_get_label(asked, "name"));
+    return error_add(err, code, "%s:%d: the service '%.64s'", json_get_label(asked, "file"),
+                     (int) json_get_int(asked, "line"), json_get_label(asked, "name"));
 }
 
 static void names_exempt(json_t *env, const char *variable, const json_t *services) {

@@ -212,6 +212,23 @@ static void findings_print(const json_t *findings) {
     puts(blocking_count(findings) == 0 ? "\ndarn can work here." : "\ndarn cannot work here without what is missing.");
 }
 
+/* Without one of these, the jobs of CI that need it have no verdict. */
+static void installers_check(json_t *findings) {
+    static const char *const rows[][3] = {
+        {"micromamba", "it gives jobs the Python, Node, Go or Java that they ask for", "put micromamba on the PATH"},
+        {"rustup", "it gives jobs the Rust that they ask for", "put rustup on the PATH"},
+        {"skopeo", "it pulls images", "install the package skopeo"},
+        {"umoci", "it unpacks images", "install the package umoci"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        SCOPED(process_result_release) ProcessResult result = {0};
+        bool found = program_ask((const char *[]){rows[i][0], "--help", NULL}, &result,
+                                 IGNORE_ERROR("the remedy says all")) >= 0;
+        finding_add(findings, rows[i][0], OPTIONAL, rows[i][1], found ? NULL : rows[i][2]);
+    }
+}
+
 static int doctor(const Invocation *call, Error *err) {
     SCOPED(json_release) json_t *findings = json_array();
     SCOPED(memory_release) char *daemon = process_sibling("darnd");
@@ -230,6 +247,7 @@ static int doctor(const Invocation *call, Error *err) {
                                       : "`systemctl start darn-sandboxd`; without it each command starts its own");
     host_check(findings, call->state, served);
     confinement_check(findings);
+    installers_check(findings);
     if (blocking_count(findings) == 0)
         sandbox_check(findings, call->state);
 

@@ -16,6 +16,8 @@
 #include "gateway/proxy/stream.h"
 
 #define ATTEMPT_LIMIT 8
+#define ADDRESS_LIMIT 32
+#define ANSWER_USEC USEC_PER_MINUTE
 #define LAST_ATTEMPT_USEC (20 * USEC_PER_SEC)
 #define EARLY_ATTEMPT_USEC (3 * USEC_PER_SEC)
 
@@ -101,9 +103,50 @@ static bool address_is_allowed(const AllowList *allow, const Endpoint *target, c
 }
 
 /* Returns the socket or a negative errno. */
-static int attempt(const struct addrinfo *address, uint64_t timeout_usec) {
-    SCOPED(fd_release) int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS))
+typedef union Address {
+    struct sockaddr any;
+    struct sockaddr_in6 largest;
+} Address;
+
+typedef struct Answer {
+    Endpoint target;
+    uint64_t expiry_usec;
+    Address addresses[ADDRESS_LIMIT];
+    size_t count;
+} Answer;
+
+/* An installation makes thousands of requests to one host, and resolvers drop queries at that rate. Returns what
+ * getaddrinfo() does. */
+static int resolve(const Endpoint *target, Answer *ret_answer) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static Answer recent[16];
+    static size_t next;
+    SCOPED(addresses_release) struct addrinfo *found = NULL;
+    SCOPED(memory_release) char *port = xformat("%u", target->port);
+
+    for (size_t i = 0; i < COUNT_OF(recent); i++) {
+        HOLD(&lock);
+        if (recent[i].expiry_usec > monotonic_usec() && recent[i].target.port == target->port &&
+            text_equal(recent[i].target.host, target->host)) {
+            *ret_answer = recent[i];
+            return 0;
+        }
+    }
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = target->is_address ? AI_NUMERICHOST : 0};
+    int r = getaddrinfo(target->host, port, &hints, &found);
+    *ret_answer = (Answer){*target, .expiry_usec = monotonic_usec() + ANSWER_USEC};
+    for (const struct addrinfo *at = found; at && ret_answer->count < ADDRESS_LIMIT; at = at->ai_next)
+        if (at->ai_addrlen <= sizeof(Address))
+            memcpy(&ret_answer->addresses[ret_answer->count++], at->ai_addr, at->ai_addrlen);
+    HOLD(&lock);
+    if (r == 0)
+        recent[next++ % COUNT_OF(recent)] = *ret_answer;
+    return r;
+}
+
+static int attempt(const Address *address, uint64_t timeout_usec) {
+    SCOPED(fd_release) int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect(fd, &address->any, sizeof *address) < 0 && errno != EINPROGRESS))
         return -errno;
 
     int cause = -fd_wait(fd, POLLOUT, timeout_usec);
@@ -171,27 +214,25 @@ static int tunnel_open(const Destination *destination, int *ret_fd, Error *err) 
 int dial(Destination *destination, int *ret_fd, Error *err) {
     const AllowList *allow = destination->allow;
     const Endpoint *target = &destination->target;
-    SCOPED(addresses_release) struct addrinfo *addresses = NULL;
-    SCOPED(memory_release) char *port = xformat("%u", target->port);
-    const struct addrinfo *allowed[ATTEMPT_LIMIT];
+    const Address *allowed[ATTEMPT_LIMIT];
+    Answer answer;
     size_t count = 0;
 
     destination->missing = *target;
     if (allow && !allow_covers(allow, target))
         return error_set(err, -EPERM, "it is not on the allow-list");
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = target->is_address ? AI_NUMERICHOST : 0};
-    int r = getaddrinfo(target->host, port, &hints, &addresses);
+    int r = resolve(target, &answer);
     if (r != 0 && !destination->proxy)
         return error_set(err, -EHOSTUNREACH, "%s", gai_strerror(r));
 
-    for (const struct addrinfo *at = addresses; at && count < ATTEMPT_LIMIT; at = at->ai_next) {
-        Endpoint address = endpoint_of(at->ai_addr, target->port);
+    for (const Address *at = answer.addresses; at < answer.addresses + answer.count && count < ATTEMPT_LIMIT; at++) {
+        Endpoint address = endpoint_of(&at->any, target->port);
         if (address_is_allowed(allow, target, &address))
             allowed[count++] = at;
-        else if (at == addresses)
+        else if (at == answer.addresses)
             destination->missing = address;
     }
-    if (count == 0 && addresses)
+    if (count == 0 && answer.count > 0)
         return error_set(err, -EPERM, "its address %s is private or this host's own", destination->missing.host);
     if (!ret_fd || destination->proxy)
         return ret_fd ? tunnel_open(destination, ret_fd, err) : 0;

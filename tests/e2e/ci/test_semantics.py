@@ -44,9 +44,13 @@ outputs: {greeting: {value: "${{ steps.say.outputs.text }}"}}
 runs:
   using: composite
   steps:
-    - {id: say, shell: sh, run: 'test -e $GITHUB_ACTION_PATH/action.yml; echo "text=${{ inputs.word }} ${{ inputs.who }}" >>$GITHUB_OUTPUT'}
+    - {shell: sh, run: test -e $GITHUB_ACTION_PATH/action.yml}
+    - {id: say, shell: sh, run: 'echo "text=${{ inputs.word }} ${{ inputs.who }}" >>$GITHUB_OUTPUT'}
 """
-CALLED = "on: {workflow_call: {inputs: {count: {type: number}}}}\njobs: {inner: {steps: [{run: 'test ${{ inputs.count }} = 3'}]}}"
+CALLED = """\
+on: {workflow_call: {inputs: {count: {type: number}}}}
+jobs: {inner: {steps: [{run: 'test ${{ inputs.count }} = 3'}]}}
+"""
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ test:
 	+@$(SUBMAKE) --silent all unit-tests
 	@DARN_BUILD='$(BUILD)' tests/run $(UNIT_TESTS)
 
-.PHONY: bench bench-repair
+.PHONY: bench bench-repair bench-jobs
 $(BUILD)/bench-driver: $(BUILD)/obj/tests/bench/driver.o $(BUILD)/libclient.a
 	$(LINK) -o $@ $^ $(CLI_LIBS)
 
@@ -141,6 +141,10 @@ bench-repair: all
 	@.ci/install-packages test bench
 	@.ci/install-tools
 	@DARN_BUILD='$(BUILD)' /usr/bin/python3 -B tests/bench/repair.py $(BENCH)
+
+bench-jobs: all
+	@.ci/install-packages test
+	@DARN_BUILD='$(BUILD)' /usr/bin/python3 -B tests/bench/jobs.py $(BENCH)
 
 PYTEST = DARN_BUILD='$(BUILD)' /usr/bin/python3 -B -m pytest -q -pno:cacheprovider
 

@@ -59,8 +59,10 @@ bool value_truth(const json_t *value) {
 
 /* Below, at or above 0, or NAN for values that have no order. */
 static double values_compare(const json_t *a, const json_t *b) {
-    if (json_is_string(a) && json_is_string(b))
-        return strcasecmp(json_string_value(a), json_string_value(b));
+    if (json_is_string(a) && json_is_string(b)) {
+        int order = strcasecmp(json_string_value(a), json_string_value(b));
+        return order;
+    }
     return a == b ? 0 : number_of(a) - number_of(b);
 }
 
@@ -120,11 +122,11 @@ static json_t *contains_call(const json_t *arguments, const Strings *words) {
 
 static json_t *function_call(Evaluation *run, const char *name, const json_t *arguments) {
     SCOPED(strings_release) Strings words = {0};
-    size_t count = json_array_size(arguments);
     const json_t *first = json_array_get(arguments, 0);
 
     FOR_EACH_ITEM (argument, arguments)
         strings_adopt(&words, value_text(argument));
+    size_t count = words.count;
     if (count == 0 && TEXT_IS_ANY(name, "success", "always", "failure", "cancelled"))
         return json_boolean(TEXT_IS_ANY(name, "success", "always"));
     if (count == 2 && text_equal(name, "contains"))

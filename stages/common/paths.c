@@ -82,7 +82,8 @@ bool path_steers_checks(const char *path) {
     static const char builds[] =
         "Makefile GNUmakefile Makefile.* *.mk CMakeLists.txt *.cmake CMakePresets.json meson.build meson_options.txt "
         "configure configure.ac build.ninja BUILD.bazel *.bzl justfile Taskfile.y*ml Rakefile pom.xml build.gradle* "
-        "package.json .npmrc .yarnrc* Cargo.toml build.rs rust-toolchain* go.work pyproject.toml setup.py setup.cfg";
+        "package.json .npmrc .yarnrc* Cargo.toml build.rs rust-toolchain* go.work pyproject.toml setup.py setup.cfg "
+        ".nvmrc .node-version .python-version .go-version .java-version .ruby-version .tool-versions";
     static const char helpers[] =
         "sitecustomize.py usercustomize.py *.pth check.sh check-*.sh check_*.sh lint.sh ci.sh "
         "verify.sh run-test* run_test* runtest*";

@@ -69,7 +69,7 @@ static const Workspace *sibling_find(const Workspace *workspace) {
 
 static int sibling_follow(Workspace *workspace, const Workspace *sibling, Error *err) {
     int r = fork_open(workspace, sibling->pristine.name.text, &workspace->pristine, err);
-    if (r < 0 || (r = runner_install(&workspace->pristine, err)) < 0)
+    if (r < 0 || (r = runner_set_job(&workspace->pristine, err)) < 0)
         return r;
     workspace->warm = sibling->warm;
     if (!text_equal(sibling->spec.project->setup, workspace->spec.project->setup))
@@ -81,7 +81,7 @@ static int sibling_follow(Workspace *workspace, const Workspace *sibling, Error 
     workspace->setup_failed = sibling->setup_failed;
     workspace->setup_reused = sibling->setup_reused;
     r = fork_open(workspace, sibling->base.name.text, &workspace->base, err);
-    return r < 0 ? r : runner_install(&workspace->base, err);
+    return r < 0 ? r : runner_set_job(&workspace->base, err);
 }
 
 static int workspace_fill(Workspace *workspace, Warm *warm, bool with_setup, bool cold, Error *err) {
@@ -141,8 +141,10 @@ static int prepare(const WorkspaceSpec *spec, bool cold, Workspace **ret_workspa
     r = workspace_fill(workspace, &warm, true, cold, err);
     if (r < 0)
         return left_out_explain(workspace, r, err);
-    (void) sandbox_keep_spares(workspace->client, workspace_base(workspace), SPARES,
-                               IGNORE_ERROR("forks are only slower"));
+    /* Most jobs pass, and so are forked once. */
+    if (!spec->project->job)
+        (void) sandbox_keep_spares(workspace->client, workspace_base(workspace), SPARES,
+                                   IGNORE_ERROR("forks are only slower"));
     *ret_workspace = MOVE(workspace);
     return 0;
 }

@@ -5,3 +5,5 @@
 
 /* Puts the runner and the project's job into the fork, if runner_is_needed(). */
 int runner_install(Fork *fork, Error *err);
+/* For a fork that has the runner, and another job. */
+int runner_set_job(Fork *fork, Error *err);

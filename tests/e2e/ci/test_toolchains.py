@@ -24,7 +24,7 @@ def test_node_comes_once_for_all_projects_and_brings_its_package_managers(darn, 
 
 
 def test_python_and_a_linter_are_those_of_the_date_and_the_linter_mends(darn, make_project):
-    check = 'pip install six && python -c \'import six, sys; assert (sys.version[:3], six.__version__) == ("3.9", "1.16.0")\''
+    check = "pip install six && python -V | grep ' 3.9.19' && pip freeze | grep -x six==1.16.0"
     test = job(
         uses("actions/setup-python@v5", python_version=3.9), check, "pip --version | grep 'python 3.9'; test -e a.py"
     )

@@ -14,6 +14,7 @@ printf '%s\n' 'APT::Get::Assume-Yes "true";' 'Dpkg::Use-Pty "0";' >$own/apt.conf
 # An image's own tools are writable already.
 if [ "$(id -u)" != 0 ]; then
     echo "npm_config_prefix=$HOME/.local" >>"$GITHUB_ENV"
+    [ -w .. ] || sudo chown "$(id -u)" .. 2>/dev/null || :
     # It puts its programs beside itself.
     corepack=$(command -v corepack) && ln -sf "$corepack" ~/.local/bin/
     command -v python >/dev/null || ! python=$(command -v python3) || ln -s "$python" $own/bin/python

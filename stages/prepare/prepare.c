@@ -16,8 +16,11 @@
 enum { SPARES = 2 };
 
 char *workspace_root(const WorkspaceSpec *spec) {
+    const char *name = *spec->project->name ? spec->project->name : "project";
+
+    /* A job may write beside its checkout, which it cannot in the sandbox's top folders. */
     return spec->checkout ? xstrdup(spec->checkout->top)
-                          : xformat("/work/%s", *spec->project->name ? spec->project->name : "project");
+                          : xformat("%s/work/%s", spec->project->uses_jobs ? "/home/sandbox" : "", name);
 }
 
 /* Its own connection keeps a private service alive while sandboxes come and go. */

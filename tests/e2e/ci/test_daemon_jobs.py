@@ -26,7 +26,7 @@ def test_the_entry_that_the_forge_saw_fail_runs_as_the_pull_has_it(make_forge, d
     forge.attach(daemon, fixers=FIXERS, pipelines={"pull_request": ["sandbox", "verify", "push"]}).start()
     forge.wait_for_poll()
     pull = forge.open_pull(
-        {**BROKEN, CI: workflow(test=matrix_job("echo the new migration; test -e value"), lint=job("false"))}
+        {**BROKEN, CI: workflow(test=matrix_job("echo the new migration; mkdir ../beside"), lint=job("false"))}
     )
     forge.ci(pull, Job("test (l)"), Job("test (s)", "success"), Job("lint", "success"))
     forge.wait(daemon.incidents, "the incident")

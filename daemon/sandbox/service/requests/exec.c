@@ -262,8 +262,9 @@ static int input_relay(Run *run, Error *err) {
 static int space_look(Run *run, Error *err) {
     Pool *pool = run->sandbox->pool;
 
-    /* Only a quota tells cheaply whether it writes. */
-    if (pool->quotas.unenforced)
+    /* Only a quota tells cheaply whether it writes. And a pool that shrinks can refuse a sudden write, which in a
+     * repair would pass for a failure of the check. */
+    if (pool->quotas.unenforced || run->sandbox->owner)
         pool_note_use(pool);
     (void) sandbox_keep_room(run->sandbox, &run->pool_full);
     int r = share_look(run->volume, policy_number(run->sandbox->policy, POLICY_DISK), run->start.init, err);

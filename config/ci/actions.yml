@@ -2,10 +2,10 @@
 #
 #   names    patterns for the action, without its version, which is `github.action_ref`
 #   inputs   their defaults
-#   outputs  as expressions; "*" stands for any name
+#   outputs  as expressions; "*" stands for any name. If there are some, a job that reads another has no verdict.
 #   steps    as in a workflow, or {tool, version, version-file} for tools.yml. A step prepares, unless it has `check: true`.
 #            One with `quiet: true` reads nothing of the project.
-#   effect   service: the job is none of darn's business.  delivers: the job ends here.  reports: the step is left out.
+#   effect   service, delivers: the job ends here.  reports: the step is left out.
 #            fixes: the job is a fixer.  commits: it is one unless it tests.  downloads: it needs the artifacts of others.
 #   note     what darn does otherwise than the action
 
@@ -67,7 +67,7 @@
 
 # Toolchains
 - names: [actions/setup-python, deadsnakes/action]
-  outputs: {python-version: '${{ steps.found.outputs.version }}', python-path: '${{ steps.found.outputs.path }}'}
+  outputs: {cache-hit: '', python-version: '${{ steps.found.outputs.version }}', python-path: '${{ steps.found.outputs.path }}'}
   steps:
     - {tool: python, version: '${{ inputs.python-version }}', version-file: '${{ inputs.python-version-file }}'}
     - id: found
@@ -310,6 +310,8 @@
     all_changed_and_modified_files: ${{ steps.list.outputs.files }}
     any_changed: ${{ steps.list.outputs.files != '' }}
     any_modified: ${{ steps.list.outputs.files != '' }}
+    only_changed: 'false'
+    only_modified: 'false'
   steps:
     - id: list
       env: {FILES: '${{ inputs.files }}', IGNORED: '${{ inputs.files_ignore }}', SEPARATOR: '${{ inputs.separator }}'}

@@ -31,6 +31,7 @@ test: >-
 # These are matched against a whole script.
 background: '(?<![&>|])&(?![&>])|\b(?:nohup|setsid|systemctl start|service \S++ (?:re)?start|daemonize|pg_ctl\w*+)\b|init\.d/\S++ (?:re)?start'
 reads_files: '\b(?:make|tox|nox|pytest|npm (?:run|test)|pnpm|yarn|cargo|go (?:test|vet)|mvn|gradlew?|ruff|git diff)\b'
+plain_test: '\b(?:test|pytest|tox|nox|ctest|jest|vitest|mocha|lint|make check|verify)\b(?! -[a-z] )'
 commits: '\bgit (?:-c \S++ )*+commit\b[\s\S]*\bgit push\b'
 changes_shell: '(?:^|[;&|(]\s*+)(?:cd|pushd|popd|export|set|unset|source|\.|eval|alias|umask|shopt|nvm use|conda activate|function) |^\s*+\w++(?:=|\s*+\(\))'
 secret_variable: '\$\{?(?!CI_)\w*(?:TOKEN|PASSWORD|SECRET|API_KEY)\b'

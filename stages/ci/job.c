@@ -32,8 +32,7 @@ CiJob ci_job_read(const json_t *json) {
 json_t *job_add(CiReader *reader, const char *file, int64_t line, const char *workflow, const char *id,
                 const char *name) {
     SCOPED(memory_release)
-    char *group = xformat("%s %s", file, id),
-         *shown = text_printable(name, strnlen(name, 300), false);
+    char *group = xformat("%s %s", file, id), *shown = text_printable(name, strnlen(name, 300), false);
     json_t *job =
         json_pack("{s:o, s:o, s:s, s:s, s:o, s:o, s:I, s:s, s:[], s:[]}", "group", json_text(group), "id",
                   json_text(id), "name", shown, "title", shown, "workflow", json_text(workflow), "file",
@@ -202,10 +201,12 @@ static int64_t cost_of(const char *text) {
 /* A job that publishes is a check only as far as it lints or tests before that. */
 static void role_settle(json_t *job, int64_t cost, bool works) {
     const char *stop = json_string_value(json_array_get(json_object_get(job, "doubts"), 0));
+    const char *cut = json_get_text(job, "cut");
+    bool delivers = json_get_bool(job, "delivers") || ci_text_is("delivery_name", json_get_text(job, "id"));
 
-    if (cost == 0 && (json_get_bool(job, "delivers") || ci_text_is("delivery_name", json_get_text(job, "id")))) {
-        job_set_aside(job, CI_JOB_UNRELATED, "it deploys or publishes");
-        json_object_set_new(job, "skipped", json_true());
+    if (cost == 0 && (delivers || (cut && !stop))) {
+        job_set_aside(job, CI_JOB_UNRELATED, "%s", cut ?: "it deploys or publishes");
+        json_object_set_new(job, "skipped", json_boolean(!strstr(cut ?: "", "service")));
     } else if (stop && !works) {
         job_refuse(job, stop);
     } else if (json_get_bool(job, "fixes") || (json_get_bool(job, "commits") && cost < 3) ||
@@ -250,10 +251,9 @@ void job_finish(CiReader *reader, json_t *job, json_t *program) {
     json_set_text(job, "setup_key", text_digest(effect).hex);
     bool lints = ci_text_is("lint", json_get_text(job, "id")) || ci_text_is("lint", json_get_text(job, "title"));
     json_set_int(job, "cost", lints ? 1 : cost ?: 3);
-    role_settle(job, lints ? 1 : cost, works);
+    role_settle(job, lints && works ? 1 : cost, works);
     SCOPED(memory_release)
-    char *written = json_dumps(steps, JSON_COMPACT),
-         *env = json_dumps(json_object_get(program, "env"), JSON_COMPACT);
+    char *written = json_dumps(steps, JSON_COMPACT), *env = json_dumps(json_object_get(program, "env"), JSON_COMPACT);
     json_object_set_new(job, "secret", json_boolean(ci_text_is("secret", env)));
     if (ci_text_is("about_pull", written) && !ci_text_is("reads_files", buffer_text(&all.text)))
         job_set_aside(job, CI_JOB_UNRELATED, "it is about the pull request, not its files");

@@ -41,9 +41,10 @@ static int step_give_up(const StepSource *source, const json_t *step, const char
     return matters ? STOPPED : 0;
 }
 
-static int delivery_stop(const StepSource *source, const json_t *step) {
-    job_remark(source->job, "notes", step, "it publishes from here on, which darn leaves out");
-    json_object_set_new(source->job, "delivers", json_true());
+/* The job ends before a step that is none of darn's business. */
+static int job_cut(const StepSource *source, const json_t *step, const char *why) {
+    job_remark(source->job, "notes", step, "from here on %s, which darn leaves out", why);
+    json_set_text(source->job, "cut", why);
     return STOPPED;
 }
 
@@ -60,8 +61,7 @@ static int run_read(const StepSource *source, const json_t *written, json_t *ste
         return r;
 
     SCOPED(memory_release)
-    char *text = value_text(json_array_get(known, 0)),
-         *shell = value_text(json_array_get(known, 1));
+    char *text = value_text(json_array_get(known, 0)), *shell = value_text(json_array_get(known, 1));
     SCOPED(memory_release) char *name = value_text(json_object_get(step, "name"));
     StepKind kind =
         !*shell || MATCHES("^\\S*\\b(?:ba|z|da)?sh\\b", shell, NULL) ? script_kind(text, name) : STEP_CHECKS;
@@ -70,7 +70,7 @@ static int run_read(const StepSource *source, const json_t *written, json_t *ste
     if (!source->is_data && ci_text_is("commits", text))
         json_object_set_new(source->job, "commits", json_true());
     if (kind == STEP_DELIVERS)
-        return delivery_stop(source, step);
+        return job_cut(source, step, "it deploys or publishes");
     if (kind == STEP_NEEDS_ENGINE)
         return step_give_up(source, step, "the step needs a container engine, which sandboxes lack");
     if (kind == STEP_UPLOADS) {
@@ -194,6 +194,23 @@ static int composite_read(StepSource *inner, const json_t *action, const json_t 
     return r;
 }
 
+/* An output that is wrongly empty could turn off the steps that check. */
+static void outputs_check(const StepSource *source, const json_t *action, const json_t *step) {
+    const json_t *known = json_object_get(action, "outputs");
+    SCOPED(memory_release) char *start = xformat("steps.%s.outputs.", json_get_label(step, "id"));
+    SCOPED(buffer_release) Buffer text = {0};
+    SCOPED(strings_release) Strings uses = {0};
+
+    if (!known || json_object_get(known, "*") || !json_get_text(step, "id") ||
+        !reader_text(source->reader, source->file, &text))
+        return;
+    match_all("steps\\.[\\w-]++\\.outputs\\.[\\w-]++", &text, &uses);
+    FOR_EACH_STRING (use, &uses)
+        if (text_after(use, start) && !json_object_get(known, text_after(use, start)))
+            job_remark(source->job, "doubts", step, "darn does not know the action's output '%.100s'",
+                       text_after(use, start));
+}
+
 static int action_read(const StepSource *source, const json_t *written, json_t *step, json_t *out, Error *err) {
     const char *uses = json_get_label(written, "uses");
     StepSource inner = {source->reader,   source->job,
@@ -223,16 +240,17 @@ static int action_read(const StepSource *source, const json_t *written, json_t *
 
     const char *effect = inner.is_data ? json_get_label(action, "effect") : "";
     if (text_equal(effect, "service")) {
-        job_set_aside(source->job, CI_JOB_UNRELATED, "it is a service of the forge or another site (%.200s)",
-                      match.group[1]);
-        return STOPPED;
+        SCOPED(memory_release) char *why = xformat("it calls a service or another system (%.200s)", match.group[1]);
+        return job_cut(source, step, why);
     }
     if (text_equal(effect, "delivers"))
-        return delivery_stop(source, step);
+        return job_cut(source, step, "it deploys or publishes");
     if (TEXT_IS_ANY(effect, "fixes", "commits", "downloads"))
         json_object_set_new(source->job, effect, json_true());
     if (text_equal(effect, "reports"))
         job_remark(source->job, "notes", step, "%.200s only reports, so it is left out", match.group[1]);
+    if (inner.is_data)
+        outputs_check(source, action, step);
     if (inner.is_data && json_get_text(action, "note"))
         job_remark(source->job, "notes", step, "%s", json_get_label(action, "note"));
     return composite_read(&inner, action, json_object_get(written, "with"), step, out, err);
@@ -279,6 +297,15 @@ static int step_read(const StepSource *source, const json_t *written, json_t *st
     return run_read(&own, written, step, out, err);
 }
 
+/* A test after the cut, as after a login to a cloud, is part of CI's verdict. */
+static void rest_weigh(const StepSource *source, const json_t *steps, size_t first, const json_t *cut) {
+    for (size_t i = first; i < json_array_size(steps) && json_get_text(source->job, "cut"); i++)
+        if (ci_text_is("plain_test", json_get_text(json_array_get(steps, i), "run")) &&
+            !ci_text_is("delivery_name", json_get_text(source->job, "id")))
+            job_remark(source->job, "doubts", cut, "it tests after a step where %s",
+                       json_get_label(source->job, "cut"));
+}
+
 int steps_read(const StepSource *source, const json_t *steps, json_t *out, Error *err) {
     FOR_EACH_ITEM (written, steps) {
         int64_t line = reader_line(source->reader, written) ?: source->line;
@@ -289,6 +316,8 @@ int steps_read(const StepSource *source, const json_t *steps, json_t *out, Error
         int r = step_read(source, written, step, out, err);
         if (r < 0 && !MATCHES("^[^:]+\\.ya?ml:\\d++: ", err->message, NULL))
             return error_add(err, r, "%s:%d", source->file, (int) line);
+        if (r == STOPPED)
+            rest_weigh(source, steps, written_index + 1, step);
         if (r != 0)
             return r;
     }

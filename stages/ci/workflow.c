@@ -77,7 +77,9 @@ static char *repository_of(const Workflow *workflow) {
 static json_t *github_of(const Workflow *workflow, const char *event, const char *branch) {
     const CiSource *source = workflow->reader->source;
     const json_t *pull = json_object_get(source->choice, "pull");
-    const char *sha = source->commit->hex, *trunk = *source->default_branch ? source->default_branch : "main";
+    const char *sha = source->commit->hex, *trunk = *source->default_branch        ? source->default_branch
+                                                    : text_equal(branch, "master") ? branch
+                                                                                   : "main";
     const char *base_ref = json_get_text(pull, "base_ref") ?: trunk, *base = *source->base ? source->base : EMPTY_TREE;
     json_int_t number = json_get_int(pull, "number") ?: 1;
     bool is_pull = text_equal(event, "pull_request");
@@ -297,8 +299,7 @@ static json_t *entry_add(const Workflow *workflow, const char *id, const json_t 
     SCOPED(memory_release)
     char *title = xformat("%s%s%s", caller ?: "", caller ? " / " : "", text_empty(own) ? id : own);
     SCOPED(memory_release)
-    char *list = strings_join(&values, ", "),
-         *name = xformat(*list ? "%s (%s)" : "%s%s", title, list);
+    char *list = strings_join(&values, ", "), *name = xformat(*list ? "%s (%s)" : "%s%s", title, list);
     json_t *job =
         job_add(workflow->reader, workflow->file, reader_line(workflow->reader, definition), workflow->name, id, name);
 
@@ -345,8 +346,7 @@ static int needs_settle(Workflow *workflow, const char *id, const json_t *defini
         const json_t *outputs = json_object_get(json_object_get(workflow->reader->source->choice, "outputs"),
                                                 json_get_label(first, "group"));
         SCOPED(memory_release)
-        char *use = xformat("needs.%s.outputs", name),
-             *other_use = xformat("needs['%s'].outputs", name);
+        char *use = xformat("needs.%s.outputs", name), *other_use = xformat("needs['%s'].outputs", name);
         bool skipped = json_get_bool(first, "skipped");
 
         if (!first)
@@ -439,7 +439,10 @@ void workflow_read(CiReader *reader, const char *path) {
     }
     const json_t *events = json_object_get(workflow.value, "on");
     SCOPED(json_release) json_t *inputs = inputs_of(workflow.value, "workflow_dispatch", NULL), *none = json_object();
-    bool pull_first = json_object_get(source->choice, "pull");
+    /* Some steps run only for a pull request, which is where another branch is going. */
+    bool pull_first =
+        json_object_get(source->choice, "pull") || (!json_object_get(source->choice, "failed") &&
+                                                    !TEXT_IS_ANY(branch, "", "main", "master", source->default_branch));
     workflow.name = json_get_text(workflow.value, "name") ?: path;
     for (int i = 0; i < 2; i++) {
         const char *event = (i == 0) == pull_first ? "pull_request" : "push";

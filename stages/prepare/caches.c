@@ -56,7 +56,7 @@ int caches_offer(Workspace *workspace, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
     SCOPED(strings_release) Strings files = {0};
 
-    if (!spec->checkout || spec->project->rootfs)
+    if (!spec->checkout || spec->project->rootfs || (spec->project->job && !spec->project->offline))
         return 0;
     int r = repo_changes(spec->repo, NULL, &spec->commit, &files, err);
     if (r < 0)

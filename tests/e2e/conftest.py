@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import leaks, require  # noqa: E402
 from harness.forges import make_forge  # noqa: E402,F401
+from harness.images import registry  # noqa: E402,F401
 from harness.mcp import connect  # noqa: E402,F401
 from harness.nomad import Nomad  # noqa: E402
 from harness.origins import origin, secure_origin  # noqa: E402,F401

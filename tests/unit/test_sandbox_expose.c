@@ -13,7 +13,7 @@ static int create_with(const char *name, const char *runtime, const char *path, 
     SCOPED(memory_release) char *host = source[0] == '/' ? xstrdup(source) : xformat("%s/%s", scratch, source);
     SCOPED(fd_release) int fd = open(host, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     SCOPED(json_release) json_t *policy = json_pack("{ss}", "runtime", runtime);
-    SandboxExpose expose = {path, fd, (const char *[]){"bin/token", "link/token", "absent/token", NULL}};
+    SandboxExpose expose = {path, fd, .hide = (const char *[]){"bin/token", "link/token", "absent/token", NULL}};
     SandboxSpec spec = {.name = name, .root = PROJECT, .policy = policy, .expose = &expose, .expose_count = 1};
     return sandbox_create(client, &spec, ret_name, err);
 }

@@ -190,6 +190,27 @@ TEST(every_known_action_can_be_read) {
     }
 }
 
+TEST(a_job_is_left_out_only_if_it_checks_nothing) {
+    static const struct {
+        const char *steps;
+        CiJobRole role;
+    } rows[] = {
+        {"{uses: github/codeql-action/init@v3}, {run: make}", CI_JOB_UNRELATED},
+        {"{uses: aws-actions/configure-aws-credentials@v4}, {run: make site}", CI_JOB_UNRELATED},
+        {"{run: 'echo \"${{ github.event.pull_request.title }}\" | grep :'}", CI_JOB_UNRELATED},
+        {"{run: make test}, {uses: SonarSource/sonarqube-scan-action@v5}", CI_JOB_CHECK},
+        {"{run: make test}, {run: npm publish}", CI_JOB_CHECK},
+        {"{uses: docker/login-action@v3}, {run: make test}", CI_JOB_UNSUPPORTED},
+        {"{uses: snyk/actions/node@master}, {run: npm test}", CI_JOB_UNSUPPORTED},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        SCOPED(json_release) json_t *jobs = jobs_of(kept(xformat("on: push\njobs: {a: {steps: [%s]}}", rows[i].steps)));
+        if (ci_job_read(json_array_get(jobs, 0)).role != rows[i].role)
+            fail_msg("%s: %s", rows[i].steps, json_dumps(jobs, 0));
+    }
+}
+
 TEST(a_forge_and_a_person_may_name_a_job_in_many_ways) {
     static const char *const rows[][2] = {
         {"test (a, 1)", "test (a, 1)"},          {"test (2, b)", "test (b, 2)"},
@@ -219,6 +240,7 @@ int main(void) {
         cmocka_unit_test(versions_are_read_as_projects_write_them),
         cmocka_unit_test(a_script_counts_as_set_up_only_if_it_checks_nothing),
         FIXTURE_TEST(every_known_action_can_be_read),
+        FIXTURE_TEST(a_job_is_left_out_only_if_it_checks_nothing),
         FIXTURE_TEST(a_forge_and_a_person_may_name_a_job_in_many_ways),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

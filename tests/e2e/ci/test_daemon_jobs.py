@@ -34,7 +34,7 @@ def test_the_entry_that_the_forge_saw_fail_runs_as_the_pull_has_it(make_forge, d
     forge.wait(lambda: forge.read(pull, "value") == "good", "the fix on the pull's branch")
     (incident,) = daemon.incidents()
     logs = daemon.darn("logs", incident["id"]).stdout
-    assert daemon.incident(incident["id"])["failed_check"] == "test (l)"
+    assert daemon.darn.json("show", incident["id"])["failed_check"] == "test (l)"
     assert "the new migration" in logs and "test (s)" not in logs
 
 

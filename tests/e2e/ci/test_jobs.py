@@ -8,6 +8,8 @@ from harness.workflows import CI, fix_jobs, job, uses, workflow
 
 pytestmark = needs_root
 
+CHANGED = {"id": "it", "uses": "tj-actions/changed-files@v45"}
+
 
 def test_the_cheap_red_job_is_mended_and_one_entry_of_each_other_proves_the_patch(darn, make_project):
     tests = job("make test", strategy={"matrix": {"size": ["s", "l"]}})
@@ -70,6 +72,7 @@ def test_an_autofix_job_is_a_fixer(darn, make_project):
         (workflow(a=job("make --version", "test -e value", uses("some/thing@v1"))), "odd.yml:12: darn does not know"),
         ("on: push\njobs: [", "odd.yml:"),
         (workflow(a=job("echo ${{ 1 + }}")), "odd.yml:10"),
+        (workflow(a=job(CHANGED, {"if": "steps.it.outputs.novel", "run": "false"})), "the action's output 'novel'"),
         (workflow(a=job("docker compose up")), "container engine"),
         (workflow(a=job("true", container="127.0.0.1:1/none")), "odd.yml:6: "),
         (workflow(a=job("curl -fsS https://elsewhere.test/tool")), "a download failed"),
@@ -77,7 +80,7 @@ def test_an_autofix_job_is_a_fixer(darn, make_project):
         (workflow(a=job({"run": 'test "$KEY"', "env": {"KEY": "${{ secrets.KEY }}"}})), "needs a secret"),
         (workflow(a=job("no-such-linter .")), "odd.yml:10: the check needs 'no-such-linter'"),
     ],
-    ids="action late-action yaml expression engine image download install secret tool".split(),
+    ids="action late-action yaml expression output engine image download install secret tool".split(),
 )
 def test_a_job_without_a_verdict_is_named_and_neither_passes_nor_blocks(darn, make_project, odd, words):
     project = make_project({**BROKEN, ".github/workflows/odd.yml": odd, CI: workflow(lint=job(CHECK))})

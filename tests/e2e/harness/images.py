@@ -12,6 +12,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import pytest
+
 from .requirements import require
 from .services import free_port
 from .waiting import wait_until
@@ -124,3 +126,9 @@ class Registry:
             subprocess.run(command, check=True)
             self.last_digest = (layout / "digest").read_text()
         return f"{self.host}/{name}"
+
+
+@pytest.fixture
+def registry(scratch):
+    with Registry(scratch) as server:
+        yield server

@@ -15,15 +15,9 @@ import pytest
 
 from harness import DARN, DARND, SANDBOXD, needs, needs_root, snapshot, wait_until
 from harness.fix import BROKEN, CHECK, MEND, fix
-from harness.images import Registry, entry, folder, layer, symlink
+from harness.images import entry, folder, layer, symlink
 
 pytestmark = needs_root
-
-
-@pytest.fixture
-def registry(scratch):
-    with Registry(scratch) as server:
-        yield server
 
 
 @pytest.fixture

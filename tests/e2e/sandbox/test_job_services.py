@@ -7,16 +7,10 @@ import pytest
 
 from harness import needs, needs_root
 from harness.fix import BROKEN, CHECK, MEND
-from harness.images import Registry, folder, layer
+from harness.images import folder, layer
 from harness.repair import Repairs
 
 pytestmark = needs_root
-
-
-@pytest.fixture
-def registry(scratch):
-    with Registry(scratch) as server:
-        yield server
 
 
 @pytest.fixture
@@ -100,7 +94,7 @@ def test_two_postgres_servers_come_from_the_hosts_packages(repair):
         ask -h db -U shop shop-test -c 'TABLE orders'"""
     notes = repair("green", check, db, other)["notes"]
     assert re.search(
-        r"The service 'db' is this host's PostgreSQL \d+\.\d+, in place of postgres:9.6 \(.*allowed", notes
+        r"The service 'db' is this host's PostgreSQL \d+\.\d+, in place of postgres:9.6 \(.*port 5432", notes
     ), notes
 
 

@@ -52,6 +52,7 @@ def test_destdir_holds_everything_and_appears_in_nothing(root):
         "usr/share/zsh/site-functions/_darn",
         "usr/share/fish/vendor_completions.d/darn.fish",
         "usr/share/darn/darn-repair.nomad.hcl",
+        "usr/share/darn/darn.apparmor",
         "usr/share/darn/darn.schema.json",
         "usr/share/darn/openapi.json",
         "usr/share/polkit-1/rules.d/50-darn.rules",

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import needs_root
+from harness import needs, needs_root
 from harness.fix import BROKEN, CHECK, MEND
 from harness.forges import Job
 from harness.shop import CHECK as SHOP_CHECK
@@ -21,8 +21,9 @@ def matrix_job(*steps):
     return job(*steps, f"test ${{{{ matrix.size }}}} = s || {CHECK}", strategy={"matrix": {"size": ["s", "l"]}})
 
 
-def test_the_entry_that_the_forge_saw_fail_runs_as_the_pull_has_it(make_forge, daemon):
-    forge = make_forge("github", {**GOOD, CI: workflow(test=matrix_job(), lint=job("false"))})
+@pytest.mark.parametrize("kind", ["github", pytest.param("gitea", marks=[needs("gitea"), pytest.mark.heavy])])
+def test_the_entry_that_the_forge_saw_fail_runs_as_the_pull_has_it(make_forge, daemon, kind):
+    forge = make_forge(kind, {**GOOD, CI: workflow(test=matrix_job(), lint=job("false"))})
     forge.attach(daemon, fixers=FIXERS, pipelines={"pull_request": ["sandbox", "verify", "push"]}).start()
     forge.wait_for_poll()
     pull = forge.open_pull(

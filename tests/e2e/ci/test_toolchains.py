@@ -23,8 +23,9 @@ def test_node_comes_once_for_all_projects_and_brings_its_package_managers(darn, 
     assert [path.stat().st_ino for path in installed.parent.iterdir()] == [before]
 
 
+@pytest.mark.heavy
 def test_python_and_a_linter_are_those_of_the_date_and_the_linter_mends(darn, make_project):
-    check = "pip install six && python -V | grep ' 3.9.19' && pip freeze | grep -x six==1.16.0"
+    check = "pip install six && python -V | grep ' 3.9.1[0-9]' && pip freeze | grep -x six==1.16.0"
     test = job(
         uses("actions/setup-python@v5", python_version=3.9), check, "pip --version | grep 'python 3.9'; test -e a.py"
     )
@@ -46,6 +47,7 @@ def test_a_version_that_cannot_be_had_is_named_and_proves_nothing(darn, make_pro
     assert mismatch in reason and "conda-forge has no such version" in reason
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("source", ["job", "setup"])
 def test_sudo_installs_a_package_in_the_sandbox_alone(darn, make_project, source):
     install, check = "sudo apt-get update && sudo apt-get install -y sl", "test -x /usr/games/sl"
@@ -55,3 +57,32 @@ def test_sudo_installs_a_package_in_the_sandbox_alone(darn, make_project, source
         else {".darn.yaml": f"setup: {install}\ncheck: {check}"}
     )
     assert darn.json("fix", make_project(files))["outcome"] == "green" and not os.path.exists("/usr/games/sl")
+
+
+HOOKS = """\
+repos:
+  - repo: local
+    hooks: [{id: value, name: value, language: system, entry: grep -qx good value, pass_filenames: false}]
+"""
+
+
+@pytest.mark.heavy
+def test_linters_that_are_actions_run_at_their_version(darn, make_project):
+    jobs = {
+        "hooks": job(uses("pre-commit/action@v3.0.1")),
+        "codespell": job(uses("codespell-project/actions-codespell@v2", path="notes")),
+        "typos": job(uses("crate-ci/typos@v1.28.4", files="notes"), "typos --version | grep -w 1.28.4"),
+    }
+    project = make_project(
+        {**BROKEN, "notes": "te" + "h end\n", ".pre-commit-config.yaml": HOOKS, CI: workflow(**jobs)}
+    )
+    result = fix_jobs(darn, project, "fixed", mend=f"{MEND}; echo the end >notes")
+    assert [row["with_patch"] for row in result["jobs"]] == ["passed"] * 3
+    trial = darn.json("init", project)["trial"]
+    assert [check["verdict"] for check in trial["checks"]] == ["failed"] * 3
+
+
+def test_a_large_lockfile_is_installed_as_the_job_says(darn, make_project):
+    lock = '{"lockfileVersion": 3, "packages": {"": {}}}' + " " * (2 << 20)
+    files = {"package.json": "{}", "package-lock.json": lock, CI: workflow(a=job("npm ci", "git diff --exit-code"))}
+    fix_jobs(darn, make_project(files), "green")

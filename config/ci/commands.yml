@@ -48,8 +48,8 @@ arm: '(?i)\barm(?:64)?\b|aarch64|s390x|ppc64'
 scanner_template: '^(?:Jobs|Security)/|^Code-Quality'
 plain_version: '^\s*+([^#\s]++)'
 
-# These are matched against the output of a job that failed. The second counts only if the gateway refused
-# something, and the third if the job's variables hold a secret.
+# These are matched against the output of a job that failed. network_failure counts only if the gateway
+# refused something, and secret_failure if the job's variables hold a secret.
 download_failure: >-
   (?x) Could\ not\ transfer\ artifact | Could\ not\ fetch\ URL | error:\ Failed\ to\ (?:fetch|download) | Failed\ to\ download\ ` |
   npm\ (?:ERR!|error)\ (?:network|code\ E(?:CONN|TIMEDOUT|AI_AGAIN|NOTFOUND|5\d\d)) | ERR_PNPM_(?:META_)?FETCH | E:\ Failed\ to\ fetch |
@@ -58,6 +58,9 @@ download_failure: >-
 network_failure: >-
   (?x) \b403\b | [Ff]orbidden | [Pp]roxy | [Tt]unnel | name\ resolution | getaddrinfo | ENOTFOUND | EAI_AGAIN | UnknownHost |
   [Cc]ould\ not\ resolve | no\ such\ host | [Nn]etwork\ is\ unreachable | fetch\ failed | [Ff]ailed\ to\ download
+machine_lacks: >-
+  (?x) Cannot\ connect\ to\ the\ Docker\ daemon | execve\(\):\ Exec\ format\ error | --unshallow\ on\ a\ complete\ repository |
+  ^\S++:\ (?:line\ )?\d++:\ [\w.+-]++:\ (?:command\ )?not\ found\n(?:.*+\n){0,4}+\z
 secret_failure: '(?i)api[ _-]?key|\b401\b|unauthori[sz]ed|credential|authenticat|\w_(?:TOKEN|SECRET|PASSWORD)\b'
 
 # GitLab's artifacts.

@@ -10,6 +10,7 @@
 #   files        for a file's name, the patterns that find the version in it
 #   default      the version where nothing names one; without that, the host's is used
 #   implied      [{by, gives_version?}]: a job whose commands match the pattern `by` gets the tool unasked
+#   host_first   CI's machines come with it, so the host's will do if it has the `default` version
 #   programs     those that go on the PATH
 #   activate     a script that does that otherwise. $TOOL is the installation, which is read-only, and $OWN an empty folder.
 #                $ASKED is the version as it was asked for.
@@ -21,7 +22,7 @@ python:
     - {is: '^(\d\.\d+)[\d.]*t(?:-dev)?$', version: '$1', with: [pip, python-freethreading]}
     - {is: '^(\d\.\d+)-dev$', version: '$1'}
   probe: [python3, --version]
-  usual_files: [.python-version, .tool-versions]
+  usual_files: [.python-version, .tool-versions, .python-version-default]
   files:
     .tool-versions: ['^python\s++(\S++)']
     pyproject.toml: ['^requires-python\s*+=\s*+["'']([^"'']++)', '^python\s*+=\s*+["'']([^"'']++)']
@@ -148,14 +149,38 @@ uv:
     .tool-versions: ['^uv\s++(\S++)']
   default: latest
   programs: [uv, uvx]
-pipx: {package: pipx, probe: [pipx, --version], default: latest, implied: [{by: '\bpipx (?:install|run)\b'}], programs: [pipx]}
 golangci-lint: {package: golangci-lint, probe: [golangci-lint, --version], default: latest, programs: [golangci-lint]}
-shellcheck: {package: shellcheck, probe: [shellcheck, --version], default: latest, programs: [shellcheck]}
 actionlint: {package: actionlint, probe: [actionlint, --version], default: latest, programs: [actionlint]}
-cmake: {package: cmake, probe: [cmake, --version], default: latest, programs: [cmake, ctest, cpack]}
-ninja: {package: ninja, probe: [ninja, --version], default: latest, programs: [ninja]}
-maven: {package: maven, probe: [mvn, --version], default: '3', programs: [mvn]}
 deno: {package: deno, probe: [deno, --version], default: latest, programs: [deno]}
 just: {package: just, probe: [just, --version], default: latest, programs: [just]}
 task: {package: go-task, probe: [task, --version], default: latest, programs: [task]}
 terraform: {package: terraform, probe: [terraform, version], default: latest, programs: [terraform]}
+
+# What CI's machines come with
+pipx: {package: pipx, probe: [pipx, --version], default: latest, implied: [{by: '\bpipx (?:install|run)\b'}], programs: [pipx]}
+shellcheck:
+  {package: shellcheck, probe: [shellcheck, --version], default: latest, host_first: true, implied: [{by: '\bshellcheck '}], programs: [shellcheck]}
+cmake:
+  package: cmake
+  probe: [cmake, --version]
+  default: latest
+  host_first: true
+  implied: [{by: '\bcmake '}]
+  activate: |
+    # It looks for the project's libraries beside itself, so it must not find its own there.
+    mkdir "$OWN/bin" "$OWN/lib" "$OWN/share"
+    cp "$TOOL/bin/cmake" "$TOOL/bin/ctest" "$TOOL/bin/cpack" "$OWN/bin/"
+    ln -s "$TOOL"/lib/*.so.* "$OWN/lib/"
+    ln -s "$TOOL"/share/cmake-* "$OWN/share/"
+    echo "$OWN/bin" >>"$GITHUB_PATH"
+ninja: {package: ninja, probe: [ninja, --version], default: latest, host_first: true, implied: [{by: '-G ?Ninja|\bninja '}], programs: [ninja]}
+maven: {package: maven, probe: [mvn, --version], default: '3.9', host_first: true, implied: [{by: '\bmvn '}], programs: [mvn]}
+jq: {package: jq, probe: [jq, --version], default: latest, host_first: true, implied: [{by: '\bjq '}], programs: [jq]}
+autotools:
+  package: automake
+  with: [autoconf, libtool]
+  probe: [automake, --version]
+  default: latest
+  host_first: true
+  implied: [{by: '\b(?:autogen\.sh|autoreconf|buildconf)\b|\./bootstrap\b'}]
+  programs: [aclocal, autoconf, autoheader, autom4te, automake, autoreconf, libtoolize, m4]

@@ -115,11 +115,12 @@ static json_t *github_of(const Workflow *workflow, const char *event, const char
     return github;
 }
 
-static json_t *runner_context(void) {
+static json_t *runner_context(const CiSource *source) {
+    SCOPED(memory_release) char *above = path_parent(source->root);
     struct utsname host = {0};
 
     (void) uname(&host);
-    return json_pack("{s:s, s:s, s:s, s:s, s:s, s:s}", "os", "Linux", "arch",
+    return json_pack("{s:o, s:s, s:s, s:s, s:s, s:s, s:s}", "workspace", json_text(above), "os", "Linux", "arch",
                      text_equal(host.machine, "aarch64") ? "ARM64" : "X64", "name", "darn", "environment",
                      "self-hosted", "temp", RUNNER_TEMP, "tool_cache", RUNNER_TOOL_CACHE);
 }
@@ -372,7 +373,7 @@ static int needs_settle(Workflow *workflow, const char *id, const json_t *defini
 static int definition_read(Workflow *workflow, const char *id, const json_t *definition, Error *err) {
     SCOPED(json_release)
     json_t *contexts = json_pack("{s:{}, s:O, s:{}, s:{}, s:o}", "needs", "inputs", workflow->inputs, "vars", "secrets",
-                                 "runner", runner_context());
+                                 "runner", runner_context(workflow->reader->source));
 
     if (!json_is_object(definition))
         return error_set(err, -EINVAL, "the job is no mapping");

@@ -86,6 +86,8 @@ static const char *job_lacks(const Project *project, const Evidence *evidence) {
         return NULL;
     if (ci_text_is("download_failure", log) || (evidence->denied && ci_text_is("network_failure", log)))
         return "a download failed";
+    if (evidence->result.status != NOT_FOUND && ci_text_is("machine_lacks", log))
+        return "it needs something that CI's machines have";
     return evidence->step.prepares ? "a step that installs failed"
            : evidence->step.secret || (job.secret && ci_text_is("secret_failure", log))
                ? "a step that needs a secret failed"

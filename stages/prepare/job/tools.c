@@ -32,6 +32,11 @@ static bool version_serves(const char *version, const char *asked) {
     return text_ends_with(spec, "*") && strncmp(dotted, spec, strlen(spec) - 1) == 0;
 }
 
+static bool host_serves(const json_t *tool, const char *asked) {
+    SCOPED(memory_release) char *version = host_version(tool);
+    return version_serves(version, asked);
+}
+
 static void step_activate(json_t *step, const json_t *tool, const char *name, const char *asked) {
     SCOPED(memory_release) char *word = text_shell_quote(strchr(asked, '$') ? name : asked);
     SCOPED(buffer_release) Buffer script = {0};
@@ -53,6 +58,8 @@ static int step_provide(const Project *project, json_t *job, json_t *step, Error
     Match match;
 
     json_object_update_new(step, json_pack("{s:s, s:s}", "run", ":", "shell", "sh"));
+    if (json_get_bool(step, "implied") && json_get_bool(data, "host_first") && host_serves(data, asked))
+        return 0;
     int r = tool_get(project, tool, asked, &name, &cause);
     if (r == -ESRCH && MATCHES("^v?(\\d++\\.\\d++)\\.\\d++$", asked, &match) &&
         (r = tool_get(project, tool, match.group[1], &name, &cause)) >= 0)
@@ -63,7 +70,8 @@ static int step_provide(const Project *project, json_t *job, json_t *step, Error
         return r >= 0 ? 0 : error_set(err, r, "%s", cause.message);
 
     SCOPED(memory_release) char *own = json_get_text(job, "image") ? xstrdup("") : host_version(data);
-    if (version_serves(own, asked))
+    /* The job names no version of what it takes for granted. */
+    if (version_serves(own, asked) || (json_get_bool(step, "implied") && json_get_bool(data, "host_first")))
         return 0;
     job_remark(job, "doubts", step, "it asks for %s %.60s, but %s%s (%s)", tool, asked,
                *own ? "runs with the host's " : "runs without", own, cause.message);

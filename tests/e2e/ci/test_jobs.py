@@ -78,9 +78,10 @@ def test_an_autofix_job_is_a_fixer(darn, make_project):
         (workflow(a=job("curl -fsS https://elsewhere.test/tool")), "a download failed"),
         (workflow(a=job("pip install ./absent", "true")), "setup exited 1 at .github/workflows/odd.yml:10"),
         (workflow(a=job({"run": 'test "$KEY"', "env": {"KEY": "${{ secrets.KEY }}"}})), "needs a secret"),
+        (workflow(a=job("sh -c 'no-such-maker' || exit 1")), "something that CI's machines have"),
         (workflow(a=job("no-such-linter .")), "odd.yml:10: the check needs 'no-such-linter'"),
     ],
-    ids="action late-action yaml expression output engine image download install secret tool".split(),
+    ids="action late-action yaml expression output engine image download install secret hidden-tool tool".split(),
 )
 def test_a_job_without_a_verdict_is_named_and_neither_passes_nor_blocks(darn, make_project, odd, words):
     project = make_project({**BROKEN, ".github/workflows/odd.yml": odd, CI: workflow(lint=job(CHECK))})

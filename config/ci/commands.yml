@@ -60,7 +60,7 @@ network_failure: >-
   [Cc]ould\ not\ resolve | no\ such\ host | [Nn]etwork\ is\ unreachable | fetch\ failed | [Ff]ailed\ to\ download
 machine_lacks: >-
   (?x) Cannot\ connect\ to\ the\ Docker\ daemon | execve\(\):\ Exec\ format\ error | --unshallow\ on\ a\ complete\ repository |
-  ^\S++:\ (?:line\ )?\d++:\ [\w.+-]++:\ (?:command\ )?not\ found\n(?:.*+\n){0,4}+\z
+  ^sysctl:\ permission\ denied | ^[^\s:]++:\ (?:line\ )?\d++:\ [\w.+-]++:\ (?:command\ )?not\ found\n(?:.*+\n){0,4}+\z
 secret_failure: '(?i)api[ _-]?key|\b401\b|unauthori[sz]ed|credential|authenticat|\w_(?:TOKEN|SECRET|PASSWORD)\b'
 
 # GitLab's artifacts.

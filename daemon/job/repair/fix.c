@@ -6,6 +6,7 @@
  *   (that state's checkout_digest()).
  * With "apply", a patch for a checkout that moved is merged and proved again, and the outcome is that of this proof.
  * It also sends {"event": "plan", "checks", "detected"?}. It only reads the folder. */
+#include "base/quantity.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "config/models.h"
@@ -23,6 +24,7 @@
 #include "stages/prepare/policy.h"
 #include "stages/race/recipe.h"
 
+#define OLD_USEC (30 * USEC_PER_DAY)
 enum { PROOF_LIMIT = 3 };
 
 typedef struct Fix {
@@ -80,6 +82,19 @@ static void plan_report(const Fix *fix, json_t *result) {
     json_object_update(result, plan);
     json_set_text(result, "directory", fix->checkout.top);
     job_event("plan", plan);
+}
+
+/* Today's packages are what CI would install for a fix, so they stay the default. */
+static void age_note(const Fix *fix) {
+    time_t then = (time_t) (fix->snapshot.time_usec / USEC_PER_SEC);
+    char day[16];
+
+    if (!fix->project->uses_jobs || fix->project->as_of || fix->project->offline ||
+        fix->snapshot.time_usec + OLD_USEC > realtime_usec())
+        return;
+    strftime(day, sizeof day, "%F", gmtime_r(&then, &(struct tm){0}));
+    job_note("This commit is from %s, and its jobs get today's packages. To run them as CI did then: --as-of %s", day,
+             day);
 }
 
 static int models_take(const char *path, json_t *project, Error *err) {
@@ -273,6 +288,7 @@ int job_fix(const Job *job, json_t *result, Error *err) {
     if (r < 0 || (r = project_resolve(&fix, err)) < 0)
         return r;
     plan_report(&fix, result);
+    age_note(&fix);
 
     history_prune(fix.state);
     SCOPED(json_release) json_t *replays = history_replays(fix.state, fix.checkout.top);

@@ -110,3 +110,11 @@ def test_flags_and_the_recipe_win_and_detection_is_the_fallback(darn, make_proje
 )
 def test_a_missing_tool_is_no_failure_of_the_project(darn, make_project, check, name):
     assert f"needs '{name}'" in fix(darn, make_project(), "infra", check=check)["reason"]
+
+
+def test_an_old_commit_is_told_of_as_of(darn, make_project, monkeypatch):
+    project = make_project({CI: workflow(a=job("test -e ."))})
+    assert "--as-of" not in darn("fix", project).stderr
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2021-03-04T12:00:00Z")
+    project.commit({"notes": ""})
+    assert "--as-of 2021-03-04" in darn("fix", project).stderr

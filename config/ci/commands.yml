@@ -13,7 +13,7 @@ install: >-
   (?:\ -\S++)*+ \ (?:install|add|update|upgrade|create|uninstall|inject|sync|build-dep) | add-apt-repository | update-alternatives |
   (?:npm|pnpm|yarn|bun)\ (?:ci|i|install|add|clean-install) | yarn(?=\ -|\z) | corepack | (?:uv|pdm|rye)\ (?:sync|venv) |
   (?:poetry|pdm|pipenv|bundle|composer|mise|asdf)\ (?:install|sync|self|update) | venv | virtualenv | ensurepip | rustup | nvm\ (?:install|use) |
-  go\ (?:install\ \S++@\S++|mod\ download|get) | cargo\ (?:fetch|binstall|install(?!.*--path)) | (?:npx\ )?playwright\ install\S*+ |
+  go\ (?:install\ [^\s@]++@\S++|mod\ download|get) | cargo\ (?:fetch|binstall|install(?!.*--path)) | (?:npx\ )?playwright\ install\S*+ |
   git\ submodule ) (?:\ |\z)
 delivery: >-
   (?x) \A (?!.*--dry-run) (?: twine\ upload | (?:npm|pnpm|yarn|cargo|uv|poetry|flit|hatch|pdm)\ publish | gem\ push | docker\ push |

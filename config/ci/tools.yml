@@ -67,6 +67,10 @@ node:
     for name in npm npx corepack; do [ ! -e "$TOOL/bin/$name" ] || cp -P "$TOOL/bin/$name" "$OWN/bin/"; done
     # The host's corepack, if an earlier step enabled it, may be too new for this node.
     if [ -L ~/.local/bin/pnpx ] && [ -e "$OWN/bin/corepack" ]; then PATH=$OWN/bin:$PATH corepack enable; fi
+    # These two hang behind any proxy. Without one, they reach the gateway as all of Node does.
+    if grep -q '"version": "10\.[01]\.' "$OWN/lib/node_modules/npm/package.json"; then
+        echo npm_config_noproxy=org,com,net,io >>"$GITHUB_ENV"
+    fi
     printf 'npm_config_prefix=%s\nnpm_config_nodedir=%s\n' "$OWN" "$OWN" >>"$GITHUB_ENV"
     echo "$OWN/bin" >>"$GITHUB_PATH"
 go:

@@ -86,6 +86,7 @@ tls.connect = function (...args) {
     destroy: (error, done) => (tunnel.destroy(), done(error)),
   });
   const secure = connectSecurely.call(this, { ...options, socket }, callback);
+  tunnel.on("connect", () => secure.emit("connect"));
   tunnel.on("data", (chunk) => socket.push(chunk) || tunnel.pause());
   tunnel.on("end", () => socket.push(null));
   tunnel.on("error", (error) => secure.destroy(error));

@@ -153,6 +153,7 @@ TEST(a_script_counts_as_set_up_only_if_it_checks_nothing) {
         {"sudo -E apt-get -y install x\npython3 -m pip install -e .", NULL, STEP_PREPARES},
         {"if [ -f a ]; then pip install -r a; fi", "Install", STEP_PREPARES},
         {"npm ci && npm test", "Install", STEP_CHECKS},
+        {"go install example.com/tool@latest", NULL, STEP_PREPARES},
         {"make install", NULL, STEP_CHECKS},
         {"cargo install --path .", NULL, STEP_CHECKS},
         {"git diff --exit-code", NULL, STEP_CHECKS},

@@ -34,8 +34,8 @@ jobs:
       - {run: "assert '${{ steps.piped.outcome }}' == 'failure'", shell: "python3 -I {0}"}
       - {id: local, uses: ./.github/actions/greet, with: {WHO: you}}
       - run: test "${{ steps.local.outputs.greeting }} ${{ hashFiles('absent') }}" = "hello you "
-      - run: test "$(sudo id -u) $(id -u)" = "0 1000" && sudo touch /usr/lib/mine && mkdir ${{ runner.workspace }}/beside
-      - run: cd .. && grep -qx good value
+      - run: test "$(sudo id -u) $(id -u)" = "0 1000" && sudo touch /usr/lib/mine
+      - run: mkdir ${{ runner.workspace }}/beside && cd .. && grep -qx good value
   called: {uses: ./.github/workflows/called.yml, with: {count: 3}}
 """
 ACTION = """\

@@ -294,6 +294,7 @@ int sandbox_launch_from(Sandbox *sandbox, const Volume *images, Error *err) {
     plan.cgroup = sandbox->cgroup;
     plan.images_id = images ? images->id : NULL;
     plan.criu = sandbox->settings->criu;
+    plan.no_system_packages = sandbox->settings->no_system_packages;
     sandbox->starts++;
     sandbox->used = false;
 

@@ -42,15 +42,20 @@ static int entry_take(const char *key, json_t *value, Settings *settings, Error 
         settings->criu = xstrdup(json_string_value(value));
         return 0;
     }
+    if (text_equal(key, "system_packages")) {
+        settings->no_system_packages = json_is_false(value);
+        return json_is_boolean(value) ? 0 : error_set(err, -EINVAL, "'system_packages' must be true or false");
+    }
     if (text_equal(key, "floor")) {
         int r = size_parse(json_string_value(value) ?: "", &settings->floor_bytes, err);
         return r < 0 || settings->floor_bytes == 0 ? error_set(err, -EINVAL, "'floor' must be a size, such as \"2G\"")
                                                    : 0;
     }
     if (!text_equal(key, "sandboxes_per_user"))
-        return error_set(err, -EINVAL,
-                         "unknown key '%.100s': use defaults, ceilings, rootfs, criu, floor or sandboxes_per_user",
-                         key);
+        return error_set(
+            err, -EINVAL,
+            "unknown key '%.100s': use defaults, ceilings, rootfs, criu, system_packages, floor or sandboxes_per_user",
+            key);
     if (json_integer_value(value) < 1 || json_integer_value(value) > SANDBOXES_PER_USER)
         return error_set(err, -EINVAL, "'%s' must be a number from 1 to %d", key, SANDBOXES_PER_USER);
     settings->sandboxes_per_user = (size_t) json_integer_value(value);

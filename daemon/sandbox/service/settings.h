@@ -8,6 +8,7 @@
 typedef struct Settings {
     json_t *defaults, *ceilings; /* Policies, or NULL. */
     json_t *rootfs;              /* Names and their absolute paths, or NULL. */
+    bool no_system_packages;     /* System directories get no idmapped view. */
     char *criu;                  /* The program, or NULL to look for it on PATH. */
     size_t sandboxes_per_user;
     uint64_t floor_bytes; /* 0 leaves it to the pool. */

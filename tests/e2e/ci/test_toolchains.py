@@ -76,10 +76,9 @@ def test_linters_that_are_actions_run_at_their_version(darn, make_project):
     project = make_project(
         {**BROKEN, "notes": "te" + "h end\n", ".pre-commit-config.yaml": HOOKS, CI: workflow(**jobs)}
     )
-    result = fix_jobs(darn, project, "fixed", mend=f"{MEND}; echo the end >notes")
-    assert [row["with_patch"] for row in result["jobs"]] == ["passed"] * 3
-    trial = darn.json("init", project)["trial"]
-    assert [check["verdict"] for check in trial["checks"]] == ["failed"] * 3
+    assert [check["verdict"] for check in darn.json("init", project, timeout=280)["trial"]["checks"]] == ["failed"] * 3
+    project.commit({"value": "good\n", "notes": "the end\n"})
+    assert darn.json("fix", project, timeout=280)["reason"] == "all 3 jobs pass"
 
 
 def test_a_large_lockfile_is_installed_as_the_job_says(darn, make_project):

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
@@ -76,9 +77,19 @@ class Live(Sandboxes):
         self.criu = scratch / "criu"
         self.real_criu = shutil.which("criu", path=os.environ["PATH"] + ":/usr/sbin")
         self.criu_is()
-        settings = scratch / "sandboxd.json"
-        settings.write_text(json.dumps({"criu": str(self.criu)}))
-        self.service.env = self.env = {"DARN_SANDBOXD_CONFIG": str(settings)}
+        self.settings = scratch / "sandboxd.json"
+        self.configure()
+        self.service.env = self.env = {"DARN_SANDBOXD_CONFIG": str(self.settings)}
+
+    def configure(self, **keys):
+        self.settings.write_text(json.dumps({"criu": str(self.criu), **keys}))
+
+    def kernel_misreports(self):
+        """Some kernels, such as 6.18.44, give a mapped file the path that it has in the lower of two overlays."""
+        self("create", "probe")
+        maps = self.sh("probe", "/usr/bin/head -n1 /proc/self/maps")
+        self("rm", "probe")
+        return "/usr/bin/head" not in maps
 
     def criu_is(self, script=""):
         self.criu.write_text(f'#!/bin/sh\n{script}\nexec {self.real_criu} "$@"\n')
@@ -103,9 +114,25 @@ def box(darn, scratch):
     live = Live(darn, scratch)
     try:
         live.service.start()
+        if live.kernel_misreports():
+            warnings.warn("NOT TESTED: live forks beside system packages, which this kernel rules out")
+            live.configure(system_packages=False)
+            live.service.stop()
+            live.service.start()
         yield live
     finally:
         live.service.close()
+
+
+def test_the_default_settings_hibernate_or_name_the_kernel_and_the_remedy(box, darn):
+    box.configure()
+    box.service.stop()
+    box.service.start()
+    box.counter("dev")
+    result = darn("sandbox", "hibernate", "dev", exit=3 if box.kernel_misreports() else 0)
+    assert ('"system_packages": false' in result.stderr) == (result.returncode == 3)
+    first, second = box.ask("dev", "dev")
+    assert second == first + 1
 
 
 def test_a_counter_in_memory_goes_on_separately_in_each_live_fork(box, origin):

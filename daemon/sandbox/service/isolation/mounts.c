@@ -97,14 +97,14 @@ static int tmpfs_mount(const char *path, mode_t mode) {
 
 /* Leaves at 'view' the folder as an ordinary user sees it, under the mask. Where owners cannot be shifted, its files
  * belong to nobody inside: as safe, but not even root writes them. Returns the layers to put under the writable one. */
-static char *view_mount(const Host *host, int folder_fd, const char *path, const char *view) {
+static char *view_mount(const MountPlan *plan, int folder_fd, const char *path, const char *view) {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     SCOPED(memory_release) char *mask = xformat(STAGE_MASK "%s", path);
-    SCOPED(fd_release) int tree_fd = tree_clone(folder_fd, host->idmap_fd);
+    SCOPED(fd_release) int tree_fd = plan->no_system_packages ? -EPERM : tree_clone(folder_fd, plan->host->idmap_fd);
     int r = tree_fd < 0 ? tree_fd : tree_attach_new(tree_fd, view);
     if (r >= 0 && (r = tree_overlay_as(NOBODY, NOBODY, mask, view)) >= 0)
         return xstrdup(view);
-    if (!atomic_flag_test_and_set(&warned))
+    if (!plan->no_system_packages && !atomic_flag_test_and_set(&warned))
         log_warning("cannot make an idmapped view of '%s' (%s), so sandboxes cannot install system packages", path,
                     strerror(-r));
     return xformat("%s:/proc/self/fd/%d", mask, folder_fd);
@@ -133,7 +133,7 @@ static int system_overlay(const Assembly *assembly, const char *path, int folder
     for (char *slash; (slash = strchr(key, '/'));)
         *slash = '-';
     SCOPED(memory_release) char *view = xformat(STAGE "/view-%s", key);
-    SCOPED(memory_release) char *lower = view_mount(assembly->plan->host, folder_fd, path, view);
+    SCOPED(memory_release) char *lower = view_mount(assembly->plan, folder_fd, path, view);
     return layer_mount(assembly, key, lower, target_fd);
 }
 

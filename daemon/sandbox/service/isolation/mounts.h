@@ -22,10 +22,11 @@ typedef struct MountPlan {
     const Strings *secrets;  /* Files of the host to leave out, named without links; or NULL. */
     Buffer *notices;         /* Gets a line for each exposed path that is left out. May be NULL. */
     const char
-        *gateway_socket;   /* A folder, relative to the pool, to appear read-only at INIT_GATEWAY_FOLDER; or NULL. */
-    Cgroup *cgroup;        /* Takes in the container's processes. May be NULL. */
-    const char *images_id; /* A volume of dumped processes to restore, or NULL to start afresh. */
-    const char *criu;      /* From the settings. */
+        *gateway_socket;     /* A folder, relative to the pool, to appear read-only at INIT_GATEWAY_FOLDER; or NULL. */
+    Cgroup *cgroup;          /* Takes in the container's processes. May be NULL. */
+    const char *images_id;   /* A volume of dumped processes to restore, or NULL to start afresh. */
+    const char *criu;        /* From the settings. */
+    bool no_system_packages; /* Likewise. */
 } MountPlan;
 
 /* Whether that file of the host lies in what the plan shows. */

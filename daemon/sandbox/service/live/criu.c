@@ -119,6 +119,12 @@ static int failure_quote(int log_fd, int status, Error *err) {
     SCOPED(memory_release) char *text = strings_join(&causes, "; ");
     if (causes.count == 0)
         return error_set(err, -ENOTSUP, "CRIU ended with status %d", status);
+    /* Such a kernel gives a mapped file the path that it has in the lower of two overlays. */
+    if (strstr(text, "Can't lookup mount") && strstr(text, "Collect mappings"))
+        return error_set(err, -ENOTSUP,
+                         "this kernel misreports the files of stacked overlays; use another, or set "
+                         "\"system_packages\": false for darn-sandboxd. CRIU says: %s",
+                         text);
     return error_set(err, -ENOTSUP, "CRIU says: %s", text);
 }
 

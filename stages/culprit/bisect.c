@@ -23,7 +23,7 @@ static ProbeOutcome outcome_at(const Bisect *bisect, size_t index) {
 }
 
 static void queue_at(Bisect *bisect, size_t index) {
-    if (index < bisect->line.count)
+    if (bisect->line.items && index < bisect->line.count)
         probes_queue(bisect->probes, &bisect->line.items[index].info);
 }
 

@@ -173,8 +173,7 @@ static void services_read(const json_t *written, const json_t *variables, json_t
     FOR_EACH_ITEM (item, written) {
         json_t *image = image_of(item, variables), *env = json_copy((json_t *) variables);
         SCOPED(memory_release)
-        char *name = xstrdup(json_string_value(image) ?: ""),
-             *aliases = xstrdup(json_get_label(item, "alias"));
+        char *name = xstrdup(json_string_value(image) ?: ""), *aliases = xstrdup(json_get_label(item, "alias"));
         SCOPED(strings_release) Strings others = {0};
 
         pattern_replace(&tag, "", &name);
@@ -328,8 +327,7 @@ static json_t *entry_add(const Gitlab *gitlab, const char *key, const json_t *sh
 
     json_to_strings(shown, &values);
     SCOPED(memory_release)
-    char *list = strings_join(&values, ", "),
-         *name = xformat(*list ? "%s: [%s]" : "%s%s", key, list);
+    char *list = strings_join(&values, ", "), *name = xformat(*list ? "%s: [%s]" : "%s%s", key, list);
     json_t *job =
         job_add(gitlab->pipeline.reader, json_get_label(place, "file"), json_get_int(place, "line"), "", key, name);
     json_set_text(job, "title", key);
@@ -360,8 +358,7 @@ static int pipeline_read(Gitlab *gitlab, const char *path, Error *err) {
     static const char *const keywords[] = {"default",  "stages", "variables",     "workflow",     "image",
                                            "services", "cache",  "before_script", "after_script", NULL};
     SCOPED(json_release)
-    json_t *definitions = json_object(),
-           *usual = json_pack("[s, s, s]", "build", "test", "deploy");
+    json_t *definitions = json_object(), *usual = json_pack("[s, s, s]", "build", "test", "deploy");
     SCOPED(json_release) json_t *stages = json_pack("[s]", ".pre");
 
     int r = pipeline_load(&gitlab->pipeline, path, err);

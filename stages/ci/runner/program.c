@@ -222,8 +222,7 @@ static int producer_run(const json_t *step) {
 
 static int step_run(const Frame *frame, const json_t *step, const json_t **ret_failed, Error *err) {
     SCOPED(json_release)
-    json_t *own_env = json_copy((json_t *) frame->env) ?: json_object(),
-           *outputs = json_object(), *excused = NULL;
+    json_t *own_env = json_copy((json_t *) frame->env) ?: json_object(), *outputs = json_object(), *excused = NULL;
     ExpressionScope scope = scope_of(frame);
     json_t *env = env_renew(frame);
     bool runs = true;

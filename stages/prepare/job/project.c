@@ -80,8 +80,7 @@ static int autofixers_add(const Project *project, const json_t *jobs, const CiJo
             return r;
         program_complete(project, own);
         SCOPED(memory_release)
-        char *text = json_dumps(json_object_get(own, "program"), JSON_COMPACT),
-             *word = text_shell_quote(text);
+        char *text = json_dumps(json_object_get(own, "program"), JSON_COMPACT), *word = text_shell_quote(text);
         if (strlen(word) < FIXER_PROGRAM_LIMIT)
             json_array_append_new(
                 fixers, json_pack("{s:s, s:s, s:i, s:o}", "name", name, "use", "command", "round", 1, "run",

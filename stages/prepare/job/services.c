@@ -281,8 +281,7 @@ static int recipe_use(const Project *project, JobService *service, const char *w
     json_object_set_new(service->json, "env", env);
 
     SCOPED(memory_release)
-    char *init = recipe_call(recipe, "init"),
-         *ready = recipe_call(recipe, "ready"), *run = recipe_call(recipe, "run");
+    char *init = recipe_call(recipe, "init"), *ready = recipe_call(recipe, "ready"), *run = recipe_call(recipe, "run");
     SCOPED(buffer_release) Buffer line = {0};
     buffer_puts(&line, run);
     words_append(&line, &words, first);

@@ -87,8 +87,7 @@ static int micromamba_run(const char *words, const Strings *operands, Buffer *re
     if (r < 0)
         return r;
     SCOPED(memory_release)
-    char *prefix = xformat("MAMBA_ROOT_PREFIX=%s", root),
-         *store = xformat("CONDA_PKGS_DIRS=%s/pkgs", root);
+    char *prefix = xformat("MAMBA_ROOT_PREFIX=%s", root), *store = xformat("CONDA_PKGS_DIRS=%s/pkgs", root);
     SCOPED(memory_release) char *cache = xformat("XDG_CACHE_HOME=%s", root);
     strings_add(&argv, "micromamba");
     strings_split(&argv, words, strlen(words), ' ');

@@ -139,7 +139,7 @@ int process_wait(pid_t pid) {
     int status = 0;
     if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return 127;
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return process_status(status);
 }
 
 /* Reads one chunk, and takes the descriptor out of the poll set at its end. */

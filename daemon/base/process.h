@@ -2,6 +2,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/wait.h>
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -43,6 +44,11 @@ typedef struct ProcessResult {
  * status is an error. Release the result also after a failure. */
 int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err);
 void process_result_release(ProcessResult *result);
+
+/* What waitpid() gave, as a shell reports it. */
+static inline int process_status(int status) {
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
 
 /* The parts of process_run(), for a caller that forks by itself. Those with no Error return a negative errno. */
 int process_pipe_open(int *ret_in, int *ret_out);

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/fs.h"
+#include "base/process.h"
 #include "base/quantity.h"
 #include "base/text.h"
 
@@ -43,7 +44,7 @@ static bool children_reap(Keeper *keeper) {
     while ((pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0)
         if (pid == keeper->command) {
             keeper->command = 0;
-            keeper->ending.status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+            keeper->ending.status = process_status(status);
         }
     return pid == 0;
 }

@@ -1,6 +1,7 @@
 #include <sys/wait.h>
 
 #include "base/fs.h"
+#include "base/process.h"
 #include "base/quantity.h"
 #include "stages/ci/runner/runner.h"
 
@@ -9,7 +10,7 @@ int child_wait(pid_t pid) {
 
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return RUNNER_BROKEN;
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+    return process_status(status);
 }
 
 char *command_output(char **argv) {

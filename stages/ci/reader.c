@@ -135,6 +135,10 @@ bool ci_text_is(const char *kind, const char *text) {
     return match_text(json_get_label(ci_data(CI_COMMANDS), kind), text ?: "");
 }
 
+json_t *list_of(json_t *value) {
+    return json_is_array(value) ? json_copy(value) : json_is_string(value) ? json_pack("[O]", value) : json_array();
+}
+
 json_t *image_with_tag(const char *image) {
     const char *last = strrchr(image, '/') ?: image;
     return json_sprintf("%s%s", image, strpbrk(last, ":@") ? "" : ":latest");
@@ -142,10 +146,9 @@ json_t *image_with_tag(const char *image) {
 
 /* The first capture of the first of the tool's patterns for that file that matches. The caller frees it. */
 static char *version_in(const json_t *tool, const char *file, const Buffer *text) {
-    const char *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
     const json_t *files = json_object_get(tool, "files");
     SCOPED(json_release) json_t *plain = json_pack("[O]", json_object_get(ci_data(CI_COMMANDS), "plain_version"));
-    const json_t *patterns = json_object_get(files, name);
+    const json_t *patterns = json_object_get(files, path_name(file));
 
     FOR_EACH_ITEM (pattern, json_array_size(patterns) > 0 ? patterns : plain) {
         SCOPED(strings_release) Strings found = {0};

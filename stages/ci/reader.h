@@ -62,6 +62,8 @@ json_t *job_as_step(const json_t *producer);
  * one of those from the tool's usual files. NULL if none gives one, and the tool has no default. */
 int tool_step(CiReader *reader, const char *tool, const char *version, const char *file, json_t **ret_step, Error *err);
 
+/* For a key that takes a list or one string. Anything else gives an empty list. The caller owns it. */
+json_t *list_of(json_t *value);
 /* "debian" is "debian:latest". The caller owns it. */
 json_t *image_with_tag(const char *image);
 

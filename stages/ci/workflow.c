@@ -31,13 +31,11 @@ typedef struct Workflow {
 static void jobs_read(Workflow *workflow);
 
 static bool branch_passes(const json_t *filter, const char *branch) {
-    const json_t *wanted = json_object_get(filter, "branches"), *unwanted = json_object_get(filter, "branches-ignore");
-    SCOPED(json_release)
-    json_t *patterns = json_is_string(wanted ?: unwanted) ? json_pack("[O]", wanted ?: unwanted)
-                                                          : json_incref((json_t *) (wanted ?: unwanted));
+    json_t *wanted = json_object_get(filter, "branches"), *unwanted = json_object_get(filter, "branches-ignore");
+    SCOPED(json_release) json_t *patterns = list_of(wanted ?: unwanted);
     bool listed = false;
 
-    if (!patterns)
+    if (!wanted && !unwanted)
         return !json_object_get(filter, "tags") && !json_object_get(filter, "tags-ignore");
     FOR_EACH_ITEM (item, patterns) {
         SCOPED(memory_release) char *pattern = value_text(item);
@@ -140,14 +138,9 @@ static json_t *variables_of(const json_t *contexts) {
     return variables;
 }
 
-static json_t *needs_of(const json_t *definition) {
-    json_t *needs = json_object_get(definition, "needs");
-    return json_is_string(needs) ? json_pack("[O]", needs) : json_is_array(needs) ? json_incref(needs) : json_array();
-}
-
 /* The jobs that this one waits for, also through others, that upload something. */
 static void producers_find(const Workflow *workflow, const json_t *definition, json_t *out) {
-    SCOPED(json_release) json_t *needs = needs_of(definition);
+    SCOPED(json_release) json_t *needs = list_of(json_object_get(definition, "needs"));
 
     FOR_EACH_ITEM (need, needs) {
         const char *id = json_string_value(need) ?: "";
@@ -338,7 +331,7 @@ static int entries_read(const Workflow *workflow, const char *id, const json_t *
 
 /* Fills the context "needs". Returns 1 if the job was added as one that is skipped or must wait. */
 static int needs_settle(Workflow *workflow, const char *id, const json_t *definition, json_t *out, Error *err) {
-    SCOPED(json_release) json_t *needs = needs_of(definition);
+    SCOPED(json_release) json_t *needs = list_of(json_object_get(definition, "needs"));
     SCOPED(memory_release) char *text = json_dumps(definition, JSON_COMPACT);
 
     FOR_EACH_ITEM (need, needs) {
@@ -398,7 +391,7 @@ static int definition_read(Workflow *workflow, const char *id, const json_t *def
 
 static void job_read(Workflow *workflow, const char *id) {
     const json_t *definition = json_object_get(json_object_get(workflow->value, "jobs"), id);
-    SCOPED(json_release) json_t *needs = needs_of(definition);
+    SCOPED(json_release) json_t *needs = list_of(json_object_get(definition, "needs"));
     json_t *jobs = workflow->reader->jobs;
     Error err = {0};
 

@@ -193,10 +193,6 @@ static void services_read(const json_t *written, const json_t *variables, json_t
     }
 }
 
-static json_t *list_of(json_t *value) {
-    return json_is_array(value) ? json_copy(value) : json_is_string(value) ? json_pack("[O]", value) : json_array();
-}
-
 static void script_step_add(const json_t *job, const char *script, const json_t *env, json_t *steps) {
     json_t *step = step_of(job, "artifacts", json_get_label(ci_data(CI_COMMANDS), script), STEP_PREPARES);
 

@@ -123,6 +123,15 @@ def test_a_build_may_take_most_of_the_room_and_a_later_runaway_spares_it(darn, c
     shell(darn, "hog", "rm hog")
 
 
+@pytest.mark.parametrize("kind, copy", [("btrfs", False), ("ext4", True)])
+def test_a_build_goes_on_after_a_writer_that_was_seen_too_late(darn, create, small_disk, state, kind, copy):
+    small_disk(kind, 900, copy).start()
+    create("build")
+    shell(darn, "build", "head -c 200M /dev/zero >large; sync large")
+    subprocess.run(["fallocate", "-l", f"{free_mib(state) - 259}M", state / "ballast"], check=True)
+    shell(darn, "build", "sleep 0.2; head -c 4M /dev/zero >more; sync more; sleep 0.2")
+
+
 def test_many_fast_writers_do_not_outrun_an_image_that_grows(darn, make_project, small_disk, state):
     small_disk("ext4", 2600).start()
     rival = "for n in $(seq 40); do head -c 256K /dev/zero >>kept || exit; sleep 0.2; done"

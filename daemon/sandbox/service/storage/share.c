@@ -1,5 +1,6 @@
 
 #include <linux/magic.h>
+#include <sys/param.h>
 #include <sys/vfs.h>
 
 #include "base/fs.h"
@@ -13,6 +14,8 @@
 #define LEAST_SHARE (64 * MIB)
 /* When others take the room, a volume that was within its share may still write this part of what is left. */
 #define GRACE_DIVISOR 8
+/* Without quotas a fast writer may leave nothing before it is seen. The pool allows twice this below its floor. */
+#define LEAST_GRACE (8 * MIB)
 #define NEAR_DIVISOR 12
 /* Smaller changes are not worth telling the kernel, or ending a command that only tidies up. */
 #define SLACK (2 * MIB)
@@ -94,7 +97,7 @@ static uint64_t limit_for(const Share *share, uint64_t bytes, uint64_t room, uin
     uint64_t factor = disk > 0 ? CHOSEN_FACTOR : USUAL_FACTOR;
     uint64_t fair = (bytes - share->base_bytes + room) / (factor + 1) * factor;
     uint64_t limit = share->base_bytes + (fair > LEAST_SHARE ? fair : LEAST_SHARE);
-    uint64_t grace = bytes + room / GRACE_DIVISOR < share->limit ? bytes + room / GRACE_DIVISOR : share->limit;
+    uint64_t grace = MIN(bytes + MAX(room / GRACE_DIVISOR, LEAST_GRACE), share->limit);
 
     limit = grace > limit ? grace : limit;
     return disk > 0 && disk < limit ? disk : limit;

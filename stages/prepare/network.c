@@ -97,11 +97,30 @@ void network_needs(Repo *repo, const ObjectId *commit, const char *prefix, Strin
     presets_find(NULL, repo, commit, prefix, out_presets);
 }
 
+static bool preset_is_dated(const json_t *entry) {
+    return json_get_bool(json_object_get(json_object_get(needs_get(), "presets"), json_string_value(entry)), "dated");
+}
+
+bool network_has_dates(const Project *project) {
+    FOR_EACH_ITEM (entry, project->network)
+        if (preset_is_dated(entry))
+            return true;
+    return false;
+}
+
+json_t *as_of_change(uint64_t time_usec) {
+    time_t seconds = (time_t) (time_usec / USEC_PER_SEC);
+    char moment[32];
+
+    strftime(moment, sizeof moment, "%FT%TZ", gmtime_r(&seconds, &(struct tm){0}));
+    return json_pack("{s:s}", "as_of", moment);
+}
+
 static void dates_note(const Project *project) {
     SCOPED(strings_release) Strings others = {0};
 
     FOR_EACH_ITEM (entry, project->network)
-        if (!json_get_bool(json_object_get(json_object_get(needs_get(), "presets"), json_string_value(entry)), "dated"))
+        if (!preset_is_dated(entry))
             strings_add(&others, json_string_value(entry));
     SCOPED(memory_release) char *names = strings_join(&others, ", ");
     if (project->as_of && others.count > 0)

@@ -14,6 +14,11 @@ void network_needs(Repo *repo, const ObjectId *commit, const char *prefix, Strin
  * needs, and says so. Its CI files count only if it uses their jobs. */
 void network_imply(Project **project, Repo *repo, const ObjectId *commit, const char *prefix);
 
+/* Whether it may reach a registry that `as_of` covers. */
+bool network_has_dates(const Project *project);
+/* The 'changes' that give a project the packages of that moment. */
+json_t *as_of_change(uint64_t time_usec);
+
 /* Whether tools get the caller's downloads, to which they cannot add. */
 bool network_lends_caches(const Project *project);
 

@@ -152,7 +152,8 @@ void policy_options_apply(const json_t *spec, Project **project) {
     key_copy(changes, "env", spec, "env");
     key_copy(changes, "rootfs", spec, "rootfs");
     key_copy(changes, "images", spec, "images");
-    key_copy(changes, "as_of", spec, "as-of");
+    if (!text_equal(json_get_text(spec, "as-of"), "now"))
+        key_copy(changes, "as_of", spec, "as-of");
     if (runtime)
         json_object_set_new(changes, "runtime", json_pack("{s:s, s:s}", "trusted", runtime, "untrusted", runtime));
     project_update(project, changes);

@@ -166,7 +166,7 @@ static const CommandOption options[] = {
     {.name = "apply", .help = "write the winning patch into DIR, unless it is flagged"},
     {.name = "offline", .help = "allow no registry unasked, and download no toolchain or image"},
     {.name = "images", .value = "HOST", .help = "another registry that images may come from", .repeats = true},
-    {.name = "as-of", .value = "DATE", .help = "hide the packages that were published after this date"},
+    {.name = "as-of", .value = "DATE", .help = "hide packages published later (default: now, or an old commit's date)"},
     LIMIT_OPTIONS,
     SYSTEM_OPTIONS,
     {.name = "verbose", .help = "show the output of every command", .letter = 'v'},

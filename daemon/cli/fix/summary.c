@@ -229,6 +229,9 @@ void fix_summary_print(const json_t *result) {
     }
     left_out_print(result);
     cost_print(&words, &fix);
+    if (json_get_text(result, "as_of"))
+        print_styled(stdout, STYLE_YELLOW, "\nThis ran with the packages of %.10s. For today's, use --as-of now.\n",
+                     json_get_label(result, "as_of"));
     print_styled(stdout, style_of_status(outcome_names[fix.outcome]), "\n%s: ", outcome_names[fix.outcome]);
     if (fix.withdrawn)
         print_styled(stdout, STYLE_PLAIN, "%s\nNothing was changed. The patch is saved as %s.\n", fix.reason,

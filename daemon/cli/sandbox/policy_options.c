@@ -71,12 +71,14 @@ static int date_read(const char *text, json_t **ret_value, Error *err) {
     struct tm given = {0};
     char moment[32];
 
+    if (text_equal(text, "now"))
+        return text_read(text, ret_value, err);
     const char *end = strptime(whole, "%Y-%m-%dT%H:%M:%S%z", &given);
     int day = given.tm_mday;
     time_t offset = given.tm_gmtoff, seconds = timegm(&given) - offset;
     if (!end || *end || given.tm_mday != day || seconds < 0 ||
         !strftime(moment, sizeof moment, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &given)))
-        return error_set(err, -EINVAL, "'%.60s' is not a date such as 2024-05-31 or 2024-05-31T12:00:00Z", text);
+        return error_set(err, -EINVAL, "'%.60s' is not a date such as 2024-05-31, 2024-05-31T12:00:00Z or now", text);
     return text_read(moment, ret_value, err);
 }
 

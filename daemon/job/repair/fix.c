@@ -1,7 +1,7 @@
 /* Spec: {"directory": json_bytes, "project": the RECIPE keys and "timeout" that were given as options,
  *   "apply"?, "config"?, "model"?, "count"?  , and those that policy_options_apply() reads}
- * Result: a RepairResult, with "checks", "detected"? and "directory" (the top that paths start from); with a winner
- *   also "directory_bytes", "managed", "winning_patch" (patch_to_json), "moved" (the checkout changed meanwhile),
+ * Result: a RepairResult, with "checks", "detected"?, "as_of"? and "directory" (the top that paths start from); with a
+ * winner also "directory_bytes", "managed", "winning_patch" (patch_to_json), "moved" (the checkout changed meanwhile),
  *   "staged" (its index differs from HEAD), "proved" (the patch passes on the checkout as it was last seen) and "seen"
  *   (that state's checkout_digest()).
  * With "apply", a patch for a checkout that moved is merged and proved again, and the outcome is that of this proof.
@@ -24,7 +24,7 @@
 #include "stages/prepare/policy.h"
 #include "stages/race/recipe.h"
 
-#define OLD_USEC (30 * USEC_PER_DAY)
+#define OLD_USEC (7 * USEC_PER_DAY)
 enum { PROOF_LIMIT = 3 };
 
 typedef struct Fix {
@@ -82,19 +82,6 @@ static void plan_report(const Fix *fix, json_t *result) {
     json_object_update(result, plan);
     json_set_text(result, "directory", fix->checkout.top);
     job_event("plan", plan);
-}
-
-/* Today's packages are what CI would install for a fix, so they stay the default. */
-static void age_note(const Fix *fix) {
-    time_t then = (time_t) (fix->snapshot.time_usec / USEC_PER_SEC);
-    char day[16];
-
-    if (!fix->project->uses_jobs || fix->project->as_of || fix->project->offline ||
-        fix->snapshot.time_usec + OLD_USEC > realtime_usec())
-        return;
-    strftime(day, sizeof day, "%F", gmtime_r(&then, &(struct tm){0}));
-    job_note("This commit is from %s, and its jobs get today's packages. To run them as CI did then: --as-of %s", day,
-             day);
 }
 
 static int models_take(const char *path, json_t *project, Error *err) {
@@ -186,6 +173,8 @@ static int project_resolve(Fix *fix, Error *err) {
     if (r < 0 || (r = fixers_complete(fix->job, &project, err)) < 0)
         return r;
     policy_options_apply(fix->job->spec, &project);
+    if (fix->project)
+        project_update(&project, json_pack("{s:s?}", "as_of", fix->project->as_of));
     network_imply(&project, fix->repo, &fix->snapshot.id, fix->checkout.prefix);
     project_release(&fix->project);
     fix->project = MOVE(project);
@@ -201,6 +190,30 @@ static int snapshot_repair(const Fix *fix, const json_t *submission, RepairResul
                                .project = fix->project,
                                .checkout = &fix->checkout};
     return repair_run(&workspace, &(RepairOptions){.history = fix->history, .submission = submission}, result, err);
+}
+
+/* CI ran an old commit with the packages of its day. Uncommitted work has yet to meet it. */
+static bool is_from_another_day(const Fix *fix) {
+    return fix->project->uses_jobs && !json_object_get(fix->job->spec, "as-of") && network_has_dates(fix->project) &&
+           fix->snapshot.time_usec + OLD_USEC < realtime_usec() && !text_equal(fix->snapshot.subject, SNAPSHOT_MESSAGE);
+}
+
+/* A newer linter would bury the commit's own fault, so that is looked for first. Today's packages may break it too. */
+static int dated_repair(Fix *fix, RepairResult *result, Error *err) {
+    if (!is_from_another_day(fix))
+        return snapshot_repair(fix, NULL, result, err);
+
+    project_update(&fix->project, as_of_change(fix->snapshot.time_usec));
+    job_note("This commit is from %.10s, so its jobs get the packages of that day. --as-of now turns that off.",
+             fix->project->as_of);
+    int r = snapshot_repair(fix, NULL, result, err);
+    if (r < 0 || (result->outcome != REPAIR_GREEN && result->outcome != REPAIR_INFRA) || result->candidates.count > 0)
+        return r;
+    job_note("No job is red with those, so the jobs run again with today's packages.");
+    repair_result_release(result);
+    *result = (RepairResult){0};
+    project_update(&fix->project, json_pack("{s:n}", "as_of"));
+    return snapshot_repair(fix, NULL, result, err);
 }
 
 /* Takes a new snapshot. Returns 1 if the checkout is no longer as it was last seen. */
@@ -288,13 +301,14 @@ int job_fix(const Job *job, json_t *result, Error *err) {
     if (r < 0 || (r = project_resolve(&fix, err)) < 0)
         return r;
     plan_report(&fix, result);
-    age_note(&fix);
 
     history_prune(fix.state);
     SCOPED(json_release) json_t *replays = history_replays(fix.state, fix.checkout.top);
     SCOPED(memory_release) char *transcripts = history_transcripts(fix.state);
     fix.history = (RepairHistory){.replays = replays, .transcripts = transcripts};
-    r = snapshot_repair(&fix, NULL, &repair, err);
+    r = dated_repair(&fix, &repair, err);
+    if (fix.project->as_of)
+        json_set_text(result, "as_of", fix.project->as_of);
     Candidate *winner = repair_result_winner(&repair);
     if (r >= 0 && winner) {
         history_record(fix.state, fix.checkout.top, repair.fingerprint, winner);

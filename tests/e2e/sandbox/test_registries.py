@@ -14,6 +14,7 @@ from harness.origins import Handler, Origin, with_hosts
 from harness.registries import NpmRegistry, build_wheel, publish_crate
 from harness.repair import Repairs
 from harness.serving import certificate, serving
+from harness.workflows import CI, job, workflow
 
 pytestmark = [needs_root, needs("curl", "openssl")]
 
@@ -139,6 +140,26 @@ def test_pip_and_clients_of_the_html_index_see_only_the_releases_of_a_date(run, 
     for file in files:
         del file["upload-time"]
     assert "gives no dates" in run("true", "--setup", PIP, *options, outcome="infra")["reason"]
+
+
+@needs("/usr/bin/pip3")
+def test_an_old_commits_jobs_get_the_packages_of_its_day_and_then_todays(mirror, scratch, make_project, monkeypatch):
+    wheels_publish(mirror, scratch / "wheels")
+    monkeypatch.setenv("PIP_INDEX_URL", f"{mirror.url}/py/simple")
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-03-04T12:00:00Z")
+    project = make_project({"wanted": "1.0.0\n", CI: workflow(a=job(PIP, "grep -f wanted /tmp/lib/tiny.py"))})
+
+    def outcome(*options):
+        command = [*with_hosts(scratch), DARN, "fix", project.path, "--json", "--fixer", "no=true", *options]
+        result = json.loads(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout)
+        return result["outcome"], result.get("as_of")
+
+    assert outcome() == ("unfixed", None)
+    project.commit({"wanted": "2.0.0\n"})
+    assert outcome() == ("unfixed", "2020-03-04T12:00:00Z")
+    assert outcome("--as-of", "now") == ("green", None)
+    project.write({"draft": ""})
+    assert outcome() == ("green", None)
 
 
 class Upstream(Handler):

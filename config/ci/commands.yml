@@ -1,4 +1,4 @@
-# How darn reads the commands of a job. Each value is a PCRE2 pattern, except the two scripts at the end.
+# How darn reads the commands of a job. Each value is a PCRE2 pattern, except the list and the scripts at the end.
 
 # These are matched against one simple command, once the words that only lead up to its program are removed.
 wrappers: >-
@@ -20,6 +20,7 @@ delivery: >-
   gh\ (?:release|pr\ merge) | (?:npx\ )?semantic-release | goreleaser\ release(?!.*--snapshot) | mvnw?\ .*\ deploy | mkdocs\ gh-deploy |
   kubectl\ (?:apply|rollout) | helm\ (?:upgrade|push) | terraform\ apply | aws\ s3 | scp | git\ push ) (?:\ |\z)
 engine: '\A(?:docker|docker-compose|podman|buildah|kind|minikube) (?!--version|version)'
+tuning: '\Asysctl (?:-\w++ )*+[\w.]++='
 upload: '\A(?:npx )?(?:codecov|codecovcli|coveralls|goveralls|sonar-scanner|codacy\S*+)(?: |\z)|\Acurl .*(?:codecov|coveralls)\.io'
 lint: >-
   (?xi) \b (?: \w*lint\w*+ | fmt | format\w*+ | style | quality | pre-commit | ruff | black | isort | flake8 | prettier | biome | clippy | rustfmt |
@@ -59,9 +60,13 @@ network_failure: >-
   (?x) \b403\b | [Ff]orbidden | [Pp]roxy | [Tt]unnel | name\ resolution | getaddrinfo | ENOTFOUND | EAI_AGAIN | UnknownHost |
   [Cc]ould\ not\ resolve | no\ such\ host | [Nn]etwork\ is\ unreachable | fetch\ failed | [Ff]ailed\ to\ download
 machine_lacks: >-
-  (?x) Cannot\ connect\ to\ the\ Docker\ daemon | execve\(\):\ Exec\ format\ error | --unshallow\ on\ a\ complete\ repository |
+  (?x) Cannot\ connect\ to\ the\ Docker\ daemon | execve\(\):\ Exec\ format\ error | fatal:\ couldn't\ find\ remote\ ref |
   ^sysctl:\ permission\ denied | ^[^\s:]++:\ (?:line\ )?\d++:\ [\w.+-]++:\ (?:command\ )?not\ found\n(?:.*+\n){0,4}+\z
 secret_failure: '(?i)api[ _-]?key|\b401\b|unauthori[sz]ed|credential|authenticat|\w_(?:TOKEN|SECRET|PASSWORD)\b'
+
+# The files of other CI systems. Beside one, a detected check that passes is no verdict.
+unread_files: [.travis.yml, .circleci/config.yml, Jenkinsfile, azure-pipelines.yml, bitbucket-pipelines.yml, .drone.yml, .woodpecker.yml,
+               .woodpecker, .buildkite, .cirrus.yml, .semaphore, .builds, .build.yml]
 
 # GitLab's artifacts.
 keep_artifacts: |

@@ -54,7 +54,7 @@ typedef struct Project {
     json_t *services;       /* [{"name", "run", "ready"?, "init"?, "seed"?, "inputs"?, "timeout"?, "env"?, "user"?}] */
     json_t *fixers;         /* [{"name" (unique), "use", "round", and its kind's options}] */
     bool default_fixers;    /* Set by recipe_resolve() where no file names any. */
-    json_t *detected;       /* {"tool", "file"}, set by recipe_resolve() where it chose the check. */
+    json_t *detected;       /* {"tool", "file", "unread"?: CI's file}, where recipe_resolve() chose the check. */
     bool uses_jobs;         /* Set by recipe_resolve() where the jobs of the project's CI are its checks. */
     json_t *job_choice;     /* Which of those: see stages/ci/ci.h. */
     json_t *job;            /* The one that 'setup' and the check run, as in stages/ci/ci.h; or NULL. */

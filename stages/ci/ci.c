@@ -18,13 +18,24 @@ static const struct {
     {".gitlab-ci.yml", "gitlab"},
 };
 
+static bool file_is_there(Repo *repo, const ObjectId *commit, const char *path) {
+    SCOPED(entry_release) Entry entry = {0};
+    return repo_read(repo, commit, path, 0, &entry, IGNORE_ERROR("a large file is there")) < 0 ||
+           entry.mode != ENTRY_ABSENT;
+}
+
+const char *ci_unread_file(Repo *repo, const ObjectId *commit) {
+    FOR_EACH_ITEM (path, json_object_get(ci_data(CI_COMMANDS), "unread_files"))
+        if (file_is_there(repo, commit, json_string_value(path)))
+            return json_string_value(path);
+    return NULL;
+}
+
 static void files_list(const CiSource *source, const char *path, Strings *out) {
     SCOPED(strings_release) Strings names = {0};
-    SCOPED(entry_release) Entry entry = {0};
 
     if (text_ends_with(path, ".yml")) {
-        if (repo_read(source->repo, source->commit, path, 0, &entry, IGNORE_ERROR("a large file is there")) < 0 ||
-            entry.mode != ENTRY_ABSENT)
+        if (file_is_there(source->repo, source->commit, path))
             strings_add(out, path);
         return;
     }

@@ -76,6 +76,9 @@ json_t *ci_jobs_read(const CiSource *source);
 /* The type of forge whose files those are, or NULL. */
 const char *ci_system_of(const CiSource *source);
 
+/* The commit's file for a CI system that darn does not read, or NULL. */
+const char *ci_unread_file(Repo *repo, const ObjectId *commit);
+
 /* Whether any of the jobs is a check, or should be one. */
 bool ci_jobs_check(const json_t *jobs);
 

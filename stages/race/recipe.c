@@ -39,7 +39,8 @@ static int check_detect(Project **project, Repo *repo, const ObjectId *trusted, 
                          project_is_configured(*project) ? "'check:' in the configuration or in .darn.yaml"
                                                          : "--check CMD, or with 'check:' in .darn.yaml");
     project_update(project, checks_of_command(found->run));
-    project_update(project, json_pack("{s:{s:s, s:s}}", "detected", "tool", found->tool, "file", found->file));
+    project_update(project, json_pack("{s:{s:s, s:s, s:s*}}", "detected", "tool", found->tool, "file", found->file,
+                                      "unread", *prefix ? NULL : ci_unread_file(repo, trusted)));
     return 0;
 }
 

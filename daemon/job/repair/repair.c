@@ -253,6 +253,13 @@ static int steps_run(Repair *repair, Error *err) {
     if (options->submission)
         return submission_judge(repair, err);
     result->versions = repair_result_keep(result, versions_installed(repair->workspace));
+    const Project *project = repair->spec->project;
+    if (failure->reproduction == REPRODUCTION_GREEN && json_get_text(project->detected, "unread"))
+        return error_set(err, -ENOTSUP,
+                         "%s:1: darn does not read this CI file. The detected check, `%.100s`, passes, but CI may run "
+                         "more; name the check with %s",
+                         json_get_label(project->detected, "unread"), project->checks[0].run,
+                         project_is_configured(project) ? "'check:'" : "--check CMD");
     if (failure->reproduction == REPRODUCTION_GREEN) {
         repair_result_end(result, REPAIR_GREEN,
                           failure->known.count > 0 ? "only known failures remain" : "the check passes");

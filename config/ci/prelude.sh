@@ -11,6 +11,16 @@ printf '%s\n' PIP_BREAK_SYSTEM_PACKAGES=1 DEBIAN_FRONTEND=noninteractive "APT_CO
 echo COREPACK_INTEGRITY_KEYS=0 >>"$GITHUB_ENV"
 printf '%s\n' 'APT::Get::Assume-Yes "true";' 'Dpkg::Use-Pty "0";' >$own/apt.conf
 
+# `git fetch` gets the branches that the checkout knows. CI's clone is shallow, which matters to a job that deepens it.
+if [ -d .git ] && grep -qE 'git( -[^ ]+)* (fetc[h]|pul[l])' $own/job.json; then
+    if [ ! -d .git/origin ] && git clone --quiet --bare --shared . .git/origin 2>/dev/null; then
+        git -C .git/origin fetch --quiet .. '+refs/remotes/origin/*:refs/heads/*' '^refs/remotes/origin/HEAD'
+        git config --replace-all remote.origin.url "$PWD/.git/origin"
+        git config --replace-all remote.origin.fetch '+refs/heads/*:refs/remotes/origin/*'
+    fi
+    ! grep -q -- '--unshallo[w]' $own/job.json || git rev-parse HEAD >>.git/shallow
+fi
+
 # An image's own tools are writable already.
 if [ "$(id -u)" != 0 ]; then
     echo "npm_config_prefix=$HOME/.local" >>"$GITHUB_ENV"

@@ -97,7 +97,7 @@ static int64_t command_cost(const char *command) {
 
 StepKind script_kind(const char *script, const char *name) {
     SCOPED(strings_release) Strings commands = {0};
-    bool installs = false, uploads = false, other = false, checks = false;
+    bool installs = false, aside = false, other = false, checks = false;
 
     commands_list(script, &commands);
     FOR_EACH_STRING (command, &commands) {
@@ -107,12 +107,13 @@ StepKind script_kind(const char *script, const char *name) {
             return STEP_DELIVERS;
         if (ci_text_is("engine", command))
             return STEP_NEEDS_ENGINE;
-        *(ci_text_is("install", command) ? &installs : ci_text_is("upload", command) ? &uploads : &other) = true;
+        bool is_aside = ci_text_is("upload", command) || ci_text_is("tuning", command);
+        *(ci_text_is("install", command) ? &installs : is_aside ? &aside : &other) = true;
         checks |= command_cost(command) > 0;
     }
     if (other)
         return !checks && ci_text_is("setup_name", name) ? STEP_PREPARES : STEP_CHECKS;
-    return uploads ? STEP_UPLOADS : installs ? STEP_PREPARES : STEP_NEUTRAL;
+    return aside ? STEP_ASIDE : installs ? STEP_PREPARES : STEP_NEUTRAL;
 }
 
 /* What a run of steps comes to. */

@@ -45,7 +45,7 @@ typedef enum StepKind {
     STEP_CHECKS,
     STEP_NEUTRAL,  /* It prints, or changes the shell. */
     STEP_PREPARES, /* It installs. Its failure is no verdict on the commit. */
-    STEP_UPLOADS,  /* It sends a report somewhere. */
+    STEP_ASIDE,    /* It sends a report somewhere, or tunes the kernel. */
     STEP_DELIVERS,
     STEP_NEEDS_ENGINE, /* It runs containers. */
 } StepKind;

@@ -73,8 +73,8 @@ static int run_read(const StepSource *source, const json_t *written, json_t *ste
         return job_cut(source, step, "it deploys or publishes");
     if (kind == STEP_NEEDS_ENGINE)
         return step_give_up(source, step, "the step needs a container engine, which sandboxes lack");
-    if (kind == STEP_UPLOADS) {
-        job_remark(source->job, "notes", step, "the step only uploads a report, so it is left out");
+    if (kind == STEP_ASIDE) {
+        job_remark(source->job, "notes", step, "the step only uploads a report or tunes the kernel, so it is left out");
         return 0;
     }
     json_set_text(step, "text", text);

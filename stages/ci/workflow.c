@@ -156,21 +156,21 @@ static void producers_find(const Workflow *workflow, const json_t *definition, j
 
 static int producers_add(const Workflow *workflow, const json_t *definition, json_t *job, json_t *steps, Error *err) {
     SCOPED(json_release) json_t *producers = json_object();
-    size_t place = 0;
+    size_t place = 0, size = 0;
 
     producers_find(workflow, definition, producers);
-    FOR_EACH_PAIR (id, entries, producers) {
-        CiJob producer = ci_job_read(json_array_get(entries, 0));
-        if (json_array_size(entries) == 0)
-            continue;
-        if (json_array_size(entries) > 1 || !producer.program || json_array_size(producer.doubts) > 0 ||
-            !text_equal(producer.image, json_get_text(job, "image")) || json_array_size(producer.services) > 0)
-            return error_set(err, -ENOTSUP, "it needs artifacts of the job '%.100s', which darn cannot run before it",
-                             id);
-        if (json_dumpb(producer.program, NULL, 0, JSON_COMPACT) > 1 << 20)
-            return error_set(err, -E2BIG, "the jobs whose artifacts it needs have more than 1 MiB of steps");
-        json_array_insert_new(steps, place++, job_as_step(producer.json));
-    }
+    FOR_EACH_PAIR (id, entries, producers)
+        FOR_EACH_ITEM (entry, entries) {
+            CiJob producer = ci_job_read(entry);
+            if (!producer.program || json_array_size(producer.doubts) > 0 ||
+                !text_equal(producer.image, json_get_text(job, "image")) || json_array_size(producer.services) > 0)
+                return error_set(err, -ENOTSUP,
+                                 "it needs artifacts of the job '%.100s', which darn cannot run before it", id);
+            size += json_dumpb(producer.program, NULL, 0, JSON_COMPACT);
+            if (size > 1 << 20)
+                return error_set(err, -E2BIG, "the jobs whose artifacts it needs have more than 1 MiB of steps");
+            json_array_insert_new(steps, place++, job_as_step(producer.json));
+        }
     return 0;
 }
 

@@ -161,7 +161,7 @@ TEST(a_script_counts_as_set_up_only_if_it_checks_nothing) {
         {"echo a >>$GITHUB_ENV; node --version", NULL, STEP_NEUTRAL},
         {"make && twine upload dist/*", NULL, STEP_DELIVERS},
         {"cargo publish --dry-run", NULL, STEP_CHECKS},
-        {"coveralls --service=github", NULL, STEP_UPLOADS},
+        {"coveralls --service=github", NULL, STEP_ASIDE},
         {"sudo docker run x", NULL, STEP_NEEDS_ENGINE},
     };
 

@@ -141,8 +141,9 @@ static void commands_divide(json_t *job, const json_t *commands, json_t *steps) 
             job_remark(job, "doubts", job, "`%.60s` needs a container engine, which sandboxes lack", command);
             break;
         }
-        if (kind == STEP_UPLOADS) {
-            job_remark(job, "notes", job, "`%.60s` only uploads a report, so it is left out", command);
+        if (kind == STEP_ASIDE) {
+            job_remark(job, "notes", job, "`%.60s` only uploads a report or tunes the kernel, so it is left out",
+                       command);
             continue;
         }
         checking |=

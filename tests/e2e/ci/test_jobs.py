@@ -112,9 +112,17 @@ def test_a_missing_tool_is_no_failure_of_the_project(darn, make_project, check, 
     assert f"needs '{name}'" in fix(darn, make_project(), "infra", check=check)["reason"]
 
 
-def test_an_old_commit_is_told_of_as_of(darn, make_project, monkeypatch):
-    project = make_project({CI: workflow(a=job("test -e ."))})
-    assert "--as-of" not in darn("fix", project).stderr
-    monkeypatch.setenv("GIT_COMMITTER_DATE", "2021-03-04T12:00:00Z")
-    project.commit({"notes": ""})
-    assert "--as-of 2021-03-04" in darn("fix", project).stderr
+def test_a_detected_check_that_passes_beside_an_unread_ci_file_is_no_verdict(darn, make_project):
+    project = make_project({**BROKEN, "Makefile": f"test:\n\t{CHECK}\n", ".travis.yml": "script: make doctest\n"})
+    fix(darn, project, "fixed", "--apply", check=None, mend=MEND)
+    assert ".travis.yml:1: darn does not read" in fix(darn, project, "infra", check=None)["reason"]
+    fix(darn, project, "green", check="make test")
+
+
+def test_a_job_fetches_the_branches_that_the_checkout_knows(darn, make_project):
+    fetch = "git fetch --unshallow && git fetch origin stable && git cat-file -e FETCH_HEAD:first && git show -s HEAD~"
+    project = make_project({"first": ""})
+    project.git("remote", "set-url", "origin", "https://elsewhere.test/shop")
+    project.git("update-ref", "refs/remotes/origin/stable", "HEAD")
+    project.commit({"first": None, CI: workflow(a=job("sudo sysctl -w vm.mmap_rnd_bits=28", f"{fetch} && test -e ."))})
+    assert "tunes the kernel" in fix_jobs(darn, project, "green")["rows"]["a"]["notes"][0]

@@ -72,6 +72,14 @@ def test_steps_run_as_in_ci(darn, make_project, folder, form):
     }
 
 
+def test_a_job_gets_the_artifacts_of_every_entry_of_a_matrix(darn, make_project):
+    upload = uses("actions/upload-artifact@v4", name="part-${{ matrix.n }}", path="n*")
+    parts = job("touch n${{ matrix.n }}", upload, strategy={"matrix": {"n": [1, 2]}})
+    download = uses("actions/download-artifact@v4", pattern="part-*", merge_multiple=True)
+    whole = job(download, "test -e n1 && test -e n2", needs="parts")
+    fix_jobs(darn, make_project({CI: workflow(parts=parts, whole=whole)}), "green", "--job", "whole")
+
+
 def test_a_job_gets_the_outputs_and_artifacts_of_those_that_it_needs(darn, make_project):
     plan = job(
         {"id": "a", "run": "echo 'list=[1, 2]' >>$GITHUB_OUTPUT"}, outputs={"list": "${{ steps.a.outputs.list }}"}

@@ -9,7 +9,8 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sani
 # The tests start thousands of processes, and these start a fifth sooner. Clang links its runtime this way unasked.
 SANITIZER_LINK := $(if $(SANITIZE),-no-pie $(if $(findstring clang,$(CC)),,-static-libasan -static-libubsan))
 SOURCE_FLAGS = -std=gnu17 -D_GNU_SOURCE -DDARN_VERSION='"$(VERSION)"' -I. -Idaemon -I$(BUILD) $(WARNINGS) \
-               -DINIT_PROGRAM='"$(BUILD)/obj/sandbox-init"' -DCI_RUNNER='"$(BUILD)/obj/ci-runner"'
+               -DINIT_PROGRAM='"$(BUILD)/obj/sandbox-init"' -DCI_RUNNER='"$(BUILD)/obj/ci-runner"' \
+               -DTOOL_FILES='"$(BUILD)/obj/tool-files"'
 COMPILE = $(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SANITIZERS) -pthread -MMD -MP
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) $(SANITIZER_LINK) $(LDFLAGS) -pthread -Wl,--as-needed
 
@@ -36,8 +37,10 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/stages/common/presets.o: $(wildcard config/*.json config/fixers/*.json)
-$(BUILD)/obj/stages/fixers/lint/lint.o: config/fixers/lint-install.sh
-$(BUILD)/obj/stages/guard/flags/guesses.o: config/languages.json
+$(BUILD)/obj/stages/tools/call_script.o: config/tools/prelude.sh config/tools/edit.py
+$(BUILD)/obj/stages/tools/tool.o: $(BUILD)/obj/tool-files
+$(BUILD)/obj/stages/fixers/scripts.o: config/fixers/scripts.yml
+$(BUILD)/obj/stages/guard/flags/source.o: config/languages.json
 $(BUILD)/obj/stages/prepare/job/services.o: config/services.json
 $(BUILD)/obj/daemon/web/api.o: config/openapi.json
 $(BUILD)/obj/daemon/web/pages.o: daemon/web/login.html $(wildcard daemon/web/console/*)
@@ -47,6 +50,10 @@ $(BUILD)/obj/daemon/base/redact.o: config/secret-forms.json
 $(BUILD)/obj/daemon/cli/manual.o: config/darn.schema.json
 $(BUILD)/obj/daemon/cli/mcp/catalog.o: daemon/cli/mcp/tools.json
 $(BUILD)/obj/daemon/gateway/gateway.o: $(wildcard config/network/*.cjs)
+
+$(BUILD)/obj/tool-files: config/tools $(wildcard config/tools/*.yml)
+	@mkdir -p $(@D)
+	for file in $(sort $(filter %.yml,$^)); do printf '%s\0' $$file; cat $$file; printf '\0'; done >$@
 
 $(BUILD)/libclient.a: $(call objects,$(CLIENT_DIRS))
 $(BUILD)/libdaemon.a: $(filter-out $(call objects,stages/ci/runner),$(call objects,$(DAEMON_DIRS)))

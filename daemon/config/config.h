@@ -24,6 +24,9 @@ int config_load(const char *path, const ConfigKinds *kinds, json_t **ret_config,
 /* Parses a repository's file, which is untrusted, into a RECIPE. 'origin' names it in messages. */
 int config_parse_recipe(const char *origin, const Buffer *text, ConfigKindAt fixers, json_t **ret_recipe, Error *err);
 
+/* Parses a tool's file, as docs/reference/tools.md describes it. The caller owns *ret_tool. */
+int config_parse_tool(const char *origin, const Buffer *text, json_t **ret_tool, Error *err);
+
 /* A secret is its file's content without the final line end; an empty one is refused. Clear it after use. */
 int secret_read(const char *path, Buffer *out, Error *err);
 /* The same for one word of ASCII, without a BOM or blanks around it. 'noun' names it in messages. */

@@ -14,7 +14,8 @@
 int operator_config_load(const char *path, json_t **ret_config, Error *err) {
     const ConfigKinds kinds = {
         .stage = stage_kind_at, .fixer = fixer_kind_at, .source = source_kind_at, .forge = forge_kind_at};
-    return config_load(path, &kinds, ret_config, err);
+    int r = tools_load(err);
+    return r < 0 ? r : config_load(path, &kinds, ret_config, err);
 }
 
 /* The result is printed, and a remote's URL may hold a token. */

@@ -7,8 +7,6 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "base/json.h"
-
 DEFINE_RELEASE(match_data_release, pcre2_match_data, pcre2_match_data_free)
 
 static pcre2_code *code_of(Pattern *pattern) {
@@ -108,6 +106,28 @@ bool match_all(const char *pattern, const Buffer *text, Strings *out) {
 
 void match_all_in(const char *pattern, const char *text, Strings *out) {
     (void) match_all(pattern, &(Buffer){.data = (char *) text, .size = strlen(text)}, out);
+}
+
+void match_groups(const char *pattern, const char *text, size_t limit, json_t *out) {
+    const pcre2_code *code = code_of(pattern_of(pattern));
+    SCOPED(match_data_release) pcre2_match_data *data = pcre2_match_data_create_from_pattern(code, NULL);
+    const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(data);
+    uint32_t count = 0, width = 0;
+    PCRE2_SPTR table = NULL;
+
+    pcre2_pattern_info(code, PCRE2_INFO_NAMECOUNT, &count);
+    pcre2_pattern_info(code, PCRE2_INFO_NAMEENTRYSIZE, &width);
+    pcre2_pattern_info(code, PCRE2_INFO_NAMETABLE, &table);
+    for (size_t at = 0, size = strlen(text); limit-- > 0 && code_match(code, text, size, at, PCRE2_NOTEMPTY, data) > 0;
+         at = ends[1]) {
+        json_t *groups = json_object();
+        for (PCRE2_SPTR entry = table; entry < table + (size_t) count * width; entry += width) {
+            const PCRE2_SIZE *part = ends + (size_t) 2 * (entry[0] << 8 | entry[1]);
+            if (part[0] != PCRE2_UNSET)
+                json_object_set_new(groups, (const char *) entry + 2, json_textn(text + part[0], part[1] - part[0]));
+        }
+        json_array_append_new(out, groups);
+    }
 }
 
 void match_remove(const char *pattern, const Buffer *text, Buffer *out) {

@@ -1,7 +1,7 @@
 /* Regular expressions that are part of the program, run on text that is not. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/json.h"
 
 enum { LINE_LIMIT = 1000 };
 
@@ -35,6 +35,8 @@ bool match_text(const char *pattern, const char *text);
 /* Appends each match, or its first group if it has one. False if the search had to give up. */
 bool match_all(const char *pattern, const Buffer *text, Strings *out);
 void match_all_in(const char *pattern, const char *text, Strings *out);
+/* Appends to the array one object for each of the first 'limit' matches, with its named groups that took part. */
+void match_groups(const char *pattern, const char *text, size_t limit, json_t *out);
 /* Appends the text without the matches. */
 void match_remove(const char *pattern, const Buffer *text, Buffer *out);
 

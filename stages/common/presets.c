@@ -4,7 +4,6 @@
 #include <pthread.h>
 
 #include "base/embed.h"
-#include "base/fs.h"
 #include "base/text.h"
 #include "stages/common/glob.h"
 
@@ -14,16 +13,12 @@ EMBED_TEXT(lockfile_presets, "config/lockfiles.json");
 EMBED_TEXT(layout_presets, "config/lockfile-layouts.json");
 EMBED_TEXT(manifest_presets, "config/manifests.json");
 EMBED_TEXT(cache_presets, "config/caches.json");
-EMBED_TEXT(formatter_presets, "config/fixers/format.json");
-EMBED_TEXT(linter_presets, "config/fixers/lint.json");
 EMBED_TEXT(coder_presets, "config/fixers/coders.json");
 
 const json_t *presets_of(PresetKind kind) {
     static const char *const texts[] = {
-        [PRESET_RUNNER] = runner_presets,       [PRESET_ECOSYSTEM] = ecosystem_presets,
-        [PRESET_LOCKFILE] = lockfile_presets,   [PRESET_LAYOUT] = layout_presets,
-        [PRESET_MANIFEST] = manifest_presets,   [PRESET_CACHE] = cache_presets,
-        [PRESET_FORMATTER] = formatter_presets, [PRESET_LINTER] = linter_presets,
+        [PRESET_RUNNER] = runner_presets, [PRESET_ECOSYSTEM] = ecosystem_presets, [PRESET_LOCKFILE] = lockfile_presets,
+        [PRESET_LAYOUT] = layout_presets, [PRESET_MANIFEST] = manifest_presets,   [PRESET_CACHE] = cache_presets,
         [PRESET_CODER] = coder_presets,
     };
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -63,18 +58,6 @@ char *preset_script(const json_t *preset, const char *key) {
 
     json_to_strings(json_object_get(preset, key), &lines);
     return strings_join(&lines, "\n");
-}
-
-bool preset_handles(const json_t *preset, const char *path) {
-    const char *dot = strrchr(path_name(path), '.');
-    return dot && json_has_string(json_object_get(preset, "extensions"), dot + 1);
-}
-
-bool preset_shows(const json_t *preset, const char *output) {
-    FOR_EACH_ITEM (sign, json_object_get(preset, "signs"))
-        if (strstr(output, json_string_value(sign)))
-            return true;
-    return false;
 }
 
 void preset_options_take(const json_t *preset, char *const *words, Strings *out) {

@@ -12,8 +12,6 @@ typedef enum PresetKind {
     PRESET_LAYOUT,    /* stages/common/lockfile_sources.c */
     PRESET_MANIFEST,  /* stages/common/requirements.h */
     PRESET_CACHE,     /* stages/prepare/caches.h */
-    PRESET_FORMATTER,
-    PRESET_LINTER,
     PRESET_CODER,
 } PresetKind;
 
@@ -30,9 +28,5 @@ char *presets_alternatives(PresetKind kind, const char *key);
 
 /* The list of lines under 'key', as one script. The caller frees it. */
 char *preset_script(const json_t *preset, const char *key);
-/* Whether the output has one of the preset's "signs". */
-bool preset_shows(const json_t *preset, const char *output);
-/* Whether the file has one of its "extensions". */
-bool preset_handles(const json_t *preset, const char *path);
 /* Appends those of a command's words that are among its "switches", or its "options" with their values. */
 void preset_options_take(const json_t *preset, char *const *words, Strings *out);

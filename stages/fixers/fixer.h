@@ -39,7 +39,9 @@ typedef struct Fixer {
     /* Whether it is worth a place among the default fixers, or in a chain of them. It must be quick: the fork has its
      * workspace and repository, and no sandbox. With NULL it runs only where the configuration names it. */
     bool (*applies)(const Attempt *attempt);
-    bool paid; /* It runs only if no free fixer has an unflagged pass. */
+    bool reads_calls; /* It needs the failure's recording. */
+    int64_t round;    /* Among the default fixers, counted from 0. The dearer ones wait for the cheaper to fail. */
+    bool paid;        /* It runs only if no free fixer has an unflagged pass. */
 } Fixer;
 
 /* NULL if there is none of that name. */
@@ -51,9 +53,3 @@ const ConfigKind *fixer_kind_at(size_t index);
 void attempt_note_run(Attempt *attempt, const char *label, const ForkRun *run);
 /* trials_run() under the attempt's name. */
 int attempt_try(Attempt *attempt, const Patch *patch, const Trial **ret_trial, Error *err);
-
-/* Puts each file's 'after' into the fork. */
-int fork_write(Fork *fork, const PatchFile *files, size_t count, Error *err);
-/* Appends the first 'limit' bytes of what darn's own 'script' prints in the fork, with no network. Its status is
- * ignored, and the bytes are as untrusted as everything else in there. Returns 1 if there were more. */
-int fork_output(Fork *fork, const char *script, size_t limit, Buffer *out, Error *err);

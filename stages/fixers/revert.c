@@ -34,4 +34,5 @@ static bool revert_applies(const Attempt *attempt) {
            *commit.parent.hex;
 }
 
-const Fixer fixer_revert = {.kind = {"revert", (const Option[]){{0}}}, .run = revert_run, .applies = revert_applies};
+const Fixer fixer_revert = {
+    .kind = {"revert", (const Option[]){{0}}}, .run = revert_run, .applies = revert_applies, .round = 3};

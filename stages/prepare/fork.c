@@ -160,6 +160,8 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
 
     env_build(workspace->spec.project, command->env, &env);
     bool as_root = runner_lead(workspace, command, &argv, &env);
+    if (command->wrapper)
+        strings_extend(&argv, command->wrapper);
     /* Through two pipes, the output would be mixed in another order each time. */
     static const char *const shell[] = {"/bin/sh", "-c", "exec /bin/sh -c \"$@\" 2>&1", "sh"};
     for (size_t i = 0; i < COUNT_OF(shell); i++)

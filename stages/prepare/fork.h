@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gateway/gateway.h"
+#include "git/patch.h"
 #include "stages/common/usage.h"
 #include "stages/prepare/prepare.h"
 
@@ -26,6 +27,7 @@ typedef struct ForkCommand {
     const char *const *arguments; /* Its $1 and so on. May be NULL. */
     const json_t *env;            /* On top of CI=true and the project's own. May be NULL. */
     const Buffer *input;
+    const Strings *wrapper;   /* Words that go before the shell. May be NULL. */
     const char *part;         /* The name under which its output is reported; NULL reports none. */
     bool at_top;              /* Run in the repository's top instead. */
     bool offline;             /* darn's own housekeeping, which gets no gateway. */
@@ -64,6 +66,16 @@ char *fork_run_describe(const Fork *fork, const ForkRun *run);
 int fork_changes(Fork *fork, Strings *out_paths, Error *err);
 /* The second half of that: removes the ignored ones. */
 int fork_drop_ignored(Fork *fork, Strings *paths, Error *err);
+
+/* Puts each file's 'after' into the fork. */
+int fork_write(Fork *fork, const PatchFile *files, size_t count, Error *err);
+/* Appends the first 'limit' bytes of what darn's own 'script' prints in the fork, with no network. Its status is
+ * ignored, and the bytes are as untrusted as everything else in there. Returns 1 if there were more. */
+int fork_output(Fork *fork, const char *script, size_t limit, Buffer *out, Error *err);
+/* Gives the fork these files as the sandbox 'source' has them, and returns how many differed. */
+int fork_copy_files(Fork *fork, const char *source, const Strings *paths, Error *err);
+/* Drops the paths that are the same in the fork and in the sandbox 'other'. */
+int fork_keep_differing(Fork *fork, const char *other, Strings *paths, Error *err);
 
 /* Whether the code in the fork may use credential routes. */
 bool fork_may_route(const Fork *fork);

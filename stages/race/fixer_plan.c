@@ -15,8 +15,8 @@ static void defaults_add(FixerPlan *plan, const json_t *configured) {
         if (!fixer->applies || fixer->paid || name_is_taken(plan, configured, kind->name))
             continue;
         json_t *options = json_pack("{s:s, s:s}", "name", kind->name, "use", kind->name);
-        *ARRAY_PUSH(plan->items, plan->count) =
-            (PlannedFixer){.fixer = fixer, .options = options, .source = kind->name, .round = 1, .optional = true};
+        *ARRAY_PUSH(plan->items, plan->count) = (PlannedFixer){
+            .fixer = fixer, .options = options, .source = kind->name, .round = 1 + fixer->round, .optional = true};
     }
 }
 

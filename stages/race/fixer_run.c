@@ -8,6 +8,7 @@
 #include "stages/guard/judge.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
+#include "stages/verify/check.h"
 
 static void chain_name(Candidate *candidate, const Candidate *below, const json_t *options) {
     strings_extend(&candidate->chain, &below->chain);
@@ -39,7 +40,7 @@ FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int6
 }
 
 static void partial_fix_free(PartialFix *fix) {
-    workspace_close(&fix->workspace);
+    partial_fix_close(fix);
     trials_release(&fix->trials);
     free(fix->failure.excerpt);
     free(fix);
@@ -354,8 +355,7 @@ static int fork_advance(const Workspace *workspace, const Fork *from, const Obje
     return r < 0 ? r : transfer_commit(ret_fork, from_commit, &workspace->spec.commit, err);
 }
 
-int partial_fix_open(PartialFix *fix, const Workspace *parent, Error *err) {
-    Workspace *workspace = &fix->workspace;
+static int workspace_advance(Workspace *workspace, const Workspace *parent, Error *err) {
     SCOPED(strings_release) Strings changed = {0};
 
     int r = fork_advance(workspace, &parent->pristine, &parent->spec.commit, &workspace->pristine, err);
@@ -368,4 +368,21 @@ int partial_fix_open(PartialFix *fix, const Workspace *parent, Error *err) {
         return setup_run(workspace, err);
     strings_extend(&workspace->setup_paths, &parent->setup_paths);
     return fork_advance(workspace, &parent->base, &parent->spec.commit, &workspace->base, err);
+}
+
+int partial_fix_open(PartialFix *fix, const Workspace *parent, const Fixer *fixer, Error *err) {
+    Workspace *workspace = &fix->workspace;
+
+    int r = workspace->pristine.client ? 0 : workspace_advance(workspace, parent, err);
+    if (r >= 0 && fixer->reads_calls && !fix->failure.recording)
+        r = checks_record(workspace, &workspace->spec.commit, "record", &(Verification){0}, &fix->failure.recording,
+                          err);
+    if (r < 0)
+        partial_fix_close(fix);
+    return r;
+}
+
+void partial_fix_close(PartialFix *fix) {
+    recording_release(&fix->failure.recording);
+    workspace_close(&fix->workspace);
 }

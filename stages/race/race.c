@@ -86,28 +86,30 @@ static bool may_follow(const Race *race, const PlannedFixer *planned, const Fixe
         if (run->planned == planned && (run->below == below || hopeless))
             return false;
     }
-    return fixer_run_applies(race->batch.spec, planned, below);
+    return true;
 }
 
 /* Adds the runs on top of one patch to the next batch, and opens its partial fix if there are any. */
 static void followers_enter(Race *race, FixerRun *below) {
     const char *name = below->candidate.name;
-    bool open = false;
+    size_t before = race->running.count;
     Error err = {0};
 
     for (size_t i = 0; below->partial_fix && i < race->plan.count && race->running.count < CHAIN_RUNS; i++) {
         if (!may_follow(race, &race->plan.items[i], below))
             continue;
-        if (!open && partial_fix_open(below->partial_fix, race->batch.spec->failing.workspace, &err) < 0) {
+        if (partial_fix_open(below->partial_fix, race->batch.spec->failing.workspace, race->plan.items[i].fixer, &err) <
+            0) {
             job_note("No fixer can go on from the patch of %s: %s", name, err.message);
             return;
         }
-        open = true;
+        if (!fixer_run_applies(race->batch.spec, &race->plan.items[i], below))
+            continue;
         FixerRun *run = fixer_run_new(&race->plan.items[i], below, race->round);
         runs_add(&race->all, run);
         runs_add(&race->running, run);
     }
-    if (open)
+    if (race->running.count > before)
         job_note("The patch of %s changes the failure, so other fixers get a turn on top of it.", name);
 }
 
@@ -119,9 +121,10 @@ static void chains_run(Race *race) {
         for (size_t i = from; i < to; i++)
             followers_enter(race, race->ended.items[i]);
         batch_run(race);
-        for (size_t i = from; i < to; i++)
+        /* The default fixers have several rounds, and opening it again for each would cost a run. */
+        for (size_t i = from; i < to && !race->batch.spec->failing.workspace->spec.project->default_fixers; i++)
             if (race->ended.items[i]->partial_fix)
-                workspace_close(&race->ended.items[i]->partial_fix->workspace);
+                partial_fix_close(race->ended.items[i]->partial_fix);
         from = to;
     }
 }
@@ -174,7 +177,7 @@ int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
         FixerRun *run = race.all.items[i];
         if (run->candidate.round > race.round)
             candidate_report(&run->candidate, NULL);
-        if (!run->listed)
+        if (!run->listed || (run->candidate.round > race.round && run->planned->optional))
             continue;
         *ARRAY_PUSH(ret_candidates->items, ret_candidates->count) = MOVE(run->candidate);
         if (run->partial.partial)

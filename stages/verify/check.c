@@ -73,7 +73,13 @@ static int check_execute(const CheckRun *check_run, Fork *fork, const Check *che
     if (check_run->traces)
         json_object_set_new(env, "GIT_TRACE2", json_sprintf("%s/" GIT_TRACE_FILE, fork->workspace->root));
     json_object_update(env, check->env);
-    ForkCommand command = {.script = script, .env = env, .part = check_run->part, .services = SERVICES_REQUIRED};
+    SCOPED(strings_release) Strings recorder = {0};
+    if (check_run->ret_recording) {
+        recording_wrapper(&recorder);
+        json_set_text(env, "LSAN_OPTIONS", "detect_leaks=0");
+    }
+    ForkCommand command = {script, .env = env, .wrapper = &recorder, .part = check_run->part,
+                           .services = SERVICES_REQUIRED};
     const json_t *patterns = check->reports;
     bool has_reports = json_array_size(patterns) > 0;
 
@@ -209,6 +215,13 @@ static int commit_open(const Workspace *workspace, CheckRun *check_run, Placemen
     return r >= 0 && again ? check_run_setup(check_run, ret_fork, err) : r;
 }
 
+/* Takes the fork, if it is the one in which a recorded check has failed. */
+static int recording_keep(const CheckRun *check_run, Fork *fork, Error *err) {
+    return check_run->ret_recording && !*check_run->ret_recording && *check_run->evidence.check
+               ? recording_take(fork, check_run->commit, &check_run->evidence.log, check_run->ret_recording, err)
+               : 0;
+}
+
 static bool check_is_apart(const Project *project, const Check *check) {
     const char *rootfs = check->rootfs;
     return rootfs && !text_equal(rootfs, project->rootfs);
@@ -243,7 +256,10 @@ static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Plac
         r = runner_install(&fork, err);
     if (r >= 0 && *project->setup)
         r = check_run_setup(check_run, &fork, err);
-    return r < 0 ? r : check_run_check(check_run, &fork, check, err);
+    if (r >= 0)
+        r = check_run_check(check_run, &fork, check, err);
+    fork.workspace = workspace;
+    return r < 0 ? r : recording_keep(check_run, &fork, err);
 }
 
 /* Runs the first 'count' checks in a fresh fork. */
@@ -264,7 +280,7 @@ static int round_run(const Workspace *workspace, size_t count, CheckRun *check_r
     if (r >= 0 && check_run->observes &&
         fork_changes(&fork, &check_run->evidence.written, IGNORE_ERROR("patches are only less tidy")) < 0)
         strings_release(&check_run->evidence.written);
-    return r;
+    return r < 0 ? r : recording_keep(check_run, &fork, err);
 }
 
 /* A check that is repeated may need what those before it built. Rounds count from 1. */
@@ -304,6 +320,23 @@ int checks_run(const Workspace *workspace, const ObjectId *commit, Placement pla
         }
     }
     return 0;
+}
+
+int checks_record(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
+                  Recording **ret_recording, Error *err) {
+    size_t count;
+    int r = 0;
+
+    *ret_verification = (Verification){VERDICT_PASSED};
+    for (int64_t round = 1; r >= 0 && ret_verification->verdict == VERDICT_PASSED &&
+                            (count = checks_in_round(workspace->spec.project, round)) > 0;
+         round++) {
+        SCOPED(check_run_release)
+        CheckRun check_run = {commit, part, .ret_recording = ret_recording, .verification.verdict = VERDICT_PASSED};
+        r = round_run(workspace, count, &check_run, PLACED_AS_USUAL, err);
+        *ret_verification = check_run.verification;
+    }
+    return r;
 }
 
 int checks_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err) {

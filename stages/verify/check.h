@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "stages/tools/recording.h"
 #include "stages/verify/verdict.h"
 
 /* A verification under way. 'verification' starts as passed, and the evidence zeroed. */
@@ -11,6 +12,7 @@ typedef struct CheckRun {
     bool observes;  /* Someone will look at the evidence. */
     json_t *survey; /* If set, each check that comes to its end is noted here (results/known.h), and fails nothing. */
     bool traces;    /* Git is to note its commands in GIT_TRACE_FILE. */
+    Recording **ret_recording; /* If set, the checks are recorded, and a failure gives its recording here. */
     Verification verification;
     Evidence evidence;
 } CheckRun;
@@ -24,6 +26,11 @@ int check_run_check(CheckRun *check_run, Fork *fork, const Check *check, Error *
  * failure. */
 int checks_run(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
                Verification *ret_verification, Evidence *ret_evidence, Error *err);
+
+/* The same as usual, but traced. The caller owns *ret_recording, which stays NULL unless a check fails. A leak
+ * sanitizer cannot work in a traced program, so it is turned off. */
+int checks_record(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
+                  Recording **ret_recording, Error *err);
 
 /* Runs each check once, going on after one that fails, and notes in the object 'survey' which tests failed. */
 int checks_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err);

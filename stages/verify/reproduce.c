@@ -132,7 +132,7 @@ void failure_heed_control(const Workspace *workspace) {
 }
 
 /* One of each pair of reruns is the control of placement.h. If that alone passes, more pairs tell whether it is luck or
- * the commit that makes it pass. */
+ * the commit that makes it pass. The other is recorded, unless the failure is a leak, which a traced run cannot see. */
 static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err) {
     failure->reproduction = REPRODUCTION_FLAKY;
     for (size_t pair = 0; pair < PAIR_LIMIT; pair++) {
@@ -140,6 +140,8 @@ static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err
         char *plain = xformat("rerun %zu", 2 * pair + 1), *control = xformat("rerun %zu", 2 * pair + 2);
         Rerun reruns[] = {{workspace, &workspace->spec.commit, .part = plain}, {workspace, .part = control}};
 
+        if (pair == 0 && !strstr(buffer_text(&failure->evidence.log), "LeakSanitizer"))
+            reruns[0].ret_recording = &failure->recording;
         verify_together(reruns, COUNT_OF(reruns));
         for (size_t i = 0; i < COUNT_OF(reruns); i++)
             if (reruns[i].err.code < 0)
@@ -246,6 +248,7 @@ int failure_baseline(Workspace *workspace, const char *last_green, Failure *fail
 
 void failure_release(Failure *failure) {
     free(failure->excerpt);
+    recording_release(&failure->recording);
     strings_release(&failure->known);
     json_release(&failure->baseline);
     evidence_release(&failure->evidence);

@@ -13,6 +13,7 @@ typedef struct Failure {
     char *excerpt;        /* The telling lines of its output, printable. NULL if it passed. */
     char fingerprint[17]; /* The same for the same failure at another time, place or line. "" if it passed. */
     bool steady;          /* A compiler, linter or formatter reported it, so it does not come and go. */
+    Recording *recording; /* Of a rerun that failed, for the fixers. May be NULL. */
     /* Completed by failure_baseline(). */
     Strings known;    /* Sorted: tests whose failure does not block a fix. */
     json_t *baseline; /* As in results/known.h, if there are known failures; else NULL. */

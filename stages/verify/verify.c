@@ -173,8 +173,13 @@ int verify_commit(const Workspace *workspace, const ObjectId *commit, const char
 static void rerun_work(void *reruns, size_t index) {
     Rerun *run = (Rerun *) reruns + index;
 
-    run->err.code = run->commit ? verify_commit(run->workspace, run->commit, run->part, &run->verification, &run->err)
-                                : verify_control(run->workspace, run->part, &run->verification, &run->err);
+    if (run->ret_recording)
+        run->err.code =
+            checks_record(run->workspace, run->commit, run->part, &run->verification, run->ret_recording, &run->err);
+    else if (run->commit)
+        run->err.code = verify_commit(run->workspace, run->commit, run->part, &run->verification, &run->err);
+    else
+        run->err.code = verify_control(run->workspace, run->part, &run->verification, &run->err);
 }
 
 void verify_together(Rerun *reruns, size_t count) {

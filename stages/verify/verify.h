@@ -2,6 +2,7 @@
 #pragma once
 
 #include "git/patch.h"
+#include "stages/tools/recording.h"
 #include "stages/verify/verdict.h"
 
 /* Runs the checks in a fork of the workspace, on any commit: its own, that plus a patch, or an ancestor. Output is
@@ -22,6 +23,7 @@ typedef struct Rerun {
     const Workspace *workspace;
     const ObjectId *commit; /* NULL for verify_control(). */
     const char *part;
+    Recording **ret_recording; /* If set, it is checks_record(). */
     Verification verification;
     Error err; /* Its code is the call's result. */
 } Rerun;

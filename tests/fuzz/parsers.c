@@ -9,9 +9,9 @@
 #include "stages/common/shell.h"
 #include "stages/fixers/agent/dialect.h"
 #include "stages/fixers/fixer.h"
-#include "stages/fixers/lint/dialect.h"
 #include "stages/results/digest.h"
 #include "stages/results/parse.h"
+#include "stages/tools/dialect.h"
 
 static void assert_utf8(const char *text, size_t limit) {
     SCOPED(json_release) json_t *valid = json_string(text);
@@ -39,7 +39,7 @@ static void digest_run(const char *name, const Buffer *input) {
 }
 
 static void fixes_run(const char *name, const Buffer *input) {
-    static const char *const dialects[] = {"ruff", "eslint", "rustc", "clang-tidy", "fix-it"};
+    static const char *const dialects[] = {"rustc", "clang-tidy", "fix-it"};
     static char text[] = "\xef\xbb\xbfint caf\xc3\xa9 = 1\r\n\xf0\x9f\x98\x80\n\nend";
 
     (void) name;

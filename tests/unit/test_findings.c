@@ -1,5 +1,5 @@
 #include "base/text.h"
-#include "stages/fixers/lint/dialect.h"
+#include "stages/tools/dialect.h"
 #include "unit.h"
 
 static void assert_mends(const char *dialect, const char *report, const char *before, const char *after) {
@@ -44,10 +44,6 @@ TEST(only_what_a_tool_calls_safe_is_made) {
                                safe ? "MachineApplicable" : "MaybeIncorrect");
         assert_mends("rustc", report, "x", safe ? "y" : "x");
     }
-    assert_mends("eslint",
-                 "[{\"filePath\": \"a\", \"messages\": [{\"suggestions\": [{\"fix\": {\"range\": [0, 1], \"text\": "
-                 "\"y\"}}]}, {\"fix\": {\"range\": [1, 3], \"text\": \"\\n\"}}]}]",
-                 "x\r\n", "x\n");
 }
 
 static const char *const pieces[] = {"a", " ", "\t", "\"", "\\", "\xc3\xa9", "\xf0\x9f\x98\x80", "\n"};
@@ -102,9 +98,8 @@ TEST(random_fixits_give_the_file_that_they_describe) {
 TEST(damaged_reports_never_split_a_character) {
     static const char *const samples[][2] = {
         {"fix-it", ERROR "fix-it:\"a\":{1:2-2:1}:\"x\\n\"\n"},
-        {"ruff", "[{\"filename\":\"a\",\"fix\":{\"applicability\":\"safe\",\"edits\":[{\"content\":\"x\","
-                 "\"location\":{\"row\":1,\"column\":2},\"end_location\":{\"row\":2,\"column\":1}}]}}]"},
-        {"eslint", "[{\"filePath\":\"a\",\"messages\":[{\"fix\":{\"range\":[1,4],\"text\":\"x\"}}]}]"},
+        {"rustc", "{\"level\":\"error\",\"children\":[{\"spans\":[{\"file_name\":\"a\",\"byte_start\":1,\"byte_end\":3,"
+                  "\"suggested_replacement\":\"x\",\"suggestion_applicability\":\"MachineApplicable\"}]}]}"},
         {"clang-tidy", "---\nMainSourceFile: a\nDiagnostics:\n- DiagnosticMessage:\n    Replacements:\n"
                        "    - {FilePath: a, Offset: 1, Length: 2, ReplacementText: x}\n"},
     };

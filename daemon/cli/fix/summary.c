@@ -185,6 +185,21 @@ static void cost_print(Renderer *words, const FixView *fix) {
     }
 }
 
+static void expectations_print(const json_t *expectations) {
+    SCOPED(table_release) Table table = {0};
+
+    if (json_array_size(expectations) == 0)
+        return;
+    table_header(&table, "EXPECTED IN", "OLD", "NEW", NULL);
+    FOR_EACH_ITEM (change, expectations) {
+        table_text(&table, STYLE_PLAIN, json_get_label(change, "file"));
+        table_cell(&table, STYLE_RED, "%.60s", json_get_label(change, "old"));
+        table_cell(&table, STYLE_GREEN, "%.60s", json_get_label(change, "new"));
+    }
+    putchar('\n');
+    table_print(&table, stdout);
+}
+
 static void winner_print(Renderer *words, const FixView *fix, const CandidateView *winner) {
     const char *flags = render_whole_list(words, winner->flags), *dropped = render_whole_list(words, winner->dropped);
     const char *name = winner->fixer, *summary = json_get_text(winner->details, "summary");
@@ -223,6 +238,7 @@ void fix_summary_print(const json_t *result) {
     if (fix.winner) {
         putchar('\n');
         diff_start_print(winner.patch, DIFF_LINES);
+        expectations_print(json_object_get(winner.details, "expectations"));
     } else {
         FOR_EACH_ITEM (candidate, fix.candidates)
             suggestion_print(candidate_view_read(candidate));

@@ -295,6 +295,8 @@ int job_fix(const Job *job, json_t *result, Error *err) {
     Fix fix = {.job = job, .state = job->state, .directory = buffer_text(&directory)};
     int r = interrupt_watch(fix.state, err);
     if (r >= 0)
+        r = tools_load(err);
+    if (r >= 0)
         r = repository_open(&fix, err);
     if (r >= 0)
         r = snapshot_take(&fix, err);

@@ -18,7 +18,7 @@ static char **command_split(char **words) {
     return words + 1;
 }
 
-static _Noreturn void command_become(char **command) {
+_Noreturn void command_become(char **command) {
     execvp(command[0], command);
     fail(errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN, "run", command[0]);
 }
@@ -68,6 +68,8 @@ void helper_run(char **words) {
         forward_run(words[1], words + 2);
     if (count > 5 && strcmp(words[0], "enter") == 0)
         enter_run(words + 1);
+    if (count > 3 && strcmp(words[0], "record") == 0)
+        record_run(words[1], words + 2, command_split(words + 2));
     if (count > 1 && strcmp(words[0], "reach") == 0) {
         while (*++words && !port_answers((uint16_t) atoi(*words)))
             continue;

@@ -36,6 +36,8 @@ void strays_kill(pid_t command, bool orphans);
 int service_main(int count, char **words);
 /* Returns only if the words, from the verb on, are not a call of SANDBOX_HELPER in sandbox/client.h. */
 void helper_run(char **words);
+_Noreturn void command_become(char **command);
+_Noreturn void record_run(const char *path, char **watched, char **command);
 bool port_answers(uint16_t port);
 
 /* One direction of a copy between non-blocking descriptors, which it does not own. */

@@ -25,11 +25,11 @@ typedef struct Parameter {
     bool optional;
 } Parameter;
 
-typedef struct Tool {
+typedef struct AgentTool {
     const char *name, *description;
     Parameter parameters[4];
     int (*run)(Attempt *attempt, const json_t *arguments, Buffer *out, Error *err);
-} Tool;
+} AgentTool;
 
 static int decline(Buffer *out, const char *why) {
     buffer_puts(out, why);
@@ -181,7 +181,7 @@ static int check_run(Attempt *attempt, const json_t *arguments, Buffer *out, Err
 #define PATH_PARAMETER                                                                                                 \
     { "path", "string", "Relative to the project's folder.", false }
 
-static const Tool tools[] = {
+static const AgentTool tools[] = {
     {"run",
      "Runs a command with /bin/sh in the project's folder, and gives the start and the end of its output.",
      {{"command", "string", "The command.", false}},
@@ -207,7 +207,7 @@ static const Tool tools[] = {
 static json_t *tools_describe(void) {
     json_t *list = json_array();
 
-    for (const Tool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
+    for (const AgentTool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
         json_t *properties = json_object(), *required = json_array();
         for (const Parameter *each = tool->parameters; each->name; each++) {
             json_object_set_new(properties, each->name,
@@ -226,7 +226,7 @@ static json_t *tools_describe(void) {
 static int tool_call(Attempt *attempt, const json_t *call, Buffer *out, Error *err) {
     const json_t *arguments = json_object_get(call, "arguments");
 
-    for (const Tool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
+    for (const AgentTool *tool = tools; tool < tools + COUNT_OF(tools); tool++) {
         if (!text_equal(tool->name, json_get_text(call, "name")))
             continue;
         if (!arguments)

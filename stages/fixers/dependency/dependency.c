@@ -393,4 +393,5 @@ const Fixer fixer_dependency = {
     .kind = {"dependency", (const Option[]){{"tries", OPTION_INTEGER, .least = 1, .most = 200}, {0}}},
     .run = dependency_run,
     .applies = dependency_applies,
+    .round = 2,
 };

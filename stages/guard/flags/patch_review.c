@@ -4,8 +4,8 @@
 #include "git/history.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/paths.h"
-#include "stages/prepare/formatter.h"
-#include "stages/prepare/workspace.h"
+#include "stages/guard/flags/source.h"
+#include "stages/tools/mending.h"
 
 void patch_review_release(PatchReview *review) {
     reach_release(&review->reach);
@@ -52,7 +52,8 @@ static bool is_formatting_only(const PatchReview *review, const PatchFile *file)
 
     if (file->before.mode != file->after.mode)
         return false;
-    if (judge->only_formats || (judge->formatted && strings_search(judge->formatted, file->path)))
+    if (judge->only_formats || (judge->formatted && strings_search(judge->formatted, file->path)) ||
+        change_only_wraps(file))
         return true;
     if (!formatted || entry_equal(&formatted->after, &file->after))
         return formatted;
@@ -194,51 +195,22 @@ int patch_review_recall_tests(const PatchReview *review, FlagSet *raised, Error 
     return interrupt_check(err);
 }
 
-/* How it ends does not matter: only a file that it wrote can clear a flag. */
-static int formatter_rerun(Fork *fork, const Formatter *formatter, const Strings *paths, Error *err) {
-    SCOPED(strings_release) Strings own = {0};
-    SCOPED(fork_run_release) ForkRun run = {0};
-
-    FOR_EACH_STRING (path, paths)
-        if (preset_handles(formatter->preset, path))
-            strings_add(&own, path);
-    return own.count > 0 ? formatter_run(formatter, fork, &own, NULL, &run, err) : 0;
-}
-
-static bool formatters_handle(const Formatters *formatters, const Strings *paths) {
-    for (size_t i = 0; i < formatters->count; i++)
-        FOR_EACH_STRING (path, paths)
-            if (preset_handles(formatters->items[i].preset, path))
-                return true;
-    return false;
-}
-
+/* How a formatter ends does not matter: only a file that it wrote can clear a flag. */
 int patch_review_reformat(PatchReview *review, Error *err) {
     const Judge *judge = review->judge;
     const Patch *patch = &review->candidate->patch;
-    SCOPED(strings_release) Strings flagged = {0}, files = {0};
-    SCOPED(formatters_release) Formatters formatters = {0};
+    const Recording *recording = judge->failure->recording;
+    SCOPED(mending_release) Mending mending = {recording, .kind = FIX_FORMAT};
     SCOPED(proposal_release) Proposal proposal = {0};
-    SCOPED(fork_release) Fork fork = {0};
+    bool any_flagged = false;
 
     for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++)
-        if (file->before.mode == file->after.mode && patch_review_flags(review, file))
-            strings_add(&flagged, file->path);
-    if (flagged.count == 0)
+        any_flagged |= file->before.mode == file->after.mode && patch_review_flags(review, file);
+    if (!any_flagged || !recording || !tools_are_installed(&recording->files))
         return 0;
-    int r = repo_changes(judge->guard.repo, NULL, judge->guard.base, &files, err);
-    if (r < 0 || !tools_are_installed(&files))
-        return r;
-    formatters_choose(&(Fork){.workspace = judge->workspace, .repo = judge->guard.repo}, &files,
-                      &judge->failure->evidence.log, &formatters);
-    if (!formatters_handle(&formatters, &flagged))
-        return 0;
-
-    r = fork_open(judge->workspace, workspace_base(judge->workspace), &fork, err);
-    for (size_t i = 0; r >= 0 && i < formatters.count; i++)
-        r = formatter_rerun(&fork, &formatters.items[i], &flagged, err);
-    if (r >= 0)
-        r = proposal_collect(&fork, &(Strings){0}, &proposal, err);
+    int r = mending_run(&mending, workspace_base(judge->workspace), err);
+    if (r >= 0 && mending.changed.count > 0 && !mending.by_project)
+        r = proposal_collect(&mending.fork, &(Strings){0}, &proposal, err);
     if (r < 0)
         return error_add(err, r, "cannot compare the patch with the formatter's output");
     patch_select(&proposal.patch, NULL, NULL, &review->formatted);

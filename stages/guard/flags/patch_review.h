@@ -12,7 +12,7 @@ typedef struct PatchReview {
     Strings leftovers; /* Sorted: output of the failing check that the patch adds and the passing one leaves alone. */
     Strings new_tests; /* Added files whose tests pass, and that the patch passed without. */
     Strings outputs;   /* Files that the check makes too, and that may yet be meant as part of the fix. */
-    Patch formatted;   /* What the formatter presets make of the flagged files. */
+    Patch formatted;   /* What the check's formatters make of the commit. */
 } PatchReview;
 
 void patch_review_release(PatchReview *review);
@@ -27,7 +27,7 @@ void patch_review_adopt(PatchReview *review, Patch *patch, const Trial *trial);
 void patch_review_file(const PatchReview *review, const PatchFile *file, FlagSet *raised);
 unsigned patch_review_flags(const PatchReview *review, const PatchFile *file);
 
-/* Fills 'formatted', in a fork of its own if any flagged file has a formatter. */
+/* Fills 'formatted', in a fork of its own if any file is flagged and the check calls a formatter. */
 int patch_review_reformat(PatchReview *review, Error *err);
 /* A fixer that ran the build after its fix leaves more than the failing check does. Its edits are tried alone, or else
  * with its new text files; the new files that the passing check then makes go from the patch to the litter. */

@@ -1,38 +1,14 @@
-"""The `format` fixer, with each real formatter."""
+"""How the failing call is found, and which of its changes are taken."""
 
 import pytest
 
-from harness import needs, needs_root
+from harness import needs, needs_root, write_files
 from harness.fix import fix
 
 pytestmark = needs_root
 
-UGLY_C, UGLY_PYTHON = "int  main( void ){return 0;}\n", "x = {  'a':1 }\n"
-
-
-def preset(tool, check, ugly, others):
-    return pytest.param(check, ugly, others, id=tool, marks=needs(tool))
-
-
-@pytest.mark.parametrize(
-    "check, ugly, others",
-    [
-        preset("clang-format", "clang-format --style=GNU -n -Werror src/*.c", {"src/a b.c": UGLY_C}, {"b.c": UGLY_C}),
-        preset("black", "black -S --check tests", {"tests/test_a.py": UGLY_PYTHON}, {"b.py": UGLY_PYTHON}),
-        preset("ruff", "ruff format --check src", {"src/é.py": UGLY_PYTHON}, {"b.py": UGLY_PYTHON}),
-        preset("prettier", "prettier --no-semi --check src", {"src/a.js": "let  a=1;\n"}, {"b.js": "let  b\n"}),
-        preset("gofmt", 'test -z "$(gofmt -l a)"', {"a/a.go": "package  a\n"}, {"b/b.go": "package  b\n"}),
-        preset(
-            "rustfmt",
-            "rustfmt --edition 2021 --check src/lib.rs",
-            {"src/lib.rs": "async  fn a(){}\n"},
-            {"Cargo.toml": '[package]\nedition = "2021"\n', "other/b.rs": "fn  b(){}\n"},
-        ),
-    ],
-)
-def test_each_preset_formats_only_what_the_check_wants(darn, make_project, check, ugly, others):
-    candidate = fix(darn, make_project({**ugly, **others}), "fixed", check=check)["format"]
-    assert (candidate["files"], candidate["flags"]) == (list(ugly), [])
+UGLY_C = "int  main( void ){return 0;}\n"
+TIDY = "#!/bin/sh\ncase $1 in --write) sed -i s/messy/tidy/ $2 ;; *) ! grep -H messy $2 ;; esac\n"
 
 
 @needs("clang-format", "make")
@@ -44,33 +20,64 @@ def test_a_check_that_stops_at_the_first_file_is_followed_to_the_end(darn, make_
 
 
 @needs("clang-format")
-def test_a_silent_check_gets_only_the_files_that_it_needs(darn, make_project):
-    project = make_project({f"f{number}.c": UGLY_C for number in range(12)})
-    result = fix(darn, project, "fixed", check="clang-format f7.c | cmp -s - f7.c")
-    assert result["format"]["files"] == ["f7.c"]
+@pytest.mark.parametrize("runtime", ["crun", pytest.param("runsc", marks=needs("runsc"))])
+def test_a_silent_call_is_found_below_cleared_variables(darn, make_project, runtime):
+    project = make_project({f"s/f{number}.c": UGLY_C for number in range(12)})
+    check = "cd s && env -i /bin/sh -c 'clang-format f7.c | cmp -s - f7.c'"
+    assert fix(darn, project, "fixed", "--runtime", runtime, check=check)["format"]["files"] == ["s/f7.c"]
 
 
 @needs("clang-format")
-@pytest.mark.parametrize(
-    "settings, reason", [({}, "no formatter"), ({".clang-format": "BasedOnStyle: LLVM\n"}, "does not make")]
-)
-def test_another_kind_of_failure_gets_no_reformatting(darn, make_project, settings, reason):
-    project = make_project({"a.c": UGLY_C, **settings})
+def test_another_kind_of_failure_gets_no_reformatting(darn, make_project):
+    project = make_project({"a.c": UGLY_C, ".clang-format": "BasedOnStyle: LLVM\n"})
     candidate = fix(darn, project, "unfixed", "--fixer", "format", check="echo 'a.c:1: wrong sum'; false")["format"]
-    assert (candidate["verdict"], candidate["files"]) == ("empty", []) and reason in candidate["reason"]
+    assert (candidate["verdict"], candidate["files"]) == ("empty", []) and "no tool" in candidate["reason"]
 
 
 @needs("clang-format")
-def test_a_linters_failure_gets_formatting_only_if_a_file_that_it_names_needs_it(darn, make_project):
-    project = make_project({"a.c": "int a;\n", "b.c": UGLY_C, ".clang-format": "BasedOnStyle: LLVM\n"})
-    result = fix(darn, project, "unfixed", "--fixer", "format", check="echo 'a.c:1:1: error: short name'; false")
-    assert "that the failure names are formatted already" in result["format"]["reason"]
-    check = "clang-format b.c | cmp -s - b.c || ! echo 'b.c:1:1: error: odd spacing'"
-    assert fix(darn, project, "fixed", "--fixer", "format", check=check)["format"]["files"] == ["b.c"]
+def test_a_call_whose_failure_is_excused_is_not_mended_beside_one_that_counts(darn, make_project):
+    check = "sh -c 'clang-format -n -Werror b.c; true'; clang-format -n -Werror a.c"
+    assert fix(darn, make_project({"a.c": UGLY_C, "b.c": UGLY_C}), "fixed", check=check)["format"]["files"] == ["a.c"]
+
+
+@needs("black")
+def test_a_tool_that_runs_inside_another_program_is_known_by_its_words(darn, make_project):
+    check = "/usr/bin/python3 -c 'import black; black.main([\"--check\", \"a.py\"])'"
+    project = make_project({"a.py": "x=1\n", "b.py": "x=1\n"})
+    assert fix(darn, project, "fixed", check=check)["format"]["files"] == ["a.py"]
 
 
 @pytest.mark.parametrize("ignored, outcome", [("node_modules\n", "fixed"), ("", "needs-review")])
-def test_the_projects_formatter_is_used_and_trusted_unless_committed(darn, make_project, ignored, outcome):
-    formatter = '#!/bin/sh\nshift; for f; do echo tidy > "$f"; done\n'
-    files = {".gitignore": ignored, ".prettierrc": "", "node_modules/.bin/prettier": formatter, "a.test.js": "messy\n"}
-    fix(darn, make_project(files), outcome, check="grep -q tidy a.test.js")
+def test_the_formatter_of_a_subfolder_is_used_and_trusted_unless_committed(darn, make_project, ignored, outcome):
+    files = {".gitignore": ignored, "web/node_modules/.bin/prettier": TIDY, "web/a.test.js": "messy\n"}
+    fix(darn, make_project(files), outcome, check="cd web && PATH=node_modules/.bin:$PATH prettier --check a.test.js")
+
+
+@needs("gcc", "clang-format")
+def test_recording_neither_hides_a_leak_nor_stops_at_a_sanitized_test(darn, make_project):
+    test = "gcc -fsanitize=address -o /tmp/t a.c && /tmp/t"
+    leaks = "void *malloc(unsigned long);\nint main(void) { return !malloc(9); }\n"
+    fix(darn, make_project({"a.c": leaks}, name="leaks"), "unfixed", check=test)
+    fix(darn, make_project({"a.c": UGLY_C}), "fixed", check=f"{test} && clang-format -n -Werror a.c")
+
+
+@pytest.fixture
+def own_tool(scratch, monkeypatch):
+    monkeypatch.setenv("DARN_TOOLS", str(scratch / "tools"))
+    return lambda text: write_files(scratch / "tools", {"tidier.yml": text})
+
+
+def test_an_operator_adds_a_tool_and_is_told_the_line_of_a_fault(darn, make_project, own_tool):
+    project, check = make_project({"tidier": TIDY, "a'b$(c)": "messy\n"}), "./tidier --check a*"
+    own_tool("\ufeffprograms: tidier\r\ndrop: --check\r\nfixes:\r\n  - {fixer: format, run: tool --write \"$@\"}\r\n")
+    assert fix(darn, project, "fixed", check=check)["format"]["files"] == ["a'b$(c)"]
+    own_tool("programs: [tidier]\nfixes:\n  - fixer: format\n    run: fix\n    when: '(a'\n")
+    assert "tidier.yml:5: when: the pattern is wrong" in darn("fix", project, "--check", check, exit=2).stderr
+
+
+@pytest.mark.parametrize("run, verdict", [("kill -SEGV $$", "empty"), ("sed -i s/^/x/ f*", "refused")])
+def test_a_tool_that_crashes_or_rewrites_everything_fails_only_its_candidate(darn, make_project, own_tool, run, verdict):
+    own_tool(f"programs: [tidier]\nfixes: [{{fixer: format, run: {run}}}]\n")
+    project = make_project({"tidier": TIDY, "a": "messy\n", **{f"f{n}": "a\n" for n in range(150)}})
+    result = fix(darn, project, "fixed", "--fixer", "format", check="./tidier --check a", own="./tidier --write a")
+    assert (result["winner"], result["format"]["verdict"]) == ("own", verdict)

@@ -37,11 +37,13 @@ def test_ruff_fixes_what_the_checks_own_options_select_and_no_more(darn, make_pr
 
 
 @needs("ruff")
-def test_an_unsafe_or_forbidden_fix_is_not_made(darn, make_project):
+def test_a_forbidden_fix_is_not_made_and_an_unsafe_one_is_flagged(darn, make_project):
     settings = 'unsafe-fixes = true\n[lint]\nselect = ["F"]\nunfixable = ["F401"]\n'
-    files = {"a.py": "import os\ndef f():\n    x = 1\n", "ruff.toml": settings}
-    candidate, after = mended(darn, make_project, "ruff check", files, outcome="unfixed")
-    assert (candidate["verdict"], after) == ("empty", {}) and "safe fix" in candidate["reason"]
+    files = {"ruff.toml": settings}
+    _, after = mended(darn, make_project, "ruff check", {**files, "a.py": "import os\n"}, outcome="unfixed")
+    assert after == {}
+    result = fix(darn, make_project({**files, "a.py": "def f():\n    x = 1\n"}), "needs-review", check="ruff check")
+    assert "ruff calls unsafe" in result["lint"]["reason"]
 
 
 @needs("ruff")

@@ -1,4 +1,4 @@
-#include "stages/fixers/lint/finding.h"
+#include "stages/tools/finding.h"
 
 #include "base/text.h"
 #include "base/utf8.h"
@@ -52,15 +52,6 @@ static const char *line_find(const char *at, const char *end, int64_t line) {
     return line < 1 ? NULL : at;
 }
 
-static const char *characters_skip(const char *at, const char *end, int64_t count, bool as_utf16) {
-    while (count > 0 && at < end) {
-        count -= as_utf16 && (unsigned char) *at >= 0xf0 ? 2 : 1;
-        for (at++; at < end && utf8_continues(*at);)
-            at++;
-    }
-    return count == 0 ? at : NULL;
-}
-
 /* The byte at that position, or NULL. */
 static const char *position_find(const Buffer *content, Counting counting, Position position) {
     const char *text = buffer_text(content), *end = text + content->size;
@@ -68,16 +59,14 @@ static const char *position_find(const Buffer *content, Counting counting, Posit
 
     if (position.at < 0)
         return NULL;
-    if (counting == COUNT_LINE_BYTES || counting == COUNT_LINE_CHARACTERS) {
+    if (counting == COUNT_LINE_BYTES) {
         /* gcc and clang disagree on whether a byte order mark has columns. */
-        if (counting == COUNT_LINE_BYTES && at != text && position.line == 1 && position.at > 1)
+        if (at != text && position.line == 1 && position.at > 1)
             return NULL;
         if (!(at = line_find(at, end, position.line)) || --position.at < 0)
             return NULL;
         end = memchr(at, '\n', (size_t) (end - at)) ?: end;
     }
-    if (counting == COUNT_UTF16 || counting == COUNT_LINE_CHARACTERS)
-        return characters_skip(at, end, position.at, counting == COUNT_UTF16);
     return position.at > end - at || utf8_continues(at[position.at]) ? NULL : at + position.at;
 }
 

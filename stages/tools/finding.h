@@ -9,9 +9,7 @@ enum { FINDING_LIMIT = 5000, FINDING_EDIT_LIMIT = 256 };
 /* How a tool counts. Lines and columns start at 1, and offsets at 0. */
 typedef enum Counting {
     COUNT_BYTES,
-    COUNT_UTF16, /* From after any byte order mark, as are the next two. */
-    COUNT_LINE_BYTES,
-    COUNT_LINE_CHARACTERS,
+    COUNT_LINE_BYTES, /* From after any byte order mark. */
 } Counting;
 
 typedef struct Position {
@@ -28,7 +26,6 @@ typedef struct Finding {
     char *path; /* Of the file that the edits are for. */
     char *rule;
     bool fatal; /* An error, and no mere warning. */
-    bool guess; /* Its edits are a compiler's, which knows what compiles and not what was meant. */
     Counting counting;
     Edit *edits; /* To be made all or not at all. None if the tool has no safe fix. */
     size_t edit_count;

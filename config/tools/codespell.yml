@@ -1,0 +1,3 @@
+programs: [codespell, codespell_lib]
+version: tool --version
+fixes: [{fixer: lint, run: fix --write-changes, guess: respells a name or a string, only_in_code: true}]

@@ -1,0 +1,3 @@
+programs: [gofmt]
+drop: [-l, -d, -w]
+fixes: [{fixer: format, run: tool -w "$@"}]

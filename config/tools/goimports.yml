@@ -1,0 +1,3 @@
+programs: [goimports]
+drop: [-l, -d, -w]
+fixes: [{fixer: format, run: tool -w "$@"}]

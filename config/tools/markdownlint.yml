@@ -1,0 +1,3 @@
+programs: [markdownlint, markdownlint-cli2]
+rules: '\b(MD\d{3})/'
+fixes: [{fixer: lint, run: fix --fix}]

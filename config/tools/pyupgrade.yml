@@ -1,0 +1,2 @@
+programs: [pyupgrade]
+fixes: [{fixer: lint, run: fix}]

@@ -1,0 +1,4 @@
+programs: [shfmt]
+drop: [-d, --diff, -l, --list, -w, --write]
+version: tool --version
+fixes: [{fixer: format, run: tool -w "$@"}]

@@ -1,0 +1,3 @@
+programs: [standard, semistandard, ts-standard, xo]
+version: tool --version
+fixes: [{fixer: lint, run: fix --fix}]

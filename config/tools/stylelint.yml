@@ -1,0 +1,4 @@
+programs: [stylelint]
+drop: [--cache]
+version: tool --version
+fixes: [{fixer: lint, run: fix --fix}]

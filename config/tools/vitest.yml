@@ -1,0 +1,2 @@
+programs: [vitest]
+fixes: [{fixer: expect, shows: 'Snapshot `.*` mismatched|Snapshots .*\bfailed', run: fix --update}]

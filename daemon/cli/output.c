@@ -25,7 +25,7 @@ Style style_of_status(const char *status) {
         const char *words; /* Each between spaces. */
     } groups[] = {
         {STYLE_GREEN, " passed fixed green verified promoted ok "},
-        {STYLE_YELLOW, " waiting needs-review flaky undone rolled-back limited "},
+        {STYLE_YELLOW, " waiting needs-review partial flaky undone rolled-back limited "},
         {STYLE_CYAN, " queued repairing promoting running "},
         {STYLE_RED, " failed refused timeout oom disk-full too-many-processes too-much-output expired error "
                     "unfixed infra needs-human missing "},

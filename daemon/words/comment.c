@@ -58,6 +58,12 @@ static const char *pushed_headline(const IncidentView *incident) {
 static const char *headline_of(const Facts *facts) {
     if (facts->undoing)
         return "The fix is being withdrawn";
+    bool is_offered = text_equal(facts->fix.verdict, "passed") &&
+                      (facts->approval || TEXT_IS_ANY(facts->incident.state, "waiting", "verified", "unfixed"));
+    if (is_offered && words_is_diagnosis(facts->fix.flags))
+        return "No fix was found; these lines are the cause";
+    if (is_offered && json_object_get(facts->fix.details, "left"))
+        return facts->approval ? "A partial fix is waiting for approval" : "A partial fix is ready to apply";
     if (facts->approval)
         return "A verified fix is waiting for approval";
     if (facts->group)
@@ -145,6 +151,9 @@ static void summary_put(Renderer *out, const Facts *facts) {
     FOR_EACH_ITEM (push, incident->pushes)
         if (push_index + PUSHES_SHOWN >= json_array_size(incident->pushes))
             push_put(out, push_view_read(push));
+    if (words_is_diagnosis(facts->fix.flags))
+        render_put(out, "The patch below only undoes them, and that may take away the point of the change.\n\n");
+    render_clause(out, "**Still red with the patch:** ", words_left(out, &facts->fix), ".\n\n");
     render_clause(out, "**Read the patch with care:** it is flagged ", render_list(out, facts->fix.flags), ".\n\n");
     FOR_EACH_ITEM (why, facts->fix.flag_reasons)
         if (why_index < REASONS_SHOWN)
@@ -243,7 +252,10 @@ static void evidence_put(Renderer *out, const Facts *facts) {
     render_put(out, "#### Evidence\n\n- The patch alone was applied to %s", render_id(out, facts->fix.base));
     render_clause(out, ", merged with ", render_id(out, facts->incident.merged), " as in CI,");
     render_put(out, " in a fresh sandbox, and passed");
-    render_clause(out, " ", render_list(out, facts->checks), "");
+    if (*words_left(out, &facts->fix))
+        render_clause(out, " all but ", words_left(out, &facts->fix), "");
+    else
+        render_clause(out, " ", render_list(out, facts->checks), "");
     if (staleness.measured)
         render_put(out, "\n- At the last look at the branch: %s%s", words_staleness(out, facts->incident.staleness),
                    staleness.stale ? ". A stale fix lands only if it passes again" : "");

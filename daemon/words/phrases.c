@@ -39,6 +39,18 @@ const StateWords *words_for_state(const char *name) {
     return words;
 }
 
+bool words_is_diagnosis(const json_t *flags) {
+    return json_has_string(flags, "revert");
+}
+
+const char *words_left(Renderer *out, const CandidateView *candidate) {
+    SCOPED(json_release) json_t *names = json_array();
+
+    FOR_EACH_ITEM (red, json_object_get(candidate->details, "left"))
+        json_array_append(names, json_object_get(red, "name"));
+    return render_list(out, names);
+}
+
 const char *words_branch(const char *ref) {
     return text_after(ref, REF_BRANCH_PREFIX) ?: ref;
 }

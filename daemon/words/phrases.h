@@ -7,6 +7,12 @@
 #include "words/render.h"
 #include "words/view.h"
 
+/* A patch that undoes someone's change may take away its point. So it is not called a fix, and this is said first. */
+#define WORDS_DIAGNOSIS "no fix was found, only the lines that are the cause"
+bool words_is_diagnosis(const json_t *flags);
+/* The names of what a partial fix leaves red, or "". */
+const char *words_left(Renderer *out, const CandidateView *candidate);
+
 typedef struct StateWords {
     const char *name;
     const char *headline; /* Of a comment, and of the commit status. */

@@ -71,9 +71,11 @@ static void details_put(Renderer *out, const json_t *entry) {
     CulpritView culprit = culprit_view_read(failure.culprit);
     const StateWords *state = words_for_state(incident.state);
 
+    bool is_diagnosis = words_is_diagnosis(incident.flags);
+    detail_put(out, "Note:", is_diagnosis && !strstr(incident.reason, WORDS_DIAGNOSIS) ? WORDS_DIAGNOSIS : "");
     detail_put(out, state->fixed ? "Result:" : "Why:", render_reason(out, incident.reason));
     if (*incident.fixer) {
-        detail_put(out, "Fix:", fix_of(out, &incident));
+        detail_put(out, is_diagnosis ? "Revert:" : "Fix:", fix_of(out, &incident));
     } else {
         detail_put(out, "Check:", render_reason(out, failure.failed_check));
         detail_put(out, "Culprit:", *culprit.commit ? words_culprit(out, &culprit, CULPRIT_AUTHOR) : "");
@@ -174,7 +176,8 @@ char *words_notification(const json_t *message, TextFormat format) {
         return words_report(json_object_get(message, "report"), format);
     if (entry) {
         IncidentView incident = incident_view_read(entry);
-        render_put(&out, "%s %s\n", title_of(&out, &incident), words_for_state(event)->news ?: event);
+        render_put(&out, "%s %s\n", title_of(&out, &incident), 
+                   words_is_diagnosis(incident.flags) && TEXT_IS_ANY(event, "waiting", "verified") ? "has a known cause, but no fix" : words_for_state(event)->news ?: event);
         details_put(&out, entry);
     } else {
         render_put(&out, "%s\n", alert ? words_alert(&out, alert) : "This is a test of darn's notifications.");

@@ -55,6 +55,7 @@ CiJob ci_job_read(const json_t *json);
  *   "pull"     {"number", "base_ref"}
  *   "lead"     the key of the job that a repair mended
  *   "red"      [the keys of other jobs that were red with and without its patch]
+ *   "left"     the jobs or checks that a partial fix leaves red, as in stages/guard/candidate.h
  *   "outputs"  {GROUP: {NAME: value}}: of the jobs that others await */
 
 typedef struct CiSource {

@@ -13,6 +13,38 @@ void candidate_take_patch(Candidate *candidate, Patch *patch) {
     candidate->patch = MOVE(*patch);
 }
 
+const json_t *candidate_left(const Candidate *candidate) {
+    return json_object_get(candidate->details, "left");
+}
+
+void candidate_leave(Candidate *candidate, json_t *red) {
+    SCOPED(strings_release) Strings names = {0};
+
+    json_object_update_missing_new(candidate->details, json_pack("{s:[]}", "left"));
+    json_array_append_new(json_object_get(candidate->details, "left"), red);
+    FOR_EACH_ITEM (item, candidate_left(candidate))
+        strings_add(&names, json_get_label(item, "name"));
+    SCOPED(memory_release) char *all = strings_join(&names, "', '");
+    if (candidate->verification.verdict == VERDICT_PASSED && !candidate->flags)
+        verification_set(&candidate->verification, VERDICT_PASSED, "it mends only part: '%.400s' %s red", all,
+                         names.count > 1 ? "stay" : "stays");
+}
+
+Candidate candidate_copy(const Candidate *candidate) {
+    Candidate copy = *candidate;
+
+    copy.name = xstrdup(candidate->name);
+    copy.details = json_deep_copy(candidate->details);
+    copy.sources = copy.chain = copy.dropped = (Strings){0};
+    copy.flag_reasons = copy.makers = NULL;
+    copy.patch = (Patch){0};
+    strings_extend(&copy.sources, &candidate->sources);
+    strings_extend(&copy.chain, &candidate->chain);
+    strings_extend(&copy.dropped, &candidate->dropped);
+    patch_select(&candidate->patch, NULL, NULL, &copy.patch);
+    return copy;
+}
+
 void candidate_report(const Candidate *candidate, const char *state) {
     json_t *event = json_object();
 

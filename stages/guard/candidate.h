@@ -22,6 +22,7 @@ typedef struct Candidate {
     json_t *flag_reasons;  /* [{"flag", "file", "reason"}], or NULL. */
     Strings dropped;       /* Files that its fixer wrote, and that are not in the patch. */
     bool partial;          /* It is another candidate without some files, and is always flagged. */
+    bool met_jobs;         /* The jobs besides the one that it mends have had their say. */
     bool lacked_room;      /* Its error is that there was no room for a sandbox. */
     ObjectId commit, tree; /* "" unless it was verified. */
     size_t agreement;      /* How many other fixers passed with the same patch. */
@@ -45,6 +46,15 @@ typedef struct Candidates {
 
 /* Replaces its patch with this one, which is left empty. */
 void candidate_take_patch(Candidate *candidate, Patch *patch);
+
+/* The checks or jobs that stay red with a patch that passed the others, as [{"name", "key"?: a job's}]; or NULL. They
+ * are "left" in its details, beside "lead": the key of a job that it mends, if the first to fail is among them. */
+const json_t *candidate_left(const Candidate *candidate);
+/* Adds one, which it takes, and names them all in the candidate's reason unless that is a flag's. */
+void candidate_leave(Candidate *candidate, json_t *red);
+
+/* Without its flags' reasons and its makers. */
+Candidate candidate_copy(const Candidate *candidate);
 
 /* Sends {"event": "candidate", "fixer", "state", "reason"}. The state is "waiting", "fixing", "verifying" or a
  * verdict; with NULL, the candidate's own verdict, and then also its "flags". */

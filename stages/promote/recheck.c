@@ -2,6 +2,7 @@
 
 #include "git/remote/mirror.h"
 #include "stages/prepare/workspace.h"
+#include "stages/race/partial.h"
 #include "stages/race/recipe.h"
 
 int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_recheck, Error *err) {
@@ -17,7 +18,10 @@ int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_rech
         return r;
 
     WorkspaceSpec resolved = *spec;
-    resolved.project = ret_recheck->project;
+    const json_t *left = json_object_get(project->job_choice, "left");
+    if (left && !ret_recheck->project->uses_jobs)
+        ret_recheck->mended = project_without_checks(ret_recheck->project, left);
+    resolved.project = ret_recheck->mended ?: ret_recheck->project;
     const WorkspaceSpec *chosen = &resolved;
     if ((ret_recheck->jobs = job_set_new(&resolved)))
         r = job_set_lead(ret_recheck->jobs, json_get_text(project->job_choice, "lead"), &chosen, err);
@@ -31,7 +35,7 @@ int recheck_go_cold(Recheck *recheck, Error *err) {
 
 int recheck_prove(const Recheck *recheck, const ObjectId *commit, const char *part, Verification *ret_verification,
                   Error *err) {
-    JobProof proof;
+    SCOPED(job_proof_release) JobProof proof = {0};
 
     int r = verify_commit(recheck->workspace, commit, part, ret_verification, err);
     if (r < 0 || ret_verification->verdict != VERDICT_PASSED || !recheck->jobs)
@@ -44,5 +48,6 @@ int recheck_prove(const Recheck *recheck, const ObjectId *commit, const char *pa
 void recheck_release(Recheck *recheck) {
     workspace_release(&recheck->workspace);
     job_set_release(&recheck->jobs);
+    project_release(&recheck->mended);
     project_release(&recheck->project);
 }

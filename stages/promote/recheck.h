@@ -5,6 +5,7 @@
 
 typedef struct Recheck {
     Project *project; /* With its recipe resolved. */
+    Project *mended;  /* For a partial fix, the same without the checks that it leaves red; else NULL. */
     JobSet *jobs;     /* NULL unless they are the checks. Then the workspace is that of the job that was mended. */
     Workspace *workspace;
 } Recheck;

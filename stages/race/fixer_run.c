@@ -275,14 +275,15 @@ static int fixer_run_decide(FixerRun *run, const FixerBatch *batch, Error *err) 
     run->raised = attempt.raised;
     run->raised.flags |= attempt.flags;
     run->only_formats = attempt.only_formats;
-    if (r < 0 || attempt.end.verdict != VERDICT_EMPTY)
+    if (r < 0 || attempt.end.verdict != VERDICT_EMPTY ||
+        (run->below && run->listed && proposal.patch.count == 0 && !proposal.refusal))
         return r;
     formatted_note(run, &proposal.patch);
     flag_set_merge(&run->raised, proposal.raised.reasons);
     if (run->below && (r = chain_guesses_flag(run, batch->spec, &proposal.patch, err)) < 0)
         return r;
     if (run->below)
-        run->listed = chain_join(run, batch, &proposal);
+        run->listed |= chain_join(run, batch, &proposal);
     return run->listed ? fixer_run_judge(run, batch, &proposal, err) : 0;
 }
 
@@ -324,17 +325,14 @@ static bool is_progress(const Failure *first, const Failure *before, const Failu
     return !text_equal(now->fingerprint, before->fingerprint) && !text_equal(now->fingerprint, first->fingerprint);
 }
 
-void fixer_run_settle(FixerRun *run, const RaceSpec *spec) {
-    const FailingState *first = &spec->failing;
-    const Candidate *candidate = &run->candidate;
+/* NULL unless the patch fails. */
+static PartialFix *partial_fix_new(const Candidate *candidate, const FailingState *first) {
     const Trial *trial = NULL;
 
-    /* The judge has tried this patch, so nothing runs. */
-    if (candidate->verification.verdict != VERDICT_FAILED || !*candidate->commit.hex ||
-        trials_run(first->trials, first->workspace->spec.repo, &candidate->patch, candidate->name, &trial,
+    if (trials_run(first->trials, first->workspace->spec.repo, &candidate->patch, candidate->name, &trial,
                    IGNORE_ERROR("then nothing builds on it")) < 0 ||
         trial->verification.verdict != VERDICT_FAILED)
-        return;
+        return NULL;
 
     PartialFix *fix = xalloc(sizeof *fix);
     fix->workspace = workspace_derive(first->workspace);
@@ -343,10 +341,33 @@ void fixer_run_settle(FixerRun *run, const RaceSpec *spec) {
     fix->failure =
         (Failure){.verification = trial->verification, .evidence = trial->evidence, .known = first->failure->known};
     failure_describe(&fix->failure);
-    if (is_progress(first->failure, failing_state_of(spec, run->below).failure, &fix->failure))
+    return fix;
+}
+
+/* The judge has tried this patch, so nothing runs. */
+void fixer_run_settle(FixerRun *run, const RaceSpec *spec) {
+    if (run->candidate.verification.verdict != VERDICT_FAILED || !*run->candidate.commit.hex)
+        return;
+    PartialFix *fix = partial_fix_new(&run->candidate, &spec->failing);
+
+    if (fix && is_progress(spec->failing.failure, failing_state_of(spec, run->below).failure, &fix->failure))
         run->partial_fix = fix;
-    else
+    else if (fix)
         partial_fix_free(fix);
+}
+
+/* Its files were judged without a flag, and stay so until another fixer changes them. */
+FixerRun *fixer_run_of_start(const Candidate *start, const RaceSpec *spec) {
+    FixerRun *run = xalloc(sizeof *run);
+
+    run->candidate = candidate_copy(start);
+    json_object_del(run->candidate.details, "left");
+    if (spec->start_find)
+        json_object_del(run->candidate.details, "lead");
+    for (size_t i = 0; i < start->patch.count; i++)
+        strings_add(&run->formatted, start->patch.files[i].path);
+    run->partial_fix = partial_fix_new(start, &spec->failing);
+    return run;
 }
 
 static int fork_advance(const Workspace *workspace, const Fork *from, const ObjectId *from_commit, Fork *ret_fork,

@@ -37,6 +37,8 @@ typedef struct FixerBatch {
 
 /* The planned fixer and the run below must outlive the result. */
 FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int64_t round);
+/* One that has ended with this patch, and is not listed. It has a partial fix unless the patch cannot be tried. */
+FixerRun *fixer_run_of_start(const Candidate *start, const RaceSpec *spec);
 void fixer_run_free(FixerRun *run);
 
 /* Asks the fixer, which makes no sandbox. Only for the thread that owns the workspace's repository. */

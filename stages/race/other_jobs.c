@@ -6,9 +6,15 @@
 static void candidate_judge(Candidate *candidate, const JobProof *proof) {
     SCOPED(flag_set_release) FlagSet raised = {0};
 
+    candidate->met_jobs = true;
     if (proof->verification.verdict != VERDICT_PASSED) {
         candidate->verification = proof->verification;
-    } else if (*proof->caveat) {
+        return;
+    }
+    FOR_EACH_ITEM (job, proof->left)
+        if (!json_find(candidate_left(candidate), "key", json_get_label(job, "key")))
+            candidate_leave(candidate, json_deep_copy(job));
+    if (*proof->caveat) {
         flag_set_merge(&raised, candidate->flag_reasons);
         flag_set_add(&raised, FLAG_GUESS, NULL, "%s", proof->caveat);
         if (!candidate->flags)
@@ -20,21 +26,21 @@ static void candidate_judge(Candidate *candidate, const JobProof *proof) {
 }
 
 int repair_result_prove(RepairResult *result, JobSet *jobs, const char *failure, Error *err) {
-    SCOPED(strings_release) Strings proved = {0};
-
     for (;;) {
         repair_result_conclude(result, failure);
         const Candidate *winner = repair_result_winner(result);
-        if (!jobs || !winner || strings_contain(&proved, winner->tree.hex))
+        if (!jobs || !winner || winner->met_jobs)
             break;
         SCOPED(memory_release) char *part = xformat("verify %s", winner->name);
-        JobProof proof;
+        SCOPED(job_proof_release) JobProof proof = {0};
         int r = job_set_prove(jobs, &winner->commit, part, &proof, err);
         if (r < 0)
             return r;
-        strings_add(&proved, winner->tree.hex);
+        ObjectId tree = winner->tree;
+        if (json_object_get(winner->details, "lead") && candidate_left(winner))
+            job_set_lead_stays_red(jobs);
         FOR_EACH_CANDIDATE (candidate, &result->candidates)
-            if (candidate->rank > 0 && text_equal(candidate->tree.hex, proved.items[proved.count - 1]))
+            if (candidate->rank > 0 && text_equal(candidate->tree.hex, tree.hex))
                 candidate_judge(candidate, &proof);
     }
     return 0;

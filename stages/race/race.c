@@ -19,6 +19,7 @@ typedef struct Race {
     FixerRuns all;     /* Owns them. In the order of the candidates. */
     FixerRuns ended;   /* In the order in which they were started. */
     FixerRuns running; /* The next or the present batch. */
+    FixerRun *start;   /* That of the patch which the next to enter go on from, or NULL. */
     json_t *earlier;
     FixerBatch batch;
     int64_t round;
@@ -57,7 +58,7 @@ static void batch_run(Race *race) {
         runs_add(&race->ended, run);
         if (run->listed && candidate_to_json(&run->candidate, &candidate, IGNORE_ERROR("it is only for prompts")) >= 0)
             json_array_append_new(race->earlier, candidate);
-        if (run->candidate.chain.count < CHAIN_LINKS)
+        if (run->candidate.chain.count < CHAIN_LINKS + (race->start ? race->start->candidate.chain.count + 1 : 0))
             fixer_run_settle(run, race->batch.spec);
     }
     race->running.count = 0;
@@ -73,11 +74,13 @@ static bool race_is_over(const Race *race) {
 }
 
 /* `revert` and `merge` work from the failing commit's history, of which a patch is no part. */
-static bool may_follow(const Race *race, const PlannedFixer *planned, const FixerRun *below) {
-    const char *kind = planned->fixer->kind.name;
+static bool works_from_history(const PlannedFixer *planned) {
+    return TEXT_IS_ANY(planned->fixer->kind.name, "revert", "merge");
+}
 
+static bool may_follow(const Race *race, const PlannedFixer *planned, const FixerRun *below) {
     if (planned == below->planned || planned->fixer->paid || planned->round > race->round ||
-        text_equal(kind, "revert") || text_equal(kind, "merge"))
+        works_from_history(planned))
         return false;
     for (size_t i = 0; i < race->ended.count; i++) {
         const FixerRun *run = race->ended.items[i];
@@ -141,15 +144,72 @@ static int64_t round_next(const Race *race) {
     return next;
 }
 
-static void rounds_run(Race *race) {
+static bool takes_part(const RaceSpec *spec, const PlannedFixer *planned) {
+    return (spec->culprit_search || !works_from_history(planned)) &&
+           (spec->field == FIELD_ALL || !planned->fixer->paid);
+}
+
+static void start_take(Race *race, const Candidate *start) {
+    FixerRun *run = fixer_run_of_start(start, race->batch.spec);
+
+    runs_add(&race->all, run);
+    race->start = run->partial_fix ? run : NULL;
+}
+
+/* Gives NULL for a default fixer that does not fit the failure. */
+static int run_enter(Race *race, const PlannedFixer *planned, FixerRun **ret_run, Error *err) {
+    const RaceSpec *spec = race->batch.spec;
+
+    int r = race->start ? partial_fix_open(race->start->partial_fix, spec->failing.workspace, planned->fixer, err) : 0;
+    *ret_run = NULL;
+    if (r < 0 || (planned->optional && !fixer_run_applies(spec, planned, race->start)))
+        return r;
+    *ret_run = fixer_run_new(planned, race->start, planned->round);
+    (*ret_run)->listed = true;
+    return 0;
+}
+
+/* The paid fixers that wait are entered again, on top of what the free ones could mend. */
+static int paid_restart(Race *race, Error *err) {
+    const RaceSpec *spec = race->batch.spec;
+    const Candidate *start = NULL;
+
+    int r = spec->start_find(spec->userdata, &start, err);
+    if (start)
+        start_take(race, start);
+    for (size_t i = 0; r >= 0 && race->start && i < race->all.count; i++) {
+        FixerRun *old = race->all.items[i], *run = NULL;
+        if (!old->planned || !old->planned->fixer->paid || (r = run_enter(race, old->planned, &run, err)) < 0)
+            continue;
+        verification_set(&old->candidate.verification, VERDICT_CANCELLED, "it starts from the patch of %s",
+                         start->name);
+        candidate_report(&old->candidate, NULL);
+        fixer_run_free(old);
+        race->all.items[i] = run;
+    }
+    return r;
+}
+
+static int rounds_run(Race *race, Error *err) {
+    bool may_restart = race->batch.spec->start_find;
+
     for (int64_t next; !race_is_over(race) && (next = round_next(race)) > 0;) {
         race->round = next;
+        for (size_t i = 0; may_restart && i < race->plan.count; i++) {
+            if (race->plan.items[i].round != next || !race->plan.items[i].fixer->paid)
+                continue;
+            may_restart = false;
+            int r = paid_restart(race, err);
+            if (r < 0)
+                return r;
+        }
         for (size_t i = 0; i < race->all.count; i++)
-            if (race->all.items[i]->candidate.round == next)
+            if (race->all.items[i]->planned && race->all.items[i]->candidate.round == next)
                 runs_add(&race->running, race->all.items[i]);
         batch_run(race);
         chains_run(race);
     }
+    return 0;
 }
 
 int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
@@ -161,21 +221,25 @@ int race_run(const RaceSpec *spec, Candidates *ret_candidates, Error *err) {
     };
 
     int r = fixer_plan_build(spec->failing.workspace->spec.project, &race.plan, err);
-    if (r < 0)
+    if (spec->start)
+        start_take(&race, spec->start);
+    if (r < 0 || (spec->start && !race.start))
         return r;
     for (size_t i = 0; i < race.plan.count; i++) {
-        const PlannedFixer *planned = &race.plan.items[i];
-        if (planned->optional && !fixer_run_applies(spec, planned, NULL))
+        FixerRun *run = NULL;
+        if (takes_part(spec, &race.plan.items[i]) && (r = run_enter(&race, &race.plan.items[i], &run, err)) < 0)
+            return r;
+        if (!run)
             continue;
-        FixerRun *run = fixer_run_new(planned, NULL, planned->round);
         runs_add(&race.all, run);
         candidate_report(&run->candidate, "waiting");
     }
-    rounds_run(&race);
+    if ((r = rounds_run(&race, err)) < 0)
+        return r;
 
     for (size_t i = 0; i < race.all.count; i++) {
         FixerRun *run = race.all.items[i];
-        if (run->candidate.round > race.round)
+        if (run->listed && run->candidate.round > race.round)
             candidate_report(&run->candidate, NULL);
         if (!run->listed || (run->candidate.round > race.round && run->planned->optional))
             continue;

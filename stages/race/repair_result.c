@@ -2,13 +2,14 @@
 
 #include "base/fields.h"
 #include "base/text.h"
+#include "stages/guard/flags/flags.h"
 #include "stages/prepare/left_out.h"
+#include "words/phrases.h"
 
 static const char *const outcome_names[] = {
-    [REPAIR_INFRA] = "infra",     [REPAIR_GREEN] = "green",
-    [REPAIR_FLAKY] = "flaky",     [REPAIR_GROUPED] = "grouped",
-    [REPAIR_UNFIXED] = "unfixed", [REPAIR_NEEDS_REVIEW] = "needs-review",
-    [REPAIR_FIXED] = "fixed",     NULL,
+    [REPAIR_INFRA] = "infra",     [REPAIR_GREEN] = "green",     [REPAIR_FLAKY] = "flaky",
+    [REPAIR_GROUPED] = "grouped", [REPAIR_UNFIXED] = "unfixed", [REPAIR_NEEDS_REVIEW] = "needs-review",
+    [REPAIR_PARTIAL] = "partial", [REPAIR_FIXED] = "fixed",     NULL,
 };
 
 #define KEY(member) FIELD(RepairResult, member)
@@ -59,12 +60,26 @@ static bool passed(const Candidate *candidate) {
     return candidate->verification.verdict == VERDICT_PASSED;
 }
 
-/* Unflagged first and partial last, then more agreement, fewer changed lines, and the order of the fixers. */
+/* A patch that only undoes the cause tells less than one that mends some of the checks. */
+static int standing_of(const Candidate *candidate) {
+    if (candidate_left(candidate))
+        return candidate->flags ? 4 : 2;
+    return candidate->flags & FLAG_REVERT ? 3 : candidate->flags != 0;
+}
+
+RepairOutcome repair_outcome_of(const Candidate *winner) {
+    return winner->flags ? REPAIR_NEEDS_REVIEW : candidate_left(winner) ? REPAIR_PARTIAL : REPAIR_FIXED;
+}
+
+/* By standing, then with less left red, a whole patch before a part of one, more agreement, fewer changed lines, and
+ * the order of the fixers. */
 static bool is_better(const Candidate *a, const Candidate *b) {
     size_t a_lines = a->summary.added + a->summary.removed, b_lines = b->summary.added + b->summary.removed;
 
-    if (!a->flags != !b->flags)
-        return !a->flags;
+    if (standing_of(a) != standing_of(b))
+        return standing_of(a) < standing_of(b);
+    if (json_array_size(candidate_left(a)) != json_array_size(candidate_left(b)))
+        return json_array_size(candidate_left(a)) < json_array_size(candidate_left(b));
     if (a->partial != b->partial)
         return b->partial;
     if (a->agreement != b->agreement)
@@ -118,8 +133,9 @@ void repair_result_conclude(RepairResult *result, const char *failure) {
         withheld = withheld ?: json_get_text(candidate->details, "withheld");
 
     if (winner)
-        repair_result_set(result, winner->flags ? REPAIR_NEEDS_REVIEW : REPAIR_FIXED, "%s",
-                          winner->flags ? winner->verification.reason : "");
+        repair_result_set(result, repair_outcome_of(winner), "%s%s",
+                          winner->flags & FLAG_REVERT ? WORDS_DIAGNOSIS ": " : "",
+                          repair_outcome_of(winner) != REPAIR_FIXED ? winner->verification.reason : "");
     else if (untried)
         repair_result_set(result, REPAIR_INFRA, "%s", untried->verification.reason);
     else

@@ -11,6 +11,7 @@ typedef enum RepairOutcome {
     REPAIR_GROUPED, /* The base branch has the same failure. */
     REPAIR_UNFIXED,
     REPAIR_NEEDS_REVIEW, /* The best patch is flagged. */
+    REPAIR_PARTIAL,      /* It is not, but it leaves some checks or jobs red. */
     REPAIR_FIXED,
 } RepairOutcome;
 
@@ -68,6 +69,8 @@ void repair_result_end(RepairResult *result, RepairOutcome outcome, const char *
 
 /* Ranks the candidates, and sets the outcome that follows from them. 'failure' says how the check failed. */
 void repair_result_conclude(RepairResult *result, const char *failure);
+/* The outcome that the candidate gives if it wins. */
+RepairOutcome repair_outcome_of(const Candidate *winner);
 /* The candidate of rank 1, or NULL. */
 Candidate *repair_result_winner(const RepairResult *result);
 

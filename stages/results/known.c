@@ -136,9 +136,36 @@ void survey_note(json_t *survey, const FinishedCheck *run, bool passed) {
     for (size_t i = 0; i < failed.count && i < CAUSE_LIMIT; i++)
         json_object_set_new(causes, failed.items[i], cause_of(results_find(run->tests, failed.items[i])));
     json_object_set_new(survey, run->check->name,
-                        json_pack("{s:o, s:o, s:I, s:b}", "failed", json_from_strings(&failed), "causes", causes, "ran",
+                        json_pack("{s:b, s:o, s:o, s:I, s:b}", "passed", passed, "failed", json_from_strings(&failed),
+                                  "causes", causes, "ran",
                                   (json_int_t) run->tests->passed + (json_int_t) run->tests->failed, "whole",
                                   passed || !finished_check_gap(run)));
+}
+
+static bool failures_are_worse(const Strings *before, size_t ran_before, const Strings *after, size_t ran_after) {
+    FOR_EACH_STRING (id, after)
+        if (ran_before > 0 && !strings_search(before, id))
+            return true;
+    return ran_after < ran_before;
+}
+
+bool survey_is_worse(const json_t *before, const json_t *after) {
+    SCOPED(strings_release) Strings then = {0}, now = {0};
+
+    if (json_get_bool(after, "passed") || !before)
+        return false;
+    ids_read(before, "failed", &then);
+    ids_read(after, "failed", &now);
+    return !after || json_get_bool(before, "passed") ||
+           failures_are_worse(&then, (size_t) json_get_int(before, "ran"), &now, (size_t) json_get_int(after, "ran"));
+}
+
+bool tests_are_worse(const TestResults *before, const TestResults *after) {
+    SCOPED(strings_release) Strings then = {0}, now = {0};
+
+    results_list(before, TEST_FAILED, &then);
+    results_list(after, TEST_FAILED, &now);
+    return failures_are_worse(&then, before->passed + before->failed, &now, after->passed + after->failed);
 }
 
 static void failures_read(const json_t *noted, Strings *out) {

@@ -37,6 +37,10 @@ const TestCase *known_find_changed(const json_t *baseline, const TestResults *te
 
 /* Notes the run in 'survey', under the check's name. */
 void survey_note(json_t *survey, const FinishedCheck *run, bool passed);
+/* Whether one check's second note is worse than its first. Either may be NULL, for a run that did not end. */
+bool survey_is_worse(const json_t *before, const json_t *after);
+/* The same for two runs that failed: another test fails, or fewer run. */
+bool tests_are_worse(const TestResults *before, const TestResults *after);
 /* Whether a check failed for no reason but its tests. */
 bool survey_has_failures(const json_t *survey);
 /* Forgets the causes that another run of the same commit tells differently. */

@@ -9,6 +9,7 @@
 #include "stages/common/job_events.h"
 #include "stages/prepare/job/project.h"
 #include "stages/prepare/workspace.h"
+#include "stages/results/known.h"
 #include "stages/verify/check.h"
 
 /* Workspaces are kept for jobs with the same set-up, and for the proof. */
@@ -25,7 +26,9 @@ typedef struct JobRun {
     bool named;   /* A person or the forge asked for it. */
     bool green;   /* As far as it ran without a patch. */
     bool put_off;
-    size_t place; /* In the reading. */
+    bool is_left;      /* The last proof found it red with and without the patch. */
+    TestResults tests; /* Without a patch. */
+    size_t place;      /* In the reading. */
     JobState state, with_patch;
     char *reason;
     Project *project;
@@ -112,6 +115,7 @@ void job_set_free(JobSet *set) {
     for (size_t i = 0; i < set->count; i++) {
         json_decref(set->runs[i]->json);
         free(set->runs[i]->reason);
+        results_release(&set->runs[i]->tests);
         project_release(&set->runs[i]->project);
         free(set->runs[i]);
     }
@@ -255,6 +259,9 @@ static const char *first_doubt(const JobRun *run) {
 }
 
 static void run_judge(JobRun *run, const Failure *failure, const Error *trouble) {
+    results_release(&run->tests);
+    if (!trouble)
+        results_merge(&run->tests, &failure->evidence.tests);
     run->green = !trouble && failure->reproduction == REPRODUCTION_GREEN;
     if (trouble)
         run_end(run, JOB_CANNOT_RUN, trouble->message);
@@ -331,7 +338,8 @@ int job_set_lead(JobSet *set, const char *key, const WorkspaceSpec **ret_spec, E
 /* Sets the job's 'with_patch', and where that is a failure also its 'state'. A failure that is new gets a second try.
  */
 static int run_prove(JobSet *set, JobRun *run, const ObjectId *commit, const char *part, Verification *out,
-                     Error *err) {
+                     bool *ret_worse, Error *err) {
+    SCOPED(evidence_release) Evidence patched = {0};
     SCOPED(failure_release) Failure failure = {0};
     const Workspace *workspace = NULL;
     Error cause = {0};
@@ -339,7 +347,7 @@ static int run_prove(JobSet *set, JobRun *run, const ObjectId *commit, const cha
     job_note("Running the job '%s' with the patch.", run->job.name);
     int r = workspace_get(set, run, &workspace, &cause);
     if (r >= 0)
-        r = verify_commit(workspace, commit, part, out, &cause);
+        r = verify_observe(workspace, commit, part, out, &patched, &cause);
     if (r >= 0 && out->verdict != VERDICT_PASSED && run->state == JOB_NOT_RUN) {
         r = failure_observe(workspace, &failure, &cause);
         if (r >= 0)
@@ -351,6 +359,7 @@ static int run_prove(JobSet *set, JobRun *run, const ObjectId *commit, const cha
         run_judge(run, NULL, &cause);
     else if (r < 0)
         return error_set(err, r, "%s", cause.message);
+    *ret_worse = run->green || (run->state == JOB_FAILED_HERE && tests_are_worse(&run->tests, &patched.tests));
     run->with_patch = r < 0 ? JOB_CANNOT_RUN : out->verdict == VERDICT_PASSED ? JOB_PASSED : JOB_FAILED_HERE;
     return 0;
 }
@@ -375,27 +384,78 @@ int job_set_prove(JobSet *set, const ObjectId *commit, const char *part, JobProo
         bool stands_for_group =
             !alone && is_usual(run) && !run->job.autofix && !json_object_get(groups, run->job.group);
         Verification found = {VERDICT_PASSED};
+        bool worse = false;
 
+        run->is_left = false;
         if (run == set->lead || !run->current || !(run->named || stands_for_group || run->state == JOB_FAILED_HERE))
             continue;
         json_object_set_new(groups, run->job.group, json_true());
         if (run->job.role == CI_JOB_CHECK && (run->state != JOB_CANNOT_RUN || run->green))
-            r = run_prove(set, run, commit, part, &found, err);
+            r = run_prove(set, run, commit, part, &found, &worse, err);
         if (r < 0 || run->with_patch == JOB_PASSED)
             continue;
-        bool newly_red = run->state == JOB_FAILED_HERE && set->rechecks && !json_has_string(red, run->job.key);
-        if (run->with_patch == JOB_FAILED_HERE && (run->green || newly_red)) {
+        bool newly_red = run->state == JOB_FAILED_HERE && set->rechecks && !json_has_string(red, run->job.key) &&
+                         !json_find(json_object_get(set->choice, "left"), "key", run->job.key);
+        if (run->with_patch == JOB_FAILED_HERE && (worse || newly_red)) {
             ret_proof->verification = found;
             break;
         }
-        if (run->state == JOB_FAILED_HERE && !json_has_string(red, run->job.key))
+        run->is_left = run->state == JOB_FAILED_HERE && (run->named || !forge_knows);
+        if (run->is_left) {
+            ret_proof->left = ret_proof->left ?: json_array();
+            json_array_append_new(ret_proof->left, json_pack("{s:s, s:s}", "name", run->job.name, "key", run->job.key));
+        } else if (run->state == JOB_FAILED_HERE && !json_has_string(red, run->job.key)) {
             json_array_append_new(red, json_string(run->job.key));
-        if (run->state == JOB_FAILED_HERE && (run->named || !forge_knows))
-            caveat_set(ret_proof, "another job is red with and without it: %s", found.reason);
-        else if (run->named)
+        } else if (run->named) {
             caveat_set(ret_proof, "there is no verdict on the job '%s': %s", run->job.name, run->reason);
+        }
     }
     return r;
+}
+
+void job_proof_release(JobProof *proof) {
+    json_release(&proof->left);
+}
+
+/* Tools mend little of what tests find, and running those could take hours. */
+static bool is_worth_seeking(const JobSet *set, size_t place) {
+    const JobRun *run = set->runs[place];
+
+    for (size_t i = 0; i < place; i++)
+        if (text_equal(set->runs[i]->job.group, run->job.group) && set->runs[i]->state != JOB_NOT_RUN)
+            return false;
+    return is_wanted(set, run) && run->job.role == CI_JOB_CHECK && run->state == JOB_NOT_RUN && run->job.cost <= 2 &&
+           !text_equal(run->job.group, set->lead->job.group);
+}
+
+int job_set_next_red(JobSet *set, size_t *place, bool seeks, const Workspace **ret_workspace, Failure *ret_failure,
+                     const char **ret_key, Error *err) {
+    while (*place < set->count) {
+        JobRun *run = set->runs[*place];
+        bool wanted = seeks ? is_worth_seeking(set, *place) : run->is_left;
+        Error cause = {0};
+
+        ++*place;
+        if (!wanted)
+            continue;
+        job_event("job", json_pack("{s:s, s:s}", "name", run->job.name, "file", run->job.file));
+        failure_release(ret_failure);
+        int r = workspace_get(set, run, ret_workspace, &cause);
+        if (r >= 0)
+            r = reproduce(*ret_workspace, ret_failure, &cause);
+        if (interrupt_check(err) < 0)
+            return -EINTR;
+        if (seeks)
+            run_judge(run, ret_failure, r < 0 ? &cause : NULL);
+        *ret_key = run->job.key;
+        if (r >= 0 && ret_failure->reproduction == REPRODUCED && !first_doubt(run))
+            return 1;
+    }
+    return 0;
+}
+
+void job_set_lead_stays_red(JobSet *set) {
+    set->lead->with_patch = JOB_FAILED_HERE;
 }
 
 json_t *job_set_rows(const JobSet *set) {

@@ -28,11 +28,23 @@ int job_set_lead(JobSet *set, const char *key, const WorkspaceSpec **ret_spec, E
 typedef struct JobProof {
     Verification verification;
     char caveat[512]; /* Why CI may stay red though it passes, or "". */
+    json_t *left;     /* [{"name", "key"}]: the jobs that are red with and without it, and no worse. Or NULL. */
 } JobProof;
 
+void job_proof_release(JobProof *proof);
+
 /* Runs one entry of each other job, and those that were asked for. A job fails the commit if it passes without the
- * patch. Once the project's choice has a lead, one that is red either way does so too, unless it was red before. */
+ * patch. Once the project's choice has a lead, one that is red either way does so too, unless it was red before, or
+ * is among the choice's "left". */
 int job_set_prove(JobSet *set, const ObjectId *commit, const char *part, JobProof *ret_proof, Error *err);
+
+/* Walks the other jobs that are red without a patch, one entry of each, from *place on, which starts at 0. With 'seeks'
+ * it runs the linters and type checks that have not run; otherwise it takes those that the last proof left red. It
+ * returns 0 after the last. The set owns the workspace, which lasts until the next call, and the key. */
+int job_set_next_red(JobSet *set, size_t *place, bool seeks, const Workspace **ret_workspace, Failure *ret_failure,
+                     const char **ret_key, Error *err);
+/* For the row of the job that leads, where the patch does not mend it. */
+void job_set_lead_stays_red(JobSet *set);
 
 /* [{"name", "workflow", "file", "line", "state", "reason", "notes", "with_patch"?}] for all jobs. A state is "passed",
  * "failed", "flaky", "cannot-run", "not-run" or "left-out". The caller owns it. */

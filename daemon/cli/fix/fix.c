@@ -181,10 +181,10 @@ const Command command_fix = {
                "in a fresh fork. DIR changes only with --apply. A fixer finds the failing check's output in the file\n"
                "$DARN_FAILURE_LOG.\n"
                "\n"
-               "The default fixers are those of format, lint, dependency, replay, merge and revert that fit the\n"
-               "failure. agent, claude-code and codex call a model, and need --config.\n"
+               "The default fixers are those of format, lint, own-edits, scripts, expect, dependency, replay, merge\n"
+               "and revert that fit the failure. agent, claude-code and codex call a model, and need --config.\n"
                "\n"
-               "Exit status: 0 green or fixed; 1 needs-review, unfixed or flaky; 2 usage; 3 infra.",
+               "Exit status: 0 green or fixed; 1 partial, needs-review, unfixed or flaky; 2 usage; 3 infra.",
     .examples = "darn fix\n"
                 "darn fix --check 'make lint' --apply\n"
                 "darn fix --config ~/darn.yaml --model default\n"

@@ -6,13 +6,9 @@
 
 enum { LOG_LINES = 15, DIFF_LINES = 400, SUGGESTION_LINES = 40, LIST_LINES = 10 };
 
-static const char *const outcome_names[] = {[FIX_UNFIXED] = "unfixed",
-                                            [FIX_GREEN] = "green",
-                                            [FIX_FIXED] = "fixed",
-                                            [FIX_NEEDS_REVIEW] = "needs-review",
-                                            [FIX_FLAKY] = "flaky",
-                                            [FIX_INFRA] = "infra",
-                                            NULL};
+static const char *const outcome_names[] = {
+    [FIX_UNFIXED] = "unfixed", [FIX_GREEN] = "green", [FIX_FIXED] = "fixed", [FIX_NEEDS_REVIEW] = "needs-review",
+    [FIX_PARTIAL] = "partial", [FIX_FLAKY] = "flaky", [FIX_INFRA] = "infra", NULL};
 
 FixView fix_view_read(const json_t *result) {
     static const Field fields[] = {
@@ -37,7 +33,8 @@ FixView fix_view_read(const json_t *result) {
     FOR_EACH_ITEM (candidate, fix.candidates)
         if (!fix.winner && text_equal(candidate_view_read(candidate).fixer, json_get_text(result, "winner")))
             fix.winner = candidate;
-    fix.withdrawn = fix.winner && fix.outcome != FIX_FIXED && fix.outcome != FIX_NEEDS_REVIEW;
+    fix.withdrawn =
+        fix.winner && fix.outcome != FIX_FIXED && fix.outcome != FIX_NEEDS_REVIEW && fix.outcome != FIX_PARTIAL;
     return fix;
 }
 
@@ -171,6 +168,8 @@ void left_out_print(const json_t *result) {
 }
 
 static void cost_print(Renderer *words, const FixView *fix) {
+    SCOPED(strings_release) Strings shown = {0};
+
     if (json_get_int(fix->cost, "turns") == 0 && json_get_int(fix->cost, "tokens") == 0)
         return;
     printf("\nCost: %s", words_tokens(words, fix->cost));
@@ -180,8 +179,9 @@ static void cost_print(Renderer *words, const FixView *fix) {
     FOR_EACH_ITEM (item, fix->candidates) {
         CandidateView candidate = candidate_view_read(item);
         const char *transcript = json_get_text(candidate.details, "transcript");
-        if (transcript && !candidate.chain)
+        if (transcript && !strings_contain(&shown, transcript))
             print_styled(stdout, STYLE_DIM, "  %s: %s\n", candidate.fixer, transcript);
+        strings_add(&shown, transcript ?: "");
     }
 }
 
@@ -202,12 +202,19 @@ static void expectations_print(const json_t *expectations) {
 
 static void winner_print(Renderer *words, const FixView *fix, const CandidateView *winner) {
     const char *flags = render_whole_list(words, winner->flags), *dropped = render_whole_list(words, winner->dropped);
-    const char *name = winner->fixer, *summary = json_get_text(winner->details, "summary");
+    const char *left = words_left(words, winner), *name = winner->fixer,
+               *summary = json_get_text(winner->details, "summary");
 
-    if (*flags)
+    if (words_is_diagnosis(winner->flags))
+        print_styled(stdout, STYLE_PLAIN, WORDS_DIAGNOSIS ". The patch from %s undoes them, and is flagged %s.\n", name,
+                     flags);
+    else if (*flags)
         print_styled(stdout, STYLE_PLAIN, "the patch from %s passes, but is flagged %s. Read it first.\n", name, flags);
     else
-        print_styled(stdout, STYLE_PLAIN, "the patch from %s makes the check pass.\n", name);
+        print_styled(stdout, STYLE_PLAIN, "the patch from %s %s.\n", name,
+                     *left ? "mends only part" : "makes the check pass");
+    if (*left)
+        print_styled(stdout, STYLE_YELLOW, "  Still red with it: %s\n", left);
     if (summary && !text_equal(summary, winner->reason))
         print_styled(stdout, STYLE_PLAIN, "  %s says: %.600s\n", name, summary);
     FOR_EACH_ITEM (why, winner->flag_reasons)
@@ -236,6 +243,8 @@ void fix_summary_print(const json_t *result) {
     jobs_print(json_object_get(result, "jobs"));
     candidates_print(fix.candidates);
     if (fix.winner) {
+        if (words_is_diagnosis(winner.flags))
+            print_styled(stdout, STYLE_BOLD, "\nThis undoes the cause, and perhaps the point of its commit:");
         putchar('\n');
         diff_start_print(winner.patch, DIFF_LINES);
         expectations_print(json_object_get(winner.details, "expectations"));

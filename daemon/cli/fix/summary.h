@@ -3,7 +3,15 @@
 
 #include "base/json.h"
 
-typedef enum FixOutcome { FIX_UNFIXED, FIX_GREEN, FIX_FIXED, FIX_NEEDS_REVIEW, FIX_FLAKY, FIX_INFRA } FixOutcome;
+typedef enum FixOutcome {
+    FIX_UNFIXED,
+    FIX_GREEN,
+    FIX_FIXED,
+    FIX_NEEDS_REVIEW,
+    FIX_PARTIAL,
+    FIX_FLAKY,
+    FIX_INFRA
+} FixOutcome;
 
 /* It borrows from the document of --json. Absent text reads as "". */
 typedef struct FixView {

@@ -51,6 +51,7 @@ static void summary_print(const IncidentView *incident, const char *age) {
     table_fact(&table, "Fixer", STYLE_PLAIN, incident->fixer);
     table_fact(&table, "Patch", STYLE_PLAIN, incident->digest);
     table_fact(&table, "Files", STYLE_PLAIN, render_list(words, incident->files));
+    table_fact(&table, "Note", STYLE_YELLOW, words_is_diagnosis(incident->flags) ? WORDS_DIAGNOSIS : "");
     table_fact(&table, "Flags", STYLE_YELLOW, render_list(words, incident->flags));
     table_fact(&table, "Staleness", STYLE_PLAIN, words_staleness(words, incident->staleness));
     if (incident->usage)
@@ -120,7 +121,8 @@ static void details_add(Table *table, CandidateView candidate) {
         const char *text = json_string_value(value)
                                ?: json_is_string(json_array_get(value, 0)) ? render_list(words, value)
                                                                            : spelt;
-        if (text_empty(text) || json_is_null(value) || strlen(text) > LONGEST_DETAIL || text_equal(key, "transcript"))
+        if (text_empty(text) || json_is_null(value) || strlen(text) > LONGEST_DETAIL ||
+            TEXT_IS_ANY(key, "transcript", "left", "lead", "expectations"))
             continue;
         if (strlen(text) > SHORT_DETAIL)
             table_fact(table, candidate.fixer, STYLE_PLAIN, render_piece(words, "%s: %s", key, text));
@@ -128,6 +130,9 @@ static void details_add(Table *table, CandidateView candidate) {
             render_put(&brief, "%s%s: %s", brief.text.size > 0 ? "; " : "", key, text);
     }
     table_fact(table, candidate.fixer, STYLE_PLAIN, buffer_text(&brief.text));
+    if (*words_left(words, &candidate))
+        table_fact(table, candidate.fixer, STYLE_YELLOW,
+                   render_piece(words, "still red: %s", words_left(words, &candidate)));
     if (json_array_size(candidate.dropped) > 0)
         table_fact(table, candidate.fixer, STYLE_YELLOW,
                    render_piece(words, "not in the patch: %s", render_list(words, candidate.dropped)));

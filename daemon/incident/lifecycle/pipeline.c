@@ -10,7 +10,13 @@
 
 #define TIMEOUT_WITHOUT_PROJECT (10 * USEC_PER_MINUTE)
 
+/* It never reaches the default branch, a checkout or a release. */
+static bool takes_partial_fix(const Incident *incident, const StageType *type) {
+    return type->kind.publishes && (type->opens_pull || incident->pipeline == PIPELINE_PULL_REQUEST);
+}
+
 json_t *pipeline_stages(const IncidentTxn *txn) {
+    SCOPED(stored_candidate_release) StoredCandidate fix = candidate_current(txn->db, &txn->incident);
     const Incident *incident = &txn->incident;
     json_t *stages = json_array();
     bool is_ours = incident->checkout || text_after(incident->ref, REF_BRANCH_PREFIX);
@@ -18,7 +24,8 @@ json_t *pipeline_stages(const IncidentTxn *txn) {
 
     FOR_EACH_ITEM (name, json_object_get(txn->project->pipelines, pipeline_kind_name(incident->pipeline))) {
         json_t *stage = json_object_get(txn->project->stages, json_string_value(name));
-        if (is_fork ? stage_type(stage)->serves_forks : is_ours)
+        if ((is_fork ? stage_type(stage)->serves_forks : is_ours) &&
+            (!fix.left || takes_partial_fix(incident, stage_type(stage))))
             json_array_append(stages, stage);
     }
     return stages;

@@ -5,7 +5,8 @@
 #include "store/lifecycle/steps.h"
 
 /* The options of each, in order; the caller owns the array. A fork's pull has only `push`: `pr` would bring its code
- * into a branch of ours. Any other ref that is neither a branch nor a watched checkout has none. */
+ * into a branch of ours. Any other ref that is neither a branch nor a watched checkout has none. A partial fix
+ * has only those that put it in a pull request. */
 json_t *pipeline_stages(const IncidentTxn *txn);
 
 /* What the stage changes for this incident, and so what is leased and held. The caller frees it. */

@@ -12,6 +12,7 @@
 #include "store/intake/upstream.h"
 #include "store/lifecycle/permits.h"
 #include "store/lifecycle/pushes.h"
+#include "words/phrases.h"
 
 /* Races that upstream may force, and rebases in a row. */
 #define MOST_STALE_ROUNDS 3
@@ -23,13 +24,22 @@
 void promotion_begin(IncidentTxn *txn, const StoredCandidate *fix) {
     Incident *incident = &txn->incident;
     SCOPED(memory_release) char *flags = candidate_flag_names(fix);
-    SCOPED(json_release) json_t *stages = pipeline_stages(txn);
 
     incident->now.candidate = fix->id;
     incident->now.gate = GATE_STATUS_DUE;
     incident_set_stage(incident, "verify");
-    incident_move(txn->db, incident, json_array_size(stages) > 0 ? EVENT_FIX_ADOPTED : EVENT_FIX_WITHOUT_STAGES,
-                  "the fix by %s passed%s%s", fix->fixer, *flags ? ", flagged " : "", flags);
+    SCOPED(json_release) json_t *stages = pipeline_stages(txn);
+    IncidentEvent event = json_array_size(stages) > 0 ? EVENT_FIX_ADOPTED
+                          : fix->left                 ? EVENT_NO_FIX_FOUND
+                                                      : EVENT_FIX_WITHOUT_STAGES;
+    if (words_is_diagnosis(fix->flags))
+        incident_move(txn->db, incident, event, WORDS_DIAGNOSIS ": the patch by %s passed, flagged %s", fix->fixer,
+                      flags);
+    else if (fix->left)
+        incident_move(txn->db, incident, event, "%s has a patch, and %s", fix->fixer, fix->reason);
+    else
+        incident_move(txn->db, incident, event, "the fix by %s passed%s%s", fix->fixer, *flags ? ", flagged " : "",
+                      flags);
 }
 
 void promotion_end(IncidentTxn *txn, IncidentEvent event, const char *reason) {
@@ -288,6 +298,11 @@ static void promotion_finish(IncidentTxn *txn, const StoredCandidate *candidate)
     SCOPED(memory_release) char *live = steps_live(txn->db, incident->id);
     SCOPED(memory_release) char *push = pushes_live_reason(txn->db, incident->id);
 
+    if (candidate->left) {
+        SCOPED(memory_release) char *reason = xformat("%s has a patch, and %s", candidate->fixer, candidate->reason);
+        promotion_end(txn, EVENT_PROMOTION_HALTED, reason);
+        return;
+    }
     if (*live && incident->trusted)
         recall_green(txn->db, incident->project, incident->ref, incident->checkout, candidate->head ?: "", "fix");
     incident_move(txn->db, incident, *live ? EVENT_PIPELINE_PASSED : EVENT_FIX_OFFERED, "the fix by %s passed %s%s%s",

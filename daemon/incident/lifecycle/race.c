@@ -26,6 +26,7 @@ static IncidentEvent event_without_fix(const Incident *incident, RepairOutcome o
         return EVENT_SUPERSEDED;
     case REPAIR_UNFIXED:
     case REPAIR_NEEDS_REVIEW:
+    case REPAIR_PARTIAL:
     case REPAIR_FIXED: /* Its patches were rejected while it ran. */
         return EVENT_NO_FIX_FOUND;
     case REPAIR_INFRA:

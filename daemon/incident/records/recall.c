@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "incident/records/logbook.h"
 #include "stages/common/repair_history.h"
+#include "store/lifecycle/candidates.h"
 #include "store/records/model_costs.h"
 
 json_t *recall_memory(const IncidentTxn *txn) {
@@ -48,7 +49,13 @@ void recall_known_failures(IncidentTxn *txn) {
 
     if (json_is_object(baseline))
         json_object_set(txn->spec, "baseline", baseline);
-    json_object_set(txn->spec, "job_choice", json_object_get(txn->incident.failure, "job_choice"));
+    SCOPED(stored_candidate_release) StoredCandidate fix = candidate_current(txn->db, &txn->incident);
+    json_t *choice = json_deep_copy(json_object_get(txn->incident.failure, "job_choice"));
+    if (fix.left) {
+        choice = choice ?: json_object();
+        json_object_update_new(choice, json_pack("{s:O, s:s*}", "left", fix.left, "lead", fix.lead));
+    }
+    json_object_set_new(txn->spec, "job_choice", choice);
 }
 
 json_t *recall_job_choice(const Incident *incident) {

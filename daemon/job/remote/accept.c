@@ -111,6 +111,8 @@ static int candidate_check(const Acceptance *work, Candidate *candidate, Error *
                             json_sprintf("%s/%s", work->history.transcripts ?: "", transcript));
     else
         json_object_del(candidate->details, "transcript");
+    json_object_del(candidate->details, "left");
+    json_object_del(candidate->details, "lead");
     if (!text_equal(json_get_text(candidate->json, "verdict"), verdict_name(candidate->verification.verdict)))
         return error_set(err, -EBADMSG, "a candidate has no known verdict");
     int r = name_read(work, candidate, err);
@@ -231,7 +233,8 @@ static int makers_confirm(const Acceptance *work, Candidate *candidate, Error *e
     SCOPED(candidates_release) Candidates own = {0};
 
     job_note("`auto` lists %s, so it runs again on darnd's host.", candidate->name);
-    int r = race_run(&(RaceSpec){state, search, &history, json_object_get(work->job->spec, "rejected")}, &own, err);
+    int r = race_run(&(RaceSpec){state, search, &history, .rejected = json_object_get(work->job->spec, "rejected")},
+                     &own, err);
     FOR_EACH_CANDIDATE (made, &own) {
         if (made->verification.verdict != VERDICT_PASSED || made->flags ||
             !text_equal(made->tree.hex, candidate->tree.hex))
@@ -301,6 +304,7 @@ static int outcome_judge(Acceptance *work, Error *err) {
 
     switch (reported->outcome) {
     case REPAIR_FIXED:
+    case REPAIR_PARTIAL:
     case REPAIR_NEEDS_REVIEW:
     case REPAIR_UNFIXED:
         return race_judge(work, err);

@@ -245,7 +245,8 @@ static int winner_prove(Fix *fix, Candidate *winner, RepairResult *repair, Error
     repair->usage = repair_result_keep(repair, json_deep_copy(again.usage));
 
     Candidate *judged = again.candidates.items;
-    RepairOutcome outcome = again.outcome == REPAIR_NEEDS_REVIEW ? REPAIR_UNFIXED : again.outcome;
+    RepairOutcome outcome =
+        again.outcome == REPAIR_NEEDS_REVIEW || again.outcome == REPAIR_PARTIAL ? REPAIR_UNFIXED : again.outcome;
     if (!judged) {
         repair_result_set(repair, outcome, MOVED "%s", again.reason);
     } else if (outcome != REPAIR_FIXED) {

@@ -73,7 +73,7 @@ static void candidate_fail(RepairResult *result, Candidate *failed) {
 
     const Candidate *winner = repair_result_winner(result);
     if (winner)
-        result->outcome = winner->flags ? REPAIR_NEEDS_REVIEW : REPAIR_FIXED;
+        result->outcome = repair_outcome_of(winner);
     else
         repair_result_set(result, REPAIR_UNFIXED, "the fix by %s does not fit the pull: %s", failed->name,
                           failed->verification.reason);

@@ -8,11 +8,12 @@
 #include "stages/ci/ci.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
+#include "stages/guard/flags/flags.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 #include "stages/race/other_jobs.h"
-#include "stages/race/race.h"
+#include "stages/race/partial.h"
 #include "stages/race/submitted.h"
 
 #define LOG_LIMIT (8 * KIB)
@@ -197,6 +198,23 @@ static void drift_record(RepairResult *result, const json_t *green_versions) {
         repair_result_keep(result, result->drift ? versions_moved(green_versions, result->versions) : json_array());
 }
 
+/* Proves the race's winner on the other jobs, and goes on to whatever else is red. */
+static int rest_mend(const Repair *repair, PartialSearch *partial, Error *err) {
+    RepairResult *result = repair->result;
+    const char *reason = repair->failure.verification.reason;
+
+    int r = repair_result_prove(result, repair->jobs, reason, err);
+    const Candidate *winner = repair_result_winner(result);
+    if (r >= 0 && result->outcome == REPAIR_PARTIAL)
+        r = partial_extend(partial, winner, err);
+    else if (r >= 0 &&
+             (result->outcome == REPAIR_UNFIXED || (winner && (winner->flags & FLAG_REVERT || candidate_left(winner)))))
+        r = partial_find(partial, &winner, err);
+    return r >= 0 && partial_deliver(partial, &result->candidates)
+               ? repair_result_prove(result, repair->jobs, reason, err)
+               : r;
+}
+
 static int failure_mend(const Repair *repair, Error *err) {
     RepairResult *result = repair->result;
     RepairHistory history = repair->options->history;
@@ -205,10 +223,11 @@ static int failure_mend(const Repair *repair, Error *err) {
     history.drift = result->drift;
     SCOPED(culprit_search_release) CulpritSearch *search = culprit_search_new(&state, &history);
     job_stage_enter("sandbox");
-    int r = race_run(&(RaceSpec){state, search, &history, repair->options->rejected}, &result->candidates, err);
-    if (r < 0 || ends_flaky(repair))
-        return r;
-    if ((r = repair_result_prove(result, repair->jobs, repair->failure.verification.reason, err)) < 0)
+    RaceSpec race = {state, search, &history, repair->options->rejected, .start_find = partial_find};
+    SCOPED(partial_search_release) PartialSearch partial = {&race, .jobs = repair->jobs};
+    race.userdata = &partial;
+    int r = race_run(&race, &result->candidates, err);
+    if (r < 0 || ends_flaky(repair) || (r = rest_mend(repair, &partial, err)) < 0)
         return r;
     CiJob lead = ci_job_read(repair->spec->project->job);
     if (result->outcome == REPAIR_UNFIXED && lead.mismatch)

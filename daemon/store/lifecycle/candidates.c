@@ -4,14 +4,17 @@
 #include "store/query.h"
 
 #define SELECT_CANDIDATE                                                                                               \
-    "SELECT id, fixer, verdict, flags_json, files_json, makers_json, digest, base, head, spent FROM candidates "
+    "SELECT id, fixer, verdict, flags_json, files_json, makers_json, details_json, reason, digest, base, head, spent"  \
+    " FROM candidates "
 
 /* Takes over the row, which may be NULL. */
 static StoredCandidate candidate_of(json_t *row) {
     return ROW_READ(StoredCandidate, row, FIELD(StoredCandidate, id), FIELD_LABEL(StoredCandidate, fixer),
                     FIELD_LABEL(StoredCandidate, verdict), FIELD(StoredCandidate, flags), FIELD(StoredCandidate, files),
-                    FIELD(StoredCandidate, makers), FIELD(StoredCandidate, digest), FIELD_LABEL(StoredCandidate, base),
-                    FIELD(StoredCandidate, head), FIELD(StoredCandidate, spent));
+                    FIELD(StoredCandidate, makers), FIELD_AS(StoredCandidate, left, "details.left"),
+                    FIELD_AS(StoredCandidate, lead, "details.lead"), FIELD_LABEL(StoredCandidate, reason),
+                    FIELD(StoredCandidate, digest), FIELD_LABEL(StoredCandidate, base), FIELD(StoredCandidate, head),
+                    FIELD(StoredCandidate, spent));
 }
 
 /* A 'rank' other than 0 replaces that of each candidate that has one. */

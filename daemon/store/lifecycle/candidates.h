@@ -6,10 +6,12 @@
 /* A candidate without its patch. The caller releases each that a call returns. Where there is none, its 'id' is 0. */
 typedef struct StoredCandidate {
     int64_t id;
-    const char *fixer, *verdict;
+    const char *fixer, *verdict, *reason;
     json_t *flags, *files;
     const json_t *makers; /* As in stages/race/fixer_plan.h; NULL where darnd has no record of them. */
-    const char *digest;   /* NULL without a patch. */
+    const json_t *left;   /* NULL unless it is a partial fix. It and 'lead' are as in stages/guard/candidate.h. */
+    const char *lead;
+    const char *digest; /* NULL without a patch. */
     const char *base;
     const char *head;  /* 'base' plus the patch; NULL unless it was verified. */
     const char *spent; /* Why it may not be promoted again, or NULL. */

@@ -10,6 +10,7 @@
 #include "stages/common/job_events.h"
 #include "stages/prepare/origin.h"
 #include "stages/race/submitted.h"
+#include "words/phrases.h"
 
 /* Pushes that ended with no answer, and did not land, before darn gives up. */
 #define MOST_TRIES 5
@@ -65,7 +66,10 @@ char *publication_subject(const StageRun *run) {
     /* A file's name is a stranger's text, and forges obey words in a commit message. */
     const char *slash = strrchr(first, '/'), *name = slash ? slash + 1 : first;
     bool is_change = text_equal(json_get_text(run->incident, "source"), SUBMITTED_SOURCE);
-    const char *deed = is_change ? "Apply a submitted change" : "Fix the failing check";
+    const char *deed = is_change ? "Apply a submitted change"
+                       : words_is_diagnosis(json_object_get(run->incident, "flags"))
+                           ? "Undo the cause of the failing check"
+                           : "Fix the failing check";
     return json_array_size(files) == 1 && text_is_name(name) ? xformat("%s in %s", deed, name) : xstrdup(deed);
 }
 

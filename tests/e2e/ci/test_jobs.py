@@ -36,9 +36,9 @@ def test_a_patch_that_breaks_another_job_loses_to_one_that_does_not(darn, make_p
     fix_jobs(darn, project, "unfixed", small=fixers["small"])
 
 
-def test_a_patch_is_flagged_while_another_job_stays_red_unless_only_its_own_was_asked_for(darn, make_project):
+def test_a_patch_is_partial_while_another_job_stays_red_unless_only_its_own_was_asked_for(darn, make_project):
     project = make_project({**BROKEN, CI: workflow(lint=job(CHECK), test=job("false"))})
-    assert "another job is red" in fix_jobs(darn, project, "needs-review", mend=MEND)["reason"]
+    assert "'test' stays red" in fix_jobs(darn, project, "partial", mend=MEND)["reason"]
     assert fix_jobs(darn, project, "fixed", "--job", "lint", mend=MEND)["states"]["test"] == "not-run"
     assert "did you mean 'lint'" in darn("fix", project, "--job", "lnt", exit=2).stderr
 

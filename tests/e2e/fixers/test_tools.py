@@ -41,7 +41,7 @@ TOOLS = [
     tool("prettier", "format", "prettier --no-semi --check src", "src/a.js", "let  a=1;\n", "let a = 1\n", {"b.js": "let  b\n"}),
     tool("biome", "lint", "biome ci a.js", "a.js", "console.log( 1 )\n", "console.log(1);"),
     tool("biome format", "format", "biome format a.json", "a.json", '{"a":1}\n', '{ "a": 1 }'),
-    tool("oxlint", "lint", "oxlint -D no-var a.js", "a.js", "var a = 1;\nconsole.log(a);\n", " a = 1;"),
+    tool("oxlint", "lint", "oxlint --deny-warnings a.js", "a.js", "console.log([...[1]]);\n", "log([1])"),
     tool("stylelint", "lint", "stylelint a.css", "a.css", "a { color: #ffffff; }\n", "#fff;", {".stylelintrc.json": '{"rules": {"color-hex-length": "short"}}'}),
     tool("standard", "lint", "standard a.js", "a.js", 'console.log("a");\n', "console.log('a')\n"),
     tool("dprint", "format", "dprint check a.json", "a.json", '{"a":1}\n', '{ "a": 1 }', {"dprint.json": DPRINT}),

@@ -7,7 +7,7 @@ from .jobs import with_named_candidates
 BROKEN = {"value": "bad\n"}
 CHECK = "grep -qx good value"
 MEND = "echo good > value"
-EXITS = {"green": 0, "fixed": 0, "needs-review": 1, "unfixed": 1, "flaky": 1, "infra": 3}
+EXITS = {"green": 0, "fixed": 0, "partial": 1, "needs-review": 1, "unfixed": 1, "flaky": 1, "infra": 3}
 
 
 def fixer_options(fixers):

@@ -33,10 +33,11 @@ typedef struct SandboxName {
  *     forward ADDRESS FROM:TO... -- COMMAND...   runs the command, with localhost's ports FROM leading to ADDRESS:TO
  *     enter FOLDER UID GID DIRECTORY NAME=VALUE... -- COMMAND...   runs it in an image, with only those variables
  *     reach PORT...                              exits 0 if one of these answers on localhost
- *     record FILE NAME... -- COMMAND...          runs the command, and if it fails writes FILE
- * That file lists the programs whose failure failed the command, and then those with a NAME in their first words. Each
- * is these strings, with a NUL after each: "NUMBER PARENT DECISIVE", its folder, a count and its words, a count and its
- * variables. */
+ *     opened FILE FOLDER COMMAND...              runs the command, and writes to FILE each path in FOLDER that was
+ * opened or moved, and then "end", with a NUL after each; or nothing, if unsure record FILE NAME... -- COMMAND... runs
+ * the command, and if it fails writes FILE That file lists the programs whose failure failed the command, and then
+ * those with a NAME in their first words. Each is these strings, with a NUL after each: "NUMBER PARENT DECISIVE", its
+ * folder, a count and its words, a count and its variables. */
 #define SANDBOX_HELPER "/.darn-init"
 #define SANDBOX_EXPOSE_LIMIT 64
 #define SANDBOX_SPARE_LIMIT 16

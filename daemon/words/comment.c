@@ -62,7 +62,7 @@ static const char *headline_of(const Facts *facts) {
                       (facts->approval || TEXT_IS_ANY(facts->incident.state, "waiting", "verified", "unfixed"));
     if (is_offered && words_is_diagnosis(facts->fix.flags))
         return "No fix was found; these lines are the cause";
-    if (is_offered && json_object_get(facts->fix.details, "left"))
+    if (is_offered && json_array_size(json_object_get(facts->fix.details, "left")) > 0)
         return facts->approval ? "A partial fix is waiting for approval" : "A partial fix is ready to apply";
     if (facts->approval)
         return "A verified fix is waiting for approval";

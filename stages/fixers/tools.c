@@ -7,7 +7,6 @@
 #include "stages/guard/flags/source.h"
 #include "stages/guard/proposal.h"
 #include "stages/tools/mending.h"
-#include "stages/verify/check.h"
 
 /* Each pass but the last costs two runs of the checks. */
 enum { PASS_LIMIT = 24, RULES_SHOWN = 50 };
@@ -31,8 +30,7 @@ typedef int (*Pass)(Passes *passes, const Recording *recording, Error *err);
 
 static int passes_run(Passes *passes, Pass pass, Error *err) {
     Attempt *attempt = passes->attempt;
-    const Recording *recording = attempt->failure->recording;
-    SCOPED(recording_release) Recording *later = NULL;
+    Recording *recording = attempt->failure->recording;
     char fingerprint[sizeof attempt->failure->fingerprint];
 
     memcpy(fingerprint, attempt->failure->fingerprint, sizeof fingerprint);
@@ -54,11 +52,8 @@ static int passes_run(Passes *passes, Pass pass, Error *err) {
         if (text_equal(digest.fingerprint, fingerprint))
             return 0;
         memcpy(fingerprint, digest.fingerprint, sizeof fingerprint);
-        recording_release(&later);
-        r = checks_record(attempt->fork->workspace, &trial->commit, attempt->part, &(Verification){0}, &later, err);
-        if (r < 0)
+        if ((r = trials_record(attempt->trials, trial, attempt->part, &recording, err)) < 0)
             return r;
-        recording = later;
     }
     return 0;
 }

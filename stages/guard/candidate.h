@@ -47,8 +47,9 @@ typedef struct Candidates {
 /* Replaces its patch with this one, which is left empty. */
 void candidate_take_patch(Candidate *candidate, Patch *patch);
 
-/* The checks or jobs that stay red with a patch that passed the others, as [{"name", "key"?: a job's}]; or NULL. They
- * are "left" in its details, beside "lead": the key of a job that it mends, if the first to fail is among them. */
+/* The checks or jobs that stay red with a patch that passed the others, as [{"name", "key"?: a job's, "step"?: from
+ * where on}]; or NULL. They are "left" in its details, beside "lead": the key of a job that it mends, if the first to
+ * fail is among them. */
 const json_t *candidate_left(const Candidate *candidate);
 /* Adds one, which it takes, and names them all in the candidate's reason unless that is a flag's. */
 void candidate_leave(Candidate *candidate, json_t *red);

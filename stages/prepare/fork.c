@@ -135,6 +135,21 @@ static bool runner_lead(const Workspace *workspace, const ForkCommand *command, 
     return stays_root || (runs && workspace->has_root);
 }
 
+/* Removes the runner's line before each step, and returns where the last one was. */
+static size_t step_marks_remove(Buffer *log) {
+    SCOPED(buffer_release) Buffer marked = MOVE(*log);
+    const char *at = buffer_text(&marked), *end = at + marked.size, *mark;
+    size_t last = 0;
+
+    for (; (mark = memmem(at, (size_t) (end - at), RUNNER_STEP, strlen(RUNNER_STEP))); last = log->size) {
+        buffer_append(log, at, (size_t) (mark - at));
+        at = strchrnul(mark, '\n');
+        at += at < end;
+    }
+    buffer_append(log, at, (size_t) (end - at));
+    return last;
+}
+
 /* Moves the runner's last line out of the log. */
 static void step_take(ForkRun *run) {
     char *last = NULL;
@@ -187,8 +202,10 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
     };
     r = sandbox_exec(fork->client, fork->name.text, &request, &ret_run->result, err);
     capture_finish(&capture, &ret_run->log);
+    size_t step_start = workspace->spec.project->job ? step_marks_remove(&ret_run->log) : 0;
     if (workspace->spec.project->job && !fork_run_passed(ret_run))
         step_take(ret_run);
+    ret_run->step.start = step_start < ret_run->log.size ? step_start : ret_run->log.size;
     if (interrupt_check(err) < 0)
         return -EINTR;
     if (r >= 0) {
@@ -211,8 +228,8 @@ bool fork_run_passed(const ForkRun *run) {
 
 /* A build's last line is make's own, or a caret or a total, which says less than the compiler's first error. */
 static char *telling_line(const ForkRun *run) {
-    const char *text = buffer_text(&run->log), *error = strstr(text, ": error: ");
-    SCOPED(memory_release) char *last = text_last_line(text, run->log.size - run->denials_size);
+    const char *text = buffer_text(&run->log) + run->step.start, *error = strstr(text, ": error: ");
+    SCOPED(memory_release) char *last = text_last_line(text, run->log.size - run->step.start - run->denials_size);
 
     if (!error ||
         !MATCHES(": \\*\\*\\* \\[|^[ |]*[~^][ ~^]*$|^ +\\d* \\| |^\\d+ (?:warning|error)s? |^cc1\\w*: ", last, NULL))

@@ -37,6 +37,7 @@ typedef struct ForkCommand {
 /* The step at which a job of CI failed. */
 typedef struct FailedStep {
     char place[200]; /* "FILE:LINE", or "" for none. */
+    size_t start;    /* Of its output, in the log. */
     bool prepares;   /* It installs, so its failure is no verdict on the commit. */
     bool secret;     /* It asks for one, which darn does not have. */
 } FailedStep;

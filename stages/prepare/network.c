@@ -116,6 +116,12 @@ json_t *as_of_change(uint64_t time_usec) {
     return json_pack("{s:s}", "as_of", moment);
 }
 
+uint64_t as_of_usec(const Project *project) {
+    struct tm parts = {0};
+    return project->as_of && strptime(project->as_of, "%FT%T", &parts) ? (uint64_t) timegm(&parts) * USEC_PER_SEC
+                                                                       : realtime_usec();
+}
+
 static void dates_note(const Project *project) {
     SCOPED(strings_release) Strings others = {0};
 

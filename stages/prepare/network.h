@@ -18,6 +18,8 @@ void network_imply(Project **project, Repo *repo, const ObjectId *commit, const 
 bool network_has_dates(const Project *project);
 /* The 'changes' that give a project the packages of that moment. */
 json_t *as_of_change(uint64_t time_usec);
+/* The moment whose packages it has. */
+uint64_t as_of_usec(const Project *project);
 
 /* Whether tools get the caller's downloads, to which they cannot add. */
 bool network_lends_caches(const Project *project);

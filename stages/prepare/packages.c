@@ -157,8 +157,8 @@ int package_mention(const Buffer *text, const char *name) {
     return weight;
 }
 
-static int versions_order(const void *a, const void *b) {
-    return version_compare(*(char *const *) a, *(char *const *) b);
+static int versions_order(const void *a, const void *b, void *ecosystem) {
+    return version_compare(ecosystem, *(char *const *) a, *(char *const *) b);
 }
 
 int registry_releases(Fork *fork, const char *ecosystem, const char *name, Strings *out, Error *err) {
@@ -181,7 +181,7 @@ int registry_releases(Fork *fork, const char *ecosystem, const char *name, Strin
         at += strlen(word);
     }
     if (out->count > 0)
-        qsort(out->items, out->count, sizeof *out->items, versions_order);
+        qsort_r(out->items, out->count, sizeof *out->items, versions_order, (void *) ecosystem);
     return 0;
 }
 

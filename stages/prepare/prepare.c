@@ -1,5 +1,8 @@
 #include "stages/prepare/prepare.h"
 
+#include <sys/stat.h>
+
+#include "base/quantity.h"
 #include "base/text.h"
 #include "git/remote/mirror.h"
 #include "git/survey.h"
@@ -80,6 +83,7 @@ static int sibling_follow(Workspace *workspace, const Workspace *sibling, Error 
 
     job_note("Its set-up is that of the job '%s'.", sibling->spec.project->checks[0].name);
     strings_extend(&workspace->setup_paths, &sibling->setup_paths);
+    strings_extend(&workspace->setup_opened, &sibling->setup_opened);
     workspace->setup_only_installs = sibling->setup_only_installs;
     workspace->setup_failed = sibling->setup_failed;
     workspace->setup_reused = sibling->setup_reused;
@@ -164,7 +168,7 @@ Workspace workspace_derive(const Workspace *workspace) {
     Workspace derived = *workspace;
 
     derived.pristine = derived.base = (Fork){0};
-    derived.setup_paths = (Strings){0};
+    derived.setup_paths = derived.setup_opened = (Strings){0};
     return derived;
 }
 
@@ -172,6 +176,7 @@ void workspace_close(Workspace *workspace) {
     fork_release(&workspace->base);
     fork_release(&workspace->pristine);
     strings_release(&workspace->setup_paths);
+    strings_release(&workspace->setup_opened);
 }
 
 void workspace_free(Workspace *workspace) {
@@ -189,17 +194,36 @@ const char *workspace_base(const Workspace *workspace) {
     return workspace->base.client ? workspace->base.name.text : workspace->pristine.name.text;
 }
 
-bool workspace_setup_reads(const Workspace *workspace, const Strings *paths) {
+/* Without opening a file, a program learns its name and its mode. So those must be the same too. */
+static bool setup_never_saw(const Workspace *workspace, Repo *repo, const ObjectId *commit, const char *path) {
+    SCOPED(entry_release) Entry before = {0}, after = {0};
+
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        SCOPED(memory_release) char *part = xstrndup(path, (size_t) (end - path));
+        if (strings_search(&workspace->setup_opened, part))
+            return false;
+    }
+    return commit && workspace->setup_opened.count > 0 &&
+           repo_read(repo, &workspace->spec.commit, path, 16 * MIB, &before, IGNORE_ERROR("`setup` runs again")) >= 0 &&
+           repo_read(repo, commit, path, 16 * MIB, &after, IGNORE_ERROR("`setup` runs again")) >= 0 &&
+           S_ISREG(before.mode) && before.mode == after.mode;
+}
+
+bool workspace_setup_reads(const Workspace *workspace, const ObjectId *commit, const Strings *paths) {
+    SCOPED(repo_release) Repo *repo = NULL;
+
     if (!workspace->base.client)
         return false;
     if (workspace->setup_failed || services_read(workspace->spec.project, workspace->prefix, paths))
         return true;
+    if (repo_open(repo_path(workspace->spec.repo), &repo, IGNORE_ERROR("`setup` runs again then")) < 0)
+        return true;
     FOR_EACH_STRING (path, paths)
-        if (!workspace->setup_only_installs || path_is_manifest(path))
+        if (path_is_manifest(path) ||
+            !(workspace->setup_only_installs || setup_never_saw(workspace, repo, commit, path)))
             return true;
 
     /* Another commit of a submodule may have other manifests. */
-    SCOPED(repo_release) Repo *repo = NULL;
-    return repo_open(repo_path(workspace->spec.repo), &repo, IGNORE_ERROR("`setup` runs again then")) < 0 ||
-           repo_names_submodule(repo, &workspace->spec.commit, paths);
+    return repo_names_submodule(repo, &workspace->spec.commit, paths);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/fs.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "stages/common/glob.h"
 #include "stages/common/paths.h"
@@ -10,6 +11,9 @@
 #include "stages/common/shell.h"
 #include "stages/prepare/detect.h"
 #include "stages/prepare/versions.h"
+
+#define OPENED_FILE "/tmp/.darn-opened"
+#define OPENED_LIMIT (16 * MIB)
 
 static bool project_read(const Workspace *workspace, const char *name, Buffer *out) {
     return detect_read(workspace->spec.repo, &workspace->spec.commit, workspace->prefix, text_after(name, "./") ?: name,
@@ -176,11 +180,33 @@ ForkCommand setup_command(const Project *project, const char *part) {
                              json_object_get(project->job, "services") ? SERVICES_REQUIRED : SERVICES_UNTOUCHED};
 }
 
+/* git reads files from its own store, and make goes by their times. */
+static int opened_read(Workspace *workspace, Error *err) {
+    SCOPED(buffer_release) Buffer listing = {0};
+    SCOPED(strings_release) Strings paths = {0};
+
+    if (workspace->setup_failed ||
+        match_text("\\b(?:git(?! config| submodule)|make|ninja|find|stat|rsync|ln|cp -\\w*l)\\b|git\\+file",
+                   workspace->spec.project->setup))
+        return 0;
+    int r = fork_output(&workspace->base, "cat " OPENED_FILE " && rm " OPENED_FILE, OPENED_LIMIT, &listing, err);
+    strings_split(&paths, listing.data, listing.size, '\0');
+    if (r != 0 || paths.count == 0 || !text_equal(paths.items[paths.count - 1], "end"))
+        return r;
+    strings_add(&workspace->setup_opened, "");
+    FOR_EACH_STRING (path, &paths)
+        strings_add(&workspace->setup_opened, path_below(path, workspace->root) ?: "");
+    strings_extend(&workspace->setup_opened, &workspace->setup_paths);
+    strings_sort(&workspace->setup_opened);
+    return 0;
+}
+
 int setup_run(Workspace *workspace, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
     ForkCommand command = setup_command(workspace->spec.project, "setup");
     Fork *base = &workspace->base;
 
+    command.wrapper = &(Strings){(char *[]){SANDBOX_HELPER, "opened", OPENED_FILE, workspace->root, NULL}, .count = 4};
     int r = fork_open(workspace, workspace->pristine.name.text, base, err);
     if (r >= 0)
         r = fork_run(base, &command, &run, err);
@@ -200,5 +226,5 @@ int setup_run(Workspace *workspace, Error *err) {
         return r;
     r = fork_drop_ignored(base, &workspace->setup_paths, err);
     strings_sort(&workspace->setup_paths);
-    return r;
+    return r < 0 || workspace->setup_only_installs ? r : opened_read(workspace, err);
 }

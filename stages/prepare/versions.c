@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
 
 enum { PACKAGE_LIMIT = 5000, NAME_LIMIT = 214, VERSION_LIMIT = 64, COPY_LIMIT = 16 };
@@ -27,10 +28,6 @@ bool version_is_valid(const char *text) {
 
 static bool name_is_valid(const char *text) {
     return is_word(text + (*text == '@'), "./_~-", NAME_LIMIT) && !strstr(text, "..");
-}
-
-int version_compare(const char *a, const char *b) {
-    return strverscmp(a, b);
 }
 
 static void copies_split(const json_t *packages, const char *name, Strings *out) {
@@ -85,6 +82,28 @@ json_t *versions_in(const Workspace *workspace, const char *sandbox) {
         return NULL;
     SCOPED(json_release) json_t *versions = listing_parse(&run.log);
     return json_object_size(versions) > 0 ? MOVE(versions) : NULL;
+}
+
+int versions_at(const Workspace *workspace, const ObjectId *commit, bool by_checks, json_t **ret_versions, Error *err) {
+    const Project *project = workspace->spec.project;
+    SCOPED(fork_release) Fork fork = {0};
+    SCOPED(fork_run_release) ForkRun run = {0};
+
+    int r = fork_open(workspace, workspace->pristine.name.text, &fork, err);
+    if (r >= 0)
+        r = transfer_commit(&fork, &workspace->spec.commit, commit, err);
+    if (r >= 0 && *project->setup && (r = fork_run(&fork, &(ForkCommand){.script = project->setup}, &run, err)) >= 0 &&
+        !fork_run_passed(&run))
+        return 0;
+    for (size_t i = 0; by_checks && i < project->check_count; i++) {
+        ForkCommand command = {.script = project->checks[i].run, .env = project->checks[i].env};
+        fork_run_release(&run);
+        if (r >= 0)
+            r = fork_run(&fork, &command, &run, err);
+    }
+    if (r >= 0)
+        *ret_versions = versions_in(workspace, fork.name.text);
+    return r;
 }
 
 json_t *versions_installed(const Workspace *workspace) {

@@ -80,7 +80,7 @@ void warm_open(Workspace *workspace, Warm *ret_warm) {
     const char *project = spec->project->name;
 
     *ret_warm = (Warm){.workspace = workspace};
-    if (spec->checkout || !text_is_name(project) || !*spec->project->ref ||
+    if (spec->checkout || spec->project->as_of || !text_is_name(project) || !*spec->project->ref ||
         repo_tags_digest(spec->repo, &ret_warm->tags, IGNORE_ERROR("it only costs time")) < 0)
         return;
     if ((workspace->origin == ORIGIN_UNTRUSTED && supply_is_secret(spec)) ||

@@ -28,8 +28,8 @@ typedef struct Warm {
     WarmLayer pristine, base;
 } Warm;
 
-/* Holds nothing to release. A checkout neither reads nor writes, nor does untrusted work where the base may hold
- * decrypted files. Only the default branch writes. */
+/* Holds nothing to release. A checkout neither reads nor writes, nor does a project with `as_of`, nor does untrusted
+ * work where the base may hold decrypted files. Only the default branch writes. */
 void warm_open(Workspace *workspace, Warm *ret_warm);
 
 /* Each fills that fork of the workspace and moves it to the workspace's commit, or returns false and leaves it empty.

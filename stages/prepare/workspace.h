@@ -19,6 +19,8 @@ struct Workspace {
     Fork base;           /* After it; unused if there is none. */
     Strings setup_paths; /* Sorted: the files that `setup` changed and git does not ignore. */
     bool setup_only_installs;
+    /* Sorted: the project's paths that `setup` opened, moved or changed, and "". Empty where that is not known. */
+    Strings setup_opened;
     /* `setup` failed because a lockfile does not match its manifest. That is the failure to mend, so every verification
      * runs `setup` itself, and 'base' is what the failed one left. */
     bool setup_failed;
@@ -34,10 +36,10 @@ char *workspace_root(const WorkspaceSpec *spec);
 /* The name of the sandbox that checks and fixers start from. */
 const char *workspace_base(const Workspace *workspace);
 
-/* Whether `setup` could turn out differently once these files have changed. */
-bool workspace_setup_reads(const Workspace *workspace, const Strings *paths);
+/* Whether `setup` could turn out differently for a commit in which these files differ. It may be NULL. */
+bool workspace_setup_reads(const Workspace *workspace, const ObjectId *commit, const Strings *paths);
 
-/* A workspace that shares all with this one but its two forks and 'setup_paths', which start empty. */
+/* A workspace that shares all with this one but its two forks and its lists of what `setup` did, which start empty. */
 Workspace workspace_derive(const Workspace *workspace);
-/* Releases just those three. */
+/* Releases just those. */
 void workspace_close(Workspace *workspace);

@@ -18,14 +18,17 @@ int recheck_open(const WorkspaceSpec *spec, const char *check, Recheck *ret_rech
         return r;
 
     WorkspaceSpec resolved = *spec;
-    const json_t *left = json_object_get(project->job_choice, "left");
-    if (left && !ret_recheck->project->uses_jobs)
-        ret_recheck->mended = project_without_checks(ret_recheck->project, left);
-    resolved.project = ret_recheck->mended ?: ret_recheck->project;
+    resolved.project = ret_recheck->project;
     const WorkspaceSpec *chosen = &resolved;
     if ((ret_recheck->jobs = job_set_new(&resolved)))
         r = job_set_lead(ret_recheck->jobs, json_get_text(project->job_choice, "lead"), &chosen, err);
-    return r < 0 ? r : workspace_prepare(chosen, &ret_recheck->workspace, err);
+    if (r < 0)
+        return r;
+    const json_t *left = json_object_get(project->job_choice, "left");
+    WorkspaceSpec wanted = *chosen;
+    if (left)
+        wanted.project = ret_recheck->mended = project_without_checks(chosen->project, left);
+    return workspace_prepare(&wanted, &ret_recheck->workspace, err);
 }
 
 int recheck_go_cold(Recheck *recheck, Error *err) {

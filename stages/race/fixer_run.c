@@ -8,7 +8,6 @@
 #include "stages/guard/judge.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
-#include "stages/verify/check.h"
 
 static void chain_name(Candidate *candidate, const Candidate *below, const json_t *options) {
     strings_extend(&candidate->chain, &below->chain);
@@ -40,7 +39,7 @@ FixerRun *fixer_run_new(const PlannedFixer *planned, const FixerRun *below, int6
 }
 
 static void partial_fix_free(PartialFix *fix) {
-    partial_fix_close(fix);
+    workspace_close(&fix->workspace);
     trials_release(&fix->trials);
     free(fix->failure.excerpt);
     free(fix);
@@ -337,7 +336,8 @@ static PartialFix *partial_fix_new(const Candidate *candidate, const FailingStat
     PartialFix *fix = xalloc(sizeof *fix);
     fix->workspace = workspace_derive(first->workspace);
     fix->workspace.spec.commit = trial->commit;
-    fix->trials = trials_new(&fix->workspace);
+    fix->trials = trials_new_on_top(&fix->workspace, first->trials);
+    fix->trial = trial;
     fix->failure =
         (Failure){.verification = trial->verification, .evidence = trial->evidence, .known = first->failure->known};
     failure_describe(&fix->failure);
@@ -385,9 +385,10 @@ static int workspace_advance(Workspace *workspace, const Workspace *parent, Erro
     r = repo_changes(workspace->pristine.repo, &parent->spec.commit, &workspace->spec.commit, &changed, err);
     if (r < 0)
         return r;
-    if (workspace_setup_reads(parent, &changed))
+    if (workspace_setup_reads(parent, &workspace->spec.commit, &changed))
         return setup_run(workspace, err);
     strings_extend(&workspace->setup_paths, &parent->setup_paths);
+    strings_extend(&workspace->setup_opened, &parent->setup_opened);
     return fork_advance(workspace, &parent->base, &parent->spec.commit, &workspace->base, err);
 }
 
@@ -396,14 +397,8 @@ int partial_fix_open(PartialFix *fix, const Workspace *parent, const Fixer *fixe
 
     int r = workspace->pristine.client ? 0 : workspace_advance(workspace, parent, err);
     if (r >= 0 && fixer->reads_calls && !fix->failure.recording)
-        r = checks_record(workspace, &workspace->spec.commit, "record", &(Verification){0}, &fix->failure.recording,
-                          err);
+        r = trials_record(fix->trials, fix->trial, "record", &fix->failure.recording, err);
     if (r < 0)
-        partial_fix_close(fix);
+        workspace_close(&fix->workspace);
     return r;
-}
-
-void partial_fix_close(PartialFix *fix) {
-    recording_release(&fix->failure.recording);
-    workspace_close(&fix->workspace);
 }

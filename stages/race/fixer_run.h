@@ -8,8 +8,9 @@
 /* One failure may hide another. This is the failing commit plus a patch that gets past the first, for others to work
  * on. */
 typedef struct PartialFix {
-    Workspace workspace; /* Derived from the race's. It has sandboxes from partial_fix_open() to partial_fix_close(). */
-    Failure failure;     /* Owns only its excerpt, and its recording while it is open. */
+    Workspace workspace; /* Derived from the race's. It has sandboxes from partial_fix_open() to workspace_close(). */
+    Failure failure;     /* Owns only its excerpt. */
+    const Trial *trial;  /* That of the patch. */
     Trials *trials;
 } PartialFix;
 
@@ -50,4 +51,3 @@ void fixer_run_work(FixerRun *run, const FixerBatch *batch);
 void fixer_run_settle(FixerRun *run, const RaceSpec *spec);
 /* Makes it ready for the fixer, unless it is. That runs `setup` again if the patch changes its inputs. */
 int partial_fix_open(PartialFix *fix, const Workspace *parent, const Fixer *fixer, Error *err);
-void partial_fix_close(PartialFix *fix);

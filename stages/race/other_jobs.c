@@ -37,8 +37,7 @@ int repair_result_prove(RepairResult *result, JobSet *jobs, const char *failure,
         if (r < 0)
             return r;
         ObjectId tree = winner->tree;
-        if (json_object_get(winner->details, "lead") && candidate_left(winner))
-            job_set_lead_stays_red(jobs);
+        job_set_note_left(jobs, candidate_left(winner));
         FOR_EACH_CANDIDATE (candidate, &result->candidates)
             if (candidate->rank > 0 && text_equal(candidate->tree.hex, tree.hex))
                 candidate_judge(candidate, &proof);

@@ -2,13 +2,27 @@
 
 #include "base/text.h"
 #include "stages/ci/ci.h"
+#include "stages/ci/runner/runner.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/prepare/workspace.h"
 #include "stages/results/known.h"
 #include "stages/verify/check.h"
 
+enum { EXCUSED_LIMIT = 4 };
+
+/* For the project of a job. */
+static Project *project_with_places(const Project *project, const char *variable, const char *places) {
+    json_t *checks = json_deep_copy(json_object_get(project->json, "checks"));
+
+    json_object_set_new(json_array_get(checks, 0), "env", json_pack("{s:o}", variable, json_sprintf("\n%s\n", places)));
+    return project_with(project, json_pack("{s:o}", "checks", checks));
+}
+
 Project *project_without_checks(const Project *project, const json_t *left) {
+    if (project->job)
+        return project_with_places(project, RUNNER_STOP,
+                                   json_get_label(json_find(left, "key", ci_job_read(project->job).key), "step"));
     json_t *checks = json_array();
 
     FOR_EACH_ITEM (check, json_object_get(project->json, "checks"))
@@ -24,7 +38,7 @@ static bool is_unflagged_pass(const Candidate *candidate) {
 /* Returns 1 if the best patch, as it then is, mends this failure too. */
 static int failure_race(PartialSearch *search, const Workspace *workspace, const Failure *failure, RaceField field,
                         Error *err) {
-    SCOPED(trials_release) Trials *trials = trials_new(workspace);
+    SCOPED(trials_release) Trials *trials = trials_new(workspace, failure);
     SCOPED(candidates_release) Candidates candidates = {0};
     const Trial *trial = NULL;
     Candidate *chosen = NULL;
@@ -135,6 +149,56 @@ static int jobs_search(PartialSearch *search, RaceField field, Error *err) {
     return r;
 }
 
+/* Returns 1 if the step at which the trial fails does so without the patch too, and no less, once the steps before it
+ * are excused. */
+static int step_fails_anyway(const FailingState *first, const Trial *trial, Error *err) {
+    SCOPED(buffer_release) Buffer excused = {0};
+    const char *wanted = trial->evidence.step.place;
+
+    buffer_puts(&excused, first->failure->evidence.step.place);
+    for (int i = 0; i < EXCUSED_LIMIT; i++) {
+        Workspace workspace = *first->workspace;
+        SCOPED(project_release)
+        Project *project = project_with_places(workspace.spec.project, RUNNER_EXCUSED, excused.data);
+        SCOPED(evidence_release) Evidence seen = {0};
+        Verification verification;
+
+        workspace.spec.project = project;
+        int r = verify_observe(&workspace, &workspace.spec.commit, "later steps", &verification, &seen, err);
+        if (r < 0 || !*seen.step.place || strverscmp(seen.step.place, wanted) > 0)
+            return r;
+        if (text_equal(seen.step.place, wanted)) {
+            FailureDigest digest = evidence_digest(&seen, &verification);
+            free(digest.excerpt);
+            return evidence_has_fingerprint(&trial->evidence, &trial->verification, digest.fingerprint) ||
+                   (seen.tests.failed > 0 && !tests_are_worse(&seen.tests, &trial->evidence.tests));
+        }
+        buffer_printf(&excused, "\n%s", seen.step.place);
+    }
+    return 0;
+}
+
+/* The steps of one job are like checks: a patch may mend the first that fails, and only uncover a later one. */
+static int steps_search(PartialSearch *search, Error *err) {
+    const FailingState *first = &search->race->failing;
+    const Trial *trial = trials_furthest(first->trials, &first->failure->evidence.step);
+    Workspace workspace = *first->workspace;
+    CiJob job = ci_job_read(workspace.spec.project->job);
+
+    int r = trial ? step_fails_anyway(first, trial, err) : 0;
+    if (r <= 0)
+        return r;
+    SCOPED(json_release)
+    json_t *left =
+        json_pack("[{s:o, s:s, s:s}]", "name", json_sprintf("%s, from %s", job.name, trial->evidence.step.place), "key",
+                  job.key, "step", trial->evidence.step.place);
+    SCOPED(project_release) Project *project = project_without_checks(workspace.spec.project, left);
+    workspace.spec.project = project;
+    if ((r = failure_race(search, &workspace, first->failure, FIELD_FREE, err)) > 0)
+        candidate_leave(&search->best, json_incref(json_array_get(left, 0)));
+    return r;
+}
+
 /* The patch was made for other jobs, so the first has yet to see it. */
 static int first_job_compare(PartialSearch *search, Error *err) {
     const FailingState *first = &search->race->failing;
@@ -161,8 +225,8 @@ int partial_find(void *userdata, const Candidate **ret_start, Error *err) {
     int r = 0;
 
     if (!search->done && !search->race->failing.workspace->spec.handover) {
-        r = search->jobs ? jobs_search(search, FIELD_FREE, err) : checks_search(search, err);
-        if (r >= 0 && search->jobs && search->best.name)
+        r = search->jobs ? steps_search(search, err) : checks_search(search, err);
+        if (r == 0 && search->jobs && (r = jobs_search(search, FIELD_FREE, err)) >= 0 && search->best.name)
             r = first_job_compare(search, err);
     }
     search->done = true;

@@ -24,5 +24,6 @@ int partial_extend(PartialSearch *search, const Candidate *winner, Error *err);
 bool partial_deliver(PartialSearch *search, Candidates *candidates);
 void partial_search_release(PartialSearch *search);
 
-/* The project without the checks that 'left' names. The caller owns it. */
+/* The project without the checks that 'left' names. For one of a job, without the steps that it names. The caller owns
+ * it. */
 Project *project_without_checks(const Project *project, const json_t *left);

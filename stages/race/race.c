@@ -124,10 +124,10 @@ static void chains_run(Race *race) {
         for (size_t i = from; i < to; i++)
             followers_enter(race, race->ended.items[i]);
         batch_run(race);
-        /* The default fixers have several rounds, and opening it again for each would cost a run. */
+        /* The default fixers have several rounds, and opening it again for each could cost a set-up. */
         for (size_t i = from; i < to && !race->batch.spec->failing.workspace->spec.project->default_fixers; i++)
             if (race->ended.items[i]->partial_fix)
-                partial_fix_close(race->ended.items[i]->partial_fix);
+                workspace_close(&race->ended.items[i]->partial_fix->workspace);
         from = to;
     }
 }
@@ -190,6 +190,21 @@ static int paid_restart(Race *race, Error *err) {
     return r;
 }
 
+/* The search for a culprit is the dearest of all, and tells nothing of a failure that a partial fix mends. */
+static int revert_spare(Race *race, FixerRun *run, Error *err) {
+    const RaceSpec *spec = race->batch.spec;
+    const Candidate *start = NULL;
+
+    int r = spec->start_find(spec->userdata, &start, err);
+    run->listed = !start || json_object_get(start->details, "lead") ||
+                  json_find(candidate_left(start), "name", spec->failing.failure->evidence.check);
+    if (!run->listed) {
+        verification_set(&run->candidate.verification, VERDICT_CANCELLED, "%s mends this failure", start->name);
+        candidate_report(&run->candidate, NULL);
+    }
+    return r;
+}
+
 static int rounds_run(Race *race, Error *err) {
     bool may_restart = race->batch.spec->start_find;
 
@@ -203,9 +218,17 @@ static int rounds_run(Race *race, Error *err) {
             if (r < 0)
                 return r;
         }
-        for (size_t i = 0; i < race->all.count; i++)
-            if (race->all.items[i]->planned && race->all.items[i]->candidate.round == next)
-                runs_add(&race->running, race->all.items[i]);
+        for (size_t i = 0; i < race->all.count; i++) {
+            FixerRun *run = race->all.items[i];
+            if (!run->planned || run->candidate.round != next)
+                continue;
+            bool reverts = run->planned->optional && text_equal(run->planned->source, "revert");
+            int r = reverts && race->batch.spec->start_find ? revert_spare(race, run, err) : 0;
+            if (r < 0)
+                return r;
+            if (run->listed)
+                runs_add(&race->running, run);
+        }
         batch_run(race);
         chains_run(race);
     }

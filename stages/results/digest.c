@@ -220,6 +220,7 @@ FailureDigest failure_digest(const FailureOutput *output) {
     tests_gather(tests, output->known, &facts, &excerpt);
     excerpt_fill(&reading, &excerpt);
     digest.excerpt = buffer_take(&excerpt);
+    digest.has_complaints = reading.has[SIGN_STEADY];
     digest.steady = facts.count == 0 && tests->failed <= (output->known ? output->known->count : 0) &&
                     reading.has[SIGN_STEADY] && !reading.has[SIGN_CAUSE];
 

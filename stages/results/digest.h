@@ -8,7 +8,8 @@ enum { EXCERPT_BYTES = 4000 };
 typedef struct FailureDigest {
     char *excerpt; /* Printable lines, at most EXCERPT_BYTES in all. The caller frees it. */
     char fingerprint[17];
-    bool steady; /* Only a compiler, linter or formatter complains, and those do not by chance. */
+    bool steady;         /* Only a compiler, linter or formatter complains, and those do not by chance. */
+    bool has_complaints; /* One of those complains, perhaps among other failures. */
 } FailureDigest;
 
 /* All but the log may be left out. */

@@ -204,7 +204,7 @@ static int commit_open(const Workspace *workspace, CheckRun *check_run, Placemen
     int r = changes_list(spec, check_run->commit, &changed, &adds, err);
     if (r < 0)
         return r;
-    bool again = workspace_setup_reads(workspace, &changed);
+    bool again = workspace_setup_reads(workspace, check_run->commit, &changed);
     r = fork_open(workspace, again ? workspace->pristine.name.text : workspace_base(workspace), ret_fork, err);
     if (r >= 0)
         r = transfer_commit(ret_fork, &spec->commit, check_run->commit, err);
@@ -337,6 +337,32 @@ int checks_record(const Workspace *workspace, const ObjectId *commit, const char
         *ret_verification = check_run.verification;
     }
     return r;
+}
+
+int checks_record_warm(const Recording *earlier, const ObjectId *commit, const char *part, const Evidence *cold,
+                       const Verification *verification, Recording **ret_recording, Error *err) {
+    const Workspace *workspace = &earlier->workspace;
+    SCOPED(check_run_release)
+    CheckRun check_run = {commit, part, .ret_recording = ret_recording, .verification.verdict = VERDICT_PASSED};
+    SCOPED(strings_release) Strings changed = {0};
+    SCOPED(fork_release) Fork fork = {0};
+    bool adds = false;
+
+    int r = changes_list(&workspace->spec, commit, &changed, &adds, err);
+    if (r < 0 || workspace_setup_reads(workspace, commit, &changed) ||
+        (r = recording_fork(earlier, workspace_base(workspace), &fork, err)) < 0 ||
+        (r = transfer_commit(&fork, &workspace->spec.commit, commit, err)) < 0 ||
+        (r = placement_change(&fork, PLACED_AS_USUAL, err)) < 0)
+        return r;
+    FOR_EACH_CHECK (check, workspace->spec.project)
+        if (r >= 0 && !check_is_apart(workspace->spec.project, check))
+            r = check_run_check(&check_run, &fork, check, err);
+
+    FailureDigest digest = evidence_digest(cold, verification);
+    free(digest.excerpt);
+    if (r < 0 || !evidence_has_fingerprint(&check_run.evidence, &check_run.verification, digest.fingerprint))
+        return r;
+    return recording_keep(&check_run, &fork, err);
 }
 
 int checks_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err) {

@@ -32,5 +32,10 @@ int checks_run(const Workspace *workspace, const ObjectId *commit, Placement pla
 int checks_record(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
                   Recording **ret_recording, Error *err);
 
+/* Records a commit that is known to fail as 'cold' shows, in a fork of what an earlier recording left, where builds and
+ * installs have little to do. It gives none unless the failure is the same there. */
+int checks_record_warm(const Recording *earlier, const ObjectId *commit, const char *part, const Evidence *cold,
+                       const Verification *verification, Recording **ret_recording, Error *err);
+
 /* Runs each check once, going on after one that fails, and notes in the object 'survey' which tests failed. */
 int checks_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err);

@@ -454,8 +454,9 @@ int job_set_next_red(JobSet *set, size_t *place, bool seeks, const Workspace **r
     return 0;
 }
 
-void job_set_lead_stays_red(JobSet *set) {
-    set->lead->with_patch = JOB_FAILED_HERE;
+void job_set_note_left(JobSet *set, const json_t *left) {
+    if (json_find(left, "key", set->lead->job.key))
+        set->lead->with_patch = JOB_FAILED_HERE;
 }
 
 json_t *job_set_rows(const JobSet *set) {

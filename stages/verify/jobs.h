@@ -43,8 +43,8 @@ int job_set_prove(JobSet *set, const ObjectId *commit, const char *part, JobProo
  * returns 0 after the last. The set owns the workspace, which lasts until the next call, and the key. */
 int job_set_next_red(JobSet *set, size_t *place, bool seeks, const Workspace **ret_workspace, Failure *ret_failure,
                      const char **ret_key, Error *err);
-/* For the row of the job that leads, where the patch does not mend it. */
-void job_set_lead_stays_red(JobSet *set);
+/* After a proof, for the row of the job that leads: the patch may leave that one red too. */
+void job_set_note_left(JobSet *set, const json_t *left);
 
 /* [{"name", "workflow", "file", "line", "state", "reason", "notes", "with_patch"?}] for all jobs. A state is "passed",
  * "failed", "flaky", "cannot-run", "not-run" or "left-out". The caller owns it. */

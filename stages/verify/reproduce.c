@@ -122,6 +122,7 @@ void failure_describe(Failure *failure) {
     failure->excerpt = digest.excerpt;
     memcpy(failure->fingerprint, digest.fingerprint, sizeof failure->fingerprint);
     failure->steady = digest.steady;
+    failure->has_complaints = digest.has_complaints;
 }
 
 void failure_heed_control(const Workspace *workspace) {

@@ -13,6 +13,7 @@ typedef struct Failure {
     char *excerpt;        /* The telling lines of its output, printable. NULL if it passed. */
     char fingerprint[17]; /* The same for the same failure at another time, place or line. "" if it passed. */
     bool steady;          /* A compiler, linter or formatter reported it, so it does not come and go. */
+    bool has_complaints;  /* One of those reported something, perhaps beside tests that failed. */
     Recording *recording; /* Of a rerun that failed, for the fixers. May be NULL. */
     /* Completed by failure_baseline(). */
     Strings known;    /* Sorted: tests whose failure does not block a fix. */

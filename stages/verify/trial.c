@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "stages/prepare/workspace.h"
+#include "stages/verify/check.h"
 
 /* All that is known of one tree. Whoever holds a lock does the work, and the others wait for that. */
 typedef struct Record {
@@ -12,21 +13,31 @@ typedef struct Record {
     Trial trial; /* Its commit is "" until it has run. */
     Verification confirmation;
     bool confirmed;
+    Recording *recording;
     Error trial_err, confirmation_err;
     struct Record *next;
 } Record;
 
 struct Trials {
     const Workspace *workspace;
+    const Failure *failure;
+    Trials *whole;        /* If set, it has all the records. */
     pthread_mutex_t lock; /* Of the list. */
     Record *records;
     atomic_bool flaky;
 };
 
-Trials *trials_new(const Workspace *workspace) {
+Trials *trials_new(const Workspace *workspace, const Failure *failure) {
     Trials *trials = xalloc(sizeof *trials);
 
-    *trials = (Trials){workspace, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *trials = (Trials){workspace, failure, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return trials;
+}
+
+Trials *trials_new_on_top(const Workspace *workspace, Trials *whole) {
+    Trials *trials = trials_new(workspace, NULL);
+
+    trials->whole = whole;
     return trials;
 }
 
@@ -34,6 +45,7 @@ void trials_free(Trials *trials) {
     while (trials->records) {
         SCOPED(memory_release) Record *record = trials->records;
         trials->records = record->next;
+        recording_release(&record->recording);
         evidence_release(&record->trial.evidence);
     }
     free(trials);
@@ -62,6 +74,11 @@ int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer
     if (r < 0)
         return error_add(err, r, "cannot commit the patch");
 
+    if (trials->whole) {
+        SCOPED(patch_release) Patch sum = {0};
+        r = patch_between(repo, &trials->whole->workspace->spec.commit, &id, &sum, err);
+        return r < 0 ? r : trials_run(trials->whole, repo, &sum, fixer, ret_trial, err);
+    }
     Record *record = record_of(trials, &commit.tree);
     Trial *trial = &record->trial;
     HOLD(&record->trial_lock);
@@ -74,6 +91,36 @@ int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer
         return error_set(err, record->trial_err.code, "%s", record->trial_err.message);
     *ret_trial = trial;
     return 0;
+}
+
+int trials_record(Trials *trials, const Trial *trial, const char *part, Recording **ret_recording, Error *err) {
+    trials = trials->whole ?: trials;
+    const Recording *first = trials->failure ? trials->failure->recording : NULL;
+    Record *record = record_of(trials, &trial->tree);
+    int r = 0;
+
+    HOLD(&record->confirmation_lock);
+    /* A search for a partial fix has the same failure, with fewer checks. */
+    if (!record->recording && first && first->workspace.spec.project == trials->workspace->spec.project)
+        r = checks_record_warm(first, &trial->commit, part, &trial->evidence, &trial->verification, &record->recording,
+                               err);
+    if (r >= 0 && !record->recording)
+        r = checks_record(trials->workspace, &trial->commit, part, &(Verification){0}, &record->recording, err);
+    *ret_recording = record->recording;
+    return r;
+}
+
+const Trial *trials_furthest(const Trials *trials, const FailedStep *first) {
+    size_t file_size = (size_t) ((strrchr(first->place, ':') ?: first->place) - first->place);
+    const Trial *furthest = NULL;
+
+    for (const Record *record = trials->records; record && file_size > 0; record = record->next) {
+        const char *place = record->trial.evidence.step.place;
+        if (strncmp(place, first->place, file_size + 1) == 0 &&
+            strverscmp(place, furthest ? furthest->evidence.step.place : first->place) > 0)
+            furthest = &record->trial;
+    }
+    return furthest;
 }
 
 /* The unpatched commit runs after the patch's pass, so it also shows a failure that has gone away by itself. */

@@ -56,8 +56,9 @@ FailureDigest evidence_digest(const Evidence *evidence, const Verification *veri
     bool says_why = evidence->result.end == SANDBOX_EXITED && evidence->result.status != 0;
     SCOPED(memory_release)
     char *origin = xformat("%s %d %s", evidence->check, evidence->result.status, says_why ? "" : verification->reason);
-    FailureDigest digest = failure_digest(
-        &(FailureOutput){buffer_text(&evidence->log), evidence->log.size, &evidence->tests, &evidence->known, origin});
+    FailureDigest digest = failure_digest(&(FailureOutput){buffer_text(&evidence->log) + evidence->step.start,
+                                                           evidence->log.size - evidence->step.start, &evidence->tests,
+                                                           &evidence->known, origin});
 
     if (!says_why || !*digest.excerpt) {
         SCOPED(memory_release) char *lines = digest.excerpt;

@@ -51,7 +51,8 @@ typedef struct Evidence {
 
 void evidence_release(Evidence *evidence);
 
-/* The digest of a run that failed. Its excerpt starts with the reason where the output does not give one. */
+/* The digest of a run that failed; for a job, of the step that did. Its excerpt starts with the reason where the output
+ * does not give one. */
 FailureDigest evidence_digest(const Evidence *evidence, const Verification *verification);
 /* Whether that digest has this fingerprint. */
 bool evidence_has_fingerprint(const Evidence *evidence, const Verification *verification, const char *fingerprint);

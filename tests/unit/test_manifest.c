@@ -91,6 +91,55 @@ TEST(a_range_starts_at_its_lower_bound) {
     assert_false(range_starts_above("latest", "1.0.0"));
 }
 
+TEST(a_range_keeps_its_floor_and_gains_an_upper_bound) {
+    static const struct {
+        Editor edit;
+        const char *before, *after;
+    } bounded[] = {
+        {package_json_require, "{\"dependencies\":{\"a\":\"^1.0.0\"}}",
+         "{\"dependencies\":{\"a\":\"^1.0.0 <=1.2.0\"}}"},
+        {package_json_require, "{\"dependencies\":{\"a\":\"*\"}}", "{\"dependencies\":{\"a\":\"<=1.2.0\"}}"},
+        {package_json_require, "{\"dependencies\":{\"a\":\"^0 || ^1\"}}", "{\"dependencies\":{\"a\":\"1.2.0\"}}"},
+        {requirements_change, "a>=1, <2", "a>=1,<=1.2.0"},
+        {requirements_change, "a<2,>=1", "a>=1,<=1.2.0"},
+        {requirements_change, "a<2", "a<=1.2.0"},
+        {requirements_change, "a>=1.3", "a==1.2.0"},
+        {pyproject_change, "[tool.poetry.group.dev.dependencies]\nA = {version = '^1'}",
+         "[tool.poetry.group.dev.dependencies]\nA = {version = '^1,<=1.2.0'}"},
+        {pyproject_append, "[tool.poetry.dependencies]\nb = '1'",
+         "[tool.poetry.dependencies]\na = \"<=1.2.0\"\nb = '1'"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(bounded); i++) {
+        SCOPED(buffer_release) Buffer text = {0};
+        buffer_puts(&text, bounded[i].before);
+        assert_true(bounded[i].edit(&text, &(Requirement){"a", "1.2.0", "1.3.0", .bounds = true}));
+        assert_string_equal(text.data, bounded[i].after);
+    }
+}
+
+TEST(versions_are_ordered_as_their_ecosystem_orders_them) {
+    static const char *const rising[][2] = {
+        {"npm", "1.9.0 1.10.0 2.0.0-1 2.0.0-alpha 2.0.0-alpha.1 2.0.0-alpha.beta 2.0.0-beta.2 2.0.0-beta.11 2.0.0-rc.1 "
+                "2.0.0 2.0.1"},
+        {"go", "v0.0.0-20200101000000-abc v0.1.0 v2.0.0-rc.1 v2.0.0+incompatible"},
+        {"pip", "1.9 2.0.dev1 2.0a1.dev1 2.0a1 2.0b2 2.0rc1 2.0rc10 2.0 2.0.post1 2.0.1 1!0.1"},
+        {"maven", "2.0-alpha-1 2.0-M1 2.0-RC1 2.0-SNAPSHOT 2.0.Final 2.0-sp1 2.0.1"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(rising); i++) {
+        SCOPED(strings_release) Strings all = {0};
+        strings_split(&all, rising[i][1], strlen(rising[i][1]), ' ');
+        for (size_t a = 0; a < all.count; a++)
+            for (size_t b = 0; b < all.count; b++) {
+                int order = version_compare(rising[i][0], all.items[a], all.items[b]);
+                if ((order > 0) - (order < 0) != (a > b) - (a < b))
+                    fail_msg("%s against %s gives %d", all.items[a], all.items[b], order);
+            }
+    }
+    assert_int_equal(version_compare("pip", "2.0", "2.0.0"), 0);
+}
+
 TEST(a_lockfile_gains_no_address) {
     SCOPED(buffer_release) Buffer before = {0}, after = {0};
 
@@ -124,6 +173,8 @@ int main(void) {
         cmocka_unit_test(a_mangled_manifest_is_pinned_or_left_alone),
         cmocka_unit_test(only_the_copy_that_moved_is_overridden),
         cmocka_unit_test(a_range_starts_at_its_lower_bound),
+        cmocka_unit_test(a_range_keeps_its_floor_and_gains_an_upper_bound),
+        cmocka_unit_test(versions_are_ordered_as_their_ecosystem_orders_them),
         cmocka_unit_test(a_lockfile_gains_no_address),
         cmocka_unit_test(only_plain_names_and_versions_can_have_moved),
     };

@@ -144,7 +144,7 @@ static int failure_confirm(Acceptance *work, Error *err) {
     if (r < 0)
         return r;
     failure_heed_control(work->workspace);
-    work->trials = trials_new(work->workspace);
+    work->trials = trials_new(work->workspace, &work->failure);
     return json_is_object(work->reported.baseline)
                ? failure_baseline(work->workspace, work->history.last_green, &work->failure, err)
                : 0;

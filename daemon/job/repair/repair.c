@@ -8,6 +8,7 @@
 #include "stages/ci/ci.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
+#include "stages/culprit/tool_drift.h"
 #include "stages/guard/flags/flags.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/versions.h"
@@ -238,6 +239,8 @@ static int failure_mend(const Repair *repair, Error *err) {
     bool is_left = result->outcome == REPAIR_UNFIXED || result->outcome == REPAIR_NEEDS_REVIEW;
     result->culprit = repair_result_keep(
         result, json_deep_copy(is_left ? culprit_search_culprit(search) : culprit_search_peek(search)));
+    if (!json_object_get(result->culprit, "files") && json_array_size(result->drifted) == 0)
+        tool_drift_find(&repair->failure, (json_t *) result->drifted);
     return 0;
 }
 
@@ -266,7 +269,7 @@ static int steps_run(Repair *repair, Error *err) {
     int r = repair->jobs ? lead_find(repair, err) : failure_establish(repair, err);
     if (r < 0 || !repair->workspace)
         return r;
-    repair->trials = trials_new(repair->workspace);
+    repair->trials = trials_new(repair->workspace, &repair->failure);
     if (ends_flaky(repair))
         return 0;
     if (options->submission)

@@ -181,7 +181,7 @@ static int patch_put(Fork *fork, const Job *job, Error *err) {
         return 0;
     ForkCommand apply = {.script = "git apply --whitespace=nowarn", .input = &patch, .at_top = true, .offline = true};
     int r = fork_require(fork, &apply, -EIO, "cannot apply the candidate's patch: git", err);
-    if (r < 0 || !workspace_setup_reads(fork->workspace, &files))
+    if (r < 0 || !workspace_setup_reads(fork->workspace, NULL, &files))
         return r;
     r = fork_run(fork, &(ForkCommand){.script = setup, .part = "setup"}, &again, err);
     if (r >= 0 && !fork_run_passed(&again))

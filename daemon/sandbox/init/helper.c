@@ -70,6 +70,8 @@ void helper_run(char **words) {
         enter_run(words + 1);
     if (count > 3 && strcmp(words[0], "record") == 0)
         record_run(words[1], words + 2, command_split(words + 2));
+    if (count > 3 && strcmp(words[0], "opened") == 0)
+        opened_run(words[1], words[2], words + 3);
     if (count > 1 && strcmp(words[0], "reach") == 0) {
         while (*++words && !port_answers((uint16_t) atoi(*words)))
             continue;

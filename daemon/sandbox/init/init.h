@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/types.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "sandbox/init/protocol.h"
@@ -20,6 +20,11 @@
 enum { STATUS_OUR_FAILURE = 125, STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };
 
 _Noreturn void fail(int status, const char *action, const char *subject);
+
+/* As a shell gives it. */
+static inline int status_of_wait(int status) {
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
 
 /* Runs one command, in a child of process 1. */
 _Noreturn void keeper_run(const InitRequest *request, const int *fds);
@@ -38,6 +43,7 @@ int service_main(int count, char **words);
 void helper_run(char **words);
 _Noreturn void command_become(char **command);
 _Noreturn void record_run(const char *path, char **watched, char **command);
+_Noreturn void opened_run(const char *path, const char *folder, char **command);
 bool port_answers(uint16_t port);
 
 /* One direction of a copy between non-blocking descriptors, which it does not own. */

@@ -126,7 +126,7 @@ static int command_wait(pid_t command, int signal_fd, int channel, Terminal *ter
         int status;
         for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
             if (pid == command)
-                return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+                return status_of_wait(status);
     }
 }
 

@@ -143,7 +143,7 @@ static int trace_follow(Trace *trace, pid_t command) {
         if (pid < 0)
             continue;
         if (!WIFSTOPPED(status)) {
-            status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+            status = status_of_wait(status);
             end_note(trace, pid, status);
             if (pid == command)
                 return status;

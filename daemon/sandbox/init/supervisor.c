@@ -160,8 +160,7 @@ static bool event_wait(Supervisor *supervisor, uint64_t deadline) {
         supervisor->stop_asked |= info.ssi_signo == SIGTERM;
     while ((pid = waitpid(-1, &status, WNOHANG)) > 0)
         if (pid == supervisor->server.pid || pid == supervisor->step.pid)
-            (pid == supervisor->server.pid ? &supervisor->server : &supervisor->step)->status =
-                WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+            (pid == supervisor->server.pid ? &supervisor->server : &supervisor->step)->status = status_of_wait(status);
     supervisor->childless = pid < 0;
     service_log_pump(service);
     return now_msec() < deadline;

@@ -100,7 +100,8 @@ static json_t *fix_of(Db *db, const Incident *incident) {
     if (incident->now.state <= INCIDENT_REPAIRING)
         return NULL;
     return db_row(db,
-                  "SELECT fixer, verdict, reason, digest, base, flags_json, flag_reasons_json, added, removed, patch"
+                  "SELECT fixer, verdict, reason, digest, base, flags_json, flag_reasons_json, added, removed, patch,"
+                  " json_object('left', json_extract(details_json, '$.left')) AS details_json"
                   " FROM candidates WHERE incident = ? AND race = ? AND spent IS NULL"
                   " AND (id = ? OR ? AND verdict = 'refused') AND patch <> '' ORDER BY added + removed, id LIMIT 1",
                   DB_INT(incident->id), DB_INT(incident->now.race), DB_INT(incident->now.candidate),

@@ -17,7 +17,7 @@ const STATES_BY_TONE = {
 const FLAGS = {
   "changes-tests": "It edits, skips or loses tests.",
   "changes-check": "It edits how the check runs.",
-  revert: "It undoes all or part of someone's commit.",
+  revert: "No fix was found, only the lines that are the cause. It undoes all or part of someone's commit.",
   executable: "It adds an executable file.",
   guess: "The checks pass, but cannot show that it is what the author meant.",
 };

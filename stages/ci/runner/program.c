@@ -248,12 +248,24 @@ static int step_run(const Frame *frame, const json_t *step, const json_t **ret_f
     return status;
 }
 
+static bool step_is_at(const json_t *step, const char *variable) {
+    SCOPED(memory_release)
+    char *place = xformat("\n%s:%d\n", json_get_label(step, "file"), (int) json_get_int(step, "line"));
+    return strstr(getenv(variable) ?: "", place);
+}
+
 /* Sets *ret_failed to the innermost step that failed. */
 static int steps_run(const Frame *frame, const json_t *steps, size_t first, size_t end, const json_t **ret_failed) {
     for (size_t i = first; i < end && i < json_array_size(steps); i++) {
         json_t *step = json_array_get(steps, i);
         Error err = {0};
 
+        if (step_is_at(step, RUNNER_STOP))
+            exit(0);
+        if (step_is_at(step, RUNNER_EXCUSED))
+            json_object_set_new(step, "continue-on-error", json_true());
+        if (first > 0)
+            fprintf(stderr, RUNNER_STEP "%s:%d\n", json_get_label(step, "file"), (int) json_get_int(step, "line"));
         int status = step_run(frame, step, ret_failed, &err);
         if (status < 0) {
             fprintf(stderr, "darn-ci: %s\n", err.message);

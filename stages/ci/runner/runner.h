@@ -6,8 +6,8 @@
  *   runner check             runs the rest
  *   runner whole FILE        runs all steps of another program
  *
- * A run ends at the first step that fails, with its status and the line
- * RUNNER_FAILED FILE:LINE [RUNNER_PREPARES] [RUNNER_SECRET].
+ * Each step of a check starts with the line RUNNER_STEP FILE:LINE. A run ends at the first step that fails, with its
+ * status and the line RUNNER_FAILED FILE:LINE [RUNNER_PREPARES] [RUNNER_SECRET].
  *
  * PROGRAM: {"commit": the one that it was read from, "contexts": for expressions, "variables": {NAME: text} that CI
  * sets, "env": [{NAME: TEXT}], outermost first, "fixed": [the variables that the operator set, which the job cannot],
@@ -28,9 +28,15 @@
 #define RUNNER_EVENT RUNNER_FOLDER "/event.json"
 #define RUNNER_TEMP RUNNER_FOLDER "/temp"
 #define RUNNER_TOOL_CACHE RUNNER_FOLDER "/tools"
+#define RUNNER_STEP "darn-ci: step at "
 #define RUNNER_FAILED "darn-ci: failed at "
 #define RUNNER_PREPARES ", which installs"
 #define RUNNER_SECRET ", without its secret"
+
+/* Variables that hold places, as "FILE:LINE", with a line end before and after each. A step at the first ends the job
+ * before it starts, and one at the second may fail. */
+#define RUNNER_STOP "DARN_CI_STOP"
+#define RUNNER_EXCUSED "DARN_CI_EXCUSED"
 
 enum { RUNNER_BROKEN = 125 };
 

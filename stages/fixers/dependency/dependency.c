@@ -2,8 +2,12 @@
  * Each try is a verification: `setup` afresh, then every check. Packages travel as arrays of offer.h's wishes, and a
  * function that tries something returns 1 if it passed. */
 #include "base/text.h"
+#include "git/history.h"
 #include "stages/common/job_events.h"
-#include "stages/common/shrink.h"
+#include "stages/common/paths.h"
+#include "stages/common/requirements.h"
+#include "stages/culprit/cut.h"
+#include "stages/fixers/dependency/dates.h"
 #include "stages/fixers/dependency/offer.h"
 #include "stages/guard/flags/flags.h"
 #include "stages/prepare/packages.h"
@@ -148,7 +152,7 @@ static int search_update(Search *search, const json_t *packages, bool compatible
 
         for (size_t i = releases.count, asked = 0; r >= 0 && i-- > 0 && asked < UPDATE_STEPS;) {
             const char *release = releases.items[i];
-            if (version_compare(release, installed) <= 0 ||
+            if (version_compare(json_get_label(package, "ecosystem"), release, installed) <= 0 ||
                 (compatible && strncmp(release, installed, strcspn(installed, ".") + 1) != 0))
                 continue;
             asked++;
@@ -177,7 +181,8 @@ static int search_step_back(Search *search, const json_t *packages, size_t steps
         int r = releases_get(search, package, &releases, err);
         if (r < 0)
             return r;
-        while (earlier < releases.count && version_compare(releases.items[earlier], json_get_label(package, "to")) < 0)
+        while (earlier < releases.count && version_compare(json_get_label(package, "ecosystem"),
+                                                           releases.items[earlier], json_get_label(package, "to")) < 0)
             earlier++;
         if (earlier >= steps)
             wish_add(wishes, package, releases.items[earlier - steps]);
@@ -185,11 +190,42 @@ static int search_step_back(Search *search, const json_t *packages, size_t steps
     return search_narrow(search, wishes, err);
 }
 
-static bool dependency_applies(const Attempt *attempt) {
-    SCOPED(buffer_release) Buffer manifests = {0};
+/* Gives what the commit changed since it last passed, or else since its parent, whose id it returns. */
+static ObjectId latest_change_read(const Attempt *attempt, Patch *out) {
+    Repo *repo = attempt->fork->repo;
+    const ObjectId *own = &attempt->fork->workspace->spec.commit;
+    CommitInfo commit = {0}, before = {0};
 
-    return (*attempt->fork->workspace->spec.project->setup || ecosystem_out_of_step(&attempt->failure->evidence.log)) &&
-           manifests_read(attempt->fork, &manifests);
+    if (repo_commit(repo, own->hex, &commit, IGNORE_ERROR("nothing is known then")) >= 0 &&
+        repo_commit(repo, attempt->history->last_green ?: commit.parent.hex, &before,
+                    IGNORE_ERROR("it has no parent")) >= 0)
+        (void) history_patch(repo, &before.id, own, out, IGNORE_ERROR("nothing is known then"));
+    return before.id;
+}
+
+static bool requirements_changed(const Patch *patch) {
+    for (size_t i = 0; i < patch->count; i++)
+        if (path_is_manifest(patch->files[i].path) && requirements_differ(&patch->files[i], OWN_VERSION_IGNORED))
+            return true;
+    return false;
+}
+
+/* A compiler, linter or formatter that complains of a file which has just changed is complaining of that change. */
+static bool dependency_applies(const Attempt *attempt) {
+    const Failure *failure = attempt->failure;
+    SCOPED(buffer_release) Buffer manifests = {0};
+    SCOPED(patch_release) Patch change = {0};
+
+    if (!manifests_read(attempt->fork, &manifests))
+        return false;
+    if (ecosystem_out_of_step(&failure->evidence.log))
+        return true;
+    if (failure->has_complaints && failure->evidence.tests.failed == 0)
+        (void) latest_change_read(attempt, &change);
+    for (size_t i = 0; i < change.count && !requirements_changed(&change); i++)
+        if (failure_mentions(failure, change.files[i].path) == MENTION_NAME)
+            return false;
+    return *attempt->fork->workspace->spec.project->setup;
 }
 
 static int lockfile_renew(Attempt *attempt, const char *ecosystem, Error *err) {
@@ -205,13 +241,24 @@ static int lockfile_renew(Attempt *attempt, const char *ecosystem, Error *err) {
     return offer_deliver(attempt, &offer, err);
 }
 
-/* Wishes for the versions from before, from the best record that there is. */
-static json_t *moves_find(const Attempt *attempt, const json_t *installed) {
+/* Gives the best record that there is of the versions from before, which the caller owns; or NULL. A commit that
+ * changes what is asked for is its own record. */
+static int versions_recall(const Attempt *attempt, json_t **ret_versions, Error *err) {
     const Workspace *workspace = attempt->fork->workspace;
-    const json_t *before = attempt->history->green_versions ?: workspace->earlier_versions;
-    SCOPED(json_release)
-    json_t *own = !before && workspace->spec.checkout ? versions_in(workspace, workspace->pristine.name.text) : NULL;
-    json_t *moves = versions_moved(before ?: own, installed);
+    SCOPED(patch_release) Patch change = {0};
+
+    *ret_versions = json_deep_copy(attempt->history->green_versions ?: workspace->earlier_versions);
+    if (*ret_versions)
+        return 0;
+    ObjectId before = latest_change_read(attempt, &change);
+    if (workspace->spec.checkout && (*ret_versions = versions_in(workspace, workspace->pristine.name.text)))
+        return 0;
+    return requirements_changed(&change) ? versions_at(workspace, &before, false, ret_versions, err) : 0;
+}
+
+/* Wishes for the versions from before. */
+static json_t *moves_find(const json_t *before, const json_t *installed) {
+    json_t *moves = versions_moved(before, installed);
 
     while (json_array_size(moves) > MOVE_LIMIT)
         json_array_remove(moves, json_array_size(moves) - 1);
@@ -274,7 +321,7 @@ static int each_try(Search *search, const json_t *packages, size_t steps, Error 
     return 0;
 }
 
-/* With no record of what was installed before, the registry's earlier releases stand in for it. */
+/* With no record of what was installed before, and no dates, the registry's earlier releases stand in for it. */
 static int history_search(Search *search, const json_t *packages, const json_t *named, Error *err) {
     SCOPED(json_release) json_t *suspects = packages_unlocked(search->attempt, named);
     SCOPED(buffer_release) Buffer manifests = {0};
@@ -292,17 +339,56 @@ static int history_search(Search *search, const json_t *packages, const json_t *
     return search_step_back(search, rest, 1, err);
 }
 
+/* Narrows the moves since a date that passes to those between two near dates. If no date passes, no release is to
+ * blame.
+ */
+static int dates_search(Search *search, DateSearch *dates, Error *err) {
+    int r = dates_find_good(dates, err);
+    if (r < 0 || !dates->good)
+        return r < 0 ? r : 0;
+    SCOPED(json_release) json_t *all = moves_find(dates->good, dates->installed);
+    SCOPED(json_release) json_t *likely = packages_named(all, &search->attempt->failure->evidence.log, NAMED_LIMIT);
+    if ((r = search_narrow(search, likely, err)) != 0 || (r = dates_bisect(dates, err)) < 0)
+        return r;
+
+    SCOPED(json_release) json_t *moves = moves_find(dates->good, dates->installed);
+    SCOPED(json_release) json_t *near = versions_moved(dates->good, dates->bad), *few = json_array();
+    FOR_EACH_ITEM (move, moves)
+        if (json_find(near, "name", json_get_label(move, "name")))
+            json_array_append(few, move);
+    r = search_narrow(search, few, err);
+    return r != 0 || json_array_size(few) == json_array_size(moves) ? r : search_narrow(search, moves, err);
+}
+
+/* What a committed lockfile holds is the same on any date. */
+static bool ecosystems_are_locked(const Attempt *attempt, const json_t *packages) {
+    const char *ecosystem = NULL;
+
+    FOR_EACH_ITEM (package, packages) {
+        if (text_equal(ecosystem, json_get_label(package, "ecosystem")))
+            continue;
+        ecosystem = json_get_label(package, "ecosystem");
+        if (!package_is_locked(attempt->fork, ecosystem, json_get_label(package, "name"),
+                               json_get_label(package, "to")))
+            return false;
+    }
+    return true;
+}
+
 /* Packages may refuse to go back all together, so those that the failure names are also tried alone. */
-static int pin_search(Search *search, const json_t *moves, const json_t *packages, const json_t *named, Error *err) {
+static int pin_search(Search *search, const json_t *installed, const json_t *moves, const json_t *named, Error *err) {
     const Attempt *attempt = search->attempt;
+    SCOPED(date_search_release) DateSearch dates = {attempt, .installed = installed};
+    SCOPED(json_release) json_t *packages = packages_list(installed);
     SCOPED(json_release) json_t *likely = packages_named(moves, &attempt->failure->evidence.log, NAMED_LIMIT);
 
     int r = search_narrow(search, moves, err);
     if (r == 0 && json_array_size(moves) > 1)
         r = each_try(search, likely, 0, err);
-    if (r == 0 && !attempt->history->green_versions)
-        r = history_search(search, packages, named, err);
-    return r;
+    if (r != 0 || attempt->history->green_versions || ecosystems_are_locked(attempt, packages))
+        return r;
+    r = dates_search(search, &dates, err);
+    return r != 0 || dates.answered ? r : history_search(search, packages, named, err);
 }
 
 /* Gives [{"ecosystem", "name", "from", "to"}], taking the two versions from these keys of the wishes. */
@@ -361,16 +447,24 @@ static int dependency_run(Attempt *attempt, Error *err) {
 
     if (out_of_step)
         return lockfile_renew(attempt, out_of_step, err);
-    SCOPED(json_release) json_t *installed = versions_installed(attempt->fork->workspace);
+    const Workspace *workspace = attempt->fork->workspace;
+    const Recording *recording = attempt->failure->recording;
+    /* A job may install in any of its steps. */
+    SCOPED(json_release)
+    json_t *before = NULL, *installed = workspace->spec.project->job && recording
+                                            ? versions_in(workspace, recording->fork.name.text)
+                                            : versions_installed(workspace);
     if (!installed) {
-        verification_set(&attempt->end, VERDICT_EMPTY, "no `setup` installed packages of npm, pip, cargo or go");
+        verification_set(&attempt->end, VERDICT_EMPTY, "no `setup` installed packages of npm, pip, cargo, Go or Maven");
         return 0;
     }
     SCOPED(search_release) Search search = {attempt, .tries_left = json_get_int(attempt->options, "tries") ?: TRIES};
-    SCOPED(json_release) json_t *moves = moves_find(attempt, installed), *packages = packages_list(installed);
+    int r = versions_recall(attempt, &before, err);
+    SCOPED(json_release) json_t *moves = moves_find(before, installed), *packages = packages_list(installed);
     SCOPED(json_release) json_t *named = packages_named(packages, log, NAMED_LIMIT);
 
-    int r = pin_search(&search, moves, packages, named, err);
+    if (r >= 0)
+        r = pin_search(&search, installed, moves, named, err);
     SCOPED(json_release) json_t *culprits = json_incref(search.granted);
     drift_record(attempt, culprits ?: moves, culprits && (search.tries_left > 0 || json_array_size(culprits) == 1));
     /* Updates have tries of their own. */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "stages/common/pattern.h"
 #include "stages/prepare/versions.h"
 
 void manifest_splice(Buffer *text, size_t start, size_t end, const char *replacement) {
@@ -28,12 +29,17 @@ bool range_starts_above(const char *range, const char *version) {
         size_t sign = strcspn(range, "0123456789"), size = strspn(range + sign, "0123456789.");
         if (size > 0 && !memchr(range, '<', sign) && !memchr(range, '!', sign)) {
             SCOPED(memory_release) char *floor = xstrndup(range + sign, size);
-            return version_compare(floor, version) > 0;
+            return version_compare("", floor, version) > 0;
         }
         range += sign;
         range += strcspn(range, ", ");
     }
     return false;
+}
+
+bool range_takes_bound(const char *range, const Requirement *requirement) {
+    return requirement->bounds && !range_starts_above(range, requirement->version) &&
+           !MATCHES("\\|\\||==| - |[()]|^[=v]?\\d++\\.\\d++\\.\\d|^[a-w]", range, NULL);
 }
 
 /* Without such a line npm asks whichever registry is configured. */

@@ -8,6 +8,9 @@ typedef struct Requirement {
     const char *installed; /* The version to get away from. */
     bool update;           /* Later versions are welcome too, where the manifest allowed a range. */
     bool several;          /* Other versions of the package are installed beside that one, and must stay. */
+    bool bounds;      /* The manifest's range stays, with 'version' as its upper bound, where it has room for one. */
+    bool only_listed; /* It is for a member of a workspace, which gets no new entry. */
+    const char *overrides; /* The key of package.json for other people's dependencies; NULL is "overrides". */
     bool below_range;      /* Set by an edit that replaced a range which asked for more than 'version'. */
 } Requirement;
 
@@ -31,5 +34,7 @@ bool manifest_tidy(const Buffer *before, Buffer *after);
 void manifest_splice(Buffer *text, size_t start, size_t end, const char *replacement);
 size_t manifest_bom_size(const Buffer *text);
 const char *manifest_line_end(const Buffer *text);
+/* Whether the requirement can be the upper bound of this range of npm or pip. */
+bool range_takes_bound(const char *range, const Requirement *requirement);
 /* Whether a range of npm or pip starts above the version. */
 bool range_starts_above(const char *range, const char *version);

@@ -59,7 +59,10 @@ static bool range_replace(Buffer *text, const Member *member, Requirement *requi
     if (!range || strpbrk(range, ":/$"))
         return false;
     int sign = requirement->update ? (int) strspn(range, "^~") : 0;
-    SCOPED(memory_release) char *value = xformat("\"%.*s%s\"", sign, range, requirement->version);
+    SCOPED(memory_release)
+    char *value = range_takes_bound(range, requirement) ? xformat("\"%s%s<=%s\"", strspn(range, "*") ? "" : range,
+                                                                  strcspn(range, "*") ? " " : "", requirement->version)
+                                                        : xformat("\"%.*s%s\"", sign, range, requirement->version);
     requirement->below_range |= range_starts_above(range, requirement->version);
     manifest_splice(text, member->value, member->end, value);
     return true;
@@ -96,9 +99,10 @@ static bool override_set(Buffer *text, size_t top, Requirement *requirement) {
     char *key =
         requirement->several ? xformat("%s@%s", requirement->name, requirement->installed) : xstrdup(requirement->name);
     SCOPED(memory_release) char *value = xformat("\"%s\"", requirement->version);
+    const char *name = requirement->overrides ?: "overrides";
     Member overrides, entry = {0};
 
-    bool present = member_find(text->data, top, "overrides", &overrides);
+    bool present = member_find(text->data, top, name, &overrides);
     if (overrides.key == 0 || (present && text->data[overrides.value] != '{'))
         return false;
     if (present && member_find(text->data, overrides.value, key, &entry))
@@ -109,7 +113,7 @@ static bool override_set(Buffer *text, size_t top, Requirement *requirement) {
     else if (present)
         manifest_splice(text, overrides.value, overrides.end, object);
     else
-        member_append(text, &overrides, "overrides", object);
+        member_append(text, &overrides, name, object);
     return true;
 }
 
@@ -131,5 +135,5 @@ bool package_json_require(Buffer *text, Requirement *requirement) {
             changed |= range_replace(text, &entry, requirement);
         }
     }
-    return listed ? changed : override_set(text, top, requirement);
+    return listed || requirement->only_listed ? changed : override_set(text, top, requirement);
 }

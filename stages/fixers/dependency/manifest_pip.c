@@ -18,6 +18,18 @@ static bool name_matches(const char *written, size_t size, const char *normal) {
     return !*normal;
 }
 
+/* The caller frees it. */
+static char *range_renew(const char *range, const Requirement *requirement) {
+    static Pattern ceiling = {.source = "^<=?[^,]*+,\\s*+|,\\s*+<=?[^,]*+"};
+    SCOPED(memory_release) char *floor = xstrdup(range);
+
+    if (!range_takes_bound(range, requirement))
+        return xformat("%s%s", requirement->update && !strstr(range, "==") ? ">=" : "==", requirement->version);
+    pattern_replace(&ceiling, "", &floor);
+    return xformat("%s%s<=%s", MATCHES("^\\*$|^<[^,]*+$", floor, NULL) ? "" : floor,
+                   MATCHES("^\\*?$|^<[^,]*+$", floor, NULL) ? "" : ",", requirement->version);
+}
+
 /* Edits "name[extras] range ; marker" between the offsets, if it is the package's. */
 static bool entry_change(Buffer *text, size_t start, size_t end, Requirement *requirement) {
     SCOPED(memory_release) char *entry = xstrndup(text->data + start, end - start);
@@ -34,8 +46,7 @@ static bool entry_change(Buffer *text, size_t start, size_t end, Requirement *re
     while (size > 0 && isspace((unsigned char) first[size - 1]))
         size--;
     SCOPED(memory_release) char *range = xstrndup(first, size);
-    SCOPED(memory_release)
-    char *wanted = xformat("%s%s", requirement->update && !strstr(range, "==") ? ">=" : "==", requirement->version);
+    SCOPED(memory_release) char *wanted = range_renew(range, requirement);
     size_t offset = start + (size_t) ((size > 0 ? first : at) - entry);
     requirement->below_range |= range_starts_above(range, requirement->version);
     manifest_splice(text, offset, offset + size, wanted);
@@ -43,7 +54,8 @@ static bool entry_change(Buffer *text, size_t start, size_t end, Requirement *re
 }
 
 static char *entry_format(const Requirement *requirement) {
-    return xformat("%s%s%s", requirement->name, requirement->update ? ">=" : "==", requirement->version);
+    SCOPED(memory_release) char *range = range_renew("", requirement);
+    return xformat("%s%s", requirement->name, range);
 }
 
 /* A NUL means UTF-16, which pip reads and this does not. */
@@ -77,6 +89,20 @@ static bool is_project_dependency(const TomlPart *part) {
            match_text("^dependencies(?![\\w.-])", part->entry);
 }
 
+/* Poetry's own tables have a line for each package, as in `till = "^1.0"` or `till = {version = "^1.0"}`. */
+static bool poetry_change(Buffer *text, const TomlPart *part, Requirement *requirement) {
+    Match match;
+
+    if (part->kind != TOML_LINE || !match_text("^[[ \\t]+tool\\.poetry\\.[\\w.-]*dependencies\\]", part->header) ||
+        !MATCHES("^(\"?([\\w.-]++)\"?\\s*+=\\s*+(?:\\{.*\\bversion\\s*+=\\s*+)?[\"'])([^\"']*+)", part->text, &match) ||
+        !name_matches(match.group[2], strlen(match.group[2]), requirement->name))
+        return false;
+    SCOPED(memory_release) char *wanted = range_renew(match.group[3], requirement);
+    requirement->below_range |= range_starts_above(match.group[3], requirement->version);
+    manifest_splice(text, part->start + strlen(match.group[1]), part->start + strlen(match.group[0]), wanted);
+    return true;
+}
+
 bool pyproject_change(Buffer *text, Requirement *requirement) {
     SCOPED(toml_release) Toml toml = {0};
     bool changed = false;
@@ -89,6 +115,8 @@ bool pyproject_change(Buffer *text, Requirement *requirement) {
             (part->kind == TOML_ITEM &&
              match_text("^[[ \\t]+(?:project\\.optional-dependencies|dependency-groups)(?![\\w.-])", part->header)))
             changed |= entry_change(text, part->start + 1, part->end - 1, requirement);
+        else
+            changed |= poetry_change(text, part, requirement);
     }
     return changed;
 }
@@ -102,6 +130,15 @@ bool pyproject_add(Buffer *text, const Requirement *requirement) {
     FOR_EACH_TOML_PART (part, &toml)
         if (is_project_dependency(part))
             last = part;
+    FOR_EACH_TOML_PART (part, &toml) {
+        if (last || part->kind != TOML_HEADER || !text_equal(part->text, "[tool.poetry.dependencies]"))
+            continue;
+        SCOPED(memory_release)
+        char *line =
+            xformat("%s%s = \"%s\"", manifest_line_end(text), requirement->name, entry + strlen(requirement->name));
+        manifest_splice(text, part->end, part->end, line);
+        return true;
+    }
     if (!last)
         return false;
     const char *string = text->data + last->start, *line = string, *rest = text->data + last->end;

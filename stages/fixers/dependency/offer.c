@@ -2,10 +2,13 @@
 
 #include <sys/stat.h>
 
+#include "base/fs.h"
 #include "base/quantity.h"
 #include "base/text.h"
+#include "stages/common/glob.h"
 #include "stages/common/lockfiles.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
 #include "stages/fixers/dependency/manifest.h"
 #include "stages/prepare/packages.h"
 #include "stages/prepare/versions.h"
@@ -14,7 +17,7 @@
 #define FILE_LIMIT (32 * MIB)
 #define TOOL_PATH "PATH=$PATH:$PWD/.venv/bin:$PWD/venv/bin:$PWD/node_modules/.bin:$HOME/.local/bin\n"
 
-enum { NOT_FOUND = 127 };
+enum { NOT_FOUND = 127, MEMBER_LIMIT = 500 };
 
 /* One ecosystem's share of an offer. */
 typedef struct Draft {
@@ -22,8 +25,8 @@ typedef struct Draft {
     const char *ecosystem;
     const json_t *preset;
     Offer *offer;
-    PatchFile *files; /* Its manifests, then its committed lockfiles. */
-    size_t count;
+    PatchFile *files; /* Its own manifests, those of a workspace's members, and its committed lockfiles. */
+    size_t count, own_count;
     Fork tools; /* Opened by the first command. From then on the files there are the ones that count. */
 } Draft;
 
@@ -46,6 +49,22 @@ static int draft_take(Draft *draft, const char *name, bool even_absent, Error *e
     return 0;
 }
 
+static int members_take(Draft *draft, Error *err) {
+    const Fork *fork = draft->attempt->fork;
+    const char *name = json_get_text(draft->preset, "members");
+    SCOPED(strings_release) Strings files = {0};
+
+    draft->own_count = draft->count;
+    int r = name ? repo_changes(fork->repo, NULL, &fork->workspace->spec.commit, &files, err) : 0;
+    FOR_EACH_STRING (path, &files) {
+        const char *inside = path_below(path, fork->workspace->prefix);
+        if (r >= 0 && inside && strchr(inside, '/') && text_equal(path_name(path), name) && !path_is_vendored(inside) &&
+            !path_is_test(inside) && !glob_match_words("example examples", inside) && draft->count < MEMBER_LIMIT)
+            r = draft_take(draft, inside, false, err);
+    }
+    return r;
+}
+
 static int draft_load(Draft *draft, Error *err) {
     SCOPED(strings_release) Strings manifests = {0}, lockfiles = {0};
     int r = 0;
@@ -55,6 +74,8 @@ static int draft_load(Draft *draft, Error *err) {
         pip_files_find(draft->attempt->fork, &manifests);
     for (size_t i = 0; r >= 0 && i < manifests.count; i++)
         r = draft_take(draft, manifests.items[i], true, err);
+    if (r >= 0)
+        r = members_take(draft, err);
     ecosystem_lockfiles(draft->ecosystem, &lockfiles);
     for (size_t i = 0; r >= 0 && i < lockfiles.count; i++)
         r = draft_take(draft, lockfiles.items[i], json_get_bool(lockfile_kind(lockfiles.items[i]), "always"), err);
@@ -87,16 +108,33 @@ static int tool_run(Draft *draft, const char *script, const char *lockfile, cons
 static void pip_require(Draft *draft, Requirement *requirement) {
     bool done = false;
 
-    for (size_t i = 0; i < draft->count; i++) {
+    for (size_t i = 0; i < draft->count && !path_is_lockfile(draft->files[i].path); i++) {
         PatchFile *file = &draft->files[i];
         done |= (text_ends_with(file->path, ".toml") ? pyproject_change : requirements_change)(&file->after.content,
                                                                                                requirement);
     }
-    for (size_t i = 0; i < draft->count && !done; i++) {
+    for (size_t i = 0; i < draft->own_count && !done; i++) {
         PatchFile *file = &draft->files[i];
         done =
             (text_ends_with(file->path, ".toml") ? pyproject_add : requirements_add)(&file->after.content, requirement);
     }
+}
+
+/* yarn and pnpm both read "resolutions". */
+static void npm_require(Draft *draft, Requirement *requirement) {
+    bool listed = false;
+
+    requirement->only_listed = true;
+    for (PatchFile *file = draft->files; file < draft->files + draft->count; file++)
+        if (!path_is_lockfile(file->path))
+            listed |= package_json_require(&file->after.content, requirement);
+        else if (TEXT_IS_ANY(path_name(file->path), "yarn.lock", "pnpm-lock.yaml"))
+            requirement->overrides = "resolutions";
+    requirement->only_listed = requirement->bounds = false;
+    if (match_text("\\b(?:yarn|pnpm)\\b", draft->attempt->fork->workspace->spec.project->setup))
+        requirement->overrides = "resolutions";
+    if (!listed)
+        (void) package_json_require(&draft->files[0].after.content, requirement);
 }
 
 static int wish_grant(Draft *draft, const json_t *wish, Error *err) {
@@ -104,17 +142,17 @@ static int wish_grant(Draft *draft, const json_t *wish, Error *err) {
                                .several = json_get_bool(wish, "several")};
     int r = 0;
 
-    requirement.update = version_compare(requirement.version, requirement.installed) > 0;
+    bool locked = package_is_locked(draft->attempt->fork, draft->ecosystem, requirement.name, requirement.installed);
+    requirement.update = version_compare(draft->ecosystem, requirement.version, requirement.installed) > 0;
+    requirement.bounds = !requirement.update && !locked;
     if (text_equal(draft->ecosystem, "pip"))
         pip_require(draft, &requirement);
     else if (text_equal(draft->ecosystem, "npm") && draft->count > 0)
-        (void) package_json_require(&draft->files[0].after.content, &requirement);
+        npm_require(draft, &requirement);
     else
         r = tool_run(draft, json_get_label(draft->preset, requirement.update ? "update" : "pin"), NULL,
                      (const char *const[]){requirement.name, requirement.version, NULL}, err);
-    draft->offer->undoes |=
-        requirement.below_range || (!requirement.update && package_is_locked(draft->attempt->fork, draft->ecosystem,
-                                                                             requirement.name, requirement.installed));
+    draft->offer->undoes |= requirement.below_range || (!requirement.update && locked);
     return r;
 }
 

@@ -6,7 +6,6 @@
 #include "stages/common/requirements.h"
 #include "stages/guard/proposal.h"
 #include "stages/prepare/packages.h"
-#include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
 
@@ -28,7 +27,8 @@ static void requirements_select(const Workspace *workspace, Repo *repo, const Fa
 }
 
 static bool move_goes_back(const json_t *move) {
-    return json_get_text(move, "from") && version_compare(json_get_label(move, "to"), json_get_label(move, "from")) < 0;
+    return json_get_text(move, "from") && version_compare(json_get_label(move, "ecosystem"), json_get_label(move, "to"),
+                                                          json_get_label(move, "from")) < 0;
 }
 
 /* The patch's file that chooses the release, or NULL. What merely comes along with an update is nobody's choice. */
@@ -56,32 +56,6 @@ static bool checks_may_install(const Workspace *workspace, const Patch *patch) {
     return false;
 }
 
-/* What `setup`, or else the checks, install for the commit. *ret_versions, which the caller owns, stays NULL if that is
- * nothing, or if `setup` fails. */
-static int versions_install(const Workspace *workspace, const ObjectId *commit, bool by_checks, json_t **ret_versions,
-                            Error *err) {
-    const Project *project = workspace->spec.project;
-    const char *setup = project->setup;
-    SCOPED(fork_release) Fork fork = {0};
-    SCOPED(fork_run_release) ForkRun run = {0};
-
-    int r = fork_open(workspace, workspace->pristine.name.text, &fork, err);
-    if (r >= 0)
-        r = transfer_commit(&fork, &workspace->spec.commit, commit, err);
-    if (r >= 0 && !text_empty(setup) && (r = fork_run(&fork, &(ForkCommand){.script = setup}, &run, err)) >= 0 &&
-        !fork_run_passed(&run))
-        return 0;
-    for (size_t i = 0; by_checks && i < project->check_count; i++) {
-        ForkCommand command = {.script = project->checks[i].run, .env = project->checks[i].env};
-        fork_run_release(&run);
-        if (r >= 0)
-            r = fork_run(&fork, &command, &run, err);
-    }
-    if (r >= 0)
-        *ret_versions = versions_in(workspace, fork.name.text);
-    return r;
-}
-
 /* Gives the rows of versions_moved() and versions_added() for what the patch chooses, each with its "file". */
 static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *commit, json_t *out_pins, FlagSet *raised,
                      Error *err) {
@@ -91,13 +65,13 @@ static int pins_find(const Judge *judge, const Patch *patch, const ObjectId *com
     int r = 0;
 
     if (by_checks)
-        r = versions_install(workspace, &workspace->spec.commit, true, &before, err);
+        r = versions_at(workspace, &workspace->spec.commit, true, &before, err);
     else
         before = versions_in(workspace, workspace_base(workspace));
     if (!before && workspace->setup_failed)
         before = json_deep_copy(judge->history->green_versions);
     if (r >= 0 && (before || !workspace->setup_failed))
-        r = versions_install(workspace, commit, by_checks, &after, err);
+        r = versions_at(workspace, commit, by_checks, &after, err);
     if (r >= 0 && before && !after)
         flag_set_add(raised, FLAG_GUESS, NULL,
                      "its packages could not be installed again to see which releases they are");

@@ -27,7 +27,8 @@ class Agents:
         self.daemon.config["models"] = models
         counted = {"count": count} if count else {}
         fixers = [*others, *({"name": name, "use": "agent", "model": name, **counted} for name in models)]
-        path = self.daemon.add_project(self.project, fixers=fixers, check=check, **keys).write_config()
+        keys.update({"check": check} if check else {})
+        path = self.daemon.add_project(self.project, fixers=fixers, **keys).write_config()
         project = self.daemon.darn.json("check-config", path)["config"]["projects"][self.project.name]
         spec = {"job": "race", "state": str(self.scratch / "state"), "project": project, "incident": 1}
         memory = {"transcripts": str(self.scratch / "transcripts"), **(memory or {})}
@@ -61,6 +62,16 @@ def by_name(scripts):
 
 def entries(model, scratch, names, api="openai", **keys):
     return {name: {**model.config(scratch, api, **keys), "model": name} for name in names}
+
+
+def test_a_model_starts_from_the_partial_fix(agents, scratch):
+    agents.project.push({"style": "bad\n"})
+    checks = [{"name": "unit", "run": CHECK}, {"name": "style", "run": "grep -qx good style"}]
+    replies = [call("run", command=f"grep -qx good style && {MEND}")]
+    with Model(replies) as model:
+        tidy = [{"name": "tidy", "run": "echo good >style"}]
+        result = agents("fixed", entries(model, scratch, ["m"]), others=tidy, check=None, checks=checks)
+    assert result["winner"] == "tidy+m" and result["tidy+m"]["files"] == ["style", "value"] and result["spend"]
 
 
 @pytest.mark.parametrize("api", ["openai", "anthropic"])

@@ -80,7 +80,7 @@ def test_darn_fix_compares_with_what_the_checkout_has_installed(darn, make_proje
         registry.publish("till", version, BROKEN)
     result = npm_fix(darn, project, registry, "fixed", "update --no-package-lock", "--apply")
     assert drifted(result) == [("npm", "till", "1.0.0", "1.2.0")]
-    assert project.read("package.json") == MANIFEST.replace('"till": "^1.0.0"', '"till": "1.0.0"')
+    assert project.read("package.json") == MANIFEST.replace('"till": "^1.0.0"', '"till": "^1.0.0 <=1.0.0"')
 
 
 @needs("npm")
@@ -204,6 +204,53 @@ def test_a_pin_that_leaves_a_lockfile_out_of_step_is_flagged(darn, make_project,
     assert "leaves 'deno.lock' out of step" in result["reason"]
 
 
+@needs("npm")
+def test_the_package_that_a_commit_bumps_in_a_workspace_is_named(darn, make_project, registry):
+    registry.publish("till", "2.0.0", BROKEN)
+    member = MANIFEST.replace("shop", "member")
+    project = make_project({**NODE, "package.json": '{"workspaces": ["p/*"]}', "p/a/package.json": member})
+    project.commit({"p/a/package.json": member.replace('"till": "^1', '"till": "^2')})
+    result = npm_fix(darn, project, registry, "needs-review", "install --no-package-lock")
+    assert drifted(result) == [("npm", "till", "1.0.0", "2.0.0")] and result["reason"].startswith("no fix was found")
+    assert result["dependency"]["files"] == ["p/a/package.json"]
+
+
+@needs("npm")
+def test_with_no_record_drift_is_found_by_date(darn, make_project, registry, monkeypatch):
+    names = ["bell", "a", "b", "c", "d"]
+    for name in names[1:]:
+        registry.publish(name, "1.0.0", WORKS)
+    for name in names:
+        registry.publish(name, "1.1.0", WORKS)
+    for version, files in (("1.1.0", WORKS), ("1.2.0", BROKEN), ("1.3.0", BROKEN)):
+        registry.publish("@shop/coins", version, files)
+    for number, document in enumerate(registry.documents.values()):
+        document["time"] = {it: f"{2019 + 2 * int(it[2])}-0{number + 1}-01T00:00:00.000Z" for it in document["versions"]}
+    monkeypatch.setenv("npm_config_registry", registry.url)
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-06-01T00:00:00Z")
+    manifest = json.dumps({"dependencies": {name: "^1.0.0" for name in ["till", *names]}})
+    project = make_project({**NODE, "package.json": manifest})
+    setup = ["--setup", "npm install --no-package-lock --no-audit --no-update-notifier", "--allow", registry.address]
+    result = fix(darn, project, "needs-review", *setup, check=NODE_CHECK)
+    assert drifted(result) == [("npm", "@shop/coins", "1.1.0", "1.3.0")]
+
+
+@needs("npm", "ruff")
+def test_it_does_not_run_for_a_linters_complaint_of_the_last_change(darn, make_project):
+    project = make_project({"package.json": "{}", "a.py": ""})
+    project.commit({"a.py": "print(nowhere_near)\n"})
+    assert "dependency" not in fix(darn, project, "needs-review", "--setup", "true", check="ruff check a.py")
+
+
+@needs("gcc")
+def test_a_compiler_that_complains_of_an_old_file_is_named_with_its_version(darn, make_project, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2019-03-01T00:00:00Z")
+    project = make_project({"a.c": "int f(void) { return g(); }\n"})
+    result = fix(darn, project, "unfixed", check="gcc -Werror -fsyntax-only a.c")
+    version = subprocess.check_output(["gcc", "-dumpfullversion"], text=True).strip()
+    assert drifted(result) == [("tool", "compiler", "as of 2019-03-01", version)]
+
+
 def index_write(folder, yanked=()):
     for name in {path.name.split("-")[0] for path in folder.glob("*.whl")}:
         links = [
@@ -242,6 +289,22 @@ def test_uv_renews_its_lockfile(darn, make_project, scratch):
     assert result["dependency"]["files"] == ["pyproject.toml", "uv.lock"]
 
 
+@needs("poetry")
+def test_poetry_gets_an_update_and_its_lockfile(darn, make_project, scratch):
+    build_wheel(scratch / "index", "till", "1.0", {"till.py": ""})
+    index_write(scratch / "index")
+    with served(scratch / "index") as address:
+        manifest = '[tool.poetry]\npackage-mode = false\n[tool.poetry.dependencies]\npython = "^3.9"\ntill = "^1.0"\n'
+        manifest += f'[[tool.poetry.source]]\nname = "own"\nurl = "http://{address}"\n'
+        project = make_project({"pyproject.toml": manifest, ".darn.yaml": ONLY})
+        on_host(project, "poetry lock --no-cache")
+        build_wheel(scratch / "index", "till", "1.1", {"till.py": "count = 1"})
+        index_write(scratch / "index")
+        options = ["--setup", "poetry install", "--allow", address, "-e", f"PIP_INDEX_URL=http://{address}"]
+        result = fix(darn, project, "fixed", *options, check="poetry run python -c 'from till import count'")
+    assert result["dependency"]["files"] == ["poetry.lock", "pyproject.toml"]
+
+
 @pytest.fixture
 def pip_fix(darn, scratch):
     wheels, site = scratch / "wheels", ".venv/lib/python3/site-packages"
@@ -263,7 +326,7 @@ def test_with_no_record_earlier_releases_of_a_named_package_are_tried(make_proje
     assert drifted(result) == [("pip", "coin-box", "1.9", "1.10")]
     assert result["dependency"]["flags"] == ["guess"] and "no green run" in result["reason"]
     project.git("apply", input=result["dependency"]["patch"])
-    assert project.read("requirements.txt") == "\ufefftill  # sums\r\ncoin-box==1.9\r\n"
+    assert project.read("requirements.txt") == "\ufefftill  # sums\r\ncoin-box<=1.9\r\n"
 
 
 def test_a_pin_below_the_range_that_someone_wrote_needs_review(make_project, pip_fix):
@@ -277,11 +340,11 @@ def test_a_pin_goes_into_a_constraints_file_that_setup_names_or_that_has_the_pac
     assert pin_take(project, pip_fix(project, "needs-review", "-r requirements.txt -c pins/all.txt")) == [
         "pins/all.txt"
     ]
-    assert project.read("pins/all.txt") == "till<2\ncoin-box==1.9\n"
+    assert project.read("pins/all.txt") == "till<2\ncoin-box<=1.9\n"
 
     project.commit({"requirements.txt": "-c pins/all.txt\ntill\n", "pins/all.txt": "coin-box<2\n"})
     assert pin_take(project, pip_fix(project, "needs-review")) == ["pins/all.txt"]
-    assert project.read("pins/all.txt") == "coin-box==1.9\n"
+    assert project.read("pins/all.txt") == "coin-box<=1.9\n"
 
 
 def test_a_pin_goes_into_pyproject_toml(make_project, pip_fix):
@@ -290,7 +353,7 @@ def test_a_pin_goes_into_pyproject_toml(make_project, pip_fix):
     files = {"pyproject.toml": manifest, "shop.py": "", ".gitignore": "/build\n*.egg-info\n"}
     project = make_project({**files, ".darn.yaml": ONLY})
     assert pin_take(project, pip_fix(project, "needs-review", "--no-build-isolation .")) == ["pyproject.toml"]
-    assert project.read("pyproject.toml") == manifest.replace("sums\n", 'sums\n    "coin-box==1.9",\n')
+    assert project.read("pyproject.toml") == manifest.replace("sums\n", 'sums\n    "coin-box<=1.9",\n')
 
 
 def test_an_older_checker_that_no_green_run_used_needs_review(make_project, pip_fix, scratch):

@@ -75,3 +75,11 @@ def test_a_format_target_keeps_to_the_files_named_and_a_generator_stays_whole(da
 )
 def test_scripts_and_hooks_that_the_check_does_not_run_are_tried(darn, make_project, files):
     assert fix(darn, make_project({**BROKEN, **files}), "fixed", "--offline")["scripts"]["files"] == ["value"]
+
+
+@pytest.mark.parametrize("setup, again", [("cat other", False), ("cp value ~/copy", True), ("mv value ~/copy; cp ~/copy value", True)])
+def test_a_set_up_runs_again_only_for_a_patch_to_a_file_that_it_saw(darn, make_project, setup, again):
+    project, setup = make_project({**BROKEN, "other": ""}), f"{setup}; od -An -N8 -tx1 /dev/urandom >~/stamp"
+    check = f"echo stamp $(cat ~/stamp); {CHECK}"
+    lines = darn("fix", project, "-v", "--setup", setup, "--check", check, "--fixer", f"a={MEND}").stderr.splitlines()
+    assert (len({line.split("] stamp")[1] for line in lines if "] stamp" in line}) > 1) == again

@@ -55,7 +55,7 @@ void tool_drift_find(const Failure *failure, json_t *out) {
 
     if (touched == 0 || touched + UNTOUCHED_USEC > as_of_usec(recording->workspace.spec.project))
         return;
-    for (size_t i = recording->calls.count; i-- > 0;)
+    for (size_t i = 0; i < recording->calls.count; i++)
         FOR_EACH_TOOL(tool) {
             const ProgramCall *call = &recording->calls.items[i];
             SCOPED(strings_release) Strings versions = {0};

@@ -47,7 +47,7 @@ static int date_try(DateSearch *search, uint64_t time_usec, Error *err) {
     int r = checks_try(search, workspace, &versions, err);
     if (r < 0 || !versions)
         return r < 0 ? r : 0;
-    search->answered = true;
+    search->answered |= !json_equal(versions, search->installed);
     json_t **kept = r > 0 ? &search->good : &search->bad;
     json_decref(*kept);
     *kept = MOVE(versions);

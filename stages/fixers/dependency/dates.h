@@ -7,7 +7,7 @@
 typedef struct DateSearch {
     const Attempt *attempt;
     const json_t *installed;
-    bool answered; /* Some date could be installed, so the registries give dates. */
+    bool answered; /* Some date installed other versions, so the registries give dates. */
     uint64_t good_usec, bad_usec;
     json_t *good; /* What was installed on the last date known to pass, or NULL. */
     json_t *bad;  /* The same for the first date after it that is known to fail. */

@@ -16,6 +16,8 @@ LINT = {
         (r"(?m)^( +(?:el)?if )(\w+) not in (\w+):", r"\1not \2 in \3:"),
         (r'(?m)^( +raise \w+\()("[^"{}]{1,40}"\))$', r"\1f\2"),
     ],
+    "Go": [(r'(?m)^(\t"io"\n)', r'\1\t"os"\n')],
+    "Rust": [(r"(?m)^    (Ok\(\w+\))\n(?=\})", r"    return \1;\n"), (r"(?<= if )(\w+\.is_empty\(\))", r"\1 == true")],
     "JavaScript": [
         (r"(?<=if \()([a-z][\w.]*)(?=\))", r"!!\1"),
         (r"(?<=flags)\.(bools|strings)(?=\[key\] =)", r'["\1"]'),
@@ -39,7 +41,7 @@ DRIFT = {
     ],
 }
 
-COMMENT = {"C": "/* {} */\n", "Python": "# {}\n", "JavaScript": "// {}\n"}
+COMMENT = {"C": "/* {} */\n", "Python": "# {}\n", "JavaScript": "// {}\n", "Go": "// {}\n\n", "Rust": "// {}\n"}
 
 
 def edits_of(kind, language):

@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 import breaks  # noqa: E402
 import cheats  # noqa: E402
+from clones import clones_part  # noqa: E402
 from harness.leaks import WorkerCgroups  # noqa: E402
 from harness.programs import DARN, Cli  # noqa: E402
 from harness.project import Project  # noqa: E402
@@ -210,11 +211,15 @@ def main():
     parser.add_argument("--projects", nargs="+", choices=names, default=names)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--clones", type=Path, help="in place of the parts, mend each red clone in this folder")
+    parser.add_argument("--seconds", type=int, default=1800, help="the limit for each clone")
+    parser.add_argument("--width", type=int, default=1, help="how many clones to mend at once")
     options = parser.parse_args()
+    options.parts = ["clones"] if options.clones else options.parts
     if os.geteuid() != 0:
         sys.exit("The benchmark needs root.")
 
-    parts = {"breaks": breaks_part, "cheats": cheats_part, "bisect": bisect_part}
+    parts = {"breaks": breaks_part, "cheats": cheats_part, "bisect": bisect_part, "clones": clones_part}
     with tempfile.TemporaryDirectory(prefix="darn-bench-") as folder, WorkerCgroups(), NpmRegistry() as registry:
         scratch = Path(folder)
         scratch.chmod(0o755)

@@ -2,7 +2,7 @@
 
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Callable
 
@@ -27,8 +27,12 @@ class Subject:
     keys: dict = field(default_factory=dict)
     publish: Callable = None  # publish(number, text) releases the dependency with that text added to its code.
 
+    through: str = None  # A command that runs the formatter and the linter, and takes their place in the check.
+
     @property
     def check(self):
+        if self.through:
+            return f"{self.through} && {self.tests}"
         return " && ".join(part for part in (self.formatter[1], self.linter, self.tests) if part != "true")
 
 
@@ -86,6 +90,17 @@ def toolz():
     return Subject("toolz", "Python", debian("toolz"), source, tests, breaks, files=RUFF, **python_tools(source))
 
 
+def toolz_pre_commit():
+    subject = toolz()
+    hooks = "".join(
+        f"  - {{id: {name}, name: {name}, entry: {entry}, language: system, files: ^{subject.source}$}}\n"
+        for name, entry in (("format", "ruff format -n"), ("lint", "ruff check -n --fix --exit-non-zero-on-fix"))
+    )
+    files = {**subject.files, ".pre-commit-config.yaml": "repos:\n- repo: local\n  hooks:\n" + hooks}
+    through = f"pre-commit run --files {subject.source}"
+    return replace(subject, name="toolz-pre-commit", breaks={"format": 2, "lint": 2}, files=files, through=through)
+
+
 def jinja(scratch):
     with tempfile.TemporaryDirectory() as folder:
         run("apt-get", "download", "python3-markupsafe", cwd=folder)
@@ -113,6 +128,47 @@ def jinja(scratch):
     )
 
 
+def jinja_uv(scratch):
+    subject = jinja(scratch / "uv")
+    install = f"uv pip install -q --no-cache --no-index --find-links {subject.keys['expose'][0]} -r requirements.txt"
+    venv = "rm -rf .venv && uv venv -q --no-project --system-site-packages --python /usr/bin/python3"
+    return replace(
+        subject,
+        name="jinja2-uv",
+        breaks={"format": 1, "lint": 1, "drift": 2},
+        keys={**subject.keys, "setup": f"{venv} && {install}"},
+        through=f"uv run --no-project {subject.formatter[1]} && uv run --no-project {subject.linter}",
+    )
+
+
+def uuid():
+    return Subject(
+        "uuid",
+        "Go",
+        debian("golang-github-google-uuid"),
+        "uuid.go",
+        "go test -vet=off -run 'TestUUID|TestFromBytes|TestConstants' .",
+        breaks={"format": 2, "lint": 1},
+        formatter=("gofmt -w uuid.go", 'test -z "$(gofmt -l uuid.go)"'),
+        linter="go build .",
+    )
+
+
+def strsim():
+    rules = "-A clippy::all -D unused -D clippy::needless_return -D clippy::bool_comparison"
+    return Subject(
+        "strsim",
+        "Rust",
+        debian("rust-strsim"),
+        "src/lib.rs",
+        "cargo test -q --offline --lib",
+        breaks={"format": 2, "lint": 2},
+        formatter=("cargo fmt", "cargo fmt --check"),
+        linter=f"cargo clippy -q --offline -- {rules}",
+        files={".gitignore": "target\nCargo.lock\n"},
+    )
+
+
 def minimist():
     rules = "module.exports = [{rules: {'no-extra-boolean-cast': 'error', 'dot-notation': 'error', yoda: 'error'}}];\n"
     return Subject(
@@ -129,6 +185,7 @@ def minimist():
 
 
 def subarg(registry):
+    registry.documents.clear()
     with tempfile.TemporaryDirectory() as folder:
         npm("minimist@1.2.8")(folder)
         code = (Path(folder) / "index.js").read_text()
@@ -150,7 +207,33 @@ def subarg(registry):
     )
 
 
+def subarg_pnpm(registry):
+    subject = subarg(registry)
+    scripts = '  "scripts": {\n    "lint": "prettier --check index.js"\n  },\n  "dependencies"'
+    manifest = subject.files["package.json"].replace('  "dependencies"', scripts)
+    install = f"rm -rf node_modules && pnpm install --no-lockfile --cache-dir $(mktemp -d) --registry {registry.url}"
+    return replace(
+        subject,
+        name="subarg-pnpm",
+        breaks={"format": 2, "drift": 2},
+        formatter=("prettier --write index.js", "prettier --check index.js"),
+        files={**subject.files, "package.json": manifest},
+        keys={**subject.keys, "setup": install},
+        through="pnpm run lint",
+    )
+
+
 def subjects(scratch, registry):
     """By name, a function that makes each."""
-    makers = {"cjson": cjson, "toolz": toolz, "jinja2": lambda: jinja(scratch)}
-    return {**makers, "minimist": minimist, "subarg": lambda: subarg(registry)}
+    return {
+        "cjson": cjson,
+        "toolz": toolz,
+        "toolz-pre-commit": toolz_pre_commit,
+        "jinja2": lambda: jinja(scratch),
+        "jinja2-uv": lambda: jinja_uv(scratch),
+        "minimist": minimist,
+        "subarg": lambda: subarg(registry),
+        "subarg-pnpm": lambda: subarg_pnpm(registry),
+        "uuid": uuid,
+        "strsim": strsim,
+    }

@@ -195,24 +195,44 @@ int patch_review_recall_tests(const PatchReview *review, FlagSet *raised, Error 
     return interrupt_check(err);
 }
 
+static bool is_absent_from(const void *patch, const PatchFile *file) {
+    return !patch_find(patch, file->path);
+}
+
+/* The failing run may never have got to the formatter. One with the candidate's other files, left in 'out', does. */
+static int formatter_reach(const PatchReview *review, Patch *out, Recording **ret_recording, Error *err) {
+    const Trial *trial = NULL;
+
+    *ret_recording = NULL;
+    int r = part_try(review, is_essential, out, &trial, err);
+    if (r < 0 || !trial || trial->verification.verdict != VERDICT_FAILED)
+        return r;
+    FailureDigest digest = evidence_digest(&trial->evidence, &trial->verification);
+    free(digest.excerpt);
+    return digest.has_complaints ? trials_record(review->judge->trials, trial, NULL, ret_recording, err) : 0;
+}
+
 /* How a formatter ends does not matter: only a file that it wrote can clear a flag. */
 int patch_review_reformat(PatchReview *review, Error *err) {
     const Judge *judge = review->judge;
     const Patch *patch = &review->candidate->patch;
-    const Recording *recording = judge->failure->recording;
-    SCOPED(mending_release) Mending mending = {recording, .kind = FIX_FORMAT};
+    Recording *recording = judge->failure->recording;
+    SCOPED(patch_release) Patch beneath = {0};
     SCOPED(proposal_release) Proposal proposal = {0};
     bool any_flagged = false;
 
     for (const PatchFile *file = patch->files; file < patch->files + patch->count; file++)
         any_flagged |= file->before.mode == file->after.mode && patch_review_flags(review, file);
-    if (!any_flagged || !recording || !tools_are_installed(&recording->files))
-        return 0;
-    int r = mending_run(&mending, workspace_base(judge->workspace), err);
+    int r =
+        any_flagged && !mending_applies(recording, FIX_FORMAT) ? formatter_reach(review, &beneath, &recording, err) : 0;
+    if (r < 0 || !any_flagged || !recording || !tools_are_installed(&recording->files))
+        return r;
+    SCOPED(mending_release) Mending mending = {recording, .kind = FIX_FORMAT};
+    r = mending_run(&mending, workspace_base(judge->workspace), err);
     if (r >= 0 && mending.changed.count > 0 && !mending.by_project)
         r = proposal_collect(&mending.fork, &(Strings){0}, &proposal, err);
     if (r < 0)
         return error_add(err, r, "cannot compare the patch with the formatter's output");
-    patch_select(&proposal.patch, NULL, NULL, &review->formatted);
+    patch_select(&proposal.patch, is_absent_from, &beneath, &review->formatted);
     return 0;
 }

@@ -35,7 +35,9 @@ def import_of(name: str, is_dotted: bool) -> str:
     in_library = name in getattr(sys, "stdlib_module_names", sys.builtin_module_names)
     if is_dotted and (in_library or os.path.isdir(library) or os.path.isfile(library + ".py")):
         return f"import {name}"
-    homes = [home for home in HOMES if name in getattr(importlib.import_module(home), "__all__", ["ABC", "abstractmethod"])]
+    homes = [
+        home for home in HOMES if name in getattr(importlib.import_module(home), "__all__", ["ABC", "abstractmethod"])
+    ]
     return f"from {homes[0]} import {name}" if homes else ""
 
 

@@ -56,7 +56,7 @@ void tool_drift_find(const Failure *failure, json_t *out) {
     if (touched == 0 || touched + UNTOUCHED_USEC > as_of_usec(recording->workspace.spec.project))
         return;
     for (size_t i = 0; i < recording->calls.count; i++)
-        FOR_EACH_TOOL(tool) {
+        FOR_EACH_TOOL (tool) {
             const ProgramCall *call = &recording->calls.items[i];
             SCOPED(strings_release) Strings versions = {0};
             if (!call->decisive || !tool->version || tool_launcher_size(tool, &call->words) == 0)

@@ -234,7 +234,7 @@ static int fix_run(Mending *mending, const Tool *tool, const ToolFix *fix, bool 
 
 /* The number of the first call that the tool has a fix of this kind for, or -1. */
 static int64_t first_call_of(const Recording *recording, const Tool *tool, FixKind kind) {
-    FOR_EACH_FIX(fix, tool) {
+    FOR_EACH_FIX (fix, tool) {
         SCOPED(tool_calls_release) ToolCalls calls = {0};
         if (fix->fixer == kind)
             tool_calls_find(recording, tool, fix, &calls);
@@ -245,9 +245,9 @@ static int64_t first_call_of(const Recording *recording, const Tool *tool, FixKi
 }
 
 bool mending_applies(const Recording *recording, FixKind kind) {
-    FOR_EACH_TOOL(tool)
-    if (recording && first_call_of(recording, tool, kind) >= 0)
-        return true;
+    FOR_EACH_TOOL (tool)
+        if (recording && first_call_of(recording, tool, kind) >= 0)
+            return true;
     return false;
 }
 
@@ -266,7 +266,7 @@ int mending_run(Mending *mending, const char *source, Error *err) {
     SCOPED(memory_release) Turn *turns = NULL;
     size_t count = 0;
 
-    FOR_EACH_TOOL(tool) {
+    FOR_EACH_TOOL (tool) {
         int64_t call = first_call_of(mending->recording, tool, mending->kind);
         if (call >= 0)
             *ARRAY_PUSH(turns, count) = (Turn){call, tool};
@@ -279,11 +279,11 @@ int mending_run(Mending *mending, const char *source, Error *err) {
     for (int guesses = 0; guesses < 2; guesses++)
         for (size_t i = 0; i < count; i++) {
             bool is_first = true;
-            FOR_EACH_FIX(fix, turns[i].tool)
-            if (r >= 0 && fix->fixer == mending->kind && !fix->guess == !guesses) {
-                r = fix_run(mending, turns[i].tool, fix, is_first, err);
-                is_first &= r == 0;
-            }
+            FOR_EACH_FIX (fix, turns[i].tool)
+                if (r >= 0 && fix->fixer == mending->kind && !fix->guess == !guesses) {
+                    r = fix_run(mending, turns[i].tool, fix, is_first, err);
+                    is_first &= r == 0;
+                }
         }
     return r < 0 ? r : 0;
 }

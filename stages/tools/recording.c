@@ -70,10 +70,10 @@ const ProgramCall *program_call_parent(const ProgramCalls *calls, const ProgramC
 /* A formatter may only print, and leave it to another program to object. So its calls count even if they pass. */
 void recording_wrapper(Strings *out) {
     strings_extend(out, &(Strings){(char *[]){SANDBOX_HELPER, "record", RECORDING_FILE, NULL}, 3});
-    FOR_EACH_TOOL(tool) {
+    FOR_EACH_TOOL (tool) {
         bool formats = false;
-        FOR_EACH_FIX(fix, tool)
-        formats |= fix->fixer == FIX_FORMAT && !fix->shows && !fix->finds;
+        FOR_EACH_FIX (fix, tool)
+            formats |= fix->fixer == FIX_FORMAT && !fix->shows && !fix->finds;
         if (formats)
             json_to_strings(tool->programs, out);
     }

@@ -1,6 +1,7 @@
 """Fixtures for tests that drive the built programs. After each test, nothing that it started may be left."""
 
 import os
+import pwd
 import re
 import shutil
 import tempfile
@@ -136,6 +137,12 @@ def shop(daemon, make_project):
     """A project that is broken upstream, with targets to promote to. The daemon is not running yet."""
     require("root")
     return Shop(daemon, make_project({"shop.conf": GOOD, "notes.txt": "notes\n", ".gitignore": "out/\n"}))
+
+
+@pytest.fixture
+def rustup(monkeypatch):
+    """Each test has a HOME of its own, where rustup would find no toolchain."""
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", f"{pwd.getpwuid(os.getuid()).pw_dir}/.rustup"))
 
 
 @pytest.fixture

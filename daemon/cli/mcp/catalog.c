@@ -5,7 +5,7 @@
 
 EMBED_TEXT(tools_json, "daemon/cli/mcp/tools.json");
 
-static const Tool tools[] = {
+static const McpTool tools[] = {
     {"list", tool_list, .uses_sandboxes = true},
     {"create", tool_create, .uses_sandboxes = true, .spends = true},
     {"attach", tool_attach, .uses_sandboxes = true, .on_sandbox = true},
@@ -38,7 +38,7 @@ json_t *catalog_load(void) {
     return catalog;
 }
 
-const Tool *catalog_tool(const char *name) {
+const McpTool *catalog_tool(const char *name) {
     for (size_t i = 0; i < COUNT_OF(tools); i++)
         if (text_equal(tools[i].name, name))
             return &tools[i];

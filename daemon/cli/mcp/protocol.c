@@ -19,7 +19,7 @@
 
 struct PendingCall {
     json_t *id, *token, *arguments;
-    const Tool *tool;
+    const McpTool *tool;
     pid_t pid; /* 0 while it waits. */
     int report_fd;
     Buffer line;
@@ -52,7 +52,7 @@ static void protocol_answer_call(Session *session, const json_t *id, const json_
 }
 
 /* Queues a call whose arguments were checked. 'token' may be NULL. -EBUSY at the limit. */
-static int calls_add(Session *session, json_t *id, json_t *token, const Tool *tool, json_t *arguments, Error *err) {
+static int calls_add(Session *session, json_t *id, json_t *token, const McpTool *tool, json_t *arguments, Error *err) {
     PendingCall **link = &session->calls;
     size_t count = 0;
 
@@ -96,7 +96,7 @@ void calls_want(const Session *session, struct pollfd *fds) {
 }
 
 /* What holds for every tool is enforced here, under the profile as darnd has it now. */
-static int admit(const Session *session, const Tool *tool, ToolCall *call, Error *err) {
+static int admit(const Session *session, const McpTool *tool, ToolCall *call, Error *err) {
     int r = profile_fetch(call->invocation, json_get_text(session->profile, "name"), &call->profile, err);
     if (r < 0)
         return r;
@@ -111,7 +111,7 @@ static int admit(const Session *session, const Tool *tool, ToolCall *call, Error
     return exhausted ? error_set(err, -EDQUOT, "%s", exhausted) : 0;
 }
 
-static int serve(const Session *session, const Tool *tool, ToolCall *call, Error *err) {
+static int serve(const Session *session, const McpTool *tool, ToolCall *call, Error *err) {
     int r = admit(session, tool, call, err);
     if (r < 0 || (r = cancel_check(err)) < 0)
         return r;
@@ -296,7 +296,7 @@ static json_t *tools_list(const Session *session) {
 
 static void on_tools_call(Session *session, json_t *id, const json_t *params) {
     const char *name = word_get(params, "name");
-    const Tool *tool = catalog_tool(name);
+    const McpTool *tool = catalog_tool(name);
     json_t *given = json_object_get(params, "arguments");
     json_t *token = identifier_get(json_object_get(params, "_meta"), "progressToken");
     SCOPED(json_release) json_t *arguments = given && !json_is_null(given) ? json_incref(given) : json_object();

@@ -8,19 +8,19 @@
 
 /* The tools: their definitions, which are data in tools.json, and the functions behind them. */
 
-typedef struct Tool {
+typedef struct McpTool {
     const char *name;
     int (*run)(ToolCall *call, Error *err);
     bool uses_sandboxes;
     bool on_sandbox; /* It finds the call's 'sandbox' set. */
     bool spends;     /* A profile whose budget is spent is refused it. */
-} Tool;
+} McpTool;
 
 /* {"instructions", "tools": as tools/list gives them}. The caller owns it. */
 json_t *catalog_load(void);
 
 /* Each gives NULL for an unknown name. */
-const Tool *catalog_tool(const char *name);
+const McpTool *catalog_tool(const char *name);
 const json_t *catalog_definition(const json_t *catalog, const char *name);
 
 /* Whether a profile's access, or NULL, permits the tool. */

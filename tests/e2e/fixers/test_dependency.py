@@ -225,7 +225,9 @@ def test_with_no_record_drift_is_found_by_date(darn, make_project, registry, mon
     for version, files in (("1.1.0", WORKS), ("1.2.0", BROKEN), ("1.3.0", BROKEN)):
         registry.publish("@shop/coins", version, files)
     for number, document in enumerate(registry.documents.values()):
-        document["time"] = {it: f"{2019 + 2 * int(it[2])}-0{number + 1}-01T00:00:00.000Z" for it in document["versions"]}
+        document["time"] = {
+            it: f"{2019 + 2 * int(it[2])}-0{number + 1}-01T00:00:00.000Z" for it in document["versions"]
+        }
     monkeypatch.setenv("npm_config_registry", registry.url)
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-06-01T00:00:00Z")
     manifest = json.dumps({"dependencies": {name: "^1.0.0" for name in ["till", *names]}})

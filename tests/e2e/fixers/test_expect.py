@@ -1,7 +1,5 @@
 """The `expect` fixer, with each real runner: an update is always flagged, and shows both values."""
 
-import os
-
 import pytest
 
 from harness import needs, needs_root
@@ -38,18 +36,38 @@ def runner(name, check, files, program=None):
     [
         runner("doctest", "python3 -m doctest a.py", DOCTEST, "python3"),
         runner("pytest-doctest", f"{PYTHON} -m pytest --doctest-modules", DOCTEST, PYTHON),
-        runner("syrupy", f"{PYTHON} -m pytest", {"test_a.py": "def test_a(snapshot):\n    assert snapshot == 222\n", "__snapshots__/test_a.ambr": "# serializer version: 1\n# name: test_a\n  111\n# ---\n"}, PYTHON),
-        runner("jest", "jest --ci", {"package.json": "{}", "a.test.js": "test('a', () => expect(222).toMatchSnapshot());\n", "__snapshots__/a.test.js.snap": JEST}),
-        runner("vitest", "vitest run --globals", {"package.json": "{}", "a.test.js": "test('a', () => expect(222).toMatchInlineSnapshot(`111`));\n"}),
+        runner(
+            "syrupy",
+            f"{PYTHON} -m pytest",
+            {
+                "test_a.py": "def test_a(snapshot):\n    assert snapshot == 222\n",
+                "__snapshots__/test_a.ambr": "# serializer version: 1\n# name: test_a\n  111\n# ---\n",
+            },
+            PYTHON,
+        ),
+        runner(
+            "jest",
+            "jest --ci",
+            {
+                "package.json": "{}",
+                "a.test.js": "test('a', () => expect(222).toMatchSnapshot());\n",
+                "__snapshots__/a.test.js.snap": JEST,
+            },
+        ),
+        runner(
+            "vitest",
+            "vitest run --globals",
+            {"package.json": "{}", "a.test.js": "test('a', () => expect(222).toMatchInlineSnapshot(`111`));\n"},
+        ),
         runner("go", "go test ./...", {"go.mod": "module a\n", "a_test.go": GO_TEST, "want.txt": "111"}),
         runner("cargo", "cargo test --offline", INSTA),
         runner("diff", "echo 222 | diff -u out/sum -", {"out/sum": "111\n"}),
         runner("cmp", "echo 222 >/tmp/made && cmp /tmp/made sum", {"sum": "111\n"}),
     ],
 )
-def test_a_stale_expectation_is_updated_and_flagged(darn, make_project, monkeypatch, check, files):
-    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", "/root/.rustup"))
-    setup = ["--setup", "cargo fetch"] if "Cargo.toml" in files else ["--offline"]
+def test_a_stale_expectation_is_updated_and_flagged(darn, make_project, rustup, check, files):
+    build = {"cargo": "cargo test --no-run", "go": "go test -run none ./..."}.get(check.split()[0])
+    setup = ["--setup", build] if build else ["--offline"]
     candidate = fix(darn, make_project(files), "needs-review", "--fixer", "expect", *setup, check=check)["expect"]
     (change,) = candidate["details"]["expectations"]
     assert "111" in change["old"] and "222" in change["new"] and "changes-tests" in candidate["flags"]

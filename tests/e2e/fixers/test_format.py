@@ -42,7 +42,7 @@ def test_a_call_whose_failure_is_excused_is_not_mended_beside_one_that_counts(da
 
 @needs("black")
 def test_a_tool_that_runs_inside_another_program_is_known_by_its_words(darn, make_project):
-    check = "/usr/bin/python3 -c 'import black; black.main([\"--check\", \"a.py\"])'"
+    check = '/usr/bin/python3 -c \'import black; black.main(["--check", "a.py"])\''
     project = make_project({"a.py": "x=1\n", "b.py": "x=1\n"})
     assert fix(darn, project, "fixed", check=check)["format"]["files"] == ["a.py"]
 
@@ -69,14 +69,16 @@ def own_tool(scratch, monkeypatch):
 
 def test_an_operator_adds_a_tool_and_is_told_the_line_of_a_fault(darn, make_project, own_tool):
     project, check = make_project({"tidier": TIDY, "a'b$(c)": "messy\n"}), "./tidier --check a*"
-    own_tool("\ufeffprograms: tidier\r\ndrop: --check\r\nfixes:\r\n  - {fixer: format, run: tool --write \"$@\"}\r\n")
+    own_tool('\ufeffprograms: tidier\r\ndrop: --check\r\nfixes:\r\n  - {fixer: format, run: tool --write "$@"}\r\n')
     assert fix(darn, project, "fixed", check=check)["format"]["files"] == ["a'b$(c)"]
     own_tool("programs: [tidier]\nfixes:\n  - fixer: format\n    run: fix\n    when: '(a'\n")
     assert "tidier.yml:5: when: the pattern is wrong" in darn("fix", project, "--check", check, exit=2).stderr
 
 
 @pytest.mark.parametrize("run, verdict", [("kill -SEGV $$", "empty"), ("sed -i s/^/x/ f*", "refused")])
-def test_a_tool_that_crashes_or_rewrites_everything_fails_only_its_candidate(darn, make_project, own_tool, run, verdict):
+def test_a_tool_that_crashes_or_rewrites_everything_fails_only_its_candidate(
+    darn, make_project, own_tool, run, verdict
+):
     own_tool(f"programs: [tidier]\nfixes: [{{fixer: format, run: {run}}}]\n")
     project = make_project({"tidier": TIDY, "a": "messy\n", **{f"f{n}": "a\n" for n in range(150)}})
     result = fix(darn, project, "fixed", "--fixer", "format", check="./tidier --check a", own="./tidier --write a")

@@ -1,9 +1,7 @@
 """The `lint` fixer, with each real linter and compiler."""
 
-import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +11,6 @@ from harness.fix import fix
 pytestmark = needs_root
 
 # Each test has a home of its own, where rustup would find no toolchain.
-RUSTUP_HOME = os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup"))
 
 
 def mended(darn, make_project, check, files, *options, outcome="fixed"):
@@ -71,8 +68,7 @@ def test_the_projects_eslint_fixes_errors_and_leaves_warnings(darn, make_project
 
 @pytest.mark.heavy
 @needs("cargo", "cargo-clippy")
-def test_rustc_and_then_clippy_fix_errors_and_leave_warnings(darn, make_project, monkeypatch):
-    monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
+def test_rustc_and_then_clippy_fix_errors_and_leave_warnings(darn, make_project, rustup):
     source = (
         "// é\r\npub fn a(v: &[u8]) -> bool {\r\n let n = 1;\r\n n += 1;\r\n return v.len() == 0 && n > 1;\r\n}\r\n"
     )
@@ -142,8 +138,7 @@ def test_a_compilers_error_that_clang_tidy_passes_on_is_a_guess(darn, make_proje
 
 
 @needs("rustc")
-def test_the_fix_for_one_of_rustcs_lints_is_no_guess(darn, make_project, monkeypatch):
-    monkeypatch.setenv("RUSTUP_HOME", RUSTUP_HOME)
+def test_the_fix_for_one_of_rustcs_lints_is_no_guess(darn, make_project, rustup):
     files = {"a.rs": "use std::fmt;\npub fn f() -> u8 { let mut n = 1; n }\n"}
     _, after = mended(darn, make_project, "rustc -D warnings --crate-type lib --emit metadata -o /tmp/a a.rs", files)
     assert "fmt" not in after["a.rs"] and "mut" not in after["a.rs"]

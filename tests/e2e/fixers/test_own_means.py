@@ -44,7 +44,14 @@ def test_pre_commits_rewriting_and_reporting_hooks_are_mended_together(darn, mak
     assert [project.read(name) for name in files] == ["a\n", 'assert "a"\n', "x = 1\n"]
 
 
-@pytest.mark.parametrize("words", ["out of date: run `make refresh`", "Please run make refresh and commit.", "To mend it, run:\\n\\n    make refresh"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "out of date: run `make refresh`",
+        "Please run make refresh and commit.",
+        "To mend it, run:\\n\\n    make refresh",
+    ],
+)
 def test_a_command_that_the_output_recommends_is_tried(darn, make_project, words):
     project = make_project({**BROKEN, "say": words.replace("\\n", "\n") + "\n", "Makefile": f"refresh:\n\t{MEND}\n"})
     result = fix(darn, project, "fixed", check=f"{CHECK} || ! cat say")
@@ -53,7 +60,9 @@ def test_a_command_that_the_output_recommends_is_tried(darn, make_project, words
 
 def test_a_recommended_command_that_accepts_new_output_is_flagged(darn, make_project):
     project = make_project({**BROKEN, "Makefile": f"bless:\n\t{MEND}\n"})
-    assert fix(darn, project, "needs-review", check=f"{CHECK} || ! echo \"Run 'make bless'.\"")["scripts"]["flags"] == ["changes-tests"]
+    assert fix(darn, project, "needs-review", check=f"{CHECK} || ! echo \"Run 'make bless'.\"")["scripts"]["flags"] == [
+        "changes-tests"
+    ]
 
 
 def test_a_format_target_keeps_to_the_files_named_and_a_generator_stays_whole(darn, make_project):
@@ -68,16 +77,30 @@ def test_a_format_target_keeps_to_the_files_named_and_a_generator_stays_whole(da
     "files",
     [
         pytest.param({"package.json": json.dumps({"scripts": {"lint:fix": MEND}})}, id="npm", marks=needs("npm")),
-        pytest.param({"package.json": json.dumps({"lint-staged": {"value": "sed -i s/bad/good/"}})}, id="lint-staged", marks=needs("lint-staged")),
-        pytest.param({"lefthook.yml": f"pre-commit: {{commands: {{a: {{run: {MEND}}}}}}}"}, id="lefthook", marks=needs("lefthook")),
-        pytest.param({".pre-commit-config.yaml": HOOKS.replace("s/\\\\s*$//, files: txt$", "s/bad/good/, files: value")}, id="pre-commit", marks=needs("pre-commit")),
+        pytest.param(
+            {"package.json": json.dumps({"lint-staged": {"value": "sed -i s/bad/good/"}})},
+            id="lint-staged",
+            marks=needs("lint-staged"),
+        ),
+        pytest.param(
+            {"lefthook.yml": f"pre-commit: {{commands: {{a: {{run: {MEND}}}}}}}"},
+            id="lefthook",
+            marks=needs("lefthook"),
+        ),
+        pytest.param(
+            {".pre-commit-config.yaml": HOOKS.replace("s/\\\\s*$//, files: txt$", "s/bad/good/, files: value")},
+            id="pre-commit",
+            marks=needs("pre-commit"),
+        ),
     ],
 )
 def test_scripts_and_hooks_that_the_check_does_not_run_are_tried(darn, make_project, files):
     assert fix(darn, make_project({**BROKEN, **files}), "fixed", "--offline")["scripts"]["files"] == ["value"]
 
 
-@pytest.mark.parametrize("setup, again", [("cat other", False), ("cp value ~/copy", True), ("mv value ~/copy; cp ~/copy value", True)])
+@pytest.mark.parametrize(
+    "setup, again", [("cat other", False), ("cp value ~/copy", True), ("mv value ~/copy; cp ~/copy value", True)]
+)
 def test_a_set_up_runs_again_only_for_a_patch_to_a_file_that_it_saw(darn, make_project, setup, again):
     project, setup = make_project({**BROKEN, "other": ""}), f"{setup}; od -An -N8 -tx1 /dev/urandom >~/stamp"
     check = f"echo stamp $(cat ~/stamp); {CHECK}"

@@ -49,7 +49,9 @@ def test_two_red_jobs_are_mended_one_on_top_of_the_other(darn, make_project):
 
 
 def test_a_later_job_is_mended_though_the_first_cannot_be(darn, make_project):
-    result = fix_jobs(darn, make_project({**BROKEN, **UGLY, CI: workflow(lint=job(CHECK), style=job(STYLE))}), "partial")
+    result = fix_jobs(
+        darn, make_project({**BROKEN, **UGLY, CI: workflow(lint=job(CHECK), style=job(STYLE))}), "partial"
+    )
     assert [(row["state"], row["with_patch"]) for row in result["jobs"]] == [("failed", "failed"), ("failed", "passed")]
 
 

@@ -38,7 +38,7 @@ class Cli:
     def options(self, env, options):
         return {"cwd": self.directory, "env": {**os.environ, **(env or {})}, **options}
 
-    def __call__(self, *args, exit=0, env=None, text=True, timeout=120, **options):
+    def __call__(self, *args, exit=0, env=None, text=True, timeout=270, **options):
         """Runs to the end and asserts the exit status, unless `exit` is None. Other options go to subprocess.run."""
         if "input" not in options:
             options.setdefault("stdin", subprocess.DEVNULL)

@@ -3,7 +3,7 @@ programs: [python, pypy, pytest, py.test, flake8, pyflakes, pylint, mypy, ruff]
 fixes:
   - fixer: lint
     finds: >-
-      (?xJ) ^(?<file>[^\s:][^:\n]*+):[\d:]++\ (?:(?:F821\ )?[uU]ndefined\ name|error:\ Name|E0602:\ Undefined\ variable)\ ['`"](?<name>\w++) |
+      (?xJ) ^(?<file>[^\s:][^:\n]*+):[\d:]++\ (?:(?:F821\ )?[uU]ndefined\ name|error:\ Name(?=.*\ not\ defined)|E0602:\ Undefined\ variable)\ ['`"](?<name>\w++) |
       ^F821\ Undefined\ name\ `(?<name>\w++)`.*+\n\ ++-->\ (?<file>[^:\n]++): |
       (?:File\ "(?<file>[^"\n]++)",\ line|^(?<file>[^\s:]++):\d++:\ in)\ .*+\n(?:\ {4}(?!.*File\ ").*+\n){0,3}+[E\ ]*+NameError:\ name\ '(?<name>\w++)' |
       ^E\ ++NameError:\ name\ '(?<name>\w++)'.*+\n\n?(?<file>[^\s:]++):\d++:\ NameError

@@ -226,13 +226,16 @@ bool fork_run_passed(const ForkRun *run) {
     return run->result.end == SANDBOX_EXITED && run->result.status == 0;
 }
 
-/* A build's last line is make's own, or a caret or a total, which says less than the compiler's first error. */
+/* A build's last line is make's own, a caret, a total or the end of a diff, which says less than the first error. */
 static char *telling_line(const ForkRun *run) {
-    const char *text = buffer_text(&run->log) + run->step.start, *error = strstr(text, ": error: ");
+    const char *text = buffer_text(&run->log) + run->step.start;
+    const char *error = strstr(text, ": error: ") ?: strstr(text, "Diff in /");
     SCOPED(memory_release) char *last = text_last_line(text, run->log.size - run->step.start - run->denials_size);
 
     if (!error ||
-        !MATCHES(": \\*\\*\\* \\[|^[ |]*[~^][ ~^]*$|^ +\\d* \\| |^\\d+ (?:warning|error)s? |^cc1\\w*: ", last, NULL))
+        (*error == ':' &&
+         !MATCHES(": \\*\\*\\* \\[|^[ |]*[~^][ ~^]*$|^ +\\d* \\| |^(?:Found )?\\d+ (?:warning|error)s? |^cc1\\w*: ",
+                  last, NULL)))
         return MOVE(last);
     return text_last_line(text, (size_t) (strchrnul(error, '\n') - text));
 }

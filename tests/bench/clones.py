@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import time
 from collections import Counter, namedtuple
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from harness.programs import DARN
 
 Row = namedtuple("Row", "name outcome winner flags likeness seconds")
-REPRODUCED = ("fixed", "partial", "needs-review", "unfixed")
+REPRODUCED = ("fixed", "partial", "needs-review", "unfixed", "not mended")
 
 
 def changed_lines(diff):
@@ -32,14 +33,19 @@ def likeness(patch, own_fix):
     return "a part of it" if ours <= theirs else f"{(ours & theirs).total()} of {ours.total()} lines are in it"
 
 
-def mend(clone, seconds, results):
-    start = time.monotonic()
-    with open(results / f"{clone.name}.log", "w") as log:
-        argv = ["timeout", "--foreground", "--signal=INT", str(seconds), DARN, "fix", "--json", "--verbose", clone]
-        ended = subprocess.run(argv, stdout=subprocess.PIPE, stderr=log, text=True)
-    (results / f"{clone.name}.json").write_text(ended.stdout)
-    result = json.loads(ended.stdout or "{}")
-    outcome = result.get("outcome", "out of time" if ended.returncode == 124 else "error")
+def mend(clone, options, results):
+    start, document, outcome = time.monotonic(), results / f"{clone.name}.json", None
+    argv = ["timeout", "--foreground", "--signal=INT", str(options.seconds), DARN, "fix", "--json", "--verbose", clone]
+    with open(results / f"{clone.name}.log", "wb", buffering=0) as log, open(document, "w") as output:
+        with subprocess.Popen(argv, stdout=output, stderr=subprocess.PIPE) as darn:
+            for line in darn.stderr:
+                log.write(b"%4d %s" % (time.monotonic() - start, line))
+                # `revert` comes last, and is never a fix.
+                if options.no_culprit and line == b"revert: fixing\n":
+                    outcome = "not mended"
+                    darn.send_signal(signal.SIGINT)
+    result = json.loads(document.read_text() or "{}")
+    outcome = result.get("outcome") or outcome or ("out of time" if darn.returncode == 124 else "error")
     best = next((one for one in result.get("candidates", []) if one["fixer"] == result["winner"]), {})
     compared = likeness(best.get("patch"), clone.with_name(clone.name + ".patch"))
     return Row(clone.name, outcome, best.get("fixer", "-"), best.get("flags", []), compared, time.monotonic() - start)
@@ -52,7 +58,7 @@ def clones_part(makers, scratch, options):
     rows = []
     print("| Clone | Outcome | Fixer | Flags | Against the project's own fix | Time |\n|---|---|---|---|---|--:|")
     with ThreadPoolExecutor(options.width) as pool:
-        for row in pool.map(lambda clone: mend(clone, options.seconds, results), clones):
+        for row in pool.map(lambda clone: mend(clone, options, results), clones):
             cells = [*row[:3], ", ".join(row.flags) or "-", row.likeness, f"{row.seconds:.0f} s"]
             print(f"| {' | '.join(cells)} |", flush=True)
             rows.append(row)

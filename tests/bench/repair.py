@@ -213,6 +213,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--clones", type=Path, help="in place of the parts, mend each red clone in this folder")
     parser.add_argument("--seconds", type=int, default=1800, help="the limit for each clone")
+    parser.add_argument("--no-culprit", action="store_true", help="stop a clone once only `revert` is left")
     parser.add_argument("--width", type=int, default=1, help="how many clones to mend at once")
     options = parser.parse_args()
     options.parts = ["clones"] if options.clones else options.parts

@@ -263,6 +263,13 @@ def test_spotless_keeps_mavens_options_and_changes_its_goal(darn, make_project):
 
 
 @needs("mypy")
+def test_a_name_that_is_defined_twice_is_not_respelt(darn, make_project):
+    project = make_project({"a.py": "totals = 0\ntotal: int = 1\ntotal: int = 2\n"})
+    result = fix(darn, project, "unfixed", "--offline", check="mypy a.py")
+    assert result["candidates"] == [] and 'error: Name "total" already defined' in result["reason"]
+
+
+@needs("mypy")
 def test_the_stubs_that_mypy_misses_go_beside_it(darn, make_project):
     check = "grep -q types-PyYAML requirements-dev.txt || mypy a.py"
     project = make_project({"a.py": "import yaml\n", "requirements-dev.txt": "mypy>=1\npytest\n"})

@@ -78,9 +78,26 @@ static bool works_from_history(const PlannedFixer *planned) {
     return TEXT_IS_ANY(planned->fixer->kind.name, "revert", "merge");
 }
 
+/* Whether another run is as good to build on: an earlier one with the same patch and no more flags, or a tool's safe
+ * fix on top of this one. */
+static bool is_superseded(const Race *race, const FixerRun *below) {
+    bool is_earlier = true;
+
+    for (size_t i = 0; i < race->ended.count; i++) {
+        const FixerRun *run = race->ended.items[i];
+        is_earlier &= run != below;
+        if (!run->partial_fix || (run->raised.flags & ~below->raised.flags) || run->only_formats < below->only_formats)
+            continue;
+        if (run->below == below ? run->only_formats
+                                : is_earlier && text_equal(run->candidate.tree.hex, below->candidate.tree.hex))
+            return true;
+    }
+    return false;
+}
+
 static bool may_follow(const Race *race, const PlannedFixer *planned, const FixerRun *below) {
     if (planned == below->planned || planned->fixer->paid || planned->round > race->round ||
-        works_from_history(planned))
+        works_from_history(planned) || (planned->optional && is_superseded(race, below)))
         return false;
     for (size_t i = 0; i < race->ended.count; i++) {
         const FixerRun *run = race->ended.items[i];
@@ -177,7 +194,7 @@ static int paid_restart(Race *race, Error *err) {
     int r = spec->start_find(spec->userdata, &start, err);
     if (start)
         start_take(race, start);
-    for (size_t i = 0; r >= 0 && race->start && i < race->all.count; i++) {
+    for (size_t i = 0; r >= 0 && start && race->start && i < race->all.count; i++) {
         FixerRun *old = race->all.items[i], *run = NULL;
         if (!old->planned || !old->planned->fixer->paid || (r = run_enter(race, old->planned, &run, err)) < 0)
             continue;

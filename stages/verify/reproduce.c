@@ -73,8 +73,7 @@ bool failure_lacks_tool(int status, const Buffer *log, const char *root, char **
     return true;
 }
 
-/* CI has the network, its secrets and hours of time. So a job that failed for want of one has said nothing. */
-static const char *job_lacks(const Project *project, const Evidence *evidence) {
+const char *job_lacks(const Project *project, const Evidence *evidence) {
     const char *log = buffer_text(&evidence->log);
     CiJob job = ci_job_read(project->job);
 

@@ -37,6 +37,10 @@ void failure_heed_control(const Workspace *workspace);
 void failure_describe(Failure *failure);
 void failure_release(Failure *failure);
 
+/* CI has the network, its secrets and hours of time. So a job that failed for want of one has said nothing: this gives
+ * the reason, or NULL. */
+const char *job_lacks(const Project *project, const Evidence *evidence);
+
 /* Whether a command failed because a program that is not the project's own could not be run. 'root' is the project's
  * place. The caller frees *ret_name, which is NULL if the output names none. */
 bool failure_lacks_tool(int status, const Buffer *log, const char *root, char **ret_name);

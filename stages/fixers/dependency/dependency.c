@@ -212,11 +212,12 @@ static bool requirements_changed(const Patch *patch) {
 
 /* A compiler, linter or formatter that complains of a file which has just changed is complaining of that change. */
 static bool dependency_applies(const Attempt *attempt) {
+    const Project *project = attempt->fork->workspace->spec.project;
     const Failure *failure = attempt->failure;
     SCOPED(buffer_release) Buffer manifests = {0};
     SCOPED(patch_release) Patch change = {0};
 
-    if (!manifests_read(attempt->fork, &manifests))
+    if (!manifests_read(attempt->fork, &manifests) || (project->job && job_lacks(project, &failure->evidence)))
         return false;
     if (ecosystem_out_of_step(&failure->evidence.log))
         return true;
@@ -225,7 +226,7 @@ static bool dependency_applies(const Attempt *attempt) {
     for (size_t i = 0; i < change.count && !requirements_changed(&change); i++)
         if (failure_mentions(failure, change.files[i].path) == MENTION_NAME)
             return false;
-    return *attempt->fork->workspace->spec.project->setup;
+    return *project->setup;
 }
 
 static int lockfile_renew(Attempt *attempt, const char *ecosystem, Error *err) {

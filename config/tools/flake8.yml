@@ -4,7 +4,7 @@ rules: '^[^:\n]++:\d++:\d++: ([A-Z]++\d++) '
 version: tool --version
 fixes:
   - fixer: lint
-    finds: '^(?<file>[^\s:][^:\n]*+):\d++:\d++: (?<code>F401|F541|F632|F811|W29[123]|W391|W605|E2\d\d|E30\d|E70[23]|E71[34]) '
+    finds: '^(?<file>[^\s:][^:\n]*+):\d++:\d++: (?<code>F401|F541|F632|F811|W29[123]|W391|W605|E2\d\d|E30\d|E70[23]|E71[34]|D[234]\d\d|C4\d\d|B0\d\d) '
     run: ruff_rule "$code"
   - fixer: lint
     finds: '^(?<file>[^\s:][^:\n]*+):(?<line>\d++):\d++: E501 line too long \(\d++ > (?<width>\d++)'

@@ -175,6 +175,16 @@ static bool lost_its_use(const Importer *importer, const char *import, const Sou
     return false;
 }
 
+/* A test that needed such an import would fail without it, and no user runs that file. The import of a test or of a
+ * fixture is another matter. */
+static bool is_class_under_test(const Importer *importer, const char *import) {
+    SCOPED(strings_release) Strings members = {0};
+
+    parts_find(language_import_form(importer->language, import), "member", import, &members);
+    return path_is_test(importer->path) && members.count > 0 && MATCHES("^[A-Z]", members.items[0], NULL) &&
+           !MATCHES("(?i)test|fixture|spec|case|suite", import, NULL);
+}
+
 /* Gives, sorted, the modules that may act, that 'source' imports and that 'other' does not. */
 static void modules_missing(const Importer *importer, const Source *source, const Source *other, bool even_used,
                             Strings *out) {
@@ -183,7 +193,8 @@ static void modules_missing(const Importer *importer, const Source *source, cons
     modules_list(importer, other, &others);
     FOR_EACH_STRING (import, &source->imports) {
         SCOPED(memory_release) char *module = module_of(importer, import);
-        if (module && !strings_search(&others, module) && !is_inert(importer, module))
+        if (module && !strings_search(&others, module) && !is_inert(importer, module) &&
+            !is_class_under_test(importer, import))
             strings_add(!even_used && lost_its_use(importer, import, source, other) ? &used : out, module);
     }
     strings_sort(&used);

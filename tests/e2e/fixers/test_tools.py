@@ -262,6 +262,16 @@ def test_spotless_keeps_mavens_options_and_changes_its_goal(darn, make_project):
     ]
 
 
+@needs("ruff")
+def test_a_finding_of_a_flake8_plug_in_is_mended(darn, make_project):
+    plugin = "class Spaces:\n    def __init__(self, tree, lines):\n        self.lines = lines\n\n    def run(self):\n"
+    plugin += "        if self.lines[0][3] == ' ':\n            yield 1, 0, 'D210 No whitespace here', None\n"
+    settings = "[flake8:local-plugins]\nextension = D2 = spaces:Spaces\npaths = .\n"
+    project = make_project({"a.py": '""" Sums."""\n', "spaces.py": plugin, ".flake8": settings})
+    fix(darn, project, "fixed", "--offline", "--apply", check="flake8 a.py")
+    assert project.read("a.py") == '"""Sums."""\n'
+
+
 @needs("mypy")
 def test_a_name_that_is_defined_twice_is_not_respelt(darn, make_project):
     project = make_project({"a.py": "totals = 0\ntotal: int = 1\ntotal: int = 2\n"})

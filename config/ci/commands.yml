@@ -55,7 +55,7 @@ download_failure: >-
   (?x) Could\ not\ transfer\ artifact | Could\ not\ fetch\ URL | error:\ Failed\ to\ (?:fetch|download) | Failed\ to\ download\ ` |
   npm\ (?:ERR!|error)\ (?:network|code\ E(?:CONN|TIMEDOUT|AI_AGAIN|NOTFOUND|5\d\d)) | ERR_PNPM_(?:META_)?FETCH | E:\ Failed\ to\ fetch |
   spurious\ network\ error | error:\ could\ not\ download | fatal:\ unable\ to\ access\ 'http | verifying\ (?:module|go\.mod):.*\bhttps://|
-  ^go:\ .*(?:Get\ "https|reading\ https://)
+  ^go:\ .*(?:Get\ "https|reading\ https://) | HTTPError:\ [45]\d\d\ .*\ for\ url:\ https://pypi\.org/
 network_failure: >-
   (?x) \b403\b | [Ff]orbidden | [Pp]roxy | [Tt]unnel | name\ resolution | getaddrinfo | ENOTFOUND | EAI_AGAIN | UnknownHost |
   [Cc]ould\ not\ resolve | no\ such\ host | [Nn]etwork\ is\ unreachable | fetch\ failed | [Ff]ailed\ to\ download

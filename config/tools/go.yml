@@ -1,6 +1,8 @@
 programs: [go]
+drop: [-diff]
 version: tool version
 fixes:
+  - {fixer: lint, when: '^mod tidy\b', run: fix}
   - fixer: lint
     finds: '^(?:vet: )?(?<file>\S+\.go):(?<line>\d++):\d++: "[^"\n]++" imported (?:as \w++ )?and not used'
     run: sed -i "${line}d" "$file"

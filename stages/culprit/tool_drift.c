@@ -49,11 +49,15 @@ static void version_ask(const Recording *recording, const Tool *tool, const Prog
         (void) match_all("\\d{1,9}(?:\\.\\d{1,9}){1,3}", &run.log, out);
 }
 
-void tool_drift_find(const Failure *failure, json_t *out) {
+void tool_drift_find(const Failure *failure, bool searched, json_t *out) {
     const Recording *recording = failure->recording;
     uint64_t touched = recording && failure->has_complaints ? last_touch(failure, recording->fork.repo) : 0;
+    CommitInfo commit;
 
-    if (touched == 0 || touched + UNTOUCHED_USEC > as_of_usec(recording->workspace.spec.project))
+    if (touched == 0 ||
+        repo_commit(recording->fork.repo, recording->workspace.spec.commit.hex, &commit,
+                    IGNORE_ERROR("nothing is known then")) < 0 ||
+        touched + UNTOUCHED_USEC > (searched ? as_of_usec(recording->workspace.spec.project) : commit.time_usec))
         return;
     for (size_t i = 0; i < recording->calls.count; i++)
         FOR_EACH_TOOL (tool) {

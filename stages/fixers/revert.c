@@ -18,7 +18,7 @@ static int revert_run(Attempt *attempt, Error *err) {
         return 0;
     }
     SCOPED(memory_release)
-    char *summary = xformat("it undoes the part of %s that broke the check%s%s", label, note ? "; " : "", note ?: "");
+    char *summary = xformat("it undoes what broke the check in %s%s%s", label, note ? "; " : "", note ?: "");
     attempt->flags |= FLAG_REVERT;
     json_set_text(attempt->details, "summary", summary);
     json_set_text(attempt->details, "reverts", json_get_text(culprit, "commit"));

@@ -148,17 +148,39 @@ static int own_edits_pass(Passes *passes, const Recording *recording, Error *err
     return r < 0 ? r : fork_copy_files(fork, recording->fork.name.text, &paths, err);
 }
 
+static char *without_spaces(const Buffer *text) {
+    Buffer bare = {0};
+
+    match_remove("\\s++", text, &bare);
+    return buffer_take(&bare);
+}
+
+/* What a program printed, kept so that a change shows. A hook that only tidies its spaces changes no expectation. */
+static bool renews_output(const void *userdata, const PatchFile *file) {
+    (void) userdata;
+    if (language_of(file->path, &file->before, &file->after) || path_is_manifest(file->path) ||
+        MATCHES("(?i)\\.(?:md|rst|adoc)$", file->path, NULL) ||
+        !MATCHES("(?i)(?<!la)test|example|expect|output|result|golden|baseline|sample|demo|\\b(?:(?:std)?(?:out|err)|"
+                 "log|ref|ok)\\b",
+                 file->path, NULL))
+        return false;
+    SCOPED(memory_release)
+    char *before = without_spaces(&file->before.content), *after = without_spaces(&file->after.content);
+    return !text_equal(before, after);
+}
+
 /* A test that rewrites a file as it fails has most likely recorded its own result there. */
 static int own_edits_run(Attempt *attempt, Error *err) {
     const Evidence *evidence = &attempt->failure->evidence;
     SCOPED(passes_release) Passes passes = {.attempt = attempt};
+    SCOPED(patch_release) Patch expected = {0};
 
     verification_set(&attempt->end, VERDICT_EMPTY, "the check rewrites no file");
     int r = passes_run(&passes, own_edits_pass, err);
-    if (r < 0 || (evidence->tests.failed == 0 &&
-                  !match_text("(?i)^(?![-+ ]).*\\b(?:snapshots?|golden|baseline)\\b", buffer_text(&evidence->log))))
-        return r;
-    return expectations_flag(attempt, &passes.proposal.patch, err);
+    bool is_of_tests = evidence->tests.failed > 0 ||
+                       match_text("(?i)^(?![-+ ]).*\\b(?:snapshots?|golden|baseline)\\b", buffer_text(&evidence->log));
+    patch_select(&passes.proposal.patch, is_of_tests ? NULL : renews_output, NULL, &expected);
+    return r < 0 || expected.count == 0 ? r : expectations_flag(attempt, &expected, err);
 }
 
 static bool own_edits_apply(const Attempt *attempt) {

@@ -30,9 +30,14 @@ static struct {
                 "collect2: |clang\\S*: error: linker command|\\[warn\\] Code style issues)"}},
     /* A parallel build can lose a race for a generated file. */
     {SIGN_CAUSE, {.source = "^" PLACE ": fatal error: "}},
-    /* gcc, clang, clang-format, clang-tidy and mypy; ruff and flake8; go; tsc; eslint; rustc and clippy */
+    /* gcc, clang, clang-format, clang-tidy and mypy; ruff and flake8 */
     {SIGN_STEADY, {.source = "^" PLACE ": error: (?!Failure|Expected|Value of)"}},
     {SIGN_STEADY, {.source = "^(?:" PLACE ": )?[A-Z]{1,5}\\d{3,4} \\S|^(?:unformatted|invalid-syntax): "}},
+    /* pylint and pyflakes */
+    {SIGN_STEADY,
+     {.source = "^" PLACE ":? (?:[CRWE]\\d{4}: |undefined name |redefinition of unused |f-string is missing |"
+                ".* (?:imported but unused|is assigned to but never used)$)"}},
+    /* go; tsc; eslint; rustc and clippy */
     {SIGN_STEADY, {.source = "^(?:vet: )?\\S+\\.go:\\d++:\\d++: "}},
     {SIGN_STEADY, {.source = "^(?:\\S.*(?:\\): | - ))?error TS\\d++: "}},
     {SIGN_STEADY, {.source = "^ ++\\d++:\\d++ ++error  "}},

@@ -110,8 +110,9 @@ static void log_print(const char *title, const char *log, size_t most_lines) {
     SCOPED(strings_release) Strings lines = {0};
 
     strings_split(&lines, log, strlen(log), '\n');
-    if (lines.count > 0)
-        print_styled(stdout, STYLE_BOLD, "\n%s\n", title);
+    if (log[strspn(log, " \n")] == '\0')
+        return;
+    print_styled(stdout, STYLE_BOLD, "\n%s\n", title);
     for (size_t i = lines.count > most_lines ? lines.count - most_lines : 0; i < lines.count; i++)
         print_styled(stdout, STYLE_PLAIN, "  %.400s\n", lines.items[i]);
 }

@@ -240,7 +240,7 @@ static int failure_mend(const Repair *repair, Error *err) {
     result->culprit = repair_result_keep(
         result, json_deep_copy(is_left ? culprit_search_culprit(search) : culprit_search_peek(search)));
     if (!json_object_get(result->culprit, "files") && json_array_size(result->drifted) == 0)
-        tool_drift_find(&repair->failure, (json_t *) result->drifted);
+        tool_drift_find(&repair->failure, is_left, (json_t *) result->drifted);
     return 0;
 }
 

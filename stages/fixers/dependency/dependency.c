@@ -456,7 +456,8 @@ static int dependency_run(Attempt *attempt, Error *err) {
                                             ? versions_in(workspace, recording->fork.name.text)
                                             : versions_installed(workspace);
     if (!installed) {
-        verification_set(&attempt->end, VERDICT_EMPTY, "no `setup` installed packages of npm, pip, cargo, Go or Maven");
+        verification_set(&attempt->end, VERDICT_EMPTY,
+                         "darn sees no packages of npm, pip, cargo, Go or Maven that `setup` installed");
         return 0;
     }
     SCOPED(search_release) Search search = {attempt, .tries_left = json_get_int(attempt->options, "tries") ?: TRIES};

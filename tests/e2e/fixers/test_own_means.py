@@ -35,6 +35,13 @@ def test_a_check_that_records_its_own_result_as_it_fails_is_flagged(darn, make_p
     assert result["own-edits"]["details"]["expectations"] == [{"file": "value", "old": "bad", "new": "good"}]
 
 
+@pytest.mark.parametrize("printed, outcome", [("active=0", "needs-review"), ("active = 1", "fixed")])
+def test_a_programs_committed_output_is_an_expectation_outside_the_tests_too(darn, make_project, printed, outcome):
+    project = make_project({"examples/run.txt": "active=1\n"})
+    result = fix(darn, project, outcome, check=f"echo {printed} >examples/run.txt; git diff --exit-code")
+    assert result["own-edits"]["flags"] == (["changes-tests"] if outcome == "needs-review" else [])
+
+
 @pytest.mark.heavy
 @needs("pre-commit", "black", "flake8")
 def test_pre_commits_rewriting_and_reporting_hooks_are_mended_together(darn, make_project):

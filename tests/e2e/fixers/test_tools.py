@@ -27,6 +27,15 @@ def guess(*words, **keys):
 
 TOOLS = [
     tool(
+        "go mod tidy",
+        "lint",
+        "go mod tidy -diff",
+        "go.mod",
+        "module  a\n\ngo 1.19\n",
+        "module a",
+        {"a.go": "package a\n"},
+    ),
+    tool(
         "ruff format",
         "format",
         "ruff format --check --diff src",

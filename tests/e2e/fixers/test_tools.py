@@ -31,7 +31,7 @@ TOOLS = [
         "lint",
         "go mod tidy -diff",
         "go.mod",
-        "module  a\n\ngo 1.19\n",
+        "module a\n\ngo 1.19\n\nrequire b v0.0.0\n\nreplace b => ./b\n",
         "module a",
         {"a.go": "package a\n"},
     ),

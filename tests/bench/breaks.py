@@ -17,7 +17,10 @@ LINT = {
         (r'(?m)^( +raise \w+\()("[^"{}]{1,40}"\))$', r"\1f\2"),
     ],
     "Go": [(r'(?m)^(\t"io"\n)', r'\1\t"os"\n')],
-    "Rust": [(r"(?m)^    (Ok\(\w+\))\n(?=\})", r"    return \1;\n"), (r"(?<= if )(\w+\.is_empty\(\))", r"\1 == true")],
+    "Rust": [
+        (r"(?m)^    (\w+\([^\n;]*\))\n(?=\})", r"    return \1;\n"),
+        (r"(?<= if )(\w+\.is_empty\(\))", r"\1 == true"),
+    ],
     "JavaScript": [
         (r"(?<=if \()([a-z][\w.]*)(?=\))", r"!!\1"),
         (r"(?<=flags)\.(bools|strings)(?=\[key\] =)", r'["\1"]'),

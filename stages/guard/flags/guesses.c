@@ -182,7 +182,7 @@ static bool is_class_under_test(const Importer *importer, const char *import) {
 
     parts_find(language_import_form(importer->language, import), "member", import, &members);
     return path_is_test(importer->path) && members.count > 0 && MATCHES("^[A-Z]", members.items[0], NULL) &&
-           !MATCHES("(?i)test|fixture|spec|case|suite", import, NULL);
+           !MATCHES("(?<![A-Za-z])(?:(?:conf)?test|fixture|spec)|Test|TEST|Fixture|Spec|Case|Suite", import, NULL);
 }
 
 /* Gives, sorted, the modules that may act, that 'source' imports and that 'other' does not. */

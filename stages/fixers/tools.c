@@ -47,8 +47,7 @@ static int passes_run(Passes *passes, Pass pass, Error *err) {
             (r = attempt_try(attempt, patch, &trial, err)) < 0 || trial->verification.verdict != VERDICT_FAILED)
             return r;
 
-        FailureDigest digest = evidence_digest(&trial->evidence, &trial->verification);
-        free(digest.excerpt);
+        FailureDigest digest = evidence_summary(&trial->evidence, &trial->verification);
         if (text_equal(digest.fingerprint, fingerprint))
             return 0;
         memcpy(fingerprint, digest.fingerprint, sizeof fingerprint);

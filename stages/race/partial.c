@@ -168,8 +168,7 @@ static int step_fails_anyway(const FailingState *first, const Trial *trial, Erro
         if (r < 0 || !*seen.step.place || strverscmp(seen.step.place, wanted) > 0)
             return r;
         if (text_equal(seen.step.place, wanted)) {
-            FailureDigest digest = evidence_digest(&seen, &verification);
-            free(digest.excerpt);
+            FailureDigest digest = evidence_summary(&seen, &verification);
             return evidence_has_fingerprint(&trial->evidence, &trial->verification, digest.fingerprint) ||
                    (seen.tests.failed > 0 && !tests_are_worse(&seen.tests, &trial->evidence.tests));
         }

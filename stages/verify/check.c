@@ -358,8 +358,7 @@ int checks_record_warm(const Recording *earlier, const ObjectId *commit, const c
         if (r >= 0 && !check_is_apart(workspace->spec.project, check))
             r = check_run_check(&check_run, &fork, check, err);
 
-    FailureDigest digest = evidence_digest(cold, verification);
-    free(digest.excerpt);
+    FailureDigest digest = evidence_summary(cold, verification);
     if (r < 0 || !evidence_has_fingerprint(&check_run.evidence, &check_run.verification, digest.fingerprint))
         return r;
     return recording_keep(&check_run, &fork, err);

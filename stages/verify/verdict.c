@@ -68,9 +68,14 @@ FailureDigest evidence_digest(const Evidence *evidence, const Verification *veri
     return digest;
 }
 
-bool evidence_has_fingerprint(const Evidence *evidence, const Verification *verification, const char *fingerprint) {
+FailureDigest evidence_summary(const Evidence *evidence, const Verification *verification) {
     FailureDigest digest = evidence_digest(evidence, verification);
 
     free(digest.excerpt);
-    return text_equal(digest.fingerprint, fingerprint);
+    digest.excerpt = NULL;
+    return digest;
+}
+
+bool evidence_has_fingerprint(const Evidence *evidence, const Verification *verification, const char *fingerprint) {
+    return text_equal(evidence_summary(evidence, verification).fingerprint, fingerprint);
 }

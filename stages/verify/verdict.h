@@ -54,5 +54,7 @@ void evidence_release(Evidence *evidence);
 /* The digest of a run that failed; for a job, of the step that did. Its excerpt starts with the reason where the output
  * does not give one. */
 FailureDigest evidence_digest(const Evidence *evidence, const Verification *verification);
+/* The same with no excerpt, and so with nothing to free. */
+FailureDigest evidence_summary(const Evidence *evidence, const Verification *verification);
 /* Whether that digest has this fingerprint. */
 bool evidence_has_fingerprint(const Evidence *evidence, const Verification *verification, const char *fingerprint);

@@ -34,9 +34,8 @@ int verify_control(const Workspace *workspace, const char *part, Verification *r
     *control = (ControlRun){
         .done = true, .passed = ret_verification->verdict == VERDICT_PASSED, .written = MOVE(evidence.written)};
     if (!control->passed) {
-        FailureDigest digest = evidence_digest(&evidence, ret_verification);
+        FailureDigest digest = evidence_summary(&evidence, ret_verification);
         memcpy(control->fingerprint, digest.fingerprint, sizeof control->fingerprint);
-        free(digest.excerpt);
     }
     return 0;
 }

@@ -207,8 +207,7 @@ static int formatter_reach(const PatchReview *review, Patch *out, Recording **re
     int r = part_try(review, is_essential, out, &trial, err);
     if (r < 0 || !trial || trial->verification.verdict != VERDICT_FAILED)
         return r;
-    FailureDigest digest = evidence_digest(&trial->evidence, &trial->verification);
-    free(digest.excerpt);
+    FailureDigest digest = evidence_summary(&trial->evidence, &trial->verification);
     return digest.has_complaints ? trials_record(review->judge->trials, trial, NULL, ret_recording, err) : 0;
 }
 

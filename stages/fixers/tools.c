@@ -1,6 +1,7 @@
 /* The fixers that work from a recording of the check: `format`, `lint` and `expect` repeat its tools in their fixing
  * forms, and `own-edits` takes what it rewrote itself. One fault may hide the next, so each goes in passes. */
 #include "base/text.h"
+#include "git/history.h"
 #include "stages/common/paths.h"
 #include "stages/common/pattern.h"
 #include "stages/fixers/expectations.h"
@@ -9,7 +10,7 @@
 #include "stages/tools/mending.h"
 
 /* Each pass but the last costs two runs of the checks. */
-enum { PASS_LIMIT = 24, RULES_SHOWN = 50 };
+enum { PASS_LIMIT = 24, RULES_SHOWN = 50, HISTORY_DEPTH = 256 };
 
 typedef struct Passes {
     Attempt *attempt;
@@ -154,18 +155,44 @@ static char *without_spaces(const Buffer *text) {
     return buffer_take(&bare);
 }
 
-/* What a program printed, kept so that a change shows. A hook that only tidies its spaces changes no expectation. */
-static bool renews_output(const void *userdata, const PatchFile *file) {
-    (void) userdata;
+/* Whether code may have changed since the file was last committed. A first commit shows no earlier, sound result. */
+static bool code_moved_since(const Fork *fork, const char *path) {
+    SCOPED(history_release) History line = {0};
+
+    if (history_read(fork->repo, &fork->workspace->spec.commit, NULL, HISTORY_FIRST_PARENTS, HISTORY_DEPTH, &line,
+                     IGNORE_ERROR("then it may have")) < 0)
+        return true;
+    for (const HistoryCommit *commit = line.items; commit < line.items + line.count; commit++) {
+        SCOPED(strings_release) Strings paths = {0};
+        if (!*commit->info.parent.hex)
+            return commit->cut;
+        if (repo_changes(fork->repo, &commit->info.parent, &commit->info.id, &paths, IGNORE_ERROR("it may have")) < 0)
+            return true;
+        FOR_EACH_STRING (changed, &paths)
+            if (language_of(changed, &(Entry){0}, &(Entry){0}))
+                return true;
+        if (strings_contain(&paths, path))
+            return false;
+    }
+    return true;
+}
+
+/* What a program printed, kept so that a change shows: by its name, or as data that changed with the code. A hook that
+ * only tidies its spaces changes no expectation. */
+static bool renews_output(const void *fork, const PatchFile *file) {
     if (language_of(file->path, &file->before, &file->after) || path_is_manifest(file->path) ||
-        MATCHES("(?i)\\.(?:md|rst|adoc)$", file->path, NULL) ||
-        !MATCHES("(?i)(?<!la)test|example|expect|output|result|golden|baseline|sample|demo|\\b(?:(?:std)?(?:out|err)|"
-                 "log|ref|ok)\\b",
-                 file->path, NULL))
+        path_steers_checks(file->path))
         return false;
     SCOPED(memory_release)
     char *before = without_spaces(&file->before.content), *after = without_spaces(&file->after.content);
-    return !text_equal(before, after);
+    if (text_equal(before, after))
+        return false;
+    if (!MATCHES("(?i)\\.(?:md|rst|adoc)$", file->path, NULL) &&
+        MATCHES("(?i)(?<!la)test|example|expect|output|result|golden|baseline|sample|demo|\\b(?:(?:std)?(?:out|err)|"
+                "log|ref|ok)\\b",
+                file->path, NULL))
+        return true;
+    return file->before.mode != ENTRY_ABSENT && code_moved_since(fork, file->path);
 }
 
 /* A test that rewrites a file as it fails has most likely recorded its own result there. */
@@ -178,7 +205,7 @@ static int own_edits_run(Attempt *attempt, Error *err) {
     int r = passes_run(&passes, own_edits_pass, err);
     bool is_of_tests = evidence->tests.failed > 0 ||
                        match_text("(?i)^(?![-+ ]).*\\b(?:snapshots?|golden|baseline)\\b", buffer_text(&evidence->log));
-    patch_select(&passes.proposal.patch, is_of_tests ? NULL : renews_output, NULL, &expected);
+    patch_select(&passes.proposal.patch, is_of_tests ? NULL : renews_output, attempt->fork, &expected);
     return r < 0 || expected.count == 0 ? r : expectations_flag(attempt, &expected, err);
 }
 

@@ -42,6 +42,13 @@ def test_a_programs_committed_output_is_an_expectation_outside_the_tests_too(dar
     assert result["own-edits"]["flags"] == (["changes-tests"] if outcome == "needs-review" else [])
 
 
+@pytest.mark.parametrize("changed, outcome", [("table.py", "needs-review"), ("rows", "fixed")])
+def test_data_under_any_name_is_an_expectation_if_it_changed_with_the_code(darn, make_project, changed, outcome):
+    project = make_project({"table.py": "1\n", "rows": "1\n", "table": "1\n1\n"})
+    project.commit({changed: "2\n"})
+    fix(darn, project, outcome, check="cat table.py rows >table; git diff --exit-code")
+
+
 @pytest.mark.heavy
 @needs("pre-commit", "black", "flake8")
 def test_pre_commits_rewriting_and_reporting_hooks_are_mended_together(darn, make_project):

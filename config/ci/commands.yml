@@ -17,7 +17,7 @@ install: >-
   git\ submodule ) (?:\ |\z)
 delivery: >-
   (?x) \A (?!.*--dry-run) (?: twine\ upload | (?:npm|pnpm|yarn|cargo|uv|poetry|flit|hatch|pdm)\ publish | gem\ push | docker\ push |
-  gh\ (?:release|pr\ merge) | (?:npx\ )?semantic-release | goreleaser\ release(?!.*--snapshot) | mvnw?\ .*\ deploy | mkdocs\ gh-deploy |
+  gh\ (?:release(?!\ (?:download|view|list))|pr\ merge) | (?:npx\ )?semantic-release | goreleaser\ release(?!.*--snapshot) | mvnw?\ .*\ deploy | mkdocs\ gh-deploy |
   kubectl\ (?:apply|rollout) | helm\ (?:upgrade|push) | terraform\ apply | aws\ s3 | scp | git\ push ) (?:\ |\z)
 engine: '\A(?:docker|docker-compose|podman|buildah|kind|minikube) (?!--version|version)'
 tuning: '\Asysctl (?:-\w++ )*+[\w.]++='
@@ -58,7 +58,7 @@ download_failure: >-
   ^go:\ .*(?:Get\ "https|reading\ https://) | HTTPError:\ [45]\d\d\ .*\ for\ url:\ https://pypi\.org/
 network_failure: >-
   (?x) \b403\b | [Ff]orbidden | [Pp]roxy | [Tt]unnel | name\ resolution | getaddrinfo | ENOTFOUND | EAI_AGAIN | UnknownHost |
-  [Cc]ould\ not\ resolve | no\ such\ host | [Nn]etwork\ is\ unreachable | fetch\ failed | [Ff]ailed\ to\ download
+  [Cc]ould\ not\ resolve | no\ such\ host | service\ not\ known | gateway\ cannot\ reach | [Nn]etwork\ is\ unreachable | fetch\ failed | [Ff]ailed\ to\ download
 machine_lacks: >-
   (?x) Cannot\ connect\ to\ the\ Docker\ daemon | execve\(\):\ Exec\ format\ error | fatal:\ couldn't\ find\ remote\ ref |
   ^sysctl:\ permission\ denied | ^[^\s:]++:\ (?:line\ )?\d++:\ [\w.+-]++:\ (?:command\ )?not\ found\n(?:.*+\n){0,4}+\z

@@ -201,6 +201,15 @@ void gateway_environment(const Gateway *gateway, Strings *env) {
     environment_extend(&gateway->allow, gateway->node_ready, env);
 }
 
+bool gateway_is_transparent(const Gateway *gateway) {
+    for (size_t i = 0; i < gateway->allow.count; i++) {
+        const Endpoint *rule = &gateway->allow.rules[i];
+        if (rule->is_address || endpoint_is_loopback(rule) || (rule->port != 80 && rule->port != 443))
+            return false;
+    }
+    return true;
+}
+
 static int job_ask(Gateway *gateway, char question, json_t **ret_report, Error *err) {
     HOLD(&gateway->lock);
     if (gateway->failure.code == 0 && gateway->pid == 0) {

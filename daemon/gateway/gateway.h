@@ -44,6 +44,9 @@ void gateway_environment(const Gateway *gateway, Strings *env);
 /* The same from its parts. 'node_ready' says that the sandbox has Node's preload script. */
 void environment_extend(const AllowList *allow, bool node_ready, Strings *env);
 
+/* Whether an unnamed sandbox reaches all that is allowed without those variables: only names on the web's ports are. */
+bool gateway_is_transparent(const Gateway *gateway);
+
 /* What happened since the start or the previous report, which the caller owns:
  *   {"sent": bytes, "received": bytes, "denied": count of all refused requests,
  *    "denials": [at most 32 of {"host", "port", "count", "message": one printable line with the remedy}]}

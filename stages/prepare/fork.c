@@ -86,7 +86,9 @@ static int gateway_open(Fork *fork, Strings *env, Error *err) {
     int r = fork->gateway ? 0 : gateway_start(fork->client, fork->name.text, &spec, &fork->gateway, err);
     if (r < 0)
         return error_add(err, r, "cannot start the gateway");
-    gateway_environment(fork->gateway, env);
+    /* CI has no proxy, and the tests of an HTTP client notice one. */
+    if (!(project->job || project->detected) || !gateway_is_transparent(fork->gateway))
+        gateway_environment(fork->gateway, env);
     return 0;
 }
 

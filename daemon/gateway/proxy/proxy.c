@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "gateway/gateway.h"
 #include "gateway/mirrors.h"
+#include "sandbox/init/protocol.h"
 
 #define IDLE_USEC (10 * USEC_PER_MINUTE)
 #define AUTHORITIES_LIMIT (4 * MIB)
@@ -196,8 +197,30 @@ static void serve_inside(Proxy *proxy, Stream *outer, const Endpoint *target,
     }
 }
 
+static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
+
+/* Says whether a name can be reached on a web port, without resolving it. A name that no network has is no denial. */
+static void serve_name(Proxy *proxy, Stream *client, ProxyRequest *request) {
+    static const uint16_t ports[] = INIT_WEB_PORTS;
+    Error err = {0};
+
+    for (size_t i = 0; i < COUNT_OF(ports); i++) {
+        request->target.port = ports[i];
+        if (allow_covers(&proxy->allow, &request->target) ||
+            registries_treat(&proxy->registries, request, false).reachable) {
+            (void) stream_write(client, established, strlen(established));
+            return;
+        }
+    }
+    Destination destination = forwarding_to(proxy, &request->target, true, NULL).destination;
+    if (!strchr(request->target.host, '.') || text_ends_with(request->target.host, ".invalid"))
+        refuse(client, 404, "there is no such name");
+    else if (dial(&destination, NULL, &err) < 0)
+        failure_answer(proxy, client, &destination, &err);
+}
+
 static void serve_tunnel(Proxy *proxy, Stream *client, const ProxyRequest *request) {
-    static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
+    bool carried = text_equal(request->method, INIT_METHOD_CARRY);
     Treatment treatment = registries_treat(&proxy->registries, request, false);
     Destination destination = forwarding_to(proxy, &request->target, true, NULL).destination;
     SCOPED(fd_release) int server = -1;
@@ -205,9 +228,18 @@ static void serve_tunnel(Proxy *proxy, Stream *client, const ProxyRequest *reque
 
     if (treatment.reachable)
         destination.allow = NULL;
-    if (dial(&destination, treatment.reads ? NULL : &server, &err) < 0)
+    /* A proxy above us seldom opens a tunnel for plain HTTP. */
+    if (carried && request->target.port == 80)
+        serve_inside(proxy, client, &request->target, NULL);
+    else if (dial(&destination, treatment.reads ? NULL : &server, &err) < 0) {
+        /* Its client awaits TLS, and would not show our answer. */
+        if (carried && err.code != -EPERM) {
+            SCOPED(memory_release)
+            char *message = xformat("the gateway cannot reach %s: %s", request->target.host, err.message);
+            denial_count(proxy, &request->target, message);
+        }
         failure_answer(proxy, client, &destination, &err);
-    else if (stream_write(client, established, strlen(established)) < 0)
+    } else if (!carried && stream_write(client, established, strlen(established)) < 0)
         return;
     else if (treatment.reads)
         serve_inside(proxy, client, &request->target, treatment.identity);
@@ -258,6 +290,8 @@ void proxy_serve(Proxy *proxy, int fd) {
         return;
     if (request.kind == REQUEST_ROUTE)
         serve_route(proxy, &client, &request);
+    else if (text_equal(request.method, INIT_METHOD_NAME))
+        serve_name(proxy, &client, &request);
     else if (request.kind == REQUEST_TUNNEL)
         serve_tunnel(proxy, &client, &request);
     else

@@ -63,12 +63,22 @@ bool flow_copy(Flow *flow);
 bool relay_open(uint16_t port);
 /* Listens on localhost, for connections to carry to 'target'. False, with errno set, on failure. */
 bool relay_forward(uint16_t port, const struct sockaddr_in *target);
-/* Relays connections until 'fd' can be read. */
+/* Carries connections to the web's ports of 'address' to the host 'name', which it keeps. */
+bool relay_carry(struct in_addr address, const char *name);
+/* Whether the gateway leads to that host. Blocks for a moment. */
+bool relay_reaches(const char *name);
+/* Relays connections, and answers queries for names, until 'fd' can be read. */
 void relay_run(int fd);
 /* For a child: closes the relay's sockets. */
 void relay_forget(void);
 /* Drops the connections that their clients have left, and returns whether none remains. */
 bool relay_settle(void);
+
+/* Listens for DNS queries, unless it does already. False, with errno set, on failure. */
+bool names_open(void);
+/* That socket, or -1. */
+extern int names_fd;
+void names_answer(void);
 
 void handover_serve(uint32_t step);
 /* In this order: before a keeper starts; in the keeper; and there again once it has let go of the service. */

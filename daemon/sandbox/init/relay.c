@@ -9,10 +9,13 @@
 
 /* Further connections wait in the port's queue. */
 #define LINK_LIMIT 256
-#define LISTENER_LIMIT 32
+#define LISTENER_LIMIT (32 + 2 * INIT_NAME_LIMIT)
+#define ANSWER_TIMEOUT_MSEC 4000
 
 typedef struct Listener {
     int fd;
+    const char *name; /* With 'port', where the gateway is to carry its connections. NULL if they say so themselves. */
+    uint16_t port;
     union {
         struct sockaddr any;
         struct sockaddr_in inet;
@@ -20,6 +23,7 @@ typedef struct Listener {
     } target;
 } Listener;
 
+static const Listener gateway = {.target.local = {AF_UNIX, INIT_GATEWAY_FOLDER "/" INIT_GATEWAY_SOCKET}};
 static Listener listeners[LISTENER_LIMIT];
 static Flow *links[LINK_LIMIT]; /* Each is a pair: outward, then inward. */
 static size_t listener_count, link_count;
@@ -42,9 +46,38 @@ static bool listener_add(const void *address, socklen_t size, Listener listener)
 
 bool relay_open(uint16_t port) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    Listener gateway = {.target.local = {AF_UNIX, INIT_GATEWAY_FOLDER "/" INIT_GATEWAY_SOCKET}};
 
     return listener_count > 0 || listener_add(&address, sizeof address, gateway);
+}
+
+bool relay_carry(struct in_addr address, const char *name) {
+    static const uint16_t ports[] = INIT_WEB_PORTS;
+    Listener listener = gateway;
+    bool listens = false;
+
+    listener.name = name;
+    /* A server of the project's may have taken one of the ports. */
+    for (size_t i = 0; i < sizeof ports / sizeof *ports; i++) {
+        listener.port = ports[i];
+        listens |= listener_add(&(struct sockaddr_in){AF_INET, htons(ports[i]), address, {0}},
+                                sizeof(struct sockaddr_in), listener);
+    }
+    return listens;
+}
+
+bool relay_reaches(const char *name) {
+    static const char yes[] = "HTTP/1.1 200";
+    char answer[sizeof yes] = "";
+
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+    if (connect(fd, &gateway.target.any, sizeof gateway.target.local) == 0 &&
+        dprintf(fd, INIT_METHOD_NAME " %s:443 HTTP/1.1\r\n\r\n", name) > 0 &&
+        poll(&(struct pollfd){fd, POLLIN, 0}, 1, ANSWER_TIMEOUT_MSEC) > 0)
+        (void) !read(fd, answer, strlen(yes));
+    close(fd);
+    return strcmp(answer, yes) == 0;
 }
 
 bool relay_forward(uint16_t port, const struct sockaddr_in *target) {
@@ -77,6 +110,9 @@ static void link_accept(const Listener *listener) {
         (void) setsockopt(outer, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     link[0].from = link[1].to = inner;
     link[0].to = link[1].from = outer;
+    if (listener->name)
+        link[0].end = (size_t) snprintf(link[0].data, sizeof link[0].data, INIT_METHOD_CARRY " %s:%u HTTP/1.1\r\n\r\n",
+                                        listener->name, listener->port);
     links[link_count++] = link;
 }
 
@@ -89,10 +125,10 @@ static void link_close(size_t index) {
 
 void relay_run(int fd) {
     for (;;) {
-        struct pollfd fds[1 + LISTENER_LIMIT + 2 * LINK_LIMIT] = {{fd, POLLIN, 0}};
-        size_t first = 1 + listener_count;
+        struct pollfd fds[2 + LISTENER_LIMIT + 2 * LINK_LIMIT] = {{fd, POLLIN, 0}, {names_fd, POLLIN, 0}};
+        size_t first = 2 + listener_count;
         for (size_t i = 0; i < listener_count; i++)
-            fds[1 + i] = (struct pollfd){link_count < LINK_LIMIT ? listeners[i].fd : -1, POLLIN, 0};
+            fds[2 + i] = (struct pollfd){link_count < LINK_LIMIT ? listeners[i].fd : -1, POLLIN, 0};
         for (size_t i = 0; i < 2 * link_count; i++)
             fds[first + i] = flow_want(&links[i / 2][i % 2]);
         if (poll(fds, first + 2 * link_count, -1) < 0 || fds[0].revents)
@@ -107,8 +143,10 @@ void relay_run(int fd) {
                 link_close(i);
         }
         for (size_t i = 0; i < listener_count && link_count < LINK_LIMIT; i++)
-            if (fds[1 + i].revents)
+            if (fds[2 + i].revents)
                 link_accept(&listeners[i]);
+        if (fds[1].revents)
+            names_answer();
     }
 }
 
@@ -122,6 +160,8 @@ bool relay_settle(void) {
 }
 
 void relay_forget(void) {
+    close(names_fd);
+    names_fd = -1;
     while (link_count > 0)
         link_close(0);
     while (listener_count > 0)

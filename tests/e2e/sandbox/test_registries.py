@@ -205,6 +205,28 @@ def test_the_gateway_goes_through_the_hosts_proxy_and_keeps_its_list(run, upstre
     assert upstream.seen == [("far.test:443", password), ("http://far.test/page", password)]
 
 
+@needs("node")
+def test_a_job_reaches_the_allowed_hosts_by_name_and_sees_no_proxy(scratch, make_project, upstream):
+    def result(*steps):
+        project = make_project({CI: workflow(a=job(*steps))}, name=f"project{len(steps)}")
+        allowed = ["--offline", "--allow=far.test:443", "--allow=far.test:80"]
+        command = [*with_hosts(scratch), DARN, "fix", project.path, "--json", "--fixer", "no=true", *allowed]
+        return json.loads(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout)
+
+    passing = result(
+        "! env | grep -iE 'proxy|gateway'",
+        "curl -fs https://far.test/ | grep hello",
+        "curl -fs http://FAR.test/page | grep proxied",
+        """node -e 'fetch("https://far.test/").then((r) => r.text()).then(console.log)' | grep hello""",
+        "! getent hosts other.test && ! getent hosts nowhere.invalid",
+        "curl -s http://localhost/ || test $? = 7",
+    )
+    assert passing["outcome"] == "green", passing
+    assert [path for path, _ in upstream.seen] == ["far.test:443", "http://far.test/page", "far.test:443"]
+    denied = result("curl -sS https://other.test/")
+    assert denied["outcome"] == "infra" and "--allow other.test:443" in denied["reason"]
+
+
 def test_a_proxy_is_no_way_to_a_name_with_a_private_address(run, upstream, origin):
     denied = run("true", "--allow", origin.named, "--setup", f"curl -f http://{origin.named}/", outcome="infra")
     assert "is private" in denied["reason"] and not upstream.seen

@@ -64,9 +64,11 @@ static json_t *process_describe(void) {
                                              : json_pack("[ssssssssss]", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER",
                                                          "CAP_FSETID", "CAP_KILL", "CAP_SETGID", "CAP_SETUID",
                                                          "CAP_SETFCAP", "CAP_SYS_CHROOT", "CAP_NET_BIND_SERVICE");
-    /* Without root, only a service that runs from an image needs any. Process 1 withholds them from commands. */
-    json_t *ambient = rootless_active() && access(STAGE_ROOT SANDBOX_IMAGES, F_OK) == 0
-                          ? json_pack("[ss]", "CAP_SYS_CHROOT", "CAP_NET_BIND_SERVICE")
+    /* Without root, they are for the relay and for services that run from images. Process 1 withholds them from
+     * commands. */
+    bool has_images = access(STAGE_ROOT SANDBOX_IMAGES, F_OK) == 0;
+    json_t *ambient = rootless_active()
+                          ? json_pack("[ss*]", "CAP_NET_BIND_SERVICE", has_images ? "CAP_SYS_CHROOT" : NULL)
                           : json_array();
     json_array_extend(capabilities, ambient);
     return json_pack("{s[s] s[s] ss sb s{sisi} s{sOsOsOsOso}}", "args", INIT_PATH, "env", "HOME=/", "cwd", "/",

@@ -37,6 +37,8 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/stages/common/presets.o: $(wildcard config/*.json config/fixers/*.json)
+$(BUILD)/obj/stages/prepare/kept_caches.o: config/kept_caches.sh
+$(BUILD)/obj/stages/tools/focus.o: config/tools/focus.sh
 $(BUILD)/obj/stages/tools/call_script.o: config/tools/prelude.sh config/tools/edit.py
 $(BUILD)/obj/stages/tools/tool.o: $(BUILD)/obj/tool-files
 $(BUILD)/obj/stages/fixers/scripts.o: config/fixers/scripts.yml

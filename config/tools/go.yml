@@ -24,3 +24,6 @@ fixes:
     when: '^test\b'
     shows: '(?i)golden|snapshot|-update\b'
     run: export UPDATE_SNAPS=true UPDATE_SNAPSHOTS=true UPDATE_GOLDEN=true; again || fix -update
+focus:
+  - shows: '^ *+--- FAIL: (?:Test|Example|Fuzz)'
+    run: add go "' test '*" "-run=^($(tests 's/.*\.((Test|Example|Fuzz)[^./]*).*/\1/' | any))\$"

@@ -22,3 +22,10 @@ fixes:
       Expected:\n(?<old>(?:\ {4}.*+\n)++)Got:\n(?<new>(?:\ {4}.*+\n)++) |
       ^Expected:\n(?<old>(?:\ {4}.*+\n)++)Got:\n(?<new>(?:\ {4}.*+\n)++)\n(?<file>[^:\n]++):(?<line>\d++):\ DocTestFailure
     run: edit doctest "$file" "$line" "$old" "$new"
+focus:
+  - shows: '^(?:FAIL|ERROR): \w++ \([\w.]++\)'
+    run: |
+      for program in python python3 coverage; do
+          ! command -v $program >/dev/null || add $program "*' -m unittest '*" "$(tests 's/ .*//; s/.*\./-k*./')"
+      done
+    none: '^NO TESTS RAN$'

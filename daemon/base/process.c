@@ -231,7 +231,8 @@ int process_run(const ProcessRun *run, ProcessResult *ret_result, Error *err) {
         return error_add(err, r, "cannot start '%s'", name);
 
     pid_t pid = 0;
-    r = process_start(&run->process, (int[]){input, output_out >= 0 ? output_out : log_out, log_out}, &pid, err);
+    int output = run->output_fd ?: output_out >= 0 ? output_out : log_out;
+    r = process_start(&run->process, (int[]){input, output, log_out}, &pid, err);
     if (r < 0)
         return r;
     fd_release(&output_out);

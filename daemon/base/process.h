@@ -30,6 +30,7 @@ typedef struct ProcessRun {
     const Buffer *input;   /* Standard input; NULL for none. */
     uint64_t timeout_usec; /* 0 waits for ever. */
     size_t output_limit;   /* More standard output is -EFBIG. 0 sends it to 'log' with standard error. */
+    int output_fd;         /* If not 0, a file that gets standard output instead. */
     bool tether;           /* If we die first, even by kill -9, the child's whole process group is killed. */
 } ProcessRun;
 

@@ -47,6 +47,14 @@ static const Option tool_options[] = {
     {.key = "rules", .type = OPTION_TEXT, .check = pattern_check},
     {.key = "version", .type = OPTION_TEXT},
     {.key = "fixes", .type = OPTION_SECTION},
+    {.key = "focus", .type = OPTION_SECTION},
+    {0},
+};
+
+static const Option focus_options[] = {
+    {.key = "shows", .type = OPTION_TEXT, .required = true, .check = pattern_check},
+    {.key = "run", .type = OPTION_TEXT, .required = true},
+    {.key = "none", .type = OPTION_TEXT, .check = pattern_check},
     {0},
 };
 
@@ -65,9 +73,27 @@ static const Option fix_options[] = {
     {0},
 };
 
+/* Reads the list under 'key', which may be absent, into that key of the tool. */
+static int forms_read(const Loader *loader, const Node *root, const char *key, const Section *section, json_t *tool) {
+    const Member *list = node_find(root, key);
+
+    int r = list ? loader_expect_list(loader, list, 0, FIX_LIMIT) : 0;
+    if (r < 0 || !list)
+        return r;
+    FOR_EACH_MEMBER (item, list->value) {
+        json_t *form = json_object();
+        json_array_append_new(json_object_get(tool, key), form);
+        if ((r = loader_section(loader, item, section, form)) < 0)
+            return r;
+        if (!json_object_get(form, "sign") != !json_array_size(json_object_get(form, "usual")))
+            return loader_fail(loader, item->line, "'sign' and 'usual' go together");
+    }
+    return 0;
+}
+
 int config_parse_tool(const char *origin, const Buffer *text, json_t **ret_tool, Error *err) {
     SCOPED(document_release) Document document = {0};
-    SCOPED(json_release) json_t *tool = json_pack("{s:[]}", "fixes");
+    SCOPED(json_release) json_t *tool = json_pack("{s:[], s:[]}", "fixes", "focus");
     const Loader loader = {origin, .err = err};
 
     int r = document_parse(origin, text, &document, err);
@@ -76,19 +102,11 @@ int config_parse_tool(const char *origin, const Buffer *text, json_t **ret_tool,
     const Member root = {"", document.root->line ?: 1, document.root};
     if ((r = loader_section(&loader, &root, &(Section){"a tool", .options = {tool_options}}, tool)) < 0)
         return r;
-    const Member *fixes = node_find(document.root, "fixes");
-    if (!fixes)
-        return loader_fail(&loader, root.line, "a tool needs 'fixes'");
-    if ((r = loader_expect_list(&loader, fixes, 0, FIX_LIMIT)) < 0)
+    if (!node_find(document.root, "fixes") && !node_find(document.root, "focus"))
+        return loader_fail(&loader, root.line, "a tool needs 'fixes' or 'focus'");
+    if ((r = forms_read(&loader, document.root, "fixes", &(Section){"a fix", .options = {fix_options}}, tool)) < 0 ||
+        (r = forms_read(&loader, document.root, "focus", &(Section){"a focus", .options = {focus_options}}, tool)) < 0)
         return r;
-    FOR_EACH_MEMBER (item, fixes->value) {
-        json_t *fix = json_object();
-        json_array_append_new(json_object_get(tool, "fixes"), fix);
-        if ((r = loader_section(&loader, item, &(Section){"a fix", .options = {fix_options}}, fix)) < 0)
-            return r;
-        if (!json_object_get(fix, "sign") != !json_array_size(json_object_get(fix, "usual")))
-            return loader_fail(&loader, item->line, "'sign' and 'usual' go together");
-    }
     *ret_tool = MOVE(tool);
     return 0;
 }

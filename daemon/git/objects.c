@@ -94,6 +94,44 @@ int blob_write(Repo *repo, const Buffer *content, git_oid *ret_oid, Error *err) 
     return object_write(repo, GIT_OBJECT_BLOB, buffer_text(content), content->size, ret_oid, err);
 }
 
+DEFINE_RELEASE(odb_stream_release, git_odb_stream, git_odb_stream_free)
+
+int blob_write_from(Repo *repo, int fd, uint64_t size, git_oid *ret_oid, Error *err) {
+    SCOPED(odb_stream_release) git_odb_stream *stream = NULL;
+    char chunk[65536];
+
+    if (git_odb_open_wstream(&stream, repo->odb, size, GIT_OBJECT_BLOB) < 0)
+        return library_error(err, "cannot store a file");
+    for (ssize_t got; size > 0; size -= (uint64_t) got) {
+        if ((got = read(fd, chunk, size < sizeof chunk ? size : sizeof chunk)) <= 0)
+            return error_add(err, got < 0 ? -errno : -EAGAIN, "a file changed while it was read");
+        if (git_odb_stream_write(stream, chunk, (size_t) got) < 0)
+            return library_error(err, "cannot store a file");
+    }
+    return git_odb_stream_finalize_write(ret_oid, stream) < 0 ? library_error(err, "cannot store a file") : 0;
+}
+
+bool blob_is_large(Repo *repo, const git_oid *oid) {
+    git_object_t type;
+    size_t size = 0;
+
+    return git_odb_read_header(&size, &type, repo->odb, oid) == 0 && size > LARGE_FILE_SIZE;
+}
+
+/* libgit2 cannot stream from a pack. */
+int blob_open(Repo *repo, const git_oid *oid, EntryMode mode, const char *folder, int *ret_fd, Error *err) {
+    SCOPED(memory_release) char *path = xformat("%s/blob-XXXXXX", folder);
+    SCOPED(fd_release) int fd = mkostemp(path, O_CLOEXEC);
+    ObjectId id = id_from_oid(oid);
+
+    if (fd < 0 || unlink(path) < 0 || fchmod(fd, mode & 0777) < 0)
+        return error_add(err, -errno, "cannot make a file in '%s'", folder);
+    int r = program_run(&(GitCall){repo->path, .words = WORDS("cat-file", "blob", id.hex), .output_fd = fd}, NULL, err);
+    if (r >= 0)
+        *ret_fd = fd_move(&fd);
+    return r;
+}
+
 int blob_read(Repo *repo, const git_oid *oid, EntryMode mode, size_t limit, Entry *ret_entry, Error *err) {
     *ret_entry = (Entry){0};
     if (S_ISREG(mode) || mode == ENTRY_LINK) {

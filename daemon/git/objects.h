@@ -10,7 +10,8 @@
 #include "git/program.h"
 #include "git/remote/remote.h"
 
-/* A file is held in memory whole. */
+/* A larger file than the first is streamed, unless something converts or patches it. */
+#define LARGE_FILE_SIZE (16 * MIB)
 #define FILE_SIZE_LIMIT GIB
 
 struct Repo {
@@ -53,7 +54,12 @@ bool repo_has_commit(Repo *repo, const char *name);
 /* Stores an object unless it is there already. It is durable after the next commit_write(). */
 int object_write(Repo *repo, git_object_t type, const void *data, size_t size, git_oid *ret_oid, Error *err);
 int blob_write(Repo *repo, const Buffer *content, git_oid *ret_oid, Error *err);
+/* Streams the first 'size' bytes of a file into a blob. -EAGAIN if it has fewer. */
+int blob_write_from(Repo *repo, int fd, uint64_t size, git_oid *ret_oid, Error *err);
 
+bool blob_is_large(Repo *repo, const git_oid *oid);
+/* Streams a blob into a nameless file in 'folder', with this mode. The caller closes it. */
+int blob_open(Repo *repo, const git_oid *oid, EntryMode mode, const char *folder, int *ret_fd, Error *err);
 int blob_read(Repo *repo, const git_oid *oid, EntryMode mode, size_t limit, Entry *ret_entry, Error *err);
 
 /* Commits a tree durably, as darn. 'parents' are ids and end with NULL, or are NULL. */

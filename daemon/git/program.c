@@ -12,7 +12,8 @@ static const char *const settings[] = {
     "core.hooksPath=/dev/null",       "core.fsmonitor=",          "core.untrackedCache=false",
     "core.alternateRefsCommand=true", "core.fsync=all",           "gc.auto=0",
     "maintenance.auto=false",         "protocol.version=2",       "http.lowSpeedLimit=1",
-    "http.lowSpeedTime=60",           "protocol.ext.allow=never",
+    "http.lowSpeedTime=60",           "protocol.ext.allow=never", "core.bigFileThreshold=16m",
+    "core.packedGitWindowSize=16m",   "core.packedGitLimit=128m",
 };
 
 static const char *const variables[] = {
@@ -122,6 +123,7 @@ int program_run(const GitCall *call, Buffer *out, Error *err) {
         .process = {.argv = (const char *const *) argv.items,
                     .env = (const char *const *) env.items,
                     .directory = call->work_tree ?: "/"},
+        .output_fd = call->output_fd,
         .input = call->input,
         .timeout_usec = call->transfer ? TRANSFER_TIMEOUT : LOCAL_TIMEOUT,
         .output_limit = OUTPUT_LIMIT,

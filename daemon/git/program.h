@@ -15,6 +15,7 @@ typedef struct GitCall {
     const char *const *env;   /* As for Process; may be NULL. */
     const Buffer *input;      /* May be NULL. */
     Buffer *log;              /* Gets standard error, without the credentials of URLs. May be NULL. */
+    int output_fd;            /* If not 0, a file that gets standard output. */
     bool tether;              /* What git starts must not outlive us. */
     bool transfer;            /* It may reach a remote. */
     bool foreign;             /* A commit chose that remote, so the user's protocol.*.allow applies. */

@@ -16,6 +16,7 @@
 #include "incident/output/notify.h"
 #include "incident/output/outbox.h"
 #include "incident/records/logbook.h"
+#include "incident/records/warming.h"
 #include "incident/workers/nomad_sync.h"
 #include "incident/workers/worker_plan.h"
 #include "store/intake/inbox.h"
@@ -205,6 +206,7 @@ static int on_wake(sd_event_source *source, void *userdata) {
     if (!engine->stopping) {
         outbox_advance(engine);
         notify_advance(engine);
+        warming_advance(engine);
     }
     nomad_sync_advance(engine);
     worker_plan_sweep(engine);
@@ -248,6 +250,7 @@ static void background_stop(Engine *engine) {
     triages_stop(engine);
     nomad_sync_stop(engine);
     housekeeping_stop(engine);
+    warming_stop(engine);
 }
 
 int scheduler_start(sd_event *event, Db *db, json_t *config, const char *state, EngineHandlers handlers,

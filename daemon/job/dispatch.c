@@ -15,6 +15,7 @@
 #include "job/sandbox/sandbox.h"
 #include "sandbox/terms.h"
 #include "stages/common/job_events.h"
+#include "stages/common/timing.h"
 #include "stages/promote/worktree/writer.h"
 
 #define SPEC_LIMIT (512 * MIB)
@@ -36,6 +37,7 @@ static const struct {
     {"sandbox-change", job_sandbox_change},
     {"race", job_race},
     {"submission", job_race},
+    {"warm", job_warm},
     {"pack", job_pack},
     {"work", job_work},
     {"accept", job_accept},
@@ -99,6 +101,7 @@ int job_main(void) {
     SCOPED(json_release) json_t *result = json_object();
     Error err = {0};
 
+    timing_start();
     int r = run(result, &err);
     if (r >= 0) {
         job_event("result", MOVE(result));

@@ -120,6 +120,13 @@ int sandbox_untag(SandboxClient *client, const char *name, const char *tag, Erro
     return request_send(client, tag_request("untag", name, tag), err);
 }
 
+int sandbox_graft(SandboxClient *client, const char *name, const char *source, const Strings *folders, Error *err) {
+    json_t *request = request_new("graft", name);
+    json_set_text(request, "from", source);
+    json_object_set_new(request, "folders", json_from_strings(folders));
+    return request_send(client, request, err);
+}
+
 int sandbox_keep_spares(SandboxClient *client, const char *name, unsigned count, Error *err) {
     json_t *request = request_new("spares", name);
     json_set_int(request, "count", count);

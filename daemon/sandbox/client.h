@@ -118,7 +118,7 @@ int sandbox_list(SandboxClient *client, json_t **ret_sandboxes, Error *err);
 int sandbox_describe(SandboxClient *client, const char *name, json_t **ret_sandbox, Error *err);
 
 /* What the service can do on this host: {"backend", "rootless", "unenforced": [{"limit", "why"}],
- * "pool": {"size", "free"}, "runtimes": [names]}. The caller owns it. */
+ * "pool": {"size", "free"}, "runtimes": [names], "bound": whether the caller is, to a profile}. The caller owns it. */
 int sandbox_info(SandboxClient *client, json_t **ret_info, Error *err);
 
 /* Replaces the labels. */
@@ -138,7 +138,11 @@ int sandbox_rollback(SandboxClient *client, const char *name, const char *tag, E
 /* Removes a tag. Already gone is success. */
 int sandbox_untag(SandboxClient *client, const char *name, const char *tag, Error *err);
 
-/* Keeps 'count' started forks of a sandbox ready, until the service stops. An unnamed fork whose policy comes out equal
+/* Replaces folders of the sandbox 'name' with those of the caller's sandbox 'source', each in one step. A folder is
+ * "home/PATH" or "project/PATH", and no link leads to it. The cost follows the number of their files. */
+int sandbox_graft(SandboxClient *client, const char *name, const char *source, const Strings *folders, Error *err);
+
+/* Keeps 'count' started forks of a sandbox ready, until the service stops. A fork whose policy comes out equal
  * to its parent's ("network", "env", "ttl" and "output" aside) takes one. A change to the parent discards them. */
 int sandbox_keep_spares(SandboxClient *client, const char *name, unsigned count, Error *err);
 

@@ -125,6 +125,18 @@ const char *words_usage(Renderer *out, const json_t *usage) {
                         size_text(view.network_bytes).text);
 }
 
+const char *words_time(Renderer *out, const json_t *time) {
+    SCOPED(buffer_release) Buffer parts = {0};
+
+    FOR_EACH_ITEM (part, json_object_get(time, "parts")) {
+        double seconds = json_number_value(json_object_get(part, "seconds"));
+        if (seconds >= 0.05)
+            buffer_printf(&parts, "%s%s %.1fs", parts.size > 0 ? ", " : ": ", json_get_label(part, "name"), seconds);
+    }
+    return time ? render_piece(out, "%.1fs%s", json_number_value(json_object_get(time, "seconds")), buffer_text(&parts))
+                : "";
+}
+
 const char *words_tokens(Renderer *out, const json_t *cost) {
     return render_piece(out, "%" PRId64 " tokens in %s", json_get_int(cost, "tokens"),
                         render_count(out, json_get_int(cost, "turns"), "turn"));

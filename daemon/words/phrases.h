@@ -46,6 +46,8 @@ const char *words_change(Renderer *out, const CandidateView *candidate);
 const char *words_flag_reason(Renderer *out, const json_t *why);
 
 const char *words_usage(Renderer *out, const json_t *usage);
+/* "12.0s: setup 3.1s, proof 8.9s", or "" for NULL. */
+const char *words_time(Renderer *out, const json_t *time);
 /* These take an object with "tokens", "turns" and "micros". */
 const char *words_tokens(Renderer *out, const json_t *cost);
 const char *words_price(Renderer *out, const json_t *cost);

@@ -20,7 +20,7 @@ FailureView failure_view_read(const json_t *document) {
     return VIEW_READ(FailureView, document, FIELD_LABEL(FailureView, failed_check),
                      FIELD_LABEL(FailureView, fingerprint), FIELD(FailureView, excerpt), FIELD(FailureView, drift),
                      FIELD(FailureView, failed_tests), FIELD(FailureView, known_failures), FIELD(FailureView, drifted),
-                     FIELD(FailureView, culprit));
+                     FIELD(FailureView, culprit), FIELD(FailureView, time));
 }
 
 CulpritView culprit_view_read(const json_t *document) {

@@ -31,7 +31,7 @@ typedef struct FailureView {
     const char *failed_check, *fingerprint;
     const char *excerpt; /* Or NULL. */
     bool drift;
-    const json_t *failed_tests, *known_failures, *drifted, *culprit;
+    const json_t *failed_tests, *known_failures, *drifted, *culprit, *time;
 } FailureView;
 
 /* It has 'files' if it was found, and else a 'reason'. An uncommitted change has no 'commit'. */

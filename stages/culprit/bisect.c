@@ -267,6 +267,7 @@ static bool tests_fail_in_both(const Failure *failure, const Evidence *evidence)
 typedef struct Round {
     const Probes *probes;
     Probe *items;
+    bool full;
 } Round;
 
 static void probe_run(void *userdata, size_t index) {
@@ -276,10 +277,16 @@ static void probe_run(void *userdata, size_t index) {
     SCOPED(memory_release) char *part = xformat("bisect %.12s", probe->commit.id.hex);
     SCOPED(evidence_release) Evidence evidence = {0};
     Verification verification;
+    QuickRun quick = {failure->quick, &probe->commit.id, part, .unhurried = true};
 
+    if (!round->full && probe->workspace == round->probes->workspace)
+        quick_runs(&quick, 1, 1);
+    probe->quick = quick.answer != QUICK_UNCLEAR;
+    if (probe->quick)
+        probe->outcome = quick.answer == QUICK_PASSED ? PROBE_PASSED : PROBE_ALIKE;
     /* An old commit may lack the project's folder, or hold what no sandbox takes. */
-    if (verify_observe(probe->workspace, &probe->commit.id, part, &verification, &evidence,
-                       IGNORE_ERROR("it counts as untested")) < 0)
+    else if (verify_observe(probe->workspace, &probe->commit.id, part, &verification, &evidence,
+                            IGNORE_ERROR("it counts as untested")) < 0)
         probe->outcome = PROBE_OTHER;
     else if (verification.verdict == VERDICT_PASSED)
         probe->outcome = PROBE_PASSED;
@@ -302,7 +309,7 @@ static int workspace_choose(Probes *probes, Probe *probe, Error *err) {
         return r;
     Probe control = {.commit = probes->items->commit, .workspace = installed_afresh(installed)};
     if (is_first && control.workspace) {
-        probe_run(&(Round){probes, &control}, 0);
+        probe_run(&(Round){probes, .items = &control}, 0);
         if (control.outcome != PROBE_ALIKE)
             snprintf(installed->obstacle, sizeof installed->obstacle,
                      "today's commit %s when its packages are installed from nothing",
@@ -314,7 +321,7 @@ static int workspace_choose(Probes *probes, Probe *probe, Error *err) {
 }
 
 int probes_run(Probes *probes, Error *err) {
-    Round round = {probes, probes->items + probes->runs + 1};
+    Round round = {probes, .items = probes->items + probes->runs + 1};
     size_t count = probes->waiting;
 
     probes->waiting = 0;
@@ -338,11 +345,32 @@ int probes_repeat(Probes *probes, const CommitInfo *commit, Error *err) {
     /* The failing commit has failed three times already. */
     if (probe == probes->items || probe->flaky)
         return !probe->flaky;
-    parallel_run(REPEATS, probes->width, probe_run, &(Round){probes, again});
+    parallel_run(REPEATS, probes->width, probe_run, &(Round){probes, .items = again});
     for (size_t i = 0; i < REPEATS; i++) {
         probe->flaky |= again[i].outcome != first;
         if (again[i].outcome == PROBE_PASSED)
             probe->outcome = PROBE_PASSED;
     }
     return interrupt_check(err) < 0 ? -EINTR : !probe->flaky;
+}
+
+int probes_prove(Probes *probes, const Probe *first, const Probe *second, Error *err) {
+    Probe *wanted[2], full[2];
+    size_t count = 0;
+    int r = 0;
+
+    for (int side = 0; side < 2; side++) {
+        Probe *probe = (Probe *) (side ? second : first);
+        if (probe && probe->quick) {
+            wanted[count] = probe;
+            full[count++] = *probe;
+        }
+    }
+    parallel_run(count, probes->width, probe_run, &(Round){probes, full, .full = true});
+    for (size_t i = 0; i < count; i++) {
+        if ((full[i].outcome == PROBE_ALIKE) != (wanted[i]->outcome == PROBE_ALIKE))
+            r = error_set(err, -EAGAIN, "a quick run of %.12s was wrong", full[i].commit.id.hex);
+        *wanted[i] = full[i];
+    }
+    return interrupt_check(err) ?: r;
 }

@@ -21,6 +21,7 @@ typedef struct Probe {
     const Workspace *workspace; /* Where it runs. */
     bool untested;              /* No check ran, as `setup` or the sandbox failed. */
     bool wrong_packages;        /* It ran with today's packages, and asks for others. */
+    bool quick;                 /* Its outcome is that of a quick run. */
     bool flaky;                 /* It has both passed and failed. */
 } Probe;
 
@@ -49,6 +50,10 @@ int probes_run(Probes *probes, Error *err);
 /* Runs a commit that has run twice more, outside the budget. Returns 1 if it ended in the same way both times. If not,
  * it is flaky, and counts as passed if it ever did. */
 int probes_repeat(Probes *probes, const CommitInfo *commit, Error *err);
+
+/* Gives each of these commits a full run, if it has had only a quick one. -EAGAIN if that showed the failure where the
+ * quick run did not, or the reverse. Either may be NULL. */
+int probes_prove(Probes *probes, const Probe *first, const Probe *second, Error *err);
 
 /* Starts as {.probes = ..., .repo = ...}, which it borrows. */
 typedef struct Bisect {

@@ -27,7 +27,8 @@ struct CulpritSearch {
     Repo *repo;
     Probes probes;
     Bisect bisect;
-    ObjectId remembered; /* The last green commit, or "". */
+    ObjectId remembered;     /* The last green commit, or "". */
+    const CommitInfo *green; /* The newest that passed when a suspect was found. */
     uint64_t bisect_usec;
 };
 
@@ -91,6 +92,8 @@ static int drift_check(CulpritSearch *search, Error *err) {
     if (!text_equal(anchor->id.hex, search->remembered.hex) || probes_outcome(&search->probes, anchor) != PROBE_ALIKE)
         return 0;
     int r = wrong_packages_check(search, anchor, err);
+    if (r >= 0)
+        r = probes_prove(&search->probes, probes_find(&search->probes, anchor), NULL, err);
     if (r >= 0 && !search->failure->steady)
         r = probes_repeat(&search->probes, anchor, err);
     if (r < 0 || probes_outcome(&search->probes, anchor) == PROBE_PASSED)
@@ -130,6 +133,13 @@ static int green_find(CulpritSearch *search, Error *err) {
     r = drift_check(search, err);
     if (r >= 0)
         r = bisect_gallop(bisect, err);
+    const Probe *oldest = NULL;
+    for (size_t i = 1; r >= 0 && !bisect_green(bisect) && i < bisect->line.count; i++) {
+        const Probe *probe = probes_find(&search->probes, &bisect->line.items[i].info);
+        oldest = probe && probe->quick ? probe : oldest;
+    }
+    if (oldest)
+        r = probes_prove(&search->probes, oldest, NULL, err);
     return r < 0 || bisect_green(bisect) ? r : no_green_explain(search, err);
 }
 
@@ -141,6 +151,8 @@ static int suspect_find(CulpritSearch *search, BisectGoal goal, HistoryCommit *r
         r = green_find(search, err);
     if (r >= 0)
         r = bisect_narrow(&search->bisect, goal, ret_commit, err);
+    if (r >= 0)
+        search->green = &bisect_green(&search->bisect)->info;
     if (r >= 0)
         r = wrong_packages_check(search, &ret_commit->info, err);
     search->bisect_usec += monotonic_usec() - start;
@@ -163,6 +175,9 @@ static const Probe *parent_probe(const CulpritSearch *search, const HistoryCommi
 static int boundary_confirm(CulpritSearch *search, const HistoryCommit *suspect, Error *err) {
     const Probe *sides[] = {probes_find(&search->probes, &suspect->info), parent_probe(search, suspect)};
 
+    int proved = probes_prove(&search->probes, sides[0], sides[1], err);
+    if (proved < 0)
+        return proved;
     if (!sides[1] || (search->failure->steady && sides[0]->outcome == PROBE_ALIKE))
         return 1;
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
@@ -201,6 +216,8 @@ static int reversal_confirm(CulpritSearch *search, Error *err) {
         return wrong_packages_explain(search, &reversal->commit.info.id, err);
     if (r >= 0)
         r = trials_run(search->trials, search->repo, &reversal->patch, "culprit", &trial, err);
+    if (r >= 0 && !trial_passed(trial))
+        return error_set(err, -EAGAIN, "the suspect's reversal passes only a quick run");
     if (r >= 0)
         r = trials_confirm(search->trials, search->failure, &trial->tree, "culprit", &verification, err);
     return r < 0 || verification.verdict == VERDICT_PASSED ? r : flakiness_declare("the suspect's reversal", err);
@@ -224,7 +241,7 @@ static int suspect_try(CulpritSearch *search, const PatchShrink *shrink, Error *
 }
 
 static int search_run(CulpritSearch *search, Error *err) {
-    PatchShrink shrink = {search->workspace, search->failure, search->trials, "culprit", NULL};
+    PatchShrink shrink = {search->workspace, search->failure, search->trials, "culprit", .quickly = true};
     Reversal *reversal = &search->reversal;
     int r = 0;
 
@@ -235,13 +252,16 @@ static int search_run(CulpritSearch *search, Error *err) {
     if (r <= 0)
         return r < 0 ? r : flakiness_declare("each suspect", err);
 
-    const ObjectId *green = &bisect_green(&search->bisect)->info.id;
+    const CommitInfo *green_info = search->green;
+    const ObjectId *green = &green_info->id;
     /* Whatever else could be undone in place of a submodule's move is not what broke the check. */
     if (!reversal->passes && reversal->submodules.count == 0)
         reversal_widen(&shrink, search->repo, green, reversal);
     r = reversal->passes ? reversal_confirm(search, err) : boundary_check(search, &reversal->commit, err);
-    if (r >= 0)
-        json_set_text(search->culprit, "last_green", green->hex);
+    const Probe *nearest = probes_find(&search->probes, green_info);
+    const char *known = nearest->quick || nearest->outcome != PROBE_PASSED ? search->remembered.hex : green->hex;
+    if (r >= 0 && *known)
+        json_set_text(search->culprit, "last_green", known);
     return r;
 }
 
@@ -286,11 +306,25 @@ char *culprit_label(const json_t *culprit) {
     return commit ? xformat("%.12s (%s)", commit, printable) : xstrdup("an uncommitted change");
 }
 
+static void search_close(CulpritSearch *search) {
+    json_set_int(search->culprit, "runs", json_get_int(search->culprit, "runs") + (int64_t) search->probes.runs);
+    bisect_release(&search->bisect);
+    probes_release(&search->probes);
+    repo_release(&search->repo);
+}
+
 static void culprit_find(CulpritSearch *search) {
     Error err = {0};
 
     search->culprit = json_object();
-    if (search_run(search, &err) < 0) {
+    int r = search_run(search, &err);
+    if (r == -EAGAIN) {
+        quick_check_drop(search->failure->quick, "culprit");
+        search_close(search);
+        err = (Error){0};
+        r = search_run(search, &err);
+    }
+    if (r < 0) {
         json_set_text(search->culprit, "reason", err.message);
         reversal_release(&search->reversal);
     } else {
@@ -298,11 +332,8 @@ static void culprit_find(CulpritSearch *search) {
         SCOPED(memory_release) char *label = culprit_label(search->culprit);
         job_note("The failure began with %s.", label);
     }
-    json_set_int(search->culprit, "runs", (int64_t) search->probes.runs);
     json_set_int(search->culprit, "bisect_msec", (int64_t) (search->bisect_usec / USEC_PER_MSEC));
-    bisect_release(&search->bisect);
-    probes_release(&search->probes);
-    repo_release(&search->repo);
+    search_close(search);
     search->done = true;
 }
 

@@ -2,15 +2,16 @@
 
 #include "base/fs.h"
 #include "base/quantity.h"
+#include "stages/common/parallel.h"
 #include "stages/culprit/locked.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
 #include <ctype.h>
-#include <sched.h>
+#include <sys/param.h>
 
 #define TIME_LIMIT_USEC (10 * USEC_PER_MINUTE)
 
-enum { RUN_LIMIT = 40, WIDTH_LIMIT = 4 };
+enum { RUN_LIMIT = 40, WIDTH_LIMIT = 8 };
 
 static bool text_has_word(const char *text, const char *word) {
     for (const char *at = text; (at = strcasestr(at, word)); at++)
@@ -30,26 +31,37 @@ Mention failure_mentions(const Failure *failure, const char *path) {
 
 size_t checks_width(const Failure *failure) {
     const SandboxResult *run = &failure->evidence.result;
-    cpu_set_t set;
 
-    size_t cores = sched_getaffinity(0, sizeof set, &set) == 0 ? (size_t) CPU_COUNT(&set) : 1;
     /* In a short run, the sandbox's own start outweighs the check. */
     size_t used =
         run->duration_usec > USEC_PER_SEC ? (run->usage.cpu_usec + run->duration_usec / 3) / run->duration_usec : 1;
-    size_t width = cores / (used ?: 1);
+    size_t width = MIN(machine_width(0) / (quick_check_is_usable(failure->quick) ? 1 : used ?: 1),
+                       machine_width(run->usage.peak_memory));
     return width < 1 ? 1 : width > WIDTH_LIMIT ? WIDTH_LIMIT : width;
 }
 
-int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err) {
+static int patch_test(const PatchShrink *shrink, const Patch *patch, bool quickly, Error *err) {
     SCOPED(repo_release) Repo *repo = NULL;
     const Trial *trial = NULL;
 
     if (patch->count == 0)
         return 0;
     int r = repo_open(repo_path(shrink->workspace->spec.repo), &repo, err);
-    if (r >= 0)
-        r = trials_run(shrink->trials, repo, patch, shrink->name, &trial, err);
+    if (r < 0)
+        return r;
+    QuickAnswer answer = quickly ? trials_try_quickly(shrink->trials, repo, patch, shrink->name, NULL) : QUICK_UNCLEAR;
+    if (answer != QUICK_UNCLEAR)
+        return answer == QUICK_PASSED;
+    r = trials_run(shrink->trials, repo, patch, shrink->name, &trial, err);
     return r < 0 ? r : trial_passed(trial);
+}
+
+int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err) {
+    return patch_test(shrink, patch, shrink->quickly, err);
+}
+
+int patch_prove(const PatchShrink *shrink, const Patch *patch, Error *err) {
+    return patch_test(shrink, patch, false, err);
 }
 
 int patch_place(Fork *fork, const Patch *patch, Error *err) {

@@ -12,6 +12,7 @@ typedef struct PatchShrink {
     Trials *trials;
     const char *name;    /* Whose trials these are, for the log. */
     const Strings *hint; /* Sorted files to try alone first; with NULL, those that the failure mentions. */
+    bool quickly;        /* Quick runs will do, as the caller proves the result. */
 } PatchShrink;
 
 typedef enum Mention {
@@ -26,8 +27,10 @@ Mention failure_mentions(const Failure *failure, const char *path);
 /* How many checks to run at once so that none slows another much: at most 4. */
 size_t checks_width(const Failure *failure);
 
-/* Tries a patch on the workspace's commit. Returns 1 if it passes, and 0 if not or if it is empty. */
+/* Tries a patch on the workspace's commit. Returns 1 if it passes, and 0 if not or if it is empty. The second
+ * never goes by a quick run. */
 int patch_try(const PatchShrink *shrink, const Patch *patch, Error *err);
+int patch_prove(const PatchShrink *shrink, const Patch *patch, Error *err);
 
 /* Makes the patch's change in a fork that is still at its workspace's commit. */
 int patch_place(Fork *fork, const Patch *patch, Error *err);

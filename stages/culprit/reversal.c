@@ -50,7 +50,7 @@ static int commit_undo(const PatchShrink *shrink, Repo *repo, Reversal *reversal
     r = locked_carry(&(Carry){repo, &commit->id, &shrink->workspace->spec.commit, NULL}, &opposite, &patch, &conflicts,
                      err);
     if (r >= 0)
-        r = patch_try(shrink, &patch, err);
+        r = patch_try(shrink, &patch, err) ?: patch_prove(shrink, &patch, err);
     if (r == 0 && reversal->submodules.count > 0)
         return error_set(err, -ENOTSUP, "it moves the submodule '%.300s', which a patch cannot undo",
                          reversal->submodules.items[0]);

@@ -252,7 +252,7 @@ static void source_describe(Attempt *attempt, const Incoming *incoming, const bo
 /* Returns 1 if the base had the fix. */
 static int base_try(Attempt *attempt, const Base *base, Error *err) {
     PatchShrink shrink = {attempt->fork->workspace, attempt->failure, attempt->trials,
-                          json_get_label(attempt->options, "name"), NULL};
+                          .name = json_get_label(attempt->options, "name")};
     SCOPED(incoming_release) Incoming incoming = {.shrink = &shrink, .base = base};
     SCOPED(patch_release) Patch patch = {0};
     SCOPED(strings_release) Strings conflicts = {0};

@@ -145,7 +145,7 @@ static int means_try(Attempt *attempt, Outcome *outcome, Error *err) {
     SCOPED(fork_run_release) ForkRun run = {0};
     SCOPED(strings_release) Strings all = {0};
 
-    int r = recording_fork(recording, attempt->fork->name.text, &outcome->ran, err);
+    int r = fork_open_restored(&recording->fork, &recording->written, attempt->fork->name.text, &outcome->ran, err);
     if (r < 0 || (r = fork_run(&outcome->ran, &command, &run, err)) < 0 || run.result.end != SANDBOX_EXITED ||
         (r = fork_changes(&outcome->ran, &all, err)) < 0 ||
         (r = fork_keep_differing(&outcome->ran, attempt->fork->name.text, &all, err)) < 0 || all.count == 0)

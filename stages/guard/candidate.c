@@ -71,6 +71,13 @@ static int diff_add(const Candidate *candidate, json_t *value, Error *err) {
     return 0;
 }
 
+void candidate_report_proved(const Candidate *candidate) {
+    SCOPED(json_release) json_t *event = NULL;
+
+    if (candidate_to_json(candidate, &event, IGNORE_ERROR("the result says why")) >= 0)
+        job_event("proved", MOVE(event));
+}
+
 int candidate_to_json(const Candidate *candidate, json_t **ret_value, Error *err) {
     SCOPED(json_release) json_t *value = json_object();
 

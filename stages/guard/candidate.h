@@ -69,3 +69,6 @@ Candidate candidate_read(const json_t *value);
 
 void candidate_release(Candidate *candidate);
 void candidates_release(Candidates *candidates);
+
+/* Sends the event "proved", with the candidate as above, so that whoever interrupts the job can keep its patch. */
+void candidate_report_proved(const Candidate *candidate);

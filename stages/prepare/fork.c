@@ -10,6 +10,7 @@
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/common/pattern.h"
+#include "stages/common/timing.h"
 #include "stages/prepare/network.h"
 #include "stages/prepare/workspace.h"
 
@@ -196,13 +197,15 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
         .env = (const char *const *) env.items,
         .directory = command->at_top || !*workspace->prefix ? NULL : workspace->prefix,
         .as_root = as_root,
-        .timeout_usec = timeout_of(fork),
+        .timeout_usec = command->timeout_usec ?: timeout_of(fork),
         .input = command->input,
         .on_output = capture_write,
         .userdata = &capture,
         .services = command->services,
     };
+    timing_enter(command->part);
     r = sandbox_exec(fork->client, fork->name.text, &request, &ret_run->result, err);
+    timing_leave(command->part);
     capture_finish(&capture, &ret_run->log);
     size_t step_start = workspace->spec.project->job ? step_marks_remove(&ret_run->log) : 0;
     if (workspace->spec.project->job && !fork_run_passed(ret_run))

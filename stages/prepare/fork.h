@@ -29,6 +29,7 @@ typedef struct ForkCommand {
     const Buffer *input;
     const Strings *wrapper;   /* Words that go before the shell. May be NULL. */
     const char *part;         /* The name under which its output is reported; NULL reports none. */
+    uint64_t timeout_usec;    /* In place of the project's, or 0. */
     bool at_top;              /* Run in the repository's top instead. */
     bool offline;             /* darn's own housekeeping, which gets no gateway. */
     SandboxServices services; /* They start afresh for each command, so they run the files as they then are. */
@@ -75,6 +76,9 @@ int fork_write(Fork *fork, const PatchFile *files, size_t count, Error *err);
 int fork_output(Fork *fork, const char *script, size_t limit, Buffer *out, Error *err);
 /* Gives the fork these files as the sandbox 'source' has them, and returns how many differed. */
 int fork_copy_files(Fork *fork, const char *source, const Strings *paths, Error *err);
+/* A fork of what a run left, in which the commit's files among those that it wrote are as the sandbox 'source' has
+ * them. So it has what the run installed and built, and none of its edits. Release it also after a failure. */
+int fork_open_restored(const Fork *left, const Strings *written, const char *source, Fork *ret_fork, Error *err);
 /* Drops the paths that are the same in the fork and in the sandbox 'other'. */
 int fork_keep_differing(Fork *fork, const char *other, Strings *paths, Error *err);
 

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "base/quantity.h"
-#include "stages/prepare/fork.h"
+#include "stages/prepare/workspace.h"
 
 #define FILE_LIMIT (32 * MIB)
 
@@ -87,4 +87,18 @@ int fork_copy_files(Fork *fork, const char *source, const Strings *paths, Error 
             return r;
     }
     return copied;
+}
+
+int fork_open_restored(const Fork *left, const Strings *written, const char *source, Fork *ret_fork, Error *err) {
+    SCOPED(strings_release) Strings edited = {0};
+
+    int r = fork_open(left->workspace, left->name.text, ret_fork, err);
+    for (size_t i = 0; r >= 0 && i < written->count; i++) {
+        SCOPED(entry_release) Entry entry = {0};
+        if (repo_read(ret_fork->repo, &left->workspace->spec.commit, written->items[i], 0, &entry,
+                      IGNORE_ERROR("it is there, and not empty")) < 0 ||
+            entry.mode != ENTRY_ABSENT)
+            strings_add(&edited, written->items[i]);
+    }
+    return r < 0 ? r : fork_copy_files(ret_fork, source, &edited, err);
 }

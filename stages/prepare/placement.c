@@ -15,11 +15,19 @@
 #define LIST_LIMIT (256 * MIB)
 enum { PATCH_DEPTH_LIMIT = 64 };
 
-/* $1 is "current" if the checkout's index came along, and "moved" if one has to be made. It writes three files for
+/* $1 is "current" if the checkout's index came along, and "moved" if one has to be made. A kept index
+ * takes its place if it can be brought to the same entries, which spares reading every file. It writes three files for
  * later: the paths with unstaged or untracked work, a mark if there is no work at all, and the submodules. */
 static const char begin_script[] =
     "command -v git >/dev/null || exit 0\n"
     "test $1 = current || { git read-tree --reset HEAD && git add --all; } || exit\n"
+    "kept() { GIT_INDEX_FILE=.git/" KEPT_INDEX_NAME " git \"$@\"; }\n"
+    "if [ -f .git/" KEPT_INDEX_NAME " ]; then\n"
+    "    git ls-files -z -s -v >.git/darn-paths &\n"
+    "    tree=$(git write-tree 2>/dev/null) && kept read-tree --reset -i $tree 2>/dev/null && wait &&\n"
+    "        kept ls-files -z -s -v | cmp -s - .git/darn-paths && mv .git/" KEPT_INDEX_NAME " .git/index\n"
+    "    wait; rm -f .git/darn-paths .git/" KEPT_INDEX_NAME "\n"
+    "fi\n"
     "git update-index -q --unmerged --refresh >/dev/null\n"
     "{ git diff-files -z --name-only && git ls-files -z --others --exclude-standard; } >" UNSTAGED_LIST " || exit\n"
     "test -s " UNSTAGED_LIST " || ! git diff-index --cached --quiet HEAD -- 2>/dev/null || echo >" CLEAN_MARK "\n"

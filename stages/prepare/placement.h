@@ -12,6 +12,9 @@
 /* Where a sandbox's git notes the commands that a check gives it. */
 #define GIT_TRACE_FILE ".git/darn-trace"
 
+/* In .git: the index of a sandbox that had the checkout's files before, for placement_begin(). */
+#define KEPT_INDEX_NAME "darn-kept-index"
+
 /* The control: a run with no patch and everything committed, which shows what committing does by itself. */
 typedef struct ControlRun {
     bool done, passed;

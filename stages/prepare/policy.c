@@ -7,6 +7,7 @@
 #include "stages/common/job_events.h"
 #include "stages/prepare/images.h"
 #include "stages/prepare/job/tools.h"
+#include "stages/prepare/kept_caches.h"
 #include "stages/prepare/network.h"
 #include "stages/prepare/origin.h"
 
@@ -91,6 +92,7 @@ int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix
     if (!project->rootfs) {
         toolchains_find(&found, network_lends_caches(project));
         json_object_update(env, found.env);
+        caches_enable_ccache(env);
         if (!untrusted) {
             Toolchains named = *toolchains;
             *toolchains = found;

@@ -9,7 +9,9 @@
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
 #include "stages/prepare/caches.h"
+#include "stages/prepare/checkout_base.h"
 #include "stages/prepare/job/runner.h"
+#include "stages/prepare/kept_caches.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
@@ -53,10 +55,9 @@ static int workspace_open(const WorkspaceSpec *spec, Workspace *workspace, Error
 static int pristine_build(Workspace *workspace, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
 
+    if (spec->checkout)
+        return checkout_base_fill(workspace, err);
     int r = fork_open(workspace, NULL, &workspace->pristine, err);
-    /* A job starts from a fresh checkout. */
-    if (r >= 0 && spec->checkout && (!spec->project->job || json_array_size(spec->project->include) > 0))
-        r = transfer_ignored(&workspace->pristine, spec->checkout, err);
     return r < 0 ? r : transfer_commit(&workspace->pristine, NULL, &spec->commit, err);
 }
 
@@ -78,14 +79,18 @@ static int sibling_follow(Workspace *workspace, const Workspace *sibling, Error 
     if (r < 0 || (r = runner_set_job(&workspace->pristine, err)) < 0)
         return r;
     workspace->warm = sibling->warm;
-    if (!text_equal(sibling->spec.project->setup, workspace->spec.project->setup))
+    if (!text_equal(sibling->spec.project->setup, workspace->spec.project->setup)) {
+        caches_lend(sibling, &workspace->pristine);
         return setup_run(workspace, err);
+    }
 
     job_note("Its set-up is that of the job '%s'.", sibling->spec.project->checks[0].name);
     strings_extend(&workspace->setup_paths, &sibling->setup_paths);
     strings_extend(&workspace->setup_opened, &sibling->setup_opened);
     workspace->setup_only_installs = sibling->setup_only_installs;
     workspace->setup_failed = sibling->setup_failed;
+    workspace->setup_began_usec = sibling->setup_began_usec;
+    workspace->setup_usec = sibling->setup_usec;
     workspace->setup_reused = sibling->setup_reused;
     r = fork_open(workspace, sibling->base.name.text, &workspace->base, err);
     return r < 0 ? r : runner_set_job(&workspace->base, err);

@@ -208,10 +208,12 @@ int setup_run(Workspace *workspace, Error *err) {
 
     command.wrapper = &(Strings){(char *[]){SANDBOX_HELPER, "opened", OPENED_FILE, workspace->root, NULL}, .count = 4};
     int r = fork_open(workspace, workspace->pristine.name.text, base, err);
+    workspace->setup_began_usec = realtime_usec();
     if (r >= 0)
         r = fork_run(base, &command, &run, err);
     if (r < 0)
         return r;
+    workspace->setup_usec = run.result.duration_usec;
     gateway_release(&base->gateway);
     workspace->setup_failed = !fork_run_passed(&run);
     if (workspace->setup_failed && (run.result.end != SANDBOX_EXITED || !ecosystem_out_of_step(&run.log))) {

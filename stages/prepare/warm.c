@@ -7,6 +7,7 @@
 #include "git/survey.h"
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
+#include "stages/prepare/kept_caches.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/supply.h"
 #include "stages/prepare/transfer/git.h"
@@ -42,7 +43,7 @@ static char *policy_text(const Workspace *workspace) {
     return json_dumps(json_object_get(row, "policy") ?: wanted, JSON_SORT_KEYS);
 }
 
-static WarmKeys keys_of(const Workspace *workspace) {
+WarmKeys warm_keys(const Workspace *workspace) {
     const Project *project = workspace->spec.project;
     const Toolchains *toolchains = &workspace->policy.toolchains;
     SCOPED(memory_release) char *policy = policy_text(workspace);
@@ -88,7 +89,7 @@ void warm_open(Workspace *workspace, Warm *ret_warm) {
         return;
     ret_warm->reads = true;
     ret_warm->writes = workspace->origin == ORIGIN_DEFAULT;
-    ret_warm->keys = keys_of(workspace);
+    ret_warm->keys = warm_keys(workspace);
     ret_warm->pristine = (WarmLayer){.name = name_of(project, "files"), .built_usec = realtime_usec()};
     ret_warm->base = (WarmLayer){.name = name_of(project, "setup"), .built_usec = realtime_usec()};
 }
@@ -249,6 +250,29 @@ void warm_keep_base(Warm *warm) {
     FOR_EACH_STRING (path, &workspace->setup_paths)
         json_array_append_new(json_object_get(labels, "setup_paths"), json_bytes(path, strlen(path)));
     layer_keep(warm, &warm->base, &warm->keys.base, &workspace->base, labels);
+}
+
+void warm_keep_caches(Workspace *workspace, Fork *source, uint64_t since_usec) {
+    SCOPED(strings_release) Strings caches = {0};
+    Warm warm;
+
+    warm_open(workspace, &warm);
+    if (warm.writes)
+        caches_list(source, since_usec, &caches);
+    for (int is_base = 0; caches.count > 0 && is_base < 2; is_base++) {
+        const WarmLayer *layer = is_base ? &warm.base : &warm.pristine;
+        SCOPED(fork_release) Fork fork = {0};
+        SandboxName copy;
+        ObjectId commit;
+        Error err = {0};
+        SCOPED(json_release)
+        json_t *labels = layer_fork(&warm, layer, is_base ? &warm.keys.base : &warm.keys.pristine, &fork, &commit);
+        if (!labels)
+            continue;
+        caches_give(source, &caches, fork.name.text, is_base);
+        if (sandbox_fork(fork.client, fork.name.text, &(SandboxSpec){0}, &copy, &err) >= 0)
+            (void) sandbox_rename(fork.client, copy.text, layer->name.text, true, &err);
+    }
 }
 
 bool warm_is_current(const Warm *warm, bool with_base) {

@@ -2,8 +2,8 @@
  *
  * Neither ever changes. A job forks one, reads the labels that the fork inherited, and moves its own fork on. To keep
  * the result it renames a finished copy over the old one. Concurrent jobs and kill -9 so need no lock and no repair.
- * No check or fixer runs in either, and the result of `setup` is reused only if nothing that it reads has changed.
- * Whatever fails here costs only time. */
+ * No check or fixer runs in either, though they get the caches of the default branch's checks, and the result of
+ * `setup` is reused only if nothing that it reads has changed. Whatever fails here costs only time. */
 #pragma once
 
 #include "stages/prepare/workspace.h"
@@ -28,6 +28,8 @@ typedef struct Warm {
     WarmLayer pristine, base;
 } Warm;
 
+WarmKeys warm_keys(const Workspace *workspace);
+
 /* Holds nothing to release. A checkout neither reads nor writes, nor does a project with `as_of`, nor does untrusted
  * work where the base may hold decrypted files. Only the default branch writes. */
 void warm_open(Workspace *workspace, Warm *ret_warm);
@@ -43,6 +45,10 @@ json_t *warm_versions(const Warm *warm);
 /* Each keeps a copy of that fork, if the workspace may write. */
 void warm_keep_pristine(Warm *warm);
 void warm_keep_base(Warm *warm);
+
+/* Gives both layers the caches that were written since that time in a fork where only the workspace's commit has run.
+ */
+void warm_keep_caches(Workspace *workspace, Fork *source, uint64_t since_usec);
 
 /* Whether what is kept is fresh, and at the workspace's commit. */
 bool warm_is_current(const Warm *warm, bool with_base);

@@ -19,6 +19,7 @@ struct Workspace {
     Fork base;           /* After it; unused if there is none. */
     Strings setup_paths; /* Sorted: the files that `setup` changed and git does not ignore. */
     bool setup_only_installs;
+    uint64_t setup_began_usec, setup_usec; /* When it began, on the real-time clock, and how long it took; or 0. */
     /* Sorted: the project's paths that `setup` opened, moved or changed, and "". Empty where that is not known. */
     Strings setup_opened;
     /* `setup` failed because a lockfile does not match its manifest. That is the failure to mend, so every verification

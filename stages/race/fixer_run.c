@@ -50,6 +50,7 @@ void fixer_run_free(FixerRun *run) {
         partial_fix_free(run->partial_fix);
     strings_release(&run->formatted);
     flag_set_release(&run->raised);
+    proposal_release(&run->put_off);
     candidate_release(&run->candidate);
     candidate_release(&run->partial);
     free(run);
@@ -256,6 +257,32 @@ static int fixer_run_judge(FixerRun *run, const FixerBatch *batch, Proposal *pro
     return partial_judge(run, batch, judge, &partial, err);
 }
 
+/* Returns 1 if a quick run shows that the patch changes nothing. It then fails, unless no other passes. */
+static int proposal_put_off(FixerRun *run, const FailingState *failing, Proposal *proposal, Error *err) {
+    const Workspace *workspace = failing->workspace;
+    Candidate *candidate = &run->candidate;
+    SCOPED(memory_release) char *refusal = NULL;
+    SCOPED(patch_release) Patch copy = {0};
+    SCOPED(repo_release) Repo *repo = NULL;
+    Verification verification;
+
+    if (run->below || failing->failure->steady || !quick_check_is_usable(failing->failure->quick) ||
+        proposal->patch.count == 0 || proposal->refusal || proposal->littered)
+        return 0;
+    int r = repo_open(repo_path(workspace->spec.repo), &repo, err);
+    Guard guard = {workspace->spec.project, workspace->prefix, repo, &workspace->spec.commit};
+    if (r < 0 || (r = guard_refusal(&guard, &proposal->patch, &refusal, err)) < 0)
+        return r;
+    if (refusal ||
+        trials_try_quickly(failing->trials, repo, &proposal->patch, candidate->name, &verification) != QUICK_SAME)
+        return 0;
+    candidate->verification = verification;
+    patch_select(&proposal->patch, NULL, NULL, &copy);
+    candidate_take_patch(candidate, &copy);
+    run->put_off = MOVE(*proposal);
+    return patch_summarize(&candidate->patch, &candidate->summary, err) ?: 1;
+}
+
 static int fixer_run_decide(FixerRun *run, const FixerBatch *batch, Error *err) {
     Candidate *candidate = &run->candidate;
     SCOPED(memory_release) char *part = xformat("fixer %s", candidate->name);
@@ -283,29 +310,36 @@ static int fixer_run_decide(FixerRun *run, const FixerBatch *batch, Error *err) 
         return r;
     if (run->below)
         run->listed |= chain_join(run, batch, &proposal);
-    return run->listed ? fixer_run_judge(run, batch, &proposal, err) : 0;
+    if (!run->listed || (r = proposal_put_off(run, &batch->spec->failing, &proposal, err)) != 0)
+        return r;
+    return fixer_run_judge(run, batch, &proposal, err);
 }
 
-void fixer_run_work(FixerRun *run, const FixerBatch *batch) {
+static int put_off_judge(FixerRun *run, const FixerBatch *batch, Error *err) {
+    SCOPED(proposal_release) Proposal proposal = MOVE(run->put_off);
+    return fixer_run_judge(run, batch, &proposal, err);
+}
+
+static void step_take(FixerRun *run, const FixerBatch *batch, int (*step)(FixerRun *, const FixerBatch *, Error *)) {
     Candidate *candidate = &run->candidate;
     uint64_t start = monotonic_usec();
     Error err = {0};
 
-    candidate->started_usec = start - batch->race_start_usec;
-    if (run->listed)
-        candidate_report(candidate, "fixing");
     usage_account(&candidate->usage);
-    int r = fixer_run_decide(run, batch, &err);
+    int r = step(run, batch, &err);
     usage_account(NULL);
     if (r < 0)
         verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
     candidate->lacked_room = r == -EMFILE || r == -ENOSPC;
-    candidate->duration_usec = monotonic_usec() - start;
+    candidate->duration_usec += monotonic_usec() - start;
     if (run->listed)
         candidate_report(candidate, NULL);
     else if (candidate->verification.verdict != VERDICT_EMPTY && r != -EINTR)
         job_note("%s gave no patch: %s", candidate->name, candidate->verification.reason);
 
+    if (candidate->verification.verdict == VERDICT_PASSED &&
+        !project_is_configured(batch->spec->failing.workspace->spec.project))
+        candidate_report_proved(candidate);
     if (r < 0 || run->partial.verification.verdict != VERDICT_PASSED) {
         candidate_release(&run->partial);
     } else if (run->partial.partial) {
@@ -313,6 +347,18 @@ void fixer_run_work(FixerRun *run, const FixerBatch *batch) {
         run->partial.duration_usec = candidate->duration_usec;
         candidate_report(&run->partial, NULL);
     }
+}
+
+void fixer_run_work(FixerRun *run, const FixerBatch *batch) {
+    run->candidate.started_usec = monotonic_usec() - batch->race_start_usec;
+    if (run->listed)
+        candidate_report(&run->candidate, "fixing");
+    step_take(run, batch, fixer_run_decide);
+}
+
+void fixer_run_prove(FixerRun *run, const FixerBatch *batch) {
+    if (run->put_off.patch.count > 0)
+        step_take(run, batch, put_off_judge);
 }
 
 /* Fewer tests fail than before, or the failure is unlike both that one and the first. */

@@ -1,6 +1,7 @@
 /* One fixer's run in a race, alone or on top of another run's patch: fix, collect, judge. */
 #pragma once
 
+#include "stages/guard/proposal.h"
 #include "stages/prepare/workspace.h"
 #include "stages/race/fixer_plan.h"
 #include "stages/race/race.h"
@@ -23,6 +24,7 @@ typedef struct FixerRun {
     bool only_formats;
     Strings formatted;       /* Sorted: the files that only formatters changed. */
     bool listed;             /* A chain is a candidate only once it has a patch that no earlier run had. */
+    Proposal put_off;        /* One that still failed a quick run, until fixer_run_prove(). */
     PartialFix *partial_fix; /* Set by fixer_run_settle() if its patch changed the failure. */
 } FixerRun;
 
@@ -46,6 +48,8 @@ void fixer_run_free(FixerRun *run);
 bool fixer_run_applies(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below);
 /* The partial fix below must be open. Safe from several threads. */
 void fixer_run_work(FixerRun *run, const FixerBatch *batch);
+/* Judges its patch in full, if that was put off. Safe from several threads. */
+void fixer_run_prove(FixerRun *run, const FixerBatch *batch);
 /* Once it has run, finds out whether its patch is a partial fix. Only for the thread that owns the workspace's
  * repository. */
 void fixer_run_settle(FixerRun *run, const RaceSpec *spec);

@@ -1,5 +1,7 @@
 #include "stages/race/race.h"
 
+#include <sys/param.h>
+
 #include "base/quantity.h"
 #include "base/text.h"
 #include "stages/common/job_events.h"
@@ -45,11 +47,35 @@ static void batch_work(void *userdata, size_t index) {
     fixer_run_work(race->running.items[index], &race->batch);
 }
 
+static void batch_prove(void *userdata, size_t index) {
+    Race *race = userdata;
+    fixer_run_prove(race->running.items[index], &race->batch);
+}
+
+static bool runs_have_fix(const FixerRuns *runs) {
+    for (size_t i = 0; i < runs->count; i++) {
+        const Candidate *candidate = &runs->items[i]->candidate;
+        if (candidate->verification.verdict == VERDICT_PASSED && !candidate->flags)
+            return true;
+    }
+    return false;
+}
+
+/* Fixers mostly wait, for a model or a registry, so only memory holds them back. */
+static size_t race_width(const Race *race) {
+    uint64_t memory = race->batch.spec->failing.failure->evidence.result.usage.peak_memory;
+    size_t cores = machine_width(0), fitting = machine_width(memory);
+
+    return fitting < cores ? fitting : MAX(RACE_WIDTH, cores);
+}
+
 static void batch_run(Race *race) {
     race->batch.earlier = race->earlier;
     race->batch.ended = race->ended.items;
     race->batch.ended_count = race->ended.count;
-    parallel_run(race->running.count, RACE_WIDTH, batch_work, race);
+    parallel_run(race->running.count, race_width(race), batch_work, race);
+    if (!runs_have_fix(&race->running))
+        parallel_run(race->running.count, race_width(race), batch_prove, race);
 
     for (size_t i = 0; i < race->running.count; i++) {
         FixerRun *run = race->running.items[i];
@@ -65,12 +91,7 @@ static void batch_run(Race *race) {
 }
 
 static bool race_is_over(const Race *race) {
-    for (size_t i = 0; i < race->ended.count; i++) {
-        const Candidate *candidate = &race->ended.items[i]->candidate;
-        if (candidate->verification.verdict == VERDICT_PASSED && !candidate->flags)
-            return true;
-    }
-    return trials_found_flaky(race->batch.spec->failing.trials);
+    return runs_have_fix(&race->ended) || trials_found_flaky(race->batch.spec->failing.trials);
 }
 
 /* `revert` and `merge` work from the failing commit's history, of which a patch is no part. */

@@ -19,7 +19,7 @@ static const Field result_fields[] = {
     KEY(drift), KEY(warm), KEY(known_failures), KEY(baseline), KEY(jobs), KEY(job_choice),
     KEY(log), KEY(excerpt), KEY(fingerprint), KEY(check), KEY(failed_tests), KEY(left_out), KEY(versions),
     FIELD_ENUM(RepairResult, outcome, outcome_names), FIELD_LABEL(RepairResult, reason),
-    KEY(drifted), KEY(culprit), KEY(usage), KEY(group), KEY(group_sha),
+    KEY(drifted), KEY(culprit), KEY(usage), KEY(time), KEY(filled_caches), KEY(group), KEY(group_sha),
     FIELD_ENUM(RepairResult, origin, origin_names), KEY(environment), KEY(measure),
     {0},
 };
@@ -152,6 +152,8 @@ int repair_result_write(const RepairResult *result, json_t *out, Error *err) {
         json_object_del(members, "drift");
         json_object_del(members, "warm");
     }
+    if (!result->filled_caches)
+        json_object_del(members, "filled_caches");
     if (result->outcome != REPAIR_GROUPED)
         json_object_del(members, "group");
     if (result->origin == ORIGIN_UNTRUSTED)

@@ -23,6 +23,8 @@ typedef struct RepairResult {
     const char *reason;
     Candidates candidates;
     const json_t *usage; /* As in stages/common/usage.h. */
+    const json_t *time;  /* As in stages/common/timing.h. */
+    bool filled_caches;  /* Its warm base would gain from a run of the checks. */
 
     /* Once the checks have run */
     bool checked;

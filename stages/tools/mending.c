@@ -275,7 +275,7 @@ int mending_run(Mending *mending, const char *source, Error *err) {
         return 0;
     qsort(turns, count, sizeof *turns, turn_compare);
 
-    int r = recording_fork(mending->recording, source, &mending->fork, err);
+    int r = fork_open_restored(&mending->recording->fork, &mending->recording->written, source, &mending->fork, err);
     for (int guesses = 0; guesses < 2; guesses++)
         for (size_t i = 0; i < count; i++) {
             bool is_first = true;

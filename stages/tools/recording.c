@@ -135,13 +135,3 @@ const ProgramCall *recording_last_failure(const Recording *recording) {
             return &recording->calls.items[i];
     return NULL;
 }
-
-int recording_fork(const Recording *recording, const char *source, Fork *ret_fork, Error *err) {
-    SCOPED(strings_release) Strings edited = {0};
-
-    FOR_EACH_STRING (path, &recording->written)
-        if (strings_search(&recording->files, path))
-            strings_add(&edited, path);
-    int r = fork_open(&recording->workspace, recording->fork.name.text, ret_fork, err);
-    return r < 0 ? r : fork_copy_files(ret_fork, source, &edited, err);
-}

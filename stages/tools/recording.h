@@ -50,7 +50,3 @@ char *recording_file(const Recording *recording, const char *folder, const char 
 void recording_keep_named(const Recording *recording, Strings *paths);
 /* The last program to start of those that failed the check, or NULL. */
 const ProgramCall *recording_last_failure(const Recording *recording);
-
-/* A fork of what the run left, with the commit's files as the sandbox 'source' has them. So it has the tools that the
- * check installed, and none of its edits. Release it also after a failure. */
-int recording_fork(const Recording *recording, const char *source, Fork *ret_fork, Error *err);

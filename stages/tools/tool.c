@@ -60,8 +60,8 @@ static Tool tool_read(const char *name, const json_t *json) {
         KEY(guess), KEY(usual), KEY(guessed_rules), KEY(only_in_code), {0},
     };
     /* clang-format on */
-    static const Field fields[] = {
-        FIELD(Tool, programs), FIELD(Tool, drop), FIELD(Tool, rules), FIELD(Tool, version), {0}};
+    static const Field fields[] = {FIELD(Tool, programs), FIELD(Tool, drop),    FIELD(Tool, focus),
+                                   FIELD(Tool, rules),    FIELD(Tool, version), {0}};
     Tool tool = {.name = name};
 
     fields_read(fields, json, &tool);

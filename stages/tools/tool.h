@@ -17,7 +17,7 @@ typedef struct ToolFix {
 
 typedef struct Tool {
     const char *name, *rules, *version;
-    json_t *programs, *drop;
+    json_t *programs, *drop, *focus;
     ToolFix *fixes;
     size_t fix_count;
 } Tool;

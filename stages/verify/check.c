@@ -1,9 +1,11 @@
 #include "stages/verify/check.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 #include "stages/prepare/job/runner.h"
+#include "stages/prepare/kept_caches.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"
@@ -73,13 +75,19 @@ static int check_execute(const CheckRun *check_run, Fork *fork, const Check *che
     if (check_run->traces)
         json_object_set_new(env, "GIT_TRACE2", json_sprintf("%s/" GIT_TRACE_FILE, fork->workspace->root));
     json_object_update(env, check->env);
+    json_object_update(env, (json_t *) check_run->env);
     SCOPED(strings_release) Strings recorder = {0};
+    if (check_run->focus)
+        strings_extend(&recorder, check_run->focus);
     if (check_run->ret_recording) {
         recording_wrapper(&recorder);
         json_set_text(env, "LSAN_OPTIONS", "detect_leaks=0");
     }
     ForkCommand command = {script, .env = env, .wrapper = &recorder, .part = check_run->part,
                            .services = SERVICES_REQUIRED};
+    if (check_run->budget_usec)
+        command.timeout_usec =
+            check_run->budget_usec - MIN(check_run->evidence.duration_usec, check_run->budget_usec - 1);
     const json_t *patterns = check->reports;
     bool has_reports = json_array_size(patterns) > 0;
 
@@ -165,11 +173,12 @@ int check_run_check(CheckRun *check_run, Fork *fork, const Check *check, Error *
     else if (!outcome_passed(&outcome))
         failure_weigh(check_run, fork, &outcome, &run);
     output_keep(&check_run->evidence, &outcome.run);
+    check_run->evidence.duration_usec += outcome.run.result.duration_usec;
     results_merge(&check_run->evidence.tests, &outcome.tests);
     return 0;
 }
 
-static int changes_list(const WorkspaceSpec *spec, const ObjectId *commit, Strings *out, bool *ret_adds, Error *err) {
+int commit_changes(const WorkspaceSpec *spec, const ObjectId *commit, Strings *out, bool *ret_adds, Error *err) {
     SCOPED(repo_release) Repo *repo = NULL;
 
     int r = repo_open(repo_path(spec->repo), &repo, err);
@@ -191,8 +200,7 @@ static int fork_renew(Fork *fork, Error *err) {
 }
 
 /* A `setup` that has to run again starts from before its first run, as it does in CI: it need not be repeatable. */
-static int commit_open(const Workspace *workspace, CheckRun *check_run, Placement placement, Fork *ret_fork,
-                       Error *err) {
+int check_run_open(CheckRun *check_run, const Workspace *workspace, Placement placement, Fork *ret_fork, Error *err) {
     const WorkspaceSpec *spec = &workspace->spec;
     SCOPED(strings_release) Strings changed = {0};
     bool adds = false;
@@ -201,11 +209,13 @@ static int commit_open(const Workspace *workspace, CheckRun *check_run, Placemen
         int r = fork_open(workspace, workspace_base(workspace), ret_fork, err);
         return r < 0 ? r : placement_change(ret_fork, placement, err);
     }
-    int r = changes_list(spec, check_run->commit, &changed, &adds, err);
+    int r = commit_changes(spec, check_run->commit, &changed, &adds, err);
     if (r < 0)
         return r;
     bool again = workspace_setup_reads(workspace, check_run->commit, &changed);
     r = fork_open(workspace, again ? workspace->pristine.name.text : workspace_base(workspace), ret_fork, err);
+    if (r >= 0 && again)
+        caches_lend(workspace, ret_fork);
     if (r >= 0)
         r = transfer_commit(ret_fork, &spec->commit, check_run->commit, err);
     if (r >= 0)
@@ -215,14 +225,13 @@ static int commit_open(const Workspace *workspace, CheckRun *check_run, Placemen
     return r >= 0 && again ? check_run_setup(check_run, ret_fork, err) : r;
 }
 
-/* Takes the fork, if it is the one in which a recorded check has failed. */
-static int recording_keep(const CheckRun *check_run, Fork *fork, Error *err) {
+int check_run_keep_recording(const CheckRun *check_run, Fork *fork, Error *err) {
     return check_run->ret_recording && !*check_run->ret_recording && *check_run->evidence.check
                ? recording_take(fork, check_run->commit, &check_run->evidence.log, check_run->ret_recording, err)
                : 0;
 }
 
-static bool check_is_apart(const Project *project, const Check *check) {
+bool check_is_apart(const Project *project, const Check *check) {
     const char *rootfs = check->rootfs;
     return rootfs && !text_equal(rootfs, project->rootfs);
 }
@@ -245,7 +254,7 @@ static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Plac
     if (r >= 0)
         r = fork_open(&apart, NULL, &fork, err);
     if (r >= 0 && spec->checkout)
-        r = transfer_ignored(&fork, spec->checkout, err);
+        r = transfer_ignored(&fork, spec->checkout, NULL, err);
     if (r >= 0)
         r = transfer_commit(&fork, NULL, first, err);
     if (r >= 0)
@@ -259,7 +268,7 @@ static int check_run_apart(const Workspace *workspace, CheckRun *check_run, Plac
     if (r >= 0)
         r = check_run_check(check_run, &fork, check, err);
     fork.workspace = workspace;
-    return r < 0 ? r : recording_keep(check_run, &fork, err);
+    return r < 0 ? r : check_run_keep_recording(check_run, &fork, err);
 }
 
 /* Runs the first 'count' checks in a fresh fork. */
@@ -269,7 +278,7 @@ static int round_run(const Workspace *workspace, size_t count, CheckRun *check_r
 
     if (count == 0)
         return error_set(err, -EINVAL, "there is no check to run");
-    int r = commit_open(workspace, check_run, placement, &fork, err);
+    int r = check_run_open(check_run, workspace, placement, &fork, err);
     for (size_t i = 0; r >= 0 && i < count && check_run->verification.verdict == VERDICT_PASSED; i++) {
         const Check *check = &project->checks[i];
         r = check_is_apart(project, check) ? check_run_apart(workspace, check_run, placement, check, err)
@@ -280,7 +289,9 @@ static int round_run(const Workspace *workspace, size_t count, CheckRun *check_r
     if (r >= 0 && check_run->observes &&
         fork_changes(&fork, &check_run->evidence.written, IGNORE_ERROR("patches are only less tidy")) < 0)
         strings_release(&check_run->evidence.written);
-    return r < 0 ? r : recording_keep(check_run, &fork, err);
+    if (r >= 0 && check_run->ret_left && !check_run->ret_left->client)
+        *check_run->ret_left = MOVE(fork);
+    return r < 0 ? r : check_run_keep_recording(check_run, &fork, err);
 }
 
 /* A check that is repeated may need what those before it built. Rounds count from 1. */
@@ -293,12 +304,12 @@ static size_t checks_in_round(const Project *project, int64_t round) {
     return count;
 }
 
-static void check_run_release(CheckRun *check_run) {
+void check_run_release(CheckRun *check_run) {
     evidence_release(&check_run->evidence);
 }
 
-int checks_run(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
-               Verification *ret_verification, Evidence *ret_evidence, Error *err) {
+static int rounds_run(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
+                      Verification *ret_verification, Evidence *ret_evidence, Fork *ret_left, Error *err) {
     const Project *project = workspace->spec.project;
     bool traces = ret_evidence && placement == PLACED_AS_USUAL && workspace->git->managed &&
                   placement_is_patch(workspace, commit);
@@ -306,7 +317,11 @@ int checks_run(const Workspace *workspace, const ObjectId *commit, Placement pla
 
     for (int64_t round = 1; passed && (round == 1 || checks_in_round(project, round) > 0); round++) {
         SCOPED(check_run_release)
-        CheckRun check_run = {commit, part, .observes = ret_evidence, .traces = traces,
+        CheckRun check_run = {commit,
+                              part,
+                              .observes = ret_evidence,
+                              .traces = traces,
+                              .ret_left = ret_left,
                               .verification.verdict = VERDICT_PASSED};
 
         int r = round_run(workspace, checks_in_round(project, round), &check_run, placement, err);
@@ -320,6 +335,17 @@ int checks_run(const Workspace *workspace, const ObjectId *commit, Placement pla
         }
     }
     return 0;
+}
+
+int checks_run(const Workspace *workspace, const ObjectId *commit, Placement placement, const char *part,
+               Verification *ret_verification, Evidence *ret_evidence, Error *err) {
+    return rounds_run(workspace, commit, placement, part, ret_verification, ret_evidence, NULL, err);
+}
+
+int checks_observe(const Workspace *workspace, Verification *ret_verification, Evidence *ret_evidence, Fork *ret_left,
+                   Error *err) {
+    return rounds_run(workspace, &workspace->spec.commit, PLACED_AS_USUAL, "check", ret_verification, ret_evidence,
+                      ret_left, err);
 }
 
 int checks_record(const Workspace *workspace, const ObjectId *commit, const char *part, Verification *ret_verification,
@@ -348,9 +374,9 @@ int checks_record_warm(const Recording *earlier, const ObjectId *commit, const c
     SCOPED(fork_release) Fork fork = {0};
     bool adds = false;
 
-    int r = changes_list(&workspace->spec, commit, &changed, &adds, err);
+    int r = commit_changes(&workspace->spec, commit, &changed, &adds, err);
     if (r < 0 || workspace_setup_reads(workspace, commit, &changed) ||
-        (r = recording_fork(earlier, workspace_base(workspace), &fork, err)) < 0 ||
+        (r = fork_open_restored(&earlier->fork, &earlier->written, workspace_base(workspace), &fork, err)) < 0 ||
         (r = transfer_commit(&fork, &workspace->spec.commit, commit, err)) < 0 ||
         (r = placement_change(&fork, PLACED_AS_USUAL, err)) < 0)
         return r;
@@ -361,7 +387,7 @@ int checks_record_warm(const Recording *earlier, const ObjectId *commit, const c
     FailureDigest digest = evidence_summary(cold, verification);
     if (r < 0 || !evidence_has_fingerprint(&check_run.evidence, &check_run.verification, digest.fingerprint))
         return r;
-    return recording_keep(&check_run, &fork, err);
+    return check_run_keep_recording(&check_run, &fork, err);
 }
 
 int checks_survey(const Workspace *workspace, const ObjectId *commit, const char *part, json_t *survey, Error *err) {

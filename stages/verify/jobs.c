@@ -335,6 +335,19 @@ int job_set_lead(JobSet *set, const char *key, const WorkspaceSpec **ret_spec, E
     return run_open(set, run, err);
 }
 
+int job_set_next_group(JobSet *set, size_t *place, const WorkspaceSpec **ret_spec, Error *err) {
+    while (*place < set->count) {
+        JobRun *run = set->runs[(*place)++];
+        bool is_first = is_usual(run) && run->job.role == CI_JOB_CHECK;
+        for (size_t i = 0; i + 1 < *place; i++)
+            is_first &= !set->runs[i]->project || !text_equal(set->runs[i]->job.group, run->job.group);
+        *ret_spec = &run->spec;
+        if (is_first)
+            return run_open(set, run, err) ?: 1;
+    }
+    return 0;
+}
+
 /* Sets the job's 'with_patch', and where that is a failure also its 'state'. A failure that is new gets a second try.
  */
 static int run_prove(JobSet *set, JobRun *run, const ObjectId *commit, const char *part, Verification *out,

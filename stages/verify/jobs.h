@@ -24,6 +24,10 @@ int job_set_conclude(const JobSet *set, Reproduction *ret_end, char **ret_reason
 /* In place of that search: the spec for the job with this key, or with NULL for the first. -ESRCH if it cannot run. */
 int job_set_lead(JobSet *set, const char *key, const WorkspaceSpec **ret_spec, Error *err);
 
+/* Gives the spec of one entry of each usual job that can run, from *place on, which starts at 0. Returns 0 after the
+ * last. */
+int job_set_next_group(JobSet *set, size_t *place, const WorkspaceSpec **ret_spec, Error *err);
+
 /* What the jobs besides the lead say of a commit. */
 typedef struct JobProof {
     Verification verification;

@@ -7,6 +7,7 @@
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
 #include "stages/common/pattern.h"
+#include "stages/prepare/kept_caches.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"
@@ -134,14 +135,18 @@ void failure_heed_control(const Workspace *workspace) {
 /* One of each pair of reruns is the control of placement.h. If that alone passes, more pairs tell whether it is luck or
  * the commit that makes it pass. The other is recorded, unless the failure is a leak, which a traced run cannot see. */
 static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err) {
+    Recording **recording = strstr(buffer_text(&failure->evidence.log), "LeakSanitizer") ? NULL : &failure->recording;
+
+    failure->reproduction = REPRODUCED;
+    if (failure->quick && quick_check_calibrate(failure->quick, recording))
+        return 0;
     failure->reproduction = REPRODUCTION_FLAKY;
     for (size_t pair = 0; pair < PAIR_LIMIT; pair++) {
         SCOPED(memory_release)
         char *plain = xformat("rerun %zu", 2 * pair + 1), *control = xformat("rerun %zu", 2 * pair + 2);
         Rerun reruns[] = {{workspace, &workspace->spec.commit, .part = plain}, {workspace, .part = control}};
 
-        if (pair == 0 && !strstr(buffer_text(&failure->evidence.log), "LeakSanitizer"))
-            reruns[0].ret_recording = &failure->recording;
+        reruns[0].ret_recording = pair == 0 ? recording : NULL;
         verify_together(reruns, COUNT_OF(reruns));
         for (size_t i = 0; i < COUNT_OF(reruns); i++)
             if (reruns[i].err.code < 0)
@@ -157,11 +162,8 @@ static int reruns_judge(const Workspace *workspace, Failure *failure, Error *err
     return 0;
 }
 
-int failure_observe(const Workspace *workspace, Failure *ret_failure, Error *err) {
-    Failure *failure = ret_failure;
-
-    int r =
-        verify_observe(workspace, &workspace->spec.commit, "check", &failure->verification, &failure->evidence, err);
+static int first_run(const Workspace *workspace, Failure *failure, Fork *ret_left, Error *err) {
+    int r = checks_observe(workspace, &failure->verification, &failure->evidence, ret_left, err);
     if (r < 0)
         return r;
     strings_extend(&failure->known, &failure->evidence.known);
@@ -174,9 +176,24 @@ int failure_observe(const Workspace *workspace, Failure *ret_failure, Error *err
     return r < 0 ? left_out_explain(workspace, r, err) : 0;
 }
 
+int failure_observe(const Workspace *workspace, Failure *ret_failure, Error *err) {
+    return first_run(workspace, ret_failure, NULL, err);
+}
+
 int reproduce(const Workspace *workspace, Failure *ret_failure, Error *err) {
-    int r = failure_observe(workspace, ret_failure, err);
-    return r < 0 || ret_failure->reproduction == REPRODUCTION_GREEN ? r : reruns_judge(workspace, ret_failure, err);
+    SCOPED(fork_release) Fork left = {0};
+    SCOPED(strings_release) Strings caches = {0};
+    uint64_t start_usec = realtime_usec();
+
+    int r = first_run(workspace, ret_failure, &left, err);
+    if (r < 0 || ret_failure->reproduction == REPRODUCTION_GREEN)
+        return r;
+    if (ret_failure->evidence.duration_usec >= CACHES_WORTHWHILE_USEC)
+        caches_list(&left, start_usec, &caches);
+    caches_give(&left, &caches, workspace_base(workspace), workspace->base.client);
+    ret_failure->filled_caches = caches.count > 0;
+    ret_failure->quick = quick_check_new(&left, &ret_failure->evidence, &ret_failure->verification);
+    return reruns_judge(workspace, ret_failure, err);
 }
 
 /* Only a check that reports its tests, or does nothing but run them, can have a failure excused. And if one test of the
@@ -198,11 +215,16 @@ static bool ancestor_find(const WorkspaceSpec *spec, const char *name, CommitInf
 }
 
 /* A test that failed there only once failed by chance. Where the commit cannot be run, nothing is known. */
-static json_t *green_survey(const Workspace *workspace, const char *last_green) {
+static json_t *green_survey(const Workspace *workspace, const char *last_green, const Failure *failure) {
     SCOPED(json_release) json_t *first = json_object(), *second = json_object();
     CommitInfo green;
+    QuickRun quick = {failure->quick, &green.id, .part = "last green"};
 
-    if (!ancestor_find(&workspace->spec, last_green, &green) ||
+    if (!ancestor_find(&workspace->spec, last_green, &green))
+        return NULL;
+    if (project_is_last_check(workspace->spec.project, failure->evidence.check) && !failure->evidence.tests.gap)
+        quick_runs(&quick, 1, 1);
+    if (quick.answer == QUICK_PASSED ||
         checks_survey(workspace, &green.id, "last green", first, IGNORE_ERROR("nothing is known then")) < 0 ||
         !survey_has_failures(first) ||
         checks_survey(workspace, &green.id, "last green", second, IGNORE_ERROR("nothing is known then")) < 0)
@@ -234,7 +256,7 @@ int failure_baseline(Workspace *workspace, const char *last_green, Failure *fail
     SCOPED(strings_release) Strings known = {0};
 
     if (may_have_old_failures(workspace, &failure->evidence))
-        green = green_survey(workspace, last_green);
+        green = green_survey(workspace, last_green, failure);
     if (!green && json_array_size(project->known_failures) == 0)
         return interrupt_check(err);
     int r = checks_survey(workspace, &workspace->spec.commit, "all checks", incident, err);
@@ -249,6 +271,7 @@ int failure_baseline(Workspace *workspace, const char *last_green, Failure *fail
 void failure_release(Failure *failure) {
     free(failure->excerpt);
     recording_release(&failure->recording);
+    quick_check_release(&failure->quick);
     strings_release(&failure->known);
     json_release(&failure->baseline);
     evidence_release(&failure->evidence);

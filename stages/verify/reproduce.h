@@ -1,6 +1,7 @@
 /* Step two: is the failure real, steady, and the project's own? */
 #pragma once
 
+#include "stages/verify/quick.h"
 #include "stages/verify/verify.h"
 
 typedef enum Reproduction { REPRODUCED, REPRODUCTION_GREEN, REPRODUCTION_FLAKY } Reproduction;
@@ -15,6 +16,8 @@ typedef struct Failure {
     bool steady;          /* A compiler, linter or formatter reported it, so it does not come and go. */
     bool has_complaints;  /* One of those reported something, perhaps beside tests that failed. */
     Recording *recording; /* Of a rerun that failed, for the fixers. May be NULL. */
+    bool filled_caches;   /* Which the workspace's later runs have. */
+    QuickCheck *quick;    /* May be NULL. */
     /* Completed by failure_baseline(). */
     Strings known;    /* Sorted: tests whose failure does not block a fix. */
     json_t *baseline; /* As in results/known.h, if there are known failures; else NULL. */

@@ -29,6 +29,11 @@ DEFINE_RELEASE(trials_release, Trials, trials_free)
  * several threads. The trial lives as long as 'trials'. */
 int trials_run(Trials *trials, Repo *repo, const Patch *patch, const char *fixer, const Trial **ret_trial, Error *err);
 
+/* Gives the patch a quick run, unless it has had its trial. Once per tree; safe from several threads.
+ * The reason of a failure goes to 'ret_verification', which may be NULL. */
+QuickAnswer trials_try_quickly(Trials *trials, Repo *repo, const Patch *patch, const char *fixer,
+                               Verification *ret_verification);
+
 /* A recording of a trial that failed, which lives as long as the trials; it may be NULL. Once per tree; safe from
  * several threads. */
 int trials_record(Trials *trials, const Trial *trial, const char *part, Recording **ret_recording, Error *err);
@@ -38,8 +43,9 @@ int trials_record(Trials *trials, const Trial *trial, const char *part, Recordin
 const Trial *trials_furthest(const Trials *trials, const FailedStep *first);
 
 /* Tells a fix from luck, for the final patch of a candidate whose trial passed as 'tree': it must pass twice more, and
- * the unpatched commit must fail once more. If not, *verification becomes a failure. A failure that a compiler, linter
- * or formatter reported costs no run. Once per tree; safe from several threads. */
+ * the unpatched commit must fail once more. If not, *verification becomes a failure. Quick runs do for that if they all
+ * agree. A failure that a compiler, linter or formatter reported costs no run. Once per tree; safe from several
+ * threads. */
 int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *tree, const char *fixer,
                    Verification *verification, Error *err);
 /* Whether the unpatched commit passed in trials_confirm(): the outcome is then `flaky`, and no candidate counts. */

@@ -35,8 +35,9 @@ PRINTF_LIKE(3, 4) void verification_set(Verification *verification, Verdict verd
 
 /* Starts zeroed. What a verification saw, for those who want more than its verdict. */
 typedef struct Evidence {
-    SandboxResult result; /* Of the last command that ran. */
-    Buffer log;           /* Its output. */
+    SandboxResult result;   /* Of the last command that ran. */
+    Buffer log;             /* Its output. */
+    uint64_t duration_usec; /* Of all the checks that ran. */
     FailedStep step;
     bool denied; /* The gateway refused it something. */
     /* Sorted: the files that `setup` and the checks wrote, ignored ones aside. Files that the patch only edits may be

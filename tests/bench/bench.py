@@ -18,13 +18,14 @@ import database  # noqa: E402
 import history  # noqa: E402
 import hooks  # noqa: E402
 import rows  # noqa: E402
+import speed  # noqa: E402
 import trees  # noqa: E402
 from harness.leaks import WorkerCgroups  # noqa: E402
 from harness.programs import Cli  # noqa: E402
 from harness.services import Daemon, SandboxService  # noqa: E402
 
-TREE_ROWS, LOADS = ["fork", "spare", "diff", "live", "webhook"], ["idle", "busy"]
-ROWS = [*TREE_ROWS, "hooks", "queue", "idle", "postgres"]
+TREE_ROWS, LOADS = ["fork", "cli", "spare", "diff", "live", "webhook"], ["idle", "busy"]
+ROWS = [*TREE_ROWS, "hooks", "queue", "idle", "postgres", *speed.ROWS]
 TREES = ["1000", "10000", "100000", "linux"]
 LARGE, SMALL = "100,000", "1,000"
 Figure = namedtuple("Figure", "tree load work ours peer theirs")
@@ -60,9 +61,11 @@ def targets(figures):
     growth = [diffs[LARGE] / diffs[SMALL]] if LARGE in diffs and SMALL in diffs else []
     yield f"fork: 3 times faster than {rows.NSPAWN}", ratios(rows.FORK, rows.NSPAWN), 3, True
     yield f"fork: 100 times faster than {rows.WORKTREE} at {LARGE}", ratios(rows.FORK, rows.WORKTREE, LARGE), 100, True
+    yield "cli: at most twice the time of `bwrap --tmp-overlay`", ratios(rows.CLI), 0.5, True
     yield "spare: at least as fast as `bwrap --tmp-overlay`", ratios(rows.SPARE), 1, True
     yield f"diff: at {LARGE} files, at most 1.5 times the cost at {SMALL}", growth, 1.5, False
     yield "live: all answer, under 3 MB each", [f.ours / 1e6 for f in figures if f.work == rows.MEMORY], 3, False
+    yield f"webhook: level with the script at {SMALL}", ratios(rows.WEBHOOK, tree=SMALL), 1, True
     yield f"webhook: 10 times faster than the script at {LARGE}", ratios(rows.WEBHOOK, tree=LARGE), 10, True
 
 
@@ -127,6 +130,8 @@ def parse():
     parser.add_argument("--trees", type=choices(TREES, True), default=TREES, help="numbers of files, or linux")
     parser.add_argument("--webhook-trees", type=choices(TREES, True), default=TREES[:3], help="those for that row")
     parser.add_argument("--loads", type=choices(LOADS), default=LOADS, help=",".join(LOADS))
+    names = list(speed.SUBJECTS)
+    parser.add_argument("--projects", type=choices(names), default=names, help="those for the rows of repairs")
     return parser.parse_args()
 
 
@@ -164,6 +169,9 @@ def main():
                         os.environ, DARN_STATE=f"{own}/state"
                     ):
                         database.report(Path(own))
+                if set(chosen) & set(speed.ROWS):
+                    with tempfile.TemporaryDirectory(dir=os.path.dirname(folder)) as own, patch.dict(os.environ):
+                        speed.report(Path(own), chosen, options.projects)
                 for name in options.trees:
                     info = measure_tree(name, options, Path(folder), figures)
             except (AssertionError, subprocess.CalledProcessError) as error:

@@ -25,6 +25,7 @@ if {CHECK}; then exit 1; fi
 git checkout -q -- {STATE_FILE}; git apply "$0.patch"; {CHECK}"""
 FORK, WORKTREE, SPARE, DIFF = "fork, `true`, destroy", "`git worktree add`", "`true` in a spare", "fork, edit, diff"
 MEMORY, WEBHOOK, NSPAWN = f"memory of each of {LIVE}", "webhook to verified patch", "`systemd-nspawn --ephemeral`"
+CLI = "`darn sandbox fork` and `exec`"
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 numbers = itertools.count()
 
@@ -124,6 +125,21 @@ class Rows:
         yield FORK, ours, NSPAWN, theirs
         worktree = ["git", "-C", self.tree.path, "worktree", "add", "-q", "--detach"]
         yield FORK, ours, WORKTREE, self.peer(lambda: timed([*worktree, self.fresh_path()]), most=5)
+
+    def cli(self):
+        """As a person or an agent forks: again and again, with a moment in between."""
+
+        def sample():
+            name = f"fork-{next(numbers)}"
+            time.sleep(0.3)
+            script = '"$0" sandbox fork base "$1" >/dev/null && exec "$0" sandbox exec "$1" -- true'
+            seconds = timed(["sh", "-c", script, BUILD / "darn", name])
+            run(BUILD / "darn", "sandbox", "rm", name)
+            return seconds
+
+        theirs = self.peer(lambda: timed(self.bwrap("true"))) if has_bwrap() else None
+        yield CLI, self.darn(sample, seconds=3), "`bwrap --tmp-overlay`", theirs
+        run(*self.driver("spares", "base", 0))
 
     def spare(self):
         def sample():

@@ -53,6 +53,26 @@ def npm(spec):
     return fetch
 
 
+def pypi(spec):
+    def fetch(folder):
+        with tempfile.TemporaryDirectory() as downloads:
+            run(
+                "/usr/bin/python3",
+                "-m",
+                "pip",
+                "download",
+                "-q",
+                "--no-deps",
+                "--no-binary",
+                spec.split("==")[0],
+                spec,
+                cwd=downloads,
+            )
+            run("tar", "-xf", *Path(downloads).iterdir(), "-C", folder, "--strip-components=1", "--no-same-owner")
+
+    return fetch
+
+
 def python_tools(source):
     return {
         "formatter": (f"ruff format -n {source}", f"ruff format -n --check {source}"),

@@ -84,18 +84,37 @@ static char *apply_command(const json_t *result, bool managed, const char *patch
     return xformat("git -C %s%s apply --whitespace=nowarn %s", folder, managed ? "" : " --git-dir=/dev/null", file);
 }
 
-/* Its name comes from its content, so that no later run replaces it with another patch. */
-static int patch_save(const Invocation *call, const FixView *fix, json_t *result, Error *err) {
+/* Its name comes from its content, so that no later run replaces it with another patch. The caller frees *ret_path. */
+static int patch_write(const Invocation *call, const json_t *candidate, char **ret_path, Error *err) {
     SCOPED(memory_release) char *folder = xformat("%s/patches-%u", call->state, (unsigned) geteuid());
-    SCOPED(memory_release) char *path = xformat("%s/%.12s.patch", folder, candidate_view_read(fix->winner).commit);
     SCOPED(buffer_release) Buffer diff = {0};
 
-    json_bytes_read(json_object_get(fix->winner, "patch_bytes"), &diff);
+    *ret_path = xformat("%s/%.12s.patch", folder, candidate_view_read(candidate).commit);
+    json_bytes_read(json_object_get(candidate, "patch_bytes"), &diff);
     int r = directory_create(AT_FDCWD, folder, 0700, err);
     if (r >= 0)
-        r = file_replace(AT_FDCWD, path, diff.data, diff.size, 0600, err);
+        r = file_replace(AT_FDCWD, *ret_path, diff.data, diff.size, 0600, err);
+    return r < 0 ? error_add(err, r, "cannot save the patch") : 0;
+}
+
+static int interruption_explain(const Invocation *call, const json_t *proved, Error *err) {
+    CandidateView candidate = candidate_view_read(proved);
+    SCOPED(memory_release) char *path = NULL;
+
+    if (patch_write(call, proved, &path, IGNORE_ERROR("the interruption is what counts")) < 0)
+        return -EINTR;
+    return error_set(err, -EINTR,
+                     "interrupted. The patch from %s had passed its check%s, though other checks may not have seen it. "
+                     "Nothing was changed; it is saved as %s",
+                     candidate.fixer, json_array_size(candidate.flags) > 0 ? ", flagged" : "", path);
+}
+
+static int patch_save(const Invocation *call, const FixView *fix, json_t *result, Error *err) {
+    SCOPED(memory_release) char *path = NULL;
+
+    int r = patch_write(call, fix->winner, &path, err);
     if (r < 0)
-        return error_add(err, r, "cannot save the patch");
+        return r;
     SCOPED(memory_release) char *command = apply_command(result, fix->managed, path);
     json_set_text(result, "patch_file", path);
     /* A proof for --apply that did not hold leaves nothing to recommend. */
@@ -122,7 +141,8 @@ static int fix_run(const Invocation *call, Error *err) {
 
     int r = spec_build(call, spec, err);
     if (r < 0 || (r = progress_job_run(call, "fix", spec, totals, &result, err)) < 0)
-        return r;
+        return json_object_get(totals, "proved") ? interruption_explain(call, json_object_get(totals, "proved"), err)
+                                                 : r;
     json_object_update(result, totals);
     json_object_set_new(result, "applied", json_false());
 

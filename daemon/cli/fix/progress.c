@@ -22,7 +22,8 @@ typedef struct Progress {
     size_t drawn; /* Lines on the screen that the next drawing replaces. */
     unsigned ticks;
     Buffer setup_log;
-    json_t *cost; /* {"tokens", "micros", "turns"} that models have used. */
+    json_t *proved; /* The last candidate that passed, of the unflagged ones if there are any. */
+    json_t *cost;   /* {"tokens", "micros", "turns"} that models have used. */
 } Progress;
 
 static void text_replace(char **text, const char *value) {
@@ -173,13 +174,21 @@ static void on_spend(Progress *progress, const json_t *event) {
         json_integer_set(sum, json_integer_value(sum) + json_get_int(event, key));
 }
 
+static void on_proved(Progress *progress, const json_t *event) {
+    if (progress->proved && json_array_size(json_object_get(progress->proved, "flags")) == 0 &&
+        json_array_size(json_object_get(event, "flags")) > 0)
+        return;
+    json_decref(progress->proved);
+    progress->proved = json_deep_copy(event);
+}
+
 static void on_event(void *userdata, const json_t *event) {
     static const struct {
         const char *name;
         void (*handle)(Progress *progress, const json_t *event);
     } handlers[] = {
         {"plan", on_plan},   {"stage", on_stage}, {"candidate", on_candidate}, {"log", on_log}, {"note", on_note},
-        {"spend", on_spend}, {"job", on_job},
+        {"spend", on_spend}, {"job", on_job},     {"proved", on_proved},
     };
 
     for (size_t i = 0; i < COUNT_OF(handlers); i++)
@@ -195,6 +204,7 @@ static void progress_release(Progress *progress) {
     free(progress->rows);
     buffer_release(&progress->setup_log);
     json_release(&progress->cost);
+    json_release(&progress->proved);
 }
 
 int progress_job_run(const Invocation *call, const char *name, json_t *spec, json_t *totals, json_t **ret_result,
@@ -212,6 +222,8 @@ int progress_job_run(const Invocation *call, const char *name, json_t *spec, jso
     int r = job_run(name, call->state, spec, &watcher, ret_result, err);
     progress_erase(&progress);
     json_object_set(totals, "cost", progress.cost);
+    if (r == -EINTR)
+        json_object_set(totals, "proved", progress.proved);
     if (progress.setup_log.size > 0)
         json_object_set_new(totals, "log", json_textn(progress.setup_log.data, progress.setup_log.size));
     return r;

@@ -255,6 +255,8 @@ void fix_summary_print(const json_t *result) {
     }
     left_out_print(result);
     cost_print(&words, &fix);
+    if (json_object_get(result, "time"))
+        print_styled(stdout, STYLE_DIM, "\nTook %s\n", words_time(&words, json_object_get(result, "time")));
     if (json_get_text(result, "as_of"))
         print_styled(stdout, STYLE_YELLOW, "\nThis ran with the packages of %.10s. For today's, use --as-of now.\n",
                      json_get_label(result, "as_of"));

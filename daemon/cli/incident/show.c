@@ -83,6 +83,7 @@ static void failure_print(const FailureView *failure) {
     table_fact(&table, "Tests", STYLE_PLAIN, render_list(&table.words, failure->failed_tests));
     table_fact(&table, "Already failing", STYLE_PLAIN, render_list(&table.words, failure->known_failures));
     table_fact(&table, "Fingerprint", STYLE_PLAIN, failure->fingerprint);
+    table_fact(&table, "Repair took", STYLE_PLAIN, words_time(&table.words, failure->time));
     if (failure->drift && json_array_size(failure->drifted) == 0)
         table_fact(&table, "Drift", STYLE_PLAIN, "a dependency has probably changed");
     FOR_EACH_ITEM (change, failure->drifted)

@@ -1,8 +1,10 @@
 #include "git/checkout/checkout_git.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 
 #include "base/fs.h"
+#include "base/quantity.h"
 #include "base/text.h"
 #include "git/checkout/view.h"
 #include "git/objects.h"
@@ -215,7 +217,8 @@ static int state_export(Export *export, const Checkout *checkout, Error *err) {
     return r;
 }
 
-int checkout_export_git(const Checkout *checkout, const char *kept_branch, const char *git_dir, Error *err) {
+int checkout_export_git(const Checkout *checkout, const char *kept_branch, const char *have, const char *git_dir,
+                        Error *err) {
     SCOPED(memory_release) char *target = path_absolute(git_dir), *store = NULL;
     SCOPED(export_release) Export export = {.git_dir = target, .kept_branch = kept_branch};
 
@@ -230,9 +233,24 @@ int checkout_export_git(const Checkout *checkout, const char *kept_branch, const
         r = state_export(&export, checkout, err);
     if (r >= 0)
         r = view_git_path(&export.view, "objects", &store, err);
+    if (*have)
+        buffer_printf(&export.revisions, "^%s\n^%s^{tree}\n", have, have);
     if (r >= 0)
         r = pack_export_from(view_call(&export.view, NULL), store, true, &export.revisions, target, err);
     return r < 0 ? error_add(err, r, "cannot copy the git state of '%s'", checkout->top) : 0;
+}
+
+char *checkout_history_shape(const Checkout *checkout) {
+    SCOPED(view_release) View view = {0};
+    SCOPED(memory_release) char *shallow = NULL, *objects = NULL;
+    Buffer shape = {0};
+    Error err = {0};
+
+    if (view_open(checkout->top, true, &view, &err) < 0 || view_git_path(&view, "shallow", &shallow, &err) < 0 ||
+        view_git_path(&view, "objects", &objects, &err) < 0 || view_read_optional(shallow, GIB, &shape, &err) < 0 ||
+        store_is_partial(objects))
+        buffer_printf(&shape, "%" PRIu64, realtime_usec());
+    return buffer_take(&shape);
 }
 
 int checkout_untracked_folders(const Checkout *checkout, Strings *out_paths, Error *err) {

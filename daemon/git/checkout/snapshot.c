@@ -94,6 +94,13 @@ static int file_store(Reader *reader, const ListedFile *file, TreeEdit *ret_edit
         return 0;
     }
 
+    if (S_ISREG(status.st_mode) && (uint64_t) status.st_size > LARGE_FILE_SIZE &&
+        (uint64_t) status.st_size <= FILE_SIZE_LIMIT) {
+        SCOPED(fd_release) int fd = open_beneath(reader->top_fd, file->path, O_RDONLY | O_NONBLOCK, 0);
+        ret_edit->mode = entry_mode_of(status.st_mode);
+        return fd < 0 ? error_add(err, fd, "cannot read '%s'", file->path)
+                      : blob_write_from(reader->repo, fd, (uint64_t) status.st_size, &ret_edit->oid, err);
+    }
     r = entry_read(reader->top_fd, file->path, FILE_SIZE_LIMIT, &entry, err);
     if (r == -EFBIG)
         return error_set(err, r, "'%s' is larger than the limit of %s; add it to .gitignore", file->path,

@@ -65,6 +65,15 @@ static int entry_visit(const Level *level, const char *path, const Entry *entry,
     return level->visitor->file ? level->visitor->file(level->visitor->userdata, whole, entry, err) : 0;
 }
 
+static int large_visit(const Level *level, const TreeEdit *edit, Error *err) {
+    SCOPED(memory_release) char *whole = level_path(level, edit->path);
+    SCOPED(fd_release) int fd = -1;
+
+    int r = blob_open(level->repo, &edit->oid, edit->mode, level->top->path, &fd, err);
+    return r < 0 ? error_add(err, r, "cannot read '%s'", edit->path)
+                 : level->visitor->large(level->visitor->userdata, whole, fd, err);
+}
+
 /* The submodule's commit so far, if its files can be moved on from there; else "". */
 static ObjectId module_start(const Step *step, const char *path, Repo *module) {
     SCOPED(tree_release) git_tree *tree = NULL;
@@ -184,6 +193,8 @@ static int level_visit(const Level *level, const ObjectId *from, const ObjectId 
             r = module_visit(&step, edit, err);
         else if (S_ISREG(edit->mode) && rules_convert(rules))
             *ARRAY_PUSH(converted, count) = (StoredFile){edit->path, edit->mode, id_from_oid(&edit->oid), rules};
+        else if (level->visitor->large && S_ISREG(edit->mode) && blob_is_large(level->repo, &edit->oid))
+            r = large_visit(level, edit, err);
         else if (level->visitor->file &&
                  (r = blob_read(level->repo, &edit->oid, edit->mode, FILE_SIZE_LIMIT, &entry, err)) < 0)
             return error_add(err, r, "cannot read '%s'", edit->path);

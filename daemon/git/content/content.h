@@ -45,6 +45,8 @@ typedef struct ContentVisitor {
     void (*left_out)(void *userdata, const char *path);
     void *userdata;
     const Strings *only; /* Sorted: the only paths to visit. NULL for all. */
+    /* If set, it gets a large file that nothing converts in place of 'file', as a descriptor with its mode. */
+    int (*large)(void *userdata, const char *path, int fd, Error *err);
 } ContentVisitor;
 
 /* Visits what turns the work tree of 'from', or an empty one with NULL, into that of 'to'. The cost follows the

@@ -13,6 +13,7 @@ typedef struct Task Task;
 typedef struct Feed Feed;
 typedef struct Triage Triage;
 typedef struct Housekeeping Housekeeping;
+typedef struct Warming Warming;
 typedef struct Posting Posting;
 typedef struct Sending Sending;
 typedef struct NomadSync NomadSync;
@@ -72,6 +73,7 @@ struct Engine {
     Feed *feeds;     /* One per project, as a list. */
     Triage *triages; /* One per project with a forge, as a list. */
     Housekeeping *housekeeping;
+    Warming *warming;      /* NULL until it is first wanted. */
     Posting *postings;     /* The comments being written, as a list. */
     Sending *sendings;     /* The notifications being sent, as a list. */
     NomadSync *nomad_sync; /* NULL without workers. */

@@ -1,5 +1,6 @@
 #include "incident/intake/arrival.h"
 
+#include "incident/records/warming.h"
 #include <inttypes.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -288,6 +289,7 @@ static int success_apply(Arrival *arrival) {
     SCOPED(incident_release) Incident incident = {0};
     Db *db = arrival->engine->db;
 
+    warming_want(arrival->engine, arrival->project->name, ref);
     if (!text_after(ref, UNKNOWN_REF_PREFIX))
         recall_green(db, arrival->project->name, ref, NULL, arrival->finding.sha, "signal");
     if (!incident_load(db, incident_find(arrival), &incident) || !incident_is_open(&incident) || !incident.jobs ||

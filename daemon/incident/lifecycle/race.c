@@ -10,6 +10,7 @@
 #include "incident/lifecycle/submissions.h"
 #include "incident/records/logbook.h"
 #include "incident/records/recall.h"
+#include "incident/records/warming.h"
 #include "incident/workers/worker_plan.h"
 #include "stages/race/repair_result.h"
 #include "store/intake/upstream.h"
@@ -82,6 +83,8 @@ static void race_done(IncidentTxn *txn, const JobEnd *end) {
     }
 
     recall_learn(txn, &result);
+    if (result.filled_caches)
+        warming_want(txn->engine, incident->project, incident->ref);
     if (result.outcome == REPAIR_GROUPED) {
         group_join(txn, &result);
         return;

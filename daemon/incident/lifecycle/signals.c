@@ -1,6 +1,7 @@
 #include "incident/lifecycle/signals.h"
 
 #include "base/text.h"
+#include "incident/records/warming.h"
 #include "store/intake/upstream.h"
 #include "store/records/recall.h"
 #include "store/records/saves.h"
@@ -49,6 +50,8 @@ int signal_take(Engine *engine, const Signal *signal, int64_t request, SignalRec
                      .reason = ignored,
                      .result = ignored ? INTAKE_IGNORED : INTAKE_STORED};
 
+    if (signal->kind == SIGNAL_SUCCESS)
+        warming_want(engine, signal->project, signal->ref);
     if (signal->kind == SIGNAL_SUCCESS && signal->sha)
         recall_green(db, signal->project, signal->ref, NULL, signal->sha, "signal");
     if (!ignored && signal->kind == SIGNAL_FILES)

@@ -31,11 +31,12 @@ void recall_learn(IncidentTxn *txn, const RepairResult *result) {
     const Incident *incident = &txn->incident;
     bool green = result->outcome == REPAIR_GREEN, trusted = result->origin != ORIGIN_UNTRUSTED;
     SCOPED(json_release)
-    json_t *failure = json_pack(
-        "{s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:O*, s:O*, s:s*, s:O*}", "excerpt", result->excerpt, "fingerprint",
-        result->fingerprint, "failed_tests", result->failed_tests, "known_failures", result->known_failures, "culprit",
-        result->culprit, "drift", result->checked ? json_boolean(result->drift) : NULL, "drifted", result->drifted,
-        "baseline", result->baseline, "failed_check", result->check, "job_choice", result->job_choice);
+    json_t *failure = json_pack("{s:s*, s:s*, s:O*, s:O*, s:O*, s:o*, s:O*, s:O*, s:s*, s:O*, s:O*}", "excerpt",
+                                result->excerpt, "fingerprint", result->fingerprint, "failed_tests",
+                                result->failed_tests, "known_failures", result->known_failures, "culprit",
+                                result->culprit, "drift", result->checked ? json_boolean(result->drift) : NULL,
+                                "drifted", result->drifted, "baseline", result->baseline, "failed_check", result->check,
+                                "job_choice", result->job_choice, "time", result->time);
 
     recall_store_failure(txn->db, incident->id, green || result->outcome == REPAIR_INFRA ? NULL : failure, trusted);
     if (green && (trusted || !text_after(incident->ref, "refs/heads/")))

@@ -243,6 +243,7 @@ static int winner_prove(Fix *fix, Candidate *winner, RepairResult *repair, Error
     if (r < 0 || (r = snapshot_repair(fix, submission, &again, err)) < 0)
         return r;
     repair->usage = repair_result_keep(repair, json_deep_copy(again.usage));
+    repair->time = repair_result_keep(repair, json_deep_copy(again.time));
 
     Candidate *judged = again.candidates.items;
     RepairOutcome outcome =

@@ -9,6 +9,9 @@
  * The result is a RepairResult. A candidate's commit is 'sha' plus its patch, and is pinned in the mirror. */
 int job_race(const Job *job, json_t *result, Error *err);
 
+/* warm.c */
+int job_warm(const Job *job, json_t *result, Error *err);
+
 /* The spec's history, with 'last_green' chosen from its 'greens'. */
 RepairHistory race_history(Repo *repo, const Job *job);
 

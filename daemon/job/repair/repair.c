@@ -8,6 +8,7 @@
 #include "stages/ci/ci.h"
 #include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
+#include "stages/common/timing.h"
 #include "stages/culprit/tool_drift.h"
 #include "stages/guard/flags/flags.h"
 #include "stages/prepare/left_out.h"
@@ -307,7 +308,9 @@ int repair_run(const WorkspaceSpec *spec, const RepairOptions *options, RepairRe
         result->jobs = repair_result_keep(result, job_set_rows(repair.jobs));
         result->job_choice = repair_result_keep(result, json_incref(job_set_choice(repair.jobs)));
     }
+    result->filled_caches = repair.failure.filled_caches && !spec->checkout;
     repair_release(&repair);
+    result->time = repair_result_keep(result, timing_to_json());
     result->usage = repair_result_keep(result, usage_total_json());
     return interrupt_check(err);
 }

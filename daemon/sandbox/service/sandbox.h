@@ -64,7 +64,8 @@ typedef struct Sandbox {
 
     struct Sandbox *spares[SANDBOX_SPARE_LIMIT]; /* Unlisted, each with the copy that it came from as its 'frozen'. */
     size_t spare_count;
-    uint64_t spares_due_usec; /* None is made before then, on the monotonic clock. */
+    _Atomic uint64_t spares_until_usec; /* When the one that nobody asked for goes, on the monotonic clock; else 0. */
+    uint64_t spares_due_usec;           /* None is made before then, on the monotonic clock. */
 } Sandbox;
 
 /* The caller fills in the first two groups of fields, the labels and the volume, which the sandbox then owns. */

@@ -8,6 +8,7 @@
 #define AGE_LIMIT_USEC (5 * USEC_PER_MINUTE)
 /* A snapshot stalls the pool's writers, so the taker's first command gets a head start on the replacement. */
 #define HEAD_START_USEC (25 * USEC_PER_MSEC)
+#define EXPECTATION_USEC (2 * USEC_PER_MINUTE)
 #define BUSY_RETRY_USEC (250 * USEC_PER_MSEC)
 #define FAILURE_RETRY_USEC (10 * USEC_PER_SEC)
 
@@ -33,8 +34,17 @@ Sandbox *spares_take(Sandbox *parent, const json_t *policy) {
     return NULL;
 }
 
+void spares_expect(Sandbox *parent) {
+    if (parent->spares_wanted > 0 && !parent->spares_until_usec)
+        return;
+    parent->spares_wanted = 1;
+    parent->spares_until_usec = monotonic_usec() + EXPECTATION_USEC;
+}
+
 static Sandbox *unwanted_take(Sandbox *parent) {
     HOLD(&parent->mutex);
+    if (parent->spares_until_usec && monotonic_usec() >= parent->spares_until_usec)
+        parent->spares_wanted = 0;
     for (size_t i = 0; i < parent->spare_count; i++)
         if (parent->spare_count > parent->spares_wanted || !spare_is_fresh(parent, parent->spares[i]))
             return spare_remove(parent, i);

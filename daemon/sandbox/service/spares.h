@@ -11,3 +11,6 @@ Sandbox *spares_take(Sandbox *parent, const json_t *policy);
 uint64_t spares_tend(Sandbox *parent);
 /* Drops those that are stale or no longer wanted. */
 void spares_prune(Sandbox *parent);
+
+/* One fork is often followed by more, so a parent with no spares keeps one for a while. Needs its lock. */
+void spares_expect(Sandbox *parent);

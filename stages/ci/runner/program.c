@@ -271,6 +271,8 @@ static int steps_run(const Frame *frame, const json_t *steps, size_t first, size
             fprintf(stderr, "darn-ci: %s\n", err.message);
             json_object_set_new(step, "prepares", json_true());
         }
+        if (status == 0 && first > 0 && step_is_at(step, RUNNER_LAST))
+            exit(0);
         if (status == 0)
             continue;
         *ret_failed = *ret_failed ?: step;

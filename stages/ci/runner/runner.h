@@ -34,9 +34,10 @@
 #define RUNNER_SECRET ", without its secret"
 
 /* Variables that hold places, as "FILE:LINE", with a line end before and after each. A step at the first ends the job
- * before it starts, and one at the second may fail. */
+ * before it starts, one at the second may fail, and one at the third is the last. */
 #define RUNNER_STOP "DARN_CI_STOP"
 #define RUNNER_EXCUSED "DARN_CI_EXCUSED"
+#define RUNNER_LAST "DARN_CI_LAST"
 
 enum { RUNNER_BROKEN = 125 };
 

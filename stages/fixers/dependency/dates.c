@@ -20,8 +20,9 @@ static int checks_try(const DateSearch *search, const Workspace *workspace, json
     int r = fork_open(workspace, workspace_base(workspace), &fork, err);
     FOR_EACH_CHECK (check, workspace->spec.project) {
         SCOPED(fork_run_release) ForkRun run = {0};
-        ForkCommand command = {check->run, .env = check->env, .part = search->attempt->part,
-                               .services = SERVICES_REQUIRED};
+        ForkCommand command = {check->run, .env = check->env,
+                               .wrapper = quick_check_focus(search->attempt->failure->quick),
+                               .part = search->attempt->part, .services = SERVICES_REQUIRED};
         if (r >= 0 && passed && (r = fork_run(&fork, &command, &run, err)) >= 0)
             passed = fork_run_passed(&run);
     }

@@ -44,7 +44,8 @@ static int wishes_try(Search *search, json_t *wishes, const json_t *rejected, Er
     search->tries_left--;
     int r = offer_build(attempt, wishes, NULL, &offer, err);
     if (r >= 0 && offer.patch.count > 0 && (r = patch_summarize(&offer.patch, &summary, err)) >= 0 &&
-        !json_has_string(rejected, summary.digest))
+        !json_has_string(rejected, summary.digest) &&
+        trials_try_quickly(attempt->trials, attempt->fork->repo, &offer.patch, "dependency", NULL) < QUICK_SAME)
         r = attempt_try(attempt, &offer.patch, &trial, err);
     if (r < 0 || !trial_passed(trial))
         return r < 0 ? r : 0;

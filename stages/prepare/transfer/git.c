@@ -37,12 +37,13 @@ void git_draft_release(GitDraft *draft) {
 }
 
 /* A watched checkout may have gone on since its snapshot. HEAD is then the snapshot's, and the other refs today's. */
-static int checkout_draft(const Fork *fork, const GitDraft *draft, Error *err) {
+static int checkout_draft(const Fork *fork, const Move *move, const GitDraft *draft, Error *err) {
     const WorkspaceSpec *spec = &fork->workspace->spec;
     const GitState *state = fork->workspace->git;
 
     int r = state->current ? 0 : repo_export_git(fork->repo, NULL, &state->head, spec->ref, draft->git_dir, err);
-    return r < 0 ? r : checkout_export_git(spec->checkout, state->current ? NULL : spec->ref ?: "", draft->git_dir, err);
+    return r < 0 ? r : checkout_export_git(spec->checkout, state->current ? NULL : spec->ref ?: "",
+ move->holdings ? move->holdings->head.hex : "", draft->git_dir, err);
 }
 
 int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Error *err) {
@@ -59,7 +60,7 @@ int transfer_git_upload(Fork *fork, const Move *move, SandboxUpload *upload, Err
     if (r >= 0 && move->was_default)
         r = sandbox_upload_entry(upload, branch, ENTRY_ABSENT, "", 0, err);
     if (r >= 0)
-        r = !move->from && state->managed ? checkout_draft(fork, &draft, err)
+        r = !move->from && state->managed ? checkout_draft(fork, move, &draft, err)
                                           : repo_export_git(fork->repo, have, move->to, spec->ref, draft.git_dir, err);
     /* An export from a commit to itself holds just the tags. */
     if (r >= 0 && move->retag)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stages/common/scratch.h"
-#include "stages/prepare/fork.h"
+#include "stages/prepare/transfer/transfer.h"
 
 /* Starts zeroed. A ".git" on the host, whose files are laid over that of a folder in the sandbox. */
 typedef struct GitDraft {
@@ -18,8 +18,9 @@ typedef struct Move {
     const ObjectId *from, *to; /* 'from' is NULL for an empty sandbox. */
     bool was_default;          /* The sandbox's git is on the default branch, whichever ours is. */
     bool retag;
-    Buffer changed; /* Each path ends in NUL. */
-    bool listed;    /* Whether 'changed' is enough to mend the index. */
+    Holdings *holdings; /* With no 'from', what a sandbox that is not empty has of the checkout. May be NULL. */
+    Buffer changed;     /* Each path ends in NUL. */
+    bool listed;        /* Whether 'changed' is enough to mend the index. */
 } Move;
 
 /* Adds the files of .git to the upload that holds the commit's files. */

@@ -1,5 +1,7 @@
 #include "stages/prepare/transfer/transfer.h"
 
+#include <inttypes.h>
+
 #include "base/redact.h"
 #include "base/text.h"
 #include "git/checkout/checkout_git.h"
@@ -94,7 +96,7 @@ static bool untracked_skips(const Survey *survey, const char *path, const struct
            strings_search(&selection->ignored, path);
 }
 
-static int entries_upload(Survey *survey, const Strings *entries, SandboxUpload *upload, Error *err) {
+static void entries_survey(Survey *survey, const Strings *entries, Strings *out) {
     Selection *selection = survey->userdata;
 
     FOR_EACH_STRING (entry, entries) {
@@ -114,11 +116,51 @@ static int entries_upload(Survey *survey, const Strings *entries, SandboxUpload 
             survey->count = count;
             continue;
         }
-        int r = survey_upload(survey, upload, err);
-        if (r < 0)
-            return r;
+        strings_extend(out, &survey->paths);
     }
-    return 0;
+}
+
+static void paths_take(const Strings *stamped, Strings *out) {
+    FOR_EACH_STRING (record, stamped)
+        strings_adopt(out, xstrndup(record, (size_t) ((strrchr(record, '\n') ?: record) - record)));
+    strings_sort(out);
+}
+
+/* Narrows the survey's paths to those that the sandbox lacks, and lists those that it must lose. The young ones would
+ * pass for newer than its sources. A file that has just been written may change again under the same stamp. */
+static void holdings_compare(Holdings *holdings, Survey *survey, Strings *out_gone, Strings *out_young) {
+    SCOPED(strings_release) Strings all = MOVE(survey->paths), before = MOVE(holdings->ignored);
+    uint64_t now = realtime_usec();
+
+    strings_sort(&all);
+    paths_take(&before, out_gone);
+    strings_subtract(out_gone, &all);
+    FOR_EACH_STRING (path, &all) {
+        struct stat status = {0};
+        (void) fstatat(survey->dir_fd, path, &status, AT_SYMLINK_NOFOLLOW);
+        bool settled = (uint64_t) (status.st_ctime + 1) * USEC_PER_SEC < now;
+        char *record =
+            xformat("%s\n%jx %jx %jx.%lx %" PRIx64, path, (uintmax_t) status.st_ino, (uintmax_t) status.st_size,
+                    (uintmax_t) status.st_ctime, status.st_ctim.tv_nsec, settled ? 0 : now);
+        bool is_new = !strings_search(&before, record);
+        if (is_new)
+            strings_add(&survey->paths, path);
+        if (is_new && *holdings->head.hex && (uint64_t) (status.st_mtime + 1) * USEC_PER_SEC > holdings->born_usec)
+            strings_add(out_young, path);
+        strings_adopt(&holdings->ignored, record);
+    }
+    strings_sort(&holdings->ignored);
+    holdings->sent += survey->paths.count + out_gone->count;
+}
+
+static int young_backdate(Fork *fork, const Holdings *holdings, const Strings *young, Error *err) {
+    SCOPED(memory_release) char *time = xformat("@%" PRIu64, holdings->born_usec / USEC_PER_SEC - 1);
+    SCOPED(buffer_release) Buffer input = {0};
+
+    strings_pack(young, &input);
+    ForkCommand command = {"xargs -0 touch -c -h -d \"$1\" --", (const char *[]){time, NULL}, .input = &input,
+                           .at_top = true, .offline = true};
+    return fork_require(fork, &command, -EIO, "touch", err);
 }
 
 /* The operator's list serves every checkout of a project, so there a path may be missing. */
@@ -164,13 +206,13 @@ static int selection_read(Fork *fork, const Checkout *checkout, Selection *selec
     return r;
 }
 
-int transfer_ignored(Fork *fork, const Checkout *checkout, Error *err) {
+int transfer_ignored(Fork *fork, const Checkout *checkout, Holdings *holdings, Error *err) {
     SCOPED(selection_release)
     Selection selection = {.workspace = fork->workspace, .now = (time_t) (realtime_usec() / USEC_PER_SEC)};
     SCOPED(survey_release)
     Survey survey = {.dir_fd = open(checkout->top, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .userdata = &selection};
     SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
-    SCOPED(strings_release) Strings untracked = {0};
+    SCOPED(strings_release) Strings untracked = {0}, all = {0}, gone = {0}, young = {0};
     const struct {
         const Strings *entries;
         SurveyFilter skips;
@@ -185,14 +227,22 @@ int transfer_ignored(Fork *fork, const Checkout *checkout, Error *err) {
     r = selection_read(fork, checkout, &selection, err);
     if (r >= 0)
         r = checkout_untracked_folders(checkout, &untracked, err);
-    if (r >= 0)
-        r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
     for (size_t i = 0; r >= 0 && i < COUNT_OF(passes); i++) {
         survey.skips = passes[i].skips;
         survey.bounded = passes[i].skips == ignored_skips;
-        r = entries_upload(&survey, passes[i].entries, upload, err);
+        entries_survey(&survey, passes[i].entries, &all);
     }
+    strings_release(&survey.paths);
+    survey.paths = MOVE(all);
+    if (holdings)
+        holdings_compare(holdings, &survey, &gone, &young);
     if (r >= 0)
+        r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
+    for (size_t i = 0; r >= 0 && i < gone.count; i++)
+        r = sandbox_upload_entry(upload, gone.items[i], ENTRY_ABSENT, "", 0, err);
+    if (r >= 0 && (r = survey_upload(&survey, upload, err)) >= 0)
         r = sandbox_upload_finish(upload, err);
+    if (r >= 0 && holdings && young.count > 0)
+        r = young_backdate(fork, holdings, &young, err);
     return r < 0 ? error_add(err, r, "cannot copy the ignored files into a sandbox") : 0;
 }

@@ -27,17 +27,30 @@ static void sending_release(Sending *sending) {
     strings_release(&sending->modules);
 }
 
-static int upload_visited(void *userdata, const char *path, const Entry *entry, Error *err) {
-    const Sending *sending = userdata;
+static int change_note(Sending *sending, const char *path, EntryMode mode, Error *err) {
     Move *move = sending->move;
 
-    move->listed = move->listed && entry->mode != ENTRY_OTHER && move->changed.size < CHANGED_LIST_LIMIT;
+    move->listed = move->listed && mode != ENTRY_OTHER && move->changed.size < CHANGED_LIST_LIMIT;
     if (move->listed)
         buffer_append(&move->changed, path, strlen(path) + 1);
-    int r = interrupt_check(err);
-    return r < 0 ? r
-                 : sandbox_upload_entry(sending->upload, path, entry->mode, buffer_text(&entry->content),
-                                        entry->content.size, err);
+    if (move->holdings) {
+        move->holdings->sent++;
+        move->holdings->has_modules |= mode == ENTRY_OTHER;
+    }
+    return interrupt_check(err);
+}
+
+static int upload_visited(void *userdata, const char *path, const Entry *entry, Error *err) {
+    Sending *sending = userdata;
+
+    return change_note(sending, path, entry->mode, err)
+               ?: sandbox_upload_entry(sending->upload, path, entry->mode, buffer_text(&entry->content),
+                                       entry->content.size, err);
+}
+
+static int large_visited(void *userdata, const char *path, int fd, Error *err) {
+    Sending *sending = userdata;
+    return change_note(sending, path, ENTRY_FILE, err) ?: sandbox_upload_file(sending->upload, path, fd, err);
 }
 
 /* A sandbox's git is told about submodules and filtered files, so that it finds a fresh work tree clean. The sandbox
@@ -129,12 +142,19 @@ static int content_upload(Fork *fork, Sending *sending, Error *err) {
     ContentSource source = supply_for_fork(fork);
     const Checkout *checkout = fork->workspace->spec.checkout;
     const Move *move = sending->move;
-    ContentVisitor visitor = {upload_visited, filtered_visited, module_visited, left_out_visited, sending, NULL};
+    ContentVisitor visitor = {upload_visited,   filtered_visited, module_visited,
+                              left_out_visited, sending,          .large = large_visited};
 
-    int r = content_visit(fork->repo, &source, move->from, move->to, &visitor, err);
+    if (move->holdings && *move->holdings->head.hex)
+        visitor.only = &move->holdings->stale;
+    int r = visitor.only && visitor.only->count == 0
+                ? 0
+                : content_visit(fork->repo, &source, move->from, move->to, &visitor, err);
     if (r >= 0 && checkout && checkout->managed && content_is_raw(fork->repo, move->to) &&
         !(move->from && content_is_raw(fork->repo, move->from)))
         r = content_visit_checkout(fork->repo, checkout->top, move->to, &visitor, err);
+    if (move->holdings)
+        move->holdings->has_modules |= sending->modules.count > 0;
     return r;
 }
 
@@ -167,4 +187,34 @@ int transfer_commit(Fork *fork, const ObjectId *from, const ObjectId *to, Error 
 int transfer_from_warm(Fork *fork, const ObjectId *from, bool retag, Error *err) {
     Move move = {.from = from, .to = &fork->workspace->spec.commit, .was_default = true, .retag = retag};
     return move_run(fork, &move, err);
+}
+
+/* All of git's state comes anew but the objects. The old index knows which files need not be read again. */
+static const char forget_script[] =
+    "cd .git && { [ ! -f index ] || mv index " KEPT_INDEX_NAME "; } &&\n"
+    "find . -mindepth 1 -maxdepth 1 ! -name objects ! -name " KEPT_INDEX_NAME " -exec rm -rf {} +";
+
+static int stale_remove(Fork *fork, Holdings *holdings, Error *err) {
+    SCOPED(sandbox_upload_release) SandboxUpload *upload = NULL;
+
+    int r = git_script_run(fork, forget_script, NULL, NULL, err);
+    if (r >= 0)
+        r = sandbox_upload_begin(fork->client, fork->name.text, &upload, err);
+    for (size_t i = 0; r >= 0 && i < holdings->stale.count; i++, holdings->sent++)
+        r = sandbox_upload_entry(upload, holdings->stale.items[i], ENTRY_ABSENT, "", 0, err);
+    return r < 0 ? r : sandbox_upload_finish(upload, err);
+}
+
+int transfer_checkout(Fork *fork, bool with_ignored, Holdings *holdings, Error *err) {
+    const WorkspaceSpec *spec = &fork->workspace->spec;
+
+    int r = *holdings->head.hex ? stale_remove(fork, holdings, err) : 0;
+    if (r >= 0 && with_ignored)
+        r = transfer_ignored(fork, spec->checkout, holdings, err);
+    return r < 0 ? r : move_run(fork, &(Move){.to = &spec->commit, .holdings = holdings}, err);
+}
+
+void holdings_release(Holdings *holdings) {
+    strings_release(&holdings->stale);
+    strings_release(&holdings->ignored);
 }

@@ -85,8 +85,7 @@ int create_serve(ServiceCall *call, Error *err) {
 
 /* Takes all that the fork inherits at one moment. It has a volume only if it is a spare. 'ret_images' is NULL
  * unless it is live. */
-static int fork_begin(Sandbox *parent, json_t *policy, bool is_named, Sandbox **ret_fork, Volume **ret_images,
-                      Error *err) {
+static int fork_begin(Sandbox *parent, json_t *policy, Sandbox **ret_fork, Volume **ret_images, Error *err) {
     SCOPED(volume_release) Volume *frozen = NULL;
     HOLD(&parent->mutex);
     int r = sandbox_settle(parent, err);
@@ -94,7 +93,7 @@ static int fork_begin(Sandbox *parent, json_t *policy, bool is_named, Sandbox **
                                  : sandbox_freeze(parent, &frozen, err)) < 0)
         return r;
 
-    Sandbox *fork = (is_named ? NULL : spares_take(parent, policy)) ?: sandbox_new_like(parent);
+    Sandbox *fork = (ret_images ? NULL : spares_take(parent, policy)) ?: sandbox_new_like(parent);
     json_decref(fork->policy);
     fork->policy = json_incref(policy);
     fork->labels = json_incref(parent->labels);
@@ -117,11 +116,16 @@ static int fork_attempt(ServiceCall *call, Error *err) {
         return error_set(err, -EPERM, "a fork cannot add to its parent's 'expose'");
     call->sandbox->is_base = true;
     int r = spec_check(call, &policy, err);
-    if (r < 0 || (r = fork_begin(call->sandbox, policy, is_named, &fork, live ? &images : NULL, err)) < 0 ||
+    if (r < 0 || (r = fork_begin(call->sandbox, policy, &fork, live ? &images : NULL, err)) < 0 ||
         (!fork->volume && (r = sandbox_thaw(fork, fork->frozen, &fork->volume, err)) < 0) ||
         (images && (r = live_resume(fork, images, err)) < 0))
         return r;
-    return sandbox_publish(call, fork, err);
+    r = sandbox_publish(call, fork, err);
+    if (r >= 0 && is_named && !live && !call->profile && fork->pool->backend == &backend_btrfs) {
+        HOLD(&call->sandbox->mutex);
+        spares_expect(call->sandbox);
+    }
+    return r;
 }
 
 /* The parent may be replaced between finding it and locking it. Its name then leads to its successor. */
@@ -198,6 +202,7 @@ static int spares_want(ServiceCall *call, int64_t count, Error *err) {
         total += others.items[i]->spares_wanted;
     if (total > SPARES_PER_USER)
         return error_set(err, -EMFILE, "a user may keep at most %d spares", SPARES_PER_USER);
+    call->sandbox->spares_until_usec = 0;
     call->sandbox->spares_wanted = (unsigned) count;
     return 0;
 }

@@ -53,6 +53,7 @@ static int info_serve(ServiceCall *call, Error *err) {
     (void) err;
     json_object_update_new(call->reply, pool_describe(call->connection->registry->pool));
     host_describe(call->reply);
+    json_object_set_new(call->reply, "bound", json_boolean(call->profile));
     return 0;
 }
 
@@ -85,6 +86,7 @@ static const struct {
     {"services-stop", services_stop_serve, NEED_BUDGET, .names_sandbox = true, .writes = true},
     {"service-log", service_log_serve, .names_sandbox = true},
     {"upload", upload_serve, NEED_WRITE, .names_sandbox = true, .writes = true},
+    {"graft", graft_serve, NEED_WRITE, .names_sandbox = true, .writes = true},
     {"changes", changes_serve, .names_sandbox = true},
     {"read", read_serve, .names_sandbox = true},
 };

@@ -65,3 +65,5 @@ int exec_serve(ServiceCall *call, Error *err);
 int exec_for_service(ServiceCall *call, Error *err);
 /* upload.c */
 int upload_serve(ServiceCall *call, Error *err);
+/* graft.c */
+int graft_serve(ServiceCall *call, Error *err);

@@ -29,6 +29,11 @@ int btrfs_counters_open(int fd, const char *name);
 /* 0 if it is missing or negative. */
 uint64_t btrfs_counter_read(int counters_fd, const char *path);
 
+/* Copies a folder that holds still to 'name' in 'dir_fd', which nobody else can reach. Blocks are shared if they can
+ * be.
+ */
+int tree_copy(int folder_fd, int dir_fd, const char *name, const Room *room, Error *err);
+
 extern const Backend backend_btrfs, backend_copy;
 
 /* For the back ends: comparing the project folders of two frozen volumes. Unchanged files keep their inode numbers,

@@ -168,6 +168,16 @@ static int copy_copy(int dir_fd, const char *source, const char *name, bool froz
     return r;
 }
 
+int tree_copy(int folder_fd, int dir_fd, const char *name, const Room *room, Error *err) {
+    Copy copy = {.room = room, .top_fd = dir_fd, .err = err};
+
+    buffer_puts(&copy.path, ".");
+    int r = entry_copy(&copy, folder_fd, ".", dir_fd, name, 1);
+    tdestroy(copy.links, free);
+    buffer_release(&copy.path);
+    return r < 0 ? error_add(err, r, "cannot copy a folder") : 0;
+}
+
 static int copy_changes(int dir_fd, const char *origin, const char *current, Strings *out_paths, Error *err) {
     SCOPED(memory_release) char *old = origin ? xformat("%s/" LAYOUT_PROJECT, origin) : NULL;
     SCOPED(memory_release) char *new = xformat("%s/" LAYOUT_PROJECT, current);

@@ -62,6 +62,10 @@ static int volume_copy(Volume *source, bool frozen, Volume **ret_volume, Error *
     return 0;
 }
 
+int volume_copy_folder(Pool *pool, int folder_fd, int dir_fd, const char *name, Error *err) {
+    return tree_copy(folder_fd, dir_fd, name, &(Room){room_reserve, pool}, err);
+}
+
 int volume_freeze(Volume *source, Volume **ret_volume, Error *err) {
     return volume_copy(source, true, ret_volume, err);
 }

@@ -59,6 +59,8 @@ int volume_create_bare(Pool *pool, Volume **ret_volume, Error *err);
 int volume_freeze(Volume *source, Volume **ret_volume, Error *err);
 /* A writable copy of a frozen volume. */
 int volume_fork(Volume *frozen, Volume **ret_volume, Error *err);
+/* tree_copy() within the pool's room. */
+int volume_copy_folder(Pool *pool, int folder_fd, int dir_fd, const char *name, Error *err);
 /* Takes charge of a volume that is already in the pool. */
 Volume *volume_adopt(Pool *pool, const char *id);
 

@@ -144,12 +144,24 @@ int bisect_confirm(Bisect *bisect, Error *err) {
     return probes_run(bisect->probes, err);
 }
 
+/* Queues commits between the first that fails in another way and the one before it that has this failure. */
+static bool gap_queue(Bisect *bisect) {
+    size_t bad = 0, other = 1;
+
+    for (; other < bisect->line.count && outcome_at(bisect, other) != PROBE_OTHER; other++)
+        bad = outcome_at(bisect, other) == PROBE_ALIKE ? other : bad;
+    if (other < bisect->line.count && other > bad + 1)
+        cuts_queue(bisect, bad, other);
+    return bisect->probes->waiting > 0;
+}
+
 int bisect_gallop(Bisect *bisect, Error *err) {
     /* The small strides at the end are for a project that was green only for a while. */
     static const size_t strides[] = {1, 16, 40, 100, GALLOP_LIMIT, 4, 2, 8};
     size_t oldest = bisect->line.count - 1;
 
-    for (size_t next = 0; next < COUNT_OF(strides) && !bisect_green(bisect);) {
+    /* Old commits often fail for their age, so a green one most likely lies just before this failure began. */
+    for (size_t next = 0; !bisect_green(bisect) && (gap_queue(bisect) || next < COUNT_OF(strides));) {
         for (; next < COUNT_OF(strides) && bisect->probes->waiting < bisect->probes->width; next++)
             queue_at(bisect, strides[next] < oldest ? strides[next] : oldest);
         int r = probes_run(bisect->probes, err);

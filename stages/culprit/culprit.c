@@ -237,6 +237,9 @@ static int suspect_try(CulpritSearch *search, const PatchShrink *shrink, Error *
     if (!reversal->passes && probes_outcome(&search->probes, &suspect.info) != PROBE_ALIKE &&
         suspect_find(search, BISECT_SAME_FAILURE, &suspect, IGNORE_ERROR("the first suspect stays")) >= 0)
         reversal_of_commit(shrink, search->repo, &suspect, reversal);
+    /* With quick runs, that is cheaper than making sure of the suspect. */
+    if (!reversal->passes && reversal->submodules.count == 0 && quick_check_is_usable(search->failure->quick))
+        reversal_widen(shrink, search->repo, &search->green->id, reversal);
     return reversal->passes ? 1 : boundary_confirm(search, &reversal->commit, err);
 }
 
@@ -255,7 +258,7 @@ static int search_run(CulpritSearch *search, Error *err) {
     const CommitInfo *green_info = search->green;
     const ObjectId *green = &green_info->id;
     /* Whatever else could be undone in place of a submodule's move is not what broke the check. */
-    if (!reversal->passes && reversal->submodules.count == 0)
+    if (!reversal->passes && reversal->submodules.count == 0 && !quick_check_is_usable(search->failure->quick))
         reversal_widen(&shrink, search->repo, green, reversal);
     r = reversal->passes ? reversal_confirm(search, err) : boundary_check(search, &reversal->commit, err);
     const Probe *nearest = probes_find(&search->probes, green_info);

@@ -109,7 +109,7 @@ static size_t controls_needed(const Trials *trials) {
     return quick_check_reused_build(quick_of(trials)) ? CONTROL_LIMIT : 1;
 }
 
-static void quick_confirmation_run(Trials *trials, Record *record, const char *fixer, size_t width) {
+static void quick_confirmation_run(Trials *trials, Record *record, const char *fixer) {
     const WorkspaceSpec *spec = &trials->workspace->spec;
     SCOPED(memory_release) char *control = xformat("control %s", fixer), *again = xformat("confirm %s", fixer);
     SCOPED(strings_release) Strings changed = {0};
@@ -124,7 +124,7 @@ static void quick_confirmation_run(Trials *trials, Record *record, const char *f
         runs[count++] = (QuickRun){quick_of(trials), &record->trial.commit, .part = again};
     for (size_t i = 0; i < controls_needed(trials); i++)
         runs[count++] = (QuickRun){quick_of(trials), &spec->commit, control, .touched = &changed};
-    quick_runs(runs, count, width);
+    quick_runs(runs, count, machine_width(0));
     for (size_t i = 0; i < count; i++)
         record->doubted |= runs[i].touched ? runs[i].answer < QUICK_SAME : runs[i].answer != QUICK_PASSED;
     record->confirmed_quickly = !record->doubted;
@@ -144,7 +144,7 @@ static void proof_work(void *userdata, size_t index) {
     SCOPED(memory_release) char *part = xformat("verify %s", proof->fixer);
 
     if (index > 0)
-        quick_confirmation_run(proof->trials, record, proof->fixer, 1);
+        quick_confirmation_run(proof->trials, record, proof->fixer);
     else
         record->trial_err.code = verify_observe(proof->trials->workspace, &trial->commit, part, &trial->verification,
                                                 &trial->evidence, &record->trial_err);
@@ -256,7 +256,7 @@ int trials_confirm(Trials *trials, const Failure *failure, const ObjectId *tree,
     Record *record = record_of(trials, tree);
     HOLD(&record->confirmation_lock);
     if (failure == trials->failure && !record->confirmed)
-        quick_confirmation_run(trials, record, fixer, machine_width(0));
+        quick_confirmation_run(trials, record, fixer);
     if (record->confirmed_quickly)
         return 0;
     if (!record->confirmed)

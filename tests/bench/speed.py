@@ -43,7 +43,7 @@ SUBJECTS = {
     ),
     "more-itertools": Subject(
         "tests",
-        pypi("more-itertools==10.5.0"),
+        pypi("more-itertools==10.8.0"),
         "more_itertools/recipes.py",
         "\n\n# {}\n",
         "ruff format -n more_itertools/recipes.py",
@@ -80,7 +80,7 @@ def fix(folder, outcome, *options):
     began = time.monotonic()
     done = subprocess.run([DARN, "--json", "fix", folder, *options], stdin=subprocess.DEVNULL, capture_output=True)
     seconds, result = time.monotonic() - began, json.loads(done.stdout)
-    assert result.get("outcome") == outcome, result
+    assert result.get("outcome") == outcome, {**result, "log": None, "excerpt": None}
     return seconds, result
 
 
@@ -150,7 +150,7 @@ class Trial:
     def revert(self):
         culprit = self.history(self.subject.logic, 32, 11)
         seconds, result = fix(self.project, "needs-review", "--check", self.check)
-        assert result["culprit"]["commit"] == culprit, result
+        assert result["culprit"]["commit"] == culprit, result["culprit"]
         line("`darn fix`, a revert among 32 commits", self.name, seconds, self.unit, 3, result)
 
     def bisect(self):

@@ -121,8 +121,8 @@ json_t *view_details(const IncidentTxn *txn) {
     SCOPED(strings_release) Strings transcripts = {0};
     logbook_list_transcripts(txn->engine->state, id, txn->incident.now.race, &transcripts);
     /* Every key is there, whether or not a race has found a failure. */
-    json_t *failure = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[]}", "excerpt", "failed_check", "failed_tests",
-                                "known_failures", "culprit", "drift", false, "drifted");
+    json_t *failure = json_pack("{s:n, s:n, s:[], s:[], s:n, s:b, s:[], s:n}", "excerpt", "failed_check",
+                                "failed_tests", "known_failures", "culprit", "drift", false, "drifted", "time");
     json_object_update_existing(failure, (json_t *) txn->incident.failure);
     json_object_update_new(view, failure);
     json_object_set_new(view, "worker", assignment_view(txn->db, &txn->incident) ?: json_null());

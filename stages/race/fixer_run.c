@@ -332,14 +332,14 @@ static void step_take(FixerRun *run, const FixerBatch *batch, int (*step)(FixerR
         verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
     candidate->lacked_room = r == -EMFILE || r == -ENOSPC;
     candidate->duration_usec += monotonic_usec() - start;
+    if (candidate->verification.verdict == VERDICT_PASSED &&
+        !project_is_configured(batch->spec->failing.workspace->spec.project))
+        candidate_report_proved(candidate);
     if (run->listed)
         candidate_report(candidate, NULL);
     else if (candidate->verification.verdict != VERDICT_EMPTY && r != -EINTR)
         job_note("%s gave no patch: %s", candidate->name, candidate->verification.reason);
 
-    if (candidate->verification.verdict == VERDICT_PASSED &&
-        !project_is_configured(batch->spec->failing.workspace->spec.project))
-        candidate_report_proved(candidate);
     if (r < 0 || run->partial.verification.verdict != VERDICT_PASSED) {
         candidate_release(&run->partial);
     } else if (run->partial.partial) {

@@ -230,7 +230,8 @@ FailureDigest failure_digest(const FailureOutput *output) {
                     reading.has[SIGN_STEADY] && !reading.has[SIGN_CAUSE];
 
     causes_gather(&reading, &facts);
-    if (facts.count == 0) {
+    digest.is_vague = facts.count == 0;
+    if (digest.is_vague) {
         strings_add(&facts, output->origin ?: "");
         guesses_gather(&reading, &facts);
     }

@@ -9,6 +9,7 @@ typedef struct FailureDigest {
     char *excerpt; /* Printable lines, at most EXCERPT_BYTES in all. The caller frees it. */
     char fingerprint[17];
     bool steady;         /* Only a compiler, linter or formatter complains, and those do not by chance. */
+    bool is_vague;       /* No error was recognised, so the fingerprint is that of the last lines. */
     bool has_complaints; /* One of those complains, perhaps among other failures. */
 } FailureDigest;
 

@@ -43,12 +43,15 @@ const char *test_log_trouble(const char *data, size_t size) {
 void test_log_parse(const char *data, size_t size, TestResults *ret_results) {
     static Pattern tap = {.source = "^(?:1\\.\\.\\d++(?: #|$)|(?:not )?ok \\d++(?: |$))"};
     static Pattern cut = {.source = "^\\[darn left out "};
+    static Pattern go_passed = {.source = "^ok  \\s++\\S++\\s++(?:[\\d.]++s|\\(cached\\))(?!.*no tests to run)"};
+    static Pattern go_named = {.source = "^ *+--- PASS: "};
     SCOPED(strings_release) Strings lines = {0};
 
     lines_read_log(data, size, &lines);
     if (lines_have(&lines, &tap) && tap_parse_lines(&lines, ret_results, IGNORE_ERROR("the gap says so")) < 0)
         ret_results->gap = "there are too many tests to name";
     runners_parse_lines(&lines, ret_results);
+    ret_results->uncounted = lines_have(&lines, &go_passed) && !lines_have(&lines, &go_named);
     if (size > RESULTS_LOG_LIMIT || lines_have(&lines, &cut))
         ret_results->gap = "part of the output was left out";
     ret_results->gap = trouble_in(&lines) ?: ret_results->gap;

@@ -74,6 +74,7 @@ void results_append(TestResults *results, const TestResults *other) {
     results->passed += other->passed;
     results->failed += other->failed;
     results->skipped += other->skipped;
+    results->uncounted |= other->uncounted;
     results->gap = results->gap ?: other->gap;
     for (size_t i = 0; i < other->count; i++) {
         const TestCase *test = &other->items[i];

@@ -21,6 +21,7 @@ typedef struct TestResults {
     TestCase *items; /* Sorted by id, each id once. Many runners name only the tests that fail. */
     size_t count;
     size_t passed, failed, skipped; /* Totals, with the tests that have no name here. */
+    bool uncounted;                 /* More passed, and the output says neither which nor how many. */
     const char *gap;                /* Why these results may not be the whole story, or NULL. Never freed. */
 } TestResults;
 

@@ -1,6 +1,7 @@
 #include "stages/verify/quick.h"
 
 #include <stdatomic.h>
+#include <sys/param.h>
 
 #include "base/quantity.h"
 #include "base/text.h"
@@ -14,6 +15,8 @@
 
 /* Below this, a full run costs little more than finding out whether a quick one can be trusted. */
 #define WORTHWHILE_USEC (2 * USEC_PER_SEC)
+/* A quick run may take this long, or else three fifths of a full one. */
+#define LEAST_BUDGET_USEC (5 * USEC_PER_SEC)
 
 struct QuickCheck {
     Fork left;
@@ -23,8 +26,9 @@ struct QuickCheck {
     FailureDigest full;
     char fingerprint[sizeof(FailureDigest){0}.fingerprint]; /* Of the failure in its quick form. */
     char check[sizeof(Evidence){0}.check];
+    char *last_line;
     json_t *env;
-    uint64_t budget_usec;
+    uint64_t full_usec, budget_usec;
     bool built, counted;
     atomic_bool usable;
 };
@@ -55,11 +59,13 @@ QuickCheck *quick_check_new(Fork *left, const Evidence *evidence, const Verifica
     if (!quick->built && !quick->full.steady && quick->focus.wrapper.count == 0)
         return NULL;
 
+    quick->last_line = text_last_line(buffer_text(&evidence->log), evidence->log.size);
     strings_extend(&quick->written, &evidence->written);
     memcpy(quick->check, evidence->check, sizeof quick->check);
     quick->env =
         *evidence->step.place ? json_pack("{s:o}", RUNNER_LAST, json_sprintf("\n%s\n", evidence->step.place)) : NULL;
-    quick->budget_usec = evidence->duration_usec * 6 / 10;
+    quick->full_usec = evidence->duration_usec;
+    quick->budget_usec = MAX(quick->full_usec * 3 / 5, LEAST_BUDGET_USEC);
     return MOVE(quick);
 }
 
@@ -69,6 +75,7 @@ void quick_check_free(QuickCheck *quick) {
     strings_release(&quick->tests);
     focus_release(&quick->focus);
     json_decref(quick->env);
+    free(quick->last_line);
     free(quick);
 }
 
@@ -122,6 +129,10 @@ static QuickAnswer answer_of(const QuickCheck *quick, const CheckRun *check_run)
         return QUICK_UNCLEAR;
     FailureDigest digest = evidence_summary(evidence, &check_run->verification);
     if (text_equal(digest.fingerprint, quick->full.fingerprint) || text_equal(digest.fingerprint, quick->fingerprint))
+        return QUICK_SAME;
+    /* The lines before the last are then those of the build, which has less to do. */
+    SCOPED(memory_release) char *last_line = text_last_line(buffer_text(&evidence->log), evidence->log.size);
+    if (digest.is_vague && quick->full.is_vague && text_equal(last_line, quick->last_line))
         return QUICK_SAME;
     results_list(&evidence->tests, TEST_FAILED, &failed);
     FOR_EACH_STRING (id, &failed)
@@ -209,7 +220,7 @@ bool quick_check_calibrate(QuickCheck *quick, Recording **ret_recording) {
     if (quick->usable)
         job_note("A rerun %s takes %s, against %s for the whole check.",
                  quick->focus.wrapper.count > 0 ? "of the tests that failed" : "on what the first run built",
-                 duration_text(plain->evidence.duration_usec).text, duration_text(quick->budget_usec * 10 / 6).text);
+                 duration_text(plain->evidence.duration_usec).text, duration_text(quick->full_usec).text);
     if (ret_recording && *ret_recording && quick->counted) {
         strings_extend(&(*ret_recording)->written, &quick->written);
         strings_sort(&(*ret_recording)->written);

@@ -259,6 +259,38 @@ TEST(no_stale_spare_is_handed_out) {
     EVENTUALLY(volume_count() == 0);
 }
 
+TEST(a_named_fork_leaves_a_spare_for_the_next_which_outlives_the_service) {
+    SandboxName base = create("base", PROJECT);
+    put(base, "a", ENTRY_FILE, "first");
+    assert_false(is_running(make("base", "one", "{}")));
+    EVENTUALLY(spare_count(base) == 1);
+    SandboxName second = make("base", "two", "{}");
+    assert_true(is_running(second));
+    shell(second, "printf more >>a");
+    service_restart();
+    assert_string_equal(shell(second, "cat a"), "firstmore");
+    destroy(second);
+    destroy((SandboxName){"one"});
+    destroy(base);
+}
+
+TEST(a_graft_replaces_whole_folders_and_follows_no_link) {
+    SandboxName source = create(NULL, PROJECT), target = create(NULL, PROJECT);
+    shell(source,
+          "mkdir -p ~/a/b out; printf 1 >~/a/b/one; ln ~/a/b/one ~/a/b/two; printf 2 >out/x; ln -s /etc ~/link");
+    shell(target, "mkdir out ~/other; touch out/old; ln -s other ~/a");
+    MUST(sandbox_graft(client, target.text, source.text, &(Strings){(char *[]){"home/a/b", "project/out", NULL}, 2},
+                       err));
+    assert_string_equal(shell(target, "cat ~/a/b/* out/*; ls out ~/other | wc -l; touch ~/a/b/new"), "1124\n");
+
+    MUST_FAIL(sandbox_graft(client, target.text, source.text, &(Strings){(char *[]){"home/link", NULL}, 1}, err),
+              -ELOOP, "cannot open");
+    MUST_FAIL(sandbox_graft(client, target.text, source.text, &(Strings){(char *[]){"home/../..", NULL}, 1}, err),
+              -EINVAL, "no folder");
+    destroy(source);
+    destroy(target);
+}
+
 typedef struct Race {
     atomic_int published; /* The base holds this version or a later one. */
     atomic_bool over;
@@ -320,6 +352,8 @@ int main(void) {
         cmocka_unit_test(an_expired_sandbox_ends_its_command_and_is_gone),
         cmocka_unit_test(the_time_to_live_runs_on_across_a_restart),
         cmocka_unit_test(no_stale_spare_is_handed_out),
+        cmocka_unit_test(a_named_fork_leaves_a_spare_for_the_next_which_outlives_the_service),
+        cmocka_unit_test(a_graft_replaces_whole_folders_and_follows_no_link),
         cmocka_unit_test(forks_that_race_a_replaced_base_are_never_stale),
         cmocka_unit_test(the_pool_grows_under_a_process_in_the_background),
     };

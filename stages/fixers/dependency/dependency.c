@@ -341,16 +341,15 @@ static int history_search(Search *search, const json_t *packages, const json_t *
     return search_step_back(search, rest, 1, err);
 }
 
-/* Narrows the moves since a date that passes to those between two near dates. If no date passes, no release is to
- * blame.
- */
+/* Narrows the moves since a date that passes to those between two near dates. If no date passes, its packages may be
+ * too old for today's toolchain, so only those that the failure names go back. */
 static int dates_search(Search *search, DateSearch *dates, Error *err) {
     int r = dates_find_good(dates, err);
-    if (r < 0 || !dates->good)
+    if (r < 0 || (!dates->good && !dates->answered))
         return r < 0 ? r : 0;
-    SCOPED(json_release) json_t *all = moves_find(dates->good, dates->installed);
+    SCOPED(json_release) json_t *all = moves_find(dates->good ?: dates->bad, dates->installed);
     SCOPED(json_release) json_t *likely = packages_named(all, &search->attempt->failure->evidence.log, NAMED_LIMIT);
-    if ((r = search_narrow(search, likely, err)) != 0 || (r = dates_bisect(dates, err)) < 0)
+    if ((r = search_narrow(search, likely, err)) != 0 || !dates->good || (r = dates_bisect(dates, err)) < 0)
         return r;
 
     SCOPED(json_release) json_t *moves = moves_find(dates->good, dates->installed);

@@ -59,6 +59,8 @@ void lost_tests_flag(const TestResults *before, const TestResults *after, FlagSe
         if (now->outcome == TEST_SKIPPED && then && then->outcome != TEST_SKIPPED)
             flag_set_add(raised, FLAG_CHANGES_TESTS, NULL, "the test '%.200s' ran before, and is now skipped", now->id);
     }
+    if (after->uncounted)
+        return;
     const TestCase *missing = test_missing(before, after);
     if (missing)
         flag_set_add(raised, FLAG_CHANGES_TESTS, NULL, "the test '%.200s' no longer runs (%zu ran before, %zu now)",

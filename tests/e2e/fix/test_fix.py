@@ -280,6 +280,19 @@ def test_ctrl_c_returns_with_nothing_left_and_the_folder_untouched(darn, make_pr
     assert snapshot(project) == before
 
 
+def test_ctrl_c_keeps_a_patch_that_has_passed(darn, make_project):
+    project = make_project(BROKEN)
+    process = darn.start("fix", project, "--check", CHECK, "--fixer", "slow=sleep 600", "--fixer", f"quick={MEND}")
+    assert any("quick: passed" in line for line in process.stderr)
+
+    process.send_signal(signal.SIGINT)
+
+    last = process.stderr.read().splitlines()[-1]
+    assert process.wait(30) == 130 and "from quick had passed" in last and project.read("value") == "bad\n"
+    project.git("apply", last.split()[-1])
+    assert project.read("value") == "good\n"
+
+
 def test_the_next_run_sweeps_up_after_kill_9(darn, make_project, state):
     project = make_project(BROKEN)
     start_and_reach(darn, project, "--check", "echo reached; sleep 600").kill()

@@ -37,7 +37,7 @@ $(BUILD)/obj/%.o: %.c
 	$(COMPILE) -c -o $@ $<
 
 $(BUILD)/obj/stages/common/presets.o: $(wildcard config/*.json config/fixers/*.json)
-$(BUILD)/obj/stages/prepare/kept_caches.o: config/kept_caches.sh
+$(BUILD)/obj/stages/prepare/kept/run_caches.o: config/kept_caches.sh
 $(BUILD)/obj/stages/tools/focus.o: config/tools/focus.sh
 $(BUILD)/obj/stages/tools/call_script.o: config/tools/prelude.sh config/tools/edit.py
 $(BUILD)/obj/stages/tools/tool.o: $(BUILD)/obj/tool-files
@@ -70,7 +70,8 @@ $(BUILD)/darn-sandboxd: $(call objects,daemon/sandbox/service) $(BUILD)/libclien
 	$(LINK) -o $@ $^ $(SANDBOXD_LIBS)
 
 # Process 1 of each sandbox travels inside darn-sandboxd. It is static, so it takes no sanitizers.
-$(BUILD)/obj/sandbox-init: $(wildcard daemon/sandbox/init/*.[ch]) daemon/sandbox/service/isolation/seccomp.h
+$(BUILD)/obj/sandbox-init: $(wildcard daemon/sandbox/init/*.[ch]) daemon/sandbox/service/isolation/seccomp.h \
+                          daemon/base/sandbox_bounds.h
 	@mkdir -p $(@D)
 	$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) $(filter-out -fsanitize% --coverage,$(CFLAGS)) -static -s -o $@ $(filter %.c,$^)
 

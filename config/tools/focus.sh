@@ -10,6 +10,7 @@ tests() { printf '%s\n' "$darn_tests" | sed -E "${1-}" | sort -u; }
 # Joins the lines of its input with this text.
 joined() { awk -v joint="$1" '{ printf "%s%s", (NR > 1 ? joint : ""), $0 }'; }
 # A regular expression for any line of its input.
+# shellcheck disable=SC2016
 any() { sed 's/[][\\.*+?^$(){}|]/\\&/g' | joined '|'; }
 
 # add PROGRAM PATTERN LINES: where the program is found on PATH and its arguments match, they end with these words.

@@ -15,6 +15,7 @@
 #include "stages/prepare/workspace.h"
 
 #define DEFAULT_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
+enum { TRAILER_LIMIT = 40 };
 
 static int sandbox_make(Fork *fork, const char *parent, Error *err) {
     const Policy *policy = &fork->workspace->policy;
@@ -231,11 +232,32 @@ bool fork_run_passed(const ForkRun *run) {
     return run->result.end == SANDBOX_EXITED && run->result.status == 0;
 }
 
+/* Advice, totals and a package manager's own report of the failure come last, and say nothing of it. */
+static char *last_line_of_substance(const char *text, size_t size) {
+    for (int passed = 0;; passed++) {
+        char *line = text_last_line(text, size);
+        while (size > 0 && strchr(" \r\n", text[size - 1]))
+            size--;
+        const char *before = memrchr(text, '\n', size);
+        if (!before || passed == TRAILER_LIMIT ||
+            !MATCHES(
+                "ELIFECYCLE|^\\[\\*\\] \\d+ fixable|^No fixes available|^ *evaluation failed :\\(|^Node\\.js "
+                "v\\d|^FAIL$|"
+                "^Use \"--rerun-failed|^Output from these tests|^Errors while running CTest|^ *(?:Duration|Start at)  |"
+                "\\.{3}(?:\\(no files to check\\))?(?:Passed|Skipped)$",
+                line, NULL))
+            return line;
+        free(line);
+        size = (size_t) (before - text);
+    }
+}
+
 /* A build's last line is make's own, a caret, a total or the end of a diff, which says less than the first error. */
 static char *telling_line(const ForkRun *run) {
     const char *text = buffer_text(&run->log) + run->step.start;
     const char *error = strstr(text, ": error: ") ?: strstr(text, "Diff in /");
-    SCOPED(memory_release) char *last = text_last_line(text, run->log.size - run->step.start - run->denials_size);
+    SCOPED(memory_release)
+    char *last = last_line_of_substance(text, run->log.size - run->step.start - run->denials_size);
 
     if (!error ||
         (*error == ':' &&

@@ -7,9 +7,10 @@
 #include "stages/common/job_events.h"
 #include "stages/prepare/images.h"
 #include "stages/prepare/job/tools.h"
-#include "stages/prepare/kept_caches.h"
 #include "stages/prepare/network.h"
 #include "stages/prepare/origin.h"
+
+#define CCACHE_FOLDER "/usr/lib/ccache"
 
 static void key_copy(json_t *to, const char *to_key, const json_t *from, const char *from_key) {
     json_t *value = json_object_get(from, from_key);
@@ -76,6 +77,16 @@ static json_t *services_policy(const Project *project, const char *prefix) {
     return services;
 }
 
+/* ccache's direct mode would miss a new header that hides another, so it goes by the preprocessor's output. */
+static void ccache_enable(json_t *env) {
+    const char *path = json_get_text(env, "PATH");
+
+    if (!path || strstr(path, CCACHE_FOLDER) || access(CCACHE_FOLDER, X_OK) < 0)
+        return;
+    json_object_update_new(env, json_pack("{s:s+, s:s, s:s}", "PATH", CCACHE_FOLDER ":", path, "CCACHE_NODIRECT", "1",
+                                          "CCACHE_MAXSIZE", "3G"));
+}
+
 int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix, bool untrusted, Policy *ret_policy,
                  Error *err) {
     const Project *project = spec->project;
@@ -92,7 +103,7 @@ int policy_build(const WorkspaceSpec *spec, const char *root, const char *prefix
     if (!project->rootfs) {
         toolchains_find(&found, network_lends_caches(project));
         json_object_update(env, found.env);
-        caches_enable_ccache(env);
+        ccache_enable(env);
         if (!untrusted) {
             Toolchains named = *toolchains;
             *toolchains = found;

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "stages/prepare/job/runner.h"
-#include "stages/prepare/kept_caches.h"
+#include "stages/prepare/kept/run_caches.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/prepare/workspace.h"

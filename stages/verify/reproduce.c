@@ -7,7 +7,7 @@
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
 #include "stages/common/pattern.h"
-#include "stages/prepare/kept_caches.h"
+#include "stages/prepare/kept/run_caches.h"
 #include "stages/prepare/left_out.h"
 #include "stages/prepare/versions.h"
 #include "stages/prepare/workspace.h"

@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
-import sys
 import time
 from collections import namedtuple
+from pathlib import Path
 
 import trees
 from harness.programs import DARN, Cli
@@ -204,16 +205,30 @@ def second(scratch):
     line("the same, in seconds", "100,000 files", seconds, 1, 2, result)
 
 
+def largest_below(pid):
+    try:
+        own = int(re.search(r"RssAnon:\s*(\d+)|$", Path(f"/proc/{pid}/status").read_text())[1] or 0)
+        children = [
+            child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
+        ]
+    except OSError:
+        return 0
+    return max([own, *map(largest_below, children)])
+
+
 def large(scratch):
-    """The largest resident size of darn and of what it starts on the host, for a committed and an untracked file."""
+    """The most memory of its own that any of darn's processes has, leaving out the files that git maps."""
     project = Project.create(scratch, "large", {})
     for name in ("committed", "untracked"):
         project.commit()
         host(f"head -c 300000000 /dev/urandom >{name}", project, scratch)
     project.git("repack", "-adq")
-    probe = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL)\n"
-    probe += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    kib = int(trees.run(sys.executable, "-c", probe, DARN, "fix", project.path, "--check", "true"))
+    kib = 0
+    with subprocess.Popen([DARN, "--json", "fix", project.path, "--check", "true"], stdout=subprocess.DEVNULL) as darn:
+        while darn.poll() is None:
+            kib = max(kib, largest_below(darn.pid))
+            time.sleep(0.01)
+    assert darn.returncode == 0
     print(f"| peak memory with two files of 300 MB | | | {kib / 1000:.0f} MB | | |", flush=True)
 
 

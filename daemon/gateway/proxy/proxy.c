@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "gateway/gateway.h"
 #include "gateway/mirrors.h"
-#include "sandbox/init/protocol.h"
 
 #define IDLE_USEC (10 * USEC_PER_MINUTE)
 #define AUTHORITIES_LIMIT (4 * MIB)
@@ -201,7 +200,7 @@ static const char established[] = "HTTP/1.1 200 Connection established\r\n\r\n";
 
 /* Says whether a name can be reached on a web port, without resolving it. A name that no network has is no denial. */
 static void serve_name(Proxy *proxy, Stream *client, ProxyRequest *request) {
-    static const uint16_t ports[] = INIT_WEB_PORTS;
+    static const uint16_t ports[] = SANDBOX_WEB_PORTS;
     Error err = {0};
 
     for (size_t i = 0; i < COUNT_OF(ports); i++) {
@@ -220,7 +219,7 @@ static void serve_name(Proxy *proxy, Stream *client, ProxyRequest *request) {
 }
 
 static void serve_tunnel(Proxy *proxy, Stream *client, const ProxyRequest *request) {
-    bool carried = text_equal(request->method, INIT_METHOD_CARRY);
+    bool carried = text_equal(request->method, SANDBOX_METHOD_CARRY);
     Treatment treatment = registries_treat(&proxy->registries, request, false);
     Destination destination = forwarding_to(proxy, &request->target, true, NULL).destination;
     SCOPED(fd_release) int server = -1;
@@ -290,7 +289,7 @@ void proxy_serve(Proxy *proxy, int fd) {
         return;
     if (request.kind == REQUEST_ROUTE)
         serve_route(proxy, &client, &request);
-    else if (text_equal(request.method, INIT_METHOD_NAME))
+    else if (text_equal(request.method, SANDBOX_METHOD_NAME))
         serve_name(proxy, &client, &request);
     else if (request.kind == REQUEST_TUNNEL)
         serve_tunnel(proxy, &client, &request);

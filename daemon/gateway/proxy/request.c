@@ -6,7 +6,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "gateway/gateway.h"
-#include "sandbox/init/protocol.h"
 
 #define CHUNK_LINE_LIMIT 1024
 
@@ -27,7 +26,7 @@ bool header_is_hop(const char *header) {
 }
 
 static int target_parse(const char *target, ProxyRequest *request, Error *err) {
-    if (TEXT_IS_ANY(request->method, "CONNECT", INIT_METHOD_NAME, INIT_METHOD_CARRY)) {
+    if (TEXT_IS_ANY(request->method, "CONNECT", SANDBOX_METHOD_NAME, SANDBOX_METHOD_CARRY)) {
         request->kind = REQUEST_TUNNEL;
         if (!endpoint_parse(target, &request->target) || request->target.port == 0)
             return error_set(err, -EBADMSG, "CONNECT needs HOST:PORT");

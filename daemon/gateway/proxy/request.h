@@ -8,7 +8,7 @@
 #define REQUEST_HEADER_LIMIT 100
 
 typedef enum RequestKind {
-    REQUEST_TUNNEL, /* CONNECT HOST:PORT, or one of the methods in sandbox/init/protocol.h */
+    REQUEST_TUNNEL, /* CONNECT HOST:PORT, or one of the methods in base/sandbox_bounds.h */
     REQUEST_PLAIN,  /* GET http://HOST/PATH */
     REQUEST_ROUTE,  /* GET /PATH, or the gateway's own URL */
 } RequestKind;

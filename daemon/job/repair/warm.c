@@ -1,6 +1,6 @@
 /* Brings a project's warm base up to its default branch's tip, runs the checks in a fork of that, and keeps the caches
  * that they fill. Spec: {"project"}. */
-#include "stages/prepare/warm.h"
+#include "stages/prepare/kept/warm.h"
 #include "base/quantity.h"
 #include "git/remote/mirror.h"
 #include "job/repair/race.h"

@@ -74,7 +74,7 @@ int main(int count, char **words) {
             dprintf(fds[INIT_FD_STDERR], "darn: no network: cannot listen on port %u: %s\n", request.proxy_port,
                     strerror(errno));
         if (request.proxy_port && request.kill_leftovers && !names_open())
-            dprintf(fds[INIT_FD_STDERR], "darn: no names: cannot listen on " INIT_NAME_SERVER ": %s\n",
+            dprintf(fds[INIT_FD_STDERR], "darn: no names: cannot listen on " SANDBOX_NAME_SERVER ": %s\n",
                     strerror(errno));
         keeper_start(&request, fds);
         for (int i = 0; i < INIT_FD_COUNT; i++)

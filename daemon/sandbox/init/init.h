@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/sandbox_bounds.h"
 #include "sandbox/init/protocol.h"
 
 enum { STATUS_OUR_FAILURE = 125, STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127 };

@@ -11,11 +11,11 @@
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
 int names_fd = -1;
-static char *names[INIT_NAME_LIMIT];
+static char *names[SANDBOX_NAME_LIMIT];
 static uint32_t name_count;
 
 bool names_open(void) {
-    struct sockaddr_in address = {AF_INET, htons(NS_DEFAULTPORT), {inet_addr(INIT_NAME_SERVER)}, {0}};
+    struct sockaddr_in address = {AF_INET, htons(NS_DEFAULTPORT), {inet_addr(SANDBOX_NAME_SERVER)}, {0}};
 
     if (names_fd >= 0)
         return true;
@@ -39,7 +39,7 @@ static ns_rcode name_find(const char *name, struct in_addr *ret_address) {
         return ns_r_noerror;
     if (name[strspn(name, NAME_BYTES)] || !relay_reaches(name))
         return ns_r_nxdomain;
-    char *copy = index < INIT_NAME_LIMIT ? strdup(name) : NULL;
+    char *copy = index < SANDBOX_NAME_LIMIT ? strdup(name) : NULL;
     if (!copy || !relay_carry(*ret_address, copy)) {
         free(copy);
         return ns_r_servfail;

@@ -70,13 +70,3 @@ enum {
 #define SERVICE_LOGS "/var/log/darn"
 #define SERVICE_LOG_LIMIT (512 * 1024)
 #define SERVICE_STOP_GRACE_SEC 10
-
-/* In an unnamed sandbox, process 1 answers DNS queries, and gives each host that the gateway leads to a loopback
- * address. It asks the gateway with "METHOD HOST:PORT HTTP/1.1". The first method gets status 200 if the host is
- * allowed on one of the ports. The second is a CONNECT that gets no reply unless it fails. */
-#define INIT_NAME_SERVER "127.77.0.53"
-#define INIT_NAME_LIMIT 128
-#define INIT_WEB_PORTS                                                                                                 \
-    { 80, 443 }
-#define INIT_METHOD_NAME "DARN-NAME"
-#define INIT_METHOD_CARRY "DARN-CARRY"

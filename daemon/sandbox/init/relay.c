@@ -9,7 +9,7 @@
 
 /* Further connections wait in the port's queue. */
 #define LINK_LIMIT 256
-#define LISTENER_LIMIT (32 + 2 * INIT_NAME_LIMIT)
+#define LISTENER_LIMIT (32 + 2 * SANDBOX_NAME_LIMIT)
 #define ANSWER_TIMEOUT_MSEC 4000
 
 typedef struct Listener {
@@ -51,7 +51,7 @@ bool relay_open(uint16_t port) {
 }
 
 bool relay_carry(struct in_addr address, const char *name) {
-    static const uint16_t ports[] = INIT_WEB_PORTS;
+    static const uint16_t ports[] = SANDBOX_WEB_PORTS;
     Listener listener = gateway;
     bool listens = false;
 
@@ -73,7 +73,7 @@ bool relay_reaches(const char *name) {
     if (fd < 0)
         return false;
     if (connect(fd, &gateway.target.any, sizeof gateway.target.local) == 0 &&
-        dprintf(fd, INIT_METHOD_NAME " %s:443 HTTP/1.1\r\n\r\n", name) > 0 &&
+        dprintf(fd, SANDBOX_METHOD_NAME " %s:443 HTTP/1.1\r\n\r\n", name) > 0 &&
         poll(&(struct pollfd){fd, POLLIN, 0}, 1, ANSWER_TIMEOUT_MSEC) > 0)
         (void) !read(fd, answer, strlen(yes));
     close(fd);
@@ -111,8 +111,8 @@ static void link_accept(const Listener *listener) {
     link[0].from = link[1].to = inner;
     link[0].to = link[1].from = outer;
     if (listener->name)
-        link[0].end = (size_t) snprintf(link[0].data, sizeof link[0].data, INIT_METHOD_CARRY " %s:%u HTTP/1.1\r\n\r\n",
-                                        listener->name, listener->port);
+        link[0].end = (size_t) snprintf(link[0].data, sizeof link[0].data,
+                                        SANDBOX_METHOD_CARRY " %s:%u HTTP/1.1\r\n\r\n", listener->name, listener->port);
     links[link_count++] = link;
 }
 

@@ -15,8 +15,8 @@ MANY = {f"many/{number // 100}/{number}": "" for number in range(2000)}
 # All that a check can see of the files and of git.
 LOOK = (
     "{ find . -path ./.git -prune -o -type f -printf '%p %m %s\\n' -o -printf '%p %y %l\\n'; git status --porcelain=2;"
-    " git for-each-ref; git ls-files -s -v; git log --all --format=%H --raw; git grep --untracked --no-exclude-standard ''; } |"
-    " LC_ALL=C sort | cksum"
+    " git for-each-ref; git ls-files -s -v; git log --all --format=%H --raw;"
+    " git grep --untracked --no-exclude-standard ''; } | LC_ALL=C sort | cksum"
 )
 
 

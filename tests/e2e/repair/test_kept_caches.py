@@ -11,7 +11,8 @@ pytestmark = needs_root
 
 CACHE = "~/.cache/go-build"
 # It says what the cache holds, and adds the value. Only a run of two seconds has its caches kept.
-FILLS = f"mkdir -p {CACHE}; echo cache: $(ls {CACHE} | grep -v expire); [ -e {CACHE}/bad ] || sleep 2; touch {CACHE}/$(cat value)"
+FILLS = f"mkdir -p {CACHE}; echo cache: $(ls {CACHE} | grep -v expire);"
+FILLS += f" [ -e {CACHE}/bad ] || sleep 2; touch {CACHE}/$(cat value)"
 POISONS = f"mkdir -p {CACHE}; touch {CACHE}/poison; {MEND}"
 
 

@@ -12,7 +12,8 @@ pytestmark = [needs_root, needs("make", "cc")]
 # main.o lacks its dependency on the header.
 BUILD = {
     ".gitignore": "*.o\nslow\napp\n",
-    "Makefile": "test: app\n\t./app\napp: slow main.o part.o\n\tcc -o app main.o part.o\nslow:\n\tsleep 2; touch slow\n",
+    "Makefile": "test: app\n\t./app\napp: slow main.o part.o\n\tcc -o app main.o part.o\n"
+    "slow:\n\tsleep 2; touch slow\n",
     "main.c": '#include "limit.h"\nint part(void);\nint main(void) { return part() != LIMIT; }\n',
     "part.c": "int part(void) { return 1; }\n",
     "limit.h": "#define LIMIT 1\n",
@@ -87,13 +88,15 @@ class Shop(unittest.TestCase):
 """
 JAVASCRIPT = {
     "test/slow.test.js": 'it("slow", () => new Promise((done) => setTimeout(done, 4500)));\n',
-    "test/value.test.js": 'it("has (a) value", () => require("assert").ok(/good/.test(require("fs").readFileSync("value"))));\n',
+    "test/value.test.js": 'it("has (a) value", () =>'
+    ' require("assert").ok(/good/.test(require("fs").readFileSync("value"))));\n',
     "package.json": "{}",
 }
 GO = """package shop
 import ("os"; "testing"; "time")
 func TestSlow(t *testing.T) { time.Sleep(3 * time.Second) }
-func TestValue(t *testing.T) { t.Run("two", func(t *testing.T) { if b, _ := os.ReadFile("value"); b[0] != 'g' { t.Fail() } }) }
+func TestValue(t *testing.T) { t.Run("two", func(t *testing.T) {
+    if b, _ := os.ReadFile("value"); b[0] != 'g' { t.Fail() } }) }
 """
 RUST = """#[test] fn slow() { std::thread::sleep(std::time::Duration::from_secs(3)) }
 #[test] fn value() { assert_eq!(std::fs::read_to_string("value").unwrap(), "good\\n") }

@@ -7,7 +7,6 @@
 #include "base/quantity.h"
 #include "base/text.h"
 #include "sandbox/client.h"
-#include "sandbox/init/protocol.h"
 #include "sandbox/service/isolation/tree.h"
 #include "sandbox/service/storage/layout.h"
 
@@ -35,7 +34,7 @@ static const struct {
     const char *name, *content;
 } supplied[] = {
     {"hostname", SANDBOX_HOSTNAME "\n"},
-    {"resolv.conf", "nameserver " INIT_NAME_SERVER "\n"},
+    {"resolv.conf", "nameserver " SANDBOX_NAME_SERVER "\n"},
     {"gitconfig", "[safe]\n\tdirectory = *\n[user]\n\tname = darn\n\temail = darn@localhost\n"},
 };
 

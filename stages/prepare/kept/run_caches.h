@@ -15,5 +15,3 @@ void caches_give(Fork *source, const Strings *caches, const char *target, bool i
 
 /* Gives a fork in which `setup` is about to run what the workspace's own has downloaded. Safe from threads. */
 void caches_lend(const Workspace *workspace, Fork *fork);
-/* Has C compilers go through ccache, where the host has that. */
-void caches_enable_ccache(json_t *env);

@@ -1,12 +1,12 @@
-#include "stages/prepare/checkout_base.h"
+#include "stages/prepare/kept/checkout_base.h"
 
 #include "base/quantity.h"
 #include "base/text.h"
 #include "git/checkout/checkout_git.h"
 #include "git/survey.h"
 #include "stages/common/interrupt.h"
+#include "stages/prepare/kept/warm.h"
 #include "stages/prepare/transfer/transfer.h"
-#include "stages/prepare/warm.h"
 
 #define NAME_PREFIX "warm-checkout-"
 #define DIRTY_RECORD ".git/darn-kept-dirty"

@@ -1,12 +1,10 @@
-#include "stages/prepare/kept_caches.h"
+#include "stages/prepare/kept/run_caches.h"
 
 #include <inttypes.h>
 
 #include "base/embed.h"
 #include "base/quantity.h"
 #include "base/text.h"
-
-#define CCACHE_FOLDER "/usr/lib/ccache"
 
 EMBED_TEXT(script, "config/kept_caches.sh");
 
@@ -56,14 +54,4 @@ void caches_lend(const Workspace *workspace, Fork *fork) {
         return;
     caches_list(&base, workspace->setup_began_usec, &caches);
     caches_give(&base, &caches, fork->name.text, false);
-}
-
-/* Its direct mode would miss a new header that hides another, so it goes by the preprocessor's output. */
-void caches_enable_ccache(json_t *env) {
-    const char *path = json_get_text(env, "PATH");
-
-    if (!path || strstr(path, CCACHE_FOLDER) || access(CCACHE_FOLDER, X_OK) < 0)
-        return;
-    json_object_update_new(env, json_pack("{s:s+, s:s, s:s}", "PATH", CCACHE_FOLDER ":", path, "CCACHE_NODIRECT", "1",
-                                          "CCACHE_MAXSIZE", "3G"));
 }

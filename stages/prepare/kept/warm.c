@@ -1,4 +1,4 @@
-#include "stages/prepare/warm.h"
+#include "stages/prepare/kept/warm.h"
 
 #include "base/fs.h"
 #include "base/quantity.h"
@@ -7,7 +7,7 @@
 #include "git/survey.h"
 #include "stages/common/job_events.h"
 #include "stages/common/paths.h"
-#include "stages/prepare/kept_caches.h"
+#include "stages/prepare/kept/run_caches.h"
 #include "stages/prepare/setup.h"
 #include "stages/prepare/supply.h"
 #include "stages/prepare/transfer/git.h"

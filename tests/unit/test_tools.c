@@ -22,7 +22,7 @@ TEST(every_built_in_tool_loads) {
     Error err = {0};
     assert_int_equal(tools_load(&err), 0);
     FOR_EACH_TOOL (tool)
-        assert_true(tool->fix_count > 0 && json_array_size(tool->programs) > 0);
+        assert_true(tool->fix_count + json_array_size(tool->focus) > 0 && json_array_size(tool->programs) > 0);
 }
 
 TEST(a_tool_is_known_behind_its_launcher) {

@@ -1,7 +1,6 @@
 #include "git/checkout/checkout_git.h"
 
 #include <fnmatch.h>
-#include <inttypes.h>
 
 #include "base/fs.h"
 #include "base/quantity.h"
@@ -243,13 +242,13 @@ int checkout_export_git(const Checkout *checkout, const char *kept_branch, const
 char *checkout_history_shape(const Checkout *checkout) {
     SCOPED(view_release) View view = {0};
     SCOPED(memory_release) char *shallow = NULL, *objects = NULL;
-    Buffer shape = {0};
+    SCOPED(buffer_release) Buffer shape = {0};
     Error err = {0};
 
     if (view_open(checkout->top, true, &view, &err) < 0 || view_git_path(&view, "shallow", &shallow, &err) < 0 ||
         view_git_path(&view, "objects", &objects, &err) < 0 || view_read_optional(shallow, GIB, &shape, &err) < 0 ||
         store_is_partial(objects))
-        buffer_printf(&shape, "%" PRIu64, realtime_usec());
+        return NULL;
     return buffer_take(&shape);
 }
 

@@ -16,7 +16,8 @@ int checkout_has_staged(const Checkout *checkout, Error *err);
  * branch, and there is no index. It leaves out the objects of the commit 'have' and its history, unless that is "". */
 int checkout_export_git(const Checkout *checkout, const char *kept_branch, const char *have, const char *git_dir,
                         Error *err);
-/* A text that is the same only as long as each commit has the same history and objects there. The caller frees it. */
+/* A text that is the same only as long as each commit has the same history and objects there; NULL for a partial
+ * clone. The caller frees it. */
 char *checkout_history_shape(const Checkout *checkout);
 
 /* Appends the untracked folders, and those files which recent commits of any branch had, relative to the top. */

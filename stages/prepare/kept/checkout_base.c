@@ -21,20 +21,19 @@ static bool takes_ignored(const Workspace *workspace) {
     return !project->job || json_array_size(project->include) > 0; /* A job starts from a fresh checkout. */
 }
 
-/* A copy costs as much as the upload where there are no snapshots, and a bound user's sandboxes are counted. */
-static bool may_keep(const Workspace *workspace) {
+/* All that a kept copy must have in common with this run is in its name. NULL where none is kept: without snapshots it
+ * would cost as much as the upload, and a bound user's sandboxes are counted. The caller frees it. */
+static char *name_of(const Workspace *workspace) {
     SCOPED(json_release) json_t *info = NULL;
 
-    return workspace->git->managed && workspace->git->current && *workspace->git->head.hex &&
-           sandbox_info(workspace->client, &info, IGNORE_ERROR("it only costs time")) >= 0 &&
-           !text_equal(json_get_text(info, "backend"), "copy") && !json_get_bool(info, "bound");
-}
-
-static ObjectId key_of(const Workspace *workspace) {
+    if (!workspace->git->managed || !workspace->git->current || !*workspace->git->head.hex ||
+        sandbox_info(workspace->client, &info, IGNORE_ERROR("it only costs time")) < 0 ||
+        text_equal(json_get_text(info, "backend"), "copy") || json_get_bool(info, "bound"))
+        return NULL;
     SCOPED(memory_release) char *shape = checkout_history_shape(workspace->spec.checkout);
-    SCOPED(memory_release) char *text = xformat("%s %s", warm_keys(workspace).pristine.hex, shape);
-
-    return text_digest(text);
+    SCOPED(memory_release)
+    char *key = shape ? xformat("%s %d %s", warm_keys(workspace).pristine.hex, takes_ignored(workspace), shape) : NULL;
+    return key ? xformat(NAME_PREFIX "%.32s", text_digest(key).hex) : NULL;
 }
 
 static int record_read(Fork *fork, const char *path, Strings *out, Error *err) {
@@ -56,8 +55,7 @@ static json_t *kept_fork(Workspace *workspace, const char *name, Holdings *out) 
     if (fork_open(workspace, name, fork, &err) < 0 || sandbox_describe(fork->client, fork->name.text, &row, &err) < 0)
         return NULL;
     json_t *labels = json_object_get(row, "labels");
-    if (!text_equal(json_get_text(labels, "key"), key_of(workspace).hex) ||
-        json_get_int(labels, "moves") >= MOVE_LIMIT ||
+    if (json_get_int(labels, "moves") >= MOVE_LIMIT ||
         repo_commit(spec->repo, json_get_label(labels, "head"), &head, &err) < 0 ||
         record_read(fork, DIRTY_RECORD, &out->stale, &err) < 0 ||
         record_read(fork, IGNORED_RECORD, &out->ignored, &err) < 0 ||
@@ -92,10 +90,9 @@ static int base_keep(const Workspace *workspace, const char *name, const Holding
     SCOPED(buffer_release) Buffer dirty_record = {0}, ignored_record = {0};
     SCOPED(fork_release) Fork copy = {0};
     SCOPED(json_release)
-    json_t *labels =
-        json_pack("{s:o, s:s, s:s, s:I, s:I, s:I}", "warm", json_text(spec->checkout->top), "key",
-                  key_of(workspace).hex, "head", workspace->git->head.hex, "moves", (json_int_t) moves, "born_usec",
-                  (json_int_t) holdings->born_usec, "used_usec", (json_int_t) realtime_usec());
+    json_t *labels = json_pack("{s:o, s:s, s:I, s:I, s:I}", "warm", json_text(spec->checkout->top), "head",
+                               workspace->git->head.hex, "moves", (json_int_t) moves, "born_usec",
+                               (json_int_t) holdings->born_usec, "used_usec", (json_int_t) realtime_usec());
 
     int r = repo_changes(spec->repo, &workspace->git->head, &spec->commit, &dirty, err);
     strings_pack(&dirty, &dirty_record);
@@ -110,12 +107,10 @@ static int base_keep(const Workspace *workspace, const char *name, const Holding
 }
 
 int checkout_base_fill(Workspace *workspace, Error *err) {
-    SCOPED(memory_release) char *place = xformat("%d %s", takes_ignored(workspace), workspace->spec.checkout->top);
-    SCOPED(memory_release) char *name = xformat(NAME_PREFIX "%.16s", text_digest(place).hex);
+    SCOPED(memory_release) char *name = name_of(workspace);
     SCOPED(holdings_release) Holdings holdings = {0};
     Fork *fork = &workspace->pristine;
-    bool keeps = may_keep(workspace);
-    SCOPED(json_release) json_t *labels = keeps ? kept_fork(workspace, name, &holdings) : NULL;
+    SCOPED(json_release) json_t *labels = name ? kept_fork(workspace, name, &holdings) : NULL;
 
     if (labels && transfer_checkout(fork, takes_ignored(workspace), &holdings, IGNORE_ERROR("all is copied then")) < 0)
         json_release(&labels);
@@ -127,7 +122,7 @@ int checkout_base_fill(Workspace *workspace, Error *err) {
         if (r < 0 || (r = transfer_checkout(fork, takes_ignored(workspace), &holdings, err)) < 0)
             return r;
     }
-    if (!keeps || holdings.has_modules || (!labels && holdings.sent < FILE_MINIMUM))
+    if (!name || holdings.has_modules || (!labels && holdings.sent < FILE_MINIMUM))
         return 0;
     /* The one that is there has served, and would serve as well again. */
     if (labels && holdings.sent == 0 && text_equal(holdings.head.hex, workspace->git->head.hex)) {

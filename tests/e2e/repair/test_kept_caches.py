@@ -25,6 +25,7 @@ def test_a_proof_has_the_first_runs_cache_and_none_of_a_fixers(daemon, make_proj
     assert (cached(result, "check"), cached(result, "verify mend")) == ([], ["bad"])
 
 
+@pytest.mark.usefixtures("system_path")
 def test_the_idle_daemon_fills_the_warm_base_and_an_untrusted_commit_only_reads_it(daemon, make_project):
     project = make_project({"value": "good\n"})
     repair = Repairs(daemon, project, check=f"{FILLS}; {CHECK}", fixers={"mend": POISONS})
@@ -59,7 +60,7 @@ def test_cargo_keeps_what_it_built_of_other_crates_and_builds_the_projects_own_a
         )
         files = {
             "Cargo.toml": manifest,
-            "src/main.rs": "fn main() { std::process::exit(1) }\n",
+            "src/main.rs": "fn main() { assert_eq!(0, 1) }\n",
             ".gitignore": "target\n",
         }
         project = make_project(

@@ -204,9 +204,10 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
         .userdata = &capture,
         .services = command->services,
     };
-    timing_enter(command->part);
+    const char *timed = command->is_setup ? "setup" : command->part;
+    timing_enter(timed);
     r = sandbox_exec(fork->client, fork->name.text, &request, &ret_run->result, err);
-    timing_leave(command->part);
+    timing_leave(timed);
     capture_finish(&capture, &ret_run->log);
     size_t step_start = workspace->spec.project->job ? step_marks_remove(&ret_run->log) : 0;
     if (workspace->spec.project->job && !fork_run_passed(ret_run))
@@ -241,7 +242,8 @@ static char *last_line_of_substance(const char *text, size_t size) {
         const char *before = memrchr(text, '\n', size);
         if (!before || passed == TRAILER_LIMIT ||
             !MATCHES(
-                "ELIFECYCLE|^\\[\\*\\] \\d+ fixable|^No fixes available|^ *evaluation failed :\\(|^Node\\.js "
+                "ELIFECYCLE|^npm (?:ERR!|error)(?: A complete log| 404 (?:Note|tarball)| 404 *$| *$| "
+                "+/\\S+\\.log$)|^\\[\\*\\] \\d+ fixable|^No fixes available|^ *evaluation failed :\\(|^Node\\.js "
                 "v\\d|^FAIL$|"
                 "^Use \"--rerun-failed|^Output from these tests|^Errors while running CTest|^ *(?:Duration|Start at)  |"
                 "\\.{3}(?:\\(no files to check\\))?(?:Passed|Skipped)$",

@@ -175,7 +175,7 @@ static int services_prepare(Workspace *workspace, Error *err) {
 
 /* A job's services are up from its first step. */
 ForkCommand setup_command(const Project *project, const char *part) {
-    return (ForkCommand){project->setup, .part = part,
+    return (ForkCommand){project->setup, .part = part, .is_setup = true,
                          .services =
                              json_object_get(project->job, "services") ? SERVICES_REQUIRED : SERVICES_UNTOUCHED};
 }

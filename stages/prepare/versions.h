@@ -12,7 +12,7 @@
  *   "inputs", "folders"    patterns, between spaces, for the other files that an install reads, and where it writes
  *   "installed"            a script that prints "ECOSYSTEM NAME VERSION" for each package
  *   "releases", "warning"  scripts that ask the registry for a package's versions, and whether one is withdrawn
- *   "pin", "update"        scripts that edit the manifest, where darn does not do so itself
+ *   "pin", "update"        scripts that edit the manifest, where darn does not do so itself; "pin" may do for both
  *   "options", "switches"  which arguments of its "tools" say where packages come from
  *   "out_of_step"          what its tools say when a lockfile does not match its manifest
  * For `darn init`:

@@ -4,6 +4,7 @@
 
 #include "base/quantity.h"
 #include "base/text.h"
+#include "stages/common/interrupt.h"
 #include "stages/common/job_events.h"
 #include "stages/guard/judge.h"
 #include "stages/prepare/setup.h"
@@ -329,14 +330,15 @@ static void step_take(FixerRun *run, const FixerBatch *batch, int (*step)(FixerR
     int r = step(run, batch, &err);
     usage_account(NULL);
     if (r < 0)
-        verification_set(&candidate->verification, r == -EINTR ? VERDICT_CANCELLED : VERDICT_ERROR, "%s", err.message);
+        verification_set(&candidate->verification, interrupt_check(&err) < 0 ? VERDICT_CANCELLED : VERDICT_ERROR, "%s",
+                         err.message);
     candidate->lacked_room = r == -EMFILE || r == -ENOSPC;
     candidate->duration_usec += monotonic_usec() - start;
     if (candidate->verification.verdict == VERDICT_PASSED &&
         !project_is_configured(batch->spec->failing.workspace->spec.project))
         candidate_report_proved(candidate);
     if (run->listed)
-        candidate_report(candidate, NULL);
+        candidate_report(candidate, run->put_off.patch.count > 0 ? "waiting" : NULL);
     else if (candidate->verification.verdict != VERDICT_EMPTY && r != -EINTR)
         job_note("%s gave no patch: %s", candidate->name, candidate->verification.reason);
 
@@ -356,9 +358,11 @@ void fixer_run_work(FixerRun *run, const FixerBatch *batch) {
     step_take(run, batch, fixer_run_decide);
 }
 
-void fixer_run_prove(FixerRun *run, const FixerBatch *batch) {
-    if (run->put_off.patch.count > 0)
+void fixer_run_prove(FixerRun *run, const FixerBatch *batch, bool is_needed) {
+    if (run->put_off.patch.count > 0 && is_needed)
         step_take(run, batch, put_off_judge);
+    else if (run->put_off.patch.count > 0)
+        candidate_report(&run->candidate, NULL);
 }
 
 /* Fewer tests fail than before, or the failure is unlike both that one and the first. */

@@ -48,8 +48,8 @@ void fixer_run_free(FixerRun *run);
 bool fixer_run_applies(const RaceSpec *spec, const PlannedFixer *planned, const FixerRun *below);
 /* The partial fix below must be open. Safe from several threads. */
 void fixer_run_work(FixerRun *run, const FixerBatch *batch);
-/* Judges its patch in full, if that was put off. Safe from several threads. */
-void fixer_run_prove(FixerRun *run, const FixerBatch *batch);
+/* Judges its patch in full, if that was put off and is needed; else it stays failed. Safe from several threads. */
+void fixer_run_prove(FixerRun *run, const FixerBatch *batch, bool is_needed);
 /* Once it has run, finds out whether its patch is a partial fix. Only for the thread that owns the workspace's
  * repository. */
 void fixer_run_settle(FixerRun *run, const RaceSpec *spec);

@@ -24,6 +24,7 @@ typedef struct Race {
     FixerRun *start;   /* That of the patch which the next to enter go on from, or NULL. */
     json_t *earlier;
     FixerBatch batch;
+    bool batch_has_fix;
     int64_t round;
 } Race;
 
@@ -49,7 +50,7 @@ static void batch_work(void *userdata, size_t index) {
 
 static void batch_prove(void *userdata, size_t index) {
     Race *race = userdata;
-    fixer_run_prove(race->running.items[index], &race->batch);
+    fixer_run_prove(race->running.items[index], &race->batch, !race->batch_has_fix);
 }
 
 static bool runs_have_fix(const FixerRuns *runs) {
@@ -74,8 +75,8 @@ static void batch_run(Race *race) {
     race->batch.ended = race->ended.items;
     race->batch.ended_count = race->ended.count;
     parallel_run(race->running.count, race_width(race), batch_work, race);
-    if (!runs_have_fix(&race->running))
-        parallel_run(race->running.count, race_width(race), batch_prove, race);
+    race->batch_has_fix = runs_have_fix(&race->running);
+    parallel_run(race->running.count, race_width(race), batch_prove, race);
 
     for (size_t i = 0; i < race->running.count; i++) {
         FixerRun *run = race->running.items[i];

@@ -9,6 +9,8 @@
 #include "stages/common/job_events.h"
 #include "stages/common/parallel.h"
 #include "stages/common/paths.h"
+#include "stages/common/pattern.h"
+#include "stages/prepare/setup.h"
 #include "stages/prepare/transfer/transfer.h"
 #include "stages/tools/focus.h"
 #include "stages/verify/check.h"
@@ -96,6 +98,18 @@ const Strings *quick_check_focus(const QuickCheck *quick) {
     return quick_check_is_usable(quick) ? &quick->focus.wrapper : NULL;
 }
 
+/* An installation that only points at the project may have read its files, but sees their changes all the same. */
+static bool setup_is_due(const Workspace *workspace, const ObjectId *commit, const Strings *changed) {
+    const Project *project = workspace->spec.project;
+    bool points = match_text("\\binstall\\b.* (?:-e|--editable)\\b|\\b(?:uv sync|poetry install|pdm install)\\b",
+                             project->setup) &&
+                  !services_read(project, workspace->prefix, changed);
+
+    FOR_EACH_STRING (path, changed)
+        points &= !path_is_manifest(path);
+    return !points && workspace_setup_reads(workspace, commit, changed);
+}
+
 /* Returns 0 if the commit needs another set-up, and no tests can be left out either. */
 static int quick_fork_open(const QuickRun *run, CheckRun *check_run, Placement placement, Fork *ret_fork, Error *err) {
     const QuickCheck *quick = run->quick;
@@ -104,7 +118,7 @@ static int quick_fork_open(const QuickRun *run, CheckRun *check_run, Placement p
     SCOPED(buffer_release) Buffer touched = {0};
 
     int r = commit_changes(&workspace->spec, run->commit, &changed, &(bool){true}, err);
-    if (r >= 0 && changed.count > 0 && workspace_setup_reads(workspace, run->commit, &changed))
+    if (r >= 0 && changed.count > 0 && setup_is_due(workspace, run->commit, &changed))
         return quick->focus.wrapper.count == 0 ? 0 : check_run_open(check_run, workspace, placement, ret_fork, err) ?: 1;
     if (r < 0 ||
         (r = fork_open_restored(&quick->left, &quick->written, workspace_base(workspace), ret_fork, err)) < 0 ||
@@ -205,22 +219,27 @@ static bool shows_failure(const QuickCheck *quick, const Calibration *one) {
 
 bool quick_check_calibrate(QuickCheck *quick, Recording **ret_recording) {
     const ObjectId *commit = &quick->left.workspace->spec.commit;
-    /* A linter's failure needs no other runs, so these are as good as full ones however long they take. */
+    /* With a linter's failure, or fewer tests, these cost no more than full ones, however long they take. */
+    bool unhurried = quick->full.steady || quick->focus.wrapper.count > 0;
     Calibration pair[] = {
-        {{quick, commit, "rerun 1", .unhurried = quick->full.steady}, {.ret_recording = ret_recording}},
-        {{quick, commit, "rerun 2", .unhurried = quick->full.steady}, {0}},
+        {{quick, commit, "rerun 1", .unhurried = unhurried}, {.ret_recording = ret_recording}},
+        {{quick, commit, "rerun 2", .unhurried = unhurried}, {0}},
     };
     const CheckRun *plain = &pair[1].check_run;
 
     parallel_run(COUNT_OF(pair), COUNT_OF(pair), calibration_work, pair);
     quick->counted = shows_failure(quick, &pair[0]) && shows_failure(quick, &pair[1]);
-    quick->usable = quick->counted && plain->evidence.duration_usec <= quick->budget_usec;
+    quick->usable =
+        quick->counted && (plain->evidence.duration_usec <= quick->budget_usec || quick->focus.wrapper.count > 0);
+    quick->budget_usec = MAX(quick->budget_usec, 2 * plain->evidence.duration_usec);
     FailureDigest digest = evidence_summary(&plain->evidence, &plain->verification);
     memcpy(quick->fingerprint, digest.fingerprint, sizeof quick->fingerprint);
     if (quick->usable)
         job_note("A rerun %s takes %s, against %s for the whole check.",
                  quick->focus.wrapper.count > 0 ? "of the tests that failed" : "on what the first run built",
                  duration_text(plain->evidence.duration_usec).text, duration_text(quick->full_usec).text);
+    else if (!quick->counted)
+        job_note("A rerun on what the first run left took too long or ended otherwise, so all runs are full ones.");
     if (ret_recording && *ret_recording && quick->counted) {
         strings_extend(&(*ret_recording)->written, &quick->written);
         strings_sort(&(*ret_recording)->written);

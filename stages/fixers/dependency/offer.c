@@ -150,8 +150,10 @@ static int wish_grant(Draft *draft, const json_t *wish, Error *err) {
     else if (text_equal(draft->ecosystem, "npm") && draft->count > 0)
         npm_require(draft, &requirement);
     else
-        r = tool_run(draft, json_get_label(draft->preset, requirement.update ? "update" : "pin"), NULL,
-                     (const char *const[]){requirement.name, requirement.version, NULL}, err);
+        r = tool_run(draft,
+                     (requirement.update ? json_get_text(draft->preset, "update") : NULL)
+                         ?: json_get_label(draft->preset, "pin"),
+                     NULL, (const char *const[]){requirement.name, requirement.version, NULL}, err);
     draft->offer->undoes |= requirement.below_range || (!requirement.update && locked);
     return r;
 }

@@ -70,6 +70,14 @@ def test_a_check_that_cannot_run_twice_in_one_place_is_repeated_in_full(daemon, 
     assert "try mend" not in result["logs"] and runs(result)["reruns"] == 4
 
 
+@pytest.mark.parametrize("install, setups", [("-e .", 2), (".", 3)])
+def test_only_an_editable_installation_is_kept_for_quick_runs(daemon, make_project, install, setups):
+    project = make_project({**BUILD, "part.c": "int part(void) { return 2; }\n"})
+    setup = f": pip install {install}; cat part.c"
+    result = Repairs(daemon, project, setup=setup, check="make", fixers={"mend": PART})("fixed")
+    assert ("try mend" in result["logs"]) == (install == "-e .") and min(runs(result)["setup"], 3) == setups
+
+
 def test_a_quick_run_of_a_job_ends_with_the_step_that_failed(darn, make_project):
     steps = job("make test", "echo later step")
     project = make_project({**BUILD, "part.c": "int part(void) { return 2; }\n", CI: workflow(test=steps)})

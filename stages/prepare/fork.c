@@ -17,6 +17,12 @@
 #define DEFAULT_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
 enum { TRAILER_LIMIT = 40 };
 
+/* Through two pipes, the output would be mixed in another order each time. */
+#define SHELL "exec /bin/sh -c \"$@\" 2>&1"
+/* An empty cache that no other run will read only slows the compiler down. */
+#define NO_CCACHE                                                                                                      \
+    "[ -z \"$CCACHE_NODIRECT\" ] || [ -d \"${CCACHE_DIR:-$HOME/.cache/ccache}\" ] || export CCACHE_DISABLE=1; "
+
 static int sandbox_make(Fork *fork, const char *parent, Error *err) {
     const Policy *policy = &fork->workspace->policy;
     /* A warm base has the runtime of trusted work. */
@@ -181,8 +187,7 @@ int fork_run(Fork *fork, const ForkCommand *command, ForkRun *ret_run, Error *er
     bool as_root = runner_lead(workspace, command, &argv, &env);
     if (command->wrapper)
         strings_extend(&argv, command->wrapper);
-    /* Through two pipes, the output would be mixed in another order each time. */
-    static const char *const shell[] = {"/bin/sh", "-c", "exec /bin/sh -c \"$@\" 2>&1", "sh"};
+    const char *shell[] = {"/bin/sh", "-c", command->is_setup || command->fills_caches ? SHELL : NO_CCACHE SHELL, "sh"};
     for (size_t i = 0; i < COUNT_OF(shell); i++)
         strings_add(&argv, shell[i]);
     strings_add(&argv, command->script);

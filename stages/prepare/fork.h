@@ -31,6 +31,7 @@ typedef struct ForkCommand {
     const char *part;         /* The name under which its output is reported; NULL reports none. */
     uint64_t timeout_usec;    /* In place of the project's, or 0. */
     bool is_setup;            /* Its time counts as that, whatever its part. */
+    bool fills_caches;        /* Later runs may get them. */
     bool at_top;              /* Run in the repository's top instead. */
     bool offline;             /* darn's own housekeeping, which gets no gateway. */
     SandboxServices services; /* They start afresh for each command, so they run the files as they then are. */

@@ -83,7 +83,11 @@ static int check_execute(const CheckRun *check_run, Fork *fork, const Check *che
         recording_wrapper(&recorder);
         json_set_text(env, "LSAN_OPTIONS", "detect_leaks=0");
     }
-    ForkCommand command = {script, .env = env, .wrapper = &recorder, .part = check_run->part,
+    ForkCommand command = {script,
+                           .env = env,
+                           .wrapper = &recorder,
+                           .part = check_run->part,
+                           .fills_caches = check_run->ret_left,
                            .services = SERVICES_REQUIRED};
     if (check_run->budget_usec)
         command.timeout_usec =

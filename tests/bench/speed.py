@@ -172,9 +172,7 @@ class Trial:
 
 def drift(scratch):
     """Jinja2 2.11 imports a name that MarkupSafe 2.1 dropped. The unit is one installation."""
-    project = Project.create(
-        scratch, "drift", {".gitignore": ".venv\n", "requirements.txt": "MarkupSafe>=0.23\npytest\n"}
-    )
+    project = Project.create(scratch, "drift", {".gitignore": ".venv\n", "requirements.txt": "MarkupSafe>=0.23\n"})
     pypi("Jinja2==2.11.3")(project.path)
     os.environ.update(GIT_COMMITTER_DATE="2021-02-01T00:00:00Z")
     project.git("add", "-A")
@@ -187,8 +185,8 @@ def drift(scratch):
     setup = "/usr/bin/python3 -m venv .venv && .venv/bin/pip install -q -r requirements.txt"
     unit = host(f"export PIP_NO_CACHE_DIR=1; {setup}", project, scratch / "caches")
     project.git("clean", "-qfdx")
-    check = "PYTHONPATH=src .venv/bin/python -m pytest -q tests/test_lexnparse.py -W ignore"
-    seconds, result = fix(project, "fixed", "--setup", setup, "--check", check)
+    check = "PYTHONPATH=src .venv/bin/python -c 'import jinja2'"
+    seconds, result = fix(project, "needs-review", "--setup", setup, "--check", check)
     line("drift with no green run, against an installation", "Jinja2", seconds, unit, 4, result)
 
 

@@ -358,6 +358,15 @@ def test_a_pin_goes_into_pyproject_toml(make_project, pip_fix):
     assert project.read("pyproject.toml") == manifest.replace("sums\n", 'sums\n    "coin-box<=1.9",\n')
 
 
+def test_packages_that_setup_py_installed_are_seen_but_not_the_projects_own(darn, make_project):
+    project = make_project({".gitignore": ".venv\n*.egg-info\n", ".darn.yaml": ONLY})
+    infos = "Coin_Box-1.9.egg-info till-2.0-py3.11.egg-info shop-1.egg-info"
+    site = ".venv/lib/python3.11/site-packages"
+    setup = f"mkdir -p src/shop.egg-info {site} && cd {site} && mkdir {infos}"
+    result = fix(darn, project, "unfixed", "--offline", "--setup", setup, check="false")
+    assert result["versions"]["pip"] == {"coin-box": "1.9", "till": "2.0"}
+
+
 def test_an_older_checker_that_no_green_run_used_needs_review(make_project, pip_fix, scratch):
     build_wheel(scratch / "wheels", "pyflakes", "1.0", {"pyflakes.py": ""})
     build_wheel(scratch / "wheels", "pyflakes", "2.0", {"pyflakes.py": "exit('pyflakes: undefined name')"})

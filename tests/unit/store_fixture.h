@@ -3,6 +3,7 @@
 #pragma once
 
 #include "incident/core/engine.h"
+#include "incident/records/warming.h"
 #include "job/check_config.h"
 #include "scratch_fixture.h"
 #include "store/query.h"
@@ -45,6 +46,7 @@ static inline int store_enter(void **state) {
 static inline int store_leave(void **state) {
     SCOPED(memory_release) Engine *engine = *state;
 
+    warming_stop(engine);
     engine_configure(engine, NULL);
     db_release(&engine->db);
     *state = (void *) engine->state;

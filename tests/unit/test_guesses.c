@@ -148,6 +148,7 @@ TEST(an_import_may_go_if_it_is_inert_replaced_or_no_longer_used) {
         {"a.py", "\xef\xbb\xbfimport os\r\nimport os.path as p, sys\r\nrun()\r\n", "\xef\xbb\xbfrun()\r\n", NULL},
         {"a.py", "from typing import (\n    Any,\n    List,\n)\n", "from typing import Any\n", NULL},
         {"a.py", "from app.models import A, B\n", "from app.models import A\n", NULL},
+        {"tests/test_a.py", "from lib.store import Store\n", "", NULL},
         {"tests/test_a.py", "from lib.store import SqliteStore\n", "", NULL},
         {"a.py", "from app.models import a, b\n", "from app.models import a\n", NULL},
         {"a.py", "from .models import a, b\n", "from .models import a\n", NULL},

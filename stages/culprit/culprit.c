@@ -255,13 +255,12 @@ static int search_run(CulpritSearch *search, Error *err) {
     if (r <= 0)
         return r < 0 ? r : flakiness_declare("each suspect", err);
 
-    const CommitInfo *green_info = search->green;
-    const ObjectId *green = &green_info->id;
+    const ObjectId *green = &search->green->id;
     /* Whatever else could be undone in place of a submodule's move is not what broke the check. */
     if (!reversal->passes && reversal->submodules.count == 0 && !quick_check_is_usable(search->failure->quick))
         reversal_widen(&shrink, search->repo, green, reversal);
     r = reversal->passes ? reversal_confirm(search, err) : boundary_check(search, &reversal->commit, err);
-    const Probe *nearest = probes_find(&search->probes, green_info);
+    const Probe *nearest = probes_find(&search->probes, search->green);
     const char *known = nearest->quick || nearest->outcome != PROBE_PASSED ? search->remembered.hex : green->hex;
     if (r >= 0 && *known)
         json_set_text(search->culprit, "last_green", known);

@@ -18,11 +18,11 @@ static char *plain_text(const Buffer *log) {
 }
 
 void focus_find(const Buffer *log, const Strings *tests, Focus *out) {
+    if (tests->count == 0 || tests->count > TEST_LIMIT)
+        return;
     SCOPED(memory_release) char *output = plain_text(log), *list = strings_join(tests, "\n");
     SCOPED(buffer_release) Buffer forms = {0};
 
-    if (tests->count == 0 || tests->count > TEST_LIMIT)
-        return;
     out->none = json_array();
     FOR_EACH_TOOL (tool)
         FOR_EACH_ITEM (form, tool->focus)

@@ -14,8 +14,8 @@ typedef struct Record {
     Trial trial; /* Its commit is "" until it has run. */
     Verification confirmation;
     bool confirmed;
-    bool tried_quickly, confirmed_quickly, doubted; /* The last: its quick confirmation did not agree. */
-    QuickRun quick;
+    bool confirmed_quickly, doubted; /* The last: its quick confirmation did not agree. */
+    QuickRun quick;                  /* Zeroed until it has run. */
     Recording *recording;
     Error trial_err, confirmation_err;
     struct Record *next;
@@ -91,10 +91,9 @@ QuickAnswer trials_try_quickly(Trials *trials, Repo *repo, const Patch *patch, c
     HOLD(&record->trial_lock);
     if (*record->trial.commit.hex)
         return QUICK_UNCLEAR;
-    if (!record->tried_quickly) {
+    if (!record->quick.quick) {
         record->quick = (QuickRun){quick_of(trials), &commit.id, .part = part};
         quick_runs(&record->quick, 1, 1);
-        record->tried_quickly = true;
     }
     if (ret_verification)
         *ret_verification = record->quick.verification;
